@@ -1,0 +1,28 @@
+# troupe_library(<name> <source>...)
+#
+# Defines the static library troupe_<name>, known to users as Troupe::<name>, and installs it with
+# the calling folder's public headers.
+function(troupe_library name)
+  add_library(troupe_${name} STATIC ${ARGN})
+  add_library(Troupe::${name} ALIAS troupe_${name})
+  set_target_properties(troupe_${name} PROPERTIES EXPORT_NAME ${name})
+  target_compile_features(troupe_${name} PUBLIC cxx_std_20)
+  target_include_directories(troupe_${name} PUBLIC
+    "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
+    "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+  install(TARGETS troupe_${name} EXPORT TroupeTargets)
+  install(DIRECTORY include/ TYPE INCLUDE)
+endfunction()
+
+# troupe_test(<name> SOURCES <file>... LIBRARIES <target>...)
+#
+# Builds the Catch2 program tests/<name>-test and registers it with CTest. Link test_main for a
+# plain main(), or cluster_test_main when the tests start workers.
+function(troupe_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name}-test ${arg_SOURCES})
+  target_link_libraries(${name}-test PRIVATE ${arg_LIBRARIES})
+  set_target_properties(${name}-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+  add_test(NAME ${name} COMMAND ${name}-test)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()

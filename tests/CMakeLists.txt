@@ -1,0 +1,5 @@
+find_package(Catch2 2 REQUIRED)
+find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
+
+add_subdirectory(support)
+add_subdirectory(runtime)
