@@ -15,6 +15,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 
 add_subdirectory(runtime)
+add_subdirectory(compute)
 
 if(TROUPE_BUILD_TESTS)
   enable_testing()
