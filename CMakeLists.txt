@@ -16,6 +16,7 @@ find_package(fmt REQUIRED)
 
 add_subdirectory(runtime)
 add_subdirectory(compute)
+add_subdirectory(gpu)
 
 if(TROUPE_BUILD_TESTS)
   enable_testing()

@@ -3,3 +3,4 @@ find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 
 add_subdirectory(support)
 add_subdirectory(runtime)
+add_subdirectory(gpu)

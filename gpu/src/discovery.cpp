@@ -1,0 +1,104 @@
+#include <troupe/gpu/discovery.hpp>
+#include <troupe/gpu/shared_library.hpp>
+#include <troupe/runtime/error.hpp>
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cstdlib>
+#include <utility>
+
+namespace troupe::gpu {
+namespace {
+
+/// An initialised NVML. Its few types are declared here, so that discovery needs no toolkit.
+class Nvml {
+ public:
+  struct Memory {
+    unsigned long long total;
+    unsigned long long free;
+    unsigned long long used;
+  };
+  using Gpu = void*;
+
+  explicit Nvml(SharedLibrary library)
+      : library_{std::move(library)}, shut_down_{library_.function<int()>("nvmlShutdown")} {
+    call("nvmlInit_v2");
+  }
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+  ~Nvml() { shut_down_(); }
+
+  /// The arguments' types must be exactly those of the function's parameters.
+  template <class... Arguments>
+  void call(const char* name, Arguments... arguments) const {
+    const int status = library_.function<int(Arguments...)>(name)(arguments...);
+    if (status == 0) return;
+    const char* reason = library_.function<const char*(int)>("nvmlErrorString")(status);
+    throw Unsupported{fmt::format("{}: {}", name, reason)};
+  }
+
+  /// Calls a function whose last parameters are a buffer for text and its size.
+  template <class... Arguments>
+  [[nodiscard]] std::string text(const char* name, Arguments... arguments) const {
+    std::array<char, 96> buffer{};
+    call(name, arguments..., buffer.data(), static_cast<unsigned>(buffer.size()));
+    return buffer.data();
+  }
+
+ private:
+  SharedLibrary library_;
+  int (*shut_down_)();
+};
+
+GpuInfo describe_gpu(const Nvml& nvml, unsigned index) {
+  Nvml::Gpu gpu = nullptr;
+  nvml.call("nvmlDeviceGetHandleByIndex_v2", index, &gpu);
+  GpuInfo info{.uuid = nvml.text("nvmlDeviceGetUUID", gpu),
+               .name = nvml.text("nvmlDeviceGetName", gpu),
+               .index = index};
+  nvml.call("nvmlDeviceGetCudaComputeCapability", gpu, &info.compute_capability.major,
+            &info.compute_capability.minor);
+  Nvml::Memory memory{};
+  nvml.call("nvmlDeviceGetMemoryInfo", gpu, &memory);
+  info.memory_bytes = memory.total;
+  info.free_memory_bytes = memory.free;
+  return info;
+}
+
+Inventory take_inventory(const Nvml& nvml) {
+  Inventory inventory{.driver_release = nvml.text("nvmlSystemGetDriverVersion")};
+  int cuda_code = 0;
+  nvml.call("nvmlSystemGetCudaDriverVersion", &cuda_code);
+  inventory.driver_cuda = Version::of_cuda(cuda_code);
+
+  unsigned count = 0;
+  nvml.call("nvmlDeviceGetCount_v2", &count);
+  for (unsigned index = 0; index < count; ++index) {
+    try {
+      inventory.gpus.push_back(describe_gpu(nvml, index));
+    } catch (const Unsupported& error) {  // One GPU that is lost or forbidden must not hide the others.
+      inventory.left_out.push_back(fmt::format("GPU {} cannot be used ({}).", index, error.what()));
+    }
+  }
+  if (inventory.gpus.empty()) {
+    inventory.why_empty = count == 0 ? "The NVIDIA driver sees no GPU." : inventory.left_out.front();
+  }
+  return inventory;
+}
+
+}  // namespace
+
+Inventory discover() {
+  try {
+    Inventory inventory = take_inventory(Nvml{SharedLibrary{{"libnvidia-ml.so.1"}}});
+    const char* visible_devices = std::getenv("CUDA_VISIBLE_DEVICES");
+    return visible_devices ? keep_visible(std::move(inventory), visible_devices) : inventory;
+  } catch (const NotFound& error) {
+    return {.why_empty = fmt::format("No NVIDIA driver was found ({}).", error.what())};
+  } catch (const Error& error) {
+    return {.why_empty = fmt::format("The NVIDIA driver does not answer ({}).", error.what())};
+  }
+}
+
+}  // namespace troupe::gpu

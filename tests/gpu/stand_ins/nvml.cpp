@@ -1,0 +1,93 @@
+// A libnvidia-ml.so.1 for tests. STAND_IN_GPUS has a letter for each GPU of the made-up machine:
+// 'h' for one that works and 'x' for one that is lost. Unset, the driver is not loaded.
+
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+namespace {
+
+constexpr int nvml_uninitialized = 1;
+constexpr int nvml_invalid_argument = 2;
+constexpr int nvml_driver_not_loaded = 9;
+constexpr int nvml_gpu_is_lost = 15;
+
+int nvml_users = 0;
+char nvml_handles[16];
+
+std::string_view made_up_gpus() {
+  const char* letters = std::getenv("STAND_IN_GPUS");
+  return letters ? letters : "";
+}
+
+int nvml_status() { return nvml_users > 0 ? 0 : nvml_uninitialized; }
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+
+int nvmlInit_v2() {
+  if (std::getenv("STAND_IN_GPUS") == nullptr) return nvml_driver_not_loaded;
+  ++nvml_users;
+  return 0;
+}
+
+int nvmlShutdown() {
+  if (nvml_users-- == 0) std::abort();
+  return 0;
+}
+
+const char* nvmlErrorString(int status) {
+  if (status == nvml_driver_not_loaded) return "Driver Not Loaded";
+  return status == nvml_gpu_is_lost ? "GPU is lost" : "Unknown Error";
+}
+
+int nvmlSystemGetDriverVersion(char* text, unsigned size) {
+  std::snprintf(text, size, "999.1");
+  return nvml_status();
+}
+
+int nvmlSystemGetCudaDriverVersion(int* code) {
+  const char* chosen = std::getenv("STAND_IN_DRIVER_CUDA");
+  *code = chosen ? std::atoi(chosen) : 99000;
+  return nvml_status();
+}
+
+int nvmlDeviceGetCount_v2(unsigned* count) {
+  *count = made_up_gpus().size();
+  return nvml_status();
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** gpu) {
+  if (index >= made_up_gpus().size() || index >= sizeof nvml_handles) return nvml_invalid_argument;
+  *gpu = &nvml_handles[index];
+  return made_up_gpus()[index] == 'x' ? nvml_gpu_is_lost : nvml_status();
+}
+
+int nvmlDeviceGetUUID(void* gpu, char* text, unsigned size) {
+  std::snprintf(text, size, "GPU-%02tx000000-0000-0000-0000-000000000000",
+                static_cast<char*>(gpu) - nvml_handles);
+  return nvml_status();
+}
+
+int nvmlDeviceGetName(void* /*gpu*/, char* text, unsigned size) {
+  std::snprintf(text, size, "Made-up GPU");
+  return nvml_status();
+}
+
+int nvmlDeviceGetCudaComputeCapability(void* /*gpu*/, int* major, int* minor) {
+  *major = 9;
+  *minor = 0;
+  return nvml_status();
+}
+
+int nvmlDeviceGetMemoryInfo(void* /*gpu*/, unsigned long long* total_free_used) {
+  total_free_used[0] = 80ULL << 30U;
+  total_free_used[1] = 79ULL << 30U;
+  total_free_used[2] = 1ULL << 30U;
+  return nvml_status();
+}
+
+}  // extern "C"
+// NOLINTEND(readability-identifier-naming)
