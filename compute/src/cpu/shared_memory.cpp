@@ -1,0 +1,114 @@
+#include <troupe/compute/shared_memory.hpp>
+#include <troupe/runtime/error.hpp>
+
+#include "cpu/exchange.hpp"
+#include "cpu/vector_math.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace troupe::compute {
+namespace {
+
+class SharedMemoryCollective final : public Collective {
+ public:
+  SharedMemoryCollective(Rank rank, std::unique_ptr<Exchange> exchange)
+      : Collective{rank, exchange->world()}, exchange_{std::move(exchange)} {}
+
+  void synchronize(Event /*event*/) override {}
+
+ protected:
+  void queue_all_reduce(const Tensor& values) override {
+    // Dividing the additions among the ranks takes a second meeting, which pays only for many values.
+    const std::size_t direct = values.size() <= few_values ? values.size() : values.size() % world().value;
+    if (direct < values.size()) {
+      const Tensor divided = values.slice(direct, values.size() - direct);
+      queue_reduce_scatter(divided, shard_of(divided));
+      queue_all_gather(shard_of(divided), divided);
+    }
+    if (direct == 0) return;
+    auto* sums = static_cast<float*>(values.data);
+    std::memcpy(exchange_->outbox(), sums, direct * sizeof(float));
+    meet(Operation::AllReduce, values);
+    std::copy_n(received(0), direct, sums);
+    for (std::size_t sender = 1; sender < world().value; ++sender)
+      math_.add(sums, received(sender), sums, direct);
+  }
+
+  void queue_reduce_scatter(const Tensor& whole, const Tensor& shard) override {
+    const auto* terms = static_cast<const float*>(whole.data);
+    const std::size_t own = rank().value;
+    const std::size_t piece = Exchange::box_bytes / sizeof(float) / world().value;
+    for (std::size_t first = 0; first < shard.size(); first += piece) {
+      const std::size_t count = std::min(piece, shard.size() - first);
+      for (std::size_t receiver = 0; receiver < world().value; ++receiver) {
+        if (receiver == own) continue;
+        std::memcpy(exchange_->outbox() + receiver * piece * sizeof(float),
+                    terms + receiver * shard.size() + first, count * sizeof(float));
+      }
+      meet(Operation::ReduceScatter, whole);
+      float* sums = static_cast<float*>(shard.data) + first;
+      const float* own_terms = terms + own * shard.size() + first;
+      if (sums != own_terms) std::copy_n(own_terms, count, sums);
+      for (std::size_t sender = 0; sender < world().value; ++sender) {
+        if (sender != own) math_.add(sums, received(sender) + own * piece, sums, count);
+      }
+    }
+  }
+
+  void queue_all_gather(const Tensor& shard, const Tensor& whole) override {
+    if (void* own = shard_of(whole).data; own != shard.data) std::memcpy(own, shard.data, shard.bytes());
+    if (world().value == 1) return;
+    for (std::size_t first = 0; first < shard.bytes(); first += Exchange::box_bytes) {
+      const std::size_t count = std::min(Exchange::box_bytes, shard.bytes() - first);
+      std::memcpy(exchange_->outbox(), static_cast<const std::byte*>(shard.data) + first, count);
+      meet(Operation::AllGather, whole);
+      for (std::size_t sender = 0; sender < world().value; ++sender) {
+        if (sender == rank().value) continue;
+        std::memcpy(static_cast<std::byte*>(whole.data) + sender * shard.bytes() + first,
+                    exchange_->inbox(sender), count);
+      }
+    }
+  }
+
+ private:
+  enum class Operation : std::uint8_t { AllReduce, ReduceScatter, AllGather };
+
+  static constexpr std::size_t few_values = 1024;
+
+  void meet(Operation operation, const Tensor& whole) {
+    exchange_->meet(whole.bytes() << 8U | static_cast<std::uint8_t>(operation));
+  }
+
+  [[nodiscard]] const float* received(std::size_t sender) const {
+    return static_cast<const float*>(static_cast<const void*>(exchange_->inbox(sender)));
+  }
+
+  std::unique_ptr<Exchange> exchange_;
+  const VectorMath& math_ = vector_math();
+};
+
+}  // namespace
+
+SharedMemoryGroup::SharedMemoryGroup(WorldSize world)
+    : descriptor_{memfd_create("troupe-ranks", MFD_CLOEXEC)} {
+  if (descriptor_ < 0) throw_errno("cannot make shared memory for the ranks");
+  try {
+    address_ = Exchange::prepare(descriptor_, world);
+  } catch (...) {
+    close(descriptor_);
+    throw;
+  }
+}
+
+SharedMemoryGroup::~SharedMemoryGroup() { close(descriptor_); }
+
+std::unique_ptr<Collective> SharedMemoryGroup::join(const std::string& address, Rank rank,
+                                                    std::chrono::milliseconds timeout) {
+  return std::make_unique<SharedMemoryCollective>(rank, std::make_unique<Exchange>(address, rank, timeout));
+}
+
+}  // namespace troupe::compute

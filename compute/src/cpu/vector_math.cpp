@@ -1,0 +1,282 @@
+#include "cpu/vector_math.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+// Highway includes this file again for each instruction set. Those left out add build time for little.
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/vector_math.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::compute::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<float> floats;
+constexpr std::size_t lanes = hn::MaxLanes(floats);
+using Vector = hn::Vec<hn::ScalableTag<float>>;
+
+HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
+HWY_INLINE float total(Vector values) { return hn::GetLane(hn::SumOfLanes(floats, values)); }
+
+/// One vector's worth of a row.
+struct WholeVector {
+  std::size_t at;
+
+  [[nodiscard]] HWY_INLINE Vector load(const float* row, float /*filler*/ = 0) const {
+    return hn::LoadU(floats, row + at);
+  }
+  HWY_INLINE void store(Vector values, float* row) const { hn::StoreU(values, floats, row + at); }
+};
+
+/// The end of a row, too short for a vector. Loads are filled up with `filler`.
+struct PartVector {
+  std::size_t at;
+  std::size_t count;
+
+  [[nodiscard]] HWY_INLINE Vector load(const float* row, float filler = 0) const {
+    std::array<float, lanes> copy{};
+    copy.fill(filler);
+    std::copy_n(row + at, count, copy.data());
+    return hn::LoadU(floats, copy.data());
+  }
+  HWY_INLINE void store(Vector values, float* row) const {
+    std::array<float, lanes> copy{};
+    hn::StoreU(values, floats, copy.data());
+    std::copy_n(copy.data(), count, row + at);
+  }
+};
+
+template <class Body>
+HWY_INLINE void for_each_vector(std::size_t size, const Body& body) {
+  std::size_t at = 0;
+  for (; at + lanes <= size; at += lanes) body(WholeVector{at});
+  if (at < size) body(PartVector{at, size - at});
+}
+
+/// Beyond this, e^x is taken as 0 or cut off, which keeps slow subnormal numbers out of later products.
+constexpr float exponent_limit = 60;
+
+/// e^x within 3e-7, relatively, for x up to exponent_limit. Unlike Highway's Exp, it passes NaN on.
+HWY_INLINE Vector exponential(Vector x) {
+  // Adding 1.5 * 2^23 rounds to an integer n and leaves n + 127, a float's exponent, in the low bits.
+  const Vector rounder = splat(12582912.0F + 127);
+  const Vector biased = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const Vector n = biased - rounder;
+  const Vector r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  Vector series = hn::MulAdd(r, splat(1.0F / 720), splat(1.0F / 120));
+  series = hn::MulAdd(r, series, splat(1.0F / 24));
+  series = hn::MulAdd(r, series, splat(1.0F / 6));
+  series = hn::MulAdd(r, series, splat(0.5F));
+  series = hn::MulAdd(r, series, splat(1));
+  series = hn::MulAdd(r, series, splat(1));
+  const hn::RebindToUnsigned<decltype(floats)> integers;
+  const Vector power = hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(integers, biased)));
+  return hn::IfThenZeroElse(x < splat(-exponent_limit), series * power);
+}
+
+void add(const float* a, const float* b, float* output, std::size_t size) {
+  for_each_vector(size, [=](auto part) HWY_ATTR { part.store(part.load(a) + part.load(b), output); });
+}
+
+void scale(const float* input, float factor, float* output, std::size_t size) {
+  for_each_vector(size, [=](auto part) HWY_ATTR { part.store(part.load(input) * splat(factor), output); });
+}
+
+float sum(const float* input, std::size_t size) {
+  Vector sums = splat(0);
+  for_each_vector(size, [&](auto part) HWY_ATTR { sums += part.load(input); });
+  return total(sums);
+}
+
+float dot(const float* a, const float* b, std::size_t size) {
+  Vector sums = splat(0);
+  for_each_vector(size, [&](auto part) HWY_ATTR { sums = hn::MulAdd(part.load(a), part.load(b), sums); });
+  return total(sums);
+}
+
+constexpr float lowest = -std::numeric_limits<float>::infinity();
+
+float maximum(const float* input, std::size_t size) {
+  Vector best = splat(lowest);
+  for_each_vector(size, [&](auto part) HWY_ATTR { best = hn::Max(best, part.load(input, lowest)); });
+  return hn::GetLane(hn::MaxOfLanes(floats, best));
+}
+
+float exponentials(const float* input, float shift, float* output, std::size_t size) {
+  Vector sums = splat(0);
+  for_each_vector(size, [&](auto part) HWY_ATTR {
+    const Vector values = exponential(part.load(input, lowest) - splat(shift));
+    part.store(values, output);
+    sums += values;
+  });
+  return total(sums);
+}
+
+void softmax_backward(const float* probabilities, float mean, float* gradient, std::size_t size) {
+  for_each_vector(size, [=](auto part) HWY_ATTR {
+    part.store(part.load(probabilities) * (part.load(gradient) - splat(mean)), gradient);
+  });
+}
+
+// GELU's tanh form is x * sigmoid(gelu_linear * x + gelu_cubic * x^3).
+constexpr float gelu_linear = 1.5957691216F;  // 2 * sqrt(2 / pi)
+constexpr float gelu_cubic = gelu_linear * 0.044715F;
+
+HWY_INLINE Vector gelu_gate(Vector x) {
+  const Vector exponent = x * hn::MulAdd(x * x, splat(-gelu_cubic), splat(-gelu_linear));
+  return splat(1) / (splat(1) + exponential(hn::Min(exponent, splat(exponent_limit))));
+}
+
+void gelu(const float* input, float* output, std::size_t size) {
+  for_each_vector(size, [=](auto part) HWY_ATTR {
+    const Vector x = part.load(input);
+    part.store(x * gelu_gate(x), output);
+  });
+}
+
+void gelu_backward(const float* input, float* gradient, std::size_t size) {
+  for_each_vector(size, [=](auto part) HWY_ATTR {
+    const Vector x = part.load(input);
+    const Vector gate = gelu_gate(x);
+    const Vector inner = x * hn::MulAdd(x * x, splat(3 * gelu_cubic), splat(gelu_linear));
+    part.store(part.load(gradient) * hn::MulAdd(hn::NegMulAdd(gate, gate, gate), inner, gate), gradient);
+  });
+}
+
+void layer_norm(const NormRow& row, const float* bias, float epsilon, float* output) {
+  const auto count = static_cast<float>(row.size);
+  const float mean = sum(row.input, row.size) / count;
+  Vector squares = splat(0);
+  for_each_vector(row.size, [&](auto part) HWY_ATTR {
+    const Vector centred = part.load(row.input, mean) - splat(mean);
+    squares = hn::MulAdd(centred, centred, squares);
+  });
+  const float inverse_deviation = 1 / std::sqrt(total(squares) / count + epsilon);
+  for_each_vector(row.size, [=](auto part) HWY_ATTR {
+    const Vector normal = (part.load(row.input) - splat(mean)) * splat(inverse_deviation);
+    part.store(hn::MulAdd(normal, part.load(row.weight), part.load(bias)), output);
+  });
+  row.statistics[0] = mean;
+  row.statistics[1] = inverse_deviation;
+}
+
+void layer_norm_backward(const NormRow& row, const NormRowGradients& gradients) {
+  const Vector mean = splat(row.statistics[0]);
+  const Vector inverse_deviation = splat(row.statistics[1]);
+  Vector sums = splat(0);
+  Vector projections = splat(0);
+  for_each_vector(row.size, [=, &sums, &projections](auto part) HWY_ATTR {
+    const Vector normal = (part.load(row.input) - mean) * inverse_deviation;
+    const Vector d_output = part.load(gradients.d_output);
+    const Vector d_normal = d_output * part.load(row.weight);
+    sums += d_normal;
+    projections = hn::MulAdd(d_normal, normal, projections);
+    part.store(hn::MulAdd(d_output, normal, part.load(gradients.d_weight)), gradients.d_weight);
+    part.store(d_output + part.load(gradients.d_bias), gradients.d_bias);
+  });
+  const Vector mean_gradient = splat(total(sums) / static_cast<float>(row.size));
+  const Vector mean_projection = splat(total(projections) / static_cast<float>(row.size));
+  for_each_vector(row.size, [=](auto part) HWY_ATTR {
+    const Vector normal = (part.load(row.input) - mean) * inverse_deviation;
+    const Vector d_normal = part.load(gradients.d_output) * part.load(row.weight);
+    const Vector d_centred = hn::NegMulAdd(normal, mean_projection, d_normal - mean_gradient);
+    const Vector d_residual = gradients.d_residual != nullptr ? part.load(gradients.d_residual) : splat(0);
+    part.store(hn::MulAdd(d_centred, inverse_deviation, d_residual), gradients.d_input);
+  });
+}
+
+void adamw(const AdamWRange& range) {
+  for_each_vector(range.size, [range](auto part) HWY_ATTR {
+    const Vector gradient = part.load(range.gradients) * splat(range.gradient_scale);
+    Vector first = part.load(range.first_moment);
+    Vector second = part.load(range.second_moment);
+    first = hn::MulAdd(gradient - first, splat(range.first_rate), first);
+    second = hn::MulAdd(hn::MulSub(gradient, gradient, second), splat(range.second_rate), second);
+    const Vector divisor = hn::MulAdd(hn::Sqrt(second), splat(range.second_correction), splat(range.epsilon));
+    const Vector decayed = part.load(range.weights) * splat(range.decay);
+    part.store(hn::NegMulAdd(first / divisor, splat(range.step_size), decayed), range.weights);
+    part.store(first, range.first_moment);
+    part.store(second, range.second_moment);
+  });
+}
+
+/// Computes `Rows` rows and two vectors of columns, with every sum in a register.
+template <std::size_t Rows>
+HWY_INLINE void multiply_tile(const SmallProduct& product, std::size_t row, std::size_t col) {
+  const float* a = product.a + row * product.a_row_stride;
+  const float* b = product.b + col;
+  float* c = product.c + row * product.c_stride + col;
+  std::array<Vector, Rows> left;
+  std::array<Vector, Rows> right;
+#pragma GCC unroll 6
+  for (std::size_t i = 0; i < Rows; ++i) {
+    left[i] = product.accumulate ? hn::LoadU(floats, c + i * product.c_stride) : splat(0);
+    right[i] = product.accumulate ? hn::LoadU(floats, c + i * product.c_stride + lanes) : splat(0);
+  }
+  for (std::size_t k = 0; k < product.depth; ++k) {
+    const Vector b_left = hn::LoadU(floats, b + k * product.b_stride);
+    const Vector b_right = hn::LoadU(floats, b + k * product.b_stride + lanes);
+#pragma GCC unroll 6
+    for (std::size_t i = 0; i < Rows; ++i) {
+      const Vector factor = splat(a[i * product.a_row_stride + k * product.a_depth_stride]);
+      left[i] = hn::MulAdd(factor, b_left, left[i]);
+      right[i] = hn::MulAdd(factor, b_right, right[i]);
+    }
+  }
+#pragma GCC unroll 6
+  for (std::size_t i = 0; i < Rows; ++i) {
+    hn::StoreU(left[i], floats, c + i * product.c_stride);
+    hn::StoreU(right[i], floats, c + i * product.c_stride + lanes);
+  }
+}
+
+void multiply(const SmallProduct& arguments) {
+  static_assert(product_block % (2 * lanes) == 0);
+  const SmallProduct product = arguments;  // A copy that no store can alias.
+  for (std::size_t col = 0; col < product.cols; col += 2 * lanes) {
+    // Tiles of six rows fill the registers; up to two tiles of four make up any even count.
+    std::size_t row = 0;
+    for (; (product.rows - row) % 6 != 0; row += 4) multiply_tile<4>(product, row, col);
+    for (; row < product.rows; row += 6) multiply_tile<6>(product, row, col);
+  }
+}
+
+const VectorMath* loops() {
+  static const VectorMath table{.instruction_set = hwy::TargetName(HWY_TARGET),
+                                .add = add,
+                                .scale = scale,
+                                .sum = sum,
+                                .dot = dot,
+                                .maximum = maximum,
+                                .exponentials = exponentials,
+                                .softmax_backward = softmax_backward,
+                                .gelu = gelu,
+                                .gelu_backward = gelu_backward,
+                                .layer_norm = layer_norm,
+                                .layer_norm_backward = layer_norm_backward,
+                                .adamw = adamw,
+                                .multiply = multiply};
+  return &table;
+}
+
+}  // namespace
+}  // namespace troupe::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::compute {
+
+HWY_EXPORT(loops);
+
+const VectorMath& vector_math() { return *HWY_DYNAMIC_DISPATCH(loops)(); }
+
+}  // namespace troupe::compute
+#endif

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+
+namespace troupe::compute {
+
+/// Rows and columns of a SmallProduct's output come in multiples of this.
+inline constexpr std::size_t product_block = 32;
+
+/// c = a * b, or c += a * b, for matrices that fit the cache. Strides count elements.
+struct SmallProduct {
+  std::size_t rows = 0;
+  std::size_t cols = 0;
+  std::size_t depth = 0;
+  const float* a = nullptr;
+  std::size_t a_row_stride = 0;
+  std::size_t a_depth_stride = 1;
+  const float* b = nullptr;
+  std::size_t b_stride = 0;
+  float* c = nullptr;
+  std::size_t c_stride = 0;
+  bool accumulate = false;
+};
+
+struct NormRow {
+  const float* input = nullptr;
+  const float* weight = nullptr;
+  std::size_t size = 0;
+  float* statistics = nullptr;  ///< The mean, then 1 / deviation.
+};
+
+struct NormRowGradients {
+  const float* d_output = nullptr;
+  const float* d_residual = nullptr;  ///< May be null.
+  float* d_input = nullptr;
+  float* d_weight = nullptr;
+  float* d_bias = nullptr;
+};
+
+/// AdamW with its step's constants worked out.
+struct AdamWRange {
+  float* weights = nullptr;
+  const float* gradients = nullptr;
+  float* first_moment = nullptr;
+  float* second_moment = nullptr;
+  std::size_t size = 0;
+  float gradient_scale = 1;
+  float first_rate = 0;         ///< 1 - beta1
+  float second_rate = 0;        ///< 1 - beta2
+  float decay = 1;              ///< 1 - learning rate * weight decay
+  float step_size = 0;          ///< learning rate / (1 - beta1^step)
+  float second_correction = 1;  ///< 1 / sqrt(1 - beta2^step)
+  float epsilon = 0;
+};
+
+/// Single-threaded loops over floats, compiled once for each instruction set.
+/// An output may be one of the inputs.
+struct VectorMath {
+  const char* instruction_set;
+
+  void (*add)(const float* a, const float* b, float* output, std::size_t size);
+  void (*scale)(const float* input, float factor, float* output, std::size_t size);
+  float (*sum)(const float* input, std::size_t size);
+  float (*dot)(const float* a, const float* b, std::size_t size);
+  float (*maximum)(const float* input, std::size_t size);
+
+  /// output = exp(input - shift), where no input is much above shift. Returns the sum of the outputs.
+  float (*exponentials)(const float* input, float shift, float* output, std::size_t size);
+  /// gradient = probabilities * (gradient - mean)
+  void (*softmax_backward)(const float* probabilities, float mean, float* gradient, std::size_t size);
+
+  void (*gelu)(const float* input, float* output, std::size_t size);
+  /// gradient *= the slope of GELU at input
+  void (*gelu_backward)(const float* input, float* gradient, std::size_t size);
+
+  void (*layer_norm)(const NormRow& row, const float* bias, float epsilon, float* output);
+  void (*layer_norm_backward)(const NormRow& row, const NormRowGradients& gradients);
+  void (*adamw)(const AdamWRange& range);
+  void (*multiply)(const SmallProduct& product);
+};
+
+/// The loops for the best instruction set that this processor has.
+[[nodiscard]] const VectorMath& vector_math();
+
+}  // namespace troupe::compute

@@ -1,0 +1,8 @@
+# The plain-loop device and the comparisons with it, for the tests of every other device.
+add_library(compute_twins STATIC kernel_checks.cpp plain_device.cpp twin_trial.cpp)
+target_link_libraries(compute_twins PUBLIC Troupe::compute_interface catch2_runner)
+
+find_package(hwy REQUIRED)
+troupe_test(compute
+  SOURCES cpu_device_test.cpp shared_memory_test.cpp
+  LIBRARIES test_main compute_twins Troupe::compute hwy::hwy Threads::Threads)
