@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace troupe::cli {
+
+inline constexpr int exit_failure = 1;
+inline constexpr int exit_wrong_call = 2;
+
+/// A command's name, followed by its arguments.
+using Arguments = std::span<char* const>;
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  /// Returns the exit status. Throws InvalidArgument for a wrong call.
+  int (*run)(Arguments arguments);
+};
+
+/// Runs the command that `command_line`, as main() got it, names. Prints help when asked, and what a
+/// command throws. Returns the exit status.
+[[nodiscard]] int dispatch(std::span<const Command> commands, Arguments command_line);
+
+}  // namespace troupe::cli
