@@ -17,6 +17,8 @@ find_package(fmt REQUIRED)
 add_subdirectory(runtime)
 add_subdirectory(compute)
 add_subdirectory(gpu)
+add_subdirectory(train)
+add_subdirectory(cli)
 
 if(TROUPE_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,164 @@
+#include <troupe/compute/cpu_device.hpp>
+
+#include "compute/plain_device.hpp"
+#include "compute/rank_threads.hpp"
+#include "train/tiny_run.hpp"
+
+#include <catch2/catch.hpp>
+
+#include <cmath>
+#include <map>
+
+namespace troupe::train {
+namespace {
+
+using testing::TinyRun;
+
+std::vector<StepResult> run_on_cpu(const TinyRun& run, std::size_t ranks) {
+  return testing::on_rank_threads(
+             ranks, [&](compute::Collective& group) { return run.run(*compute::make_cpu_device(1), group); })
+      .back();
+}
+
+/// An engine with a group of its own.
+struct LoneEngine {
+  explicit LoneEngine(const TinyRun& run, std::unique_ptr<compute::Device> own = compute::make_cpu_device(1))
+      : device{std::move(own)}, engine{run.engine_options({1}), *device, *collective} {
+    engine.parameters().load(State::Weights, testing::tiny_weights());
+  }
+
+  std::vector<float> read(State state, const Parameter& parameter) {
+    std::vector<float> values(parameter.size());
+    engine.parameters().read(state, parameter, 0, values);
+    return values;
+  }
+
+  std::unique_ptr<compute::Device> device;
+  compute::SharedMemoryGroup group{compute::WorldSize{1}};
+  std::unique_ptr<compute::Collective> collective =
+      compute::SharedMemoryGroup::join(group.address(), {0}, std::chrono::minutes{1});
+  Engine engine;
+};
+
+TEST_CASE("ten steps match PyTorch at every stage and worker count", "[ENGINE-1]") {
+  const std::size_t ranks = GENERATE(1U, 2U, 3U);
+  const std::size_t stage = GENERATE(0U, 1U, 2U, 3U);
+  CAPTURE(ranks, stage);
+  testing::check_against_pytorch(run_on_cpu({.zero_stage = stage}, ranks));
+}
+
+TEST_CASE("micro-batches and idle workers change nothing", "[ENGINE-1]") {
+  const std::size_t stage = GENERATE(0U, 1U, 2U, 3U);
+  CAPTURE(stage);
+  testing::check_against_pytorch(run_on_cpu({.steps = 3, .zero_stage = stage, .micro_batch = 2}, 2));
+  testing::check_against_pytorch(run_on_cpu({.steps = 3, .zero_stage = stage}, 7));
+}
+
+TEST_CASE("bf16 stays near fp32, but not on it") {
+  const std::size_t stage = GENERATE(0U, 1U, 3U);
+  const auto results = run_on_cpu({.zero_stage = stage, .precision = Precision::Bf16}, 2);
+  testing::check_against_pytorch(results, 3e-2);
+  CHECK(results[0].loss != Approx(run_on_cpu({.steps = 1}, 1)[0].loss).epsilon(1e-6));
+}
+
+TEST_CASE("each parameter's gradient matches finite differences") {
+  const TinyRun run{.model = {.layers = 2, .heads = 2, .width = 6, .context = 5, .vocabulary = 11},
+                    .sequence_length = 5,
+                    .batch = 2};
+  LoneEngine lone{run, GENERATE(true, false) ? compute::make_cpu_device(1) : testing::make_plain_device()};
+  const std::vector<std::int32_t> tokens = run.tokens();
+  const Batch batch{std::span{tokens}.first(10), std::span{tokens}.subspan(1, 10)};
+  lone.engine.train(batch, {.learning_rate = 0, .targets = 1});
+
+  for (const Layer& layer : lone.engine.layout()) {
+    for (const Parameter& nudged : layer) {
+      const std::vector<float> gradient = lone.read(State::Gradients, nudged);
+      for (const std::size_t element : {std::size_t{1}, nudged.size() / 2, nudged.size() - 1}) {
+        const auto loss_after = [&](float nudge) {
+          lone.engine.parameters().load(
+              State::Weights, [&](const Parameter& parameter, std::size_t first, std::span<float> values) {
+                testing::tiny_weights()(parameter, first, values);
+                if (parameter.name == nudged.name) values[element] += nudge;
+              });
+          return lone.engine.summed_loss(batch);
+        };
+        CAPTURE(nudged.name, element);
+        constexpr float nudge = 4e-3F;
+        CHECK(gradient[element] ==
+              Approx((loss_after(nudge) - loss_after(-nudge)) / (2 * nudge)).epsilon(5e-3).margin(1e-3));
+      }
+    }
+  }
+}
+
+TEST_CASE("padding at a sequence's end changes neither loss nor gradients") {
+  const std::vector<std::int32_t> inputs{4, 9, 2, -1, -1};
+  const std::vector<std::int32_t> targets{9, 2, 7, -1, -1};
+  const StepResult padded =
+      LoneEngine{{.sequence_length = 5}}.engine.train({inputs, targets}, {.targets = 3});
+  const StepResult bare = LoneEngine{{.sequence_length = 3}}.engine.train(
+      {std::span{inputs}.first(3), std::span{targets}.first(3)}, {.targets = 3});
+  CHECK(padded.loss == Approx(bare.loss));
+  CHECK(padded.gradient_norm == Approx(bare.gradient_norm));
+}
+
+TEST_CASE("a step whose gradients are not finite leaves the weights alone") {
+  LoneEngine lone{{.sequence_length = 2}};
+  const Parameter& poisoned = lone.engine.layout().back().back();
+  lone.engine.parameters().load(State::Weights,
+                                [&](const Parameter& parameter, std::size_t first, std::span<float> values) {
+                                  testing::tiny_weights()(parameter, first, values);
+                                  if (parameter.name == poisoned.name) values[0] = NAN;
+                                });
+  const Parameter& watched = lone.engine.layout()[1][2];
+  const std::vector<float> before = lone.read(State::Weights, watched);
+  const std::vector<std::int32_t> tokens{1, 2};
+  CHECK(std::isnan(lone.engine.train({tokens, tokens}, {.learning_rate = 1, .targets = 2}).loss));
+  CHECK(lone.read(State::Weights, watched) == before);
+}
+
+TEST_CASE("shards are aligned and cover each element once", "[FLAT-1][FLAT-2]") {
+  const std::size_t ranks = GENERATE(1U, 2U, 7U, 101U);
+  for (const Layer& layer : gpt2_layout(TinyRun{}.model)) {
+    const FlatLayer flat{layer, {ranks}};
+    CHECK(flat.shard_size() * sizeof(compute::BFloat16) % compute::alignment == 0);
+    std::map<std::string, std::size_t> covered;
+    for (std::size_t rank = 0; rank < ranks; ++rank) {
+      for (const Piece& piece : flat.pieces_of({rank})) {
+        CHECK(piece.offset * sizeof(compute::BFloat16) % compute::alignment == 0);
+        CHECK(piece.first == covered[piece.parameter->name]);
+        covered[piece.parameter->name] += piece.count;
+      }
+    }
+    for (const Parameter& parameter : layer) CHECK(covered[parameter.name] == parameter.size());
+  }
+}
+
+TEST_CASE("new weights are drawn as GPT-2 draws them") {
+  const Layout layout = gpt2_layout({.layers = 8, .heads = 1, .width = 128, .context = 1, .vocabulary = 1});
+  const auto deviation = [](const Parameter& parameter) {
+    std::vector<float> values(parameter.size());
+    initial_weights(1)(parameter, 0, values);
+    double squares = 0;
+    for (const float value : values) squares += value * value;
+    return std::sqrt(squares / static_cast<double>(values.size()));
+  };
+  CHECK(deviation(layout[1][0]) == 1);
+  CHECK(deviation(layout[1][1]) == 0);
+  CHECK(deviation(layout[1][2]) == Approx(0.02).epsilon(0.02));
+  CHECK(deviation(layout[1][4]) == Approx(0.005).epsilon(0.02));
+}
+
+TEST_CASE("the rate warms up, then follows its schedule") {
+  OptimizerConfig optimizer{.learning_rate = 1e-3, .warmup_steps = 10, .final_learning_rate = 2e-4};
+  CHECK(learning_rate_at(optimizer, 1, 110) == Approx(1e-4));
+  CHECK(learning_rate_at(optimizer, 10, 110) == Approx(1e-3));
+  CHECK(learning_rate_at(optimizer, 60, 110) == Approx(6e-4));
+  CHECK(learning_rate_at(optimizer, 110, 110) == Approx(2e-4));
+  optimizer.schedule = Schedule::Constant;
+  CHECK(learning_rate_at(optimizer, 5, 110) == Approx(5e-4));
+  CHECK(learning_rate_at(optimizer, 110, 110) == Approx(1e-3));
+}
+
+}  // namespace
+}  // namespace troupe::train

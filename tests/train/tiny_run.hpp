@@ -1,0 +1,37 @@
+#pragma once
+
+#include "engine.hpp"
+
+#include <cstdint>
+#include <vector>
+
+namespace troupe::testing {
+
+/// A few steps of a model whose sizes fit no vector width, from weights and tokens given by formulas.
+struct TinyRun {
+  train::ModelShape model{.layers = 3, .heads = 3, .width = 21, .context = 13, .vocabulary = 53};
+  std::size_t sequence_length = 11;
+  std::size_t batch = 5;
+  std::size_t steps = 10;
+  std::size_t zero_stage = 1;
+  std::size_t micro_batch = 0;
+  train::Precision precision = train::Precision::Fp32;
+  train::OptimizerConfig optimizer{.learning_rate = 3e-3, .schedule = train::Schedule::Constant};
+
+  [[nodiscard]] train::EngineOptions engine_options(compute::WorldSize world) const;
+
+  /// Enough for every step.
+  [[nodiscard]] std::vector<std::int32_t> tokens() const;
+
+  /// This rank's part of the run. Every rank returns the same.
+  [[nodiscard]] std::vector<train::StepResult> run(compute::Device& device,
+                                                   compute::Collective& collective) const;
+};
+
+/// Starting weights in which no bias is zero and no gain is one.
+[[nodiscard]] train::ParameterSource tiny_weights();
+
+/// CHECKs `results` against what PyTorch gives in float64 for TinyRun's default model, data and optimizer.
+void check_against_pytorch(const std::vector<train::StepResult>& results, double tolerance = 1e-4);
+
+}  // namespace troupe::testing

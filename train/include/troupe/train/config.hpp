@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+/// A training run's settings. Each field is the key of the same name in docs/training.md.
+namespace troupe::train {
+
+enum class Schedule : std::uint8_t { Cosine, Constant };
+enum class Precision : std::uint8_t { Fp32, Bf16 };
+enum class DeviceChoice : std::uint8_t { Cpu, Cuda, Auto };
+
+/// The shape of a GPT-2.
+struct ModelShape {
+  std::size_t layers = 0;
+  std::size_t heads = 0;
+  std::size_t width = 0;
+  std::size_t context = 0;
+  std::size_t vocabulary = 0;
+  std::size_t inner_width = 0;  ///< Of the feed-forward layers; 0 stands for 4 * width.
+  double norm_epsilon = 1e-5;
+
+  [[nodiscard]] std::size_t feed_forward_width() const { return inner_width == 0 ? 4 * width : inner_width; }
+  bool operator==(const ModelShape&) const = default;
+};
+
+struct ModelConfig {
+  std::string from;  ///< A Hugging Face model folder, or empty for new weights of the shape below.
+  ModelShape shape;
+};
+
+struct DataConfig {
+  std::vector<std::string> train;
+  std::vector<std::string> validation;
+  std::string tokenizer;  ///< "bytes", a tokenizer.json, or empty for the model's own or else bytes.
+  std::optional<std::size_t> sequence_length;  ///< The model's context unless given.
+  bool shuffle = true;
+  std::optional<bool> locality;  ///< As the cluster has it unless given.
+};
+
+struct OptimizerConfig {
+  double learning_rate = 3e-4;
+  double beta1 = 0.9;
+  double beta2 = 0.95;
+  double epsilon = 1e-8;
+  double weight_decay = 0.1;
+  double clip_norm = 1.0;
+  Schedule schedule = Schedule::Cosine;
+  std::uint64_t warmup_steps = 0;
+  std::optional<double> final_learning_rate;  ///< A tenth of learning_rate unless given.
+};
+
+struct RunConfig {
+  std::uint64_t steps = 0;
+  std::size_t batch = 16;
+  std::optional<std::size_t> micro_batch;
+  std::size_t workers = 1;
+  std::size_t zero_stage = 1;
+  Precision precision = Precision::Fp32;
+  DeviceChoice device = DeviceChoice::Cpu;
+  std::uint64_t seed = 1;
+  std::string output;
+  std::optional<std::uint64_t> checkpoint_every;  ///< Only after the last step unless given.
+};
+
+struct Config {
+  ModelConfig model;
+  DataConfig data;
+  OptimizerConfig optimizer;
+  RunConfig run;
+};
+
+/// Reads a TOML config and applies `overrides`, each "section.key=value". Paths come back absolute.
+/// Throws InvalidArgument, naming the key, for one that is unknown, missing or of the wrong type.
+[[nodiscard]] Config read_config(const std::filesystem::path& file,
+                                 const std::vector<std::string>& overrides = {});
+
+/// The rate of one step, from 1, in a run of `steps`.
+[[nodiscard]] double learning_rate_at(const OptimizerConfig& optimizer, std::uint64_t step,
+                                      std::uint64_t steps);
+
+}  // namespace troupe::train

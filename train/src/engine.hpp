@@ -1,0 +1,101 @@
+#pragma once
+
+#include <troupe/compute/collective.hpp>
+#include <troupe/train/config.hpp>
+
+#include "model/gpt2.hpp"
+#include "model/language_head.hpp"
+#include "zero/sharded_parameters.hpp"
+
+#include <cstdint>
+#include <span>
+
+namespace troupe::train {
+
+/// The same on every rank.
+struct EngineOptions {
+  ModelShape model;
+  OptimizerConfig optimizer;
+  Precision precision = Precision::Fp32;
+  std::size_t zero_stage = 1;
+  std::size_t sequence_length = 0;
+  std::size_t most_sequences = 0;  ///< The most that any rank's Batch holds.
+  std::size_t micro_batch = 0;     ///< The most in one pass; 0 for no limit.
+};
+
+/// One rank's sequences, one after another; there may be none. The caller keeps tokens below the
+/// vocabulary. A negative input is padding, and a negative target has no loss.
+struct Batch {
+  std::span<const std::int32_t> inputs;
+  std::span<const std::int32_t> targets;
+};
+
+struct Step {
+  std::uint64_t number = 1;  ///< From 1.
+  double learning_rate = 0;
+  std::size_t targets = 0;  ///< How many there are over all ranks, negative ones aside.
+};
+
+struct StepResult {
+  double loss = 0;           ///< The mean over all ranks' targets, before the update.
+  double gradient_norm = 0;  ///< Before clipping. If it is not finite, the step changed nothing.
+};
+
+[[nodiscard]] constexpr compute::DType working_type(Precision precision) {
+  return precision == Precision::Bf16 ? compute::DType::BF16 : compute::DType::F32;
+}
+
+/// One rank's part in training a language model, on any Device and Collective. Every rank makes the same
+/// calls in the same order. Load the weights through `parameters()` first.
+///
+/// ENGINE-1 (layout is invisible): ranks, ZeRO stage and micro-batch size change only rounding.
+/// ENGINE-2 (steady): a step allocates nothing and blocks the host once. It returns while the update
+/// may still be running, so that the next batch is prepared and uploaded meanwhile.
+class Engine {
+ public:
+  /// `device` and `collective` must outlive the engine.
+  Engine(const EngineOptions& options, compute::Device& device, compute::Collective& collective);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  /// Waits for queued work, unless the device or the group has failed.
+  ~Engine();
+
+  /// About how much device memory one rank's engine takes.
+  [[nodiscard]] static double bytes_per_rank(const EngineOptions& options, compute::WorldSize world);
+
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] ShardedParameters& parameters() { return parameters_; }
+
+  StepResult train(const Batch& batch, const Step& step);
+
+  /// The sum of the losses over all ranks' targets.
+  [[nodiscard]] double summed_loss(const Batch& batch);
+
+ private:
+  /// Starts the totals at zero and the batch on its way. Returns the number of sequences.
+  std::size_t upload(const Batch& batch);
+  /// Calls `body(input, targets, is last)` for each pass. All ranks make equally many, empty if need be.
+  template <class Body>
+  void for_each_pass(std::size_t sequences, const Body& body);
+  void sum_totals_over_ranks();
+
+  EngineOptions options_;
+  compute::Device& device_;
+  compute::Collective& collective_;
+  Layout layout_;
+  Arena arena_;
+  ShardedParameters parameters_;
+  Gpt2Trunk trunk_;
+  LanguageHead head_;
+  compute::Tensor positions_;
+  compute::Tensor inputs_;
+  compute::Tensor targets_;
+  compute::Tensor host_inputs_;
+  compute::Tensor host_targets_;
+  compute::Tensor totals_;  ///< The summed loss, then the gradients' squared norm.
+  compute::Tensor host_totals_;
+  compute::Event ordering_;
+  compute::Event totals_ready_;
+};
+
+}  // namespace troupe::train
