@@ -1,0 +1,87 @@
+#pragma once
+
+#include <troupe/runtime/cluster_info.hpp>
+#include <troupe/runtime/context.hpp>
+#include <troupe/runtime/registry.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+namespace detail {
+class EmbeddedCluster;
+}
+
+/// What one node of an embedded cluster offers. Whatever is left out is an equal share of the machine.
+struct NodeOptions {
+  std::optional<double> cpus;                    ///< At least 1 by default.
+  std::optional<std::vector<std::string>> gpus;  ///< UUIDs. By default the visible GPUs are dealt out.
+  std::optional<std::uint64_t> memory;
+  std::map<std::string, double> resources;
+  Labels labels;
+  std::optional<std::uint64_t> store_bytes;  ///< Blocks past this spill to disk. 30% of `memory` by default.
+  std::string spill_folder;                  ///< By default, in the temporary folder.
+
+  bool operator==(const NodeOptions&) const = default;
+};
+
+struct StartOptions {
+  /// A cluster to join: another runtime's `address()`. By default TROUPE_ADDRESS, and if that is not
+  /// set, or this is "", a cluster is embedded. The fields up to `tcp` describe an embedded cluster,
+  /// and setting them while joining one is an error.
+  std::optional<std::string> address;
+  std::optional<int> nodes;               ///< How many; by default as many as `node_options`, or 1.
+  std::vector<NodeOptions> node_options;  ///< One for each node, or one for all.
+  std::optional<bool> locality;           ///< Whether tasks may be placed by locality. On by default.
+  bool tcp = false;                       ///< Link the nodes by loopback TCP rather than Unix sockets.
+
+  Settings settings;     ///< For the registry's set-up functions, and `Context::settings()`.
+  std::string timeline;  ///< A file to write every call to, for Perfetto.
+  /// Receives warnings and workers' output, one line at a time, on one thread. By default workers'
+  /// standard output goes to standard output, and the rest to standard error.
+  std::function<void(const LogRecord&)> log;
+  Duration warn_after = std::chrono::seconds{10};  ///< A request that waits this long says why.
+  std::vector<std::string> worker_prefix;          ///< A command to run workers under, such as gdb.
+};
+
+/// A program's connection to a cluster, and the cluster itself if it is embedded.
+class Runtime : public Context {
+ public:
+  Runtime(Runtime&& other) noexcept;
+  Runtime& operator=(Runtime&& other) noexcept;
+  ~Runtime();
+
+  /// Ends this program's tasks and its actors that are not detached, and an embedded cluster with
+  /// them. Unfinished futures fail with Disconnected. The destructor does this too.
+  void shutdown() noexcept;
+
+  /// What another program of this user on this machine sets TROUPE_ADDRESS to, to join this cluster.
+  [[nodiscard]] std::string address() const;
+  [[nodiscard]] bool embedded() const { return cluster_ != nullptr; }
+
+  /// Adds a node to an embedded cluster, and waits until it has joined.
+  NodeId add_node(const NodeOptions& options = {});
+
+ private:
+  friend Runtime start(const Registry& code, const StartOptions& options);
+  Runtime(std::shared_ptr<detail::Core> core, std::unique_ptr<detail::EmbeddedCluster> cluster);
+
+  std::shared_ptr<detail::Core> connection_;
+  std::unique_ptr<detail::EmbeddedCluster> cluster_;
+};
+
+/// Call this early in `main`, once the registry is full. Troupe starts the program again for each
+/// worker and embedded node, with the same arguments, and in those processes this never returns.
+void serve_if_worker(const Registry& code, int argc, const char* const* argv);
+
+/// Joins or embeds a cluster. Throws InvalidArgument if `code` has not been through `serve_if_worker`.
+[[nodiscard]] Runtime start(const Registry& code, const StartOptions& options = {});
+
+}  // namespace troupe

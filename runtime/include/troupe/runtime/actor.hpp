@@ -1,0 +1,65 @@
+#pragma once
+
+#include <troupe/runtime/detail/signature.hpp>
+#include <troupe/runtime/options.hpp>
+
+#include <string>
+#include <utility>
+
+namespace troupe {
+
+namespace detail {
+
+ObjectRef submit_method(const ObjectRef& actor, const CodeKey& method, const MethodOptions& options,
+                        Arguments arguments);
+void kill_actor(const ObjectRef& actor);
+ObjectRef death_of(const ObjectRef& actor);
+
+}  // namespace detail
+
+/// A handle to an actor. It can be copied, passed to tasks and kept inside values, and is callable from
+/// any thread. An actor without a name is destroyed when its last handle and last call are gone.
+template <class Class>
+class Actor {
+ public:
+  /// An empty handle. Using it throws InvalidArgument.
+  Actor() = default;
+  explicit Actor(detail::ObjectRef token) : token_{std::move(token)} {}
+
+  /// Calls a method and returns its Future or Stream. One process's calls start in the order made.
+  template <auto Method, class... Given>
+  detail::HandleOf<Method> call(const MethodOptions& options, Given&&... arguments) const {
+    return detail::HandleOf<Method>{detail::bind_arguments(
+        typename detail::ShapeOf<Method>::Parameters{},
+        [&](detail::Arguments bound) {
+          return detail::submit_method(token_, detail::code_key<Method, Class>, options, bound);
+        },
+        std::forward<Given>(arguments)...)};
+  }
+  template <auto Method, class... Given>
+    requires(!detail::starts_with<MethodOptions, Given...>)
+  detail::HandleOf<Method> call(Given&&... arguments) const {
+    return call<Method>(MethodOptions{}, std::forward<Given>(arguments)...);
+  }
+
+  /// Ends the actor now, with no restart, and returns once its name is free. Its unfinished calls fail
+  /// with ActorDied.
+  void kill() const { detail::kill_actor(token_); }
+
+  /// Settles with the cause once the actor is gone for good. It does not keep the actor alive.
+  [[nodiscard]] Future<std::string> death() const { return Future<std::string>{detail::death_of(token_)}; }
+
+  [[nodiscard]] bool valid() const { return token_ != nullptr; }
+  bool operator==(const Actor&) const = default;
+
+  template <class Packer>
+  void msgpack_pack(Packer& /*packer*/) const {
+    detail::Writer::current().write_reference(token_);
+  }
+  void msgpack_unpack(const msgpack::object& packed) { token_ = detail::Reader::current().reference(packed); }
+
+ private:
+  detail::ObjectRef token_;
+};
+
+}  // namespace troupe

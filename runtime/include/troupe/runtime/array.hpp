@@ -1,0 +1,59 @@
+#pragma once
+
+#include <troupe/runtime/detail/codec.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace troupe {
+
+/// Read-only elements that cross processes without being parsed. When the value that holds an Array
+/// is large enough for the block store, readers on that node see the store's own memory, aligned to
+/// 64 bytes, and the block stays in memory while any copy of the Array lives. Copies share the elements.
+template <class T>
+  requires std::is_trivially_copyable_v<T>
+class Array {
+ public:
+  using value_type = T;
+
+  Array() = default;
+  Array(std::vector<T> elements) {  // A vector stands in for an Array argument.
+    auto owner = std::make_shared<const std::vector<T>>(std::move(elements));
+    elements_ = *owner;
+    owner_ = std::move(owner);
+  }
+  /// Views memory that `owner` keeps alive. With no owner, the caller must outlast the Array.
+  Array(std::span<const T> elements, std::shared_ptr<const void> owner)
+      : elements_{elements}, owner_{std::move(owner)} {}
+
+  [[nodiscard]] const T* data() const { return elements_.data(); }
+  [[nodiscard]] std::size_t size() const { return elements_.size(); }
+  [[nodiscard]] bool empty() const { return elements_.empty(); }
+  [[nodiscard]] const T& operator[](std::size_t index) const { return elements_[index]; }
+  [[nodiscard]] auto begin() const { return elements_.begin(); }
+  [[nodiscard]] auto end() const { return elements_.end(); }
+  [[nodiscard]] std::span<const T> span() const { return elements_; }
+
+  template <class Packer>
+  void msgpack_pack(Packer& /*packer*/) const {
+    detail::Writer::current().write_array(std::as_bytes(elements_), detail::element_tag<T>);
+  }
+  void msgpack_unpack(const msgpack::object& packed) {
+    const auto bytes = detail::Reader::array(packed, detail::element_tag<T>);
+    if (const auto& pin = detail::Reader::current().pin()) {
+      *this = Array{{reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)}, pin};
+    } else {
+      *this = Array{detail::copy_elements<T>(bytes)};
+    }
+  }
+
+ private:
+  std::span<const T> elements_;
+  std::shared_ptr<const void> owner_;
+};
+
+}  // namespace troupe
