@@ -14,6 +14,7 @@ troupe_library(compute
   src/cpu/cpu_device.cpp
   src/cpu/exchange.cpp
   src/cpu/linear.cpp
+  src/cpu/product.cpp
   src/cpu/row_kernels.cpp
   src/cpu/shared_memory.cpp
   src/cpu/vector_math.cpp)

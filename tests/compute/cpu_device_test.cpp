@@ -23,6 +23,15 @@ TEST_CASE("each CPU kernel matches its twin on several threads") {
   testing::check_every_kernel(*make_cpu_device(3));
 }
 
+TEST_CASE("narrow products of round sizes, which are packed, match their twins") {
+  const auto device = make_cpu_device(GENERATE(1U, 2U));
+  // Between them: two blocks of columns and of depth, two bands of rows, and tiles of both heights.
+  testing::compare_with_twin(*device, DType::F32, [](testing::Trial& trial) {
+    testing::try_linear(trial, 128, 32, 288);
+    testing::try_linear(trial, 288, 32, 128);
+  });
+}
+
 TEST_CASE("a kernel names the argument whose shape is wrong") {
   const auto device = make_cpu_device(1);
   testing::Trial trial{*device, DType::F32, 0};

@@ -131,6 +131,10 @@ class Head {
            static_cast<std::size_t>(part) * shape_.width() + index_ % shape_.heads * shape_.head_width;
   }
 
+  void prefetch_after(const Tensor& tensor, Part part, std::size_t position) const {
+    prefetch(columns(tensor, part, std::min(position + 8, shape_.length - 1)), shape_.head_width);
+  }
+
   void clear_if_padded(const Panel& panel) const {
     if (panel.rows * panel.cols != shape_.length * shape_.head_width) panel.clear();
   }
@@ -138,6 +142,7 @@ class Head {
   [[nodiscard]] Panel load(const Tensor& tensor, Part part, float factor, Panel panel) const {
     clear_if_padded(panel);
     for (std::size_t position = 0; position < shape_.length; ++position) {
+      prefetch_after(tensor, part, position);
       math_.scale(columns(tensor, part, position), factor, panel.row(position), shape_.head_width);
     }
     return panel;
@@ -146,6 +151,7 @@ class Head {
   [[nodiscard]] Panel load_transposed(const Tensor& tensor, Part part, Panel panel) const {
     clear_if_padded(panel);
     for (std::size_t position = 0; position < shape_.length; ++position) {
+      prefetch_after(tensor, part, position);
       const float* source = columns(tensor, part, position);
       for (std::size_t col = 0; col < shape_.head_width; ++col) panel.row(col)[position] = source[col];
     }
@@ -154,6 +160,7 @@ class Head {
 
   void store(const Panel& panel, float factor, const Tensor& tensor, Part part) const {
     for (std::size_t position = 0; position < shape_.length; ++position) {
+      prefetch_after(tensor, part, position);
       math_.scale(panel.row(position), factor, columns(tensor, part, position), shape_.head_width);
     }
   }

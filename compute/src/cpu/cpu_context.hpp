@@ -54,6 +54,12 @@ struct CpuContext {
   return static_cast<float*>(tensor.data) + row * tensor.cols;
 }
 
+/// Starts fetching floats that lie where the processor would not guess.
+inline void prefetch(const float* first, std::size_t count) {
+  constexpr std::size_t line_floats = 16;
+  for (std::size_t at = 0; at < count; at += line_floats) __builtin_prefetch(first + at, 0, 2);
+}
+
 // The kernels, for the working type F32. Only Convert, Embed and AdamW's `rounded` also take BF16.
 void run_on_cpu(CpuContext& cpu, const Convert& kernel);
 void run_on_cpu(CpuContext& cpu, const Add& kernel);

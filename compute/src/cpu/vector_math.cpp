@@ -221,6 +221,7 @@ HWY_INLINE void multiply_tile(const SmallProduct& product, std::size_t row, std:
     left[i] = product.accumulate ? hn::LoadU(floats, c + i * product.c_stride) : splat(0);
     right[i] = product.accumulate ? hn::LoadU(floats, c + i * product.c_stride + lanes) : splat(0);
   }
+#pragma GCC unroll 2
   for (std::size_t k = 0; k < product.depth; ++k) {
     const Vector b_left = hn::LoadU(floats, b + k * product.b_stride);
     const Vector b_right = hn::LoadU(floats, b + k * product.b_stride + lanes);
@@ -242,15 +243,15 @@ void multiply(const SmallProduct& arguments) {
   static_assert(product_block % (2 * lanes) == 0);
   const SmallProduct product = arguments;  // A copy that no store can alias.
   for (std::size_t col = 0; col < product.cols; col += 2 * lanes) {
-    // Tiles of six rows fill the registers; up to two tiles of four make up any even count.
     std::size_t row = 0;
-    for (; (product.rows - row) % 6 != 0; row += 4) multiply_tile<4>(product, row, col);
+    for (; tile_rows(product.rows - row) == 4; row += 4) multiply_tile<4>(product, row, col);
     for (; row < product.rows; row += 6) multiply_tile<6>(product, row, col);
   }
 }
 
 const VectorMath* loops() {
   static const VectorMath table{.instruction_set = hwy::TargetName(HWY_TARGET),
+                                .tile_cols = 2 * lanes,
                                 .add = add,
                                 .scale = scale,
                                 .sum = sum,

@@ -4,13 +4,17 @@
 
 namespace troupe::compute {
 
-/// Rows and columns of a SmallProduct's output come in multiples of this.
+/// A multiple of every instruction set's `tile_cols`.
 inline constexpr std::size_t product_block = 32;
+
+/// The height of the next tile when an even number of rows, other than two, is left. Six rows fill the
+/// vector registers, and up to two tiles of four make up the rest.
+[[nodiscard]] constexpr std::size_t tile_rows(std::size_t rows_left) { return rows_left % 6 == 0 ? 6 : 4; }
 
 /// c = a * b, or c += a * b, for matrices that fit the cache. Strides count elements.
 struct SmallProduct {
-  std::size_t rows = 0;
-  std::size_t cols = 0;
+  std::size_t rows = 0;  ///< Even, and at least 4.
+  std::size_t cols = 0;  ///< A multiple of `tile_cols`.
   std::size_t depth = 0;
   const float* a = nullptr;
   std::size_t a_row_stride = 0;
@@ -57,6 +61,7 @@ struct AdamWRange {
 /// An output may be one of the inputs.
 struct VectorMath {
   const char* instruction_set;
+  std::size_t tile_cols;
 
   void (*add)(const float* a, const float* b, float* output, std::size_t size);
   void (*scale)(const float* input, float factor, float* output, std::size_t size);
