@@ -26,10 +26,10 @@ std::string upgrade_driver(const CudaBuild& build) {
 }
 
 Finding judge_driver(const CudaBuild& build, const Inventory& inventory, Mismatches mismatches) {
-  if (!inventory.driver_cuda) {
-    return {"driver", Verdict::Error,
+  if (!inventory.driver_cuda) {  // Then there is no GPU to refuse.
+    return {"driver", Verdict::Warning,
             "none is loaded; Troupe was built with CUDA " + to_string(build.toolkit),
-            upgrade_driver(build) + "."};
+            upgrade_driver(build) + ", if this machine has a GPU."};
   }
   const Version& driver = *inventory.driver_cuda;
   std::string detail = fmt::format("{} supports CUDA {}; Troupe was built with CUDA {}",

@@ -74,8 +74,11 @@ TEST_CASE("a library is judged by its major and minor version") {
   CHECK(loading(Version{3, 0}).verdicts(Mismatches::Allow) == "ok ok warning");
 }
 
+TEST_CASE("having no driver is only a warning") {
+  CHECK(Situation{.driver = std::nullopt}.verdicts() == "warning ok ok");
+}
+
 TEST_CASE("skipping the check does not supply what is missing") {
-  CHECK(Situation{.driver = std::nullopt}.verdicts(Mismatches::Allow) == "error ok ok");
   CHECK(Situation{.gpu = {7, 5}}.verdicts(Mismatches::Allow) == "ok error ok");
   CHECK(loading(std::nullopt).verdicts(Mismatches::Allow) == "ok ok error");
 }

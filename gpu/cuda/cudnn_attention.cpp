@@ -1,0 +1,186 @@
+// The only file that includes cuDNN's front end, which is very slow to compile.
+
+#include "cudnn_attention.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include <cudnn_frontend.h>
+
+#include <string>
+#include <unordered_map>
+#include <utility>
+
+#include "errors.hpp"
+#include "libraries.hpp"
+
+/// The front end finds each function of cuDNN through this.
+void* cudnn_frontend::cudnn_dlhandle = nullptr;
+
+namespace troupe::gpu {
+namespace {
+
+namespace fe = cudnn_frontend;
+using Graph = fe::graph::Graph;
+
+/// Names the tensors of a graph.
+enum Uid : std::int64_t { Query = 1, Key, Value, Output, Statistics, DOutput, DQuery, DKey, DValue };
+
+const SharedLibrary& cudnn_library() {
+  static const SharedLibrary library = [] {
+    SharedLibrary opened = open_nvidia_library("cudnn", CUDNN_MAJOR);
+    fe::cudnn_dlhandle = opened.native_handle();
+    // cuDNN compiles attention with NVRTC, and the front end calls the shared runtime. Both ask the
+    // loader for them by name, which succeeds wherever they are once they have been loaded.
+    std::ignore = open_nvidia_library("nvrtc", CUDART_VERSION / 1000);
+    std::ignore = open_nvidia_library("cudart", CUDART_VERSION / 1000);
+    return opened;
+  }();
+  return library;
+}
+
+void check_cudnn(cudnnStatus_t status, const std::string& action) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  throw_library_failure("cuDNN cannot " + action + ": " + fe::detail::get_error_string(status));
+}
+
+void lay_out(fe::graph::Tensor_attributes& tensor, Uid uid, const FusedShape& shape) {
+  FusedShape::Four dimensions = shape.dimensions;
+  FusedShape::Four strides = uid == Output || uid == DOutput ? shape.output_strides : shape.input_strides;
+  if (uid == Statistics) {
+    dimensions.back() = 1;
+    strides = shape.statistics_strides;
+  }
+  tensor.set_uid(uid)
+      .set_data_type(uid == Statistics ? fe::DataType_t::FLOAT : fe::DataType_t::BFLOAT16)
+      .set_dim({dimensions.begin(), dimensions.end()})
+      .set_stride({strides.begin(), strides.end()});
+}
+
+void describe_attention(Graph& graph, const FusedShape& shape, Version compute_capability) {
+  graph.set_io_data_type(fe::DataType_t::BFLOAT16)
+      .set_intermediate_data_type(fe::DataType_t::FLOAT)
+      .set_compute_data_type(fe::DataType_t::FLOAT)
+      .set_sm_version(10 * compute_capability.major + compute_capability.minor);
+  const auto input = [&](Uid uid) {
+    fe::graph::Tensor_attributes tensor;
+    lay_out(tensor, uid, shape);
+    return graph.tensor(tensor);
+  };
+  const auto output = [&](const auto& tensor, Uid uid) { lay_out(tensor->set_output(true), uid, shape); };
+
+  if (shape.backward) {
+    fe::graph::SDPA_backward_attributes options;
+    options.set_causal_mask(true).set_attn_scale(shape.scale).set_deterministic_algorithm(true);
+    const auto [d_query, d_key, d_value] = graph.sdpa_backward(
+        input(Query), input(Key), input(Value), input(Output), input(DOutput), input(Statistics), options);
+    output(d_query, DQuery);
+    output(d_key, DKey);
+    output(d_value, DValue);
+  } else {
+    fe::graph::SDPA_attributes options;
+    options.set_causal_mask(true).set_attn_scale(shape.scale).set_generate_stats(true);
+    const auto [attended, statistics] = graph.sdpa(input(Query), input(Key), input(Value), options);
+    output(attended, Output);
+    output(statistics, Statistics);
+  }
+}
+
+void require_support(fe::error_t status) {
+  if (status.is_good()) return;
+  const std::string message = status.get_message();
+  throw Unsupported{message.substr(0, message.find('\n'))};  // The rest is a dump of each engine's settings.
+}
+
+/// With a null handle, the graph must have device properties.
+void choose_engine(Graph& graph, cudnnHandle_t handle) {
+  require_support(graph.validate());
+  require_support(handle ? graph.build_operation_graph(handle) : graph.build_operation_graph());
+  require_support(graph.create_execution_plans({fe::HeurMode_t::A}));
+  require_support(graph.check_support());
+}
+
+class CudnnPlan final : public FusedPlan {
+ public:
+  CudnnPlan(Queue& queue, cudnnHandle_t handle, const FusedShape& shape, Version compute_capability)
+      : queue_{queue}, handle_{handle}, backward_{shape.backward} {
+    describe_attention(graph_, shape, compute_capability);
+    choose_engine(graph_, handle);
+    require_support(graph_.build_plans());
+    require_support(graph_.get_workspace_size(workspace_bytes_));
+  }
+
+  void run(const FusedTensors& tensors) override {
+    for (int part = 0; part < 3; ++part) {
+      addresses_[Query + part] = tensors.qkv.at(part);
+      if (backward_) addresses_[DQuery + part] = tensors.d_qkv.at(part);
+    }
+    addresses_[Output] = tensors.output;
+    addresses_[Statistics] = tensors.statistics;
+    if (backward_) addresses_[DOutput] = tensors.d_output;
+    fe::error_t status = graph_.execute(handle_, addresses_, queue_.scratch(workspace_bytes_));
+    if (status.is_bad()) throw_library_failure("cuDNN cannot run attention: " + status.get_message());
+  }
+
+ private:
+  Queue& queue_;
+  cudnnHandle_t handle_;
+  bool backward_;
+  Graph graph_;
+  std::int64_t workspace_bytes_ = 0;
+  std::unordered_map<std::int64_t, void*> addresses_;
+};
+
+class CudnnAttention final : public FusedAttention {
+ public:
+  CudnnAttention(Queue& queue, Version compute_capability)
+      : queue_{queue}, compute_capability_{compute_capability} {
+    cudnnHandle_t handle = nullptr;
+    check_cudnn(fe::detail::create_handle(&handle), "start");
+    handle_.reset(handle);
+    check_cudnn(fe::detail::set_stream(handle, queue.stream()), "take a stream");
+  }
+
+  std::unique_ptr<FusedPlan> plan(const FusedShape& shape) override {
+    return std::make_unique<CudnnPlan>(queue_, handle_.get(), shape, compute_capability_);
+  }
+
+ private:
+  Queue& queue_;
+  Version compute_capability_;
+  std::unique_ptr<cudnnContext, cudnnStatus_t (*)(cudnnHandle_t)> handle_{nullptr,
+                                                                          fe::detail::destroy_handle};
+};
+
+}  // namespace
+
+LibraryUse describe_cudnn() {
+  LibraryUse use{.name = "cuDNN", .built = Version::of_library(CUDNN_VERSION), .without_it = without_cudnn};
+  try {
+    use.loaded =
+        Version::of_library(static_cast<int>(TROUPE_FUNCTION_OF(cudnn_library(), cudnnGetVersion)()));
+    use.location = cudnn_library().path();
+  } catch (const NotFound& error) {
+    use.location = error.what();
+  }
+  return use;
+}
+
+std::unique_ptr<FusedAttention> make_fused_attention(Queue& queue, Version compute_capability) {
+  if (!describe_cudnn().loaded) return nullptr;
+  return std::make_unique<CudnnAttention>(queue, compute_capability);
+}
+
+void rehearse_fused_attention(const FusedShape& shape, Version compute_capability,
+                              std::string_view properties) {
+  cudnn_library();
+  const auto gpu = std::make_shared<fe::DeviceProperties>();
+  if (fe::error_t status = gpu->deserialize({properties.begin(), properties.end()}); status.is_bad()) {
+    throw InvalidArgument{"cuDNN cannot read the GPU's properties: " + status.get_message()};
+  }
+  Graph graph;
+  graph.set_device_properties(gpu);
+  describe_attention(graph, shape, compute_capability);
+  choose_engine(graph, nullptr);
+}
+
+}  // namespace troupe::gpu

@@ -1,0 +1,127 @@
+#include "device.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include <fmt/core.h>
+
+#include <thread>
+#include <utility>
+
+#include "attention.hpp"
+#include "collectives.hpp"
+#include "context.hpp"
+#include "errors.hpp"
+#include "kernels/kernels.hpp"
+#include "linear.hpp"
+
+namespace troupe::gpu {
+namespace {
+
+using compute::Event;
+using compute::Stream;
+
+class GpuDevice final : public CudaDevice {
+ public:
+  GpuDevice(const GpuInfo& gpu, Warn warn)
+      : context_{gpu},
+        queue_{context_.stream(Stream::Compute), context_.multiprocessors()},
+        matmul_{queue_},
+        linear_{queue_, matmul_, gpu.compute_capability},
+        attention_{queue_, matmul_, gpu.compute_capability, std::move(warn)} {}
+
+  [[nodiscard]] std::string name() const override {
+    return fmt::format("GPU {} ({})", context_.gpu().index, context_.gpu().name);
+  }
+
+  compute::Buffer allocate(std::size_t bytes, compute::Memory memory) override {
+    context_.make_current();
+    return allocate_buffer(bytes, memory);
+  }
+
+  Event make_event() override { return context_.make_event(); }
+
+  void record(Stream stream, Event event) override {
+    check_cuda(cudaEventRecord(context_.event(event), enter(stream)), "cannot record an event");
+  }
+
+  void wait(Stream stream, Event event) override {
+    check_cuda(cudaStreamWaitEvent(enter(stream), context_.event(event), 0), "cannot wait for an event");
+  }
+
+  void synchronize(Event event, std::chrono::milliseconds timeout) override {
+    context_.make_current();
+    const auto start = std::chrono::steady_clock::now();
+    while (!has_finished(context_.event(event))) {
+      if (elapsed_since(start) >= timeout) {
+        throw Timeout{fmt::format("{} has not finished its work after {} ms", name(), timeout.count())};
+      }
+      std::this_thread::sleep_for(poll_interval);
+    }
+  }
+
+  std::string introduce(compute::Rank rank) override { return introduce_to_nccl(context_, rank); }
+
+  std::unique_ptr<compute::Collective> join(compute::Rank rank, std::span<const std::string> introductions,
+                                            std::chrono::milliseconds timeout) override {
+    return join_nccl_group(context_, rank, introductions, timeout);
+  }
+
+  std::unique_ptr<compute::Collective> alone(std::chrono::milliseconds timeout) override {
+    return make_lone_collective(*this, timeout);
+  }
+
+ protected:
+  void copy_bytes(Stream stream, const void* from, void* to, std::size_t bytes) override {
+    check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, enter(stream)), "cannot copy");
+  }
+
+  void launch(const compute::Zero& kernel) override {
+    if (kernel.target.size() == 0) return;
+    check_cuda(cudaMemsetAsync(kernel.target.data, 0, kernel.target.bytes(), enter(Stream::Compute)),
+               "cannot clear memory");
+  }
+  void launch(const compute::Convert& kernel) override { run_kernel(kernel); }
+  void launch(const compute::Add& kernel) override { run_kernel(kernel); }
+  void launch(const compute::Sum& kernel) override { run_kernel(kernel); }
+  void launch(const compute::Embed& kernel) override { run_kernel(kernel); }
+  void launch(const compute::EmbedBackward& kernel) override { run_kernel(kernel); }
+  void launch(const compute::LayerNorm& kernel) override { run_kernel(kernel); }
+  void launch(const compute::LayerNormBackward& kernel) override { run_kernel(kernel); }
+  void launch(const compute::CrossEntropy& kernel) override { run_kernel(kernel); }
+  void launch(const compute::AdamW& kernel) override { run_kernel(kernel); }
+  void launch(const compute::Linear& kernel) override { run_on(linear_, kernel); }
+  void launch(const compute::LinearBackward& kernel) override { run_on(linear_, kernel); }
+  void launch(const compute::Attention& kernel) override { run_on(attention_, kernel); }
+  void launch(const compute::AttentionBackward& kernel) override { run_on(attention_, kernel); }
+
+ private:
+  // Every call selects the GPU, since the thread may have changed, or may also use another GPU.
+  [[nodiscard]] cudaStream_t enter(Stream stream) const {
+    context_.make_current();
+    return context_.stream(stream);
+  }
+
+  void run_kernel(const auto& kernel) {
+    context_.make_current();
+    kernels::run(queue_, kernel);
+  }
+
+  void run_on(auto& layers, const auto& kernel) {
+    context_.make_current();
+    layers.run(kernel);
+  }
+
+  GpuContext context_;
+  Queue queue_;
+  Matmul matmul_;
+  LinearLayers linear_;
+  AttentionLayers attention_;
+};
+
+}  // namespace
+
+std::unique_ptr<CudaDevice> make_cuda_device(const GpuInfo& gpu, Warn warn) {
+  return std::make_unique<GpuDevice>(gpu, std::move(warn));
+}
+
+}  // namespace troupe::gpu

@@ -1,0 +1,38 @@
+#include "collectives.hpp"
+
+namespace troupe::gpu {
+namespace {
+
+class LoneCollective final : public compute::Collective {
+ public:
+  LoneCollective(compute::Device& device, std::chrono::milliseconds timeout)
+      : Collective{compute::Rank{0}, compute::WorldSize{1}}, device_{device}, timeout_{timeout} {}
+
+  void synchronize(compute::Event event) override { device_.synchronize(event, timeout_); }
+
+ protected:
+  void queue_all_reduce(const compute::Tensor& /*values*/) override {}
+  void queue_reduce_scatter(const compute::Tensor& whole, const compute::Tensor& shard) override {
+    pass(whole, shard);
+  }
+  void queue_all_gather(const compute::Tensor& shard, const compute::Tensor& whole) override {
+    pass(shard, whole);
+  }
+
+ private:
+  void pass(const compute::Tensor& from, const compute::Tensor& to) {
+    if (from.data != to.data) device_.copy(compute::Stream::Collective, from, to);
+  }
+
+  compute::Device& device_;
+  std::chrono::milliseconds timeout_;
+};
+
+}  // namespace
+
+std::unique_ptr<compute::Collective> make_lone_collective(compute::Device& device,
+                                                          std::chrono::milliseconds timeout) {
+  return std::make_unique<LoneCollective>(device, timeout);
+}
+
+}  // namespace troupe::gpu

@@ -1,0 +1,51 @@
+#include "peer_watch.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+namespace troupe::gpu {
+
+PeerWatch::PeerWatch(std::vector<Member> members, compute::Rank own)
+    : members_{std::move(members)}, own_{own} {
+  const std::string& table = members_.at(own.value).process_table;
+  watched_.reserve(members_.size());
+  for (std::size_t rank = 0; rank < members_.size(); ++rank) {
+    if (rank == own.value || table.empty() || members_[rank].process_table != table) continue;
+    const auto pidfd = static_cast<int>(syscall(SYS_pidfd_open, members_[rank].process, 0));
+    // After any other failure the rank is left to the timeout, as one on another machine is.
+    if (pidfd >= 0 || errno == ESRCH) watched_.push_back({rank, pidfd});
+  }
+}
+
+PeerWatch::~PeerWatch() {
+  for (const Watched& peer : watched_) {
+    if (peer.pidfd >= 0) close(peer.pidfd);
+  }
+}
+
+const std::optional<PeerWatch::Death>& PeerWatch::first_death() {
+  if (first_death_) return first_death_;
+  std::string ranks;
+  for (const Watched& peer : watched_) {
+    pollfd ended{.fd = peer.pidfd, .events = POLLIN, .revents = 0};
+    if (peer.pidfd < 0 || poll(&ended, 1, 0) > 0)
+      ranks += (ranks.empty() ? "" : " and ") + describe(peer.rank);
+  }
+  if (!ranks.empty()) first_death_ = Death{ranks, std::chrono::steady_clock::now()};
+  return first_death_;
+}
+
+std::string PeerWatch::suspects() const {
+  return members_.size() == 2 ? describe(1 - own_.value) : "another rank";
+}
+
+std::string PeerWatch::describe(std::size_t rank) const {
+  return fmt::format("rank {} (process {} on {})", rank, members_[rank].process, members_[rank].host);
+}
+
+}  // namespace troupe::gpu

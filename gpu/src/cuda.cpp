@@ -1,0 +1,102 @@
+#include <troupe/gpu/cuda.hpp>
+#include <troupe/gpu/shared_library.hpp>
+#include <troupe/runtime/error.hpp>
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+
+#include "cuda_module.hpp"
+
+namespace troupe::gpu {
+namespace {
+
+constexpr const char* module_file = "libtroupe_cuda_module.so";
+
+/// The module lies beside a bundled program, in the library folder of a program in bin/ or
+/// libexec/troupe/, or on the run path that linking Troupe::cuda gives a program.
+std::string locate_module() {
+  const char* chosen = std::getenv("TROUPE_CUDA_MODULE");
+  if (chosen && *chosen != '\0') return chosen;
+  std::error_code ignored;
+  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  for (const char* relative : {".", "../" TROUPE_MODULE_DIR, "../../" TROUPE_MODULE_DIR}) {
+    const std::filesystem::path file = (folder / relative / module_file).lexically_normal();
+    if (std::filesystem::exists(file, ignored)) return file;
+  }
+  return module_file;
+}
+
+/// Null if there is none. `location` gets its file, or the reason.
+const CudaModule* load_module(std::string& location) {
+  try {
+    const SharedLibrary library{{locate_module()}};
+    const CudaModule* loaded = library.function<const CudaModule*()>("troupe_cuda_module")();
+    location = library.path();
+    if (std::string_view{loaded->troupe_version} == TROUPE_VERSION) return loaded;
+    location += fmt::format(" is from Troupe {}, and this is {}", loaded->troupe_version, TROUPE_VERSION);
+  } catch (const NotFound& error) {
+    location = error.what();
+  }
+  return nullptr;
+}
+
+std::string as_sentences(const Finding& finding) {
+  return fmt::format("{}: {}. {}", finding.subject, finding.detail, finding.remedy);
+}
+
+std::string reason_against(const CudaStatus& status) {
+  if (status.inventory.gpus.empty()) return status.inventory.why_empty;
+  if (!status.build) {
+    return fmt::format(
+        "Troupe's CUDA module did not load ({}). Build Troupe where a CUDA toolkit is installed.",
+        status.module);
+  }
+  std::string reason;
+  for (const Finding& finding : status.findings) {
+    if (finding.verdict == Verdict::Error) reason += (reason.empty() ? "" : " ") + as_sentences(finding);
+  }
+  return reason;
+}
+
+std::pair<CudaStatus, const CudaModule*> examine_with(Inventory inventory) {
+  const Mismatches mismatches = parse_skip_cuda_check(std::getenv("TROUPE_SKIP_CUDA_CHECK"));
+  CudaStatus status{.inventory = std::move(inventory)};
+  const CudaModule* loaded = load_module(status.module);
+  if (loaded) {
+    status.build = loaded->describe();
+    status.findings = judge(*status.build, status.inventory, mismatches);
+  }
+  status.why_unusable = reason_against(status);
+  return {std::move(status), loaded};
+}
+
+}  // namespace
+
+CudaStatus examine_cuda() { return examine_with(discover()).first; }
+
+void warn_on_stderr(const std::string& sentence) { fmt::print(stderr, "warning: {}\n", sentence); }
+
+std::unique_ptr<CudaDevice> open_cuda_device(std::size_t position, Warn warn) {
+  Inventory inventory = discover();
+  if (inventory.gpus.empty()) throw Unsupported{"no GPU can be used. " + inventory.why_empty};
+  if (position >= inventory.gpus.size()) {
+    throw InvalidArgument{
+        fmt::format("there is no GPU at position {}; this process sees {}", position, inventory.gpus.size())};
+  }
+  const GpuInfo gpu = inventory.gpus[position];
+  inventory.gpus = {gpu};
+
+  const auto [status, loaded] = examine_with(std::move(inventory));
+  if (!loaded || !status.why_unusable.empty()) {
+    throw Unsupported{fmt::format("GPU {} cannot be used. {}", gpu.index, status.why_unusable)};
+  }
+  for (const Finding& finding : status.findings) {
+    if (finding.verdict == Verdict::Warning) warn(as_sentences(finding));
+  }
+  return loaded->open(gpu, std::move(warn));
+}
+
+}  // namespace troupe::gpu
