@@ -7,3 +7,8 @@ set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
 target_compile_definitions(troupe_cli PRIVATE TROUPE_COMPUTE_PROGRAM="../libexec/troupe-compute")
 target_link_libraries(troupe_cli PRIVATE troupe_command)
 install(TARGETS troupe_cli)
+
+find_package(nlohmann_json REQUIRED)
+add_library(troupe_doctor STATIC src/doctor.cpp src/machine_check.cpp)
+target_link_libraries(troupe_doctor PRIVATE troupe_command Troupe::cuda nlohmann_json::nlohmann_json)
+target_link_libraries(troupe_cli PRIVATE troupe_doctor)

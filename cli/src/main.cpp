@@ -4,6 +4,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include "command.hpp"
+#include "doctor.hpp"
 
 #include <unistd.h>
 
@@ -28,6 +29,7 @@ int hand_over(Arguments arguments) {
 constexpr auto commands = std::to_array<Command>({
     {"train", "Train a model as a config file describes", hand_over},
     {"generate", "Sample text or tokens from a model", hand_over},
+    {"doctor", "Check this machine, its GPUs and its CUDA libraries", doctor},
 });
 
 }  // namespace
