@@ -3,6 +3,6 @@ find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 
 add_subdirectory(support)
 add_subdirectory(runtime)
-add_subdirectory(gpu)
 add_subdirectory(compute)
 add_subdirectory(train)
+add_subdirectory(gpu)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+
+/// A GPU made of plain C++, for tests. The CUDA module's own host code and kernel source run on it.
+///
+/// It is stricter than hardware where that shows bugs. Work runs as late as it can, a warp runs as far as
+/// it can before the next, new memory holds NaNs, and under ASan the host cannot touch device memory.
+/// It does not model resource limits, races inside a warp's turn, tensor cores or the GPU's rounding.
+namespace troupe::emulator {
+
+struct Controls {
+  /// Whether streams, blocks, warps and lanes take their turns last to first. Set by EMULATOR_REVERSED=1.
+  bool reversed = false;
+  bool cublas_refuses_epilogues = false;
+  std::atomic<cudaError_t> sticky_error = cudaSuccess;
+  std::atomic<int> nccl_async_error = 0;
+  int nccl_version_offset = 0;
+};
+
+struct Counts {
+  std::atomic<std::size_t> creations = 0;   ///< Of memory, events and cuBLAS descriptors.
+  std::atomic<std::size_t> host_waits = 0;  ///< Times that the host needed unfinished work.
+  std::atomic<std::size_t> gelu_epilogues = 0;
+  std::atomic<std::size_t> fused_attentions = 0;
+  std::atomic<std::size_t> nccl_aborts = 0;
+  std::atomic<std::size_t> nccl_clean_shutdowns = 0;
+};
+
+[[nodiscard]] Controls& controls();
+[[nodiscard]] Counts& counts();
+
+/// Adds work to a stream. It is called again for as long as it returns false. Blocks, as CUDA does,
+/// while the stream holds too much.
+void enqueue(cudaStream_t stream, std::function<bool()> work);
+
+/// Ends the process, because a documented rule of CUDA or a library was broken.
+[[noreturn]] void rule_broken(const char* rule);
+
+inline void require(bool holds, const char* rule) {
+  if (!holds) rule_broken(rule);
+}
+
+}  // namespace troupe::emulator

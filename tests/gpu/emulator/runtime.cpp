@@ -1,0 +1,253 @@
+// The part of the CUDA runtime that Troupe calls. Streams only collect work; it runs when the host asks
+// about it, and the stream whose turn is first always runs as far as its events let it.
+
+#include <troupe/gpu/discovery.hpp>
+
+#include <sanitizer/asan_interface.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <new>
+#include <thread>
+#include <vector>
+
+#include "emulator.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming): CUDA's headers declare these.
+struct CUstream_st {
+  std::deque<std::function<bool()>> work;
+};
+
+struct CUevent_st {
+  std::shared_ptr<bool> reached = std::make_shared<bool>(true);
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace troupe::emulator {
+namespace {
+
+constexpr std::size_t emulated_memory_bytes = std::size_t{1} << 30U;
+constexpr std::size_t most_queued = 1024;
+constexpr std::align_val_t allocation_alignment{256};
+
+/// Filling and hiding anything larger, such as cuBLAS's workspace, would take most of a test's time.
+constexpr std::size_t largest_guarded = std::size_t{8} << 20U;
+
+struct Allocation {
+  std::size_t bytes;
+  bool on_device;
+};
+
+std::mutex runtime_mutex;
+std::list<CUstream_st> streams;
+std::map<std::byte*, Allocation, std::less<>> allocations;
+
+void show_device_memory([[maybe_unused]] bool shown) {
+#ifdef __SANITIZE_ADDRESS__
+  for (const auto& [start, allocation] : allocations) {
+    if (!allocation.on_device || allocation.bytes > largest_guarded) continue;
+    (shown ? __asan_unpoison_memory_region : __asan_poison_memory_region)(start, allocation.bytes);
+  }
+#endif
+}
+
+bool run_next(CUstream_st& stream) {
+  if (stream.work.empty()) return false;
+  if (controls().sticky_error == cudaSuccess && !stream.work.front()()) return false;
+  stream.work.pop_front();
+  return true;
+}
+
+/// Runs work until `done()`, and returns that, or until every stream is idle or stuck.
+bool run_until(const std::function<bool()>& done) {
+  const std::scoped_lock lock{runtime_mutex};
+  if (done()) return true;
+  ++counts().host_waits;
+  show_device_memory(true);
+  while (!done() && (controls().reversed ? std::any_of(streams.rbegin(), streams.rend(), run_next)
+                                         : std::ranges::any_of(streams, run_next))) {
+  }
+  show_device_memory(false);
+  return done();
+}
+
+void block_until(const std::function<bool()>& done) {
+  while (!run_until(done)) std::this_thread::sleep_for(std::chrono::microseconds{100});
+}
+
+bool all_streams_idle() {
+  return std::ranges::all_of(streams, [](const CUstream_st& stream) { return stream.work.empty(); });
+}
+
+/// Whether the bytes are outside all memory that CUDA handed out.
+bool is_pageable(const void* data, std::size_t bytes) {
+  const std::scoped_lock lock{runtime_mutex};
+  const auto* start = static_cast<const std::byte*>(data);
+  auto after = allocations.upper_bound(start);
+  if (after == allocations.begin()) return true;
+  const auto& [base, allocation] = *--after;
+  if (start >= base + allocation.bytes) return true;
+  require(start + bytes <= base + allocation.bytes, "a copy stays inside its allocation");
+  return false;
+}
+
+cudaError_t allocate_memory(void** data, std::size_t bytes, bool on_device) {
+  if (bytes > emulated_memory_bytes) return cudaErrorMemoryAllocation;
+  if (controls().sticky_error != cudaSuccess) return controls().sticky_error;
+  const std::scoped_lock lock{runtime_mutex};
+  *data = ::operator new(bytes, allocation_alignment);
+  if (bytes <= largest_guarded) std::memset(*data, 0xFF, bytes);
+  allocations[static_cast<std::byte*>(*data)] = {bytes, on_device};
+  show_device_memory(false);
+  ++counts().creations;
+  return cudaSuccess;
+}
+
+cudaError_t free_memory(void* data, bool on_device) {
+  block_until(all_streams_idle);
+  const std::scoped_lock lock{runtime_mutex};
+  const auto node = allocations.extract(static_cast<std::byte*>(data));
+  require(node && node.mapped().on_device == on_device, "memory is freed once, by the function for its kind");
+  ::operator delete(data, allocation_alignment);
+  return controls().sticky_error;
+}
+
+}  // namespace
+
+Controls& controls() {
+  static Controls instance{.reversed = std::getenv("EMULATOR_REVERSED") != nullptr};
+  return instance;
+}
+
+Counts& counts() {
+  static Counts instance;
+  return instance;
+}
+
+void enqueue(cudaStream_t stream, std::function<bool()> work) {
+  require(stream != nullptr, "Troupe does not use the default stream");
+  block_until([&] { return stream->work.size() < most_queued; });
+  const std::scoped_lock lock{runtime_mutex};
+  stream->work.push_back(std::move(work));
+}
+
+void rule_broken(const char* rule) {
+  std::fprintf(stderr, "emulator: this rule was broken: %s\n", rule);
+  std::abort();
+}
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+extern "C" {
+
+const char* cudaGetErrorString(cudaError_t /*error*/) { return "an emulated failure"; }
+
+cudaError_t cudaRuntimeGetVersion(int* version) {
+  *version = CUDART_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  *count = static_cast<int>(gpu::discover().gpus.size());
+  return *count == 0 ? cudaErrorNoDevice : cudaSuccess;
+}
+
+/// The GPUs are those of the stand-in NVML, in the opposite order.
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
+  const std::vector<gpu::GpuInfo> gpus = gpu::discover().gpus;
+  *properties = {};
+  properties->multiProcessorCount = 2;
+  properties->uuid.bytes[0] = static_cast<char>(gpus.at(gpus.size() - 1 - ordinal).index);
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int /*ordinal*/) { return cudaSuccess; }
+
+cudaError_t cudaMalloc(void** data, std::size_t bytes) { return allocate_memory(data, bytes, true); }
+cudaError_t cudaMallocHost(void** data, std::size_t bytes) { return allocate_memory(data, bytes, false); }
+cudaError_t cudaFree(void* data) { return free_memory(data, true); }
+cudaError_t cudaFreeHost(void* data) { return free_memory(data, false); }
+
+cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  *free = *total = emulated_memory_bytes;
+  return controls().sticky_error;
+}
+
+cudaError_t cudaMemsetAsync(void* data, int value, std::size_t bytes, cudaStream_t stream) {
+  require(!is_pageable(data, bytes), "cudaMemsetAsync takes CUDA's memory");
+  enqueue(stream, [=] { return std::memset(data, value, bytes) != nullptr; });
+  return controls().sticky_error;
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  require(kind == cudaMemcpyDefault, "the emulator infers a copy's direction");
+  const bool blocks = is_pageable(from, bytes) || is_pageable(to, bytes);
+  enqueue(stream, [=] { return std::memcpy(to, from, bytes) != nullptr; });
+  if (blocks) block_until([&] { return stream->work.empty(); });
+  return controls().sticky_error;
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  *least = 0;
+  *greatest = -5;
+  return controls().sticky_error;
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
+  require(flags == cudaStreamNonBlocking, "the emulator has no streams that wait for the default one");
+  const std::scoped_lock lock{runtime_mutex};
+  *stream = &streams.emplace_back();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  block_until(all_streams_idle);
+  const std::scoped_lock lock{runtime_mutex};
+  streams.remove_if([&](const CUstream_st& other) { return &other == stream; });
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  require(stream == nullptr, "the emulator answers only for the default stream, which is idle");
+  return controls().sticky_error;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  *event = new CUevent_st;
+  ++counts().creations;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  event->reached = std::make_shared<bool>(false);
+  enqueue(stream, [reached = event->reached] { return *reached = true; });
+  return controls().sticky_error;
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  enqueue(stream, [reached = event->reached] { return *reached; });
+  return controls().sticky_error;
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  const bool reached = run_until([&] { return *event->reached; });
+  if (controls().sticky_error != cudaSuccess) return controls().sticky_error;
+  return reached ? cudaSuccess : cudaErrorNotReady;
+}
+
+}  // extern "C"
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+
+}  // namespace troupe::emulator
