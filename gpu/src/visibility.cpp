@@ -18,9 +18,8 @@ std::string_view without_spaces(std::string_view text) {
 bool entry_names(std::string_view entry, const GpuInfo& gpu) {
   if (entry.starts_with("GPU-")) return gpu.uuid.starts_with(entry);
   unsigned index = 0;
-  const char* end = entry.data() + entry.size();
-  const auto [stop, error] = std::from_chars(entry.data(), end, index);
-  return error == std::errc{} && stop == end && index == gpu.index;
+  const auto [stop, error] = std::from_chars(entry.data(), entry.data() + entry.size(), index);
+  return error == std::errc{} && stop == entry.data() + entry.size() && index == gpu.index;
 }
 
 std::string_view fault_of_entry(std::string_view entry, std::ptrdiff_t matches) {

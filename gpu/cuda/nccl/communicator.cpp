@@ -123,7 +123,8 @@ bool Communicator::inspect() {
 void Communicator::check_result(ncclResult_t result, const char* action) {
   if (result == ncclRemoteError || result == ncclSystemError) {
     const std::string reason = nccl().explain(result);
-    if (const auto& death = peers_.first_death())
+    // A dying process closes its sockets some time before it ends.
+    if (const auto& death = peers_.await_death(grace_after_death))
       throw PeerLost{fmt::format("{} died ({})", death->ranks, reason)};
     if (result == ncclRemoteError)
       throw PeerLost{fmt::format("NCCL lost {} ({})", peers_.suspects(), reason)};

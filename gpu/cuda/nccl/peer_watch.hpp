@@ -28,6 +28,9 @@ class PeerWatch {
   /// The first death that was noticed, since later ones are likely to follow from it. Does not block.
   [[nodiscard]] const std::optional<Death>& first_death();
 
+  /// Blocks until there is a first death, for at most `limit`, unless no rank can be watched.
+  [[nodiscard]] const std::optional<Death>& await_death(std::chrono::milliseconds limit);
+
   /// Who may be at fault when no death was noticed: the other rank, or "another rank".
   [[nodiscard]] std::string suspects() const;
 

@@ -1,6 +1,8 @@
 #include "blocks.hpp"
 
+#ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
+#endif
 #include <sys/mman.h>
 #include <boost/context/detail/fcontext.hpp>
 
@@ -83,7 +85,9 @@ void prepare(Fiber& fiber) {
     fiber.stack_size = stack_bytes;
   }
   if (!fiber.resume_at || fiber.waiting != Waiting::ForNextBlock) {
-    ASAN_UNPOISON_MEMORY_REGION(fiber.stack, stack_bytes);
+#ifdef __SANITIZE_ADDRESS__
+    __asan_unpoison_memory_region(fiber.stack, stack_bytes);
+#endif
     auto* top = static_cast<std::byte*>(const_cast<void*>(fiber.stack)) + stack_bytes;
     fiber.resume_at = context::make_fcontext(top, stack_bytes, fiber_main);
   }

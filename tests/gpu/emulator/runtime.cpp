@@ -3,7 +3,9 @@
 
 #include <troupe/gpu/discovery.hpp>
 
+#ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
+#endif
 
 #include <algorithm>
 #include <cstdio>
