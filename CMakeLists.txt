@@ -17,6 +17,7 @@ find_package(fmt REQUIRED)
 add_subdirectory(runtime)
 add_subdirectory(compute)
 add_subdirectory(gpu)
+add_subdirectory(datasets)
 add_subdirectory(train)
 add_subdirectory(cli)
 

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace troupe::datasets {
+
+/// The files that some files, folders and globs stand for, sorted by path. A folder stands for everything
+/// below it whose name does not begin with a dot. Throws NotFound for an entry that gives no file.
+[[nodiscard]] std::vector<std::string> list_files(const std::vector<std::string>& entries);
+
+/// A regular file, open for reading from any thread. Every error names it.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  /// When it was opened.
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+
+  /// Fills `bytes`, or throws InvalidData if the file ends first.
+  void read(std::uint64_t offset, std::span<std::byte> bytes) const;
+  /// As many as there are, up to `most`.
+  [[nodiscard]] std::string read_some(std::uint64_t offset, std::size_t most) const;
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_;
+  std::uint64_t size_ = 0;
+};
+
+}  // namespace troupe::datasets

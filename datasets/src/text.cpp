@@ -1,0 +1,191 @@
+#include <troupe/datasets/text.hpp>
+#include <troupe/runtime/error.hpp>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace troupe::datasets {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Encoding {
+  std::string_view mark;
+  std::size_t unit_bytes = 1;
+  bool big_endian = false;
+};
+
+// UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+constexpr std::array marked_encodings{Encoding{"\xEF\xBB\xBF"sv}, Encoding{"\xFF\xFE\0\0"sv, 4},
+                                      Encoding{"\0\0\xFE\xFF"sv, 4, true}, Encoding{"\xFF\xFE"sv, 2},
+                                      Encoding{"\xFE\xFF"sv, 2, true}};
+
+constexpr auto other_formats = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"\x1F\x8B"sv, "is compressed with gzip; unpack it first"},
+    {"\x28\xB5\x2F\xFD"sv, "is compressed with zstd; unpack it first"},
+    {"\xFD\x37\x7A\x58\x5A"sv, "is compressed with xz; unpack it first"},
+    {"PK\x03\x04"sv, "is a zip archive or an office document, not plain text"},
+    {"PAR1\x15"sv, "is a Parquet file, not plain text"},
+    {"%PDF-"sv, "is a PDF document, not plain text"},
+});
+
+/// Windows-1252's bytes 0x80 to 0x9F. Its other bytes are the Unicode characters of the same number.
+constexpr std::u16string_view windows_1252 = u"€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008DŽ\u008F\u0090‘’“”•–—˜™š›œ\u009DžŸ";
+
+[[noreturn]] void refuse_text(const InputFile& file, std::string_view why) {
+  throw InvalidData{file.path().string() + " " + std::string{why}};
+}
+
+Encoding encoding_of(const InputFile& file) {
+  const std::string head = file.read_some(0, 4096);
+  for (const auto& [signature, why] : other_formats) {
+    if (head.starts_with(signature)) refuse_text(file, why);
+  }
+  for (const Encoding& encoding : marked_encodings) {
+    if (head.starts_with(encoding.mark)) return encoding;
+  }
+  // Without a mark, UTF-16 shows as printable ASCII characters that each have a zero on the same side.
+  for (const bool big_endian : {false, true}) {
+    std::size_t letters = 0;
+    for (std::size_t at = 0; at + 1 < head.size(); at += 2) {
+      const char low = head[big_endian ? at + 1 : at];
+      if (head[big_endian ? at : at + 1] == 0 && low >= '\t' && low <= '~') ++letters;
+    }
+    if (letters > head.size() / 4) return {{}, 2, big_endian};
+  }
+  return {};
+}
+
+Text decode_bytes(std::string_view bytes) {
+  Text text;
+  text.content.reserve(bytes.size());
+  while (true) {
+    std::size_t valid = 0;
+    while (const std::size_t length = utf8_length(bytes.substr(valid))) valid += length;
+    text.content += bytes.substr(0, valid);
+    if (valid == bytes.size()) return text;
+    const auto byte = static_cast<unsigned char>(bytes[valid]);
+    append_utf8(text.content, byte < 0xA0 ? windows_1252[byte - 0x80] : byte);
+    ++text.legacy_bytes;
+    bytes.remove_prefix(valid + 1);
+  }
+}
+
+Text decode_units(const InputFile& file, std::string_view bytes, const Encoding& encoding) {
+  const std::size_t width = encoding.unit_bytes;
+  const auto refuse_at = [&](std::size_t at) {
+    refuse_text(file, "is not valid UTF-" + std::to_string(8 * width) + " at byte " +
+                          std::to_string(encoding.mark.size() + at));
+  };
+  const auto unit_at = [&](std::size_t at) {
+    if (at + width > bytes.size()) refuse_at(at);
+    char32_t unit = 0;
+    for (std::size_t i = 0; i < width; ++i) {
+      unit = unit << 8U | static_cast<unsigned char>(bytes[at + (encoding.big_endian ? i : width - 1 - i)]);
+    }
+    return unit;
+  };
+  Text text;
+  for (std::size_t at = 0; at < bytes.size(); at += width) {
+    char32_t character = unit_at(at);
+    if (width == 2 && character >> 10U == 0xD800 >> 10U && unit_at(at + 2) >> 10U == 0xDC00 >> 10U) {
+      at += 2;
+      character = 0x10000 + ((character & 0x3FFU) << 10U) + (unit_at(at) & 0x3FFU);
+    }
+    if (character > 0x10FFFF || (character >= 0xD800 && character <= 0xDFFF)) refuse_at(at);
+    append_utf8(text.content, character);
+  }
+  return text;
+}
+
+void unify_line_ends(std::string& text) {
+  std::size_t kept = std::min(text.find('\r'), text.size());
+  for (std::size_t at = kept; at < text.size(); ++at) {
+    const bool carriage_return = text[at] == '\r';
+    if (carriage_return && at + 1 < text.size() && text[at + 1] == '\n') continue;
+    text[kept++] = carriage_return ? '\n' : text[at];
+  }
+  text.resize(kept);
+}
+
+/// Whether `bytes` ends in something other than white space. Doubtful characters count as white space.
+bool ends_in_word(std::string_view bytes) {
+  const auto last = static_cast<unsigned char>(bytes.back());
+  if (last < 0x80) return last > ' ';
+  const std::string_view tail = bytes.substr(bytes.size() - 3);
+  return last != 0x85 && last != 0xA0 && tail != "\u1680" && tail != "\u3000" &&
+         !tail.starts_with("\xE2\x80") && tail != "\u205F";
+}
+
+/// The first place from `offset` on where a word is followed by a space or a line end, or the file's end.
+std::uint64_t next_cut(const InputFile& file, std::uint64_t offset) {
+  constexpr std::size_t behind = 3;
+  constexpr std::size_t stride = 16384;
+  for (offset = std::max<std::uint64_t>(offset, behind); offset < file.size(); offset += stride) {
+    const std::string window = file.read_some(offset - behind, behind + stride);
+    for (std::size_t at = behind; (at = window.find_first_of(" \r\n", at)) != std::string::npos; ++at) {
+      if (ends_in_word(std::string_view{window}.substr(0, at))) return offset - behind + at;
+    }
+  }
+  return file.size();
+}
+
+}  // namespace
+
+std::size_t utf8_length(std::string_view bytes) {
+  const auto byte = [&](std::size_t at) {
+    return at < bytes.size() ? static_cast<unsigned char>(bytes[at]) : 0xFFU;
+  };
+  const unsigned lead = byte(0);
+  if (lead < 0x80) return 1;
+  if (lead < 0xC2 || lead > 0xF4) return 0;
+  // The second byte's range rules out overlong forms, surrogates and numbers past U+10FFFF.
+  const unsigned low = lead == 0xE0 ? 0xA0 : (lead == 0xF0 ? 0x90 : 0x80);
+  const unsigned high = lead == 0xED ? 0x9F : (lead == 0xF4 ? 0x8F : 0xBF);
+  if (byte(1) < low || byte(1) > high) return 0;
+  const std::size_t length = lead < 0xE0 ? 2 : (lead < 0xF0 ? 3 : 4);
+  for (std::size_t at = 2; at < length; ++at) {
+    if (byte(at) >> 6U != 2) return 0;
+  }
+  return length;
+}
+
+void append_utf8(std::string& text, char32_t character) {
+  if (character < 0x80) return text.push_back(static_cast<char>(character));
+  unsigned following = character < 0x800 ? 1 : (character < 0x10000 ? 2 : 3);
+  text.push_back(static_cast<char>(0xFF80U >> following | character >> (6 * following)));
+  while (following-- > 0) text.push_back(static_cast<char>(0x80U | (character >> (6 * following) & 0x3FU)));
+}
+
+std::vector<ByteRange> split_text(const InputFile& file, std::uint64_t bytes) {
+  const bool divisible = encoding_of(file).unit_bytes == 1;
+  std::vector<ByteRange> ranges;
+  for (std::uint64_t begin = 0; begin < file.size(); begin = ranges.back().end) {
+    ranges.push_back(
+        {begin, divisible ? next_cut(file, begin + std::max<std::uint64_t>(bytes, 1)) : file.size()});
+  }
+  return ranges;
+}
+
+Text read_text(const InputFile& file, ByteRange range) {
+  const Encoding encoding = encoding_of(file);
+  const std::uint64_t begin = std::clamp<std::uint64_t>(encoding.mark.size(), range.begin, range.end);
+  std::string bytes(range.end - begin, '\0');
+  file.read(begin, std::as_writable_bytes(std::span{bytes}));
+  Text text = encoding.unit_bytes == 1 ? decode_bytes(bytes) : decode_units(file, bytes, encoding);
+  if (text.content.find('\0') != std::string::npos) refuse_text(file, "is not text: it holds zero bytes");
+  unify_line_ends(text.content);
+  return text;
+}
+
+std::string read_text(const std::filesystem::path& path, std::uint64_t most_bytes) {
+  const InputFile file{path};
+  if (file.size() > most_bytes) {
+    throw LimitExceeded{path.string() + " has " + std::to_string(file.size()) +
+                        " bytes; the limit for such a file is " + std::to_string(most_bytes)};
+  }
+  return read_text(file, {0, file.size()}).content;
+}
+
+}  // namespace troupe::datasets
