@@ -4,8 +4,37 @@ troupe_library(train_engine
   src/model/gpt2.cpp
   src/model/language_head.cpp
   src/model/parameters.cpp
+  src/model/resident_parameters.cpp
   src/schedule.cpp
   src/zero/flat_layer.cpp
   src/zero/sharded_parameters.cpp)
 target_include_directories(troupe_train_engine PRIVATE src)
 target_link_libraries(troupe_train_engine PUBLIC Troupe::compute_interface)
+
+find_package(nlohmann_json 3 REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(tomlplusplus REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+
+# Configs, tokenizers, model folders, checkpoints and generation: all else that needs no cluster.
+troupe_library(train_local
+  src/backend.cpp
+  src/checkpoint/checkpoint_files.cpp
+  src/checkpoint/checkpoint_tools.cpp
+  src/checkpoint/manifest.cpp
+  src/checkpoint/sha256.cpp
+  src/config_file.cpp
+  src/config_rules.cpp
+  src/files/hugging_face.cpp
+  src/files/json.cpp
+  src/files/output_file.cpp
+  src/files/safetensors.cpp
+  src/generate.cpp
+  src/tokenizer/merges.cpp
+  src/tokenizer/tokenizer.cpp
+  src/tokenizer/word_splitter.cpp)
+target_include_directories(troupe_train_local PRIVATE src)
+target_link_libraries(troupe_train_local
+  PUBLIC Troupe::train_engine
+  PRIVATE Troupe::compute Troupe::dataset_files fmt::fmt OpenSSL::Crypto tomlplusplus::tomlplusplus
+          "${PCRE2_LIBRARY}" $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

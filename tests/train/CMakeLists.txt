@@ -6,3 +6,7 @@ target_link_libraries(tiny_run PUBLIC Troupe::train_engine catch2_runner)
 troupe_test(engine
   SOURCES engine_test.cpp
   LIBRARIES test_main compute_twins tiny_run Troupe::compute Threads::Threads)
+
+troupe_test(train-files
+  SOURCES checkpoint_test.cpp config_test.cpp model_folder_test.cpp tokenizer_test.cpp
+  LIBRARIES test_main tiny_run Troupe::train_local Troupe::dataset_files)

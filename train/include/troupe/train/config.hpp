@@ -65,6 +65,7 @@ struct RunConfig {
   std::uint64_t seed = 1;
   std::string output;
   std::optional<std::uint64_t> checkpoint_every;  ///< Only after the last step unless given.
+  std::size_t keep_checkpoints = 3;
 };
 
 struct Config {

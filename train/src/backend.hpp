@@ -1,0 +1,60 @@
+#pragma once
+
+// The one place that knows which kinds of Device and Collective there are.
+
+#include <troupe/compute/collective.hpp>
+#include <troupe/compute/device.hpp>
+#include <troupe/runtime/cluster_info.hpp>
+#include <troupe/train/config.hpp>
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace troupe::train {
+
+struct BackendChoice {
+  DeviceChoice device = DeviceChoice::Cpu;  ///< Never Auto.
+  double gpus_per_rank = 0;
+  std::string notice;  ///< For the user, if there was anything to decide.
+};
+
+/// Decides, in the driver, what `ranks` ranks will run on. Throws, saying why, if the live `nodes` cannot
+/// give what was asked for.
+[[nodiscard]] BackendChoice choose_backend(DeviceChoice asked, std::size_t ranks,
+                                           const std::vector<NodeInfo>& nodes);
+
+struct RankOptions {
+  DeviceChoice device = DeviceChoice::Cpu;  ///< From `choose_backend`.
+  compute::Rank rank;
+  compute::WorldSize world;
+  std::size_t ranks_on_machine = 1;     ///< They divide its cores.
+  std::chrono::milliseconds timeout{};  ///< The longest wait for another rank.
+};
+
+/// One rank's Device and, once every rank has been introduced, its Collective.
+class RankBackend {
+ public:
+  RankBackend() = default;
+  RankBackend(const RankBackend&) = delete;
+  RankBackend& operator=(const RankBackend&) = delete;
+  virtual ~RankBackend() = default;
+
+  [[nodiscard]] virtual compute::Device& device() = 0;
+
+  /// What the other ranks need to know of this one. Only the backend reads it.
+  [[nodiscard]] virtual std::string introduction() = 0;
+
+  /// Given every rank's introduction, in rank order. The result must not outlive this.
+  [[nodiscard]] virtual std::unique_ptr<compute::Collective> connect(
+      const std::vector<std::string>& introductions) = 0;
+};
+
+/// Called in the rank's own worker.
+[[nodiscard]] std::unique_ptr<RankBackend> open_rank_backend(const RankOptions& options);
+
+/// A device for this process alone.
+[[nodiscard]] std::unique_ptr<compute::Device> open_local_device(DeviceChoice asked);
+
+}  // namespace troupe::train

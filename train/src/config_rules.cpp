@@ -1,0 +1,80 @@
+#include "config_rules.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace troupe::train {
+namespace {
+
+// These limits keep every size far from overflowing. Memory runs out well before them.
+constexpr std::uint64_t most_layers = 10'000;
+constexpr std::uint64_t most_elements_a_side = std::uint64_t{1} << 24U;
+constexpr std::uint64_t most_workers = 4096;
+constexpr std::uint64_t most_steps = 1'000'000'000;
+
+void require_within(std::string_view key, std::uint64_t value, std::uint64_t low, std::uint64_t high) {
+  if (value < low || value > high) {
+    throw InvalidArgument{fmt::format("{} is {}; it must be from {} to {}", key, value, low, high)};
+  }
+}
+
+void require_that(bool holds, std::string_view key, double value, std::string_view rule) {
+  if (!holds) throw InvalidArgument{fmt::format("{} is {}; it must be {}", key, value, rule)};
+}
+
+void require_not_negative(std::string_view key, double value) {
+  require_that(std::isfinite(value) && value >= 0, key, value, "finite, and at least 0");
+}
+
+void check_optimizer(const OptimizerConfig& optimizer) {
+  require_not_negative("optimizer.learning_rate", optimizer.learning_rate);
+  require_not_negative("optimizer.final_learning_rate", optimizer.final_learning_rate.value_or(0));
+  require_not_negative("optimizer.weight_decay", optimizer.weight_decay);
+  for (const double beta : {optimizer.beta1, optimizer.beta2}) {
+    require_that(beta >= 0 && beta < 1, "one of optimizer.betas", beta, "at least 0 and below 1");
+  }
+  require_that(std::isfinite(optimizer.epsilon) && optimizer.epsilon >= 1e-30, "optimizer.epsilon",
+               optimizer.epsilon, "finite, and at least 1e-30");
+  require_that(optimizer.clip_norm > 0, "optimizer.clip_norm", optimizer.clip_norm,
+               "above 0; inf turns clipping off");
+}
+
+}  // namespace
+
+void check_shape(const ModelShape& shape, const ShapeNames& names) {
+  require_within(names.layers, shape.layers, 1, most_layers);
+  require_within(names.heads, shape.heads, 1, most_elements_a_side);
+  require_within(names.width, shape.width, 1, most_elements_a_side / 4);
+  require_within(names.context, shape.context, 1, most_elements_a_side);
+  require_within(names.vocabulary, shape.vocabulary, 1, most_elements_a_side);
+  require_within("the feed-forward width", shape.feed_forward_width(), 1, most_elements_a_side);
+  require_that(shape.norm_epsilon > 0, "the layer norm's epsilon", shape.norm_epsilon, "above 0");
+  if (shape.width % shape.heads != 0) {
+    throw InvalidArgument{fmt::format("{} is {}, which {} ({}) does not divide", names.width, shape.width,
+                                      names.heads, shape.heads)};
+  }
+}
+
+void check_config(const Config& config, const ModelShape& shape) {
+  if (config.data.train.empty()) throw InvalidArgument{"data.train names no file"};
+  if (config.run.output.empty()) throw InvalidArgument{"run.output names no folder"};
+  const std::size_t length = config.data.sequence_length.value_or(shape.context);
+  if (length == 0 || length > shape.context) {
+    throw InvalidArgument{fmt::format(
+        "data.sequence_length is {}; it must be from 1 to the model's context, {}", length, shape.context)};
+  }
+  check_optimizer(config.optimizer);
+  const RunConfig& run = config.run;
+  require_within("run.steps", run.steps, 1, most_steps);
+  require_within("run.batch", run.batch, 1, most_elements_a_side);
+  require_within("run.micro_batch", run.micro_batch.value_or(1), 1, most_elements_a_side);
+  require_within("run.workers", run.workers, 1, most_workers);
+  require_within("run.zero_stage", run.zero_stage, 0, 3);
+  require_within("run.checkpoint_every", run.checkpoint_every.value_or(1), 1, most_steps);
+  require_within("run.keep_checkpoints", run.keep_checkpoints, 1, most_steps);
+}
+
+}  // namespace troupe::train

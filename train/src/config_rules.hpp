@@ -1,0 +1,23 @@
+#pragma once
+
+#include <troupe/train/config.hpp>
+
+#include <string_view>
+
+namespace troupe::train {
+
+/// What a shape's fields are called where it came from.
+struct ShapeNames {
+  std::string_view layers = "model.layers";
+  std::string_view heads = "model.heads";
+  std::string_view width = "model.width";
+  std::string_view context = "model.context";
+  std::string_view vocabulary = "model.vocabulary";
+};
+
+/// Each throws InvalidArgument, naming the key and what would work, for a value that cannot be trained with.
+void check_shape(const ModelShape& shape, const ShapeNames& names = {});
+/// `shape` is the config's own, or that of `model.from`.
+void check_config(const Config& config, const ModelShape& shape);
+
+}  // namespace troupe::train

@@ -1,0 +1,111 @@
+#include "files/json.hpp"
+
+#include <algorithm>
+
+namespace troupe::train {
+namespace {
+
+/// Copying, comparing and printing a Json recurse, so deep nesting must not get that far.
+bool nested_too_deeply(const Json& value, int levels_left) {
+  if (!value.is_structured()) return false;
+  return levels_left == 0 || std::any_of(value.begin(), value.end(), [&](const Json& inner) {
+           return nested_too_deeply(inner, levels_left - 1);
+         });
+}
+
+}  // namespace
+
+Json JsonField::parse(std::string_view text, const std::string& file) {
+  Json root;
+  try {
+    root = Json::parse(text, nullptr, true, /*ignore_comments=*/true);
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    throw InvalidData{file + " is not valid JSON:" + std::string{message.substr(message.find(']') + 1, 200)}};
+  }
+  if (!root.is_object()) throw InvalidData{file + " must hold a JSON object"};
+  if (nested_too_deeply(root, 64)) throw InvalidData{file + " is nested more than 64 deep"};
+  return root;
+}
+
+JsonField JsonField::inner(const Json& value, std::string_view step) const {
+  JsonField field = *this;
+  field.value_ = &value;
+  field.where_ += step;
+  return field;
+}
+
+JsonField JsonField::member(const Json& value, const std::string& key) const {
+  return inner(value, (where_.ends_with(':') ? " " : ".") + key);
+}
+
+std::string JsonField::described() const {
+  constexpr std::size_t most_shown = 60;
+  const std::string shown = value_->dump(-1, ' ', true);
+  return where_ + " is " + (shown.size() > most_shown ? shown.substr(0, most_shown) + "..." : shown);
+}
+
+void JsonField::refuse(std::string_view wanted) const {
+  throw InvalidData{described() + "; it must be " + std::string{wanted}};
+}
+
+bool JsonField::has(const std::string& key) const {
+  return value_->contains(key) && !(*value_)[key].is_null();
+}
+
+JsonField JsonField::operator[](const std::string& key) const {
+  if (!value_->is_object()) refuse("an object");
+  if (!value_->contains(key)) throw InvalidData{member(*value_, key).where_ + " is missing"};
+  return member((*value_)[key], key);
+}
+
+std::vector<JsonField> JsonField::items() const {
+  if (!value_->is_array()) refuse("a list");
+  std::vector<JsonField> fields;
+  for (const Json& item : *value_) fields.push_back(inner(item, "[" + std::to_string(fields.size()) + "]"));
+  return fields;
+}
+
+std::vector<std::pair<std::string, JsonField>> JsonField::members() const {
+  if (!value_->is_object()) refuse("an object");
+  std::vector<std::pair<std::string, JsonField>> fields;
+  for (const auto& [key, value] : value_->get_ref<const Json::object_t&>())
+    fields.emplace_back(key, member(value, key));
+  return fields;
+}
+
+std::uint64_t JsonField::count() const {
+  if (value_->is_number_unsigned()) return value_->get<std::uint64_t>();
+  const double real = value_->is_number_float() ? value_->get<double>() : -1;  // Such as 12.0.
+  if (real < 0 || real > 1e15 || real != std::floor(real)) refuse("a whole number, not negative");
+  return static_cast<std::uint64_t>(real);
+}
+
+std::vector<std::size_t> JsonField::counts() const {
+  std::vector<std::size_t> values;
+  for (const JsonField& item : items()) values.push_back(item.count());
+  return values;
+}
+
+double JsonField::number() const {
+  if (!value_->is_number()) refuse("a number");
+  return value_->get<double>();
+}
+
+bool JsonField::flag() const {
+  if (!value_->is_boolean()) refuse("true or false");
+  return value_->get<bool>();
+}
+
+const std::string& JsonField::text() const {
+  if (!value_->is_string()) refuse("a string");
+  return value_->get_ref<const std::string&>();
+}
+
+void JsonField::only_supports(const std::string& key, const Json& supported) const {
+  if (has(key) && (*value_)[key] != supported) {
+    throw Unsupported{(*this)[key].described() + "; only " + supported.dump() + " is supported"};
+  }
+}
+
+}  // namespace troupe::train

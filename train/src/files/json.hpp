@@ -1,0 +1,53 @@
+#pragma once
+
+#include <troupe/runtime/error.hpp>
+
+#include <nlohmann/json.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace troupe::train {
+
+using Json = nlohmann::json;
+
+/// A value within a JSON file that someone else may have written. The Json must outlive it.
+/// What is missing or of another type throws InvalidData, naming file and key.
+class JsonField {
+ public:
+  /// Throws InvalidData unless `text` is a JSON object of modest depth.
+  [[nodiscard]] static Json parse(std::string_view text, const std::string& file);
+
+  JsonField(const Json& root, std::string file) : value_{&root}, where_{std::move(file) + ":"} {}
+
+  /// Whether the key is there and not null.
+  [[nodiscard]] bool has(const std::string& key) const;
+  [[nodiscard]] JsonField operator[](const std::string& key) const;
+  [[nodiscard]] std::vector<JsonField> items() const;
+  [[nodiscard]] std::vector<std::pair<std::string, JsonField>> members() const;
+
+  [[nodiscard]] const Json& json() const { return *value_; }
+  [[nodiscard]] std::uint64_t count() const;
+  [[nodiscard]] std::vector<std::size_t> counts() const;
+  [[nodiscard]] double number() const;
+  [[nodiscard]] bool flag() const;
+  [[nodiscard]] const std::string& text() const;
+
+  /// Throws Unsupported if the key is there with another value than `supported`.
+  void only_supports(const std::string& key, const Json& supported) const;
+
+  /// Throws InvalidData, saying what the value is and that it must be `wanted`.
+  [[noreturn]] void refuse(std::string_view wanted) const;
+
+ private:
+  [[nodiscard]] JsonField inner(const Json& value, std::string_view step) const;
+  [[nodiscard]] JsonField member(const Json& value, const std::string& key) const;
+  [[nodiscard]] std::string described() const;
+
+  const Json* value_;
+  std::string where_;  ///< Such as "manifest.json: shards[2].file".
+};
+
+}  // namespace troupe::train

@@ -1,0 +1,97 @@
+#include "files/safetensors.hpp"
+
+#include <troupe/compute/tensor.hpp>
+
+#include "files/json.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace troupe::train {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors files are read as they lie");
+
+constexpr std::uint64_t most_header_bytes = 100'000'000;  // The format's own limit.
+
+float from_half(std::uint16_t bits) {
+  const int exponent = bits >> 10U & 0x1FU;
+  const int fraction = bits & 0x3FFU;
+  float magnitude = fraction == 0 ? INFINITY : NAN;
+  if (exponent != 0x1F) {
+    magnitude =
+        std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 0x400 + fraction), exponent - 25);
+  }
+  return bits >> 15U != 0 ? -magnitude : magnitude;
+}
+
+}  // namespace
+
+std::size_t element_count(const std::vector<std::size_t>& shape) {
+  std::size_t count = 1;
+  for (const std::size_t side : shape) {
+    if (__builtin_mul_overflow(count, side, &count)) return SIZE_MAX;
+  }
+  return count;
+}
+
+std::string safetensors_header(const std::vector<NamedShape>& tensors,
+                               const std::map<std::string, std::string>& metadata) {
+  Json header{{"__metadata__", metadata}};
+  std::uint64_t offset = 0;
+  for (const auto& [name, shape] : tensors) {
+    const std::uint64_t end = offset + element_count(shape) * sizeof(float);
+    header[name] = {{"dtype", "F32"}, {"shape", shape}, {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text = header.dump();
+  text.resize(compute::round_up(text.size(), 8), ' ');
+  const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{text.size()});
+  return std::string{length.begin(), length.end()} + text;
+}
+
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_{path} {
+  if (file_.read_some(0, 64).starts_with("version https://git-lfs")) {
+    throw InvalidData{path.string() +
+                      " is a Git LFS pointer, not the weights; fetch them with `git lfs pull`"};
+  }
+  std::uint64_t length = 0;
+  file_.read(0, std::as_writable_bytes(std::span{&length, 1}));
+  if (length > most_header_bytes || length > file_.size() - sizeof length) {
+    throw InvalidData{path.string() + " is not a safetensors file, or is cut short"};
+  }
+  const std::uint64_t start = sizeof length + length;
+  const Json header = JsonField::parse(file_.read_some(sizeof length, length), path.string() + "'s header");
+  for (const auto& [name, field] : JsonField{header, path}.members()) {
+    if (name == "__metadata__") continue;
+    const std::vector<std::size_t> range = field["data_offsets"].counts();
+    if (range.size() != 2 || range[0] > range[1]) field["data_offsets"].refuse("a start and an end");
+    if (range[1] > file_.size() - start) throw InvalidData{path.string() + " is cut short, within " + name};
+    entries_[name] = {field["dtype"].text(), field["shape"].counts(), start + range[0], range[1] - range[0]};
+  }
+}
+
+void SafetensorsFile::read(const std::string& name, std::size_t first, std::span<float> values) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) throw InvalidData{path().string() + " has no tensor " + name};
+  const Entry& entry = found->second;
+  if (entry.type != "F32" && entry.type != "F16" && entry.type != "BF16") {
+    throw Unsupported{path().string() + ": " + name + " is " + entry.type +
+                      "; only F32, F16 and BF16 are supported"};
+  }
+  const std::size_t width = entry.type == "F32" ? 4 : 2;
+  const std::size_t count = entry.bytes / width;
+  if (count != element_count(entry.shape) || first + values.size() > count) {
+    throw InvalidData{path().string() + ": " + name + " does not have the size that it should"};
+  }
+  if (width == 4) return file_.read(entry.offset + first * width, std::as_writable_bytes(values));
+  std::vector<std::uint16_t> halves(values.size());
+  file_.read(entry.offset + first * width, std::as_writable_bytes(std::span{halves}));
+  const bool brain = entry.type == "BF16";
+  std::ranges::transform(halves, values.begin(), [brain](std::uint16_t bits) {
+    return brain ? compute::BFloat16{bits}.value() : from_half(bits);
+  });
+}
+
+}  // namespace troupe::train
