@@ -1,2 +1,41 @@
+include(TroupeRuntimeDependencies)
+
 # Errors stand alone, so that compute and the CUDA module can use them without the rest.
 troupe_library(errors src/error.cpp)
+
+troupe_library(runtime
+  src/caller/actor_router.cpp
+  src/caller/call.cpp
+  src/caller/call_table.cpp
+  src/caller/caller.cpp
+  src/caller/object.cpp
+  src/caller/object_table.cpp
+  src/caller/task_router.cpp
+  src/codec.cpp
+  src/context.cpp
+  src/core.cpp
+  src/driver/driver.cpp
+  src/driver/timeline.cpp
+  src/future.cpp
+  src/options.cpp
+  src/protocol/demand.cpp
+  src/protocol/environment.cpp
+  src/protocol/frame.cpp
+  src/registry.cpp
+  src/store_client.cpp
+  src/system/fibers.cpp
+  src/system/posix.cpp
+  src/transport/links.cpp
+  src/transport/pump.cpp
+  src/worker/activation.cpp
+  src/worker/crash_handler.cpp
+  src/worker/executor.cpp
+  src/worker/worker_main.cpp)
+target_include_directories(troupe_runtime PRIVATE src)
+target_compile_definitions(troupe_runtime PUBLIC MSGPACK_NO_BOOST)
+target_link_libraries(troupe_runtime
+  PUBLIC Troupe::errors TroupeDependency::msgpack
+  PRIVATE TroupeDependency::backtrace TroupeDependency::boost_context fmt::fmt Threads::Threads)
+
+# One unit builds in a fraction of the time, and lets the compiler inline along the path of a call.
+set_target_properties(troupe_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

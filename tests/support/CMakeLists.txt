@@ -7,3 +7,6 @@ target_link_libraries(catch2_runner PUBLIC Catch2::Catch2 "${RAPIDCHECK_LIBRARY}
 
 add_library(test_main STATIC test_main.cpp)
 target_link_libraries(test_main PUBLIC catch2_runner)
+
+add_library(cluster_test_main STATIC cluster_test_main.cpp)
+target_link_libraries(cluster_test_main PUBLIC catch2_runner Troupe::troupe)

@@ -16,8 +16,9 @@
 namespace troupe {
 
 namespace detail {
+class Driver;
 class EmbeddedCluster;
-}
+}  // namespace detail
 
 /// What one node of an embedded cluster offers. Whatever is left out is an equal share of the machine.
 struct NodeOptions {
@@ -71,9 +72,9 @@ class Runtime : public Context {
 
  private:
   friend Runtime start(const Registry& code, const StartOptions& options);
-  Runtime(std::shared_ptr<detail::Core> core, std::unique_ptr<detail::EmbeddedCluster> cluster);
+  Runtime(std::unique_ptr<detail::Driver> driver, std::unique_ptr<detail::EmbeddedCluster> cluster);
 
-  std::shared_ptr<detail::Core> connection_;
+  std::unique_ptr<detail::Driver> driver_;
   std::unique_ptr<detail::EmbeddedCluster> cluster_;
 };
 

@@ -1,0 +1,30 @@
+troupe_library(actors
+  src/embedded/embedded_cluster.cpp
+  src/head/actor_directory.cpp
+  src/head/head.cpp
+  src/head/ledger.cpp
+  src/head/placement.cpp
+  src/head/placement_policy.cpp
+  src/node/actor_host.cpp
+  src/node/block_store.cpp
+  src/node/node.cpp
+  src/node/node_main.cpp
+  src/node/process_launcher.cpp
+  src/node/switchboard.cpp
+  src/node/worker_process.cpp
+  src/runtime.cpp
+  src/spawn.cpp)
+target_include_directories(troupe_actors PRIVATE src ../runtime/src)
+target_link_libraries(troupe_actors PUBLIC Troupe::runtime PRIVATE Troupe::gpu TroupeDependency::caf fmt::fmt)
+set_target_properties(troupe_actors PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# CAF 0.17 binds references to null in its headers, which UBSan reports.
+set_source_files_properties(src/node/actor_host.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "$<$<BOOL:${TROUPE_SANITIZE}>:-fno-sanitize=null>")
+
+# What a program links for tasks and actors.
+add_library(troupe_troupe INTERFACE)
+add_library(Troupe::troupe ALIAS troupe_troupe)
+set_target_properties(troupe_troupe PROPERTIES EXPORT_NAME troupe)
+target_link_libraries(troupe_troupe INTERFACE Troupe::actors)
+install(TARGETS troupe_troupe EXPORT TroupeTargets)

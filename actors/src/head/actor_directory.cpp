@@ -1,0 +1,281 @@
+#include "head/actor_directory.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::size_t deaths_remembered = 10'000;
+
+/// A handle can overtake its actor's declaration, but not by this much.
+constexpr std::chrono::seconds declaration_patience{5};
+
+}  // namespace
+
+ActorDirectory::Record* ActorDirectory::find(ObjectId actor) {
+  const auto found = records_.find(actor);
+  return found == records_.end() ? nullptr : &found->second;
+}
+
+void ActorDirectory::on(Address from, DeclareActor message) {
+  ActorSpec& spec = message.spec;
+  ObjectId actor = message.actor;
+  if (!spec.name.empty()) {
+    const auto [entry, is_new] = names_.try_emplace({spec.name_space, spec.name});
+    if (is_new) entry->second = actor = {transport_.self(), ++last_named_};
+    transport_.answer(from, message,
+                      {entry->second, is_new ? spec.type : find(entry->second)->spec.type, is_new});
+    if (!is_new) return;
+  }
+  watcher_.watch(from);
+  following_[from].insert(actor);
+  const auto job = jobs_.find(spec.job);
+  if (job != jobs_.end() && spec.detached) ++job->second.detached_actors;
+  records_[actor] = {.spec = std::move(spec), .creator = from, .state = {.incarnation = {actor}}};
+  if (job == jobs_.end()) end(actor, {ErrorCode::ActorDied, "lost its program"}, WorkerFate::Kill);
+}
+
+void ActorDirectory::on(Address from, const FindActor& message) {
+  const auto found = names_.find({message.name_space, message.name});
+  transport_.answer(
+      from, message,
+      found == names_.end() ? NamedActor{} : NamedActor{found->second, find(found->second)->spec.type});
+}
+
+void ActorDirectory::on(Address /*from*/, LaunchActor message) {
+  Record* record = find(message.actor);
+  if (record == nullptr) return;
+  if (message.failure) {
+    end(message.actor, {message.failure->code, "never started: " + message.failure->message},
+        WorkerFate::Kill);
+    return;
+  }
+  record->arguments = std::move(message.arguments);
+  place(*record);
+}
+
+void ActorDirectory::place(Record& record) {
+  record.host = host_for(record.spec);
+  Host& host = hosts_.at(record.host);
+  host.actors.insert(record.state.incarnation.actor);
+  if (host.worker) construct(record, host.worker);
+}
+
+RequestId ActorDirectory::host_for(const ActorSpec& spec) {
+  Job& job = jobs_[spec.job];
+  if (spec.shared_worker) {
+    std::optional<RequestId> emptiest;
+    std::size_t count = 0;
+    for (const RequestId id : job.shared_hosts) {
+      const Host& host = hosts_.at(id);
+      if (host.detached != spec.detached) continue;
+      ++count;
+      if (!emptiest || host.actors.size() < hosts_.at(*emptiest).actors.size()) emptiest = id;
+    }
+    if (emptiest && (count >= most_shared_ || hosts_.at(*emptiest).actors.empty())) return *emptiest;
+  }
+  const RequestId id = next_id(last_request_);
+  hosts_[id] = {.job = spec.job, .shared = spec.shared_worker, .detached = spec.detached};
+  if (spec.shared_worker) job.shared_hosts.push_back(id);
+  transport_.send(placement_address, RequestLease{.request = id,
+                                                  .job = spec.job,
+                                                  .what = spec.shared_worker ? "shared actors" : spec.type,
+                                                  .demand = spec.demand,
+                                                  .warn_after = job.warn_after,
+                                                  .detached = spec.detached});
+  return id;
+}
+
+void ActorDirectory::construct(const Record& record, Address worker) {
+  transport_.send(worker, HostActor{record.state.incarnation, record.spec.constructor, *record.arguments,
+                                    record.spec.concurrency});
+}
+
+void ActorDirectory::on(Address /*from*/, const LeaseGranted& message) {
+  const auto found = hosts_.find(message.request);
+  if (found == hosts_.end()) {
+    transport_.send(placement_address, ReturnLease{message.lease});
+    return;
+  }
+  Host& host = found->second;
+  host.lease = message.lease;
+  host.worker = message.worker;
+  host_at_[host.worker] = message.request;
+  watcher_.watch(host.worker);
+  for (const ObjectId actor : host.actors) construct(records_.at(actor), host.worker);
+}
+
+void ActorDirectory::on(Address /*from*/, const LeaseRefused& message) {
+  const auto found = hosts_.find(message.request);
+  if (found == hosts_.end()) return;
+  for (const ObjectId actor : std::unordered_set{found->second.actors}) {
+    end(actor, {message.failure.code, "cannot be placed: " + message.failure.message}, WorkerFate::Kill);
+  }
+  remove_host(message.request, WorkerFate::Kill);
+}
+
+void ActorDirectory::on(Address /*from*/, const StillWaiting& message) {
+  const auto found = hosts_.find(message.request);
+  if (found != hosts_.end() && !std::exchange(found->second.warned, true)) {
+    transport_.send(found->second.job.driver, Log::warning(message.why));
+  }
+}
+
+void ActorDirectory::on(Address from, const ActorHosted& message) {
+  Record* record = find(message.incarnation.actor);
+  if (record == nullptr || record->state.incarnation.number != message.incarnation.number) return;
+  if (const std::optional<Failure>& failure = message.failure) {
+    const ErrorCode code = failure->code == ErrorCode::TaskFailed ? ErrorCode::ActorDied : failure->code;
+    end(message.incarnation.actor, {code, "could not be constructed: " + failure->message},
+        WorkerFate::Retire);
+    return;
+  }
+  record->state.worker = from;
+  if (record->spec.restarts == 0) record->arguments->clear();
+  publish(*record);
+}
+
+void ActorDirectory::publish(const Record& record) {
+  const auto found = followers_.find(record.state.incarnation.actor);
+  if (found == followers_.end()) return;
+  for (const Address follower : found->second) transport_.send(follower, record.state);
+}
+
+void ActorDirectory::on(Address from, const FollowActor& message) {
+  const ObjectId actor = message.actor;
+  if (!message.follow) {
+    if (const auto found = followers_.find(actor); found != followers_.end()) std::erase(found->second, from);
+    if (const auto found = following_.find(from); found != following_.end()) found->second.erase(actor);
+    return;
+  }
+  if (const auto dead = recent_deaths_.find(actor); dead != recent_deaths_.end()) {
+    transport_.send(from, ActorState{.incarnation = {actor}, .cause = dead->second, .dead = true});
+    return;
+  }
+  watcher_.watch(from);
+  followers_[actor].push_back(from);
+  following_[from].insert(actor);
+  if (const Record* record = find(actor); record == nullptr) {
+    clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_patience, actor)->first);
+  } else if (record->state.worker) {
+    transport_.send(from, record->state);
+  }
+}
+
+void ActorDirectory::on(Address from, const KillActor& message) {
+  end(message.actor, {ErrorCode::ActorDied, "was killed"}, WorkerFate::Kill);
+  transport_.answer(from, message, {});
+}
+
+void ActorDirectory::on(Address /*from*/, const ReleaseActor& message) {
+  end(message.actor, {ErrorCode::ActorDied, "ended with its last handle"}, WorkerFate::Retire);
+}
+
+/// `cause` completes the sentence "the actor ...".
+void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate) {
+  auto entry = records_.extract(actor);
+  Record record = entry ? std::move(entry.mapped()) : Record{.state = {.incarnation = {actor}}};
+  const ActorSpec& spec = record.spec;
+  cause.message = fmt::format("the actor {}{}{}", spec.type, entry ? " " : "", cause.message);
+  if (!recent_deaths_.try_emplace(actor, cause).second) return;
+  death_order_.push_back(actor);
+  if (death_order_.size() > deaths_remembered) {
+    recent_deaths_.erase(death_order_.front());
+    death_order_.pop_front();
+  }
+
+  if (!spec.name.empty()) names_.erase({spec.name_space, spec.name});
+  if (const auto job = jobs_.find(spec.job); job != jobs_.end() && spec.detached)
+    --job->second.detached_actors;
+  if (const auto host = hosts_.find(record.host); host != hosts_.end()) {
+    host->second.actors.erase(actor);
+    const bool gently = host->second.shared || fate != WorkerFate::Kill;
+    if (host->second.worker && gently) transport_.send(host->second.worker, DropActor{actor});
+    if (!host->second.shared) remove_host(record.host, fate);
+  }
+  record.state = {.incarnation = record.state.incarnation, .cause = std::move(cause), .dead = true};
+  publish(record);
+  followers_.erase(actor);
+}
+
+void ActorDirectory::remove_host(RequestId id, WorkerFate fate) {
+  const auto entry = hosts_.extract(id);
+  if (!entry) return;
+  const Host& host = entry.mapped();
+  if (const auto job = jobs_.find(host.job); job != jobs_.end()) std::erase(job->second.shared_hosts, id);
+  host_at_.erase(host.worker);
+  if (host.worker) {
+    transport_.send(placement_address, ReturnLease{host.lease, fate});
+  } else {
+    transport_.send(placement_address, WithdrawRequest{id});
+  }
+}
+
+void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
+  if (const auto followed = following_.extract(gone.process)) {
+    for (const ObjectId actor : followed.mapped()) {
+      if (const auto found = followers_.find(actor); found != followers_.end())
+        std::erase(found->second, gone.process);
+      const Record* record = find(actor);
+      if (record != nullptr && record->creator == gone.process &&
+          (record->spec.name.empty() || !record->arguments)) {
+        end(actor, {ErrorCode::ActorDied, "ended with the process that created it: " + gone.report},
+            WorkerFate::Kill);
+      }
+    }
+  }
+  const auto found = host_at_.find(gone.process);
+  if (found == host_at_.end()) return;
+  const RequestId id = found->second;
+  const std::unordered_set<ObjectId> actors = std::move(hosts_.at(id).actors);
+  remove_host(id, WorkerFate::Kill);
+  for (const ObjectId actor : actors) restart_or_end(actor, gone.report, safe_from);
+  on_time();
+}
+
+void ActorDirectory::restart_or_end(ObjectId actor, const std::string& report, Time safe_from) {
+  Record& record = records_.at(actor);
+  const std::uint32_t restarts = record.state.incarnation.number;
+  if (std::cmp_greater_equal(restarts, record.spec.restarts)) {
+    const std::string after_restarts = restarts > 0 ? fmt::format(" after {} restarts", restarts) : "";
+    end(actor, {ErrorCode::ActorDied, fmt::format("died{}: {}", after_restarts, report)}, WorkerFate::Kill);
+    return;
+  }
+  const std::string cause =
+      fmt::format("the actor {} crashed and is being restarted: {}", record.spec.type, report);
+  record.state = {.incarnation = {actor, restarts + 1}, .cause = Failure{ErrorCode::ActorDied, cause}};
+  publish(record);
+  restarts_due_.emplace(safe_from, actor);
+}
+
+void ActorDirectory::on_time() {
+  while (!restarts_due_.empty() && clock_.reached(restarts_due_.begin()->first)) {
+    if (Record* record = find(restarts_due_.extract(restarts_due_.begin()).mapped())) place(*record);
+  }
+  while (!unknown_due_.empty() && clock_.reached(unknown_due_.begin()->first)) {
+    const ObjectId actor = unknown_due_.extract(unknown_due_.begin()).mapped();
+    if (find(actor) == nullptr) end(actor, {ErrorCode::ActorDied, "ended long ago"}, WorkerFate::Kill);
+  }
+}
+
+void ActorDirectory::end_job(JobId job) {
+  std::vector<ObjectId> actors;
+  for (const auto& [actor, record] : records_) {
+    if (record.spec.job == job && !record.spec.detached) actors.push_back(actor);
+  }
+  for (const ObjectId actor : actors)
+    end(actor, {ErrorCode::ActorDied, "ended with its program"}, WorkerFate::Retire);
+}
+
+bool ActorDirectory::keeps(JobId job) {
+  const auto found = jobs_.find(job);
+  if (found == jobs_.end()) return false;
+  if (found->second.detached_actors > 0) return true;
+  for (const RequestId id : std::vector{found->second.shared_hosts}) remove_host(id, WorkerFate::Retire);
+  jobs_.erase(found);
+  return false;
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "protocol/environment.hpp"
+
+namespace troupe::detail {
+
+/// The head's record of actors: their names, their workers, their restarts, and who follows them.
+class ActorDirectory {
+ public:
+  ActorDirectory(Transport& transport, Clock& clock, Watcher& watcher)
+      : transport_{transport}, clock_{clock}, watcher_{watcher} {}
+
+  void add_job(JobId job, Duration warn_after) { jobs_[job].warn_after = warn_after; }
+  /// Ends the job's actors, but for detached ones.
+  void end_job(JobId job);
+  /// Whether an ended job still has actors. Once it has none, it is forgotten.
+  bool keeps(JobId job);
+  /// Shared workers per job; they are started as needed.
+  void set_shared_workers(std::size_t most) { most_shared_ = most; }
+
+  /// Actors of that process are not started again before `safe_from`.
+  void on_death(const ProcessGone& gone, Time safe_from);
+  void on_time();
+
+  void on(Address from, DeclareActor message);
+  void on(Address from, const FindActor& message);
+  void on(Address from, LaunchActor message);
+  void on(Address from, const KillActor& message);
+  void on(Address from, const ReleaseActor& message);
+  void on(Address from, const FollowActor& message);
+  void on(Address from, const ActorHosted& message);
+  void on(Address from, const LeaseGranted& message);
+  void on(Address from, const LeaseRefused& message);
+  void on(Address from, const StillWaiting& message);
+
+ private:
+  using Name = std::pair<std::string, std::string>;
+
+  struct Record {
+    ActorSpec spec;
+    Address creator;
+    std::optional<std::vector<SentArgument>> arguments;
+    ActorState state;
+    RequestId host{};
+  };
+
+  /// A worker for one actor, or for a job's shared actors.
+  struct Host {
+    JobId job;
+    bool shared = false;
+    bool detached = false;
+    bool warned = false;
+    LeaseId lease{};
+    Address worker;
+    std::unordered_set<ObjectId> actors;
+  };
+
+  struct Job {
+    Duration warn_after{};
+    std::size_t detached_actors = 0;
+    std::vector<RequestId> shared_hosts;
+  };
+
+  Record* find(ObjectId actor);
+  void place(Record& record);
+  RequestId host_for(const ActorSpec& spec);
+  void construct(const Record& record, Address worker);
+  void publish(const Record& record);
+  void end(ObjectId actor, Failure cause, WorkerFate fate);
+  void remove_host(RequestId id, WorkerFate fate);
+  void restart_or_end(ObjectId actor, const std::string& report, Time safe_from);
+
+  Transport& transport_;
+  Clock& clock_;
+  Watcher& watcher_;
+  std::unordered_map<ObjectId, Record> records_;
+  std::map<Name, ObjectId> names_;
+  std::map<JobId, Job> jobs_;
+  std::unordered_map<RequestId, Host> hosts_;
+  std::unordered_map<Address, RequestId> host_at_;
+  std::unordered_map<ObjectId, std::vector<Address>> followers_;
+  std::unordered_map<Address, std::unordered_set<ObjectId>> following_;
+  std::unordered_map<ObjectId, Failure> recent_deaths_;
+  std::deque<ObjectId> death_order_;
+  std::multimap<Time, ObjectId> restarts_due_;
+  std::multimap<Time, ObjectId> unknown_due_;  ///< Followed, but not declared yet.
+  std::size_t most_shared_ = 1;
+  std::uint64_t last_named_ = 0;
+  RequestId last_request_{};
+};
+
+}  // namespace troupe::detail

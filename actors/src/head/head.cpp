@@ -1,0 +1,146 @@
+#include "head/head.hpp"
+
+#include <algorithm>
+
+#include "heartbeats.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// Allows for clocks that run at slightly different speeds.
+constexpr std::chrono::milliseconds restart_margin{250};
+constexpr double most_shared_workers = 64;
+
+}  // namespace
+
+template <class Message>
+void HeadActor::tell_nodes(Slot slot, const Message& message) {
+  for (const auto& [node, member] : members_) {
+    if (!member.death) transport_.send({node, slot}, message);
+  }
+}
+
+bool HeadActor::is_alive(NodeId node) const {
+  const auto found = members_.find(node);
+  return found != members_.end() && !found->second.death;
+}
+
+void HeadActor::on_frame(const Frame& frame) {
+  if (!dispatch<Heartbeat, JoinNode, NodeUnreachable, StartJob, EndJob, JobCleared>(frame, *this)) {
+    dispatch<DeclareActor, LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor, FindActor,
+             LeaseGranted, LeaseRefused, StillWaiting>(frame, actors_);
+  }
+  for (const ProcessGone& gone : watcher_.deaths_in(frame)) {
+    end_job({gone.process});
+    actors_.on_death(gone, gone.with_node
+                               ? members_.at(gone.process.node).last_heard + serving_time + restart_margin
+                               : clock_.now());
+  }
+  tidy_jobs();
+}
+
+void HeadActor::on_time() {
+  actors_.on_time();
+  const Time now = clock_.now();
+  // Silence means nothing if the head itself was stopped, as on a laptop that slept.
+  const bool was_away = now - std::exchange(last_awake_, now) > serving_time;
+  for (auto& [node, member] : members_) {
+    if (member.death || node == head_node) continue;
+    if (was_away) member.last_heard = now;
+    if (now - member.last_heard > longest_silence) {
+      declare_dead(node, "it sent no heartbeat for " + std::to_string(longest_silence.count()) + " s");
+    }
+    clock_.wake_at(now + heartbeat_interval);
+  }
+}
+
+void HeadActor::on(Address /*from*/, const JoinNode& message) {
+  const NodeId node = message.info.id;
+  if (members_.contains(node)) return;
+  for (const auto& [other, member] : members_) {
+    if (member.death) {
+      transport_.send({node, Slot::Switchboard}, *member.death);
+    } else {
+      transport_.send({node, Slot::Switchboard}, NodeReachable{other, member.endpoint});
+    }
+  }
+  tell_nodes(Slot::Switchboard, NodeReachable{node, message.endpoint});
+  members_[node] = {message.endpoint, message.info.capacity.cpus, clock_.now()};
+  for (const auto& [id, job] : jobs_) transport_.send({node, Slot::Node}, job.started);
+  transport_.send(placement_address, message);
+  count_cpus();
+  clock_.wake_at(clock_.now());
+}
+
+void HeadActor::count_cpus() {
+  double cpus = 0;
+  for (const auto& [node, member] : members_) cpus += member.death ? 0 : member.cpus;
+  actors_.set_shared_workers(static_cast<std::size_t>(std::clamp(cpus, 1.0, most_shared_workers)));
+}
+
+void HeadActor::on(Address from, const Heartbeat& message) {
+  if (!is_alive(from.node)) return;
+  members_.at(from.node).last_heard = clock_.now();
+  transport_.send(from, message);
+}
+
+void HeadActor::on(Address from, const NodeUnreachable& message) {
+  // Messages between the two may have been lost, and no sender is prepared for that while both live.
+  if (is_alive(from.node) && is_alive(message.node) && message.node != head_node) {
+    declare_dead(message.node, "its connection to node " + troupe::to_string(from.node) + " closed");
+  }
+}
+
+void HeadActor::declare_dead(NodeId node, std::string why) {
+  const NodeGone& death = members_.at(node).death.emplace(NodeGone{node, std::move(why)});
+  tell_nodes(Slot::Switchboard, death);
+  count_cpus();
+  for (auto& [id, job] : jobs_) {
+    job.uncleared.erase(node);
+    if (!job.ended)
+      transport_.send(id.driver, Log::warning("node " + troupe::to_string(node) + " was lost: " + death.why));
+  }
+}
+
+void HeadActor::on(Address from, StartJob message) {
+  const JobId id{from};
+  actors_.add_job(id, message.settings.warn_after);
+  watcher_.watch(from);
+  const Job& job = jobs_[id] = {.started = {id, std::move(message.program), std::move(message.settings)}};
+  tell_nodes(Slot::Node, job.started);
+  transport_.answer(from, message, {});
+}
+
+void HeadActor::on(Address from, const EndJob& message) {
+  if (const auto found = jobs_.find({from}); found != jobs_.end()) found->second.farewell = message;
+  end_job({from});
+}
+
+void HeadActor::end_job(JobId id) {
+  const auto found = jobs_.find(id);
+  if (found == jobs_.end() || std::exchange(found->second.ended, true)) return;
+  actors_.end_job(id);
+  for (const auto& [node, member] : members_) {
+    if (!member.death) found->second.uncleared.insert(node);
+  }
+  tell_nodes(Slot::Node, JobEnded{id, actors_.keeps(id)});
+}
+
+void HeadActor::on(Address from, const JobCleared& message) {
+  if (const auto found = jobs_.find(message.job); found != jobs_.end())
+    found->second.uncleared.erase(from.node);
+}
+
+void HeadActor::tidy_jobs() {
+  for (auto next = jobs_.begin(); next != jobs_.end();) {
+    auto& [id, job] = *next++;
+    if (!job.ended || !job.uncleared.empty()) continue;
+    if (const auto farewell = std::exchange(job.farewell, std::nullopt))
+      transport_.answer(id.driver, *farewell, {});
+    if (actors_.keeps(id)) continue;
+    tell_nodes(Slot::Node, JobEnded{id, false});
+    jobs_.erase(JobId{id});
+  }
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,167 @@
+#include "head/ledger.hpp"
+
+#include <algorithm>
+
+namespace troupe::detail {
+
+const LeaseHolder* Lease::holder(Address address) const {
+  const auto found = std::ranges::find(holders, address, &LeaseHolder::address);
+  return found == holders.end() ? nullptr : &*found;
+}
+
+bool Group::complete() const { return std::ranges::all_of(bundles, &Site::alive); }
+
+std::optional<std::vector<RunOn>> Group::plan(std::vector<Site> nodes) const {
+  std::vector<Amounts> missing;
+  std::vector<NodeId> kept;
+  for (const Site& bundle : bundles) {
+    if (bundle.alive) {
+      kept.push_back(bundle.node);
+    } else {
+      missing.push_back(bundle.capacity);
+    }
+  }
+  return plan_group(missing, request.strategy, kept, std::move(nodes));
+}
+
+void Ledger::add_node(const NodeInfo& info) {
+  const Amounts capacity = Amounts::from(info.capacity);
+  infos_.push_back(info);
+  nodes_.push_back({.node = info.id,
+                    .labels = info.labels,
+                    .capacity = capacity,
+                    .available = capacity,
+                    .gpu_room = std::vector(info.gpus.size(), Amounts::unit)});
+}
+
+void Ledger::remove_node(NodeId node) {
+  for (auto next = leases_.begin(); next != leases_.end();) {
+    const auto& [id, lease] = *next++;
+    if (lease.node == node) end(id);
+  }
+  for (auto& [id, group] : groups_) {
+    for (std::size_t i = 0; i < group.bundles.size(); ++i) {
+      if (group.bundles[i].node != node) continue;
+      group.bundles[i].alive = false;
+      group.homes[i].reset();
+    }
+  }
+  for (Site& site : nodes_) site.alive = site.alive && site.node != node;
+}
+
+std::vector<NodeInfo> Ledger::node_infos() const {
+  std::vector<NodeInfo> infos = infos_;
+  for (std::size_t i = 0; i < infos.size(); ++i) {
+    infos[i].alive = nodes_[i].alive;
+    infos[i].available = nodes_[i].alive ? nodes_[i].available.to_resources() : Resources{};
+  }
+  std::ranges::sort(infos, {}, &NodeInfo::id);
+  return infos;
+}
+
+bool Ledger::knows(NodeId node) const { return std::ranges::find(nodes_, node, &Site::node) != nodes_.end(); }
+
+const std::vector<Site>& Ledger::sites(const std::optional<ObjectId>& group) const {
+  return group ? groups_.at(*group).bundles : nodes_;
+}
+
+std::vector<Site> Ledger::emptied_nodes(const Group& group) const {
+  std::vector<Site> nodes = nodes_;
+  for (Site& node : nodes) {
+    node.available = node.capacity;
+    std::ranges::fill(node.gpu_room, Amounts::unit);
+  }
+  for (std::size_t i = 0; i < group.homes.size(); ++i) {
+    if (const auto& home = group.homes[i]) nodes[home->site].take(group.bundles[i].capacity, home->gpus);
+  }
+  return nodes;
+}
+
+Site& Ledger::site_of(const Lease& lease) {
+  return lease.asked.demand.group ? groups_.at(*lease.asked.demand.group).bundles[lease.site]
+                                  : nodes_[lease.site];
+}
+
+LeaseId Ledger::grant(Lease lease, const RunOn& where) {
+  const LeaseId id = next_id(last_lease_);
+  lease.site = where.site;
+  lease.gpus = where.gpus;
+  Site& site = site_of(lease);
+  site.take(lease.asked.demand.need, lease.gpus);
+  site.last_chosen = static_cast<std::uint64_t>(id);
+  lease.node = site.node;
+  leases_[id] = std::move(lease);
+  return id;
+}
+
+void Ledger::end(LeaseId id) {
+  const auto entry = leases_.extract(id);
+  if (!entry) return;
+  const Lease& lease = entry.mapped();
+  site_of(lease).give_back(lease.asked.demand.need, lease.gpus);
+  blocked_.erase(id);
+  if (lease.asked.demand.group) remove_if_unused(*lease.asked.demand.group);
+}
+
+Lease* Ledger::find(LeaseId id) {
+  const auto found = leases_.find(id);
+  return found == leases_.end() ? nullptr : &found->second;
+}
+
+void Ledger::set_blocked(LeaseId id, bool blocked) {
+  if (blocked && leases_.contains(id)) {
+    blocked_.insert(id);
+  } else {
+    blocked_.erase(id);
+  }
+}
+
+void Ledger::add_group(ReserveGroup request) {
+  Group& group = groups_[request.group];
+  for (const Amounts& bundle : request.bundles) group.bundles.push_back({.alive = false, .capacity = bundle});
+  group.homes.resize(group.bundles.size());
+  group.request = std::move(request);
+}
+
+void Ledger::reserve(Group& group, const std::vector<RunOn>& plan) {
+  auto next = plan.begin();
+  for (std::size_t i = 0; i < group.bundles.size(); ++i) {
+    Site& bundle = group.bundles[i];
+    if (bundle.alive) continue;
+    const RunOn& home = group.homes[i].emplace(*next++);
+    Site& node = nodes_[home.site];
+    node.take(bundle.capacity, home.gpus);
+    bundle = {.node = node.node,
+              .labels = node.labels,
+              .capacity = bundle.capacity,
+              .available = bundle.capacity,
+              .gpu_room = std::vector<std::int64_t>(node.gpu_room.size())};
+    for (const GpuShare& share : home.gpus) bundle.gpu_room[share.index] = share.amount;
+  }
+}
+
+void Ledger::release_group(ObjectId id) {
+  if (Group* group = find_group(id)) {
+    group->released = true;
+    remove_if_unused(id);
+  }
+}
+
+Group* Ledger::find_group(ObjectId id) {
+  const auto found = groups_.find(id);
+  return found == groups_.end() || found->second.released ? nullptr : &found->second;
+}
+
+void Ledger::remove_if_unused(ObjectId id) {
+  const Group& group = groups_.at(id);
+  if (!group.released ||
+      std::ranges::any_of(group.bundles, [](const Site& bundle) { return bundle.leases > 0; }))
+    return;
+  for (std::size_t i = 0; i < group.homes.size(); ++i) {
+    if (const auto& home = group.homes[i])
+      nodes_[home->site].give_back(group.bundles[i].capacity, home->gpus);
+  }
+  groups_.erase(id);
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "head/placement_policy.hpp"
+
+namespace troupe::detail {
+
+struct LeaseHolder {
+  Address address;
+  PoolId pool{};
+  RequestId request{};
+  bool recalled = false;
+};
+
+struct Lease {
+  RequestLease asked;  ///< By its first holder.
+  NodeId node{};
+  std::size_t site = 0;  ///< Among the nodes, or among its group's bundles.
+  std::vector<GpuShare> gpus;
+  Address worker;                    ///< Empty until the node has one ready.
+  std::vector<LeaseHolder> holders;  ///< More than one after lending; none while its worker ends.
+
+  [[nodiscard]] bool for_tasks() const { return asked.pool != PoolId{}; }
+  [[nodiscard]] const LeaseHolder* holder(Address address) const;
+};
+
+struct Group {
+  ReserveGroup request;
+  std::vector<Site> bundles;                ///< One that has no node yet, or has lost it, is not alive.
+  std::vector<std::optional<RunOn>> homes;  ///< Each bundle's place among the nodes.
+  bool released = false;
+
+  [[nodiscard]] bool complete() const;
+  /// A plan for the bundles that have no node.
+  [[nodiscard]] std::optional<std::vector<RunOn>> plan(std::vector<Site> nodes) const;
+};
+
+/// Who has what, on which node.
+///
+/// LEASE-1 (conserved): at every site, what is available plus what is leased or reserved is the capacity.
+/// Available CPUs go below zero only while those of a blocked lease are used twice.
+/// LEASE-2 (released once): ending a lease that has ended changes nothing.
+/// GROUP-1 (all or nothing): a group gains nodes for all its missing bundles in one step.
+class Ledger {
+ public:
+  void add_node(const NodeInfo& info);
+  /// Ends the node's leases, and leaves its bundles without a node.
+  void remove_node(NodeId node);
+  [[nodiscard]] std::vector<NodeInfo> node_infos() const;
+  [[nodiscard]] bool knows(NodeId node) const;
+
+  /// The nodes, or the bundles of a group that exists.
+  [[nodiscard]] const std::vector<Site>& sites(const std::optional<ObjectId>& group) const;
+  /// The nodes as they would be with nothing on them but `group`.
+  [[nodiscard]] std::vector<Site> emptied_nodes(const Group& group) const;
+
+  LeaseId grant(Lease lease, const RunOn& where);
+  void end(LeaseId id);
+  [[nodiscard]] Lease* find(LeaseId id);
+  [[nodiscard]] std::map<LeaseId, Lease>& leases() { return leases_; }
+  [[nodiscard]] const std::map<LeaseId, Lease>& leases() const { return leases_; }
+
+  /// A lease is blocked while all of its worker's tasks wait.
+  void set_blocked(LeaseId id, bool blocked);
+  [[nodiscard]] const std::set<LeaseId>& blocked() const { return blocked_; }
+
+  void add_group(ReserveGroup request);
+  void reserve(Group& group, const std::vector<RunOn>& plan);
+  /// Its resources come back when its last lease has ended.
+  void release_group(ObjectId id);
+  /// Null also once it is released.
+  [[nodiscard]] Group* find_group(ObjectId id);
+  [[nodiscard]] const std::map<ObjectId, Group>& groups() const { return groups_; }
+
+ private:
+  Site& site_of(const Lease& lease);
+  void remove_if_unused(ObjectId id);
+
+  std::vector<NodeInfo> infos_;
+  std::vector<Site> nodes_;
+  std::map<LeaseId, Lease> leases_;
+  std::set<LeaseId> blocked_;
+  std::map<ObjectId, Group> groups_;
+  LeaseId last_lease_{};
+};
+
+}  // namespace troupe::detail

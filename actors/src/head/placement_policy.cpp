@@ -1,0 +1,195 @@
+#include "head/placement_policy.hpp"
+
+#include <troupe/runtime/options.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+namespace troupe::detail {
+namespace {
+
+bool has_labels(const Site& site, const Labels& wanted) { return std::ranges::includes(site.labels, wanted); }
+
+std::string why_none_allowed(const Demand& demand, std::span<const Site> sites) {
+  if (demand.bundle && static_cast<std::size_t>(*demand.bundle) >= sites.size()) {
+    return fmt::format("it asks for bundle {}, and its group has {}", *demand.bundle, sites.size());
+  }
+  const auto is_named = [&](const Site& site) { return site.alive && site.node == demand.node; };
+  if (demand.node && std::ranges::none_of(sites, is_named)) {
+    return fmt::format("it asks for node {}, which is not {}", troupe::to_string(*demand.node),
+                       demand.group ? "in its group" : "alive");
+  }
+  std::string labels;
+  for (const auto& [key, value] : demand.labels) labels += fmt::format(" {}={}", key, value);
+  return fmt::format("no {} has the labels{}", demand.node || demand.group ? "node that it may use" : "node",
+                     labels);
+}
+
+Infeasible explain(const Demand& demand, std::span<const Site> sites) {
+  std::string offers;
+  int allowed = 0;
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    if (!allows(demand, sites[i], i) || ++allowed > 4) continue;
+    offers +=
+        fmt::format("; {} lacks {} (it has {})",
+                    demand.group ? fmt::format("bundle {}", i) : "node " + troupe::to_string(sites[i].node),
+                    sites[i].capacity.lacks(demand.need).value_or("room"), to_string(sites[i].capacity));
+  }
+  if (allowed == 0) return {why_none_allowed(demand, sites)};
+  return {fmt::format("it needs {}, which no {} has{}", to_string(demand.need),
+                      demand.group ? "bundle" : "node", offers)};
+}
+
+double load_of(const Site& site) {
+  const auto capacity = static_cast<double>(site.capacity.cpus);
+  return capacity > 0 ? 1 - (static_cast<double>(site.available.cpus) / capacity) : 0;
+}
+
+PlacementReason reason_for(const Demand& demand, std::optional<NodeId> caller, NodeId chosen,
+                           std::span<const Site> sites) {
+  if (demand.node) return PlacementReason::Affinity;
+  if (demand.data_node == chosen) return PlacementReason::Locality;
+  if (demand.group) return PlacementReason::Group;
+  if (demand.spread) return PlacementReason::Spread;
+  if (demand.data_node) {
+    const bool alive = std::ranges::any_of(
+        sites, [&](const Site& site) { return site.alive && site.node == demand.data_node; });
+    return alive ? PlacementReason::DataNodeFull : PlacementReason::DataNodeDead;
+  }
+  return caller == chosen ? PlacementReason::CallersNode : PlacementReason::LeastLoaded;
+}
+
+/// Searches for a group's nodes, largest bundle first, and backs out of dead ends for a bounded time.
+class GroupPlanner {
+ public:
+  GroupPlanner(std::span<const Amounts> bundles, GroupStrategy strategy, std::span<const NodeId> kept,
+               std::vector<Site> nodes)
+      : bundles_{bundles},
+        strategy_{strategy},
+        nodes_{std::move(nodes)},
+        order_(bundles.size()),
+        plan_(bundles.size()) {
+    for (const Site& node : nodes_) uses_.push_back(std::ranges::count(kept, node.node));
+    std::iota(order_.begin(), order_.end(), std::size_t{0});
+    std::ranges::stable_sort(order_, std::greater{}, [&](std::size_t i) {
+      return std::tie(bundles[i].gpus, bundles[i].custom, bundles[i].cpus, bundles[i].memory);
+    });
+  }
+
+  std::optional<std::vector<RunOn>> plan() {
+    if (strategy_ == GroupStrategy::Pack) {
+      strategy_ = GroupStrategy::StrictPack;
+      if (search(0)) return plan_;
+      strategy_ = GroupStrategy::Pack;
+      dead_ends_ = 0;
+    }
+    return search(0) ? std::optional{plan_} : std::nullopt;
+  }
+
+ private:
+  static constexpr int most_dead_ends = 10'000;
+
+  std::vector<std::size_t> candidates() const {
+    const bool any_used = std::ranges::any_of(uses_, [](auto uses) { return uses > 0; });
+    std::vector<std::size_t> found;
+    for (std::size_t i = 0; i < nodes_.size(); ++i) {
+      const bool barred = (strategy_ == GroupStrategy::StrictSpread && uses_[i] > 0) ||
+                          (strategy_ == GroupStrategy::StrictPack && any_used && uses_[i] == 0);
+      if (nodes_[i].alive && !barred) found.push_back(i);
+    }
+    const int sign = strategy_ == GroupStrategy::Spread ? 1 : -1;
+    std::ranges::stable_sort(
+        found, {}, [&](std::size_t i) { return std::pair{sign * uses_[i], -nodes_[i].available.cpus}; });
+    return found;
+  }
+
+  bool search(std::size_t placed) {
+    if (placed == order_.size()) return true;
+    const Amounts& bundle = bundles_[order_[placed]];
+    for (const std::size_t i : candidates()) {
+      const std::optional<std::vector<GpuShare>> gpus = nodes_[i].fit(bundle);
+      if (!gpus) continue;
+      nodes_[i].take(bundle, *gpus);
+      ++uses_[i];
+      plan_[order_[placed]] = {i, PlacementReason::Group, *gpus};
+      if (search(placed + 1)) return true;
+      --uses_[i];
+      nodes_[i].give_back(bundle, *gpus);
+      if (placed > 0 && ++dead_ends_ > most_dead_ends) break;
+    }
+    return false;
+  }
+
+  std::span<const Amounts> bundles_;
+  GroupStrategy strategy_;
+  std::vector<Site> nodes_;
+  std::vector<std::size_t> order_;
+  std::vector<RunOn> plan_;
+  std::vector<std::ptrdiff_t> uses_;
+  int dead_ends_ = 0;
+};
+
+}  // namespace
+
+std::optional<std::vector<GpuShare>> Site::fit(const Amounts& need) const {
+  if (!available.covers(need)) return std::nullopt;
+  std::vector<GpuShare> shares;
+  const std::int64_t each = std::min(need.gpus, Amounts::unit);
+  for (std::int64_t left = need.gpus; left > 0; left -= each) {
+    // The fullest GPU that has room, which keeps whole ones whole.
+    std::optional<std::uint32_t> best;
+    for (std::uint32_t i = shares.empty() ? 0 : shares.back().index + 1; i < gpu_room.size(); ++i) {
+      if (gpu_room[i] >= each && (!best || gpu_room[i] < gpu_room[*best])) best = i;
+    }
+    if (!best) return std::nullopt;
+    shares.push_back({*best, each});
+  }
+  return shares;
+}
+
+void Site::take(const Amounts& amounts, std::span<const GpuShare> gpus) {
+  available -= amounts;
+  for (const GpuShare& share : gpus) gpu_room[share.index] -= share.amount;
+  ++leases;
+}
+
+void Site::give_back(const Amounts& amounts, std::span<const GpuShare> gpus) {
+  available += amounts;
+  for (const GpuShare& share : gpus) gpu_room[share.index] += share.amount;
+  --leases;
+}
+
+bool allows(const Demand& demand, const Site& site, std::size_t index) {
+  return site.alive && demand.node.value_or(site.node) == site.node &&
+         (!demand.bundle || static_cast<std::size_t>(*demand.bundle) == index) &&
+         has_labels(site, demand.labels);
+}
+
+Placement place(const Demand& demand, std::optional<NodeId> caller, std::span<const Site> sites) {
+  const auto rank = [&](const Site& site) {
+    return std::tuple{demand.spread ? site.last_chosen : 0, site.node != demand.data_node,
+                      !demand.spread && site.node != caller, load_of(site), site.leases};
+  };
+  std::optional<RunOn> best;
+  bool feasible = false;
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    if (!allows(demand, sites[i], i)) continue;
+    feasible = feasible || sites[i].capacity.covers(demand.need);
+    if (best && !(rank(sites[i]) < rank(sites[best->site]))) continue;
+    if (auto gpus = sites[i].fit(demand.need)) best = {.site = i, .gpus = std::move(*gpus)};
+  }
+  if (!feasible) return explain(demand, sites);
+  if (!best) return WaitForRoom{};
+  best->reason = reason_for(demand, caller, sites[best->site].node, sites);
+  return std::move(*best);
+}
+
+std::optional<std::vector<RunOn>> plan_group(std::span<const Amounts> bundles, GroupStrategy strategy,
+                                             std::span<const NodeId> kept, std::vector<Site> nodes) {
+  return GroupPlanner{bundles, strategy, kept, std::move(nodes)}.plan();
+}
+
+}  // namespace troupe::detail

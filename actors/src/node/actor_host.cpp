@@ -1,0 +1,223 @@
+#include "node/actor_host.hpp"
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/io/broker.hpp>
+#include <caf/io/middleman.hpp>
+#include <caf/send.hpp>
+#include <caf/typed_event_based_actor.hpp>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+
+#include "node/switchboard.hpp"
+
+namespace troupe::detail {
+
+/// A frame that owns its body.
+struct Letter {
+  Address from;
+  Address to;
+  Kind kind{};
+  std::string body;
+
+  static Letter of(const Frame& frame) { return {frame.from, frame.to, frame.kind, std::string{frame.body}}; }
+  [[nodiscard]] Frame frame() const { return {from, to, kind, body}; }
+};
+
+struct Alarm {
+  Time time;
+};
+
+struct Begin {};
+
+}  // namespace troupe::detail
+
+// These never leave the process as CAF messages.
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Letter)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Alarm)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Begin)
+
+namespace troupe::detail {
+namespace {
+
+using SystemActor = caf::typed_actor<caf::reacts_to<Begin>, caf::reacts_to<Letter>, caf::reacts_to<Alarm>>;
+
+/// Filled before the actors begin, and constant from then on.
+struct Directory {
+  NodeId node{};
+  std::map<Slot, SystemActor> actors;
+  caf::actor switchboard;
+
+  void deliver(const Frame& frame) const {
+    if (const auto found = actors.find(frame.to.slot); found != actors.end())
+      caf::anon_send(found->second, Letter::of(frame));
+  }
+};
+
+/// Everything passes through the switchboard's mailbox, so a message that is sent because of another
+/// cannot overtake it.
+class MailTransport final : public Transport {
+ public:
+  MailTransport(Address self, const Directory& directory) : Transport{self}, directory_{directory} {}
+
+ private:
+  void transmit(const Frame& frame) override { caf::anon_send(directory_.switchboard, Letter::of(frame)); }
+
+  const Directory& directory_;
+};
+
+/// A system actor that has lost track of its state must not go on, and its node's death is handled.
+template <class Work>
+void or_die(Work work) noexcept {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "troupe: a node has failed: %s\n", error.what());
+    std::_Exit(1);
+  }
+}
+
+class HostedSystemActor final : public SystemActor::base, private Clock {
+ public:
+  HostedSystemActor(caf::actor_config& config, Slot slot, const Directory* directory, ActorHost::Factory make)
+      : SystemActor::base{config}, transport_{{directory->node, slot}, *directory}, make_{std::move(make)} {}
+
+  behavior_type make_behavior() override {
+    return {[this](Begin) { or_die([&] { logic(); }); },
+            [this](const Letter& letter) { or_die([&] { logic().on_frame(letter.frame()); }); },
+            [this](Alarm alarm) {
+              if (alarm.time != alarm_) return;  // An earlier one has replaced it.
+              alarm_ = never;
+              or_die([&] { logic().on_time(); });
+            }};
+  }
+
+ private:
+  Receiver& logic() {
+    if (!logic_) logic_ = make_(transport_, *this);
+    return *logic_;
+  }
+
+  Time now() const override { return std::chrono::steady_clock::now(); }
+
+  void wake_at(Time time) override {
+    if (time >= alarm_) return;
+    alarm_ = time;
+    delayed_anon_send(this, std::max(time - now(), Duration{}), Alarm{time});
+  }
+
+  MailTransport transport_;
+  ActorHost::Factory make_;
+  std::unique_ptr<Receiver> logic_;
+  Time alarm_ = never;
+};
+
+class SwitchboardBroker final : public caf::io::broker, private Exchange {
+ public:
+  SwitchboardBroker(caf::actor_config& config, const Directory* directory, ActorHost::Options* options)
+      : caf::io::broker{config},
+        directory_{*directory},
+        options_{*options},
+        switchboard_{*this, options->node, options->secret, options->head_endpoint} {}
+
+  caf::behavior make_behavior() override {
+    return {[this](const caf::io::new_data_msg& data) {
+              switchboard_.on_data(id_of(data.handle), {data.buf.data(), data.buf.size()});
+            },
+            [this](const Letter& letter) { or_die([&] { switchboard_.send(letter.frame()); }); },
+            [this](const caf::io::new_connection_msg& accepted) {
+              switchboard_.on_accept(begin_reading(accepted.handle), accepted.source == private_listener_);
+            },
+            [this](const caf::io::connection_closed_msg& closed) {
+              switchboard_.on_closed(id_of(closed.handle));
+            },
+            [this](Begin) {
+              private_listener_ = add_doorman(options_.private_listener.release());
+              if (options_.network_listener) add_doorman(options_.network_listener.release());
+            }};
+  }
+
+ private:
+  static constexpr std::size_t read_bytes = std::size_t{64} << 10U;
+
+  static ConnectionId id_of(caf::io::connection_handle handle) { return ConnectionId{handle.id()}; }
+  static caf::io::connection_handle handle_of(ConnectionId id) {
+    return caf::io::connection_handle::from_int(static_cast<std::int64_t>(id));
+  }
+
+  ConnectionId begin_reading(caf::io::connection_handle handle) {
+    configure_read(handle, caf::io::receive_policy::at_most(read_bytes));
+    return id_of(handle);
+  }
+
+  ConnectionId dial(const std::string& endpoint) override {
+    return begin_reading(add_scribe(connect_to(endpoint).release()));
+  }
+  void write(ConnectionId connection, std::string_view bytes) override {
+    caf::io::broker::write(handle_of(connection), bytes.size(), bytes.data());
+    flush(handle_of(connection));
+  }
+  void hang_up(ConnectionId connection) override { close(handle_of(connection)); }
+  void deliver(const Frame& frame) override { directory_.deliver(frame); }
+  void on_head_lost() override { options_.on_head_lost(); }
+
+  const Directory& directory_;
+  ActorHost::Options& options_;
+  Switchboard switchboard_;
+  caf::io::accept_handle private_listener_;
+};
+
+/// Work sharing lets idle threads sleep, where CAF's default has them poll.
+struct HostConfig : caf::actor_system_config {
+  HostConfig() {
+    load<caf::io::middleman>();
+    set("scheduler.policy", caf::atom("sharing"));
+    set("scheduler.max-threads", 2);
+    set("middleman.workers", 0);
+  }
+};
+
+}  // namespace
+
+struct ActorHost::System {
+  explicit System(Options given) : options{std::move(given)}, directory{.node = options.node} {
+    actors.await_actors_before_shutdown(false);
+    caf::actor_config broker_config{&actors.middleman().backend()};
+    directory.switchboard =
+        actors.spawn_class<SwitchboardBroker, caf::no_spawn_options>(broker_config, &directory, &options);
+  }
+
+  Options options;
+  Directory directory;
+  MailTransport outside{{options.node, Slot::Node}, directory};
+  HostConfig config;
+  caf::actor_system actors{config};
+};
+
+ActorHost::ActorHost(Options options) : system_{std::make_unique<System>(std::move(options))} {}
+
+ActorHost::~ActorHost() {
+  for (const auto& [slot, actor] : system_->directory.actors)
+    caf::anon_send_exit(actor, caf::exit_reason::kill);
+  caf::anon_send_exit(system_->directory.switchboard, caf::exit_reason::kill);
+}
+
+void ActorHost::spawn(Slot slot, Factory make, Blocks blocks) {
+  caf::actor_system& actors = system_->actors;
+  const Directory* directory = &system_->directory;
+  system_->directory.actors[slot] =
+      blocks == Blocks::OnDisk
+          ? actors.spawn<HostedSystemActor, caf::detached>(slot, directory, std::move(make))
+          : actors.spawn<HostedSystemActor>(slot, directory, std::move(make));
+}
+
+Transport& ActorHost::outside_transport() { return system_->outside; }
+
+void ActorHost::start() {
+  for (const auto& [slot, actor] : system_->directory.actors) caf::anon_send(actor, Begin{});
+  caf::anon_send(system_->directory.switchboard, Begin{});
+}
+
+}  // namespace troupe::detail

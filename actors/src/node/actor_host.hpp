@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "protocol/environment.hpp"
+#include "system/posix.hpp"
+
+namespace troupe::detail {
+
+/// Runs a node's system actors on CAF: each as a typed actor with a mailbox, and the switchboard as a
+/// broker that owns every socket. This is the only part of Troupe that sees CAF.
+class ActorHost {
+ public:
+  struct Options {
+    NodeId node{};
+    std::string secret;
+    std::string head_endpoint;
+    Fd private_listener;
+    Fd network_listener;                 ///< May be empty.
+    std::function<void()> on_head_lost;  ///< Called on one of CAF's threads.
+  };
+  using Factory = std::function<std::unique_ptr<Receiver>(Transport&, Clock&)>;
+  enum class Blocks : bool { Never, OnDisk };
+
+  explicit ActorHost(Options options);
+  ActorHost(const ActorHost&) = delete;
+  ActorHost& operator=(const ActorHost&) = delete;
+  ~ActorHost();
+
+  /// Adds an actor. One that blocks gets a thread of its own.
+  void spawn(Slot slot, Factory make, Blocks blocks = Blocks::Never);
+  /// A transport for one thread that is no actor. It lives as long as this host.
+  Transport& outside_transport();
+  /// Starts the actors and accepts connections. No `spawn` may follow.
+  void start();
+
+ private:
+  struct System;
+  std::unique_ptr<System> system_;
+};
+
+}  // namespace troupe::detail

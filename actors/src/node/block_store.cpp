@@ -1,0 +1,284 @@
+#include "node/block_store.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "system/posix.hpp"
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::uint64_t chunk_bytes = std::uint64_t{512} << 10U;
+constexpr std::uint64_t bytes_in_flight = 8 * chunk_bytes;
+
+Failure block_lost() { return {ErrorCode::ObjectLost, "no copy of the block is left"}; }
+
+/// A block's bytes, wherever they are.
+struct BlockBytes {
+  BlockBytes(const BlockPlace& place, std::uint64_t size, std::span<char> memory) {
+    if (!place.file.empty())
+      file = Mapping{open_file(place.file, Access::ReadWrite), size, Access::ReadWrite};
+    bytes = place.file.empty() ? memory.subspan(place.offset, size) : std::span{file.data(), size};
+  }
+  Mapping file;
+  std::span<char> bytes;
+};
+
+}  // namespace
+
+BlockStoreActor::BlockStoreActor(Transport& transport, std::span<char> memory,
+                                 std::filesystem::path spill_folder)
+    : transport_{transport},
+      watcher_{transport},
+      memory_{memory},
+      arena_{memory.size()},
+      spill_folder_{std::move(spill_folder)},
+      stats_{.capacity_bytes = memory.size()} {}
+
+void BlockStoreActor::on_frame(const Frame& frame) {
+  dispatch<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk, Chunk, NodeGone,
+           AskStoreStats>(frame, *this);
+  for (const ProcessGone& gone : watcher_.deaths_in(frame)) on_death(gone.process);
+}
+
+BlockStoreActor::Entry* BlockStoreActor::find(BlockId id) {
+  const auto found = entries_.find(id);
+  return found == entries_.end() ? nullptr : &found->second;
+}
+
+std::list<BlockId>& BlockStoreActor::recency_of(const Entry& entry) {
+  return entry.block.node == transport_.self().node ? originals_in_memory_ : copies_in_memory_;
+}
+
+BlockStoreActor::Entry& BlockStoreActor::create(const Block& block) {
+  Entry entry{.block = block};
+  try {
+    if (const std::optional<std::uint64_t> offset = make_room(block.size)) {
+      entry.place.offset = *offset;
+      entry.recency = recency_of(entry).insert(recency_of(entry).end(), block.id);
+      stats_.memory_bytes += block.size;
+    } else {
+      entry.place.file = make_file(block.size, nullptr);
+    }
+  } catch (const Error& error) {
+    throw Error{error.code(),
+                fmt::format("the store of node {} has no room for {} bytes ({} of {} are in use), and {}",
+                            troupe::to_string(transport_.self().node), block.size, stats_.memory_bytes,
+                            stats_.capacity_bytes, error.what())};
+  }
+  return entries_[block.id] = std::move(entry);
+}
+
+std::optional<std::uint64_t> BlockStoreActor::make_room(std::uint64_t size) {
+  std::optional<std::uint64_t> offset = arena_.allocate(size);
+  if (size > memory_.size()) return offset;
+  for (std::list<BlockId>* blocks : {&copies_in_memory_, &originals_in_memory_}) {
+    for (auto next = blocks->begin(); !offset && next != blocks->end();) {
+      Entry& entry = *find(*next++);
+      if (entry.in_use()) continue;
+      if (blocks == &copies_in_memory_) {
+        free(entry);
+      } else {
+        spill(entry);
+      }
+      offset = arena_.allocate(size);
+    }
+  }
+  return offset;
+}
+
+void BlockStoreActor::spill(Entry& entry) {
+  std::string file = make_file(entry.block.size, &memory_[entry.place.offset]);
+  release_place(entry);
+  entry.place = {.file = std::move(file)};
+}
+
+/// Without content, the space is still claimed now, so that writing through a mapping cannot fault.
+std::string BlockStoreActor::make_file(std::uint64_t size, const char* content) {
+  std::string path = spill_folder_ / std::to_string(++files_made_);
+  const std::string action = "cannot spill to " + spill_folder_.string();
+  const Fd file = Fd::checked(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
+  try {
+    if (content != nullptr) {
+      write_all(file, {content, size}, action);
+    } else if (const int error = posix_fallocate(file.get(), 0, static_cast<off_t>(size)); error != 0) {
+      errno = error;
+      throw_errno(action);
+    }
+  } catch (const Error&) {
+    unlink(path.c_str());
+    throw;
+  }
+  stats_.spilled_bytes += size;
+  return path;
+}
+
+void BlockStoreActor::release_place(Entry& entry) {
+  if (entry.place.file.empty()) {
+    arena_.free(entry.place.offset, entry.block.size);
+    recency_of(entry).erase(entry.recency);
+    stats_.memory_bytes -= entry.block.size;
+  } else {
+    unlink(entry.place.file.c_str());
+    stats_.spilled_bytes -= entry.block.size;
+  }
+}
+
+void BlockStoreActor::free(Entry& entry) {
+  entry.freed = true;
+  for (const NodeId node : std::exchange(entry.copied_to, {}))
+    transport_.send({node, Slot::Store}, FreeBlock{entry.block.id});
+  remove_if_done(entry);
+}
+
+void BlockStoreActor::remove_if_done(Entry& entry) {
+  if (!entry.freed || entry.in_use()) return;
+  release_place(entry);
+  entries_.erase(BlockId{entry.block.id});
+}
+
+void BlockStoreActor::on(Address from, const AllocateBlock& message) {
+  try {
+    Entry& entry = create({message.block, transport_.self().node, message.size});
+    entry.owner = message.owner;
+    entry.writer = from;
+    watcher_.watch(from);
+    watcher_.watch(message.owner);
+    transport_.answer(from, message, entry.place);
+  } catch (const Error& error) {
+    transport_.refuse(from, message.ticket, Failure::of(error));
+  }
+}
+
+void BlockStoreActor::on(Address /*from*/, const SealBlock& message) {
+  if (Entry* entry = find(message.block)) {
+    entry->writer = {};
+    remove_if_done(*entry);
+  }
+}
+
+void BlockStoreActor::pin(Entry& entry, Address reader, const PinBlock& question) {
+  ++entry.pins[reader];
+  watcher_.watch(reader);
+  if (entry.place.file.empty())
+    recency_of(entry).splice(recency_of(entry).end(), recency_of(entry), entry.recency);
+  transport_.answer(reader, question, entry.place);
+}
+
+void BlockStoreActor::on(Address from, const PinBlock& message) {
+  Entry* entry = find(message.block.id);
+  if (entry == nullptr) {
+    try {
+      if (message.block.node == transport_.self().node) block_lost().raise();
+      entry = &create(message.block);
+    } catch (const Error& error) {
+      transport_.refuse(from, message.ticket, Failure::of(error));
+      return;
+    }
+    entry->transfer.emplace();
+    ask_for_chunks(*entry);
+  }
+  if (entry->transfer) {
+    entry->transfer->readers.emplace_back(from, message);
+  } else {
+    pin(*entry, from, message);
+  }
+}
+
+void BlockStoreActor::on(Address from, const UnpinBlock& message) {
+  Entry* entry = find(message.block);
+  if (entry == nullptr) return;
+  if (--entry->pins[from] <= 0) entry->pins.erase(from);
+  remove_if_done(*entry);
+}
+
+void BlockStoreActor::on(Address /*from*/, const FreeBlock& message) {
+  if (Entry* entry = find(message.block)) free(*entry);
+}
+
+void BlockStoreActor::ask_for_chunks(Entry& entry) {
+  Transfer& transfer = *entry.transfer;
+  for (; transfer.asked < std::min(entry.block.size, transfer.received + bytes_in_flight);
+       transfer.asked += chunk_bytes) {
+    transport_.send({entry.block.node, Slot::Store}, ReadChunk{entry.block.id, transfer.asked});
+  }
+}
+
+void BlockStoreActor::on(Address from, const ReadChunk& message) {
+  Chunk chunk{.block = message.block, .offset = message.offset};
+  std::optional<BlockBytes> block;
+  if (Entry* entry = find(message.block);
+      entry != nullptr && !entry->freed && message.offset < entry->block.size) {
+    try {
+      const std::span<char> rest =
+          block.emplace(entry->place, entry->block.size, memory_).bytes.subspan(message.offset);
+      chunk.bytes = {rest.data(), std::min(rest.size(), chunk_bytes)};
+      entry->copied_to.insert(from.node);
+    } catch (const Error&) {  // NOLINT(*-empty-catch): its file has gone, so the block is reported lost.
+    }
+  }
+  transport_.send(from, chunk);
+}
+
+void BlockStoreActor::on(Address /*from*/, const Chunk& message) {
+  Entry* entry = find(message.block);
+  if (entry == nullptr || !entry->transfer || message.offset != entry->transfer->received) return;
+  try {
+    if (message.bytes.empty() || message.bytes.size() > entry->block.size - message.offset)
+      block_lost().raise();
+    const BlockBytes block{entry->place, entry->block.size, memory_};
+    std::memcpy(&block.bytes[message.offset], message.bytes.data(), message.bytes.size());
+  } catch (const Error& error) {
+    abandon_transfer(*entry, Failure::of(error));
+    return;
+  }
+  stats_.received_bytes += message.bytes.size();
+  if ((entry->transfer->received += message.bytes.size()) < entry->block.size) {
+    ask_for_chunks(*entry);
+    return;
+  }
+  const Transfer done = *std::exchange(entry->transfer, std::nullopt);
+  for (const auto& [reader, question] : done.readers) pin(*entry, reader, question);
+}
+
+void BlockStoreActor::abandon_transfer(Entry& entry, const Failure& failure) {
+  if (const std::optional<Transfer> transfer = std::exchange(entry.transfer, std::nullopt)) {
+    for (const auto& [reader, question] : transfer->readers)
+      transport_.refuse(reader, question.ticket, failure);
+  }
+  free(entry);
+}
+
+void BlockStoreActor::on(Address /*from*/, const NodeGone& message) {
+  // Nobody is left to say when these copies can go.
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    Entry& entry = (next++)->second;
+    if (entry.block.node == message.node) abandon_transfer(entry, block_lost());
+  }
+}
+
+void BlockStoreActor::on_death(Address process) {
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    Entry& entry = (next++)->second;
+    entry.pins.erase(process);
+    const bool half_written = entry.writer == process;
+    if (half_written) entry.writer = {};
+    if (half_written || entry.owner == process) {
+      free(entry);
+    } else {
+      remove_if_done(entry);
+    }
+  }
+}
+
+void BlockStoreActor::on(Address from, const AskStoreStats& message) {
+  stats_.blocks = entries_.size();
+  transport_.answer(from, message, stats_);
+}
+
+}  // namespace troupe::detail

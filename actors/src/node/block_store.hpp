@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <list>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "node/arena.hpp"
+#include "protocol/environment.hpp"
+
+namespace troupe::detail {
+
+/// A node's large values. They live in one arena of shared memory; when that is full, copies from other
+/// nodes are dropped and then the least recently used blocks move to files, where readers map them.
+///
+/// STORE-2 (pinned stays): a block that is being read or written is neither moved nor freed.
+/// STORE-3 (nothing lost to a full disk): a block leaves memory only once its file is whole.
+class BlockStoreActor final : public Receiver {
+ public:
+  BlockStoreActor(Transport& transport, std::span<char> memory, std::filesystem::path spill_folder);
+
+  void on_frame(const Frame& frame) override;
+
+  void on(Address from, const AllocateBlock& message);
+  void on(Address from, const SealBlock& message);
+  void on(Address from, const PinBlock& message);
+  void on(Address from, const UnpinBlock& message);
+  void on(Address from, const FreeBlock& message);
+  void on(Address from, const ReadChunk& message);
+  void on(Address from, const Chunk& message);
+  void on(Address from, const NodeGone& message);
+  void on(Address from, const AskStoreStats& message);
+
+ private:
+  /// A copy on its way from the block's own node.
+  struct Transfer {
+    std::uint64_t asked = 0;
+    std::uint64_t received = 0;
+    std::vector<std::pair<Address, PinBlock>> readers;
+  };
+
+  struct Entry {
+    Block block;  ///< Its node is another one if this is a copy.
+    BlockPlace place;
+    Address owner;
+    Address writer;  ///< Until it is sealed.
+    std::map<Address, int> pins;
+    std::set<NodeId> copied_to;
+    std::optional<Transfer> transfer;
+    std::list<BlockId>::iterator recency;
+    bool freed = false;
+
+    [[nodiscard]] bool in_use() const { return writer || transfer || !pins.empty(); }
+  };
+
+  Entry* find(BlockId id);
+  Entry& create(const Block& block);
+  std::optional<std::uint64_t> make_room(std::uint64_t size);
+  void spill(Entry& entry);
+  std::string make_file(std::uint64_t size, const char* content);
+  void release_place(Entry& entry);
+  void free(Entry& entry);
+  void remove_if_done(Entry& entry);
+  void pin(Entry& entry, Address reader, const PinBlock& question);
+  void ask_for_chunks(Entry& entry);
+  void abandon_transfer(Entry& entry, const Failure& failure);
+  void on_death(Address process);
+  std::list<BlockId>& recency_of(const Entry& entry);
+
+  Transport& transport_;
+  Watcher watcher_;
+  std::span<char> memory_;
+  Arena arena_;
+  std::filesystem::path spill_folder_;
+  std::unordered_map<BlockId, Entry> entries_;
+  std::list<BlockId> copies_in_memory_;  ///< These two: least recently used first.
+  std::list<BlockId> originals_in_memory_;
+  std::uint64_t files_made_ = 0;
+  StoreStats stats_;
+};
+
+}  // namespace troupe::detail

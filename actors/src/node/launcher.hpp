@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "protocol/control_messages.hpp"
+
+namespace troupe::detail {
+
+struct Launch {
+  Address worker;
+  JobId job;
+  std::string label;  ///< What its output is tagged with.
+  std::vector<std::string> gpus;
+};
+
+/// Starts and ends a node's worker processes. It tells the node of their output, as Log, and of their
+/// end, as WorkerExited.
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+
+  /// Takes hold of a job's executable, so that workers run the same code even if the file is replaced.
+  virtual void add_job(JobId job, const Program& program) = 0;
+  virtual void remove_job(JobId job) = 0;
+
+  /// Throws if the process cannot be started.
+  virtual void launch(const Launch& launch) = 0;
+  /// Ends the worker and what it has started.
+  virtual void kill(Address worker) = 0;
+  /// One Log of that worker has been dealt with, so more output may be read.
+  virtual void output_taken(Address worker) = 0;
+  /// Lets actors run until `time`. See ACTOR-1.
+  virtual void allow_serving(Time time) = 0;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,306 @@
+#include "node/node.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "heartbeats.hpp"
+#include "node/device_owner.hpp"
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::size_t death_reports_kept = 256;
+constexpr std::chrono::seconds time_to_exit{2};
+
+}  // namespace
+
+NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, JoinNode self, Welcome welcome)
+    : transport_{transport},
+      clock_{clock},
+      launcher_{launcher},
+      welcome_{std::move(welcome)},
+      most_idle_{static_cast<std::size_t>(std::ceil(self.info.capacity.cpus))},
+      next_heartbeat_{clock.now()} {
+  transport_.send(head_address, self);
+  clock_.wake_at(next_heartbeat_);
+}
+
+void NodeActor::on_frame(const Frame& frame) {
+  dispatch<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted, ProcessConnected,
+           ProcessDisconnected, WorkerReady, WorkerExited, Lingering, JobStarted, JobEnded>(frame, *this);
+}
+
+void NodeActor::on_time() {
+  if (clock_.reached(next_heartbeat_)) {
+    transport_.send(head_address, Heartbeat{clock_.now()});
+    clock_.wake_at(next_heartbeat_ = clock_.now() + heartbeat_interval);
+  }
+  for (auto& [address, worker] : workers_) {
+    if (clock_.reached(worker.kill_at)) {
+      worker.kill_at = never;
+      launcher_.kill(address);
+    }
+    if (!worker.ready && clock_.reached(worker.warn_at)) {
+      worker.warn_at = never;
+      transport_.send(
+          worker.job.driver,
+          Log::warning(fmt::format("a worker on node {} is slow to start: it is still {}",
+                                   troupe::to_string(address.node),
+                                   worker.connected ? "in a set-up function" : "short of serve_if_worker")));
+    }
+  }
+}
+
+void NodeActor::on(Address /*from*/, const Heartbeat& message) {
+  launcher_.allow_serving(message.sent + serving_time);
+}
+
+NodeActor::Worker* NodeActor::find(Address worker) {
+  const auto found = workers_.find(worker);
+  return found == workers_.end() ? nullptr : &found->second;
+}
+
+void NodeActor::on(Address /*from*/, const JobStarted& message) {
+  jobs_[message.job] = {.settings = message.settings};
+  launcher_.add_job(message.job, message.program);
+}
+
+void NodeActor::on(Address /*from*/, const JobEnded& message) {
+  const auto found = jobs_.find(message.job);
+  if (found == jobs_.end()) return;
+  Job& job = found->second;
+  job.ended = true;
+  job.clearing = true;
+  job.forget = !message.has_detached_actors;
+  for (auto& [address, worker] : workers_) {
+    if (worker.job != message.job) continue;
+    for (; worker.unprinted > 0; --worker.unprinted) launcher_.output_taken(address);
+    if ((worker.detached && !job.forget) || std::exchange(worker.dismissed, true)) continue;
+    std::erase(idle_, address);
+    worker.reusable = false;
+    transport_.send(address, ExitNow{});
+    clock_.wake_at(worker.kill_at = clock_.now() + (worker.ready ? time_to_exit : Duration{}));
+  }
+  clear_if_done(message.job);
+}
+
+void NodeActor::clear_if_done(JobId id) {
+  const auto found = jobs_.find(id);
+  const auto is_leaving = [&](const auto& entry) { return entry.second.job == id && entry.second.dismissed; };
+  if (found == jobs_.end() || !found->second.clearing || std::ranges::any_of(workers_, is_leaving)) return;
+  found->second.clearing = false;
+  transport_.send(head_address, JobCleared{id});
+  if (found->second.forget) {
+    jobs_.erase(found);
+    launcher_.remove_job(id);
+  }
+}
+
+void NodeActor::on(Address /*from*/, AssignWorker message) {
+  Assignment& assignment = assignments_[message.lease];
+  assignment.asked = std::move(message);
+  for (const GpuShare& share : assignment.asked.gpus) {
+    transport_.send(device_owner_address(transport_.self().node, share.index),
+                    ClaimGpu{assignment.asked.lease, share.amount});
+  }
+  if (assignment.asked.gpus.empty()) find_worker_for(assignment);
+}
+
+void NodeActor::on(Address /*from*/, const GpuGranted& message) {
+  const auto found = assignments_.find(message.lease);
+  if (found == assignments_.end()) return;
+  if (message.failure) {
+    end_assignment(message.lease, message.failure);
+    return;
+  }
+  Assignment& assignment = found->second;
+  assignment.gpus.push_back(message.uuid);
+  std::ranges::sort(assignment.gpus);
+  if (assignment.gpus.size() == assignment.asked.gpus.size()) find_worker_for(assignment);
+}
+
+void NodeActor::find_worker_for(Assignment& assignment) {
+  const AssignWorker& asked = assignment.asked;
+  const auto job = jobs_.find(asked.job);
+  if (job == jobs_.end() || job->second.forget) {
+    end_assignment(asked.lease, Failure{ErrorCode::Disconnected, "its program has ended"});
+    return;
+  }
+  const auto idle =
+      std::ranges::find_if(idle_, [&](Address worker) { return find(worker)->job == asked.job; });
+  if (!asked.own_worker && idle != idle_.end()) {
+    assignment.worker = *idle;
+    idle_.erase(idle);
+    Worker& worker = *find(assignment.worker);
+    worker.lease = asked.lease;
+    if (worker.ready) transport_.send(placement_address, WorkerAssigned{asked.lease, assignment.worker});
+    return;
+  }
+
+  const Address address{transport_.self().node, Slot{std::exchange(next_slot_, next_slot_ + 2)}};
+  try {
+    launcher_.launch({address, asked.job, asked.actor.empty() ? "worker" : asked.actor, assignment.gpus});
+  } catch (const Error& error) {
+    end_assignment(asked.lease, Failure::of(error));
+    return;
+  }
+  assignment.worker = address;
+  watchers_[address];
+  workers_[address] = {.job = asked.job,
+                       .lease = asked.lease,
+                       .gpus = assignment.gpus,
+                       .reusable = !asked.own_worker,
+                       .detached = asked.detached,
+                       .warn_at = after(clock_.now(), job->second.settings.warn_after)};
+}
+
+void NodeActor::end_assignment(LeaseId lease, std::optional<Failure> failure) {
+  const auto entry = assignments_.extract(lease);
+  if (!entry) return;
+  const Assignment& assignment = entry.mapped();
+  for (const GpuShare& share : assignment.asked.gpus) {
+    transport_.send(device_owner_address(transport_.self().node, share.index), ReturnGpu{lease});
+  }
+  if (Worker* worker = find(assignment.worker)) worker->lease = {};
+  if (!assignment.returned || !assignment.asked.gpus.empty()) {
+    transport_.send(placement_address, LeaseEnded{lease, std::move(failure)});
+  }
+}
+
+void NodeActor::on(Address /*from*/, const EndLease& message) {
+  const auto found = assignments_.find(message.lease);
+  if (found == assignments_.end()) return;
+  found->second.returned = true;
+  const Address address = found->second.worker;
+  Worker* worker = find(address);
+  if (worker == nullptr || worker->gpus.empty()) end_assignment(message.lease);
+  if (worker == nullptr) return;
+
+  if (message.fate == WorkerFate::Kill) {
+    launcher_.kill(address);
+  } else if (message.fate == WorkerFate::Retire || !worker->reusable || worker->exit) {
+    retire(address, *worker);
+  } else {
+    idle_.push_back(address);
+    if (idle_.size() <= most_idle_) return;
+    const Address oldest = idle_.front();
+    idle_.erase(idle_.begin());
+    retire(oldest, *find(oldest));
+  }
+}
+
+void NodeActor::retire(Address address, Worker& worker) {
+  worker.reusable = false;
+  if (worker.ready) {
+    transport_.send(address, Retire{});
+  } else {
+    launcher_.kill(address);
+  }
+}
+
+void NodeActor::on(Address from, const Lingering& /*message*/) {
+  if (const Worker* worker = find(from)) end_assignment(worker->lease);
+}
+
+void NodeActor::on(Address /*from*/, const ProcessConnected& message) {
+  Welcome welcome = welcome_;
+  welcome.self = message.process;
+  welcome.job = {message.process};
+  if (Worker* worker = find(message.process)) {
+    worker->connected = true;
+    welcome.job = worker->job;
+    welcome.gpus = worker->gpus;
+    if (const auto job = jobs_.find(worker->job); job != jobs_.end()) welcome.settings = job->second.settings;
+  }
+  watchers_[message.process];
+  transport_.send(message.process, welcome);
+}
+
+void NodeActor::on(Address from, const WorkerReady& message) {
+  Worker* worker = find(from);
+  if (worker == nullptr) return;
+  if (message.failure) {
+    std::erase(idle_, from);
+    end_assignment(worker->lease, message.failure);
+    return;
+  }
+  worker->ready = true;
+  if (worker->lease != LeaseId{}) transport_.send(placement_address, WorkerAssigned{worker->lease, from});
+}
+
+void NodeActor::on(Address /*from*/, const ProcessDisconnected& message) {
+  Worker* worker = find(message.process);
+  if (worker == nullptr) {
+    announce_death({.process = message.process, .report = "its program exited"});
+    return;
+  }
+  worker->connected = false;
+  worker->reusable = false;
+  std::erase(idle_, message.process);
+  clock_.wake_at(worker->kill_at = std::min(worker->kill_at, clock_.now() + time_to_exit));
+  bury_if_gone(message.process);
+}
+
+void NodeActor::on(Address /*from*/, WorkerExited message) {
+  const Address address = message.gone.process;
+  std::erase(idle_, address);
+  if (Worker* worker = find(address)) worker->exit = std::move(message.gone);
+  bury_if_gone(address);
+}
+
+/// Waits for the connection to close too, so that the worker's last messages precede the news.
+void NodeActor::bury_if_gone(Address address) {
+  const Worker* found = find(address);
+  if (found == nullptr || !found->exit || found->connected) return;
+  const Worker worker = std::move(workers_.extract(address).mapped());
+  std::optional<Failure> failure;
+  if (!worker.ready)
+    failure = {ErrorCode::WorkerDied, "a worker ended as it started: " + worker.exit->report};
+  announce_death(*worker.exit);
+  end_assignment(worker.lease, std::move(failure));
+  clear_if_done(worker.job);
+}
+
+void NodeActor::announce_death(const ProcessGone& gone) {
+  const auto entry = watchers_.extract(gone.process);
+  if (!entry) return;
+  for (const Address watcher : entry.mapped()) transport_.send(watcher, gone);
+  for (auto& [process, watchers] : watchers_) watchers.erase(gone.process);
+  recent_deaths_.push_front(gone);
+  if (recent_deaths_.size() > death_reports_kept) recent_deaths_.pop_back();
+}
+
+void NodeActor::on(Address from, const Watch& message) {
+  if (const auto live = watchers_.find(message.process); live != watchers_.end()) {
+    live->second.insert(from);
+    return;
+  }
+  const auto recent = std::ranges::find(recent_deaths_, message.process, &ProcessGone::process);
+  transport_.send(from, recent != recent_deaths_.end()
+                            ? *recent
+                            : ProcessGone{.process = message.process, .report = "it ended some time ago"});
+}
+
+void NodeActor::on(Address /*from*/, const Log& message) {
+  Worker* worker = find(message.worker);
+  if (worker == nullptr) return;
+  const auto job = jobs_.find(worker->job);
+  Log forwarded = message;
+  if (job == jobs_.end() || job->second.ended) {  // Its driver may be gone, and never answer.
+    launcher_.output_taken(std::exchange(forwarded.worker, {}));
+  } else {
+    ++worker->unprinted;
+  }
+  transport_.send(worker->job.driver, forwarded);
+}
+
+void NodeActor::on(Address /*from*/, const LogPrinted& message) {
+  Worker* worker = find(message.worker);
+  if (worker == nullptr || worker->unprinted == 0) return;
+  --worker->unprinted;
+  launcher_.output_taken(message.worker);
+}
+
+}  // namespace troupe::detail

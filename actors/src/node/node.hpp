@@ -1,0 +1,93 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "node/launcher.hpp"
+#include "protocol/environment.hpp"
+
+namespace troupe::detail {
+
+/// The node actor. It gives each lease a worker, keeps a few idle ones, reports deaths to those who
+/// watch, passes workers' output to their drivers, and sends heartbeats.
+class NodeActor final : public Receiver {
+ public:
+  /// `welcome` holds what every process of this node is told.
+  NodeActor(Transport& transport, Clock& clock, Launcher& launcher, JoinNode self, Welcome welcome);
+
+  void on_frame(const Frame& frame) override;
+  void on_time() override;
+
+  void on(Address from, const Heartbeat& message);
+  void on(Address from, const JobStarted& message);
+  void on(Address from, const JobEnded& message);
+  void on(Address from, AssignWorker message);
+  void on(Address from, const GpuGranted& message);
+  void on(Address from, const EndLease& message);
+  void on(Address from, const ProcessConnected& message);
+  void on(Address from, const ProcessDisconnected& message);
+  void on(Address from, const WorkerReady& message);
+  void on(Address from, const Lingering& message);
+  void on(Address from, WorkerExited message);
+  void on(Address from, const Watch& message);
+  void on(Address from, const Log& message);
+  void on(Address from, const LogPrinted& message);
+
+ private:
+  struct Assignment {
+    AssignWorker asked;
+    std::vector<std::string> gpus;  ///< Granted so far.
+    Address worker;
+    bool returned = false;  ///< It ends when its worker has gone.
+  };
+
+  struct Worker {
+    JobId job;
+    LeaseId lease{};
+    std::vector<std::string> gpus;
+    bool reusable = false;
+    bool detached = false;
+    bool connected = false;
+    bool ready = false;
+    bool dismissed = false;  ///< Its job has ended.
+    int unprinted = 0;
+    Time warn_at = never;
+    Time kill_at = never;
+    std::optional<ProcessGone> exit;
+  };
+
+  struct Job {
+    JobSettings settings;
+    bool ended = false;
+    bool clearing = false;
+    bool forget = false;
+  };
+
+  Worker* find(Address worker);
+  void find_worker_for(Assignment& assignment);
+  void end_assignment(LeaseId lease, std::optional<Failure> failure = std::nullopt);
+  void retire(Address address, Worker& worker);
+  void bury_if_gone(Address address);
+  void announce_death(const ProcessGone& gone);
+  void clear_if_done(JobId id);
+
+  Transport& transport_;
+  Clock& clock_;
+  Launcher& launcher_;
+  Welcome welcome_;
+  std::size_t most_idle_;
+  std::map<JobId, Job> jobs_;
+  std::map<LeaseId, Assignment> assignments_;
+  std::map<Address, Worker> workers_;
+  std::vector<Address> idle_;
+  std::map<Address, std::set<Address>> watchers_;  ///< Has an entry for each live process.
+  std::deque<ProcessGone> recent_deaths_;
+  std::uint32_t next_slot_ = static_cast<std::uint32_t>(Slot::FirstProcess);
+  Time next_heartbeat_;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,133 @@
+#include "node/process_launcher.hpp"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "system/quiet_thread.hpp"
+#include "transport/links.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// Past this many unprinted pieces of output, a worker's pipes are left to fill.
+constexpr int most_untaken = 8;
+
+}  // namespace
+
+ProcessLauncher::ProcessLauncher(std::string folder, std::string node_endpoint)
+    : folder_{std::move(folder)}, node_endpoint_{std::move(node_endpoint)} {}
+
+ProcessLauncher::~ProcessLauncher() { stop(); }
+
+void ProcessLauncher::start(Transport& to_node) {
+  watcher_ = quiet_thread("troupe-watch", [this, &to_node] { watch(to_node); });
+}
+
+void ProcessLauncher::stop() {
+  {
+    const std::lock_guard lock{mutex_};
+    stopping_ = true;
+    for (const auto& [address, worker] : workers_) worker.process->child().kill();
+    workers_.clear();
+  }
+  changed_.ring();
+  if (watcher_.joinable()) watcher_.join();
+}
+
+void ProcessLauncher::add_job(JobId job, const Program& program) {
+  const std::lock_guard lock{mutex_};
+  HeldProgram& held = programs_[job] = {.program = program};
+  try {
+    held.executable = open_file(program.path, Access::ReadOnly);
+  } catch (const Error& error) {
+    held.failure = {error.code(), std::string{"the program is out of this node's reach: "} + error.what()};
+  }
+}
+
+void ProcessLauncher::remove_job(JobId job) {
+  const std::lock_guard lock{mutex_};
+  programs_.erase(job);
+}
+
+void ProcessLauncher::launch(const Launch& launch) {
+  const std::lock_guard lock{mutex_};
+  if (stopping_) throw Disconnected{"the node is stopping"};
+  const auto& [program, executable, failure] = programs_.at(launch.job);
+  if (failure) failure->raise();
+
+  Spawn spawn{path_for_others(executable), program.arguments, program.environment, program.folder};
+  if (!program.prefix.empty()) {
+    spawn.arguments.front() = std::exchange(spawn.executable, program.prefix.front());
+    spawn.arguments.insert(spawn.arguments.begin(), program.prefix.begin(), program.prefix.end());
+  }
+  spawn.set_variable(role_variable,
+                     fmt::format("worker {} {} {}", troupe::to_string(launch.worker.node),
+                                 static_cast<std::uint32_t>(launch.worker.slot), node_endpoint_));
+  spawn.set_variable("CUDA_VISIBLE_DEVICES", fmt::format("{}", fmt::join(launch.gpus, ",")));
+  workers_[launch.worker] = {std::make_unique<WorkerProcess>(launch, std::move(spawn), serve_until_)};
+  changed_.ring();
+}
+
+void ProcessLauncher::kill(Address worker) {
+  const std::lock_guard lock{mutex_};
+  if (const auto found = workers_.find(worker); found != workers_.end())
+    found->second.process->child().kill();
+}
+
+void ProcessLauncher::output_taken(Address worker) {
+  const std::lock_guard lock{mutex_};
+  const auto found = workers_.find(worker);
+  if (found != workers_.end() && found->second.untaken-- == most_untaken) changed_.ring();
+}
+
+void ProcessLauncher::allow_serving(Time time) {
+  const std::lock_guard lock{mutex_};
+  serve_until_ = time;
+  for (const auto& [address, worker] : workers_) worker.process->allow_serving(time);
+}
+
+void ProcessLauncher::watch(Transport& to_node) {
+  std::unique_lock lock{mutex_};
+  while (!stopping_) {
+    // Three entries for each worker, then the bell.
+    std::vector<Address> addresses;
+    std::vector<pollfd> watched;
+    for (const auto& [address, worker] : workers_) {
+      addresses.push_back(address);
+      watched.push_back({.fd = worker.process->child().exit_signal().get(), .events = POLLIN});
+      for (const int output : worker.process->outputs()) {
+        watched.push_back({.fd = worker.untaken < most_untaken ? output : -1, .events = POLLIN});
+      }
+    }
+    watched.push_back({.fd = changed_.descriptor(), .events = POLLIN});
+    lock.unlock();
+    poll(watched.data(), watched.size(), -1);
+    changed_.silence();
+    lock.lock();
+    for (std::size_t i = 0; i < addresses.size() && !stopping_; ++i) {
+      const bool exited = watched[3 * i].revents != 0;
+      if (exited || watched[(3 * i) + 1].revents != 0 || watched[(3 * i) + 2].revents != 0) {
+        tend(addresses[i], exited, to_node);
+      }
+    }
+  }
+}
+
+void ProcessLauncher::tend(Address address, bool exited, Transport& to_node) {
+  const Address node{address.node, Slot::Node};
+  Watched& worker = workers_.at(address);
+  Log output{worker.process->read_output(), address};
+  std::optional<ProcessGone> gone;
+  if (exited) gone = worker.process->finish(output.records);
+  if (!output.records.empty()) {
+    ++worker.untaken;
+    to_node.send(node, output);
+  }
+  if (!gone) return;
+  unlink(process_endpoint(folder_, address).c_str());
+  workers_.erase(address);
+  to_node.send(node, WorkerExited{std::move(*gone)});
+}
+
+}  // namespace troupe::detail

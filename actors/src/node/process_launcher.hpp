@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "node/launcher.hpp"
+#include "node/worker_process.hpp"
+#include "protocol/environment.hpp"
+
+namespace troupe::detail {
+
+/// Runs workers as real processes, and watches them from a thread of its own. Callable from any thread
+/// that lives as long as the node: a worker dies with the thread that started it.
+class ProcessLauncher final : public Launcher {
+ public:
+  ProcessLauncher(std::string folder, std::string node_endpoint);
+  ~ProcessLauncher() override;
+
+  /// From now on `to_node` belongs to the watching thread.
+  void start(Transport& to_node);
+  /// Kills and reaps every worker, and starts no more.
+  void stop();
+
+  void add_job(JobId job, const Program& program) override;
+  void remove_job(JobId job) override;
+  void launch(const Launch& launch) override;
+  void kill(Address worker) override;
+  void output_taken(Address worker) override;
+  void allow_serving(Time time) override;
+
+ private:
+  struct HeldProgram {
+    Program program;
+    Fd executable;
+    std::optional<Failure> failure;
+  };
+  struct Watched {
+    std::unique_ptr<WorkerProcess> process;
+    int untaken = 0;
+  };
+
+  void watch(Transport& to_node);
+  void tend(Address address, bool exited, Transport& to_node);
+
+  std::string folder_;
+  std::string node_endpoint_;
+  std::mutex mutex_;
+  std::map<JobId, HeldProgram> programs_;
+  std::map<Address, Watched> workers_;
+  Time serve_until_;
+  bool stopping_ = false;
+  Bell changed_;
+  std::thread watcher_;
+};
+
+}  // namespace troupe::detail

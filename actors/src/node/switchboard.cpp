@@ -1,0 +1,200 @@
+#include "node/switchboard.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::size_t largest_hello = 1024;
+
+/// Takes the same time wherever the two differ.
+bool same_secret(std::string_view given, std::string_view own) {
+  unsigned difference = given.size() == own.size() ? 0 : 1;
+  for (std::size_t i = 0; i < std::min(given.size(), own.size()); ++i) {
+    difference |= static_cast<unsigned char>(given[i] ^ own[i]);
+  }
+  return difference == 0;
+}
+
+}  // namespace
+
+Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string secret, std::string head_endpoint)
+    : exchange_{exchange}, self_{self}, secret_{std::move(secret)} {
+  if (self != head_node) peers_[head_node].endpoint = std::move(head_endpoint);
+}
+
+template <class Message>
+void Switchboard::post(Address to, const Message& message) {
+  route({address(), to, kind_of<Message>, wire::encode(message)});
+}
+
+void Switchboard::on_accept(ConnectionId id, bool is_private) { connections_[id] = {id, is_private}; }
+
+void Switchboard::on_data(ConnectionId id, std::string_view bytes) {
+  const auto found = connections_.find(id);
+  if (found == connections_.end()) return;
+  Connection& connection = found->second;
+  const bool continues = !connection.received.empty();
+  std::string_view rest = continues ? connection.received.append(bytes) : bytes;
+  try {
+    while (const auto frame = take_frame(rest, connection.peer ? largest_frame : largest_hello)) {
+      if (connection.peer) {
+        route(*frame);
+      } else {
+        greet(connection, *frame);
+      }
+    }
+    if (continues) {
+      connection.received.erase(0, connection.received.size() - rest.size());
+    } else {
+      connection.received = rest;
+    }
+  } catch (const Error& error) {
+    append_frame(output_of(connection),
+                 {.kind = kind_of<Refused>, .body = wire::encode(Refused{error.what()})});
+    flush();
+    exchange_.hang_up(id);
+    drop(id);
+  }
+  flush();
+}
+
+void Switchboard::greet(Connection& connection, const Frame& frame) {
+  if (frame.kind != kind_of<Hello>) throw InvalidData{"this is not Troupe's protocol"};
+  const auto hello = wire::decode<Hello>(frame.body);
+  if (hello.version != protocol_version) {
+    throw Unsupported{fmt::format("it speaks protocol version {}, and the caller speaks {}", protocol_version,
+                                  hello.version)};
+  }
+  if (hello.self && hello.self.node != self_) {
+    if (!same_secret(hello.secret, secret_)) throw InvalidArgument{"the cluster's secret is wrong"};
+    Peer& peer = peers_[hello.self.node];
+    if (peer.death) throw Disconnected{"the caller has been declared dead"};
+    connection.peer = {hello.self.node, Slot::Switchboard};
+    if (peer.connection == nullptr && !peer.unreachable) {
+      peer.connection = &connection;
+      output_of(connection) += std::exchange(peer.backlog, {});
+    }
+    return;
+  }
+  if (!connection.is_private) throw InvalidArgument{"programs join through a node's own socket"};
+  const Address process =
+      hello.self ? hello.self : Address{self_, Slot{std::exchange(next_driver_, next_driver_ + 2)}};
+  if (!process.is_process() || !processes_.try_emplace(process.slot, &connection).second) {
+    throw AlreadyExists{"that address is taken"};
+  }
+  connection.peer = process;
+  post({self_, Slot::Node}, ProcessConnected{process});
+}
+
+void Switchboard::on_closed(ConnectionId id) {
+  drop(id);
+  flush();
+}
+
+void Switchboard::drop(ConnectionId id) {
+  const auto entry = connections_.extract(id);
+  if (!entry) return;
+  const Address peer = entry.mapped().peer;
+  if (peer.is_process()) {
+    processes_.erase(peer.slot);
+    post({self_, Slot::Node}, ProcessDisconnected{peer});
+  } else if (peer) {
+    report_unreachable(peer.node);
+  }
+}
+
+void Switchboard::report_unreachable(NodeId node) {
+  Peer& peer = peers_[node];
+  peer.connection = nullptr;
+  if (std::exchange(peer.unreachable, true)) return;
+  if (node == head_node) {
+    exchange_.on_head_lost();
+  } else {
+    post(head_address, NodeUnreachable{node});
+  }
+}
+
+void Switchboard::send(const Frame& frame) {
+  route(frame);
+  flush();
+}
+
+void Switchboard::route(const Frame& frame) {
+  if (frame.to.node != self_) {
+    route_to_node(frame);
+  } else if (frame.to.is_process()) {
+    if (const auto found = processes_.find(frame.to.slot); found != processes_.end()) {
+      append_frame(output_of(*found->second), frame);
+    }
+  } else if (frame.to.slot == Slot::Switchboard) {
+    dispatch<NodeReachable, NodeGone>(frame, *this);
+  } else {
+    exchange_.deliver(frame);
+  }
+}
+
+void Switchboard::route_to_node(const Frame& frame) {
+  if (!frame.to) return;
+  Peer& peer = peers_[frame.to.node];
+  if (peer.death) {
+    // The sender may have started after the news went round.
+    const bool expects_answer = frame.kind == kind_of<Watch> || frame.kind == kind_of<ReadChunk> ||
+                                frame.kind == kind_of<AskStoreStats>;
+    if (expects_answer) post(frame.from, *peer.death);
+    return;
+  }
+  connect(frame.to.node, peer);
+  if (!peer.unreachable)
+    append_frame(peer.connection != nullptr ? output_of(*peer.connection) : peer.backlog, frame);
+}
+
+void Switchboard::connect(NodeId node, Peer& peer) {
+  if (peer.connection != nullptr || peer.unreachable || peer.endpoint.empty()) return;
+  try {
+    const ConnectionId id = exchange_.dial(peer.endpoint);
+    peer.connection = &(connections_[id] = {.id = id, .peer = {node, Slot::Switchboard}});
+  } catch (const Error&) {
+    report_unreachable(node);
+    return;
+  }
+  std::string& output = output_of(*peer.connection);
+  append_frame(output,
+               {.kind = kind_of<Hello>, .body = wire::encode(Hello{.self = address(), .secret = secret_})});
+  output += std::exchange(peer.backlog, {});
+}
+
+void Switchboard::on(Address /*from*/, const NodeReachable& message) {
+  Peer& peer = peers_[message.node];
+  peer.endpoint = message.endpoint;
+  if (!peer.backlog.empty()) connect(message.node, peer);
+}
+
+void Switchboard::on(Address /*from*/, const NodeGone& message) {
+  peers_[message.node] = {.death = message, .unreachable = true};
+  std::erase_if(connections_, [&](const auto& entry) {
+    if (entry.second.peer.node == message.node) exchange_.hang_up(entry.first);
+    return entry.second.peer.node == message.node;
+  });
+  for (const Slot slot : {Slot::Placement, Slot::Head, Slot::Store}) post({self_, slot}, message);
+  for (const auto& [slot, connection] : processes_) post({self_, slot}, message);
+}
+
+std::string& Switchboard::output_of(Connection& connection) {
+  if (connection.unsent.empty()) unflushed_.push_back(connection.id);
+  return connection.unsent;
+}
+
+void Switchboard::flush() {
+  for (const ConnectionId id : unflushed_) {
+    const auto found = connections_.find(id);
+    if (found == connections_.end() || found->second.unsent.empty()) continue;
+    exchange_.write(id, found->second.unsent);
+    found->second.unsent.clear();
+  }
+  unflushed_.clear();
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "protocol/frame.hpp"
+
+namespace troupe::detail {
+
+enum class ConnectionId : std::int64_t {};
+
+/// What the switchboard needs of the process that hosts it.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+  /// Throws if the endpoint cannot be reached.
+  virtual ConnectionId dial(const std::string& endpoint) = 0;
+  virtual void write(ConnectionId connection, std::string_view bytes) = 0;
+  virtual void hang_up(ConnectionId connection) = 0;
+  /// Hands a frame to one of this node's system actors, if it has one in that slot.
+  virtual void deliver(const Frame& frame) = 0;
+  virtual void on_head_lost() = 0;
+};
+
+/// Routes a node's frames among its system actors, its processes and the other nodes. What arrives
+/// together leaves together, so pipelined calls cross the network in batches.
+class Switchboard {
+ public:
+  Switchboard(Exchange& exchange, NodeId self, std::string secret, std::string head_endpoint);
+
+  /// Only connections to the node's private socket may be processes.
+  void on_accept(ConnectionId id, bool is_private);
+  void on_data(ConnectionId id, std::string_view bytes);
+  void on_closed(ConnectionId id);
+  /// For frames from this node's system actors.
+  void send(const Frame& frame);
+
+  void on(Address from, const NodeReachable& message);
+  void on(Address from, const NodeGone& message);
+
+ private:
+  struct Connection {
+    ConnectionId id{};
+    bool is_private = false;
+    Address peer;  ///< Empty before its Hello. For another node, its switchboard.
+    std::string received;
+    std::string unsent;
+  };
+
+  struct Peer {
+    std::string endpoint;
+    Connection* connection = nullptr;  ///< The first one, which keeps each direction in order.
+    std::string backlog;               ///< Until the endpoint is known.
+    std::optional<NodeGone> death;
+    bool unreachable = false;
+  };
+
+  [[nodiscard]] Address address() const { return {self_, Slot::Switchboard}; }
+  template <class Message>
+  void post(Address to, const Message& message);
+  void route(const Frame& frame);
+  void route_to_node(const Frame& frame);
+  void connect(NodeId node, Peer& peer);
+  void report_unreachable(NodeId node);
+  void greet(Connection& connection, const Frame& frame);
+  void drop(ConnectionId id);
+  std::string& output_of(Connection& connection);
+  void flush();
+
+  Exchange& exchange_;
+  NodeId self_;
+  std::string secret_;
+  std::unordered_map<ConnectionId, Connection> connections_;
+  std::unordered_map<Slot, Connection*> processes_;
+  std::unordered_map<NodeId, Peer> peers_;
+  std::vector<ConnectionId> unflushed_;
+  std::uint32_t next_driver_ = static_cast<std::uint32_t>(Slot::FirstProcess) + 1;
+};
+
+}  // namespace troupe::detail

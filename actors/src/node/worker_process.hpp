@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "node/launcher.hpp"
+#include "protocol/status_page.hpp"
+#include "spawn.hpp"
+#include "system/posix.hpp"
+
+namespace troupe::detail {
+
+/// A running worker as its node sees it: the process, its output and its status page.
+class WorkerProcess {
+ public:
+  /// Adds the worker's descriptors to `spawn` and starts it.
+  WorkerProcess(const Launch& launch, Spawn spawn, Time serve_until);
+
+  [[nodiscard]] const Child& child() const { return *child_; }
+  /// Standard output and standard error, each -1 once it has closed.
+  [[nodiscard]] std::array<int, 2> outputs() const {
+    return {streams_[0].pipe.get(), streams_[1].pipe.get()};
+  }
+  void allow_serving(Time time) const;
+
+  /// The whole lines that have been written since the last call. Does not wait.
+  std::vector<LogRecord> read_output();
+  /// For a worker that has exited: reaps it, adds its last output to `records`, and reports its end.
+  ProcessGone finish(std::vector<LogRecord>& records);
+
+ private:
+  struct Output {
+    LogRecord::Kind kind = LogRecord::Kind::Stdout;
+    Fd pipe;
+    std::string partial;
+  };
+
+  [[nodiscard]] StatusPage& page() const { return *reinterpret_cast<StatusPage*>(page_.data()); }
+  bool read_from(Output& output, std::vector<LogRecord>& records);
+  void end_line(Output& output, std::vector<LogRecord>& records);
+
+  Address address_;
+  Mapping page_;
+  std::array<Output, 2> streams_{{{.kind = LogRecord::Kind::Stdout}, {.kind = LogRecord::Kind::Stderr}}};
+  std::optional<Child> child_;
+  std::string source_;
+  std::deque<std::string> last_lines_;
+};
+
+}  // namespace troupe::detail

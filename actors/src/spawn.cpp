@@ -1,0 +1,119 @@
+#include "spawn.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+namespace troupe::detail {
+namespace {
+
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+pid_t start_process(const Spawn& spawn) {
+  const int first_unused = std::max(3, spawn.descriptors.empty() ? 0 : spawn.descriptors.rbegin()->first + 1);
+  // Copies above every target, so that placing one descriptor cannot overwrite another.
+  std::map<int, Fd> copies;
+  for (const auto& [target, source] : spawn.descriptors) {
+    copies[target] = Fd::checked(fcntl(source, F_DUPFD_CLOEXEC, first_unused), "cannot copy a descriptor");
+  }
+  const std::vector<char*> arguments = c_strings(spawn.arguments);
+  const std::vector<char*> environment = c_strings(spawn.environment);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const auto& [target, copy] : copies) posix_spawn_file_actions_adddup2(&actions, copy.get(), target);
+  posix_spawn_file_actions_addclosefrom_np(&actions, first_unused);
+  if (!spawn.folder.empty()) posix_spawn_file_actions_addchdir_np(&actions, spawn.folder.c_str());
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  // A session of its own keeps the terminal's Ctrl-C for the driver, which decides what ends.
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  pid_t pid = 0;
+  const int error = posix_spawnp(&pid, spawn.executable.c_str(), &actions, &attributes, arguments.data(),
+                                 environment.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error == 0) return pid;
+  const std::string action =
+      "cannot start " + spawn.arguments.front() + (spawn.folder.empty() ? "" : " in " + spawn.folder);
+  errno = error;
+  throw_errno(action);
+}
+
+}  // namespace
+
+void Spawn::set_variable(std::string_view name, std::string_view value) {
+  const std::string prefix = std::string{name} + "=";
+  std::erase_if(environment, [&](const std::string& entry) { return entry.starts_with(prefix); });
+  environment.push_back(prefix + std::string{value});
+}
+
+Child::Child(const Spawn& spawn)
+    : pid_{start_process(spawn)}, exit_signal_{static_cast<int>(syscall(SYS_pidfd_open, pid_, 0))} {
+  if (exit_signal_) return;
+  const int error = errno;
+  finish();
+  errno = error;
+  throw_errno("cannot watch a new process");
+}
+
+bool Child::await_exit(int milliseconds) const {
+  pollfd exited{.fd = exit_signal_.get(), .events = POLLIN};
+  int count = 0;
+  do {
+    count = poll(&exited, 1, milliseconds);
+  } while (count < 0 && errno == EINTR);
+  return count > 0;
+}
+
+void Child::kill() const {
+  // The id is still this child's as long as nobody, a host that reaps every child included, has reaped it.
+  siginfo_t info{};
+  if (ending_.empty() && waitid(P_PID, static_cast<id_t>(pid_), &info, WEXITED | WNOHANG | WNOWAIT) == 0) {
+    ::kill(-pid_, SIGKILL);
+  }
+}
+
+const std::string& Child::finish() {
+  if (!ending_.empty()) return ending_;
+  kill();
+  int status = 0;
+  while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (!WIFSIGNALED(status)) return ending_ = fmt::format("exited with status {}", WEXITSTATUS(status));
+  const char* name = sigabbrev_np(WTERMSIG(status));
+  return ending_ =
+             fmt::format("was killed by signal {} (SIG{})", WTERMSIG(status), name != nullptr ? name : "RT");
+}
+
+std::vector<std::string> current_environment() {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  return entries;
+}
+
+}  // namespace troupe::detail

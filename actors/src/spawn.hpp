@@ -1,0 +1,51 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "system/posix.hpp"
+
+namespace troupe::detail {
+
+struct Spawn {
+  std::string executable;  ///< Without a slash, it is looked for on PATH.
+  std::vector<std::string> arguments;
+  std::vector<std::string> environment;
+  std::string folder;              ///< Empty for the caller's.
+  std::map<int, int> descriptors;  ///< The child's number to the caller's. It gets no others past 2.
+
+  void set_variable(std::string_view name, std::string_view value);
+};
+
+/// A child in a process group of its own, with default signal handling. Destroying this kills the group.
+class Child {
+ public:
+  /// Throws if the program cannot be started.
+  explicit Child(const Spawn& spawn);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child() { finish(); }
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  /// Readable once the child has exited.
+  [[nodiscard]] const Fd& exit_signal() const { return exit_signal_; }
+  /// Returns whether the child exited within `milliseconds`.
+  bool await_exit(int milliseconds) const;
+  void kill() const;
+  /// Kills what is left of the group, reaps the child, and says how it ended: "exited with status 3".
+  const std::string& finish();
+
+ private:
+  pid_t pid_ = 0;
+  Fd exit_signal_;
+  std::string ending_;
+};
+
+/// This process's environment.
+std::vector<std::string> current_environment();
+
+}  // namespace troupe::detail

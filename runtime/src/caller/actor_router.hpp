@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "caller/call_table.hpp"
+#include "caller/object_table.hpp"
+#include "caller/surroundings.hpp"
+
+namespace troupe::detail {
+
+/// Takes calls to actors, and follows where each actor is.
+///
+/// ACTOR-2 (in order): one process's calls reach an actor in the order made, also across a restart.
+class ActorRouter final : public Route {
+ public:
+  ActorRouter(Surroundings around, ObjectTable& objects, CallTable& calls)
+      : around_{around}, objects_{objects}, calls_{calls} {}
+
+  /// For a declared actor: sends the constructor's arguments to the head once they are there, and keeps
+  /// them, and the placement group, for as long as the actor may need them.
+  void launch(const ObjectRef& token, std::vector<Input> inputs, ObjectRef group, bool restartable);
+  void submit(CallSpec spec, const ObjectRef& result, ObjectId parent);
+  /// A new object that settles with the cause of the actor's death.
+  ObjectRef death_of(const ObjectRef& token);
+
+  void on_ready(Call& call) override;
+  void on_ended(const Call& call) override;
+  void on_last_handle(ObjectId actor);
+  void tidy();
+  void fail_all(const Failure& failure);
+
+  void on(Address from, const ActorState& message);
+
+ private:
+  struct Channel {
+    Incarnation incarnation;
+    std::weak_ptr<Object> token;
+    Address worker;  ///< Empty while the actor starts.
+    std::optional<Failure> death;
+    std::vector<CallId> queue;  ///< From `sent` on. May hold ids of calls that have ended.
+    std::size_t sent = 0;
+    int unfinished = 0;
+    std::vector<ObjectRef> mourners;
+    std::vector<Input> inputs;
+    ObjectRef group;
+    bool restartable = false;
+    bool dirty = false;
+  };
+
+  Channel& channel_of(const ObjectRef& token);
+  void touch(Channel& channel);
+  void serve(Channel& channel);
+  void take_back_calls(Channel& channel, const ActorState& state);
+
+  Surroundings around_;
+  ObjectTable& objects_;
+  CallTable& calls_;
+  std::unordered_map<ObjectId, Channel> channels_;
+  std::vector<ObjectId> dirty_;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "caller/call.hpp"
+#include "caller/object_table.hpp"
+#include "caller/surroundings.hpp"
+
+namespace troupe::detail {
+
+/// A process's unfinished calls: their inputs, results, streams, cancellation and lineage.
+class CallTable {
+ public:
+  CallTable(Surroundings around, ObjectTable& objects) : around_{around}, objects_{objects} {}
+
+  /// The route hears `on_ready` once the inputs are there, perhaps before this returns.
+  void add(CallSpec spec, const ObjectRef& result, Route& route, ObjectId parent = {});
+  /// Runs the recipe of a lost object, and those of the inputs that have been freed since.
+  bool rebuild(const ObjectRef& object, Route& route);
+
+  [[nodiscard]] Call* find(CallId id);
+  [[nodiscard]] bool empty() const { return calls_.empty(); }
+  /// The calls that `worker` has, oldest first.
+  std::vector<Call*> held_by(Address worker);
+
+  void send(Call& call, Address worker, std::optional<Incarnation> actor = std::nullopt);
+  void forget(Call& call);
+  /// These forget the calls too.
+  void fail(Call& call, Failure failure);
+  void fail_all(const Failure& failure);
+
+  void cancel(const ObjectRef& object, bool force);
+  void cancel_children(ObjectId parent, bool force);
+  /// Removes a stream's first item, and lets the producer go on.
+  ObjectRef take_item(Object& stream);
+
+  void on(Address from, const CallStarted& message);
+  void on(Address from, CallDone message);
+  void on(Address from, const CallMismatched& message);
+  void on(Address from, StreamItem message);
+  void on(Address from, const CancelObject& message);
+
+ private:
+  void on_inputs(CallId id, const std::shared_ptr<const Failure>& failure);
+  Call* find_at(CallId id, Address worker);
+
+  Surroundings around_;
+  ObjectTable& objects_;
+  std::unordered_map<CallId, Call> calls_;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,87 @@
+#include "caller/caller.hpp"
+
+namespace troupe::detail {
+
+Caller::Caller(Surroundings around, ObjectHome& home)
+    : objects{around, home, [this](const ObjectRef& lost) { return calls.rebuild(lost, tasks); }},
+      calls{around, objects},
+      tasks{around, calls},
+      actors{around, objects, calls},
+      around_{around},
+      home_{home} {}
+
+ObjectRef Caller::reserve(ReserveGroup request) {
+  ObjectRef group = objects.make();
+  group->role = Role::Group;
+  pending_groups_[group->id] = group;
+  request.group = group->id;
+  request.job = around_.job;
+  request.warn_after = around_.warn_after;
+  around_.transport.send(placement_address, request);
+  return group;
+}
+
+void Caller::on(Address /*from*/, const GroupReserved& message) {
+  const auto entry = pending_groups_.extract(message.group);
+  const ObjectRef group = entry ? entry.mapped().lock() : nullptr;
+  if (!group) return;
+  if (message.failure) {
+    objects.fail(group, *message.failure);
+  } else {
+    objects.settle(group, Payload::of(Encodable{&message.nodes}));
+  }
+}
+
+bool Caller::on_frame(const Frame& frame) {
+  return dispatch<CallDone, StreamItem, CallStarted, CallMismatched, CancelObject>(frame, calls) ||
+         dispatch<CallDeclined, Hungry, LeaseGranted, LeaseRefused, LeaseWanted, StillWaiting>(frame,
+                                                                                               tasks) ||
+         dispatch<Borrow, Borrowed, Release, Fetch, Fetched>(frame, objects) ||
+         dispatch<ActorState>(frame, actors) || dispatch<GroupReserved>(frame, *this);
+}
+
+void Caller::on_death(const ProcessGone& gone) {
+  tasks.on_death(gone);
+  objects.on_death(gone);
+}
+
+void Caller::on_end(const Remains& remains) {
+  objects.on_end(remains);
+  if (remains.role == Role::Actor) actors.on_last_handle(remains.id);
+  if (remains.role == Role::Group) {
+    pending_groups_.erase(remains.id);
+    around_.transport.send(placement_address, ReleaseGroup{remains.id});
+  }
+}
+
+void Caller::tidy() {
+  if (failed_) {
+    objects.run_listeners();
+    return;
+  }
+  do {
+    objects.run_listeners();
+    if (home_.has_notes()) {
+      const ObjectHome::Notes notes = home_.take_notes();
+      for (const BlockId block : notes.pins)
+        around_.transport.send({around_.self().node, Slot::Store}, UnpinBlock{block});
+      for (const Remains& remains : notes.objects) on_end(remains);
+    }
+    tasks.tidy();
+    actors.tidy();
+  } while (objects.has_due_listeners() || home_.has_notes());
+}
+
+void Caller::fail_all(const Failure& failure) {
+  failed_ = true;
+  home_.stop_noting();
+  calls.fail_all(failure);
+  actors.fail_all(failure);
+  for (const auto& [id, weak] : pending_groups_) {
+    if (const ObjectRef group = weak.lock()) objects.fail(group, failure);
+  }
+  objects.fail_borrowed(failure);
+  objects.run_listeners();
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "caller/actor_router.hpp"
+#include "caller/call_table.hpp"
+#include "caller/object_table.hpp"
+#include "caller/surroundings.hpp"
+#include "caller/task_router.hpp"
+
+namespace troupe::detail {
+
+/// The calling side of a driver or worker. It has no threads, locks or sockets of its own.
+class Caller {
+ public:
+  Caller(Surroundings around, ObjectHome& home);
+
+  /// Asks for a placement group, and returns the object that stands for it.
+  ObjectRef reserve(ReserveGroup request);
+
+  /// Returns false if the frame is for someone else.
+  bool on_frame(const Frame& frame);
+  void on_time() { tasks.on_time(); }
+  void on_death(const ProcessGone& gone);
+  /// Does all the work that earlier changes have left, and sends what follows from it.
+  void tidy();
+  /// Settles every unfinished future.
+  void fail_all(const Failure& failure);
+
+  void on(Address from, const GroupReserved& message);
+
+  ObjectTable objects;
+  CallTable calls;
+  TaskRouter tasks;
+  ActorRouter actors;
+
+ private:
+  void on_end(const Remains& remains);
+
+  Surroundings around_;
+  ObjectHome& home_;
+  std::unordered_map<ObjectId, std::weak_ptr<Object>> pending_groups_;
+  bool failed_ = false;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,55 @@
+#include "caller/object.hpp"
+
+#include <utility>
+
+namespace troupe::detail {
+
+Payload Payload::of(Encodable value) {
+  Payload payload;
+  for (int pass = 0; pass < 2; ++pass) {
+    Writer writer{payload.bytes};
+    value.write_to(writer);
+    payload.bytes.resize(writer.size());
+    payload.references = writer.take_references();
+  }
+  return payload;
+}
+
+void ObjectHome::note_end(Remains remains) {
+  const std::lock_guard lock{mutex_};
+  if (stopped_) return;
+  notes_.objects.push_back(std::move(remains));
+  has_notes_.store(true);
+  on_note();
+}
+
+void ObjectHome::note_unpin(BlockId block) {
+  const std::lock_guard lock{mutex_};
+  if (stopped_) return;
+  notes_.pins.push_back(block);
+  has_notes_.store(true);
+  on_note();
+}
+
+ObjectHome::Notes ObjectHome::take_notes() {
+  const std::lock_guard lock{mutex_};
+  has_notes_.store(false);
+  return std::exchange(notes_, {});
+}
+
+void ObjectHome::stop_noting() {
+  {
+    const std::lock_guard lock{mutex_};
+    stopped_ = true;
+  }
+  take_notes();
+}
+
+Object::~Object() {
+  // Handing over what this holds also keeps a long chain of objects from unwinding recursively.
+  if (listed || role != Role::Value || value.block || recipe || !value.references.empty()) {
+    home->note_end({id, role, listed, std::move(value), std::move(recipe)});
+  }
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <troupe/runtime/detail/codec.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "protocol/call_messages.hpp"
+
+namespace troupe::detail {
+
+struct Fiber;
+struct Recipe;
+
+/// An encoded value as a process holds it: its bytes, or the block that has them.
+struct Payload {
+  std::string bytes;
+  std::optional<Block> block;
+  std::vector<ObjectRef> references;
+
+  /// Encodes a value that is known to be small.
+  static Payload of(Encodable value);
+};
+
+/// One argument of a call: a small value, or the object that has it.
+struct Input {
+  Payload literal;
+  ObjectRef future;
+};
+
+struct StreamBuffer {
+  std::deque<ObjectRef> items;
+  std::uint64_t received = 0;
+  std::uint64_t limit = 0;  ///< What the producer has been allowed.
+};
+
+/// What ends when the last reference to an object does.
+enum class Role : std::uint8_t { Value, Actor, Group };
+
+/// What is left to do for an object whose last local reference has gone.
+struct Remains {
+  ObjectId id;
+  Role role = Role::Value;
+  bool listed = false;
+  Payload value;
+  std::shared_ptr<const Recipe> recipe;
+};
+
+/// Where objects and pins report their end. That can happen on any thread, with or without the process's
+/// lock, so it is only noted here and acted on later.
+class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
+ public:
+  struct Notes {
+    std::vector<Remains> objects;
+    std::vector<BlockId> pins;
+  };
+
+  virtual ~ObjectHome() = default;
+
+  void note_end(Remains remains);
+  void note_unpin(BlockId block);
+  [[nodiscard]] bool has_notes() const { return has_notes_.load(); }
+  Notes take_notes();
+  /// Drops the notes, and all later ones.
+  void stop_noting();
+
+  /// Wakes whoever waits for `object`. Called with the lock.
+  virtual void wake_waiters(Object& object) = 0;
+
+ private:
+  virtual void on_note() = 0;
+
+  std::mutex mutex_;
+  Notes notes_;
+  std::atomic<bool> has_notes_ = false;
+  bool stopped_ = false;
+};
+
+/// One process's record of a future's value. Guarded by that process's lock.
+///
+/// OBJECT-1 (settles once): the outcome never changes, except that a lost block is made again.
+class Object {
+ public:
+  Object(ObjectId id, std::shared_ptr<ObjectHome> home) : id{id}, home{std::move(home)} {}
+  Object(const Object&) = delete;
+  Object& operator=(const Object&) = delete;
+  ~Object();
+
+  const ObjectId id;
+  const std::shared_ptr<ObjectHome> home;
+  Role role = Role::Value;
+  bool settled = false;
+  bool listed = false;    ///< Other processes may know its id.
+  bool fetching = false;  ///< The owner has been asked for it.
+  Payload value;
+  std::shared_ptr<const Failure> failure;
+  std::shared_ptr<const Recipe> recipe;
+  std::unique_ptr<StreamBuffer> stream;
+  std::vector<std::function<void()>> listeners;
+  std::vector<Fiber*> sleepers;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "protocol/environment.hpp"
+
+namespace troupe::detail {
+
+/// What the caller's side of a process is given to work with.
+struct Surroundings {
+  Transport& transport;
+  Clock& clock;
+  Watcher& watcher;
+  JobId job;
+  Duration warn_after;
+
+  [[nodiscard]] Address self() const { return transport.self(); }
+  void warn(std::string text) const { transport.send(job.driver, Log::warning(std::move(text))); }
+};
+
+}  // namespace troupe::detail

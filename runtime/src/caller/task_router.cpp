@@ -1,0 +1,357 @@
+#include "caller/task_router.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace troupe::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int widest_window = 512;
+constexpr int most_waiting_per_lease = 4096;
+constexpr Duration lease_turn = 100ms;  ///< How long a busy lease is kept when others wait.
+constexpr Duration sweep_interval = 100ms;
+constexpr int idle_sweeps_kept = 5;
+
+/// The node that holds most of the argument bytes; a tie goes to the lowest id.
+std::optional<NodeId> data_node_of(const CallSpec& spec) {
+  std::map<NodeId, std::uint64_t> bytes;
+  for (const Input& input : spec.inputs) {
+    if (!input.future) continue;
+    if (const std::optional<Block>& block = input.future->value.block) bytes[block->node] += block->size;
+  }
+  if (bytes.empty()) return std::nullopt;
+  return std::ranges::max_element(bytes, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
+}  // namespace
+
+TaskRouter::Pool& TaskRouter::pool_of(const Call& call) {
+  const Demand* demand = call.spec.demand.get();
+  const std::optional<NodeId> data_node = call.spec.locality ? data_node_of(call.spec) : std::nullopt;
+  std::optional<Demand> adjusted;
+  if (data_node || call.isolated) {
+    demand = &adjusted.emplace(*demand);
+    adjusted->data_node = data_node;
+    adjusted->own_worker = adjusted->own_worker || call.isolated;
+  }
+  if (last_used_ != nullptr && last_used_->demand == *demand) return *last_used_;
+
+  Pool*& pool = by_demand_[*demand];
+  if (pool == nullptr) {
+    const PoolId id = next_id(last_pool_);
+    pool = &(pools_[id] = {.id = id, .demand = *demand});
+    next_sweep_ = std::min(next_sweep_, around_.clock.now() + sweep_interval);
+    around_.clock.wake_at(next_sweep_);
+  }
+  return *(last_used_ = pool);
+}
+
+TaskRouter::Lease* TaskRouter::find(LeaseId id) {
+  const auto found = leases_.find(id);
+  return found == leases_.end() ? nullptr : &found->second;
+}
+
+Call* TaskRouter::first_in(Pool& pool) {
+  for (; !pool.queue.empty(); pool.queue.pop_front()) {
+    if (Call* call = calls_.find(pool.queue.front())) return call;
+  }
+  return nullptr;
+}
+
+void TaskRouter::touch(Pool& pool) {
+  if (!std::exchange(pool.dirty, true)) dirty_.push_back(&pool);
+}
+
+void TaskRouter::on_ready(Call& call) {
+  Pool& pool = pool_of(call);
+  call.pool = pool.id;
+  pool.queue.push_back(call.id());
+  touch(pool);
+}
+
+void TaskRouter::requeue(Call& call) {
+  call.worker = {};
+  call.lease = {};
+  if (call.result->settled) {  // It was cancelled on the way.
+    calls_.forget(call);
+    return;
+  }
+  Pool& pool = pool_of(call);
+  call.pool = pool.id;
+  // Oldest first, as far as the front of the queue goes.
+  pool.queue.insert(std::ranges::find_if(pool.queue, [&](CallId queued) { return queued > call.id(); }),
+                    call.id());
+  touch(pool);
+}
+
+void TaskRouter::on_ended(const Call& call) {
+  Lease* lease = call.worker ? find(call.lease) : nullptr;
+  if (lease == nullptr) {
+    if (const auto pool = pools_.find(call.pool); pool != pools_.end()) touch(pool->second);
+    return;
+  }
+  --lease->unfinished;
+  lease->waiting = std::max(lease->waiting - 1, 0);
+  lease->window = std::min(lease->window + 1, widest_window);
+  lease->stalled = false;
+  touch(*lease->pool);
+}
+
+void TaskRouter::tidy() {
+  while (!dirty_.empty()) {
+    Pool& pool = *dirty_.back();
+    dirty_.pop_back();
+    pool.dirty = false;
+    serve(pool);
+  }
+}
+
+bool TaskRouter::turn_is_over(const Lease& lease) const {
+  const Demand& demand = lease.pool->demand;
+  if (demand.spread) return lease.sent > 0;
+  if (demand.max_calls && lease.sent >= *demand.max_calls) return true;
+  // Suspended tasks may wait for queued ones, so their lease keeps being fed.
+  return lease.wanted && lease.sent > 0 && lease.waiting == 0 &&
+         around_.clock.now() - lease.granted >= lease_turn;
+}
+
+bool TaskRouter::accepts(const Lease& lease) const {
+  return !lease.stalled && lease.unfinished - lease.waiting < lease.window &&
+         lease.waiting < most_waiting_per_lease && !turn_is_over(lease);
+}
+
+bool TaskRouter::is_done_with(const Lease& lease) const {
+  if (lease.unfinished > 0) return false;
+  const Pool& pool = *lease.pool;
+  const bool second_best =
+      pool.demand.spread || pool.demand.data_node.value_or(lease.worker.node) != lease.worker.node;
+  return turn_is_over(lease) || (pool.queue.empty() && (lease.wanted || second_best));
+}
+
+void TaskRouter::serve(Pool& pool) {
+  Call* call = first_in(pool);
+  for (; call != nullptr; call = first_in(pool)) {
+    Lease* best = nullptr;
+    for (Lease* lease : pool.leases) {
+      if (accepts(*lease) && (best == nullptr || lease->unfinished < best->unfinished)) best = lease;
+    }
+    if (best == nullptr) break;
+    pool.queue.pop_front();
+    pool.progressed = true;
+    ++best->sent;
+    ++best->unfinished;
+    best->idle_sweeps = 0;
+    call->lease = best->id;
+    calls_.send(*call, best->worker);
+  }
+  for (std::size_t i = pool.leases.size(); i-- > 0;) {
+    if (!is_done_with(*pool.leases[i])) continue;
+    if (call == nullptr) withdraw_requests(pool);
+    give_back(*pool.leases[i]);
+  }
+  if (call != nullptr) request_leases(pool, *call);
+}
+
+void TaskRouter::request_leases(Pool& pool, const Call& first) {
+  pool.backlogged = true;
+  const std::size_t wanted = std::min(pool.queue.size(), std::max<std::size_t>(2, pool.leases.size()));
+  if (pool.requests.size() >= wanted) return;
+
+  // This process's own idle leases must not make the data's node look full.
+  if (pool.demand.data_node) {
+    std::vector<Lease*> idle;
+    for (auto& [id, lease] : leases_) {
+      if (lease.pool != &pool && lease.unfinished == 0 && lease.pool->queue.empty() &&
+          lease.worker.node == pool.demand.data_node) {
+        idle.push_back(&lease);
+      }
+    }
+    for (Lease* lease : idle) {
+      withdraw_requests(*lease->pool);
+      give_back(*lease);
+    }
+  }
+  while (pool.requests.size() < wanted) {
+    const RequestId request = pool.requests.emplace_back(next_id(last_request_));
+    requests_[request] = &pool;
+    around_.transport.send(
+        placement_address,
+        RequestLease{request, pool.id, around_.job, first.spec.code->name, pool.demand, around_.warn_after});
+  }
+}
+
+void TaskRouter::withdraw_requests(Pool& pool) {
+  for (const RequestId request : std::exchange(pool.requests, {})) {
+    requests_.erase(request);
+    around_.transport.send(placement_address, WithdrawRequest{request});
+  }
+}
+
+void TaskRouter::give_back(Lease& lease) {
+  around_.transport.send(placement_address, ReturnLease{lease.id});
+  drop(lease);
+}
+
+void TaskRouter::drop(Lease& lease) {
+  std::erase(lease.pool->leases, &lease);
+  leases_.erase(LeaseId{lease.id});
+}
+
+TaskRouter::Pool* TaskRouter::pool_for(const Demand& held) {
+  const NodeId here = around_.self().node;
+  for (const auto& [demand, pool] : by_demand_) {
+    if (demand.data_node.value_or(here) == here && first_in(*pool) != nullptr &&
+        can_stand_in(held, here, demand)) {
+      return pool;
+    }
+  }
+  return nullptr;
+}
+
+bool TaskRouter::run_here(const Demand& held) {
+  Pool* pool = pool_for(held);
+  if (pool == nullptr) return false;
+  Call* call = nullptr;
+  for (; call == nullptr; pool->queue.pop_back()) call = calls_.find(pool->queue.back());
+  pool->progressed = true;
+  calls_.send(*call, around_.self());
+  return true;
+}
+
+void TaskRouter::on_time() {
+  if (!around_.clock.reached(next_sweep_)) return;
+  tidy();
+  sweep();
+  next_sweep_ = pools_.empty() ? never : around_.clock.now() + sweep_interval;
+  around_.clock.wake_at(next_sweep_);
+}
+
+void TaskRouter::sweep() {
+  for (auto& [id, pool] : pools_) {
+    if (std::exchange(pool.progressed, false)) {
+      pool.last_progress = around_.clock.now();
+      pool.warned = false;
+    }
+    const bool backlogged = std::exchange(pool.backlogged, false);
+    if (first_in(pool) != nullptr) continue;
+    if (!backlogged) withdraw_requests(pool);
+    for (std::size_t i = pool.leases.size(); i-- > 0;) {
+      Lease& lease = *pool.leases[i];
+      if (lease.unfinished == 0 && ++lease.idle_sweeps >= idle_sweeps_kept) give_back(lease);
+    }
+  }
+  last_used_ = nullptr;
+  std::erase_if(pools_, [&](const auto& entry) {
+    const Pool& pool = entry.second;
+    return pool.queue.empty() && pool.leases.empty() && pool.requests.empty() &&
+           by_demand_.erase(pool.demand) == 1;
+  });
+}
+
+void TaskRouter::on_death(const ProcessGone& gone) {
+  std::vector<Lease*> lost;
+  bool had_calls = false;
+  for (auto& [id, lease] : leases_) {
+    if (lease.worker != gone.process) continue;
+    lost.push_back(&lease);
+    had_calls = had_calls || lease.unfinished > 0;
+  }
+  for (Lease* lease : lost) {
+    touch(*lease->pool);
+    drop(*lease);
+  }
+  if (!had_calls) return;
+
+  // If nothing was running, the oldest call answers for the crash, so that no loop is endless.
+  bool unclaimed = !gone.culprit;
+  for (Call* call : calls_.held_by(gone.process)) {
+    const bool stands_in = call->spec.retries > 0 && std::exchange(unclaimed, false);
+    recover(*call, gone, gone.with_node || gone.culprit == call->result->id || stands_in);
+  }
+}
+
+void TaskRouter::recover(Call& call, const ProcessGone& gone, bool culprit) {
+  const bool spent = culprit && ++call.crashes > call.spec.retries;
+  if (spent || (call.spec.retries == 0 && call.started)) {
+    const std::string runs = call.crashes > 1 ? fmt::format(" {} times", call.crashes) : "";
+    calls_.fail(call, {ErrorCode::WorkerDied,
+                       fmt::format("{} lost its worker{}: {}", call.spec.code->name, runs, gone.report)});
+    return;
+  }
+  // A task that was waiting may be waiting for the culprit, and must outlive it to hear of the crash.
+  call.isolated = call.isolated || (call.started && !culprit);
+  requeue(call);
+}
+
+TaskRouter::Pool* TaskRouter::pool_asking(RequestId request) {
+  const auto entry = requests_.extract(request);
+  if (!entry) return nullptr;
+  std::erase(entry.mapped()->requests, request);
+  touch(*entry.mapped());
+  return entry.mapped();
+}
+
+void TaskRouter::on(Address /*from*/, const LeaseGranted& message) {
+  Pool* pool = pool_asking(message.request);
+  if (pool == nullptr) {
+    around_.transport.send(placement_address, ReturnLease{message.lease});
+    return;
+  }
+  Lease& lease = leases_[message.lease] = {message.lease, message.worker, pool, around_.clock.now()};
+  pool->leases.push_back(&lease);
+  around_.watcher.watch(message.worker);
+  around_.transport.send(message.worker, TakeLease{message.lease, pool->demand});
+}
+
+void TaskRouter::on(Address /*from*/, const LeaseRefused& message) {
+  Pool* pool = pool_asking(message.request);
+  if (pool == nullptr) return;
+  for (const CallId id : std::exchange(pool->queue, {})) {
+    if (Call* call = calls_.find(id)) {
+      calls_.fail(*call,
+                  {message.failure.code, call->spec.code->name + " cannot run: " + message.failure.message});
+    }
+  }
+}
+
+void TaskRouter::on(Address /*from*/, const StillWaiting& message) {
+  const auto found = requests_.find(message.request);
+  if (found == requests_.end()) return;
+  Pool& pool = *found->second;
+  const bool moving = pool.progressed || around_.clock.now() - pool.last_progress < around_.warn_after / 2;
+  if (!moving && first_in(pool) != nullptr && !std::exchange(pool.warned, true)) around_.warn(message.why);
+}
+
+void TaskRouter::on(Address /*from*/, const LeaseWanted& message) {
+  if (Lease* lease = find(message.lease)) {
+    lease->wanted = true;
+    touch(*lease->pool);
+  }
+}
+
+void TaskRouter::on(Address from, const CallDeclined& message) {
+  Call* call = calls_.find(message.call);
+  if (call == nullptr || call->worker != from) return;
+  if (Lease* lease = find(call->lease)) {
+    --lease->sent;
+    --lease->unfinished;
+    lease->window = 1;
+    lease->stalled = true;
+    touch(*lease->pool);
+  }
+  requeue(*call);
+}
+
+void TaskRouter::on(Address /*from*/, const Hungry& message) {
+  if (Lease* lease = find(message.lease)) {
+    lease->stalled = false;
+    lease->waiting = std::min(static_cast<int>(message.waiting), lease->unfinished);
+    touch(*lease->pool);
+  }
+}
+
+}  // namespace troupe::detail

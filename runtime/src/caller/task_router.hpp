@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "caller/call_table.hpp"
+#include "caller/surroundings.hpp"
+
+namespace troupe::detail {
+
+/// Takes tasks to leased workers. Tasks with equal demands share a queue and its leases.
+///
+/// A lease is sent more tasks ahead the more it finishes. Its worker hands back those that wait there for
+/// too long, and that lease starts again from one, so short tasks are pipelined and long ones are not.
+///
+/// TASK-1 (one culprit): a crash spends a retry of the task that was running, and of no other.
+/// TASK-2 (at most once): a task with no retries is sent again only if it cannot have started.
+class TaskRouter final : public Route {
+ public:
+  TaskRouter(Surroundings around, CallTable& calls) : around_{around}, calls_{calls} {}
+
+  void on_ready(Call& call) override;
+  void on_ended(const Call& call) override;
+
+  /// Sends what can be sent, and asks for or gives back leases.
+  void tidy();
+  void on_time();
+  void on_death(const ProcessGone& gone);
+
+  /// For a worker leased for `held` whose own tasks wait: whether a queued task could run there, and
+  /// sending the newest such task to this process.
+  bool has_work_for(const Demand& held) { return pool_for(held) != nullptr; }
+  bool run_here(const Demand& held);
+
+  void on(Address from, const LeaseGranted& message);
+  void on(Address from, const LeaseRefused& message);
+  void on(Address from, const StillWaiting& message);
+  void on(Address from, const LeaseWanted& message);
+  void on(Address from, const CallDeclined& message);
+  void on(Address from, const Hungry& message);
+
+ private:
+  struct Pool;
+
+  struct Lease {
+    LeaseId id{};
+    Address worker;
+    Pool* pool = nullptr;
+    Time granted;
+    int sent = 0;        ///< Ever.
+    int unfinished = 0;  ///< At the worker now.
+    int waiting = 0;     ///< Of those, the ones known to be suspended.
+    int window = 1;
+    int idle_sweeps = 0;
+    bool stalled = false;
+    bool wanted = false;
+  };
+
+  struct Pool {
+    PoolId id{};
+    Demand demand;
+    std::deque<CallId> queue;  ///< May hold ids of calls that have ended.
+    std::vector<Lease*> leases;
+    std::vector<RequestId> requests;
+    Time last_progress;
+    bool progressed = false;  ///< These two: since the last sweep.
+    bool backlogged = false;
+    bool warned = false;
+    bool dirty = false;
+  };
+
+  Pool& pool_of(const Call& call);
+  Pool* pool_for(const Demand& held);
+  Pool* pool_asking(RequestId request);
+  Lease* find(LeaseId id);
+  Call* first_in(Pool& pool);
+  void touch(Pool& pool);
+  void serve(Pool& pool);
+  [[nodiscard]] bool accepts(const Lease& lease) const;
+  [[nodiscard]] bool turn_is_over(const Lease& lease) const;
+  [[nodiscard]] bool is_done_with(const Lease& lease) const;
+  void request_leases(Pool& pool, const Call& first);
+  void withdraw_requests(Pool& pool);
+  void give_back(Lease& lease);
+  void drop(Lease& lease);
+  void requeue(Call& call);
+  void recover(Call& call, const ProcessGone& gone, bool culprit);
+  void sweep();
+
+  Surroundings around_;
+  CallTable& calls_;
+  std::map<Demand, Pool*> by_demand_;
+  std::unordered_map<PoolId, Pool> pools_;
+  std::unordered_map<LeaseId, Lease> leases_;
+  std::unordered_map<RequestId, Pool*> requests_;
+  std::vector<Pool*> dirty_;
+  Pool* last_used_ = nullptr;
+  PoolId last_pool_{};
+  RequestId last_request_{};
+  Time next_sweep_ = never;
+};
+
+}  // namespace troupe::detail

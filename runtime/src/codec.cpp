@@ -1,0 +1,115 @@
+#include <troupe/runtime/detail/codec.hpp>
+#include <troupe/runtime/detail/type_text.hpp>
+#include <troupe/runtime/error.hpp>
+
+#include <array>
+#include <limits>
+#include <string>
+#include <utility>
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::size_t deepest_nesting = 128;
+
+// An array is a msgpack ext 32 whose body is: element tag, padding length, padding, elements.
+constexpr std::int8_t array_extension = 1;
+constexpr std::size_t extension_header_bytes = 6;
+constexpr std::size_t array_alignment = 64;
+
+thread_local Writer* active_writer = nullptr;
+thread_local Reader* active_reader = nullptr;
+
+bool refer_to_bytes(msgpack::type::object_type /*type*/, std::size_t /*size*/, void* /*user*/) {
+  return true;
+}
+
+}  // namespace
+
+Writer::Writer(std::span<char> room) : room_{room}, outer_{std::exchange(active_writer, this)} {}
+
+Writer::~Writer() { active_writer = outer_; }
+
+Writer& Writer::current() {
+  if (active_writer == nullptr) {
+    throw InvalidArgument{"a Future, Actor or Array can be packed only as part of a call, a result or a put"};
+  }
+  return *active_writer;
+}
+
+void Writer::write_array(std::span<const std::byte> elements, std::uint8_t element_tag) {
+  std::array<char, 2 + array_alignment> prefix{};
+  if (elements.size() > std::numeric_limits<std::uint32_t>::max() - prefix.size()) {
+    throw LimitExceeded{"an array of " + std::to_string(elements.size()) +
+                        " bytes is past the limit of 4 GiB"};
+  }
+  const std::size_t padding = -(size_ + extension_header_bytes + 2) % array_alignment;
+  const auto body = static_cast<std::uint32_t>(2 + padding + elements.size());
+  const std::array<std::uint8_t, extension_header_bytes> header{0xc9,
+                                                                static_cast<std::uint8_t>(body >> 24U),
+                                                                static_cast<std::uint8_t>(body >> 16U),
+                                                                static_cast<std::uint8_t>(body >> 8U),
+                                                                static_cast<std::uint8_t>(body),
+                                                                array_extension};
+  prefix[0] = static_cast<char>(element_tag);
+  prefix[1] = static_cast<char>(padding);
+  write(reinterpret_cast<const char*>(header.data()), header.size());
+  write(prefix.data(), 2 + padding);
+  write(reinterpret_cast<const char*>(elements.data()), elements.size());
+}
+
+void Writer::write_reference(const ObjectRef& object) {
+  msgpack::packer<Writer> packer{*this};
+  if (!object) {
+    packer.pack_nil();
+    return;
+  }
+  packer.pack(references_.size());
+  references_.push_back(object);
+}
+
+Reader::Reader(const View& view) : view_{view}, zone_{512} {
+  const std::size_t most = view.bytes.size();
+  try {
+    root_ = msgpack::unpack(zone_, view.bytes.data(), view.bytes.size(), &refer_to_bytes, nullptr,
+                            msgpack::unpack_limit{most, most, most, most, most, deepest_nesting});
+  } catch (const msgpack::depth_size_overflow&) {
+    throw LimitExceeded{"a value is nested deeper than the limit of " + std::to_string(deepest_nesting) +
+                        " levels"};
+  } catch (const msgpack::unpack_error& error) {
+    throw InvalidData{std::string{"a value is not valid msgpack: "} + error.what()};
+  }
+  outer_ = std::exchange(active_reader, this);
+}
+
+Reader::~Reader() { active_reader = outer_; }
+
+Reader& Reader::current() {
+  if (active_reader == nullptr) {
+    throw InvalidArgument{"a Future, Actor or Array can be unpacked only from an argument or a future"};
+  }
+  return *active_reader;
+}
+
+ObjectRef Reader::reference(const msgpack::object& packed) const {
+  if (packed.is_nil()) return nullptr;
+  const auto index = packed.as<std::size_t>();
+  if (index >= view_.references.size()) throw msgpack::type_error{};
+  return view_.references[index];
+}
+
+std::span<const std::byte> Reader::array(const msgpack::object& packed, std::uint8_t element_tag) {
+  if (packed.type != msgpack::type::EXT || packed.via.ext.type() != array_extension)
+    throw msgpack::type_error{};
+  const std::span body{reinterpret_cast<const std::byte*>(packed.via.ext.data()), packed.via.ext.size};
+  if (body.size() < 2 || body[0] != std::byte{element_tag}) throw msgpack::type_error{};
+  const std::size_t start = 2 + std::to_integer<std::size_t>(body[1]);
+  if (start > body.size()) throw msgpack::type_error{};
+  return body.subspan(start);
+}
+
+void throw_not_a(const std::type_info& wanted) {
+  throw TypeMismatch{"a value cannot be read as " + type_name(wanted)};
+}
+
+}  // namespace troupe::detail

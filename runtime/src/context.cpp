@@ -1,0 +1,189 @@
+#include <troupe/runtime/context.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core.hpp"
+#include "options.hpp"
+
+namespace troupe {
+
+using detail::Core;
+using detail::ObjectRef;
+using detail::Pump;
+
+namespace detail {
+namespace {
+
+void check_type(const NamedActor& found, std::string_view name, const Code& wanted) {
+  if (found.type != wanted.name) {
+    throw TypeMismatch{fmt::format("the actor named '{}' is a {}, not a {}", name, found.type, wanted.name)};
+  }
+}
+
+}  // namespace
+
+ObjectRef submit_method(const ObjectRef& actor, const CodeKey& method, const MethodOptions& options,
+                        Arguments arguments) {
+  Core& core = Core::of(actor);
+  CallSpec spec = method_spec(core.code.at(method), options);
+  spec.inputs = core.encode(arguments);
+  spec.venue = actor;
+  const Pump::Locked locked{core.pump};
+  core.check_connected();
+  ObjectRef result = core.caller.objects.make();
+  core.caller.actors.submit(std::move(spec), result, core.parent());
+  core.count_call();
+  return result;
+}
+
+void kill_actor(const ObjectRef& actor) {
+  Core& core = Core::of(actor);
+  const Pump::Locked locked{core.pump};
+  core.ask(head_address, KillActor{.actor = actor->id});
+}
+
+ObjectRef death_of(const ObjectRef& actor) {
+  Core& core = Core::of(actor);
+  const Pump::Locked locked{core.pump};
+  core.check_connected();
+  return core.caller.actors.death_of(actor);
+}
+
+}  // namespace detail
+
+Core& Context::core() const {
+  if (!core_) throw Disconnected{"this Runtime has been moved from"};
+  return *core_;
+}
+
+ObjectRef Context::submit_task(const detail::CodeKey& function, const CallOptions* options,
+                               detail::Arguments arguments) const {
+  Core& core = this->core();
+  detail::CallSpec spec = detail::task_spec(core.code.at(function), options, core.welcome.locality);
+  if (spec.venue) core.check_own(spec.venue);
+  spec.inputs = core.encode(arguments);
+  const Pump::Locked locked{core.pump};
+  core.check_connected();
+  ObjectRef result = core.caller.objects.make();
+  core.caller.calls.add(std::move(spec), result, core.caller.tasks, core.parent());
+  core.count_call();
+  return result;
+}
+
+ObjectRef Context::submit_actor(const detail::CodeKey& type, const ActorOptions& options,
+                                IfNameTaken if_taken, detail::Arguments arguments) const {
+  Core& core = this->core();
+  const detail::Code& constructor = core.code.at(type);
+  if (arguments.size() != constructor.callable.parameters) {
+    throw InvalidArgument{fmt::format(
+        "{} was given {} constructor arguments, but is registered with {}: `{}`", constructor.name,
+        arguments.size(), constructor.callable.parameters, constructor.callable.signature)};
+  }
+  if (if_taken == IfNameTaken::Share && options.name.empty())
+    throw InvalidArgument{"get_or_spawn needs a `name`"};
+  detail::DeclareActor declaration{.spec = detail::actor_spec(constructor, options)};
+  declaration.spec.job = core.welcome.job;
+  const ObjectRef& group = options.group.ready().object();
+  if (group) core.check_own(group);
+  std::vector<detail::Input> inputs = core.encode(arguments);
+
+  const Pump::Locked locked{core.pump};
+  core.check_connected();
+  ObjectRef token;
+  if (options.name.empty()) {
+    token = core.caller.objects.make();
+    declaration.actor = token->id;
+    core.links.send(detail::head_address, declaration);
+  } else {
+    const detail::NamedActor named = core.ask(detail::head_address, declaration);
+    if (!named.created && if_taken == IfNameTaken::Fail) {
+      throw AlreadyExists{
+          fmt::format("there is already an actor named '{}', a {}", options.name, named.type)};
+    }
+    detail::check_type(named, options.name, constructor);
+    token = core.caller.objects.adopt(named.actor);
+    if (!named.created) return token;
+  }
+  core.caller.actors.launch(token, std::move(inputs), group, options.restarts > 0);
+  core.count_call();
+  return token;
+}
+
+ObjectRef Context::look_up(const detail::CodeKey& type, std::string_view name,
+                           std::string_view name_space) const {
+  Core& core = this->core();
+  const detail::Code& constructor = core.code.at(type);
+  const Pump::Locked locked{core.pump};
+  const detail::NamedActor named =
+      core.ask(detail::head_address,
+               detail::FindActor{.name = std::string{name}, .name_space = std::string{name_space}});
+  if (!named.actor) return nullptr;
+  detail::check_type(named, name, constructor);
+  return core.caller.objects.adopt(named.actor);
+}
+
+ObjectRef Context::store(detail::Encodable value) const {
+  Core& core = this->core();
+  detail::Payload payload = core.store.encode(value, core.links.self());
+  const Pump::Locked locked{core.pump};
+  core.check_connected();
+  ObjectRef object = core.caller.objects.make();
+  core.caller.objects.settle(object, std::move(payload));
+  return object;
+}
+
+PlacementGroup Context::reserve(const GroupOptions& options) const {
+  Core& core = this->core();
+  detail::ReserveGroup request = detail::group_request(options);
+  const Pump::Locked locked{core.pump};
+  core.check_connected();
+  return PlacementGroup{Future<std::vector<NodeId>>{core.caller.reserve(std::move(request))}};
+}
+
+bool Context::cancelled() const {
+  const detail::Occupant* task = core().fibers.occupant();
+  return task != nullptr && task->cancelled();
+}
+
+void Context::sleep(Duration time) const {
+  Core& core = this->core();
+  const Pump::Locked locked{core.pump};
+  core.wait([] { return false; }, detail::deadline_of(core.pump, time));
+}
+
+NodeId Context::node() const { return core().welcome.self.node; }
+
+const std::vector<std::string>& Context::gpus() const { return core().welcome.gpus; }
+
+const Settings& Context::settings() const { return core().welcome.settings.settings; }
+
+bool Context::locality() const { return core().welcome.locality; }
+
+bool Context::is_registered(const detail::CodeKey& key) const { return core().code.contains(key); }
+
+void Context::warn(std::string text) const {
+  const Pump::Locked locked{core().pump};
+  core().links.send(core().welcome.job.driver, detail::Log::warning(std::move(text)));
+}
+
+std::vector<NodeInfo> Context::nodes() const {
+  const Pump::Locked locked{core().pump};
+  return core().ask(detail::placement_address, detail::ListNodes{});
+}
+
+std::vector<PlacementDecision> Context::placements() const {
+  const Pump::Locked locked{core().pump};
+  return core().ask(detail::placement_address, detail::ListPlacements{});
+}
+
+StoreStats Context::store_stats(NodeId node) const {
+  if (std::ranges::none_of(nodes(), [&](const NodeInfo& info) { return info.id == node && info.alive; })) {
+    throw NotFound{"there is no live node " + to_string(node)};
+  }
+  const Pump::Locked locked{core().pump};
+  return core().ask({node, detail::Slot::Store}, detail::AskStoreStats{});
+}
+
+}  // namespace troupe

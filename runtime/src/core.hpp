@@ -1,0 +1,107 @@
+#pragma once
+
+#include <troupe/runtime/detail/signature.hpp>
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "caller/caller.hpp"
+#include "code_table.hpp"
+#include "store_client.hpp"
+#include "system/fibers.hpp"
+#include "transport/links.hpp"
+#include "transport/pump.hpp"
+
+namespace troupe::detail {
+
+/// What a process does besides calling: a driver's duties or a worker's. Called with the lock.
+class Duties : public Receiver {
+ public:
+  virtual void on_death(const ProcessGone& /*gone*/) {}
+  /// The fibers have something to run.
+  virtual void on_fiber_work() = 0;
+  virtual void on_disconnected() {}
+};
+
+/// One process's membership of a cluster: the caller's logic, joined to real links, threads and fibers.
+/// Members are guarded by the pump's lock unless they are const or say otherwise.
+class Core final : public ObjectHome, private Pump::Logic {
+ public:
+  Core(CodeTable code, Admission admission);
+
+  /// The core that an object belongs to. Throws InvalidArgument for null.
+  static Core& of(const ObjectRef& object);
+
+  /// Starts receiving. `duties` must last until `close`.
+  void start(Duties& duties);
+  /// Fails all that is unfinished. Needs the lock.
+  void disconnect(const std::string& why);
+  /// Stops the background thread and lets go of the links. Called without the lock, after `disconnect`.
+  void close();
+  void check_connected() const;
+
+  /// Waits until `done` or the deadline. On a fiber it suspends, to be woken by one of `wakers` or by
+  /// Fibers::wake. Throws Disconnected, and Cancelled in a cancelled task.
+  bool wait(const std::function<bool()>& done, Time deadline, std::span<const ObjectRef> wakers = {});
+  /// Runs `job` on a fiber, with the lock.
+  void post(std::function<void()> job);
+  /// Keeps replies flowing while a thread makes many calls without waiting for any.
+  void count_call();
+  /// The task that is making a call, if one is.
+  [[nodiscard]] ObjectId parent() const;
+
+  /// Sends a question and blocks the thread, not just the fiber, for its answer.
+  template <class Question>
+  typename Question::Answer ask(Address to, Question question, Time deadline = never) {
+    check_connected();
+    question.ticket = next_id(last_ticket_);
+    links.send(to, question);
+    return wire::decode<typename Question::Answer>(await_reply(question.ticket, to, deadline));
+  }
+
+  /// Encodes arguments, storing the large ones. Called without the lock.
+  std::vector<Input> encode(Arguments arguments);
+  /// Throws InvalidArgument if `object` is empty or from another runtime. Needs no lock.
+  void check_own(const ObjectRef& object) const;
+
+  void wake_waiters(Object& object) override;
+
+  const CodeTable code;
+  const Welcome welcome;
+  Links links;
+  Pump pump;
+  Watcher watcher;
+  Fibers fibers;
+  Caller caller;
+  StoreClient store;
+
+ private:
+  struct Asked {
+    NodeId node{};
+    std::optional<Reply> reply;
+  };
+
+  std::string await_reply(Ticket ticket, Address to, Time deadline);
+
+  void on_frame(const Frame& frame) override;
+  void on_time() override;
+  void tidy() override;
+  void on_broken(const Error& error) override { disconnect(error.what()); }
+  void on_note() override { pump.nudge(); }
+
+  Duties* duties_ = nullptr;
+  std::optional<Failure> disconnected_;
+  std::unordered_map<Ticket, Asked> asked_;
+  Ticket last_ticket_{};
+  unsigned calls_made_ = 0;
+};
+
+/// The time `timeout` from now, or never.
+Time deadline_of(const Clock& clock, std::optional<Duration> timeout);
+
+/// The exception being handled, as the failure of `name`.
+Failure current_failure(std::string_view name);
+
+}  // namespace troupe::detail

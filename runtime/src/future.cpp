@@ -1,0 +1,159 @@
+#include <troupe/runtime/future.hpp>
+#include <troupe/runtime/stream.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core.hpp"
+
+namespace troupe::detail {
+namespace {
+
+[[noreturn]] void throw_timeout(Core& core, const Object& object, Duration timeout) {
+  const Call* call =
+      core.caller.objects.owns(object.id) ? core.caller.calls.find(CallId{object.id.serial}) : nullptr;
+  throw Timeout{fmt::format("{} gave no result within {:g} s",
+                            call != nullptr ? call->spec.code->name : "a future",
+                            std::chrono::duration<double>{timeout}.count())};
+}
+
+}  // namespace
+
+View read(const ObjectRef& object, std::optional<Duration> timeout) {
+  Core& core = Core::of(object);
+  const Pump::Locked locked{core.pump};
+  const Time deadline = deadline_of(core.pump, timeout);
+  while (true) {
+    if (!object->settled) {
+      core.caller.objects.want(object);
+      if (!core.wait([&] { return object->settled; }, deadline, {&object, 1}))
+        throw_timeout(core, *object, *timeout);
+    }
+    if (object->failure) object->failure->raise();
+    const Payload& value = object->value;
+    if (!value.block) return {.bytes = value.bytes, .references = value.references};
+
+    // Pinning gives up the lock, and a rebuild may replace the value meanwhile.
+    const Block block = *value.block;
+    std::vector<ObjectRef> references = value.references;
+    if (std::optional<View> view = core.store.pin(block)) {
+      view->references = std::move(references);
+      return std::move(*view);
+    }
+    core.caller.objects.report_lost(object, block.id);
+  }
+}
+
+std::vector<bool> wait_for(std::span<const ObjectRef> objects, std::size_t count,
+                           std::optional<Duration> timeout) {
+  if (count > objects.size()) {
+    throw InvalidArgument{fmt::format("cannot wait for {} of {} futures", count, objects.size())};
+  }
+  if (objects.empty()) return {};
+  Core& core = Core::of(objects.front());
+  for (const ObjectRef& object : objects) core.check_own(object);
+
+  const Pump::Locked locked{core.pump};
+  for (const ObjectRef& object : objects) core.caller.objects.want(object);
+  const auto enough = [&] {
+    std::size_t missing = count;
+    for (std::size_t i = 0; missing > 0 && missing <= objects.size() - i; ++i)
+      missing -= objects[i]->settled ? 1 : 0;
+    return missing == 0;
+  };
+  core.wait(enough, deadline_of(core.pump, timeout), objects);
+  std::vector<bool> settled;
+  settled.reserve(objects.size());
+  for (const ObjectRef& object : objects) settled.push_back(object->settled);
+  return settled;
+}
+
+bool is_settled(const ObjectRef& object) {
+  Core& core = Core::of(object);
+  const Pump::Locked locked{core.pump};
+  if (object->settled) return true;
+  core.caller.objects.want(object);
+  core.pump.poll();
+  return object->settled;
+}
+
+void cancel(const ObjectRef& object, Cancel how) {
+  Core& core = Core::of(object);
+  const Pump::Locked locked{core.pump};
+  if (how == Cancel::Force && core.caller.objects.owns(object->id)) {
+    if (const Call* call = core.caller.calls.find(CallId{object->id.serial});
+        call != nullptr && !call->spec.demand) {
+      throw InvalidArgument{call->spec.code->name +
+                            " is an actor's method and cannot be cancelled by force: " +
+                            "cancel it cooperatively, or kill the actor"};
+    }
+  }
+  core.caller.calls.cancel(object, how == Cancel::Force);
+}
+
+std::optional<Location> location_of(const ObjectRef& object) {
+  const Pump::Locked locked{Core::of(object).pump};
+  if (!object->settled || object->failure || !object->value.block) return std::nullopt;
+  return Location{object->value.block->node, object->value.block->size};
+}
+
+ObjectRef continue_with(const ObjectRef& object, std::function<void(const Deliver&)> step) {
+  Core& core = Core::of(object);
+  const Pump::Locked locked{core.pump};
+  core.check_connected();
+  ObjectRef result = core.caller.objects.make();
+  auto job = [&core, object, result, step = std::move(step)]() mutable {
+    std::shared_ptr<const Failure> failure = result->settled ? result->failure : object->failure;
+    Payload value;
+    {
+      const Pump::Unlocked unlocked{core.pump};
+      try {
+        if (!failure)
+          step([&](Encodable delivered) { value = core.store.encode(delivered, core.links.self()); });
+      } catch (...) {
+        failure = std::make_shared<const Failure>(current_failure("a continuation"));
+      }
+      step = nullptr;  // What it captured may make calls as it goes.
+    }
+    if (failure) {
+      core.caller.objects.fail(result, std::move(failure));
+    } else {
+      core.caller.objects.settle(result, std::move(value));
+    }
+  };
+  core.caller.objects.when_settled(object,
+                                   [&core, job = std::move(job)]() mutable { core.post(std::move(job)); });
+  return result;
+}
+
+bool resume_when_settled(const ObjectRef& object, std::coroutine_handle<> coroutine) {
+  if (Core::of(object).fibers.current() != nullptr) return false;
+  Core& core = Core::of(object);
+  const Pump::Locked locked{core.pump};
+  if (object->settled) return false;
+  core.caller.objects.when_settled(object, [&core, coroutine] {
+    core.post([&core, coroutine] {
+      const Pump::Unlocked unlocked{core.pump};
+      coroutine.resume();
+    });
+  });
+  return true;
+}
+
+ObjectRef next_item(const ObjectRef& stream, std::optional<Duration> timeout) {
+  Core& core = Core::of(stream);
+  const Pump::Locked locked{core.pump};
+  const auto has_news = [&] { return stream->settled || !stream->stream->items.empty(); };
+  if (!core.wait(has_news, deadline_of(core.pump, timeout), {&stream, 1}))
+    throw_timeout(core, *stream, *timeout);
+  if (!stream->stream->items.empty()) return core.caller.calls.take_item(*stream);
+  if (stream->failure) stream->failure->raise();
+  return nullptr;
+}
+
+void abandon(const ObjectRef& stream) noexcept {
+  if (stream) cancel(stream, Cancel::Cooperative);
+}
+
+}  // namespace troupe::detail

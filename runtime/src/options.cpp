@@ -1,0 +1,126 @@
+#include "options.hpp"
+
+#include <fmt/core.h>
+
+namespace troupe::detail {
+namespace {
+
+constexpr int default_stream_window = 16;
+constexpr std::size_t most_bundles = 10'000;
+constexpr std::size_t longest_name = 1024;
+
+int at_least(int least, std::string_view name, int value) {
+  if (value < least)
+    throw InvalidArgument{fmt::format("`{}` is {}; it must be at least {}", name, value, least)};
+  return value;
+}
+
+/// CallOptions and ActorOptions share these fields.
+template <class Options>
+Demand demand_of(const Options& options) {
+  Demand demand{.need = Amounts::from({options.cpus, options.gpus, options.memory, options.resources}),
+                .labels = options.labels,
+                .node = options.node,
+                .bundle = options.bundle,
+                .spread = options.spread,
+                .wait_for_nodes = options.wait_for_nodes};
+  if (const ObjectRef& group = options.group.ready().object()) demand.group = group->id;
+  if (options.bundle && !demand.group) throw InvalidArgument{"`bundle` is set, but `group` is not"};
+  if (options.bundle) at_least(0, "bundle", *options.bundle);
+  if (options.spread && (options.node || options.bundle)) {
+    throw InvalidArgument{"`spread` cannot be combined with `node` or `bundle`, which leave no choice"};
+  }
+  return demand;
+}
+
+/// CallOptions and MethodOptions share these fields.
+template <class Options>
+CallSpec spec_of(const Code& code, const Options& options) {
+  if (options.time_limit && *options.time_limit <= Duration::zero()) {
+    throw InvalidArgument{"`time_limit` must be more than zero"};
+  }
+  if (options.stream_window && !code.callable.streams) {
+    throw InvalidArgument{"`stream_window` is set, but " + code.name + " does not yield"};
+  }
+  const int window = at_least(1, "stream_window", options.stream_window.value_or(default_stream_window));
+  return {.code = &code,
+          .retries = at_least(0, "retries", options.retries),
+          .stream_window = static_cast<std::uint32_t>(window),
+          .time_limit = options.time_limit};
+}
+
+CallSpec spec_with(const Code& function, const CallOptions& options, bool cluster_locality) {
+  CallSpec spec = spec_of(function, options);
+  Demand demand = demand_of(options);
+  if (demand.need == Amounts{}) {
+    throw InvalidArgument{
+        "`cpus` is 0 and nothing else is asked for, so nothing would limit the workers started"};
+  }
+  if (options.max_calls) demand.max_calls = at_least(1, "max_calls", *options.max_calls);
+  demand.own_worker = demand.need.gpus > 0 || demand.max_calls;
+
+  const bool placed_otherwise = options.spread || options.node || options.bundle;
+  if (options.locality == true && !cluster_locality) {
+    throw InvalidArgument{"`locality` is on for this call, but the cluster was started with it off"};
+  }
+  if (options.locality == true && placed_otherwise) {
+    throw InvalidArgument{"`locality` cannot be combined with `spread`, `node` or `bundle`"};
+  }
+  spec.locality = options.locality.value_or(cluster_locality && !placed_otherwise);
+  spec.demand = std::make_shared<const Demand>(std::move(demand));
+  spec.venue = options.group.ready().object();
+  return spec;
+}
+
+}  // namespace
+
+CallSpec task_spec(const Code& function, const CallOptions* options, bool cluster_locality) {
+  if (options != nullptr) return spec_with(function, *options, cluster_locality);
+  static const CallOptions defaults;
+  static const Demand one_cpu = demand_of(defaults);
+  CallSpec spec = spec_of(function, defaults);
+  spec.demand = {std::shared_ptr<void>{}, &one_cpu};  // Owned by nobody, so copies count nothing.
+  spec.locality = cluster_locality;
+  return spec;
+}
+
+CallSpec method_spec(const Code& method, const MethodOptions& options) { return spec_of(method, options); }
+
+ActorSpec actor_spec(const Code& constructor, const ActorOptions& options) {
+  if (options.name.empty() && (options.detached || !options.name_space.empty())) {
+    throw InvalidArgument{"`detached` and `name_space` need a `name`"};
+  }
+  if (options.name.size() > longest_name || options.name_space.size() > longest_name) {
+    throw LimitExceeded{
+        fmt::format("an actor's name or namespace is past the limit of {} bytes", longest_name)};
+  }
+  Demand demand = demand_of(options);
+  if (options.shared_worker && demand != Demand{}) {
+    throw InvalidArgument{"an actor with `shared_worker` cannot ask for resources or a place of its own"};
+  }
+  if (options.detached && demand.group) {
+    throw InvalidArgument{"a `detached` actor cannot be in a `group`, which ends with its program"};
+  }
+  demand.own_worker = true;
+  return {.type = constructor.name,
+          .constructor = constructor.id,
+          .name = options.name,
+          .name_space = options.name_space,
+          .detached = options.detached,
+          .demand = std::move(demand),
+          .restarts = at_least(0, "restarts", options.restarts),
+          .concurrency = at_least(1, "concurrency", options.concurrency),
+          .shared_worker = options.shared_worker};
+}
+
+ReserveGroup group_request(const GroupOptions& options) {
+  if (options.bundles.empty() || options.bundles.size() > most_bundles) {
+    throw InvalidArgument{fmt::format("`bundles` has {} entries; it must have from 1 to {}",
+                                      options.bundles.size(), most_bundles)};
+  }
+  ReserveGroup request{.strategy = options.strategy, .wait_for_nodes = options.wait_for_nodes};
+  for (const Resources& bundle : options.bundles) request.bundles.push_back(Amounts::from(bundle));
+  return request;
+}
+
+}  // namespace troupe::detail

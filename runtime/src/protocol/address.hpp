@@ -1,0 +1,93 @@
+#pragma once
+
+#include <troupe/runtime/ids.hpp>
+
+#include <chrono>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace troupe::detail {
+
+/// A system actor or a process within a node.
+enum class Slot : std::uint32_t {
+  Switchboard,
+  Head,
+  Placement,
+  Node,
+  Store,
+  FirstDeviceOwner = 16,
+  FirstProcess = 1024,  ///< Workers take the even slots from here, and drivers the odd ones.
+};
+
+/// Where messages go. Messages from one address to another arrive in order, or not at all once either
+/// is gone. An address is never used twice.
+struct Address {
+  NodeId node{};
+  Slot slot{};
+
+  [[nodiscard]] bool is_process() const { return slot >= Slot::FirstProcess; }
+  explicit operator bool() const { return node != NodeId{}; }
+  auto operator<=>(const Address&) const = default;
+};
+
+inline constexpr NodeId head_node{1};
+inline constexpr Address head_address{head_node, Slot::Head};
+inline constexpr Address placement_address{head_node, Slot::Placement};
+
+/// An id that a process makes without asking anyone.
+template <class Tag>
+struct Minted {
+  Address owner;
+  std::uint64_t serial = 0;
+
+  explicit operator bool() const { return serial != 0; }
+  auto operator<=>(const Minted&) const = default;
+};
+
+/// Also names the call that makes the object, and the actor or placement group that it stands for.
+using ObjectId = Minted<struct ObjectTag>;
+using BlockId = Minted<struct BlockTag>;
+
+/// An ObjectId's serial, where the owner is known.
+enum class CallId : std::uint64_t {};
+enum class LeaseId : std::uint64_t {};
+enum class RequestId : std::uint64_t {};
+enum class PoolId : std::uint64_t {};
+enum class Ticket : std::uint64_t {};
+
+/// A program and all that runs for it, named by its driver.
+struct JobId {
+  Address driver;
+  auto operator<=>(const JobId&) const = default;
+};
+
+/// Advances a counter of one of the id types, and returns its new value.
+template <class Id>
+Id next_id(Id& last) {
+  return last = static_cast<Id>(static_cast<std::underlying_type_t<Id>>(last) + 1);
+}
+
+using Time = std::chrono::steady_clock::time_point;
+inline constexpr Time never = Time::max();
+
+/// `start + span`, or never if that would overflow.
+inline Time after(Time start, Duration span) { return span < never - start ? start + span : never; }
+
+}  // namespace troupe::detail
+
+template <>
+struct std::hash<troupe::detail::Address> {
+  std::size_t operator()(troupe::detail::Address address) const noexcept {
+    return (static_cast<std::size_t>(address.node) << 32U) | static_cast<std::size_t>(address.slot);
+  }
+};
+
+template <class Tag>
+struct std::hash<troupe::detail::Minted<Tag>> {
+  std::size_t operator()(const troupe::detail::Minted<Tag>& id) const noexcept {
+    return (std::hash<troupe::detail::Address>{}(id.owner) * 0x9e3779b97f4a7c15U) + id.serial;
+  }
+};

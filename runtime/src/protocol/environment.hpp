@@ -1,0 +1,88 @@
+#pragma once
+
+// All that control logic knows of the world. The real ones are sockets and timers; a test gives its own.
+
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "protocol/frame.hpp"
+
+namespace troupe::detail {
+
+class Clock {
+ public:
+  virtual ~Clock() = default;
+  [[nodiscard]] virtual Time now() const = 0;
+  /// Asks for `on_time` by `time`. Each `on_time` forgets what was asked, so it asks again.
+  virtual void wake_at(Time time) = 0;
+
+  /// Whether `time` has come. If not, asks to be woken for it.
+  bool reached(Time time) {
+    if (now() >= time) return true;
+    wake_at(time);
+    return false;
+  }
+};
+
+/// Sends messages from one address. It never blocks, and never delivers from within `send`.
+class Transport {
+ public:
+  explicit Transport(Address self) : self_{self} {}
+  virtual ~Transport() = default;
+
+  [[nodiscard]] Address self() const { return self_; }
+
+  template <class Message>
+  void send(Address to, const Message& message) {
+    scratch_.clear();
+    wire::put(scratch_, message);
+    transmit({self_, to, kind_of<Message>, scratch_});
+  }
+  template <class Question>
+  void answer(Address to, const Question& question, const typename Question::Answer& answer) {
+    send(to, Reply{.ticket = question.ticket, .answer = wire::encode(answer)});
+  }
+  void refuse(Address to, Ticket ticket, Failure failure) {
+    send(to, Reply{.ticket = ticket, .failure = std::move(failure)});
+  }
+
+ private:
+  virtual void transmit(const Frame& frame) = 0;
+
+  Address self_;
+  std::string scratch_;
+};
+
+/// Logic that is driven by messages and by time, one call at a time.
+class Receiver {
+ public:
+  virtual ~Receiver() = default;
+  virtual void on_frame(const Frame& frame) = 0;
+  virtual void on_time() {}
+};
+
+/// The processes whose deaths one receiver wants to hear of.
+class Watcher {
+ public:
+  explicit Watcher(Transport& transport) : transport_{transport} {}
+
+  void watch(Address process) {
+    if (process == last_) return;
+    last_ = process;
+    if (process.is_process() && process != transport_.self() && watched_.insert(process).second) {
+      transport_.send({process.node, Slot::Node}, Watch{process});
+    }
+  }
+
+  /// The watched processes whose end `frame` reports, alone or with their node.
+  std::vector<ProcessGone> deaths_in(const Frame& frame);
+
+ private:
+  Transport& transport_;
+  std::unordered_set<Address> watched_;
+  Address last_;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <troupe/runtime/error.hpp>
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "protocol/call_messages.hpp"
+#include "protocol/control_messages.hpp"
+#include "protocol/wire.hpp"
+
+namespace troupe::detail {
+
+enum class Kind : std::uint32_t {};
+
+template <class... Messages>
+struct Numbered {
+  template <class Message>
+  static constexpr Kind kind() {
+    static_assert((std::is_same_v<Message, Messages> || ...), "add the message to the Protocol list");
+    constexpr std::array same{std::is_same_v<Message, Messages>...};
+    std::uint32_t index = 0;
+    while (!same.at(index)) ++index;
+    return Kind{index};
+  }
+};
+
+/// A message's kind is its place here. Any change after the first two needs a new protocol_version.
+using Protocol =
+    Numbered<Hello, Refused, Welcome, Reply, ProcessConnected, ProcessDisconnected, Watch, ProcessGone,
+             NodeGone, JoinNode, NodeReachable, NodeUnreachable, Heartbeat, ListNodes, AwaitNode, StartJob,
+             EndJob, JobStarted, JobEnded, JobCleared, Log, LogPrinted, Span, RequestLease, WithdrawRequest,
+             LeaseGranted, LeaseRefused, StillWaiting, LeaseWanted, ReturnLease, LeaseBlocked, LeaseLent,
+             ListPlacements, AssignWorker, WorkerAssigned, EndLease, LeaseEnded, ClaimGpu, GpuGranted,
+             ReturnGpu, WorkerReady, Retire, Lingering, ExitNow, WorkerExited, ReserveGroup, GroupReserved,
+             ReleaseGroup, DeclareActor, FindActor, LaunchActor, KillActor, ReleaseActor, FollowActor,
+             ActorState, HostActor, ActorHosted, DropActor, AllocateBlock, SealBlock, PinBlock, UnpinBlock,
+             FreeBlock, ReadChunk, Chunk, AskStoreStats, TakeLease, RunCall, CancelCall, StreamCredit,
+             CallStarted, CallDone, CallMismatched, StreamItem, CallDeclined, Hungry, Borrow, Borrowed,
+             Release, Fetch, Fetched, CancelObject>;
+
+template <class Message>
+inline constexpr Kind kind_of = Protocol::kind<Message>();
+
+/// One message in transit. `body` points into the receiver's buffer.
+struct Frame {
+  Address from;
+  Address to;
+  Kind kind{};
+  std::string_view body;
+};
+
+inline constexpr std::size_t largest_frame = std::size_t{256} << 20U;
+
+void append_frame(std::string& stream, const Frame& frame);
+
+/// Takes the first frame off `stream`, or returns nothing if it is not all there yet.
+/// Throws LimitExceeded as soon as a header declares more than `limit` bytes.
+std::optional<Frame> take_frame(std::string_view& stream, std::size_t limit = largest_frame);
+
+/// If `frame` holds one of `Messages`, passes it to `receiver.on(from, message)` and returns true.
+template <class... Messages, class Receiver>
+bool dispatch(const Frame& frame, Receiver& receiver) {
+  return ((frame.kind == kind_of<Messages> &&
+           (receiver.on(frame.from, wire::decode<Messages>(frame.body)), true)) ||
+          ...);
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,148 @@
+#pragma once
+
+// The encoding of Troupe's own messages: a struct's fields in order, little-endian, with no names.
+// Both ends have checked that they speak the same protocol version, so nothing needs describing.
+
+#include <troupe/runtime/error.hpp>
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <vector>
+
+namespace troupe::detail::wire {
+
+static_assert(std::endian::native == std::endian::little);
+
+struct AnyField {
+  template <class T>
+  operator T&&() const&&;
+};
+
+template <class T, class... Fields>
+constexpr std::size_t field_count() {
+  if constexpr (requires { T{Fields{}..., AnyField{}}; }) {
+    return field_count<T, Fields..., AnyField>();
+  } else {
+    return sizeof...(Fields);
+  }
+}
+
+/// References to the fields of a plain struct.
+template <class T>
+auto fields_of([[maybe_unused]] T& value) {  // NOLINT(*-cognitive-complexity): one line per count.
+  constexpr std::size_t count = field_count<std::remove_const_t<T>>();
+  static_assert(count <= 10, "group some of this message's fields into a struct");
+  // clang-format off
+  if constexpr (count == 0) { return std::tie(); }
+  else if constexpr (count == 1) { auto& [a] = value; return std::tie(a); }
+  else if constexpr (count == 2) { auto& [a, b] = value; return std::tie(a, b); }
+  else if constexpr (count == 3) { auto& [a, b, c] = value; return std::tie(a, b, c); }
+  else if constexpr (count == 4) { auto& [a, b, c, d] = value; return std::tie(a, b, c, d); }
+  else if constexpr (count == 5) { auto& [a, b, c, d, e] = value; return std::tie(a, b, c, d, e); }
+  else if constexpr (count == 6) { auto& [a, b, c, d, e, f] = value; return std::tie(a, b, c, d, e, f); }
+  else if constexpr (count == 7) { auto& [a, b, c, d, e, f, g] = value; return std::tie(a, b, c, d, e, f, g); }
+  else if constexpr (count == 8) { auto& [a, b, c, d, e, f, g, h] = value; return std::tie(a, b, c, d, e, f, g, h); }
+  else if constexpr (count == 9) { auto& [a, b, c, d, e, f, g, h, i] = value; return std::tie(a, b, c, d, e, f, g, h, i); }
+  else { auto& [a, b, c, d, e, f, g, h, i, j] = value; return std::tie(a, b, c, d, e, f, g, h, i, j); }
+  // clang-format on
+}
+
+template <class T, template <class...> class Template>
+inline constexpr bool is_a = false;
+template <template <class...> class Template, class... Ts>
+inline constexpr bool is_a<Template<Ts...>, Template> = true;
+
+template <class T>
+concept Text = std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view>;
+
+/// Numbers, enumerators and times.
+template <class T>
+concept Scalar = std::is_trivially_copyable_v<T> && !std::is_aggregate_v<T>;
+
+template <class T>
+void put(std::string& out, const T& value) {
+  if constexpr (Text<T>) {
+    put(out, static_cast<std::uint32_t>(value.size()));
+    out.append(value);
+  } else if constexpr (is_a<T, std::optional>) {
+    put(out, value.has_value());
+    if (value) put(out, *value);
+  } else if constexpr (is_a<T, std::vector> || is_a<T, std::map>) {
+    put(out, static_cast<std::uint32_t>(value.size()));
+    for (const auto& element : value) put(out, element);
+  } else if constexpr (is_a<T, std::pair>) {
+    put(out, value.first);
+    put(out, value.second);
+  } else if constexpr (Scalar<T>) {
+    out.append(reinterpret_cast<const char*>(&value), sizeof value);
+  } else {
+    std::apply([&](const auto&... fields) { (put(out, fields), ...); }, fields_of(value));
+  }
+}
+
+inline std::string_view take(std::string_view& in, std::size_t count) {
+  if (count > in.size()) throw InvalidData{"a message is shorter than its fields"};
+  const std::string_view taken{in.data(), count};
+  in.remove_prefix(count);
+  return taken;
+}
+
+template <class T>
+void get(std::string_view& in, T& value);
+
+/// Every element takes at least a byte, which bounds what a false count can allocate.
+inline std::uint32_t get_count(std::string_view& in) {
+  std::uint32_t count = 0;
+  get(in, count);
+  if (count > in.size()) throw InvalidData{"a message counts more elements than it holds"};
+  return count;
+}
+
+/// A string_view field points into `in`.
+template <class T>
+void get(std::string_view& in, T& value) {
+  if constexpr (Text<T>) {
+    value = take(in, get_count(in));
+  } else if constexpr (std::is_same_v<T, bool>) {
+    value = take(in, 1).front() != 0;
+  } else if constexpr (is_a<T, std::optional>) {
+    if (take(in, 1).front() != 0) get(in, value.emplace());
+  } else if constexpr (is_a<T, std::vector>) {
+    for (std::uint32_t left = get_count(in); left > 0; --left) get(in, value.emplace_back());
+  } else if constexpr (is_a<T, std::map>) {
+    for (std::uint32_t left = get_count(in); left > 0; --left) {
+      typename T::key_type key;
+      get(in, key);
+      get(in, value[key]);
+    }
+  } else if constexpr (Scalar<T>) {
+    std::memcpy(static_cast<void*>(&value), take(in, sizeof value).data(), sizeof value);
+  } else {
+    std::apply([&](auto&... fields) { (get(in, fields), ...); }, fields_of(value));
+  }
+}
+
+template <class T>
+std::string encode(const T& value) {
+  std::string out;
+  put(out, value);
+  return out;
+}
+
+/// Throws InvalidData if `in` is not exactly one T.
+template <class T>
+T decode(std::string_view in) {
+  T value{};
+  get(in, value);
+  if (!in.empty()) throw InvalidData{"a message is longer than its fields"};
+  return value;
+}
+
+}  // namespace troupe::detail::wire

@@ -1,0 +1,94 @@
+#include "store_client.hpp"
+
+#include <array>
+
+#include "core.hpp"
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::size_t largest_value = std::size_t{4} << 30U;
+constexpr std::size_t most_references = 1'000'000;
+
+}  // namespace
+
+struct StoreClient::Pin {
+  Pin(std::shared_ptr<ObjectHome> home, BlockId block) : home{std::move(home)}, block{block} {}
+  Pin(const Pin&) = delete;
+  Pin& operator=(const Pin&) = delete;
+  ~Pin() { home->note_unpin(block); }
+
+  std::shared_ptr<ObjectHome> home;  ///< Keeps the arena mapped too.
+  BlockId block;
+  Mapping file;
+};
+
+StoreClient::StoreClient(Core& core) : core_{core}, store_{core.welcome.self.node, Slot::Store} {
+  const Fd arena = open_file(core.welcome.arena_path, Access::ReadWrite);
+  writable_ = Mapping{arena, core.welcome.arena_bytes, Access::ReadWrite};
+  readable_ = Mapping{arena, core.welcome.arena_bytes, Access::ReadOnly};
+}
+
+Payload StoreClient::encode(Encodable value, Address owner) {
+  std::array<char, largest_inline_value> room;  // NOLINT(*-member-init): only what is written is read.
+  Writer writer{room};
+  try {
+    value.write_to(writer);
+  } catch (const msgpack::container_size_overflow&) {
+    throw LimitExceeded{"a string or container is past the limit of 4 GiB"};
+  }
+  Payload payload{.references = writer.take_references()};
+  if (writer.size() > largest_value) {
+    throw LimitExceeded{"a value of " + std::to_string(writer.size()) + " bytes is past the limit of 4 GiB"};
+  }
+  if (payload.references.size() > most_references) {
+    throw LimitExceeded{"a value holds more than the limit of " + std::to_string(most_references) +
+                        " futures"};
+  }
+  for (const ObjectRef& object : payload.references) core_.check_own(object);
+  if (writer.size() <= room.size()) {
+    payload.bytes.assign(room.data(), writer.size());
+  } else {
+    payload.block = write_block(value, writer.size(), owner);
+  }
+  return payload;
+}
+
+Block StoreClient::write_block(Encodable value, std::size_t size, Address owner) {
+  const Pump::Locked locked{core_.pump};
+  core_.pump.settle();  // Blocks that have just been dropped are freed first, and their pages reused.
+  const Block block{{core_.links.self(), ++last_serial_}, store_.node, size};
+  const BlockPlace place = core_.ask(store_, AllocateBlock{.block = block.id, .size = size, .owner = owner});
+  try {
+    const Pump::Unlocked unlocked{core_.pump};
+    Mapping file;
+    if (!place.file.empty())
+      file = Mapping{open_file(place.file, Access::ReadWrite), size, Access::ReadWrite};
+    Writer writer{{place.file.empty() ? writable_.data() + place.offset : file.data(), size}};
+    value.write_to(writer);
+    if (writer.size() != size) throw InvalidArgument{"a value changed while it was being stored"};
+  } catch (...) {
+    core_.links.send(store_, SealBlock{block.id});
+    core_.links.send(store_, FreeBlock{block.id});
+    throw;
+  }
+  core_.links.send(store_, SealBlock{block.id});
+  core_.pump.flush();
+  return block;
+}
+
+std::optional<View> StoreClient::pin(const Block& block) {
+  BlockPlace place;
+  try {
+    place = core_.ask(store_, PinBlock{.block = block});
+  } catch (const ObjectLost&) {
+    return std::nullopt;
+  }
+  auto pin = std::make_shared<Pin>(core_.shared_from_this(), block.id);
+  if (!place.file.empty())
+    pin->file = Mapping{open_file(place.file, Access::ReadOnly), block.size, Access::ReadOnly};
+  const char* bytes = place.file.empty() ? readable_.data() + place.offset : pin->file.data();
+  return View{.bytes = {bytes, block.size}, .pin = std::move(pin)};
+}
+
+}  // namespace troupe::detail

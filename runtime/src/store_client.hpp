@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "caller/object.hpp"
+#include "system/posix.hpp"
+
+namespace troupe::detail {
+
+class Core;
+
+/// Larger values go to the block store.
+inline constexpr std::size_t largest_inline_value = std::size_t{64} << 10U;
+
+/// A process's use of its node's block store. The arena stays mapped, so its pages stay warm.
+class StoreClient {
+ public:
+  explicit StoreClient(Core& core);
+
+  /// Encodes a value, into a block that lives as long as `owner` allows if it is large. Called without
+  /// the lock. Throws LimitExceeded past 4 GiB, and DiskFull if there is no room anywhere.
+  Payload encode(Encodable value, Address owner);
+
+  /// Maps a block read-only, fetching it from its node if need be. Called with the lock. Returns nothing
+  /// if the block is lost.
+  std::optional<View> pin(const Block& block);
+
+ private:
+  struct Pin;
+
+  Block write_block(Encodable value, std::size_t size, Address owner);
+
+  Core& core_;
+  Address store_;
+  Mapping writable_;
+  Mapping readable_;
+  std::uint64_t last_serial_ = 0;
+};
+
+}  // namespace troupe::detail

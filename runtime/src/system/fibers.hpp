@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "protocol/address.hpp"
+
+namespace troupe::detail {
+
+struct Fiber;
+
+/// The call that a fiber runs, as waits see it.
+class Occupant {
+ public:
+  virtual ~Occupant() = default;
+  [[nodiscard]] virtual ObjectId id() const = 0;
+  [[nodiscard]] virtual bool cancelled() const = 0;
+  virtual void on_suspend() = 0;
+  virtual void on_resume() = 0;
+  virtual void on_child() = 0;
+};
+
+/// Jobs that take turns on one thread, each with a stack of its own. The caller serialises access, and
+/// only that thread may start, resume and suspend.
+class Fibers {
+ public:
+  Fibers();
+  Fibers(const Fibers&) = delete;
+  Fibers& operator=(const Fibers&) = delete;
+  ~Fibers();
+
+  /// Runs `job`, which must not throw, until it ends or suspends.
+  void start(std::function<void()> job, Occupant* occupant = nullptr);
+  /// Queues `job` for `run_next`.
+  void post(std::function<void()> job) { posted_.push_back(std::move(job)); }
+  /// Resumes a woken fiber, or else starts a posted job. False if there was neither.
+  bool run_next();
+  [[nodiscard]] bool has_next() const { return !woken_.empty() || !posted_.empty(); }
+  [[nodiscard]] std::size_t unfinished() const { return all_.size() - idle_.size(); }
+
+  /// The calling fiber, or null if the caller is not on one of these. Needs no serialising.
+  [[nodiscard]] Fiber* current() const;
+  [[nodiscard]] Occupant* occupant() const;
+
+  /// From a fiber: returns after a `wake`, or after `wake_overdue` past the deadline. Wakes may be
+  /// spurious, so check the condition again.
+  void suspend(Time deadline);
+  /// Does nothing unless `fiber` is suspended. A Fiber* stays valid as long as this object.
+  void wake(Fiber* fiber);
+  void wake_all();
+  /// Returns the next deadline.
+  Time wake_overdue(Time now);
+
+ private:
+  void enter(Fiber& fiber);
+
+  std::vector<std::unique_ptr<Fiber>> all_;
+  std::vector<Fiber*> idle_;
+  std::deque<Fiber*> woken_;
+  std::deque<std::function<void()>> posted_;
+  std::set<std::pair<Time, Fiber*>> deadlines_;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,214 @@
+#include "system/posix.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <cstdint>
+#include <cstring>
+
+namespace troupe::detail {
+namespace {
+
+struct SocketAddress {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+
+  sockaddr* generic() { return reinterpret_cast<sockaddr*>(&storage); }
+  sockaddr_un& local() { return *reinterpret_cast<sockaddr_un*>(&storage); }
+  sockaddr_in& internet() { return *reinterpret_cast<sockaddr_in*>(&storage); }
+};
+
+SocketAddress parse_endpoint(const std::string& endpoint) {
+  SocketAddress address;
+  if (endpoint.starts_with('/')) {
+    sockaddr_un& local = address.local();
+    if (endpoint.size() >= sizeof local.sun_path)
+      throw InvalidArgument{"a socket's path is too long: " + endpoint};
+    local.sun_family = AF_UNIX;
+    endpoint.copy(local.sun_path, endpoint.size());
+    address.size = sizeof local;
+    return address;
+  }
+  sockaddr_in& internet = address.internet();
+  const std::size_t colon = endpoint.rfind(':');
+  std::uint16_t port = 0;
+  const char* end = endpoint.data() + endpoint.size();
+  if (colon == std::string::npos || std::from_chars(&endpoint[colon + 1], end, port).ptr != end ||
+      inet_pton(AF_INET, endpoint.substr(0, colon).c_str(), &internet.sin_addr) != 1) {
+    throw InvalidArgument{"'" + endpoint + "' is neither a socket's path nor IPv4:port"};
+  }
+  internet.sin_family = AF_INET;
+  internet.sin_port = htons(port);
+  address.size = sizeof internet;
+  return address;
+}
+
+Fd socket_for(const SocketAddress& address) {
+  Fd made =
+      Fd::checked(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "cannot make a socket");
+  if (address.storage.ss_family == AF_INET) {
+    const int on = 1;
+    setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  }
+  return made;
+}
+
+char* checked_mapping(void* address, std::size_t size) {
+  if (address == MAP_FAILED) throw_errno("cannot map " + std::to_string(size) + " bytes");
+  return static_cast<char*>(address);
+}
+
+/// A message that carries one descriptor beside its bytes.
+struct DescriptorMessage {
+  DescriptorMessage(char* bytes, std::size_t size) : data{bytes, size} {
+    header.msg_iov = &data;
+    header.msg_iovlen = 1;
+    header.msg_control = control.data();
+    header.msg_controllen = control.size();
+  }
+  iovec data;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr header{};
+};
+
+}  // namespace
+
+Fd::~Fd() {
+  if (number_ >= 0) close(number_);
+}
+
+Fd Fd::checked(int number, std::string_view action) {
+  if (number < 0) throw_errno(action);
+  return Fd{number};
+}
+
+Mapping::Mapping(const Fd& file, std::size_t size, Access access)
+    : data_{checked_mapping(mmap(nullptr, size, PROT_READ | (access == Access::ReadWrite ? PROT_WRITE : 0),
+                                 MAP_SHARED, file.get(), 0),
+                            size)},
+      size_{size} {}
+
+Mapping::Mapping(std::size_t size)
+    : data_{checked_mapping(
+          mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+          size)},
+      size_{size} {}
+
+Mapping::~Mapping() {
+  if (data_ != nullptr) munmap(data_, size_);
+}
+
+Bell::Bell() : event_{Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")} {}
+
+void Bell::ring() const { eventfd_write(event_.get(), 1); }
+
+void Bell::silence() const {
+  eventfd_t ignored = 0;
+  eventfd_read(event_.get(), &ignored);
+}
+
+Fd shared_memory(const char* label, std::size_t size) {
+  Fd memory = Fd::checked(memfd_create(label, MFD_CLOEXEC), "cannot make shared memory");
+  if (fchmod(memory.get(), S_IRUSR | S_IWUSR) != 0 ||
+      ftruncate(memory.get(), static_cast<off_t>(size)) != 0) {
+    throw_errno("cannot make " + std::to_string(size) + " bytes of shared memory");
+  }
+  return memory;
+}
+
+Fd open_file(const std::string& path, Access access) {
+  const int flags = (access == Access::ReadWrite ? O_RDWR : O_RDONLY) | O_CLOEXEC;
+  const std::string action = "cannot open " + path;
+  return Fd::checked(open(path.c_str(), flags), action);
+}
+
+std::string path_for_others(const Fd& file) {
+  return "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file.get());
+}
+
+void write_all(const Fd& file, std::string_view bytes, std::string_view action) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(file.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) throw_errno(action);
+    if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
+  }
+}
+
+std::string read_all(const Fd& file, std::string_view action) {
+  std::string bytes;
+  std::array<char, 4096> piece{};
+  while (const ssize_t count = ::read(file.get(), piece.data(), piece.size())) {
+    if (count < 0 && errno != EINTR) throw_errno(action);
+    if (count > 0) bytes.append(piece.data(), static_cast<std::size_t>(count));
+  }
+  return bytes;
+}
+
+Fd listen_at(const std::string& endpoint) {
+  SocketAddress address = parse_endpoint(endpoint);
+  Fd listener = socket_for(address);
+  if (bind(listener.get(), address.generic(), address.size) != 0 || listen(listener.get(), SOMAXCONN) != 0) {
+    throw_errno("cannot listen at " + endpoint);
+  }
+  return listener;
+}
+
+Fd connect_to(const std::string& endpoint) {
+  SocketAddress address = parse_endpoint(endpoint);
+  Fd connection = socket_for(address);
+  const timeval patience{.tv_sec = 5};
+  setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+  while (connect(connection.get(), address.generic(), address.size) != 0) {
+    if (errno != EINTR) throw_errno("cannot connect to " + endpoint);
+  }
+  return connection;
+}
+
+std::string endpoint_of(const Fd& listener) {
+  SocketAddress address;
+  if (getsockname(listener.get(), address.generic(), &address.size) != 0) throw_errno("cannot name a socket");
+  if (address.storage.ss_family == AF_UNIX) return address.local().sun_path;
+  std::array<char, INET_ADDRSTRLEN> host{};
+  inet_ntop(AF_INET, &address.internet().sin_addr, host.data(), host.size());
+  return std::string{host.data()} + ":" + std::to_string(ntohs(address.internet().sin_port));
+}
+
+void send_descriptor(const Fd& socket, const Fd& sent, std::string_view note) {
+  std::string bytes{note};
+  DescriptorMessage message{bytes.data(), bytes.size()};
+  cmsghdr* control = CMSG_FIRSTHDR(&message.header);
+  control->cmsg_level = SOL_SOCKET;
+  control->cmsg_type = SCM_RIGHTS;
+  control->cmsg_len = CMSG_LEN(sizeof(int));
+  const int number = sent.get();
+  std::memcpy(CMSG_DATA(control), &number, sizeof number);
+  if (sendmsg(socket.get(), &message.header, MSG_NOSIGNAL) < 0) throw_errno("cannot pass a descriptor");
+}
+
+Fd receive_descriptor(const Fd& socket, std::string& note) {
+  DescriptorMessage message{note.data(), note.size()};
+  const ssize_t count = recvmsg(socket.get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return {};
+  if (count != static_cast<ssize_t>(note.size()))
+    throw Disconnected{"a peer left before it passed its memory"};
+  const cmsghdr* control = CMSG_FIRSTHDR(&message.header);
+  if (control == nullptr) throw IoError{"cannot receive a descriptor: too many open files"};
+  int number = -1;
+  std::memcpy(&number, CMSG_DATA(control), sizeof number);
+  return Fd{number};
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+// Owners for the operating system's resources. Descriptors are close-on-exec. Failures throw Error.
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace troupe::detail {
+
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int number) : number_{number} {}
+  Fd(Fd&& other) noexcept : number_{other.release()} {}
+  Fd& operator=(Fd&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Fd();
+
+  /// Takes the result of a system call, or throws for `action` if it failed.
+  static Fd checked(int number, std::string_view action);
+
+  [[nodiscard]] int get() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_ = -1;
+};
+
+enum class Access : bool { ReadOnly, ReadWrite };
+
+class Mapping {
+ public:
+  Mapping() = default;
+  /// Maps a file, shared.
+  Mapping(const Fd& file, std::size_t size, Access access);
+  /// Maps fresh private memory, whose pages cost nothing until touched.
+  explicit Mapping(std::size_t size);
+  Mapping(Mapping&& other) noexcept
+      : data_{std::exchange(other.data_, nullptr)}, size_{std::exchange(other.size_, 0)} {}
+  Mapping& operator=(Mapping&& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Mapping();
+
+  [[nodiscard]] char* data() const { return data_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  char* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+/// Wakes a thread that polls its descriptor. `ring` is callable from any thread.
+class Bell {
+ public:
+  Bell();
+  void ring() const;
+  void silence() const;
+  [[nodiscard]] int descriptor() const { return event_.get(); }
+
+ private:
+  Fd event_;
+};
+
+/// Zeroed memory with no name: it goes when the last descriptor and mapping do.
+Fd shared_memory(const char* label, std::size_t size);
+Fd open_file(const std::string& path, Access access);
+/// A path by which this user's other processes can open `file`.
+std::string path_for_others(const Fd& file);
+
+void write_all(const Fd& file, std::string_view bytes, std::string_view action);
+std::string read_all(const Fd& file, std::string_view action);
+
+/// An endpoint is the path of a Unix socket, or "IPv4:port".
+Fd listen_at(const std::string& endpoint);
+Fd connect_to(const std::string& endpoint);
+std::string endpoint_of(const Fd& listener);
+
+void send_descriptor(const Fd& socket, const Fd& sent, std::string_view note);
+/// Reads what send_descriptor sent into `note`, without waiting. Empty if nothing has come, and throws
+/// if the peer has gone.
+Fd receive_descriptor(const Fd& socket, std::string& note);
+
+}  // namespace troupe::detail

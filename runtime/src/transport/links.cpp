@@ -1,0 +1,285 @@
+#include "transport/links.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <span>
+
+#include "transport/ring.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// Every ring is polled, so past this many a process reaches further neighbours through its node.
+constexpr std::size_t most_links = 128;
+constexpr std::size_t link_bytes = 2 * sizeof(Ring);
+
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+/// Appends what the socket has, up to a bound. False once the peer has closed it.
+bool read_socket(const Fd& socket, std::string& into) {
+  std::array<char, 65536> piece;  // NOLINT(*-member-init): recv fills it.
+  for (int round = 0; round < 16; ++round) {
+    const ssize_t count = recv(socket.get(), piece.data(), piece.size(), MSG_DONTWAIT);
+    if (count <= 0) return count < 0 && would_block();
+    into.append(piece.data(), static_cast<std::size_t>(count));
+    if (static_cast<std::size_t>(count) < piece.size()) break;
+  }
+  return true;
+}
+
+bool deliver_frames(std::string& stream, Receiver& receiver) {
+  std::string_view rest = stream;
+  while (const std::optional<Frame> frame = take_frame(rest)) receiver.on_frame(*frame);
+  const std::size_t used = stream.size() - rest.size();
+  stream.erase(0, used);
+  return used != 0;
+}
+
+void wake_peer(const Fd& socket) { send(socket.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
+
+}  // namespace
+
+Admission join_node(const std::string& endpoint, Address self) {
+  constexpr int patience_ms = 30'000;
+  Admission admission{.socket = connect_to(endpoint)};
+  std::string hello;
+  append_frame(hello, {.kind = kind_of<Hello>, .body = wire::encode(Hello{.self = self})});
+  send(admission.socket.get(), hello.data(), hello.size(), MSG_NOSIGNAL);
+
+  // The node may pass on a broadcast before it has seen the Hello, so look past anything else.
+  std::string received;
+  while (true) {
+    pollfd readable{.fd = admission.socket.get(), .events = POLLIN};
+    if (poll(&readable, 1, patience_ms) == 0)
+      throw Disconnected{"the node at " + endpoint + " does not answer"};
+    const bool open = read_socket(admission.socket, received);
+    std::string_view rest = received;
+    while (const std::optional<Frame> frame = take_frame(rest)) {
+      if (frame->kind == kind_of<Refused>) {
+        throw Disconnected{"the node at " + endpoint + " refused: " + wire::decode<Refused>(frame->body).why};
+      }
+      if (frame->kind != kind_of<Welcome>) continue;
+      admission.welcome = wire::decode<Welcome>(frame->body);
+      admission.unread = rest;
+      return admission;
+    }
+    if (!open) throw Disconnected{"the node at " + endpoint + " closed the connection"};
+  }
+}
+
+std::string process_endpoint(const std::string& folder, Address process) {
+  return folder + "/" + troupe::to_string(process.node) + "." +
+         std::to_string(static_cast<std::uint32_t>(process.slot));
+}
+
+/// The socket carries the rings' memory, then wake-ups, then the news that the peer has gone.
+struct Links::Link {
+  Fd socket;
+  Mapping memory;
+  Ring* in = nullptr;  ///< Null until the memory has come.
+  Ring* out = nullptr;
+  std::string received;
+  std::string unsent;
+  bool closed = false;
+
+  void attach(const Fd& shared, bool dialled) {
+    memory = Mapping{shared, link_bytes, Access::ReadWrite};
+    auto* rings = reinterpret_cast<Ring*>(memory.data());
+    out = &rings[dialled ? 0 : 1];
+    in = &rings[dialled ? 1 : 0];
+  }
+};
+
+Links::Links(Admission admission)
+    : Transport{admission.welcome.self},
+      folder_{admission.welcome.folder},
+      poller_{Fd::checked(epoll_create1(EPOLL_CLOEXEC), "cannot make an epoll descriptor")},
+      listener_{listen_at(process_endpoint(folder_, self()))},
+      node_{std::move(admission.socket)},
+      from_node_{std::move(admission.unread)} {
+  fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
+  control(EPOLL_CTL_ADD, listener_, &listener_, EPOLLIN);
+  control(EPOLL_CTL_ADD, node_, &node_, EPOLLIN);
+}
+
+Links::~Links() { close(); }
+
+void Links::close() {
+  if (node_) shutdown(node_.get(), SHUT_RDWR);  // A forked child may share it.
+  routes_.clear();
+  unflushed_.clear();
+  links_.clear();
+  node_ = Fd{};
+  listener_ = Fd{};
+  poller_ = Fd{};
+}
+
+void Links::control(int operation, const Fd& socket, void* tag, unsigned events) {
+  epoll_event event{.events = events, .data = {.ptr = tag}};
+  if (epoll_ctl(poller_.get(), operation, socket.get(), &event) != 0) throw_errno("cannot poll a socket");
+}
+
+void Links::transmit(const Frame& frame) {
+  if (!node_) return;
+  if (frame.to == self()) {
+    append_frame(to_self_, frame);
+  } else if (Link* link = route_to(frame.to)) {
+    if (link->unsent.empty()) unflushed_.push_back(link);
+    append_frame(link->unsent, frame);
+  } else {
+    append_frame(to_node_, frame);
+  }
+}
+
+Links::Link* Links::route_to(Address process) {
+  if (process.node != self().node || !process.is_process()) return nullptr;
+  // The first route stays, even if the peer dials too: that keeps each direction in order.
+  if (const auto known = routes_.find(process); known != routes_.end()) return known->second;
+  return routes_[process] = dial(process);
+}
+
+Links::Link* Links::dial(Address process) {
+  if (links_.size() >= most_links) return nullptr;
+  try {
+    auto link = std::make_unique<Link>(Link{.socket = connect_to(process_endpoint(folder_, process))});
+    const Fd memory = shared_memory("troupe-ring", link_bytes);
+    link->attach(memory, true);
+    if (asleep_) link->in->await_bytes();
+    send_descriptor(link->socket, memory, wire::encode(self()));
+    return &adopt(std::move(link));
+  } catch (const Error&) {
+    return nullptr;  // The peer is gone or descriptors have run out. The node copes with both.
+  }
+}
+
+Links::Link& Links::adopt(std::unique_ptr<Link> link) {
+  control(EPOLL_CTL_ADD, link->socket, link.get(), EPOLLIN);
+  return *links_.emplace_back(std::move(link));
+}
+
+void Links::accept_links() {
+  while (true) {
+    Fd socket{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
+    if (!socket && (would_block() || errno == ECONNABORTED)) return;
+    if (!socket) throw_errno("cannot accept a connection from another worker");
+    check(adopt(std::make_unique<Link>(Link{.socket = std::move(socket)})));
+  }
+}
+
+void Links::check(Link& link) {
+  if (link.in != nullptr) {
+    std::array<char, 256> wakes{};
+    const ssize_t count = recv(link.socket.get(), wakes.data(), wakes.size(), MSG_DONTWAIT);
+    link.closed = count == 0 || (count < 0 && !would_block());
+    return;
+  }
+  try {
+    std::string peer(sizeof(Address), '\0');
+    const Fd memory = receive_descriptor(link.socket, peer);
+    if (!memory) return;
+    link.attach(memory, false);
+    routes_.try_emplace(wire::decode<Address>(peer), &link);
+  } catch (const Disconnected&) {
+    link.closed = true;
+  }
+}
+
+bool Links::poll_sockets() {
+  std::array<epoll_event, 64> events{};
+  const int count = std::max(epoll_wait(poller_.get(), events.data(), events.size(), 0), 0);
+  bool any_closed = false;
+  for (const epoll_event& event : std::span{events.data(), static_cast<std::size_t>(count)}) {
+    if (event.data.ptr == &node_) {
+      node_closed_ = !read_socket(node_, from_node_);
+    } else if (event.data.ptr == &listener_) {
+      accept_links();
+      any_closed = true;
+    } else {
+      Link& link = *static_cast<Link*>(event.data.ptr);
+      check(link);
+      any_closed = any_closed || link.closed;
+    }
+  }
+  return any_closed;
+}
+
+bool Links::receive(Receiver& receiver, bool check_sockets) {
+  const bool any_closed = check_sockets && poll_sockets();
+  bool any = false;
+  // The rings go before the node's messages, so a worker's last words precede the news of its death.
+  for (std::size_t i = 0; i < links_.size(); ++i) {  // NOLINT(*-loop-convert): receivers add links.
+    Link& link = *links_[i];
+    if (link.in == nullptr || !link.in->read(link.received)) continue;
+    if (link.in->writer_needs_wake()) wake_peer(link.socket);
+    deliver_frames(link.received, receiver);
+    any = true;
+  }
+  if (any_closed) remove_closed();
+  if (!from_node_.empty()) any = deliver_frames(from_node_, receiver) || any;
+  if (node_closed_)
+    throw Disconnected{"the connection to node " + troupe::to_string(self().node) + " was lost"};
+  return any;
+}
+
+bool Links::receive_own(Receiver& receiver) {
+  if (to_self_.empty()) return false;
+  std::swap(to_self_, from_self_);
+  return deliver_frames(from_self_, receiver);
+}
+
+void Links::remove_closed() {
+  std::erase_if(unflushed_, [](const Link* link) { return link->closed; });
+  std::erase_if(routes_, [](const auto& route) { return route.second != nullptr && route.second->closed; });
+  std::erase_if(links_, [&](const std::unique_ptr<Link>& link) {
+    // A forked child may share the socket, so closing it would not take it out of the poller.
+    if (link->closed) control(EPOLL_CTL_DEL, link->socket, nullptr, 0);
+    return link->closed;
+  });
+}
+
+void Links::flush_rings() {
+  std::erase_if(unflushed_, [](Link* link) {
+    link->unsent.erase(0, link->out->write(link->unsent));
+    if (!link->unsent.empty()) {
+      link->out->await_room();
+      link->unsent.erase(0, link->out->write(link->unsent));
+    }
+    if (link->out->reader_needs_wake()) wake_peer(link->socket);
+    return link->unsent.empty();
+  });
+}
+
+void Links::flush_socket() {
+  if (to_node_.empty()) return;
+  const ssize_t count = ::send(node_.get(), to_node_.data(), to_node_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (count >= 0) {
+    to_node_.erase(0, static_cast<std::size_t>(count));
+  } else if (!would_block()) {
+    to_node_.clear();  // The next receive reports the loss.
+  }
+  if (node_full_ == to_node_.empty()) {
+    node_full_ = !node_full_;
+    control(EPOLL_CTL_MOD, node_, &node_, node_full_ ? EPOLLIN | EPOLLOUT : EPOLLIN);
+  }
+}
+
+bool Links::prepare_to_sleep() {
+  asleep_ = true;
+  return std::ranges::all_of(links_,
+                             [](const auto& link) { return link->in == nullptr || link->in->await_bytes(); });
+}
+
+void Links::wake_up() {
+  if (!std::exchange(asleep_, false)) return;
+  for (const auto& link : links_) {
+    if (link->in != nullptr) link->in->stop_awaiting_bytes();
+  }
+}
+
+}  // namespace troupe::detail

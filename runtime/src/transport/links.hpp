@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "protocol/environment.hpp"
+#include "system/posix.hpp"
+
+namespace troupe::detail {
+
+/// A connection to a node that has said Welcome.
+struct Admission {
+  Fd socket;
+  Welcome welcome;
+  std::string unread;  ///< What followed the Welcome.
+};
+
+/// Connects to the node at `endpoint`. A driver passes an empty `self`. Throws Disconnected if the node
+/// refuses or does not answer.
+Admission join_node(const std::string& endpoint, Address self);
+
+/// Where a process accepts rings from its neighbours.
+std::string process_endpoint(const std::string& folder, Address process);
+
+/// A process's transport: a pair of rings to each process of its node that it talks to, and a socket to
+/// the node for all else. The caller serialises access.
+class Links final : public Transport {
+ public:
+  explicit Links(Admission admission);
+  ~Links() override;
+
+  /// Gives back every descriptor and ring. Only `send`, which then drops its message, may follow.
+  void close();
+
+  /// Passes on what has arrived, and returns whether there was any. Rings cost no system call, so the
+  /// sockets are looked at only on request. Throws Disconnected if the node has gone.
+  bool receive(Receiver& receiver, bool check_sockets);
+  /// Passes on what this process has sent to itself.
+  bool receive_own(Receiver& receiver);
+
+  void flush_rings();
+  void flush_socket();
+  [[nodiscard]] std::size_t socket_backlog() const { return to_node_.size(); }
+  [[nodiscard]] bool flushed() const { return to_node_.empty() && unflushed_.empty(); }
+
+  /// Asks the neighbours to make `descriptor` readable when they write. False if they have written.
+  bool prepare_to_sleep();
+  void wake_up();
+  [[nodiscard]] int descriptor() const { return poller_.get(); }
+
+  /// Drops the route to a process that has ended.
+  void forget(Address process) { routes_.erase(process); }
+
+ private:
+  struct Link;
+
+  void transmit(const Frame& frame) override;
+  Link* route_to(Address process);
+  Link* dial(Address process);
+  Link& adopt(std::unique_ptr<Link> link);
+  void check(Link& link);
+  /// Returns whether a link may have closed.
+  bool poll_sockets();
+  void accept_links();
+  void remove_closed();
+  void control(int operation, const Fd& socket, void* tag, unsigned events);
+
+  std::string folder_;
+  Fd poller_;
+  Fd listener_;
+  Fd node_;
+  std::string to_node_;
+  std::string from_node_;
+  bool node_full_ = false;
+  bool node_closed_ = false;
+  std::string to_self_;
+  std::string from_self_;
+  std::vector<std::unique_ptr<Link>> links_;
+  std::vector<Link*> unflushed_;
+  std::unordered_map<Address, Link*> routes_;  ///< Null: through the node.
+  bool asleep_ = false;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,220 @@
+#include "transport/pump.hpp"
+
+#include <poll.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "system/quiet_thread.hpp"
+
+namespace troupe::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration longest_spin = 60us;
+constexpr Duration spin_before_yielding = 2us;
+constexpr Duration socket_check_interval = 30us;
+constexpr Duration batch_time = 50us;
+constexpr std::size_t batch_bytes = 32768;
+constexpr Duration background_nap = 1ms;
+
+}  // namespace
+
+void Pump::start() {
+  background_ = quiet_thread("troupe-io", [this] { run_background(); });
+}
+
+void Pump::stop() {
+  if (!background_.joinable()) return;
+  {
+    const Locked locked{*this};
+    stopping_ = true;
+    broken_ = true;
+    background_signal_.notify_one();
+    background_bell_.ring();
+  }
+  background_.join();
+}
+
+void Pump::nudge() {
+  if (!nudged_.exchange(true)) rouse_sleeper();
+}
+
+void Pump::wake_at(Time time) {
+  if (time >= alarm_) return;
+  alarm_ = time;
+  rouse_sleeper();
+}
+
+void Pump::rouse_sleeper() {
+  if (sleeper_.load() == nullptr) return;
+  if (const Bell* bell = sleeper_.exchange(nullptr)) bell->ring();
+}
+
+/// Puts the background thread on its short naps.
+void Pump::rouse_background() {
+  ++foreground_polls_;
+  if (sleeper_.load() == &background_bell_) rouse_sleeper();
+  if (std::exchange(background_parked_, false)) background_signal_.notify_one();
+}
+
+void Pump::settle() {
+  if (nudged_.load(std::memory_order_relaxed)) nudged_.store(false);
+  try {
+    logic_.tidy();
+    while (!broken_ && links_.receive_own(logic_)) logic_.tidy();
+    if (!broken_) links_.flush_rings();
+  } catch (const Error& error) {
+    if (!std::exchange(broken_, true)) logic_.on_broken(error);
+  }
+  if (std::exchange(changed_, false)) {
+    if (follower_count_ > 0) followers_.notify_all();
+    if (sleeper_.load() == &leader_bell_) rouse_sleeper();
+  }
+}
+
+void Pump::flush() {
+  settle();
+  if (broken_ || links_.socket_backlog() == 0) return;
+  links_.flush_socket();
+  socket_flushed_ = now();
+}
+
+void Pump::unlock() {
+  settle();
+  if (!broken_ && links_.socket_backlog() != 0) {
+    // A lone message goes at once. In a burst, the next poll sends them together.
+    if (links_.socket_backlog() >= batch_bytes || now() - socket_flushed_ >= batch_time) {
+      flush();
+    } else {
+      rouse_sleeper();
+      rouse_background();
+    }
+  }
+  mutex_.unlock();
+}
+
+bool Pump::step(Time now, bool check_sockets) {
+  bool any = false;
+  if (!broken_) {
+    check_sockets = check_sockets || now - sockets_checked_ >= socket_check_interval;
+    if (check_sockets) sockets_checked_ = now;
+    try {
+      any = links_.receive(logic_, check_sockets);
+      if (now >= alarm_) {
+        alarm_ = never;
+        logic_.on_time();
+      }
+    } catch (const Error& error) {
+      broken_ = true;
+      logic_.on_broken(error);
+    }
+  }
+  flush();
+  return any;
+}
+
+void Pump::poll() {
+  if (has_leader_) return;
+  rouse_background();
+  links_.wake_up();
+  step(now(), false);
+}
+
+bool Pump::wait(const std::function<bool()>& done, Time deadline) {
+  if (done()) return true;
+  flush();
+  while (has_leader_ && !done()) {
+    if (now() >= deadline) return false;
+    ++follower_count_;
+    await(followers_, deadline);
+    --follower_count_;
+  }
+  if (done()) return true;
+
+  has_leader_ = true;
+  rouse_background();
+  links_.wake_up();
+  const bool finished = lead(done, deadline);
+  has_leader_ = false;
+  rouse_background();
+  if (follower_count_ > 0) followers_.notify_all();
+  return finished;
+}
+
+bool Pump::lead(const std::function<bool()>& done, Time deadline) {
+  Time idle_since = now();
+  bool slept = false;
+  for (Time time = idle_since;; time = now()) {
+    const bool any = step(time, std::exchange(slept, false));
+    if (done()) return true;
+    if (time >= deadline) return false;
+    if (any) idle_since = now();
+
+    if (time - idle_since < spin_) {
+      mutex_.unlock();
+      // Yielding lets the other side run if it shares this core, and costs little if it does not.
+      if (time - idle_since > spin_before_yielding) sched_yield();
+      mutex_.lock();
+      continue;
+    }
+    sleep(leader_bell_, deadline);
+    slept = true;
+    // Spin longer if that would have saved this sleep, and less if it would not.
+    spin_ = now() - idle_since < longest_spin ? std::min(longest_spin, (2 * spin_) + 5us) : spin_ / 2;
+  }
+}
+
+void Pump::sleep(const Bell& bell, Time deadline) {
+  sleeper_.store(&bell);
+  if (!nudged_.load() && (broken_ || links_.prepare_to_sleep())) {
+    const Time until = broken_ ? deadline : std::min(deadline, alarm_);
+    const Duration left = std::clamp<Duration>(until - now(), 0s, 1h);
+    const timespec timeout{.tv_sec = left / 1s, .tv_nsec = (left % 1s).count()};
+    std::array<pollfd, 2> watched{{{.fd = bell.descriptor(), .events = POLLIN},
+                                   {.fd = broken_ ? -1 : links_.descriptor(), .events = POLLIN}}};
+    mutex_.unlock();
+    ppoll(watched.data(), watched.size(), &timeout, nullptr);
+    if (watched[0].revents != 0) bell.silence();
+    mutex_.lock();
+  }
+  // A leader may have taken over from the background thread, and be asleep itself by now.
+  const Bell* own = &bell;
+  sleeper_.compare_exchange_strong(own, nullptr);
+  if (&bell == &leader_bell_ || !has_leader_) links_.wake_up();
+}
+
+void Pump::await(std::condition_variable& signal, Time deadline) {
+  std::unique_lock lock{mutex_, std::adopt_lock};
+  if (deadline == never) {
+    signal.wait(lock);
+  } else {
+    signal.wait_until(lock, deadline);
+  }
+  lock.release();
+}
+
+void Pump::run_background() {
+  const std::lock_guard lock{mutex_};
+  std::uint64_t polls_seen = 0;
+  while (!stopping_) {
+    const bool foreground_about = std::exchange(polls_seen, foreground_polls_) != foreground_polls_;
+    if (foreground_about) {
+      await(background_signal_, now() + background_nap);
+      if (!has_leader_) step(now(), true);
+    } else if (has_leader_) {
+      background_parked_ = true;
+      await(background_signal_, never);
+    } else if (!step(now(), true)) {
+      sleep(background_bell_, never);
+    } else {
+      const Unlocked others_turn{*this};
+      sched_yield();
+    }
+  }
+}
+
+}  // namespace troupe::detail

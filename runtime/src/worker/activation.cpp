@@ -1,0 +1,127 @@
+#include "worker/activation.hpp"
+
+#include <unistd.h>
+
+#include <utility>
+
+namespace troupe::detail {
+
+Activation::Activation(Workplace& place, Address caller, const Code& code, RunCall call,
+                       std::vector<Input> inputs)
+    : place_{place}, caller_{caller}, code_{code}, call_{std::move(call)}, inputs_{std::move(inputs)} {}
+
+void Activation::run(Instance& instance) {
+  Core& core = place_.core;
+  fiber_ = core.fibers.current();
+  if (call_.time_limit) core.pump.wake_at(deadline = deadline_of(core.pump, call_.time_limit));
+  if (call_.at_most_once) announce_start();
+  on_resume();
+  {
+    const Pump::Unlocked unlocked{core.pump};
+    try {
+      code_.callable.run(*this, place_.context, instance);
+    } catch (...) {
+      failure_ = current_failure(code_.name);
+    }
+  }
+  leave_stage();
+  if (call_.stream && call_.stream->pick) {
+    if (yielded_ > call_.stream->first) {
+      failure_.reset();
+    } else if (!failure_) {
+      failure_ = {ErrorCode::ObjectLost, code_.name + " yielded fewer items when run again to rebuild one"};
+    }
+  }
+}
+
+void Activation::answer() {
+  Core& core = place_.core;
+  if (failure_ || answered_) {
+    if (result_.block) core.links.send({result_.block->node, Slot::Store}, FreeBlock{result_.block->id});
+    result_ = {};
+  }
+  if (std::exchange(answered_, true)) return;
+  core.links.send(caller_,
+                  CallDone{call_.call, core.caller.objects.send(result_, caller_), std::move(failure_)});
+}
+
+void Activation::abort(Failure failure, bool force) {
+  request_stop(force);
+  if (std::exchange(answered_, true)) return;
+  place_.core.links.send(caller_, CallDone{.call = call_.call, .failure = std::move(failure)});
+}
+
+void Activation::request_stop(bool force) {
+  cancelled_ = true;
+  place_.core.fibers.wake(fiber_);
+  if (has_children_) place_.core.caller.calls.cancel_children(id(), force);
+}
+
+void Activation::allow_items(std::uint64_t limit) {
+  if (call_.stream) call_.stream->limit = limit;
+  place_.core.fibers.wake(fiber_);
+}
+
+View Activation::argument(std::size_t index) {
+  const Input& input = inputs_.at(index);
+  if (input.future) return read(input.future, std::nullopt);
+  return {.bytes = input.literal.bytes, .references = input.literal.references};
+}
+
+void Activation::emit(Encodable item) {
+  Core& core = place_.core;
+  const StreamRange& range = call_.stream.value();
+  const std::uint64_t index = yielded_;
+  if (cancelled() || (range.pick && index > range.first)) throw Cancelled{"its reader has gone"};
+  if (index < range.first) {
+    ++yielded_;
+    return;
+  }
+  if (range.pick) {
+    result_ = core.store.encode(item, caller_);
+    ++yielded_;
+    throw Cancelled{"the item that was lost has been made again"};
+  }
+  {
+    const Pump::Locked locked{core.pump};
+    core.wait([&] { return index < range.limit; }, never);
+  }
+  const Payload value = core.store.encode(item, caller_);
+  const Pump::Locked locked{core.pump};
+  ++yielded_;
+  core.links.send(caller_, StreamItem{call_.call, core.caller.objects.send(value, caller_)});
+}
+
+void Activation::finish(Encodable result) {
+  if (!call_.stream) result_ = place_.core.store.encode(result, caller_);
+}
+
+void Activation::announce_start() {
+  if (actor != nullptr || caller_ == place_.core.links.self() || std::exchange(announced_, true)) return;
+  place_.core.links.send(caller_, CallStarted{call_.call});
+  place_.core.pump.flush();
+}
+
+void Activation::on_suspend() {
+  leave_stage();
+  announce_start();
+}
+
+void Activation::on_resume() {
+  running_ = true;
+  StatusPage& page = place_.page;
+  page.running = id();
+  page.running_name.at(code_.name.copy(page.running_name.data(), page.running_name.size() - 1)) = '\0';
+  if (place_.core.welcome.settings.timeline) on_stage_since_ = place_.core.pump.now();
+}
+
+void Activation::leave_stage() {
+  running_ = false;
+  place_.page.running = {};
+  Core& core = place_.core;
+  if (core.welcome.settings.timeline) {
+    core.links.send(core.welcome.job.driver, Span{code_.name, getpid(), on_stage_since_, core.pump.now()});
+  }
+}
+
+}  // namespace troupe::detail

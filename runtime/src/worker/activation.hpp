@@ -1,0 +1,82 @@
+#pragma once
+
+#include <troupe/runtime/context.hpp>
+
+#include <atomic>
+#include <list>
+#include <optional>
+#include <vector>
+
+#include "core.hpp"
+#include "protocol/status_page.hpp"
+
+namespace troupe::detail {
+
+/// What all of a worker's calls share.
+struct Workplace {
+  Core& core;
+  Context context;
+  StatusPage& page;
+};
+
+struct HostedActor;
+
+/// One call in the worker that runs it, from its arrival to its answer.
+class Activation final : public Invocation, public Occupant {
+ public:
+  Activation(Workplace& place, Address caller, const Code& code, RunCall call, std::vector<Input> inputs);
+
+  /// Runs the user's code, on a fiber. Entered and left with the lock.
+  void run(Instance& instance);
+  /// Sends the outcome to the caller, unless that has been done.
+  void answer();
+  /// Answers now with a failure. The run, if it has begun, is asked to stop.
+  void abort(Failure failure, bool force);
+  void request_stop(bool force);
+  void allow_items(std::uint64_t limit);
+
+  [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
+  [[nodiscard]] bool is_running() const { return running_; }
+  [[nodiscard]] const std::string& name() const { return code_.name; }
+  [[nodiscard]] Address caller() const { return caller_; }
+  [[nodiscard]] const RunCall& call() const { return call_; }
+
+  ObjectId id() const override { return {caller_, static_cast<std::uint64_t>(call_.call)}; }
+  bool cancelled() const override { return cancelled_.load(std::memory_order_relaxed); }
+
+  HostedActor* actor = nullptr;
+  Time arrived;
+  Time deadline = never;  ///< Of its time limit, or for a task that is to be ended by force.
+
+ private:
+  View argument(std::size_t index) override;
+  void emit(Encodable item) override;
+  void finish(Encodable result) override;
+  void on_suspend() override;
+  void on_resume() override;
+  void on_child() override { has_children_ = true; }
+
+  void announce_start();
+  void leave_stage();
+
+  Workplace& place_;
+  Address caller_;
+  const Code& code_;
+  RunCall call_;
+  std::vector<Input> inputs_;
+  Fiber* fiber_ = nullptr;
+  Payload result_;
+  std::optional<Failure> failure_;
+  std::uint64_t yielded_ = 0;
+  Time on_stage_since_;
+  std::atomic<bool> cancelled_ = false;
+  bool running_ = false;
+  bool announced_ = false;
+  bool answered_ = false;
+  bool has_children_ = false;
+};
+
+/// Activations move between these lists without being copied.
+using Activations = std::list<Activation>;
+
+}  // namespace troupe::detail

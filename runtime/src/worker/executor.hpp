@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "core.hpp"
+#include "worker/activation.hpp"
+
+namespace troupe::detail {
+
+struct HostedActor {
+  Incarnation incarnation;
+  Instance instance;
+  int concurrency = 1;
+  int admitted = 0;  ///< Calls that have left the mailbox and not ended.
+  bool dropped = false;
+  Activations mailbox;
+};
+
+/// The serving side of a worker. One thread runs every call, each on a fiber, in this order: calls that
+/// can go on, actors' calls, the worker's own newest task while others wait for it, tasks from outside.
+class Executor final : private Duties {
+ public:
+  Executor(const std::shared_ptr<Core>& core, StatusPage& page);
+
+  /// Runs the set-up functions, then serves until the process is told to end.
+  [[noreturn]] void serve();
+
+  void on(Address from, TakeLease message);
+  void on(Address from, RunCall message);
+  void on(Address from, const CancelCall& message);
+  void on(Address from, const StreamCredit& message);
+  void on(Address from, const LeaseLent& message);
+  void on(Address from, HostActor message);
+  void on(Address from, const DropActor& message);
+  void on(Address from, const Retire& message);
+  void on(Address from, const ExitNow& message);
+
+ private:
+  void on_frame(const Frame& frame) override;
+  void on_time() override;
+  void on_death(const ProcessGone& gone) override;
+  void on_fiber_work() override { core_.pump.changed(); }
+  void on_disconnected() override { exit(1); }
+
+  void set_up();
+  bool run_one();
+  void start(Activations& list);
+  void run(Activations::iterator activation);
+  void idle();
+  void report_waiting();
+  void report_blocked(bool blocked);
+  [[nodiscard]] bool has_work();
+  [[nodiscard]] bool may_serve_actors() const;
+  [[nodiscard]] bool is_needed() const;
+  [[noreturn]] void exit(int status);
+
+  void admit(HostedActor& actor);
+  void end_if_done(HostedActor& actor);
+  void enforce_deadline(Activation& activation);
+  /// Calls `visit(list, position)` for every activation. It may erase that one.
+  template <class Visit>
+  void for_each_activation(Visit visit);
+  void discard(Activations& list, Activations::iterator activation);
+
+  Core& core_;
+  Workplace place_;
+  Activations tasks_;
+  Activations methods_;
+  Activations started_;
+  std::unordered_map<ObjectId, HostedActor> actors_;
+  std::size_t started_tasks_ = 0;
+
+  std::optional<TakeLease> lease_;
+  std::set<std::pair<Address, LeaseId>> declined_;
+  std::optional<bool> reported_blocked_;
+  bool waiting_reported_ = false;
+  bool retired_ = false;
+  bool told_to_exit_ = false;
+};
+
+}  // namespace troupe::detail
