@@ -36,5 +36,5 @@ troupe_library(train_local
 target_include_directories(troupe_train_local PRIVATE src)
 target_link_libraries(troupe_train_local
   PUBLIC Troupe::train_engine
-  PRIVATE Troupe::compute Troupe::dataset_files fmt::fmt OpenSSL::Crypto tomlplusplus::tomlplusplus
+  PRIVATE Troupe::compute Troupe::cuda Troupe::dataset_files fmt::fmt OpenSSL::Crypto tomlplusplus::tomlplusplus
           "${PCRE2_LIBRARY}" $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

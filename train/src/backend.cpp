@@ -2,7 +2,10 @@
 
 #include <troupe/compute/cpu_device.hpp>
 #include <troupe/compute/shared_memory.hpp>
+#include <troupe/gpu/cuda.hpp>
 #include <troupe/runtime/error.hpp>
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <optional>
@@ -36,26 +39,80 @@ class CpuBackend final : public RankBackend {
   std::optional<compute::SharedMemoryGroup> group_;
 };
 
-void refuse_cuda(DeviceChoice asked) {
-  if (asked == DeviceChoice::Cuda) throw Unsupported{"the device \"cuda\" is not supported yet; use \"cpu\""};
+class CudaBackend final : public RankBackend {
+ public:
+  explicit CudaBackend(const RankOptions& options) : options_{options}, device_{gpu::open_cuda_device()} {}
+
+  compute::Device& device() override { return *device_; }
+  std::string introduction() override { return alone() ? "" : device_->introduce(options_.rank); }
+
+  std::unique_ptr<compute::Collective> connect(const std::vector<std::string>& introductions) override {
+    return alone() ? device_->alone(options_.timeout)
+                   : device_->join(options_.rank, introductions, options_.timeout);
+  }
+
+ private:
+  [[nodiscard]] bool alone() const { return options_.world.value == 1; }
+
+  RankOptions options_;
+  std::unique_ptr<gpu::CudaDevice> device_;
+};
+
+/// Empty if the cluster has a GPU for each rank.
+std::string why_too_few_gpus(std::size_t ranks, const std::vector<NodeInfo>& nodes) {
+  std::size_t gpus = 0;
+  std::string reason;
+  for (const NodeInfo& node : nodes) {
+    if (!node.alive) continue;
+    gpus += node.gpus.size();
+    if (reason.empty()) reason = node.why_no_gpus;
+  }
+  if (gpus >= ranks) return "";
+  if (gpus == 0) return "there is no GPU. " + reason;
+  return fmt::format("run.workers is {} and each needs a GPU of its own, but the cluster has {}.", ranks,
+                     gpus);
+}
+
+/// What the driver can tell beforehand. If it has no GPU itself, each worker checks its own machine.
+std::string why_cuda_fails(std::size_t ranks) {
+  const gpu::CudaStatus cuda = gpu::examine_cuda();
+  if (!cuda.build) return fmt::format("Troupe's CUDA module did not load ({}).", cuda.module);
+  if (cuda.inventory.gpus.empty()) return "";
+  const auto nccl = std::ranges::find(cuda.build->libraries, "NCCL", &gpu::LibraryUse::name);
+  if (cuda.why_unusable.empty() && ranks > 1 && !nccl->loaded)
+    return "several GPUs need NCCL, and there is none.";
+  return cuda.why_unusable;
 }
 
 }  // namespace
 
-BackendChoice choose_backend(DeviceChoice asked, std::size_t /*ranks*/,
-                             const std::vector<NodeInfo>& /*nodes*/) {
-  refuse_cuda(asked);
-  return {.notice =
-              asked == DeviceChoice::Auto ? "device \"auto\" chose the CPU: CUDA is not supported yet" : ""};
+BackendChoice choose_backend(DeviceChoice asked, std::size_t ranks, const std::vector<NodeInfo>& nodes) {
+  if (asked == DeviceChoice::Cpu) return {};
+  std::string obstacle = why_too_few_gpus(ranks, nodes);
+  if (obstacle.empty()) obstacle = why_cuda_fails(ranks);
+  if (obstacle.empty()) {
+    const bool chose = asked == DeviceChoice::Auto;
+    return {.device = DeviceChoice::Cuda,
+            .gpus_per_rank = 1,
+            .notice = chose ? "device \"auto\" chose CUDA, with a GPU for each worker" : ""};
+  }
+  if (asked == DeviceChoice::Auto) return {.notice = "device \"auto\" chose the CPU: " + obstacle};
+  throw Unsupported{
+      fmt::format("the device \"cuda\" cannot be used: {} `troupe doctor` tells more.", obstacle)};
 }
 
 std::unique_ptr<RankBackend> open_rank_backend(const RankOptions& options) {
-  refuse_cuda(options.device);
+  if (options.device == DeviceChoice::Cuda) return std::make_unique<CudaBackend>(options);
   return std::make_unique<CpuBackend>(options);
 }
 
 std::unique_ptr<compute::Device> open_local_device(DeviceChoice asked) {
-  refuse_cuda(asked);
+  if (asked == DeviceChoice::Auto) {
+    const std::string obstacle = gpu::examine_cuda().why_unusable;
+    asked = obstacle.empty() ? DeviceChoice::Cuda : DeviceChoice::Cpu;
+    fmt::print(stderr, "device \"auto\" chose {}\n", obstacle.empty() ? "CUDA" : "the CPU: " + obstacle);
+  }
+  if (asked == DeviceChoice::Cuda) return gpu::open_cuda_device();
   return compute::make_cpu_device(compute::usable_cores());
 }
 
