@@ -26,6 +26,12 @@ bool suits_cudnn(const FusedTensors& tensors) {
       addresses, [](void* address) { return reinterpret_cast<std::uintptr_t>(address) % 16 == 0; });
 }
 
+/// cuDNN takes about a second to compile a shape. A lone sequence whose length is not round is most likely
+/// being generated, and will be longer next time.
+bool is_worth_compiling(const FusedShape& shape) {
+  return shape.dimensions[0] > 1 || shape.dimensions[2] % 128 == 0;
+}
+
 }  // namespace
 
 FusedShape fused_shape_of(const compute::AttentionShape& shape, bool backward) {
@@ -66,7 +72,7 @@ void AttentionLayers::run(const compute::AttentionBackward& kernel) {
 }
 
 bool AttentionLayers::try_fused(const FusedShape& shape, const FusedTensors& tensors) {
-  if (!suits_cudnn(tensors)) return false;
+  if (!suits_cudnn(tensors) || !is_worth_compiling(shape)) return false;
   auto known = plans_.find(shape);
   if (known == plans_.end()) known = plans_.emplace(shape, plan_or_warn(shape)).first;
   if (known->second) known->second->run(tensors);

@@ -81,14 +81,15 @@ TEST_CASE("GELU rides in the product in bf16, unless cuBLAS refuses epilogues") 
 TEST_CASE("attention in bf16 is fused, and one warning says when it cannot be") {
   Warnings warnings;
   const auto device = open_cuda_device(0, warnings.listener());
-  const auto fused_runs = [&](DType type, std::size_t head_width) {
+  const auto fused_runs = [&](DType type, std::size_t head_width, std::size_t sequences = 2) {
     const std::size_t before = counts().fused_attentions;
-    testing::compare_with_twin(*device, type,
-                               [&](Trial& trial) { testing::try_attention(trial, {2, 5, 3, head_width}); });
+    testing::compare_with_twin(
+        *device, type, [&](Trial& trial) { testing::try_attention(trial, {sequences, 5, 3, head_width}); });
     return counts().fused_attentions - before;
   };
   CHECK(fused_runs(DType::BF16, 8) == 2);
   CHECK(fused_runs(DType::F32, 8) == 0);
+  CHECK(fused_runs(DType::BF16, 8, 1) == 0);
   CHECK(warnings.heard.empty());
   CHECK(fused_runs(DType::BF16, 6) == 0);
   CHECK(fused_runs(DType::BF16, 136) == 1);
