@@ -1,0 +1,46 @@
+#pragma once
+
+#include <troupe/datasets/block.hpp>
+#include <troupe/runtime/context.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace troupe::datasets {
+
+/// The tokens of some files, end to end, in blocks that stay in the cluster while a copy of this lives.
+/// It can be passed to tasks and actors.
+struct Tokens {
+  std::vector<Future<Block>> blocks;
+  std::vector<std::uint64_t> ends;  ///< How many tokens there are up to the end of each block.
+
+  [[nodiscard]] std::uint64_t size() const { return ends.empty() ? 0 : ends.back(); }
+
+  MSGPACK_DEFINE(blocks, ends)
+};
+
+struct TokenOptions {
+  /// A token from this number on is an error.
+  std::uint64_t vocabulary = INT32_MAX;
+  /// Starts, with the options given, a task that turns a `text_block` into a `token_block`. Each text ends
+  /// before white space, or with its file. Needed unless every file is a .bin.
+  std::function<Future<Block>(const CallOptions&, const Future<Block>&)> tokenize;
+  /// On: blocks are read on the `consumers`' nodes, and each task goes to its input's node.
+  /// Off: tasks take all nodes in turn. The default is the cluster's setting.
+  std::optional<bool> locality;
+  std::vector<NodeId> consumers;
+  std::uint64_t block_bytes = std::uint64_t{2} << 20U;  ///< About how much of a file makes one block.
+};
+
+/// Whether a file holds little-endian uint16 token ids, rather than text. Its name tells: *.bin.
+[[nodiscard]] bool is_token_file(const std::string& path);
+
+/// Reads and tokenizes files, in the order given, as tasks, and waits for them. Throws an Error that names
+/// a file that is missing, empty or unreadable, or has a token outside the vocabulary.
+[[nodiscard]] Tokens read_tokens(const Context& context, const std::vector<std::string>& files,
+                                 const TokenOptions& options = {});
+
+}  // namespace troupe::datasets
