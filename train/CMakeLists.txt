@@ -38,3 +38,15 @@ target_link_libraries(troupe_train_local
   PUBLIC Troupe::train_engine
   PRIVATE Troupe::compute Troupe::cuda Troupe::dataset_files fmt::fmt OpenSSL::Crypto tomlplusplus::tomlplusplus
           "${PCRE2_LIBRARY}" $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+troupe_library(train
+  src/gang.cpp
+  src/trainer/corpus.cpp
+  src/trainer/memory_check.cpp
+  src/trainer/rank_loop.cpp
+  src/trainer/run_folder.cpp
+  src/trainer/trainer.cpp)
+target_include_directories(troupe_train PRIVATE src)
+target_link_libraries(troupe_train
+  PUBLIC Troupe::compute Troupe::datasets Troupe::train_local
+  PRIVATE fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -1,0 +1,65 @@
+#include <troupe/train/train.hpp>
+
+#include "support/cluster.hpp"
+
+#include <unistd.h>
+#include <catch2/catch.hpp>
+
+#include <csignal>
+#include <set>
+
+namespace troupe::train {
+namespace {
+
+float sum_over_ranks(const Member& member, float value) {
+  member.collective().all_reduce({&value, compute::DType::F32, 1, 1});
+  return value;
+}
+
+void report_sums(Member& member, const int& rounds) {
+  for (int round = 1; round <= rounds; ++round) {
+    member.report({{"sum", sum_over_ranks(member, static_cast<float>(round * (member.rank().value + 1)))}});
+  }
+}
+
+void fail_on_last_rank(Member& member, const bool& fatally) {
+  if (member.rank().value + 1 == member.world().value) {
+    if (fatally) kill(getpid(), SIGKILL);
+    throw InvalidData{"a bad row"};
+  }
+  sum_over_ranks(member, 1);
+}
+
+TEST_CASE("a gang runs a function on every rank, across nodes, and can run again") {
+  const Runtime runtime = testing::start_cluster({.nodes = 2});
+  Gang gang{runtime, {.workers = 3}};
+  CHECK(std::set(gang.nodes().begin(), gang.nodes().end()).size() == 2);
+  std::vector<double> sums;
+  const auto keep = [&](const Metrics& metrics) { sums.push_back(metrics.at("sum")); };
+  gang.run<report_sums>(2, keep);
+  gang.run<report_sums>(1, keep);
+  CHECK(sums == std::vector<double>{6, 12, 6});
+}
+
+TEST_CASE("a gang reports the rank that failed, not those that missed it") {
+  const Runtime runtime = testing::start_cluster({.nodes = 2});
+  Gang throwing{runtime, {.workers = 3}};
+  CHECK_THROWS_WITH(throwing.run<fail_on_last_rank>(false),
+                    Catch::StartsWith("rank 2: ") && Catch::Contains("a bad row"));
+  CHECK_THROWS_WITH(throwing.run<report_sums>(1), Catch::Contains("cannot run again"));
+
+  Gang dying{runtime, {.workers = 3}};
+  CHECK_THROWS_MATCHES(dying.run<fail_on_last_rank>(true), ActorDied,
+                       Catch::Predicate<ActorDied>([](const ActorDied& error) {
+                         return std::string_view{error.what()}.starts_with("rank 2: ");
+                       }));
+}
+
+}  // namespace
+}  // namespace troupe::train
+
+void troupe::testing::register_code(Registry& code) {
+  train::add_to(code);
+  train::add_gang_function<train::report_sums>(code, "report_sums");
+  train::add_gang_function<train::fail_on_last_rank>(code, "fail_on_last_rank");
+}

@@ -1,0 +1,140 @@
+#include <troupe/datasets/files.hpp>
+#include <troupe/train/train.hpp>
+
+#include "files/hugging_face.hpp"
+#include "support/cluster.hpp"
+#include "support/scratch_folder.hpp"
+#include "train/tiny_run.hpp"
+#include "trainer/memory_check.hpp"
+
+#include <catch2/catch.hpp>
+
+namespace troupe::train {
+namespace {
+
+namespace fs = std::filesystem;
+using Catch::Contains;
+
+std::string bytes_in(const fs::path& path) { return datasets::InputFile{path}.read_some(0, SIZE_MAX); }
+
+/// TinyRun as files and a config, on a cluster of two nodes.
+struct TinyJob {
+  TinyJob() {
+    const testing::TinyRun tiny;
+    save_model(folder / "start", ModelFiles::describe(tiny.model), testing::tiny_weights());
+    std::string bytes;
+    for (const std::int32_t token : tiny.tokens()) bytes += {static_cast<char>(token), '\0'};
+    config = {.model = {.from = folder / "start"},
+              .data = {.train = {folder.write("tokens.bin", bytes)},
+                       .sequence_length = tiny.sequence_length,
+                       .shuffle = false},
+              .optimizer = tiny.optimizer,
+              .run = {.steps = tiny.steps, .batch = tiny.batch, .workers = 2, .output = folder / "out"}};
+  }
+
+  std::vector<StepResult> train(const std::string& output, bool resume = false) {
+    config.run.output = folder / output;
+    std::vector<StepResult> results;
+    run(runtime, config, {.resume = resume, .on_step = [&](const Metrics& metrics) {
+                            results.push_back({metrics.at("loss"), metrics.at("grad_norm")});
+                            last = metrics;
+                          }});
+    return results;
+  }
+
+  Runtime runtime = testing::start_cluster({.nodes = 2});
+  testing::ScratchFolder folder;
+  Config config;
+  Metrics last;
+};
+
+TEST_CASE_METHOD(TinyJob, "a run from files matches PyTorch, also when resumed in another layout",
+                 "[ENGINE-1]") {
+  config.run.steps = 4;
+  config.run.workers = 3;
+  std::vector<StepResult> results = train("out");
+  CHECK_THROWS_WITH(train("out"), Contains("already holds a run"));
+
+  config.run.steps = 10;
+  config.run.workers = 2;
+  config.run.zero_stage = 3;
+  config.data.locality = false;
+  std::ranges::copy(train("out", true), std::back_inserter(results));
+  CHECK(results.size() == 10);
+  testing::check_against_pytorch(results);
+
+  config.data.shuffle = true;
+  config.run.steps = 11;
+  CHECK_THROWS_WITH(train("out", true), Contains("data.shuffle is true, but was false"));
+}
+
+TEST_CASE_METHOD(TinyJob, "a run resumed after a crash is the unbroken run, bit for bit",
+                 "[CHECKPOINT-1][ORDER-1]") {
+  config.data.shuffle = true;
+  config.optimizer.schedule = Schedule::Cosine;
+  config.run.steps = 14;  // Into a second epoch.
+  config.run.checkpoint_every = 3;
+  config.run.precision = GENERATE(Precision::Fp32, Precision::Bf16);
+  train("out", true);
+  const std::string unbroken = bytes_in(folder / "out/model/model.safetensors");
+  CHECK(!exists(folder / "out/checkpoints/step-6"));
+
+  // As if it had been killed while saving step 12, and while writing a line.
+  remove_all(folder / "out/model");
+  remove_all(folder / "out/checkpoints/step-14");
+  remove(folder / "out/checkpoints/step-12/manifest.json");
+  std::ofstream{folder / "out/metrics.jsonl", std::ios::app} << R"({"step":15,"lo)";
+  CHECK(train("out", true).size() == 5);
+  CHECK((bytes_in(folder / "out/model/model.safetensors") == unbroken));
+  std::ifstream metrics{folder / "out/metrics.jsonl"};
+  int lines = 0;
+  for (std::string line; std::getline(metrics, line);)
+    CHECK(line.starts_with("{\"step\":" + std::to_string(++lines) + ","));
+  CHECK(lines == 14);
+}
+
+TEST_CASE_METHOD(TinyJob, "validation covers the whole set, although the batch does not divide it") {
+  config.optimizer.learning_rate = 0;
+  config.run.steps = 1;
+  config.run.batch = 50;  // Every sequence there is.
+  const double whole = train("whole")[0].loss;
+  config.run.batch = 7;
+  config.data.validation = config.data.train;
+  train("parts");
+  CHECK(last.at("validation_loss") == Approx(whole).epsilon(1e-5));
+}
+
+TEST_CASE_METHOD(TinyJob, "a run that diverges stops, and keeps its last good checkpoint") {
+  config.optimizer.learning_rate = 1e30;
+  config.run.checkpoint_every = 1;
+  CHECK_THROWS_WITH(train("out"), Contains("diverged at step 2"));
+  CHECK(verify_checkpoint(folder / "out/checkpoints/step-1").step == 1);
+  CHECK(!exists(folder / "out/model"));
+}
+
+TEST_CASE_METHOD(TinyJob, "bad data is named before a run leaves anything behind") {
+  config.data.train = {folder / "gone.txt"};
+  CHECK_THROWS_WITH(train("out"), Contains("data.train: ") && Contains("gone.txt does not exist"));
+  config.data.train = {folder.write("short.txt", "123")};
+  CHECK_THROWS_WITH(train("out"), Contains("there are 3 tokens in") && Contains("short.txt"));
+  config.data.train = {folder.write("letters.txt", "0123401234012340x")};
+  CHECK_THROWS_WITH(
+      train("out"),
+      Contains("letters.txt: token 120, at position 16, is outside the model's vocabulary of 53"));
+  CHECK(!exists(folder / "out"));
+}
+
+TEST_CASE("a run that cannot fit in memory is told what would help") {
+  const EngineOptions options{
+      .model = {.layers = 12, .heads = 12, .width = 768, .context = 1024, .vocabulary = 50'257},
+      .sequence_length = 1024,
+      .most_sequences = 64};
+  constexpr double gib = 1 << 30U;
+  CHECK_NOTHROW(require_memory(options, {2}, 200 * gib));
+  CHECK_THROWS_WITH(require_memory(options, {2}, 16 * gib),
+                    Contains("16.0 GiB is available; run.micro_batch = 1 would need"));
+  CHECK_THROWS_WITH(require_memory(options, {2}, gib), Contains("a smaller model"));
+}
+
+}  // namespace
+}  // namespace troupe::train

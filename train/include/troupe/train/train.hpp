@@ -1,0 +1,32 @@
+#pragma once
+
+#include <troupe/runtime/context.hpp>
+#include <troupe/runtime/registry.hpp>
+#include <troupe/train/checkpoint.hpp>
+#include <troupe/train/config.hpp>
+#include <troupe/train/gang.hpp>
+#include <troupe/train/generate.hpp>
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+namespace troupe::train {
+
+/// Registers what gangs and training run, datasets included. Call it before `serve_if_worker`.
+void add_to(Registry& code);
+
+/// Both callbacks are optional, and run on the thread that calls `run`.
+struct RunOptions {
+  bool resume = false;  ///< Go on from the newest complete checkpoint in `run.output`.
+  /// Gets each line of metrics.jsonl, as its step ends.
+  std::function<void(const Metrics&)> on_step;
+  /// Gets a sentence for the user now and then, such as what is trained where.
+  std::function<void(const std::string&)> on_notice;
+};
+
+/// Trains as `config` says, on a gang of this cluster's actors, and returns the folder of the final model.
+/// The config, the model, the data and the output folder are all checked before the first step.
+std::filesystem::path run(const Context& context, const Config& config, const RunOptions& options = {});
+
+}  // namespace troupe::train

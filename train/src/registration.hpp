@@ -1,0 +1,15 @@
+#pragma once
+
+#include <troupe/runtime/context.hpp>
+#include <troupe/runtime/registry.hpp>
+
+namespace troupe::train {
+
+/// The parts of `add_to`.
+void add_gang_actor(Registry& code);
+void add_tokenizing(Registry& code);
+
+/// Throws Unregistered, saying what to do, if the program has not called `add_to`.
+void require_added(const Context& context);
+
+}  // namespace troupe::train

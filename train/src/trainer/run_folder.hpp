@@ -1,0 +1,51 @@
+#pragma once
+
+#include <troupe/train/gang.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace troupe::train {
+
+/// A run's output: metrics.jsonl, checkpoints/step-N/ and model/.
+class RunFolder {
+ public:
+  explicit RunFolder(std::filesystem::path path) : path_{std::move(path)} {}
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::filesystem::path metrics() const { return path_ / "metrics.jsonl"; }
+  [[nodiscard]] std::filesystem::path model() const { return path_ / "model"; }
+  [[nodiscard]] std::filesystem::path checkpoint(std::uint64_t step) const;
+
+  [[nodiscard]] bool holds_a_run() const;
+  /// The step of the newest complete checkpoint.
+  [[nodiscard]] std::optional<std::uint64_t> newest_checkpoint() const;
+
+  /// Drops the metrics and the unfinished checkpoints of every later step.
+  void rewind_to(std::uint64_t step) const;
+  void keep_newest_checkpoints(std::size_t count) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+/// One line of metrics.jsonl.
+[[nodiscard]] std::string metrics_line(const Metrics& metrics);
+
+/// Makes a folder, and keeps other runs out of it for as long as this lives. Removes it again if it is empty.
+class FolderLock {
+ public:
+  explicit FolderLock(std::filesystem::path folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  std::filesystem::path folder_;
+  bool made_;
+  int descriptor_ = -1;
+};
+
+}  // namespace troupe::train
