@@ -12,3 +12,22 @@ find_package(nlohmann_json REQUIRED)
 add_library(troupe_doctor STATIC src/doctor.cpp src/machine_check.cpp)
 target_link_libraries(troupe_doctor PRIVATE troupe_command Troupe::cuda nlohmann_json::nlohmann_json)
 target_link_libraries(troupe_cli PRIVATE troupe_doctor)
+
+# The commands that load Arrow and oneDNN.
+add_executable(troupe_compute_program
+  src/checkpoint_command.cpp
+  src/compute_main.cpp
+  src/generate_command.cpp
+  src/options.cpp
+  src/progress_bar.cpp
+  src/train_command.cpp)
+find_package(CLI11 REQUIRED)
+target_link_libraries(troupe_compute_program
+  PRIVATE troupe_command Troupe::train CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_target_properties(troupe_compute_program PROPERTIES
+  OUTPUT_NAME troupe-compute
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec"
+  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}/troupe/arrow/lib"
+  INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS troupe_compute_program DESTINATION libexec)
+add_dependencies(troupe_cli troupe_compute_program)

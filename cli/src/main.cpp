@@ -29,6 +29,7 @@ int hand_over(Arguments arguments) {
 constexpr auto commands = std::to_array<Command>({
     {"train", "Train a model as a config file describes", hand_over},
     {"generate", "Sample text or tokens from a model", hand_over},
+    {"checkpoint", "Verify, reshard or export a checkpoint", hand_over},
     {"doctor", "Check this machine, its GPUs and its CUDA libraries", doctor},
 });
 

@@ -1,0 +1,68 @@
+#include <troupe/runtime/error.hpp>
+#include <troupe/train/checkpoint.hpp>
+
+#include "options.hpp"
+#include "training_commands.hpp"
+
+#include <fmt/core.h>
+
+namespace troupe::cli {
+namespace {
+
+constexpr std::string_view checkpoint_usage =
+    "troupe checkpoint verify CHECKPOINT\n"
+    "troupe checkpoint reshard CHECKPOINT DESTINATION --shards N\n"
+    "troupe checkpoint export CHECKPOINT DESTINATION";
+
+constexpr const char* checkpoint_help = "A folder such as runs/example/checkpoints/step-100";
+constexpr const char* destination_help = "A new or empty folder";
+
+void verify(Arguments arguments) {
+  std::string folder;
+  Options parser{"checkpoint verify", "Checks every shard against the manifest."};
+  if (!parser.required("CHECKPOINT", folder, checkpoint_help).parse(arguments)) return;
+  const train::CheckpointSummary summary = train::verify_checkpoint(folder);
+  fmt::print("{} is good: step {}, {} parameters, {} shard{}\n", folder, summary.step, summary.parameters,
+             summary.shards, summary.shards == 1 ? "" : "s");
+}
+
+void reshard(Arguments arguments) {
+  std::string folder;
+  std::string destination;
+  std::string shards;
+  Options parser{"checkpoint reshard", "Writes the same state as another number of shards."};
+  parser.required("CHECKPOINT", folder, checkpoint_help)
+      .required("DESTINATION", destination, destination_help)
+      .required("--shards", shards, "How many to write");
+  if (parser.parse(arguments))
+    train::reshard_checkpoint(folder, destination, parse_count("--shards", shards));
+}
+
+void export_model(Arguments arguments) {
+  std::string folder;
+  std::string destination;
+  Options parser{"checkpoint export", "Writes the weights as a Hugging Face model folder."};
+  parser.required("CHECKPOINT", folder, checkpoint_help)
+      .required("DESTINATION", destination, destination_help);
+  if (parser.parse(arguments)) train::export_checkpoint(folder, destination);
+}
+
+}  // namespace
+
+int run_checkpoint(Arguments arguments) {
+  const std::string_view action = arguments.size() > 1 ? arguments[1] : "";
+  if (action == "verify") {
+    verify(arguments.subspan(1));
+  } else if (action == "reshard") {
+    reshard(arguments.subspan(1));
+  } else if (action == "export") {
+    export_model(arguments.subspan(1));
+  } else if (action == "--help" || action == "-h") {
+    fmt::print("Usage:\n{}\n", checkpoint_usage);
+  } else {
+    throw InvalidArgument{fmt::format("checkpoint takes one of these forms:\n{}", checkpoint_usage)};
+  }
+  return 0;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,65 @@
+#include <troupe/actors/runtime.hpp>
+#include <troupe/train/train.hpp>
+
+#include "options.hpp"
+#include "progress_bar.hpp"
+#include "training_commands.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+namespace troupe::cli {
+namespace {
+
+StartOptions cluster_for(const train::Config& config) {
+  const char* address = std::getenv("TROUPE_ADDRESS");
+  if (address != nullptr && *address != '\0') return {};
+  return {.nodes = config.run.workers > 1 ? 2 : 1};
+}
+
+}  // namespace
+
+const Registry& training_code() {
+  static const Registry code = [] {
+    Registry registry;
+    train::add_to(registry);
+    return registry;
+  }();
+  return code;
+}
+
+int run_train(Arguments arguments) {
+  std::string file;
+  std::vector<std::string> overrides;
+  train::RunOptions options;
+  Options parser{"train", "Trains a model, and prints the folder that it is saved in."};
+  parser.required("CONFIG", file, "A TOML file")
+      .repeated("--set", overrides, "section.key=value, in place of the file's")
+      .flag("--resume", options.resume, "Go on from the newest complete checkpoint");
+  if (!parser.parse(arguments)) return 0;
+
+  const train::Config config = train::read_config(file, overrides);
+  ProgressBar bar{config.run.steps, terminal_columns()};
+  options.on_notice = [&](const std::string& sentence) {
+    fmt::print(stderr, "{}{}\n", bar.interrupt(), sentence);
+  };
+  options.on_step = [&](const train::Metrics& metrics) {
+    fmt::print(stderr, "{}",
+               bar.update({static_cast<std::uint64_t>(metrics.at("step")), metrics.at("loss"),
+                           metrics.at("tokens_per_s"), std::chrono::duration<double>{metrics.at("step_s")}}));
+    if (metrics.contains("validation_loss")) {
+      options.on_notice(fmt::format("Validation loss {:.4f}", metrics.at("validation_loss")));
+    }
+  };
+  const Runtime runtime = start(training_code(), cluster_for(config));
+  try {
+    fmt::print("{}\n", train::run(runtime, config, options).string());
+  } catch (...) {
+    fmt::print(stderr, "{}", bar.interrupt());
+    throw;
+  }
+  return 0;
+}
+
+}  // namespace troupe::cli
