@@ -1,0 +1,58 @@
+"""What PyTorch computes for a training config: one JSON line per step, as in metrics.jsonl.
+
+    torch_reference.py CONFIG.toml
+
+Covers configs with `model.from`, a `.bin` token file, `shuffle = false` and a constant rate.
+One process, float64, the whole batch at once: `workers`, `zero_stage` and `micro_batch`
+must not change these numbers, so they are not read.
+"""
+
+import json
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM
+
+
+def main() -> None:
+    path = Path(sys.argv[1])
+    config = tomllib.loads(path.read_text())
+    data, settings, run = config["data"], config["optimizer"], config["run"]
+    if data["shuffle"] or settings["schedule"] != "constant":
+        sys.exit('the reference needs shuffle = false and schedule = "constant"')
+
+    model = AutoModelForCausalLM.from_pretrained(path.parent / config["model"]["from"])
+    model = model.double().eval()  # eval() switches dropout off
+    parameters = list(model.parameters())
+    optimizer = torch.optim.AdamW(
+        [
+            {"params": [p for p in parameters if p.dim() >= 2], "weight_decay": settings["weight_decay"]},
+            {"params": [p for p in parameters if p.dim() < 2], "weight_decay": 0.0},
+        ],
+        lr=settings["learning_rate"],
+        betas=tuple(settings["betas"]),
+        eps=settings["epsilon"],
+    )
+
+    tokens = torch.from_numpy(np.fromfile(path.parent / data["train"], "<u2").astype(np.int64))
+    length, batch = data["sequence_length"], run["batch"]
+    sequences = tokens.unfold(0, length + 1, length)
+    if len(sequences) < run["steps"] * batch:
+        sys.exit("the reference needs a token file that lasts for every step")
+
+    for step in range(run["steps"]):
+        rows = sequences[step * batch : (step + 1) * batch]
+        logits = model(rows[:, :-1]).logits
+        loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(parameters, settings["clip_norm"])
+        optimizer.step()
+        optimizer.zero_grad()
+        print(json.dumps({"step": step + 1, "loss": loss.item(), "grad_norm": norm.item()}))
+
+
+if __name__ == "__main__":
+    main()
