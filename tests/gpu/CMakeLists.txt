@@ -5,7 +5,7 @@ set_target_properties(stand_in_nvml PROPERTIES
 
 find_package(nlohmann_json REQUIRED)
 troupe_test(gpu
-  SOURCES discovery_test.cpp doctor_test.cpp version_rules_test.cpp
+  SOURCES discovery_test.cpp doctor_test.cpp train_command_test.cpp version_rules_test.cpp
   LIBRARIES test_main Troupe::gpu fmt::fmt nlohmann_json::nlohmann_json)
 add_dependencies(gpu-test stand_in_nvml troupe_cli)
 
@@ -45,6 +45,9 @@ endif()
 troupe_test(gpu-hardware SOURCES hardware_main.cpp LIBRARIES cuda_device_tests)
 set_tests_properties(gpu-hardware PROPERTIES SKIP_RETURN_CODE 77)
 add_dependencies(gpu-hardware-test troupe_cuda_module)
+
+add_test(NAME gpu-check COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/gpu_check_test.sh" "${PROJECT_BINARY_DIR}")
+set_tests_properties(gpu-check PROPERTIES TIMEOUT 600)
 
 if(TROUPE_CUDNN_INCLUDE_DIR AND TROUPE_CUDNN_FRONTEND_INCLUDE_DIR AND TARGET CUDA::cuda_driver)
   troupe_test(gpu-native
