@@ -3,6 +3,7 @@ find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 
 add_subdirectory(support)
 add_subdirectory(runtime)
+add_subdirectory(actors)
 add_subdirectory(compute)
 add_subdirectory(train)
 add_subdirectory(gpu)

@@ -1,0 +1,3 @@
+add_executable(troupe-bench core.cpp main.cpp measure.cpp scale.cpp)
+target_link_libraries(troupe-bench PRIVATE Troupe::troupe fmt::fmt)
+set_target_properties(troupe-bench PROPERTIES UNITY_BUILD ON)

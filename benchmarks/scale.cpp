@@ -1,0 +1,137 @@
+#include <malloc.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "workloads.hpp"
+
+namespace troupe::bench {
+namespace {
+
+Runtime cluster_of(const Registry& code, double cpus) {
+  return start(code, {.address = "", .node_options = {{.cpus = cpus}}});
+}
+
+/// Seconds per call of `take_time(microseconds)` in this process: a sleep overshoots.
+double real_length(int microseconds) {
+  const Stopwatch watch;
+  for (int i = 0; i < 200; ++i) take_time(microseconds);
+  return watch.seconds() / 200;
+}
+
+/// Four tasks of 1 s among 2,000 of 1 ms, after a burst that has widened the pipelines.
+void measure_balance(const Registry& code, Figures& figures) {
+  const Runtime runtime = cluster_of(code, 2);
+  std::vector<int> lengths(2000, 1000);
+  for (const int position : {0, 1, 500, 1000}) lengths.insert(lengths.begin() + position, 1'000'000);
+  const double ideal = (4 + (2000 * real_length(1000))) / 2;
+  pipelined(20'000, [&](int) { return runtime.call<take_time>(0); });
+  const Stopwatch mixed;
+  pipelined(static_cast<int>(lengths.size()),
+            [&](int i) { return runtime.call<take_time>(lengths[static_cast<std::size_t>(i)]); });
+  figures.add("mixed_tasks_time_over_ideal", mixed.seconds() / ideal);
+
+  pipelined(20'000, [&](int) { return runtime.call<take_time>(0); });
+  const Future<void> slow = runtime.call<take_time>(1'000'000);
+  const Stopwatch behind;
+  pipelined(100, [&](int i) { return runtime.call<increment>(i); });
+  figures.add("tasks_behind_a_long_one_s", behind.seconds());
+  slow.get();
+
+  std::this_thread::sleep_for(std::chrono::seconds{1});
+  const double before = cpu_seconds();
+  const Stopwatch idle;
+  std::this_thread::sleep_for(std::chrono::seconds{5});
+  figures.add("idle_cpu_percent", 100 * (cpu_seconds() - before) / idle.seconds());
+}
+
+/// Tasks that each keep a core busy for about 200 microseconds, on as many workers as cores and on more.
+void measure_crowding(const Registry& code, Figures& figures) {
+  const double cores = std::thread::hardware_concurrency();
+  const auto tasks_per_second = [&](double workers) {
+    const Runtime runtime = cluster_of(code, workers);
+    return rate([&] { pipelined(1000, [&](int) { return runtime.call<compute>(100'000); }); }, 1000);
+  };
+  const double fitting = tasks_per_second(cores);
+  figures.add("rate_with_8_workers_a_core_over_1", tasks_per_second(8 * cores) / fitting);
+}
+
+/// Every task is queued before the first may run: the only worker is kept busy until then.
+void measure_queueing(const Registry& code, Figures& figures) {
+  const auto seconds_for = [&](int count, double& mib) {
+    const Runtime runtime = cluster_of(code, 1);
+    runtime.call<increment>(0).get();
+    const Future<void> blocker = runtime.call<wait_for_cancel>();
+    std::vector<Future<int>> futures;
+    const Stopwatch queueing;
+    futures.reserve(static_cast<std::size_t>(count));
+    for (int i = 0; i < count; ++i) futures.push_back(runtime.call<increment>(i));
+    const double queued_in = queueing.seconds();
+    mib = proportional_memory_mib();
+    const Stopwatch running;
+    blocker.cancel();
+    require(get_all(futures).back() == count, "the last queued task");
+    return queued_in + running.seconds();
+  };
+  const auto median_of_three = [&](int count, double& mib) {
+    std::array<double, 3> seconds{};
+    for (double& round : seconds) {
+      malloc_trim(0);  // So that every round pays for fresh memory.
+      round = seconds_for(count, mib);
+    }
+    std::ranges::sort(seconds);
+    return seconds[1];
+  };
+  double mib = 0;
+  const double small = median_of_three(100'000, mib);
+  const double large = median_of_three(1'000'000, mib);
+  figures.add("million_queued_tasks_mib", mib);
+  figures.add("million_queued_tasks_s", large);
+  figures.add("million_over_100k_time", large / small);
+}
+
+void measure_many_actors(const Registry& code, Figures& figures) {
+  constexpr int count = 100'000;
+  malloc_trim(0);
+  const Runtime runtime = cluster_of(code, 2);
+  const Stopwatch watch;
+  std::vector<Actor<Counter>> actors;
+  std::vector<Future<std::int64_t>> totals;
+  for (int i = 0; i < count; ++i) {
+    totals.push_back(
+        actors.emplace_back(runtime.spawn<Counter>({.shared_worker = true})).call<&Counter::add>(1));
+  }
+  require(std::ranges::count(get_all(totals), 1) == count, "shared actors");
+  figures.add("100k_shared_actors_s", watch.seconds());
+  figures.add("100k_shared_actors_mib", proportional_memory_mib());
+}
+
+void measure_growth(const Registry& code, Figures& figures) {
+  malloc_trim(0);
+  const Runtime runtime = cluster_of(code, 2);
+  const auto counter = runtime.spawn<Counter>();
+  const auto make_millions_of_calls = [&](int millions) {
+    for (int round = 0; round < 500 * millions; ++round) {
+      pipelined(1000, [&](int i) { return runtime.call<increment>(i); });
+      pipelined(1000, [&](int) { return counter.call<&Counter::add>(1); });
+    }
+    return proportional_memory_mib();
+  };
+  figures.add("after_1_million_calls_mib", make_millions_of_calls(1));
+  figures.add("after_11_million_calls_mib", make_millions_of_calls(10));
+}
+
+}  // namespace
+
+Figures measure_scale(const Registry& code) {
+  Figures figures;
+  measure_balance(code, figures);
+  measure_crowding(code, figures);
+  measure_growth(code, figures);
+  measure_queueing(code, figures);
+  measure_many_actors(code, figures);
+  return figures;
+}
+
+}  // namespace troupe::bench

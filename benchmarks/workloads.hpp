@@ -1,0 +1,51 @@
+#pragma once
+
+#include <troupe/troupe.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <thread>
+
+#include "measure.hpp"
+
+namespace troupe::bench {
+
+inline int increment(int value) { return value + 1; }
+
+inline int first_byte(const Array<std::uint8_t>& bytes) { return bytes[0]; }
+
+inline void take_time(int microseconds) {
+  std::this_thread::sleep_for(std::chrono::microseconds{microseconds});
+}
+
+inline std::uint64_t compute(int steps) {
+  std::uint64_t state = 1;
+  for (int i = 0; i < steps; ++i) state = (state * 6364136223846793005U) ^ (state >> 31U);
+  return state;
+}
+
+inline void wait_for_cancel(Context& context) {
+  while (!context.cancelled()) take_time(200);
+}
+
+struct Counter {
+  std::int64_t total = 0;
+  std::int64_t add(int amount) { return total += amount; }
+};
+
+/// Calls `make_call(i)` `count` times, then waits for all the results.
+template <class MakeCall>
+void pipelined(int count, MakeCall make_call) {
+  std::vector<decltype(make_call(0))> futures;
+  futures.reserve(static_cast<std::size_t>(count));
+  for (int i = 0; i < count; ++i) futures.push_back(make_call(i));
+  get_all(futures);
+}
+
+/// The workloads that benchmarks/peers/ray_core.py runs on Ray, and calls between two nodes.
+Figures measure_core(const Registry& code);
+
+/// Balance, idleness and growth, which have no peer.
+Figures measure_scale(const Registry& code);
+
+}  // namespace troupe::bench
