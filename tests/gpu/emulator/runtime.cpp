@@ -17,6 +17,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <ranges>
 #include <thread>
 #include <vector>
 
@@ -73,7 +74,7 @@ bool run_until(const std::function<bool()>& done) {
   if (done()) return true;
   ++counts().host_waits;
   show_device_memory(true);
-  while (!done() && (controls().reversed ? std::any_of(streams.rbegin(), streams.rend(), run_next)
+  while (!done() && (controls().reversed ? std::ranges::any_of(std::views::reverse(streams), run_next)
                                          : std::ranges::any_of(streams, run_next))) {
   }
   show_device_memory(false);

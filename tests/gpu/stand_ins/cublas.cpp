@@ -131,11 +131,11 @@ struct Multiplication {
     require(a.type == b.type && c.type == d.type && (d.type == a.type || d.type == CUDA_R_32F),
             "a product's types are a documented combination");
     require(a.batches == d.batches && b.batches == d.batches && c.batches == d.batches, "batch counts agree");
-    require((operation.epilogue & CUBLASLT_EPILOGUE_BIAS) == 0 || operation.bias,
+    require((operation.epilogue & CUBLASLT_EPILOGUE_BIAS) == 0 || operation.bias != nullptr,
             "a bias epilogue has a bias");
-    require(
-        !uses_aux() || (operation.aux && operation.aux_leading % 8 == 0 && operation.aux_leading >= d.rows),
-        "GELU's input has a leading dimension that covers the rows and is a multiple of 8");
+    require(!uses_aux() || (operation.aux != nullptr && operation.aux_leading % 8 == 0 &&
+                            operation.aux_leading >= d.rows),
+            "GELU's input has a leading dimension that covers the rows and is a multiple of 8");
   }
 
   [[nodiscard]] bool uses_aux() const {
