@@ -36,8 +36,8 @@ void reduce_then_compute(compute::Device& device, compute::Collective& collectiv
 }
 
 TEST_CASE("sharded steps over NCCL give PyTorch's numbers", "[NCCL-1][ENGINE-1]") {
-  const auto [world, stage] =
-      GENERATE(table<std::size_t, std::size_t>({{2, 0}, {2, 1}, {3, 1}, {3, 2}, {2, 3}, {3, 3}}));
+  const std::size_t world = GENERATE(2U, 3U);
+  const std::size_t stage = GENERATE(0U, 1U, 2U, 3U);
   CAPTURE(world, stage);
   const testing::TinyRun run{.steps = 3, .zero_stage = stage, .micro_batch = world == 2 ? 2U : 0U};
   const std::vector<std::string> outcomes = run_rank_processes(world, [&](const RankProcess& self) {
