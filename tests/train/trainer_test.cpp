@@ -104,6 +104,13 @@ TEST_CASE_METHOD(TinyJob, "validation covers the whole set, although the batch d
   CHECK(last.at("validation_loss") == Approx(whole).epsilon(1e-5));
 }
 
+TEST_CASE_METHOD(TinyJob, "each line of metrics is also appended to the job's file") {
+  setenv("TROUPE_JOB_METRICS", folder.write("job.jsonl", "earlier\n").c_str(), 1);
+  train("out");
+  unsetenv("TROUPE_JOB_METRICS");
+  CHECK(bytes_in(folder / "job.jsonl") == "earlier\n" + bytes_in(folder / "out/metrics.jsonl"));
+}
+
 TEST_CASE_METHOD(TinyJob, "a run that diverges stops, and keeps its last good checkpoint") {
   config.optimizer.learning_rate = 1e30;
   config.run.checkpoint_every = 1;

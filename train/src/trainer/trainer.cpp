@@ -6,6 +6,7 @@
 #include "backend.hpp"
 #include "checkpoint/checkpoint_files.hpp"
 #include "config_rules.hpp"
+#include "files/output_file.hpp"
 #include "registration.hpp"
 #include "trainer/corpus.hpp"
 #include "trainer/memory_check.hpp"
@@ -14,6 +15,7 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <set>
 
 namespace troupe::train {
@@ -55,7 +57,7 @@ class Trainer {
       if (resumed) require_same_order(resumed->data);
       announce(gang, device);
       folder.rewind_to(plan_.resumed_step);
-      gang.run<train_language_model>(plan_, options_.on_step);
+      run_steps(gang);
     }
     CheckpointReader last{folder.checkpoint(plan_.run.steps)};
     remove_all(folder.model());
@@ -67,6 +69,18 @@ class Trainer {
  private:
   void notify(const std::string& sentence) const {
     if (options_.on_notice) options_.on_notice(sentence);
+  }
+
+  void run_steps(Gang& gang) const {
+    // A job's dashboard follows the run through this file.
+    std::optional<OutputFile> job_metrics;
+    if (const char* path = std::getenv("TROUPE_JOB_METRICS"); path != nullptr && *path != '\0') {
+      job_metrics.emplace(path, OutputFile::Mode::Append);
+    }
+    gang.run<train_language_model>(plan_, [&](const Metrics& metrics) {
+      if (job_metrics) job_metrics->write(metrics_line(metrics));
+      if (options_.on_step) options_.on_step(metrics);
+    });
   }
 
   /// So that a bad file is reported once, before any rank starts.
