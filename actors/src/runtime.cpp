@@ -122,6 +122,8 @@ std::string Runtime::address() const {
   return driver_->endpoint();
 }
 
+bool Runtime::embedded() const { return cluster_ != nullptr; }
+
 NodeId Runtime::add_node(const NodeOptions& options) {
   if (!cluster_) throw Unsupported{"add_node needs a running cluster that this Runtime embeds"};
   const NodeId node = cluster_->add_node(options);

@@ -24,6 +24,32 @@ bool refer_to_bytes(msgpack::type::object_type /*type*/, std::size_t /*size*/, v
   return true;
 }
 
+/// The commonest argument and result, read without the parser's three allocations.
+bool read_small_integer(std::string_view bytes, msgpack::object& into) {
+  if (bytes.empty()) return false;
+  const auto head = static_cast<unsigned char>(bytes.front());
+  const bool fixed = head < 0x80 && bytes.size() == 1;
+  const bool sized = head >= 0xcc && head <= 0xcf && bytes.size() == 1 + (std::size_t{1} << (head - 0xccU));
+  if (!fixed && !sized) return false;
+  std::uint64_t value = fixed ? head : 0;
+  for (const char byte : bytes.substr(1)) value = (value << 8U) | static_cast<unsigned char>(byte);
+  into = msgpack::object{value};
+  return true;
+}
+
+msgpack::object parse(std::string_view bytes, msgpack::zone& zone) {
+  const std::size_t most = bytes.size();
+  try {
+    return msgpack::unpack(zone, bytes.data(), bytes.size(), &refer_to_bytes, nullptr,
+                           msgpack::unpack_limit{most, most, most, most, most, deepest_nesting});
+  } catch (const msgpack::depth_size_overflow&) {
+    throw LimitExceeded{"a value is nested deeper than the limit of " + std::to_string(deepest_nesting) +
+                        " levels"};
+  } catch (const msgpack::unpack_error& error) {
+    throw InvalidData{std::string{"a value is not valid msgpack: "} + error.what()};
+  }
+}
+
 }  // namespace
 
 Writer::Writer(std::span<char> room) : room_{room}, outer_{std::exchange(active_writer, this)} {}
@@ -68,17 +94,8 @@ void Writer::write_reference(const ObjectRef& object) {
   references_.push_back(object);
 }
 
-Reader::Reader(const View& view) : view_{view}, zone_{512} {
-  const std::size_t most = view.bytes.size();
-  try {
-    root_ = msgpack::unpack(zone_, view.bytes.data(), view.bytes.size(), &refer_to_bytes, nullptr,
-                            msgpack::unpack_limit{most, most, most, most, most, deepest_nesting});
-  } catch (const msgpack::depth_size_overflow&) {
-    throw LimitExceeded{"a value is nested deeper than the limit of " + std::to_string(deepest_nesting) +
-                        " levels"};
-  } catch (const msgpack::unpack_error& error) {
-    throw InvalidData{std::string{"a value is not valid msgpack: "} + error.what()};
-  }
+Reader::Reader(const View& view) : view_{view} {
+  if (!read_small_integer(view.bytes, root_)) root_ = parse(view.bytes, zone_.emplace(512));
   outer_ = std::exchange(active_reader, this);
 }
 

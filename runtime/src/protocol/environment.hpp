@@ -38,7 +38,7 @@ class Transport {
   void send(Address to, const Message& message) {
     scratch_.clear();
     wire::put(scratch_, message);
-    transmit({self_, to, kind_of<Message>, scratch_});
+    transmit({self_, to, kind_of<Message>, scratch_.bytes()});
   }
   template <class Question>
   void answer(Address to, const Question& question, const typename Question::Answer& answer) {
@@ -52,7 +52,7 @@ class Transport {
   virtual void transmit(const Frame& frame) = 0;
 
   Address self_;
-  std::string scratch_;
+  wire::Output scratch_;
 };
 
 /// Logic that is driven by messages and by time, one call at a time.

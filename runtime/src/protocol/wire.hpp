@@ -5,6 +5,7 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -66,11 +67,30 @@ concept Text = std::is_same_v<T, std::string> || std::is_same_v<T, std::string_v
 template <class T>
 concept Scalar = std::is_trivially_copyable_v<T> && !std::is_aggregate_v<T>;
 
+/// Appends to a buffer that it keeps between messages. Unlike a string's, its appends are inlined.
+class Output {
+ public:
+  [[gnu::always_inline]] void append(const char* bytes, std::size_t count) {
+    if (count > room_.size() - size_) [[unlikely]]
+      grow(count);
+    std::memcpy(room_.data() + size_, bytes, count);
+    size_ += count;
+  }
+  void clear() { size_ = 0; }
+  [[nodiscard]] std::string_view bytes() const { return {room_.data(), size_}; }
+
+ private:
+  [[gnu::noinline]] void grow(std::size_t count) { room_.resize(2 * (size_ + count)); }
+
+  std::string room_;
+  std::size_t size_ = 0;
+};
+
 template <class T>
-void put(std::string& out, const T& value) {
+void put(Output& out, const T& value) {
   if constexpr (Text<T>) {
     put(out, static_cast<std::uint32_t>(value.size()));
-    out.append(value);
+    if (!value.empty()) out.append(value.data(), value.size());
   } else if constexpr (is_a<T, std::optional>) {
     put(out, value.has_value());
     if (value) put(out, *value);
@@ -87,8 +107,12 @@ void put(std::string& out, const T& value) {
   }
 }
 
-inline std::string_view take(std::string_view& in, std::size_t count) {
-  if (count > in.size()) throw InvalidData{"a message is shorter than its fields"};
+[[noreturn, gnu::noinline]] inline void throw_malformed(const char* how) {
+  throw InvalidData{std::string{"a message "} + how};
+}
+
+[[gnu::always_inline]] inline std::string_view take(std::string_view& in, std::size_t count) {
+  if (count > in.size()) throw_malformed("is shorter than its fields");
   const std::string_view taken{in.data(), count};
   in.remove_prefix(count);
   return taken;
@@ -101,7 +125,7 @@ void get(std::string_view& in, T& value);
 inline std::uint32_t get_count(std::string_view& in) {
   std::uint32_t count = 0;
   get(in, count);
-  if (count > in.size()) throw InvalidData{"a message counts more elements than it holds"};
+  if (count > in.size()) throw_malformed("counts more elements than it holds");
   return count;
 }
 
@@ -109,13 +133,15 @@ inline std::uint32_t get_count(std::string_view& in) {
 template <class T>
 void get(std::string_view& in, T& value) {
   if constexpr (Text<T>) {
-    value = take(in, get_count(in));
+    if (const std::uint32_t size = get_count(in); size != 0) value = T{take(in, size)};
   } else if constexpr (std::is_same_v<T, bool>) {
     value = take(in, 1).front() != 0;
   } else if constexpr (is_a<T, std::optional>) {
     if (take(in, 1).front() != 0) get(in, value.emplace());
   } else if constexpr (is_a<T, std::vector>) {
-    for (std::uint32_t left = get_count(in); left > 0; --left) get(in, value.emplace_back());
+    const std::uint32_t count = get_count(in);
+    value.reserve(std::min<std::uint32_t>(count, 64));
+    while (value.size() < count) get(in, value.emplace_back());
   } else if constexpr (is_a<T, std::map>) {
     for (std::uint32_t left = get_count(in); left > 0; --left) {
       typename T::key_type key;
@@ -131,9 +157,9 @@ void get(std::string_view& in, T& value) {
 
 template <class T>
 std::string encode(const T& value) {
-  std::string out;
+  Output out;
   put(out, value);
-  return out;
+  return std::string{out.bytes()};
 }
 
 /// Throws InvalidData if `in` is not exactly one T.
@@ -141,7 +167,7 @@ template <class T>
 T decode(std::string_view in) {
   T value{};
   get(in, value);
-  if (!in.empty()) throw InvalidData{"a message is longer than its fields"};
+  if (!in.empty()) throw_malformed("is longer than its fields");
   return value;
 }
 

@@ -63,6 +63,7 @@ class Bell {
   Bell();
   void ring() const;
   void silence() const;
+  void close() { event_ = Fd{}; }
   [[nodiscard]] int descriptor() const { return event_.get(); }
 
  private:

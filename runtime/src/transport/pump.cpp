@@ -37,6 +37,12 @@ void Pump::stop() {
     background_bell_.ring();
   }
   background_.join();
+  const Locked locked{*this};
+  ++follower_count_;
+  while (has_leader_) await(followers_, never);
+  --follower_count_;
+  leader_bell_.close();
+  background_bell_.close();
 }
 
 void Pump::nudge() {

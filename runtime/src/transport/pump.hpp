@@ -55,7 +55,8 @@ class Pump final : public Clock {
   Pump(Links& links, Logic& logic) : links_{links}, logic_{logic} {}
   ~Pump() override { stop(); }
 
-  /// These two are called without the lock. `stop` joins the background thread.
+  /// These two are called without the lock. `stop` joins the background thread; by then every wait must be
+  /// done.
   void start();
   void stop();
   /// Makes sure that `tidy` runs soon. Callable from any thread, with or without the lock.

@@ -34,9 +34,9 @@ struct NodeOptions {
 };
 
 struct StartOptions {
-  /// A cluster to join: another runtime's `address()`. By default TROUPE_ADDRESS, and if that is not
-  /// set, or this is "", a cluster is embedded. The fields up to `tcp` describe an embedded cluster,
-  /// and setting them while joining one is an error.
+  /// A cluster to join: a head's HOST:PORT, or another runtime's `address()`. By default TROUPE_ADDRESS,
+  /// and if that is not set, or this is "", a cluster is embedded. The fields up to `tcp` describe an
+  /// embedded cluster, and setting them while joining one is an error.
   std::optional<std::string> address;
   std::optional<int> nodes;               ///< How many; by default as many as `node_options`, or 1.
   std::vector<NodeOptions> node_options;  ///< One for each node, or one for all.
@@ -50,11 +50,15 @@ struct StartOptions {
   std::function<void(const LogRecord&)> log;
   Duration warn_after = std::chrono::seconds{10};  ///< A request that waits this long says why.
   std::vector<std::string> worker_prefix;          ///< A command to run workers under, such as gdb.
+  /// For a head's HOST:PORT. By default TROUPE_TOKEN, or else the file `token` in TROUPE_HOME.
+  std::optional<std::string> token;
 };
 
 /// A program's connection to a cluster, and the cluster itself if it is embedded.
 class Runtime : public Context {
  public:
+  /// Use `start`.
+  Runtime(std::unique_ptr<detail::Driver> driver, std::unique_ptr<detail::EmbeddedCluster> cluster);
   Runtime(Runtime&& other) noexcept;
   Runtime& operator=(Runtime&& other) noexcept;
   ~Runtime();
@@ -63,17 +67,16 @@ class Runtime : public Context {
   /// them. Unfinished futures fail with Disconnected. The destructor does this too.
   void shutdown() noexcept;
 
-  /// What another program of this user on this machine sets TROUPE_ADDRESS to, to join this cluster.
+  /// What another program sets TROUPE_ADDRESS to, to join this cluster. An embedded cluster admits only
+  /// this user's programs on this machine.
   [[nodiscard]] std::string address() const;
-  [[nodiscard]] bool embedded() const { return cluster_ != nullptr; }
+  /// Whether the cluster's nodes were started by this runtime, and end with it.
+  [[nodiscard]] bool embedded() const;
 
   /// Adds a node to an embedded cluster, and waits until it has joined.
   NodeId add_node(const NodeOptions& options = {});
 
  private:
-  friend Runtime start(const Registry& code, const StartOptions& options);
-  Runtime(std::unique_ptr<detail::Driver> driver, std::unique_ptr<detail::EmbeddedCluster> cluster);
-
   std::unique_ptr<detail::Driver> driver_;
   std::unique_ptr<detail::EmbeddedCluster> cluster_;
 };

@@ -100,8 +100,7 @@ class Context {
   /// Throws NotFound if the node is not alive.
   [[nodiscard]] StoreStats store_stats(NodeId node) const;
 
- protected:
-  /// Throws Disconnected if this has been moved from.
+  /// For Troupe's own libraries. Throws Disconnected if this has been moved from.
   [[nodiscard]] detail::Core& core() const;
 
  private:

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -81,7 +82,7 @@ class Reader {
 
  private:
   const View& view_;
-  msgpack::zone zone_;
+  std::optional<msgpack::zone> zone_;  ///< Not needed for a lone number.
   msgpack::object root_;
   Reader* outer_ = nullptr;
 };
