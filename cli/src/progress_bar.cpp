@@ -20,7 +20,8 @@ std::string ProgressBar::update(const StepReport& report) {
 
   const bool last = report.step == steps_;
   const double interval = columns_ ? 0.1 : 5;
-  if (unshown_seconds_ && (*unshown_seconds_ += seconds) < interval && !last) return "";
+  unshown_seconds_ += seconds;
+  if (unshown_seconds_ < interval && !last) return "";
   unshown_seconds_ = 0;
 
   const auto left = std::llround(static_cast<double>(steps_ - report.step) * recent_seconds_ / recent_steps_);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 
@@ -30,7 +31,7 @@ class ProgressBar {
   std::uint64_t steps_;
   std::optional<std::size_t> columns_;
   bool line_open_ = false;
-  std::optional<double> unshown_seconds_;
+  double unshown_seconds_ = std::numeric_limits<double>::infinity();  ///< So the first step is shown.
   // Sums in which each step counts a little less than the next.
   double recent_steps_ = 0;
   double recent_seconds_ = 0;

@@ -229,7 +229,7 @@ class GivenKeys {
       throw InvalidArgument{error.what()};
     }
     const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
-    const auto add = [&](std::string key, const toml::node& node) {
+    const auto add = [&](const std::string& key, const toml::node& node) {
       settings_[key] = {key, fmt::format("{}:{}", file_, node.source().begin.line), folder, &node};
     };
     for (const auto& [section, content] : tables_.front()) {

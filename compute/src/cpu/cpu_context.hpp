@@ -41,7 +41,10 @@ struct CpuContext {
   /// the number of threads, so sums come out the same on every run.
   template <class Body>
   void in_parallel(std::size_t count, const Body& body) const {
-    if (threads == 1) return body(Share{0, 0, count});
+    if (threads == 1) {
+      body(Share{0, 0, count});
+      return;
+    }
 #pragma omp parallel for schedule(static) num_threads(threads)
     for (std::size_t thread = 0; thread < threads; ++thread) {
       body(Share{thread, count * thread / threads, count * (thread + 1) / threads});

@@ -101,7 +101,7 @@ Exchange::Exchange(const std::string& address, Rank rank, std::chrono::milliseco
 }
 
 Exchange::Seat& Exchange::seat(std::size_t rank) const {
-  return *static_cast<Seat*>(static_cast<void*>(memory_ + exchange_page + rank * seat_bytes));
+  return *reinterpret_cast<Seat*>(memory_ + exchange_page + rank * seat_bytes);
 }
 
 std::byte* Exchange::box(std::size_t rank, std::uint32_t round) const {

@@ -7,11 +7,13 @@
 #include <troupe/runtime/error.hpp>
 
 #include <dnnl.h>
-#include <omp.h>
 
 #include <algorithm>
 #include <cstring>
 #include <string>
+
+// Declared here because Clang's tools cannot read GCC's <omp.h>.
+extern "C" void omp_set_num_threads(int threads);
 
 namespace troupe::compute {
 namespace {
@@ -156,7 +158,10 @@ bool is_narrow_and_round(const Product& product) {
 
 void multiply(CpuContext& cpu, const Product& product) {
   if (product.output.size() == 0 || product.a.cols() == 0) return;
-  if (!is_narrow_and_round(product)) return multiply_with_onednn(cpu, product);
+  if (!is_narrow_and_round(product)) {
+    multiply_with_onednn(cpu, product);
+    return;
+  }
   const std::span<float> scratch = cpu.scratch.take(PackedProduct::scratch_floats * cpu.threads);
   cpu.in_parallel(product.output.rows / product_block, [&](Share share) {
     if (share.size() == 0) return;

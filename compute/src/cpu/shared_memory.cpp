@@ -84,7 +84,7 @@ class SharedMemoryCollective final : public Collective {
   }
 
   [[nodiscard]] const float* received(std::size_t sender) const {
-    return static_cast<const float*>(static_cast<const void*>(exchange_->inbox(sender)));
+    return reinterpret_cast<const float*>(exchange_->inbox(sender));
   }
 
   std::unique_ptr<Exchange> exchange_;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 // Highway includes this file again for each instruction set. Those left out add build time for little.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
@@ -68,9 +69,12 @@ constexpr float exponent_limit = 60;
 HWY_INLINE Vector exponential(Vector x) {
   // Adding 1.5 * 2^23 rounds to an integer n and leaves n + 127, a float's exponent, in the low bits.
   const Vector rounder = splat(12582912.0F + 127);
-  const Vector biased = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const Vector biased = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
   const Vector n = biased - rounder;
-  const Vector r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  // r = x - n * ln 2, in two steps: the first factor has so few bits that its product is exact.
+  constexpr float coarse = 355.0F / 512;
+  constexpr auto fine = static_cast<float>(std::numbers::ln2 - coarse);
+  const Vector r = hn::NegMulAdd(n, splat(fine), hn::NegMulAdd(n, splat(coarse), x));
   Vector series = hn::MulAdd(r, splat(1.0F / 720), splat(1.0F / 120));
   series = hn::MulAdd(r, series, splat(1.0F / 24));
   series = hn::MulAdd(r, series, splat(1.0F / 6));

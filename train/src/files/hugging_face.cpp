@@ -213,7 +213,10 @@ ParameterSource open_weights(const fs::path& folder, const Layout& layout) {
   }
   return [used = std::move(used)](const Parameter& parameter, std::size_t first, std::span<float> values) {
     const auto& [file, name] = used.at(parameter.name);
-    if (parameter.kind != Parameter::Kind::TransposedMatrix) return file->read(name, first, values);
+    if (parameter.kind != Parameter::Kind::TransposedMatrix) {
+      file->read(name, first, values);
+      return;
+    }
     std::vector<float> whole(parameter.size());
     file->read(name, 0, whole);
     std::copy_n(&transposed(whole, parameter.cols, parameter.rows)[first], values.size(), values.begin());

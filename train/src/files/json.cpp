@@ -8,7 +8,7 @@ namespace {
 /// Copying, comparing and printing a Json recurse, so deep nesting must not get that far.
 bool nested_too_deeply(const Json& value, int levels_left) {
   if (!value.is_structured()) return false;
-  return levels_left == 0 || std::any_of(value.begin(), value.end(), [&](const Json& inner) {
+  return levels_left == 0 || std::ranges::any_of(value, [&](const Json& inner) {
            return nested_too_deeply(inner, levels_left - 1);
          });
 }

@@ -85,7 +85,10 @@ void SafetensorsFile::read(const std::string& name, std::size_t first, std::span
   if (count != element_count(entry.shape) || first + values.size() > count) {
     throw InvalidData{path().string() + ": " + name + " does not have the size that it should"};
   }
-  if (width == 4) return file_.read(entry.offset + first * width, std::as_writable_bytes(values));
+  if (width == 4) {
+    file_.read(entry.offset + first * width, std::as_writable_bytes(values));
+    return;
+  }
   std::vector<std::uint16_t> halves(values.size());
   file_.read(entry.offset + first * width, std::as_writable_bytes(std::span{halves}));
   const bool brain = entry.type == "BF16";

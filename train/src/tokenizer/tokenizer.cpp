@@ -123,7 +123,10 @@ void Tokenizer::Tables::encode_plain(std::string_view text, std::vector<std::int
       target.push_back(byte_tokens.at(byte));
     }
   };
-  if (merges.empty()) return append_bytes(text, tokens);
+  if (merges.empty()) {
+    append_bytes(text, tokens);
+    return;
+  }
   std::unordered_map<std::string_view, std::vector<std::int32_t>> seen;
   for_each_word(text, [&](std::string_view word) {
     std::vector<std::int32_t>& encoded = seen[word];

@@ -13,6 +13,7 @@
 #include <charconv>
 #include <fstream>
 #include <set>
+#include <vector>
 
 namespace troupe::train {
 namespace {
@@ -73,12 +74,12 @@ void RunFolder::rewind_to(std::uint64_t step) const {
 void RunFolder::keep_newest_checkpoints(std::size_t count) const {
   const std::set<std::uint64_t> steps = checkpoint_steps(*this);
   std::size_t kept = 0;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    if (kept < count && is_complete(checkpoint(*step))) {
+  for (const std::uint64_t step : std::vector(steps.rbegin(), steps.rend())) {
+    if (kept < count && is_complete(checkpoint(step))) {
       ++kept;
     } else {
-      remove(checkpoint(*step) / Manifest::file_name);  // First, for CHECKPOINT-1.
-      remove_all(checkpoint(*step));
+      remove(checkpoint(step) / Manifest::file_name);  // First, for CHECKPOINT-1.
+      remove_all(checkpoint(step));
     }
   }
 }

@@ -174,9 +174,9 @@ void ShardedParameters::finish_gradients(std::size_t layer) {
 void ShardedParameters::add_squared_norm(const Tensor& total) {
   for (Slot& slot : slots_) drain_gradients(slot);
   // Last layer first, which is the order in which their reductions finish.
-  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
-    const Tensor& kept = layer->of(State::Gradients);
-    device_.wait(Stream::Compute, layer->reduced);
+  for (std::size_t index = layers_.size(); index-- > 0;) {
+    const Tensor& kept = layers_[index].of(State::Gradients);
+    device_.wait(Stream::Compute, layers_[index].reduced);
     device_.run(compute::Sum{
         .input = stage_ == 0 ? collective_.shard_of(kept) : kept, .total = total, .squares = true});
   }
