@@ -1,10 +1,19 @@
 troupe_library(actors
+  src/bundle/bundle.cpp
+  src/bundle/depot.cpp
+  src/cluster_state.cpp
   src/embedded/embedded_cluster.cpp
+  src/embedded/machine_share.cpp
+  src/head/actor_archive.cpp
   src/head/actor_directory.cpp
+  src/head/explanations.cpp
   src/head/head.cpp
   src/head/ledger.cpp
   src/head/placement.cpp
   src/head/placement_policy.cpp
+  src/network/digest.cpp
+  src/network/gate.cpp
+  src/network/handshake.cpp
   src/node/actor_host.cpp
   src/node/block_store.cpp
   src/node/node.cpp
@@ -13,10 +22,13 @@ troupe_library(actors
   src/node/switchboard.cpp
   src/node/worker_process.cpp
   src/runtime.cpp
-  src/spawn.cpp)
+  src/spawn.cpp
+  src/standing.cpp)
 target_include_directories(troupe_actors PRIVATE src ../runtime/src)
-target_link_libraries(troupe_actors PUBLIC Troupe::runtime PRIVATE Troupe::gpu TroupeDependency::caf fmt::fmt)
-set_target_properties(troupe_actors PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(troupe_actors
+  PUBLIC Troupe::runtime
+  PRIVATE Troupe::gpu TroupeDependency::caf fmt::fmt OpenSSL::Crypto SQLite::SQLite3)
+set_target_properties(troupe_actors PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 11)
 
 # CAF 0.17 binds references to null in its headers, which UBSan reports.
 set_source_files_properties(src/node/actor_host.cpp PROPERTIES

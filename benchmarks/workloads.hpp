@@ -48,4 +48,7 @@ Figures measure_core(const Registry& code);
 /// Balance, idleness and growth, which have no peer.
 Figures measure_scale(const Registry& code);
 
+/// The real placement actor, with 1,000 simulated nodes.
+Figures measure_placement();
+
 }  // namespace troupe::bench

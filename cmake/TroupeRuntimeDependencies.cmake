@@ -3,6 +3,8 @@ include_guard()
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto GLOBAL)
+find_package(SQLite3 REQUIRED GLOBAL)
 
 # troupe_import(<name> <Debian package> HEADER <file> [LIBRARIES <name>...])
 #

@@ -5,11 +5,13 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "bundle/bundle.hpp"
 #include "code_table.hpp"
 #include "driver/driver.hpp"
 #include "embedded/embedded_cluster.hpp"
 #include "node/node_main.hpp"
 #include "protocol/status_page.hpp"
+#include "standing.hpp"
 #include "worker/worker_main.hpp"
 
 namespace troupe {
@@ -18,46 +20,51 @@ namespace {
 using detail::Driver;
 using detail::EmbeddedCluster;
 
-void await_joining(Driver& driver, EmbeddedCluster& cluster, NodeId node) {
-  constexpr std::chrono::milliseconds step{200};
-  constexpr std::chrono::seconds patience{60};
-  for (Duration waited{}; !driver.await_node(node, step); waited += step) {
-    cluster.check_running(node);
-    if (waited >= patience) throw Timeout{"node " + to_string(node) + " did not join within 60 s"};
-  }
-}
-
 std::string address_to_join(const StartOptions& options) {
   const char* variable = std::getenv("TROUPE_ADDRESS");
   std::string address = options.address.value_or(variable != nullptr ? variable : "");
-  if (address.empty()) return address;
-  const std::string source = options.address ? "`address`" : "TROUPE_ADDRESS";
-  if (options.nodes || !options.node_options.empty() || options.locality || options.tcp) {
+  if (!address.empty() &&
+      (options.nodes || !options.node_options.empty() || options.locality || options.tcp)) {
     throw InvalidArgument{"`nodes`, `node_options`, `locality` and `tcp` describe an embedded cluster, but " +
-                          source + " names one to join: " + address};
+                          std::string{options.address ? "`address`" : "TROUPE_ADDRESS"} +
+                          " names one to join: " + address};
   }
-  if (!address.starts_with('/')) {
-    throw Unsupported{source + " is '" + address +
-                      "'; it must be the address() of a running Runtime on this machine"};
+  if (options.token && (address.empty() || address.starts_with('/'))) {
+    throw InvalidArgument{"`token` is set, but no head's HOST:PORT is given to join"};
   }
   return address;
 }
 
-detail::DriverOptions driver_options(const std::vector<std::string>& arguments, const StartOptions& options) {
-  if (options.warn_after <= Duration::zero()) throw InvalidArgument{"`warn_after` must be more than zero"};
-  std::error_code no_folder;
-  return {.endpoint = address_to_join(options),
-          .program = {.path = "/proc/" + std::to_string(getpid()) + "/exe",
-                      .arguments = arguments,
-                      .environment = detail::current_environment(),
-                      .folder = std::filesystem::current_path(no_folder),
-                      .prefix = options.worker_prefix},
-          .settings = {.settings = options.settings, .warn_after = options.warn_after},
-          .timeline = options.timeline,
-          .log = options.log};
+}  // namespace
+
+const std::vector<std::string>& detail::arguments_of(const Registry& code) {
+  if (!code.table().arguments) {
+    throw InvalidArgument{
+        "call troupe::serve_if_worker(code, argc, argv) before starting Troupe: workers are this "
+        "program started again, and that call is where they turn off"};
+  }
+  return *code.table().arguments;
 }
 
-}  // namespace
+Runtime detail::attach(const Registry& code, const StartOptions& options, const std::string& endpoint,
+                       const std::string& address, std::unique_ptr<EmbeddedCluster> nodes) {
+  if (options.warn_after <= Duration::zero()) throw InvalidArgument{"`warn_after` must be more than zero"};
+  DriverOptions driver{.endpoint = endpoint,
+                       .address = address,
+                       .timeline = options.timeline,
+                       .log = options.log,
+                       .upload_bundle = &upload_bundle};
+  driver.settings = {.settings = options.settings, .warn_after = options.warn_after};
+  std::error_code no_folder;
+  driver.program = {"/proc/" + std::to_string(getpid()) + "/exe", arguments_of(code), current_environment(),
+                    std::filesystem::current_path(no_folder), options.worker_prefix};
+  // Workers get the token from their own node.
+  std::erase_if(driver.program.environment, [](const std::string& entry) {
+    return entry.starts_with(std::string{token_variable} + "=");
+  });
+  for (std::size_t i = 0; nodes && i < nodes->size(); ++i) nodes->await_joining(i);
+  return Runtime{std::make_unique<Driver>(code.table(), std::move(driver)), std::move(nodes)};
+}
 
 void serve_if_worker(const Registry& code, int argc, const char* const* argv) {
   const detail::CodeTable& table = code.table();
@@ -72,28 +79,13 @@ void serve_if_worker(const Registry& code, int argc, const char* const* argv) {
 }
 
 Runtime start(const Registry& code, const StartOptions& options) {
-  const detail::CodeTable& table = code.table();
-  if (!table.arguments) {
-    throw InvalidArgument{
-        "call troupe::serve_if_worker(code, argc, argv) before troupe::start(code): workers are "
-        "this program started again, and that call is where they turn off"};
-  }
-  detail::DriverOptions for_driver = driver_options(*table.arguments, options);
-  if (!for_driver.endpoint.empty())
-    return Runtime{std::make_unique<Driver>(table, std::move(for_driver)), nullptr};
-
-  auto cluster = std::make_unique<EmbeddedCluster>(*table.arguments, options);
-  for_driver.endpoint = cluster->endpoint();
-  std::unique_ptr<Driver> driver;
-  try {
-    driver = std::make_unique<Driver>(table, std::move(for_driver));
-  } catch (const Error&) {
-    cluster->check_running(detail::head_node, std::chrono::milliseconds{100});
-    throw;
-  }
-  for (std::uint32_t node = 1; node <= cluster->size(); ++node)
-    await_joining(*driver, *cluster, NodeId{node});
-  return Runtime{std::move(driver), std::move(cluster)};
+  const std::vector<std::string>& arguments = detail::arguments_of(code);
+  const std::string address = address_to_join(options);
+  if (address.starts_with('/')) return detail::attach(code, options, address, address, nullptr);
+  if (!address.empty()) return detail::join_standing(code, options, address);
+  auto nodes = std::make_unique<EmbeddedCluster>(arguments, options);
+  const std::string endpoint = nodes->endpoint();
+  return detail::attach(code, options, endpoint, endpoint, std::move(nodes));
 }
 
 Runtime::Runtime(std::unique_ptr<Driver> driver, std::unique_ptr<EmbeddedCluster> cluster)
@@ -119,15 +111,15 @@ void Runtime::shutdown() noexcept {
 
 std::string Runtime::address() const {
   if (!driver_) throw Disconnected{"this Runtime has been moved from"};
-  return driver_->endpoint();
+  return driver_->address();
 }
 
-bool Runtime::embedded() const { return cluster_ != nullptr; }
+bool Runtime::embedded() const { return cluster_ && cluster_->has_head(); }
 
 NodeId Runtime::add_node(const NodeOptions& options) {
   if (!cluster_) throw Unsupported{"add_node needs a running cluster that this Runtime embeds"};
   const NodeId node = cluster_->add_node(options);
-  await_joining(*driver_, *cluster_, node);
+  cluster_->await_joining(cluster_->size() - 1);
   return node;
 }
 

@@ -72,6 +72,13 @@ void Spawn::set_variable(std::string_view name, std::string_view value) {
   environment.push_back(prefix + std::string{value});
 }
 
+std::string Spawn::variable(std::string_view name) const {
+  const std::string prefix = std::string{name} + "=";
+  const auto found =
+      std::ranges::find_if(environment, [&](const std::string& entry) { return entry.starts_with(prefix); });
+  return found == environment.end() ? "" : found->substr(prefix.size());
+}
+
 Child::Child(const Spawn& spawn)
     : pid_{start_process(spawn)}, exit_signal_{static_cast<int>(syscall(SYS_pidfd_open, pid_, 0))} {
   if (exit_signal_) return;
@@ -104,7 +111,8 @@ const std::string& Child::finish() {
   int status = 0;
   while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
   }
-  if (!WIFSIGNALED(status)) return ending_ = fmt::format("exited with status {}", WEXITSTATUS(status));
+  if (!WIFSIGNALED(status))
+    return ending_ = fmt::format("exited with status {}", exit_status_.emplace(WEXITSTATUS(status)));
   const char* name = sigabbrev_np(WTERMSIG(status));
   return ending_ =
              fmt::format("was killed by signal {} (SIG{})", WTERMSIG(status), name != nullptr ? name : "RT");

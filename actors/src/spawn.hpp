@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,7 @@ struct Spawn {
   std::map<int, int> descriptors;  ///< The child's number to the caller's. It gets no others past 2.
 
   void set_variable(std::string_view name, std::string_view value);
+  [[nodiscard]] std::string variable(std::string_view name) const;
 };
 
 /// A child in a process group of its own, with default signal handling. Destroying this kills the group.
@@ -38,11 +40,14 @@ class Child {
   void kill() const;
   /// Kills what is left of the group, reaps the child, and says how it ended: "exited with status 3".
   const std::string& finish();
+  /// After `finish`, unless a signal ended it.
+  [[nodiscard]] std::optional<int> exit_status() const { return exit_status_; }
 
  private:
   pid_t pid_ = 0;
   Fd exit_signal_;
   std::string ending_;
+  std::optional<int> exit_status_;
 };
 
 /// This process's environment.

@@ -1,19 +1,31 @@
 find_package(nlohmann_json REQUIRED)
 set(private_headers "${PROJECT_SOURCE_DIR}/runtime/src" "${PROJECT_SOURCE_DIR}/actors/src")
 
-add_executable(other-program other_program.cpp)
-target_link_libraries(other-program PRIVATE Troupe::troupe)
-set_target_properties(other-program PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
-
 # Real clusters, through the public interface.
 troupe_test(cluster
   SOURCES harness.cpp actor_test.cpp crash_test.cpp lifetime_test.cpp object_test.cpp placement_test.cpp
-          stream_test.cpp task_test.cpp
-  LIBRARIES cluster_test_main nlohmann_json::nlohmann_json)
-target_include_directories(cluster-test PRIVATE ${private_headers})
+          standing_test.cpp stream_test.cpp task_test.cpp
+  LIBRARIES cluster_test_main nlohmann_json::nlohmann_json SQLite::SQLite3)
+troupe_test(actors SOURCES logic_test.cpp LIBRARIES test_main Troupe::troupe)
+
+add_library(other-library SHARED other_library.cpp)
+add_executable(other-program other_program.cpp)
+add_executable(full-disk full_disk.cpp)
+add_executable(partition-program partition_program.cpp)
+target_link_libraries(other-program PRIVATE other-library)
 add_dependencies(cluster-test other-program)
 
-foreach(target cluster-test other-program)
+foreach(target cluster-test actors-test other-library other-program full-disk partition-program)
+  target_include_directories(${target} PRIVATE ${private_headers})
+  target_link_libraries(${target} PRIVATE Troupe::troupe)
   target_compile_options(${target} PRIVATE -O0)  # They spend their time waiting, and build far sooner so.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ON
+    UNITY_BUILD_BATCH_SIZE 12
+    BUILD_RPATH_USE_ORIGIN ON
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests"
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 endforeach()
+
+add_test(NAME full-disk COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/full_disk.sh" $<TARGET_FILE:full-disk>)
+set_tests_properties(full-disk PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 60)

@@ -75,6 +75,13 @@ void die() {
   std::abort();
 }
 
+detail::Spawn other_program(const std::vector<std::string>& arguments) {
+  const std::string path = std::filesystem::read_symlink("/proc/self/exe").replace_filename("other-program");
+  detail::Spawn spawn{path, {path}, detail::current_environment()};
+  spawn.arguments.insert(spawn.arguments.end(), arguments.begin(), arguments.end());
+  return spawn;
+}
+
 bool is_running(int pid) {
   const auto status = status_of(std::to_string(pid));
   return status && status->first != 'Z';

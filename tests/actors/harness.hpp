@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "spawn.hpp"
 #include "support/cluster.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -37,6 +38,9 @@ NodeId own_node(Context& context);
 int add_one(int value);
 /// Ends the calling process with SIGKILL.
 [[noreturn]] void die();
+
+/// How to start other_program.cpp.
+detail::Spawn other_program(const std::vector<std::string>& arguments);
 
 bool is_running(int pid);
 /// The processes below `root`, by their ids.

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "actors/harness.hpp"
-#include "spawn.hpp"
 
 namespace troupe::testing::lifetime {
 namespace {
@@ -62,13 +61,6 @@ int tcp_sockets_below(int root) {
     }
   }
   return count;
-}
-
-detail::Spawn other_program(const std::vector<std::string>& arguments) {
-  const std::string path = std::filesystem::read_symlink("/proc/self/exe").replace_filename("other-program");
-  detail::Spawn spawn{path, {path}, detail::current_environment()};
-  spawn.arguments.insert(spawn.arguments.end(), arguments.begin(), arguments.end());
-  return spawn;
 }
 
 TEST_CASE("workers' output reaches the driver whole, in order and tagged") {

@@ -1,15 +1,16 @@
 #include "embedded/embedded_cluster.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 
+#include "embedded/machine_share.hpp"
+#include "network/digest.hpp"
 #include "protocol/demand.hpp"
 #include "protocol/status_page.hpp"
 #include "protocol/wire.hpp"
@@ -47,23 +48,6 @@ std::size_t node_count(const StartOptions& options) {
   return static_cast<std::size_t>(count);
 }
 
-std::size_t machine_cpus() {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
-             ? static_cast<std::size_t>(CPU_COUNT(&allowed))
-             : static_cast<std::size_t>(sysconf(_SC_NPROCESSORS_ONLN));
-}
-
-std::uint64_t machine_memory() {
-  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-}
-
-std::string random_secret() {
-  std::string secret(32, '\0');
-  if (getrandom(secret.data(), secret.size(), 0) < 0) throw_errno("cannot draw the cluster's secret");
-  return secret;
-}
-
 }  // namespace
 
 PrivateFolder::PrivateFolder(const std::filesystem::path& parent)
@@ -77,13 +61,14 @@ PrivateFolder::~PrivateFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
+EmbeddedCluster::EmbeddedCluster(std::vector<std::string> arguments)
+    : arguments_{std::move(arguments)}, folder_{socket_folder()} {}
+
 EmbeddedCluster::EmbeddedCluster(std::vector<std::string> arguments, const StartOptions& options)
-    : arguments_{std::move(arguments)},
-      locality_{options.locality.value_or(true)},
-      tcp_{options.tcp},
-      planned_nodes_{node_count(options)},
-      secret_{random_secret()},
-      folder_{socket_folder()} {
+    : EmbeddedCluster{std::move(arguments)} {
+  planned_nodes_ = node_count(options);
+  own_cluster_ = {.token = random_bytes(32), .locality = options.locality.value_or(true)};
+  tcp_ = options.tcp;
   std::vector<NodeOptions> nodes = options.node_options;
   nodes.resize(planned_nodes_, nodes.empty() ? NodeOptions{} : nodes.front());
   GpuDeal deal{.among = 0};
@@ -92,7 +77,7 @@ EmbeddedCluster::EmbeddedCluster(std::vector<std::string> arguments, const Start
     deal.among += node.gpus ? 0 : 1;
   }
   for (const NodeOptions& node : nodes) {
-    start_node(node, node.gpus ? std::nullopt : std::optional{deal});
+    add_node(node, node.gpus ? std::nullopt : std::optional{deal});
     deal.first += node.gpus ? 0 : 1;
   }
 }
@@ -103,17 +88,21 @@ EmbeddedCluster::~EmbeddedCluster() {
   for (const Node& node : nodes_) node.child.await_exit(node_exit_patience_ms);
 }
 
-std::string EmbeddedCluster::endpoint_of(NodeId node) const {
-  return folder_.path() + "/node" + troupe::to_string(node);
+std::string EmbeddedCluster::socket_path(std::size_t index) const {
+  return folder_.path() + "/node" + std::to_string(index + 1);
+}
+
+Child& EmbeddedCluster::process(std::size_t index) {
+  return std::next(nodes_.begin(), static_cast<std::ptrdiff_t>(index))->child;
 }
 
 NodeSettings EmbeddedCluster::settings_for(const NodeOptions& options) {
-  const std::size_t index = nodes_.size();
-  const std::size_t cpu_share =
-      (machine_cpus() / planned_nodes_) + (index < machine_cpus() % planned_nodes_ ? 1 : 0);
+  const MachineShare machine = machine_share();
+  const auto cores = static_cast<std::size_t>(machine.cpus);
+  const std::size_t cpu_share = (cores / planned_nodes_) + (nodes_.size() < cores % planned_nodes_ ? 1 : 0);
   const Resources capacity{
       .cpus = options.cpus.value_or(static_cast<double>(std::max<std::size_t>(cpu_share, 1))),
-      .memory = options.memory.value_or(machine_memory() / planned_nodes_),
+      .memory = options.memory.value_or(machine.memory / planned_nodes_),
       .custom = options.resources};
   Amounts::from(capacity);  // For its checks.
   const std::uint64_t store_bytes =
@@ -139,29 +128,49 @@ NodeSettings EmbeddedCluster::settings_for(const NodeOptions& options) {
   }
   const std::filesystem::path spill_parent =
       options.spill_folder.empty() ? temporary_folder() : std::filesystem::path{options.spill_folder};
-  return {.info = {.id = NodeId{static_cast<std::uint32_t>(index + 1)},
-                   .labels = options.labels,
-                   .capacity = capacity,
-                   .gpus = gpus},
-          .store_bytes = store_bytes,
-          .folder = folder_.path(),
-          .spill_folder = spill_folders_.emplace_back(spill_parent).path(),
-          .head_endpoint = head_endpoint_,
-          .secret = secret_,
-          .has_network_listener = tcp_,
-          .locality = locality_};
+  NodeSettings settings;
+  settings.info.labels = options.labels;
+  settings.info.capacity = capacity;
+  settings.info.gpus = gpus;
+  settings.store_bytes = store_bytes;
+  settings.folders.sockets = folder_.path();
+  settings.folders.spill = scratch_folders_.emplace_back(spill_parent).path();
+  return settings;
 }
 
-NodeId EmbeddedCluster::start_node(const NodeOptions& options, const std::optional<GpuDeal>& deal) {
+NodeId EmbeddedCluster::add_node(const NodeOptions& options, const std::optional<GpuDeal>& deal) {
+  if (!own_cluster_)
+    throw Unsupported{"add_node is for an embedded cluster; nodes join a standing one as a Member"};
+  const NodeId id{static_cast<std::uint32_t>(nodes_.size() + 1)};
+  const std::string peer_socket = socket_path(nodes_.size()) + ".peers";
+  unlink(peer_socket.c_str());  // An attempt with bad options may have left it.
+  Fd listener = listen_at(tcp_ ? "127.0.0.1:0" : peer_socket);
+  const std::string endpoint = endpoint_of(listener);
+  if (id == head_node) own_cluster_->head_endpoint = endpoint;
+  start_node(options, {id, *own_cluster_, std::move(listener), endpoint}, deal);
+  return id;
+}
+
+void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
+                                 const std::optional<GpuDeal>& deal) {
   NodeSettings settings = settings_for(options);
+  settings.info.id = seat.id;
   settings.gpu_deal = deal;
-  const NodeId id = settings.info.id;
+  settings.membership = std::move(seat.membership);
+  settings.endpoint = std::move(seat.endpoint);
+  has_head_ = has_head_ || seat.id == head_node;
+  if (!seat.state_folder.empty()) {
+    // A member's copies are apart from the head's files, which may be on the same machine and must stay.
+    const std::filesystem::path state = std::filesystem::absolute(seat.state_folder);
+    settings.folders.state = state;
+    settings.folders.bundles = state / (seat.id == head_node ? "bundles" : "bundles/copies");
+    std::error_code reported_below;
+    std::filesystem::create_directories(settings.folders.bundles, reported_below);
+    settings.folders.bundle_scratch = scratch_folders_.emplace_back(settings.folders.bundles).path();
+  }
 
   // The sockets listen from now on, so nobody has to wait for the node before connecting.
-  const Fd private_listener = listen_at(endpoint_of(id));
-  const Fd network_listener = tcp_ ? listen_at("127.0.0.1:0") : Fd{};
-  if (id == head_node) head_endpoint_ = detail::endpoint_of(tcp_ ? network_listener : private_listener);
-
+  const Fd private_listener = listen_at(socket_path(nodes_.size()));
   const Fd settings_file = shared_memory("troupe-settings", 0);
   write_all(settings_file, wire::encode(settings), "cannot write a node's settings");
   lseek(settings_file.get(), 0, SEEK_SET);
@@ -179,20 +188,27 @@ NodeId EmbeddedCluster::start_node(const NodeOptions& options, const std::option
                               {STDOUT_FILENO, nothing.get()},
                               {node_descriptor::lifeline, far_end.get()},
                               {node_descriptor::settings, settings_file.get()},
-                              {node_descriptor::private_listener, private_listener.get()}}};
-  if (tcp_) spawn.descriptors[node_descriptor::network_listener] = network_listener.get();
+                              {node_descriptor::private_listener, private_listener.get()},
+                              {node_descriptor::peer_listener, seat.listener.get()}}};
   spawn.set_variable(role_variable, "node");
   nodes_.emplace_back(spawn, std::move(lifeline));
-  return id;
 }
 
-void EmbeddedCluster::check_running(NodeId node, std::chrono::milliseconds grace) {
-  Child& child = std::next(nodes_.begin(), static_cast<std::ptrdiff_t>(node) - 1)->child;
-  if (!child.await_exit(static_cast<int>(grace.count()))) return;
-  throw Disconnected{
-      fmt::format("node {} {} before it joined. It is this program started again, which must reach "
-                  "serve_if_worker",
-                  troupe::to_string(node), child.finish())};
+void EmbeddedCluster::await_joining(std::size_t index) {
+  Node& node = *std::next(nodes_.begin(), static_cast<std::ptrdiff_t>(index));
+  const timeval patience{.tv_sec = 60};
+  setsockopt(node.lifeline.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  char joined = 0;
+  ssize_t count = 0;
+  do {
+    count = recv(node.lifeline.get(), &joined, 1, 0);
+  } while (count < 0 && errno == EINTR);
+  if (count == 1) return;
+  const std::string ending =
+      node.child.await_exit(count == 0 ? 1000 : 0) ? node.child.finish() : "took too long";
+  throw Disconnected{"a node " + ending +
+                     " before it joined. It is this program started again, and must reach " +
+                     "serve_if_worker and then the head"};
 }
 
 }  // namespace troupe::detail

@@ -28,23 +28,42 @@ class PrivateFolder {
   std::string path_;
 };
 
+/// A node's place in its cluster.
+struct NodeSeat {
+  NodeId id{};
+  Membership membership;
+  Fd listener;           ///< For other nodes.
+  std::string endpoint;  ///< How they reach it.
+  std::string state_folder;
+};
+
 /// Nodes that are children of this process: its own program, started again. They end when this object
-/// is destroyed or the process dies, however it dies.
+/// is destroyed or the process dies, however it dies. Starting one does not wait for it.
 class EmbeddedCluster {
  public:
-  /// Checks the options and starts the nodes, without waiting for them.
+  /// With no node yet: for one node of a standing cluster.
+  explicit EmbeddedCluster(std::vector<std::string> arguments);
+  /// A whole cluster of this process's own.
   EmbeddedCluster(std::vector<std::string> arguments, const StartOptions& options);
   EmbeddedCluster(const EmbeddedCluster&) = delete;
   EmbeddedCluster& operator=(const EmbeddedCluster&) = delete;
   ~EmbeddedCluster();
 
-  NodeId add_node(const NodeOptions& options) { return start_node(options, std::nullopt); }
+  /// Without a deal, the node has only the GPUs that `options` lists.
+  void start_node(const NodeOptions& options, NodeSeat seat, const std::optional<GpuDeal>& deal);
+  /// Throws Unsupported unless this is a whole cluster.
+  NodeId add_node(const NodeOptions& options, const std::optional<GpuDeal>& deal = std::nullopt);
 
-  /// The socket of the head's node.
-  [[nodiscard]] std::string endpoint() const { return endpoint_of(NodeId{1}); }
+  /// The socket by which programs attach to the first node.
+  [[nodiscard]] std::string endpoint() const { return socket_path(0); }
   [[nodiscard]] std::size_t size() const { return nodes_.size(); }
-  /// Throws if that node's process has ended, or ends within `grace`.
-  void check_running(NodeId node, std::chrono::milliseconds grace = {});
+  [[nodiscard]] bool has_head() const { return has_head_; }
+  [[nodiscard]] Child& process(std::size_t index);
+  /// Throws if the node ends first, or takes too long.
+  void await_joining(std::size_t index);
+
+  /// Kept until the nodes have ended.
+  Fd state_lock;
 
  private:
   struct Node {
@@ -53,19 +72,17 @@ class EmbeddedCluster {
     Fd lifeline;
   };
 
-  [[nodiscard]] std::string endpoint_of(NodeId node) const;
+  [[nodiscard]] std::string socket_path(std::size_t index) const;
   [[nodiscard]] NodeSettings settings_for(const NodeOptions& options);
-  NodeId start_node(const NodeOptions& options, const std::optional<GpuDeal>& deal);
 
   std::vector<std::string> arguments_;
-  bool locality_;
-  bool tcp_;
-  std::size_t planned_nodes_;
-  std::string secret_;
-  std::string head_endpoint_;
+  std::size_t planned_nodes_ = 1;
+  std::optional<Membership> own_cluster_;
+  bool tcp_ = false;
+  bool has_head_ = false;
   std::vector<std::string> listed_gpus_;
   PrivateFolder folder_;
-  std::list<PrivateFolder> spill_folders_;
+  std::list<PrivateFolder> scratch_folders_;
   std::list<Node> nodes_;
 };
 

@@ -37,6 +37,29 @@ void ActorDirectory::on(Address from, DeclareActor message) {
   if (job == jobs_.end()) end(actor, {ErrorCode::ActorDied, "lost its program"}, WorkerFate::Kill);
 }
 
+void ActorDirectory::restore(ActorSpec spec, const std::vector<std::string>& arguments) {
+  const Name name{spec.name_space, spec.name};
+  on(transport_.self(), DeclareActor{.spec = std::move(spec)});
+  LaunchActor launch{.actor = names_.at(name)};
+  for (const std::string& bytes : arguments) launch.arguments.push_back({.value = {.bytes = bytes}});
+  on(transport_.self(), std::move(launch));
+}
+
+void ActorDirectory::on(Address from, const ListActors& message) {
+  using State = ActorInfo::State;
+  std::vector<ActorInfo> actors;
+  for (const auto& [id, record] : records_) {
+    if (actors.size() == longest_listing) break;
+    const ActorState& state = record.state;
+    const State not_alive = state.incarnation.number > 0 ? State::Restarting : State::Pending;
+    actors.push_back({to_string(id), record.spec.type, record.spec.name, record.spec.name_space,
+                      state.worker ? State::Alive : not_alive, state.worker.node, record.spec.detached,
+                      state.incarnation.number});
+  }
+  std::ranges::sort(actors, {}, &ActorInfo::id);
+  transport_.answer(from, message, actors);
+}
+
 void ActorDirectory::on(Address from, const FindActor& message) {
   const auto found = names_.find({message.name_space, message.name});
   transport_.answer(
@@ -133,6 +156,7 @@ void ActorDirectory::on(Address from, const ActorHosted& message) {
     return;
   }
   record->state.worker = from;
+  if (record->spec.detached) listener_.on_detached(record->spec, *record->arguments);
   if (record->spec.restarts == 0) record->arguments->clear();
   publish(*record);
 }
@@ -187,6 +211,7 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate) {
   }
 
   if (!spec.name.empty()) names_.erase({spec.name_space, spec.name});
+  if (spec.detached) listener_.on_detached_end(spec);
   if (const auto job = jobs_.find(spec.job); job != jobs_.end() && spec.detached)
     --job->second.detached_actors;
   if (const auto host = hosts_.find(record.host); host != hosts_.end()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -9,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "listings.hpp"
 #include "protocol/environment.hpp"
 
 namespace troupe::detail {
@@ -16,8 +18,17 @@ namespace troupe::detail {
 /// The head's record of actors: their names, their workers, their restarts, and who follows them.
 class ActorDirectory {
  public:
-  ActorDirectory(Transport& transport, Clock& clock, Watcher& watcher)
-      : transport_{transport}, clock_{clock}, watcher_{watcher} {}
+  /// Hears when a detached actor's constructor has succeeded, and when the actor ends.
+  struct Listener {
+    std::function<void(const ActorSpec&, const std::vector<SentArgument>&)> on_detached;
+    std::function<void(const ActorSpec&)> on_detached_end;
+  };
+
+  ActorDirectory(Transport& transport, Clock& clock, Watcher& watcher, Listener listener)
+      : transport_{transport}, clock_{clock}, watcher_{watcher}, listener_{std::move(listener)} {}
+
+  /// Starts a detached actor from an earlier life of the head.
+  void restore(ActorSpec spec, const std::vector<std::string>& arguments);
 
   void add_job(JobId job, Duration warn_after) { jobs_[job].warn_after = warn_after; }
   /// Ends the job's actors, but for detached ones.
@@ -33,6 +44,7 @@ class ActorDirectory {
 
   void on(Address from, DeclareActor message);
   void on(Address from, const FindActor& message);
+  void on(Address from, const ListActors& message);
   void on(Address from, LaunchActor message);
   void on(Address from, const KillActor& message);
   void on(Address from, const ReleaseActor& message);
@@ -82,6 +94,7 @@ class ActorDirectory {
   Transport& transport_;
   Clock& clock_;
   Watcher& watcher_;
+  Listener listener_;
   std::unordered_map<ObjectId, Record> records_;
   std::map<Name, ObjectId> names_;
   std::map<JobId, Job> jobs_;

@@ -11,6 +11,10 @@ namespace {
 constexpr std::chrono::milliseconds restart_margin{250};
 constexpr double most_shared_workers = 64;
 
+/// Jobs of restored actors have no driver, and are named by slots that no process reaches.
+constexpr std::uint32_t first_restored_job = 1U << 31U;
+constexpr std::chrono::seconds restored_warn_after{10};
+
 }  // namespace
 
 template <class Message>
@@ -20,15 +24,70 @@ void HeadActor::tell_nodes(Slot slot, const Message& message) {
   }
 }
 
+HeadActor::HeadActor(Transport& transport, Clock& clock, std::unique_ptr<ActorArchive> archive)
+    : transport_{transport},
+      clock_{clock},
+      watcher_{transport},
+      actors_{transport,
+              clock,
+              watcher_,
+              {std::bind_front(&HeadActor::archive, this), std::bind_front(&HeadActor::unarchive, this)}},
+      archive_{std::move(archive)} {
+  if (archive_) restore_actors();
+}
+
+void HeadActor::restore_actors() {
+  std::uint32_t slot = first_restored_job;
+  for (ArchivedActor& actor : archive_->load()) {
+    const JobId id = actor.spec.job = {{head_node, Slot{slot++}}};
+    jobs_[id] = {
+        .started = {id, std::move(actor.program), {std::move(actor.settings), false, restored_warn_after}},
+        .ended = true};
+    actors_.add_job(id, restored_warn_after);
+    actors_.restore(std::move(actor.spec), actor.arguments);
+  }
+}
+
+void HeadActor::archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments) {
+  if (!archive_) return;
+  try {
+    const JobStarted& job = jobs_.at(spec.job).started;
+    ArchivedActor actor{spec, {}, job.program, job.settings.settings};
+    for (const SentArgument& argument : arguments) {
+      if (argument.value.block || !argument.value.references.empty()) {
+        throw Unsupported{"a constructor argument is over 64 KiB, or holds a future or a handle"};
+      }
+      actor.arguments.push_back(argument.value.bytes);
+    }
+    if (spec.demand.node.value_or(head_node) != head_node)
+      throw Unsupported{"it is tied to a node id; use a label"};
+    archive_->save(actor);
+  } catch (const Error& error) {
+    transport_.send(spec.job.driver,
+                    Log::warning("the detached actor '" + spec.name +
+                                 "' will not survive a restart of the head: " + error.what()));
+  }
+}
+
+void HeadActor::unarchive(const ActorSpec& spec) {
+  try {
+    if (archive_) archive_->erase(spec.name_space, spec.name);
+  } catch (const Error& error) {
+    transport_.send(spec.job.driver, Log::warning("the actor '" + spec.name +
+                                                  "' may come back when the head restarts: " + error.what()));
+  }
+}
+
 bool HeadActor::is_alive(NodeId node) const {
   const auto found = members_.find(node);
   return found != members_.end() && !found->second.death;
 }
 
 void HeadActor::on_frame(const Frame& frame) {
-  if (!dispatch<Heartbeat, JoinNode, NodeUnreachable, StartJob, EndJob, JobCleared>(frame, *this)) {
+  if (!dispatch<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared>(frame,
+                                                                                               *this)) {
     dispatch<DeclareActor, LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor, FindActor,
-             LeaseGranted, LeaseRefused, StillWaiting>(frame, actors_);
+             ListActors, LeaseGranted, LeaseRefused, StillWaiting>(frame, actors_);
   }
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) {
     end_job({gone.process});
@@ -65,8 +124,11 @@ void HeadActor::on(Address /*from*/, const JoinNode& message) {
     }
   }
   tell_nodes(Slot::Switchboard, NodeReachable{node, message.endpoint});
-  members_[node] = {message.endpoint, message.info.capacity.cpus, clock_.now()};
-  for (const auto& [id, job] : jobs_) transport_.send({node, Slot::Node}, job.started);
+  members_[node] = {message.endpoint, message.info.capacity.cpus, clock_.now(), message.visitor};
+  for (const auto& [id, job] : jobs_) {
+    transport_.send({node, Slot::Node}, job.started);
+    if (job.ended) transport_.send({node, Slot::Node}, JobEnded{id, true});
+  }
   transport_.send(placement_address, message);
   count_cpus();
   clock_.wake_at(clock_.now());
@@ -91,13 +153,27 @@ void HeadActor::on(Address from, const NodeUnreachable& message) {
   }
 }
 
+void HeadActor::on(Address from, const DrainNode& message) {
+  const std::string name = "node " + troupe::to_string(message.node);
+  if (!is_alive(message.node)) {
+    transport_.refuse(from, message.ticket, {ErrorCode::NotFound, "there is no live " + name});
+  } else if (message.node == head_node) {
+    transport_.refuse(from, message.ticket,
+                      {ErrorCode::InvalidArgument, name + " is the head's, and cannot be drained"});
+  } else {
+    if (!std::exchange(members_.at(message.node).may_leave, true))
+      transport_.send(placement_address, message);
+    transport_.answer(from, message, {});
+  }
+}
+
 void HeadActor::declare_dead(NodeId node, std::string why) {
   const NodeGone& death = members_.at(node).death.emplace(NodeGone{node, std::move(why)});
   tell_nodes(Slot::Switchboard, death);
   count_cpus();
   for (auto& [id, job] : jobs_) {
     job.uncleared.erase(node);
-    if (!job.ended)
+    if (!job.ended && !members_.at(node).may_leave)
       transport_.send(id.driver, Log::warning("node " + troupe::to_string(node) + " was lost: " + death.why));
   }
 }

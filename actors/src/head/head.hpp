@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 
+#include "head/actor_archive.hpp"
 #include "head/actor_directory.hpp"
 #include "protocol/environment.hpp"
 
@@ -13,8 +15,8 @@ namespace troupe::detail {
 /// The head actor: which nodes are alive, which jobs run, and the directory of actors.
 class HeadActor final : public Receiver {
  public:
-  HeadActor(Transport& transport, Clock& clock)
-      : transport_{transport}, clock_{clock}, watcher_{transport}, actors_{transport, clock, watcher_} {}
+  /// With an archive, detached actors outlive the head too.
+  HeadActor(Transport& transport, Clock& clock, std::unique_ptr<ActorArchive> archive);
 
   void on_frame(const Frame& frame) override;
   void on_time() override;
@@ -22,6 +24,7 @@ class HeadActor final : public Receiver {
   void on(Address from, const JoinNode& message);
   void on(Address from, const Heartbeat& message);
   void on(Address from, const NodeUnreachable& message);
+  void on(Address from, const DrainNode& message);
   void on(Address from, StartJob message);
   void on(Address from, const EndJob& message);
   void on(Address from, const JobCleared& message);
@@ -31,6 +34,7 @@ class HeadActor final : public Receiver {
     std::string endpoint;
     double cpus = 0;
     Time last_heard;
+    bool may_leave = false;  ///< Its end is no news: it is a visitor, or has been drained.
     std::optional<NodeGone> death;
   };
 
@@ -46,6 +50,9 @@ class HeadActor final : public Receiver {
   [[nodiscard]] bool is_alive(NodeId node) const;
   void declare_dead(NodeId node, std::string why);
   void count_cpus();
+  void restore_actors();
+  void archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments);
+  void unarchive(const ActorSpec& spec);
   void end_job(JobId id);
   void tidy_jobs();
 
@@ -53,6 +60,7 @@ class HeadActor final : public Receiver {
   Clock& clock_;
   Watcher watcher_;
   ActorDirectory actors_;
+  std::unique_ptr<ActorArchive> archive_;
   std::map<NodeId, Member> members_;
   std::map<JobId, Job> jobs_;
   Time last_awake_ = never;

@@ -59,7 +59,16 @@ std::vector<NodeInfo> Ledger::node_infos() const {
   return infos;
 }
 
-bool Ledger::knows(NodeId node) const { return std::ranges::find(nodes_, node, &Site::node) != nodes_.end(); }
+void Ledger::close_node(NodeId node) {
+  for (Site& site : nodes_) site.open = site.open && site.node != node;
+}
+
+std::vector<std::string> Ledger::gpus_of(const Lease& lease) const {
+  std::vector<std::string> uuids;
+  for (const GpuShare& share : lease.gpus)
+    uuids.push_back(std::ranges::find(infos_, lease.node, &NodeInfo::id)->gpus[share.index]);
+  return uuids;
+}
 
 const std::vector<Site>& Ledger::sites(const std::optional<ObjectId>& group) const {
   return group ? groups_.at(*group).bundles : nodes_;

@@ -53,7 +53,9 @@ class Ledger {
   /// Ends the node's leases, and leaves its bundles without a node.
   void remove_node(NodeId node);
   [[nodiscard]] std::vector<NodeInfo> node_infos() const;
-  [[nodiscard]] bool knows(NodeId node) const;
+  /// Places nothing more on it.
+  void close_node(NodeId node);
+  [[nodiscard]] std::vector<std::string> gpus_of(const Lease& lease) const;
 
   /// The nodes, or the bundles of a group that exists.
   [[nodiscard]] const std::vector<Site>& sites(const std::optional<ObjectId>& group) const;

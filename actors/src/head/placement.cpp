@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
+
+#include "head/explanations.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -38,34 +39,14 @@ Amounts shortfall(const Site& site, const Amounts& need) {
   return missing;
 }
 
-Amounts total_of(const Group& group) {
-  Amounts total;
-  for (const Site& bundle : group.bundles) total += bundle.capacity;
-  return total;
-}
-
-std::string describe(const Group& group) {
-  return fmt::format("a placement group of {} bundles", group.bundles.size());
-}
-
-std::string why_group_never_fits(const Group& group, const std::vector<Site>& nodes) {
-  for (std::size_t i = 0; i < group.bundles.size(); ++i) {
-    const Placement alone = place({.need = group.bundles[i].capacity}, std::nullopt, nodes);
-    const auto* infeasible = std::get_if<Infeasible>(&alone);
-    if (infeasible != nullptr) return fmt::format("for bundle {} {}", i, infeasible->why);
-  }
-  return fmt::format("together they need {}, which the {} live nodes cannot hold with this strategy",
-                     to_string(total_of(group)), std::ranges::count_if(nodes, &Site::alive));
-}
-
 double seconds_of(Duration time) { return std::chrono::duration<double>{time}.count(); }
 
 }  // namespace
 
 void PlacementActor::on_frame(const Frame& frame) {
-  if (dispatch<WorkerAssigned, ListNodes, ListPlacements, AwaitNode>(frame, *this)) return;
+  if (dispatch<WorkerAssigned, ListNodes, ListPlacements, ListAllocations>(frame, *this)) return;
   dispatch<RequestLease, WithdrawRequest, ReturnLease, LeaseEnded, LeaseBlocked, ReserveGroup, ReleaseGroup,
-           JoinNode, NodeGone>(frame, *this);
+           JoinNode, NodeGone, DrainNode>(frame, *this);
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) on_death(gone.process);
   schedule();
 }
@@ -107,7 +88,7 @@ bool PlacementActor::serve(GroupRequest& request) {
     transport_.send(asked.job.driver,
                     Log::warning(fmt::format("{} has waited {:.3g} s for {}. {}", describe(*group),
                                              seconds_of(asked.warn_after), to_string(total),
-                                             holders_of({.need = total}))));
+                                             holders_of(ledger_, {.need = total}))));
   }
   return false;
 }
@@ -148,10 +129,11 @@ bool PlacementActor::serve(Request& request) {
   if (lend(request)) return true;
   recall_for(request);
   if (notice_is_due(request.waiting, asked.warn_after)) {
-    transport_.send(request.from,
-                    StillWaiting{asked.request, fmt::format("{} has waited {:.3g} s for {}. {}", asked.what,
-                                                            seconds_of(clock_.now() - request.waiting.since),
-                                                            to_string(demand.need), holders_of(demand))});
+    transport_.send(
+        request.from,
+        StillWaiting{asked.request, fmt::format("{} has waited {:.3g} s for {}. {}", asked.what,
+                                                seconds_of(clock_.now() - request.waiting.since),
+                                                to_string(demand.need), holders_of(ledger_, demand))});
   }
   return false;
 }
@@ -282,32 +264,6 @@ bool PlacementActor::notice_is_due(Waiting& waiting, Duration warn_after) {
   return true;
 }
 
-std::string PlacementActor::holders_of(const Demand& demand) const {
-  std::map<std::string, int> holders;
-  const auto add = [&](const std::string& what, const Amounts& held, NodeId node) {
-    if (held.overlaps(demand.need))
-      ++holders[fmt::format("{} on node {} ({})", what, troupe::to_string(node), to_string(held))];
-  };
-  for (const auto& [id, lease] : ledger_.leases()) {
-    if (lease.asked.demand.group == demand.group &&
-        allows(demand, ledger_.sites(demand.group)[lease.site], lease.site)) {
-      add((lease.for_tasks() ? "task " : "actor ") + lease.asked.what, lease.asked.demand.need, lease.node);
-    }
-  }
-  for (const auto& [id, group] : ledger_.groups()) {
-    for (const Site& bundle : group.bundles) {
-      if (!demand.group && bundle.alive) add("a placement group", bundle.capacity, bundle.node);
-    }
-  }
-  if (holders.empty()) return "Its placement group is waiting for a node.";
-  std::string text;
-  for (const auto& [holder, count] : holders) {
-    text += fmt::format("{}{}{}", text.empty() ? "Held by " : "; ",
-                        count > 1 ? fmt::format("{} x ", count) : "", holder);
-  }
-  return text + ".";
-}
-
 void PlacementActor::record(std::string what, NodeId node, PlacementReason reason) {
   decisions_.push_back({std::move(what), node, reason});
   if (decisions_.size() > decisions_kept) decisions_.pop_front();
@@ -345,7 +301,8 @@ void PlacementActor::on_death(Address process) {
 
 void PlacementActor::on(Address /*from*/, const JoinNode& message) {
   ledger_.add_node(message.info);
-  for (const auto& [from, question] : std::exchange(awaiting_nodes_, {})) on(from, question);
+  if (message.visitor) ledger_.close_node(message.info.id);
+  transport_.send({message.info.id, Slot::Node}, NodeJoined{});
 }
 
 void PlacementActor::on(Address /*from*/, const NodeGone& message) {
@@ -355,6 +312,7 @@ void PlacementActor::on(Address /*from*/, const NodeGone& message) {
       on(lease.holders.front().address, lease.asked);
   }
   ledger_.remove_node(message.node);
+  std::erase(draining_, message.node);
   for (const auto& [id, group] : ledger_.groups()) {
     if (!group.complete() &&
         std::ranges::find(group_requests_, id, &GroupRequest::group) == group_requests_.end()) {
@@ -363,12 +321,35 @@ void PlacementActor::on(Address /*from*/, const NodeGone& message) {
   }
 }
 
-void PlacementActor::on(Address from, const AwaitNode& message) {
-  if (ledger_.knows(message.node)) {
-    transport_.answer(from, message, {});
-  } else {
-    awaiting_nodes_.emplace_back(from, message);
+void PlacementActor::on(Address /*from*/, const DrainNode& message) {
+  ledger_.close_node(message.node);
+  draining_.push_back(message.node);
+  for (auto& [id, lease] : ledger_.leases()) {
+    if (lease.for_tasks() && lease.node == message.node) recall(id, lease);
   }
+  transport_.send({message.node, Slot::Node}, message);
+}
+
+void PlacementActor::on(Address from, const ListAllocations& message) {
+  Allocations listed{.draining = draining_};
+  for (const auto& [id, lease] : ledger_.leases()) {
+    if (listed.leases.size() == longest_listing) break;
+    listed.leases.push_back({lease.asked.what, !lease.for_tasks(), lease.node,
+                             lease.asked.demand.need.to_resources(), ledger_.gpus_of(lease)});
+  }
+  for (const GroupRequest& request : group_requests_) {
+    const Group* group = ledger_.find_group(request.group);
+    if (group == nullptr) continue;
+    listed.pending.push_back({describe(*group), total_of(*group).to_resources(),
+                              clock_.now() - request.waiting.since, why_waiting(ledger_, *group)});
+  }
+  for (const Request& request : requests_) {
+    if (listed.pending.size() >= longest_listing) break;
+    const Demand& demand = request.asked.demand;
+    listed.pending.push_back({request.asked.what, demand.need.to_resources(),
+                              clock_.now() - request.waiting.since, why_waiting(ledger_, demand)});
+  }
+  transport_.answer(from, message, listed);
 }
 
 void PlacementActor::on(Address from, const ListNodes& message) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "head/ledger.hpp"
+#include "listings.hpp"
 #include "protocol/environment.hpp"
 
 namespace troupe::detail {
@@ -24,7 +25,8 @@ class PlacementActor final : public Receiver {
 
   void on(Address from, const JoinNode& message);
   void on(Address from, const NodeGone& message);
-  void on(Address from, const AwaitNode& message);
+  void on(Address from, const DrainNode& message);
+  void on(Address from, const ListAllocations& message);
   void on(Address from, const ListNodes& message);
   void on(Address from, const ListPlacements& message);
   void on(Address from, RequestLease message);
@@ -71,7 +73,6 @@ class PlacementActor final : public Receiver {
   void recall(LeaseId id, Lease& lease);
   bool is_gathering(const Waiting& waiting);
   bool notice_is_due(Waiting& waiting, Duration warn_after);
-  [[nodiscard]] std::string holders_of(const Demand& demand) const;
 
   void let_go(LeaseId id, Address holder, WorkerFate fate);
   void release(ObjectId group);
@@ -86,7 +87,7 @@ class PlacementActor final : public Receiver {
   std::list<GroupRequest> group_requests_;
   std::vector<Claim> claims_;
   std::deque<PlacementDecision> decisions_;
-  std::vector<std::pair<Address, AwaitNode>> awaiting_nodes_;
+  std::vector<NodeId> draining_;
 };
 
 }  // namespace troupe::detail

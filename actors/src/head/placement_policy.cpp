@@ -17,10 +17,10 @@ std::string why_none_allowed(const Demand& demand, std::span<const Site> sites) 
   if (demand.bundle && static_cast<std::size_t>(*demand.bundle) >= sites.size()) {
     return fmt::format("it asks for bundle {}, and its group has {}", *demand.bundle, sites.size());
   }
-  const auto is_named = [&](const Site& site) { return site.alive && site.node == demand.node; };
+  const auto is_named = [&](const Site& site) { return site.alive && site.open && site.node == demand.node; };
   if (demand.node && std::ranges::none_of(sites, is_named)) {
     return fmt::format("it asks for node {}, which is not {}", troupe::to_string(*demand.node),
-                       demand.group ? "in its group" : "alive");
+                       demand.group ? "in its group" : "alive and taking work");
   }
   std::string labels;
   for (const auto& [key, value] : demand.labels) labels += fmt::format(" {}={}", key, value);
@@ -98,7 +98,7 @@ class GroupPlanner {
     for (std::size_t i = 0; i < nodes_.size(); ++i) {
       const bool barred = (strategy_ == GroupStrategy::StrictSpread && uses_[i] > 0) ||
                           (strategy_ == GroupStrategy::StrictPack && any_used && uses_[i] == 0);
-      if (nodes_[i].alive && !barred) found.push_back(i);
+      if (nodes_[i].alive && nodes_[i].open && !barred) found.push_back(i);
     }
     const int sign = strategy_ == GroupStrategy::Spread ? 1 : -1;
     std::ranges::stable_sort(
@@ -163,7 +163,7 @@ void Site::give_back(const Amounts& amounts, std::span<const GpuShare> gpus) {
 }
 
 bool allows(const Demand& demand, const Site& site, std::size_t index) {
-  return site.alive && demand.node.value_or(site.node) == site.node &&
+  return site.alive && site.open && demand.node.value_or(site.node) == site.node &&
          (!demand.bundle || static_cast<std::size_t>(*demand.bundle) == index) &&
          has_labels(site, demand.labels);
 }
@@ -174,12 +174,15 @@ Placement place(const Demand& demand, std::optional<NodeId> caller, std::span<co
                       !demand.spread && site.node != caller, load_of(site), site.leases};
   };
   std::optional<RunOn> best;
+  std::invoke_result_t<decltype(rank), Site> best_rank;
   bool feasible = false;
   for (std::size_t i = 0; i < sites.size(); ++i) {
-    if (!allows(demand, sites[i], i)) continue;
+    if ((best && rank(sites[i]) >= best_rank) || !allows(demand, sites[i], i)) continue;
     feasible = feasible || sites[i].capacity.covers(demand.need);
-    if (best && !(rank(sites[i]) < rank(sites[best->site]))) continue;
-    if (auto gpus = sites[i].fit(demand.need)) best = {.site = i, .gpus = std::move(*gpus)};
+    if (auto gpus = sites[i].fit(demand.need)) {
+      best = {.site = i, .gpus = std::move(*gpus)};
+      best_rank = rank(sites[i]);
+    }
   }
   if (!feasible) return explain(demand, sites);
   if (!best) return WaitForRoom{};

@@ -19,6 +19,7 @@ namespace troupe::detail {
 struct Site {
   NodeId node{};
   bool alive = true;
+  bool open = true;  ///< Not while it drains, nor on a visitor's node.
   Labels labels;
   Amounts capacity;
   Amounts available;

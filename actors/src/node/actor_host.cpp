@@ -32,12 +32,18 @@ struct Alarm {
 
 struct Begin {};
 
+struct PeerLink {
+  NodeId peer{};
+  int socket = -1;
+};
+
 }  // namespace troupe::detail
 
 // These never leave the process as CAF messages.
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Letter)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Alarm)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Begin)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::PeerLink)
 
 namespace troupe::detail {
 namespace {
@@ -120,7 +126,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
       : caf::io::broker{config},
         directory_{*directory},
         options_{*options},
-        switchboard_{*this, options->node, options->secret, options->head_endpoint} {}
+        switchboard_{*this, options->node, options->head_endpoint} {}
 
   caf::behavior make_behavior() override {
     return {[this](const caf::io::new_data_msg& data) {
@@ -128,15 +134,17 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
             },
             [this](const Letter& letter) { or_die([&] { switchboard_.send(letter.frame()); }); },
             [this](const caf::io::new_connection_msg& accepted) {
-              switchboard_.on_accept(begin_reading(accepted.handle), accepted.source == private_listener_);
+              switchboard_.on_accept(begin_reading(accepted.handle));
             },
             [this](const caf::io::connection_closed_msg& closed) {
               switchboard_.on_closed(id_of(closed.handle));
             },
-            [this](Begin) {
-              private_listener_ = add_doorman(options_.private_listener.release());
-              if (options_.network_listener) add_doorman(options_.network_listener.release());
-            }};
+            [this](PeerLink link) {
+              switchboard_.on_link(link.peer, link.socket < 0
+                                                  ? std::nullopt
+                                                  : std::optional{begin_reading(add_scribe(link.socket))});
+            },
+            [this](Begin) { add_doorman(options_.private_listener.release()); }};
   }
 
  private:
@@ -152,9 +160,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
     return id_of(handle);
   }
 
-  ConnectionId dial(const std::string& endpoint) override {
-    return begin_reading(add_scribe(connect_to(endpoint).release()));
-  }
+  void dial(NodeId peer, const std::string& endpoint) override { options_.dial(peer, endpoint); }
   void write(ConnectionId connection, std::string_view bytes) override {
     caf::io::broker::write(handle_of(connection), bytes.size(), bytes.data());
     flush(handle_of(connection));
@@ -166,7 +172,6 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
   const Directory& directory_;
   ActorHost::Options& options_;
   Switchboard switchboard_;
-  caf::io::accept_handle private_listener_;
 };
 
 /// Work sharing lets idle threads sleep, where CAF's default has them poll.
@@ -214,6 +219,10 @@ void ActorHost::spawn(Slot slot, Factory make, Blocks blocks) {
 }
 
 Transport& ActorHost::outside_transport() { return system_->outside; }
+
+void ActorHost::adopt(NodeId peer, Fd socket) {
+  caf::anon_send(system_->directory.switchboard, PeerLink{peer, socket.release()});
+}
 
 void ActorHost::start() {
   for (const auto& [slot, actor] : system_->directory.actors) caf::anon_send(actor, Begin{});

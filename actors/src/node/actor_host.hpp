@@ -15,11 +15,11 @@ class ActorHost {
  public:
   struct Options {
     NodeId node{};
-    std::string secret;
     std::string head_endpoint;
     Fd private_listener;
-    Fd network_listener;                 ///< May be empty.
-    std::function<void()> on_head_lost;  ///< Called on one of CAF's threads.
+    /// These two are called on one of CAF's threads, and must not block. `adopt` answers a dial.
+    std::function<void(NodeId peer, const std::string& endpoint)> dial;
+    std::function<void()> on_head_lost;
   };
   using Factory = std::function<std::unique_ptr<Receiver>(Transport&, Clock&)>;
   enum class Blocks : bool { Never, OnDisk };
@@ -35,6 +35,8 @@ class ActorHost {
   Transport& outside_transport();
   /// Starts the actors and accepts connections. No `spawn` may follow.
   void start();
+  /// Takes a link to another node, or an empty socket if dialling it failed. Callable from any thread.
+  void adopt(NodeId peer, Fd socket);
 
  private:
   struct System;

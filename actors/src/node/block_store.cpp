@@ -42,7 +42,7 @@ BlockStoreActor::BlockStoreActor(Transport& transport, std::span<char> memory,
 
 void BlockStoreActor::on_frame(const Frame& frame) {
   dispatch<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk, Chunk, NodeGone,
-           AskStoreStats>(frame, *this);
+           AskStoreStats, ListObjects>(frame, *this);
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) on_death(gone.process);
 }
 
@@ -274,6 +274,17 @@ void BlockStoreActor::on_death(Address process) {
       remove_if_done(entry);
     }
   }
+}
+
+void BlockStoreActor::on(Address from, const ListObjects& message) {
+  const NodeId here = transport_.self().node;
+  std::vector<ObjectInfo> objects;
+  for (const auto& [id, entry] : entries_) {
+    if (objects.size() == longest_listing) break;
+    objects.push_back({to_string(id), here, entry.block.size, !entry.place.file.empty(),
+                       entry.block.node != here, static_cast<std::uint32_t>(entry.pins.size())});
+  }
+  transport_.answer(from, message, objects);
 }
 
 void BlockStoreActor::on(Address from, const AskStoreStats& message) {

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "listings.hpp"
 #include "node/arena.hpp"
 #include "protocol/environment.hpp"
 
@@ -37,6 +38,7 @@ class BlockStoreActor final : public Receiver {
   void on(Address from, const Chunk& message);
   void on(Address from, const NodeGone& message);
   void on(Address from, const AskStoreStats& message);
+  void on(Address from, const ListObjects& message);
 
  private:
   /// A copy on its way from the block's own node.

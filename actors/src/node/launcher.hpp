@@ -1,5 +1,7 @@
 #pragma once
 
+#include <troupe/actors/cluster_state.hpp>
+
 #include <string>
 #include <vector>
 
@@ -12,6 +14,7 @@ struct Launch {
   JobId job;
   std::string label;  ///< What its output is tagged with.
   std::vector<std::string> gpus;
+  std::string bundle_folder;  ///< Empty if the driver's own executable is within reach.
 };
 
 /// Starts and ends a node's worker processes. It tells the node of their output, as Log, and of their
@@ -21,7 +24,7 @@ class Launcher {
   virtual ~Launcher() = default;
 
   /// Takes hold of a job's executable, so that workers run the same code even if the file is replaced.
-  virtual void add_job(JobId job, const Program& program) = 0;
+  virtual void add_job(JobId job, const Program& program, bool from_bundle) = 0;
   virtual void remove_job(JobId job) = 0;
 
   /// Throws if the process cannot be started.
@@ -30,6 +33,7 @@ class Launcher {
   virtual void kill(Address worker) = 0;
   /// One Log of that worker has been dealt with, so more output may be read.
   virtual void output_taken(Address worker) = 0;
+  [[nodiscard]] virtual std::vector<TaskInfo> running_calls() = 0;
   /// Lets actors run until `time`. See ACTOR-1.
   virtual void allow_serving(Time time) = 0;
 };

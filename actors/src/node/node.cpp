@@ -16,10 +16,12 @@ constexpr std::chrono::seconds time_to_exit{2};
 
 }  // namespace
 
-NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, JoinNode self, Welcome welcome)
+NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, NodeLife& life,
+                     const JoinNode& self, Welcome welcome)
     : transport_{transport},
       clock_{clock},
       launcher_{launcher},
+      life_{life},
       welcome_{std::move(welcome)},
       most_idle_{static_cast<std::size_t>(std::ceil(self.info.capacity.cpus))},
       next_heartbeat_{clock.now()} {
@@ -29,11 +31,17 @@ NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, Joi
 
 void NodeActor::on_frame(const Frame& frame) {
   dispatch<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted, ProcessConnected,
-           ProcessDisconnected, WorkerReady, WorkerExited, Lingering, JobStarted, JobEnded>(frame, *this);
+           ProcessDisconnected, WorkerReady, WorkerExited, Lingering, JobStarted, JobEnded, BundleReady,
+           NodeJoined, DrainNode, Reply, ListTasks>(frame, *this);
 }
 
 void NodeActor::on_time() {
   if (clock_.reached(next_heartbeat_)) {
+    // Counting beats, not time, forgives a machine that slept. The head gives up on this node first.
+    const bool head_is_silent =
+        ++unanswered_heartbeats_ > (longest_silence + serving_time) / heartbeat_interval;
+    if (head_is_silent && transport_.self().node != head_node) life_.on_head_lost();
+    if (draining_) transport_.send(own(Slot::Store), AskStoreStats{});
     transport_.send(head_address, Heartbeat{clock_.now()});
     clock_.wake_at(next_heartbeat_ = clock_.now() + heartbeat_interval);
   }
@@ -54,7 +62,26 @@ void NodeActor::on_time() {
 }
 
 void NodeActor::on(Address /*from*/, const Heartbeat& message) {
+  unanswered_heartbeats_ = 0;
   launcher_.allow_serving(message.sent + serving_time);
+}
+
+void NodeActor::on(Address /*from*/, const NodeJoined& /*message*/) { life_.on_joined(); }
+
+void NodeActor::on(Address /*from*/, const DrainNode& /*message*/) {
+  draining_ = true;
+  most_idle_ = 0;
+  for (const Address worker : std::exchange(idle_, {})) retire(worker, *find(worker));
+}
+
+/// The store's answer to a draining node, which leaves when no process and no block is left.
+void NodeActor::on(Address /*from*/, const Reply& message) {
+  if (watchers_.empty() && assignments_.empty() && wire::decode<StoreStats>(message.answer).blocks == 0)
+    life_.on_drained();
+}
+
+void NodeActor::on(Address from, const ListTasks& message) {
+  transport_.answer(from, message, launcher_.running_calls());
 }
 
 NodeActor::Worker* NodeActor::find(Address worker) {
@@ -63,8 +90,24 @@ NodeActor::Worker* NodeActor::find(Address worker) {
 }
 
 void NodeActor::on(Address /*from*/, const JobStarted& message) {
-  jobs_[message.job] = {.settings = message.settings};
-  launcher_.add_job(message.job, message.program);
+  const Program& program = message.program;
+  const bool is_local = message.job.driver.node == transport_.self().node && !program.path.empty();
+  Job& job = jobs_[message.job];
+  job.settings = message.settings;
+  job.from_bundle = !program.bundle.files.empty() && !is_local;
+  launcher_.add_job(message.job, program, job.from_bundle);
+  transport_.send(own(Slot::Depot), message);
+}
+
+void NodeActor::on(Address /*from*/, const BundleReady& message) {
+  const auto job = jobs_.find(message.job);
+  if (job == jobs_.end()) return;
+  if (!message.failure) job->second.bundle_folder = message.folder;
+  for (const LeaseId lease : std::exchange(job->second.awaiting_bundle, {})) {
+    const auto assignment = assignments_.find(lease);
+    if (assignment == assignments_.end()) continue;
+    message.failure ? end_assignment(lease, message.failure) : find_worker_for(assignment->second);
+  }
 }
 
 void NodeActor::on(Address /*from*/, const JobEnded& message) {
@@ -95,6 +138,7 @@ void NodeActor::clear_if_done(JobId id) {
   if (found->second.forget) {
     jobs_.erase(found);
     launcher_.remove_job(id);
+    transport_.send(own(Slot::Depot), JobEnded{id});
   }
 }
 
@@ -128,6 +172,11 @@ void NodeActor::find_worker_for(Assignment& assignment) {
     end_assignment(asked.lease, Failure{ErrorCode::Disconnected, "its program has ended"});
     return;
   }
+  if (job->second.from_bundle && job->second.bundle_folder.empty()) {
+    if (job->second.awaiting_bundle.empty()) transport_.send(own(Slot::Depot), PrepareBundle{asked.job});
+    job->second.awaiting_bundle.push_back(asked.lease);
+    return;
+  }
   const auto idle =
       std::ranges::find_if(idle_, [&](Address worker) { return find(worker)->job == asked.job; });
   if (!asked.own_worker && idle != idle_.end()) {
@@ -139,9 +188,10 @@ void NodeActor::find_worker_for(Assignment& assignment) {
     return;
   }
 
-  const Address address{transport_.self().node, Slot{std::exchange(next_slot_, next_slot_ + 2)}};
+  const Address address = own(Slot{std::exchange(next_slot_, next_slot_ + 2)});
   try {
-    launcher_.launch({address, asked.job, asked.actor.empty() ? "worker" : asked.actor, assignment.gpus});
+    launcher_.launch({address, asked.job, asked.actor.empty() ? "worker" : asked.actor, assignment.gpus,
+                      job->second.bundle_folder});
   } catch (const Error& error) {
     end_assignment(asked.lease, Failure::of(error));
     return;

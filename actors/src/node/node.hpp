@@ -7,22 +7,39 @@
 #include <string>
 #include <vector>
 
+#include "listings.hpp"
 #include "node/launcher.hpp"
 #include "protocol/environment.hpp"
 
 namespace troupe::detail {
+
+/// What a node tells the process that hosts it.
+class NodeLife {
+ public:
+  virtual ~NodeLife() = default;
+  virtual void on_joined() = 0;
+  /// After either of these the node should end.
+  virtual void on_head_lost() = 0;
+  virtual void on_drained() = 0;
+};
 
 /// The node actor. It gives each lease a worker, keeps a few idle ones, reports deaths to those who
 /// watch, passes workers' output to their drivers, and sends heartbeats.
 class NodeActor final : public Receiver {
  public:
   /// `welcome` holds what every process of this node is told.
-  NodeActor(Transport& transport, Clock& clock, Launcher& launcher, JoinNode self, Welcome welcome);
+  NodeActor(Transport& transport, Clock& clock, Launcher& launcher, NodeLife& life, const JoinNode& self,
+            Welcome welcome);
 
   void on_frame(const Frame& frame) override;
   void on_time() override;
 
   void on(Address from, const Heartbeat& message);
+  void on(Address from, const NodeJoined& message);
+  void on(Address from, const DrainNode& message);
+  void on(Address from, const Reply& message);
+  void on(Address from, const ListTasks& message);
+  void on(Address from, const BundleReady& message);
   void on(Address from, const JobStarted& message);
   void on(Address from, const JobEnded& message);
   void on(Address from, AssignWorker message);
@@ -62,11 +79,15 @@ class NodeActor final : public Receiver {
 
   struct Job {
     JobSettings settings;
+    bool from_bundle = false;
+    std::string bundle_folder;
+    std::vector<LeaseId> awaiting_bundle;
     bool ended = false;
     bool clearing = false;
     bool forget = false;
   };
 
+  [[nodiscard]] Address own(Slot slot) const { return {transport_.self().node, slot}; }
   Worker* find(Address worker);
   void find_worker_for(Assignment& assignment);
   void end_assignment(LeaseId lease, std::optional<Failure> failure = std::nullopt);
@@ -78,6 +99,7 @@ class NodeActor final : public Receiver {
   Transport& transport_;
   Clock& clock_;
   Launcher& launcher_;
+  NodeLife& life_;
   Welcome welcome_;
   std::size_t most_idle_;
   std::map<JobId, Job> jobs_;
@@ -88,6 +110,8 @@ class NodeActor final : public Receiver {
   std::deque<ProcessGone> recent_deaths_;
   std::uint32_t next_slot_ = static_cast<std::uint32_t>(Slot::FirstProcess);
   Time next_heartbeat_;
+  int unanswered_heartbeats_ = 0;
+  bool draining_ = false;
 };
 
 }  // namespace troupe::detail

@@ -5,15 +5,18 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <climits>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
 
+#include "bundle/depot.hpp"
 #include "head/head.hpp"
 #include "head/placement.hpp"
 #include "node/actor_host.hpp"
@@ -55,57 +58,95 @@ void allow_many_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-[[noreturn]] void serve_as_node(const NodeSettings& settings) {
-  const NodeId id = settings.info.id;
-  Fd private_listener{node_descriptor::private_listener};
-  Fd network_listener{settings.has_network_listener ? node_descriptor::network_listener : -1};
-  const JoinNode self{describe_node(settings),
-                      endpoint_of(network_listener ? network_listener : private_listener)};
-  const Fd arena_file = shared_memory("troupe-store", settings.store_bytes);
-  const Mapping arena{arena_file, settings.store_bytes, Access::ReadWrite};
-  Welcome welcome;
-  welcome.folder = settings.folder;
-  welcome.arena_path = path_for_others(arena_file);
-  welcome.arena_bytes = arena.size();
-  welcome.locality = settings.locality;
-
-  const Bell head_lost;
-  ProcessLauncher launcher{settings.folder, endpoint_of(private_listener)};
-  ActorHost host{{id, settings.secret, settings.head_endpoint, std::move(private_listener),
-                  std::move(network_listener), [&] { head_lost.ring(); }}};
-  if (id == head_node) {
-    host.spawn(Slot::Head,
-               [](Transport& out, Clock& clock) { return std::make_unique<HeadActor>(out, clock); });
-    host.spawn(Slot::Placement,
-               [](Transport& out, Clock& clock) { return std::make_unique<PlacementActor>(out, clock); });
+/// How the node's actors reach its main thread and its parent.
+class ProcessLife final : public NodeLife {
+ public:
+  void on_joined() override { send(node_descriptor::lifeline, "", 1, MSG_NOSIGNAL); }
+  void on_head_lost() override { ending.ring(); }
+  void on_drained() override {
+    status = drained_status;
+    ending.ring();
   }
-  host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {
-    return std::make_unique<NodeActor>(out, clock, launcher, self, welcome);
-  });
+
+  Bell ending;
+  std::atomic<int> status = 0;
+};
+
+void spawn_head(ActorHost& host, const NodeFolders& folders) {
+  host.spawn(
+      Slot::Head,
+      [&](Transport& out, Clock& clock) {
+        return std::make_unique<HeadActor>(
+            out, clock, folders.state.empty() ? nullptr : open_actor_archive(folders.state + "/actors.db"));
+      },
+      folders.state.empty() ? ActorHost::Blocks::Never : ActorHost::Blocks::OnDisk);
+  host.spawn(Slot::Placement,
+             [](Transport& out, Clock& clock) { return std::make_unique<PlacementActor>(out, clock); });
+}
+
+void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& arena) {
   host.spawn(
       Slot::Store,
       [&](Transport& out, Clock& /*clock*/) {
-        return std::make_unique<BlockStoreActor>(out, std::span{arena.data(), arena.size()},
-                                                 settings.spill_folder);
+        return std::make_unique<BlockStoreActor>(out, std::span{arena.data(), arena.size()}, folders.spill);
       },
       ActorHost::Blocks::OnDisk);
+  if (folders.bundles.empty()) return;
+  host.spawn(
+      Slot::Depot,
+      [&](Transport& out, Clock& /*clock*/) {
+        return std::make_unique<DepotActor>(out, folders.bundles, folders.bundle_scratch);
+      },
+      ActorHost::Blocks::OnDisk);
+}
+
+[[noreturn]] void serve_as_node(const NodeSettings& settings) {
+  const NodeId id = settings.info.id;
+  const Membership& membership = settings.membership;
+  const NodeFolders& folders = settings.folders;
+  Fd private_listener{node_descriptor::private_listener};
+  const std::string private_socket = endpoint_of(private_listener);
+  const JoinNode self{describe_node(settings), settings.endpoint, membership.visitor};
+  const Fd arena_file = shared_memory("troupe-store", settings.store_bytes);
+  const Mapping arena{arena_file, settings.store_bytes, Access::ReadWrite};
+  Welcome welcome;
+  welcome.folder = folders.sockets;
+  welcome.arena_path = path_for_others(arena_file);
+  welcome.arena_bytes = arena.size();
+  welcome.locality = membership.locality;
+  welcome.needs_bundle = membership.standing;
+
+  ProcessLife life;
+  Gate gate{id, membership, private_socket};
+  ProcessLauncher launcher{folders.sockets, private_socket, membership.standing ? membership.token : ""};
+  ActorHost host{{id, membership.head_endpoint, std::move(private_listener),
+                  [&](NodeId peer, const std::string& endpoint) { gate.dial(peer, endpoint); },
+                  [&] { life.on_head_lost(); }}};
+  if (id == head_node) spawn_head(host, folders);
+  spawn_storage(host, folders, arena);
+  host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {
+    return std::make_unique<NodeActor>(out, clock, launcher, life, self, welcome);
+  });
   for (std::uint32_t i = 0; i < self.info.gpus.size(); ++i) {
     host.spawn(device_owner_address(id, i).slot, [&, i](Transport& out, Clock& /*clock*/) {
       return std::make_unique<DeviceOwnerActor>(out, self.info.gpus[i]);
     });
   }
   launcher.start(host.outside_transport());
+  gate.set_receiver([&](NodeId peer, Fd socket) { host.adopt(peer, std::move(socket)); });
   host.start();
+  gate.open(Fd{node_descriptor::peer_listener});
 
   std::array<pollfd, 2> endings{{{.fd = node_descriptor::lifeline, .events = POLLIN},
-                                 {.fd = head_lost.descriptor(), .events = POLLIN}}};
+                                 {.fd = life.ending.descriptor(), .events = POLLIN}}};
   while (poll(endings.data(), endings.size(), -1) <= 0) {
   }
   launcher.stop();
   std::error_code ignored;
-  std::filesystem::remove_all(settings.spill_folder, ignored);
-  if (endings[0].revents != 0) std::filesystem::remove_all(settings.folder, ignored);
-  _exit(0);  // The program's static destructors are none of a node's business.
+  std::filesystem::remove_all(folders.spill, ignored);
+  std::filesystem::remove_all(folders.bundle_scratch, ignored);
+  if (endings[0].revents != 0) std::filesystem::remove_all(folders.sockets, ignored);
+  _exit(life.status);  // The program's static destructors are none of a node's business.
 }
 
 }  // namespace

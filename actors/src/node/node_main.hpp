@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "network/gate.hpp"
+
 namespace troupe::detail {
 
 /// Which of the visible GPUs a node takes when it is given no list: every `among`th from `first`.
@@ -16,25 +18,33 @@ struct GpuDeal {
   std::vector<std::string> taken;  ///< By nodes that were given a list.
 };
 
+struct NodeFolders {
+  std::string sockets;  ///< Private to the user, and shared by an embedded cluster's nodes.
+  std::string spill;
+  std::string state;  ///< This and the next two are for a standing node that takes work.
+  std::string bundles;
+  std::string bundle_scratch;
+};
+
 struct NodeSettings {
   NodeInfo info;
   std::optional<GpuDeal> gpu_deal;
   std::uint64_t store_bytes = 0;
-  std::string folder;  ///< Private to the user, and shared by an embedded cluster's nodes.
-  std::string spill_folder;
-  std::string head_endpoint;
-  std::string secret;
-  bool has_network_listener = false;
-  bool locality = true;
+  NodeFolders folders;
+  Membership membership;
+  std::string endpoint;
 };
 
 /// The descriptors that a node's process is started with.
 namespace node_descriptor {
-inline constexpr int lifeline = 3;  ///< The node ends when this closes.
+inline constexpr int lifeline = 3;  ///< The node writes a byte to it on joining, and ends when it closes.
 inline constexpr int settings = 4;
 inline constexpr int private_listener = 5;
-inline constexpr int network_listener = 6;
+inline constexpr int peer_listener = 6;
 }  // namespace node_descriptor
+
+/// What a node's process exits with when it has been drained.
+inline constexpr int drained_status = 10;
 
 /// Turns this process into a node. Node 1 hosts the head and the placement actor too.
 [[noreturn]] void run_node();

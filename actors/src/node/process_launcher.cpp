@@ -4,6 +4,9 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <filesystem>
+
+#include "bundle/bundle.hpp"
 #include "system/quiet_thread.hpp"
 #include "transport/links.hpp"
 
@@ -13,10 +16,20 @@ namespace {
 /// Past this many unprinted pieces of output, a worker's pipes are left to fill.
 constexpr int most_untaken = 8;
 
+void run_from_bundle(Spawn& spawn, const Bundle& bundle, const std::filesystem::path& folder) {
+  spawn.executable = folder / bundle.files.at(0).path;
+  const std::string libraries = spawn.variable("LD_LIBRARY_PATH");
+  spawn.set_variable("LD_LIBRARY_PATH",
+                     (folder / "lib").string() + (libraries.empty() ? "" : ":" + libraries));
+  if (!bundle.start_in.empty()) spawn.set_variable(working_folder_variable, (folder / "work").string());
+  if (!bundle.start_in.empty() || access(spawn.folder.c_str(), X_OK) != 0)
+    spawn.folder = folder / bundle.start_in;
+}
+
 }  // namespace
 
-ProcessLauncher::ProcessLauncher(std::string folder, std::string node_endpoint)
-    : folder_{std::move(folder)}, node_endpoint_{std::move(node_endpoint)} {}
+ProcessLauncher::ProcessLauncher(std::string folder, std::string node_endpoint, std::string token)
+    : folder_{std::move(folder)}, node_endpoint_{std::move(node_endpoint)}, token_{std::move(token)} {}
 
 ProcessLauncher::~ProcessLauncher() { stop(); }
 
@@ -35,11 +48,11 @@ void ProcessLauncher::stop() {
   if (watcher_.joinable()) watcher_.join();
 }
 
-void ProcessLauncher::add_job(JobId job, const Program& program) {
+void ProcessLauncher::add_job(JobId job, const Program& program, bool from_bundle) {
   const std::lock_guard lock{mutex_};
   HeldProgram& held = programs_[job] = {.program = program};
   try {
-    held.executable = open_file(program.path, Access::ReadOnly);
+    if (!from_bundle) held.executable = open_file(program.path, Access::ReadOnly);
   } catch (const Error& error) {
     held.failure = {error.code(), std::string{"the program is out of this node's reach: "} + error.what()};
   }
@@ -57,6 +70,8 @@ void ProcessLauncher::launch(const Launch& launch) {
   if (failure) failure->raise();
 
   Spawn spawn{path_for_others(executable), program.arguments, program.environment, program.folder};
+  if (!launch.bundle_folder.empty()) run_from_bundle(spawn, program.bundle, launch.bundle_folder);
+  if (!token_.empty()) spawn.set_variable(token_variable, token_);
   if (!program.prefix.empty()) {
     spawn.arguments.front() = std::exchange(spawn.executable, program.prefix.front());
     spawn.arguments.insert(spawn.arguments.begin(), program.prefix.begin(), program.prefix.end());
@@ -79,6 +94,15 @@ void ProcessLauncher::output_taken(Address worker) {
   const std::lock_guard lock{mutex_};
   const auto found = workers_.find(worker);
   if (found != workers_.end() && found->second.untaken-- == most_untaken) changed_.ring();
+}
+
+std::vector<TaskInfo> ProcessLauncher::running_calls() {
+  const std::lock_guard lock{mutex_};
+  std::vector<TaskInfo> calls;
+  for (const auto& [address, worker] : workers_) {
+    if (std::optional<TaskInfo> call = worker.process->running_call()) calls.push_back(std::move(*call));
+  }
+  return calls;
 }
 
 void ProcessLauncher::allow_serving(Time time) {

@@ -16,7 +16,8 @@ namespace troupe::detail {
 /// that lives as long as the node: a worker dies with the thread that started it.
 class ProcessLauncher final : public Launcher {
  public:
-  ProcessLauncher(std::string folder, std::string node_endpoint);
+  /// Workers get `token` as TROUPE_TOKEN, unless it is empty.
+  ProcessLauncher(std::string folder, std::string node_endpoint, std::string token);
   ~ProcessLauncher() override;
 
   /// From now on `to_node` belongs to the watching thread.
@@ -24,11 +25,12 @@ class ProcessLauncher final : public Launcher {
   /// Kills and reaps every worker, and starts no more.
   void stop();
 
-  void add_job(JobId job, const Program& program) override;
+  void add_job(JobId job, const Program& program, bool from_bundle) override;
   void remove_job(JobId job) override;
   void launch(const Launch& launch) override;
   void kill(Address worker) override;
   void output_taken(Address worker) override;
+  std::vector<TaskInfo> running_calls() override;
   void allow_serving(Time time) override;
 
  private:
@@ -47,6 +49,7 @@ class ProcessLauncher final : public Launcher {
 
   std::string folder_;
   std::string node_endpoint_;
+  std::string token_;
   std::mutex mutex_;
   std::map<JobId, HeldProgram> programs_;
   std::map<Address, Watched> workers_;

@@ -9,19 +9,10 @@ namespace {
 
 constexpr std::size_t largest_hello = 1024;
 
-/// Takes the same time wherever the two differ.
-bool same_secret(std::string_view given, std::string_view own) {
-  unsigned difference = given.size() == own.size() ? 0 : 1;
-  for (std::size_t i = 0; i < std::min(given.size(), own.size()); ++i) {
-    difference |= static_cast<unsigned char>(given[i] ^ own[i]);
-  }
-  return difference == 0;
-}
-
 }  // namespace
 
-Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string secret, std::string head_endpoint)
-    : exchange_{exchange}, self_{self}, secret_{std::move(secret)} {
+Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint)
+    : exchange_{exchange}, self_{self} {
   if (self != head_node) peers_[head_node].endpoint = std::move(head_endpoint);
 }
 
@@ -30,7 +21,7 @@ void Switchboard::post(Address to, const Message& message) {
   route({address(), to, kind_of<Message>, wire::encode(message)});
 }
 
-void Switchboard::on_accept(ConnectionId id, bool is_private) { connections_[id] = {id, is_private}; }
+void Switchboard::on_accept(ConnectionId id) { connections_[id] = {id}; }
 
 void Switchboard::on_data(ConnectionId id, std::string_view bytes) {
   const auto found = connections_.find(id);
@@ -68,21 +59,10 @@ void Switchboard::greet(Connection& connection, const Frame& frame) {
     throw Unsupported{fmt::format("it speaks protocol version {}, and the caller speaks {}", protocol_version,
                                   hello.version)};
   }
-  if (hello.self && hello.self.node != self_) {
-    if (!same_secret(hello.secret, secret_)) throw InvalidArgument{"the cluster's secret is wrong"};
-    Peer& peer = peers_[hello.self.node];
-    if (peer.death) throw Disconnected{"the caller has been declared dead"};
-    connection.peer = {hello.self.node, Slot::Switchboard};
-    if (peer.connection == nullptr && !peer.unreachable) {
-      peer.connection = &connection;
-      output_of(connection) += std::exchange(peer.backlog, {});
-    }
-    return;
-  }
-  if (!connection.is_private) throw InvalidArgument{"programs join through a node's own socket"};
   const Address process =
       hello.self ? hello.self : Address{self_, Slot{std::exchange(next_driver_, next_driver_ + 2)}};
-  if (!process.is_process() || !processes_.try_emplace(process.slot, &connection).second) {
+  if (process.node != self_ || !process.is_process() ||
+      !processes_.try_emplace(process.slot, &connection).second) {
     throw AlreadyExists{"that address is taken"};
   }
   connection.peer = process;
@@ -142,7 +122,8 @@ void Switchboard::route_to_node(const Frame& frame) {
   if (peer.death) {
     // The sender may have started after the news went round.
     const bool expects_answer = frame.kind == kind_of<Watch> || frame.kind == kind_of<ReadChunk> ||
-                                frame.kind == kind_of<AskStoreStats>;
+                                frame.kind == kind_of<AskStoreStats> || frame.kind == kind_of<ListTasks> ||
+                                frame.kind == kind_of<ListObjects>;
     if (expects_answer) post(frame.from, *peer.death);
     return;
   }
@@ -153,17 +134,23 @@ void Switchboard::route_to_node(const Frame& frame) {
 
 void Switchboard::connect(NodeId node, Peer& peer) {
   if (peer.connection != nullptr || peer.unreachable || peer.endpoint.empty()) return;
-  try {
-    const ConnectionId id = exchange_.dial(peer.endpoint);
-    peer.connection = &(connections_[id] = {.id = id, .peer = {node, Slot::Switchboard}});
-  } catch (const Error&) {
-    report_unreachable(node);
-    return;
+  if (!std::exchange(peer.dialled, true)) exchange_.dial(node, peer.endpoint);
+}
+
+void Switchboard::on_link(NodeId node, std::optional<ConnectionId> id) {
+  Peer& peer = peers_[node];
+  if (!id) {
+    if (peer.connection == nullptr) report_unreachable(node);
+  } else if (peer.unreachable) {
+    exchange_.hang_up(*id);
+  } else {
+    Connection& connection = connections_[*id] = {.id = *id, .peer = {node, Slot::Switchboard}};
+    if (peer.connection == nullptr) {
+      peer.connection = &connection;
+      output_of(connection) += std::exchange(peer.backlog, {});
+    }
   }
-  std::string& output = output_of(*peer.connection);
-  append_frame(output,
-               {.kind = kind_of<Hello>, .body = wire::encode(Hello{.self = address(), .secret = secret_})});
-  output += std::exchange(peer.backlog, {});
+  flush();
 }
 
 void Switchboard::on(Address /*from*/, const NodeReachable& message) {

@@ -17,8 +17,8 @@ enum class ConnectionId : std::int64_t {};
 class Exchange {
  public:
   virtual ~Exchange() = default;
-  /// Throws if the endpoint cannot be reached.
-  virtual ConnectionId dial(const std::string& endpoint) = 0;
+  /// Answered later, by Switchboard::on_link.
+  virtual void dial(NodeId peer, const std::string& endpoint) = 0;
   virtual void write(ConnectionId connection, std::string_view bytes) = 0;
   virtual void hang_up(ConnectionId connection) = 0;
   /// Hands a frame to one of this node's system actors, if it has one in that slot.
@@ -30,10 +30,12 @@ class Exchange {
 /// together leaves together, so pipelined calls cross the network in batches.
 class Switchboard {
  public:
-  Switchboard(Exchange& exchange, NodeId self, std::string secret, std::string head_endpoint);
+  Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint);
 
-  /// Only connections to the node's private socket may be processes.
-  void on_accept(ConnectionId id, bool is_private);
+  /// A process has connected to the node's private socket.
+  void on_accept(ConnectionId id);
+  /// Another node has passed the handshake, or, with no connection, could not be reached.
+  void on_link(NodeId node, std::optional<ConnectionId> id);
   void on_data(ConnectionId id, std::string_view bytes);
   void on_closed(ConnectionId id);
   /// For frames from this node's system actors.
@@ -45,7 +47,6 @@ class Switchboard {
  private:
   struct Connection {
     ConnectionId id{};
-    bool is_private = false;
     Address peer;  ///< Empty before its Hello. For another node, its switchboard.
     std::string received;
     std::string unsent;
@@ -54,9 +55,10 @@ class Switchboard {
   struct Peer {
     std::string endpoint;
     Connection* connection = nullptr;  ///< The first one, which keeps each direction in order.
-    std::string backlog;               ///< Until the endpoint is known.
+    std::string backlog;               ///< Until there is a connection.
     std::optional<NodeGone> death;
     bool unreachable = false;
+    bool dialled = false;
   };
 
   [[nodiscard]] Address address() const { return {self_, Slot::Switchboard}; }
@@ -73,7 +75,6 @@ class Switchboard {
 
   Exchange& exchange_;
   NodeId self_;
-  std::string secret_;
   std::unordered_map<ConnectionId, Connection> connections_;
   std::unordered_map<Slot, Connection*> processes_;
   std::unordered_map<NodeId, Peer> peers_;

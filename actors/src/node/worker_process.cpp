@@ -9,6 +9,8 @@
 #include <memory>
 #include <sstream>
 
+#include "listings.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -56,6 +58,12 @@ WorkerProcess::WorkerProcess(const Launch& launch, Spawn spawn, Time serve_until
 }
 
 void WorkerProcess::allow_serving(Time time) const { page().serve_until = time.time_since_epoch().count(); }
+
+std::optional<TaskInfo> WorkerProcess::running_call() const {
+  const ObjectId call = page().running;
+  if (!call) return std::nullopt;
+  return TaskInfo{to_string(call), std::string{text_in(page().running_name)}, address_.node, child_->pid()};
+}
 
 std::vector<LogRecord> WorkerProcess::read_output() {
   std::vector<LogRecord> records;

@@ -25,6 +25,8 @@ class WorkerProcess {
     return {streams_[0].pipe.get(), streams_[1].pipe.get()};
   }
   void allow_serving(Time time) const;
+  /// A glimpse: the worker may be changing it.
+  [[nodiscard]] std::optional<TaskInfo> running_call() const;
 
   /// The whole lines that have been written since the last call. Does not wait.
   std::vector<LogRecord> read_output();

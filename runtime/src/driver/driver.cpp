@@ -21,15 +21,16 @@ void print_to_console(const LogRecord& record) {
 }  // namespace
 
 Driver::Driver(const CodeTable& code, DriverOptions options)
-    : endpoint_{std::move(options.endpoint)}, log_{options.log ? std::move(options.log) : &print_to_console} {
+    : address_{std::move(options.address)}, log_{options.log ? std::move(options.log) : &print_to_console} {
   if (!options.timeline.empty()) timeline_.emplace(options.timeline, std::chrono::steady_clock::now());
   options.settings.timeline = timeline_.has_value();
 
-  Admission admission = join_node(endpoint_, {});
+  Admission admission = join_node(options.endpoint, {});
   admission.welcome.settings = options.settings;
   core_ = std::make_shared<Core>(code, std::move(admission));
   core_->start(*this);
   try {
+    if (core_->welcome.needs_bundle) options.program.bundle = options.upload_bundle(*core_);
     const Pump::Locked locked{core_->pump};
     core_->ask(head_address,
                StartJob{.program = std::move(options.program), .settings = std::move(options.settings)},
@@ -37,16 +38,6 @@ Driver::Driver(const CodeTable& code, DriverOptions options)
   } catch (const Error&) {
     shutdown();
     throw;
-  }
-}
-
-bool Driver::await_node(NodeId node, Duration patience) {
-  const Pump::Locked locked{core_->pump};
-  try {
-    core_->ask(placement_address, AwaitNode{.node = node}, core_->pump.now() + patience);
-    return true;
-  } catch (const Timeout&) {
-    return false;
   }
 }
 

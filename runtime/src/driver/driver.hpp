@@ -13,11 +13,13 @@
 namespace troupe::detail {
 
 struct DriverOptions {
-  std::string endpoint;
+  std::string endpoint;  ///< Of the node to attach to.
+  std::string address;   ///< Of the cluster, for other programs.
   Program program;
   JobSettings settings;
   std::string timeline;
   std::function<void(const LogRecord&)> log;
+  std::function<Bundle(Core&)> upload_bundle;
 };
 
 /// The program's own end of a job: it starts and ends the job, prints what workers say, and runs
@@ -28,11 +30,9 @@ class Driver final : private Duties {
   ~Driver() override { shutdown(); }
 
   void shutdown() noexcept;
-  /// Returns false if the node has not joined within `patience`.
-  bool await_node(NodeId node, Duration patience);
 
   [[nodiscard]] const std::shared_ptr<Core>& core() const { return core_; }
-  [[nodiscard]] const std::string& endpoint() const { return endpoint_; }
+  [[nodiscard]] const std::string& address() const { return address_; }
 
   void on(Address from, Log message);
   void on(Address from, const Span& message);
@@ -43,7 +43,7 @@ class Driver final : private Duties {
   void run_fibers();
   void print(const LogRecord& record) const noexcept;
 
-  std::string endpoint_;
+  std::string address_;
   std::function<void(const LogRecord&)> log_;
   std::optional<Timeline> timeline_;
   std::shared_ptr<Core> core_;

@@ -18,6 +18,7 @@ enum class Slot : std::uint32_t {
   Placement,
   Node,
   Store,
+  Depot,
   FirstDeviceOwner = 16,
   FirstProcess = 1024,  ///< Workers take the even slots from here, and drivers the odd ones.
 };

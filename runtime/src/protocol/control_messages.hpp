@@ -23,6 +23,12 @@ inline constexpr std::uint32_t protocol_version = 1;
 
 struct Nothing {};
 
+// Defined with the system actors, whose public types they carry.
+struct ListActors;
+struct ListTasks;
+struct ListObjects;
+struct ListAllocations;
+
 struct Reply {
   Ticket ticket{};
   std::optional<Failure> failure;
@@ -31,11 +37,10 @@ struct Reply {
 
 // Connecting to a node.
 
-/// The first message on a connection. Its form is the same in every protocol version.
+/// A process's first message to its node. Its form is the same in every protocol version.
 struct Hello {
   std::uint32_t version = protocol_version;
-  Address self;        ///< Empty for a driver, which is given one.
-  std::string secret;  ///< Between nodes.
+  Address self;  ///< Empty for a driver, which is given one.
 };
 struct Refused {
   std::string why;
@@ -56,6 +61,7 @@ struct Welcome {
   std::uint64_t arena_bytes = 0;
   bool locality = true;
   std::vector<std::string> gpus;
+  bool needs_bundle = false;  ///< Other nodes cannot see this machine's programs.
 };
 /// From the switchboard to its node.
 struct ProcessConnected {
@@ -88,6 +94,7 @@ struct NodeGone {
 struct JoinNode {
   NodeInfo info;
   std::string endpoint;
+  bool visitor = false;
 };
 struct NodeReachable {
   NodeId node{};
@@ -104,8 +111,10 @@ struct ListNodes {
   using Answer = std::vector<NodeInfo>;
   Ticket ticket{};
 };
-/// Answered when the node has joined.
-struct AwaitNode {
+/// To a node, once work can be placed on it.
+struct NodeJoined {};
+/// Passed on from the head to the placement actor, and from there to the node.
+struct DrainNode {
   using Answer = Nothing;
   Ticket ticket{};
   NodeId node{};
@@ -113,13 +122,24 @@ struct AwaitNode {
 
 // Jobs.
 
+struct BundleFile {
+  std::string path;  ///< Within the bundle.
+  std::string hash;
+  std::uint64_t size = 0;
+  bool runs = false;
+};
+struct Bundle {
+  std::vector<BundleFile> files;  ///< The executable is first. None on an embedded cluster.
+  std::string start_in;           ///< Within the bundle, if it has a working folder.
+};
 /// How to start a job's executable again.
 struct Program {
-  std::string path;
+  std::string path;  ///< Valid on the driver's machine.
   std::vector<std::string> arguments;
   std::vector<std::string> environment;
   std::string folder;
   std::vector<std::string> prefix;
+  Bundle bundle;
 };
 struct StartJob {
   using Answer = Nothing;
@@ -160,6 +180,39 @@ struct Span {
   int pid = 0;
   Time start;
   Time end;
+};
+
+// Bundles: between drivers, nodes and depots.
+
+struct OfferFiles {
+  using Answer = std::vector<BundleFile>;  ///< Those that the depot lacks.
+  Ticket ticket{};
+  std::vector<BundleFile> files;
+};
+struct PutFile {
+  using Answer = Nothing;
+  Ticket ticket{};
+  BundleFile file;
+  std::uint64_t offset = 0;
+  std::string_view bytes;
+};
+struct ReadFile {
+  BundleFile file;
+  std::uint64_t offset = 0;
+};
+struct FilePiece {
+  BundleFile file;
+  std::uint64_t offset = 0;
+  std::string_view bytes;
+  std::optional<Failure> failure;
+};
+struct PrepareBundle {
+  JobId job;
+};
+struct BundleReady {
+  JobId job;
+  std::string folder;
+  std::optional<Failure> failure;
 };
 
 // Leases: between a holder and the placement actor.

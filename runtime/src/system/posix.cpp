@@ -4,6 +4,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/eventfd.h>
@@ -42,17 +43,22 @@ SocketAddress parse_endpoint(const std::string& endpoint) {
     address.size = sizeof local;
     return address;
   }
-  sockaddr_in& internet = address.internet();
   const std::size_t colon = endpoint.rfind(':');
   std::uint16_t port = 0;
   const char* end = endpoint.data() + endpoint.size();
-  if (colon == std::string::npos || std::from_chars(&endpoint[colon + 1], end, port).ptr != end ||
-      inet_pton(AF_INET, endpoint.substr(0, colon).c_str(), &internet.sin_addr) != 1) {
-    throw InvalidArgument{"'" + endpoint + "' is neither a socket's path nor IPv4:port"};
+  if (colon == std::string::npos || colon == 0 ||
+      std::from_chars(&endpoint[colon + 1], end, port) != std::from_chars_result{end, {}}) {
+    throw InvalidArgument{"'" + endpoint + "' is not HOST:PORT, with a port up to 65535"};
   }
-  internet.sin_family = AF_INET;
-  internet.sin_port = htons(port);
-  address.size = sizeof internet;
+  const addrinfo wanted{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(endpoint.substr(0, colon).c_str(), nullptr, &wanted, &found);
+      error != 0) {
+    throw NotFound{"cannot find an IPv4 address for " + endpoint + ": " + gai_strerror(error)};
+  }
+  std::memcpy(&address.storage, found->ai_addr, address.size = found->ai_addrlen);
+  freeaddrinfo(found);
+  address.internet().sin_port = htons(port);
   return address;
 }
 
@@ -60,8 +66,12 @@ Fd socket_for(const SocketAddress& address) {
   Fd made =
       Fd::checked(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "cannot make a socket");
   if (address.storage.ss_family == AF_INET) {
+    // Accepted sockets inherit these. A link whose bytes go unanswered fails, rather than hanging.
     const int on = 1;
+    const unsigned unanswered_ms = 15'000;
+    setsockopt(made.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    setsockopt(made.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &unanswered_ms, sizeof unanswered_ms);
   }
   return made;
 }
@@ -169,17 +179,18 @@ Fd listen_at(const std::string& endpoint) {
 Fd connect_to(const std::string& endpoint) {
   SocketAddress address = parse_endpoint(endpoint);
   Fd connection = socket_for(address);
-  const timeval patience{.tv_sec = 5};
+  const timeval patience{.tv_sec = 2};
   setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
   while (connect(connection.get(), address.generic(), address.size) != 0) {
+    if (errno == EINPROGRESS) errno = ETIMEDOUT;
     if (errno != EINTR) throw_errno("cannot connect to " + endpoint);
   }
   return connection;
 }
 
-std::string endpoint_of(const Fd& listener) {
+std::string endpoint_of(const Fd& socket) {
   SocketAddress address;
-  if (getsockname(listener.get(), address.generic(), &address.size) != 0) throw_errno("cannot name a socket");
+  if (getsockname(socket.get(), address.generic(), &address.size) != 0) throw_errno("cannot name a socket");
   if (address.storage.ss_family == AF_UNIX) return address.local().sun_path;
   std::array<char, INET_ADDRSTRLEN> host{};
   inet_ntop(AF_INET, &address.internet().sin_addr, host.data(), host.size());

@@ -79,10 +79,11 @@ std::string path_for_others(const Fd& file);
 void write_all(const Fd& file, std::string_view bytes, std::string_view action);
 std::string read_all(const Fd& file, std::string_view action);
 
-/// An endpoint is the path of a Unix socket, or "IPv4:port".
+/// An endpoint is the path of a Unix socket, or HOST:PORT.
 Fd listen_at(const std::string& endpoint);
 Fd connect_to(const std::string& endpoint);
-std::string endpoint_of(const Fd& listener);
+/// This end's.
+std::string endpoint_of(const Fd& socket);
 
 void send_descriptor(const Fd& socket, const Fd& sent, std::string_view note);
 /// Reads what send_descriptor sent into `note`, without waiting. Empty if nothing has come, and throws

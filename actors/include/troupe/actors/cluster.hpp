@@ -1,0 +1,78 @@
+#pragma once
+
+// Standing clusters: a head that listens on the network, and nodes that join it from other machines.
+
+#include <troupe/actors/runtime.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace troupe {
+
+/// How a node is reached, and who may reach it.
+struct NetworkOptions {
+  std::string bind = "127.0.0.1";  ///< An IPv4 address or a host name; 0.0.0.0 for every interface.
+  int port = 0;                    ///< 0 for any free one.
+  /// The host that other nodes connect to. By default `bind`, or with 0.0.0.0 the address of the interface
+  /// that leads to the head (on the head, its first interface that is not loopback).
+  std::string advertise;
+  std::string token;  ///< The cluster's secret. It must not be empty, and never crosses the network.
+};
+
+struct HeadOptions {
+  NetworkOptions network;
+  NodeOptions node;
+  /// Keeps named, detached actors (in actors.db) and programs' bundles (in bundles/) across restarts.
+  std::string state_folder;
+  int http_port = 0;  ///< Only passed on, by `greet_head`.
+  bool locality = true;
+  std::function<void(const LogRecord&)> log;
+};
+
+/// Starts a head with its node, which last as long as the Runtime. Its `address()` is HOST:PORT. Throws
+/// IoError if the port is in use.
+[[nodiscard]] Runtime start_head(const Registry& code, const HeadOptions& options);
+
+struct HeadInfo {
+  int http_port = 0;
+};
+
+/// Proves the token to the head at HOST:PORT. Within 5 s it answers or throws Disconnected, saying whether
+/// the head is unreachable, the token wrong or the protocol version another.
+HeadInfo greet_head(const std::string& address, const std::string& token);
+
+struct MemberOptions {
+  std::string head;  ///< HOST:PORT.
+  NetworkOptions network;
+  NodeOptions node;
+  std::string state_folder;  ///< Caches programs' bundles, in bundles/.
+  std::function<void(const LogRecord&)> log;
+};
+
+/// A node of a standing cluster, for as long as this object lives. Whenever it loses the head it ends its
+/// workers, and joins again as a new node once the head can be reached. Callable from any thread.
+class Member {
+ public:
+  /// Returns once the node has joined. Throws as `greet_head` does.
+  Member(const Registry& code, const MemberOptions& options);
+  Member(const Member&) = delete;
+  Member& operator=(const Member&) = delete;
+  ~Member();
+
+  /// The id that it last joined under.
+  [[nodiscard]] NodeId node() const;
+  /// Whether it has been drained and has left for good.
+  [[nodiscard]] bool has_left() const;
+
+ private:
+  class Keeper;
+  std::unique_ptr<Keeper> keeper_;
+};
+
+/// Places nothing more on a node, which leaves once its tasks and actors have ended. Throws NotFound for a
+/// node that is not alive, and InvalidArgument for the head's.
+void drain_node(const Context& context, NodeId node);
+
+}  // namespace troupe

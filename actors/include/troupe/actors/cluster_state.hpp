@@ -1,0 +1,76 @@
+#pragma once
+
+// What is going on in a cluster, over all its programs. Each call waits for the actors that know.
+
+#include <troupe/runtime/cluster_info.hpp>
+#include <troupe/runtime/context.hpp>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+/// Lists are cut off at this length.
+inline constexpr std::size_t longest_listing = 10'000;
+
+struct ActorInfo {
+  enum class State : std::uint8_t { Pending, Alive, Restarting };
+
+  std::string id;
+  std::string type;
+  std::string name;
+  std::string name_space;
+  State state = State::Pending;
+  NodeId node{};  ///< Zero unless it is alive.
+  bool detached = false;
+  std::uint32_t restarts = 0;
+};
+
+/// A call that a worker is running at this moment.
+struct TaskInfo {
+  std::string id;
+  std::string name;
+  NodeId node{};
+  int pid = 0;
+};
+
+/// A block in one node's store. Small values travel with their futures and are not listed.
+struct ObjectInfo {
+  std::string id;
+  NodeId node{};
+  std::uint64_t bytes = 0;
+  bool spilled = false;
+  bool copy = false;  ///< Fetched from another node.
+  std::uint32_t readers = 0;
+};
+
+/// Resources that tasks or an actor hold.
+struct LeaseInfo {
+  std::string what;
+  bool actor = false;
+  NodeId node{};
+  Resources held;
+  std::vector<std::string> gpus;  ///< UUIDs.
+};
+
+/// A request for resources that has not been met.
+struct PendingInfo {
+  std::string what;
+  Resources need;
+  Duration waited{};
+  std::string why;
+};
+
+struct Allocations {
+  std::vector<LeaseInfo> leases;
+  std::vector<PendingInfo> pending;
+  std::vector<NodeId> draining;
+};
+
+[[nodiscard]] std::vector<ActorInfo> list_actors(const Context& context);
+[[nodiscard]] std::vector<TaskInfo> list_tasks(const Context& context);
+[[nodiscard]] std::vector<ObjectInfo> list_objects(const Context& context);
+[[nodiscard]] Allocations list_allocations(const Context& context);
+
+}  // namespace troupe

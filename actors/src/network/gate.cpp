@@ -1,0 +1,88 @@
+#include "network/gate.hpp"
+
+#include <sys/socket.h>
+
+#include <system_error>
+
+#include "system/quiet_thread.hpp"
+
+namespace troupe::detail {
+namespace {
+
+constexpr int most_handshakes = 512;
+constexpr std::size_t sockets_remembered = 8192;
+constexpr std::size_t sockets_offered = 8;
+
+}  // namespace
+
+Gate::Gate(NodeId self, Membership membership, std::string private_socket)
+    : self_{self},
+      membership_{std::move(membership)},
+      sockets_{{machine_identity(), std::move(private_socket)}} {}
+
+void Gate::open(Fd listener) {
+  quiet_thread("troupe-gate", [this, listener = std::move(listener)] { accept_callers(listener); }).detach();
+}
+
+void Gate::accept_callers(const Fd& listener) {
+  while (true) {
+    Fd socket{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)};
+    if (!socket) std::this_thread::sleep_for(std::chrono::milliseconds{10});  // Out of descriptors, perhaps.
+    if (!socket || handshakes_ >= most_handshakes) continue;
+    ++handshakes_;
+    try {
+      quiet_thread("troupe-gate", [this, socket = std::move(socket)]() mutable {
+        receive(std::move(socket));
+        --handshakes_;
+      }).detach();
+    } catch (const std::system_error&) {
+      --handshakes_;
+    }
+  }
+}
+
+void Gate::receive(Fd socket) {
+  try {
+    const Introduction caller = receive_introduction(
+        socket, membership_.token, [this](const Introduction& said) { return decide(said); });
+    if (caller.purpose == Purpose::Link) on_link_(caller.node, std::move(socket));
+  } catch (const Error&) {  // NOLINT(*-empty-catch): the caller has been told, if it listens.
+  }
+}
+
+Reception Gate::decide(const Introduction& caller) {
+  Reception reception{
+      .epoch = membership_.epoch, .locality = membership_.locality, .http_port = membership_.http_port};
+  if (caller.purpose == Purpose::Link) {
+    if (caller.epoch != membership_.epoch || caller.callee != self_) reception.refusal = "that node has gone";
+    return reception;
+  }
+  if (self_ != head_node) return {.refusal = "that is a node, not the head"};
+
+  const std::lock_guard lock{mutex_};
+  if (caller.purpose == Purpose::Join) reception.node = next_id(last_node_);
+  if (!caller.socket.empty()) sockets_.emplace(sockets_.begin() + 1, caller.machine, caller.socket);
+  if (sockets_.size() > sockets_remembered) sockets_.pop_back();
+  for (const auto& [machine, socket] : sockets_) {
+    if (machine == caller.machine && reception.sockets.size() < sockets_offered)
+      reception.sockets.push_back(socket);
+  }
+  return reception;
+}
+
+void Gate::dial(NodeId peer, std::string endpoint) {
+  quiet_thread("troupe-gate", [this, peer, endpoint = std::move(endpoint)] {
+    // A failure costs a node its life, and a busy machine can miss the handshake's deadline.
+    Fd socket;
+    for (int attempt = 0; attempt < 3 && !socket; ++attempt) {
+      try {
+        socket =
+            introduce(endpoint, membership_.token, {Purpose::Link, self_, peer, membership_.epoch}).socket;
+      } catch (const Error&) {  // NOLINT(*-empty-catch): reported below, as an empty socket.
+      }
+    }
+    on_link_(peer, std::move(socket));
+  }).detach();
+}
+
+}  // namespace troupe::detail

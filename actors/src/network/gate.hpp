@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "network/handshake.hpp"
+#include "system/posix.hpp"
+
+namespace troupe::detail {
+
+/// What a node knows of its cluster before it has joined.
+struct Membership {
+  std::string token;
+  Epoch epoch{};
+  std::string head_endpoint;
+  bool locality = true;
+  bool standing =
+      false;  ///< Not embedded: it takes nodes from other machines, and programs travel in bundles.
+  bool visitor = false;  ///< This node only carries a program's messages, and takes no work.
+  int http_port = 0;
+};
+
+/// Stands before a node's switchboard: a connection to or from another node gets there only after the
+/// handshake. Each handshake has a thread of its own, so the gate must last as long as the process.
+class Gate {
+ public:
+  /// Gets each link, or an empty socket if a dial failed. Called on any thread.
+  using OnLink = std::function<void(NodeId peer, Fd socket)>;
+
+  Gate(NodeId self, Membership membership, std::string private_socket);
+
+  /// Comes before the other two.
+  void set_receiver(OnLink on_link) { on_link_ = std::move(on_link); }
+  void open(Fd listener);
+  /// Does not block.
+  void dial(NodeId peer, std::string endpoint);
+
+ private:
+  void accept_callers(const Fd& listener);
+  void receive(Fd socket);
+  Reception decide(const Introduction& caller);
+
+  NodeId self_;
+  Membership membership_;
+  OnLink on_link_;
+  std::atomic<int> handshakes_ = 0;
+  std::mutex mutex_;
+  NodeId last_node_ = head_node;
+  std::deque<std::pair<std::string, std::string>> sockets_;  ///< Machine and path; the head's is first.
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,148 @@
+#include "network/handshake.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+
+#include "network/digest.hpp"
+#include "protocol/wire.hpp"
+
+namespace troupe::detail {
+namespace {
+
+// Both sides open with the mark, their version and a nonce, in this form for ever. Then the caller and
+// the callee in turn send a 4-byte length, that many bytes, and their proof.
+constexpr std::string_view protocol_mark = "Troupe\r\n";
+constexpr std::size_t nonce_bytes = 32;
+constexpr std::size_t proof_bytes = 32;
+constexpr std::uint32_t longest_statement = 8192;
+constexpr std::chrono::seconds handshake_time{3};
+
+class Conversation {
+ public:
+  Conversation(const Fd& socket, const std::string& token) : socket_{socket}, token_{token} {}
+
+  void open(std::uint32_t version, bool calling) {
+    const std::string nonce = random_bytes(nonce_bytes);
+    write(std::string{protocol_mark} + wire::encode(version) + nonce);
+    if (read(protocol_mark.size()) != protocol_mark)
+      throw Disconnected{"it does not speak Troupe's cluster protocol"};
+    const auto other_version = wire::decode<std::uint32_t>(read(sizeof version));
+    const std::string other_nonce = read(nonce_bytes);
+    if (other_version != version) {
+      throw Disconnected{
+          fmt::format("it speaks protocol version {}, and this program speaks {}; use one release of "
+                      "Troupe throughout",
+                      other_version, version)};
+    }
+    nonces_ = calling ? nonce + other_nonce : other_nonce + nonce;
+  }
+
+  void state(std::string_view role, const std::string& statement) {
+    write(wire::encode(statement) + proof(role, statement));
+  }
+
+  /// Nothing if the proof is wrong.
+  std::optional<std::string> hear(std::string_view role) {
+    const auto size = wire::decode<std::uint32_t>(read(sizeof(std::uint32_t)));
+    if (size > longest_statement) throw Disconnected{"its handshake is past the size limit"};
+    std::string statement = read(size);
+    if (!same_digest(read(proof_bytes), proof(role, statement))) return std::nullopt;
+    return statement;
+  }
+
+  /// Tells a caller that its proof was wrong, without giving it one to study.
+  void rebuff() { write(wire::encode(std::string{}) + std::string(proof_bytes, '\0')); }
+
+ private:
+  [[nodiscard]] std::string proof(std::string_view role, const std::string& statement) const {
+    return hmac_sha256(token_, std::string{role} + nonces_ + statement);
+  }
+
+  /// What is written is far smaller than a socket's buffer. A failure shows in the next read.
+  void write(const std::string& bytes) const {
+    ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  }
+
+  [[nodiscard]] std::string read(std::size_t count) const {
+    std::string bytes(count, '\0');
+    for (std::size_t done = 0; done < count;) {
+      const auto left =
+          std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());
+      pollfd readable{.fd = socket_.get(), .events = POLLIN};
+      if (left.count() <= 0 || poll(&readable, 1, static_cast<int>(left.count())) == 0) {
+        throw Disconnected{
+            fmt::format("it did not finish the handshake within {} s", handshake_time.count())};
+      }
+      const ssize_t got = recv(socket_.get(), &bytes[done], count - done, MSG_DONTWAIT);
+      if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+        throw Disconnected{"it closed the connection"};
+      done += got > 0 ? static_cast<std::size_t>(got) : 0;
+    }
+    return bytes;
+  }
+
+  const Fd& socket_;
+  const std::string& token_;
+  std::string nonces_;
+  Time deadline_ = std::chrono::steady_clock::now() + handshake_time;
+};
+
+}  // namespace
+
+Introduced introduce(const std::string& endpoint, const std::string& token, const Introduction& introduction,
+                     std::uint32_t version) {
+  Introduced introduced;
+  try {
+    introduced.socket = connect_to(endpoint);
+  } catch (const InvalidArgument&) {
+    throw;
+  } catch (const Error& error) {
+    throw Disconnected{error.what()};
+  }
+  try {
+    Conversation conversation{introduced.socket, token};
+    conversation.open(version, true);
+    conversation.state("caller", wire::encode(introduction));
+    const std::optional<std::string> answer = conversation.hear("callee");
+    if (!answer) throw Disconnected{"the token is wrong"};
+    introduced.reception = wire::decode<Reception>(*answer);
+    if (!introduced.reception.refusal.empty()) throw Disconnected{introduced.reception.refusal};
+  } catch (const Error& error) {
+    throw Disconnected{fmt::format("cannot join the cluster at {}: {}", endpoint, error.what())};
+  }
+  return introduced;
+}
+
+Introduction receive_introduction(const Fd& socket, const std::string& token,
+                                  const std::function<Reception(const Introduction&)>& decide) {
+  Conversation conversation{socket, token};
+  conversation.open(protocol_version, false);
+  const std::optional<std::string> statement = conversation.hear("caller");
+  if (!statement) {
+    conversation.rebuff();
+    throw Disconnected{"the caller's token is wrong"};
+  }
+  auto introduction = wire::decode<Introduction>(*statement);
+  const Reception reception = decide(introduction);
+  conversation.state("callee", wire::encode(reception));
+  if (!reception.refusal.empty()) throw Disconnected{reception.refusal};
+  return introduction;
+}
+
+std::string machine_identity() {
+  std::string identity;
+  std::getline(std::ifstream{"/proc/sys/kernel/random/boot_id"}, identity);
+  for (const char* space : {"/proc/self/ns/pid", "/proc/self/ns/mnt", "/proc/self/ns/net"}) {
+    std::error_code unsupported;
+    identity += " " + std::filesystem::read_symlink(space, unsupported).string();
+  }
+  return identity + " " + std::to_string(geteuid());
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,260 @@
+#include "standing.hpp"
+
+#include <troupe/actors/cluster.hpp>
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <poll.h>
+#include <sys/file.h>
+
+#include <array>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+
+#include "bundle/bundle.hpp"
+#include "head/actor_archive.hpp"
+#include "network/digest.hpp"
+#include "network/handshake.hpp"
+#include "protocol/wire.hpp"
+#include "system/quiet_thread.hpp"
+
+namespace troupe {
+namespace detail {
+namespace {
+
+constexpr std::string_view every_interface = "0.0.0.0";
+
+std::string variable_or_empty(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// The token without the byte-order mark and white space that editors put around it.
+std::string trimmed_token(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  return std::string{text.substr(0, text.find_last_not_of(" \t\r\n") + 1)};
+}
+
+std::string default_token() {
+  if (const std::string token = variable_or_empty(token_variable); !token.empty())
+    return trimmed_token(token);
+  std::filesystem::path home = variable_or_empty("TROUPE_HOME");
+  if (home.empty()) {
+    const std::filesystem::path state = variable_or_empty("XDG_STATE_HOME");
+    home = (state.empty() ? variable_or_empty("HOME") + "/.local/state" : state.string()) + "/troupe";
+  }
+  const std::string action =
+      "TROUPE_TOKEN is not set, and the cluster's token cannot be read from " + (home / "token").string();
+  return trimmed_token(
+      read_all(Fd::checked(open((home / "token").c_str(), O_RDONLY | O_CLOEXEC), action), action));
+}
+
+std::string host_of(const std::string& endpoint) { return endpoint.substr(0, endpoint.rfind(':')); }
+
+std::string first_outward_address() {
+  ifaddrs* interfaces = nullptr;
+  if (getifaddrs(&interfaces) != 0) throw_errno("cannot list the network interfaces");
+  std::array<char, INET_ADDRSTRLEN> host{"127.0.0.1"};
+  for (const ifaddrs* next = interfaces; next != nullptr; next = next->ifa_next) {
+    const bool usable = (next->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP;
+    if (!usable || next->ifa_addr == nullptr || next->ifa_addr->sa_family != AF_INET) continue;
+    inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(next->ifa_addr)->sin_addr, host.data(),
+              host.size());
+    break;
+  }
+  freeifaddrs(interfaces);
+  return host.data();
+}
+
+/// `outward` is this machine's address as others see it.
+NodeSeat listen_for_nodes(const NetworkOptions& network, const std::string& outward) {
+  if (network.token.empty()) throw InvalidArgument{"`token` is empty; a standing cluster needs one"};
+  NodeSeat seat{.listener = listen_at(network.bind + ":" + std::to_string(network.port))};
+  const std::string bound = endpoint_of(seat.listener);
+  const std::string host = host_of(bound) == every_interface ? outward : host_of(bound);
+  seat.endpoint = (network.advertise.empty() ? host : network.advertise) + bound.substr(bound.rfind(':'));
+  seat.membership.token = network.token;
+  seat.membership.standing = true;
+  return seat;
+}
+
+/// Gets an id from the head and starts the node.
+NodeId join_as_node(EmbeddedCluster& nodes, const MemberOptions& options, bool visitor) {
+  const Introduced head = introduce(
+      options.head, options.network.token,
+      {.purpose = Purpose::Join, .machine = machine_identity(), .socket = visitor ? "" : nodes.endpoint()});
+  const std::string outward = host_of(endpoint_of(head.socket));
+  NetworkOptions network = options.network;
+  if (visitor) network.bind = outward;
+  NodeSeat seat = listen_for_nodes(network, outward);
+  if (seat.endpoint.starts_with("127.") && !outward.starts_with("127.") && network.advertise.empty()) {
+    throw InvalidArgument{"the head at " + options.head +
+                          " is across the network, but this node would listen on loopback " +
+                          "alone, where other nodes cannot reach it; bind it to " + outward + " or 0.0.0.0"};
+  }
+  seat.id = head.reception.node;
+  seat.membership.epoch = head.reception.epoch;
+  seat.membership.head_endpoint = options.head;
+  seat.membership.locality = head.reception.locality;
+  seat.membership.visitor = visitor;
+  seat.state_folder = options.state_folder;
+  nodes.start_node(options.node, std::move(seat),
+                   visitor || options.node.gpus ? std::nullopt : std::optional{GpuDeal{}});
+  return head.reception.node;
+}
+
+void make_state_folder(const std::string& folder) {
+  if (folder.empty()) throw InvalidArgument{"`state_folder` is empty; a standing node needs one"};
+  std::error_code error;
+  if (std::filesystem::create_directories(folder, error)) {
+    std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
+  }
+  if (error) throw IoError{"cannot make " + folder + ": " + error.message()};
+}
+
+}  // namespace
+
+Runtime join_standing(const Registry& code, const StartOptions& options, const std::string& address) {
+  const std::string token = options.token ? *options.token : default_token();
+  for (const std::string& socket :
+       introduce(address, token, {.machine = machine_identity()}).reception.sockets) {
+    try {
+      connect_to(socket);
+    } catch (const Error&) {
+      continue;  // That node has gone.
+    }
+    return attach(code, options, socket, address, nullptr);
+  }
+  auto nodes = std::make_unique<EmbeddedCluster>(arguments_of(code));
+  MemberOptions visitor;
+  visitor.head = address;
+  visitor.network.token = token;
+  visitor.node.cpus = 0;
+  visitor.node.labels = {{"troupe.role", "visitor"}};
+  join_as_node(*nodes, visitor, true);
+  const std::string endpoint = nodes->endpoint();
+  return attach(code, options, endpoint, address, std::move(nodes));
+}
+
+}  // namespace detail
+
+Runtime start_head(const Registry& code, const HeadOptions& options) {
+  using namespace detail;
+  auto nodes = std::make_unique<EmbeddedCluster>(arguments_of(code));
+  make_state_folder(options.state_folder);
+  const std::string lock = options.state_folder + "/actors.lock";
+  const std::string action = "cannot open " + lock;
+  nodes->state_lock = Fd::checked(open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600), action);
+  if (flock(nodes->state_lock.get(), LOCK_EX | LOCK_NB) != 0) {
+    throw AlreadyExists{"another head is running on " + options.state_folder};
+  }
+  open_actor_archive(options.state_folder + "/actors.db")->load();  // So that damage is reported here.
+
+  NodeSeat seat = listen_for_nodes(options.network, first_outward_address());
+  seat.id = head_node;
+  seat.membership.epoch = wire::decode<Epoch>(random_bytes(sizeof(Epoch)));
+  seat.membership.locality = options.locality;
+  seat.membership.http_port = options.http_port;
+  seat.state_folder = options.state_folder;
+  const std::string address = seat.endpoint;
+  nodes->start_node(options.node, std::move(seat),
+                    options.node.gpus ? std::nullopt : std::optional{GpuDeal{}});
+  const std::string endpoint = nodes->endpoint();
+  return attach(code, {.log = options.log}, endpoint, address, std::move(nodes));
+}
+
+HeadInfo greet_head(const std::string& address, const std::string& token) {
+  return {detail::introduce(address, token, {}).reception.http_port};
+}
+
+/// Watches the node's process, and starts another when it ends.
+class Member::Keeper {
+ public:
+  Keeper(std::vector<std::string> arguments, MemberOptions options)
+      : arguments_{std::move(arguments)}, options_{std::move(options)} {
+    detail::make_state_folder(options_.state_folder);
+    join();
+    thread_ = detail::quiet_thread("troupe-keeper", [this] { keep(); });
+  }
+  Keeper(const Keeper&) = delete;
+  Keeper& operator=(const Keeper&) = delete;
+  ~Keeper() {
+    stop_.ring();
+    thread_.join();
+  }
+
+  std::atomic<NodeId> node{};
+  std::atomic<bool> has_left = false;
+
+ private:
+  void join() {
+    nodes_.emplace(arguments_);
+    const NodeId id = detail::join_as_node(*nodes_, options_, false);
+    nodes_->await_joining(0);
+    node = id;
+  }
+
+  /// Returns false if it is time to stop.
+  [[nodiscard]] bool wait_for(int descriptor, int milliseconds) const {
+    std::array<pollfd, 2> events{
+        {{.fd = stop_.descriptor(), .events = POLLIN}, {.fd = descriptor, .events = POLLIN}}};
+    while (poll(events.data(), events.size(), milliseconds) < 0) {
+    }
+    return events[0].revents == 0;
+  }
+
+  void say(const std::string& text) const {
+    if (options_.log) return options_.log({.source = "troupe", .text = text});
+    std::fprintf(stderr, "(troupe) %s\n", text.c_str());
+  }
+
+  void keep() {
+    while (wait_for(nodes_->process(0).exit_signal().get(), -1)) {
+      const std::string ending = nodes_->process(0).finish();
+      const std::optional<int> status = nodes_->process(0).exit_status();
+      nodes_.reset();
+      if (status == detail::drained_status) {
+        say("node " + to_string(node) + " has been drained, and has left");
+        has_left = true;
+        return;
+      }
+      say("node " + to_string(node) + " " + (status == 0 ? "lost the head" : ending) + "; joining again");
+      if (!rejoin()) return;
+      say("joined as node " + to_string(node));
+    }
+  }
+
+  bool rejoin() {
+    for (std::string last_failure; wait_for(-1, 500);) {
+      try {
+        join();
+        return true;
+      } catch (const Error& error) {
+        nodes_.reset();
+        if (std::exchange(last_failure, error.what()) != error.what()) say(last_failure + "; still trying");
+      }
+    }
+    return false;
+  }
+
+  std::vector<std::string> arguments_;
+  MemberOptions options_;
+  std::optional<detail::EmbeddedCluster> nodes_;
+  detail::Bell stop_;
+  std::thread thread_;
+};
+
+Member::Member(const Registry& code, const MemberOptions& options)
+    : keeper_{std::make_unique<Keeper>(detail::arguments_of(code), options)} {}
+
+Member::~Member() = default;
+
+NodeId Member::node() const { return keeper_->node; }
+
+bool Member::has_left() const { return keeper_->has_left; }
+
+}  // namespace troupe

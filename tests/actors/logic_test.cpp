@@ -1,0 +1,188 @@
+// The system actors' logic, on a clock and a transport of the test's own.
+
+#include <troupe/runtime/options.hpp>
+
+#include <rapidcheck.h>
+
+#include <catch2/catch.hpp>
+#include <deque>
+#include <random>
+
+#include "head/placement.hpp"
+#include "node/arena.hpp"
+#include "node/block_store.hpp"
+#include "node/device_owner.hpp"
+#include "support/scratch_folder.hpp"
+
+namespace troupe::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Records what is sent, and moves time only when told to.
+class Bench final : public Transport, public Clock {
+ public:
+  using Transport::Transport;
+
+  template <class Message>
+  void deliver(Receiver& receiver, Address from, const Message& message) {
+    receiver.on_frame({from, self(), kind_of<Message>, wire::encode(message)});
+  }
+
+  /// Removes and returns the messages of one kind that have been sent.
+  template <class Message>
+  std::vector<Message> take() {
+    std::vector<Message> taken;
+    std::erase_if(sent_, [&](const auto& entry) {
+      if (entry.first == kind_of<Message>) taken.push_back(wire::decode<Message>(entry.second));
+      return entry.first == kind_of<Message>;
+    });
+    return taken;
+  }
+
+  void advance(Receiver& receiver, Duration span) {
+    now_ += span;
+    if (std::exchange(alarm_, alarm_ <= now_ ? never : alarm_) <= now_) receiver.on_time();
+  }
+
+  Time now() const override { return now_; }
+  void wake_at(Time time) override { alarm_ = std::min(alarm_, time); }
+
+ private:
+  void transmit(const Frame& frame) override { sent_.emplace_back(frame.kind, frame.body); }
+
+  std::deque<std::pair<Kind, std::string>> sent_;
+  Time now_;
+  Time alarm_ = never;
+};
+
+constexpr Address some_driver{head_node, Slot{2001}};
+
+NodeInfo node_with(std::uint32_t id, double cpus, std::size_t gpus = 0) {
+  return {.id = NodeId{id},
+          .capacity = {.cpus = cpus, .gpus = static_cast<double>(gpus)},
+          .gpus = std::vector<std::string>(gpus, "GPU")};
+}
+
+TEST_CASE("any order of grants and ends conserves resources", "[LEASE-1][LEASE-2]") {
+  const unsigned seed = GENERATE(range(0U, 20U));
+  CAPTURE(seed);
+  std::mt19937 random{seed};
+  Ledger ledger;
+  for (std::uint32_t id = 1; id <= 3; ++id) ledger.add_node(node_with(id, 4, id - 1));
+  std::vector<LeaseId> granted;
+  for (int step = 0; step < 300; ++step) {
+    Lease lease;
+    lease.asked.demand.need = Amounts::from({.cpus = 0.5 * static_cast<double>(random() % 4),
+                                             .gpus = std::array{0., .25, .5, 1., 2.}[random() % 5]});
+    const Placement placement = place(lease.asked.demand, std::nullopt, ledger.sites({}));
+    if (const auto* where = std::get_if<RunOn>(&placement)) granted.push_back(ledger.grant(lease, *where));
+    if (!granted.empty() && random() % 3 != 0)
+      ledger.end(granted[random() % granted.size()]);  // Often again.
+
+    std::vector<Site> sites = ledger.sites({});
+    for (const Site& site : sites)
+      REQUIRE((site.available.cpus >= 0 &&
+               std::ranges::count_if(site.gpu_room, [](auto room) { return room < 0; }) == 0));
+    for (const auto& [id, held] : ledger.leases())
+      sites[held.site].give_back(held.asked.demand.need, held.gpus);
+    for (const Site& site : sites) REQUIRE(site.available == site.capacity);
+  }
+  CHECK(granted.size() > 50);
+}
+
+TEST_CASE("a group's plan backs out of a greedy dead end", "[GROUP-1]") {
+  Ledger ledger;
+  ledger.add_node(node_with(1, 4));
+  ledger.add_node(node_with(2, 3));
+  const std::vector bundles{Amounts::from({.cpus = 3}), Amounts::from({.cpus = 2}),
+                            Amounts::from({.cpus = 2})};
+  const auto plan = plan_group(bundles, GroupStrategy::Pack, {}, ledger.sites({}));
+  REQUIRE(plan);
+  CHECK(((*plan)[0].site == 1 && (*plan)[1].site == 0 && (*plan)[2].site == 0));
+  CHECK_FALSE(plan_group(bundles, GroupStrategy::StrictSpread, {}, ledger.sites({})));
+}
+
+TEST_CASE("a request that has waited 10 seconds says what it needs and who holds it") {
+  Bench bench{placement_address};
+  PlacementActor placement{bench, bench};
+  bench.deliver(placement, head_address, JoinNode{node_with(1, 1)});
+  RequestLease request;
+  request.demand.need.cpus = Amounts::unit;
+  request.warn_after = 10s;
+  for (const char* what : {"Hog", "Latecomer"}) {
+    request.what = what;
+    next_id(request.request);
+    bench.deliver(placement, head_address, request);
+  }
+  CHECK(bench.take<AssignWorker>().size() == 1);
+  bench.advance(placement, 9999ms);
+  CHECK(bench.take<StillWaiting>().empty());
+  bench.advance(placement, 1ms);
+  CHECK(bench.take<StillWaiting>().at(0).why ==
+        "Latecomer has waited 10 s for 1 cpus. Held by actor Hog on node 1 (1 cpus).");
+}
+
+TEST_CASE("a device owner never grants more than its GPU", "[GPU-1]") {
+  Bench bench{device_owner_address(head_node, 0)};
+  DeviceOwnerActor owner{bench, "GPU-a"};
+  const auto claim = [&](std::uint64_t lease) {
+    bench.deliver(owner, some_driver, ClaimGpu{LeaseId{lease}, Amounts::unit / 2});
+    return !bench.take<GpuGranted>().at(0).failure;
+  };
+  CHECK((claim(1) && claim(2) && !claim(3)));
+  bench.deliver(owner, some_driver, ReturnGpu{LeaseId{1}});
+  bench.deliver(owner, some_driver, ReturnGpu{LeaseId{1}});
+  CHECK((claim(4) && !claim(5)));
+}
+
+TEST_CASE("an arena's ranges never overlap, and all join again", "[STORE-1]") {
+  rc::detail::TestParams parameters;
+  parameters.seed = 1;
+  const auto property = [](const std::vector<std::uint16_t>& steps) {
+    constexpr std::uint64_t size = 64 * Arena::page;
+    Arena arena{size};
+    std::map<std::uint64_t, std::uint64_t> used;
+    for (const std::uint16_t step : steps) {
+      if (step % 3 == 0 && !used.empty()) {
+        const auto range =
+            used.extract(std::next(used.begin(), static_cast<std::ptrdiff_t>(step % used.size())));
+        arena.free(range.key(), range.mapped());
+      } else if (const auto offset = arena.allocate(step + 1U)) {
+        RC_ASSERT(used.emplace(*offset, step + 1U).second);
+      }
+      std::uint64_t end = 0;
+      for (const auto& [offset, length] : used) RC_ASSERT(std::exchange(end, offset + length) <= offset);
+      RC_ASSERT(end <= size);
+    }
+    for (const auto& [offset, length] : used) arena.free(offset, length);
+    RC_ASSERT(arena.allocate(size) == std::optional<std::uint64_t>{0});
+  };
+  CHECK(rc::detail::checkTestable(property, rc::detail::TestMetadata{}, parameters)
+            .is<rc::detail::SuccessResult>());
+}
+
+TEST_CASE("a block that is being written or read stays where it is", "[STORE-2]") {
+  const testing::ScratchFolder folder;
+  std::vector<char> memory(2 * Arena::page);
+  Bench bench{{head_node, Slot::Store}};
+  BlockStoreActor store{bench, memory, folder.path()};
+  const auto allocate = [&](std::uint64_t serial) {
+    bench.deliver(store, some_driver,
+                  AllocateBlock{.block = {some_driver, serial}, .size = Arena::page, .owner = some_driver});
+    return wire::decode<BlockPlace>(bench.take<Reply>().at(0).answer);
+  };
+  allocate(1);
+  allocate(2);
+  bench.deliver(store, some_driver, SealBlock{{some_driver, 2}});
+  bench.deliver(store, some_driver, PinBlock{.block = {{some_driver, 2}, head_node, Arena::page}});
+  bench.take<Reply>();
+  bench.deliver(store, some_driver, FreeBlock{{some_driver, 2}});
+  CHECK_FALSE(allocate(3).file.empty());
+  bench.deliver(store, some_driver, UnpinBlock{{some_driver, 2}});
+  const BlockPlace reused = allocate(4);
+  CHECK((reused.file.empty() && reused.offset == Arena::page));
+}
+
+}  // namespace
+}  // namespace troupe::detail

@@ -1,0 +1,3 @@
+#include "other_library.hpp"
+
+std::string library_word() { return "library"; }
