@@ -2,9 +2,12 @@ add_library(troupe_command STATIC src/command.cpp)
 target_compile_definitions(troupe_command PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(troupe_command PUBLIC Troupe::errors fmt::fmt)
 
+find_package(CLI11 REQUIRED)
+add_library(troupe_options STATIC src/options.cpp)
+target_link_libraries(troupe_options PUBLIC troupe_command PRIVATE CLI11::CLI11)
+
 add_executable(troupe_cli src/main.cpp)
 set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
-target_compile_definitions(troupe_cli PRIVATE TROUPE_COMPUTE_PROGRAM="../libexec/troupe-compute")
 target_link_libraries(troupe_cli PRIVATE troupe_command)
 install(TARGETS troupe_cli)
 
@@ -18,12 +21,10 @@ add_executable(troupe_compute_program
   src/checkpoint_command.cpp
   src/compute_main.cpp
   src/generate_command.cpp
-  src/options.cpp
   src/progress_bar.cpp
   src/train_command.cpp)
-find_package(CLI11 REQUIRED)
 target_link_libraries(troupe_compute_program
-  PRIVATE troupe_command Troupe::train CLI11::CLI11 nlohmann_json::nlohmann_json)
+  PRIVATE troupe_options Troupe::train nlohmann_json::nlohmann_json)
 set_target_properties(troupe_compute_program PROPERTIES
   OUTPUT_NAME troupe-compute
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec"
@@ -31,3 +32,7 @@ set_target_properties(troupe_compute_program PROPERTIES
   INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS troupe_compute_program DESTINATION libexec)
 add_dependencies(troupe_cli troupe_compute_program)
+
+# The commands that load SQLite, libarchive and an HTTP server.
+add_subdirectory(src/cluster)
+add_dependencies(troupe_cli troupe_cluster_program)

@@ -1,5 +1,5 @@
-// The `troupe` command. It links neither Arrow nor oneDNN, so it starts quickly, and it hands the commands
-// that need them to a second program.
+// The `troupe` command. It links few libraries, so it starts quickly, and it hands the commands that need
+// more to the programs in libexec.
 
 #include <troupe/runtime/error.hpp>
 
@@ -16,9 +16,9 @@
 namespace troupe::cli {
 namespace {
 
-int hand_over(Arguments arguments) {
+[[noreturn]] void become(const char* name, Arguments arguments) {
   const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  std::string program = (folder / TROUPE_COMPUTE_PROGRAM).lexically_normal();
+  std::string program = (folder / "../libexec" / name).lexically_normal();
   std::vector<char*> command_line{program.data()};
   command_line.insert(command_line.end(), arguments.begin(), arguments.end());
   command_line.push_back(nullptr);
@@ -26,11 +26,21 @@ int hand_over(Arguments arguments) {
   throw_errno("this installation is incomplete: cannot run " + program);
 }
 
+int hand_over(Arguments arguments) { become("troupe-compute", arguments); }
+int to_cluster_program(Arguments arguments) { become("troupe-cluster", arguments); }
+
 constexpr auto commands = std::to_array<Command>({
     {"train", "Train a model as a config file describes", hand_over},
     {"generate", "Sample text or tokens from a model", hand_over},
     {"checkpoint", "Verify, reshard or export a checkpoint", hand_over},
     {"doctor", "Check this machine, its GPUs and its CUDA libraries", doctor},
+    {"start", "Start a head, or join this machine to one", to_cluster_program},
+    {"stop", "Stop this machine's head and nodes", to_cluster_program},
+    {"status", "Show the nodes, their use, and why anything is pending", to_cluster_program},
+    {"list", "List nodes, actors, tasks or objects", to_cluster_program},
+    {"drain", "Let a node finish its work and leave", to_cluster_program},
+    {"job", "Submit, list, follow, stop or delete jobs", to_cluster_program},
+    {"slurm", "Run a job on a cluster inside a Slurm allocation", to_cluster_program},
 });
 
 }  // namespace

@@ -4,3 +4,4 @@ troupe_test(cli
 target_include_directories(cli-test PRIVATE "${PROJECT_SOURCE_DIR}/cli/src")
 target_compile_definitions(cli-test PRIVATE TROUPE_COMMAND="$<TARGET_FILE:troupe_cli>")
 add_dependencies(cli-test troupe_cli)
+add_subdirectory(cluster)

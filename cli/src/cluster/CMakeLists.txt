@@ -1,0 +1,49 @@
+troupe_import(archive libarchive-dev HEADER archive.h LIBRARIES archive)
+troupe_import(civetweb libcivetweb-dev HEADER civetweb.h LIBRARIES civetweb)
+
+# The parts that need no cluster.
+add_library(troupe_job_files STATIC
+  files.cpp
+  home.cpp
+  job.cpp
+  job_log.cpp
+  job_table.cpp
+  package_store.cpp
+  processes.cpp
+  text.cpp
+  zip.cpp)
+target_include_directories(troupe_job_files PUBLIC ..)
+target_link_libraries(troupe_job_files
+  PUBLIC troupe_options nlohmann_json::nlohmann_json OpenSSL::Crypto TroupeDependency::archive SQLite::SQLite3)
+
+foreach(kind IN ITEMS html css js)
+  file(READ dashboard/dashboard.${kind} dashboard_${kind})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS dashboard/dashboard.${kind})
+endforeach()
+configure_file(dashboard/dashboard_files.hpp.in dashboard_files.hpp @ONLY)
+
+add_executable(troupe_cluster_program
+  api.cpp
+  cluster_report.cpp
+  job_command.cpp
+  state_commands.cpp
+  submission.cpp
+  head_client.cpp
+  head_service.cpp
+  job_manager.cpp
+  main.cpp
+  slurm_command.cpp
+  start_command.cpp
+  supervisor.cpp
+  daemon.cpp
+  http_server.cpp
+  shepherd.cpp)
+target_include_directories(troupe_cluster_program SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(troupe_cluster_program PRIVATE troupe_job_files Troupe::troupe TroupeDependency::civetweb)
+set_target_properties(troupe_cluster_program PROPERTIES
+  OUTPUT_NAME troupe-cluster
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec"
+  UNITY_BUILD ON
+  UNITY_BUILD_BATCH_SIZE 5)
+set_target_properties(troupe_job_files PROPERTIES UNITY_BUILD ON)
+install(TARGETS troupe_cluster_program DESTINATION libexec)

@@ -1,0 +1,95 @@
+#include "daemon.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+namespace troupe::cli {
+namespace {
+
+/// The first byte of a daemon's report is this, or an ErrorCode.
+constexpr char daemon_is_ready = '+';
+
+sigset_t stop_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
+  return signals;
+}
+
+[[noreturn]] void be_daemon(const std::function<void(const Ready&)>& serve, const Descriptor& to_parent) {
+  // A shell that captures the command's output waits for every copy of its pipes to close.
+  setsid();
+  constexpr int report_number = STDERR_FILENO + 1;
+  dup2(to_parent.get(), report_number);
+  fcntl(report_number, F_SETFD, FD_CLOEXEC);
+  closefrom(report_number + 1);
+  std::optional<Descriptor> report{std::in_place, report_number};
+  const auto fail = [&](ErrorCode code, const std::string& message) {
+    if (report) report->write(static_cast<char>(code) + message, "a report");
+    fmt::print(stderr, "troupe: {}\n", message);
+  };
+  try {
+    const Descriptor nothing{"/dev/null", O_RDWR};
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), stream);
+    serve([&](const std::string& announcement, const Path& log) {
+      std::rename(log.c_str(), (log.string() + ".previous").c_str());
+      const Descriptor file{log, O_WRONLY | O_CREAT | O_APPEND};
+      for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(file.get(), stream);
+      report->write(daemon_is_ready + announcement, "a report");
+      report.reset();
+    });
+    std::exit(0);
+  } catch (const Error& error) {
+    fail(error.code(), error.what());
+  } catch (const std::exception& error) {
+    fail(ErrorCode::Io, error.what());
+  }
+  _exit(1);
+}
+
+}  // namespace
+
+void run_in_background(const std::function<void(const Ready&)>& serve) {
+  Pipe report = make_pipe();
+  const int child = fork();
+  if (child < 0) throw_errno("cannot start a process");
+  if (child == 0) be_daemon(serve, report.writer);
+  report.writer = {};
+  const std::string text = report.reader.read();
+  if (text.empty()) throw IoError{"the process ended as it started; with --block its own messages are shown"};
+  if (text.front() != daemon_is_ready) Error{static_cast<ErrorCode>(text.front()), text.substr(1)}.raise();
+  fmt::print("{}", text.substr(1));
+}
+
+void run_in_foreground(const std::function<void(const Ready&)>& serve) {
+  serve([](const std::string& announcement, const Path& /*log*/) {
+    fmt::print("{}", announcement);
+    std::fflush(stdout);
+  });
+}
+
+void hold_stop_signals() {
+  sigset_t signals = stop_signals();
+  struct sigaction hangup{};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler == SIG_IGN) sigdelset(&signals, SIGHUP);  // As nohup asks.
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
+void await_stop(const std::function<bool()>& done) {
+  sigset_t held;
+  pthread_sigmask(SIG_BLOCK, nullptr, &held);
+  const sigset_t signals = stop_signals();
+  sigandset(&held, &held, &signals);
+  const timespec step{.tv_nsec = 200'000'000};
+  while (!done() && sigtimedwait(&held, nullptr, &step) < 0) {
+  }
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,107 @@
+#include "files.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include <fcntl.h>
+#include <openssl/sha.h>
+#include <poll.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <span>
+#include <vector>
+
+namespace troupe::cli {
+namespace {
+
+std::string in_hex(std::span<const unsigned char> bytes) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text;
+  for (const unsigned char byte : bytes) text += {digits[byte / 16], digits[byte % 16]};
+  return text;
+}
+
+}  // namespace
+
+Descriptor::Descriptor(const Path& file, int flags, unsigned mode)
+    : number_{open(file.c_str(), flags | O_CLOEXEC, mode)} {
+  if (number_ < 0) throw_errno("cannot open " + file.string());
+}
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+bool Descriptor::ready_within(int milliseconds) const {
+  pollfd watched{.fd = number_, .events = POLLIN};
+  return poll(&watched, 1, milliseconds) > 0;
+}
+
+std::string Descriptor::read(std::size_t most) const {
+  std::string bytes;
+  std::array<char, 16384> piece{};
+  while (bytes.size() < most) {
+    const ssize_t count = ::read(number_, piece.data(), std::min(piece.size(), most - bytes.size()));
+    if (count > 0) {
+      bytes.append(piece.data(), static_cast<std::size_t>(count));
+    } else if (count == 0 || errno == EAGAIN) {
+      break;
+    } else if (errno != EINTR) {
+      throw_errno("cannot read");
+    }
+  }
+  return bytes;
+}
+
+void Descriptor::write(std::string_view bytes, std::string_view what) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(number_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) throw_errno("cannot write " + std::string{what});
+    if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
+  }
+}
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
+  return {Descriptor{ends[0]}, Descriptor{ends[1]}};
+}
+
+std::string read_file(const Path& file) { return Descriptor{file, O_RDONLY}.read(); }
+
+void replace_file(const Path& file, std::string_view content) {
+  const Path draft = file.string() + ".draft-" + random_hex(4);
+  try {
+    const Descriptor output{draft, O_WRONLY | O_CREAT | O_EXCL};
+    output.write(content, file.string());
+    if (fdatasync(output.get()) != 0 || std::rename(draft.c_str(), file.c_str()) != 0) {
+      throw_errno("cannot write " + file.string());
+    }
+  } catch (const Error&) {
+    unlink(draft.c_str());
+    throw;
+  }
+}
+
+Path make_temporary_folder(std::string_view prefix) {
+  std::string name = std::filesystem::temp_directory_path() / (std::string{prefix} + "XXXXXX");
+  if (mkdtemp(name.data()) == nullptr) throw_errno("cannot make " + name);
+  return name;
+}
+
+std::string random_hex(std::size_t bytes) {
+  std::vector<unsigned char> random(bytes);
+  if (getrandom(random.data(), bytes, 0) != static_cast<ssize_t>(bytes))
+    throw_errno("cannot get random bytes");
+  return in_hex(random);
+}
+
+std::string sha256_hex(std::string_view bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
+  return in_hex(digest);
+}
+
+}  // namespace troupe::cli

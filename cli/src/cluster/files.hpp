@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace troupe::cli {
+
+using Path = std::filesystem::path;
+
+/// An open file, pipe or process.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_{number} {}
+  /// Opens a file that child processes do not inherit. A new one is for its owner alone by default.
+  Descriptor(const Path& file, int flags, unsigned mode = 0600);
+  Descriptor(Descriptor&& other) noexcept : number_{std::exchange(other.number_, -1)} {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  [[nodiscard]] int get() const { return number_; }
+  /// Whether it can be read, or a process has ended, within this time.
+  [[nodiscard]] bool ready_within(int milliseconds) const;
+  /// Reads until the end, `most` bytes, or a pipe that does not block is empty.
+  [[nodiscard]] std::string read(std::size_t most = SIZE_MAX) const;
+  /// `what` names the destination in an error.
+  void write(std::string_view bytes, std::string_view what) const;
+
+ private:
+  int number_ = -1;
+};
+
+struct Pipe {
+  Descriptor reader;
+  Descriptor writer;
+};
+[[nodiscard]] Pipe make_pipe();
+
+[[nodiscard]] std::string read_file(const Path& file);
+/// Readers see the old content or the new, also after a power cut. The mode is 0600.
+void replace_file(const Path& file, std::string_view content);
+/// Makes a folder for its owner alone in the temporary folder.
+[[nodiscard]] Path make_temporary_folder(std::string_view prefix);
+
+[[nodiscard]] std::string random_hex(std::size_t bytes);
+[[nodiscard]] std::string sha256_hex(std::string_view bytes);
+
+}  // namespace troupe::cli

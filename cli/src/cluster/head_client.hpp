@@ -1,0 +1,52 @@
+#pragma once
+
+#include "options.hpp"
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace troupe::cli {
+
+struct HttpReply {
+  std::string body;
+  std::map<std::string, std::string> headers;
+};
+
+/// Calls a head's HTTP API.
+class HeadClient {
+ public:
+  /// `address` is the head's HOST:PORT, or http://HOST:PORT for its HTTP port.
+  HeadClient(const std::string& address, std::string token);
+
+  /// Throws the head's message unless it answers 200: as NotFound for 404, and InvalidArgument for a request
+  /// that it refuses. Throws Disconnected if it does not answer.
+  HttpReply call(std::string_view method, const std::string& path, std::string_view body = {}) const;
+  [[nodiscard]] std::string get(const std::string& path) const { return call("GET", path).body; }
+
+ private:
+  std::string host_;
+  int port_ = 0;
+  std::string token_;
+};
+
+/// The options by which a command finds its head.
+class HeadChoice {
+ public:
+  explicit HeadChoice(Options& parser);
+  HeadChoice(const HeadChoice&) = delete;
+  HeadChoice& operator=(const HeadChoice&) = delete;
+  ~HeadChoice() = default;
+
+  [[nodiscard]] HeadClient connect() const;
+
+ private:
+  std::optional<std::string> address_;
+  std::optional<std::string> token_file_;
+};
+
+/// `text` as one part of a URL's path.
+[[nodiscard]] std::string url_part(const std::string& text);
+
+}  // namespace troupe::cli

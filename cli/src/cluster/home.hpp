@@ -1,0 +1,53 @@
+#pragma once
+
+#include "files.hpp"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace troupe::cli {
+
+/// Marks a folder as used by this process, until it ends in any way.
+struct Claim {
+  Path folder;
+  Descriptor lock;
+};
+
+/// A head or node that runs on this machine.
+struct Daemon {
+  std::string kind;
+  int pid = 0;
+};
+
+/// The folder that holds a head's state, the token, and the address that later commands use.
+class Home {
+ public:
+  /// TROUPE_HOME, or `troupe` in the XDG state folder.
+  Home();
+  explicit Home(Path folder) : folder_{std::move(folder)} {}
+
+  [[nodiscard]] const Path& folder() const { return folder_; }
+
+  /// From `file` if given, else TROUPE_TOKEN, else the file `token` here.
+  [[nodiscard]] std::optional<std::string> find_token(const std::optional<std::string>& file) const;
+  /// The same, but throws an error that says where a token can be put.
+  [[nodiscard]] std::string token(const std::optional<std::string>& file) const;
+
+  /// HOST:PORT or http://HOST:PORT.
+  [[nodiscard]] std::optional<std::string> remembered_head() const;
+  void remember(const std::string& head, const std::string& token) const;
+  [[nodiscard]] bool has_head_state() const;
+
+  /// Throws IoError if a head runs on this folder.
+  [[nodiscard]] Claim claim_for_head() const;
+  /// The first node folder that no process uses.
+  [[nodiscard]] Claim claim_for_node() const;
+  /// The head comes first.
+  [[nodiscard]] std::vector<Daemon> daemons() const;
+
+ private:
+  Path folder_;
+};
+
+}  // namespace troupe::cli

@@ -1,0 +1,145 @@
+#include <troupe/runtime/error.hpp>
+
+#include "commands.hpp"
+#include "json.hpp"
+#include "submission.hpp"
+#include "text.hpp"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <thread>
+
+namespace troupe::cli {
+namespace {
+
+/// The command line of a subcommand that acts on one job.
+struct OneJob {
+  OneJob(const std::string& verb, const std::string& summary)
+      : parser{"job " + verb,
+               fmt::format("{}\n\nExample:\n  troupe job {} job-3fa85f64c2d1\n", summary, verb)} {
+    parser.required("ID", id, "The job's id");
+  }
+
+  [[nodiscard]] bool parse(Arguments arguments) {
+    if (!parser.parse(arguments)) return false;
+    if (id.empty()) throw InvalidArgument{"the job's id is empty"};
+    return true;
+  }
+
+  Options parser;
+  HeadChoice head{parser};
+  std::string id;
+};
+
+int job_submit(Arguments arguments) {
+  bool no_wait = false;
+  Options parser{
+      "job submit",
+      "Runs the command after `--` on the cluster and follows its log. Exits 0 if it succeeded.\n\n"
+      "Examples:\n"
+      "  troupe job submit --working-dir build -- ./simulate --days 30\n"
+      "  troupe job submit --no-wait --gpus 1 --env SEED=7 -- sh -c 'nvidia-smi; echo $SEED'\n"};
+  JobFlags job{parser};
+  const HeadChoice choice{parser};
+  parser.flag("--no-wait", no_wait, "Print the job's id and return at once");
+  if (!job.parse(arguments)) return 0;
+
+  JobRequest request = job.request();
+  const HeadClient head = choice.connect();
+  const std::string id = submit_job(head, std::move(request), job.zip());
+  if (no_wait) {
+    fmt::print("{}\n", id);
+    return 0;
+  }
+  fmt::print(stderr, "Submitted {}. It goes on after Ctrl-C; `troupe job stop` ends it.\n", id);
+  return follow_job(head, id);
+}
+
+int job_list(Arguments arguments) {
+  bool json = false;
+  Options parser{"job list", "Lists the jobs, oldest first.\n\nExample:\n  troupe job list --json\n"};
+  const HeadChoice head{parser};
+  parser.flag("--json", json, "Print a JSON list");
+  if (!parser.parse(arguments)) return 0;
+
+  const Json jobs = Json::parse(head.connect().get("/api/jobs/"));
+  std::vector<std::vector<std::string>> rows{{"ID", "STATUS", "SUBMITTED", "TOOK", "COMMAND"}};
+  for (const Json& job : jobs) {
+    const std::int64_t start = job.at("start_time");
+    const Json& end = job.at("end_time");
+    rows.push_back({job.at("submission_id"), job.at("status"),
+                    fmt::format("{:%F %T}", fmt::localtime(start / 1000)),
+                    end.is_null() ? "-" : fmt::format("{:.2f} s", (end.get<std::int64_t>() - start) / 1000.0),
+                    job.at("entrypoint")});
+  }
+  fmt::print("{}", json ? json_text(jobs, 2) + "\n" : table_text(rows));
+  return 0;
+}
+
+int job_status(Arguments arguments) {
+  bool json = false;
+  OneJob call{"status", "Prints a job's status, and the reason for it on standard error."};
+  call.parser.flag("--json", json, "Print all that is known of the job");
+  if (!call.parse(arguments)) return 0;
+  const Json job = Json::parse(call.head.connect().get(job_route(call.id)));
+  fmt::print("{}\n", json ? json_text(job, 2) : job.at("status").get<std::string>());
+  std::fflush(stdout);
+  if (!json) fmt::print(stderr, "{}\n", job.at("message").get<std::string>());
+  return 0;
+}
+
+int job_logs(Arguments arguments) {
+  bool follow = false;
+  OneJob call{"logs", "Prints what a job has written to standard output and standard error."};
+  call.parser.flag("-f,--follow", follow, "Go on until the job ends");
+  if (!call.parse(arguments)) return 0;
+  print_job_log(call.head.connect(), call.id, follow ? Follow::Yes : Follow::No);
+  return 0;
+}
+
+int job_stop(Arguments arguments) {
+  OneJob call{"stop",
+              "Sends SIGTERM to all of a job's processes, SIGKILL after the grace period, and waits."};
+  if (!call.parse(arguments)) return 0;
+  const HeadClient head = call.head.connect();
+  const bool stopping = Json::parse(head.call("POST", job_route(call.id) + "/stop").body).at("stopped");
+  while (Json::parse(head.get(job_route(call.id))).at("end_time").is_null()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{20});
+  }
+  fmt::print(stderr, "Job {} {}.\n", call.id, stopping ? "has stopped" : "had already ended");
+  return 0;
+}
+
+int job_delete(Arguments arguments) {
+  OneJob call{"delete", "Forgets a job that has ended, and removes its log."};
+  if (!call.parse(arguments)) return 0;
+  call.head.connect().call("DELETE", job_route(call.id));
+  return 0;
+}
+
+}  // namespace
+
+int run_job(Arguments arguments) {
+  constexpr auto verbs = std::to_array<Command>({{"submit", "Run a command on the cluster", job_submit},
+                                                 {"list", "List the jobs", job_list},
+                                                 {"status", "Print a job's status", job_status},
+                                                 {"logs", "Print or follow a job's log", job_logs},
+                                                 {"stop", "End a job and all its processes", job_stop},
+                                                 {"delete", "Forget a job that has ended", job_delete}});
+  const std::string_view name = arguments.size() > 1 ? arguments[1] : "";
+  const auto* verb = std::ranges::find(verbs, name, &Command::name);
+  if (verb != verbs.end()) return verb->run(arguments.subspan(1));
+  if (name != "--help" && name != "-h") {
+    throw InvalidArgument{
+        "`troupe job` takes submit, list, status, logs, stop or delete; see `troupe job --help`"};
+  }
+  fmt::print("Usage: troupe job COMMAND [ARGUMENT]...\n\nCommands:\n");
+  for (const Command& command : verbs) fmt::print("  {:<8}{}\n", command.name, command.summary);
+  fmt::print(
+      "\nExamples:\n  troupe job submit --working-dir build -- ./simulate --days 30\n  troupe job logs "
+      "job-3fa85f64c2d1 --follow\n");
+  return 0;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "files.hpp"
+#include "job.hpp"
+
+#include <memory>
+#include <vector>
+
+struct sqlite3;
+
+namespace troupe::cli {
+
+/// The head's jobs in SQLite. A change is on disk when its call returns. For one thread at a time.
+class JobTable {
+ public:
+  /// Throws Unsupported for a file with a newer schema, and leaves it as it is.
+  explicit JobTable(const Path& file);
+
+  [[nodiscard]] std::vector<Job> load() const;
+  /// Returns the job's number.
+  std::int64_t insert(const Job& job);
+  void update(std::int64_t number, const JobState& state);
+  void erase(std::int64_t number);
+
+ private:
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
+};
+
+}  // namespace troupe::cli

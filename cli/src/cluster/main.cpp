@@ -1,0 +1,24 @@
+// The program that `troupe` hands cluster and job commands to. Heads, nodes and jobs' supervisors run in it.
+
+#include <troupe/actors/runtime.hpp>
+
+#include "commands.hpp"
+#include "shepherd.hpp"
+
+#include <array>
+
+int main(int argc, char** argv) {
+  using namespace troupe::cli;
+  troupe::serve_if_worker(cluster_code(), argc, argv);
+  // `troupe` has the summaries, and prints the help.
+  constexpr auto commands = std::to_array<Command>({{"start", "", run_start},
+                                                    {"stop", "", run_stop},
+                                                    {"status", "", run_status},
+                                                    {"list", "", run_list},
+                                                    {"drain", "", run_drain},
+                                                    {"job", "", run_job},
+                                                    {"slurm", "", run_slurm},
+                                                    {"slurm-node", "", run_slurm_node},
+                                                    {"shepherd", "", run_shepherd}});
+  return dispatch(commands, {argv, static_cast<std::size_t>(argc)});
+}

@@ -1,0 +1,117 @@
+#include "processes.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+namespace troupe::cli {
+namespace {
+
+std::vector<char*> as_c_array(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  for (std::size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
+  return pointers;
+}
+
+void signal_descendants(int signal) {
+  std::multimap<int, int> children;
+  for (const Path& process : std::filesystem::directory_iterator{"/proc"}) {
+    const int pid = std::atoi(process.filename().c_str());
+    std::string stat;  // "pid (name) S parent ...", and a name can hold anything.
+    if (pid > 0) std::getline(std::ifstream{process / "stat"}, stat, '\0');
+    const std::size_t name_end = stat.rfind(") ");
+    if (name_end != std::string::npos) children.emplace(std::atoi(stat.c_str() + name_end + 3), pid);
+  }
+  for (std::vector<int> parents{getpid()}; !parents.empty();) {
+    const int parent = parents.back();
+    parents.pop_back();
+    while (const auto child = children.extract(parent)) {
+      kill(child.mapped(), signal);
+      parents.push_back(child.mapped());
+    }
+  }
+}
+
+/// Collects the children that have ended, and says whether any is left.
+bool reap_children(std::map<int, int>& statuses) {
+  int status = 0;
+  int pid = 0;
+  while ((pid = waitpid(-1, &status, WNOHANG)) > 0) statuses[pid] = status;
+  return pid == 0;
+}
+
+}  // namespace
+
+Environment own_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t sign = text.find('=');
+    if (sign != std::string_view::npos) environment.emplace(text.substr(0, sign), text.substr(sign + 1));
+  }
+  return environment;
+}
+
+int start_program(const Program& program) {
+  std::vector<std::string> arguments = program.arguments;
+  std::vector<std::string> variables;
+  for (const auto& [name, value] : program.environment)
+    variables.emplace_back(name).append("=").append(value);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  for (const auto& [theirs, ours] : program.descriptors)
+    posix_spawn_file_actions_adddup2(&files, ours, theirs);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  sigset_t none;
+  sigset_t all;
+  sigemptyset(&none);
+  sigfillset(&all);
+  posix_spawnattr_t setup;
+  posix_spawnattr_init(&setup);
+  posix_spawnattr_setsigmask(&setup, &none);
+  posix_spawnattr_setsigdefault(&setup, &all);
+  posix_spawnattr_setflags(&setup, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                       (program.own_session ? POSIX_SPAWN_SETSID : 0));
+
+  int pid = 0;
+  const int failure = posix_spawnp(&pid, arguments.front().c_str(), &files, &setup,
+                                   as_c_array(arguments).data(), as_c_array(variables).data());
+  posix_spawn_file_actions_destroy(&files);
+  posix_spawnattr_destroy(&setup);
+  errno = failure;
+  if (failure != 0) throw_errno("cannot run " + arguments.front());
+  return pid;
+}
+
+Descriptor watch_process(int pid) { return Descriptor{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))}; }
+
+int exit_code_of(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+void adopt_orphans() {
+  if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("cannot become a subreaper");
+}
+
+std::map<int, int> end_descendants(std::chrono::milliseconds grace) {
+  std::map<int, int> statuses;
+  if (!reap_children(statuses)) return statuses;
+  const auto deadline = std::chrono::steady_clock::now() + grace;
+  signal_descendants(SIGTERM);
+  do {
+    if (std::chrono::steady_clock::now() >= deadline) signal_descendants(SIGKILL);
+    std::this_thread::sleep_for(std::chrono::milliseconds{5});
+  } while (reap_children(statuses));
+  return statuses;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,144 @@
+#include "commands.hpp"
+#include "daemon.hpp"
+#include "head_service.hpp"
+#include "processes.hpp"
+#include "submission.hpp"
+#include "text.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+namespace troupe::cli {
+namespace {
+
+constexpr std::chrono::seconds slurm_join_patience{120};
+constexpr int slurm_leave_patience_ms = 10'000;
+
+/// A home on this node's own disk, for the length of the allocation.
+class TemporaryHome : public Home {
+ public:
+  TemporaryHome() : Home{make_temporary_folder("troupe-slurm-")} {}
+  TemporaryHome(const TemporaryHome&) = delete;
+  TemporaryHome& operator=(const TemporaryHome&) = delete;
+  ~TemporaryHome() {
+    std::error_code ignored;
+    remove_all(folder(), ignored);
+  }
+};
+
+/// The job step that runs a node on each of the allocation's other machines.
+class NodeStep {
+ public:
+  NodeStep(const Runtime& head, const std::string& head_machine, const std::string& token,
+           std::uint64_t count)
+      : head_{head} {
+    const std::string nodes = std::to_string(count);
+    Program srun{.arguments = {"srun", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1",
+                               "--exclude=" + head_machine, "--whole", "--overlap", "--export=ALL",
+                               "--input=none", "--wait=0", std::filesystem::read_symlink("/proc/self/exe"),
+                               "slurm-node", head.address()},
+                 .descriptors = {{STDOUT_FILENO, STDERR_FILENO}}};
+    srun.environment["TROUPE_TOKEN"] = token;
+    pid_ = start_program(srun);
+    exited_ = watch_process(pid_);
+  }
+  NodeStep(const NodeStep&) = delete;
+  NodeStep& operator=(const NodeStep&) = delete;
+
+  /// Drained nodes end by themselves and remove their files, which nodes that srun kills cannot.
+  ~NodeStep() {
+    try {
+      for (const NodeInfo& node : head_.nodes()) {
+        if (node.alive && node.id != head_.node()) drain_node(head_, node.id);
+      }
+    } catch (const Error& error) {
+      fmt::print(stderr, "Cannot drain the nodes: {}\n", error.what());
+    }
+    if (!exited_.ready_within(slurm_leave_patience_ms)) kill(pid_, SIGTERM);
+    waitpid(pid_, nullptr, 0);
+  }
+
+  void await_nodes(std::size_t total) const {
+    const auto deadline = std::chrono::steady_clock::now() + slurm_join_patience;
+    while (true) {
+      const std::size_t joined = std::ranges::count(head_.nodes(), true, &NodeInfo::alive);
+      if (joined >= total) return;
+      if (exited_.ready_within(50))
+        throw IoError{fmt::format("srun ended with {} of {} nodes joined", joined, total)};
+      if (std::chrono::steady_clock::now() > deadline) {
+        throw Timeout{fmt::format("only {} of {} nodes joined within {} s", joined, total,
+                                  slurm_join_patience.count())};
+      }
+    }
+  }
+
+ private:
+  const Runtime& head_;
+  int pid_ = 0;
+  Descriptor exited_;
+};
+
+}  // namespace
+
+int run_slurm(Arguments arguments) {
+  std::optional<std::string> bind;
+  std::optional<std::string> advertise;
+  Options parser{
+      "slurm",
+      "In a Slurm batch script: starts a cluster on the allocation's machines, runs the command after\n"
+      "`--` as a job, and stops the cluster. Exits 0 if the job succeeded.\n\n"
+      "Example:\n  sbatch --nodes 4 --exclusive --wrap 'troupe slurm -- ./simulate --days 30'\n"};
+  JobFlags job{parser};
+  parser.optional("--bind", bind, "The address that the head listens on; with several machines, 0.0.0.0")
+      .optional("--advertise", advertise, "The host by which the other machines reach this one");
+  if (!job.parse(arguments)) return 0;
+  const std::optional<std::string> machines = variable("SLURM_JOB_NUM_NODES");
+  const std::optional<std::string> this_machine = variable("SLURMD_NODENAME");
+  if (!machines || !this_machine) {
+    throw InvalidArgument{
+        "`troupe slurm` runs in a batch script, where SLURM_JOB_NUM_NODES and SLURMD_NODENAME are set"};
+  }
+  const std::uint64_t total = parse_count("SLURM_JOB_NUM_NODES", *machines);
+
+  JobRequest request = job.request();
+  const std::optional<std::string> zip = job.zip();
+  if (!zip) {
+    const std::string here = shell_words(std::array{std::filesystem::current_path().string()});
+    request.command = fmt::format("unset TROUPE_WORKING_DIR; cd {} && {}", here, request.command);
+  }
+  const NetworkOptions network{.bind = bind.value_or(total > 1 ? "0.0.0.0" : NetworkOptions{}.bind),
+                               .advertise = advertise.value_or(""),
+                               .token = random_hex(32)};
+  const TemporaryHome home;
+  prepare_daemon(home);
+  const HeadService head{home, {.network = network}, {}};
+  std::optional<NodeStep> step;
+  if (total > 1) step.emplace(head.runtime(), *this_machine, network.token, total - 1).await_nodes(total);
+  fmt::print(stderr, "The cluster is up.\nDashboard: {}\nToken: {}\n", head.url(),
+             (home.folder() / "token").string());
+
+  const HeadClient client{head.local_url(), network.token};
+  return follow_job(client, submit_job(client, std::move(request), zip));
+}
+
+int run_slurm_node(Arguments arguments) {
+  if (arguments.size() != 2) throw InvalidArgument{"this is started by `troupe slurm` alone"};
+  const TemporaryHome home;
+  const std::string head = arguments[1];
+  const MemberOptions options{.head = head,
+                              .network = {.bind = head.starts_with("127.") ? "127.0.0.1" : "0.0.0.0",
+                                          .token = home.token(std::nullopt)},
+                              .state_folder = home.folder()};
+  prepare_daemon(home);
+  hold_stop_signals();
+  const Member member{cluster_code(), options};
+  await_stop([&] { return member.has_left(); });
+  return 0;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,195 @@
+#include "commands.hpp"
+#include "daemon.hpp"
+#include "head_service.hpp"
+#include "options.hpp"
+#include "processes.hpp"
+#include "text.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+
+namespace troupe::cli {
+namespace {
+
+constexpr int default_cluster_port = 7420;
+constexpr int default_http_port = 8265;
+constexpr int longest_stop_grace_s = 600;
+
+struct StartFlags {
+  bool head = false;
+  bool block = false;
+  bool no_locality = false;
+  std::optional<std::string> address, port, http_port, bind, advertise, token_file;
+  std::optional<std::string> cpus, gpus, memory, store, spill_folder;
+  std::optional<std::string> log_limit, upload_limit, stop_grace;
+  std::vector<std::string> resources, labels;
+};
+
+NodeOptions node_options_from(const StartFlags& flags) {
+  NodeOptions node;
+  if (flags.cpus) node.cpus = parse_amount("--cpus", *flags.cpus);
+  if (flags.gpus) {
+    const std::vector<std::string_view> uuids =
+        split(*flags.gpus == "none" ? std::string_view{} : *flags.gpus, ',');
+    node.gpus.emplace(uuids.begin(), uuids.end());
+  }
+  if (flags.memory) node.memory = parse_size("--memory", *flags.memory);
+  if (flags.store) node.store_bytes = parse_size("--store", *flags.store);
+  if (flags.spill_folder) node.spill_folder = std::filesystem::absolute(*flags.spill_folder);
+  for (const std::string& resource : flags.resources) {
+    const auto [name, amount] = parse_assignment("--resource", resource);
+    node.resources[name] = parse_amount("--resource", amount);
+  }
+  for (const std::string& label : flags.labels) {
+    const auto [name, value] = parse_assignment("--label", label);
+    node.labels[name] = value;
+  }
+  return node;
+}
+
+NetworkOptions network_options_from(const StartFlags& flags, int default_port, std::string token) {
+  return {.bind = flags.bind.value_or(NetworkOptions{}.bind),
+          .port = flags.port ? parse_port("--port", *flags.port) : default_port,
+          .advertise = flags.advertise.value_or(""),
+          .token = std::move(token)};
+}
+
+JobLimits job_limits_from(const StartFlags& flags) {
+  JobLimits limits;
+  if (flags.log_limit) limits.log_bytes = parse_size("--log-limit", *flags.log_limit);
+  if (limits.log_bytes < 1024) throw InvalidArgument{"--log-limit must be at least 1K"};
+  if (flags.upload_limit) limits.upload_bytes = parse_size("--upload-limit", *flags.upload_limit);
+  if (flags.stop_grace) {
+    const double seconds = parse_amount("--stop-grace", *flags.stop_grace);
+    if (seconds > longest_stop_grace_s)
+      throw InvalidArgument{fmt::format("--stop-grace is at most {}", longest_stop_grace_s)};
+    limits.stop_grace = std::chrono::milliseconds{static_cast<std::int64_t>(seconds * 1000)};
+  }
+  return limits;
+}
+
+std::string head_announcement(const HeadService& head, const Home& home, const std::string& bind) {
+  const std::string address = head.runtime().address();
+  const bool local = bind.starts_with("127.") || bind == "localhost";
+  return fmt::format(
+      "The head is ready at {0} (pid {1}).\n"
+      "Dashboard and jobs API: {2}\n"
+      "Token: {3}\n\n"
+      "{4}\n"
+      "  troupe start --address {0}{5} --token-file {6}\n",
+      address, getpid(), head.url(), (home.folder() / "token").string(),
+      local ? "It listens on this machine only; with --bind 0.0.0.0 others can join. To add a node here:"
+            : "To join another machine, copy the token's file to it and run there:",
+      local ? "" : " --bind 0.0.0.0", shell_words(std::array{(home.folder() / "token").string()}));
+}
+
+void serve_head(const StartFlags& flags, const Ready& ready) {
+  const Home home;
+  const HeadOptions options{
+      .network = network_options_from(flags, default_cluster_port,
+                                      home.find_token(flags.token_file).value_or(random_hex(32))),
+      .node = node_options_from(flags),
+      .http_port = flags.http_port ? parse_port("--http-port", *flags.http_port) : default_http_port,
+      .locality = !flags.no_locality};
+  const JobLimits limits = job_limits_from(flags);
+  prepare_daemon(home);
+  const HeadService head{home, options, limits};
+  ready(head_announcement(head, home, options.network.bind), home.folder() / "head" / "log");
+  // This throws if the head's node has died, so that the daemon does not linger without it.
+  await_stop([&] {
+    std::ignore = head.runtime().store_stats(head.runtime().node());
+    return false;
+  });
+}
+
+void serve_node(const StartFlags& flags, const Ready& ready) {
+  const Home home;
+  MemberOptions options{.head = *flags.address,
+                        .network = network_options_from(flags, 0, home.token(flags.token_file)),
+                        .node = node_options_from(flags)};
+  prepare_daemon(home);
+  const Claim claim = home.claim_for_node();
+  options.state_folder = claim.folder;
+  const Member member{cluster_code(), options};
+  if (!home.has_head_state()) home.remember(options.head, options.network.token);
+  ready(fmt::format("Joined {} as node {} (pid {}).\n", options.head, to_string(member.node()), getpid()),
+        claim.folder / "log");
+  await_stop([&] { return member.has_left(); });
+}
+
+}  // namespace
+
+int run_start(Arguments arguments) {
+  StartFlags flags;
+  Options parser{"start",
+                 "Starts a head, or a node that joins one, and returns once it is ready.\n\n"
+                 "Examples:\n"
+                 "  troupe start --head\n"
+                 "  troupe start --head --bind 0.0.0.0\n"
+                 "  troupe start --address 10.0.0.5:7420 --bind 0.0.0.0 --token-file token --label zone=a\n"};
+  parser.flag("--head", flags.head, "Start a head, with a node of its own")
+      .optional("--address", flags.address, "Join the head at this HOST:PORT")
+      .flag("--block", flags.block, "Stay in the foreground until SIGTERM or Ctrl-C")
+      .optional("--bind", flags.bind, "The address to listen on: 127.0.0.1, or 0.0.0.0 for every interface")
+      .optional("--advertise", flags.advertise, "The host by which other nodes reach this one")
+      .optional("--port", flags.port, "The cluster port: 7420 on a head; 0, as on a node, for any")
+      .optional("--token-file", flags.token_file, "The token; else TROUPE_TOKEN, else `token` in TROUPE_HOME")
+      .optional("--cpus", flags.cpus, "CPUs to offer; by default all that cgroups and Slurm allow")
+      .optional("--gpus", flags.gpus, "UUIDs with commas between them, or none; by default all visible")
+      .optional("--memory", flags.memory, "Memory to offer, such as 64G")
+      .optional("--store", flags.store, "Memory for blocks; by default 30% of the memory")
+      .optional("--spill-folder", flags.spill_folder, "Where blocks past that go")
+      .repeated("--resource", flags.resources, "NAME=AMOUNT of a custom resource")
+      .repeated("--label", flags.labels, "NAME=VALUE")
+      .optional("--http-port", flags.http_port,
+                "Head: the port of the dashboard and jobs API, 8265; 0 for any")
+      .optional("--log-limit", flags.log_limit, "Head: the most of a job's log to keep, 64M")
+      .optional("--upload-limit", flags.upload_limit, "Head: the most of unused uploads to keep, 2G")
+      .optional("--stop-grace", flags.stop_grace, "Head: seconds from a job's SIGTERM to its SIGKILL, 3")
+      .flag("--no-locality", flags.no_locality, "Head: never place tasks by where their data is");
+  if (!parser.parse(arguments)) return 0;
+  if (flags.head == flags.address.has_value()) {
+    throw InvalidArgument{"give one of --head and --address HOST:PORT; see `troupe start --help`"};
+  }
+  if (!flags.head &&
+      (flags.http_port || flags.log_limit || flags.upload_limit || flags.stop_grace || flags.no_locality)) {
+    throw InvalidArgument{
+        "--http-port, --log-limit, --upload-limit, --stop-grace and --no-locality need --head"};
+  }
+  (flags.block ? run_in_foreground : run_in_background)([&](const Ready& ready) {
+    hold_stop_signals();
+    (flags.head ? serve_head : serve_node)(flags, ready);
+  });
+  return 0;
+}
+
+int run_stop(Arguments arguments) {
+  std::optional<std::string> timeout;
+  Options parser{
+      "stop",
+      "Stops the head and the nodes that were started on this machine with this TROUPE_HOME. A head\n"
+      "stops its jobs first.\n\nExample:\n  troupe stop --timeout 120\n"};
+  parser.optional("--timeout", timeout, "Seconds to wait for each before killing it, 30");
+  if (!parser.parse(arguments)) return 0;
+  const double patience_s = std::min(parse_amount("--timeout", timeout.value_or("30")), 1e6);
+
+  const Home home;
+  const std::vector<Daemon> daemons = home.daemons();
+  if (daemons.empty()) fmt::print(stderr, "Nothing is running on {}.\n", home.folder().string());
+  for (const auto& [kind, pid] : daemons) {
+    const Descriptor process = watch_process(pid);
+    if (process.get() < 0) continue;
+    if (kill(pid, SIGTERM) != 0) throw_errno(fmt::format("cannot stop the {} (pid {})", kind, pid));
+    kill(pid, SIGCONT);
+    const bool ended = process.ready_within(static_cast<int>(patience_s * 1000));
+    if (!ended && kill(pid, SIGKILL) == 0 && !process.ready_within(10'000)) {
+      throw Timeout{fmt::format("the {} (pid {}) has not ended even on SIGKILL", kind, pid)};
+    }
+    fmt::print(stderr, "{} the {} (pid {}).\n", ended ? "Stopped" : "Killed", kind, pid);
+  }
+  return 0;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,16 @@
+add_library(job_greeting SHARED greeting.cpp)
+add_executable(job_program job_program.cpp)
+target_link_libraries(job_program PRIVATE job_greeting Troupe::troupe)
+set_target_properties(job_program PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests" BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+
+troupe_test(jobs
+  SOURCES cluster_commands_test.cpp http_test.cpp job_files_test.cpp jobs_test.cpp site.cpp
+  LIBRARIES test_main troupe_job_files)
+set_target_properties(jobs-test PROPERTIES UNITY_BUILD ON)
+target_compile_options(jobs-test PRIVATE -O0)
+target_compile_definitions(jobs-test PRIVATE
+  TROUPE_COMMAND="$<TARGET_FILE:troupe_cli>"
+  JOB_PROGRAM="$<TARGET_FILE:job_program>"
+  JOB_LIBRARY="$<TARGET_FILE:job_greeting>")
+add_dependencies(jobs-test troupe_cli job_program)

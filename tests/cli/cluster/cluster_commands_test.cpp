@@ -1,0 +1,96 @@
+#include "site.hpp"
+
+#include <catch2/catch.hpp>
+
+namespace troupe::cli {
+namespace {
+
+void check_refusal(const Ran& ran, int status, const std::string& cause) {
+  CHECK(ran.status == status);
+  CHECK(ran.output.empty());
+  CHECK_THAT(ran.errors, Catch::Contains(cause));
+}
+
+TEST_CASE("a head makes a private token once, and stop ends it with its nodes") {
+  Site site;
+  const int head = site.start_head();
+  const int node = site.join(site);
+  const std::string token = read_file(site.home() / "token");
+  CHECK(token.size() == 65);
+  CHECK(status(site.home() / "token").permissions() == std::filesystem::perms{0600});
+
+  CHECK(site.troupe({"stop"}).status == 0);
+  CHECK(has_ended(head));
+  CHECK(has_ended(node));
+  check_refusal(site.troupe({"status"}), 1, "cannot reach the head");
+  CHECK(site.troupe({"stop"}).status == 0);
+  site.start_head();
+  CHECK(read_file(site.home() / "token") == token);
+}
+
+TEST_CASE("a start that cannot work says why") {
+  Site site;
+  site.start_head();
+  const Site other;
+  check_refusal(site.troupe({"start", "--head", "--port", "0", "--http-port", "0"}), 1,
+                "a head already runs");
+  check_refusal(other.troupe({"start", "--head", "--port", site.port, "--http-port", "0"}), 1, "in use");
+  check_refusal(other.troupe({"start", "--head", "--port", "0", "--http-port", site.http_port}), 1, "in use");
+  check_refusal(other.troupe({"start", "--address", site.address}), 2, "there is no token");
+  check_refusal(other.troupe({"start", "--address", site.address}, {{"TROUPE_TOKEN", "wrong"}}), 1, "token");
+  check_refusal(other.troupe({"start"}), 2, "--head");
+  check_refusal(other.troupe({"start", "--head", "--port", "70000"}), 2, "--port");
+  check_refusal(other.troupe({"start", "--address", site.address, "--http-port", "0"}), 2, "need --head");
+  check_refusal(other.troupe({"status"}), 1, "no head is known");
+  check_refusal(other.troupe({"slurm", "--", "true"}), 2, "batch script");
+  CHECK(site.json({"list", "nodes"}).size() == 1);
+
+  site.troupe({"stop"});
+  check_refusal(other.troupe({"start", "--address", site.address}, {{"TROUPE_TOKEN", "any"}}), 1,
+                site.address);
+}
+
+TEST_CASE("another machine's commands find the head by either port, with a token as editors save it") {
+  Site site;
+  site.start_head({"--token-file", site.folder.write("secret", "sesame")});
+  Site other;
+  for (const std::string& saved :
+       Words{"\xEF\xBB\xBFsesame\r\n", {"\xFF\xFEs\0e\0s\0a\0m\0e\0\r\0\n\0", 18}}) {
+    CHECK(other
+              .json({"status", "--address", site.address, "--token-file",
+                     other.folder.write("token", saved)})["nodes"]
+              .size() == 1);
+  }
+  const std::string url = "http://127.0.0.1:" + site.http_port;
+  CHECK(other.troupe({"status"}, {{"TROUPE_ADDRESS", url}, {"TROUPE_TOKEN", "sesame"}}).status == 0);
+  check_refusal(other.troupe({"status"}, {{"TROUPE_ADDRESS", url}, {"TROUPE_TOKEN", "wrong"}}), 1, "token");
+  other.join(site);
+  CHECK(other.json({"status"})["nodes"].size() == 2);
+}
+
+TEST_CASE("status and list show what a job holds, and a drained node leaves when it is done") {
+  Site site;
+  site.start_head();
+  const int node = site.join(site, {"--label", "place=far"});
+  const std::string id =
+      site.submit("echo $$; exec sleep 600", {"--id", "holder", "--cpus", "0.25", "--label", "place=far"});
+  const int command = site.pids(id, 1).at(0);
+  CHECK(site.json({"list", "nodes"})[1]["available"]["cpus"] == 0.75);
+  CHECK_THAT(site.troupe({"status"}).output, Catch::Contains("0.25/1") && Catch::Contains("1 RUNNING"));
+  CHECK(site.json({"list", "actors"})[0]["name"] == "holder");
+  CHECK_THAT(site.troupe({"list", "actors"}).output, Catch::Contains("JobSupervisor  holder"));
+  CHECK(eventually([&] {
+    return site.troupe({"list", "tasks"}).output.find("JobSupervisor.watch") != std::string::npos;
+  }));
+  CHECK(site.json({"list", "objects"}).is_array());
+
+  check_refusal(site.troupe({"drain", "9"}), 2, "9");
+  CHECK(site.troupe({"drain", "2"}).status == 0);
+  CHECK(site.json({"list", "nodes"})[1]["state"] == "draining");
+  CHECK_FALSE(has_ended(command));
+  site.troupe({"job", "stop", id});
+  CHECK(eventually([&] { return has_ended(node); }));
+}
+
+}  // namespace
+}  // namespace troupe::cli

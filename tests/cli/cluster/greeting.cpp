@@ -1,0 +1,3 @@
+// A shared library that only the job's working folder has.
+
+const char* greeting() { return "hello"; }

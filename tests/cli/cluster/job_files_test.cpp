@@ -1,0 +1,158 @@
+#include "cluster/job_log.hpp"
+#include "cluster/job_table.hpp"
+#include "cluster/package_store.hpp"
+#include "cluster/text.hpp"
+#include "cluster/zip.hpp"
+#include "support/scratch_folder.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <sqlite3.h>
+#include <catch2/catch.hpp>
+
+#include <random>
+
+namespace troupe::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ScratchFolder;
+
+/// An archive with one entry, of any name and type.
+std::string zip_with(const std::string& name, const std::string& content, unsigned type = AE_IFREG) {
+  std::string bytes(1 << 16, '\0');
+  std::size_t used = 0;
+  archive* zip = archive_write_new();
+  archive_write_set_format_zip(zip);
+  archive_write_set_bytes_per_block(zip, 0);
+  archive_write_open_memory(zip, bytes.data(), bytes.size(), &used);
+  archive_entry* entry = archive_entry_new();
+  archive_entry_set_pathname(entry, name.c_str());
+  archive_entry_set_mode(entry, type | 0644U);
+  archive_entry_set_size(entry, std::ssize(content));
+  if (type == AE_IFLNK) archive_entry_set_symlink(entry, content.c_str());
+  archive_write_header(zip, entry);
+  archive_write_data(zip, content.data(), content.size());
+  archive_entry_free(entry);
+  archive_write_free(zip);
+  return bytes.substr(0, used);
+}
+
+TEST_CASE("a folder comes back from its zip with its run bits, less what was excluded") {
+  ScratchFolder from;
+  permissions(from.write("bin/run", "#!/bin/sh\n"), fs::perms::owner_all);
+  from.write("données 数据.txt", "text");
+  from.write(".git/HEAD", "left out");
+  from.write("bin/run.o", "left out");
+  create_directory(from / "empty");
+  create_symlink("bin/run", from / "link");
+  const std::vector<std::string> excluded{"*.o"};
+  const std::string zip = zip_folder(from.path(), excluded);
+
+  const ScratchFolder to;
+  unzip(zip, to.path());
+  CHECK(read_file(to / "données 数据.txt") == "text");
+  CHECK(read_file(to / "link") == "#!/bin/sh\n");
+  CHECK((status(to / "bin/run").permissions() & fs::perms::owner_exec) != fs::perms::none);
+  CHECK((status(to / "données 数据.txt").permissions() & fs::perms::owner_exec) == fs::perms::none);
+  CHECK(is_directory(to / "empty"));
+  CHECK_FALSE(exists(to / ".git"));
+  CHECK_FALSE(exists(to / "bin/run.o"));
+
+  last_write_time(from / "bin/run", fs::file_time_type::clock::now() - std::chrono::hours{50});
+  CHECK(zip_folder(from.path(), excluded) == zip);
+  CHECK_NOTHROW(check_zip(zip_folder(from / "empty", {})));
+}
+
+TEST_CASE("an archive writes nothing outside its folder", "[ZIP-1]") {
+  const ScratchFolder outer;
+  create_directory(outer / "inner");
+  for (const std::string& zip :
+       {zip_with("../out", "x"), zip_with("a/../../out", "x"), zip_with(outer / "out", "x"),
+        zip_with("link", "..", AE_IFLNK), std::string{"not a zip"}}) {
+    CHECK_THROWS_AS(check_zip(zip), InvalidData);
+    CHECK_THROWS_AS(unzip(zip, outer / "inner"), InvalidData);
+  }
+  CHECK(std::distance(fs::recursive_directory_iterator{outer.path()}, {}) == 1);
+}
+
+TEST_CASE("an archive does not unpack past its limits, whatever it declares", "[ZIP-1]") {
+  const ScratchFolder folder;
+  std::string zip = zip_with("zeros", std::string(0x100000, '\0'));
+  CHECK_THROWS_AS(check_zip(zip, {.bytes = 1000}), LimitExceeded);
+  CHECK_THROWS_AS(check_zip(zip, {.entries = 0}), LimitExceeded);
+
+  const std::string true_size{"\0\0\x10\0", 4};
+  for (std::size_t at = 0; (at = zip.find(true_size)) != std::string::npos;)
+    zip.replace(at, 4, {"\1\0\0\0", 4});
+  REQUIRE_NOTHROW(check_zip(zip, {.bytes = 1000}));
+  CHECK_THROWS_AS(unzip(zip, folder.path(), {.bytes = 1000}), LimitExceeded);
+  CHECK(file_size(folder / "zeros") <= 1000);
+}
+
+TEST_CASE("packages past the capacity go, oldest use first, but not from under a job") {
+  const ScratchFolder folder;
+  const std::string zip = zip_with("file", "content");
+  PackageStore store{folder / "packages", 2 * zip.size()};
+  store.add("a.zip", zip);
+  store.add("b.zip", zip);
+  store.link("b.zip", folder / "in-use.zip");
+  CHECK(store.has("a.zip"));
+  store.add("c.zip", zip);
+  CHECK(store.has("a.zip"));
+  CHECK_FALSE(store.has("b.zip"));
+  CHECK(store.has("c.zip"));
+  CHECK(read_file(folder / "in-use.zip") == zip);
+
+  CHECK_THROWS_AS(store.add("../a.zip", zip), InvalidArgument);
+  CHECK_THROWS_AS(store.add("troupe_" + sha256_hex("other") + ".zip", zip), InvalidData);
+}
+
+TEST_CASE("a log keeps its last bytes, and a reader is told what it missed") {
+  const ScratchFolder folder;
+  std::mt19937 random{GENERATE(1U, 2U, 3U)};
+  LogWriter writer{folder / "log", 100};
+  std::string all;
+  for (int round = 0; round < 100; ++round) {
+    const std::string more = random_hex(random() % 70);
+    writer.append(more);
+    all += more;
+    const LogPiece kept = read_log(folder / "log", 0, SIZE_MAX);
+    REQUIRE(kept.bytes == all.substr(kept.skipped));
+    REQUIRE(kept.bytes.size() <= 100);
+    REQUIRE(kept.bytes.size() >= std::min<std::size_t>(all.size(), 50));
+    const std::size_t offset = kept.skipped + random() % (kept.bytes.size() + 1);
+    REQUIRE(read_log(folder / "log", offset, 30).bytes == all.substr(offset, 30));
+    REQUIRE(log_size(folder / "log") == all.size());
+  }
+}
+
+TEST_CASE("a job table from a newer version is refused") {
+  const ScratchFolder folder;
+  JobTable{folder / "jobs.db"}.insert({.request = {.id = "a'; DROP TABLE jobs; --", .command = "true"}});
+  CHECK(JobTable{folder / "jobs.db"}.load().at(0).request.id == "a'; DROP TABLE jobs; --");
+
+  sqlite3* database = nullptr;
+  sqlite3_open((folder / "jobs.db").c_str(), &database);
+  sqlite3_exec(database, "PRAGMA user_version = 2", nullptr, nullptr, nullptr);
+  sqlite3_close(database);
+  CHECK_THROWS_WITH(JobTable{folder / "jobs.db"}, Catch::Contains("schema version 2"));
+}
+
+TEST_CASE("text is cut between characters, and what is not UTF-8 is replaced") {
+  std::string bytes = "a\xF0\x9F";
+  CHECK(take_utf8(bytes) == "a");
+  bytes += "\x98\x80\xFF\xC0\x80\xED\xA0\x80z";
+  CHECK(take_utf8(bytes) == "😀\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD\uFFFDz");
+  CHECK(bytes.empty());
+}
+
+TEST_CASE("sizes take binary units") {
+  CHECK(parse_size("--memory", "1.5G") == 3ULL << 29);
+  CHECK(parse_size("--memory", "2KiB") == 2048);
+  for (const char* bad : {"", "G", "-1", "4GB", "nan", "1e30"})
+    CHECK_THROWS_AS(parse_size("--memory", bad), InvalidArgument);
+}
+
+}  // namespace
+}  // namespace troupe::cli

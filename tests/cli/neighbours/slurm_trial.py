@@ -1,0 +1,119 @@
+"""`troupe slurm` in a batch job, on a Slurm of its own with two nodes that are both this machine."""
+
+import contextlib
+import json
+import os
+import shlex
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from trial import check, eventually
+
+SLURM_CONF = """
+ClusterName=trial
+SlurmctldHost={host}(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket={folder}/munge.socket
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+SlurmdParameters=config_overrides
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool-%n
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
+NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 Port=7001 CPUs=1
+NodeName=two NodeHostname={host} NodeAddr=127.0.0.1 Port=7002 CPUs=1
+PartitionName=all Nodes=ALL Default=YES State=UP
+"""
+
+
+def output_of(*command: str) -> str:
+    return subprocess.run(command, capture_output=True, text=True).stdout
+
+
+@contextlib.contextmanager
+def service(folder: Path, *command: str) -> Iterator[None]:
+    with (
+        (folder / "services.log").open("a") as log,
+        subprocess.Popen(command, stdout=log, stderr=log) as process,
+    ):
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
+def running_slurm(folder: Path) -> Iterator[None]:
+    # Slurm's address look-ups fail where there is no address but 127.0.0.1.
+    subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
+    (folder / "slurm.conf").write_text(
+        SLURM_CONF.format(folder=folder, host=socket.gethostname().split(".")[0])
+    )
+    (folder / "munge.key").write_bytes(os.urandom(64))
+    (folder / "munge.key").chmod(0o600)
+    os.environ["SLURM_CONF"] = str(folder / "slurm.conf")
+    files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
+    with contextlib.ExitStack() as services:
+        services.enter_context(
+            service(folder, "munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *files)
+        )
+        eventually("munge is up", (folder / "munge.socket").exists)
+        services.enter_context(service(folder, "slurmctld", "-D"))
+        for node in ("one", "two"):
+            services.enter_context(service(folder, "slurmd", "-D", "-N", node))
+        eventually(
+            "Slurm has two idle nodes",
+            lambda: output_of("sinfo", "--noheader", "--format=%D %t") == "2 idle\n",
+        )
+        yield
+
+
+def batch(folder: Path, nodes: int, *arguments: str) -> tuple[int, str]:
+    """Returns the batch job's exit status and standard output."""
+    script = shlex.join([sys.argv[1], "slurm", "--advertise", "127.0.0.1", *arguments])
+    command = [
+        "sbatch",
+        "--quiet",
+        "--wait",
+        f"--nodes={nodes}",
+        "--output=out",
+        "--error=err",
+        "--wrap",
+        script,
+    ]
+    status = subprocess.run(command, cwd=folder, timeout=300).returncode
+    print((folder / "err").read_text(), end="", file=sys.stderr)
+    return status, (folder / "out").read_text()
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name, running_slurm(folder := Path(name)):
+        (folder / "tmp").mkdir()
+        os.environ["TMPDIR"] = str(folder / "tmp")
+        status, output = batch(folder, 2, "--", "troupe", "list", "nodes", "--json")
+        check("the batch job succeeds", status == 0)
+        nodes = json.loads(output)
+        check("both nodes have joined", [node["state"] for node in nodes] == ["alive", "alive"])
+        check(
+            "each offers the CPU that Slurm gave it", [node["capacity"]["cpus"] for node in nodes] == [1, 1]
+        )
+        check("no node is left running", not any(Path(f"/proc/{node['pid']}").exists() for node in nodes))
+
+        program = str(Path(sys.argv[1]).parents[1] / "examples/first_program")
+        check("an actor program runs", batch(folder, 2, "--", program) == (0, "9\n"))
+        failed = batch(folder, 1, "--", "sh", "-c", "pwd; exit 3")
+        check(
+            "a job runs in the batch job's folder, and its failure is passed on", failed == (1, f"{folder}\n")
+        )
+        check("no file is left", not any((folder / "tmp").iterdir()))
+
+
+if __name__ == "__main__":
+    main()
