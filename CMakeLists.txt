@@ -22,6 +22,8 @@ add_subdirectory(datasets)
 add_subdirectory(train)
 add_subdirectory(cli)
 
+include(TroupePackage)
+
 if(TROUPE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,12 @@
+# Installs the CMake package Troupe.
+
+include(CMakePackageConfigHelpers)
+set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/Troupe")
+
+install(EXPORT TroupeTargets NAMESPACE Troupe:: DESTINATION "${package_folder}")
+write_basic_package_version_file("${PROJECT_BINARY_DIR}/TroupeConfigVersion.cmake" COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/TroupeRuntimeDependencies.cmake "${PROJECT_BINARY_DIR}/TroupeConfigVersion.cmake"
+        DESTINATION "${package_folder}")
+install(FILES cmake/TroupeConfig.cmake.in DESTINATION "${package_folder}" RENAME TroupeConfig.cmake)
+install(FILES LICENSE TYPE DOC)
+troupe_install_arrow()
