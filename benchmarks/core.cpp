@@ -15,6 +15,7 @@ void chain(const Runtime& runtime, int length) {
 void create_actors(const Runtime& runtime, int count) {
   std::vector<Actor<Counter>> actors;
   std::vector<Future<std::int64_t>> totals;
+  totals.reserve(static_cast<std::size_t>(count));
   for (int i = 0; i < count; ++i) {
     totals.push_back(actors.emplace_back(runtime.spawn<Counter>()).call<&Counter::add>(1));
   }

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include <exception>
+#include <functional>
+#include <map>
 #include <string_view>
 
 #include "workloads.hpp"
@@ -17,18 +19,22 @@ int main(int argc, char** argv) {
   troupe::serve_if_worker(code, argc, argv);
 
   const std::string_view suite = argc == 2 ? argv[1] : "";
-  if (suite != "core" && suite != "scale") {
+  const std::map<std::string_view, std::function<bench::Figures()>> suites{
+      {"core", [&] { return bench::measure_core(code); }},
+      {"scale", [&] { return bench::measure_scale(code); }},
+      {"placement", &bench::measure_placement}};
+  if (!suites.contains(suite)) {
     const bool asked = suite == "--help" || suite == "-h";
-    fmt::print(
-        asked ? stdout : stderr,
-        "Usage: troupe-bench SUITE\n\n"
-        "Prints one JSON object of figures. Each suite takes about 90 s, and wants a quiet machine.\n\n"
-        "  core    calls, actors and objects, on one node and between two\n"
-        "  scale   balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n");
+    fmt::print(asked ? stdout : stderr,
+               "Usage: troupe-bench SUITE\n\n"
+               "Prints one JSON object of figures. A suite takes up to 90 s, and wants a quiet machine.\n\n"
+               "  core       calls, actors and objects, on one node and between two\n"
+               "  scale      balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n"
+               "  placement  leases from the placement actor, with 1,000 simulated nodes\n");
     return asked ? 0 : 2;
   }
   try {
-    fmt::print("{}\n", (suite == "core" ? bench::measure_core(code) : bench::measure_scale(code)).json());
+    fmt::print("{}\n", suites.at(suite)().json());
   } catch (const std::exception& error) {
     fmt::print(stderr, "troupe-bench: {}\n", error.what());
     return 1;

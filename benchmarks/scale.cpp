@@ -98,6 +98,7 @@ void measure_many_actors(const Registry& code, Figures& figures) {
   const Stopwatch watch;
   std::vector<Actor<Counter>> actors;
   std::vector<Future<std::int64_t>> totals;
+  totals.reserve(count);
   for (int i = 0; i < count; ++i) {
     totals.push_back(
         actors.emplace_back(runtime.spawn<Counter>({.shared_worker = true})).call<&Counter::add>(1));

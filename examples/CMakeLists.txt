@@ -1,4 +1,4 @@
-# Each example checks its own result, and runs as a test.
+# Each example runs as a test, which checks what it prints.
 function(troupe_example name expected)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE Troupe::troupe)
@@ -8,3 +8,7 @@ function(troupe_example name expected)
 endfunction()
 
 troupe_example(first_program "^9\n$")
+troupe_example(parameter_server "^weights: 2.0 -3.0 0.5\n$")
+troupe_example(queens "^2680 solutions\n$")
+set(licence "${PROJECT_SOURCE_DIR}/LICENSE")
+troupe_example(word_count "^300 the\n" "${licence}" "${licence}" "${licence}")
