@@ -93,6 +93,19 @@ TEST_CASE_METHOD(TinyJob, "a run resumed after a crash is the unbroken run, bit 
   CHECK(lines == 14);
 }
 
+TEST_CASE_METHOD(TinyJob, "resuming removes nothing that the run did not write") {
+  config.run.steps = 1;
+  train("out");
+  folder.write("out/model/README.md", "mine");
+  config.run.steps = 2;
+  CHECK(train("out", true).size() == 1);
+  CHECK(bytes_in(folder / "out/model/README.md") == "mine");
+
+  folder.write("other/checkpoints/step-7/pytorch_model.bin", "theirs");
+  CHECK_THROWS_WITH(train("other", true), Catch::Contains("pytorch_model.bin is not Troupe's"));
+  CHECK(bytes_in(folder / "other/checkpoints/step-7/pytorch_model.bin") == "theirs");
+}
+
 TEST_CASE_METHOD(TinyJob, "validation covers the whole set, although the batch does not divide it") {
   config.optimizer.learning_rate = 0;
   config.run.steps = 1;

@@ -38,6 +38,9 @@ class RankLoop {
       Metrics metrics = take_step(step);
       const bool last = step == plan_.run.steps;
       if (last && plan_.validation.size() != 0) metrics["validation_loss"] = validation_loss();
+      if (metrics.contains("validation_loss") && !std::isfinite(metrics["validation_loss"])) {
+        throw InvalidData{"the run diverged: the validation loss after the last step is not finite"};
+      }
       if (leads()) metrics_file->write(metrics_line(metrics));
       member_.report(metrics);
       if (last || step % plan_.run.checkpoint_every.value_or(plan_.run.steps) == 0) {

@@ -54,6 +54,31 @@ std::optional<std::uint64_t> RunFolder::newest_checkpoint() const {
   return newest;
 }
 
+void RunFolder::require_own_checkpoints() const {
+  for (const std::uint64_t step : checkpoint_steps(*this)) {
+    if (is_complete(checkpoint(step))) continue;
+    for (const auto& entry : std::filesystem::directory_iterator{checkpoint(step)}) {
+      const std::string name = entry.path().filename();
+      if (name.find("shard-") != std::string::npos || name.find(Manifest::file_name) != std::string::npos)
+        continue;
+      throw AlreadyExists{entry.path().string() +
+                          " is not Troupe's, and resuming would remove it; move it, or choose " +
+                          "another run.output"};
+    }
+  }
+}
+
+void RunFolder::replace_model(const std::function<void(const std::filesystem::path&)>& save) const {
+  const std::filesystem::path fresh = exists(model()) ? path_ / "model.new" : model();
+  remove_all(fresh);
+  save(fresh);
+  if (fresh == model()) return;
+  for (const auto& entry : std::vector(std::filesystem::directory_iterator{fresh}, {})) {
+    rename(entry.path(), model() / entry.path().filename());
+  }
+  remove(fresh);
+}
+
 void RunFolder::rewind_to(std::uint64_t step) const {
   for (const std::uint64_t later : checkpoint_steps(*this)) {
     if (later > step) remove_all(checkpoint(later));

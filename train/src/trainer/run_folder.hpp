@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -23,6 +24,10 @@ class RunFolder {
   /// The step of the newest complete checkpoint.
   [[nodiscard]] std::optional<std::uint64_t> newest_checkpoint() const;
 
+  /// Throws AlreadyExists if an unfinished checkpoint's folder holds something that Troupe did not write.
+  void require_own_checkpoints() const;
+  /// Has `save` write a model folder, and puts its files in `model()`. Other files there stay.
+  void replace_model(const std::function<void(const std::filesystem::path&)>& save) const;
   /// Drops the metrics and the unfinished checkpoints of every later step.
   void rewind_to(std::uint64_t step) const;
   void keep_newest_checkpoints(std::size_t count) const;

@@ -60,9 +60,10 @@ class Trainer {
       run_steps(gang);
     }
     CheckpointReader last{folder.checkpoint(plan_.run.steps)};
-    remove_all(folder.model());
-    save_model(folder.model(), ModelFiles::parse(last.manifest().run.model_texts, folder.path()),
-               last.source(State::Weights));
+    folder.replace_model([&](const std::filesystem::path& fresh) {
+      save_model(fresh, ModelFiles::parse(last.manifest().run.model_texts, folder.path()),
+                 last.source(State::Weights));
+    });
     return folder.model();
   }
 
@@ -101,6 +102,7 @@ class Trainer {
     if (!options_.resume && folder.holds_a_run()) {
       throw AlreadyExists{name + " already holds a run; go on with --resume, or choose another run.output"};
     }
+    folder.require_own_checkpoints();
     const std::optional<std::uint64_t> step = folder.newest_checkpoint();
     if (!step) {
       if (exists(folder.model()))
@@ -123,7 +125,7 @@ class Trainer {
           fmt::format("model.heads is {}, but {} was trained with {}", model_.shape.heads, path, heads)};
     }
     checkpoint.verify();
-    notify(*step == plan_.run.steps ? fmt::format("All {} steps are already done", *step)
+    notify(*step == plan_.run.steps ? fmt::format("All {} steps are already done, so no data is read", *step)
                                     : "Resuming from " + path);
     return record;
   }
