@@ -97,11 +97,13 @@ bool Child::await_exit(int milliseconds) const {
   return count > 0;
 }
 
-void Child::kill() const {
+void Child::kill() const { signal(SIGKILL); }
+
+void Child::signal(int number) const {
   // The id is still this child's as long as nobody, a host that reaps every child included, has reaped it.
   siginfo_t info{};
   if (ending_.empty() && waitid(P_PID, static_cast<id_t>(pid_), &info, WEXITED | WNOHANG | WNOWAIT) == 0) {
-    ::kill(-pid_, SIGKILL);
+    ::kill(-pid_, number);
   }
 }
 

@@ -37,6 +37,8 @@ class Child {
   [[nodiscard]] const Fd& exit_signal() const { return exit_signal_; }
   /// Returns whether the child exited within `milliseconds`.
   bool await_exit(int milliseconds) const;
+  /// These two reach the whole group.
+  void signal(int number) const;
   void kill() const;
   /// Kills what is left of the group, reaps the child, and says how it ended: "exited with status 3".
   const std::string& finish();

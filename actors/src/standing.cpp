@@ -208,8 +208,11 @@ class Member::Keeper {
   }
 
   void say(const std::string& text) const {
-    if (options_.log) return options_.log({.source = "troupe", .text = text});
-    std::fprintf(stderr, "(troupe) %s\n", text.c_str());
+    if (options_.log) {
+      options_.log({.source = "troupe", .text = text});
+    } else {
+      std::fprintf(stderr, "(troupe) %s\n", text.c_str());
+    }
   }
 
   void keep() {

@@ -17,8 +17,8 @@ constexpr std::int8_t array_extension = 1;
 constexpr std::size_t extension_header_bytes = 6;
 constexpr std::size_t array_alignment = 64;
 
-thread_local Writer* active_writer = nullptr;
-thread_local Reader* active_reader = nullptr;
+thread_local ValueWriter* active_writer = nullptr;
+thread_local ValueReader* active_reader = nullptr;
 
 bool refer_to_bytes(msgpack::type::object_type /*type*/, std::size_t /*size*/, void* /*user*/) {
   return true;
@@ -52,18 +52,18 @@ msgpack::object parse(std::string_view bytes, msgpack::zone& zone) {
 
 }  // namespace
 
-Writer::Writer(std::span<char> room) : room_{room}, outer_{std::exchange(active_writer, this)} {}
+ValueWriter::ValueWriter(std::span<char> room) : room_{room}, outer_{std::exchange(active_writer, this)} {}
 
-Writer::~Writer() { active_writer = outer_; }
+ValueWriter::~ValueWriter() { active_writer = outer_; }
 
-Writer& Writer::current() {
+ValueWriter& ValueWriter::current() {
   if (active_writer == nullptr) {
     throw InvalidArgument{"a Future, Actor or Array can be packed only as part of a call, a result or a put"};
   }
   return *active_writer;
 }
 
-void Writer::write_array(std::span<const std::byte> elements, std::uint8_t element_tag) {
+void ValueWriter::write_array(std::span<const std::byte> elements, std::uint8_t element_tag) {
   std::array<char, 2 + array_alignment> prefix{};
   if (elements.size() > std::numeric_limits<std::uint32_t>::max() - prefix.size()) {
     throw LimitExceeded{"an array of " + std::to_string(elements.size()) +
@@ -84,8 +84,8 @@ void Writer::write_array(std::span<const std::byte> elements, std::uint8_t eleme
   write(reinterpret_cast<const char*>(elements.data()), elements.size());
 }
 
-void Writer::write_reference(const ObjectRef& object) {
-  msgpack::packer<Writer> packer{*this};
+void ValueWriter::write_reference(const ObjectRef& object) {
+  msgpack::packer<ValueWriter> packer{*this};
   if (!object) {
     packer.pack_nil();
     return;
@@ -94,28 +94,31 @@ void Writer::write_reference(const ObjectRef& object) {
   references_.push_back(object);
 }
 
-Reader::Reader(const View& view) : view_{view} {
-  if (!read_small_integer(view.bytes, root_)) root_ = parse(view.bytes, zone_.emplace(512));
+ValueReader::ValueReader(const View& view) : view_{view} {
+  if (!read_small_integer(view.bytes, root_)) {
+    zone_ = std::make_unique<msgpack::zone>(512);
+    root_ = parse(view.bytes, *zone_);
+  }
   outer_ = std::exchange(active_reader, this);
 }
 
-Reader::~Reader() { active_reader = outer_; }
+ValueReader::~ValueReader() { active_reader = outer_; }
 
-Reader& Reader::current() {
+ValueReader& ValueReader::current() {
   if (active_reader == nullptr) {
     throw InvalidArgument{"a Future, Actor or Array can be unpacked only from an argument or a future"};
   }
   return *active_reader;
 }
 
-ObjectRef Reader::reference(const msgpack::object& packed) const {
+ObjectRef ValueReader::reference(const msgpack::object& packed) const {
   if (packed.is_nil()) return nullptr;
   const auto index = packed.as<std::size_t>();
   if (index >= view_.references.size()) throw msgpack::type_error{};
   return view_.references[index];
 }
 
-std::span<const std::byte> Reader::array(const msgpack::object& packed, std::uint8_t element_tag) {
+std::span<const std::byte> ValueReader::array(const msgpack::object& packed, std::uint8_t element_tag) {
   if (packed.type != msgpack::type::EXT || packed.via.ext.type() != array_extension)
     throw msgpack::type_error{};
   const std::span body{reinterpret_cast<const std::byte*>(packed.via.ext.data()), packed.via.ext.size};

@@ -74,7 +74,7 @@ bool Core::wait(const std::function<bool()>& done, Time deadline, std::span<cons
       auto& sleepers = object->sleepers;
       if (std::ranges::find(sleepers, fiber) == sleepers.end()) sleepers.push_back(fiber);
     }
-    fibers.suspend(deadline);
+    fibers.suspend(deadline, deadline != never && !wakers.empty());
   }
   return true;
 }

@@ -37,7 +37,7 @@ View read(const ObjectRef& object, std::optional<Duration> timeout) {
     // Pinning gives up the lock, and a rebuild may replace the value meanwhile.
     const Block block = *value.block;
     std::vector<ObjectRef> references = value.references;
-    if (std::optional<View> view = core.store.pin(block)) {
+    if (std::optional<View> view = core.store.pin(block, deadline)) {
       view->references = std::move(references);
       return std::move(*view);
     }

@@ -58,6 +58,8 @@ CallSpec spec_with(const Code& function, const CallOptions& options, bool cluste
   }
   if (options.max_calls) demand.max_calls = at_least(1, "max_calls", *options.max_calls);
   demand.own_worker = demand.need.gpus > 0 || demand.max_calls;
+  if (options.retries == 0) demand.caution = Caution::AtMostOnce;
+  if (options.time_limit) demand.caution = Caution::TimeLimited;
 
   const bool placed_otherwise = options.spread || options.node || options.bundle;
   if (options.locality == true && !cluster_locality) {

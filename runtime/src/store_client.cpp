@@ -31,7 +31,7 @@ StoreClient::StoreClient(Core& core) : core_{core}, store_{core.welcome.self.nod
 
 Payload StoreClient::encode(Encodable value, Address owner) {
   std::array<char, largest_inline_value> room;  // NOLINT(*-member-init): only what is written is read.
-  Writer writer{room};
+  ValueWriter writer{room};
   try {
     value.write_to(writer);
   } catch (const msgpack::container_size_overflow&) {
@@ -64,7 +64,7 @@ Block StoreClient::write_block(Encodable value, std::size_t size, Address owner)
     Mapping file;
     if (!place.file.empty())
       file = Mapping{open_file(place.file, Access::ReadWrite), size, Access::ReadWrite};
-    Writer writer{{place.file.empty() ? writable_.data() + place.offset : file.data(), size}};
+    ValueWriter writer{{place.file.empty() ? writable_.data() + place.offset : file.data(), size}};
     value.write_to(writer);
     if (writer.size() != size) throw InvalidArgument{"a value changed while it was being stored"};
   } catch (...) {
@@ -77,10 +77,14 @@ Block StoreClient::write_block(Encodable value, std::size_t size, Address owner)
   return block;
 }
 
-std::optional<View> StoreClient::pin(const Block& block) {
+std::optional<View> StoreClient::pin(const Block& block, Time deadline) {
   BlockPlace place;
   try {
-    place = core_.ask(store_, PinBlock{.block = block});
+    place = core_.ask(store_, PinBlock{.block = block}, block.node == store_.node ? never : deadline);
+  } catch (const Timeout&) {
+    core_.links.send(store_, UnpinBlock{block.id});
+    throw Timeout{"a value was still on its way from node " + troupe::to_string(block.node) +
+                  " when the time was up"};
   } catch (const ObjectLost&) {
     return std::nullopt;
   }

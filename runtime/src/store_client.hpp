@@ -25,8 +25,8 @@ class StoreClient {
   Payload encode(Encodable value, Address owner);
 
   /// Maps a block read-only, fetching it from its node if need be. Called with the lock. Returns nothing
-  /// if the block is lost.
-  std::optional<View> pin(const Block& block);
+  /// if the block is lost, and throws Timeout if the fetch goes past the deadline.
+  std::optional<View> pin(const Block& block, Time deadline);
 
  private:
   struct Pin;

@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <set>
+#include <thread>
 
 #include "actors/harness.hpp"
 
@@ -29,10 +30,10 @@ class Account {
     return total_;
   }
   /// Marks `path` for as long as it is allowed to run.
-  void tick(Context& context, const std::string& path) const {
+  void tick(const std::string& path) const {
     while (true) {
       mark(path + std::to_string(getpid()));
-      context.sleep(10ms);
+      std::this_thread::sleep_for(10ms);
     }
   }
 

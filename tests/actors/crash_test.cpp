@@ -34,6 +34,18 @@ std::string survive_child(Context& context, const std::string& runs) {
   }
 }
 
+int outlive_careful_children(Context& context, const std::string& path) {
+  const std::vector children{context.call<crash_until>({.retries = 0}, path + ".child", 9),
+                             context.call<hold>({.time_limit = 50ms}, path + ".gate")};
+  wait(children, 2);
+  return mark(path);
+}
+
+std::string bulky_run(const std::string& runs) {
+  mark(runs);
+  return std::string(60'000, 'x');
+}
+
 void spin_until_cancelled(Context& context, const std::string& path) {
   mark(path + ".entered");
   if (eventually([&] { return context.cancelled(); })) mark(path + ".stopped");
@@ -49,15 +61,17 @@ const Registration registration{[](Registry& code) {
       .add<crash_until>("crash_until")
       .add<count_run>("count_run");
   code.add<survive_child>("survive_child").add<spin_until_cancelled>("spin_until_cancelled");
-  code.add<wait_for_spinner>("wait_for_spinner");
+  code.add<wait_for_spinner>("wait_for_spinner").add<bulky_run>("bulky_run");
+  code.add<outlive_careful_children>("outlive_careful_children");
 }};
 
 TEST_CASE("a crash is reported in full, and the tasks behind it succeed", "[TASK-1][TASK-2]") {
   const ScratchFolder folder;
   const Runtime runtime = cluster_with({1, 1});
   const NodeId node = GENERATE(NodeId{1}, NodeId{2});
-  for (int i = 0; i < 100; ++i) runtime.call<add_one>({.node = node}, i).get();  // Widens the pipeline.
-  const int pid = runtime.call<own_pid>({.node = node}).get();
+  for (int i = 0; i < 100; ++i)
+    runtime.call<add_one>({.node = node, .retries = 0}, i).get();  // Widens the pipeline.
+  const int pid = runtime.call<own_pid>({.node = node, .retries = 0}).get();
 
   const Future<int> crash = runtime.call<segfault>({.node = node, .retries = 0}, folder / "crash");
   const Future<int> exit = runtime.call<leave>({.node = node, .retries = 1});
@@ -73,6 +87,7 @@ TEST_CASE("a crash is reported in full, and the tasks behind it succeed", "[TASK
              Contains("deep_in_the_fault") && Contains("crash_test.cpp:") && Contains("about to fall over"));
   CHECK_THAT(message_of<WorkerDied>([&] { exit.get(); }),
              Contains("leave lost its worker 2 times") && Contains("status 3"));
+  CHECK_THAT(report, !Contains("run_callee"));
   CHECK(get_all(behind) == std::vector(50, 1));
   CHECK(marks(folder / "crash") == 1);
 }
@@ -91,6 +106,30 @@ TEST_CASE("a parent hears of its child's crash, although they shared a worker", 
   const Runtime runtime = cluster_with({1});
   CHECK_THAT(runtime.call<survive_child>({.retries = 1}, folder / "runs").get(),
              Contains("segfault lost its worker 2 times"));
+}
+
+TEST_CASE("a child with no retries or a time limit does not take its parent with it", "[TASK-2]") {
+  const ScratchFolder folder;
+  const Runtime runtime = cluster_with({1});
+  CHECK(runtime.call<outlive_careful_children>(folder / "parent").get() == 1);
+  CHECK(marks(folder / "parent.child") == 1);
+}
+
+TEST_CASE("a task with no retries runs once, although its answer was stuck behind others", "[TASK-2]") {
+  const ScratchFolder folder;
+  const Runtime runtime = cluster_with({1});
+  for (int trial = 0; trial < 5; ++trial) {
+    for (int i = 0; i < 30; ++i) runtime.call<add_one>({.retries = 0}, i).get();
+    const auto runs = [&](int i) { return (folder / std::to_string((10 * trial) + i)).string(); };
+    std::vector<Future<std::string>> bulky(8);
+    for (int i = 0; Future<std::string> & future : bulky)
+      future = runtime.call<bulky_run>({.retries = 0}, runs(i++));
+    const Future<int> crash = runtime.call<crash_until>({.retries = 0}, runs(9), 9);
+    REQUIRE(marked(runs(9)));
+    wait(bulky, bulky.size());
+    CHECK_THROWS_AS(crash.get(), WorkerDied);
+    for (int i = 0; i < 8; ++i) CHECK(marks(runs(i)) == 1);
+  }
 }
 
 TEST_CASE("cancelling a task whose inputs are not ready takes effect at once") {

@@ -8,6 +8,7 @@
 #include <deque>
 #include <random>
 
+#include "head/head.hpp"
 #include "head/placement.hpp"
 #include "node/arena.hpp"
 #include "node/block_store.hpp"
@@ -121,6 +122,37 @@ TEST_CASE("a request that has waited 10 seconds says what it needs and who holds
   bench.advance(placement, 1ms);
   CHECK(bench.take<StillWaiting>().at(0).why ==
         "Latecomer has waited 10 s for 1 cpus. Held by actor Hog on node 1 (1 cpus).");
+}
+
+TEST_CASE("a kill that overtakes its actor's declaration starts nothing") {
+  Bench bench{head_address};
+  HeadActor head{bench, bench, nullptr};
+  bench.deliver(head, some_driver, StartJob{});
+  DeclareActor declaration;
+  declaration.actor = {some_driver, 1};
+  declaration.spec.job = {some_driver};
+  bench.deliver(head, some_driver, KillActor{.actor = declaration.actor});
+  bench.deliver(head, some_driver, declaration);
+  bench.deliver(head, some_driver, LaunchActor{.actor = declaration.actor});
+  bench.deliver(head, some_driver, FollowActor{declaration.actor});
+  CHECK(bench.take<RequestLease>().empty());
+  CHECK(bench.take<ActorState>().at(0).dead);
+}
+
+TEST_CASE("a visitor that cannot reach a live node is dropped in its place") {
+  Bench bench{head_address};
+  HeadActor head{bench, bench, nullptr};
+  const auto node = [](std::uint32_t id) { return Address{NodeId{id}, Slot::Node}; };
+  for (std::uint32_t id = 1; id <= 3; ++id)
+    bench.deliver(head, node(id), JoinNode{node_with(id, 1), "", id == 3});
+  bench.deliver(head, node(3), NodeUnreachable{NodeId{2}});
+  for (int beat = 0; beat < 10; ++beat) {
+    for (std::uint32_t id = 2; id <= 3; ++id) bench.deliver(head, node(id), Heartbeat{});
+    bench.advance(head, 500ms);
+  }
+  const std::vector<NodeGone> deaths = bench.take<NodeGone>();
+  CHECK_FALSE(deaths.empty());
+  for (const NodeGone& death : deaths) CHECK(death.node == NodeId{3});
 }
 
 TEST_CASE("a device owner never grants more than its GPU", "[GPU-1]") {

@@ -26,11 +26,18 @@ int lose_device(const std::string& runs) {
   throw DeviceLost{"an illegal address"};
 }
 
+void leave_gpu_task_behind(Context& context, const std::string& gate) {
+  context.call<hold>({.gpus = 1}, gate);
+}
+
 struct Holder {
   std::string gpus(Context& context) const { return visible_gpus(context); }
   NodeId node(Context& context) const { return context.node(); }
   std::string run_gpu_task(Context& context) const { return context.call<visible_gpus>({.gpus = 1}).get(); }
   void crash() const { die(); }
+  void start_gpu_task(Context& context, const std::string& gate) const {
+    leave_gpu_task_behind(context, gate);
+  }
 };
 
 const Registration registration{[](Registry& code) {
@@ -40,7 +47,9 @@ const Registration registration{[](Registry& code) {
       .add<&Holder::gpus>("gpus")
       .add<&Holder::node>("node")
       .add<&Holder::run_gpu_task>("run_gpu_task")
-      .add<&Holder::crash>("crash");
+      .add<&Holder::crash>("crash")
+      .add<&Holder::start_gpu_task>("start_gpu_task");
+  code.add<leave_gpu_task_behind>("leave_gpu_task_behind");
 }};
 
 Runtime cluster_with_gpus(std::vector<std::string> gpus, StartOptions options = {}) {
@@ -206,6 +215,27 @@ TEST_CASE("a sticky CUDA error replaces the worker, and its GPU comes back", "[G
   CHECK(runtime.call<own_pid>({.gpus = 1}).get() != before);
   CHECK_FALSE(is_running(before));
   CHECK(marks(folder / "runs") == 1);
+  CHECK(all_comes_back(runtime));
+}
+
+TEST_CASE("a GPU comes back from a task that has left a call behind, and from an orphan", "[GPU-1]") {
+  const ScratchFolder folder;
+  const Runtime runtime = cluster_with_gpus({"GPU-a"});
+  runtime.call<leave_gpu_task_behind>({.gpus = 1}, folder / "child").get();
+  REQUIRE(marked(folder / "child.entered"));
+  mark(folder / "child");
+
+  const auto caller = runtime.spawn<Holder>();
+  caller.call<&Holder::start_gpu_task>(folder / "orphan");
+  REQUIRE(marked(folder / "orphan.entered"));
+  caller.kill();
+  CHECK(runtime.call<visible_gpus>({.gpus = 1}).get(20s) == "GPU-a");
+}
+
+TEST_CASE("a stored result does not keep its placement group") {
+  const Runtime runtime = cluster_with({1});
+  const Future<Bytes> stored = runtime.call<make_bytes>({.group = runtime.reserve({{{.cpus = 1}}})}, 200'000);
+  stored.get();
   CHECK(all_comes_back(runtime));
 }
 

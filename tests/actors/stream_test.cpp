@@ -95,6 +95,17 @@ TEST_CASE("streams come from methods, go to tasks, and end with their error") {
   CHECK_THAT(message_of<TaskFailed>([&] { failing.next(); }), Contains("dry"));
 }
 
+TEST_CASE("more streams than CPUs all make progress") {
+  const ScratchFolder folder;
+  const Runtime runtime = cluster_with({1});
+  const CallOptions options =
+      GENERATE(CallOptions{}, CallOptions{.spread = true}, CallOptions{.max_calls = 1});
+  std::vector<Stream<int>> streams;
+  streams.reserve(3);
+  for (int i = 0; i < 3; ++i) streams.push_back(runtime.call<count_to>(options, 100, folder / "made"));
+  for (Stream<int>& stream : streams) CHECK(stream.next(30s) == 0);
+}
+
 TEST_CASE("a large item that is lost with its node is made again") {
   Runtime runtime = cluster_with({0, 1});
   Stream<std::vector<int>> stream = runtime.call<large_items>(3);

@@ -75,6 +75,28 @@ int continue_in_worker(Context& context) {
   return context.call<add_one>(1).then([](int value) { return value * 10; }).get();
 }
 
+bool times_out_waiting(Context& context, const std::string& gate) {
+  const Future<int> child = context.call<hold>(gate);
+  const bool timed_out = wait(std::vector{child}, 1, 200ms).ready.empty();
+  mark(gate);
+  return timed_out && child.get() > 0;
+}
+
+int inside_now = 0;
+int count_inside(Context& context) {
+  const int inside = ++inside_now;
+  context.sleep(5ms);
+  --inside_now;
+  return inside;
+}
+
+bool view_survives(Context& context, std::string_view text) {
+  for (int i = 0; i < 8; ++i) (void)context.put(std::string(400'000, 'z')).get();
+  const auto crowd =
+      std::vector{context.put(std::string(400'000, 'z')), context.put(std::string(400'000, 'z'))};
+  return text == std::string(400'000, 'a');
+}
+
 std::string greeting;
 int setups_run = 0;
 std::string read_setup() { return greeting + std::to_string(setups_run); }
@@ -86,8 +108,12 @@ const Registration registration{[](Registry& code) {
       .add<sum_in_a_global>("sum_in_a_global");
   code.add<rethrow_after_waiting>("rethrow_after_waiting").add<add_two>("add_two");
   code.add<continue_in_worker>("continue_in_worker").add<read_setup>("read_setup");
+  code.add<times_out_waiting>("times_out_waiting")
+      .add<count_inside>("count_inside")
+      .add<view_survives>("view_survives");
   code.add_setup([](const Settings& settings) {
     ++setups_run;
+    if (settings.contains("die once") && mark(settings.at("die once")) == 1) die();
     if (settings.contains("greeting")) greeting = settings.at("greeting");
     if (greeting == "bad") throw std::runtime_error{"the greeting is bad"};
   });
@@ -258,6 +284,28 @@ TEST_CASE("max_calls replaces the worker after that many calls") {
   CHECK(calls_by_worker.size() >= 3);
   for (const auto& entry : calls_by_worker) CHECK(entry.second <= 2);
   CHECK(eventually([&] { return !is_running(futures.front().get()); }));
+}
+
+TEST_CASE("a task's timeout is kept, although its child has no other CPU") {
+  const ScratchFolder folder;
+  CHECK(cluster_with({1}).call<times_out_waiting>(folder / "gate").get());
+}
+
+TEST_CASE("a waiting task keeps its custom resource") {
+  const Runtime runtime = cluster_with({2}, {.node_options = {{.resources = {{"database", 1}}}}});
+  std::vector<Future<int>> insides(10);
+  for (Future<int>& inside : insides) inside = runtime.call<count_inside>({.resources = {{"database", 1}}});
+  CHECK(get_all(insides) == std::vector(10, 1));
+}
+
+TEST_CASE("a string_view parameter stays valid for the whole call", "[STORE-2]") {
+  const Runtime runtime = cluster_with({1}, {.node_options = {{.store_bytes = 1U << 20U}}});
+  CHECK(runtime.call<view_survives>(std::string(400'000, 'a')).get());
+}
+
+TEST_CASE("a worker that dies as it starts is replaced") {
+  const ScratchFolder folder;
+  CHECK(cluster_with({1}, {.settings = {{"die once", folder / "starts"}}}).call<add_one>(1).get() == 2);
 }
 
 TEST_CASE("many threads call at once") {

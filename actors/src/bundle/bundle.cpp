@@ -54,7 +54,8 @@ class BundleMaker {
  public:
   void add(const std::filesystem::path& source, const std::filesystem::path& place) {
     const std::uint64_t size = std::filesystem::file_size(source);
-    if ((bytes_ += size) > largest_bundle || bundle.files.size() >= most_bundle_files) {
+    bytes_ += size;
+    if (bytes_ > largest_bundle || bundle.files.size() >= most_bundle_files) {
       throw LimitExceeded{
           fmt::format("the program and its working folder are past the limit of 2 GiB or {} files, at {}",
                       most_bundle_files, source.string())};
@@ -70,7 +71,9 @@ class BundleMaker {
     for (const std::filesystem::path& library : own_libraries()) add(library, "lib" / library.filename());
     for (const std::filesystem::path& folder : module_folders(program.parent_path())) {
       const std::filesystem::path module = folder / "libtroupe_cuda_module.so";
-      if (std::filesystem::exists(module)) return add(module, "bin" / module.filename());
+      if (!std::filesystem::exists(module)) continue;
+      add(module, "bin" / module.filename());
+      return;
     }
   }
 

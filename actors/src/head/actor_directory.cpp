@@ -8,6 +8,7 @@ namespace troupe::detail {
 namespace {
 
 constexpr std::size_t deaths_remembered = 10'000;
+constexpr int most_host_starts = 3;
 
 /// A handle can overtake its actor's declaration, but not by this much.
 constexpr std::chrono::seconds declaration_patience{5};
@@ -22,6 +23,7 @@ ActorDirectory::Record* ActorDirectory::find(ObjectId actor) {
 void ActorDirectory::on(Address from, DeclareActor message) {
   ActorSpec& spec = message.spec;
   ObjectId actor = message.actor;
+  if (recent_deaths_.contains(actor)) return;  // Its handle got ahead, and was used to kill it.
   if (!spec.name.empty()) {
     const auto [entry, is_new] = names_.try_emplace({spec.name_space, spec.name});
     if (is_new) entry->second = actor = {transport_.self(), ++last_named_};
@@ -37,12 +39,12 @@ void ActorDirectory::on(Address from, DeclareActor message) {
   if (job == jobs_.end()) end(actor, {ErrorCode::ActorDied, "lost its program"}, WorkerFate::Kill);
 }
 
-void ActorDirectory::restore(ActorSpec spec, const std::vector<std::string>& arguments) {
+void ActorDirectory::restore(ActorSpec spec, const std::vector<std::string>& arguments, Time safe_from) {
   const Name name{spec.name_space, spec.name};
   on(transport_.self(), DeclareActor{.spec = std::move(spec)});
-  LaunchActor launch{.actor = names_.at(name)};
-  for (const std::string& bytes : arguments) launch.arguments.push_back({.value = {.bytes = bytes}});
-  on(transport_.self(), std::move(launch));
+  std::vector<SentArgument>& sent = records_.at(names_.at(name)).arguments.emplace();
+  for (const std::string& bytes : arguments) sent.push_back({.value = {.bytes = bytes}});
+  clock_.wake_at(restarts_due_.emplace(safe_from, names_.at(name))->first);
 }
 
 void ActorDirectory::on(Address from, const ListActors& message) {
@@ -93,21 +95,25 @@ RequestId ActorDirectory::host_for(const ActorSpec& spec) {
     std::size_t count = 0;
     for (const RequestId id : job.shared_hosts) {
       const Host& host = hosts_.at(id);
-      if (host.detached != spec.detached) continue;
+      if (host.detached != spec.detached || host.closed) continue;
       ++count;
       if (!emptiest || host.actors.size() < hosts_.at(*emptiest).actors.size()) emptiest = id;
     }
     if (emptiest && (count >= most_shared_ || hosts_.at(*emptiest).actors.empty())) return *emptiest;
   }
   const RequestId id = next_id(last_request_);
-  hosts_[id] = {.job = spec.job, .shared = spec.shared_worker, .detached = spec.detached};
+  Host& host = hosts_[id];
+  host.job = spec.job;
+  host.shared = spec.shared_worker;
+  host.detached = spec.detached;
   if (spec.shared_worker) job.shared_hosts.push_back(id);
-  transport_.send(placement_address, RequestLease{.request = id,
-                                                  .job = spec.job,
-                                                  .what = spec.shared_worker ? "shared actors" : spec.type,
-                                                  .demand = spec.demand,
-                                                  .warn_after = job.warn_after,
-                                                  .detached = spec.detached});
+  host.request = {.request = id,
+                  .job = spec.job,
+                  .what = spec.shared_worker ? "shared actors" : spec.type,
+                  .demand = spec.demand,
+                  .warn_after = job.warn_after,
+                  .detached = spec.detached};
+  transport_.send(placement_address, host.request);
   return id;
 }
 
@@ -133,6 +139,10 @@ void ActorDirectory::on(Address /*from*/, const LeaseGranted& message) {
 void ActorDirectory::on(Address /*from*/, const LeaseRefused& message) {
   const auto found = hosts_.find(message.request);
   if (found == hosts_.end()) return;
+  if (message.failure.code == ErrorCode::WorkerDied && ++found->second.failed_starts < most_host_starts) {
+    transport_.send(placement_address, found->second.request);
+    return;
+  }
   for (const ObjectId actor : std::unordered_set{found->second.actors}) {
     end(actor, {message.failure.code, "cannot be placed: " + message.failure.message}, WorkerFate::Kill);
   }
@@ -218,7 +228,8 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate) {
     host->second.actors.erase(actor);
     const bool gently = host->second.shared || fate != WorkerFate::Kill;
     if (host->second.worker && gently) transport_.send(host->second.worker, DropActor{actor});
-    if (!host->second.shared) remove_host(record.host, fate);
+    if (!host->second.shared || (host->second.closed && host->second.actors.empty()))
+      remove_host(record.host, fate);
   }
   record.state = {.incarnation = record.state.incarnation, .cause = std::move(cause), .dead = true};
   publish(record);
@@ -285,6 +296,14 @@ void ActorDirectory::on_time() {
   }
 }
 
+void ActorDirectory::close_node(NodeId node) {
+  for (auto next = hosts_.begin(); next != hosts_.end();) {
+    auto& [id, host] = *next++;
+    host.closed = host.closed || host.worker.node == node;
+    if (host.closed && host.actors.empty()) remove_host(id, WorkerFate::Retire);
+  }
+}
+
 void ActorDirectory::end_job(JobId job) {
   std::vector<ObjectId> actors;
   for (const auto& [actor, record] : records_) {
@@ -298,6 +317,7 @@ bool ActorDirectory::keeps(JobId job) {
   const auto found = jobs_.find(job);
   if (found == jobs_.end()) return false;
   if (found->second.detached_actors > 0) return true;
+  end_job(job);  // Its detached actors may have spawned others since.
   for (const RequestId id : std::vector{found->second.shared_hosts}) remove_host(id, WorkerFate::Retire);
   jobs_.erase(found);
   return false;

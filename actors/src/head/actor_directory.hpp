@@ -28,7 +28,9 @@ class ActorDirectory {
       : transport_{transport}, clock_{clock}, watcher_{watcher}, listener_{std::move(listener)} {}
 
   /// Starts a detached actor from an earlier life of the head.
-  void restore(ActorSpec spec, const std::vector<std::string>& arguments);
+  void restore(ActorSpec spec, const std::vector<std::string>& arguments, Time safe_from);
+  /// Puts no more actors in that node's shared workers, and ends each once it is empty.
+  void close_node(NodeId node);
 
   void add_job(JobId job, Duration warn_after) { jobs_[job].warn_after = warn_after; }
   /// Ends the job's actors, but for detached ones.
@@ -71,6 +73,9 @@ class ActorDirectory {
     bool shared = false;
     bool detached = false;
     bool warned = false;
+    bool closed = false;
+    int failed_starts = 0;
+    RequestLease request;
     LeaseId lease{};
     Address worker;
     std::unordered_set<ObjectId> actors;

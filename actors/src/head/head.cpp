@@ -44,7 +44,8 @@ void HeadActor::restore_actors() {
         .started = {id, std::move(actor.program), {std::move(actor.settings), false, restored_warn_after}},
         .ended = true};
     actors_.add_job(id, restored_warn_after);
-    actors_.restore(std::move(actor.spec), actor.arguments);
+    // ACTOR-1: its last life may be on a node that has not yet noticed the head's death.
+    actors_.restore(std::move(actor.spec), actor.arguments, clock_.now() + serving_time + restart_margin);
   }
 }
 
@@ -106,6 +107,15 @@ void HeadActor::on_time() {
   for (auto& [node, member] : members_) {
     if (member.death || node == head_node) continue;
     if (was_away) member.last_heard = now;
+    // A visitor's word ends no node. If the head still hears from that node, the fault is the visitor's.
+    const auto mistaken = std::ranges::find_if(member.complaints, [&](const auto& complaint) {
+      return is_alive(complaint.first) &&
+             members_.at(complaint.first).last_heard > complaint.second + serving_time;
+    });
+    if (mistaken != member.complaints.end()) {
+      declare_dead(node, "it cannot reach node " + troupe::to_string(mistaken->first));
+      continue;
+    }
     if (now - member.last_heard > longest_silence) {
       declare_dead(node, "it sent no heartbeat for " + std::to_string(longest_silence.count()) + " s");
     }
@@ -124,7 +134,8 @@ void HeadActor::on(Address /*from*/, const JoinNode& message) {
     }
   }
   tell_nodes(Slot::Switchboard, NodeReachable{node, message.endpoint});
-  members_[node] = {message.endpoint, message.info.capacity.cpus, clock_.now(), message.visitor};
+  members_[node] = {message.endpoint, message.info.capacity.cpus, clock_.now(), message.visitor,
+                    message.visitor};
   for (const auto& [id, job] : jobs_) {
     transport_.send({node, Slot::Node}, job.started);
     if (job.ended) transport_.send({node, Slot::Node}, JobEnded{id, true});
@@ -148,7 +159,10 @@ void HeadActor::on(Address from, const Heartbeat& message) {
 
 void HeadActor::on(Address from, const NodeUnreachable& message) {
   // Messages between the two may have been lost, and no sender is prepared for that while both live.
-  if (is_alive(from.node) && is_alive(message.node) && message.node != head_node) {
+  if (!is_alive(from.node) || !is_alive(message.node) || message.node == head_node) return;
+  if (Member& reporter = members_.at(from.node); reporter.visitor) {
+    reporter.complaints.try_emplace(message.node, clock_.now());
+  } else {
     declare_dead(message.node, "its connection to node " + troupe::to_string(from.node) + " closed");
   }
 }
@@ -163,6 +177,7 @@ void HeadActor::on(Address from, const DrainNode& message) {
   } else {
     if (!std::exchange(members_.at(message.node).may_leave, true))
       transport_.send(placement_address, message);
+    actors_.close_node(message.node);
     transport_.answer(from, message, {});
   }
 }

@@ -34,8 +34,10 @@ class HeadActor final : public Receiver {
     std::string endpoint;
     double cpus = 0;
     Time last_heard;
+    bool visitor = false;
     bool may_leave = false;  ///< Its end is no news: it is a visitor, or has been drained.
     std::optional<NodeGone> death;
+    std::map<NodeId, Time> complaints;  ///< The nodes that a visitor could not reach, and when.
   };
 
   struct Job {

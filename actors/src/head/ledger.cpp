@@ -65,6 +65,7 @@ void Ledger::close_node(NodeId node) {
 
 std::vector<std::string> Ledger::gpus_of(const Lease& lease) const {
   std::vector<std::string> uuids;
+  uuids.reserve(lease.gpus.size());
   for (const GpuShare& share : lease.gpus)
     uuids.push_back(std::ranges::find(infos_, lease.node, &NodeInfo::id)->gpus[share.index]);
   return uuids;

@@ -25,6 +25,7 @@ struct Lease {
   std::vector<GpuShare> gpus;
   Address worker;                    ///< Empty until the node has one ready.
   std::vector<LeaseHolder> holders;  ///< More than one after lending; none while its worker ends.
+  bool takes_work = false;           ///< While it is blocked.
 
   [[nodiscard]] bool for_tasks() const { return asked.pool != PoolId{}; }
   [[nodiscard]] const LeaseHolder* holder(Address address) const;

@@ -24,8 +24,8 @@ bool is_own(const Lease& lease, Address from, PoolId pool) {
 }
 
 bool is_lendable(const Lease& lease, Address from, const RequestLease& asked) {
-  return !lease.holders.empty() && lease.asked.job == asked.job && lease.holder(from) == nullptr &&
-         can_stand_in(lease.asked.demand, lease.node, asked.demand);
+  return lease.takes_work && !lease.holders.empty() && lease.asked.job == asked.job &&
+         lease.holder(from) == nullptr && can_stand_in(lease.asked.demand, lease.node, asked.demand);
 }
 
 /// The part of `need` that `site` has too little of.
@@ -44,9 +44,10 @@ double seconds_of(Duration time) { return std::chrono::duration<double>{time}.co
 }  // namespace
 
 void PlacementActor::on_frame(const Frame& frame) {
-  if (dispatch<WorkerAssigned, ListNodes, ListPlacements, ListAllocations>(frame, *this)) return;
-  dispatch<RequestLease, WithdrawRequest, ReturnLease, LeaseEnded, LeaseBlocked, ReserveGroup, ReleaseGroup,
-           JoinNode, NodeGone, DrainNode>(frame, *this);
+  if (dispatch<RequestLease, WorkerAssigned, ListNodes, ListPlacements, ListAllocations>(frame, *this))
+    return;
+  dispatch<WithdrawRequest, ReturnLease, LeaseEnded, LeaseBlocked, ReserveGroup, ReleaseGroup, JoinNode,
+           NodeGone, DrainNode>(frame, *this);
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) on_death(gone.process);
   schedule();
 }
@@ -149,8 +150,9 @@ std::optional<std::vector<Site>> PlacementActor::sites_for(const Request* reques
   // A blocked worker's CPUs are free for work that the worker itself could not take.
   for (const LeaseId id : ledger_.blocked()) {
     const Lease& lease = ledger_.leases().at(id);
-    const bool could_take = request != nullptr && (is_own(lease, request->from, request->asked.pool) ||
-                                                   is_lendable(lease, request->from, request->asked));
+    const bool could_take = request != nullptr && lease.takes_work &&
+                            (is_own(lease, request->from, request->asked.pool) ||
+                             is_lendable(lease, request->from, request->asked));
     if (lease.asked.demand.group == group && !could_take)
       adjusted(lease.site).cpus += lease.asked.demand.need.cpus;
   }
@@ -309,7 +311,7 @@ void PlacementActor::on(Address /*from*/, const NodeGone& message) {
   // A request whose worker had not yet started goes back to the queue.
   for (const auto& [id, lease] : ledger_.leases()) {
     if (lease.node == message.node && !lease.worker && !lease.holders.empty())
-      on(lease.holders.front().address, lease.asked);
+      enqueue(lease.holders.front().address, lease.asked);
   }
   ledger_.remove_node(message.node);
   std::erase(draining_, message.node);
@@ -360,7 +362,13 @@ void PlacementActor::on(Address from, const ListPlacements& message) {
   transport_.answer(from, message, {decisions_.begin(), decisions_.end()});
 }
 
+/// A new request frees nothing, so the older ones need no second look.
 void PlacementActor::on(Address from, RequestLease message) {
+  enqueue(from, std::move(message));
+  if (serve(requests_.back())) requests_.pop_back();
+}
+
+void PlacementActor::enqueue(Address from, RequestLease message) {
   watcher_.watch(from);
   const Waiting waiting{clock_.now(), after(clock_.now(), message.warn_after)};
   requests_.push_back({from, std::move(message), waiting});
@@ -397,6 +405,7 @@ void PlacementActor::on(Address /*from*/, const LeaseEnded& message) {
 }
 
 void PlacementActor::on(Address /*from*/, const LeaseBlocked& message) {
+  if (Lease* lease = ledger_.find(message.lease)) lease->takes_work = message.takes_work;
   ledger_.set_blocked(message.lease, message.blocked);
 }
 

@@ -59,6 +59,7 @@ class PlacementActor final : public Receiver {
     Amounts need;
   };
 
+  void enqueue(Address from, RequestLease message);
   void schedule();
   /// These return true if the request has been dealt with.
   bool serve(GroupRequest& request);

@@ -74,8 +74,9 @@ class GroupPlanner {
         plan_(bundles.size()) {
     for (const Site& node : nodes_) uses_.push_back(std::ranges::count(kept, node.node));
     std::iota(order_.begin(), order_.end(), std::size_t{0});
-    std::ranges::stable_sort(order_, std::greater{}, [&](std::size_t i) {
-      return std::tie(bundles[i].gpus, bundles[i].custom, bundles[i].cpus, bundles[i].memory);
+    std::ranges::sort(order_, std::greater{}, [&](std::size_t i) {
+      const Amounts& bundle = bundles[i];
+      return std::tuple{bundle.gpus, bundle.custom.size(), bundle.cpus, bundle.memory, bundles.size() - i};
     });
   }
 
@@ -101,8 +102,8 @@ class GroupPlanner {
       if (nodes_[i].alive && nodes_[i].open && !barred) found.push_back(i);
     }
     const int sign = strategy_ == GroupStrategy::Spread ? 1 : -1;
-    std::ranges::stable_sort(
-        found, {}, [&](std::size_t i) { return std::pair{sign * uses_[i], -nodes_[i].available.cpus}; });
+    std::ranges::sort(
+        found, {}, [&](std::size_t i) { return std::tuple{sign * uses_[i], -nodes_[i].available.cpus, i}; });
     return found;
   }
 

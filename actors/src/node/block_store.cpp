@@ -180,7 +180,7 @@ void BlockStoreActor::on(Address from, const PinBlock& message) {
       transport_.refuse(from, message.ticket, Failure::of(error));
       return;
     }
-    entry->transfer.emplace();
+    entry->transfer = Transfer{};
     ask_for_chunks(*entry);
   }
   if (entry->transfer) {
@@ -193,7 +193,13 @@ void BlockStoreActor::on(Address from, const PinBlock& message) {
 void BlockStoreActor::on(Address from, const UnpinBlock& message) {
   Entry* entry = find(message.block);
   if (entry == nullptr) return;
-  if (--entry->pins[from] <= 0) entry->pins.erase(from);
+  if (entry->transfer) {  // The reader has stopped waiting.
+    auto& readers = entry->transfer->readers;
+    const auto waiting = std::ranges::find(readers, from, [](const auto& reader) { return reader.first; });
+    if (waiting != readers.end()) readers.erase(waiting);
+  }
+  if (const auto held = entry->pins.find(from); held != entry->pins.end() && --held->second == 0)
+    entry->pins.erase(held);
   remove_if_done(*entry);
 }
 
@@ -238,7 +244,8 @@ void BlockStoreActor::on(Address /*from*/, const Chunk& message) {
     return;
   }
   stats_.received_bytes += message.bytes.size();
-  if ((entry->transfer->received += message.bytes.size()) < entry->block.size) {
+  entry->transfer->received += message.bytes.size();
+  if (entry->transfer->received < entry->block.size) {
     ask_for_chunks(*entry);
     return;
   }

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <memory>
 #include <sstream>
@@ -21,6 +22,7 @@ constexpr std::size_t longest_report_line = 300;
 /// Turns the crash handler's lines into text, down to where Troupe called the user's code.
 std::string readable_stack(std::string_view recorded) {
   std::string text;
+  std::size_t through_own_frames = 0;  // The standard library's frames below those are Troupe's plumbing.
   std::istringstream lines{std::string{recorded}};
   std::string symbol;
   std::string place;
@@ -29,11 +31,14 @@ std::string readable_stack(std::string_view recorded) {
         symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr,
         &std::free};
     const std::string_view name = demangled ? demangled.get() : symbol.c_str();
-    if (name.starts_with("troupe::detail::Activation::run")) break;
+    if (name.find("troupe::detail::run_c") != std::string::npos ||
+        place.find("troupe/runtime/registry.hpp") != std::string::npos)
+      break;
     text +=
         fmt::format("\n    {}{}{}", name.substr(0, longest_report_line), place.empty() ? "" : " at ", place);
+    if (place.find("/include/c++/") == std::string::npos) through_own_frames = text.size();
   }
-  return text;
+  return text.substr(0, through_own_frames);
 }
 
 }  // namespace
@@ -57,7 +62,10 @@ WorkerProcess::WorkerProcess(const Launch& launch, Spawn spawn, Time serve_until
   source_ = fmt::format("{} pid={} node={}", launch.label, child_->pid(), troupe::to_string(address_.node));
 }
 
-void WorkerProcess::allow_serving(Time time) const { page().serve_until = time.time_since_epoch().count(); }
+void WorkerProcess::allow_serving(Time time) const {
+  page().serve_until = time.time_since_epoch().count();
+  if (page().paused) child_->signal(SIGCONT);
+}
 
 std::optional<TaskInfo> WorkerProcess::running_call() const {
   const ObjectId call = page().running;

@@ -1,5 +1,6 @@
 #include "caller/actor_router.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace troupe::detail {
@@ -63,6 +64,15 @@ ObjectRef ActorRouter::death_of(const ObjectRef& token) {
   Channel& channel = channel_of(token);
   touch(channel);
   return channel.mourners.emplace_back(objects_.make());
+}
+
+bool ActorRouter::keeps_arguments() const {
+  const auto is_owned_here = [](const Input& input) {
+    return input.future || !input.literal.references.empty();
+  };
+  return std::ranges::any_of(channels_, [&](const auto& entry) {
+    return entry.second.group || std::ranges::any_of(entry.second.inputs, is_owned_here);
+  });
 }
 
 void ActorRouter::on_ready(Call& call) { touch(channel_of(call.spec.venue)); }

@@ -26,6 +26,9 @@ class ActorRouter final : public Route {
   /// A new object that settles with the cause of the actor's death.
   ObjectRef death_of(const ObjectRef& token);
 
+  /// Whether an actor still relies on this process for its constructor's arguments or its group.
+  [[nodiscard]] bool keeps_arguments() const;
+
   void on_ready(Call& call) override;
   void on_ended(const Call& call) override;
   void on_last_handle(ObjectId actor);

@@ -7,7 +7,7 @@ namespace troupe::detail {
 Payload Payload::of(Encodable value) {
   Payload payload;
   for (int pass = 0; pass < 2; ++pass) {
-    Writer writer{payload.bytes};
+    ValueWriter writer{payload.bytes};
     value.write_to(writer);
     payload.bytes.resize(writer.size());
     payload.references = writer.take_references();

@@ -11,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int widest_window = 512;
-constexpr int most_waiting_per_lease = 4096;
+constexpr int most_failed_starts = 3;
 constexpr Duration lease_turn = 100ms;  ///< How long a busy lease is kept when others wait.
 constexpr Duration sweep_interval = 100ms;
 constexpr int idle_sweeps_kept = 5;
@@ -121,7 +121,7 @@ bool TaskRouter::turn_is_over(const Lease& lease) const {
 
 bool TaskRouter::accepts(const Lease& lease) const {
   return !lease.stalled && lease.unfinished - lease.waiting < lease.window &&
-         lease.waiting < most_waiting_per_lease && !turn_is_over(lease);
+         lease.waiting < most_waiting_tasks && !turn_is_over(lease);
 }
 
 bool TaskRouter::is_done_with(const Lease& lease) const {
@@ -303,6 +303,7 @@ void TaskRouter::on(Address /*from*/, const LeaseGranted& message) {
   }
   Lease& lease = leases_[message.lease] = {message.lease, message.worker, pool, around_.clock.now()};
   pool->leases.push_back(&lease);
+  pool->failed_starts = 0;
   around_.watcher.watch(message.worker);
   around_.transport.send(message.worker, TakeLease{message.lease, pool->demand});
 }
@@ -310,6 +311,7 @@ void TaskRouter::on(Address /*from*/, const LeaseGranted& message) {
 void TaskRouter::on(Address /*from*/, const LeaseRefused& message) {
   Pool* pool = pool_asking(message.request);
   if (pool == nullptr) return;
+  if (message.failure.code == ErrorCode::WorkerDied && ++pool->failed_starts <= most_failed_starts) return;
   for (const CallId id : std::exchange(pool->queue, {})) {
     if (Call* call = calls_.find(id)) {
       calls_.fail(*call,

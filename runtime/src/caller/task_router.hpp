@@ -67,6 +67,7 @@ class TaskRouter final : public Route {
     std::vector<Lease*> leases;
     std::vector<RequestId> requests;
     Time last_progress;
+    int failed_starts = 0;    ///< Workers in a row that died before they were ready.
     bool progressed = false;  ///< These two: since the last sweep.
     bool backlogged = false;
     bool warned = false;

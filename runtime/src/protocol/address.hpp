@@ -13,12 +13,12 @@ namespace troupe::detail {
 
 /// A system actor or a process within a node.
 enum class Slot : std::uint32_t {
-  Switchboard,
-  Head,
-  Placement,
-  Node,
-  Store,
-  Depot,
+  Switchboard = 0,
+  Head = 1,
+  Placement = 2,
+  Node = 3,
+  Store = 4,
+  Depot = 5,
   FirstDeviceOwner = 16,
   FirstProcess = 1024,  ///< Workers take the even slots from here, and drivers the odd ones.
 };

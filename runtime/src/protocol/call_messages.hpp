@@ -111,6 +111,8 @@ struct StreamItem {
 struct CallDeclined {
   CallId call{};
 };
+/// A caller sends no more once this many of its tasks wait in a worker.
+inline constexpr int most_waiting_tasks = 4096;
 /// The worker has nothing to run, although `waiting` of this lease's calls are unfinished.
 struct Hungry {
   LeaseId lease{};

@@ -254,6 +254,7 @@ struct ReturnLease {
 struct LeaseBlocked {
   LeaseId lease{};
   bool blocked = false;
+  bool takes_work = false;  ///< If not, its CPUs go to another worker.
 };
 /// To a blocked worker that has a new holder. It reports again.
 struct LeaseLent {};
@@ -305,7 +306,7 @@ struct WorkerReady {
 };
 /// Exit once no other process depends on this one.
 struct Retire {};
-/// A retired worker stays, because others still use its objects.
+/// A retired worker stays, because it still owns objects or calls.
 struct Lingering {};
 struct ExitNow {};
 /// From the launcher to its node.

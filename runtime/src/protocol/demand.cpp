@@ -103,7 +103,8 @@ std::string to_string(const Amounts& amounts) {
 }
 
 bool can_stand_in(const Demand& held, NodeId node, const Demand& wanted) {
-  return !held.own_worker && !wanted.own_worker && !wanted.spread && held.need == wanted.need &&
+  return held.cpus_only() && held.caution == wanted.caution && wanted.caution != Caution::TimeLimited &&
+         !held.own_worker && !wanted.own_worker && !wanted.spread && held.need == wanted.need &&
          held.group == wanted.group && (!wanted.bundle || wanted.bundle == held.bundle) &&
          wanted.node.value_or(node) == node && (wanted.labels.empty() || wanted.labels == held.labels);
 }

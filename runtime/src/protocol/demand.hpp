@@ -39,6 +39,9 @@ struct Amounts {
 /// Such as "2 cpus, 0.5 gpus", or "nothing".
 [[nodiscard]] std::string to_string(const Amounts& amounts);
 
+/// What a task cannot afford to have happen to, or do to, the tasks that wait in its worker.
+enum class Caution : std::uint8_t { None, AtMostOnce, TimeLimited };
+
 /// What a lease must offer. Calls with equal demands share leases.
 struct Demand {
   Amounts need;
@@ -51,6 +54,10 @@ struct Demand {
   bool wait_for_nodes = false;
   bool own_worker = false;  ///< A fresh process that serves this lease alone and ends with it.
   std::optional<int> max_calls;
+  Caution caution = Caution::None;
+
+  /// A waiting task gives up its CPUs alone, so a lease on anything else serves one task at a time.
+  [[nodiscard]] bool cpus_only() const { return need.gpus == 0 && need.memory == 0 && need.custom.empty(); }
 
   auto operator<=>(const Demand&) const = default;
 };

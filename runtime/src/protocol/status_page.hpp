@@ -19,6 +19,7 @@ struct StatusPage {
   /// ACTOR-1 (one live copy): an actor runs only before this time. Heartbeats move it on, and the head
   /// waits for it to pass before it restarts the actors of a lost node.
   std::atomic<Duration::rep> serve_until;
+  std::atomic<bool> paused;  ///< The worker has stopped itself, and needs SIGCONT when the time moves on.
   ObjectId running;
   std::array<char, 128> running_name;
   std::array<char, 16384> stack;  ///< Written by the crash handler: a line per frame, "symbol\tfile:line".

@@ -39,7 +39,7 @@ constexpr std::size_t field_count() {
 template <class T>
 auto fields_of([[maybe_unused]] T& value) {  // NOLINT(*-cognitive-complexity): one line per count.
   constexpr std::size_t count = field_count<std::remove_const_t<T>>();
-  static_assert(count <= 10, "group some of this message's fields into a struct");
+  static_assert(count <= 11, "group some of this message's fields into a struct");
   // clang-format off
   if constexpr (count == 0) { return std::tie(); }
   else if constexpr (count == 1) { auto& [a] = value; return std::tie(a); }
@@ -51,7 +51,8 @@ auto fields_of([[maybe_unused]] T& value) {  // NOLINT(*-cognitive-complexity): 
   else if constexpr (count == 7) { auto& [a, b, c, d, e, f, g] = value; return std::tie(a, b, c, d, e, f, g); }
   else if constexpr (count == 8) { auto& [a, b, c, d, e, f, g, h] = value; return std::tie(a, b, c, d, e, f, g, h); }
   else if constexpr (count == 9) { auto& [a, b, c, d, e, f, g, h, i] = value; return std::tie(a, b, c, d, e, f, g, h, i); }
-  else { auto& [a, b, c, d, e, f, g, h, i, j] = value; return std::tie(a, b, c, d, e, f, g, h, i, j); }
+  else if constexpr (count == 10) { auto& [a, b, c, d, e, f, g, h, i, j] = value; return std::tie(a, b, c, d, e, f, g, h, i, j); }
+  else { auto& [a, b, c, d, e, f, g, h, i, j, k] = value; return std::tie(a, b, c, d, e, f, g, h, i, j, k); }
   // clang-format on
 }
 
@@ -113,7 +114,7 @@ void put(Output& out, const T& value) {
 
 [[gnu::always_inline]] inline std::string_view take(std::string_view& in, std::size_t count) {
   if (count > in.size()) throw_malformed("is shorter than its fields");
-  const std::string_view taken{in.data(), count};
+  const std::string_view taken{in.begin(), in.begin() + count};
   in.remove_prefix(count);
   return taken;
 }

@@ -141,11 +141,11 @@ Occupant* Fibers::occupant() const {
   return fiber != nullptr ? fiber->occupant : nullptr;
 }
 
-void Fibers::suspend(Time deadline) {
+void Fibers::suspend(Time deadline, bool on_time) {
   Fiber& fiber = *running_fiber;
-  if (fiber.occupant != nullptr) fiber.occupant->on_suspend();
-  if (deadline != never) deadlines_.emplace(deadline, &fiber);
   fiber.suspended = true;
+  if (deadline != never) deadlines_.emplace(deadline, &fiber);
+  if (fiber.occupant != nullptr) fiber.occupant->on_suspend(on_time);
   return_to_thread(fiber);
   if (deadline != never) deadlines_.erase({deadline, &fiber});
   if (fiber.occupant != nullptr) fiber.occupant->on_resume();

@@ -20,7 +20,8 @@ class Occupant {
   virtual ~Occupant() = default;
   [[nodiscard]] virtual ObjectId id() const = 0;
   [[nodiscard]] virtual bool cancelled() const = 0;
-  virtual void on_suspend() = 0;
+  /// `on_time`: it has a timeout to keep, which another task on this thread could make it miss.
+  virtual void on_suspend(bool on_time) = 0;
   virtual void on_resume() = 0;
   virtual void on_child() = 0;
 };
@@ -49,7 +50,7 @@ class Fibers {
 
   /// From a fiber: returns after a `wake`, or after `wake_overdue` past the deadline. Wakes may be
   /// spurious, so check the condition again.
-  void suspend(Time deadline);
+  void suspend(Time deadline, bool on_time);
   /// Does nothing unless `fiber` is suspended. A Fiber* stays valid as long as this object.
   void wake(Fiber* fiber);
   void wake_all();

@@ -21,11 +21,16 @@ constexpr std::size_t link_bytes = 2 * sizeof(Ring);
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
+ssize_t receive_now(const Fd& socket, std::span<char> room) {
+  // NOLINTNEXTLINE(*.BlockInCriticalSection): it does not block.
+  return recv(socket.get(), room.data(), room.size(), MSG_DONTWAIT);
+}
+
 /// Appends what the socket has, up to a bound. False once the peer has closed it.
 bool read_socket(const Fd& socket, std::string& into) {
   std::array<char, 65536> piece;  // NOLINT(*-member-init): recv fills it.
   for (int round = 0; round < 16; ++round) {
-    const ssize_t count = recv(socket.get(), piece.data(), piece.size(), MSG_DONTWAIT);
+    const ssize_t count = receive_now(socket, piece);
     if (count <= 0) return count < 0 && would_block();
     into.append(piece.data(), static_cast<std::size_t>(count));
     if (static_cast<std::size_t>(count) < piece.size()) break;
@@ -33,9 +38,10 @@ bool read_socket(const Fd& socket, std::string& into) {
   return true;
 }
 
-bool deliver_frames(std::string& stream, Receiver& receiver) {
+template <class Handle>
+bool deliver_frames(std::string& stream, Handle handle) {
   std::string_view rest = stream;
-  while (const std::optional<Frame> frame = take_frame(rest)) receiver.on_frame(*frame);
+  while (const std::optional<Frame> frame = take_frame(rest)) handle(*frame);
   const std::size_t used = stream.size() - rest.size();
   stream.erase(0, used);
   return used != 0;
@@ -175,7 +181,7 @@ void Links::accept_links() {
 void Links::check(Link& link) {
   if (link.in != nullptr) {
     std::array<char, 256> wakes{};
-    const ssize_t count = recv(link.socket.get(), wakes.data(), wakes.size(), MSG_DONTWAIT);
+    const ssize_t count = receive_now(link.socket, wakes);
     link.closed = count == 0 || (count < 0 && !would_block());
     return;
   }
@@ -217,11 +223,16 @@ bool Links::receive(Receiver& receiver, bool check_sockets) {
     Link& link = *links_[i];
     if (link.in == nullptr || !link.in->read(link.received)) continue;
     if (link.in->writer_needs_wake()) wake_peer(link.socket);
-    deliver_frames(link.received, receiver);
+    deliver_frames(link.received, [&](const Frame& frame) { receiver.on_frame(frame); });
     any = true;
   }
   if (any_closed) remove_closed();
-  if (!from_node_.empty()) any = deliver_frames(from_node_, receiver) || any;
+  const auto from_node = [&](const Frame& frame) {
+    // A neighbour that comes this way has no room for a ring, so it is answered this way too.
+    if (frame.from.node == self().node && frame.from.is_process()) routes_.try_emplace(frame.from, nullptr);
+    receiver.on_frame(frame);
+  };
+  if (!from_node_.empty()) any = deliver_frames(from_node_, from_node) || any;
   if (node_closed_)
     throw Disconnected{"the connection to node " + troupe::to_string(self().node) + " was lost"};
   return any;
@@ -230,7 +241,7 @@ bool Links::receive(Receiver& receiver, bool check_sockets) {
 bool Links::receive_own(Receiver& receiver) {
   if (to_self_.empty()) return false;
   std::swap(to_self_, from_self_);
-  return deliver_frames(from_self_, receiver);
+  return deliver_frames(from_self_, [&](const Frame& frame) { receiver.on_frame(frame); });
 }
 
 void Links::remove_closed() {
@@ -241,6 +252,12 @@ void Links::remove_closed() {
     if (link->closed) control(EPOLL_CTL_DEL, link->socket, nullptr, 0);
     return link->closed;
   });
+}
+
+bool Links::holds_back_from(Address process) const {
+  const auto route = routes_.find(process);
+  return route != routes_.end() && route->second != nullptr ? !route->second->unsent.empty()
+                                                            : !to_node_.empty();
 }
 
 void Links::flush_rings() {

@@ -43,6 +43,8 @@ class Links final : public Transport {
   void flush_rings();
   void flush_socket();
   [[nodiscard]] std::size_t socket_backlog() const { return to_node_.size(); }
+  /// Whether something for `process` may still be in this process's own buffers.
+  [[nodiscard]] bool holds_back_from(Address process) const;
   [[nodiscard]] bool flushed() const { return to_node_.empty() && unflushed_.empty(); }
 
   /// Asks the neighbours to make `descriptor` readable when they write. False if they have written.

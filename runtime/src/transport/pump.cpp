@@ -196,7 +196,7 @@ void Pump::sleep(const Bell& bell, Time deadline) {
 void Pump::await(std::condition_variable& signal, Time deadline) {
   std::unique_lock lock{mutex_, std::adopt_lock};
   if (deadline == never) {
-    signal.wait(lock);
+    signal.wait(lock);  // NOLINT(*-spuriously-wake-up-*): every caller loops.
   } else {
     signal.wait_until(lock, deadline);
   }

@@ -14,7 +14,13 @@ void Activation::run(Instance& instance) {
   Core& core = place_.core;
   fiber_ = core.fibers.current();
   if (call_.time_limit) core.pump.wake_at(deadline = deadline_of(core.pump, call_.time_limit));
-  if (call_.at_most_once) announce_start();
+  if (call_.at_most_once) {
+    announce_start();
+    // TASK-2: the news must have left this process, which a crash would take it down with.
+    const auto has_left = [&] { return !core.links.holds_back_from(caller_); };
+    while (!core.pump.wait(has_left, core.pump.now() + std::chrono::milliseconds{1})) {
+    }
+  }
   on_resume();
   {
     const Pump::Unlocked unlocked{core.pump};
@@ -64,8 +70,10 @@ void Activation::allow_items(std::uint64_t limit) {
 
 View Activation::argument(std::size_t index) {
   const Input& input = inputs_.at(index);
-  if (input.future) return read(input.future, std::nullopt);
-  return {.bytes = input.literal.bytes, .references = input.literal.references};
+  if (!input.future) return {.bytes = input.literal.bytes, .references = input.literal.references};
+  View view = read(input.future, std::nullopt);
+  pins_.push_back(view.pin);
+  return view;
 }
 
 void Activation::emit(Encodable item) {
@@ -102,13 +110,16 @@ void Activation::announce_start() {
   place_.core.pump.flush();
 }
 
-void Activation::on_suspend() {
+void Activation::on_suspend(bool on_time) {
+  in_timed_wait_ = on_time && actor == nullptr;
+  place_.timed_waits += in_timed_wait_ ? 1 : 0;
   leave_stage();
   announce_start();
 }
 
 void Activation::on_resume() {
   running_ = true;
+  place_.timed_waits -= std::exchange(in_timed_wait_, false) ? 1 : 0;
   StatusPage& page = place_.page;
   page.running = id();
   page.running_name.at(code_.name.copy(page.running_name.data(), page.running_name.size() - 1)) = '\0';

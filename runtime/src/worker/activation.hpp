@@ -17,6 +17,7 @@ struct Workplace {
   Core& core;
   Context context;
   StatusPage& page;
+  int timed_waits = 0;  ///< Tasks that are suspended with a timeout.
 };
 
 struct HostedActor;
@@ -52,7 +53,7 @@ class Activation final : public Invocation, public Occupant {
   View argument(std::size_t index) override;
   void emit(Encodable item) override;
   void finish(Encodable result) override;
-  void on_suspend() override;
+  void on_suspend(bool on_time) override;
   void on_resume() override;
   void on_child() override { has_children_ = true; }
 
@@ -64,6 +65,7 @@ class Activation final : public Invocation, public Occupant {
   const Code& code_;
   RunCall call_;
   std::vector<Input> inputs_;
+  std::vector<std::shared_ptr<const void>> pins_;  ///< A string_view parameter points into its block.
   Fiber* fiber_ = nullptr;
   Payload result_;
   std::optional<Failure> failure_;
@@ -71,6 +73,7 @@ class Activation final : public Invocation, public Occupant {
   Time on_stage_since_;
   std::atomic<bool> cancelled_ = false;
   bool running_ = false;
+  bool in_timed_wait_ = false;
   bool announced_ = false;
   bool answered_ = false;
   bool has_children_ = false;

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <map>
 
@@ -13,6 +15,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration longest_queueing = 2ms;  ///< Then a task goes back to its caller.
 constexpr Duration short_wait = 1ms;        ///< Past this, waiting tasks give up the worker.
+constexpr Duration orphan_time = 1s;        ///< For a task whose caller has died.
 constexpr Duration time_to_unwind = 100ms;  ///< For a suspended task that must end.
 
 }  // namespace
@@ -25,11 +28,8 @@ void Executor::serve() {
   set_up();
   const Pump::Locked locked{core_.pump};
   while (true) {
-    if (!may_serve_actors()) {
-      core_.pump.wait([&] { return told_to_exit_; }, core_.pump.now() + 10ms);
-    } else if (!run_one()) {
-      idle();
-    }
+    pause_if_overdue();
+    if (!run_one()) idle();
   }
 }
 
@@ -56,19 +56,38 @@ void Executor::exit(int status) {
 }
 
 bool Executor::may_serve_actors() const {
-  return actors_.empty() || told_to_exit_ ||
-         core_.pump.now().time_since_epoch().count() <
-             place_.page.serve_until.load(std::memory_order_relaxed);
+  return actors_.empty() || told_to_exit_ || core_.pump.now() < serving_deadline();
+}
+
+Time Executor::serving_deadline() const {
+  return Time{Duration{place_.page.serve_until.load(std::memory_order_relaxed)}};
+}
+
+/// Stops the whole process, so that a long call and an actor's own threads pause too.
+void Executor::pause_if_overdue() {
+  while (!may_serve_actors()) {
+    place_.page.paused = true;
+    if (!may_serve_actors()) raise(SIGSTOP);
+    place_.page.paused = false;
+  }
 }
 
 bool Executor::is_needed() const {
   return !started_.empty() || !actors_.empty() || core_.fibers.unfinished() > 0 ||
-         core_.caller.objects.lends() || !core_.caller.calls.empty();
+         core_.caller.objects.lends() || !core_.caller.calls.empty() || core_.caller.actors.keeps_arguments();
+}
+
+bool Executor::may_start_task() const {
+  return started_tasks_ == 0 || (place_.timed_waits == 0 && lease_ && lease_->demand.cpus_only());
+}
+
+bool Executor::may_run_child() {
+  return started_tasks_ > 0 && may_start_task() && core_.caller.tasks.has_work_for(lease_->demand);
 }
 
 bool Executor::has_work() {
-  return core_.fibers.has_next() || !methods_.empty() || !tasks_.empty() ||
-         (started_tasks_ > 0 && lease_ && core_.caller.tasks.has_work_for(lease_->demand));
+  return core_.fibers.has_next() || !methods_.empty() || (!tasks_.empty() && may_start_task()) ||
+         may_run_child();
 }
 
 bool Executor::run_one() {
@@ -81,7 +100,7 @@ bool Executor::run_one() {
     start(methods_);
     return true;
   }
-  if (started_tasks_ > 0 && lease_ && core_.caller.tasks.run_here(lease_->demand)) core_.pump.settle();
+  if (may_run_child() && core_.caller.tasks.run_here(lease_->demand)) core_.pump.settle();
   if (!tasks_.empty()) start(tasks_);
   return true;
 }
@@ -108,7 +127,8 @@ void Executor::run(Activations::iterator activation) {
     activation->run(actor->instance);
   }
 
-  const bool device_lost = activation->failure() && activation->failure()->code == ErrorCode::DeviceLost;
+  const bool device_lost = activation->failure() && activation->failure()->code == ErrorCode::DeviceLost &&
+                           !core_.welcome.gpus.empty();
   if (activation->caller() == head_address) {
     // The creator lets go of the arguments on this news, so their owners must have counted this process.
     core_.pump.wait([&] { return !core_.caller.objects.registering(); });
@@ -135,10 +155,19 @@ void Executor::discard(Activations& list, Activations::iterator activation) {
 
 void Executor::idle() {
   if (told_to_exit_ || (retired_ && !is_needed())) exit(0);
-  for (const auto& [caller, lease] : std::exchange(declined_, {})) core_.links.send(caller, Hungry{lease});
-
-  const auto roused = [this] { return has_work() || told_to_exit_ || !declined_.empty(); };
+  const auto must_linger = [this] { return retired_ && !lingering_ && started_.empty() && actors_.empty(); };
+  const auto must_ask = [this] { return !declined_.empty() && may_start_task(); };
   const auto must_report = [this] { return started_tasks_ > 0 && !waiting_reported_; };
+  if (must_linger()) {
+    lingering_ = true;
+    core_.links.send({core_.links.self().node, Slot::Node}, Lingering{});
+  }
+  if (must_ask()) {
+    for (const auto& [caller, lease] : std::exchange(declined_, {})) core_.links.send(caller, Hungry{lease});
+    waiting_reported_ = false;
+  }
+
+  const auto roused = [&] { return has_work() || told_to_exit_ || must_ask() || must_linger(); };
   if (!must_report()) {
     core_.pump.wait([&] { return roused() || must_report() || (retired_ && !is_needed()); });
   } else if (!core_.pump.wait(roused, core_.pump.now() + short_wait)) {
@@ -149,7 +178,8 @@ void Executor::idle() {
 void Executor::report_waiting() {
   std::map<std::pair<Address, LeaseId>, std::uint32_t> waiting;
   for (const Activation& activation : started_) {
-    if (activation.call().lease != LeaseId{}) ++waiting[{activation.caller(), activation.call().lease}];
+    if (may_start_task() && activation.call().lease != LeaseId{})
+      ++waiting[{activation.caller(), activation.call().lease}];
   }
   for (const auto& [holder, count] : waiting) core_.links.send(holder.first, Hungry{holder.second, count});
   waiting_reported_ = true;
@@ -157,10 +187,12 @@ void Executor::report_waiting() {
 }
 
 void Executor::report_blocked(bool blocked) {
-  if (lease_ && std::exchange(reported_blocked_, blocked) != blocked) {
-    core_.links.send(placement_address, LeaseBlocked{lease_->lease, blocked});
-    core_.pump.flush();
-  }
+  if (!lease_ || std::exchange(reported_blocked_, blocked) == blocked) return;
+  const Demand& demand = lease_->demand;
+  const bool takes_work = may_start_task() && !demand.spread && !demand.max_calls &&
+                          std::cmp_less(started_tasks_, most_waiting_tasks);
+  core_.links.send(placement_address, LeaseBlocked{lease_->lease, blocked, takes_work});
+  core_.pump.flush();
 }
 
 void Executor::admit(HostedActor& actor) {
@@ -196,7 +228,7 @@ void Executor::on_frame(const Frame& frame) {
 }
 
 void Executor::on(Address /*from*/, TakeLease message) {
-  if (!lease_ || lease_->lease != message.lease) {
+  if (!lease_ || lease_->lease < message.lease) {  // An earlier holder's message may come late.
     reported_blocked_ = false;
     lease_ = std::move(message);
   }
@@ -251,8 +283,9 @@ void Executor::on(Address from, const CancelCall& message) {
 
 void Executor::on(Address from, const StreamCredit& message) {
   const ObjectId id{from, static_cast<std::uint64_t>(message.call)};
-  for (Activation& activation : started_) {
-    if (activation.id() == id) return activation.allow_items(message.limit);
+  if (const auto started = std::ranges::find(started_, id, &Activation::id); started != started_.end()) {
+    started->allow_items(message.limit);
+    return;
   }
   for_each_activation([&](Activations& /*list*/, Activations::iterator activation) {
     if (activation->id() == id) activation->allow_items(message.limit);
@@ -270,6 +303,7 @@ void Executor::on(Address from, HostActor message) {
     return;
   }
   HostedActor& actor = actors_[message.incarnation.actor];
+  core_.pump.wake_at(serving_deadline());
   actor.incarnation = message.incarnation;
   actor.concurrency = message.concurrency;
   const RunCall construction{.call = CallId{message.incarnation.actor.serial}};
@@ -293,10 +327,7 @@ void Executor::on(Address /*from*/, const DropActor& message) {
   end_if_done(actor);
 }
 
-void Executor::on(Address from, const Retire& /*message*/) {
-  retired_ = true;
-  if (core_.caller.objects.lends()) core_.links.send(from, Lingering{});
-}
+void Executor::on(Address /*from*/, const Retire& /*message*/) { retired_ = true; }
 
 void Executor::on(Address /*from*/, const ExitNow& /*message*/) {
   if (!started_.empty()) exit(0);
@@ -313,6 +344,8 @@ void Executor::on_death(const ProcessGone& gone) {
       return;
     if (&list == &started_) {
       activation->request_stop(false);
+      if (activation->actor == nullptr)
+        core_.pump.wake_at(activation->deadline = core_.pump.now() + orphan_time);
     } else {
       discard(list, activation);
     }
@@ -321,6 +354,8 @@ void Executor::on_death(const ProcessGone& gone) {
 }
 
 void Executor::on_time() {
+  pause_if_overdue();
+  if (!actors_.empty()) core_.pump.wake_at(serving_deadline());
   for (auto task = tasks_.begin(); task != tasks_.end();) {
     if (task->call().lease == LeaseId{}) {
       ++task;

@@ -53,7 +53,11 @@ class Executor final : private Duties {
   void report_waiting();
   void report_blocked(bool blocked);
   [[nodiscard]] bool has_work();
+  [[nodiscard]] bool may_start_task() const;
+  [[nodiscard]] bool may_run_child();
   [[nodiscard]] bool may_serve_actors() const;
+  [[nodiscard]] Time serving_deadline() const;
+  void pause_if_overdue();
   [[nodiscard]] bool is_needed() const;
   [[noreturn]] void exit(int status);
 
@@ -75,9 +79,10 @@ class Executor final : private Duties {
 
   std::optional<TakeLease> lease_;
   std::set<std::pair<Address, LeaseId>> declined_;
-  std::optional<bool> reported_blocked_;
+  std::optional<bool> reported_blocked_;  ///< Unknown once the lease has been lent.
   bool waiting_reported_ = false;
   bool retired_ = false;
+  bool lingering_ = false;
   bool told_to_exit_ = false;
 };
 

@@ -54,9 +54,11 @@ class Actor {
 
   template <class Packer>
   void msgpack_pack(Packer& /*packer*/) const {
-    detail::Writer::current().write_reference(token_);
+    detail::ValueWriter::current().write_reference(token_);
   }
-  void msgpack_unpack(const msgpack::object& packed) { token_ = detail::Reader::current().reference(packed); }
+  void msgpack_unpack(const msgpack::object& packed) {
+    token_ = detail::ValueReader::current().reference(packed);
+  }
 
  private:
   detail::ObjectRef token_;

@@ -40,11 +40,11 @@ class Array {
 
   template <class Packer>
   void msgpack_pack(Packer& /*packer*/) const {
-    detail::Writer::current().write_array(std::as_bytes(elements_), detail::element_tag<T>);
+    detail::ValueWriter::current().write_array(std::as_bytes(elements_), detail::element_tag<T>);
   }
   void msgpack_unpack(const msgpack::object& packed) {
-    const auto bytes = detail::Reader::array(packed, detail::element_tag<T>);
-    if (const auto& pin = detail::Reader::current().pin()) {
+    const auto bytes = detail::ValueReader::array(packed, detail::element_tag<T>);
+    if (const auto& pin = detail::ValueReader::current().pin()) {
       *this = Array{{reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)}, pin};
     } else {
       *this = Array{detail::copy_elements<T>(bytes)};

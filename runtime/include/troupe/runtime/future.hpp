@@ -60,6 +60,7 @@ template <class T>
 class Future {
  public:
   using value_type = T;
+  static_assert(!std::is_same_v<T, std::string_view>, "troupe: a result must own its text; use std::string");
 
   /// An empty future. Using it throws InvalidArgument.
   Future() = default;
@@ -113,10 +114,10 @@ class Future {
   [[nodiscard]] const detail::ObjectRef& object() const { return object_; }
   template <class Packer>
   void msgpack_pack(Packer& /*packer*/) const {
-    detail::Writer::current().write_reference(object_);
+    detail::ValueWriter::current().write_reference(object_);
   }
   void msgpack_unpack(const msgpack::object& packed) {
-    object_ = detail::Reader::current().reference(packed);
+    object_ = detail::ValueReader::current().reference(packed);
   }
 
  private:

@@ -10,7 +10,6 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -26,15 +25,15 @@ using ObjectRef = std::shared_ptr<Object>;
 
 /// The msgpack stream that values are packed into. It counts what does not fit, so that a first pass
 /// finds the size of a large value and a second writes it straight into the block store.
-class Writer {
+class ValueWriter {
  public:
-  explicit Writer(std::span<char> room);
-  Writer(const Writer&) = delete;
-  Writer& operator=(const Writer&) = delete;
-  ~Writer();
+  explicit ValueWriter(std::span<char> room);
+  ValueWriter(const ValueWriter&) = delete;
+  ValueWriter& operator=(const ValueWriter&) = delete;
+  ~ValueWriter();
 
   /// The writer that is packing on this thread. Throws InvalidArgument if there is none.
-  static Writer& current();
+  static ValueWriter& current();
 
   void write(const char* bytes, std::size_t count) {
     if (count != 0 && size_ + count <= room_.size()) std::memcpy(room_.data() + size_, bytes, count);
@@ -52,7 +51,7 @@ class Writer {
   std::span<char> room_;
   std::size_t size_ = 0;
   std::vector<ObjectRef> references_;
-  Writer* outer_;
+  ValueWriter* outer_;
 };
 
 /// An encoded value, ready to read.
@@ -63,16 +62,16 @@ struct View {
 };
 
 /// Parses a view, and serves the futures and arrays in it while they are converted.
-class Reader {
+class ValueReader {
  public:
   /// Throws LimitExceeded if the value is nested too deeply.
-  explicit Reader(const View& view);
-  Reader(const Reader&) = delete;
-  Reader& operator=(const Reader&) = delete;
-  ~Reader();
+  explicit ValueReader(const View& view);
+  ValueReader(const ValueReader&) = delete;
+  ValueReader& operator=(const ValueReader&) = delete;
+  ~ValueReader();
 
   /// The reader that is converting on this thread. Throws InvalidArgument if there is none.
-  static Reader& current();
+  static ValueReader& current();
 
   [[nodiscard]] const msgpack::object& root() const { return root_; }
   [[nodiscard]] const std::shared_ptr<const void>& pin() const { return view_.pin; }
@@ -82,9 +81,9 @@ class Reader {
 
  private:
   const View& view_;
-  std::optional<msgpack::zone> zone_;  ///< Not needed for a lone number.
+  std::unique_ptr<msgpack::zone> zone_;  ///< Not needed for a lone number.
   msgpack::object root_;
-  Reader* outer_ = nullptr;
+  ValueReader* outer_ = nullptr;
 };
 
 template <class T>
@@ -111,11 +110,11 @@ class Encodable {
   template <class T>
   explicit Encodable(const T* value) : value_{value}, pack_{&pack<T>} {}
 
-  void write_to(Writer& writer) const { pack_(writer, value_); }
+  void write_to(ValueWriter& writer) const { pack_(writer, value_); }
 
  private:
   template <class T>
-  static void pack(Writer& writer, const void* erased) {
+  static void pack(ValueWriter& writer, const void* erased) {
     const T& value = *static_cast<const T*>(erased);
     if constexpr (is_number_vector<T>) {
       writer.write_array(std::as_bytes(std::span{value}), element_tag<typename T::value_type>);
@@ -123,10 +122,12 @@ class Encodable {
       msgpack::pack(writer, value);
     }
   }
-  static void pack_nil(Writer& writer, const void* /*erased*/) { msgpack::packer<Writer>{writer}.pack_nil(); }
+  static void pack_nil(ValueWriter& writer, const void* /*erased*/) {
+    msgpack::packer<ValueWriter>{writer}.pack_nil();
+  }
 
   const void* value_ = nullptr;
-  void (*pack_)(Writer&, const void*) = &pack_nil;
+  void (*pack_)(ValueWriter&, const void*) = &pack_nil;
 };
 
 [[noreturn]] void throw_not_a(const std::type_info& wanted);
@@ -134,11 +135,11 @@ class Encodable {
 template <class T>
 T decode(const View& view) {
   if constexpr (!std::is_void_v<T>) {
-    const Reader reader{view};
+    const ValueReader reader{view};
     try {
       if constexpr (is_number_vector<T>) {
         using Element = typename T::value_type;
-        return copy_elements<Element>(Reader::array(reader.root(), element_tag<Element>));
+        return copy_elements<Element>(ValueReader::array(reader.root(), element_tag<Element>));
       } else {
         return reader.root().as<T>();
       }

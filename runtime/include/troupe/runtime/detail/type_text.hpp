@@ -54,7 +54,8 @@ class Layouts {
   template <class T>
   void add_parts(std::type_identity<T> /*type*/) {}
   template <template <class...> class Template, class... Parts>
-  void add_parts(std::type_identity<Template<Parts...>> /*type*/) {
+  void add_parts(std::type_identity<Template<Parts...>> /*type*/) {  // NOLINT(*-transparent-functors)
+    // A map's comparison and allocator are among its parts, and add nothing.
     (add<std::remove_cv_t<Parts>>(), ...);
   }
   template <template <class, std::size_t> class Template, class Part, std::size_t Size>
