@@ -136,7 +136,8 @@ class SqliteArchive final : public ActorArchive {
     std::vector<ArchivedActor> actors;
     for (const std::vector<std::string>& row : run("SELECT name_space, name, record FROM actors")) {
       try {
-        actors.push_back(from_stored(msgpack::unpack(row[2].data(), row[2].size())->as<StoredActor>()));
+        msgpack::zone zone;
+        actors.push_back(from_stored(msgpack::unpack(zone, row[2].data(), row[2].size()).as<StoredActor>()));
       } catch (const std::exception& error) {
         throw InvalidData{
             fmt::format("{} has a damaged record of the actor '{}': {}", path_, row[1], error.what())};
