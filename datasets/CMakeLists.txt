@@ -7,5 +7,50 @@ if(NOT TROUPE_ARROW_FOUND)
   message(FATAL_ERROR "Apache Arrow was not found. Run scripts/deps, or install Arrow C++ with Parquet.")
 endif()
 
-troupe_library(datasets src/block.cpp src/sequences.cpp src/tokens.cpp)
-target_link_libraries(troupe_datasets PUBLIC Troupe::troupe Troupe::dataset_files Arrow::arrow_shared PRIVATE fmt::fmt)
+# Arrow's headers are slow to compile, so each of these two libraries is built as one unit.
+find_package(nlohmann_json REQUIRED)
+troupe_library(dataset_formats
+  src/block.cpp
+  src/columns.cpp
+  src/formats/cells.cpp
+  src/formats/csv.cpp
+  src/formats/csv_layout.cpp
+  src/formats/dates.cpp
+  src/formats/json_lines.cpp
+  src/formats/parquet.cpp
+  src/formats/paths.cpp
+  src/formats/records.cpp
+  src/formats/render.cpp
+  src/formats/source.cpp
+  src/formats/writer.cpp)
+target_link_libraries(troupe_dataset_formats
+  PUBLIC Troupe::runtime Troupe::dataset_files Arrow::arrow_shared ArrowCompute::arrow_compute_shared
+  PRIVATE Parquet::parquet_shared fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+troupe_library(datasets
+  src/batch_reader.cpp
+  src/dataset.cpp
+  src/dataset_runs.cpp
+  src/dealing.cpp
+  src/execution/aggregate.cpp
+  src/execution/exchange.cpp
+  src/execution/exchange_tasks.cpp
+  src/execution/execution.cpp
+  src/execution/plan.cpp
+  src/execution/stages.cpp
+  src/execution/task_window.cpp
+  src/execution/tasks.cpp
+  src/position.cpp
+  src/registration.cpp
+  src/sequences.cpp
+  src/split.cpp
+  src/splitter.cpp
+  src/stats.cpp
+  src/token_tasks.cpp
+  src/tokens.cpp)
+target_link_libraries(troupe_datasets PUBLIC Troupe::troupe Troupe::dataset_formats PRIVATE fmt::fmt)
+
+foreach(library troupe_dataset_formats troupe_datasets)
+  target_include_directories(${library} PRIVATE src)
+  set_target_properties(${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endforeach()

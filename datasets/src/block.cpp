@@ -1,7 +1,8 @@
 #include <troupe/datasets/block.hpp>
 #include <troupe/runtime/error.hpp>
 
-#include <arrow/array/array_binary.h>
+#include "columns.hpp"
+
 #include <arrow/io/memory.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
@@ -14,17 +15,6 @@
 
 namespace troupe::datasets {
 namespace {
-
-void require_ok(const arrow::Status& status) {
-  if (status.IsOutOfMemory()) throw OutOfMemory{"Arrow: " + status.message()};
-  if (!status.ok()) throw InvalidData{"Arrow: " + status.message()};
-}
-
-template <class T>
-T value_of(arrow::Result<T> result) {
-  require_ok(result.status());
-  return std::move(result).ValueUnsafe();
-}
 
 /// Lends an Array's bytes to Arrow.
 class ArrayBuffer final : public arrow::Buffer {
@@ -57,13 +47,13 @@ bool is_one_column(const arrow::RecordBatch& batch, std::string_view name) {
 
 Block::Block(const arrow::RecordBatch& batch) {
   std::int64_t size = 0;
-  require_ok(arrow::ipc::GetRecordBatchSize(batch, &size));
+  must(arrow::ipc::GetRecordBatchSize(batch, &size));
   constexpr std::int64_t room_for_schema = 4096;
-  const auto sink = value_of(arrow::io::BufferOutputStream::Create(size + room_for_schema));
-  const auto writer = value_of(arrow::ipc::MakeStreamWriter(sink, batch.schema()));
-  require_ok(writer->WriteRecordBatch(batch));
-  require_ok(writer->Close());
-  const std::shared_ptr<arrow::Buffer> bytes = value_of(sink->Finish());
+  const auto sink = must(arrow::io::BufferOutputStream::Create(size + room_for_schema));
+  const auto writer = must(arrow::ipc::MakeStreamWriter(sink, batch.schema()));
+  must(writer->WriteRecordBatch(batch));
+  must(writer->Close());
+  const std::shared_ptr<arrow::Buffer> bytes = must(sink->Finish());
   stream_ = {std::as_bytes(std::span{bytes->data(), static_cast<std::size_t>(bytes->size())}), bytes};
 }
 
@@ -71,7 +61,7 @@ std::shared_ptr<arrow::RecordBatch> Block::batch() const {
   auto options = arrow::ipc::IpcReadOptions::Defaults();
   options.use_threads = false;
   const auto source = std::make_shared<arrow::io::BufferReader>(std::make_shared<ArrayBuffer>(stream_));
-  auto batch = value_of(value_of(arrow::ipc::RecordBatchStreamReader::Open(source, options))->Next());
+  auto batch = must(must(arrow::ipc::RecordBatchStreamReader::Open(source, options))->Next());
   if (!batch) throw InvalidData{"a block holds no record batch"};
   return batch;
 }

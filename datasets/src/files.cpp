@@ -16,7 +16,10 @@ namespace {
 namespace fs = std::filesystem;
 
 void add_files_below(const fs::path& path, std::vector<std::string>& files) {
-  if (!fs::is_directory(path)) return files.push_back(path);
+  if (!fs::is_directory(path)) {
+    files.push_back(path);
+    return;
+  }
   for (const fs::directory_entry& entry : fs::directory_iterator{path}) {
     if (!entry.path().filename().string().starts_with('.')) add_files_below(entry.path(), files);
   }

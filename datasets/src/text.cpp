@@ -1,20 +1,17 @@
 #include <troupe/datasets/text.hpp>
 #include <troupe/runtime/error.hpp>
 
+#include "text_decoder.hpp"
+
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <string_view>
 
 namespace troupe::datasets {
 namespace {
 
 using namespace std::string_view_literals;
-
-struct Encoding {
-  std::string_view mark;
-  std::size_t unit_bytes = 1;
-  bool big_endian = false;
-};
 
 // UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 constexpr std::array marked_encodings{Encoding{"\xEF\xBB\xBF"sv}, Encoding{"\xFF\xFE\0\0"sv, 4},
@@ -33,36 +30,31 @@ constexpr auto other_formats = std::to_array<std::pair<std::string_view, std::st
 /// Windows-1252's bytes 0x80 to 0x9F. Its other bytes are the Unicode characters of the same number.
 constexpr std::u16string_view windows_1252 = u"€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008DŽ\u008F\u0090‘’“”•–—˜™š›œ\u009DžŸ";
 
-[[noreturn]] void refuse_text(const InputFile& file, std::string_view why) {
-  throw InvalidData{file.path().string() + " " + std::string{why}};
+[[noreturn]] void refuse_text(const std::string& path, std::string_view why) {
+  throw InvalidData{path + " " + std::string{why}};
 }
 
-Encoding encoding_of(const InputFile& file) {
-  const std::string head = file.read_some(0, 4096);
-  for (const auto& [signature, why] : other_formats) {
-    if (head.starts_with(signature)) refuse_text(file, why);
-  }
-  for (const Encoding& encoding : marked_encodings) {
-    if (head.starts_with(encoding.mark)) return encoding;
-  }
-  // Without a mark, UTF-16 shows as printable ASCII characters that each have a zero on the same side.
-  for (const bool big_endian : {false, true}) {
-    std::size_t letters = 0;
-    for (std::size_t at = 0; at + 1 < head.size(); at += 2) {
-      const char low = head[big_endian ? at + 1 : at];
-      if (head[big_endian ? at : at + 1] == 0 && low >= '\t' && low <= '~') ++letters;
+Encoding encoding_of_file(const InputFile& file) { return encoding_of(file.path(), file.read_some(0, 4096)); }
+
+/// How many of `bytes` are UTF-8. Runs of ASCII are taken eight at a time.
+std::size_t valid_utf8_length(std::string_view bytes) {
+  std::size_t valid = 0;
+  while (true) {
+    for (std::uint64_t word = 0; valid + sizeof word <= bytes.size(); valid += sizeof word) {
+      std::memcpy(&word, bytes.data() + valid, sizeof word);
+      if ((word & 0x8080'8080'8080'8080) != 0) break;
     }
-    if (letters > head.size() / 4) return {{}, 2, big_endian};
+    const std::size_t length = utf8_length(bytes.substr(valid));
+    if (length == 0) return valid;
+    valid += length;
   }
-  return {};
 }
 
 Text decode_bytes(std::string_view bytes) {
   Text text;
   text.content.reserve(bytes.size());
   while (true) {
-    std::size_t valid = 0;
-    while (const std::size_t length = utf8_length(bytes.substr(valid))) valid += length;
+    const std::size_t valid = valid_utf8_length(bytes);
     text.content += bytes.substr(0, valid);
     if (valid == bytes.size()) return text;
     const auto byte = static_cast<unsigned char>(bytes[valid]);
@@ -72,11 +64,12 @@ Text decode_bytes(std::string_view bytes) {
   }
 }
 
-Text decode_units(const InputFile& file, std::string_view bytes, const Encoding& encoding) {
+Text decode_units(const std::string& path, std::string_view bytes, std::uint64_t offset,
+                  const Encoding& encoding) {
   const std::size_t width = encoding.unit_bytes;
   const auto refuse_at = [&](std::size_t at) {
-    refuse_text(file, "is not valid UTF-" + std::to_string(8 * width) + " at byte " +
-                          std::to_string(encoding.mark.size() + at));
+    refuse_text(path,
+                "is not valid UTF-" + std::to_string(8 * width) + " at byte " + std::to_string(offset + at));
   };
   const auto unit_at = [&](std::size_t at) {
     if (at + width > bytes.size()) refuse_at(at);
@@ -133,6 +126,47 @@ std::uint64_t next_cut(const InputFile& file, std::uint64_t offset) {
 
 }  // namespace
 
+Encoding encoding_of(const std::string& path, std::string_view head) {
+  head = head.substr(0, 4096);
+  for (const auto& [signature, why] : other_formats) {
+    if (head.starts_with(signature)) refuse_text(path, why);
+  }
+  for (const Encoding& encoding : marked_encodings) {
+    if (head.starts_with(encoding.mark)) return encoding;
+  }
+  // Without a mark, UTF-16 shows as printable ASCII characters that each have a zero on the same side.
+  for (const bool big_endian : {false, true}) {
+    std::size_t letters = 0;
+    for (std::size_t at = 0; at + 1 < head.size(); at += 2) {
+      const char low = head[big_endian ? at + 1 : at];
+      if (head[big_endian ? at : at + 1] == 0 && low >= '\t' && low <= '~') ++letters;
+    }
+    if (letters > head.size() / 4) return {{}, 2, big_endian};
+  }
+  return {};
+}
+
+std::size_t decodable_length(std::string_view bytes, const Encoding& encoding) {
+  const std::size_t width = encoding.unit_bytes;
+  // The last character waits, since it may be cut short; so does a "\r", since "\n" may follow.
+  for (std::size_t end = bytes.size() / width * width; end > width;) {
+    end -= width;
+    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(bytes[at]); };
+    const bool continues = width == 1 ? byte(end) >> 6U == 2
+                                      : width == 2 && byte(end + (encoding.big_endian ? 0 : 1)) >> 2U == 0x37;
+    if (!continues && byte(encoding.big_endian ? end - 1 : end - width) != '\r') return end;
+  }
+  return 0;
+}
+
+Text decode_text(const std::string& path, std::string_view bytes, std::uint64_t offset,
+                 const Encoding& encoding) {
+  Text text = encoding.unit_bytes == 1 ? decode_bytes(bytes) : decode_units(path, bytes, offset, encoding);
+  if (text.content.find('\0') != std::string::npos) refuse_text(path, "is not text: it holds zero bytes");
+  unify_line_ends(text.content);
+  return text;
+}
+
 std::size_t utf8_length(std::string_view bytes) {
   const auto byte = [&](std::size_t at) {
     return at < bytes.size() ? static_cast<unsigned char>(bytes[at]) : 0xFFU;
@@ -152,14 +186,17 @@ std::size_t utf8_length(std::string_view bytes) {
 }
 
 void append_utf8(std::string& text, char32_t character) {
-  if (character < 0x80) return text.push_back(static_cast<char>(character));
+  if (character < 0x80) {
+    text.push_back(static_cast<char>(character));
+    return;
+  }
   unsigned following = character < 0x800 ? 1 : (character < 0x10000 ? 2 : 3);
   text.push_back(static_cast<char>(0xFF80U >> following | character >> (6 * following)));
   while (following-- > 0) text.push_back(static_cast<char>(0x80U | (character >> (6 * following) & 0x3FU)));
 }
 
 std::vector<ByteRange> split_text(const InputFile& file, std::uint64_t bytes) {
-  const bool divisible = encoding_of(file).unit_bytes == 1;
+  const bool divisible = encoding_of_file(file).unit_bytes == 1;
   std::vector<ByteRange> ranges;
   for (std::uint64_t begin = 0; begin < file.size(); begin = ranges.back().end) {
     ranges.push_back(
@@ -169,14 +206,11 @@ std::vector<ByteRange> split_text(const InputFile& file, std::uint64_t bytes) {
 }
 
 Text read_text(const InputFile& file, ByteRange range) {
-  const Encoding encoding = encoding_of(file);
+  const Encoding encoding = encoding_of_file(file);
   const std::uint64_t begin = std::clamp<std::uint64_t>(encoding.mark.size(), range.begin, range.end);
   std::string bytes(range.end - begin, '\0');
   file.read(begin, std::as_writable_bytes(std::span{bytes}));
-  Text text = encoding.unit_bytes == 1 ? decode_bytes(bytes) : decode_units(file, bytes, encoding);
-  if (text.content.find('\0') != std::string::npos) refuse_text(file, "is not text: it holds zero bytes");
-  unify_line_ends(text.content);
-  return text;
+  return decode_text(file.path(), bytes, begin, encoding);
 }
 
 std::string read_text(const std::filesystem::path& path, std::uint64_t most_bytes) {

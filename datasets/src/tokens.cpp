@@ -1,6 +1,10 @@
 #include <troupe/datasets/datasets.hpp>
 #include <troupe/datasets/text.hpp>
 
+#include "execution/tasks.hpp"
+#include "formats/source.hpp"
+#include "token_tasks.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -52,6 +56,7 @@ struct FilePart {
   std::string path;
   ByteRange range;
   bool last = false;
+  std::optional<Part> encoded;  ///< In place of the range, for a file that `needs_decoding`.
 };
 
 std::vector<ByteRange> split_token_file(const InputFile& file, std::uint64_t bytes) {
@@ -69,14 +74,33 @@ std::vector<ByteRange> split_token_file(const InputFile& file, std::uint64_t byt
   return ranges;
 }
 
+bool holds_tokens(const std::string& path) {
+  return needs_decoding(path) ? format_of(path) == Format::Tokens : is_token_file(path);
+}
+
+ReadOptions decoding_options(const std::string& path, const TokenOptions& options) {
+  ReadOptions read{.format = format_of(path).value_or(Format::Text), .block_bytes = options.block_bytes};
+  if (read.format == Format::Tokens) return read;
+  read.columns = {options.text_column};
+  read.as_text = true;
+  return read;
+}
+
 std::vector<FilePart> plan_parts(const std::vector<std::string>& files, const TokenOptions& options) {
   std::vector<FilePart> parts;
   for (const std::string& name : files) {
     const std::string path = std::filesystem::absolute(name);  // Workers may have another current folder.
     const InputFile file{path};
     if (file.size() == 0) throw InvalidData{path + " is empty"};
-    if (!is_token_file(path) && !options.tokenize)
+    if (!holds_tokens(path) && !options.tokenize)
       throw InvalidArgument{path + " is text, and no tokenizer was given"};
+    if (needs_decoding(path)) {
+      PartLister lister{{path}, decoding_options(path, options)};
+      while (const std::optional<Part> part = lister.next())
+        parts.push_back({path, {part->begin, part->end}, false, part});
+      parts.back().last = true;
+      continue;
+    }
     for (const ByteRange& range :
          (is_token_file(path) ? split_token_file : split_text)(file, options.block_bytes)) {
       parts.push_back({path, range, range.end == file.size()});
@@ -112,10 +136,12 @@ class TokenPipeline {
       read = {.node = consumers[tokens_.blocks.size() % consumers.size()]};
     }
     const auto& [begin, end] = part.range;
-    tokens_.blocks.push_back(
-        is_token_file(part.path)
-            ? context_.call<read_token_range>(read, part.path, begin, end)
-            : options_.tokenize(map, context_.call<read_text_range>(read, part.path, begin, end)));
+    const bool has_tokens = holds_tokens(part.path);
+    const Future<Block> block =
+        part.encoded ? context_.call<decode_part>(read, *part.encoded, decoding_options(part.path, options_))
+        : has_tokens ? context_.call<read_token_range>(read, part.path, begin, end)
+                     : context_.call<read_text_range>(read, part.path, begin, end);
+    tokens_.blocks.push_back(has_tokens ? block : options_.tokenize(map, block));
     in_flight_.emplace_back(&part,
                             context_.call<take_census>(map, tokens_.blocks.back(), options_.vocabulary));
   }
@@ -154,19 +180,23 @@ bool is_token_file(const std::string& path) {
 
 Tokens read_tokens(const Context& context, const std::vector<std::string>& files,
                    const TokenOptions& options) {
-  if (!context.has<take_census>()) {
-    throw Unregistered{
-        "this program uses datasets, so it must call troupe::datasets::add_to(code) before serve_if_worker"};
-  }
+  detail::require_datasets_added(context);
   if (options.locality.value_or(false) && !context.locality()) {
     throw InvalidArgument{"locality is asked for, but this cluster has it turned off"};
   }
-  return TokenPipeline{context, options}.run(plan_parts(files, options));
+  const std::vector<FilePart> parts = plan_parts(files, options);
+  std::vector<std::string> paths;
+  for (const FilePart& part : parts) {
+    if (part.last) paths.push_back(part.path);
+  }
+  detail::require_visible(context, paths);
+  return TokenPipeline{context, options}.run(parts);
 }
 
-void add_to(Registry& code) {
+void add_token_tasks(Registry& code) {
   code.add<read_text_range>("troupe.datasets.read_text")
       .add<read_token_range>("troupe.datasets.read_tokens")
+      .add<decode_part>("troupe.datasets.decode")
       .add<take_census>("troupe.datasets.count_tokens");
 }
 

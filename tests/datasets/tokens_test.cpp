@@ -1,5 +1,6 @@
 #include <troupe/datasets/datasets.hpp>
 
+#include "datasets/rows.hpp"
 #include "support/cluster.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -156,5 +157,7 @@ TEST_CASE("locality cannot be turned on where the cluster has it off") {
 
 void troupe::testing::register_code(Registry& code) {
   datasets::add_to(code);
+  datasets::register_operator_tests(code);
+  datasets::register_split_tests(code);
   code.add<datasets::bytes_as_tokens>("bytes_as_tokens").add<datasets::node_as_tokens>("node_as_tokens");
 }

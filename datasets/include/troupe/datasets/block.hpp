@@ -24,6 +24,9 @@ class Block {
   /// Shares this block's memory, and keeps it alive.
   [[nodiscard]] std::shared_ptr<arrow::RecordBatch> batch() const;
 
+  /// In bytes.
+  [[nodiscard]] std::size_t size() const { return stream_.size(); }
+
   MSGPACK_DEFINE(stream_)
 
  private:

@@ -33,6 +33,8 @@ struct TokenOptions {
   std::optional<bool> locality;
   std::vector<NodeId> consumers;
   std::uint64_t block_bytes = std::uint64_t{2} << 20U;  ///< About how much of a file makes one block.
+  /// In Parquet, CSV, TSV and JSON Lines files. Each of its rows is followed by a line end.
+  std::string text_column = "text";
 };
 
 /// Whether a file holds little-endian uint16 token ids, rather than text. Its name tells: *.bin.

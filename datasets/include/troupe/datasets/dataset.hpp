@@ -1,0 +1,110 @@
+#pragma once
+
+#include <troupe/datasets/batch_reader.hpp>
+#include <troupe/datasets/functions.hpp>
+#include <troupe/datasets/options.hpp>
+#include <troupe/datasets/stats.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace troupe::datasets {
+
+namespace detail {
+struct Plan;
+class StatsBoard;
+}  // namespace detail
+
+/// A recipe for rows. Operators return a new dataset and run nothing; the last group of methods runs it,
+/// afresh each time. Callable from any thread. Bad options are refused by the call that receives them.
+///
+/// ORDER-3 (one order): the rows and their order depend on the input, the operators and the epoch, never
+/// on the cluster, the budget or locality.
+class Dataset {
+ public:
+  /// Files, folders and globs, joined in sorted order.
+  [[nodiscard]] static Dataset read(const Context& context, const std::vector<std::string>& paths,
+                                    const ReadOptions& options = {});
+  /// A column `id` of 0 to `rows` - 1.
+  [[nodiscard]] static Dataset range(const Context& context, std::int64_t rows,
+                                     std::int64_t block_rows = 1 << 20);
+  /// Copies the table into this node's block store.
+  [[nodiscard]] static Dataset from_table(const Context& context, const arrow::Table& table);
+
+  /// The options hold for the whole plan, and for the datasets made from this one.
+  [[nodiscard]] Dataset with(const ExecutionOptions& options) const;
+
+  /// Runs a function from `add_function` on tasks.
+  template <auto Function, class... Given>
+    requires detail::is_map<Function>
+  [[nodiscard]] Dataset map_batches(const MapOptions& options = {}, const Given&... arguments) const {
+    return transform("map_batches", &detail::bind_function<Function>,
+                     detail::pack_arguments(detail::ArgumentsOf<Function>{arguments...}), options);
+  }
+  /// Runs a class from `add_class` on a pool of actors, which lives as long as the run does.
+  template <class Class, class... Given>
+  [[nodiscard]] Dataset map_batches(const PoolOptions& options = {}, const Given&... arguments) const {
+    return on_pool(detail::maker_of<Class>, detail::pack_arguments(std::tie(arguments...)), options);
+  }
+  /// Keeps the rows for which a function from `add_function`, or an expression, gives true.
+  template <auto Function, class... Given>
+    requires(!detail::is_map<Function>)
+  [[nodiscard]] Dataset filter(const Given&... arguments) const {
+    return transform("filter", &detail::bind_function<Function>,
+                     detail::pack_arguments(detail::ArgumentsOf<Function>{arguments...}), {});
+  }
+  [[nodiscard]] Dataset filter(const arrow::compute::Expression& condition) const;
+  /// Straight after `read`, the other columns are not read at all.
+  [[nodiscard]] Dataset select(const std::vector<std::string>& columns) const;
+  [[nodiscard]] Dataset limit(std::uint64_t rows) const;
+  /// These rows, then the other's. Columns are matched by name.
+  [[nodiscard]] Dataset union_with(const Dataset& other) const;
+  /// The same rows in the same order, in blocks that differ by at most one row.
+  [[nodiscard]] Dataset repartition(std::uint64_t blocks) const;
+  /// Any order is as likely as any other. Each epoch of a split has its own.
+  [[nodiscard]] Dataset shuffle(std::uint64_t seed) const;
+  /// Stable, with nulls last.
+  [[nodiscard]] Dataset sort(const std::vector<SortKey>& keys) const;
+  /// A row for each distinct key, sorted by key.
+  [[nodiscard]] Dataset group_by(const std::vector<std::string>& keys,
+                                 const std::vector<Aggregate>& aggregates) const;
+
+  /// The stages that a run would have, a line each.
+  [[nodiscard]] std::string explain() const;
+  /// Of the latest run of this dataset or a copy of it, which may still be going on.
+  [[nodiscard]] Stats stats() const;
+
+  BatchReader batches(const BatchOptions& options = {}) const;
+  [[nodiscard]] std::uint64_t count() const;
+  /// The final one, which takes a pass over text files.
+  [[nodiscard]] Schema schema() const;
+  /// Passes once over any text files to find their final types, so that no later batch is wider.
+  [[nodiscard]] Dataset settle() const;
+  /// Keeps the blocks in the cluster's stores, in one schema, while the result lives.
+  [[nodiscard]] Dataset materialize() const;
+  /// All the rows, in this process.
+  [[nodiscard]] std::shared_ptr<arrow::Table> to_table() const;
+  /// Writes one file if `path` has a format's extension, and otherwise a folder of files, in parallel.
+  /// Nothing is at `path` until all of it is. Returns the rows written. Throws AlreadyExists.
+  std::uint64_t write(const std::string& path, const WriteOptions& options = {}) const;
+
+ private:
+  friend class Split;
+
+  Dataset(Context context, detail::Plan plan, const ExecutionOptions& options);
+
+  [[nodiscard]] Dataset planned(detail::Plan plan) const;
+  [[nodiscard]] Dataset transform(std::string_view verb, detail::TransformMaker make, std::string arguments,
+                                  const MapOptions& options) const;
+  [[nodiscard]] Dataset on_pool(detail::TransformMaker make, std::string arguments,
+                                const PoolOptions& options) const;
+
+  Context context_;
+  std::shared_ptr<const detail::Plan> plan_;
+  ExecutionOptions options_;
+  std::shared_ptr<detail::StatsBoard> board_;
+};
+
+}  // namespace troupe::datasets

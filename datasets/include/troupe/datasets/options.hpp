@@ -1,0 +1,121 @@
+#pragma once
+
+#include <troupe/runtime/array.hpp>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace troupe::datasets {
+
+enum class Format : std::uint8_t {
+  Parquet,
+  Csv,
+  Tsv,
+  JsonLines,
+  Text,    ///< A row for each line, in a column `text`.
+  Tokens,  ///< A row for each little-endian uint16, in a column `token`.
+};
+
+enum class DateOrder : std::uint8_t { DayFirst, MonthFirst };
+
+enum class Statistic : std::uint8_t { Count, Sum, Mean, Min, Max };
+
+}  // namespace troupe::datasets
+
+MSGPACK_ADD_ENUM(troupe::datasets::Format)
+MSGPACK_ADD_ENUM(troupe::datasets::DateOrder)
+MSGPACK_ADD_ENUM(troupe::datasets::Statistic)
+
+namespace troupe::datasets {
+
+/// The format that a name such as "parquet", "CSV" or "jsonl" stands for.
+[[nodiscard]] std::optional<Format> format_named(std::string_view name);
+/// The format that a file's extension stands for, behind any .gz or .zst.
+[[nodiscard]] std::optional<Format> format_of(std::string_view path);
+
+/// How a CSV or TSV file is written. Whatever is left out is worked out from each file.
+struct Dialect {
+  std::optional<char> delimiter;
+  std::optional<char> quote;    ///< '"' by default; '\0' if nothing is quoted.
+  std::optional<char> decimal;  ///< '.' or ','. The other one may then group thousands.
+  std::optional<DateOrder> date_order;
+  std::optional<std::uint64_t> skip_lines;  ///< Lines above the header.
+  std::vector<std::string> names;           ///< For a file that has no header.
+
+  bool operator==(const Dialect&) const = default;
+  MSGPACK_DEFINE(delimiter, quote, decimal, date_order, skip_lines, names)
+};
+
+struct ReadOptions {
+  std::optional<Format> format;      ///< By default, as each file's extension says.
+  std::vector<std::string> columns;  ///< Only these, in this order.
+  /// Columns whose type is not inferred: string, bool, int32, int64, float32, float64, date or timestamp.
+  std::map<std::string, std::string> types;
+  Dialect dialect;
+  bool as_text = false;           ///< Infer nothing: every column not in `types` is a string.
+  bool skip_bad_rows = false;     ///< Count ragged rows and broken JSON lines in the stats, rather than fail.
+  bool keep_blank_lines = false;  ///< In text files.
+  std::uint64_t block_bytes = std::uint64_t{8} << 20U;  ///< About how much input makes one block.
+
+  MSGPACK_DEFINE(format, columns, types, dialect, as_text, skip_bad_rows, keep_blank_lines, block_bytes)
+};
+
+struct WriteOptions {
+  std::optional<Format> format;  ///< By default as the extension says, and Parquet for a folder.
+  /// In CSV and TSV, text that a spreadsheet would run as a formula gets a leading ', unless this is set.
+  bool verbatim = false;
+
+  MSGPACK_DEFINE(format, verbatim)
+};
+
+/// How a dataset runs. Either locality setting is the cluster's unless given.
+struct ExecutionOptions {
+  /// Bytes of blocks that may be under way, or waiting for the next stage.
+  std::uint64_t memory_budget = std::uint64_t{512} << 20U;
+  std::optional<bool> map_locality;    ///< On: a map task goes to its input's node. Off: to each in turn.
+  std::optional<bool> split_locality;  ///< On: a split prefers to hand a consumer its own node's blocks.
+  bool progress = false;               ///< Keep a line of progress on standard error.
+
+  MSGPACK_DEFINE(memory_budget, map_locality, split_locality, progress)
+};
+
+struct MapOptions {
+  std::optional<std::int64_t> batch_size;  ///< The most rows in one call. By default, a whole block.
+};
+
+struct PoolOptions {
+  int actors = 1;
+  double cpus = 0;  ///< For each actor, as the next two are.
+  double gpus = 0;
+  std::map<std::string, double> resources;
+  std::optional<std::int64_t> batch_size;  ///< The most rows in one call. By default, a whole block.
+
+  MSGPACK_DEFINE(actors, cpus, gpus, resources, batch_size)
+};
+
+struct SortKey {
+  std::string column;
+  bool descending = false;
+
+  MSGPACK_DEFINE(column, descending)
+};
+
+/// One column of a `group_by`. Nulls are left out of it.
+struct Aggregate {
+  Statistic statistic = Statistic::Count;
+  std::string column;  ///< Empty to count rows.
+  std::string name;    ///< By default such as "sum_price", or "count".
+
+  MSGPACK_DEFINE(statistic, column, name)
+};
+
+struct BatchOptions {
+  std::optional<std::int64_t> batch_size;  ///< Rows in each batch but the last. By default, a block.
+  int prefetch = 1;                        ///< Blocks brought to this node ahead of the one being read.
+};
+
+}  // namespace troupe::datasets

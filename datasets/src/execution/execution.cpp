@@ -1,0 +1,169 @@
+#include "execution/execution.hpp"
+
+#include "columns.hpp"
+#include "execution/stages.hpp"
+#include "execution/tasks.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace troupe::datasets::detail {
+namespace {
+
+constexpr int most_restarts = 8;
+
+/// How many stages hold blocks at the same time. An exchange's input has finished before it gives any.
+std::uint64_t concurrent_stages(const Plan& plan) {
+  std::uint64_t upstream = 0;
+  for (const Plan& input : plan.inputs) upstream = std::max(upstream, concurrent_stages(input));
+  const bool streams = plan.kind == Operator::Map || plan.kind == Operator::Pool;
+  return streams ? upstream + 1 : std::max<std::uint64_t>(upstream, 1);
+}
+
+void add_paths(const Plan& plan, std::vector<std::string>& paths) {
+  paths.insert(paths.end(), plan.files.begin(), plan.files.end());
+  if (plan.chain.sink) paths.push_back(plan.chain.sink->folder);
+  for (const Plan& input : plan.inputs) add_paths(input, paths);
+}
+
+}  // namespace
+
+std::uint64_t bytes_to_move(const Piece& piece, NodeId node) {
+  return piece.home.value_or(node) == node ? 0 : piece.stored_bytes;
+}
+
+Execution::Execution(Context context, Plan plan, const ExecutionOptions& options,
+                     std::shared_ptr<StatsBoard> board, std::uint64_t epoch)
+    : context_{std::move(context)},
+      plan_{std::move(plan)},
+      options_{options},
+      board_{std::move(board)},
+      epoch_{epoch},
+      stage_budget_{options.memory_budget / concurrent_stages(plan_)} {
+  load_kernels();
+  for (const NodeInfo& node : context_.nodes()) {
+    if (!node.alive || node.capacity.cpus < 1) continue;
+    nodes_.push_back(node.id);
+    cpus_ += static_cast<std::size_t>(node.capacity.cpus);
+  }
+  std::vector<std::string> paths;
+  add_paths(plan_, paths);
+  require_visible(context_, paths);
+}
+
+Execution::~Execution() {
+  if (shown_ != started_) std::fputs("\r\033[K", stderr);
+}
+
+CallOptions Execution::call_options(bool follows_input) const {
+  const bool local = follows_input && options_.map_locality.value_or(context_.locality());
+  return {.spread = !local && nodes_.size() > 1, .locality = local};
+}
+
+std::unique_ptr<Stage> Execution::open(Plan& plan) { return open_stage(*this, plan); }
+
+void Execution::restart() {
+  root_.reset();
+  made_rows_ = 0;
+}
+
+void Execution::rewind() {
+  restart();
+  delivered_rows_ = 0;
+}
+
+std::optional<Segment> Execution::next() {
+  while (true) {
+    std::optional<Piece> piece;
+    try {
+      if (!root_) root_ = open(plan_);
+      piece = root_->next();
+    } catch (const ObjectLost&) {  // What an actor made has no lineage.
+      if (++restarts_ > most_restarts) throw;
+      restart();
+      continue;
+    }
+    post_stats();
+    if (!piece) return std::nullopt;
+    const Segment segment{made_rows_, *piece};
+    made_rows_ = segment.end_row();
+    if (segment.first_row < delivered_rows_ && made_rows_ <= delivered_rows_) continue;
+    const auto seen =
+        static_cast<std::int64_t>(std::exchange(delivered_rows_, made_rows_) - segment.first_row);
+    return segment.slice(seen, piece->rows() - seen);
+  }
+}
+
+std::vector<Piece> Execution::rebuild(const Segment& lost) {
+  const std::uint64_t delivered = std::exchange(delivered_rows_, lost.first_row);
+  restart();
+  std::vector<Piece> pieces;
+  while (delivered_rows_ < lost.end_row()) {
+    const std::optional<Segment> again = next();
+    if (!again) throw ObjectLost{"a block was lost, and running the dataset again gave fewer rows"};
+    pieces.push_back(again->piece.slice(
+        0, static_cast<std::int64_t>(std::min(again->end_row(), lost.end_row()) - again->first_row)));
+  }
+  delivered_rows_ = delivered;
+  if (made_rows_ > delivered) restart();
+  return pieces;
+}
+
+std::vector<Piece> Execution::collect(Plan& plan) {
+  std::vector<Piece> pieces;
+  for (std::uint64_t before = UINT64_MAX; before != widenings_;) {
+    before = widenings_;
+    pieces.clear();
+    try {
+      const std::unique_ptr<Stage> stage = open(plan);
+      while (std::optional<Piece> piece = stage->next()) pieces.push_back(std::move(*piece));
+    } catch (const ObjectLost&) {
+      if (++restarts_ > most_restarts) throw;
+      before = UINT64_MAX;
+    }
+  }
+  Schema schema;
+  for (const Piece& piece : pieces) schema = widen(schema, unpack_schema(piece.schema));
+  const std::string packed = pack_schema(schema);
+  for (Piece& piece : pieces) {
+    if (piece.schema != packed) piece.schema = piece.extent.widened = packed;
+  }
+  post_stats();
+  return pieces;
+}
+
+void Execution::deliver(Segment& segment, NodeId node) {
+  const Piece& piece = segment.piece;
+  segment.remote = bytes_to_move(piece, node) > 0;
+  consumers_.rows += piece.rows();
+  consumers_.bytes += piece.bytes;
+  consumers_.moved_bytes += bytes_to_move(piece, node);
+  ++consumers_.blocks[node];
+}
+
+StageStats& Execution::fresh_stats(const Plan& plan, std::string_view phase) {
+  const std::pair key{&plan, std::string{phase}};
+  const auto known = std::ranges::find(stats_, key, [](const auto& entry) { return entry.first; });
+  StageStats& stats = (known == stats_.end() ? stats_.emplace_back(key, StageStats{}) : *known).second;
+  stats = {.name = phase.empty() ? plan.name() : key.second};
+  return stats;
+}
+
+void Execution::post_stats() {
+  const Clock::time_point now = Clock::now();
+  Stats stats{.seconds = std::chrono::duration<double>{now - started_}.count()};
+  for (const auto& [key, stage] : stats_) stats.stages.push_back(stage);
+  if (options_.progress && !stats_.empty() && now - shown_ > std::chrono::milliseconds{250}) {
+    shown_ = now;
+    std::string line;
+    for (const StageStats& stage : stats.stages) {
+      line += fmt::format("{} {} rows, ", stage.name.substr(0, stage.name.find('(')), stage.rows);
+    }
+    fmt::print(stderr, "\r\033[K{}{:.0f} s", line, stats.seconds);
+  }
+  if (!consumers_.blocks.empty()) stats.stages.push_back(consumers_);
+  board_->post(std::move(stats));
+}
+
+}  // namespace troupe::datasets::detail

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <troupe/datasets/stats.hpp>
+#include <troupe/runtime/context.hpp>
+
+#include "execution/plan.hpp"
+
+#include <chrono>
+#include <deque>
+#include <mutex>
+
+namespace troupe::datasets::detail {
+
+/// Where a run posts its figures, for any thread to read.
+class StatsBoard {
+ public:
+  void post(Stats stats) {
+    const std::lock_guard lock{mutex_};
+    stats_ = std::move(stats);
+  }
+  [[nodiscard]] Stats read() {
+    const std::lock_guard lock{mutex_};
+    return stats_;
+  }
+
+ private:
+  std::mutex mutex_;
+  Stats stats_;
+};
+
+/// A running operator. It starts work only when asked for a piece, which is all the backpressure there is.
+class Stage {
+ public:
+  virtual ~Stage() = default;
+  /// Waits for the next piece in order. There is at least one, which may have no rows.
+  virtual std::optional<Piece> next() = 0;
+};
+
+/// A piece, and where its rows come in the dataset's order.
+struct Segment {
+  std::uint64_t first_row = 0;
+  Piece piece;
+  bool remote = false;  ///< From its consumer.
+
+  [[nodiscard]] std::uint64_t end_row() const { return first_row + piece.rows(); }
+  [[nodiscard]] Segment slice(std::int64_t offset, std::int64_t count) const {
+    return {first_row + offset, piece.slice(offset, count)};
+  }
+
+  MSGPACK_DEFINE(first_row, piece, remote)
+};
+
+/// One run of a plan, driven by its caller's thread.
+class Execution {
+ public:
+  /// Throws NotFound, naming the node, if one cannot see the plan's files.
+  Execution(Context context, Plan plan, const ExecutionOptions& options, std::shared_ptr<StatsBoard> board,
+            std::uint64_t epoch = 0);
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+  ~Execution();
+
+  std::optional<Segment> next();
+  /// Makes a segment again, when lineage cannot: the plan runs from its start up to those rows.
+  std::vector<Piece> rebuild(const Segment& lost);
+  /// Starts from the first row again, with the types found so far.
+  void rewind();
+  /// All of a plan's pieces in one schema. It reads again for as long as columns widen.
+  std::vector<Piece> collect(Plan& plan);
+  /// Notes that a consumer on `node` gets a segment.
+  void deliver(Segment& segment, NodeId node);
+
+  // For stages.
+  [[nodiscard]] std::unique_ptr<Stage> open(Plan& plan);
+  /// The figures of one phase of a stage, set to zero. They live as long as this does.
+  StageStats& fresh_stats(const Plan& plan, std::string_view phase = {});
+  void note_widening() { ++widenings_; }
+  void post_stats();
+  /// Whether a task goes to its input, or else to each node in turn.
+  [[nodiscard]] CallOptions call_options(bool follows_input) const;
+
+  [[nodiscard]] const Context& context() const { return context_; }
+  [[nodiscard]] Plan& plan() { return plan_; }
+  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
+  [[nodiscard]] std::uint64_t widenings() const { return widenings_; }
+  [[nodiscard]] std::uint64_t stage_budget() const { return stage_budget_; }
+  [[nodiscard]] std::size_t cpus() const { return cpus_; }
+  [[nodiscard]] std::size_t node_count() const { return nodes_.size(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void restart();
+
+  Context context_;
+  Plan plan_;
+  ExecutionOptions options_;
+  std::shared_ptr<StatsBoard> board_;
+  std::uint64_t epoch_;
+  std::vector<NodeId> nodes_;
+  std::size_t cpus_ = 0;
+  std::uint64_t stage_budget_;
+  std::deque<std::pair<std::pair<const Plan*, std::string>, StageStats>> stats_;
+  StageStats consumers_{.name = "consume"};
+  Clock::time_point started_ = Clock::now();
+  Clock::time_point shown_ = started_;
+  std::unique_ptr<Stage> root_;
+  std::uint64_t made_rows_ = 0;       ///< By `root_`.
+  std::uint64_t delivered_rows_ = 0;  ///< By `next`, which is more after a restart.
+  std::uint64_t widenings_ = 0;       ///< Of a column that had been handed on already.
+  int restarts_ = 0;
+};
+
+/// The bytes that must cross between nodes for a task on `node` to read a piece.
+[[nodiscard]] std::uint64_t bytes_to_move(const Piece& piece, NodeId node);
+
+}  // namespace troupe::datasets::detail

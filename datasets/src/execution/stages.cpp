@@ -1,0 +1,186 @@
+// The operators that stream.
+
+#include "execution/stages.hpp"
+
+#include "columns.hpp"
+#include "execution/task_window.hpp"
+#include "execution/tasks.hpp"
+#include "formats/source.hpp"
+
+namespace troupe::datasets::detail {
+namespace {
+
+constexpr int pool_restarts = 3;
+
+/// A stage that runs no tasks.
+class PassingStage final : public Stage {
+ public:
+  PassingStage(StageStats& stats, std::function<std::optional<Piece>()> next)
+      : stats_{stats}, next_{std::move(next)} {}
+
+  std::optional<Piece> next() override {
+    std::optional<Piece> piece = next_();
+    stats_.rows += piece ? piece->rows() : 0;
+    stats_.bytes += piece ? piece->bytes : 0;
+    return piece;
+  }
+
+ private:
+  StageStats& stats_;
+  std::function<std::optional<Piece>()> next_;
+};
+
+/// Starts a read's tasks, and sees to it that no block is narrower than the one before.
+class ReadLauncher {
+ public:
+  ReadLauncher(Execution& execution, Plan& plan)
+      : execution_{execution}, plan_{plan}, parts_{plan.files, plan.read} {
+    if (plan.floor.empty()) plan.floor = pack_schema(first_schema(plan.files, plan.read));
+  }
+
+  std::optional<Launched> operator()(int stream_window) {
+    const std::optional<Part> part = parts_.next();
+    if (!part) return std::nullopt;
+    CallOptions options = execution_.call_options(false);
+    options.stream_window = stream_window;
+    Chain chain = plan_.chain;
+    chain.task = tasks_++;
+    const auto start = [this, options, chain, part = *part] {
+      return execution_.context().call<read_task>(options, chain, part, plan_.read, plan_.floor);
+    };
+    return Launched{.stream = start(),
+                    .review = [this, start, floor = plan_.floor](const Report& report) mutable {
+                      const bool wide_enough = take_in(report.schema_read) || floor == plan_.floor;
+                      if (wide_enough) return std::optional<Stream<Parcel>>{};
+                      floor = plan_.floor;
+                      return std::optional{start()};
+                    }};
+  }
+
+ private:
+  /// Widens the floor to a block's schema, and says whether the block is as wide as the floor then is.
+  bool take_in(const std::string& schema) {
+    const bool is_first = !std::exchange(handed_on_, true);
+    if (schema == plan_.floor) return true;
+    const Schema before = unpack_schema(plan_.floor);
+    const Schema read = unpack_schema(schema);
+    const Schema after = widen(before, read);
+    if (!before || !after->Equals(*before)) {
+      plan_.floor = pack_schema(after);
+      if (!is_first) execution_.note_widening();
+    }
+    return after->Equals(*read);
+  }
+
+  Execution& execution_;
+  Plan& plan_;
+  PartLister parts_;
+  std::uint64_t tasks_ = 0;
+  bool handed_on_ = false;
+};
+
+TaskWindow::Launch range_launcher(Execution& execution, const Plan& plan) {
+  return [&execution, &plan, chain = plan.chain](int /*stream_window*/) mutable -> std::optional<Launched> {
+    const auto first = static_cast<std::int64_t>(chain.task) * plan.block_rows;
+    const auto left = static_cast<std::int64_t>(plan.number) - first;
+    if (left <= 0 && first > 0) return std::nullopt;
+    Launched task{execution.context().call<range_task>(execution.call_options(false), chain, first,
+                                                       std::min(left, plan.block_rows))};
+    ++chain.task;
+    return task;
+  };
+}
+
+TaskWindow::Launch map_launcher(Execution& execution, Plan& plan) {
+  const std::shared_ptr<Stage> input = execution.open(plan.inputs[0]);
+  return [&execution, input, chain = plan.chain](int /*stream_window*/) mutable -> std::optional<Launched> {
+    const std::optional<Piece> piece = input->next();
+    if (!piece) return std::nullopt;
+    const CallOptions options = execution.call_options(piece->home.has_value());
+    Launched task{execution.context().call<map_task>(options, chain, piece->parcel, piece->extent), {*piece}};
+    ++chain.task;
+    return task;
+  };
+}
+
+TaskWindow::Launch pool_launcher(Execution& execution, Plan& plan) {
+  const std::shared_ptr<Stage> input = execution.open(plan.inputs[0]);
+  const PoolOptions& pool = plan.pool;
+  const ActorOptions options{.cpus = pool.cpus,
+                             .gpus = pool.gpus,
+                             .resources = pool.resources,
+                             .spread = true,
+                             .restarts = pool_restarts};
+  std::vector<Actor<Mapper>> actors(pool.actors);
+  for (auto& actor : actors) actor = execution.context().spawn<Mapper>(options, plan.chain.steps);
+  return [input, actors, turn = std::size_t{0}](int /*stream_window*/) mutable -> std::optional<Launched> {
+    const std::optional<Piece> piece = input->next();
+    if (!piece) return std::nullopt;
+    return Launched{actors[turn++ % actors.size()].call<&Mapper::map>({.retries = pool_restarts},
+                                                                      piece->parcel, piece->extent),
+                    {*piece}};
+  };
+}
+
+std::function<std::optional<Piece>()> limit_of(Execution& execution, Plan& plan) {
+  return [input = std::shared_ptr{execution.open(plan.inputs[0])}, left = plan.number]() mutable {
+    std::optional<Piece> piece = input ? input->next() : std::nullopt;
+    if (!piece) return piece;
+    piece = piece->slice(0, static_cast<std::int64_t>(std::min<std::uint64_t>(left, piece->rows())));
+    left -= piece->rows();
+    if (left == 0) input.reset();
+    return piece;
+  };
+}
+
+std::function<std::optional<Piece>()> union_of(Execution& execution, Plan& plan) {
+  return [&execution, &plan, input = std::shared_ptr{execution.open(plan.inputs[0])}, opened = std::size_t{1},
+          floor = Schema{}]() mutable {
+    std::optional<Piece> piece = input->next();
+    if (!piece && opened < plan.inputs.size()) {
+      input = execution.open(plan.inputs[opened++]);
+      piece = input->next();
+    }
+    if (!piece) return piece;
+    floor = widen(floor, unpack_schema(piece->schema));
+    if (const std::string packed = pack_schema(floor); packed != piece->schema)
+      piece->schema = piece->extent.widened = packed;
+    return piece;
+  };
+}
+
+}  // namespace
+
+std::unique_ptr<Stage> open_stage(Execution& execution, Plan& plan) {
+  // The input is opened before the stats are asked for, so that they are listed in the order of the flow.
+  const auto tasks = [&](TaskWindow::Launch launch, const TaskWindow::Sizes& sizes) {
+    return std::make_unique<TaskWindow>(execution, execution.fresh_stats(plan), sizes, std::move(launch));
+  };
+  const auto passing = [&](std::function<std::optional<Piece>()> next) {
+    return std::make_unique<PassingStage>(execution.fresh_stats(plan), std::move(next));
+  };
+  const std::size_t most_tasks = 2 * execution.cpus();
+  switch (plan.kind) {
+    case Operator::Read:
+      return tasks(ReadLauncher{execution, plan}, {most_tasks, plan.read.block_bytes, plan.read.block_bytes});
+    case Operator::Range:
+      return tasks(range_launcher(execution, plan),
+                   {most_tasks, static_cast<std::uint64_t>(plan.block_rows) * 8});
+    case Operator::Map:
+      return tasks(map_launcher(execution, plan), {most_tasks});
+    case Operator::Pool:
+      return tasks(pool_launcher(execution, plan), {2 * static_cast<std::size_t>(plan.pool.actors)});
+    case Operator::Blocks:
+      return passing([&plan, index = std::size_t{0}]() mutable {
+        return index < plan.pieces.size() ? std::optional{plan.pieces[index++]} : std::nullopt;
+      });
+    case Operator::Limit:
+      return passing(limit_of(execution, plan));
+    case Operator::Union:
+      return passing(union_of(execution, plan));
+    default:
+      return open_exchange(execution, plan);
+  }
+}
+
+}  // namespace troupe::datasets::detail

@@ -1,0 +1,208 @@
+#include "execution/tasks.hpp"
+
+#include "columns.hpp"
+#include "formats/source.hpp"
+#include "formats/writer.hpp"
+
+#include <arrow/compute/api_vector.h>
+#include <arrow/compute/exec.h>
+#include <arrow/compute/expression.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <mutex>
+#include <numeric>
+
+namespace troupe::datasets::detail {
+namespace {
+
+struct TransformTable {
+  std::mutex mutex;
+  std::map<std::string, TransformMaker, std::less<>> makers;
+};
+
+TransformTable& transform_table() {
+  static TransformTable table;
+  return table;
+}
+
+TransformMaker maker_named(const std::string& name) {
+  TransformTable& table = transform_table();
+  const std::lock_guard lock{table.mutex};
+  const auto found = table.makers.find(name);
+  if (found == table.makers.end())
+    throw Unregistered{name + " was added after serve_if_worker, so workers lack it"};
+  return found->second;
+}
+
+void yield_block(const Context& context, Yield<Parcel>& yield, const Batch& batch, Report report,
+                 std::chrono::steady_clock::time_point since) {
+  const Parcel parcel{.block = Block{*batch}};
+  report.rows = batch->num_rows();
+  report.bytes = parcel.block.size();
+  report.node = context.node();
+  if (report.schema.empty()) report.schema = pack_schema(batch->schema());
+  report.seconds = std::chrono::duration<double>{std::chrono::steady_clock::now() - since}.count();
+  yield({.report = std::move(report)});
+  yield(parcel);
+}
+
+}  // namespace
+
+void add_transform(std::string_view name, TransformMaker make) {
+  TransformTable& table = transform_table();
+  const std::lock_guard lock{table.mutex};
+  if (table.makers.emplace(name, make).first->second != make) {
+    throw AlreadyExists{fmt::format("two dataset operators are called \"{}\"", name)};
+  }
+}
+
+std::string name_of(TransformMaker make) {
+  TransformTable& table = transform_table();
+  const std::lock_guard lock{table.mutex};
+  for (const auto& [name, maker] : table.makers) {
+    if (maker == make) return name;
+  }
+  throw Unregistered{
+      "register this operator before serve_if_worker, with troupe::datasets::add_function or add_class"};
+}
+
+void refuse_arguments() {
+  throw TypeMismatch{"the arguments of map_batches are not those that add_class lists"};
+}
+
+Batch keep_rows(const Batch& batch, const Column& mask) {
+  if (!mask || mask->type_id() != arrow::Type::BOOL || mask->length() != batch->num_rows()) {
+    throw InvalidArgument{"a filter must give a boolean for each row of its batch"};
+  }
+  return must(arrow::compute::Filter(batch, mask)).record_batch();
+}
+
+Column rows_where(const Batch& batch, const std::string& expression) {
+  const auto condition = must(arrow::compute::Deserialize(arrow::Buffer::FromString(expression)));
+  const auto bound = must(condition.Bind(*batch->schema()), "filter " + condition.ToString());
+  const arrow::Datum mask =
+      must(arrow::compute::ExecuteScalarExpression(bound, arrow::compute::ExecBatch{*batch}));
+  return mask.is_scalar() ? must(arrow::MakeArrayFromScalar(*mask.scalar(), batch->num_rows()))
+                          : mask.make_array();
+}
+
+Batch no_columns(const Batch& batch) { return batch_of({}, {}, batch->num_rows()); }
+
+BoundSteps::BoundSteps(Context& context, const std::vector<Step>& steps) {
+  load_kernels();
+  for (const Step& step : steps)
+    steps_.emplace_back(step, maker_named(step.function)(context, step.arguments));
+}
+
+Batch BoundSteps::operator()(Batch batch) const {
+  for (const auto& [step, transform] : steps_) {
+    const std::int64_t size = step.batch_size.value_or(batch->num_rows() + 1);
+    std::vector<Batch> results;
+    for (std::int64_t first = 0; first == 0 || first < batch->num_rows(); first += size) {
+      const Batch& result = results.emplace_back(transform(batch->Slice(first, size)));
+      if (!result) throw InvalidArgument{step.function + " returned a null batch"};
+      must(result->Validate(), step.function + " returned a broken batch");
+    }
+    batch = concatenate(std::move(results));
+  }
+  return batch;
+}
+
+Emitter::Emitter(Context& context, Yield<Parcel>& yield, const Chain& chain)
+    : context_{context}, yield_{yield}, chain_{chain}, steps_{context, chain.steps} {}
+
+void Emitter::operator()(const Batch& input, Report report) {
+  Batch batch = steps_(input);
+  if (chain_.sink) {
+    batch = widen_to(batch, unpack_schema(chain_.sink->floor));
+    write(batch);
+    report.schema = pack_schema(batch->schema());
+    batch = no_columns(batch);
+  }
+  yield_block(context_, yield_, batch, std::move(report), since_);
+  since_ = std::chrono::steady_clock::now();
+}
+
+void Emitter::write(const Batch& batch) {
+  const Sink& sink = *chain_.sink;
+  const std::uint64_t block = blocks_++;
+  // The very first block is written even if empty, so that an empty dataset keeps its columns.
+  if (batch->num_rows() == 0 && (chain_.task > 0 || block > 0)) return;
+  // A task that was cancelled or given up for dead may still be writing, so each has a file of its own.
+  const std::string name =
+      fmt::format("part-{:08}-{:06}.{}", chain_.task, block, written_extension(*sink.options.format));
+  const std::string draft =
+      fmt::format("{}/../{}-{}-{}", sink.folder, troupe::to_string(context_.node()), getpid(), name);
+  FileWriter file{draft, batch->schema(), sink.options};
+  file.write(batch);
+  if (const std::string warning = file.finish(); !warning.empty()) context_.warn(name + ": " + warning);
+  if (context_.cancelled()) throw Cancelled{"the write was cancelled"};
+  if (std::rename(draft.c_str(), (sink.folder + "/" + name).c_str()) != 0)
+    throw_errno("cannot write " + name);
+}
+
+void read_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Part& part,
+               const ReadOptions& options, const std::string& floor) {
+  Emitter emit{context, yield, chain};
+  read_part({part, options, unpack_schema(floor),
+             [&](const Batch& batch, std::uint64_t skipped) {
+               for (const std::string& name : options.columns) {
+                 if (batch->GetColumnByName(name)) continue;
+                 throw InvalidArgument{fmt::format(
+                     "{} has no column \"{}\"; `troupe data schema` lists its columns", part.path, name)};
+               }
+               emit(options.columns.empty() ? batch : select_columns(batch, options.columns),
+                    {.skipped_rows = skipped, .schema_read = pack_schema(batch->schema())});
+             },
+             [&](const std::string& warning) { context.warn(warning); }});
+}
+
+void range_task(Context& context, Yield<Parcel>& yield, const Chain& chain, std::int64_t first,
+                std::int64_t rows) {
+  Emitter emit{context, yield, chain};
+  std::vector<std::int64_t> ids(rows);
+  std::iota(ids.begin(), ids.end(), first);
+  emit(batch_of({"id"}, {column_of(ids)}, rows));
+}
+
+void map_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Parcel& input,
+              const Extent& extent) {
+  Emitter{context, yield, chain}(extent.of(input));
+}
+
+void fetch_task(const Parcel& /*input*/) {}
+
+std::optional<std::string> look_task(const std::vector<std::string>& paths) {
+  const auto unseen = std::ranges::find_if(paths, [](auto& path) { return access(path.c_str(), R_OK) != 0; });
+  return unseen == paths.end() ? std::nullopt : std::optional{*unseen};
+}
+
+void Mapper::map(Yield<Parcel>& yield, const Parcel& input, const Extent& extent) {
+  const auto since = std::chrono::steady_clock::now();
+  yield_block(context_, yield, steps_(extent.of(input)), {}, since);
+}
+
+void require_visible(const Context& context, const std::vector<std::string>& paths) {
+  if (paths.empty()) return;
+  std::vector<std::pair<NodeInfo, Future<std::optional<std::string>>>> looks;
+  for (const NodeInfo& node : context.nodes()) {
+    if (!node.alive || node.capacity.cpus < 1) continue;
+    looks.emplace_back(node, context.call<look_task>(errand_on(node.id), paths));
+  }
+  for (const auto& [node, look] : looks) {
+    if (const std::optional<std::string> unseen = look.get()) {
+      throw NotFound{fmt::format("node {} ({}) cannot see {}; every node needs it at the same path",
+                                 troupe::to_string(node.id), node.host, *unseen)};
+    }
+  }
+}
+
+void require_datasets_added(const Context& context) {
+  if (!context.has<map_task>()) {
+    throw Unregistered{
+        "this program uses datasets, so it must call troupe::datasets::add_to(code) before serve_if_worker"};
+  }
+}
+
+}  // namespace troupe::datasets::detail

@@ -1,0 +1,77 @@
+#pragma once
+
+// What runs in workers, apart from exchanges.
+
+#include <troupe/datasets/functions.hpp>
+
+#include "execution/plan.hpp"
+#include "formats/part.hpp"
+
+#include <chrono>
+
+namespace troupe::datasets::detail {
+
+/// A chain's steps, bound to their arguments.
+class BoundSteps {
+ public:
+  BoundSteps(Context& context, const std::vector<Step>& steps);
+  [[nodiscard]] Batch operator()(Batch batch) const;
+
+ private:
+  std::vector<std::pair<Step, Transform>> steps_;
+};
+
+/// Runs a task's batches through its chain, and yields them.
+class Emitter {
+ public:
+  Emitter(Context& context, Yield<Parcel>& yield, const Chain& chain);
+  void operator()(const Batch& input, Report report = {});
+
+ private:
+  void write(const Batch& batch);
+
+  Context& context_;
+  Yield<Parcel>& yield_;
+  const Chain& chain_;
+  BoundSteps steps_;
+  std::uint64_t blocks_ = 0;
+  std::chrono::steady_clock::time_point since_ = std::chrono::steady_clock::now();
+};
+
+void read_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Part& part,
+               const ReadOptions& options, const std::string& floor);
+void range_task(Context& context, Yield<Parcel>& yield, const Chain& chain, std::int64_t first,
+                std::int64_t rows);
+void map_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Parcel& input,
+              const Extent& extent);
+/// For a task that hardly computes, and must not wait for a CPU on a node whose CPUs are all held.
+[[nodiscard]] inline CallOptions errand_on(NodeId node) {
+  return {.cpus = 0, .memory = 1U << 20U, .node = node};
+}
+/// Does nothing, but its argument has come to its node by then.
+void fetch_task(const Parcel& input);
+/// The first of the paths that this node cannot see.
+std::optional<std::string> look_task(const std::vector<std::string>& paths);
+
+/// One actor of a pool.
+class Mapper {
+ public:
+  Mapper(Context& context, const std::vector<Step>& steps) : context_{context}, steps_{context, steps} {}
+  void map(Yield<Parcel>& yield, const Parcel& input, const Extent& extent);
+
+ private:
+  Context& context_;
+  BoundSteps steps_;
+};
+
+/// The built-in steps.
+Column rows_where(const Batch& batch, const std::string& expression);
+Batch no_columns(const Batch& batch);
+
+/// Throws NotFound, naming the node, if one that runs tasks cannot see one of the paths.
+void require_visible(const Context& context, const std::vector<std::string>& paths);
+
+/// Throws Unregistered unless `add_to` has been called.
+void require_datasets_added(const Context& context);
+
+}  // namespace troupe::datasets::detail

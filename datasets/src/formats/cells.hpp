@@ -1,0 +1,32 @@
+#pragma once
+
+// Turns the text of cells into typed columns, and never damages a value in doing so.
+
+#include <troupe/datasets/options.hpp>
+
+#include "columns.hpp"
+
+#include <span>
+#include <string_view>
+
+namespace troupe::datasets {
+
+using Cells = std::span<const std::string_view>;
+
+/// The largest size at which a double holds every whole number.
+inline constexpr std::int64_t largest_exact_double = std::int64_t{1} << 53U;
+
+/// The type that a name in `ReadOptions::types` stands for. Throws InvalidArgument for another.
+[[nodiscard]] Type type_named(const std::string& name);
+
+/// The cells as a `type`, or null if one does not fit. Empty cells are nulls.
+[[nodiscard]] Column convert_cells(Cells cells, const Type& type, const Dialect& dialect);
+/// The cells in the narrowest type, no narrower than `floor`, that holds them all.
+[[nodiscard]] Column infer_cells(Cells cells, const Type& floor, const Dialect& dialect);
+/// The cells as they are. Empty ones are nulls unless `keep_empty`.
+[[nodiscard]] Column text_cells(Cells cells, bool keep_empty);
+
+/// The cells with their dates spelled as in ISO 8601, or null if one is no date or might be either of two.
+[[nodiscard]] Column iso_dates(Cells cells, std::optional<DateOrder> order);
+
+}  // namespace troupe::datasets

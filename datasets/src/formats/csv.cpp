@@ -1,0 +1,162 @@
+#include <troupe/runtime/error.hpp>
+
+#include "formats/cells.hpp"
+#include "formats/paths.hpp"
+#include "formats/records.hpp"
+
+#include <arrow/csv/parser.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace troupe::datasets {
+namespace {
+
+/// One chunk of a CSV file, parsed into cells.
+class CsvChunk {
+ public:
+  CsvChunk(const Reading& reading, const RecordChunks& chunks, std::string_view chunk, std::size_t start)
+      : reading_{reading},
+        layout_{reading.part.layout},
+        parser_{parse_options(), static_cast<std::int32_t>(layout_.names.size()), -1, INT32_MAX} {
+    const std::optional<std::size_t> unclosed = chunks.unclosed_quote();
+    if (unclosed) {
+      throw InvalidData{chunks.place_of(*unclosed) +
+                        ": a quote is never closed; if quotes are ordinary text here, use --quote none"};
+    }
+    std::uint32_t parsed = 0;
+    const arrow::Status status = parser_.ParseFinal(chunk.substr(start), &parsed);
+    if (ragged_) {
+      throw InvalidData{fmt::format(
+          "{}: the row has {} fields, and the header has {}; mend it, give --delimiter or --skip-lines, or "
+          "use --skip-bad-rows",
+          chunks.place_of(ragged_->text.data() - chunk.data()), ragged_->actual_columns,
+          layout_.names.size())};
+    }
+    must(status, reading.part.path);
+    find_blank_rows();
+  }
+
+  void emit() {
+    std::vector<std::string> names;
+    std::vector<Column> columns;
+    for (std::size_t i = 0; i < layout_.names.size(); ++i) {
+      const bool unnamed = layout_.names[i].empty();
+      const std::string name = unnamed ? fmt::format("column_{}", i + 1) : layout_.names[i];
+      if (!reading_.wants(name)) continue;
+      const Cells cells = cells_of(i);
+      if (unnamed && std::ranges::all_of(cells, &std::string_view::empty)) continue;
+      names.push_back(name);
+      columns.push_back(convert(name, cells));
+    }
+    reading_.emit(batch_of(names, columns, parser_.num_rows() - std::ssize(blank_rows_)), skipped_);
+  }
+
+ private:
+  arrow::csv::ParseOptions parse_options() {
+    auto options = arrow::csv::ParseOptions::Defaults();
+    options.delimiter = layout_.delimiter;
+    options.quoting = layout_.quote != '\0';
+    options.quote_char = layout_.quote;
+    options.newlines_in_values = true;
+    options.invalid_row_handler = [this](const arrow::csv::InvalidRow& row) {
+      if (row.text.find_first_not_of(std::string{' ', '\t', layout_.delimiter}) != std::string_view::npos) {
+        if (!reading_.options.skip_bad_rows) ragged_.emplace(row);
+        ++skipped_;
+      }
+      return ragged_ ? arrow::csv::InvalidRowResult::Error : arrow::csv::InvalidRowResult::Skip;
+    };
+    return options;
+  }
+
+  /// Valid until the next call.
+  Cells cells_of(std::size_t column) {
+    cells_.clear();
+    cells_.reserve(parser_.num_rows());
+    auto blank = blank_rows_.begin();
+    std::size_t row = 0;
+    must(parser_.VisitColumn(static_cast<std::int32_t>(column),
+                             [&](const std::uint8_t* data, std::uint32_t size, auto...) {
+                               if (blank != blank_rows_.end() && *blank == row) {
+                                 ++blank;
+                               } else {
+                                 cells_.emplace_back(reinterpret_cast<const char*>(data), size);
+                               }
+                               ++row;
+                               return arrow::Status::OK();
+                             }));
+    return cells_;
+  }
+
+  void find_blank_rows() {
+    std::vector<std::size_t> rows;
+    const Cells first = cells_of(0);
+    for (std::size_t row = 0; row < first.size(); ++row) {
+      if (trimmed(first[row]).empty()) rows.push_back(row);
+    }
+    for (std::size_t column = 1; column < layout_.names.size() && !rows.empty(); ++column) {
+      const Cells cells = cells_of(column);
+      std::erase_if(rows, [&](std::size_t row) { return !trimmed(cells[row]).empty(); });
+    }
+    blank_rows_ = std::move(rows);
+  }
+
+  Column infer(Cells cells, const Type& floor) const {
+    const Dialect& given = reading_.options.dialect;
+    if (given.decimal || !layout_.decimal || floor->id() == arrow::Type::STRING)
+      return infer_cells(cells, floor, given);
+    Dialect shown = given;
+    shown.decimal = layout_.decimal;
+    const Column column = infer_cells(cells, floor, shown);
+    return column->type_id() == arrow::Type::STRING ? infer_cells(cells, floor, given) : column;
+  }
+
+  Column convert(const std::string& name, Cells cells) const {
+    const ReadOptions& options = reading_.options;
+    const auto given = options.types.find(name);
+    if (given == options.types.end()) {
+      return options.as_text ? text_cells(cells, true) : infer(cells, type_in(reading_.floor, name));
+    }
+    const Type type = type_named(given->second);
+    if (Column column = convert_cells(cells, type, options.dialect)) return column;
+    const auto misfit = std::ranges::find_if(
+        cells, [&](auto& cell) { return !convert_cells({&cell, 1}, type, options.dialect); });
+    throw InvalidData{fmt::format(
+        "{}: the column {} has \"{}\", which is no {} or can be read in two ways; see --type, --decimal and "
+        "--date-order",
+        reading_.part.path, name, (misfit == cells.end() ? cells[0] : *misfit).substr(0, 80), given->second)};
+  }
+
+  const Reading& reading_;
+  const Layout& layout_;
+  arrow::csv::BlockParser parser_;
+  std::optional<arrow::csv::InvalidRow> ragged_;
+  std::uint64_t skipped_ = 0;
+  std::vector<std::size_t> blank_rows_;
+  std::vector<std::string_view> cells_;
+};
+
+}  // namespace
+
+void read_csv(const Reading& reading) {
+  const Part& part = reading.part;
+  if (part.layout.names.empty()) {
+    reading.emit(batch_of({}, {}, 0), 0);
+    return;
+  }
+  if (part.begin == 0 && part.layout.title_lines > 0) {
+    reading.warn(fmt::format(
+        "{}: took {} line(s) above the header for a title; --skip-lines settles where the header is",
+        part.path, part.layout.title_lines));
+  }
+  RecordChunks chunks{part, reading.options.block_bytes};
+  std::uint64_t preamble = part.begin == 0 ? part.layout.preamble_bytes : 0;
+  while (const auto chunk = chunks.next()) {
+    const std::uint64_t start = std::min<std::uint64_t>(preamble, chunk->size());
+    preamble -= start;
+    CsvChunk{reading, chunks, *chunk, start}.emit();
+  }
+  chunks.report_guesses(reading);
+}
+
+}  // namespace troupe::datasets

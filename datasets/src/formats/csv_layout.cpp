@@ -1,0 +1,164 @@
+// Works out a CSV file's delimiter and header from its first records.
+
+#include <troupe/runtime/error.hpp>
+
+#include "formats/paths.hpp"
+#include "formats/records.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+namespace troupe::datasets {
+namespace {
+
+struct HeadRecord {
+  std::vector<std::string> cells;
+  std::size_t end = 0;
+
+  [[nodiscard]] std::size_t filled() const { return cells.size() - std::ranges::count(cells, ""); }
+  [[nodiscard]] bool has_number() const {
+    return std::ranges::any_of(cells, [](const std::string& cell) {
+      return !cell.empty() && cell.find_first_not_of("0123456789.,-") == std::string::npos;
+    });
+  }
+};
+
+/// The first records from `at` on that are not blank, with their cells trimmed.
+std::vector<HeadRecord> head_records(std::string_view text, std::size_t at, char delimiter, char quote) {
+  const std::string ends{delimiter, '\n'};
+  std::vector<HeadRecord> records;
+  HeadRecord record;
+  while (at <= text.size() && records.size() < 100) {
+    const std::size_t closed = at < text.size() && text[at] == quote ? quoted_field_end(text, at, quote) : at;
+    const std::size_t end = std::min(text.find_first_of(ends, closed), text.size());
+    std::string cell{trimmed(text.substr(at, end - at))};
+    if (cell.size() >= 2 && cell.front() == quote && cell.back() == quote) {
+      cell = std::string{trimmed(std::string_view{cell}.substr(1, cell.size() - 2))};
+      for (std::size_t i = 0; (i = cell.find(std::string{quote, quote}, i)) != std::string::npos; ++i)
+        cell.erase(i, 1);
+    }
+    record.cells.push_back(std::move(cell));
+    at = end + 1;
+    if (end < text.size() && text[end] == delimiter) continue;
+    record.end = std::min(at, text.size());
+    if (record.filled() > 0) records.push_back(record);
+    record.cells.clear();
+  }
+  return records;
+}
+
+/// How the head reads with one delimiter.
+struct HeadReading {
+  char delimiter = ',';
+  std::vector<HeadRecord> records;
+  std::size_t header = 0;
+  std::size_t agreeing = 0;  ///< Records as wide as the header, if that has several cells.
+
+  [[nodiscard]] std::size_t width() const { return records.empty() ? 0 : records[header].cells.size(); }
+};
+
+/// What lies above the first full record is a title, if it is sparse or that record reads as a header.
+std::size_t find_header(const std::vector<HeadRecord>& records) {
+  std::map<std::size_t, std::size_t> counts;
+  for (const HeadRecord& record : records) ++counts[record.cells.size()];
+  const std::size_t width = std::ranges::max_element(counts, {}, [](auto& entry) {
+                              return std::pair{entry.second, entry.first};
+                            })->first;
+  std::size_t fullest = 0;
+  for (const HeadRecord& record : records) fullest = std::max(fullest, std::min(record.filled(), width));
+  const auto is_full = [&](const HeadRecord& record) {
+    const std::size_t unnamed_index = record.cells[0].empty() ? 1 : 0;
+    return record.cells.size() == width && 2 * (record.filled() + unnamed_index) > fullest;
+  };
+  const auto header = std::ranges::find_if(records, is_full);
+  if (header == records.end()) return 0;
+  const bool sparse =
+      std::all_of(records.begin(), header, [&](auto& above) { return 2 * above.filled() < fullest; });
+  const bool short_above =
+      std::all_of(records.begin(), header, [&](auto& above) { return 2 * above.filled() <= fullest; });
+  const bool starts_with_name = !HeadRecord{{header->cells[0]}}.has_number();
+  const bool is_title = (sparse && starts_with_name) || (short_above && !header->has_number());
+  return is_title ? header - records.begin() : 0;
+}
+
+HeadReading read_head(std::string_view text, std::size_t at, char delimiter, const Dialect& dialect) {
+  HeadReading head{delimiter, head_records(text, at, delimiter, dialect.quote.value_or('"'))};
+  if (head.records.empty()) return head;
+  if (!dialect.skip_lines && dialect.names.empty()) head.header = find_header(head.records);
+  if (head.width() > 1) {
+    head.agreeing =
+        std::ranges::count(head.records, head.width(), [](auto& record) { return record.cells.size(); });
+  }
+  // A few stray delimiters in a single column make no table.
+  if (head.header > 0 && 2 * head.agreeing < head.records.size() - head.header)
+    head.header = head.agreeing = 0;
+  return head;
+}
+
+/// One column's 2,5 shows what another's 12.000 means. A point shows as much only between commas.
+std::optional<char> decimal_shown(const HeadReading& head) {
+  std::set<char> marks;
+  for (const HeadRecord& record : head.records) {
+    for (const std::string& cell : record.cells) {
+      const std::size_t mark = cell.find_last_of(".,");
+      if (mark == std::string::npos || cell.find_first_not_of("0123456789.,-") != std::string::npos) continue;
+      const std::size_t digits_after = cell.size() - mark - 1;
+      if (cell.find(cell[mark]) == mark && digits_after != 0 && digits_after != 3) marks.insert(cell[mark]);
+    }
+  }
+  if (marks.size() != 1 || (marks.contains('.') && head.delimiter != ',')) return std::nullopt;
+  return *marks.begin();
+}
+
+void make_distinct(std::vector<std::string>& names) {
+  std::set<std::string> taken;
+  for (std::string& name : names) {
+    const std::string stem = name;
+    for (int copy = 2; !name.empty() && !taken.insert(name).second; ++copy)
+      name = fmt::format("{}_{}", stem, copy);
+  }
+}
+
+}  // namespace
+
+Layout csv_layout(const Part& file, const Dialect& dialect) {
+  RecordChunks chunks{file, 1U << 16U};
+  std::string text;
+  while (std::ranges::count(text, '\n') < 200 + static_cast<std::int64_t>(dialect.skip_lines.value_or(0)) &&
+         text.size() < 4U << 20U) {
+    const auto chunk = chunks.next();
+    if (!chunk) break;
+    text += *chunk;
+  }
+  std::string candidates = file.format == Format::Tsv ? "\t;,|" : ",;\t|";
+  std::size_t start = 0;
+  for (std::uint64_t line = 0; line < dialect.skip_lines.value_or(0) && start < text.size(); ++line) {
+    start = std::min(text.find('\n', start), text.size() - 1) + 1;
+  }
+  if (start == 0 && text.starts_with("sep=") && text.find('\n') == 5) {  // Excel's hint.
+    candidates = text.substr(4, 1);
+    start = 6;
+  }
+  if (dialect.delimiter) candidates = std::string{*dialect.delimiter};
+
+  HeadReading best = read_head(text, start, candidates[0], dialect);
+  for (const char delimiter : candidates.substr(1)) {
+    HeadReading other = read_head(text, start, delimiter, dialect);
+    const bool better =
+        other.agreeing > best.agreeing ||
+        (other.agreeing == best.agreeing && other.agreeing > 0 && other.width() > best.width());
+    if (better) best = std::move(other);
+  }
+  Layout layout{best.delimiter, dialect.quote.value_or('"'), dialect.names, start,
+                best.header,    decimal_shown(best)};
+  if (layout.names.empty() && !best.records.empty()) {
+    layout.names = best.records[best.header].cells;
+    layout.preamble_bytes = best.records[best.header].end;
+  }
+  make_distinct(layout.names);
+  return layout;
+}
+
+}  // namespace troupe::datasets

@@ -1,0 +1,150 @@
+#include "formats/records.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include "columns.hpp"
+#include "formats/paths.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace troupe::datasets {
+namespace {
+
+constexpr std::size_t nowhere = std::string_view::npos;
+
+struct RecordScan {
+  std::size_t whole = 0;  ///< Bytes up to the end of the last whole record.
+  std::optional<std::size_t> open_quote;
+};
+
+/// `text` starts a record. A quote counts only at the start of a field, as it does for Arrow's parser.
+RecordScan scan_records(std::string_view text, const Layout& layout) {
+  RecordScan scan;
+  for (std::size_t at = 0; at < text.size();) {
+    std::size_t open = layout.quote == '\0' ? nowhere : text.find(layout.quote, at);
+    while (open != nowhere && open > 0 && text[open - 1] != layout.delimiter && text[open - 1] != '\n' &&
+           text[open - 1] != '\r' && text.substr(0, open) != "\xEF\xBB\xBF") {
+      open = text.find(layout.quote, open + 1);
+    }
+    const std::string_view plain = text.substr(at, open - at);
+    std::size_t line_end = plain.find('\n') == nowhere ? nowhere : plain.rfind('\n');
+    // A "\r" that ends the text may be half of a line end.
+    if (line_end == nowhere) line_end = plain.substr(0, text.size() - at - 1).rfind('\r');
+    if (line_end != nowhere) scan.whole = at + line_end + 1;
+    if (open == nowhere) break;
+    at = quoted_field_end(text, open, layout.quote);
+    if (at == nowhere) scan.open_quote = open;
+  }
+  return scan;
+}
+
+std::shared_ptr<arrow::Buffer> bytes_at(const std::string& path, std::uint64_t offset, std::uint64_t most) {
+  const auto file = open_input(path);
+  const auto size = static_cast<std::uint64_t>(must(file->GetSize(), path));
+  must(file->Seek(static_cast<std::int64_t>(offset)), path);
+  return must(file->Read(static_cast<std::int64_t>(std::min(most, size - std::min(size, offset)))), path);
+}
+
+std::uint64_t lines_before(const std::string& path, std::uint64_t end) {
+  constexpr std::uint64_t stride = 1U << 20U;
+  std::uint64_t lines = 0;
+  char previous = '\0';
+  for (std::uint64_t offset = 0; offset < end; offset += stride) {
+    const auto bytes = bytes_at(path, offset, std::min(stride, end - offset));
+    for (const char byte : std::string_view{*bytes}) {
+      lines += byte == '\r' || (byte == '\n' && previous != '\r') ? 1 : 0;
+      previous = byte;
+    }
+  }
+  return lines;
+}
+
+[[noreturn]] void refuse_long_record(const std::string& place) {
+  throw LimitExceeded{
+      fmt::format("{}: a row is past the limit of {} MiB, or has a quote that is never closed", place,
+                  longest_record >> 20U)};
+}
+
+}  // namespace
+
+std::size_t quoted_field_end(std::string_view text, std::size_t open, char quote) {
+  for (std::size_t at = open + 1; (at = text.find(quote, at)) != nowhere; at += 2) {
+    if (at + 1 == text.size() || text[at + 1] != quote) return at + 1;
+  }
+  return nowhere;
+}
+
+std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64_t bytes) {
+  // Without quotes any line end will do, so only the last stretch needs reading.
+  const std::uint64_t from =
+      file.layout.quote == '\0' ? begin + bytes - std::min<std::uint64_t>(bytes, 4096) : begin;
+  for (std::uint64_t size = begin + bytes - from; size <= 2 * std::max(bytes, longest_record); size *= 2) {
+    const auto text = bytes_at(file.path, from, size);
+    if (std::cmp_less(text->size(), size)) return Part::to_the_end;
+    if (const std::size_t whole = scan_records(std::string_view{*text}, file.layout).whole)
+      return from + whole;
+  }
+  refuse_long_record(fmt::format("{}, line {}", file.path, lines_before(file.path, from) + 1));
+}
+
+RecordChunks::RecordChunks(Part part, std::uint64_t chunk_bytes)
+    : part_{std::move(part)}, chunk_bytes_{chunk_bytes}, offset_{part_.begin} {
+  if (part_.begin == 0) {
+    encoding_ =
+        encoding_of(part_.path, std::string_view{*must(open_unpacked(part_.path)->Read(4096), part_.path)});
+    stream_ = open_unpacked(part_.path);
+    offset_ = encoding_.mark.size();
+    must(stream_->Advance(std::ssize(encoding_.mark)), part_.path);
+  } else {
+    const auto file = open_input(part_.path);
+    must(file->Seek(static_cast<std::int64_t>(part_.begin)), part_.path);
+    stream_ = file;
+  }
+}
+
+void RecordChunks::fill() {
+  const std::uint64_t left = part_.end - offset_ - undecoded_.size();
+  const std::uint64_t wanted = part_.end != Part::to_the_end ? left : std::max(chunk_bytes_, text_.size());
+  const auto read = must(stream_->Read(static_cast<std::int64_t>(wanted)), part_.path);
+  exhausted_ = wanted == left || std::cmp_less(read->size(), wanted);
+  std::string_view bytes{*read};
+  if (!undecoded_.empty()) bytes = undecoded_.append(bytes);
+  const std::size_t length = exhausted_ ? bytes.size() : decodable_length(bytes, encoding_);
+  Text text = decode_text(part_.path, bytes.substr(0, length), offset_, encoding_);
+  undecoded_ = std::string{bytes.substr(length)};
+  offset_ += length;
+  legacy_bytes_ += text.legacy_bytes;
+  text_ = text_.empty() ? std::move(text.content) : text_ + text.content;
+}
+
+std::optional<std::string_view> RecordChunks::next() {
+  if (finished_) return std::nullopt;
+  lines_passed_ += std::ranges::count(std::string_view{text_}.substr(0, chunk_size_), '\n');
+  text_.erase(0, chunk_size_);
+  do {
+    if (text_.size() > longest_record) refuse_long_record(place_of(0));
+    fill();
+    chunk_size_ = exhausted_ ? text_.size() : scan_records(text_, part_.layout).whole;
+  } while (!exhausted_ && chunk_size_ == 0);
+  finished_ = exhausted_;
+  return std::string_view{text_}.substr(0, chunk_size_);
+}
+
+std::string RecordChunks::place_of(std::size_t offset) const {
+  const auto within = std::ranges::count(std::string_view{text_}.substr(0, offset), '\n');
+  return fmt::format("{}, line {}", part_.path,
+                     lines_before(part_.path, part_.begin) + lines_passed_ + within + 1);
+}
+
+std::optional<std::size_t> RecordChunks::unclosed_quote() const {
+  if (!finished_ || part_.end != Part::to_the_end) return std::nullopt;
+  return scan_records(text_, part_.layout).open_quote;
+}
+
+void RecordChunks::report_guesses(const Reading& reading) const {
+  if (legacy_bytes_ > 0) reading.warn(part_.path + " is not all UTF-8; the rest was read as Windows-1252");
+}
+
+}  // namespace troupe::datasets

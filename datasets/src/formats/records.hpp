@@ -1,0 +1,64 @@
+#pragma once
+
+#include "formats/part.hpp"
+#include "text_decoder.hpp"
+
+#include <arrow/io/interfaces.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace troupe::datasets {
+
+inline constexpr std::uint64_t longest_record = std::uint64_t{64} << 20U;
+
+/// Where the quoted field that opens at `open` ends, or npos if it does not.
+[[nodiscard]] std::size_t quoted_field_end(std::string_view text, std::size_t open, char quote);
+
+/// Where the part that starts at `begin` in a plain file should end: after a record, about `bytes` on.
+[[nodiscard]] std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64_t bytes);
+
+/// A part's text in chunks of whole records, unpacked and decoded as text.hpp describes.
+class RecordChunks {
+ public:
+  RecordChunks(Part part, std::uint64_t chunk_bytes);
+
+  /// Nothing after the last; an empty part has one. A chunk is valid until the next call.
+  std::optional<std::string_view> next();
+
+  /// "FILE, line N", for a place in the latest chunk. Slow.
+  [[nodiscard]] std::string place_of(std::size_t offset) const;
+  /// Where in the latest chunk a quote opens that is never closed.
+  [[nodiscard]] std::optional<std::size_t> unclosed_quote() const;
+  /// Says so, if any bytes were read as Windows-1252.
+  void report_guesses(const Reading& reading) const;
+
+ private:
+  void fill();
+
+  Part part_;
+  std::uint64_t chunk_bytes_;
+  std::shared_ptr<arrow::io::InputStream> stream_;
+  Encoding encoding_;
+  std::uint64_t offset_ = 0;  ///< In the file, of `undecoded_`.
+  std::string undecoded_;
+  std::string text_;
+  std::size_t chunk_size_ = 0;
+  std::uint64_t lines_passed_ = 0;
+  std::uint64_t legacy_bytes_ = 0;
+  bool exhausted_ = false;
+  bool finished_ = false;
+};
+
+/// Calls `visit(line, offset)` for each line of a chunk.
+template <class Visit>
+void for_each_line(std::string_view chunk, const Visit& visit) {
+  for (std::size_t begin = 0; begin < chunk.size();) {
+    const std::size_t end = std::min(chunk.find('\n', begin), chunk.size());
+    visit(chunk.substr(begin, end - begin), begin);
+    begin = end + 1;
+  }
+}
+
+}  // namespace troupe::datasets

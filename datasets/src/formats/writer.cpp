@@ -1,0 +1,138 @@
+#include "formats/writer.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include "columns.hpp"
+#include "formats/paths.hpp"
+
+#include <fcntl.h>
+#include <parquet/arrow/writer.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+namespace troupe::datasets {
+namespace {
+
+void sync_to_disk(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const bool synced = descriptor >= 0 && fsync(descriptor) == 0;
+  if (descriptor >= 0) close(descriptor);
+  if (!synced) throw_errno("cannot write " + path);
+}
+
+bool would_run_as_formula(std::string_view text) {
+  if (text.empty() || std::string_view{"=+-@\t\r"}.find(text[0]) == std::string_view::npos) return false;
+  const bool is_signed = text[0] == '+' || text[0] == '-';
+  return !is_signed || text.find_first_not_of("0123456789.,", 1) != std::string_view::npos;
+}
+
+}  // namespace
+
+std::string_view written_extension(Format format) {
+  if (format == Format::Parquet) return "parquet";
+  if (format == Format::Csv) return "csv";
+  if (format == Format::Tsv) return "tsv";
+  if (format == Format::JsonLines) return "jsonl";
+  throw InvalidArgument{"text and token files cannot be written; use Parquet, CSV, TSV or JSON Lines"};
+}
+
+FileWriter::FileWriter(std::string path, const Schema& schema, const WriteOptions& options)
+    : path_{std::move(path)},
+      options_{options},
+      delimiter_{options.format == Format::Tsv ? '\t' : ','},
+      stream_{open_output(path_)} {
+  if (options.format == Format::Parquet) {
+    parquet_ = must(parquet::arrow::FileWriter::Open(
+                        *schema, arrow::default_memory_pool(), stream_,
+                        parquet::WriterProperties::Builder{}.compression(arrow::Compression::SNAPPY)->build(),
+                        parquet::ArrowWriterProperties::Builder{}.store_schema()->build()),
+                    path_);
+  } else if (options.format != Format::JsonLines && schema->num_fields() > 0) {
+    std::string header;
+    for (const auto& field : schema->fields()) append_cell(header, field->name(), true);
+    header.back() = '\n';
+    must(stream_->Write(header), path_);
+  }
+}
+
+FileWriter::~FileWriter() = default;
+
+void FileWriter::append_cell(std::string& line, std::string_view text, bool is_text) {
+  const bool guard = is_text && !options_.verbatim && would_run_as_formula(text);
+  guarded_ = guarded_ || guard;
+  // Any delimiter is quoted, so that no reader can mistake which one the file has.
+  const bool quoted = text.empty() || text.find_first_of(",;\t|\"\n\r") != std::string_view::npos;
+  if (quoted) line += '"';
+  if (guard) line += '\'';
+  for (const char letter : text) line.append(letter == '"' ? 2 : 1, letter);
+  if (quoted) line += '"';
+  line += delimiter_;
+}
+
+void FileWriter::write(const Batch& batch) {
+  if (batch->num_rows() == 0) return;
+  if (parquet_) {
+    must(parquet_->NewBufferedRowGroup(), path_);
+    must(parquet_->WriteRecordBatch(*batch), path_);
+    return;
+  }
+  if (options_.format == Format::JsonLines) {
+    must(stream_->Write(to_json_lines(batch)), path_);
+    return;
+  }
+  std::vector<std::pair<std::shared_ptr<arrow::StringArray>, bool>> columns;
+  for (const Column& column : batch->columns()) {
+    const bool is_number = arrow::is_numeric(column->type_id()) || arrow::is_decimal(column->type_id());
+    columns.emplace_back(std::static_pointer_cast<arrow::StringArray>(to_text(column)), !is_number);
+  }
+  std::string lines;
+  for (std::int64_t row = 0; row < batch->num_rows() && !columns.empty(); ++row) {
+    for (const auto& [cells, is_text] : columns) {
+      if (cells->IsNull(row)) {
+        lines += delimiter_;
+      } else {
+        append_cell(lines, cells->GetView(row), is_text);
+      }
+    }
+    lines.back() = '\n';
+  }
+  must(stream_->Write(lines), path_);
+}
+
+std::string FileWriter::finish() {
+  if (parquet_) must(parquet_->Close(), path_);
+  must(stream_->Close(), path_);
+  sync_to_disk(path_);
+  return guarded_ ? "text that a spreadsheet would run as a formula was written with a leading '; --verbatim "
+                    "writes it as it is"
+                  : "";
+}
+
+Staging::Staging(std::filesystem::path destination) : destination_{std::move(destination)} {
+  if (!destination_.has_filename()) destination_ = destination_.parent_path();
+  std::error_code error;
+  if (exists(destination_, error) && !(is_directory(destination_, error) && is_empty(destination_, error))) {
+    throw AlreadyExists{destination_.string() + " already exists; remove it, or choose another name"};
+  }
+  create_directories(destination_.parent_path(), error);
+  std::string name = destination_.parent_path() / ".troupe-partial-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) throw_errno("cannot write in " + destination_.parent_path().string());
+  folder_ = name;
+}
+
+Staging::~Staging() {
+  std::error_code ignored;
+  remove_all(folder_, ignored);
+}
+
+void Staging::publish(const std::filesystem::path& staged) const {
+  sync_to_disk(staged);
+  if (is_regular_file(destination_))
+    throw AlreadyExists{destination_.string() + " appeared while it was being written"};
+  if (std::rename(staged.c_str(), destination_.c_str()) != 0)
+    throw_errno("cannot write " + destination_.string());
+  sync_to_disk(destination_.parent_path());
+}
+
+}  // namespace troupe::datasets

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <troupe/datasets/text.hpp>
+
+#include <string>
+#include <string_view>
+
+namespace troupe::datasets {
+
+struct Encoding {
+  std::string_view mark;
+  std::size_t unit_bytes = 1;
+  bool big_endian = false;
+};
+
+/// The encoding of the file that begins with `head`. Throws InvalidData for a format that is not text.
+[[nodiscard]] Encoding encoding_of(const std::string& path, std::string_view head);
+
+/// How many of `bytes` can be decoded without seeing what follows them.
+[[nodiscard]] std::size_t decodable_length(std::string_view bytes, const Encoding& encoding);
+
+/// Decodes bytes that lie at `offset` in a file, past its mark.
+[[nodiscard]] Text decode_text(const std::string& path, std::string_view bytes, std::uint64_t offset,
+                               const Encoding& encoding);
+
+}  // namespace troupe::datasets

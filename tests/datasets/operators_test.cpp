@@ -1,0 +1,152 @@
+#include "datasets/rows.hpp"
+
+#include <arrow/compute/exec.h>
+#include <arrow/compute/expression.h>
+
+#include <csignal>
+
+namespace troupe::datasets {
+namespace {
+
+Batch add_remainder(const Batch& batch, std::int64_t divisor) {
+  Numbers numbers = numbers_of(batch);
+  for (std::int64_t& number : numbers) number %= divisor;
+  return with_column(batch, "key", numbers);
+}
+
+Batch add_batch_size(const Batch& batch) {
+  return with_column(batch, "size", Numbers(batch->num_rows(), batch->num_rows()));
+}
+
+Column is_below(const Batch& batch, std::int64_t end) {
+  return arrow::compute::CallFunction("less", {batch->column(0), arrow::Datum{end}})->make_array();
+}
+
+Batch never_added(const Batch& batch) { return batch; }
+
+Batch leave_mark(const Batch& batch, const std::string& folder) {
+  std::ofstream{folder + "/" + std::to_string(numbers_of(batch).at(0))} << "ran";
+  return batch;
+}
+
+/// Numbers the calls that it gets.
+class CallCounter {
+ public:
+  explicit CallCounter(std::int64_t first) : next_{first} {}
+  Batch operator()(const Batch& batch) {
+    return with_column(batch, "call", Numbers(batch->num_rows(), next_++));
+  }
+
+ private:
+  std::int64_t next_;
+};
+
+TEST_CASE_METHOD(DataFixture, "neighbouring maps fuse into one stage") {
+  namespace compute = arrow::compute;
+  const Dataset dataset = Dataset::range(runtime, 100, 10)
+                              .map_batches<add_batch_size>({.batch_size = 7})
+                              .filter<is_below>(12)
+                              .filter(compute::greater(compute::field_ref("id"), compute::literal(5)))
+                              .select({"size"});
+  CHECK(numbers_of(dataset.batches(), "size") == Numbers{7, 3, 3, 3, 7, 7});
+  const std::string stage =
+      "range(100) > map_batches(add_batch_size) > filter(is_below) > filter((id > 5)) > select(size)";
+  CHECK_THAT(dataset.explain(), Catch::StartsWith(stage + "\nbudget 512 MiB"));
+  CHECK(dataset.stats().stages.at(0).name == stage);
+  CHECK(dataset.stats().stages.at(0).rows == 6);
+}
+
+TEST_CASE_METHOD(DataFixture, "limit, union, repartition and batch sizes keep the order", "[ORDER-3]") {
+  const Dataset joined =
+      Dataset::range(runtime, 1'000'000'000, 3).limit(4).union_with(Dataset::range(runtime, 3));
+  CHECK(numbers_of(joined.batches()) == Numbers{0, 1, 2, 3, 0, 1, 2});
+  CHECK(numbers_of(joined.repartition(3).map_batches<add_batch_size>().batches(), "size") ==
+        Numbers{3, 3, 3, 2, 2, 2, 2});
+  BatchReader batches = joined.batches({.batch_size = 5});
+  CHECK(numbers_of(batches.next()) == Numbers{0, 1, 2, 3, 0});
+  CHECK(numbers_of(batches.next()) == Numbers{1, 2});
+  CHECK(batches.next() == nullptr);
+  CHECK(joined.limit(0).shuffle(1).sort({{"id"}}).repartition(2).group_by({"id"}, {{}}).count() == 0);
+}
+
+TEST_CASE_METHOD(DataFixture, "a pool's actors keep their state and take arguments") {
+  const Dataset dataset =
+      Dataset::range(runtime, 8, 2).map_batches<CallCounter>({.actors = 2, .batch_size = 1}, 10);
+  CHECK(numbers_of(dataset.batches(), "call") == Numbers{10, 11, 10, 11, 12, 13, 12, 13});
+}
+
+TEST_CASE_METHOD(DataFixture, "shuffle, sort and group_by work across partitions", "[ORDER-3]") {
+  constexpr std::int64_t rows = 210'000;
+  const Dataset input = Dataset::range(runtime, rows, 30'000).map_batches<add_remainder>({}, 3);
+  const Numbers shuffled = numbers_of(input.shuffle(1).batches());
+  CHECK((sorted(shuffled) == integers_below(rows)));
+  CHECK((shuffled == numbers_of(input.with({.memory_budget = 1}).shuffle(1).batches())));
+  CHECK((shuffled != numbers_of(input.shuffle(2).batches())));
+  CHECK(std::count_if(shuffled.begin(), shuffled.begin() + 1000, [](auto id) { return id < rows / 2; }) ==
+        Approx(500).margin(80));
+
+  Numbers by_key;
+  for (const std::int64_t key : {2, 1, 0}) {
+    for (std::int64_t id = key; id < rows; id += 3) by_key.push_back(id);
+  }
+  const Dataset ordered = input.sort({{.column = "key", .descending = true}});
+  CHECK((numbers_of(ordered.batches()) == by_key));
+  CHECK(ordered.stats().stages.at(3).blocks.at(NodeId{1}) > 1);
+
+  const std::vector<Aggregate> all{{},
+                                   {Statistic::Sum, "id"},
+                                   {Statistic::Mean, "id"},
+                                   {Statistic::Min, "id"},
+                                   {Statistic::Max, "id", "top"}};
+  CHECK(json_of(input.group_by({"key"}, all).limit(1)) ==
+        R"({"key":0,"count":70000,"sum_id":7349895000,"mean_id":104998.5,"min_id":0,"top":209997})"
+        "\n");
+  const Dataset twice = input.union_with(input).group_by({"id"}, {{}});
+  CHECK((numbers_of(twice.batches(), "count") == Numbers(rows, 2)));
+}
+
+TEST_CASE_METHOD(DataFixture, "a slow consumer holds the work back", "[BUDGET-1]") {
+  BatchReader batches = Dataset::range(runtime, 1'000'000, 10'000)
+                            .map_batches<leave_mark>({}, folder.path().string())
+                            .with({.memory_budget = 500'000})
+                            .batches({.prefetch = 0});
+  for (std::ptrdiff_t taken = 1; taken <= 30; ++taken) {
+    REQUIRE(batches.next());
+    CHECK(std::distance(std::filesystem::directory_iterator{folder.path()}, {}) <= taken + 1);
+  }
+}
+
+TEST_CASE("each row arrives once although a node is lost", "[ROWS-1]") {
+  const bool on_pool = GENERATE(false, true);
+  const Runtime runtime = testing::start_cluster({.nodes = 2, .node_options = {{.cpus = 1}}});
+  Dataset dataset = Dataset::range(runtime, 240'000, 20'000);
+  dataset = on_pool ? dataset.map_batches<CallCounter>({.actors = 2}, 0) : dataset.materialize();
+  BatchReader batches = dataset.batches({.prefetch = 0});
+  Numbers ids;
+  for (int block = 0; block < 4; ++block)
+    std::ranges::copy(numbers_of(batches.next()), std::back_inserter(ids));
+  REQUIRE(kill(runtime.nodes().at(1).pid, SIGKILL) == 0);
+  REQUIRE(testing::eventually([&] { return !runtime.nodes().at(1).alive; }));
+  std::ranges::copy(numbers_of(std::move(batches)), std::back_inserter(ids));
+  CHECK((ids == integers_below(240'000)));
+}
+
+TEST_CASE_METHOD(DataFixture, "a bad operator is refused by the call that receives it") {
+  const Dataset dataset = Dataset::range(runtime, 1);
+  CHECK_THROWS_AS(dataset.map_batches<never_added>(), Unregistered);
+  CHECK_THROWS_WITH(dataset.map_batches<add_batch_size>({.batch_size = 0}), Contains("batch_size is 0"));
+  CHECK_THROWS_AS(dataset.map_batches<CallCounter>({.actors = 2, .cpus = 1}, 0), Unschedulable);
+  CHECK_THROWS_WITH(dataset.sort({{"nope"}}).count(), Contains("no column \"nope\"; the columns are: id"));
+}
+
+}  // namespace
+
+void register_operator_tests(Registry& code) {
+  add_function<add_remainder>(code, "add_remainder");
+  add_function<add_batch_size>(code, "add_batch_size");
+  add_function<is_below>(code, "is_below");
+  add_function<leave_mark>(code, "leave_mark");
+  add_class<CallCounter, std::int64_t>(code, "CallCounter");
+}
+
+}  // namespace troupe::datasets
