@@ -9,6 +9,8 @@
 
 #include <catch2/catch.hpp>
 
+#include <set>
+
 namespace troupe::train {
 namespace {
 
@@ -66,6 +68,47 @@ TEST_CASE_METHOD(TinyJob, "a run from files matches PyTorch, also when resumed i
   config.data.shuffle = true;
   config.run.steps = 11;
   CHECK_THROWS_WITH(train("out", true), Contains("data.shuffle is true, but was false"));
+}
+
+TEST_CASE("the config's locality is obeyed on two trainer nodes and two others, and changes no loss") {
+  testing::ScratchFolder folder;
+  for (int file = 0; file < 12; ++file) {
+    folder.write("rows/" + std::to_string(file) + ".csv",
+                 "id,body\n1," + std::string(100'000, static_cast<char>('a' + file)));
+  }
+  const fs::path file = folder.write("run.toml", R"(
+    model = {architecture = "gpt2", layers = 1, heads = 1, width = 8, context = 8, vocabulary = 256}
+    data = {train = "rows", text_column = "body"}
+    run = {steps = 4, batch = 16, workers = 2, device = "cpu"})");
+  struct Outcome {
+    std::vector<double> losses;
+    std::set<NodeId> tokenizing_nodes;
+    std::uint64_t moved_bytes = 0;
+    std::size_t placed_by_locality = 0;
+  };
+  const auto train_with = [&](const std::string& locality) {
+    const Runtime runtime = testing::start_cluster({.nodes = 4, .node_options = {{.cpus = 1}}});
+    Outcome outcome;
+    run(runtime,
+        read_config(file, {"data.locality=" + locality, "run.output=" + (folder / locality).string()}),
+        {.on_step = [&](const Metrics& metrics) { outcome.losses.push_back(metrics.at("loss")); }});
+    for (const PlacementDecision& decision : runtime.placements()) {
+      if (decision.what.starts_with("troupe.") && decision.reason == PlacementReason::Spread)
+        outcome.tokenizing_nodes.insert(decision.node);
+      outcome.placed_by_locality += decision.reason == PlacementReason::Locality ? 1 : 0;
+    }
+    for (const NodeInfo& node : runtime.nodes())
+      outcome.moved_bytes += runtime.store_stats(node.id).received_bytes;
+    return outcome;
+  };
+  const Outcome off = train_with("false");
+  const Outcome on = train_with("true");
+  CHECK(off.tokenizing_nodes.size() == 4);
+  CHECK(off.placed_by_locality == 0);
+  CHECK(on.placed_by_locality > 0);
+  CHECK(on.moved_bytes < off.moved_bytes);
+  CHECK(off.losses.size() == 4);
+  CHECK(on.losses == off.losses);
 }
 
 TEST_CASE_METHOD(TinyJob, "a run resumed after a crash is the unbroken run, bit for bit",

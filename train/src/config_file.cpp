@@ -140,6 +140,7 @@ constexpr auto config_keys = std::to_array<Key>({
     {"data.tokenizer",                set_tokenizer},
     {"data.sequence_length",          [](Config& c, const Setting& s) { c.data.sequence_length = s.count(); }},
     {"data.shuffle",                  [](Config& c, const Setting& s) { c.data.shuffle = s.flag(); }},
+    {"data.text_column",              [](Config& c, const Setting& s) { c.data.text_column = s.text(); }},
     {"data.locality",                 [](Config& c, const Setting& s) { c.data.locality = s.flag(); }},
     {"optimizer.learning_rate",       [](Config& c, const Setting& s) { c.optimizer.learning_rate = s.number(); }},
     {"optimizer.betas",               set_betas},

@@ -63,7 +63,8 @@ Corpus::Corpus(const Context& context, const DataConfig& data, ModelFiles& model
       train_{for_key("data.train", [&] { return datasets::list_files(data.train); })},
       validation_{for_key("data.validation", [&] { return datasets::list_files(data.validation); })},
       sequence_length_{data.sequence_length.value_or(model.shape.context)},
-      options_{.vocabulary = model.shape.vocabulary, .locality = data.locality} {
+      options_{
+          .vocabulary = model.shape.vocabulary, .locality = data.locality, .text_column = data.text_column} {
   if (data.locality.value_or(false) && !context.locality()) {
     throw InvalidArgument{"data.locality is true, but this cluster has locality turned off"};
   }

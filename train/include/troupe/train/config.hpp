@@ -39,7 +39,8 @@ struct DataConfig {
   std::string tokenizer;  ///< "bytes", a tokenizer.json, or empty for the model's own or else bytes.
   std::optional<std::size_t> sequence_length;  ///< The model's context unless given.
   bool shuffle = true;
-  std::optional<bool> locality;  ///< As the cluster has it unless given.
+  std::optional<bool> locality;      ///< As the cluster has it unless given.
+  std::string text_column = "text";  ///< In Parquet, CSV, TSV and JSON Lines files.
 };
 
 struct OptimizerConfig {
