@@ -1,6 +1,9 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <cstdio>
 #include <exception>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <string_view>
@@ -9,6 +12,13 @@
 
 int main(int argc, char** argv) {
   namespace bench = troupe::bench;
+  if (argc > 1 && std::string_view{argv[1]}.starts_with("data")) {  // These suites load Arrow.
+    const auto program =
+        std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../libexec/troupe-bench-data";
+    execv(program.c_str(), argv);
+    std::perror(program.c_str());
+    return 1;
+  }
   troupe::Registry code;
   code.add<bench::increment>("increment")
       .add<bench::first_byte>("first_byte")
@@ -30,7 +40,9 @@ int main(int argc, char** argv) {
                "Prints one JSON object of figures. A suite takes up to 90 s, and wants a quiet machine.\n\n"
                "  core       calls, actors and objects, on one node and between two\n"
                "  scale      balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n"
-               "  placement  leases from the placement actor, with 1,000 simulated nodes\n");
+               "  placement  leases from the placement actor, with 1,000 simulated nodes\n"
+               "  data DIR   ingest and shuffle, of files that it makes in DIR if they are missing\n"
+               "  data-scale ten times the rows, and 5 GiB within a 256 MiB budget; needs 11 GiB of disk\n");
     return asked ? 0 : 2;
   }
   try {

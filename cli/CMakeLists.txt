@@ -20,6 +20,8 @@ target_link_libraries(troupe_cli PRIVATE troupe_doctor)
 add_executable(troupe_compute_program
   src/checkpoint_command.cpp
   src/compute_main.cpp
+  src/data_command.cpp
+  src/data_options.cpp
   src/generate_command.cpp
   src/progress_bar.cpp
   src/train_command.cpp)

@@ -2,6 +2,7 @@
 
 #include <troupe/actors/runtime.hpp>
 
+#include "data_command.hpp"
 #include "training_commands.hpp"
 
 #include <array>
@@ -10,7 +11,9 @@ int main(int argc, char** argv) {
   using namespace troupe::cli;
   troupe::serve_if_worker(training_code(), argc, argv);
   // `troupe` has the summaries, and prints the help.
-  constexpr auto commands = std::to_array<Command>(
-      {{"train", "", run_train}, {"generate", "", run_generate}, {"checkpoint", "", run_checkpoint}});
+  constexpr auto commands = std::to_array<Command>({{"train", "", run_train},
+                                                    {"generate", "", run_generate},
+                                                    {"checkpoint", "", run_checkpoint},
+                                                    {"data", "", run_data}});
   return dispatch(commands, {argv, static_cast<std::size_t>(argc)});
 }

@@ -33,6 +33,7 @@ constexpr auto commands = std::to_array<Command>({
     {"train", "Train a model as a config file describes", hand_over},
     {"generate", "Sample text or tokens from a model", hand_over},
     {"checkpoint", "Verify, reshard or export a checkpoint", hand_over},
+    {"data", "Show, count or convert data files", hand_over},
     {"doctor", "Check this machine, its GPUs and its CUDA libraries", doctor},
     {"start", "Start a head, or join this machine to one", to_cluster_program},
     {"stop", "Stop this machine's head and nodes", to_cluster_program},

@@ -46,6 +46,12 @@ Options& Options::repeated(const std::string& name, std::vector<std::string>& va
   return *this;
 }
 
+Options& Options::positional(const std::string& name, std::vector<std::string>& values,
+                             const std::string& help) {
+  app_->add_option(name, values, help)->required()->type_name("");
+  return *this;
+}
+
 Options& Options::flag(const std::string& name, bool& value, const std::string& help) {
   app_->add_flag(name, value, help);
   return *this;

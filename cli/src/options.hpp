@@ -27,6 +27,8 @@ class Options {
   Options& required(const std::string& name, std::string& value, const std::string& help);
   Options& optional(const std::string& name, std::optional<std::string>& value, const std::string& help);
   Options& repeated(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  /// One or more arguments, such as "FILE".
+  Options& positional(const std::string& name, std::vector<std::string>& values, const std::string& help);
   Options& flag(const std::string& name, bool& value, const std::string& help);
 
   /// Returns false if help was asked for, and has been printed. Throws InvalidArgument for a wrong call.

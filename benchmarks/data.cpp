@@ -1,0 +1,186 @@
+// The program behind `troupe-bench data` and `data-scale`, apart so that the other suites do not load Arrow.
+
+#include <troupe/datasets/datasets.hpp>
+#include <troupe/troupe.hpp>
+
+#include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_primitive.h>
+#include <arrow/compute/exec.h>
+#include <arrow/record_batch.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <random>
+#include <thread>
+
+#include "measure.hpp"
+
+namespace troupe::bench {
+namespace {
+
+using datasets::Batch;
+using datasets::Dataset;
+
+constexpr std::int64_t file_count = 16;
+constexpr std::int64_t file_rows = 500'000;
+constexpr std::int64_t wide_row_bytes = 256;
+
+/// Rows like those of peers/ray_data.py, for these ids. With `padding`, each label is that long.
+Batch make_rows(const Batch& ids, std::int64_t first_id, std::size_t padding) {
+  arrow::Int64Builder id;
+  arrow::Int64Builder key;
+  arrow::DoubleBuilder value;
+  arrow::StringBuilder label;
+  const std::int64_t first = first_id + ids->column_data(0)->GetValues<std::int64_t>(1)[0];
+  std::mt19937_64 random{static_cast<std::uint64_t>(first)};
+  for (std::int64_t row = 0; row < ids->num_rows(); ++row) {
+    const arrow::Status status = id.Append(first + row) &
+                                 key.Append(static_cast<std::int64_t>(random() % 1000)) &
+                                 value.Append(std::generate_canonical<double, 53>(random)) &
+                                 label.Append(fmt::format("item-{:<{}}", random() % 1'000'000'000, padding));
+    require(status.ok(), "making rows");
+  }
+  return arrow::RecordBatch::Make(arrow::schema({{"id", arrow::int64()},
+                                                 {"key", arrow::int64()},
+                                                 {"value", arrow::float64()},
+                                                 {"label", arrow::utf8()}}),
+                                  ids->num_rows(),
+                                  {*id.Finish(), *key.Finish(), *value.Finish(), *label.Finish()});
+}
+
+Batch double_values(const Batch& batch) {
+  const auto doubled =
+      arrow::compute::CallFunction("multiply", {batch->GetColumnByName("value"), arrow::Datum{2.0}});
+  return *batch->SetColumn(2, batch->schema()->field(2), doubled->make_array());
+}
+
+std::int64_t drain(datasets::BatchReader batches) {
+  std::int64_t rows = 0;
+  for (const Batch& batch : batches) rows += batch->num_rows();
+  return rows;
+}
+
+std::int64_t drain_share(Context& context, const datasets::Split& split, std::size_t consumer) {
+  return drain(split.batches(context, consumer, 0, {.batch_size = 1024}));
+}
+
+std::int64_t ingest(const Context& context, const Dataset& dataset) {
+  const datasets::Split split{dataset.map_batches<double_values>(), {.consumers = 2, .equal = true}};
+  const CallOptions beside_the_work{.cpus = 0, .memory = 64U << 20U};
+  const auto first = context.call<drain_share>(beside_the_work, split, 0);
+  const auto second = context.call<drain_share>(beside_the_work, split, 1);
+  return first.get() + second.get();
+}
+
+double median_seconds(std::int64_t rows, const std::function<std::int64_t()>& work) {
+  std::array<double, 3> seconds{};
+  for (double& round : seconds) {
+    const Stopwatch watch;
+    require(work() == rows, "the number of rows");
+    round = watch.seconds();
+  }
+  std::ranges::sort(seconds);
+  return seconds[1];
+}
+
+Figures measure_data(const Registry& code, const std::filesystem::path& folder) {
+  const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 2}}});
+  for (const char* format : {"parquet", "csv"}) {
+    if (exists(folder / format)) continue;
+    for (std::int64_t file = 0; file < file_count; ++file) {
+      Dataset::range(runtime, file_rows)
+          .map_batches<make_rows>({}, file * file_rows, 0U)
+          .write(folder / fmt::format("{0}/{1:02}.{0}", format, file));
+    }
+  }
+  const auto read = [&](const char* format) { return Dataset::read(runtime, {folder / format}); };
+  Figures figures;
+  const auto add = [&](std::string_view key, const std::function<std::int64_t()>& work) {
+    constexpr std::int64_t rows = file_count * file_rows;
+    figures.add(key, rows / median_seconds(rows, work));
+  };
+  add("parquet_ingest_rows_per_s", [&] { return ingest(runtime, read("parquet")); });
+  add("csv_ingest_rows_per_s", [&] { return ingest(runtime, read("csv")); });
+  add("shuffle_rows_per_s", [&] { return drain(read("parquet").shuffle(1).batches({.batch_size = 1024})); });
+  add("parquet_decode_only_rows_per_s", [&] { return static_cast<std::int64_t>(read("parquet").count()); });
+  return figures;
+}
+
+Dataset wide_rows(const Context& context, std::int64_t rows) {
+  constexpr std::size_t label_digits = wide_row_bytes - 33;
+  return Dataset::range(context, rows, 1 << 15).map_batches<make_rows>({}, 0, label_digits);
+}
+
+/// The most memory that all processes held while a consumer, pausing after each block, read 5 GiB.
+void measure_memory(const Registry& code, bool sorts, Figures& figures) {
+  constexpr std::uint64_t budget = 256U << 20U;
+  constexpr std::int64_t rows = (std::int64_t{5} << 30U) / wide_row_bytes;
+  const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 2, .store_bytes = budget}}});
+  double peak = 0;
+  std::jthread sampler{[&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds{100})) {
+      peak = std::max(peak, proportional_memory_mib());
+    }
+  }};
+  const Dataset input = wide_rows(runtime, rows).with({.memory_budget = budget});
+  const Stopwatch watch;
+  std::int64_t seen = 0;
+  double last = 0;
+  for (const Batch& batch : (sorts ? input.sort({{"value"}}) : input).batches()) {
+    const std::span values{batch->column_data(2)->GetValues<double>(1),
+                           static_cast<std::size_t>(batch->num_rows())};
+    require(!sorts || (last <= values.front() && std::ranges::is_sorted(values)), "the order of a sort");
+    last = values.back();
+    seen += batch->num_rows();
+    std::this_thread::sleep_for(std::chrono::milliseconds{15});
+  }
+  require(seen == rows, "the number of rows");
+  sampler = {};
+  figures.add(sorts ? "sort_5gib_peak_pss_mib" : "stream_5gib_peak_pss_mib", peak);
+  figures.add(sorts ? "sort_5gib_s" : "stream_5gib_s", watch.seconds());
+}
+
+Figures measure_data_scale(const Registry& code) {
+  Figures figures;
+  {
+    const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 2}}});
+    const auto add = [&](std::string_view key, const std::function<std::int64_t(const Dataset&)>& work) {
+      const auto seconds = [&](std::int64_t rows) {
+        return median_seconds(rows, [&] { return work(wide_rows(runtime, rows)); });
+      };
+      const double small = seconds(file_rows);
+      figures.add(key, seconds(10 * file_rows) / small);
+    };
+    add("ingest_tenfold_time_ratio", [&](const Dataset& rows) { return ingest(runtime, rows); });
+    add("shuffle_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.shuffle(1).batches()); });
+    add("sort_tenfold_time_ratio",
+        [](const Dataset& rows) { return drain(rows.sort({{"value"}}).batches()); });
+  }
+  for (const bool sorts : {false, true}) measure_memory(code, sorts, figures);
+  return figures;
+}
+
+}  // namespace
+}  // namespace troupe::bench
+
+int main(int argc, char** argv) {
+  namespace bench = troupe::bench;
+  troupe::Registry code;
+  troupe::datasets::add_function<bench::make_rows>(code, "make_rows");
+  troupe::datasets::add_function<bench::double_values>(code, "double_values");
+  code.add<bench::drain_share>("drain_share");
+  troupe::serve_if_worker(code, argc, argv);
+  const bool scale = argc == 2 && std::string_view{argv[1]} == "data-scale";
+  if (!scale && (argc != 3 || std::string_view{argv[1]} != "data" || argv[2][0] == '-')) {
+    fmt::print(stderr, "Usage: troupe-bench data FOLDER | troupe-bench data-scale\n");
+    return 2;
+  }
+  try {
+    fmt::print("{}\n", (scale ? bench::measure_data_scale(code) : bench::measure_data(code, argv[2])).json());
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "troupe-bench: {}\n", error.what());
+    return 1;
+  }
+}
