@@ -70,6 +70,11 @@ void check_variable_name(const std::string& name) {
   if (name.empty() || name.find('=') != std::string::npos || name.find('\0') != std::string::npos) {
     refuse_field("runtime_env.env_vars", "has a name that is empty or holds '=' or NUL");
   }
+  const auto fits_a_name = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  if (!std::ranges::all_of(name, fits_a_name) ||
+      std::isdigit(static_cast<unsigned char>(name.front())) != 0) {
+    refuse_field("runtime_env.env_vars." + name, "is not a name that the shell passes on");
+  }
   if (std::ranges::count(reserved, name) > 0)
     refuse_field("runtime_env.env_vars." + name, "is set by Troupe");
 }

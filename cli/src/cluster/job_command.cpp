@@ -85,7 +85,7 @@ int job_status(Arguments arguments) {
   const Json job = Json::parse(call.head.connect().get(job_route(call.id)));
   fmt::print("{}\n", json ? json_text(job, 2) : job.at("status").get<std::string>());
   std::fflush(stdout);
-  if (!json) fmt::print(stderr, "{}\n", job.at("message").get<std::string>());
+  if (!json) fmt::print(stderr, "{}\n", printable(job.at("message").get<std::string>()));
   return 0;
 }
 

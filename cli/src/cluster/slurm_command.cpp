@@ -116,6 +116,7 @@ int run_slurm(Arguments arguments) {
                                .token = random_hex(32)};
   const TemporaryHome home;
   prepare_daemon(home);
+  hold_stop_signals();
   const HeadService head{home, {.network = network}, {}};
   std::optional<NodeStep> step;
   if (total > 1) step.emplace(head.runtime(), *this_machine, network.token, total - 1).await_nodes(total);
@@ -123,7 +124,18 @@ int run_slurm(Arguments arguments) {
              (home.folder() / "token").string());
 
   const HeadClient client{head.local_url(), network.token};
-  return follow_job(client, submit_job(client, std::move(request), zip));
+  const std::string id = submit_job(client, std::move(request), zip);
+  // Slurm sends SIGTERM on scancel and at the time limit. The job then gets its grace, and its log is
+  // followed.
+  const std::jthread stopper{[&](const std::stop_token& finished) {
+    try {
+      await_stop([&] { return finished.stop_requested(); });
+      if (!finished.stop_requested()) std::ignore = client.call("POST", job_route(id) + "/stop", "{}");
+    } catch (const Error& error) {
+      fmt::print(stderr, "Cannot stop the job: {}\n", error.what());
+    }
+  }};
+  return follow_job(client, id);
 }
 
 int run_slurm_node(Arguments arguments) {

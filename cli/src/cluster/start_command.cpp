@@ -32,7 +32,12 @@ NodeOptions node_options_from(const StartFlags& flags) {
   if (flags.cpus) node.cpus = parse_amount("--cpus", *flags.cpus);
   if (flags.gpus) {
     const std::vector<std::string_view> uuids =
-        split(*flags.gpus == "none" ? std::string_view{} : *flags.gpus, ',');
+        split(*flags.gpus == "none" || *flags.gpus == "0" ? std::string_view{} : *flags.gpus, ',');
+    for (const std::string_view uuid : uuids) {
+      if (uuid.starts_with("GPU-")) continue;
+      throw InvalidArgument{fmt::format(
+          "--gpus has '{}'; it takes UUIDs such as GPU-1b2c, as `troupe doctor` lists them, or none", uuid)};
+    }
     node.gpus.emplace(uuids.begin(), uuids.end());
   }
   if (flags.memory) node.memory = parse_size("--memory", *flags.memory);
@@ -114,7 +119,11 @@ void serve_node(const StartFlags& flags, const Ready& ready) {
   options.state_folder = claim.folder;
   const Member member{cluster_code(), options};
   if (!home.has_head_state()) home.remember(options.head, options.network.token);
-  ready(fmt::format("Joined {} as node {} (pid {}).\n", options.head, to_string(member.node()), getpid()),
+  const char* caveat = home.has_head_state() ? "This TROUPE_HOME is also a head's, so commands here go to "
+                                               "that head unless given --address and --token-file.\n"
+                                             : "";
+  ready(fmt::format("Joined {} as node {} (pid {}).\n{}", options.head, to_string(member.node()), getpid(),
+                    caveat),
         claim.folder / "log");
   await_stop([&] { return member.has_left(); });
 }
@@ -153,6 +162,11 @@ int run_start(Arguments arguments) {
   if (flags.head == flags.address.has_value()) {
     throw InvalidArgument{"give one of --head and --address HOST:PORT; see `troupe start --help`"};
   }
+  if (flags.address && flags.address->starts_with("http") &&
+      flags.address->find("://") != std::string::npos) {
+    throw InvalidArgument{
+        "--address takes the head's HOST:PORT for nodes (7420 by default), not its HTTP address"};
+  }
   if (!flags.head &&
       (flags.http_port || flags.log_limit || flags.upload_limit || flags.stop_grace || flags.no_locality)) {
     throw InvalidArgument{
@@ -188,6 +202,7 @@ int run_stop(Arguments arguments) {
       throw Timeout{fmt::format("the {} (pid {}) has not ended even on SIGKILL", kind, pid)};
     }
     fmt::print(stderr, "{} the {} (pid {}).\n", ended ? "Stopped" : "Killed", kind, pid);
+    if (!ended) fmt::print(stderr, "Its jobs' processes may live until their grace period is over.\n");
   }
   return 0;
 }

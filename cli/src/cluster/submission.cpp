@@ -113,7 +113,7 @@ int follow_job(const HeadClient& head, const std::string& id) {
   print_job_log(head, id, Follow::Yes);
   const Json job = Json::parse(head.get(job_route(id)));
   const std::string status = job.at("status");
-  fmt::print(stderr, "Job {} {}. {}\n", id, status, job.at("message").get<std::string>());
+  fmt::print(stderr, "Job {} {}. {}\n", id, status, printable(job.at("message").get<std::string>()));
   return status == name_of(JobStatus::Succeeded) ? 0 : exit_failure;
 }
 

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdlib>
 
 namespace troupe::cli {
 namespace {
@@ -50,6 +51,9 @@ std::uint32_t JobSupervisor::node(Context& context) const {
 
 void JobSupervisor::start(const JobLaunch& launch) {
   adopt_orphans();
+  // The environment is the head's, whose temporary folder this machine may lack.
+  const std::optional<std::string> temporary = variable("TMPDIR");
+  if (temporary && access(temporary->c_str(), W_OK) != 0) unsetenv("TMPDIR");
   scratch_ = make_temporary_folder("troupe-job-");
   const Path folder = working_folder_in(scratch_);
   try {

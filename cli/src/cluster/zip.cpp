@@ -122,13 +122,20 @@ std::vector<Path> paths_to_zip(const Path& folder, std::span<const std::string> 
   for (fs::recursive_directory_iterator entry{folder, fs::directory_options::follow_directory_symlink}, end;
        entry != end; ++entry) {
     const Path path = entry->path().lexically_relative(folder);
-    const auto matches = [&](const std::string& glob) {
+    const auto matches = [&](std::string glob) {
+      if (glob.starts_with("./")) glob.erase(0, 2);
+      if (glob.ends_with('/')) glob.pop_back();
       return fnmatch(glob.c_str(), path.c_str(), 0) == 0 ||
              fnmatch(glob.c_str(), path.filename().c_str(), 0) == 0;
     };
     if (path.filename() == ".git" || std::ranges::any_of(excluded, matches)) {
       entry.disable_recursion_pending();
       continue;
+    }
+    if (path.native().find('\\') != std::string::npos) {
+      throw InvalidData{
+          entry->path().string() +
+          " has a backslash in its name, which a zip takes for a folder; --exclude leaves it out"};
     }
     std::error_code broken_link;
     if (entry->is_regular_file(broken_link)) {

@@ -61,6 +61,8 @@ TEST_CASE("a folder comes back from its zip with its run bits, less what was exc
 
   last_write_time(from / "bin/run", fs::file_time_type::clock::now() - std::chrono::hours{50});
   CHECK(zip_folder(from.path(), excluded) == zip);
+  from.write("private/key", "secret");
+  CHECK(zip_folder(from.path(), std::vector<std::string>{"*.o", "./private/"}) == zip);
   CHECK_NOTHROW(check_zip(zip_folder(from / "empty", {})));
 }
 
