@@ -115,13 +115,14 @@ TEST_CASE_METHOD(DataFixture, "a run says by name which datasets go whole to eac
 }
 
 TEST_CASE("locality that is off stays off, and locality that is on moves fewer bytes", "[ORDER-3]") {
-  const Runtime runtime = testing::start_cluster({.nodes = 4, .node_options = {{.cpus = 1}}});
+  // With these CPUs and this budget no node is ever full, which would send a task away from its input.
+  const Runtime runtime = testing::start_cluster({.nodes = 4, .node_options = {{.cpus = 8}}});
   // Blocks that lie on one trainer node must not draw the maps there.
   const auto table = Dataset::range(runtime, 320'000, 10'000).to_table();
   const auto run = [&](const Dataset& input, bool locality) {
-    const Split split{
-        input.map_batches<unchanged>().with({.map_locality = locality, .split_locality = locality}),
-        {.consumers = 2}};
+    const Split split{input.map_batches<unchanged>().with(
+                          {.memory_budget = 1 << 20, .map_locality = locality, .split_locality = locality}),
+                      {.consumers = 2}};
     CHECK((sorted(joined_ids(consume(runtime, split, {2, 1}))) == integers_below(320'000)));
     return split.stats();
   };

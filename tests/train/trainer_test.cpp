@@ -87,7 +87,8 @@ TEST_CASE("the config's locality is obeyed on two trainer nodes and two others, 
     std::size_t placed_by_locality = 0;
   };
   const auto train_with = [&](const std::string& locality) {
-    const Runtime runtime = testing::start_cluster({.nodes = 4, .node_options = {{.cpus = 1}}});
+    // No node is ever full, which would send a task away from its input.
+    const Runtime runtime = testing::start_cluster({.nodes = 4, .node_options = {{.cpus = 32}}});
     Outcome outcome;
     run(runtime,
         read_config(file, {"data.locality=" + locality, "run.output=" + (folder / locality).string()}),
