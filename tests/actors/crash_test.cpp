@@ -17,7 +17,8 @@ int segfault(const std::string& runs) {
   return 0;
 }
 
-int leave() { std::exit(3); }
+/// Not `exit`: LeakSanitizer would run, and from a fiber it cannot see what the thread's own stack holds.
+int leave() { std::_Exit(3); }
 
 int crash_until(const std::string& runs, int successful_run) {
   if (mark(runs) < successful_run) die();
