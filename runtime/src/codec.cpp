@@ -102,7 +102,14 @@ ValueReader::ValueReader(const View& view) : view_{view} {
   outer_ = std::exchange(active_reader, this);
 }
 
-ValueReader::~ValueReader() { active_reader = outer_; }
+ValueReader::~ValueReader() {
+  active_reader = outer_;
+  // In two steps, because clang's analyzer takes `delete` with the zone's own operator for two frees.
+  if (msgpack::zone* zone = zone_.release()) {
+    std::destroy_at(zone);
+    msgpack::zone::operator delete(zone);
+  }
+}
 
 ValueReader& ValueReader::current() {
   if (active_reader == nullptr) {

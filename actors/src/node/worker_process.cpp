@@ -82,6 +82,7 @@ std::vector<LogRecord> WorkerProcess::read_output() {
 bool WorkerProcess::read_from(Output& output, std::vector<LogRecord>& records) {
   if (!output.pipe) return false;
   std::array<char, 65536> piece;  // NOLINT(*-member-init): read fills it.
+  // NOLINTNEXTLINE(*.BlockInCriticalSection): the pipe does not block.
   const ssize_t count = ::read(output.pipe.get(), piece.data(), piece.size());
   if (count == 0) output.pipe = Fd{};
   if (count <= 0) return false;
