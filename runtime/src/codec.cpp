@@ -4,6 +4,7 @@
 
 #include <array>
 #include <limits>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -25,16 +26,15 @@ bool refer_to_bytes(msgpack::type::object_type /*type*/, std::size_t /*size*/, v
 }
 
 /// The commonest argument and result, read without the parser's three allocations.
-bool read_small_integer(std::string_view bytes, msgpack::object& into) {
-  if (bytes.empty()) return false;
+std::optional<std::uint64_t> small_integer(std::string_view bytes) {
+  if (bytes.empty()) return std::nullopt;
   const auto head = static_cast<unsigned char>(bytes.front());
   const bool fixed = head < 0x80 && bytes.size() == 1;
   const bool sized = head >= 0xcc && head <= 0xcf && bytes.size() == 1 + (std::size_t{1} << (head - 0xccU));
-  if (!fixed && !sized) return false;
+  if (!fixed && !sized) return std::nullopt;
   std::uint64_t value = fixed ? head : 0;
   for (const char byte : bytes.substr(1)) value = (value << 8U) | static_cast<unsigned char>(byte);
-  into = msgpack::object{value};
-  return true;
+  return value;
 }
 
 msgpack::object parse(std::string_view bytes, msgpack::zone& zone) {
@@ -94,11 +94,9 @@ void ValueWriter::write_reference(const ObjectRef& object) {
   references_.push_back(object);
 }
 
-ValueReader::ValueReader(const View& view) : view_{view} {
-  if (!read_small_integer(view.bytes, root_)) {
-    zone_ = std::make_unique<msgpack::zone>(512);
-    root_ = parse(view.bytes, *zone_);
-  }
+ValueReader::ValueReader(const View& view)
+    : view_{view}, zone_{small_integer(view.bytes) ? nullptr : std::make_unique<msgpack::zone>(512)} {
+  root_ = zone_ ? parse(view.bytes, *zone_) : msgpack::object{*small_integer(view.bytes)};
   outer_ = std::exchange(active_reader, this);
 }
 
