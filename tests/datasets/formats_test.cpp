@@ -21,6 +21,7 @@ TEST_CASE_METHOD(DataFixture, "a table gives the same rows however it was saved"
       "code,name,price,day\n00123,\"Zoë\nB\",1.5,2025-03-14\n7,Al,1200,2025-04-03\n",
       "\xEF\xBB\xBF\"code\",name,price,day\r\n00123,\"Zoë\r\nB\",1.5,3/14/2025\r\n7,Al,\"1,200.00\",4/3/2025",
       "code;name;price;day\r00123;\"Zo\xEB\rB\";1,5;14.03.2025\r7;Al;1.200,0;03.04.2025\r",
+      // NOLINTNEXTLINE(*-missing-comma): one file, on two lines.
       "Sales,,,\n\n code , name,price ,day\n00123,\"Zoë\nB\",1.5,14 Mar 2025\n,,,\n \n7,Al,1200,\"April 3, "
       "2025\"\n",
       as_utf16(u"Sales\r\ncode\tname\tprice\tday\r\n00123\t\"Zoë\r\nB\"\t1.5\t2025/3/14\r\n7\tAl\t1200\t2025/"
