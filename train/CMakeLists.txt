@@ -30,6 +30,7 @@ troupe_library(train_local
   src/files/output_file.cpp
   src/files/safetensors.cpp
   src/generate.cpp
+  src/tensor_split.cpp
   src/tokenizer/merges.cpp
   src/tokenizer/tokenizer.cpp
   src/tokenizer/word_splitter.cpp)

@@ -27,6 +27,13 @@ struct Parameter {
   float initial_mean = 0;
   float initial_deviation = 0;
 
+  struct Band {
+    std::string name;
+    std::size_t rows = 0;
+  };
+  /// If there are any, Hugging Face's files hold this Matrix as these tensors, top to bottom.
+  std::vector<Band> bands;
+
   [[nodiscard]] std::size_t size() const { return rows * cols; }
   [[nodiscard]] std::size_t padded_size() const { return (rows + padding_rows) * cols; }
 };

@@ -14,17 +14,49 @@ enum class Schedule : std::uint8_t { Cosine, Constant };
 enum class Precision : std::uint8_t { Fp32, Bf16 };
 enum class DeviceChoice : std::uint8_t { Cpu, Cuda, Auto };
 
-/// The shape of a GPT-2.
+enum class Architecture : std::uint8_t { Gpt2, Llama };
+
+/// Llama's rotary positions, and how they were stretched for a longer context.
+struct RotaryShape {
+  enum class Scaling : std::uint8_t { None, Linear, Llama3, Yarn };
+
+  double base = 10'000;
+  Scaling scaling = Scaling::None;
+  double factor = 1;
+  std::size_t original_context = 0;
+  /// Pairs that turn fewer times than this within the original context are slowed by the whole factor.
+  double few_turns = 1;
+  double many_turns = 32;  ///< Pairs that turn more often keep their speed.
+  double magnitude = 1;    ///< Multiplies queries and keys.
+
+  bool operator==(const RotaryShape&) const = default;
+};
+
+/// The shape of a GPT-2 or a Llama.
 struct ModelShape {
   std::size_t layers = 0;
   std::size_t heads = 0;
   std::size_t width = 0;
   std::size_t context = 0;
   std::size_t vocabulary = 0;
-  std::size_t inner_width = 0;  ///< Of the feed-forward layers; 0 stands for 4 * width.
+  /// Of the feed-forward layers. 0 stands for 4 * width, or in a Llama 8/3 * width in whole 32s.
+  std::size_t inner_width = 0;
   double norm_epsilon = 1e-5;
+  Architecture architecture = Architecture::Gpt2;
 
-  [[nodiscard]] std::size_t feed_forward_width() const { return inner_width == 0 ? 4 * width : inner_width; }
+  // Only a Llama may change these.
+  std::size_t kv_heads = 0;    ///< 0 stands for `heads`.
+  std::size_t head_width = 0;  ///< 0 stands for width / heads.
+  bool tied_head = true;       ///< Whether the token table also turns hidden states into logits.
+  RotaryShape rotary;
+
+  [[nodiscard]] bool is_llama() const { return architecture == Architecture::Llama; }
+  [[nodiscard]] std::size_t feed_forward_width() const {
+    if (inner_width != 0) return inner_width;
+    return is_llama() ? (width + 11) / 12 * 32 : 4 * width;
+  }
+  [[nodiscard]] std::size_t key_value_heads() const { return kv_heads == 0 ? heads : kv_heads; }
+  [[nodiscard]] std::size_t width_per_head() const { return head_width == 0 ? width / heads : head_width; }
   bool operator==(const ModelShape&) const = default;
 };
 
