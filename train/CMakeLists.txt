@@ -19,6 +19,9 @@ find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 # Configs, tokenizers, model folders, checkpoints and generation: all else that needs no cluster.
 troupe_library(train_local
   src/backend.cpp
+  src/chat/cells.cpp
+  src/chat/chat.cpp
+  src/chat/chat_model.cpp
   src/checkpoint/checkpoint_files.cpp
   src/checkpoint/checkpoint_tools.cpp
   src/checkpoint/manifest.cpp
@@ -32,6 +35,7 @@ troupe_library(train_local
   src/generate.cpp
   src/tensor_split.cpp
   src/tokenizer/merges.cpp
+  src/tokenizer/pipeline.cpp
   src/tokenizer/tokenizer.cpp
   src/tokenizer/word_splitter.cpp)
 target_include_directories(troupe_train_local PRIVATE src)
@@ -43,9 +47,12 @@ target_link_libraries(troupe_train_local
 troupe_library(train
   src/gang.cpp
   src/trainer/corpus.cpp
+  src/trainer/examples.cpp
   src/trainer/memory_check.cpp
   src/trainer/rank_loop.cpp
   src/trainer/run_folder.cpp
+  src/trainer/share_reader.cpp
+  src/trainer/text_rows.cpp
   src/trainer/trainer.cpp)
 target_include_directories(troupe_train PRIVATE src)
 target_link_libraries(troupe_train

@@ -41,6 +41,7 @@ int run_train(Arguments arguments) {
 
   const train::Config config = train::read_config(file, overrides);
   ProgressBar bar{config.run.steps, terminal_columns()};
+  options.on_start = [&](std::uint64_t steps) { bar = ProgressBar{steps, terminal_columns()}; };
   options.on_notice = [&](const std::string& sentence) {
     fmt::print(stderr, "{}{}\n", bar.interrupt(), sentence);
   };

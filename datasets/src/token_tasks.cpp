@@ -29,7 +29,8 @@ Block decode_part(Context& context, const Part& part, const ReadOptions& options
     }
     if (batch->num_columns() == 0) {
       throw InvalidArgument{
-          fmt::format("{} has no column \"{}\"; name the one that holds the text with data.text_column",
+          fmt::format("{} has no column \"{}\"; name the one that holds the text with data.text_column, "
+                      "or set data.chat_format for rows of prompts and answers",
                       part.path, options.columns[0])};
     }
     const auto rows = std::static_pointer_cast<arrow::StringArray>(to_text(batch->column(0)));

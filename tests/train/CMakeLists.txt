@@ -8,9 +8,9 @@ troupe_test(engine
   LIBRARIES test_main compute_twins tiny_run Troupe::compute Threads::Threads)
 
 troupe_test(train-files
-  SOURCES checkpoint_test.cpp config_test.cpp model_folder_test.cpp tokenizer_test.cpp
+  SOURCES chat_test.cpp checkpoint_test.cpp config_test.cpp model_folder_test.cpp tokenizer_test.cpp
   LIBRARIES test_main tiny_run Troupe::train_local Troupe::dataset_files)
 
 troupe_test(train
-  SOURCES gang_test.cpp trainer_test.cpp
+  SOURCES gang_test.cpp instruction_test.cpp trainer_test.cpp
   LIBRARIES cluster_test_main tiny_run Troupe::train)

@@ -66,7 +66,9 @@ TEST_CASE("a bad setting is named, with what would work") {
       {"run.workers=0", "run.workers is 0; it must be from 1 to 4096"},
       {"run.zero_stage=4", "run.zero_stage is 4; it must be from 0 to 3"},
       {"run.device=gpu", R"(run.device is gpu; it must be "cpu" or "cuda" or "auto")"},
-      {"run.epochs=2", "run.epochs is not supported yet"},
+      {"run.epochs=0", "run.epochs is 0; it must be finite, and above 0"},
+      {"data.chat_format=alpaca", R"(it must be "chatml" or "llama3" or "plain")"},
+      {"data.system_prompt=Be brief.", "data.system_prompt needs data.chat_format"},
       {"data.shuffle=yes", "it must be true or false"},
       {"data.sequence_length=17", "data.sequence_length is 17; it must be from 1 to the model's context, 16"},
       {R"(data.train="data\new.txt")", "with / between folders"},
@@ -79,6 +81,23 @@ TEST_CASE("a bad setting is named, with what would work") {
   }));
   CHECK_THROWS_WITH(check_with(assignment), Contains(message));
   CHECK_THROWS_AS(check_with(assignment), InvalidArgument);
+}
+
+TEST_CASE("epochs stand in for steps") {
+  testing::ScratchFolder folder;
+  const Config set = read_config(folder.write("run.toml", least_config), {"run.epochs=1.5"});
+  CHECK(set.run.epochs == 1.5);
+  CHECK(set.run.steps == 0);
+  const Config both = read_config(folder.write("run.toml", std::string{least_config} + "epochs = 2"));
+  CHECK_THROWS_WITH(check_config(both, both.model.shape), Contains("both given"));
+
+  CHECK(steps_for_epochs(2, 10, 4) == 5);
+  CHECK(steps_for_epochs(1, 10, 4) == 3);
+  CHECK(steps_for_epochs(1.1, 100, 10) == 11);
+  CHECK(steps_for_epochs(1e-9, 10, 4) == 1);
+  CHECK(steps_for_epochs(2, 10, 3, 12) == 3);
+  CHECK(steps_for_epochs(1, 10, 4, 40) == 0);
+  CHECK_THROWS_WITH(steps_for_epochs(1e30, 10, 4), Contains("run.epochs is 1e+30"));
 }
 
 TEST_CASE("a fault in the file is given with its line") {

@@ -39,9 +39,63 @@ TEST_CASE("merges apply best first, within words, in either spelling") {
 
 TEST_CASE("text is split into words as GPT-2 splits it") {
   std::vector<std::string> words;
-  for_each_word("She'll pay 12€ for  thé\n\n世界!", [&](std::string_view word) { words.emplace_back(word); });
+  WordSplitter splitter;
+  splitter.add(gpt2_word_pattern);
+  splitter.for_each_word("She'll pay 12€ for  thé\n\n世界!",
+                         [&](std::string_view word) { words.emplace_back(word); });
   CHECK(words == std::vector<std::string>{"She", "'ll", " pay", " 12", "€", " for", " ", " thé", "\n", "\n",
                                           "世界", "!"});
+}
+
+/// Merges that would cross any cut, and a word that no merge leads to.
+std::string staged_tokenizer(const std::string& stage, const std::string& more = "",
+                             bool ignore_merges = false) {
+  return R"({"added_tokens": [{"id": 9, "content": "<s>"}], )" + more +
+         R"("pre_tokenizer": {"type": "Sequence", "pretokenizers": [)" + stage +
+         R"(, {"type": "ByteLevel", "add_prefix_space": false, "use_regex": false}]}, "model": {"ignore_merges": )" +
+         (ignore_merges ? "true" : "false") +
+         R"(, "vocab": {"1": 0, "a": 1, ".": 2, "11": 3, "a1": 4, "a.": 5, "111": 6}, "merges": ["a 1", "1 1", "a ."]}})";
+}
+
+constexpr const char* three_digits =
+    R"({"type": "Split", "pattern": {"Regex": "\\p{N}{1,3}"}, "behavior": "Isolated"})";
+
+TEST_CASE("Digits and Split stages cut the text, and what lies between matches is kept") {
+  const auto encode = [](const std::string& stage) {
+    return Tokenizer{staged_tokenizer(stage), "t.json"}.encode("a1111a.");
+  };
+  CHECK(encode(R"({"type": "Digits", "individual_digits": true})") == Ids{1, 0, 0, 0, 0, 5});
+  CHECK(encode(R"({"type": "Digits", "individual_digits": false})") == Ids{1, 3, 3, 5});
+  CHECK(encode(three_digits) == Ids{1, 3, 0, 0, 5});
+  CHECK(encode(R"({"type": "Split", "pattern": {"String": "."}, "behavior": "Isolated"})") ==
+        Ids{4, 3, 0, 1, 2});
+  CHECK_THROWS_WITH(encode(R"({"type": "Whitespace"})"),
+                    Catch::Contains(R"(pretokenizers[0].type is "Whitespace")"));
+  CHECK_THROWS_WITH(encode(R"({"type": "Split", "behavior": "Removed"})"),
+                    Catch::Contains(R"(behavior is "Removed")"));
+  CHECK_THROWS_WITH(encode(R"({"type": "Split", "pattern": {"Regex": "("}})"),
+                    Catch::Contains("missing closing parenthesis"));
+}
+
+TEST_CASE("with ignore_merges, a word of the vocabulary is one token") {
+  CHECK(Tokenizer{staged_tokenizer(three_digits, "", true), "t.json"}.encode("11111") == Ids{6, 3});
+}
+
+TEST_CASE("start tokens come before a prompt, once") {
+  const auto with_template = [](const std::string& single) {
+    return Tokenizer{staged_tokenizer(three_digits, R"("post_processor": {"type": "Sequence", "processors": [
+        {"type": "ByteLevel"}, {"type": "TemplateProcessing", "special_tokens": {"<s>": {"ids": [9]}}, "single": [)" +
+                                                        single + "]}]},"),
+                     "t.json"};
+  };
+  const Tokenizer tokenizer = with_template(R"({"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}})");
+  CHECK(tokenizer.encode("a") == Ids{1});
+  CHECK(tokenizer.encode_prompt("a") == Ids{9, 1});
+  CHECK(tokenizer.encode_prompt("<s>a") == Ids{9, 1});
+  CHECK(tokenizer.added_token("<s>") == 9);
+  CHECK(!tokenizer.added_token("a"));
+  CHECK_THROWS_WITH(with_template(R"({"Sequence": {"id": "A"}}, {"SpecialToken": {"id": "<s>"}})"),
+                    Catch::Contains("tokens after it are not supported"));
 }
 
 TEST_CASE("another kind of tokenizer is refused by name") {

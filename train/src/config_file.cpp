@@ -65,6 +65,11 @@ struct Setting {
     return *as<bool>();
   }
 
+  [[nodiscard]] std::string any_text() const {
+    if (!as<std::string>() && !typed) refuse("a string");
+    return as<std::string>().value_or(typed.value_or(""));
+  }
+
   [[nodiscard]] std::string text() const {
     std::string value = as<std::string>().value_or(typed.value_or(""));
     if (value.empty()) refuse("a string that is not empty");
@@ -141,6 +146,9 @@ constexpr auto config_keys = std::to_array<Key>({
     {"data.sequence_length",          [](Config& c, const Setting& s) { c.data.sequence_length = s.count(); }},
     {"data.shuffle",                  [](Config& c, const Setting& s) { c.data.shuffle = s.flag(); }},
     {"data.text_column",              [](Config& c, const Setting& s) { c.data.text_column = s.text(); }},
+    {"data.chat_format",              [](Config& c, const Setting& s) {
+                                        c.data.chat_format = s.choice<ChatFormat>({"chatml", "llama3", "plain"}); }},
+    {"data.system_prompt",            [](Config& c, const Setting& s) { c.data.system_prompt = s.any_text(); }},
     {"data.locality",                 [](Config& c, const Setting& s) { c.data.locality = s.flag(); }},
     {"optimizer.learning_rate",       [](Config& c, const Setting& s) { c.optimizer.learning_rate = s.number(); }},
     {"optimizer.betas",               set_betas},
@@ -165,7 +173,7 @@ constexpr auto config_keys = std::to_array<Key>({
     {"run.output",                    [](Config& c, const Setting& s) { c.run.output = s.path(); }},
     {"run.checkpoint_every",          [](Config& c, const Setting& s) { c.run.checkpoint_every = s.count(); }},
     {"run.keep_checkpoints",          [](Config& c, const Setting& s) { c.run.keep_checkpoints = s.count(); }},
-    {"run.epochs",                    refuse_planned},
+    {"run.epochs",                    [](Config& c, const Setting& s) { c.run.epochs = s.number(); }},
     {"run.max_restarts",              refuse_planned},
     {"run.tensor_split",              refuse_planned},
 });
@@ -263,6 +271,9 @@ class GivenKeys {
     } catch (const toml::parse_error&) {
       setting.node = nullptr;  // A bare string.
     }
+    // A run has one length, however it is counted.
+    if (setting.key == "run.steps") settings_.erase("run.epochs");
+    if (setting.key == "run.epochs") settings_.erase("run.steps");
     settings_[setting.key] = setting;
   }
 
@@ -312,7 +323,7 @@ Config read_config(const std::filesystem::path& file, const std::vector<std::str
       settings.require(key, "; give it, or model.from");
   }
   settings.require("data.train");
-  settings.require("run.steps");
+  if (!settings.has("run.epochs")) settings.require("run.steps", "; give it, or run.epochs");
   return config;
 }
 

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace troupe::train {
@@ -66,15 +67,36 @@ void check_config(const Config& config, const ModelShape& shape) {
     throw InvalidArgument{fmt::format(
         "data.sequence_length is {}; it must be from 1 to the model's context, {}", length, shape.context)};
   }
+  if (config.data.system_prompt && !config.data.chat_format) {
+    throw InvalidArgument{"data.system_prompt needs data.chat_format"};
+  }
+  if (config.data.chat_format && config.data.text_column != DataConfig{}.text_column) {
+    throw InvalidArgument{
+        "data.text_column cannot be given with data.chat_format, whose columns have fixed names"};
+  }
   check_optimizer(config.optimizer);
   const RunConfig& run = config.run;
-  require_within("run.steps", run.steps, 1, most_steps);
+  if (run.epochs) {
+    if (run.steps != 0) throw InvalidArgument{"run.steps and run.epochs are both given; keep one"};
+    require_that(std::isfinite(*run.epochs) && *run.epochs > 0, "run.epochs", *run.epochs,
+                 "finite, and above 0");
+  } else {
+    require_within("run.steps", run.steps, 1, most_steps);
+  }
   require_within("run.batch", run.batch, 1, most_elements_a_side);
   require_within("run.micro_batch", run.micro_batch.value_or(1), 1, most_elements_a_side);
   require_within("run.workers", run.workers, 1, most_workers);
   require_within("run.zero_stage", run.zero_stage, 0, 3);
   require_within("run.checkpoint_every", run.checkpoint_every.value_or(1), 1, most_steps);
   require_within("run.keep_checkpoints", run.keep_checkpoints, 1, most_steps);
+}
+
+std::uint64_t steps_for_epochs(double epochs, std::uint64_t sequences, std::uint64_t batch,
+                               std::uint64_t taken) {
+  const double wanted = std::max(std::round(epochs * static_cast<double>(sequences)), 1.0);
+  const double steps = std::ceil((wanted - static_cast<double>(taken)) / static_cast<double>(batch));
+  require_that(steps <= most_steps, "run.epochs", epochs, fmt::format("few enough for {} steps", most_steps));
+  return static_cast<std::uint64_t>(std::max(steps, 0.0));
 }
 
 }  // namespace troupe::train

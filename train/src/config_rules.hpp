@@ -20,4 +20,8 @@ void check_shape(const ModelShape& shape, const ShapeNames& names = {});
 /// `shape` is the config's own, or that of `model.from`.
 void check_config(const Config& config, const ModelShape& shape);
 
+/// How many more steps of `batch` cover `epochs` passes over `sequences`, of which `taken` are done.
+[[nodiscard]] std::uint64_t steps_for_epochs(double epochs, std::uint64_t sequences, std::uint64_t batch,
+                                             std::uint64_t taken = 0);
+
 }  // namespace troupe::train

@@ -3,7 +3,7 @@
 
 #include "files/json.hpp"
 #include "tokenizer/merges.hpp"
-#include "tokenizer/word_splitter.hpp"
+#include "tokenizer/pipeline.hpp"
 
 #include <algorithm>
 #include <array>
@@ -31,24 +31,7 @@ void refuse_other_tokenizers(const JsonField& file) {
   model.only_supports("dropout", 0);
   model.only_supports("continuing_subword_prefix", "");
   model.only_supports("end_of_word_suffix", "");
-  model.only_supports("ignore_merges", false);
   file.only_supports("normalizer", nullptr);
-  const JsonField splitter = file["pre_tokenizer"];
-  if (!splitter.has("type")) splitter.refuse("ByteLevel");
-  splitter.only_supports("type", "ByteLevel");
-  splitter.only_supports("add_prefix_space", false);
-  splitter.only_supports("use_regex", true);
-  // transformers writes a template that adds nothing where the tokenizers library writes ByteLevel.
-  if (file.has("post_processor") && file["post_processor"].has("special_tokens")) {
-    file["post_processor"].only_supports("special_tokens", Json::object());
-  } else if (file.has("post_processor")) {
-    file["post_processor"].only_supports("type", "ByteLevel");
-  }
-}
-
-std::int32_t token_id(const JsonField& field) {
-  if (field.count() > INT32_MAX) field.refuse("a token id");
-  return static_cast<std::int32_t>(field.count());
 }
 
 }  // namespace
@@ -57,7 +40,11 @@ struct Tokenizer::Tables {
   std::string name;
   std::array<std::int32_t, 256> byte_tokens{};  ///< Negative where there is none.
   std::unordered_map<std::int32_t, std::string> token_bytes;
+  WordSplitter splitter;
   Merges merges;
+  /// With ignore_merges, a word that is in the vocabulary is its token, wherever the merges would lead.
+  std::unordered_map<std::string, std::int32_t> whole_words;
+  std::vector<std::int32_t> start_tokens;
   /// Matched whole wherever they occur, such as <|endoftext|>. By first byte, longest first.
   std::array<std::vector<std::pair<std::string, std::int32_t>>, 256> added;
 
@@ -73,8 +60,9 @@ void Tokenizer::Tables::read_model(const JsonField& model) {
 
   std::unordered_map<std::string, std::int32_t> ids;
   byte_tokens.fill(-1);
+  const bool ignore_merges = model.has("ignore_merges") && model["ignore_merges"].flag();
   for (const auto& [spelling, field] : model["vocab"].members()) {
-    const std::int32_t id = ids[spelling] = token_id(field);
+    const std::int32_t id = ids[spelling] = read_token_id(field);
     std::string& content = token_bytes[id];
     for (std::size_t at = 0; at < spelling.size();) {
       const std::string character =
@@ -82,6 +70,7 @@ void Tokenizer::Tables::read_model(const JsonField& model) {
       content += bytes.contains(character) ? std::string(1, bytes[character]) : character;
       at += character.size();
     }
+    if (ignore_merges) whole_words.emplace(content, id);
     if (bytes.contains(spelling)) byte_tokens.at(static_cast<unsigned char>(bytes[spelling])) = id;
   }
 
@@ -108,8 +97,8 @@ void Tokenizer::Tables::read_added_tokens(const JsonField& list) {
     for (const char* option : {"single_word", "lstrip", "rstrip"}) token.only_supports(option, false);
     const std::string content = token["content"].text();
     if (content.empty()) token["content"].refuse("some text");
-    token_bytes[token_id(token["id"])] = content;
-    added.at(static_cast<unsigned char>(content[0])).emplace_back(content, token_id(token["id"]));
+    token_bytes[read_token_id(token["id"])] = content;
+    added.at(static_cast<unsigned char>(content[0])).emplace_back(content, read_token_id(token["id"]));
   }
   // In descending order, a token comes before those that it begins with.
   for (auto& tokens : added) std::ranges::sort(tokens, std::greater{});
@@ -123,13 +112,17 @@ void Tokenizer::Tables::encode_plain(std::string_view text, std::vector<std::int
       target.push_back(byte_tokens.at(byte));
     }
   };
-  if (merges.empty()) {
+  if (merges.empty() && whole_words.empty()) {
     append_bytes(text, tokens);
     return;
   }
   std::unordered_map<std::string_view, std::vector<std::int32_t>> seen;
-  for_each_word(text, [&](std::string_view word) {
+  splitter.for_each_word(text, [&](std::string_view word) {
     std::vector<std::int32_t>& encoded = seen[word];
+    if (encoded.empty() && !whole_words.empty()) {
+      if (const auto whole = whole_words.find(std::string{word}); whole != whole_words.end())
+        encoded = {whole->second};
+    }
     if (encoded.empty()) {
       append_bytes(word, encoded);
       merges.apply(encoded);
@@ -144,6 +137,8 @@ Tokenizer::Tokenizer(std::string_view json, const std::string& name) {
   refuse_other_tokenizers(file);
   auto tables = std::make_shared<Tables>();
   tables->name = name;
+  tables->splitter = read_pre_tokenizer(file["pre_tokenizer"]);
+  if (file.has("post_processor")) tables->start_tokens = read_post_processor(file["post_processor"]);
   tables->read_model(file["model"]);
   if (file.has("added_tokens")) tables->read_added_tokens(file["added_tokens"]);
   tables_ = std::move(tables);
@@ -182,6 +177,24 @@ std::vector<std::int32_t> Tokenizer::encode(std::string_view text) const {
   }
   tables_->encode_plain(text.substr(plain_from), tokens);
   return tokens;
+}
+
+const std::vector<std::int32_t>& Tokenizer::start_tokens() const { return tables_->start_tokens; }
+
+std::vector<std::int32_t> Tokenizer::encode_prompt(std::string_view text) const {
+  const std::vector<std::int32_t>& start = tables_->start_tokens;
+  std::vector<std::int32_t> tokens = encode(text);
+  if (std::ranges::mismatch(start, tokens).in1 != start.end())
+    tokens.insert(tokens.begin(), start.begin(), start.end());
+  return tokens;
+}
+
+std::optional<std::int32_t> Tokenizer::added_token(std::string_view text) const {
+  if (text.empty()) return std::nullopt;
+  for (const auto& [content, id] : tables_->added.at(static_cast<unsigned char>(text[0]))) {
+    if (content == text) return id;
+  }
+  return std::nullopt;
 }
 
 std::string Tokenizer::decode(std::span<const std::int32_t> tokens) const {

@@ -3,26 +3,20 @@
 #include <troupe/datasets/text.hpp>
 #include <troupe/train/tokenizer.hpp>
 
+#include "chat/chat_model.hpp"
 #include "registration.hpp"
+#include "tokenizer/cached.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <optional>
 
 namespace troupe::train {
 namespace {
 
 datasets::Block tokenize_block(const datasets::Block& text, const std::string& json,
                                const std::string& name) {
-  // Parsing a tokenizer takes longer than using it on a block, and a worker runs one task at a time.
-  static std::string parsed_json;
-  static std::optional<Tokenizer> tokenizer;
-  if (!tokenizer || json != parsed_json) {
-    tokenizer = Tokenizer{json, name};
-    parsed_json = json;
-  }
-  return datasets::token_block(tokenizer->encode(datasets::text_of(text)));
+  return datasets::token_block(cached_tokenizer(json, name).encode(datasets::text_of(text)));
 }
 
 /// Runs `action`, and puts a config key in front of what it throws.
@@ -35,7 +29,8 @@ auto for_key(std::string_view key, const Action& action) {
   }
 }
 
-/// Gives `model` the tokenizer that the config asks for, and returns what messages call it.
+}  // namespace
+
 std::string settle_tokenizer(const std::string& asked, ModelFiles& model) {
   if (asked.empty() && !model.tokenizer().empty()) return "the model's tokenizer.json";
   if (asked.empty() && model.texts.contains("vocab.json")) {
@@ -47,9 +42,10 @@ std::string settle_tokenizer(const std::string& asked, ModelFiles& model) {
   return bytes ? "the byte tokenizer" : asked;
 }
 
-}  // namespace
-
-void add_tokenizing(Registry& code) { code.add<tokenize_block>("troupe.train.tokenize"); }
+void add_tokenizing(Registry& code) {
+  code.add<tokenize_block>("troupe.train.tokenize");
+  add_example_tasks(code);
+}
 
 void require_added(const Context& context) {
   if (!context.has<tokenize_block>()) {
@@ -68,38 +64,64 @@ Corpus::Corpus(const Context& context, const DataConfig& data, ModelFiles& model
   if (data.locality.value_or(false) && !context.locality()) {
     throw InvalidArgument{"data.locality is true, but this cluster has locality turned off"};
   }
-  const bool any_text = !std::ranges::all_of(train_, datasets::is_token_file) ||
+  const bool any_text = data.chat_format || !std::ranges::all_of(train_, datasets::is_token_file) ||
                         !std::ranges::all_of(validation_, datasets::is_token_file);
   // Token files need no tokenizer, but one that is named says what their ids mean, and is saved with the
   // model.
   if (!any_text && (data.tokenizer.empty() || data.tokenizer == "bytes")) return;
   const std::string name = for_key("data.tokenizer", [&] { return settle_tokenizer(data.tokenizer, model); });
-  for_key("data.tokenizer", [&] { return Tokenizer{model.tokenizer(), name}; });
-  options_.tokenize = [&context, name, json = context.put(model.tokenizer())](
-                          const CallOptions& options, const Future<datasets::Block>& text) {
+  const Tokenizer tokenizer = for_key("data.tokenizer", [&] { return Tokenizer{model.tokenizer(), name}; });
+  const Future<std::string> json = context.put(model.tokenizer());
+  options_.tokenize = [&context, name, json](const CallOptions& options,
+                                             const Future<datasets::Block>& text) {
     return context.call<tokenize_block>(options, text, json, name);
   };
+  if (!data.chat_format) return;
+  const ChatStyle style = adopt_chat_format(*data.chat_format, data.system_prompt, tokenizer, model);
+  chat_ = {.recipe = {style, name, model.shape.vocabulary, sequence_length_},
+           .tokenizer_json = json,
+           .locality = data.locality};
 }
 
-datasets::Tokens Corpus::read(std::string_view key, const std::vector<std::string>& files,
-                              const std::vector<NodeId>& consumers) const {
+datasets::Tokens Corpus::read_text(const std::vector<std::string>& files,
+                                   const std::vector<NodeId>& consumers) const {
   datasets::TokenOptions options = options_;
   options.consumers = consumers;
-  datasets::Tokens tokens = for_key(key, [&] { return datasets::read_tokens(context_, files, options); });
-  if (!files.empty() && tokens.size() <= sequence_length_) {
-    throw InvalidData{
-        fmt::format("{}: there are {} tokens in {}{}, and a data.sequence_length of {} needs at least {}",
-                    key, tokens.size(), files[0], files.size() > 1 ? " and the other files" : "",
-                    sequence_length_, sequence_length_ + 1)};
+  datasets::Tokens tokens = datasets::read_tokens(context_, files, options);
+  if (tokens.size() <= sequence_length_) {
+    throw InvalidData{fmt::format(
+        "there are {} tokens in {}{}, and a data.sequence_length of {} needs at least {}", tokens.size(),
+        files[0], files.size() > 1 ? " and the other files" : "", sequence_length_, sequence_length_ + 1)};
   }
   return tokens;
 }
 
-datasets::Tokens Corpus::read_train(const std::vector<NodeId>& consumers) const {
+Examples Corpus::read_conversations(ExampleOptions options, const std::vector<std::string>& files,
+                                    const std::vector<NodeId>& consumers) const {
+  options.consumers = consumers;
+  Examples examples = read_examples(context_, files, options);
+  if (examples.counts.rows == 0) {
+    throw InvalidData{
+        fmt::format("none of the {} rows has an answer that begins within a data.sequence_length of {}",
+                    examples.counts.dropped, sequence_length_)};
+  }
+  return examples;
+}
+
+Samples Corpus::read(std::string_view key, const std::vector<std::string>& files,
+                     const std::vector<NodeId>& consumers) const {
+  if (files.empty()) return {};
+  return for_key(key, [&]() -> Samples {
+    if (chat_) return {.examples = read_conversations(*chat_, files, consumers)};
+    return {.text = read_text(files, consumers)};
+  });
+}
+
+Samples Corpus::read_train(const std::vector<NodeId>& consumers) const {
   return read("data.train", train_, consumers);
 }
 
-datasets::Tokens Corpus::read_validation(const std::vector<NodeId>& consumers) const {
+Samples Corpus::read_validation(const std::vector<NodeId>& consumers) const {
   return read("data.validation", validation_, consumers);
 }
 

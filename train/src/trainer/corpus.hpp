@@ -1,35 +1,45 @@
 #pragma once
 
-#include <troupe/datasets/tokens.hpp>
 #include <troupe/train/config.hpp>
 
 #include "files/hugging_face.hpp"
+#include "trainer/share_reader.hpp"
 
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace troupe::train {
 
+/// Gives `model` the tokenizer that `data.tokenizer` asks for, and returns what messages call it.
+std::string settle_tokenizer(const std::string& asked, ModelFiles& model);
+
 /// A run's training and validation files, and the tokenizer for those that are text.
 class Corpus {
  public:
-  /// Finds the files and checks the tokenizer, which becomes `model`'s if it is not already.
+  /// Finds the files and checks the tokenizer and the chat format, which become `model`'s if they are not
+  /// already.
   Corpus(const Context& context, const DataConfig& data, ModelFiles& model);
 
   /// Each reads its files, for ranks on the `consumers`' nodes. There is at least one sequence, unless no
   /// validation files were named.
-  [[nodiscard]] datasets::Tokens read_train(const std::vector<NodeId>& consumers) const;
-  [[nodiscard]] datasets::Tokens read_validation(const std::vector<NodeId>& consumers) const;
+  [[nodiscard]] Samples read_train(const std::vector<NodeId>& consumers) const;
+  [[nodiscard]] Samples read_validation(const std::vector<NodeId>& consumers) const;
 
  private:
-  [[nodiscard]] datasets::Tokens read(std::string_view key, const std::vector<std::string>& files,
-                                      const std::vector<NodeId>& consumers) const;
+  [[nodiscard]] Samples read(std::string_view key, const std::vector<std::string>& files,
+                             const std::vector<NodeId>& consumers) const;
+  [[nodiscard]] datasets::Tokens read_text(const std::vector<std::string>& files,
+                                           const std::vector<NodeId>& consumers) const;
+  [[nodiscard]] Examples read_conversations(ExampleOptions options, const std::vector<std::string>& files,
+                                            const std::vector<NodeId>& consumers) const;
 
   const Context& context_;
   std::vector<std::string> train_;
   std::vector<std::string> validation_;
   std::size_t sequence_length_;
   datasets::TokenOptions options_;
+  std::optional<ExampleOptions> chat_;
 };
 
 }  // namespace troupe::train

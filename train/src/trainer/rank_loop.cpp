@@ -1,7 +1,5 @@
 #include "trainer/rank_loop.hpp"
 
-#include <troupe/datasets/sequences.hpp>
-
 #include "checkpoint/checkpoint_files.hpp"
 #include "files/hugging_face.hpp"
 #include "files/output_file.hpp"
@@ -24,9 +22,8 @@ class RankLoop {
         folder_{plan.run.output},
         options_{plan.engine_options(ModelFiles::parse(plan.model_texts, plan.model_folder).shape)},
         engine_{options_, member.device(), member.collective()},
-        sequences_{plan.train, {plan.sequence_length, plan.shuffle, plan.run.seed}},
-        inputs_(options_.most_sequences * plan.sequence_length),
-        targets_(inputs_.size()),
+        sequences_{
+            plan.train, {plan.sequence_length, plan.shuffle, plan.run.seed}, member.rank(), member.world()},
         seals_{member.device().allocate(member.world().value * sizeof(ShardSeal), compute::Memory::Device)},
         seals_gathered_{member.device().make_event()} {}
 
@@ -37,7 +34,7 @@ class RankLoop {
     for (std::uint64_t step = plan_.resumed_step + 1; step <= plan_.run.steps; ++step) {
       Metrics metrics = take_step(step);
       const bool last = step == plan_.run.steps;
-      if (last && plan_.validation.size() != 0) metrics["validation_loss"] = validation_loss();
+      if (last && plan_.validation.tokens() != 0) metrics["validation_loss"] = validation_loss();
       if (metrics.contains("validation_loss") && !std::isfinite(metrics["validation_loss"])) {
         throw InvalidData{"the run diverged: the validation loss after the last step is not finite"};
       }
@@ -66,22 +63,11 @@ class RankLoop {
     }
   }
 
-  /// This rank's share of a global batch, valid until the next call.
-  Batch read_share(datasets::SequenceReader& reader, datasets::PositionRange batch) {
-    const datasets::PositionRange share =
-        datasets::share_of(batch, member_.rank().value, member_.world().value);
-    const auto inputs = std::span{inputs_}.first(share.count * plan_.sequence_length);
-    const auto targets = std::span{targets_}.first(inputs.size());
-    reader.read(share, inputs, targets);
-    return {inputs, targets};
-  }
-
   Metrics take_step(std::uint64_t number) {
     const auto start = std::chrono::steady_clock::now();
-    const Step step{number, learning_rate_at(plan_.optimizer, number, plan_.run.steps),
-                    plan_.run.batch * plan_.sequence_length};
-    const StepResult result =
-        engine_.train(read_share(sequences_, {sequences_taken_, plan_.run.batch}), step);
+    const Share share = sequences_.read({sequences_taken_, plan_.run.batch});
+    const Step step{number, learning_rate_at(plan_.optimizer, number, plan_.run.steps), share.targets};
+    const StepResult result = engine_.train(share.batch, step);
     sequences_taken_ += plan_.run.batch;
     if (!std::isfinite(result.loss) || !std::isfinite(result.gradient_norm)) {
       throw InvalidData{
@@ -91,23 +77,30 @@ class RankLoop {
                       number, result.loss, result.gradient_norm)};
     }
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    return {{"step", static_cast<double>(number)},
-            {"loss", result.loss},
-            {"grad_norm", result.gradient_norm},
-            {"learning_rate", step.learning_rate},
-            {"step_s", taken.count()},
-            {"tokens_per_s", static_cast<double>(step.targets) / taken.count()}};
+    Metrics metrics{{"step", static_cast<double>(number)},
+                    {"loss", result.loss},
+                    {"grad_norm", result.gradient_norm},
+                    {"learning_rate", step.learning_rate},
+                    {"step_s", taken.count()},
+                    {"tokens_per_s", static_cast<double>(share.inputs) / taken.count()}};
+    if (plan_.train.are_examples()) metrics["answer_tokens"] = static_cast<double>(share.targets);
+    return metrics;
   }
 
   double validation_loss() {
-    datasets::SequenceReader reader{plan_.validation, {.length = plan_.sequence_length, .shuffle = false}};
-    const std::uint64_t count = reader.order().size();
+    ShareReader reader{plan_.validation,
+                       {.length = plan_.sequence_length, .shuffle = false},
+                       member_.rank(),
+                       member_.world()};
+    const std::uint64_t count = reader.sequences();
     double sum = 0;
+    std::size_t targets = 0;
     for (std::uint64_t first = 0; first < count; first += plan_.run.batch) {
-      sum += engine_.summed_loss(
-          read_share(reader, {first, std::min<std::uint64_t>(plan_.run.batch, count - first)}));
+      const Share share = reader.read({first, std::min<std::uint64_t>(plan_.run.batch, count - first)});
+      sum += engine_.summed_loss(share.batch);
+      targets += share.targets;
     }
-    return sum / static_cast<double>(count * plan_.sequence_length);
+    return sum / static_cast<double>(targets);
   }
 
   /// Every rank's seal. Having them shows that every shard is on disk.
@@ -135,7 +128,7 @@ class RankLoop {
     const std::vector<ShardSeal> seals = gather_seals(writer.write_shard(
         member_.rank(), step, std::bind_front(&ShardedParameters::read, &engine_.parameters())));
     if (!leads()) return;
-    const DataPosition position{sequences_taken_, plan_.train.size(), plan_.sequence_length, plan_.shuffle,
+    const DataPosition position{sequences_taken_, plan_.train.tokens(), plan_.sequence_length, plan_.shuffle,
                                 plan_.run.seed};
     writer.write_manifest({step, learning_rate, position, plan_.model_texts}, seals);
     folder_.keep_newest_checkpoints(plan_.run.keep_checkpoints);
@@ -146,10 +139,8 @@ class RankLoop {
   RunFolder folder_;
   EngineOptions options_;
   Engine engine_;
-  datasets::SequenceReader sequences_;
+  ShareReader sequences_;
   std::uint64_t sequences_taken_ = 0;
-  std::vector<std::int32_t> inputs_;
-  std::vector<std::int32_t> targets_;
   compute::Buffer seals_;
   compute::Event seals_gathered_;
 };

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <troupe/datasets/tokens.hpp>
 #include <troupe/train/gang.hpp>
 
 #include "engine.hpp"
+#include "trainer/share_reader.hpp"
 
 #include <map>
 #include <string>
@@ -22,8 +22,8 @@ struct RunPlan {
   std::map<std::string, std::string> model_texts;
   std::string model_folder;        ///< The starting weights, or empty for new ones.
   std::uint64_t resumed_step = 0;  ///< The checkpoint to start from instead, unless 0.
-  datasets::Tokens train;
-  datasets::Tokens validation;
+  Samples train;
+  Samples validation;
 
   [[nodiscard]] EngineOptions engine_options(const ModelShape& shape) const;
 

@@ -15,6 +15,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <set>
 
@@ -50,15 +51,7 @@ class Trainer {
     plan_.resumed_step = resumed ? resumed->step : 0;
     if (!resumed && !plan_.model_folder.empty()) open_weights_once();
 
-    if (plan_.resumed_step < plan_.run.steps) {
-      Gang gang{context_, {.workers = plan_.run.workers, .device = device}};
-      plan_.train = corpus.read_train(gang.nodes());
-      plan_.validation = corpus.read_validation(gang.nodes());
-      if (resumed) require_same_order(resumed->data);
-      announce(gang, device);
-      folder.rewind_to(plan_.resumed_step);
-      run_steps(gang);
-    }
+    if (config_.run.epochs || plan_.resumed_step < plan_.run.steps) train(corpus, device, folder, resumed);
     CheckpointReader last{folder.checkpoint(plan_.run.steps)};
     folder.replace_model([&](const std::filesystem::path& fresh) {
       save_model(fresh, ModelFiles::parse(last.manifest().run.model_texts, folder.path()),
@@ -72,7 +65,49 @@ class Trainer {
     if (options_.on_notice) options_.on_notice(sentence);
   }
 
+  void train(const Corpus& corpus, DeviceChoice device, const RunFolder& folder,
+             const std::optional<RunRecord>& resumed) {
+    Gang gang{context_, {.workers = plan_.run.workers, .device = device}};
+    plan_.train = corpus.read_train(gang.nodes());
+    plan_.validation = corpus.read_validation(gang.nodes());
+    if (config_.data.chat_format) fit_to_rows(device);
+    if (resumed) require_same_order(resumed->data);
+    if (config_.run.epochs) plan_.run.steps = plan_.resumed_step + steps_left(*config_.run.epochs, resumed);
+    if (plan_.run.steps == plan_.resumed_step) {
+      notify("Every epoch is already done");
+      return;
+    }
+    announce(gang, device);
+    folder.rewind_to(plan_.resumed_step);
+    run_steps(gang);
+  }
+
+  /// Sequences are padded to the longest row, not to the limit, so only now is their memory known.
+  void fit_to_rows(DeviceChoice device) {
+    report_truncation("data.train", plan_.train.examples.counts);
+    report_truncation("data.validation", plan_.validation.examples.counts);
+    plan_.sequence_length =
+        std::max(plan_.train.examples.counts.longest, plan_.validation.examples.counts.longest);
+    check_memory(device);
+  }
+
+  void report_truncation(std::string_view key, const ExampleCounts& counts) const {
+    if (counts.truncated == 0) return;
+    notify(fmt::format(
+        "{}: {} of {} rows are truncated to the data.sequence_length of {}{}", key, counts.truncated,
+        counts.rows + counts.dropped, plan_.sequence_length,
+        counts.dropped == 0
+            ? ""
+            : fmt::format(", and {} of those lose all their answer and are left out", counts.dropped)));
+  }
+
+  [[nodiscard]] std::uint64_t steps_left(double epochs, const std::optional<RunRecord>& resumed) const {
+    return steps_for_epochs(epochs, plan_.train.order({.length = plan_.sequence_length}).size(),
+                            plan_.run.batch, resumed ? resumed->data.sequences_taken : 0);
+  }
+
   void run_steps(Gang& gang) const {
+    if (options_.on_start) options_.on_start(plan_.run.steps);
     // A job's dashboard follows the run through this file.
     std::optional<OutputFile> job_metrics;
     if (const char* path = std::getenv("TROUPE_JOB_METRICS"); path != nullptr && *path != '\0') {
@@ -90,10 +125,13 @@ class Trainer {
   [[nodiscard]] DeviceChoice choose_device() const {
     const BackendChoice backend = choose_backend(config_.run.device, plan_.run.workers, context_.nodes());
     if (!backend.notice.empty()) notify(backend.notice);
-    if (backend.device == DeviceChoice::Cpu) {
-      require_memory(plan_.engine_options(model_.shape), {plan_.run.workers}, available_memory());
-    }
+    if (!config_.data.chat_format) check_memory(backend.device);
     return backend.device;
+  }
+
+  void check_memory(DeviceChoice device) const {
+    if (device != DeviceChoice::Cpu) return;
+    require_memory(plan_.engine_options(model_.shape), {plan_.run.workers}, available_memory());
   }
 
   /// What the checkpoint to go on from says, or nothing for a fresh start.
@@ -115,7 +153,7 @@ class Trainer {
     const CheckpointReader checkpoint{path};
     const RunRecord& record = checkpoint.manifest().run;
     if (record.step != *step) throw InvalidData{fmt::format("{} holds step {}", path, record.step)};
-    if (*step > plan_.run.steps) {
+    if (!config_.run.epochs && *step > plan_.run.steps) {
       throw InvalidArgument{fmt::format("run.steps is {}, but {} is already further", plan_.run.steps, path)};
     }
     checkpoint.require_layout(layout_);
@@ -139,7 +177,7 @@ class Trainer {
                       "export the checkpoint and use it as model.from",
                       what, now, before)};
     };
-    require_same("the number of tokens in data.train", plan_.train.size(), saved.tokens);
+    require_same("the number of tokens in data.train", plan_.train.tokens(), saved.tokens);
     require_same("data.sequence_length", plan_.sequence_length, saved.sequence_length);
     require_same("data.shuffle", plan_.shuffle, saved.shuffle);
     if (plan_.shuffle) require_same("run.seed", plan_.run.seed, saved.seed);
@@ -149,8 +187,10 @@ class Trainer {
     const auto counted = [](std::size_t count, std::string_view noun) {
       return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
     };
-    notify(fmt::format("Training {} parameters on {} tokens: {} on {}, {}, ZeRO stage {}",
-                       count_parameters(layout_), plan_.train.size(), counted(plan_.run.workers, "worker"),
+    const std::uint64_t rows = plan_.train.examples.counts.rows;
+    notify(fmt::format("Training {} parameters on {} tokens{}: {} on {}, {}, ZeRO stage {}",
+                       count_parameters(layout_), plan_.train.tokens(),
+                       rows == 0 ? "" : " in " + counted(rows, "row"), counted(plan_.run.workers, "worker"),
                        counted(std::set(gang.nodes().begin(), gang.nodes().end()).size(), "node"),
                        gang.device_name(), plan_.run.zero_stage));
     if (device == DeviceChoice::Cpu && plan_.run.precision == Precision::Bf16) {

@@ -13,6 +13,7 @@ namespace troupe::train {
 enum class Schedule : std::uint8_t { Cosine, Constant };
 enum class Precision : std::uint8_t { Fp32, Bf16 };
 enum class DeviceChoice : std::uint8_t { Cpu, Cuda, Auto };
+enum class ChatFormat : std::uint8_t { ChatMl, Llama3, Plain };
 
 enum class Architecture : std::uint8_t { Gpt2, Llama };
 
@@ -73,6 +74,9 @@ struct DataConfig {
   bool shuffle = true;
   std::optional<bool> locality;      ///< As the cluster has it unless given.
   std::string text_column = "text";  ///< In Parquet, CSV, TSV and JSON Lines files.
+  std::optional<ChatFormat>
+      chat_format;  ///< Given, the rows are conversations, and only answers have a loss.
+  std::optional<std::string> system_prompt;  ///< That of the model's ChatML template unless given.
 };
 
 struct OptimizerConfig {
@@ -99,6 +103,7 @@ struct RunConfig {
   std::string output;
   std::optional<std::uint64_t> checkpoint_every;  ///< Only after the last step unless given.
   std::size_t keep_checkpoints = 3;
+  std::optional<double> epochs;  ///< In place of `steps`, which is then 0.
 };
 
 struct Config {

@@ -16,13 +16,15 @@ namespace troupe::train {
 /// Registers what gangs and training run, datasets included. Call it before `serve_if_worker`.
 void add_to(Registry& code);
 
-/// Both callbacks are optional, and run on the thread that calls `run`.
+/// The callbacks are optional, and run on the thread that calls `run`.
 struct RunOptions {
   bool resume = false;  ///< Go on from the newest complete checkpoint in `run.output`.
   /// Gets each line of metrics.jsonl, as its step ends.
   std::function<void(const Metrics&)> on_step;
   /// Gets a sentence for the user now and then, such as what is trained where.
   std::function<void(const std::string&)> on_notice;
+  /// Gets the number of the last step, before any is taken. With `run.epochs`, the data settles it.
+  std::function<void(std::uint64_t)> on_start;
 };
 
 /// Trains as `config` says, on a gang of this cluster's actors, and returns the folder of the final model.

@@ -1,0 +1,83 @@
+#include "chat/cells.hpp"
+
+#include "files/json.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace troupe::train {
+namespace {
+
+constexpr auto message_roles = std::to_array<std::string_view>({"system", "user", "assistant", "tool"});
+
+Json json_or_discarded(const std::string& text) {
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == std::string::npos || text[first] != '[') return Json::value_t::discarded;
+  return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+}
+
+bool lists_messages(const Json& value) {
+  return value.is_array() && !value.empty() && value[0].contains("role");
+}
+
+Conversation messages_of(const Json& list, const std::string& column) {
+  Conversation conversation;
+  for (const Json& item : list) {
+    const auto text = [&](const char* key) {
+      if (item.contains(key) && item[key].is_string()) return item[key].get<std::string>();
+      throw InvalidData{fmt::format(R"(message {} of "{}" has no "{}" that is text)", conversation.size() + 1,
+                                    column, key)};
+    };
+    Message message{text("role"), text("content")};
+    if (std::ranges::count(message_roles, message.role) == 0) {
+      throw InvalidData{fmt::format(
+          R"(message {} of "{}" has the role "{:.40}"; it must be system, user, assistant or tool)",
+          conversation.size() + 1, column, message.role)};
+    }
+    conversation.push_back(std::move(message));
+  }
+  return conversation;
+}
+
+const std::string& required_text(const Cell& cell, const std::string& column) {
+  if (!cell || cell->empty()) throw InvalidData{fmt::format(R"("{}" is missing or empty)", column)};
+  return *cell;
+}
+
+}  // namespace
+
+Conversation conversation_in(const std::string& messages) {
+  const Json list = json_or_discarded(messages);
+  if (!list.is_array()) {
+    throw InvalidData{R"("messages" must be a list such as [{"role": "user", "content": "Hello"}], in JSON)"};
+  }
+  Conversation conversation = messages_of(list, "messages");
+  if (std::ranges::none_of(conversation, &Message::is_answer)) {
+    throw InvalidData{R"("messages" has none from the assistant, so there is nothing to learn)"};
+  }
+  return conversation;
+}
+
+Conversation prompt_in(const Cell& cell) {
+  const std::string& text = required_text(cell, "prompt");
+  const Json list = json_or_discarded(text);
+  return lists_messages(list) ? messages_of(list, "prompt") : Conversation{{"user", text}};
+}
+
+Message answer_in(const Cell& cell, const std::string& column, const Conversation& prompt) {
+  const std::string& text = required_text(cell, column);
+  const Json list = json_or_discarded(text);
+  if (!lists_messages(list)) return {"assistant", text};
+  Conversation before = messages_of(list, column);
+  Message answer = std::move(before.back());
+  before.pop_back();
+  if (!answer.is_answer() || (!before.empty() && before != prompt)) {
+    throw InvalidData{fmt::format(
+        R"("{}" must be one message from the assistant, alone or after those of "prompt")", column)};
+  }
+  return answer;
+}
+
+}  // namespace troupe::train

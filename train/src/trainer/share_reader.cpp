@@ -1,0 +1,48 @@
+#include "trainer/share_reader.hpp"
+
+#include <algorithm>
+
+namespace troupe::train {
+
+datasets::SequenceOrder Samples::order(const datasets::SequenceOptions& options) const {
+  return {are_examples() ? examples.counts.rows * options.length + 1 : text.size(), options};
+}
+
+ShareReader::ShareReader(const Samples& samples, const datasets::SequenceOptions& options, compute::Rank rank,
+                         compute::WorldSize world)
+    : are_examples_{samples.are_examples()},
+      length_{options.length},
+      rank_{rank},
+      world_{world},
+      order_{samples.order(options)},
+      text_{samples.text, options},
+      examples_{samples.examples} {}
+
+Share ShareReader::read(datasets::PositionRange batch) {
+  const datasets::PositionRange own = datasets::share_of(batch, rank_.value, world_.value);
+  inputs_.assign(own.count * length_, -1);
+  targets_.assign(inputs_.size(), -1);
+  if (are_examples_) return read_conversations(batch, own);
+  text_.read(own, inputs_, targets_);
+  return {{inputs_, targets_}, batch.count * length_, batch.count * length_};
+}
+
+// Each rank counts the whole batch's answer tokens, so that the mean needs no exchange before the step.
+Share ShareReader::read_conversations(datasets::PositionRange batch, datasets::PositionRange own) {
+  Share share{{inputs_, targets_}};
+  for (std::uint64_t position = batch.first; position < batch.first + batch.count; ++position) {
+    const std::span<const std::int32_t> row = examples_.row(order_.at(position));
+    const std::span<const std::int32_t> targets = row.subspan(1);
+    share.inputs += targets.size();
+    share.targets +=
+        static_cast<std::size_t>(std::ranges::count_if(targets, [](auto token) { return token >= 0; }));
+    if (position < own.first || position >= own.first + own.count) continue;
+    const std::size_t start = (position - own.first) * length_;
+    std::ranges::transform(row.first(targets.size()), &inputs_[start],
+                           [](auto token) { return token < 0 ? ~token : token; });
+    std::ranges::transform(targets, &targets_[start], [](auto token) { return std::max(token, -1); });
+  }
+  return share;
+}
+
+}  // namespace troupe::train

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <troupe/datasets/sequences.hpp>
+
+#include "engine.hpp"
+#include "trainer/examples.hpp"
+
+#include <cstdint>
+#include <vector>
+
+namespace troupe::train {
+
+/// What a run trains or validates on: running text, or else conversations.
+struct Samples {
+  datasets::Tokens text;
+  Examples examples;
+
+  [[nodiscard]] bool are_examples() const { return examples.counts.rows != 0; }
+  [[nodiscard]] std::uint64_t tokens() const { return are_examples() ? examples.counts.tokens : text.size(); }
+  /// Of the sequences in an epoch.
+  [[nodiscard]] datasets::SequenceOrder order(const datasets::SequenceOptions& options) const;
+
+  MSGPACK_DEFINE(text, examples)
+};
+
+/// One rank's part of a global batch.
+struct Share {
+  Batch batch;
+  std::size_t inputs = 0;   ///< Over all ranks, padding aside.
+  std::size_t targets = 0;  ///< Over all ranks: the tokens that have a loss.
+};
+
+/// Reads one rank's shares. A conversation is a sequence of its own, padded to the length.
+class ShareReader {
+ public:
+  ShareReader(const Samples& samples, const datasets::SequenceOptions& options, compute::Rank rank,
+              compute::WorldSize world);
+
+  [[nodiscard]] std::uint64_t sequences() const { return order_.size(); }
+
+  /// Valid until the next call.
+  [[nodiscard]] Share read(datasets::PositionRange batch);
+
+ private:
+  [[nodiscard]] Share read_conversations(datasets::PositionRange batch, datasets::PositionRange own);
+
+  bool are_examples_;
+  std::size_t length_;
+  compute::Rank rank_;
+  compute::WorldSize world_;
+  datasets::SequenceOrder order_;
+  datasets::SequenceReader text_;
+  ExampleReader examples_;
+  std::vector<std::int32_t> inputs_;
+  std::vector<std::int32_t> targets_;
+};
+
+}  // namespace troupe::train

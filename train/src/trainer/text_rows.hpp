@@ -1,0 +1,42 @@
+#pragma once
+
+#include <troupe/runtime/context.hpp>
+
+#include "chat/cells.hpp"
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace troupe::train {
+
+/// Consecutive rows of one file, with every cell as text. Lists and objects are spelled in JSON.
+struct TextRows {
+  std::string file;
+  std::uint64_t first = 0;  ///< How many of the file's rows come before these.
+  std::uint64_t count = 0;
+  std::map<std::string, std::vector<Cell>> columns;
+  std::vector<std::string> names;  ///< Of all the columns that these rows have, asked for or not.
+
+  /// `column` is one of those that were asked for.
+  [[nodiscard]] const Cell& at(const std::string& column, std::size_t row) const {
+    return columns.at(column)[row];
+  }
+  [[nodiscard]] bool has(const std::string& column) const;
+
+  /// Calls `visit` with each row's index. Names the file and the row in an InvalidData that it throws.
+  void for_each(const std::function<void(std::size_t)>& visit) const;
+
+  MSGPACK_DEFINE(file, first, count, columns, names)
+};
+
+/// Reads files of any dataset format, in order. `columns` are in lower case, and match names in any case.
+/// Throws InvalidData for a file without rows.
+void read_text_rows(const Context& context, const std::vector<std::string>& files,
+                    const std::vector<std::string>& columns, std::optional<bool> locality,
+                    const std::function<void(const TextRows&)>& visit);
+
+}  // namespace troupe::train
