@@ -105,10 +105,6 @@ struct Setting {
   }
 };
 
-void set_architecture(Config& /*config*/, const Setting& setting) {
-  if (setting.text() != "gpt2") setting.refuse("\"gpt2\", the only architecture supported so far");
-}
-
 void set_betas(Config& config, const Setting& setting) {
   const toml::array* pair = setting.list();
   if (pair == nullptr || pair->size() != 2 || !(*pair)[0].is_number() || !(*pair)[1].is_number()) {
@@ -134,12 +130,17 @@ struct Key {
 // clang-format off
 constexpr auto config_keys = std::to_array<Key>({
     {"model.from",                    [](Config& c, const Setting& s) { c.model.from = s.path(); }},
-    {"model.architecture",            set_architecture},
+    {"model.architecture",            [](Config& c, const Setting& s) {
+                                        c.model.shape.architecture = s.choice<Architecture>({"gpt2", "llama"}); }},
     {"model.layers",                  [](Config& c, const Setting& s) { c.model.shape.layers = s.count(); }},
     {"model.heads",                   [](Config& c, const Setting& s) { c.model.shape.heads = s.count(); }},
     {"model.width",                   [](Config& c, const Setting& s) { c.model.shape.width = s.count(); }},
     {"model.context",                 [](Config& c, const Setting& s) { c.model.shape.context = s.count(); }},
     {"model.vocabulary",              [](Config& c, const Setting& s) { c.model.shape.vocabulary = s.count(); }},
+    {"model.inner_width",             [](Config& c, const Setting& s) { c.model.shape.inner_width = s.count(); }},
+    {"model.kv_heads",                [](Config& c, const Setting& s) { c.model.shape.kv_heads = s.count(); }},
+    {"model.tied_head",               [](Config& c, const Setting& s) { c.model.shape.tied_head = s.flag(); }},
+    {"model.rope_theta",              [](Config& c, const Setting& s) { c.model.shape.rotary.base = s.number(); }},
     {"data.train",                    [](Config& c, const Setting& s) { c.data.train = s.paths(); }},
     {"data.validation",               [](Config& c, const Setting& s) { c.data.validation = s.paths(); }},
     {"data.tokenizer",                set_tokenizer},
@@ -305,6 +306,25 @@ class GivenKeys {
   std::map<std::string, Setting> settings_;
 };
 
+void require_one_model(const GivenKeys& settings, const ModelShape& shape) {
+  if (settings.has("model.from")) {
+    for (const Key& key : config_keys) {
+      const std::string name{key.name};
+      if (name.starts_with("model.") && name != "model.from" && settings.has(name)) {
+        throw InvalidArgument{name + " cannot be given with model.from, whose config.json settles it"};
+      }
+    }
+    return;
+  }
+  for (const std::string name : {"layers", "heads", "width", "context", "vocabulary"}) {
+    settings.require("model." + name, "; give it, or model.from");
+  }
+  for (const std::string key : {"model.kv_heads", "model.tied_head", "model.rope_theta"}) {
+    if (settings.has(key) && !shape.is_llama())
+      throw InvalidArgument{key + R"( needs model.architecture = "llama")"};
+  }
+}
+
 }  // namespace
 
 Config read_config(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
@@ -314,14 +334,7 @@ Config read_config(const std::filesystem::path& file, const std::vector<std::str
   config.run.output = std::filesystem::absolute(file).parent_path() / "runs" / file.stem();
   settings.apply(config);
 
-  for (const std::string name : {"architecture", "layers", "heads", "width", "context", "vocabulary"}) {
-    const std::string key = "model." + name;
-    if (settings.has("model.from") && settings.has(key)) {
-      throw InvalidArgument{key + " cannot be given with model.from, whose config.json settles it"};
-    }
-    if (!settings.has("model.from") && name != "architecture")
-      settings.require(key, "; give it, or model.from");
-  }
+  require_one_model(settings, config.model.shape);
   settings.require("data.train");
   if (!settings.has("run.epochs")) settings.require("run.steps", "; give it, or run.epochs");
   return config;
