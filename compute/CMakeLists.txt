@@ -10,11 +10,13 @@ find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
 
 troupe_library(compute
   src/cpu/attention.cpp
+  src/cpu/cached_attention.cpp
   src/cpu/cpu_context.cpp
   src/cpu/cpu_device.cpp
   src/cpu/exchange.cpp
   src/cpu/linear.cpp
   src/cpu/product.cpp
+  src/cpu/rotary.cpp
   src/cpu/row_kernels.cpp
   src/cpu/shared_memory.cpp
   src/cpu/vector_math.cpp)

@@ -1,10 +1,13 @@
 # One rank's model and sharded step. It needs no cluster, and runs on any Device and Collective.
 troupe_library(train_engine
   src/engine.cpp
-  src/model/gpt2.cpp
+  src/generation/decoder.cpp
   src/model/language_head.cpp
+  src/model/layout.cpp
   src/model/parameters.cpp
   src/model/resident_parameters.cpp
+  src/model/rotary.cpp
+  src/model/trunk.cpp
   src/schedule.cpp
   src/zero/flat_layer.cpp
   src/zero/sharded_parameters.cpp)
@@ -30,9 +33,11 @@ troupe_library(train_local
   src/config_rules.cpp
   src/files/hugging_face.cpp
   src/files/json.cpp
+  src/files/model_config.cpp
   src/files/output_file.cpp
   src/files/safetensors.cpp
   src/generate.cpp
+  src/generation/sampling.cpp
   src/tensor_split.cpp
   src/tokenizer/merges.cpp
   src/tokenizer/pipeline.cpp

@@ -55,6 +55,34 @@ void check_attention(const Arguments& arguments, const AttentionShape& shape, co
   arguments.vector("statistics", statistics, DType::F32, shape.rows() * shape.heads);
 }
 
+void check_rotation(const Arguments& arguments, const Rotation& rotation, const Tensor& grouped,
+                    const Tensor& qkv) {
+  const AttentionShape& shape = rotation.shape;
+  const DType type = arguments.working_type("qkv", qkv);
+  arguments.require(shape.width() > 0 && shape.head_width % 2 == 0,
+                    "head_width must be even, and heads above 0");
+  arguments.require(rotation.kv_heads > 0 && shape.heads % rotation.kv_heads == 0,
+                    "kv_heads must divide heads");
+  arguments.vector("positions", rotation.positions, DType::I32, shape.rows());
+  arguments.vector("frequencies", rotation.frequencies, DType::F32, shape.head_width / 2);
+  arguments.matrix("grouped", grouped, type, shape.rows(), rotation.grouped_width());
+  arguments.matrix("qkv", qkv, type, shape.rows(), 3 * shape.width());
+}
+
+template <class Kernel>
+void check_cache_use(const Arguments& arguments, const Kernel& kernel) {
+  const AttentionShape& shape = kernel.shape;
+  const KeyValueCache& cache = kernel.cache;
+  const DType type = arguments.working_type("qkv", kernel.qkv);
+  arguments.require(shape.width() > 0, "heads and head_width must be at least 1");
+  arguments.require(cache.heads > 0 && shape.heads % cache.heads == 0, "the cache's heads must divide heads");
+  arguments.matrix("qkv", kernel.qkv, type, shape.rows(), 3 * shape.width());
+  arguments.vector("positions", kernel.positions, DType::I32, shape.rows());
+  arguments.matrix("keys", cache.keys, type, shape.sequences * cache.heads * cache.capacity,
+                   shape.head_width);
+  arguments.like("values", cache.values, cache.keys);
+}
+
 }  // namespace
 
 void check(const Zero& kernel) { Arguments{"Zero"}.like("target", kernel.target, kernel.target); }
@@ -83,8 +111,9 @@ void check(const Embed& kernel) {
   const Tensor& output = kernel.output;
   const DType type = arguments.working_type("output", output);
   arguments.vector("tokens", kernel.tokens, DType::I32, output.rows);
-  arguments.vector("positions", kernel.positions, DType::I32, output.rows);
   arguments.matrix("token_table", kernel.token_table, type, kernel.token_table.rows, output.cols);
+  if (!kernel.positions.present() && !kernel.position_table.present()) return;
+  arguments.vector("positions", kernel.positions, DType::I32, output.rows);
   arguments.matrix("position_table", kernel.position_table, type, kernel.position_table.rows, output.cols);
 }
 
@@ -102,7 +131,8 @@ void check(const LayerNorm& kernel) {
   const DType type = arguments.working_type("input", input);
   arguments.require(input.cols > 0, "input needs at least one column");
   arguments.vector("weight", kernel.weight, type, input.cols);
-  arguments.vector("bias", kernel.bias, type, input.cols);
+  if (!kernel.rms) arguments.vector("bias", kernel.bias, type, input.cols);
+  arguments.require(!kernel.rms || !kernel.bias.present(), "RMSNorm has no bias");
   arguments.like("output", kernel.output, input);
   arguments.vector("statistics", kernel.statistics, DType::F32, 2 * input.rows);
 }
@@ -118,7 +148,8 @@ void check(const LayerNormBackward& kernel) {
   if (kernel.d_residual.present()) arguments.like("d_residual", kernel.d_residual, input);
   arguments.like("d_input", kernel.d_input, input);
   arguments.vector("d_weight", kernel.d_weight, DType::F32, input.cols);
-  arguments.vector("d_bias", kernel.d_bias, DType::F32, input.cols);
+  if (!kernel.rms) arguments.vector("d_bias", kernel.d_bias, DType::F32, input.cols);
+  arguments.require(!kernel.rms || !kernel.d_bias.present(), "RMSNorm has no bias");
 }
 
 void check(const Linear& kernel) {
@@ -168,6 +199,7 @@ void check(const CrossEntropy& kernel) {
   arguments.vector("targets", kernel.targets, DType::I32, logits.rows);
   arguments.vector("losses", kernel.losses, DType::F32, logits.rows);
   if (kernel.d_logits.present()) arguments.like("d_logits", kernel.d_logits, logits);
+  if (kernel.row_scales.present()) arguments.vector("row_scales", kernel.row_scales, DType::F32, logits.rows);
 }
 
 void check(const AdamW& kernel) {
@@ -181,6 +213,47 @@ void check(const AdamW& kernel) {
   arguments.vector("squared_norm", kernel.squared_norm, DType::F32, 1);
   arguments.require(kernel.step >= 1, "step counts from 1");
   arguments.require(kernel.clip_norm > 0, "clip_norm must be above 0");
+}
+
+void check(const CopyColumns& kernel) {
+  const Arguments arguments{"CopyColumns"};
+  const Tensor& input = kernel.input;
+  arguments.matrix("output", kernel.output, arguments.working_type("input", input), input.rows,
+                   kernel.output.cols);
+  arguments.require(kernel.first_input + kernel.count <= input.cols &&
+                        kernel.first_output + kernel.count <= kernel.output.cols,
+                    "the columns must lie within input and output");
+}
+
+void check(const SwiGlu& kernel) {
+  const Arguments arguments{"SwiGlu"};
+  const Tensor& output = kernel.output;
+  arguments.matrix("input", kernel.input, arguments.working_type("output", output), output.rows,
+                   2 * output.cols);
+}
+
+void check(const SwiGluBackward& kernel) {
+  const Arguments arguments{"SwiGluBackward"};
+  const Tensor& d_output = kernel.d_output;
+  const DType type = arguments.working_type("d_output", d_output);
+  arguments.matrix("input", kernel.input, type, d_output.rows, 2 * d_output.cols);
+  arguments.like("d_input", kernel.d_input, kernel.input);
+}
+
+void check(const Rotate& kernel) {
+  check_rotation(Arguments{"Rotate"}, kernel.rotation, kernel.grouped, kernel.qkv);
+}
+
+void check(const RotateBackward& kernel) {
+  check_rotation(Arguments{"RotateBackward"}, kernel.rotation, kernel.d_grouped, kernel.d_qkv);
+}
+
+void check(const FillCache& kernel) { check_cache_use(Arguments{"FillCache"}, kernel); }
+
+void check(const CachedAttention& kernel) {
+  const Arguments arguments{"CachedAttention"};
+  check_cache_use(arguments, kernel);
+  arguments.matrix("output", kernel.output, kernel.qkv.type, kernel.shape.rows(), kernel.shape.width());
 }
 
 }  // namespace troupe::compute

@@ -60,8 +60,9 @@ endif()
 
 # What the emulator replaces: the kernels, cuDNN, the search for libraries, and the CUDA runtime.
 add_library(troupe_cuda_native OBJECT EXCLUDE_FROM_ALL
-  library_search.cpp kernels/cross_entropy.cu kernels/elementwise.cu kernels/embedding.cu
-  kernels/layer_norm.cu kernels/softmax.cu kernels/sums.cu)
+  library_search.cpp kernels/cached_attention.cu kernels/cross_entropy.cu kernels/elementwise.cu
+  kernels/embedding.cu kernels/layer_norm.cu kernels/rotary.cu kernels/softmax.cu kernels/sums.cu
+  kernels/swiglu.cu)
 target_link_libraries(troupe_cuda_native PUBLIC troupe_cuda_host CUDA::cudart_static)
 set_target_properties(troupe_cuda_native PROPERTIES
   UNITY_BUILD OFF CUDA_STANDARD 20 CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")

@@ -89,6 +89,13 @@ class GpuDevice final : public CudaDevice {
   void launch(const compute::LayerNormBackward& kernel) override { run_kernel(kernel); }
   void launch(const compute::CrossEntropy& kernel) override { run_kernel(kernel); }
   void launch(const compute::AdamW& kernel) override { run_kernel(kernel); }
+  void launch(const compute::CopyColumns& kernel) override { run_kernel(kernel); }
+  void launch(const compute::SwiGlu& kernel) override { run_kernel(kernel); }
+  void launch(const compute::SwiGluBackward& kernel) override { run_kernel(kernel); }
+  void launch(const compute::Rotate& kernel) override { run_kernel(kernel); }
+  void launch(const compute::RotateBackward& kernel) override { run_kernel(kernel); }
+  void launch(const compute::FillCache& kernel) override { run_kernel(kernel); }
+  void launch(const compute::CachedAttention& kernel) override { run_kernel(kernel); }
   void launch(const compute::Linear& kernel) override { run_on(linear_, kernel); }
   void launch(const compute::LinearBackward& kernel) override { run_on(linear_, kernel); }
   void launch(const compute::Attention& kernel) override { run_on(attention_, kernel); }

@@ -20,6 +20,10 @@ void try_elementwise(Trial& trial, std::size_t rows, std::size_t cols) {
   device.run(Add{input, trial.uniform(DType::F32, rows, cols)});
   device.run(Sum{input, trial.uniform(DType::F32, 1, 1)});
   device.run(Sum{input, trial.uniform(DType::F32, 1, 1), true});
+  device.run(CopyColumns{trial.working(rows, cols + 2), 1, trial.working(rows, cols + 3), 2, cols});
+  const Tensor gated = trial.working(rows, 2 * cols, 12);
+  device.run(SwiGlu{gated, trial.working(rows, cols)});
+  device.run(SwiGluBackward{gated, trial.working(rows, cols), trial.working(rows, 2 * cols)});
 }
 
 void try_embedding(Trial& trial, std::size_t rows, std::size_t cols) {
@@ -27,16 +31,19 @@ void try_embedding(Trial& trial, std::size_t rows, std::size_t cols) {
                     trial.working(9, cols), trial.working(rows, cols)};
   trial.device().run(embed);
   trial.device().run(
+      Embed{.tokens = embed.tokens, .token_table = embed.token_table, .output = trial.working(rows, cols)});
+  trial.device().run(
       EmbedBackward{embed.tokens, trial.working(rows, cols), trial.uniform(DType::F32, 5, cols)});
 }
 
-void try_layer_norm(Trial& trial, std::size_t rows, std::size_t cols) {
+void try_layer_norm(Trial& trial, std::size_t rows, std::size_t cols, bool rms) {
   const LayerNorm norm{trial.working(rows, cols, 3),
                        trial.working(1, cols),
-                       trial.working(1, cols),
+                       rms ? Tensor{} : trial.working(1, cols),
                        trial.working(rows, cols),
                        trial.uniform(DType::F32, rows, 2),
-                       1e-2F};
+                       1e-2F,
+                       rms};
   trial.device().run(norm);
   for (const bool residual : {false, true}) {
     const Tensor d_input = trial.working(rows, cols);
@@ -47,18 +54,21 @@ void try_layer_norm(Trial& trial, std::size_t rows, std::size_t cols) {
                                          .d_residual = residual ? d_input : Tensor{},
                                          .d_input = d_input,
                                          .d_weight = trial.uniform(DType::F32, 1, cols),
-                                         .d_bias = trial.uniform(DType::F32, 1, cols)});
+                                         .d_bias = rms ? Tensor{} : trial.uniform(DType::F32, 1, cols),
+                                         .rms = rms});
   }
 }
 
 void try_cross_entropy(Trial& trial, std::size_t rows, std::size_t classes) {
   const auto run = [&](const Tensor& logits, const Tensor& d_logits) {
-    trial.device().run(CrossEntropy{.logits = logits,
-                                    .targets = trial.indices(rows, classes),
-                                    .losses = trial.uniform(DType::F32, 1, rows),
-                                    .d_logits = d_logits,
-                                    .classes = classes,
-                                    .gradient_scale = 0.5F});
+    trial.device().run(
+        CrossEntropy{.logits = logits,
+                     .targets = trial.indices(rows, classes),
+                     .losses = trial.uniform(DType::F32, 1, rows),
+                     .d_logits = d_logits,
+                     .classes = classes,
+                     .gradient_scale = 0.5F,
+                     .row_scales = logits.cols == classes ? trial.uniform(DType::F32, 1, rows) : Tensor{}});
   };
   const Tensor extreme = trial.working(rows, classes, 200);
   run(extreme, {});
@@ -126,6 +136,38 @@ void try_attention(Trial& trial, const AttentionShape& shape) {
                                        trial.working(shape.rows(), 3 * shape.width())});
 }
 
+void try_rotary(Trial& trial, AttentionShape shape) {
+  shape.heads *= 2;
+  shape.head_width = round_up(shape.head_width, 2);
+  for (const std::size_t kv_heads : {shape.heads, std::size_t{2}, std::size_t{1}}) {
+    const Rotation rotation{shape, kv_heads, trial.indices(shape.rows(), 20),
+                            trial.uniform(DType::F32, 1, shape.head_width / 2, 0, 1), 1.25F};
+    const auto grouped = [&] { return trial.working(shape.rows(), rotation.grouped_width()); };
+    const auto whole = [&] { return trial.working(shape.rows(), 3 * shape.width()); };
+    trial.device().run(Rotate{rotation, grouped(), whole()});
+    trial.device().run(RotateBackward{rotation, whole(), grouped()});
+  }
+}
+
+void try_cache(Trial& trial, AttentionShape shape) {
+  const std::size_t capacity = 4 * shape.length + 2;
+  shape.length = 2;
+  shape.heads *= 2;
+  std::vector<float> places(shape.rows(), -1);
+  for (std::size_t row = 0; row < places.size(); ++row) {
+    if (row != 2) places[row] = static_cast<float>(row % 2 == 0 ? 0 : capacity - row);
+  }
+  const Tensor positions = trial.upload(DType::I32, 1, places.size(), places);
+  for (const std::size_t heads : {shape.heads, std::size_t{2}}) {
+    const auto table = [&] { return trial.working(shape.sequences * heads * capacity, shape.head_width); };
+    const KeyValueCache cache{heads, capacity, table(), table()};
+    const Tensor qkv = trial.working(shape.rows(), 3 * shape.width(), 2);
+    trial.device().run(FillCache{shape, qkv, positions, cache});
+    trial.device().run(
+        CachedAttention{shape, qkv, positions, cache, trial.working(shape.rows(), shape.width())});
+  }
+}
+
 void check_every_kernel(Device& device) {
   struct Sizes {
     std::size_t rows;
@@ -146,6 +188,9 @@ void check_every_kernel(Device& device) {
       compare("elementwise", [&](Trial& trial) { try_elementwise(trial, sizes.rows, sizes.cols); });
       compare("embedding", [&](Trial& trial) { try_embedding(trial, sizes.rows, sizes.cols); });
       compare("layer norm", [&](Trial& trial) { try_layer_norm(trial, sizes.rows, sizes.cols); });
+      compare("RMS norm", [&](Trial& trial) { try_layer_norm(trial, sizes.rows, sizes.cols, true); });
+      compare("rotary", [&](Trial& trial) { try_rotary(trial, sizes.attention); });
+      compare("cache", [&](Trial& trial) { try_cache(trial, sizes.attention); });
       compare("cross-entropy", [&](Trial& trial) { try_cross_entropy(trial, sizes.rows, sizes.cols); });
       compare("AdamW", [&](Trial& trial) { try_adamw(trial, sizes.rows, sizes.cols); });
       compare("linear", [&](Trial& trial) { try_linear(trial, sizes.rows, sizes.cols, sizes.outputs); });

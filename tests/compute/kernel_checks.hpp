@@ -9,11 +9,13 @@ namespace troupe::testing {
 
 void try_elementwise(Trial& trial, std::size_t rows, std::size_t cols);
 void try_embedding(Trial& trial, std::size_t rows, std::size_t cols);
-void try_layer_norm(Trial& trial, std::size_t rows, std::size_t cols);
+void try_layer_norm(Trial& trial, std::size_t rows, std::size_t cols, bool rms = false);
 void try_cross_entropy(Trial& trial, std::size_t rows, std::size_t classes);
 void try_adamw(Trial& trial, std::size_t rows, std::size_t cols);
 void try_linear(Trial& trial, std::size_t rows, std::size_t inputs, std::size_t outputs);
 void try_attention(Trial& trial, const compute::AttentionShape& shape);
+void try_rotary(Trial& trial, compute::AttentionShape shape);
+void try_cache(Trial& trial, compute::AttentionShape shape);
 
 /// Compares every kernel with its twin in F32 and BF16: on empty, single-element, odd and round sizes,
 /// at aligned and misaligned addresses, and with and without each optional argument.

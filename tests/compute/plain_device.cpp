@@ -90,6 +90,37 @@ struct PlainQuery {
   double log_sum = 0;
 };
 
+double plain_silu(double x) { return x / (1 + std::exp(-x)); }
+
+/// Rotate is linear. Calls `term(column of qkv, column of grouped, factor)` for each term of one row.
+template <class Term>
+void for_each_rotary_term(const Rotation& rotation, std::size_t row, const Term& term) {
+  const auto& [sequences, length, heads, head_width] = rotation.shape;
+  const std::size_t half = head_width / 2;
+  for (std::size_t col = 0; col < 3 * heads * head_width; ++col) {
+    const std::size_t kind = col / (heads * head_width);  // Query, key or value.
+    const std::size_t head = col / head_width % heads;
+    const std::size_t i = col % head_width;
+    const std::size_t source =
+        kind == 0 ? head : heads + (kind - 1) * rotation.kv_heads + head * rotation.kv_heads / heads;
+    if (kind == 2) {
+      term(col, source * head_width + i, 1);
+      continue;
+    }
+    const double angle =
+        rotation.positions.elements<std::int32_t>()[row] * get(rotation.frequencies, i % half);
+    term(col, source * head_width + i, rotation.magnitude * std::cos(angle));
+    term(col, source * head_width + (i + half) % head_width,
+         rotation.magnitude * std::sin(i < half ? -angle : angle));
+  }
+}
+
+std::size_t cached_row(const AttentionShape& shape, const KeyValueCache& cache, std::size_t row,
+                       std::size_t head, std::int32_t position) {
+  const std::size_t cached_head = row / shape.length * cache.heads + head * cache.heads / shape.heads;
+  return cached_head * cache.capacity + static_cast<std::size_t>(position);
+}
+
 class PlainDevice final : public Device {
  public:
   [[nodiscard]] std::string name() const override { return "plain loops"; }
@@ -131,7 +162,7 @@ class PlainDevice final : public Device {
 
   void launch(const Embed& k) override {
     const auto look_up = [](const Tensor& table, const Tensor& indices, std::size_t row, std::size_t col) {
-      const std::int32_t index = indices.elements<std::int32_t>()[row];
+      const std::int32_t index = indices.present() ? indices.elements<std::int32_t>()[row] : -1;
       return index < 0 ? 0 : get(table, static_cast<std::size_t>(index), col);
     };
     for (std::size_t r = 0; r < k.output.rows; ++r) {
@@ -155,7 +186,8 @@ class PlainDevice final : public Device {
     const std::size_t cols = k.input.cols;
     const auto count = static_cast<double>(cols);
     for (std::size_t r = 0; r < k.input.rows; ++r) {
-      const double mean = sum_over(cols, [&](std::size_t c) { return get(k.input, r, c); }) / count;
+      const double mean =
+          k.rms ? 0 : sum_over(cols, [&](std::size_t c) { return get(k.input, r, c); }) / count;
       const double variance =
           sum_over(cols, [&](std::size_t c) { return std::pow(get(k.input, r, c) - mean, 2); }) / count;
       const double scale = 1 / std::sqrt(variance + k.epsilon);
@@ -176,7 +208,7 @@ class PlainDevice final : public Device {
         return (get(k.input, r, c) - get(k.statistics, 2 * r)) * scale;
       };
       const auto d_normal = [&](std::size_t c) { return get(k.d_output, r, c) * get(k.weight, c); };
-      const double mean = sum_over(cols, d_normal) / count;
+      const double mean = k.rms ? 0 : sum_over(cols, d_normal) / count;
       const double projection =
           sum_over(cols, [&](std::size_t c) { return d_normal(c) * normal(c); }) / count;
       for (std::size_t c = 0; c < cols; ++c) {
@@ -266,7 +298,8 @@ class PlainDevice final : public Device {
         gradient[answer] -= 1;
       }
       gradient.resize(k.logits.cols);
-      for (std::size_t c = 0; c < k.logits.cols; ++c) set(k.d_logits, r, c, k.gradient_scale * gradient[c]);
+      const double scale = k.gradient_scale * (k.row_scales.present() ? get(k.row_scales, r) : 1);
+      for (std::size_t c = 0; c < k.logits.cols; ++c) set(k.d_logits, r, c, scale * gradient[c]);
     }
   }
 
@@ -283,6 +316,89 @@ class PlainDevice final : public Device {
       set(k.second_moment, i, second);
       increase(k.weights, i, -k.learning_rate * (k.weight_decay * get(k.weights, i) + change));
       set(k.rounded, i, get(k.weights, i));
+    }
+  }
+
+  void launch(const CopyColumns& k) override {
+    for (std::size_t r = 0; r < k.input.rows; ++r) {
+      for (std::size_t c = 0; c < k.count; ++c)
+        set(k.output, r, k.first_output + c, get(k.input, r, k.first_input + c));
+    }
+  }
+
+  void launch(const SwiGlu& k) override {
+    for (std::size_t r = 0; r < k.output.rows; ++r) {
+      for (std::size_t c = 0; c < k.output.cols; ++c) {
+        set(k.output, r, c, plain_silu(get(k.input, r, c)) * get(k.input, r, k.output.cols + c));
+      }
+    }
+  }
+
+  void launch(const SwiGluBackward& k) override {
+    const std::size_t cols = k.d_output.cols;
+    for (std::size_t r = 0; r < k.d_output.rows; ++r) {
+      for (std::size_t c = 0; c < cols; ++c) {
+        const double gate = get(k.input, r, c);
+        const double slope = (plain_silu(gate + 1e-6) - plain_silu(gate - 1e-6)) / 2e-6;
+        set(k.d_input, r, c, get(k.d_output, r, c) * slope * get(k.input, r, cols + c));
+        set(k.d_input, r, cols + c, get(k.d_output, r, c) * plain_silu(gate));
+      }
+    }
+  }
+
+  void launch(const Rotate& k) override {
+    for (std::size_t r = 0; r < k.qkv.rows; ++r) {
+      std::vector<double> sums(k.qkv.cols);
+      for_each_rotary_term(k.rotation, r, [&](std::size_t whole, std::size_t grouped, double factor) {
+        sums[whole] += factor * get(k.grouped, r, grouped);
+      });
+      for (std::size_t c = 0; c < sums.size(); ++c) set(k.qkv, r, c, sums[c]);
+    }
+  }
+
+  void launch(const RotateBackward& k) override {
+    for (std::size_t r = 0; r < k.d_qkv.rows; ++r) {
+      std::vector<double> sums(k.d_grouped.cols);
+      for_each_rotary_term(k.rotation, r, [&](std::size_t whole, std::size_t grouped, double factor) {
+        sums[grouped] += factor * get(k.d_qkv, r, whole);
+      });
+      for (std::size_t c = 0; c < sums.size(); ++c) set(k.d_grouped, r, c, sums[c]);
+    }
+  }
+
+  void launch(const FillCache& k) override {
+    const std::size_t width = k.shape.width();
+    for (std::size_t r = 0; r < k.qkv.rows; ++r) {
+      const std::int32_t position = k.positions.elements<std::int32_t>()[r];
+      // Backward, so that the first head of each group is the one that stays.
+      for (std::size_t c = width; position >= 0 && c-- > 0;) {
+        const std::size_t to = cached_row(k.shape, k.cache, r, c / k.shape.head_width, position);
+        set(k.cache.keys, to, c % k.shape.head_width, get(k.qkv, r, width + c));
+        set(k.cache.values, to, c % k.shape.head_width, get(k.qkv, r, 2 * width + c));
+      }
+    }
+  }
+
+  void launch(const CachedAttention& k) override {
+    const std::size_t cols = k.shape.head_width;
+    for (std::size_t index = 0; index < k.qkv.rows * k.shape.heads; ++index) {
+      const std::size_t r = index / k.shape.heads;
+      const std::size_t head = index % k.shape.heads;
+      const std::size_t first = cached_row(k.shape, k.cache, r, head, 0);
+      std::vector<double> weights(static_cast<std::size_t>(k.positions.elements<std::int32_t>()[r]) + 1);
+      for (std::size_t i = 0; i < weights.size(); ++i) {
+        weights[i] = sum_over(cols,
+                              [&](std::size_t c) {
+                                return get(k.qkv, r, head * cols + c) * get(k.cache.keys, first + i, c);
+                              }) /
+                     std::sqrt(static_cast<double>(cols));
+      }
+      if (!weights.empty()) plain_softmax(weights);
+      for (std::size_t c = 0; c < cols; ++c) {
+        set(k.output, r, head * cols + c, sum_over(weights.size(), [&](std::size_t i) {
+              return weights[i] * get(k.cache.values, first + i, c);
+            }));
+      }
     }
   }
 };

@@ -22,7 +22,7 @@ void made_up_state(State state, const Parameter& parameter, std::size_t first, s
 
 void write_checkpoint(const fs::path& folder, const ModelShape& shape, std::size_t shards,
                       std::uint64_t step = 7) {
-  const Layout layout = gpt2_layout(shape);
+  const Layout layout = model_layout(shape);
   const CheckpointWriter writer{folder, layout, {shards}};
   std::vector<ShardSeal> seals(shards);
   for (std::size_t rank = 0; rank < shards; ++rank)
@@ -31,7 +31,7 @@ void write_checkpoint(const fs::path& folder, const ModelShape& shape, std::size
 }
 
 bool gives_made_up(const ParameterSource& source, State state, const ModelShape& shape) {
-  for (const Layer& layer : gpt2_layout(shape)) {
+  for (const Layer& layer : model_layout(shape)) {
     for (const Parameter& parameter : layer) {
       std::vector<float> expected(parameter.size());
       std::vector<float> actual(parameter.size());
@@ -58,7 +58,7 @@ TEST_CASE("resharding keeps every bit, at any number of shards") {
     for (const State state : saved_states) CHECK(gives_made_up(reader.source(state), state, shape));
   }
   export_checkpoint(current, folder / "model");
-  CHECK(gives_made_up(open_weights(folder / "model", gpt2_layout(shape)), State::Weights, shape));
+  CHECK(gives_made_up(open_weights(folder / "model", model_layout(shape)), State::Weights, shape));
   CHECK_THROWS_AS(export_checkpoint(current, folder / "model"), AlreadyExists);
 }
 
@@ -117,7 +117,7 @@ TEST_CASE("a damaged checkpoint is refused, naming the damage", "[CHECKPOINT-1][
     ModelShape longer = shape;
     longer.context = 14;
     CHECK_THROWS_WITH(
-        CheckpointReader{checkpoint}.require_layout(gpt2_layout(longer)),
+        CheckpointReader{checkpoint}.require_layout(model_layout(longer)),
         Contains("transformer.wpe.weight [13, 21] where this one has transformer.wpe.weight [14, 21]"));
   }
 }

@@ -119,7 +119,7 @@ TEST_CASE("a step whose gradients are not finite leaves the weights alone") {
 
 TEST_CASE("shards are aligned and cover each element once", "[FLAT-1][FLAT-2]") {
   const std::size_t ranks = GENERATE(1U, 2U, 7U, 101U);
-  for (const Layer& layer : gpt2_layout(TinyRun{}.model)) {
+  for (const Layer& layer : model_layout(TinyRun{}.model)) {
     const FlatLayer flat{layer, {ranks}};
     CHECK(flat.shard_size() * sizeof(compute::BFloat16) % compute::alignment == 0);
     std::map<std::string, std::size_t> covered;
@@ -135,7 +135,7 @@ TEST_CASE("shards are aligned and cover each element once", "[FLAT-1][FLAT-2]") 
 }
 
 TEST_CASE("new weights are drawn as GPT-2 draws them") {
-  const Layout layout = gpt2_layout({.layers = 8, .heads = 1, .width = 128, .context = 1, .vocabulary = 1});
+  const Layout layout = model_layout({.layers = 8, .heads = 1, .width = 128, .context = 1, .vocabulary = 1});
   const auto deviation = [](const Parameter& parameter) {
     std::vector<float> values(parameter.size());
     initial_weights(1)(parameter, 0, values);

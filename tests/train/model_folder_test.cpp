@@ -22,7 +22,7 @@ struct SavedModel {
     std::string text = datasets::read_text(folder / "config.json", 10'000);
     scratch.write("model/config.json", text.replace(text.find(from), from.size(), to));
   }
-  void open() const { static_cast<void>(open_weights(folder, gpt2_layout(ModelFiles::read(folder).shape))); }
+  void open() const { static_cast<void>(open_weights(folder, model_layout(ModelFiles::read(folder).shape))); }
 
   testing::ScratchFolder scratch;
   std::filesystem::path folder = scratch / "model";
@@ -37,7 +37,7 @@ std::string safetensors_of(const std::string& header, const std::string& data) {
 TEST_CASE("a saved model loads again, in whole or in part") {
   const SavedModel saved;
   CHECK(ModelFiles::read(saved.folder).shape == saved.shape);
-  const Layout layout = gpt2_layout(saved.shape);
+  const Layout layout = model_layout(saved.shape);
   const ParameterSource loaded = open_weights(saved.folder, layout);
   for (const Layer& layer : layout) {
     for (const Parameter& parameter : layer) {
@@ -78,7 +78,7 @@ TEST_CASE("half-precision tensors are widened") {
 
 TEST_CASE("a model that differs from what Troupe computes is refused by name") {
   const auto [from, to, message] = GENERATE(table<std::string, std::string, std::string>({
-      {"\"gpt2\"", "\"llama\"", "model_type is \"llama\""},
+      {"\"gpt2\"", "\"bert\"", "model_type is \"bert\""},
       {"gelu_new", "relu", "activation_function is \"relu\""},
       {"\"tie_word_embeddings\": true", "\"tie_word_embeddings\": false", "tie_word_embeddings is false"},
       {"\"n_head\": 3", "\"n_head\": 2", "n_embd is 21, which n_head (2) does not divide"},

@@ -13,6 +13,8 @@ struct ShapeNames {
   std::string_view width = "model.width";
   std::string_view context = "model.context";
   std::string_view vocabulary = "model.vocabulary";
+  std::string_view kv_heads = "model.kv_heads";
+  std::string_view rotary_base = "model.rope_theta";
 };
 
 /// Each throws InvalidArgument, naming the key and what would work, for a value that cannot be trained with.

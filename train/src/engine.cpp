@@ -20,7 +20,9 @@ std::size_t sequences_per_pass(const EngineOptions& options) {
 }
 
 TrunkOptions trunk_options(const EngineOptions& options) {
-  return {working_type(options.precision), sequences_per_pass(options) * options.sequence_length};
+  return {.type = working_type(options.precision),
+          .most_tokens = sequences_per_pass(options) * options.sequence_length,
+          .recompute = options.recompute};
 }
 
 }  // namespace
@@ -29,11 +31,11 @@ Engine::Engine(const EngineOptions& options, compute::Device& device, compute::C
     : options_{options},
       device_{device},
       collective_{collective},
-      layout_{gpt2_layout(options.model)},
+      layout_{model_layout(options.model)},
       arena_{device},
       parameters_{layout_, options.zero_stage, working_type(options.precision), arena_, collective},
       trunk_{options.model, trunk_options(options), arena_},
-      head_{layout_[0][0], trunk_options(options), arena_},
+      head_{options.model, trunk_options(options), arena_},
       positions_{arena_.take(DType::I32, sequences_per_pass(options), options.sequence_length)},
       inputs_{arena_.take(DType::I32, options.most_sequences, options.sequence_length)},
       targets_{arena_.take(DType::I32, inputs_.rows, inputs_.cols)},
@@ -70,9 +72,9 @@ double Engine::bytes_per_rank(const EngineOptions& options, compute::WorldSize w
   const auto length = static_cast<double>(options.sequence_length);
   const auto head_bytes =
       static_cast<double>((options.model.vocabulary + options.model.width) * size_of(type));
-  return ShardedParameters::bytes_per_rank(gpt2_layout(options.model), options.zero_stage, type, world) +
-         static_cast<double>(sequences_per_pass(options)) * length *
-             (Gpt2Trunk::bytes_per_token(options.model, type) + head_bytes) +
+  return ShardedParameters::bytes_per_rank(model_layout(options.model), options.zero_stage, type, world) +
+         Trunk::bytes(options.model, trunk_options(options)) +
+         static_cast<double>(sequences_per_pass(options)) * length * head_bytes +
          static_cast<double>(options.most_sequences) * length * 4 * sizeof(std::int32_t);
 }
 

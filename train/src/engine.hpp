@@ -3,7 +3,6 @@
 #include <troupe/compute/collective.hpp>
 #include <troupe/train/config.hpp>
 
-#include "model/gpt2.hpp"
 #include "model/language_head.hpp"
 #include "zero/sharded_parameters.hpp"
 
@@ -21,6 +20,7 @@ struct EngineOptions {
   std::size_t sequence_length = 0;
   std::size_t most_sequences = 0;  ///< The most that any rank's Batch holds.
   std::size_t micro_batch = 0;     ///< The most in one pass; 0 for no limit.
+  bool recompute = false;          ///< Keeps fewer activations, and computes them again on the way back.
 };
 
 /// One rank's sequences, one after another; there may be none. The caller keeps tokens below the
@@ -40,10 +40,6 @@ struct StepResult {
   double loss = 0;           ///< The mean over all ranks' targets, before the update.
   double gradient_norm = 0;  ///< Before clipping. If it is not finite, the step changed nothing.
 };
-
-[[nodiscard]] constexpr compute::DType working_type(Precision precision) {
-  return precision == Precision::Bf16 ? compute::DType::BF16 : compute::DType::F32;
-}
 
 /// One rank's part in training a language model, on any Device and Collective. Every rank makes the same
 /// calls in the same order. Load the weights through `parameters()` first.
@@ -85,7 +81,7 @@ class Engine {
   Layout layout_;
   Arena arena_;
   ShardedParameters parameters_;
-  Gpt2Trunk trunk_;
+  Trunk trunk_;
   LanguageHead head_;
   compute::Tensor positions_;
   compute::Tensor inputs_;

@@ -2,8 +2,9 @@
 #include <troupe/train/generate.hpp>
 
 #include "backend.hpp"
-#include "engine.hpp"
 #include "files/hugging_face.hpp"
+#include "generation/decoder.hpp"
+#include "generation/sampling.hpp"
 #include "model/resident_parameters.hpp"
 
 #include <fmt/core.h>
@@ -15,21 +16,6 @@
 
 namespace troupe::train {
 namespace {
-
-std::int32_t sample(std::span<const float> logits, double temperature, std::mt19937_64& random) {
-  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
-    throw InvalidData{
-        "the model's output is not finite, so its weights are damaged or its training diverged"};
-  }
-  const auto best = std::ranges::max_element(logits);
-  if (temperature == 0) return static_cast<std::int32_t>(best - logits.begin());
-  std::vector<double> cumulative(logits.size());
-  std::transform_inclusive_scan(logits.begin(), logits.end(), cumulative.begin(), std::plus{},
-                                [&](float logit) { return std::exp((logit - *best) / temperature); });
-  const double drawn = static_cast<double>(random() >> 11U) * 0x1p-53 * cumulative.back();
-  return static_cast<std::int32_t>(std::upper_bound(cumulative.begin(), cumulative.end() - 1, drawn) -
-                                   cumulative.begin());
-}
 
 void check_request(std::span<const std::int32_t> prompt, const SamplingOptions& options,
                    const ModelShape& shape) {
@@ -44,10 +30,7 @@ void check_request(std::span<const std::int32_t> prompt, const SamplingOptions& 
                                         token, shape.vocabulary)};
     }
   }
-  if (!std::isfinite(options.temperature) || options.temperature < 0) {
-    throw InvalidArgument{
-        fmt::format("the temperature is {}; it must be finite, and at least 0", options.temperature)};
-  }
+  check_sampling(options);
 }
 
 std::optional<Tokenizer> tokenizer_of(const ModelFiles& files, const std::filesystem::path& folder) {
@@ -61,34 +44,11 @@ struct Generator::Loaded {
   Loaded(const std::filesystem::path& folder, const GeneratorOptions& options)
       : files{ModelFiles::read(folder)},
         tokenizer{tokenizer_of(files, folder)},
-        layout{gpt2_layout(files.shape)},
+        layout{model_layout(files.shape)},
         device{open_local_device(options.device)},
         arena{*device},
         parameters{layout, open_weights(folder, layout), working_type(options.precision), arena},
-        trunk{files.shape, {working_type(options.precision), files.shape.context, false}, arena},
-        head{layout[0][0], {working_type(options.precision), 1, false}, arena},
-        inputs{arena.take(compute::DType::I32, 2, files.shape.context)},
-        host_inputs{arena.take(compute::DType::I32, 2, files.shape.context, compute::Memory::Host)},
-        logits{arena.take(compute::DType::F32, 1, files.shape.vocabulary)},
-        host_logits{arena.take(compute::DType::F32, 1, files.shape.vocabulary, compute::Memory::Host)},
-        done{device->make_event()} {
-    const auto positions = host_inputs.slice_rows(1, 1).elements<std::int32_t>();
-    std::iota(positions.begin(), positions.end(), 0);
-  }
-
-  /// Valid until the next call.
-  std::span<const float> next_logits(std::span<const std::int32_t> text) {
-    std::ranges::copy(text, host_inputs.elements<std::int32_t>().begin());
-    device->copy(compute::Stream::Compute, host_inputs, inputs);
-    const compute::Tensor hidden =
-        trunk.forward(parameters, {inputs.slice(0, text.size()), inputs.slice(inputs.cols, text.size())});
-    const compute::Tensor padded = head.logits(parameters, hidden.slice_rows(text.size() - 1, 1));
-    device->run(compute::Convert{padded.slice(0, logits.size()), logits});
-    device->copy(compute::Stream::Compute, logits, host_logits);
-    device->record(compute::Stream::Compute, done);
-    device->synchronize(done, device_timeout);
-    return host_logits.elements<const float>();
-  }
+        decoder{files.shape, parameters, *device, {.type = working_type(options.precision)}} {}
 
   ModelFiles files;
   std::optional<Tokenizer> tokenizer;
@@ -96,13 +56,7 @@ struct Generator::Loaded {
   std::unique_ptr<compute::Device> device;
   Arena arena;
   ResidentParameters parameters;
-  Gpt2Trunk trunk;
-  LanguageHead head;
-  compute::Tensor inputs;  ///< A row of tokens, then a row of positions.
-  compute::Tensor host_inputs;
-  compute::Tensor logits;
-  compute::Tensor host_logits;
-  compute::Event done;
+  Decoder decoder;
 };
 
 Generator::Generator(const std::filesystem::path& folder, const GeneratorOptions& options)
@@ -123,15 +77,8 @@ std::vector<std::int32_t> Generator::generate(std::span<const std::int32_t> prom
                                               const SamplingOptions& options) {
   const ModelShape& shape = loaded_->files.shape;
   check_request(prompt, options, shape);
-  std::mt19937_64 random{options.seed};
-  std::vector<std::int32_t> text{prompt.begin(), prompt.end()};
-  for (std::size_t made = 0; made < options.max_tokens; ++made) {
-    const auto visible = std::span{text}.last(std::min(text.size(), shape.context));
-    text.push_back(sample(loaded_->next_logits(visible), options.temperature, random));
-    if (options.on_token) options.on_token(text.back());
-    if (is_end_token(text.back())) break;
-  }
-  return {text.begin() + std::ssize(prompt), text.end()};
+  return continue_texts(loaded_->decoder, {{prompt.begin(), prompt.end()}}, options,
+                        {shape.context, loaded_->files.end_tokens})[0];
 }
 
 }  // namespace troupe::train

@@ -63,7 +63,15 @@ inline void prefetch(const float* first, std::size_t count) {
   for (std::size_t at = 0; at < count; at += line_floats) __builtin_prefetch(first + at, 0, 2);
 }
 
-// The kernels, for the working type F32. Only Convert, Embed and AdamW's `rounded` also take BF16.
+/// The elements of an I32 tensor. Throws InvalidArgument unless each is below `limit`: a CPU can afford to
+/// check what a GPU must trust.
+std::span<const std::int32_t> indices_below(const Tensor& indices, std::size_t limit);
+
+/// A Linear with no more rows than this waits for memory rather than for arithmetic.
+inline constexpr std::size_t most_thin_rows = 12;
+
+// The kernels, for the working type F32. BF16 is also taken by Convert, CopyColumns, Embed and FillCache, and
+// as AdamW's `rounded`, CachedAttention's cache and a thin Linear's weight.
 void run_on_cpu(CpuContext& cpu, const Convert& kernel);
 void run_on_cpu(CpuContext& cpu, const Add& kernel);
 void run_on_cpu(CpuContext& cpu, const Sum& kernel);
@@ -77,5 +85,12 @@ void run_on_cpu(CpuContext& cpu, const Attention& kernel);
 void run_on_cpu(CpuContext& cpu, const AttentionBackward& kernel);
 void run_on_cpu(CpuContext& cpu, const CrossEntropy& kernel);
 void run_on_cpu(CpuContext& cpu, const AdamW& kernel);
+void run_on_cpu(CpuContext& cpu, const CopyColumns& kernel);
+void run_on_cpu(CpuContext& cpu, const SwiGlu& kernel);
+void run_on_cpu(CpuContext& cpu, const SwiGluBackward& kernel);
+void run_on_cpu(CpuContext& cpu, const Rotate& kernel);
+void run_on_cpu(CpuContext& cpu, const RotateBackward& kernel);
+void run_on_cpu(CpuContext& cpu, const FillCache& kernel);
+void run_on_cpu(CpuContext& cpu, const CachedAttention& kernel);
 
 }  // namespace troupe::compute

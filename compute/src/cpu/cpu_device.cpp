@@ -46,6 +46,8 @@ class CpuDevice final : public Device {
   void launch(const Sum& kernel) override { run_on_cpu(cpu_, kernel); }
   void launch(const Embed& kernel) override { run_on_cpu(cpu_, kernel); }
   void launch(const AdamW& kernel) override { run_on_cpu(cpu_, kernel); }
+  void launch(const CopyColumns& kernel) override { run_on_cpu(cpu_, kernel); }
+  void launch(const FillCache& kernel) override { run_on_cpu(cpu_, kernel); }
 
   void launch(const EmbedBackward& kernel) override { run_as_f32(kernel, {&EmbedBackward::d_output}, {}); }
   void launch(const LayerNorm& kernel) override {
@@ -58,7 +60,11 @@ class CpuDevice final : public Device {
   }
   void launch(const Linear& kernel) override {
     using K = Linear;
-    run_as_f32(kernel, {&K::input, &K::weight, &K::bias, &K::residual}, {&K::pre_gelu, &K::output});
+    if (kernel.input.rows <= most_thin_rows) {
+      run_as_f32(kernel, {&K::input, &K::bias, &K::residual}, {&K::pre_gelu, &K::output});
+    } else {
+      run_as_f32(kernel, {&K::input, &K::weight, &K::bias, &K::residual}, {&K::pre_gelu, &K::output});
+    }
   }
   void launch(const LinearBackward& kernel) override {
     using K = LinearBackward;
@@ -73,6 +79,18 @@ class CpuDevice final : public Device {
   }
   void launch(const CrossEntropy& kernel) override {
     run_as_f32(kernel, {&CrossEntropy::logits}, {&CrossEntropy::d_logits});
+  }
+  void launch(const SwiGlu& kernel) override { run_as_f32(kernel, {&SwiGlu::input}, {&SwiGlu::output}); }
+  void launch(const SwiGluBackward& kernel) override {
+    using K = SwiGluBackward;
+    run_as_f32(kernel, {&K::input, &K::d_output}, {&K::d_input});
+  }
+  void launch(const Rotate& kernel) override { run_as_f32(kernel, {&Rotate::grouped}, {&Rotate::qkv}); }
+  void launch(const RotateBackward& kernel) override {
+    run_as_f32(kernel, {&RotateBackward::d_qkv}, {&RotateBackward::d_grouped});
+  }
+  void launch(const CachedAttention& kernel) override {
+    run_as_f32(kernel, {&CachedAttention::qkv}, {&CachedAttention::output});
   }
 
  private:

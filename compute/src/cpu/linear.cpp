@@ -13,10 +13,20 @@ void run_on_cpu(CpuContext& cpu, const Linear& kernel) {
     if (kernel.residual.present()) math.add(sums, in(kernel.residual), sums, part.count);
     if (kernel.pre_gelu.present()) math.gelu(sums, in(kernel.output), part.count);
   };
-  multiply(cpu, {.a = {kernel.input},
-                 .b = {kernel.weight, true},
-                 .output = kernel.pre_gelu.present() ? kernel.pre_gelu : kernel.output,
-                 .finish = finish});
+  const Tensor& sums = kernel.pre_gelu.present() ? kernel.pre_gelu : kernel.output;
+  if (sums.rows > most_thin_rows) {
+    multiply(cpu, {.a = {kernel.input}, .b = {kernel.weight, true}, .output = sums, .finish = finish});
+    return;
+  }
+  if (sums.rows == 0) return;
+  cpu.in_parallel(sums.cols, [&](Share share) {
+    cpu.math->multiply_thin({.input = row_of(kernel.input),
+                             .rows = sums.rows,
+                             .matrix = kernel.weight.slice_rows(share.begin, share.size()),
+                             .output = row_of(sums) + share.begin,
+                             .output_stride = sums.cols});
+    for (std::size_t row = 0; row < sums.rows; ++row) finish({row, share.begin, share.size()});
+  });
 }
 
 void run_on_cpu(CpuContext& cpu, const LinearBackward& kernel) {

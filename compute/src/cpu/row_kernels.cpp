@@ -15,7 +15,14 @@ namespace {
 /// Long sums are taken in pieces of this size, and the pieces are added as doubles.
 constexpr std::size_t sum_piece = 2048;
 
-/// A CPU can afford to check what a GPU must trust.
+float embedding_at(const Tensor& table, std::int32_t row, std::size_t col) {
+  if (row < 0) return 0;
+  const std::size_t at = static_cast<std::size_t>(row) * table.cols + col;
+  return table.type == DType::F32 ? table.elements<float>()[at] : table.elements<BFloat16>()[at].value();
+}
+
+}  // namespace
+
 std::span<const std::int32_t> indices_below(const Tensor& indices, std::size_t limit) {
   const auto values = indices.elements<const std::int32_t>();
   for (const std::int32_t index : values) {
@@ -25,14 +32,6 @@ std::span<const std::int32_t> indices_below(const Tensor& indices, std::size_t l
   }
   return values;
 }
-
-float embedding_at(const Tensor& table, std::int32_t row, std::size_t col) {
-  if (row < 0) return 0;
-  const std::size_t at = static_cast<std::size_t>(row) * table.cols + col;
-  return table.type == DType::F32 ? table.elements<float>()[at] : table.elements<BFloat16>()[at].value();
-}
-
-}  // namespace
 
 void run_on_cpu(CpuContext& cpu, const Convert& kernel) {
   cpu.in_parallel(kernel.input.size(), [&](Share share) {
@@ -49,6 +48,14 @@ void run_on_cpu(CpuContext& cpu, const Convert& kernel) {
                              [](BFloat16 value) { return value.value(); });
     }
   });
+}
+
+void run_on_cpu(CpuContext& /*cpu*/, const CopyColumns& kernel) {
+  for (std::size_t row = 0; row < kernel.input.rows; ++row) {
+    const Tensor from = kernel.input.slice(row * kernel.input.cols + kernel.first_input, kernel.count);
+    const Tensor to = kernel.output.slice(row * kernel.output.cols + kernel.first_output, kernel.count);
+    std::copy_n(static_cast<const std::byte*>(from.data), from.bytes(), static_cast<std::byte*>(to.data));
+  }
 }
 
 void run_on_cpu(CpuContext& cpu, const Add& kernel) {
@@ -80,7 +87,7 @@ void run_on_cpu(CpuContext& cpu, const Embed& kernel) {
     for (std::size_t row = share.begin; row < share.end; ++row) {
       for (std::size_t col = 0; col < output.cols; ++col) {
         const float value = embedding_at(kernel.token_table, tokens[row], col) +
-                            embedding_at(kernel.position_table, positions[row], col);
+                            embedding_at(kernel.position_table, positions.empty() ? -1 : positions[row], col);
         if (output.type == DType::F32) {
           row_of(output, row)[col] = value;
         } else {
@@ -107,7 +114,7 @@ void run_on_cpu(CpuContext& cpu, const LayerNorm& kernel) {
   cpu.in_parallel(kernel.input.rows, [&](Share share) {
     for (std::size_t row = share.begin; row < share.end; ++row) {
       cpu.math->layer_norm({row_of(kernel.input, row), row_of(kernel.weight), kernel.input.cols,
-                            row_of(kernel.statistics) + 2 * row},
+                            row_of(kernel.statistics) + 2 * row, kernel.rms},
                            row_of(kernel.bias), kernel.epsilon, row_of(kernel.output, row));
     }
   });
@@ -121,7 +128,8 @@ void run_on_cpu(CpuContext& cpu, const LayerNormBackward& kernel) {
     float* part = &parts[2 * cols * share.thread];
     for (std::size_t row = share.begin; row < share.end; ++row) {
       cpu.math->layer_norm_backward(
-          {row_of(kernel.input, row), row_of(kernel.weight), cols, row_of(kernel.statistics) + 2 * row},
+          {row_of(kernel.input, row), row_of(kernel.weight), cols, row_of(kernel.statistics) + 2 * row,
+           kernel.rms},
           {.d_output = row_of(kernel.d_output, row),
            .d_residual = kernel.d_residual.present() ? row_of(kernel.d_residual, row) : nullptr,
            .d_input = row_of(kernel.d_input, row),
@@ -132,8 +140,25 @@ void run_on_cpu(CpuContext& cpu, const LayerNormBackward& kernel) {
   for (std::size_t thread = 0; thread < cpu.threads; ++thread) {
     const float* part = &parts[2 * cols * thread];
     cpu.math->add(part, row_of(kernel.d_weight), row_of(kernel.d_weight), cols);
-    cpu.math->add(part + cols, row_of(kernel.d_bias), row_of(kernel.d_bias), cols);
+    if (!kernel.rms) cpu.math->add(part + cols, row_of(kernel.d_bias), row_of(kernel.d_bias), cols);
   }
+}
+
+void run_on_cpu(CpuContext& cpu, const SwiGlu& kernel) {
+  cpu.in_parallel(kernel.output.rows, [&](Share share) {
+    for (std::size_t row = share.begin; row < share.end; ++row) {
+      cpu.math->swiglu(row_of(kernel.input, row), row_of(kernel.output, row), kernel.output.cols);
+    }
+  });
+}
+
+void run_on_cpu(CpuContext& cpu, const SwiGluBackward& kernel) {
+  cpu.in_parallel(kernel.d_output.rows, [&](Share share) {
+    for (std::size_t row = share.begin; row < share.end; ++row) {
+      cpu.math->swiglu_backward(row_of(kernel.input, row), row_of(kernel.d_output, row),
+                                row_of(kernel.d_input, row), kernel.d_output.cols);
+    }
+  });
 }
 
 void run_on_cpu(CpuContext& cpu, const CrossEntropy& kernel) {
@@ -156,8 +181,10 @@ void run_on_cpu(CpuContext& cpu, const CrossEntropy& kernel) {
       const float sum = cpu.math->exponentials(logits, largest, gradient, kernel.classes);
       loss = margin + std::log(sum);
       if (!backward) continue;
-      cpu.math->scale(gradient, kernel.gradient_scale / sum, gradient, kernel.classes);
-      gradient[targets[row]] -= kernel.gradient_scale;
+      const float scale =
+          kernel.gradient_scale * (kernel.row_scales.present() ? row_of(kernel.row_scales)[row] : 1);
+      cpu.math->scale(gradient, scale / sum, gradient, kernel.classes);
+      gradient[targets[row]] -= scale;
       std::fill(gradient + kernel.classes, gradient + cols, 0.0F);
     }
   });

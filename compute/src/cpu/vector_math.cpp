@@ -34,6 +34,12 @@ struct WholeVector {
   [[nodiscard]] HWY_INLINE Vector load(const float* row, float /*filler*/ = 0) const {
     return hn::LoadU(floats, row + at);
   }
+  [[nodiscard]] HWY_INLINE Vector load(const BFloat16* row) const {
+    const hn::Rebind<std::uint16_t, decltype(floats)> halves;
+    const hn::RebindToUnsigned<decltype(floats)> integers;
+    const auto bits = hn::LoadU(halves, &row[at].bits);
+    return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(integers, bits)));
+  }
   HWY_INLINE void store(Vector values, float* row) const { hn::StoreU(values, floats, row + at); }
 };
 
@@ -47,6 +53,11 @@ struct PartVector {
     copy.fill(filler);
     std::copy_n(row + at, count, copy.data());
     return hn::LoadU(floats, copy.data());
+  }
+  [[nodiscard]] HWY_INLINE Vector load(const BFloat16* row) const {
+    std::array<BFloat16, lanes> copy{};
+    std::copy_n(row + at, count, copy.data());
+    return WholeVector{0}.load(copy.data());
   }
   HWY_INLINE void store(Vector values, float* row) const {
     std::array<float, lanes> copy{};
@@ -130,13 +141,34 @@ void softmax_backward(const float* probabilities, float mean, float* gradient, s
   });
 }
 
+HWY_INLINE Vector sigmoid(Vector x) {
+  return splat(1) / (splat(1) + exponential(hn::Min(hn::Neg(x), splat(exponent_limit))));
+}
+
+void swiglu(const float* input, float* output, std::size_t size) {
+  for_each_vector(size, [=](auto part) HWY_ATTR {
+    const Vector gate = part.load(input);
+    part.store(gate * sigmoid(gate) * part.load(input + size), output);
+  });
+}
+
+void swiglu_backward(const float* input, const float* d_output, float* d_input, std::size_t size) {
+  for_each_vector(size, [=](auto part) HWY_ATTR {
+    const Vector gate = part.load(input);
+    const Vector open = sigmoid(gate);
+    const Vector gradient = part.load(d_output);
+    const Vector slope = hn::MulAdd(hn::NegMulAdd(open, open, open), gate, open);
+    part.store(gradient * part.load(input + size) * slope, d_input);
+    part.store(gradient * gate * open, d_input + size);
+  });
+}
+
 // GELU's tanh form is x * sigmoid(gelu_linear * x + gelu_cubic * x^3).
 constexpr float gelu_linear = 1.5957691216F;  // 2 * sqrt(2 / pi)
 constexpr float gelu_cubic = gelu_linear * 0.044715F;
 
 HWY_INLINE Vector gelu_gate(Vector x) {
-  const Vector exponent = x * hn::MulAdd(x * x, splat(-gelu_cubic), splat(-gelu_linear));
-  return splat(1) / (splat(1) + exponential(hn::Min(exponent, splat(exponent_limit))));
+  return sigmoid(x * hn::MulAdd(x * x, splat(gelu_cubic), splat(gelu_linear)));
 }
 
 void gelu(const float* input, float* output, std::size_t size) {
@@ -157,7 +189,7 @@ void gelu_backward(const float* input, float* gradient, std::size_t size) {
 
 void layer_norm(const NormRow& row, const float* bias, float epsilon, float* output) {
   const auto count = static_cast<float>(row.size);
-  const float mean = sum(row.input, row.size) / count;
+  const float mean = row.rms ? 0 : sum(row.input, row.size) / count;
   Vector squares = splat(0);
   for_each_vector(row.size, [&](auto part) HWY_ATTR {
     const Vector centred = part.load(row.input, mean) - splat(mean);
@@ -166,7 +198,7 @@ void layer_norm(const NormRow& row, const float* bias, float epsilon, float* out
   const float inverse_deviation = 1 / std::sqrt(total(squares) / count + epsilon);
   for_each_vector(row.size, [=](auto part) HWY_ATTR {
     const Vector normal = (part.load(row.input) - splat(mean)) * splat(inverse_deviation);
-    part.store(hn::MulAdd(normal, part.load(row.weight), part.load(bias)), output);
+    part.store(hn::MulAdd(normal, part.load(row.weight), row.rms ? splat(0) : part.load(bias)), output);
   });
   row.statistics[0] = mean;
   row.statistics[1] = inverse_deviation;
@@ -186,7 +218,7 @@ void layer_norm_backward(const NormRow& row, const NormRowGradients& gradients) 
     part.store(hn::MulAdd(d_output, normal, part.load(gradients.d_weight)), gradients.d_weight);
     part.store(d_output + part.load(gradients.d_bias), gradients.d_bias);
   });
-  const Vector mean_gradient = splat(total(sums) / static_cast<float>(row.size));
+  const Vector mean_gradient = splat(row.rms ? 0 : total(sums) / static_cast<float>(row.size));
   const Vector mean_projection = splat(total(projections) / static_cast<float>(row.size));
   for_each_vector(row.size, [=](auto part) HWY_ATTR {
     const Vector normal = (part.load(row.input) - mean) * inverse_deviation;
@@ -253,6 +285,70 @@ void multiply(const SmallProduct& arguments) {
   }
 }
 
+/// The products of `Inputs` rows of the input with `Streams` rows of the matrix, `gap` rows apart.
+template <std::size_t Inputs, std::size_t Streams, class Element>
+HWY_INLINE void multiply_thin_tile(const ThinProduct& product, std::size_t row, std::size_t first,
+                                   std::size_t gap) {
+  const std::size_t depth = product.matrix.cols;
+  const float* input = product.input + row * depth;
+  const Element* matrix = static_cast<const Element*>(product.matrix.data) + first * depth;
+  std::array<Vector, Inputs * Streams> sums;
+  sums.fill(splat(0));
+  for_each_vector(depth, [&](auto part) HWY_ATTR {
+#pragma GCC unroll 4
+    for (std::size_t stream = 0; stream < Streams; ++stream) {
+      const Vector weights = part.load(matrix + stream * gap * depth);
+#pragma GCC unroll 3
+      for (std::size_t i = 0; i < Inputs; ++i) {
+        sums[i * Streams + stream] =
+            hn::MulAdd(part.load(input + i * depth), weights, sums[i * Streams + stream]);
+      }
+    }
+  });
+#pragma GCC unroll 12
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    product.output[(row + i / Streams) * product.output_stride + first + i % Streams * gap] = total(sums[i]);
+  }
+}
+
+template <std::size_t Streams, class Element>
+HWY_INLINE void multiply_thin_rows(const ThinProduct& product, std::size_t first, std::size_t gap) {
+  std::size_t row = 0;
+  for (; row + 3 <= product.rows; row += 3) multiply_thin_tile<3, Streams, Element>(product, row, first, gap);
+  for (; row < product.rows; ++row) multiply_thin_tile<1, Streams, Element>(product, row, first, gap);
+}
+
+/// Memory is the limit, so the matrix is read as four long runs, which the processor fetches ahead in.
+template <class Element>
+void multiply_thin_of(const ThinProduct product) {
+  const std::size_t quarter = product.matrix.rows / 4;
+  for (std::size_t first = 0; first < quarter; ++first)
+    multiply_thin_rows<4, Element>(product, first, quarter);
+  for (std::size_t first = 4 * quarter; first < product.matrix.rows; ++first) {
+    multiply_thin_rows<1, Element>(product, first, 0);
+  }
+}
+
+void multiply_thin(const ThinProduct& product) {
+  (product.matrix.type == DType::F32 ? multiply_thin_of<float> : multiply_thin_of<BFloat16>)(product);
+}
+
+template <class Element>
+void mix_rows_of(const Tensor& matrix, const float* weights, float* output) {
+  std::fill_n(output, matrix.cols, 0.0F);
+  for (std::size_t row = 0; row < matrix.rows; ++row) {
+    const Element* values = static_cast<const Element*>(matrix.data) + row * matrix.cols;
+    const Vector weight = splat(weights[row]);
+    for_each_vector(matrix.cols, [=](auto part) HWY_ATTR {
+      part.store(hn::MulAdd(weight, part.load(values), part.load(output)), output);
+    });
+  }
+}
+
+void mix_rows(const Tensor& matrix, const float* weights, float* output) {
+  (matrix.type == DType::F32 ? mix_rows_of<float> : mix_rows_of<BFloat16>)(matrix, weights, output);
+}
+
 const VectorMath* loops() {
   static const VectorMath table{.instruction_set = hwy::TargetName(HWY_TARGET),
                                 .tile_cols = 2 * lanes,
@@ -265,10 +361,14 @@ const VectorMath* loops() {
                                 .softmax_backward = softmax_backward,
                                 .gelu = gelu,
                                 .gelu_backward = gelu_backward,
+                                .swiglu = swiglu,
+                                .swiglu_backward = swiglu_backward,
                                 .layer_norm = layer_norm,
                                 .layer_norm_backward = layer_norm_backward,
                                 .adamw = adamw,
-                                .multiply = multiply};
+                                .multiply = multiply,
+                                .multiply_thin = multiply_thin,
+                                .mix_rows = mix_rows};
   return &table;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <troupe/compute/tensor.hpp>
+
 #include <cstddef>
 
 namespace troupe::compute {
@@ -26,11 +28,21 @@ struct SmallProduct {
   bool accumulate = false;
 };
 
+/// output = input * transpose(matrix) for a few rows of input, which reads the matrix just once.
+struct ThinProduct {
+  const float* input = nullptr;  ///< Rows as long as the matrix's.
+  std::size_t rows = 0;
+  Tensor matrix;  ///< F32 or BF16
+  float* output = nullptr;
+  std::size_t output_stride = 0;
+};
+
 struct NormRow {
   const float* input = nullptr;
   const float* weight = nullptr;
   std::size_t size = 0;
   float* statistics = nullptr;  ///< The mean, then 1 / deviation.
+  bool rms = false;             ///< The mean is taken as 0, and there is no bias.
 };
 
 struct NormRowGradients {
@@ -78,10 +90,17 @@ struct VectorMath {
   /// gradient *= the slope of GELU at input
   void (*gelu_backward)(const float* input, float* gradient, std::size_t size);
 
+  /// Each of the inputs holds `size` gates and then as many ups.
+  void (*swiglu)(const float* input, float* output, std::size_t size);
+  void (*swiglu_backward)(const float* input, const float* d_output, float* d_input, std::size_t size);
+
   void (*layer_norm)(const NormRow& row, const float* bias, float epsilon, float* output);
   void (*layer_norm_backward)(const NormRow& row, const NormRowGradients& gradients);
   void (*adamw)(const AdamWRange& range);
   void (*multiply)(const SmallProduct& product);
+  void (*multiply_thin)(const ThinProduct& product);
+  /// output = the sum of an F32 or BF16 matrix's rows, each times its weight
+  void (*mix_rows)(const Tensor& matrix, const float* weights, float* output);
 };
 
 /// The loops for the best instruction set that this processor has.

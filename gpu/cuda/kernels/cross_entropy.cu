@@ -61,11 +61,13 @@ __global__ void __launch_bounds__(most_loss_threads)
   if (threadIdx.x == 0) *loss = logf(sum) + (peak - target_logit);
   if (!d_logits) return;
 
-  const float share = kernel.gradient_scale / sum;
+  const float* row_scales = data_of<float>(kernel.row_scales);
+  const float scale = kernel.gradient_scale * (row_scales ? row_scales[row] : 1);
+  const float share = scale / sum;
   for (unsigned col = threadIdx.x * N; col < cols; col += stride) {
     Pack<N> x = load_logits<N>(logits, col, classes);
     for (int i = 0; i < N; ++i) {
-      const float hit = col + i == static_cast<unsigned>(target) ? kernel.gradient_scale : 0;
+      const float hit = col + i == static_cast<unsigned>(target) ? scale : 0;
       x[i] = col + i < classes ? __expf(x[i] - peak) * share - hit : 0;
     }
     store(d_logits + col, x);

@@ -43,6 +43,15 @@ struct ConvertElements {
   }
 };
 
+template <class T>
+__global__ void __launch_bounds__(block_threads) copy_columns_kernel(const compute::CopyColumns kernel) {
+  const std::size_t row = thread_in_grid() / kernel.count;
+  const std::size_t col = thread_in_grid() % kernel.count;
+  if (row >= kernel.input.rows) return;
+  data_of<T>(kernel.output)[row * kernel.output.cols + kernel.first_output + col] =
+      data_of<T>(kernel.input)[row * kernel.input.cols + kernel.first_input + col];
+}
+
 struct AddElements {
   const float* input;
   float* total;
@@ -157,6 +166,12 @@ void run(Queue& queue, const compute::Convert& kernel) {
       for_each_element<4>(queue, {kernel.input, kernel.output},
                           ConvertElements<From, To>{data_of<From>(kernel.input), data_of<To>(kernel.output)});
     });
+  });
+}
+
+void run(Queue& queue, const compute::CopyColumns& kernel) {
+  with_type(kernel.input.type, [&]<class T>(T) {
+    launch(queue.stream(), thread_for_each(kernel.input.rows * kernel.count), copy_columns_kernel<T>, kernel);
   });
 }
 

@@ -14,7 +14,8 @@ __global__ void __launch_bounds__(block_threads) embed_kernel(const compute::Emb
   if (row >= kernel.output.rows) return;
   const std::size_t cols = kernel.output.cols;
   const std::int32_t token = data_of<std::int32_t>(kernel.tokens)[row];
-  const std::int32_t position = data_of<std::int32_t>(kernel.positions)[row];
+  const std::int32_t position =
+      kernel.positions.data == nullptr ? -1 : data_of<std::int32_t>(kernel.positions)[row];
   for (std::size_t col = lane() * N; col < cols; col += warp_size * N) {
     Pack<N> sum{};
     if (token >= 0) sum += load<N>(data_of<T>(kernel.token_table) + token * cols + col);

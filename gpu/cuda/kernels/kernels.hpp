@@ -21,6 +21,13 @@ void run(Queue& queue, const compute::EmbedBackward& kernel);
 void run(Queue& queue, const compute::LayerNorm& kernel);
 void run(Queue& queue, const compute::LayerNormBackward& kernel);
 void run(Queue& queue, const compute::CrossEntropy& kernel);
+void run(Queue& queue, const compute::CopyColumns& kernel);
+void run(Queue& queue, const compute::SwiGlu& kernel);
+void run(Queue& queue, const compute::SwiGluBackward& kernel);
+void run(Queue& queue, const compute::Rotate& kernel);
+void run(Queue& queue, const compute::RotateBackward& kernel);
+void run(Queue& queue, const compute::FillCache& kernel);
+void run(Queue& queue, const compute::CachedAttention& kernel);
 
 /// output = GELU(input).
 void gelu(Queue& queue, const Tensor& input, const Tensor& output);

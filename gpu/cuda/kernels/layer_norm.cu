@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(block_threads) layer_norm_kernel(const compute
   const T* input = data_of<T>(kernel.input) + row * cols;
 
   float sum = 0;
-  for (unsigned col = lane() * N; col < cols; col += warp_size * N) {
+  for (unsigned col = lane() * N; !kernel.rms && col < cols; col += warp_size * N) {
     const Pack<N> x = load<N>(input + col);
     for (int i = 0; i < N; ++i) sum += x[i];
   }
@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(block_threads) layer_norm_kernel(const compute
 
   for (unsigned col = lane() * N; col < cols; col += warp_size * N) {
     const Pack<N> weight = load<N>(data_of<T>(kernel.weight) + col);
-    const Pack<N> bias = load<N>(data_of<T>(kernel.bias) + col);
+    const Pack<N> bias = kernel.rms ? Pack<N>{} : load<N>(data_of<T>(kernel.bias) + col);
     Pack<N> x = load<N>(input + col);
     for (int i = 0; i < N; ++i) x[i] = (x[i] - mean) * scale * weight[i] + bias[i];
     store(data_of<T>(kernel.output) + row * cols + col, x);
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(block_threads)
       slope += d_normal[i] * normal[i];
     }
   }
-  shift = across_warp(shift, Plus{}) / static_cast<float>(cols);
+  shift = kernel.rms ? 0 : across_warp(shift, Plus{}) / static_cast<float>(cols);
   slope = across_warp(slope, Plus{}) / static_cast<float>(cols);
 
   const T* d_residual = data_of<T>(kernel.d_residual);
@@ -81,10 +81,10 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-/// One row's part of the gradients of the weight and of the bias.
-template <class T, int N>
+/// One row's part of the gradients of the weight and, if `Count` is 2, of the bias.
+template <class T, int N, int Count>
 struct NormParameterTerms {
-  static constexpr int count = 2;
+  static constexpr int count = Count;
   const T* input;
   const T* d_output;
   const float* statistics;
@@ -95,7 +95,7 @@ struct NormParameterTerms {
     const Pack<N> x = load<N>(input + at);
     const Pack<N> gradient = load<N>(d_output + at);
     for (int i = 0; i < N; ++i) sums[0][i] += gradient[i] * (x[i] - mean) * scale;
-    sums[1] += gradient;
+    if constexpr (Count == 2) sums[1] += gradient;
   }
 };
 
@@ -111,10 +111,17 @@ void run(Queue& queue, const compute::LayerNormBackward& kernel) {
   const Tensor& input = kernel.input;
   with_format(input, {kernel.weight, kernel.d_output, kernel.d_residual, kernel.d_input},
               [&]<class T, int N>(Format<T, N>) {
-                const NormParameterTerms<T, N> terms{data_of<T>(input), data_of<T>(kernel.d_output),
-                                                     data_of<float>(kernel.statistics)};
-                add_column_sums<N>(queue, terms, input.rows, input.cols,
-                                   {data_of<float>(kernel.d_weight), data_of<float>(kernel.d_bias)});
+                const T* x = data_of<T>(input);
+                const T* d_output = data_of<T>(kernel.d_output);
+                const float* statistics = data_of<float>(kernel.statistics);
+                float* d_weight = data_of<float>(kernel.d_weight);
+                if (kernel.rms) {
+                  add_column_sums<N>(queue, NormParameterTerms<T, N, 1>{x, d_output, statistics}, input.rows,
+                                     input.cols, {d_weight});
+                } else {
+                  add_column_sums<N>(queue, NormParameterTerms<T, N, 2>{x, d_output, statistics}, input.rows,
+                                     input.cols, {d_weight, data_of<float>(kernel.d_bias)});
+                }
                 launch(queue.stream(), warp_for_each(input.rows), layer_norm_backward_kernel<T, N>, kernel);
               });
 }

@@ -4,7 +4,7 @@
 #include "checkpoint/checkpoint_files.hpp"
 #include "files/hugging_face.hpp"
 #include "files/output_file.hpp"
-#include "model/gpt2.hpp"
+#include "model/layout.hpp"
 
 namespace troupe::train {
 namespace {
@@ -13,7 +13,7 @@ struct VerifiedCheckpoint {
   explicit VerifiedCheckpoint(const std::filesystem::path& folder)
       : reader{folder},
         model{ModelFiles::parse(reader.manifest().run.model_texts, folder / Manifest::file_name)},
-        layout{gpt2_layout(model.shape)} {
+        layout{model_layout(model.shape)} {
     reader.require_layout(layout);
     reader.verify();
   }

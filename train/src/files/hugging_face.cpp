@@ -2,10 +2,9 @@
 
 #include <troupe/datasets/text.hpp>
 
-#include "config_rules.hpp"
-#include "files/json.hpp"
+#include "files/model_config.hpp"
 #include "files/output_file.hpp"
-#include "model/gpt2.hpp"
+#include "model/layout.hpp"
 
 #include <fmt/format.h>
 
@@ -20,50 +19,28 @@ namespace fs = std::filesystem;
 
 constexpr auto tokenizer_files =
     std::to_array<const char*>({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
-                                "added_tokens.json", "vocab.json", "merges.txt"});
+                                "added_tokens.json", "chat_template.jinja", "vocab.json", "merges.txt"});
 
-void refuse_missing_features(const JsonField& config) {
-  if (config["model_type"].json().is_null()) config["model_type"].refuse("\"gpt2\"");
-  config.only_supports("model_type", "gpt2");
-  config.only_supports("tie_word_embeddings", true);
-  config.only_supports("scale_attn_weights", true);
-  config.only_supports("scale_attn_by_inverse_layer_idx", false);
-  config.only_supports("add_cross_attention", false);
-  config.only_supports("pruned_heads", Json::object());
-  config.only_supports("quantization_config", nullptr);
-  const std::string activation =
-      config.has("activation_function") ? config["activation_function"].text() : "";
-  // Three names for GELU's tanh form.
-  if (activation != "gelu_pytorch_tanh" && activation != "gelu_fast")
-    config.only_supports("activation_function", "gelu_new");
+/// The tensors that a parameter is in a file.
+std::vector<NamedShape> stored_shapes(const Parameter& parameter) {
+  if (parameter.kind == Parameter::Kind::Vector) return {{parameter.name, {parameter.cols}}};
+  if (parameter.kind == Parameter::Kind::TransposedMatrix)
+    return {{parameter.name, {parameter.cols, parameter.rows}}};
+  if (parameter.bands.empty()) return {{parameter.name, {parameter.rows, parameter.cols}}};
+  std::vector<NamedShape> shapes;
+  shapes.reserve(parameter.bands.size());
+  for (const Parameter::Band& band : parameter.bands)
+    shapes.push_back({band.name, {band.rows, parameter.cols}});
+  return shapes;
 }
 
-/// Keys that are left out have the defaults of transformers' GPT2Config.
-ModelShape shape_in(const JsonField& config, const fs::path& file) {
-  const auto size = [&](const std::string& key, const std::string& alias, std::size_t fallback) {
-    if (config.has(alias)) return config[alias].count();
-    return config.has(key) ? config[key].count() : fallback;
-  };
-  const ModelShape shape{
-      .layers = size("n_layer", "num_hidden_layers", 12),
-      .heads = size("n_head", "num_attention_heads", 12),
-      .width = size("n_embd", "hidden_size", 768),
-      .context = size("n_positions", "max_position_embeddings", 1024),
-      .vocabulary = size("vocab_size", "vocab_size", 50257),
-      .inner_width = size("n_inner", "n_inner", 0),
-      .norm_epsilon = config.has("layer_norm_epsilon") ? config["layer_norm_epsilon"].number() : 1e-5};
-  try {
-    check_shape(shape, {"n_layer", "n_head", "n_embd", "n_positions", "vocab_size"});
-  } catch (const InvalidArgument& error) {
-    throw InvalidData{file.string() + ": " + error.what()};
+std::vector<NamedShape> stored_shapes(const Layout& layout) {
+  std::vector<NamedShape> shapes;
+  for (const Layer& layer : layout) {
+    for (const Parameter& parameter : layer)
+      std::ranges::move(stored_shapes(parameter), std::back_inserter(shapes));
   }
-  return shape;
-}
-
-std::vector<std::size_t> stored_shape(const Parameter& parameter) {
-  if (parameter.kind == Parameter::Kind::Vector) return {parameter.cols};
-  if (parameter.kind == Parameter::Kind::Matrix) return {parameter.rows, parameter.cols};
-  return {parameter.cols, parameter.rows};
+  return shapes;
 }
 
 std::vector<float> transposed(const std::vector<float>& matrix, std::size_t rows, std::size_t cols) {
@@ -102,43 +79,59 @@ struct StoredTensor {
   std::string name;
 };
 
-/// By the names of `Parameter`. Older files leave out "transformer.", and hold each layer's causal mask.
-std::map<std::string, StoredTensor> stored_tensors(const fs::path& folder) {
+/// Older files also hold what follows from the config: GPT-2's causal masks and Llama's frequencies.
+bool is_derived(std::string_view name) {
+  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
+         name.ends_with("rotary_emb.inv_freq");
+}
+
+/// By the names that `layout` uses. A model that was saved without its head leaves out their first word.
+std::map<std::string, StoredTensor> stored_tensors(const fs::path& folder, const Layout& layout) {
+  const Layer& tables = layout.front();
+  const std::string prefix = tables.front().name.substr(0, tables.front().name.find('.') + 1);
+  const std::string head = "lm_head.weight";
+  std::set<std::string> wanted;
+  for (NamedShape& tensor : stored_shapes(layout)) wanted.insert(std::move(tensor.name));
   std::map<std::string, StoredTensor> tensors;
   for (const fs::path& path : weight_files(folder)) {
     const auto file = std::make_shared<const SafetensorsFile>(path);
     for (const auto& [name, entry] : file->entries()) {
-      if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) continue;
-      tensors[name.starts_with("transformer.") || name == "lm_head.weight" ? name : "transformer." + name] = {
-          file, name};
+      if (!is_derived(name)) tensors[wanted.contains(prefix + name) ? prefix + name : name] = {file, name};
     }
   }
-  // The head is tied to the token table, which a file may hold under either name or both.
-  if (auto head = tensors.extract("lm_head.weight")) tensors.emplace("transformer.wte.weight", head.mapped());
+  // A tied head is the token table, which a file may hold under either name or both.
+  if (!wanted.contains(head)) {
+    if (auto tied = tensors.extract(head)) tensors.emplace(tables.front().name, tied.mapped());
+  }
   return tensors;
+}
+
+void read_parameter(const std::map<std::string, StoredTensor>& tensors, const Parameter& parameter,
+                    std::size_t first, std::span<float> values) {
+  if (parameter.kind == Parameter::Kind::TransposedMatrix) {
+    const auto& [file, name] = tensors.at(parameter.name);
+    std::vector<float> whole(parameter.size());
+    file->read(name, 0, whole);
+    std::ranges::copy(std::span<const float>{transposed(whole, parameter.cols, parameter.rows)}.subspan(
+                          first, values.size()),
+                      values.begin());
+    return;
+  }
+  for (const NamedShape& part : stored_shapes(parameter)) {
+    const std::size_t size = element_count(part.shape);
+    const std::size_t skipped = std::min(first, size);
+    const std::size_t count = std::min(values.size(), size - skipped);
+    const auto& [file, name] = tensors.at(part.name);
+    if (count != 0) file->read(name, skipped, values.first(count));
+    first -= skipped;
+    values = values.subspan(count);
+  }
 }
 
 }  // namespace
 
 ModelFiles ModelFiles::describe(const ModelShape& shape) {
-  const Json config{{"architectures", {"GPT2LMHeadModel"}},
-                    {"model_type", "gpt2"},
-                    {"n_layer", shape.layers},
-                    {"n_head", shape.heads},
-                    {"n_embd", shape.width},
-                    {"n_positions", shape.context},
-                    {"vocab_size", shape.vocabulary},
-                    {"n_inner", shape.inner_width == 0 ? Json{} : Json(shape.inner_width)},
-                    {"layer_norm_epsilon", shape.norm_epsilon},
-                    {"activation_function", "gelu_new"},
-                    {"attn_pdrop", 0.0},
-                    {"embd_pdrop", 0.0},
-                    {"resid_pdrop", 0.0},
-                    {"bos_token_id", nullptr},
-                    {"eos_token_id", nullptr},
-                    {"tie_word_embeddings", true},
-                    {"dtype", "float32"}};
-  return {.shape = shape, .texts = {{"config.json", config.dump(2) + "\n"}}};
+  return {.shape = shape, .texts = {{"config.json", config_of(shape).dump(2) + "\n"}}};
 }
 
 ModelFiles ModelFiles::read(const fs::path& folder) {
@@ -163,7 +156,6 @@ ModelFiles ModelFiles::parse(std::map<std::string, std::string> texts, const fs:
   const fs::path file = folder / "config.json";
   Json root = JsonField::parse(texts["config.json"], file);
   const JsonField config{root, file};
-  refuse_missing_features(config);
   ModelFiles files{.shape = shape_in(config, file), .texts = std::move(texts)};
   if (config.has("eos_token_id")) {
     const JsonField end = config["eos_token_id"];
@@ -189,51 +181,35 @@ void ModelFiles::set_tokenizer(std::string json) {
 }
 
 ParameterSource open_weights(const fs::path& folder, const Layout& layout) {
-  std::map<std::string, StoredTensor> unused = stored_tensors(folder);
+  std::map<std::string, StoredTensor> unused = stored_tensors(folder, layout);
   std::map<std::string, StoredTensor> used;
-  for (const Layer& layer : layout) {
-    for (const Parameter& parameter : layer) {
-      auto stored = unused.extract(parameter.name);
-      if (!stored)
-        throw InvalidData{fmt::format("the weights in {} lack {}", folder.string(), parameter.name)};
-      const auto& [file, name] = stored.mapped();
-      if (const auto& shape = file->entries().at(name).shape; shape != stored_shape(parameter)) {
-        throw InvalidData{fmt::format("{}: {} has the shape [{}], but config.json calls for [{}]",
-                                      file->path().string(), name, fmt::join(shape, ", "),
-                                      fmt::join(stored_shape(parameter), ", "))};
-      }
-      file->read(name, 0, {});  // Checks its type and size now.
-      used.insert(std::move(stored));
+  for (const NamedShape& wanted : stored_shapes(layout)) {
+    auto stored = unused.extract(wanted.name);
+    if (!stored) throw InvalidData{fmt::format("the weights in {} lack {}", folder.string(), wanted.name)};
+    const auto& [file, name] = stored.mapped();
+    if (const auto& shape = file->entries().at(name).shape; shape != wanted.shape) {
+      throw InvalidData{fmt::format("{}: {} has the shape [{}], but config.json calls for [{}]",
+                                    file->path().string(), name, fmt::join(shape, ", "),
+                                    fmt::join(wanted.shape, ", "))};
     }
+    file->read(name, 0, {});  // Checks its type and size now.
+    used.insert(std::move(stored));
   }
   if (!unused.empty()) {
     const auto& [file, name] = unused.begin()->second;
     throw InvalidData{
         fmt::format("{} holds {}, which the model in config.json does not use", file->path().string(), name)};
   }
-  return [used = std::move(used)](const Parameter& parameter, std::size_t first, std::span<float> values) {
-    const auto& [file, name] = used.at(parameter.name);
-    if (parameter.kind != Parameter::Kind::TransposedMatrix) {
-      file->read(name, first, values);
-      return;
-    }
-    std::vector<float> whole(parameter.size());
-    file->read(name, 0, whole);
-    std::copy_n(&transposed(whole, parameter.cols, parameter.rows)[first], values.size(), values.begin());
-  };
+  return std::bind_front(read_parameter, std::move(used));
 }
 
 void save_model(const fs::path& folder, const ModelFiles& files, const ParameterSource& weights) {
   PendingFolder pending{folder};
   for (const auto& [name, text] : files.texts) write_atomically(pending.path() / name, text);
 
-  const Layout layout = gpt2_layout(files.shape);
-  std::vector<NamedShape> tensors;
-  for (const Layer& layer : layout) {
-    for (const Parameter& parameter : layer) tensors.push_back({parameter.name, stored_shape(parameter)});
-  }
+  const Layout layout = model_layout(files.shape);
   OutputFile file{pending.path() / "model.safetensors"};
-  file.write(safetensors_header(tensors, {{"format", "pt"}}));
+  file.write(safetensors_header(stored_shapes(layout), {{"format", "pt"}}));
   for (const Layer& layer : layout) {
     for (const Parameter& parameter : layer) {
       std::vector<float> values(parameter.size());

@@ -32,7 +32,7 @@ class Trainer {
                                          : ModelFiles::read(config.model.from)} {
     check_shape(model_.shape);
     check_config(config, model_.shape);
-    layout_ = gpt2_layout(model_.shape);
+    layout_ = model_layout(model_.shape);
     plan_ = {.optimizer = config.optimizer,
              .run = config.run,
              .sequence_length = config.data.sequence_length.value_or(model_.shape.context),

@@ -87,6 +87,15 @@ class Device {
   virtual void launch(const AttentionBackward& kernel) = 0;
   virtual void launch(const CrossEntropy& kernel) = 0;
   virtual void launch(const AdamW& kernel) = 0;
+
+  // Only Llamas and generation need these. They throw Unsupported unless overridden.
+  virtual void launch(const CopyColumns& kernel);
+  virtual void launch(const SwiGlu& kernel);
+  virtual void launch(const SwiGluBackward& kernel);
+  virtual void launch(const Rotate& kernel);
+  virtual void launch(const RotateBackward& kernel);
+  virtual void launch(const FillCache& kernel);
+  virtual void launch(const CachedAttention& kernel);
 };
 
 }  // namespace troupe::compute

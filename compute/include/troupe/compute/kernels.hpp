@@ -39,11 +39,20 @@ struct Sum {
   bool squares = false;
 };
 
+/// Copies `count` columns of every row, between matrices of one type and height.
+struct CopyColumns {
+  Tensor input;
+  std::size_t first_input = 0;
+  Tensor output;
+  std::size_t first_output = 0;
+  std::size_t count = 0;
+};
+
 /// output[i] = token_table[tokens[i]] + position_table[positions[i]].
 /// A negative index marks padding and picks zeros. The caller keeps indices below the table's rows.
 struct Embed {
   Tensor tokens;          ///< I32, R elements
-  Tensor positions;       ///< I32, R elements
+  Tensor positions;       ///< I32, R elements; optional, together with position_table
   Tensor token_table;     ///< [any, C]
   Tensor position_table;  ///< [any, C]
   Tensor output;          ///< [R, C]
@@ -64,6 +73,7 @@ struct LayerNorm {
   Tensor output;      ///< [R, C]
   Tensor statistics;  ///< F32 [R, 2]: each row's mean, and 1 / sqrt(variance + epsilon)
   float epsilon = 1e-5F;
+  bool rms = false;  ///< RMSNorm: the mean is taken to be 0, and bias is left out.
 };
 
 /// d_input = the gradient of LayerNorm's input + d_residual.
@@ -76,6 +86,7 @@ struct LayerNormBackward {
   Tensor d_input;     ///< [R, C]
   Tensor d_weight;    ///< F32, C elements
   Tensor d_bias;      ///< F32, C elements
+  bool rms = false;   ///< As in LayerNorm; d_bias is then left out.
 };
 
 /// output = input * transpose(weight) + bias + residual.
@@ -100,6 +111,18 @@ struct LinearBackward {
   Tensor d_input;         ///< [R, K]
   Tensor d_weight;        ///< F32 [N, K]
   Tensor d_bias;          ///< F32, N elements, optional
+};
+
+/// output = gate * sigmoid(gate) * up, where a row of input is F gates and then F ups.
+struct SwiGlu {
+  Tensor input;   ///< [R, 2 * F]
+  Tensor output;  ///< [R, F]
+};
+
+struct SwiGluBackward {
+  Tensor input;     ///< [R, 2 * F]
+  Tensor d_output;  ///< [R, F]
+  Tensor d_input;   ///< [R, 2 * F]
 };
 
 struct AttentionShape {
@@ -130,6 +153,57 @@ struct AttentionBackward {
   Tensor d_qkv;       ///< [rows, 3 * width]
 };
 
+/// Rotary positions for grouped-query attention. In each query and key, elements i and i + head_width / 2
+/// are turned as a pair by position * frequencies[i], and scaled by `magnitude`.
+struct Rotation {
+  AttentionShape shape;      ///< head_width is even.
+  std::size_t kv_heads = 0;  ///< Divides shape.heads. Neighbouring query heads share a key and a value.
+  Tensor positions;          ///< I32, an element for each row
+  Tensor frequencies;        ///< F32, head_width / 2 elements
+  float magnitude = 1;
+
+  [[nodiscard]] std::size_t grouped_width() const { return (shape.heads + 2 * kv_heads) * shape.head_width; }
+};
+
+/// Turns queries and keys, and repeats each key and value for the heads that share it.
+struct Rotate {
+  Rotation rotation;
+  Tensor grouped;  ///< [rows, grouped_width]: a row is the queries, then kv_heads keys, then their values
+  Tensor qkv;      ///< [rows, 3 * width], as Attention takes it
+};
+
+struct RotateBackward {
+  Rotation rotation;
+  Tensor d_qkv;      ///< [rows, 3 * width]
+  Tensor d_grouped;  ///< [rows, grouped_width]
+};
+
+/// The keys and values of earlier tokens: `capacity` rows of head_width for each sequence and cached head.
+struct KeyValueCache {
+  std::size_t heads = 0;  ///< Divides the query heads, as Rotation::kv_heads does.
+  std::size_t capacity = 0;
+  Tensor keys;    ///< [sequences * heads * capacity, head_width]
+  Tensor values;  ///< Likewise.
+};
+
+/// Stores each row's keys and values at its position, unless that is negative.
+struct FillCache {
+  AttentionShape shape;
+  Tensor qkv;        ///< [rows, 3 * width], in which heads that share a key hold the same one
+  Tensor positions;  ///< I32, one for each row: below the capacity, and not repeated within a sequence
+  KeyValueCache cache;
+};
+
+/// Attention from each row's queries to its sequence's cache, from position 0 to its own.
+/// A row with a negative position gets zeros.
+struct CachedAttention {
+  AttentionShape shape;
+  Tensor qkv;        ///< [rows, 3 * width]; only the queries are read
+  Tensor positions;  ///< I32, one for each row, below the capacity
+  KeyValueCache cache;
+  Tensor output;  ///< [rows, width]
+};
+
 /// losses[i] = -log softmax(logits[i, 0 .. classes))[targets[i]], or 0 where the target is negative.
 /// Columns from `classes` on are padding, whatever they hold. A NaN among the rest gives a NaN loss.
 struct CrossEntropy {
@@ -141,6 +215,7 @@ struct CrossEntropy {
   Tensor d_logits;
   std::size_t classes = 0;
   float gradient_scale = 1;
+  Tensor row_scales;  ///< F32, R elements, optional: each multiplies its row of d_logits
 };
 
 /// One step of AdamW as PyTorch defines it, on gradients scaled by min(1, clip_norm / (norm + 1e-6)).
@@ -176,5 +251,12 @@ void check(const Attention& kernel);
 void check(const AttentionBackward& kernel);
 void check(const CrossEntropy& kernel);
 void check(const AdamW& kernel);
+void check(const CopyColumns& kernel);
+void check(const SwiGlu& kernel);
+void check(const SwiGluBackward& kernel);
+void check(const Rotate& kernel);
+void check(const RotateBackward& kernel);
+void check(const FillCache& kernel);
+void check(const CachedAttention& kernel);
 
 }  // namespace troupe::compute

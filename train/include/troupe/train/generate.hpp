@@ -26,6 +26,10 @@ struct SamplingOptions {
   std::uint64_t seed = 1;
   /// Optional. Called with each new token as soon as it is chosen.
   std::function<void(std::int32_t)> on_token;
+  std::size_t top_k = 0;  ///< Draws among this many of the likeliest tokens; 0 for all.
+  double top_p = 1;       ///< And then among the fewest of those that hold this share of their probability.
+  /// Optional. As `on_token`, with the prompt's position in its batch first.
+  std::function<void(std::size_t, std::int32_t)> on_prompt_token;
 };
 
 /// A Hugging Face model folder, loaded onto one device of this process. For one thread at a time.
