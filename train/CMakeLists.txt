@@ -30,6 +30,7 @@ troupe_library(train_local
   src/checkpoint/manifest.cpp
   src/checkpoint/sha256.cpp
   src/config_file.cpp
+  src/config_keys.cpp
   src/config_rules.cpp
   src/files/hugging_face.cpp
   src/files/json.cpp

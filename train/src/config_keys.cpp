@@ -1,0 +1,122 @@
+#include "config_keys.hpp"
+
+#include <troupe/datasets/text.hpp>
+
+#include <array>
+#include <numeric>
+
+namespace troupe::train {
+namespace {
+
+constexpr std::uint64_t most_config_bytes = 64 << 10U;
+
+/// What other trainers call some of the keys, where no spelling would lead to them.
+constexpr auto foreign_names =
+    std::to_array<std::pair<std::string_view, std::string_view>>({{"lr", "optimizer.learning_rate"},
+                                                                  {"min_lr", "optimizer.final_learning_rate"},
+                                                                  {"grad_clip", "optimizer.clip_norm"},
+                                                                  {"max_grad_norm", "optimizer.clip_norm"},
+                                                                  {"block_size", "data.sequence_length"},
+                                                                  {"seq_len", "data.sequence_length"},
+                                                                  {"n_embd", "model.width"},
+                                                                  {"hidden_size", "model.width"},
+                                                                  {"vocab_size", "model.vocabulary"},
+                                                                  {"dtype", "run.precision"}});
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t replaced =
+          diagonal + (std::tolower(static_cast<unsigned char>(letter)) == b[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({row[at] + 1, row[at - 1] + 1, replaced}));
+    }
+  }
+  return row.back();
+}
+
+std::string nearest_key(std::string_view unknown, const std::vector<std::string>& known) {
+  const auto last_part = [](std::string_view key) { return key.substr(key.rfind('.') + 1); };
+  for (const auto& [foreign, key] : foreign_names) {
+    if (foreign == last_part(unknown)) return std::string{key};
+  }
+  // The name counts for more than the section, since a right name is often put in a wrong section.
+  return std::ranges::min(known, {}, [&](std::string_view key) {
+    const std::string_view name = last_part(key);
+    const bool contained = last_part(unknown).find(name) != std::string_view::npos;
+    return std::pair{std::min<std::size_t>(edit_distance(last_part(unknown), name), contained ? 3 : SIZE_MAX),
+                     edit_distance(unknown, key)};
+  });
+}
+
+std::string_view without_spaces(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+}  // namespace
+
+void Setting::refuse_key(const std::vector<std::string>& known) const {
+  throw InvalidArgument{
+      fmt::format("{}: unknown key {}; did you mean {}?", origin, key, nearest_key(key, known))};
+}
+
+GivenKeys::GivenKeys(const std::filesystem::path& file, std::span<const std::string_view> sections,
+                     const std::vector<std::string>& overrides)
+    : file_{file} {
+  try {
+    tables_.push_back(toml::parse(datasets::read_text(file, most_config_bytes)));
+  } catch (const toml::parse_error& error) {
+    throw InvalidArgument{fmt::format("{}:{}: this is not valid TOML: {}", file_, error.source().begin.line,
+                                      error.description())};
+  } catch (const Error& error) {
+    throw InvalidArgument{error.what()};
+  }
+  const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
+  const auto add = [&](const std::string& key, const toml::node& node) {
+    settings_[key] = {key, fmt::format("{}:{}", file_, node.source().begin.line), folder, &node};
+  };
+  for (const auto& [section, content] : tables_.front()) {
+    const bool known = std::ranges::count(sections, section.str()) != 0;
+    if (!content.is_table() && known) {
+      throw InvalidArgument{fmt::format("{0}: {1} must be one section, headed [{1}]", file_, section.str())};
+    }
+    if (!content.is_table() || (!known && content.as_table()->empty())) {
+      add(std::string{section.str()}, content);
+      continue;
+    }
+    for (const auto& [name, value] : *content.as_table())
+      add(fmt::format("{}.{}", section.str(), name.str()), value);
+  }
+  for (const std::string& assignment : overrides) replace(assignment);
+}
+
+void GivenKeys::replace(std::string_view assignment) {
+  const std::size_t equals = assignment.find('=');
+  if (equals == std::string_view::npos) {
+    throw InvalidArgument{fmt::format("--set {} must have the form section.key=value", assignment)};
+  }
+  Setting setting{.key = std::string{without_spaces(assignment.substr(0, equals))},
+                  .origin = "--set",
+                  .folder = std::filesystem::current_path(),
+                  .typed = std::string{without_spaces(assignment.substr(equals + 1))}};
+  try {
+    const toml::table& table = tables_.emplace_back(toml::parse("value = " + *setting.typed));
+    if (table.size() == 1) setting.node = table.get("value");
+  } catch (const toml::parse_error&) {
+    setting.node = nullptr;  // A bare string.
+  }
+  // A run has one length, however it is counted.
+  const std::string section = setting.key.substr(0, setting.key.find('.'));
+  if (setting.key == section + ".steps") settings_.erase(section + ".epochs");
+  if (setting.key == section + ".epochs") settings_.erase(section + ".steps");
+  settings_[setting.key] = setting;
+}
+
+void GivenKeys::require(const std::string& key, std::string_view otherwise) const {
+  if (!has(key)) throw InvalidArgument{fmt::format("{}: {} is missing{}", file_, key, otherwise)};
+}
+
+}  // namespace troupe::train

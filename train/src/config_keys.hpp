@@ -1,0 +1,131 @@
+#pragma once
+
+// The keys of a TOML file and of its overrides, whatever they mean.
+
+#include <troupe/runtime/error.hpp>
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <list>
+#include <map>
+#include <optional>
+#include <span>
+#include <sstream>
+#include <string>
+#include <vector>
+
+namespace troupe::train {
+
+/// One key's value, from the file or from an override.
+struct Setting {
+  std::string key;
+  std::string origin;                ///< "run.toml:7" or "--set"
+  std::filesystem::path folder;      ///< What its paths are relative to.
+  const toml::node* node = nullptr;  ///< Null for an override that is not TOML.
+  std::optional<std::string> typed;  ///< An override as it was typed.
+
+  [[noreturn]] void refuse(std::string_view wanted) const {
+    std::ostringstream shown;
+    if (typed) {
+      shown << (typed->empty() ? "empty" : *typed);
+    } else if (node->is_table()) {
+      shown << "a table";
+    } else {
+      shown << toml::toml_formatter{*node, toml::format_flags::allow_unicode_strings};
+    }
+    throw InvalidArgument{fmt::format("{}: {} is {}; it must be {}", origin, key, shown.str(), wanted)};
+  }
+
+  /// Says that the key is unknown, and which of `known` is nearest.
+  [[noreturn]] void refuse_key(const std::vector<std::string>& known) const;
+
+  template <class T>
+  [[nodiscard]] std::optional<T> as() const {
+    return node != nullptr ? node->value_exact<T>() : std::nullopt;
+  }
+  [[nodiscard]] const toml::array* list() const { return node != nullptr ? node->as_array() : nullptr; }
+
+  [[nodiscard]] std::uint64_t count() const {
+    if (const auto whole = as<std::int64_t>(); whole && *whole >= 0)
+      return static_cast<std::uint64_t>(*whole);
+    const double real = as<double>().value_or(-1);  // Such as 1e4.
+    if (real < 0 || real > 1e15 || real != std::floor(real)) refuse("a whole number, not negative");
+    return static_cast<std::uint64_t>(real);
+  }
+
+  [[nodiscard]] double number() const {
+    if (const auto whole = as<std::int64_t>()) return static_cast<double>(*whole);
+    if (!as<double>()) refuse("a number");
+    return *as<double>();
+  }
+
+  [[nodiscard]] bool flag() const {
+    if (!as<bool>()) refuse("true or false");
+    return *as<bool>();
+  }
+
+  [[nodiscard]] std::string any_text() const {
+    if (!as<std::string>() && !typed) refuse("a string");
+    return as<std::string>().value_or(typed.value_or(""));
+  }
+
+  [[nodiscard]] std::string text() const {
+    std::string value = as<std::string>().value_or(typed.value_or(""));
+    if (value.empty()) refuse("a string that is not empty");
+    return value;
+  }
+
+  /// The enumerator at the position of the name that was given.
+  template <class Enum>
+  [[nodiscard]] Enum choice(std::initializer_list<std::string_view> names) const {
+    const auto* found = std::ranges::find(names, as<std::string>().value_or(typed.value_or("")));
+    if (found == names.end()) refuse(fmt::format("\"{}\"", fmt::join(names, "\" or \"")));
+    return static_cast<Enum>(found - names.begin());
+  }
+
+  [[nodiscard]] std::string resolve(const std::string& path) const {
+    if (path.find("://") != std::string::npos) refuse("a local path; URLs are not supported");
+    // In double quotes, TOML reads the backslashes of "data\new.txt" as escapes.
+    if (path.empty() || std::ranges::any_of(path, [](unsigned char letter) { return letter < ' '; })) {
+      refuse("a path, with / between folders");
+    }
+    return folder / path;
+  }
+  [[nodiscard]] std::string path() const { return resolve(text()); }
+
+  [[nodiscard]] std::vector<std::string> paths() const {
+    if (list() == nullptr) return {path()};
+    std::vector<std::string> result;
+    for (const toml::node& entry : *list()) {
+      if (!entry.is_string()) refuse("a path or a list of paths");
+      result.push_back(resolve(entry.ref<std::string>()));
+    }
+    return result;
+  }
+};
+
+/// The keys that a file and its overrides give. An override replaces the file's value unread.
+class GivenKeys {
+ public:
+  /// Each override is "section.key=value".
+  GivenKeys(const std::filesystem::path& file, std::span<const std::string_view> sections,
+            const std::vector<std::string>& overrides);
+
+  /// By key.
+  [[nodiscard]] const std::map<std::string, Setting>& all() const { return settings_; }
+  [[nodiscard]] bool has(const std::string& key) const { return settings_.contains(key); }
+  void require(const std::string& key, std::string_view otherwise = "") const;
+
+ private:
+  void replace(std::string_view assignment);
+
+  std::string file_;
+  std::list<toml::table> tables_;  ///< Own the settings' nodes.
+  std::map<std::string, Setting> settings_;
+};
+
+}  // namespace troupe::train
