@@ -37,8 +37,10 @@ troupe_library(train_local
   src/files/model_config.cpp
   src/files/output_file.cpp
   src/files/safetensors.cpp
-  src/generate.cpp
+  src/generation/generator.cpp
+  src/generation/model_split.cpp
   src/generation/sampling.cpp
+  src/generation/split_projectors.cpp
   src/tensor_split.cpp
   src/tokenizer/merges.cpp
   src/tokenizer/pipeline.cpp

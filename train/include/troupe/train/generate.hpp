@@ -13,11 +13,25 @@
 #include <string>
 #include <vector>
 
+namespace troupe {
+class Context;
+}
+
 namespace troupe::train {
+
+enum class SplitMode : std::uint8_t {
+  Layer,  ///< Each device holds whole blocks. The first also holds the embeddings and the head.
+  Row,    ///< Each device holds some rows of every matrix, and a copy of the vectors and of the cache.
+};
 
 struct GeneratorOptions {
   DeviceChoice device = DeviceChoice::Cpu;
   Precision precision = Precision::Fp32;
+  /// Proportions for device actors: entry i is GPU i, or on the CPU one more worker. An entry that gets no
+  /// weights, such as a 0, has no actor. All zeros, or no entries, divides by free memory.
+  std::vector<double> tensor_split;
+  SplitMode split_mode = SplitMode::Layer;
+  std::size_t most_prompts = 16;  ///< That run together. A larger batch takes several turns.
 };
 
 struct SamplingOptions {
@@ -32,10 +46,17 @@ struct SamplingOptions {
   std::function<void(std::size_t, std::int32_t)> on_prompt_token;
 };
 
-/// A Hugging Face model folder, loaded onto one device of this process. For one thread at a time.
+/// A Hugging Face model folder, ready to continue prompts. For one thread at a time.
 class Generator {
  public:
+  using Batch = std::vector<std::vector<std::int32_t>>;
+
+  /// Loads it onto one device of this process. A `tensor_split` is refused.
   explicit Generator(const std::filesystem::path& folder, const GeneratorOptions& options = {});
+  /// Spreads it over device actors, whose nodes must see the folder. Needs `train::add_to`, and must not
+  /// outlive the Runtime. Once an actor is lost, every call throws.
+  Generator(const Context& context, const std::filesystem::path& folder,
+            const GeneratorOptions& options = {});
   Generator(Generator&& other) noexcept;
   Generator& operator=(Generator&& other) noexcept;
   ~Generator();
@@ -43,6 +64,8 @@ class Generator {
   /// Nothing if the folder has no tokenizer.json.
   [[nodiscard]] const std::optional<Tokenizer>& tokenizer() const;
   [[nodiscard]] std::size_t weight_bytes() const;
+  /// One number for each entry of the split.
+  [[nodiscard]] const std::vector<std::size_t>& weight_bytes_by_entry() const;
   [[nodiscard]] std::string device_name() const;
   /// Whether the model's config.json names this token as the end of a text.
   [[nodiscard]] bool is_end_token(std::int32_t token) const;
@@ -53,8 +76,17 @@ class Generator {
   std::vector<std::int32_t> generate(std::span<const std::int32_t> prompt,
                                      const SamplingOptions& options = {});
 
+  /// The same for each of several prompts. Prompt i gets what it would get alone with the seed plus i.
+  Batch generate_batch(const Batch& prompts, const SamplingOptions& options = {});
+
+  /// For each prompt, the logits of the token after it.
+  [[nodiscard]] std::vector<std::vector<float>> next_logits(const Batch& prompts);
+
  private:
   struct Loaded;
+  class InProcess;
+  class OnActors;
+
   std::unique_ptr<Loaded> loaded_;
 };
 

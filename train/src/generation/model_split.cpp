@@ -1,0 +1,90 @@
+#include "generation/model_split.hpp"
+
+#include <troupe/train/tensor_split.hpp>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace troupe::train {
+namespace {
+
+std::size_t block_count(const Layout& layout) { return layout.size() - 2; }
+
+/// The numbers of things that get divided.
+std::set<std::size_t> divided_totals(const Layout& layout, SplitMode mode) {
+  if (mode == SplitMode::Layer) return {block_count(layout)};
+  std::set<std::size_t> totals;
+  for (const Layer& layer : layout) {
+    for (const Parameter& parameter : layer) {
+      if (parameter.kind != Parameter::Kind::Vector) totals.insert(parameter.rows + parameter.padding_rows);
+    }
+  }
+  return totals;
+}
+
+}  // namespace
+
+ModelSplit::ModelSplit(Layout layout, SplitMode mode, std::vector<double> proportions)
+    : layout_{std::move(layout)}, mode_{mode}, proportions_{std::move(proportions)} {
+  std::set<std::size_t> used;
+  for (const std::size_t total : divided_totals(layout_, mode)) {
+    const std::vector<std::size_t> counts = divide_by(proportions_, total);
+    for (std::size_t entry = 0; entry < counts.size(); ++entry) {
+      if (counts[entry] != 0) used.insert(entry);
+    }
+  }
+  entries_.assign(used.begin(), used.end());
+  if (mode == SplitMode::Layer) blocks_ = divide(block_count(layout_));
+}
+
+std::vector<Range> ModelSplit::divide(std::size_t total) const {
+  const std::vector<std::size_t> counts = divide_by(proportions_, total);
+  std::vector<Range> ranges;
+  ranges.reserve(entries_.size());
+  std::size_t first = 0;
+  for (const std::size_t entry : entries_) {
+    ranges.push_back({first, counts[entry]});
+    first += counts[entry];
+  }
+  return ranges;
+}
+
+compute::Rank ModelSplit::holder_of(std::size_t layer) const {
+  for (std::size_t rank = 0; rank < blocks_.size(); ++rank) {
+    if (layer > blocks_[rank].first && layer <= blocks_[rank].first + blocks_[rank].count) return {rank};
+  }
+  return {0};
+}
+
+Layout ModelSplit::part_of(compute::Rank rank) const {
+  Layout part = layout_;
+  for (std::size_t layer = 0; layer < part.size(); ++layer) {
+    if (mode_ == SplitMode::Layer && holder_of(layer) != rank) part[layer].clear();
+    for (Parameter& parameter : part[layer]) {
+      if (mode_ == SplitMode::Layer || parameter.kind == Parameter::Kind::Vector) continue;
+      const Range own = divide(parameter.rows + parameter.padding_rows)[rank.value];
+      parameter.rows = std::min(own.count, parameter.rows - std::min(own.first, parameter.rows));
+      parameter.padding_rows = own.count - parameter.rows;
+    }
+  }
+  return part;
+}
+
+ParameterSource ModelSplit::weights_of(compute::Rank rank, ParameterSource whole) const {
+  if (mode_ == SplitMode::Layer) return whole;
+  std::map<std::string, const Parameter*> originals;
+  for (const Layer& layer : layout_) {
+    for (const Parameter& parameter : layer) originals[parameter.name] = &parameter;
+  }
+  return [this, rank, whole = std::move(whole), originals](const Parameter& part, std::size_t first,
+                                                           std::span<float> values) {
+    const Parameter& original = *originals.at(part.name);
+    if (original.kind != Parameter::Kind::Vector) {
+      first += divide(original.rows + original.padding_rows)[rank.value].first * original.cols;
+    }
+    if (!values.empty()) whole(original, first, values);
+  };
+}
+
+}  // namespace troupe::train
