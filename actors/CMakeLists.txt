@@ -1,6 +1,8 @@
 troupe_library(actors
   src/bundle/bundle.cpp
   src/bundle/depot.cpp
+  src/bundle/held_libraries.cpp
+  src/bundle/worker_program.cpp
   src/cluster_state.cpp
   src/embedded/embedded_cluster.cpp
   src/embedded/machine_share.cpp
@@ -11,6 +13,7 @@ troupe_library(actors
   src/head/ledger.cpp
   src/head/placement.cpp
   src/head/placement_policy.cpp
+  src/host_log.cpp
   src/network/digest.cpp
   src/network/gate.cpp
   src/network/handshake.cpp
@@ -20,8 +23,11 @@ troupe_library(actors
   src/node/node_main.cpp
   src/node/process_launcher.cpp
   src/node/switchboard.cpp
+  src/node/thread_launcher.cpp
+  src/node/thread_node.cpp
   src/node/worker_process.cpp
   src/runtime.cpp
+  src/session.cpp
   src/spawn.cpp
   src/standing.cpp)
 target_include_directories(troupe_actors PRIVATE src ../runtime/src)

@@ -14,3 +14,5 @@ set(licence "${PROJECT_SOURCE_DIR}/LICENSE")
 troupe_example(word_count "^300 the\n" "${licence}" "${licence}" "${licence}")
 troupe_example(score_parquet "Scored 100000 rows")
 target_link_libraries(score_parquet PRIVATE Troupe::datasets)
+
+add_subdirectory(service service-build)  # The program takes the name `service` in the build folder.

@@ -30,7 +30,8 @@ troupe_library(runtime
   src/worker/activation.cpp
   src/worker/crash_handler.cpp
   src/worker/executor.cpp
-  src/worker/worker_main.cpp)
+  src/worker/worker_main.cpp
+  src/worker/worker_thread.cpp)
 target_include_directories(troupe_runtime PRIVATE src)
 target_compile_definitions(troupe_runtime PUBLIC MSGPACK_NO_BOOST)
 target_link_libraries(troupe_runtime

@@ -9,8 +9,9 @@ namespace {
 
 template <class Question>
 typename Question::Answer ask_cluster(const Context& context, detail::Address to, Question question = {}) {
-  const detail::Pump::Locked locked{context.core().pump};
-  return context.core().ask(to, question);
+  detail::Core& core = context.core();
+  const detail::Pump::Locked locked{core.pump};
+  return core.ask(to, question);
 }
 
 template <class Question>

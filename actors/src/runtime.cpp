@@ -1,33 +1,31 @@
 #include <troupe/actors/runtime.hpp>
 
-#include <unistd.h>
-
 #include <cstdlib>
-#include <filesystem>
 
-#include "bundle/bundle.hpp"
 #include "code_table.hpp"
-#include "driver/driver.hpp"
-#include "embedded/embedded_cluster.hpp"
 #include "node/node_main.hpp"
 #include "protocol/status_page.hpp"
+#include "session.hpp"
 #include "standing.hpp"
+#include "system/quiet_thread.hpp"
 #include "worker/worker_main.hpp"
 
 namespace troupe {
 namespace {
 
-using detail::Driver;
 using detail::EmbeddedCluster;
+using detail::Entrance;
+using detail::Session;
+using detail::WorkerProgram;
 
 std::string address_to_join(const StartOptions& options) {
   const char* variable = std::getenv("TROUPE_ADDRESS");
   std::string address = options.address.value_or(variable != nullptr ? variable : "");
-  if (!address.empty() &&
-      (options.nodes || !options.node_options.empty() || options.locality || options.tcp)) {
-    throw InvalidArgument{"`nodes`, `node_options`, `locality` and `tcp` describe an embedded cluster, but " +
-                          std::string{options.address ? "`address`" : "TROUPE_ADDRESS"} +
-                          " names one to join: " + address};
+  if (!address.empty() && (options.nodes || !options.node_options.empty() || options.locality ||
+                           options.tcp || options.worker_threads)) {
+    throw InvalidArgument{
+        "`nodes`, `node_options`, `locality`, `tcp` and `worker_threads` describe an embedded cluster, but " +
+        std::string{options.address ? "`address`" : "TROUPE_ADDRESS"} + " names one to join: " + address};
   }
   if (options.token && (address.empty() || address.starts_with('/'))) {
     throw InvalidArgument{"`token` is set, but no head's HOST:PORT is given to join"};
@@ -35,36 +33,27 @@ std::string address_to_join(const StartOptions& options) {
   return address;
 }
 
-}  // namespace
-
-const std::vector<std::string>& detail::arguments_of(const Registry& code) {
-  if (!code.table().arguments) {
-    throw InvalidArgument{
-        "call troupe::serve_if_worker(code, argc, argv) before starting Troupe: workers are this "
-        "program started again, and that call is where they turn off"};
+/// Null if workers are threads.
+std::shared_ptr<const WorkerProgram> worker_program(const Registry& code, const StartOptions& options) {
+  if (!options.worker_threads) {
+    return options.worker_executable.empty() ? WorkerProgram::own(code)
+                                             : WorkerProgram::separate(options.worker_executable);
   }
-  return *code.table().arguments;
+  if (!options.worker_executable.empty() || !options.worker_prefix.empty()) {
+    throw InvalidArgument{
+        "with `worker_threads` no process is started, so `worker_executable` and `worker_prefix` cannot be "
+        "set"};
+  }
+  return nullptr;
 }
 
-Runtime detail::attach(const Registry& code, const StartOptions& options, const std::string& endpoint,
-                       const std::string& address, std::unique_ptr<EmbeddedCluster> nodes) {
-  if (options.warn_after <= Duration::zero()) throw InvalidArgument{"`warn_after` must be more than zero"};
-  DriverOptions driver{.endpoint = endpoint,
-                       .address = address,
-                       .timeline = options.timeline,
-                       .log = options.log,
-                       .upload_bundle = &upload_bundle};
-  driver.settings = {.settings = options.settings, .warn_after = options.warn_after};
-  std::error_code no_folder;
-  driver.program = {"/proc/" + std::to_string(getpid()) + "/exe", arguments_of(code), current_environment(),
-                    std::filesystem::current_path(no_folder), options.worker_prefix};
-  // Workers get the token from their own node.
-  std::erase_if(driver.program.environment, [](const std::string& entry) {
-    return entry.starts_with(std::string{token_variable} + "=");
-  });
-  for (std::size_t i = 0; nodes && i < nodes->size(); ++i) nodes->await_joining(i);
-  return Runtime{std::make_unique<Driver>(code.table(), std::move(driver)), std::move(nodes)};
+/// One of a session's own threads cannot wait for itself, so it leaves the session's end to a new one.
+void dispose_of(std::unique_ptr<Session> session) {
+  if (!session || !session->is_own_thread()) return;
+  detail::quiet_thread("troupe-end", [session = std::move(session)]() mutable { session.reset(); }).detach();
 }
+
+}  // namespace
 
 void serve_if_worker(const Registry& code, int argc, const char* const* argv) {
   const detail::CodeTable& table = code.table();
@@ -75,52 +64,65 @@ void serve_if_worker(const Registry& code, int argc, const char* const* argv) {
   const std::string role = variable;
   unsetenv(detail::role_variable);  // What a task starts is an ordinary program again.
   if (role == "node") detail::run_node();
+  if (role == detail::describing_role) detail::describe_this_program();
   detail::run_worker(table, role.substr(role.find(' ') + 1));
 }
 
 Runtime start(const Registry& code, const StartOptions& options) {
-  const std::vector<std::string>& arguments = detail::arguments_of(code);
+  const std::shared_ptr<const WorkerProgram> program = worker_program(code, options);
   const std::string address = address_to_join(options);
-  if (address.starts_with('/')) return detail::attach(code, options, address, address, nullptr);
-  if (!address.empty()) return detail::join_standing(code, options, address);
-  auto nodes = std::make_unique<EmbeddedCluster>(arguments, options);
-  const std::string endpoint = nodes->endpoint();
-  return detail::attach(code, options, endpoint, endpoint, std::move(nodes));
+  if (!address.empty() && !address.starts_with('/'))
+    return detail::join_standing(code, options, program, address);
+  const auto enter = [&](int error_output) {
+    if (!address.empty()) return Entrance{address, address};
+    auto nodes = program ? std::make_unique<EmbeddedCluster>(program, error_output, options)
+                         : std::make_unique<EmbeddedCluster>(code.table(), error_output, options);
+    const std::string endpoint = nodes->endpoint();
+    return Entrance{endpoint, endpoint, std::move(nodes)};
+  };
+  return Runtime{std::make_unique<Session>(code, options, program, enter, Session::Rejoin::Never)};
 }
 
-Runtime::Runtime(std::unique_ptr<Driver> driver, std::unique_ptr<EmbeddedCluster> cluster)
-    : Context{driver->core()}, driver_{std::move(driver)}, cluster_{std::move(cluster)} {}
+Runtime::Runtime(std::unique_ptr<Session> session)
+    : Context{session->first_core()}, session_{std::move(session)} {}
 
 Runtime::Runtime(Runtime&& other) noexcept = default;
 
 Runtime& Runtime::operator=(Runtime&& other) noexcept {
   if (this == &other) return *this;
   shutdown();
-  driver_ = std::move(other.driver_);
-  cluster_ = std::move(other.cluster_);
+  dispose_of(std::exchange(session_, std::move(other.session_)));
   Context::operator=(std::move(other));
   return *this;
 }
 
-Runtime::~Runtime() { shutdown(); }
+Runtime::~Runtime() {
+  shutdown();  // Continuations that end now may still use this object.
+  dispose_of(std::move(session_));
+}
+
+Session& Runtime::session() const {
+  if (!session_) throw Disconnected{"this Runtime has been moved from"};
+  return *session_;
+}
 
 void Runtime::shutdown() noexcept {
-  if (driver_) driver_->shutdown();
-  cluster_.reset();
+  if (session_) session_->shutdown(std::nullopt);
 }
 
-std::string Runtime::address() const {
-  if (!driver_) throw Disconnected{"this Runtime has been moved from"};
-  return driver_->address();
+bool Runtime::shutdown_within(Duration time) noexcept { return !session_ || session_->shutdown(time); }
+
+bool Runtime::connected() const {
+  if (!session_) return false;
+  detail::Core& latest = core();
+  const detail::Pump::Locked locked{latest.pump};
+  return !latest.disconnection();
 }
 
-bool Runtime::embedded() const { return cluster_ && cluster_->has_head(); }
+std::string Runtime::address() const { return session().address(); }
 
-NodeId Runtime::add_node(const NodeOptions& options) {
-  if (!cluster_) throw Unsupported{"add_node needs a running cluster that this Runtime embeds"};
-  const NodeId node = cluster_->add_node(options);
-  cluster_->await_joining(cluster_->size() - 1);
-  return node;
-}
+bool Runtime::embedded() const { return session_ && session_->embedded(); }
+
+NodeId Runtime::add_node(const NodeOptions& options) { return session().add_node(options); }
 
 }  // namespace troupe

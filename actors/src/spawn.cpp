@@ -67,9 +67,18 @@ pid_t start_process(const Spawn& spawn) {
 }  // namespace
 
 void Spawn::set_variable(std::string_view name, std::string_view value) {
+  unset_variable(name);
+  environment.push_back(std::string{name} + "=" + std::string{value});
+}
+
+void Spawn::unset_variable(std::string_view name) {
   const std::string prefix = std::string{name} + "=";
   std::erase_if(environment, [&](const std::string& entry) { return entry.starts_with(prefix); });
-  environment.push_back(prefix + std::string{value});
+}
+
+void Spawn::prepend_path(std::string_view name, const std::string& entry) {
+  const std::string others = variable(name);
+  set_variable(name, others.empty() ? entry : entry + ":" + others);
 }
 
 std::string Spawn::variable(std::string_view name) const {

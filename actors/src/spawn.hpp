@@ -20,6 +20,9 @@ struct Spawn {
   std::map<int, int> descriptors;  ///< The child's number to the caller's. It gets no others past 2.
 
   void set_variable(std::string_view name, std::string_view value);
+  void unset_variable(std::string_view name);
+  /// Puts `entry` first in a list such as PATH.
+  void prepend_path(std::string_view name, const std::string& entry);
   [[nodiscard]] std::string variable(std::string_view name) const;
 };
 

@@ -19,6 +19,7 @@
 #include "network/digest.hpp"
 #include "network/handshake.hpp"
 #include "protocol/wire.hpp"
+#include "session.hpp"
 #include "system/quiet_thread.hpp"
 
 namespace troupe {
@@ -116,10 +117,8 @@ void make_state_folder(const std::string& folder) {
   if (error) throw IoError{"cannot make " + folder + ": " + error.message()};
 }
 
-}  // namespace
-
-Runtime join_standing(const Registry& code, const StartOptions& options, const std::string& address) {
-  const std::string token = options.token ? *options.token : default_token();
+Entrance enter_standing(const std::shared_ptr<const WorkerProgram>& program, const std::string& address,
+                        const std::string& token, int error_output) {
   for (const std::string& socket :
        introduce(address, token, {.machine = machine_identity()}).reception.sockets) {
     try {
@@ -127,9 +126,9 @@ Runtime join_standing(const Registry& code, const StartOptions& options, const s
     } catch (const Error&) {
       continue;  // That node has gone.
     }
-    return attach(code, options, socket, address, nullptr);
+    return {socket, address};
   }
-  auto nodes = std::make_unique<EmbeddedCluster>(arguments_of(code));
+  auto nodes = std::make_unique<EmbeddedCluster>(program, error_output);
   MemberOptions visitor;
   visitor.head = address;
   visitor.network.token = token;
@@ -137,14 +136,26 @@ Runtime join_standing(const Registry& code, const StartOptions& options, const s
   visitor.node.labels = {{"troupe.role", "visitor"}};
   join_as_node(*nodes, visitor, true);
   const std::string endpoint = nodes->endpoint();
-  return attach(code, options, endpoint, address, std::move(nodes));
+  return {endpoint, address, std::move(nodes)};
+}
+
+}  // namespace
+
+Runtime join_standing(const Registry& code, const StartOptions& options,
+                      const std::shared_ptr<const WorkerProgram>& program, const std::string& address) {
+  // The token is read each time, because a head that starts afresh may have made a new one.
+  const auto enter = [program, address, token = options.token](int error_output) {
+    return enter_standing(program, address, token ? *token : default_token(), error_output);
+  };
+  return Runtime{std::make_unique<Session>(code, options, program, enter, Session::Rejoin::WhenLost)};
 }
 
 }  // namespace detail
 
 Runtime start_head(const Registry& code, const HeadOptions& options) {
   using namespace detail;
-  auto nodes = std::make_unique<EmbeddedCluster>(arguments_of(code));
+  const std::shared_ptr<const WorkerProgram> program = WorkerProgram::own(code);
+  auto nodes = std::make_unique<EmbeddedCluster>(program);
   make_state_folder(options.state_folder);
   const std::string lock = options.state_folder + "/actors.lock";
   const std::string action = "cannot open " + lock;
@@ -164,7 +175,9 @@ Runtime start_head(const Registry& code, const HeadOptions& options) {
   nodes->start_node(options.node, std::move(seat),
                     options.node.gpus ? std::nullopt : std::optional{GpuDeal{}});
   const std::string endpoint = nodes->endpoint();
-  return attach(code, {.log = options.log}, endpoint, address, std::move(nodes));
+  const auto enter = [&](int /*error_output*/) { return Entrance{endpoint, address, std::move(nodes)}; };
+  return Runtime{std::make_unique<Session>(code, StartOptions{.log = options.log}, program, enter,
+                                           Session::Rejoin::Never)};
 }
 
 HeadInfo greet_head(const std::string& address, const std::string& token) {
@@ -174,8 +187,8 @@ HeadInfo greet_head(const std::string& address, const std::string& token) {
 /// Watches the node's process, and starts another when it ends.
 class Member::Keeper {
  public:
-  Keeper(std::vector<std::string> arguments, MemberOptions options)
-      : arguments_{std::move(arguments)}, options_{std::move(options)} {
+  Keeper(std::shared_ptr<const detail::WorkerProgram> program, MemberOptions options)
+      : program_{std::move(program)}, options_{std::move(options)} {
     detail::make_state_folder(options_.state_folder);
     join();
     thread_ = detail::quiet_thread("troupe-keeper", [this] { keep(); });
@@ -192,7 +205,7 @@ class Member::Keeper {
 
  private:
   void join() {
-    nodes_.emplace(arguments_);
+    nodes_.emplace(program_);
     const NodeId id = detail::join_as_node(*nodes_, options_, false);
     nodes_->await_joining(0);
     node = id;
@@ -244,7 +257,7 @@ class Member::Keeper {
     return false;
   }
 
-  std::vector<std::string> arguments_;
+  std::shared_ptr<const detail::WorkerProgram> program_;
   MemberOptions options_;
   std::optional<detail::EmbeddedCluster> nodes_;
   detail::Bell stop_;
@@ -252,7 +265,7 @@ class Member::Keeper {
 };
 
 Member::Member(const Registry& code, const MemberOptions& options)
-    : keeper_{std::make_unique<Keeper>(detail::arguments_of(code), options)} {}
+    : keeper_{std::make_unique<Keeper>(detail::WorkerProgram::own(code), options)} {}
 
 Member::~Member() = default;
 

@@ -31,7 +31,7 @@ ObjectRef submit_method(const ObjectRef& actor, const CodeKey& method, const Met
   spec.inputs = core.encode(arguments);
   spec.venue = actor;
   const Pump::Locked locked{core.pump};
-  core.check_connected();
+  core.admit_call();
   ObjectRef result = core.caller.objects.make();
   core.caller.actors.submit(std::move(spec), result, core.parent());
   core.count_call();
@@ -55,7 +55,7 @@ ObjectRef death_of(const ObjectRef& actor) {
 
 Core& Context::core() const {
   if (!core_) throw Disconnected{"this Runtime has been moved from"};
-  return *core_;
+  return core_->latest();
 }
 
 ObjectRef Context::submit_task(const detail::CodeKey& function, const CallOptions* options,
@@ -65,7 +65,7 @@ ObjectRef Context::submit_task(const detail::CodeKey& function, const CallOption
   if (spec.venue) core.check_own(spec.venue);
   spec.inputs = core.encode(arguments);
   const Pump::Locked locked{core.pump};
-  core.check_connected();
+  core.admit_call();
   ObjectRef result = core.caller.objects.make();
   core.caller.calls.add(std::move(spec), result, core.caller.tasks, core.parent());
   core.count_call();
@@ -164,26 +164,30 @@ bool Context::locality() const { return core().welcome.locality; }
 bool Context::is_registered(const detail::CodeKey& key) const { return core().code.contains(key); }
 
 void Context::warn(std::string text) const {
-  const Pump::Locked locked{core().pump};
-  core().links.send(core().welcome.job.driver, detail::Log::warning(std::move(text)));
+  Core& core = this->core();
+  const Pump::Locked locked{core.pump};
+  core.links.send(core.welcome.job.driver, detail::Log::warning(std::move(text)));
 }
 
 std::vector<NodeInfo> Context::nodes() const {
-  const Pump::Locked locked{core().pump};
-  return core().ask(detail::placement_address, detail::ListNodes{});
+  Core& core = this->core();
+  const Pump::Locked locked{core.pump};
+  return core.ask(detail::placement_address, detail::ListNodes{});
 }
 
 std::vector<PlacementDecision> Context::placements() const {
-  const Pump::Locked locked{core().pump};
-  return core().ask(detail::placement_address, detail::ListPlacements{});
+  Core& core = this->core();
+  const Pump::Locked locked{core.pump};
+  return core.ask(detail::placement_address, detail::ListPlacements{});
 }
 
 StoreStats Context::store_stats(NodeId node) const {
   if (std::ranges::none_of(nodes(), [&](const NodeInfo& info) { return info.id == node && info.alive; })) {
     throw NotFound{"there is no live node " + to_string(node)};
   }
-  const Pump::Locked locked{core().pump};
-  return core().ask({node, detail::Slot::Store}, detail::AskStoreStats{});
+  Core& core = this->core();
+  const Pump::Locked locked{core.pump};
+  return core.ask({node, detail::Slot::Store}, detail::AskStoreStats{});
 }
 
 }  // namespace troupe

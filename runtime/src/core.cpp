@@ -12,14 +12,15 @@ constexpr unsigned calls_per_poll = 64;
 
 }  // namespace
 
-Core::Core(CodeTable code, Admission admission)
+Core::Core(CodeTable code, Admission admission, CallLimit limit)
     : code{std::move(code)},
       welcome{admission.welcome},
       links{std::move(admission)},
       pump{links, *this},
       watcher{links},
       caller{{links, pump, watcher, welcome.job, welcome.settings.warn_after}, *this},
-      store{*this} {}
+      store{*this},
+      limit_{limit} {}
 
 Core& Core::of(const ObjectRef& object) {
   if (!object) throw InvalidArgument{"an empty Future, Stream or Actor was used"};
@@ -27,7 +28,49 @@ Core& Core::of(const ObjectRef& object) {
 }
 
 void Core::check_own(const ObjectRef& object) const {
-  if (&of(object) != this) throw InvalidArgument{"a Future or Actor of one Runtime was passed to another"};
+  const Core& home = of(object);
+  if (&home == this) return;
+  if (home.first_ == first_)
+    throw Disconnected{"a Future or Actor from before the cluster was lost cannot be used"};
+  throw InvalidArgument{"a Future or Actor of one Runtime was passed to another"};
+}
+
+void Core::hand_over(std::shared_ptr<Core> successor) {
+  successor->first_ = this;
+  latest_.store(successors_.emplace_back(std::move(successor)).get(), std::memory_order_release);
+}
+
+void Core::admit_call() {
+  check_connected();
+  if ((has_room() && !draining_) || fibers.current() != nullptr) return;
+  if (limit_.refuse) {
+    pump.poll();  // Answers may have come that nobody has taken in.
+  } else {
+    ++awaiting_room_;
+    pump.wait([&] { return has_room() || draining_ || disconnected_; });
+    --awaiting_room_;
+  }
+  check_connected();
+  if (draining_) throw Disconnected{"the runtime is shutting down"};
+  if (has_room()) return;
+  throw LimitExceeded{
+      fmt::format("the queue is full: {} calls are unfinished, and `max_unfinished_calls` is {}",
+                  caller.calls.size(), limit_.most)};
+}
+
+bool Core::is_drained() const {
+  return caller.calls.empty() && !fibers.has_next() && fibers.unfinished() == 0;
+}
+
+void Core::refuse_calls() {
+  draining_ = true;
+  pump.changed();
+}
+
+bool Core::drain(Time deadline) {
+  refuse_calls();
+  if (disconnected_) return is_drained();
+  return pump.wait([&] { return is_drained() || disconnected_; }, deadline) && !disconnected_;
 }
 
 void Core::start(Duties& duties) {
@@ -48,6 +91,7 @@ void Core::close() {
   pump.stop();
   const Pump::Locked locked{pump};
   links.close();
+  store.close();
   duties_ = nullptr;
 }
 
@@ -162,6 +206,7 @@ void Core::on_time() {
 
 void Core::tidy() {
   caller.tidy();
+  if ((awaiting_room_ > 0 && has_room()) || (draining_ && is_drained())) pump.changed();
   if (duties_ != nullptr && fibers.has_next()) duties_->on_fiber_work();
 }
 

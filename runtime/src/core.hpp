@@ -2,7 +2,9 @@
 
 #include <troupe/runtime/detail/signature.hpp>
 
+#include <atomic>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -25,11 +27,17 @@ class Duties : public Receiver {
   virtual void on_disconnected() {}
 };
 
+/// How many unfinished calls a process may have.
+struct CallLimit {
+  std::size_t most = std::numeric_limits<std::size_t>::max();
+  bool refuse = false;  ///< Rather than wait for room.
+};
+
 /// One process's membership of a cluster: the caller's logic, joined to real links, threads and fibers.
 /// Members are guarded by the pump's lock unless they are const or say otherwise.
 class Core final : public ObjectHome, private Pump::Logic {
  public:
-  Core(CodeTable code, Admission admission);
+  Core(CodeTable code, Admission admission, CallLimit limit = {});
 
   /// The core that an object belongs to. Throws InvalidArgument for null.
   static Core& of(const ObjectRef& object);
@@ -41,6 +49,20 @@ class Core final : public ObjectHome, private Pump::Logic {
   /// Stops the background thread and lets go of the links. Called without the lock, after `disconnect`.
   void close();
   void check_connected() const;
+  [[nodiscard]] const std::optional<Failure>& disconnection() const { return disconnected_; }
+
+  /// A program that has lost its cluster joins again with a new core, to which its first one passes new
+  /// calls. The first keeps them all, because a thread may still be inside any. These need no lock; only one
+  /// thread may call `hand_over`.
+  void hand_over(std::shared_ptr<Core> successor);
+  [[nodiscard]] Core& latest() const { return *latest_.load(std::memory_order_acquire); }
+
+  /// Returns once a new call may be made. Throws Disconnected, or LimitExceeded if the limit says so.
+  /// Continuations are always let in, because the calls that fill the queue may be waiting for them.
+  void admit_call();
+  void refuse_calls();
+  /// Refuses new calls, and waits for the unfinished ones and their continuations. False if some are left.
+  bool drain(Time deadline);
 
   /// Waits until `done` or the deadline. On a fiber it suspends, to be woken by one of `wakers` or by
   /// Fibers::wake. Throws Disconnected, and Cancelled in a cancelled task.
@@ -85,12 +107,20 @@ class Core final : public ObjectHome, private Pump::Logic {
 
   std::string await_reply(Ticket ticket, Address to, Time deadline);
 
+  [[nodiscard]] bool has_room() const { return caller.calls.size() < limit_.most; }
+  [[nodiscard]] bool is_drained() const;
   void on_frame(const Frame& frame) override;
   void on_time() override;
   void tidy() override;
   void on_broken(const Error& error) override { disconnect(error.what()); }
   void on_note() override { pump.nudge(); }
 
+  const CallLimit limit_;
+  int awaiting_room_ = 0;
+  bool draining_ = false;
+  std::atomic<Core*> latest_ = this;
+  const Core* first_ = this;  ///< Only compared.
+  std::vector<std::shared_ptr<Core>> successors_;
   Duties* duties_ = nullptr;
   std::optional<Failure> disconnected_;
   std::unordered_map<Ticket, Asked> asked_;

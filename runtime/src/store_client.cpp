@@ -9,6 +9,14 @@ namespace {
 
 constexpr std::size_t largest_value = std::size_t{4} << 30U;
 constexpr std::size_t most_references = 1'000'000;
+/// A value up to this size is encoded in one pass, on the stack of whichever thread makes the call.
+constexpr std::size_t one_pass_bytes = 4096;
+
+void encode_again(Encodable value, std::span<char> room) {
+  ValueWriter writer{room};
+  value.write_to(writer);
+  if (writer.size() != room.size()) throw InvalidArgument{"a value changed while it was being stored"};
+}
 
 }  // namespace
 
@@ -18,19 +26,20 @@ struct StoreClient::Pin {
   Pin& operator=(const Pin&) = delete;
   ~Pin() { home->note_unpin(block); }
 
-  std::shared_ptr<ObjectHome> home;  ///< Keeps the arena mapped too.
+  std::shared_ptr<ObjectHome> home;
   BlockId block;
+  std::shared_ptr<const MappedArena> arena;
   Mapping file;
 };
 
 StoreClient::StoreClient(Core& core) : core_{core}, store_{core.welcome.self.node, Slot::Store} {
   const Fd arena = open_file(core.welcome.arena_path, Access::ReadWrite);
-  writable_ = Mapping{arena, core.welcome.arena_bytes, Access::ReadWrite};
-  readable_ = Mapping{arena, core.welcome.arena_bytes, Access::ReadOnly};
+  arena_ = std::make_shared<MappedArena>(MappedArena{{arena, core.welcome.arena_bytes, Access::ReadWrite},
+                                                     {arena, core.welcome.arena_bytes, Access::ReadOnly}});
 }
 
 Payload StoreClient::encode(Encodable value, Address owner) {
-  std::array<char, largest_inline_value> room;  // NOLINT(*-member-init): only what is written is read.
+  std::array<char, one_pass_bytes> room;  // NOLINT(*-member-init): only what is written is read.
   ValueWriter writer{room};
   try {
     value.write_to(writer);
@@ -48,6 +57,9 @@ Payload StoreClient::encode(Encodable value, Address owner) {
   for (const ObjectRef& object : payload.references) core_.check_own(object);
   if (writer.size() <= room.size()) {
     payload.bytes.assign(room.data(), writer.size());
+  } else if (writer.size() <= largest_inline_value) {
+    payload.bytes.resize(writer.size());
+    encode_again(value, payload.bytes);
   } else {
     payload.block = write_block(value, writer.size(), owner);
   }
@@ -57,6 +69,7 @@ Payload StoreClient::encode(Encodable value, Address owner) {
 Block StoreClient::write_block(Encodable value, std::size_t size, Address owner) {
   const Pump::Locked locked{core_.pump};
   core_.pump.settle();  // Blocks that have just been dropped are freed first, and their pages reused.
+  const std::shared_ptr<const MappedArena> arena = arena_;
   const Block block{{core_.links.self(), ++last_serial_}, store_.node, size};
   const BlockPlace place = core_.ask(store_, AllocateBlock{.block = block.id, .size = size, .owner = owner});
   try {
@@ -64,9 +77,7 @@ Block StoreClient::write_block(Encodable value, std::size_t size, Address owner)
     Mapping file;
     if (!place.file.empty())
       file = Mapping{open_file(place.file, Access::ReadWrite), size, Access::ReadWrite};
-    ValueWriter writer{{place.file.empty() ? writable_.data() + place.offset : file.data(), size}};
-    value.write_to(writer);
-    if (writer.size() != size) throw InvalidArgument{"a value changed while it was being stored"};
+    encode_again(value, {place.file.empty() ? arena->writable.data() + place.offset : file.data(), size});
   } catch (...) {
     core_.links.send(store_, SealBlock{block.id});
     core_.links.send(store_, FreeBlock{block.id});
@@ -78,6 +89,7 @@ Block StoreClient::write_block(Encodable value, std::size_t size, Address owner)
 }
 
 std::optional<View> StoreClient::pin(const Block& block, Time deadline) {
+  std::shared_ptr<const MappedArena> arena = arena_;
   BlockPlace place;
   try {
     place = core_.ask(store_, PinBlock{.block = block}, block.node == store_.node ? never : deadline);
@@ -91,7 +103,8 @@ std::optional<View> StoreClient::pin(const Block& block, Time deadline) {
   auto pin = std::make_shared<Pin>(core_.shared_from_this(), block.id);
   if (!place.file.empty())
     pin->file = Mapping{open_file(place.file, Access::ReadOnly), block.size, Access::ReadOnly};
-  const char* bytes = place.file.empty() ? readable_.data() + place.offset : pin->file.data();
+  pin->arena = std::move(arena);
+  const char* bytes = place.file.empty() ? pin->arena->readable.data() + place.offset : pin->file.data();
   return View{.bytes = {bytes, block.size}, .pin = std::move(pin)};
 }
 

@@ -28,15 +28,21 @@ class StoreClient {
   /// if the block is lost, and throws Timeout if the fetch goes past the deadline.
   std::optional<View> pin(const Block& block, Time deadline);
 
+  /// Lets go of the arena, which stays mapped only while values in it are being read. Called with the lock.
+  void close() { arena_ = nullptr; }
+
  private:
   struct Pin;
+  struct MappedArena {
+    Mapping writable;
+    Mapping readable;
+  };
 
   Block write_block(Encodable value, std::size_t size, Address owner);
 
   Core& core_;
   Address store_;
-  Mapping writable_;
-  Mapping readable_;
+  std::shared_ptr<const MappedArena> arena_;
   std::uint64_t last_serial_ = 0;
 };
 

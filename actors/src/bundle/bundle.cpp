@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <map>
 
+#include "bundle/worker_program.hpp"
 #include "core.hpp"
 #include "network/digest.hpp"
 
@@ -18,24 +19,6 @@ namespace {
 constexpr std::uint64_t largest_bundle = std::uint64_t{2} << 30U;
 constexpr std::size_t most_bundle_files = 100'000;
 constexpr std::size_t upload_piece = std::size_t{1} << 20U;
-
-/// The loaded libraries that another machine cannot be expected to have.
-std::vector<std::filesystem::path> own_libraries() {
-  std::vector<std::filesystem::path> libraries;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, std::size_t /*size*/, void* list) {
-        const std::string_view path = info->dlpi_name;
-        const bool of_system =
-            std::ranges::any_of(std::array{"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"},
-                                [&](const char* folder) { return path.starts_with(folder); });
-        if (path.find('/') != std::string_view::npos && !of_system) {
-          static_cast<std::vector<std::filesystem::path>*>(list)->emplace_back(path);
-        }
-        return 0;
-      },
-      &libraries);
-  return libraries;
-}
 
 /// Where the CUDA module may be: near the program, or on its run path.
 std::vector<std::filesystem::path> module_folders(const std::filesystem::path& beside_program) {
@@ -65,11 +48,11 @@ class BundleMaker {
     sources[bundle.files.emplace_back(BundleFile{place, file_hash(source), size, runs}).hash] = source;
   }
 
-  void add_program() {
-    const std::filesystem::path program = program_path();
-    add("/proc/self/exe", "bin" / program.filename());
-    for (const std::filesystem::path& library : own_libraries()) add(library, "lib" / library.filename());
-    for (const std::filesystem::path& folder : module_folders(program.parent_path())) {
+  void add_program(const WorkerProgram& program) {
+    add(program.held_path(), "bin" / program.path.filename());
+    for (const auto& [path, file] : program.libraries.all())
+      add(path_for_others(file), "lib" / path.filename());
+    for (const std::filesystem::path& folder : module_folders(program.path.parent_path())) {
       const std::filesystem::path module = folder / "libtroupe_cuda_module.so";
       if (!std::filesystem::exists(module)) continue;
       add(module, "bin" / module.filename());
@@ -94,10 +77,10 @@ class BundleMaker {
 
 }  // namespace
 
-Bundle upload_bundle(Core& core) {
+Bundle upload_bundle(Core& core, const WorkerProgram& program) {
   BundleMaker maker;
   try {
-    maker.add_program();
+    maker.add_program(program);
     const char* folder = std::getenv(working_folder_variable);
     if (folder != nullptr && *folder != '\0') maker.add_working_folder(folder);
   } catch (const std::filesystem::filesystem_error& error) {

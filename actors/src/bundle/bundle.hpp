@@ -8,12 +8,13 @@
 namespace troupe::detail {
 
 class Core;
+struct WorkerProgram;
 
 /// Names the folder that travels with a program.
 inline constexpr const char* working_folder_variable = "TROUPE_WORKING_DIR";
 inline constexpr const char* token_variable = "TROUPE_TOKEN";
 
-/// Bundles this process's program, and gives the head the files that it lacks. Called without the lock.
-Bundle upload_bundle(Core& core);
+/// Bundles a program, and gives the head the files that it lacks. Called without the lock.
+Bundle upload_bundle(Core& core, const WorkerProgram& program);
 
 }  // namespace troupe::detail

@@ -11,6 +11,7 @@
 
 #include "embedded/machine_share.hpp"
 #include "network/digest.hpp"
+#include "node/thread_node.hpp"
 #include "protocol/demand.hpp"
 #include "protocol/status_page.hpp"
 #include "protocol/wire.hpp"
@@ -21,7 +22,7 @@ namespace {
 constexpr int most_embedded_nodes = 256;
 constexpr std::size_t most_gpus_per_node = 256;
 constexpr std::uint64_t smallest_store = std::uint64_t{1} << 20U;
-constexpr int node_exit_patience_ms = 5000;
+constexpr std::chrono::seconds node_exit_patience{5};
 
 std::filesystem::path temporary_folder() {
   const char* chosen = std::getenv("TMPDIR");
@@ -61,11 +62,26 @@ PrivateFolder::~PrivateFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
-EmbeddedCluster::EmbeddedCluster(std::vector<std::string> arguments)
-    : arguments_{std::move(arguments)}, folder_{socket_folder()} {}
+EmbeddedCluster::EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, int error_output)
+    : program_{std::move(program)}, error_output_{error_output}, folder_{socket_folder()} {}
 
-EmbeddedCluster::EmbeddedCluster(std::vector<std::string> arguments, const StartOptions& options)
-    : EmbeddedCluster{std::move(arguments)} {
+EmbeddedCluster::EmbeddedCluster(const CodeTable& code, int error_output, const StartOptions& options)
+    : EmbeddedCluster{nullptr, error_output} {
+  const NodeOptions node = options.node_options.empty() ? NodeOptions{} : options.node_options.front();
+  if (node_count(options) != 1 || options.tcp || (node.gpus && !node.gpus->empty())) {
+    throw InvalidArgument{
+        "with `worker_threads` there is one node and no GPU, so `nodes`, `tcp` and `gpus` cannot ask for "
+        "more"};
+  }
+  NodeSettings settings = settings_for(node);
+  settings.membership.locality = options.locality.value_or(true);
+  thread_node_ = std::make_unique<ThreadNode>(code, settings, endpoint(), error_output);
+  has_head_ = true;
+}
+
+EmbeddedCluster::EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, int error_output,
+                                 const StartOptions& options)
+    : EmbeddedCluster{std::move(program), error_output} {
   planned_nodes_ = node_count(options);
   own_cluster_ = {.token = random_bytes(32), .locality = options.locality.value_or(true)};
   tcp_ = options.tcp;
@@ -82,10 +98,19 @@ EmbeddedCluster::EmbeddedCluster(std::vector<std::string> arguments, const Start
   }
 }
 
-EmbeddedCluster::~EmbeddedCluster() {
+EmbeddedCluster::~EmbeddedCluster() { stop(); }
+
+void EmbeddedCluster::stop(Time deadline) {
+  thread_node_.reset();
+  deadline = std::min(deadline, std::chrono::steady_clock::now() + node_exit_patience);
   // Shutting the socket down works even if a fork of this process holds a copy.
   for (const Node& node : nodes_) shutdown(node.lifeline.get(), SHUT_RDWR);
-  for (const Node& node : nodes_) node.child.await_exit(node_exit_patience_ms);
+  for (const Node& node : nodes_) {
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    node.child.await_exit(static_cast<int>(std::max<std::int64_t>(left.count(), 0)));
+  }
+  nodes_.clear();
 }
 
 std::string EmbeddedCluster::socket_path(std::size_t index) const {
@@ -139,6 +164,7 @@ NodeSettings EmbeddedCluster::settings_for(const NodeOptions& options) {
 }
 
 NodeId EmbeddedCluster::add_node(const NodeOptions& options, const std::optional<GpuDeal>& deal) {
+  if (thread_node_) throw Unsupported{"with `worker_threads` there is one node, and no other can be added"};
   if (!own_cluster_)
     throw Unsupported{"add_node is for an embedded cluster; nodes join a standing one as a Member"};
   const NodeId id{static_cast<std::uint32_t>(nodes_.size() + 1)};
@@ -181,8 +207,8 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
   const Fd far_end{ends[1]};
   const Fd nothing = open_file("/dev/null", Access::ReadWrite);
 
-  Spawn spawn{.executable = "/proc/self/exe",
-              .arguments = arguments_,
+  Spawn spawn{.executable = program_->held_path(),
+              .arguments = program_->arguments,
               .environment = current_environment(),
               .descriptors = {{STDIN_FILENO, nothing.get()},
                               {STDOUT_FILENO, nothing.get()},
@@ -190,6 +216,8 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
                               {node_descriptor::settings, settings_file.get()},
                               {node_descriptor::private_listener, private_listener.get()},
                               {node_descriptor::peer_listener, seat.listener.get()}}};
+  if (error_output_ != STDERR_FILENO) spawn.descriptors[STDERR_FILENO] = error_output_;
+  program_->libraries.stand_in(spawn, folder_.path() + "/libraries");
   spawn.set_variable(role_variable, "node");
   nodes_.emplace_back(spawn, std::move(lifeline));
 }
@@ -206,9 +234,8 @@ void EmbeddedCluster::await_joining(std::size_t index) {
   if (count == 1) return;
   const std::string ending =
       node.child.await_exit(count == 0 ? 1000 : 0) ? node.child.finish() : "took too long";
-  throw Disconnected{"a node " + ending +
-                     " before it joined. It is this program started again, and must reach " +
-                     "serve_if_worker and then the head"};
+  throw Disconnected{"a node " + ending + " before it joined. It is " + program_->path.string() +
+                     " started again, and must reach serve_if_worker and then the head"};
 }
 
 }  // namespace troupe::detail

@@ -2,17 +2,22 @@
 
 #include <troupe/actors/runtime.hpp>
 
+#include <unistd.h>
+
 #include <filesystem>
 #include <list>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "bundle/worker_program.hpp"
 #include "node/node_main.hpp"
 #include "spawn.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
+
+class ThreadNode;
 
 /// A folder that only this user can enter. It is removed with its contents.
 class PrivateFolder {
@@ -37,17 +42,23 @@ struct NodeSeat {
   std::string state_folder;
 };
 
-/// Nodes that are children of this process: its own program, started again. They end when this object
+/// Nodes that are children of this process, started from its workers' program. They end when this object
 /// is destroyed or the process dies, however it dies. Starting one does not wait for it.
 class EmbeddedCluster {
  public:
   /// With no node yet: for one node of a standing cluster.
-  explicit EmbeddedCluster(std::vector<std::string> arguments);
+  explicit EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, int error_output = STDERR_FILENO);
   /// A whole cluster of this process's own.
-  EmbeddedCluster(std::vector<std::string> arguments, const StartOptions& options);
+  EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, int error_output,
+                  const StartOptions& options);
+  /// A whole cluster in threads of this process.
+  EmbeddedCluster(const CodeTable& code, int error_output, const StartOptions& options);
   EmbeddedCluster(const EmbeddedCluster&) = delete;
   EmbeddedCluster& operator=(const EmbeddedCluster&) = delete;
   ~EmbeddedCluster();
+
+  /// Tells the nodes to end, and kills those that have not by `deadline`, or within 5 s.
+  void stop(Time deadline = never);
 
   /// Without a deal, the node has only the GPUs that `options` lists.
   void start_node(const NodeOptions& options, NodeSeat seat, const std::optional<GpuDeal>& deal);
@@ -75,7 +86,8 @@ class EmbeddedCluster {
   [[nodiscard]] std::string socket_path(std::size_t index) const;
   [[nodiscard]] NodeSettings settings_for(const NodeOptions& options);
 
-  std::vector<std::string> arguments_;
+  std::shared_ptr<const WorkerProgram> program_;
+  int error_output_;
   std::size_t planned_nodes_ = 1;
   std::optional<Membership> own_cluster_;
   bool tcp_ = false;
@@ -84,6 +96,7 @@ class EmbeddedCluster {
   PrivateFolder folder_;
   std::list<PrivateFolder> scratch_folders_;
   std::list<Node> nodes_;
+  std::unique_ptr<ThreadNode> thread_node_;
 };
 
 }  // namespace troupe::detail

@@ -41,8 +41,8 @@ BlockStoreActor::BlockStoreActor(Transport& transport, std::span<char> memory,
       stats_{.capacity_bytes = memory.size()} {}
 
 void BlockStoreActor::on_frame(const Frame& frame) {
-  dispatch<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk, Chunk, NodeGone,
-           AskStoreStats, ListObjects>(frame, *this);
+  dispatch<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted, ReadChunk,
+           Chunk, NodeGone, AskStoreStats, ListObjects>(frame, *this);
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) on_death(gone.process);
 }
 
@@ -205,6 +205,17 @@ void BlockStoreActor::on(Address from, const UnpinBlock& message) {
 
 void BlockStoreActor::on(Address /*from*/, const FreeBlock& message) {
   if (Entry* entry = find(message.block)) free(*entry);
+}
+
+void BlockStoreActor::on(Address /*from*/, const AdoptBlock& message) {
+  if (Entry* entry = find(message.block)) entry->adopted = true;
+}
+
+void BlockStoreActor::on(Address from, const FreeUnadopted& message) {
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    Entry& entry = (next++)->second;
+    if (entry.owner == from && entry.block.id.owner == message.writer && !entry.adopted) free(entry);
+  }
 }
 
 void BlockStoreActor::ask_for_chunks(Entry& entry) {

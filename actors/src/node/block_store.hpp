@@ -34,6 +34,8 @@ class BlockStoreActor final : public Receiver {
   void on(Address from, const PinBlock& message);
   void on(Address from, const UnpinBlock& message);
   void on(Address from, const FreeBlock& message);
+  void on(Address from, const AdoptBlock& message);
+  void on(Address from, const FreeUnadopted& message);
   void on(Address from, const ReadChunk& message);
   void on(Address from, const Chunk& message);
   void on(Address from, const NodeGone& message);
@@ -57,6 +59,7 @@ class BlockStoreActor final : public Receiver {
     std::set<NodeId> copied_to;
     std::optional<Transfer> transfer;
     std::list<BlockId>::iterator recency;
+    bool adopted = false;
     bool freed = false;
 
     [[nodiscard]] bool in_use() const { return writer || transfer || !pins.empty(); }

@@ -1,5 +1,6 @@
 #include "node/process_launcher.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
 #include <unistd.h>
@@ -18,9 +19,7 @@ constexpr int most_untaken = 8;
 
 void run_from_bundle(Spawn& spawn, const Bundle& bundle, const std::filesystem::path& folder) {
   spawn.executable = folder / bundle.files.at(0).path;
-  const std::string libraries = spawn.variable("LD_LIBRARY_PATH");
-  spawn.set_variable("LD_LIBRARY_PATH",
-                     (folder / "lib").string() + (libraries.empty() ? "" : ":" + libraries));
+  spawn.prepend_path("LD_LIBRARY_PATH", folder / "lib");
   if (!bundle.start_in.empty()) spawn.set_variable(working_folder_variable, (folder / "work").string());
   if (!bundle.start_in.empty() || access(spawn.folder.c_str(), X_OK) != 0)
     spawn.folder = folder / bundle.start_in;
@@ -51,8 +50,11 @@ void ProcessLauncher::stop() {
 void ProcessLauncher::add_job(JobId job, const Program& program, bool from_bundle) {
   const std::lock_guard lock{mutex_};
   HeldProgram& held = programs_[job] = {.program = program};
+  if (from_bundle) return;
+  held.libraries = HeldLibraries{Spawn{.environment = program.environment}.variable(libraries_variable)};
+  held.folder = Fd{open(program.folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
   try {
-    if (!from_bundle) held.executable = open_file(program.path, Access::ReadOnly);
+    held.executable = open_file(program.path, Access::ReadOnly);
   } catch (const Error& error) {
     held.failure = {error.code(), std::string{"the program is out of this node's reach: "} + error.what()};
   }
@@ -61,15 +63,25 @@ void ProcessLauncher::add_job(JobId job, const Program& program, bool from_bundl
 void ProcessLauncher::remove_job(JobId job) {
   const std::lock_guard lock{mutex_};
   programs_.erase(job);
+  std::error_code ignored;
+  std::filesystem::remove_all(library_folder(job), ignored);
+}
+
+std::string ProcessLauncher::library_folder(JobId job) const {
+  return fmt::format("{}.libraries.{}.{}", node_endpoint_, troupe::to_string(job.driver.node),
+                     static_cast<std::uint32_t>(job.driver.slot));
 }
 
 void ProcessLauncher::launch(const Launch& launch) {
   const std::lock_guard lock{mutex_};
   if (stopping_) throw Disconnected{"the node is stopping"};
-  const auto& [program, executable, failure] = programs_.at(launch.job);
+  const auto& [program, executable, libraries, folder, failure] = programs_.at(launch.job);
   if (failure) failure->raise();
 
   Spawn spawn{path_for_others(executable), program.arguments, program.environment, program.folder};
+  spawn.unset_variable(libraries_variable);
+  libraries.stand_in(spawn, library_folder(launch.job));
+  if (folder && access(spawn.folder.c_str(), X_OK) != 0) spawn.folder = path_for_others(folder);
   if (!launch.bundle_folder.empty()) run_from_bundle(spawn, program.bundle, launch.bundle_folder);
   if (!token_.empty()) spawn.set_variable(token_variable, token_);
   if (!program.prefix.empty()) {

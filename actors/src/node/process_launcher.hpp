@@ -6,6 +6,7 @@
 #include <string>
 #include <thread>
 
+#include "bundle/held_libraries.hpp"
 #include "node/launcher.hpp"
 #include "node/worker_process.hpp"
 #include "protocol/environment.hpp"
@@ -37,6 +38,8 @@ class ProcessLauncher final : public Launcher {
   struct HeldProgram {
     Program program;
     Fd executable;
+    HeldLibraries libraries;
+    Fd folder;
     std::optional<Failure> failure;
   };
   struct Watched {
@@ -44,6 +47,8 @@ class ProcessLauncher final : public Launcher {
     int untaken = 0;
   };
 
+  /// Where links to the replaced libraries of a job go.
+  [[nodiscard]] std::string library_folder(JobId job) const;
   void watch(Transport& to_node);
   void tend(Address address, bool exited, Transport& to_node);
 

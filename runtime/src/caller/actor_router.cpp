@@ -152,6 +152,7 @@ void ActorRouter::on(Address /*from*/, const ActorState& message) {
   if (moved && channel.unfinished > 0) take_back_calls(channel, message);
   channel.incarnation = message.incarnation;
   channel.worker = message.worker;
+  around_.watcher.watch(message.worker);  // It may die with a result stored that it never told of.
   if (message.dead) {
     channel.death = message.cause;
     channel.group = nullptr;

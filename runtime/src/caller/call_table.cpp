@@ -163,7 +163,7 @@ void CallTable::on(Address from, const CallStarted& message) {
 }
 
 void CallTable::on(Address from, CallDone message) {
-  Payload value = objects_.receive(std::move(message.value), from);
+  Payload value = objects_.receive_result(std::move(message.value), from);
   Call* call = find_at(message.call, from);
   if (call == nullptr) {
     objects_.settle(objects_.make(), std::move(value));  // Which frees it.
@@ -196,7 +196,7 @@ void CallTable::on(Address from, const CallMismatched& message) {
 
 void CallTable::on(Address from, StreamItem message) {
   const ObjectRef item = objects_.make();
-  objects_.settle(item, objects_.receive(std::move(message.value), from));
+  objects_.settle(item, objects_.receive_result(std::move(message.value), from));
   const Call* call = find_at(message.call, from);
   if (call == nullptr || call->result->settled || !call->result->stream) return;
   StreamBuffer& buffer = *call->result->stream;

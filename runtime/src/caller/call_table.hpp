@@ -22,6 +22,7 @@ class CallTable {
 
   [[nodiscard]] Call* find(CallId id);
   [[nodiscard]] bool empty() const { return calls_.empty(); }
+  [[nodiscard]] std::size_t size() const { return calls_.size(); }
   /// The calls that `worker` has, oldest first.
   std::vector<Call*> held_by(Address worker);
 

@@ -170,6 +170,11 @@ Payload ObjectTable::receive(SentValue value, Address from) {
   return payload;
 }
 
+Payload ObjectTable::receive_result(SentValue value, Address from) {
+  if (value.block) around_.transport.send({value.block->node, Slot::Store}, AdoptBlock{value.block->id});
+  return receive(std::move(value), from);
+}
+
 std::vector<Input> ObjectTable::receive(std::vector<SentArgument> arguments, Address from) {
   std::vector<Input> inputs(arguments.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -198,6 +203,7 @@ void ObjectTable::on_end(const Remains& remains) {
 }
 
 void ObjectTable::on_death(const ProcessGone& gone) {
+  if (!gone.with_node) around_.transport.send({gone.process.node, Slot::Store}, FreeUnadopted{gone.process});
   holds_.erase(gone.process);
   std::erase_if(registering_, [&](const auto& entry) {
     if (entry.first.owner == gone.process) release(entry.first, entry.second.sender);

@@ -50,6 +50,8 @@ class ObjectTable {
   SentValue send(const Payload& value, Address to);
   std::vector<SentArgument> send(const std::vector<Input>& inputs, Address to);
   Payload receive(SentValue value, Address from);
+  /// For what a worker has made for this process.
+  Payload receive_result(SentValue value, Address from);
   std::vector<Input> receive(std::vector<SentArgument> arguments, Address from);
 
   /// Whether another process relies on this one for an object.

@@ -1,6 +1,6 @@
 #include "driver/driver.hpp"
 
-#include <cstdio>
+#include <algorithm>
 #include <utility>
 
 #include "system/quiet_thread.hpp"
@@ -11,67 +11,56 @@ namespace {
 constexpr std::chrono::seconds start_patience{30};
 constexpr std::chrono::seconds end_patience{5};
 
-void print_to_console(const LogRecord& record) {
-  const std::string line = "(" + record.source + ") " + record.text + "\n";
-  std::FILE* stream = record.kind == LogRecord::Kind::Stdout ? stdout : stderr;
-  std::fwrite(line.data(), 1, line.size(), stream);
-  std::fflush(stream);
-}
-
 }  // namespace
 
-Driver::Driver(const CodeTable& code, DriverOptions options)
-    : address_{std::move(options.address)}, log_{options.log ? std::move(options.log) : &print_to_console} {
-  if (!options.timeline.empty()) timeline_.emplace(options.timeline, std::chrono::steady_clock::now());
-  options.settings.timeline = timeline_.has_value();
-
-  Admission admission = join_node(options.endpoint, {});
-  admission.welcome.settings = options.settings;
-  core_ = std::make_shared<Core>(code, std::move(admission));
+Driver::Driver(const CodeTable& code, const std::string& endpoint, DriverOptions options)
+    : options_{std::move(options)} {
+  options_.settings.timeline = options_.timeline != nullptr;
+  Admission admission = join_node(endpoint, {});
+  admission.welcome.settings = options_.settings;
+  core_ = std::make_shared<Core>(code, std::move(admission), options_.limit);
   core_->start(*this);
   try {
-    if (core_->welcome.needs_bundle) options.program.bundle = options.upload_bundle(*core_);
+    if (core_->welcome.needs_bundle) options_.program.bundle = options_.upload_bundle(*core_);
     const Pump::Locked locked{core_->pump};
-    core_->ask(head_address,
-               StartJob{.program = std::move(options.program), .settings = std::move(options.settings)},
+    core_->ask(head_address, StartJob{.program = std::move(options_.program), .settings = options_.settings},
                core_->pump.now() + start_patience);
-  } catch (const Error&) {
-    shutdown();
+  } catch (...) {
+    close();
     throw;
   }
 }
 
-void Driver::shutdown() noexcept {
-  {
-    const Pump::Locked locked{core_->pump};
-    if (std::exchange(ending_, true)) return;
+void Driver::end_job(Time deadline) noexcept {
+  const Pump::Locked locked{core_->pump};
+  deadline = std::min(deadline, core_->pump.now() + end_patience);
+  core_->refuse_calls();
+  if (std::exchange(ending_, true)) {
+    core_->pump.wait([this] { return core_->disconnection().has_value(); }, deadline);
+  } else {
+    core_->pump.settle();  // Actors whose handles have just gone get to run their destructors.
+    core_->caller.fail_all({ErrorCode::Disconnected, "the runtime has shut down"});
     try {
-      core_->pump.settle();  // Actors whose handles have just gone get to run their destructors.
-      core_->caller.fail_all({ErrorCode::Disconnected, "the runtime has shut down"});
-      core_->ask(head_address, EndJob{}, core_->pump.now() + end_patience);
+      core_->ask(head_address, EndJob{}, deadline);
     } catch (const Error&) {  // NOLINT(*-empty-catch): the head ends the job when the connection closes.
     }
-    core_->disconnect("the runtime has shut down");
-    core_->pump.settle();
-    ended_ = true;
-    fiber_work_.notify_one();
   }
-  if (fiber_thread_.joinable()) fiber_thread_.join();
-  core_->close();
-  try {
-    if (timeline_) timeline_->close();
-  } catch (const Error& error) {
-    print({.source = "troupe", .text = error.what()});
-  }
+  core_->disconnect("the runtime has shut down");
+  core_->pump.settle();
+  ended_ = true;
+  fiber_work_.notify_one();
 }
 
-void Driver::print(const LogRecord& record) const noexcept {
-  try {
-    log_(record);
-  } catch (...) {
-    print_to_console({.source = "troupe", .text = current_failure("the log function").message});
-    print_to_console(record);
-  }
+void Driver::close() noexcept {
+  end_job();
+  if (fiber_thread_.joinable()) fiber_thread_.join();
+  core_->close();
+}
+
+void Driver::on_disconnected() {
+  if (ending_) return;
+  on({}, Log::warning("the cluster was lost: " + core_->disconnection()->message));
+  options_.on_lost();
 }
 
 void Driver::on_frame(const Frame& frame) { dispatch<Log, Span>(frame, *this); }
@@ -80,18 +69,18 @@ void Driver::on(Address from, Log message) {
   core_->post([this, from, message = std::move(message)] {
     {
       const Pump::Unlocked unlocked{core_->pump};
-      for (const LogRecord& record : message.records) print(record);
+      for (const LogRecord& record : message.records) options_.log(record);
     }
     if (message.worker) core_->links.send(from, LogPrinted{message.worker});
   });
 }
 
-void Driver::on(Address from, const Span& message) {
-  if (timeline_) timeline_->add(from, message);
+void Driver::on(Address from, const Span& message) const {
+  if (options_.timeline != nullptr) options_.timeline->add(from, message);
 }
 
 void Driver::on_fiber_work() {
-  if (!fiber_thread_.joinable() && !ended_)
+  if (!ended_ && !fiber_thread_.joinable())
     fiber_thread_ = quiet_thread("troupe-then", [this] { run_fibers(); });
   fiber_work_.notify_one();
 }

@@ -3,7 +3,6 @@
 #include <condition_variable>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <thread>
 
@@ -13,39 +12,41 @@
 namespace troupe::detail {
 
 struct DriverOptions {
-  std::string endpoint;  ///< Of the node to attach to.
-  std::string address;   ///< Of the cluster, for other programs.
   Program program;
   JobSettings settings;
-  std::string timeline;
-  std::function<void(const LogRecord&)> log;
+  CallLimit limit;
+  Timeline* timeline = nullptr;
+  std::function<void(const LogRecord&)> log;  ///< Must not throw.
   std::function<Bundle(Core&)> upload_bundle;
+  std::function<void()> on_lost;  ///< Called with the lock, if the connection ends before the job does.
 };
 
 /// The program's own end of a job: it starts and ends the job, prints what workers say, and runs
 /// continuations on a thread that it starts when the first is due.
 class Driver final : private Duties {
  public:
-  Driver(const CodeTable& code, DriverOptions options);
-  ~Driver() override { shutdown(); }
+  /// Attaches to the node at `endpoint`.
+  Driver(const CodeTable& code, const std::string& endpoint, DriverOptions options);
+  ~Driver() override { close(); }
 
-  void shutdown() noexcept;
+  /// Fails what is unfinished, and waits until `deadline` at most for the workers to end. Callable from any
+  /// thread, a continuation's too.
+  void end_job(Time deadline = never) noexcept;
+  /// Ends the job and joins the driver's threads. For one thread at a time, which is not one of those.
+  void close() noexcept;
 
   [[nodiscard]] const std::shared_ptr<Core>& core() const { return core_; }
-  [[nodiscard]] const std::string& address() const { return address_; }
 
   void on(Address from, Log message);
-  void on(Address from, const Span& message);
+  void on(Address from, const Span& message) const;
 
  private:
   void on_frame(const Frame& frame) override;
   void on_fiber_work() override;
+  void on_disconnected() override;
   void run_fibers();
-  void print(const LogRecord& record) const noexcept;
 
-  std::string address_;
-  std::function<void(const LogRecord&)> log_;
-  std::optional<Timeline> timeline_;
+  DriverOptions options_;
   std::shared_ptr<Core> core_;
   std::thread fiber_thread_;
   std::condition_variable fiber_work_;

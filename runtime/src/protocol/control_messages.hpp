@@ -436,6 +436,16 @@ struct UnpinBlock {
 struct FreeBlock {
   BlockId block;
 };
+/// From the owner of a block that a worker wrote, once the worker's answer has told it of the block.
+struct AdoptBlock {
+  BlockId block;
+};
+
+/// From an owner that has had the last of a dead worker's answers: what it has not adopted, it never will.
+struct FreeUnadopted {
+  Address writer;
+};
+
 struct ReadChunk {
   BlockId block;
   std::uint64_t offset = 0;

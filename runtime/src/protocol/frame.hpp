@@ -30,7 +30,8 @@ struct Numbered {
   }
 };
 
-/// A message's kind is its place here. Any change after the first two needs a new protocol_version.
+/// A message's kind is its place here. Any change after the first two needs a new protocol_version, but for
+/// a kind added at the end that an older peer may ignore.
 using Protocol =
     Numbered<Hello, Refused, Welcome, Reply, ProcessConnected, ProcessDisconnected, Watch, ProcessGone,
              NodeGone, JoinNode, NodeReachable, NodeUnreachable, Heartbeat, ListNodes, NodeJoined, DrainNode,
@@ -43,7 +44,8 @@ using Protocol =
              KillActor, ReleaseActor, FollowActor, ActorState, HostActor, ActorHosted, DropActor,
              AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk, Chunk, AskStoreStats,
              TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched, StreamItem,
-             CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject>;
+             CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, AdoptBlock,
+             FreeUnadopted>;
 
 template <class Message>
 inline constexpr Kind kind_of = Protocol::kind<Message>();

@@ -18,6 +18,7 @@ namespace {
 /// Every ring is polled, so past this many a process reaches further neighbours through its node.
 constexpr std::size_t most_links = 128;
 constexpr std::size_t link_bytes = 2 * sizeof(Ring);
+constexpr std::size_t socket_piece_bytes = std::size_t{64} << 10U;
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
@@ -27,8 +28,7 @@ ssize_t receive_now(const Fd& socket, std::span<char> room) {
 }
 
 /// Appends what the socket has, up to a bound. False once the peer has closed it.
-bool read_socket(const Fd& socket, std::string& into) {
-  std::array<char, 65536> piece;  // NOLINT(*-member-init): recv fills it.
+bool read_socket(const Fd& socket, std::span<char> piece, std::string& into) {
   for (int round = 0; round < 16; ++round) {
     const ssize_t count = receive_now(socket, piece);
     if (count <= 0) return count < 0 && would_block();
@@ -52,8 +52,13 @@ void wake_peer(const Fd& socket) { send(socket.get(), "", 1, MSG_DONTWAIT | MSG_
 }  // namespace
 
 Admission join_node(const std::string& endpoint, Address self) {
+  return join_node(endpoint, connect_to(endpoint), self);
+}
+
+Admission join_node(const std::string& endpoint, Fd socket, Address self) {
   constexpr int patience_ms = 30'000;
-  Admission admission{.socket = connect_to(endpoint)};
+  Admission admission{.socket = std::move(socket)};
+  std::array<char, 4096> piece{};
   std::string hello;
   append_frame(hello, {.kind = kind_of<Hello>, .body = wire::encode(Hello{.self = self})});
   send(admission.socket.get(), hello.data(), hello.size(), MSG_NOSIGNAL);
@@ -64,7 +69,7 @@ Admission join_node(const std::string& endpoint, Address self) {
     pollfd readable{.fd = admission.socket.get(), .events = POLLIN};
     if (poll(&readable, 1, patience_ms) == 0)
       throw Disconnected{"the node at " + endpoint + " does not answer"};
-    const bool open = read_socket(admission.socket, received);
+    const bool open = read_socket(admission.socket, piece, received);
     std::string_view rest = received;
     while (const std::optional<Frame> frame = take_frame(rest)) {
       if (frame->kind == kind_of<Refused>) {
@@ -108,7 +113,8 @@ Links::Links(Admission admission)
       poller_{Fd::checked(epoll_create1(EPOLL_CLOEXEC), "cannot make an epoll descriptor")},
       listener_{listen_at(process_endpoint(folder_, self()))},
       node_{std::move(admission.socket)},
-      from_node_{std::move(admission.unread)} {
+      from_node_{std::move(admission.unread)},
+      socket_piece_(socket_piece_bytes) {
   fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
   control(EPOLL_CTL_ADD, listener_, &listener_, EPOLLIN);
   control(EPOLL_CTL_ADD, node_, &node_, EPOLLIN);
@@ -116,8 +122,13 @@ Links::Links(Admission admission)
 
 Links::~Links() { close(); }
 
+void Links::hang_up() {
+  if (!std::exchange(hung_up_, true)) shutdown(node_.get(), SHUT_RDWR);
+}
+
 void Links::close() {
-  if (node_) shutdown(node_.get(), SHUT_RDWR);  // A forked child may share it.
+  hang_up();  // A forked child may share the socket.
+  socket_piece_ = std::vector<char>{};
   routes_.clear();
   unflushed_.clear();
   links_.clear();
@@ -132,7 +143,7 @@ void Links::control(int operation, const Fd& socket, void* tag, unsigned events)
 }
 
 void Links::transmit(const Frame& frame) {
-  if (!node_) return;
+  if (hung_up_) return;
   if (frame.to == self()) {
     append_frame(to_self_, frame);
   } else if (Link* link = route_to(frame.to)) {
@@ -202,7 +213,7 @@ bool Links::poll_sockets() {
   bool any_closed = false;
   for (const epoll_event& event : std::span{events.data(), static_cast<std::size_t>(count)}) {
     if (event.data.ptr == &node_) {
-      node_closed_ = !read_socket(node_, from_node_);
+      node_closed_ = !read_socket(node_, socket_piece_, from_node_);
     } else if (event.data.ptr == &listener_) {
       accept_links();
       any_closed = true;

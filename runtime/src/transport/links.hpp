@@ -20,6 +20,8 @@ struct Admission {
 /// Connects to the node at `endpoint`. A driver passes an empty `self`. Throws Disconnected if the node
 /// refuses or does not answer.
 Admission join_node(const std::string& endpoint, Address self);
+/// The same, over a socket that is connected already.
+Admission join_node(const std::string& endpoint, Fd socket, Address self);
 
 /// Where a process accepts rings from its neighbours.
 std::string process_endpoint(const std::string& folder, Address process);
@@ -33,6 +35,8 @@ class Links final : public Transport {
 
   /// Gives back every descriptor and ring. Only `send`, which then drops its message, may follow.
   void close();
+  /// Makes the node see this process go, and drops whatever is sent from now on.
+  void hang_up();
 
   /// Passes on what has arrived, and returns whether there was any. Rings cost no system call, so the
   /// sockets are looked at only on request. Throws Disconnected if the node has gone.
@@ -75,6 +79,8 @@ class Links final : public Transport {
   Fd node_;
   std::string to_node_;
   std::string from_node_;
+  std::vector<char> socket_piece_;  ///< Not on the stack: any thread of a host program may receive.
+  bool hung_up_ = false;
   bool node_full_ = false;
   bool node_closed_ = false;
   std::string to_self_;

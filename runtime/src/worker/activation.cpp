@@ -17,7 +17,7 @@ void Activation::run(Instance& instance) {
   if (call_.at_most_once) {
     announce_start();
     // TASK-2: the news must have left this process, which a crash would take it down with.
-    const auto has_left = [&] { return !core.links.holds_back_from(caller_); };
+    const auto has_left = [&] { return !core.links.holds_back_from(caller_) || core.disconnection(); };
     while (!core.pump.wait(has_left, core.pump.now() + std::chrono::milliseconds{1})) {
     }
   }

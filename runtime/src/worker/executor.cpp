@@ -20,17 +20,18 @@ constexpr Duration time_to_unwind = 100ms;  ///< For a suspended task that must 
 
 }  // namespace
 
-Executor::Executor(const std::shared_ptr<Core>& core, StatusPage& page)
-    : core_{*core}, place_{*core, Context{core}, page} {}
+Executor::Executor(const std::shared_ptr<Core>& core, StatusPage& page, std::function<void(int)> on_exit)
+    : core_{*core}, place_{*core, Context{core}, page}, on_exit_{std::move(on_exit)} {}
 
 void Executor::serve() {
   core_.start(*this);
   set_up();
   const Pump::Locked locked{core_.pump};
-  while (true) {
+  while (!exited_) {
     pause_if_overdue();
     if (!run_one()) idle();
   }
+  wind_up();
 }
 
 void Executor::set_up() {
@@ -46,13 +47,27 @@ void Executor::set_up() {
 }
 
 void Executor::exit(int status) {
-  std::fflush(nullptr);
+  if (std::exchange(exited_, true)) return;
   const Time patience = core_.pump.now() + 1s;
   do {
     core_.links.flush_rings();
     core_.links.flush_socket();
   } while (!core_.links.flushed() && core_.pump.now() < patience && usleep(100) == 0);
-  _exit(status);  // Static destructors are not safe while other threads run.
+  on_exit_(status);
+
+  // A thread cannot be ended from outside, so it is cut off, and its calls are asked to stop.
+  core_.links.hang_up();
+  core_.disconnect("its worker has been ended");
+  for (Activation& activation : started_) activation.request_stop(false);
+}
+
+/// No wait suspends any more, so one round of the fibers ends them all.
+void Executor::wind_up() {
+  tasks_.clear();
+  for (auto next = actors_.begin(); next != actors_.end();) on({}, DropActor{(next++)->first});
+  do {
+    core_.pump.settle();
+  } while (core_.fibers.run_next());
 }
 
 bool Executor::may_serve_actors() const {
@@ -92,7 +107,7 @@ bool Executor::has_work() {
 
 bool Executor::run_one() {
   if (!core_.fibers.has_next()) core_.pump.settle();
-  if (!has_work()) return false;
+  if (exited_ || !has_work()) return false;
   waiting_reported_ = false;
   report_blocked(false);
   if (core_.fibers.run_next()) return true;
@@ -155,6 +170,7 @@ void Executor::discard(Activations& list, Activations::iterator activation) {
 
 void Executor::idle() {
   if (told_to_exit_ || (retired_ && !is_needed())) exit(0);
+  if (exited_) return;
   const auto must_linger = [this] { return retired_ && !lingering_ && started_.empty() && actors_.empty(); };
   const auto must_ask = [this] { return !declined_.empty() && may_start_task(); };
   const auto must_report = [this] { return started_tasks_ > 0 && !waiting_reported_; };
@@ -167,7 +183,7 @@ void Executor::idle() {
     waiting_reported_ = false;
   }
 
-  const auto roused = [&] { return has_work() || told_to_exit_ || must_ask() || must_linger(); };
+  const auto roused = [&] { return has_work() || told_to_exit_ || exited_ || must_ask() || must_linger(); };
   if (!must_report()) {
     core_.pump.wait([&] { return roused() || must_report() || (retired_ && !is_needed()); });
   } else if (!core_.pump.wait(roused, core_.pump.now() + short_wait)) {
@@ -330,11 +346,14 @@ void Executor::on(Address /*from*/, const DropActor& message) {
 void Executor::on(Address /*from*/, const Retire& /*message*/) { retired_ = true; }
 
 void Executor::on(Address /*from*/, const ExitNow& /*message*/) {
-  if (!started_.empty()) exit(0);
+  if (!started_.empty()) {
+    exit(0);
+    return;
+  }
   // An idle worker has time to run its actors' destructors.
   told_to_exit_ = true;
   tasks_.clear();
-  while (!actors_.empty()) on({}, DropActor{actors_.begin()->first});
+  for (auto next = actors_.begin(); next != actors_.end();) on({}, DropActor{(next++)->first});
 }
 
 void Executor::on_death(const ProcessGone& gone) {

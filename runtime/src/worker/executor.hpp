@@ -23,10 +23,12 @@ struct HostedActor {
 /// can go on, actors' calls, the worker's own newest task while others wait for it, tasks from outside.
 class Executor final : private Duties {
  public:
-  Executor(const std::shared_ptr<Core>& core, StatusPage& page);
+  /// `on_exit` gets the exit status, with the lock. In a worker that is a process, it does not return.
+  Executor(const std::shared_ptr<Core>& core, StatusPage& page, std::function<void(int)> on_exit);
 
-  /// Runs the set-up functions, then serves until the process is told to end.
-  [[noreturn]] void serve();
+  /// Runs the set-up functions, then serves until the worker is told to end. If `on_exit` returns, so does
+  /// this, once the calls under way have ended and the actors are destroyed.
+  void serve();
 
   void on(Address from, TakeLease message);
   void on(Address from, RunCall message);
@@ -59,7 +61,8 @@ class Executor final : private Duties {
   [[nodiscard]] Time serving_deadline() const;
   void pause_if_overdue();
   [[nodiscard]] bool is_needed() const;
-  [[noreturn]] void exit(int status);
+  void exit(int status);
+  void wind_up();
 
   void admit(HostedActor& actor);
   void end_if_done(HostedActor& actor);
@@ -71,6 +74,7 @@ class Executor final : private Duties {
 
   Core& core_;
   Workplace place_;
+  std::function<void(int)> on_exit_;
   Activations tasks_;
   Activations methods_;
   Activations started_;
@@ -84,6 +88,7 @@ class Executor final : private Duties {
   bool retired_ = false;
   bool lingering_ = false;
   bool told_to_exit_ = false;
+  bool exited_ = false;
 };
 
 }  // namespace troupe::detail

@@ -12,6 +12,15 @@
 
 namespace troupe::detail {
 
+namespace {
+
+void end_process(int status) {
+  std::fflush(nullptr);
+  _exit(status);  // Static destructors are not safe while other threads run.
+}
+
+}  // namespace
+
 void run_worker(const CodeTable& code, const std::string& role) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_NAME, "troupe-worker");
@@ -28,11 +37,13 @@ void run_worker(const CodeTable& code, const std::string& role) {
     const Mapping page_memory{Fd{status_page_descriptor}, sizeof(StatusPage), Access::ReadWrite};
     StatusPage& page = *reinterpret_cast<StatusPage*>(page_memory.data());
     record_crashes(page);
-    Executor{std::make_shared<Core>(code, join_node(endpoint, {NodeId{node}, Slot{slot}})), page}.serve();
+    Executor{std::make_shared<Core>(code, join_node(endpoint, {NodeId{node}, Slot{slot}})), page,
+             &end_process}
+        .serve();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "a worker cannot start: %s\n", error.what());
-    _exit(1);
   }
+  _exit(1);
 }
 
 }  // namespace troupe::detail

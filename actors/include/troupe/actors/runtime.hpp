@@ -16,8 +16,7 @@
 namespace troupe {
 
 namespace detail {
-class Driver;
-class EmbeddedCluster;
+class Session;
 }  // namespace detail
 
 /// What one node of an embedded cluster offers. Whatever is left out is an equal share of the machine.
@@ -33,6 +32,12 @@ struct NodeOptions {
   bool operator==(const NodeOptions&) const = default;
 };
 
+/// What a call does when `StartOptions::max_unfinished_calls` is reached.
+enum class WhenFull : std::uint8_t {
+  Wait,    ///< Blocks until another call has finished.
+  Refuse,  ///< Throws LimitExceeded.
+};
+
 struct StartOptions {
   /// A cluster to join: a head's HOST:PORT, or another runtime's `address()`. By default TROUPE_ADDRESS,
   /// and if that is not set, or this is "", a cluster is embedded. The fields up to `tcp` describe an
@@ -45,20 +50,34 @@ struct StartOptions {
 
   Settings settings;     ///< For the registry's set-up functions, and `Context::settings()`.
   std::string timeline;  ///< A file to write every call to, for Perfetto.
-  /// Receives warnings and workers' output, one line at a time, on one thread. By default workers'
-  /// standard output goes to standard output, and the rest to standard error.
+  /// Receives warnings and workers' output, one line at a time, never on two threads at once. By default
+  /// workers' standard output goes to standard output, and the rest to standard error.
   std::function<void(const LogRecord&)> log;
   Duration warn_after = std::chrono::seconds{10};  ///< A request that waits this long says why.
   std::vector<std::string> worker_prefix;          ///< A command to run workers under, such as gdb.
   /// For a head's HOST:PORT. By default TROUPE_TOKEN, or else the file `token` in TROUPE_HOME.
   std::optional<std::string> token;
+
+  /// These two are for a host that cannot be started again as a worker, and so never calls
+  /// `serve_if_worker`. Either the path of a program that registers the same names and does call it,
+  std::string worker_executable;
+  /// or workers and one node as threads of this process. A crash in a call is then the host's crash, and a
+  /// call can only be asked to stop.
+  bool worker_threads = false;
+
+  /// Bounds the calls of tasks and methods that this program has made and that have not finished.
+  std::optional<std::size_t> max_unfinished_calls;
+  WhenFull when_full = WhenFull::Wait;
 };
 
-/// A program's connection to a cluster, and the cluster itself if it is embedded.
+/// A program's connection to a cluster, and the cluster itself if it is embedded. Callable from any thread.
+///
+/// If it joined a head's HOST:PORT and loses it, calls fail with Disconnected until it has joined again,
+/// which it keeps trying. Futures and handles from before stay disconnected.
 class Runtime : public Context {
  public:
   /// Use `start`.
-  Runtime(std::unique_ptr<detail::Driver> driver, std::unique_ptr<detail::EmbeddedCluster> cluster);
+  explicit Runtime(std::unique_ptr<detail::Session> session);
   Runtime(Runtime&& other) noexcept;
   Runtime& operator=(Runtime&& other) noexcept;
   ~Runtime();
@@ -66,6 +85,12 @@ class Runtime : public Context {
   /// Ends this program's tasks and its actors that are not detached, and an embedded cluster with
   /// them. Unfinished futures fail with Disconnected. The destructor does this too.
   void shutdown() noexcept;
+  /// Refuses new calls with Disconnected, gives the unfinished ones and their continuations `time` to
+  /// finish, and then shuts down. Returns whether they all did.
+  bool shutdown_within(Duration time) noexcept;
+
+  /// False once it has shut down, and while its cluster is lost.
+  [[nodiscard]] bool connected() const;
 
   /// What another program sets TROUPE_ADDRESS to, to join this cluster. An embedded cluster admits only
   /// this user's programs on this machine.
@@ -77,15 +102,17 @@ class Runtime : public Context {
   NodeId add_node(const NodeOptions& options = {});
 
  private:
-  std::unique_ptr<detail::Driver> driver_;
-  std::unique_ptr<detail::EmbeddedCluster> cluster_;
+  [[nodiscard]] detail::Session& session() const;
+
+  std::unique_ptr<detail::Session> session_;
 };
 
 /// Call this early in `main`, once the registry is full. Troupe starts the program again for each
 /// worker and embedded node, with the same arguments, and in those processes this never returns.
 void serve_if_worker(const Registry& code, int argc, const char* const* argv);
 
-/// Joins or embeds a cluster. Throws InvalidArgument if `code` has not been through `serve_if_worker`.
+/// Joins or embeds a cluster. Throws InvalidArgument if `code` has not been through `serve_if_worker`,
+/// unless `options` say where else workers come from.
 [[nodiscard]] Runtime start(const Registry& code, const StartOptions& options = {});
 
 }  // namespace troupe

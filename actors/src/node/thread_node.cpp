@@ -1,0 +1,176 @@
+#include "node/thread_node.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+
+#include "head/head.hpp"
+#include "head/placement.hpp"
+#include "node/block_store.hpp"
+#include "system/quiet_thread.hpp"
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::size_t thread_node_piece = std::size_t{64} << 10U;
+
+JoinNode describe_thread_node(NodeInfo info) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  info.id = head_node;
+  info.host = host.data();
+  info.pid = getpid();
+  info.why_no_gpus = "Workers that are threads cannot be given GPUs of their own.";
+  return {.info = std::move(info)};
+}
+
+}  // namespace
+
+/// One system actor, with the transport and the clock that it is given.
+class ThreadNode::Seat final : public Transport, public Clock {
+ public:
+  Seat(Slot slot, std::string& outbox) : Transport{{head_node, slot}}, outbox_{outbox} {}
+
+  [[nodiscard]] Time now() const override { return std::chrono::steady_clock::now(); }
+  void wake_at(Time time) override { alarm = std::min(alarm, time); }
+
+  std::unique_ptr<Receiver> logic;
+  Time alarm = never;
+
+ private:
+  void transmit(const Frame& frame) override { append_frame(outbox_, frame); }
+
+  std::string& outbox_;
+};
+
+ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, const std::string& endpoint,
+                       int error_output)
+    : error_output_{error_output},
+      arena_file_{shared_memory("troupe-store", settings.store_bytes)},
+      arena_{arena_file_, settings.store_bytes, Access::ReadWrite},
+      launcher_{code, settings.folders.sockets, endpoint, bell_},
+      listener_{listen_at(endpoint)},
+      piece_(thread_node_piece),
+      switchboard_{*this, head_node, ""} {
+  fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
+  Welcome welcome;
+  welcome.folder = settings.folders.sockets;
+  welcome.arena_path = path_for_others(arena_file_);
+  welcome.arena_bytes = arena_.size();
+  welcome.locality = settings.membership.locality;
+
+  Seat& head = seat(Slot::Head);
+  head.logic = std::make_unique<HeadActor>(head, head, nullptr);
+  Seat& placement = seat(Slot::Placement);
+  placement.logic = std::make_unique<PlacementActor>(placement, placement);
+  Seat& store = seat(Slot::Store);
+  store.logic = std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()},
+                                                  settings.folders.spill);
+  Seat& node = seat(Slot::Node);
+  NodeLife& life = *this;
+  node.logic =
+      std::make_unique<NodeActor>(node, node, launcher_, life, describe_thread_node(settings.info), welcome);
+  work();
+  thread_ = quiet_thread("troupe-node", [this] { run(); });
+}
+
+ThreadNode::~ThreadNode() {
+  stopping_ = true;
+  bell_.ring();
+  thread_.join();
+}
+
+ThreadNode::Seat& ThreadNode::seat(Slot slot) {
+  return *(seats_[slot] = std::make_unique<Seat>(slot, outbox_));
+}
+
+void ThreadNode::run() noexcept {
+  try {
+    while (!stopping_) await_sockets(work());
+  } catch (const std::exception& error) {
+    dprintf(error_output_, "troupe: a node has failed: %s\n", error.what());
+  }
+  sockets_.clear();
+  listener_ = Fd{};
+}
+
+Time ThreadNode::work() {
+  for (ProcessGone& gone : launcher_.take_exits()) {
+    seats_.at(Slot::Node)->send({head_node, Slot::Node}, WorkerExited{std::move(gone)});
+  }
+  for (const auto& [slot, seat] : seats_) {
+    if (seat->now() < seat->alarm) continue;
+    seat->alarm = never;
+    seat->logic->on_time();
+  }
+  while (!outbox_.empty()) {
+    const std::string sent = std::exchange(outbox_, {});
+    std::string_view rest = sent;
+    while (const std::optional<Frame> frame = take_frame(rest)) switchboard_.send(*frame);
+  }
+  Time next = never;
+  for (const auto& [slot, seat] : seats_) next = std::min(next, seat->alarm);
+  return next;
+}
+
+void ThreadNode::await_sockets(Time until) {
+  std::vector<pollfd> watched{{.fd = bell_.descriptor(), .events = POLLIN},
+                              {.fd = listener_.get(), .events = POLLIN}};
+  const std::size_t first_socket = watched.size();
+  std::vector<ConnectionId> ids;
+  for (const auto& [id, socket] : sockets_) {
+    ids.push_back(id);
+    watched.push_back({.fd = socket.descriptor.get(), .events = POLLIN});
+    if (!socket.unsent.empty()) watched.back().events |= POLLOUT;
+  }
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - std::chrono::steady_clock::now());
+  poll(watched.data(), watched.size(), static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, 1000)));
+
+  if (watched[0].revents != 0) bell_.silence();
+  if (watched[1].revents != 0) {
+    if (Fd accepted{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
+      sockets_[next_id(last_connection_)].descriptor = std::move(accepted);
+      switchboard_.on_accept(last_connection_);
+    } else {
+      std::this_thread::sleep_for(std::chrono::milliseconds{1});  // Out of descriptors, perhaps.
+    }
+  }
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    if (watched[first_socket + i].revents != 0) tend(ids[i]);
+  }
+}
+
+void ThreadNode::tend(ConnectionId id) {
+  const auto found = sockets_.find(id);
+  if (found == sockets_.end()) return;
+  if (!found->second.unsent.empty()) write(id, {});
+  const ssize_t count = recv(found->second.descriptor.get(), piece_.data(), piece_.size(), 0);
+  if (count > 0) {
+    switchboard_.on_data(id, {piece_.data(), static_cast<std::size_t>(count)});
+  } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
+    sockets_.erase(found);
+    switchboard_.on_closed(id);
+  }
+}
+
+void ThreadNode::write(ConnectionId connection, std::string_view bytes) {
+  Socket& socket = sockets_.at(connection);
+  socket.unsent += bytes;
+  const ssize_t count =
+      send(socket.descriptor.get(), socket.unsent.data(), socket.unsent.size(), MSG_NOSIGNAL);
+  if (count > 0) socket.unsent.erase(0, static_cast<std::size_t>(count));  // A loss shows in the next read.
+}
+
+void ThreadNode::deliver(const Frame& frame) {
+  if (const auto found = seats_.find(frame.to.slot); found != seats_.end())
+    found->second->logic->on_frame(frame);
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "node/node.hpp"
+#include "node/node_main.hpp"
+#include "node/switchboard.hpp"
+#include "node/thread_launcher.hpp"
+
+namespace troupe::detail {
+
+/// A whole cluster inside its driver's process: the head and its one node take turns on one thread, and
+/// workers are threads too. It uses no CAF, whose threads and settings would become the host's.
+class ThreadNode final : private Exchange, private NodeLife {
+ public:
+  /// The node takes work once this returns. If it ever fails, it says why on `error_output`.
+  ThreadNode(const CodeTable& code, const NodeSettings& settings, const std::string& endpoint,
+             int error_output);
+  ThreadNode(const ThreadNode&) = delete;
+  ThreadNode& operator=(const ThreadNode&) = delete;
+  ~ThreadNode() override;
+
+ private:
+  class Seat;
+  struct Socket {
+    Fd descriptor;
+    std::string unsent;
+  };
+
+  Seat& seat(Slot slot);
+  void run() noexcept;
+  /// Does all that needs no socket, and returns the next alarm.
+  Time work();
+  void await_sockets(Time until);
+  void tend(ConnectionId id);
+
+  void dial(NodeId /*peer*/, const std::string& /*endpoint*/) override {}
+  void write(ConnectionId connection, std::string_view bytes) override;
+  void hang_up(ConnectionId connection) override { sockets_.erase(connection); }
+  void deliver(const Frame& frame) override;
+  void on_joined() override {}
+  void on_head_lost() override {}
+  void on_drained() override {}
+
+  int error_output_;
+  Fd arena_file_;
+  Mapping arena_;
+  Bell bell_;
+  ThreadLauncher launcher_;
+  Fd listener_;
+  std::map<ConnectionId, Socket> sockets_;
+  ConnectionId last_connection_{};
+  std::vector<char> piece_;
+  Switchboard switchboard_;
+  std::string outbox_;  ///< Frames that the actors have sent.
+  std::map<Slot, std::unique_ptr<Seat>> seats_;
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,170 @@
+#include "session.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "bundle/bundle.hpp"
+#include "node/thread_launcher.hpp"
+#include "system/quiet_thread.hpp"
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::chrono::milliseconds rejoin_interval{250};
+/// What workers, and then nodes, still get to end in once a shutdown's time is up.
+constexpr std::chrono::milliseconds last_grace{250};
+
+CallLimit call_limit_of(const StartOptions& options) {
+  const bool refuse = options.when_full == WhenFull::Refuse;
+  if (options.max_unfinished_calls == 0U)
+    throw InvalidArgument{"`max_unfinished_calls` is 0; it must be at least 1"};
+  if (options.max_unfinished_calls) return {*options.max_unfinished_calls, refuse};
+  if (refuse)
+    throw InvalidArgument{"`when_full` is set, but without `max_unfinished_calls` nothing is ever full"};
+  return {};
+}
+
+Program program_for_nodes(const WorkerProgram* program, const StartOptions& options) {
+  if (program == nullptr) return {.path = ThreadLauncher::own_path()};
+  Spawn spawn{.environment = current_environment()};
+  spawn.unset_variable(token_variable);  // Workers get it from their own node.
+  spawn.set_variable(libraries_variable, program->libraries.description());
+  std::error_code no_folder;
+  return {program->held_path(), program->arguments, std::move(spawn.environment),
+          std::filesystem::current_path(no_folder), options.worker_prefix};
+}
+
+}  // namespace
+
+Session::Session(const Registry& code, const StartOptions& options,
+                 std::shared_ptr<const WorkerProgram> program, const Enter& enter, Rejoin rejoin)
+    : code_{code.table()}, program_{std::move(program)}, log_{options.log} {
+  if (options.warn_after <= Duration::zero()) throw InvalidArgument{"`warn_after` must be more than zero"};
+  driver_options_.program = program_for_nodes(program_.get(), options);
+  driver_options_.settings = {.settings = options.settings, .warn_after = options.warn_after};
+  driver_options_.limit = call_limit_of(options);
+  driver_options_.log = [this](const LogRecord& record) { log_.print(record); };
+  driver_options_.upload_bundle = [this](Core& core) { return upload_bundle(core, *program_); };
+  driver_options_.on_lost = [this] {
+    const std::lock_guard lock{mutex_};
+    lost_ = true;
+    news_.notify_all();
+  };
+
+  Entrance entrance = enter(log_.node_output());
+  if (!options.timeline.empty()) {
+    driver_options_.timeline = &timeline_.emplace(options.timeline, std::chrono::steady_clock::now());
+  }
+  driver_ = attach(entrance);
+  first_core_ = driver_->core();
+  address_ = std::move(entrance.address);
+  nodes_ = std::move(entrance.nodes);
+  embedded_ = nodes_ && nodes_->has_head();
+  if (rejoin == Rejoin::WhenLost)
+    keeper_ = quiet_thread("troupe-rejoin", [this, enter] { keep_connected(enter); });
+}
+
+std::shared_ptr<Driver> Session::attach(const Entrance& entrance) {
+  for (std::size_t i = 0; entrance.nodes && i < entrance.nodes->size(); ++i) entrance.nodes->await_joining(i);
+  return std::make_shared<Driver>(code_, entrance.endpoint, driver_options_);
+}
+
+std::shared_ptr<Driver> Session::driver() const {
+  const std::lock_guard lock{mutex_};
+  return driver_;
+}
+
+bool Session::is_own_thread() const {
+  return log_.is_printing_here() || first_core_->latest().fibers.current() != nullptr;
+}
+
+bool Session::shutdown(std::optional<Duration> time) noexcept {
+  const Time deadline = time ? after(std::chrono::steady_clock::now(), *time) : never;
+  const auto with_grace = [&] { return std::max(deadline, std::chrono::steady_clock::now() + last_grace); };
+  {
+    const std::lock_guard lock{mutex_};
+    stopping_ = true;
+    news_.notify_all();
+  }
+  const std::shared_ptr<Driver> last = driver();
+  if (is_own_thread()) {  // The rest is left to the destructor.
+    last->end_job(with_grace());
+    return false;
+  }
+  bool drained = false;
+  if (time) {
+    const Pump::Locked locked{last->core()->pump};
+    drained = last->core()->drain(deadline);
+  }
+  last->end_job(with_grace());
+
+  const std::lock_guard lock{shutdown_mutex_};
+  if (keeper_.joinable()) keeper_.join();
+  last->close();
+  embedded_ = false;
+  stop_nodes(with_grace());
+  log_.relay_nodes();
+  try {
+    if (timeline_) timeline_->close();
+  } catch (const Error& error) {
+    log_.warn(error.what());
+  }
+  timeline_.reset();
+  return drained;
+}
+
+void Session::stop_nodes(Time deadline) {
+  const std::lock_guard lock{nodes_mutex_};
+  if (nodes_) nodes_->stop(deadline);
+  nodes_.reset();
+}
+
+NodeId Session::add_node(const NodeOptions& options) {
+  const std::lock_guard lock{nodes_mutex_};
+  if (!nodes_) throw Unsupported{"add_node needs a running cluster that this Runtime embeds"};
+  const NodeId node = nodes_->add_node(options);
+  nodes_->await_joining(nodes_->size() - 1);
+  return node;
+}
+
+void Session::keep_connected(const Enter& enter) {
+  std::string last_failure;
+  while (true) {
+    {
+      std::unique_lock lock{mutex_};
+      news_.wait(lock, [this] { return lost_ || stopping_; });
+      if (news_.wait_for(lock, rejoin_interval, [this] { return stopping_; })) return;
+      lost_ = false;
+    }
+    try {
+      join_again(enter);
+      last_failure.clear();
+    } catch (const std::exception& error) {
+      if (std::exchange(last_failure, error.what()) != error.what())
+        log_.warn(last_failure + "; still trying");
+      driver_options_.on_lost();
+    }
+  }
+}
+
+void Session::join_again(const Enter& enter) {
+  const std::shared_ptr<Driver> lost = driver();
+  lost->close();
+  stop_nodes(never);
+  Entrance entrance = enter(log_.node_output());
+  const std::shared_ptr<Driver> joined = attach(entrance);
+  {
+    const std::lock_guard lock{mutex_};
+    if (stopping_) return;
+    driver_ = joined;
+    first_core_->hand_over(joined->core());
+  }
+  {
+    const std::lock_guard lock{nodes_mutex_};
+    nodes_ = std::move(entrance.nodes);
+  }
+  log_.warn("joined the cluster at " + address_ + " again");
+}
+
+}  // namespace troupe::detail

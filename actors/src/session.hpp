@@ -1,0 +1,80 @@
+#pragma once
+
+#include <troupe/actors/runtime.hpp>
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "driver/driver.hpp"
+#include "embedded/embedded_cluster.hpp"
+#include "host_log.hpp"
+
+namespace troupe::detail {
+
+/// A way into a cluster.
+struct Entrance {
+  std::string endpoint;                    ///< Of the node to attach to.
+  std::string address;                     ///< Of the cluster, for other programs.
+  std::unique_ptr<EmbeddedCluster> nodes;  ///< Those that were started for the purpose.
+};
+
+/// What a Runtime is: a driver and the nodes that it started, and new ones whenever a standing cluster has
+/// been lost and is back. Callable from any thread.
+class Session {
+ public:
+  /// Finds or starts a node to attach to. Nodes write their errors to the descriptor.
+  using Enter = std::function<Entrance(int error_output)>;
+  enum class Rejoin : bool { Never, WhenLost };
+
+  /// `program` is null if workers are threads. `enter` is kept only to rejoin.
+  Session(const Registry& code, const StartOptions& options, std::shared_ptr<const WorkerProgram> program,
+          const Enter& enter, Rejoin rejoin);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() { shutdown(std::nullopt); }
+
+  /// With `time`, unfinished calls get that long first. Returns whether they finished.
+  bool shutdown(std::optional<Duration> time) noexcept;
+  /// Whether the caller is a continuation or the log's sink, which cannot wait for their own thread.
+  [[nodiscard]] bool is_own_thread() const;
+
+  [[nodiscard]] const std::shared_ptr<Core>& first_core() const { return first_core_; }
+  [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] bool embedded() const { return embedded_; }
+  NodeId add_node(const NodeOptions& options);
+
+ private:
+  std::shared_ptr<Driver> attach(const Entrance& entrance);
+  [[nodiscard]] std::shared_ptr<Driver> driver() const;
+  void stop_nodes(Time deadline);
+  void keep_connected(const Enter& enter);
+  void join_again(const Enter& enter);
+
+  CodeTable code_;
+  std::shared_ptr<const WorkerProgram> program_;
+  HostLog log_;
+  std::optional<Timeline> timeline_;
+  DriverOptions driver_options_;
+  std::string address_;
+  std::shared_ptr<Core> first_core_;
+  std::atomic<bool> embedded_ = false;
+
+  std::mutex shutdown_mutex_;
+  std::mutex nodes_mutex_;
+  std::unique_ptr<EmbeddedCluster> nodes_;
+
+  mutable std::mutex mutex_;  ///< Guards the next four. No other lock is taken under it.
+  std::condition_variable news_;
+  bool lost_ = false;
+  bool stopping_ = false;
+  std::shared_ptr<Driver> driver_;
+
+  std::thread keeper_;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,71 @@
+#include "worker/worker_thread.hpp"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <system_error>
+#include <utility>
+
+#include "system/quiet_thread.hpp"
+#include "worker/executor.hpp"
+
+namespace troupe::detail {
+
+WorkerThread::WorkerThread(const CodeTable& code, std::string endpoint, Address self,
+                           std::function<void(ProcessGone)> on_gone)
+    : endpoint_{std::move(endpoint)},
+      self_{self},
+      on_gone_{std::move(on_gone)},
+      socket_{connect_to(endpoint_)} {
+  page_.serve_until = never.time_since_epoch().count();  // Its node cannot be lost without the head.
+  try {
+    thread_ = quiet_thread("troupe-worker", [this, &code] { run(code); });
+  } catch (const std::system_error& error) {
+    throw IoError{std::string{"cannot start a worker's thread: "} + error.what()};
+  }
+}
+
+WorkerThread::~WorkerThread() {
+  cut_off();
+  thread_.join();
+}
+
+void WorkerThread::cut_off() const { shutdown(socket_.get(), SHUT_RDWR); }
+
+std::optional<WorkerThread::RunningCall> WorkerThread::running_call() {
+  const std::shared_ptr<Core> core = [this] {
+    const std::lock_guard lock{mutex_};
+    return core_.lock();
+  }();
+  if (!core) return std::nullopt;
+  const Pump::Locked locked{core->pump};
+  if (!page_.running) return std::nullopt;
+  return RunningCall{page_.running, std::string{text_in(page_.running_name)}};
+}
+
+void WorkerThread::run(const CodeTable& code) noexcept {
+  try {
+    Fd socket = Fd::checked(fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor");
+    const auto core = std::make_shared<Core>(code, join_node(endpoint_, std::move(socket), self_));
+    {
+      const std::lock_guard lock{mutex_};
+      core_ = core;
+    }
+    Executor executor{core, page_, [this](int /*status*/) { report("was ended"); }};
+    executor.serve();
+    core->close();
+  } catch (const std::exception& error) {
+    cut_off();
+    report(std::string{"failed: "} + error.what());
+  }
+  ended_ = true;
+}
+
+void WorkerThread::report(const std::string& ending) {
+  const auto on_gone = std::exchange(on_gone_, nullptr);
+  if (!on_gone) return;
+  const std::string doing = page_.running ? " while running " + std::string{text_in(page_.running_name)} : "";
+  on_gone({.process = self_, .culprit = page_.running, .report = "a worker's thread " + ending + doing});
+}
+
+}  // namespace troupe::detail
