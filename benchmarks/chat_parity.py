@@ -41,7 +41,7 @@ def save_small_model(tokenizer_folder: Path, folder: Path) -> None:
 def expected_losses(folder: Path, rows: list[list[dict[str, str]]], end: str | None) -> list[list[float]]:
     """For each row, the loss of each answer token."""
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    # AutoTokenizer may rebuild the stages from a class's defaults, so the ids come from the file itself.
+    # In transformers 5, GPT2Tokenizer drops SmolLM2's Digits stage, so the ids come from the file itself.
     encoder = Tokenizer.from_file(str(folder / "tokenizer.json"))
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
     end = end or tokenizer.eos_token or "\x04"

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 
 namespace troupe::cli {
 namespace {
@@ -45,6 +46,13 @@ int run_command(std::span<const Command> commands, Arguments command_line) {
 }
 
 }  // namespace
+
+bool stops_after_parsing() {
+  const char* value = std::getenv("TROUPE_PARSE_ONLY");
+  if (value == nullptr || *value == '\0') return false;
+  fmt::print("The call is well formed. TROUPE_PARSE_ONLY is set, so it is not run.\n");
+  return true;
+}
 
 int dispatch(std::span<const Command> commands, Arguments command_line) {
   try {

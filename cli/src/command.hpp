@@ -18,6 +18,10 @@ struct Command {
   int (*run)(Arguments arguments);
 };
 
+/// For a command that has read its arguments. If TROUPE_PARSE_ONLY is set, as the check of the docs sets it,
+/// says that they are well formed and returns true: the command must then do nothing.
+[[nodiscard]] bool stops_after_parsing();
+
 /// Runs the command that `command_line`, as main() got it, names. Prints help when asked, and what a
 /// command throws. Returns the exit status.
 [[nodiscard]] int dispatch(std::span<const Command> commands, Arguments command_line);

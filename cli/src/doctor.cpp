@@ -114,6 +114,7 @@ int doctor(Arguments arguments) {
       throw InvalidArgument{fmt::format("doctor takes only --json, not \"{}\"", argument)};
     json = true;
   }
+  if (stops_after_parsing()) return 0;
 
   const Machine machine = examine_machine();
   const gpu::CudaStatus cuda = gpu::examine_cuda();

@@ -46,6 +46,12 @@ Options& Options::repeated(const std::string& name, std::vector<std::string>& va
   return *this;
 }
 
+Options& Options::several(const std::string& name, std::vector<std::string>& values,
+                          const std::string& help) {
+  app_->add_option(name, values, help)->delimiter(',')->type_name("VALUE");
+  return *this;
+}
+
 Options& Options::positional(const std::string& name, std::vector<std::string>& values,
                              const std::string& help) {
   app_->add_option(name, values, help)->required()->type_name("");
@@ -60,7 +66,7 @@ Options& Options::flag(const std::string& name, bool& value, const std::string& 
 bool Options::parse(Arguments arguments) {
   try {
     app_->parse(static_cast<int>(arguments.size()), arguments.data());
-    return true;
+    return !stops_after_parsing();
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", app_->help());
     return false;

@@ -27,11 +27,14 @@ class Options {
   Options& required(const std::string& name, std::string& value, const std::string& help);
   Options& optional(const std::string& name, std::optional<std::string>& value, const std::string& help);
   Options& repeated(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  /// An option that takes one or more values, as in `--step 2 3` or `--step 2,3`.
+  Options& several(const std::string& name, std::vector<std::string>& values, const std::string& help);
   /// One or more arguments, such as "FILE".
   Options& positional(const std::string& name, std::vector<std::string>& values, const std::string& help);
   Options& flag(const std::string& name, bool& value, const std::string& help);
 
-  /// Returns false if help was asked for, and has been printed. Throws InvalidArgument for a wrong call.
+  /// Returns false if there is no more to do, as when help has been printed. Throws InvalidArgument for a
+  /// wrong call.
   [[nodiscard]] bool parse(Arguments arguments);
 
  private:
