@@ -11,6 +11,9 @@ set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
 target_link_libraries(troupe_cli PRIVATE troupe_command)
 install(TARGETS troupe_cli)
 
+add_subdirectory(src/completion)
+target_link_libraries(troupe_cli PRIVATE troupe_completion)
+
 find_package(nlohmann_json REQUIRED)
 add_library(troupe_doctor STATIC src/doctor.cpp src/machine_check.cpp)
 target_link_libraries(troupe_doctor PRIVATE troupe_command Troupe::cuda nlohmann_json::nlohmann_json)

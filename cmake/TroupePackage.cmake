@@ -8,5 +8,8 @@ write_basic_package_version_file("${PROJECT_BINARY_DIR}/TroupeConfigVersion.cmak
 install(FILES cmake/TroupeRuntimeDependencies.cmake "${PROJECT_BINARY_DIR}/TroupeConfigVersion.cmake"
         DESTINATION "${package_folder}")
 install(FILES cmake/TroupeConfig.cmake.in DESTINATION "${package_folder}" RENAME TroupeConfig.cmake)
-install(FILES LICENSE TYPE DOC)
-troupe_install_arrow()
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+if(TROUPE_BUILD_DATASETS)
+  troupe_install_arrow()
+endif()

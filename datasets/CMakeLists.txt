@@ -4,7 +4,8 @@ target_link_libraries(troupe_dataset_files PUBLIC Troupe::errors)
 
 include(TroupeArrow)
 if(NOT TROUPE_ARROW_FOUND)
-  message(FATAL_ERROR "Apache Arrow was not found. Run scripts/deps, or install Arrow C++ with Parquet.")
+  message(FATAL_ERROR "Apache Arrow was not found. Run ${PROJECT_SOURCE_DIR}/scripts/deps, or install Arrow C++ "
+                      "with Parquet. For tasks and actors alone, set TROUPE_BUILD_DATASETS to OFF.")
 endif()
 
 # Arrow's headers are slow to compile, so each of these two libraries is built as one unit.

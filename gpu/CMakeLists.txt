@@ -3,6 +3,13 @@ troupe_library(gpu
   src/discovery.cpp src/shared_library.cpp src/version.cpp src/version_rules.cpp src/visibility.cpp)
 target_link_libraries(troupe_gpu PUBLIC Troupe::errors PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 
+if(NOT TROUPE_BUILD_TRAIN)
+  if(TROUPE_CUDA AND NOT TROUPE_CUDA STREQUAL "AUTO")
+    troupe_option_needs(TROUPE_CUDA TROUPE_BUILD_TRAIN)
+  endif()
+  return()
+endif()
+
 # Troupe::cuda finds and loads the module, and says why if there is none. It needs no toolkit either.
 set(troupe_module_dir "${CMAKE_INSTALL_LIBDIR}/troupe")
 troupe_library(cuda src/cuda.cpp)

@@ -14,6 +14,12 @@ constexpr std::string_view checkpoint_usage =
     "troupe checkpoint reshard CHECKPOINT DESTINATION --shards N\n"
     "troupe checkpoint export CHECKPOINT DESTINATION";
 
+constexpr std::string_view checkpoint_commands =
+    "Commands:\n"
+    "  verify      Check every shard against the manifest\n"
+    "  reshard     Write the same state as another number of shards\n"
+    "  export      Write the weights as a Hugging Face model folder\n";
+
 constexpr const char* checkpoint_help = "A folder such as runs/example/checkpoints/step-100";
 constexpr const char* destination_help = "A new or empty folder";
 
@@ -58,7 +64,7 @@ int run_checkpoint(Arguments arguments) {
   } else if (action == "export") {
     export_model(arguments.subspan(1));
   } else if (action == "--help" || action == "-h") {
-    fmt::print("Usage:\n{}\n", checkpoint_usage);
+    fmt::print("Usage:\n{}\n\n{}", checkpoint_usage, checkpoint_commands);
   } else {
     throw InvalidArgument{fmt::format("checkpoint takes one of these forms:\n{}", checkpoint_usage)};
   }

@@ -19,6 +19,10 @@ constexpr const char* doctor_usage = R"(Usage: troupe doctor [--json]
 Checks this machine's CPU, memory, shared memory, GPUs, driver and CUDA libraries, and says what to do
 about each problem. The exit status is 1 if there is a GPU that Troupe cannot use, or if no cluster
 can run here. A machine without a GPU is fine.
+
+Options:
+  -h,--help                   Print this help message and exit
+  --json                      Print one JSON object
 )";
 
 std::vector<Finding> all_findings(const Machine& machine, const gpu::CudaStatus& cuda) {

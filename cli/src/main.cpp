@@ -4,6 +4,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include "command.hpp"
+#include "completion/completion.hpp"
 #include "doctor.hpp"
 
 #include <unistd.h>
@@ -42,6 +43,7 @@ constexpr auto commands = std::to_array<Command>({
     {"drain", "Let a node finish its work and leave", to_cluster_program},
     {"job", "Submit, list, follow, stop or delete jobs", to_cluster_program},
     {"slurm", "Run a job on a cluster inside a Slurm allocation", to_cluster_program},
+    {"completion", "Print the completion script for bash, zsh or fish", completion},
 });
 
 }  // namespace

@@ -1,4 +1,4 @@
-# A user's project, built by ../outside.sh against an installed Troupe.
+# A user's project, built by ../use.sh against an installed Troupe.
 cmake_minimum_required(VERSION 3.25)
 project(Outside LANGUAGES CXX)
 
