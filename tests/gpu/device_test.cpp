@@ -69,6 +69,23 @@ TEST_CASE("training on a GPU gives PyTorch's numbers", "[training]") {
   testing::check_against_pytorch(run.run(*device, *device->alone(60s)));
 }
 
+TEST_CASE("training a Llama on a GPU gives PyTorch's numbers, with or without recomputation", "[training]") {
+  const auto device = open_quietly();
+  const bool frugal = GENERATE(false, true);
+  const testing::TinyRun run{.model = testing::tiny_llama(),
+                             .steps = 3,
+                             .zero_stage = frugal ? 3U : 0U,
+                             .micro_batch = 3,
+                             .recompute = frugal};
+  testing::check_llama_against_pytorch(run.run(*device, *device->alone(60s)));
+}
+
+TEST_CASE("a Llama in bf16 stays close to PyTorch's numbers", "[training]") {
+  const auto device = open_quietly();
+  const testing::TinyRun run{.model = testing::tiny_llama(), .steps = 2, .precision = train::Precision::Bf16};
+  testing::check_llama_against_pytorch(run.run(*device, *device->alone(60s)), 3e-2);
+}
+
 TEST_CASE("training in bf16 stays close to fp32, and repeats bit for bit", "[training]") {
   const auto device = open_quietly();
   const auto collective = device->alone(60s);

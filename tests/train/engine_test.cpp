@@ -47,6 +47,47 @@ TEST_CASE("ten steps match PyTorch at every stage and worker count", "[ENGINE-1]
   testing::check_against_pytorch(run_on_cpu({.zero_stage = stage}, ranks));
 }
 
+TEST_CASE("a Llama's ten steps match PyTorch at every stage and worker count", "[ENGINE-1]") {
+  const std::size_t ranks = GENERATE(1U, 2U, 3U, 7U);
+  const std::size_t stage = GENERATE(0U, 1U, 2U, 3U);
+  CAPTURE(ranks, stage);
+  testing::check_llama_against_pytorch(
+      run_on_cpu({.model = testing::tiny_llama(), .zero_stage = stage, .micro_batch = 2}, ranks));
+}
+
+TEST_CASE("recomputing activations changes no bit") {
+  TinyRun run{.model = GENERATE(TinyRun{}.model, testing::tiny_llama()),
+              .steps = 3,
+              .zero_stage = GENERATE(1U, 3U),
+              .micro_batch = 2,
+              .precision = GENERATE(Precision::Fp32, Precision::Bf16)};
+  const auto kept = run_on_cpu(run, 2);
+  const double kept_bytes = Engine::bytes_per_rank(run.engine_options({2}), {2});
+  run.recompute = true;
+  const auto recomputed = run_on_cpu(run, 2);
+  for (std::size_t step = 0; step < run.steps; ++step) {
+    CHECK(recomputed.at(step).loss == kept.at(step).loss);
+    CHECK(recomputed.at(step).gradient_norm == kept.at(step).gradient_norm);
+  }
+  CHECK(Engine::bytes_per_rank(run.engine_options({2}), {2}) < kept_bytes);
+}
+
+TEST_CASE("a Llama's padding token learns as an output, and not as an input") {
+  const auto gradient_of_token_4 = [](bool tied, std::optional<std::size_t> padding) {
+    TinyRun run{.model = testing::tiny_llama(), .sequence_length = 2};
+    run.model.tied_head = tied;
+    run.model.padding_token = padding;
+    LoneEngine lone{run};
+    const std::vector<std::int32_t> tokens{4, 9};
+    lone.engine.train({tokens, tokens}, {.targets = 2});
+    return lone.read(State::Gradients, lone.engine.layout()[0][0]).at(4 * run.model.width);
+  };
+  CHECK(gradient_of_token_4(false, std::nullopt) != 0);
+  CHECK(gradient_of_token_4(false, 4) == 0);
+  CHECK(gradient_of_token_4(true, 4) != 0);
+  CHECK(gradient_of_token_4(true, 4) != gradient_of_token_4(true, std::nullopt));
+}
+
 TEST_CASE("micro-batches and idle workers change nothing", "[ENGINE-1]") {
   const std::size_t stage = GENERATE(0U, 1U, 2U, 3U);
   CAPTURE(stage);
@@ -62,9 +103,15 @@ TEST_CASE("bf16 stays near fp32, but not on it") {
 }
 
 TEST_CASE("each parameter's gradient matches finite differences") {
-  const TinyRun run{.model = {.layers = 2, .heads = 2, .width = 6, .context = 5, .vocabulary = 11},
-                    .sequence_length = 5,
-                    .batch = 2};
+  TinyRun run{.model = {.layers = 2, .heads = 2, .width = 6, .context = 5, .vocabulary = 11},
+              .sequence_length = 5,
+              .batch = 2};
+  if (GENERATE(false, true)) {
+    run.model.architecture = Architecture::Llama;
+    run.model.kv_heads = 1;
+    run.model.head_width = 4;
+    run.model.tied_head = GENERATE(false, true);
+  }
   LoneEngine lone{run, GENERATE(true, false) ? compute::make_cpu_device(1) : testing::make_plain_device()};
   const std::vector<std::int32_t> tokens = run.tokens();
   const Batch batch{std::span{tokens}.first(10), std::span{tokens}.subspan(1, 10)};

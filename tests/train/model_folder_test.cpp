@@ -2,11 +2,15 @@
 #include <troupe/train/generate.hpp>
 
 #include "files/hugging_face.hpp"
+#include "files/json.hpp"
+#include "model/rotary.hpp"
 #include "support/scratch_folder.hpp"
 #include "train/tiny_run.hpp"
 
 #include <catch2/catch.hpp>
 
+#include <array>
+#include <cmath>
 #include <numeric>
 
 namespace troupe::train {
@@ -16,7 +20,9 @@ using Catch::Contains;
 using Tokens = std::vector<std::int32_t>;
 
 struct SavedModel {
-  SavedModel() { save_model(folder, ModelFiles::describe(shape), testing::tiny_weights()); }
+  explicit SavedModel(const ModelShape& of = testing::TinyRun{}.model) : shape{of} {
+    save_model(folder, ModelFiles::describe(shape), testing::tiny_weights());
+  }
 
   void edit_config(const std::string& from, const std::string& to) {
     std::string text = datasets::read_text(folder / "config.json", 10'000);
@@ -26,7 +32,7 @@ struct SavedModel {
 
   testing::ScratchFolder scratch;
   std::filesystem::path folder = scratch / "model";
-  ModelShape shape = testing::TinyRun{}.model;
+  ModelShape shape;
 };
 
 std::string safetensors_of(const std::string& header, const std::string& data) {
@@ -34,20 +40,122 @@ std::string safetensors_of(const std::string& header, const std::string& data) {
   return std::string{reinterpret_cast<const char*>(&length), sizeof length} + header + data;
 }
 
-TEST_CASE("a saved model loads again, in whole or in part") {
-  const SavedModel saved;
-  CHECK(ModelFiles::read(saved.folder).shape == saved.shape);
-  const Layout layout = model_layout(saved.shape);
-  const ParameterSource loaded = open_weights(saved.folder, layout);
+/// Reads each parameter in parts that begin and end within the tensors that it is stacked from.
+void check_tiny_weights_in(const std::filesystem::path& folder, const ModelShape& shape) {
+  const Layout layout = model_layout(shape);
+  const ParameterSource loaded = open_weights(folder, layout);
   for (const Layer& layer : layout) {
     for (const Parameter& parameter : layer) {
-      std::vector<float> expected(parameter.size() - 5);
-      std::vector<float> actual(expected.size());
-      testing::tiny_weights()(parameter, 3, expected);
-      loaded(parameter, 3, actual);
-      CHECK(actual == expected);
+      const std::size_t size = parameter.size();
+      for (const auto& [first, end] : {std::pair{0UL, size}, {3, size - 2}, {size * 3 / 5, size * 4 / 5}}) {
+        std::vector<float> expected(end - first);
+        std::vector<float> actual(expected.size());
+        testing::tiny_weights()(parameter, first, expected);
+        loaded(parameter, first, actual);
+        CAPTURE(parameter.name, first);
+        CHECK(actual == expected);
+      }
     }
   }
+}
+
+/// The shape of a Llama whose config.json has these members, and defaults for the rest.
+ModelShape llama_with(const std::string& members) {
+  return ModelFiles::parse({{"config.json", R"({"model_type": "llama", )" + members + "}"}}, "model").shape;
+}
+
+TEST_CASE("a saved model loads again, in whole or in part") {
+  const SavedModel saved{GENERATE(testing::TinyRun{}.model, testing::tiny_llama())};
+  CHECK(ModelFiles::read(saved.folder).shape == saved.shape);
+  check_tiny_weights_in(saved.folder, saved.shape);
+}
+
+TEST_CASE("weights load from several files, and a missing one is named") {
+  SavedModel saved{testing::tiny_llama()};
+  const SafetensorsFile whole{saved.folder / "model.safetensors"};
+  Json index;
+  for (const auto& [name, entry] : whole.entries()) {
+    std::vector<float> values(element_count(entry.shape));
+    whole.read(name, 0, values);
+    saved.scratch.write("model/" + name + ".safetensors",
+                        safetensors_header({{name, entry.shape}}, {}) +
+                            std::string{reinterpret_cast<const char*>(values.data()), entry.bytes});
+    index["weight_map"][name] = name + ".safetensors";
+  }
+  saved.scratch.write("model/model.safetensors.index.json", index.dump());
+  remove(whole.path());
+  check_tiny_weights_in(saved.folder, saved.shape);
+  remove(saved.folder / "model.norm.weight.safetensors");
+  CHECK_THROWS_WITH(saved.open(), Contains("model.norm.weight.safetensors"));
+}
+
+TEST_CASE("a tied head may be stored too, as long as it is the token table") {
+  testing::ScratchFolder folder;
+  const Parameter table{"model.embed_tokens.weight", Parameter::Kind::Matrix, 1, 1};
+  const auto open_with_head = [&](float head) {
+    const std::array<float, 2> values{1, head};
+    folder.write("model.safetensors",
+                 safetensors_header({{table.name, {1, 1}}, {"lm_head.weight", {1, 1}}}, {}) +
+                     std::string{reinterpret_cast<const char*>(values.data()), sizeof values});
+    return open_weights(folder.path(), {{table}});
+  };
+  CHECK_NOTHROW(open_with_head(1));
+  CHECK_THROWS_WITH(open_with_head(2), Contains("lm_head.weight differs from model.embed_tokens.weight"));
+}
+
+TEST_CASE("each rotary scaling gives transformers' frequencies, in its old and its new spelling") {
+  const auto [type, settings, expected] = GENERATE(table<std::string, std::string, std::vector<float>>({
+      {"default", "", {1, 0.3162278F, 0.1F, 0.03162278F}},
+      {"dynamic", R"(, "factor": 4)", {1, 0.3162278F, 0.1F, 0.03162278F}},
+      {"linear", R"(, "factor": 4)", {0.25F, 0.07905694F, 0.025F, 0.007905695F}},
+      {"yarn",
+       R"(, "factor": 4, "original_max_position_embeddings": 64)",
+       {1, 0.2371708F, 0.05F, 0.007905695F}},
+      {"llama3",
+       R"(, "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 64)",
+       {1, 0.2443846F, 0.01304226F, 0.003952847F}},
+  }));
+  const std::string head = R"("head_dim": 8, "max_position_embeddings": 256, )";
+  const RotaryShape older =
+      llama_with(head + R"("rope_theta": 100, "rope_scaling": {"type": ")" + type + '"' + settings + "}")
+          .rotary;
+  const RotaryShape newer = llama_with(head + R"("rope_parameters": {"rope_theta": 100, "rope_type": ")" +
+                                       type + '"' + settings + "}")
+                                .rotary;
+  CAPTURE(type);
+  CHECK(older == newer);
+  CHECK_THAT(rotary_frequencies(newer, 8), Catch::Approx(expected).epsilon(1e-6));
+  CHECK(newer.magnitude == Approx(type == "yarn" ? 1.1386294 : 1));
+  ModelShape shape = testing::tiny_llama();
+  shape.rotary = newer;
+  CHECK(ModelFiles::parse(ModelFiles::describe(shape).texts, "model").shape == shape);
+}
+
+TEST_CASE("a padding token is an index as PyTorch takes it") {
+  CHECK(llama_with(R"("pad_token_id": 2)").padding_token == 2);
+  CHECK(llama_with(R"("pad_token_id": -1)").padding_token == 31'999);
+  CHECK(!llama_with(R"("pad_token_id": 32000)").padding_token);
+  CHECK(!llama_with(R"("pad_token_id": null)").padding_token);
+}
+
+TEST_CASE("a Llama feature that Troupe lacks is refused by name") {
+  const auto [members, message] = GENERATE(table<std::string, std::string>({
+      {R"("attention_bias": true)", "attention_bias is true"},
+      {R"("mlp_bias": true)", "mlp_bias is true"},
+      {R"("hidden_act": "gelu")", R"(hidden_act is "gelu")"},
+      {R"("quantization_config": {"bits": 4})", "quantization_config is"},
+      {R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is 0.5"},
+      {R"("rope_interleaved": true)", "rope_interleaved is true"},
+      {R"("rope_scaling": "linear")", R"(rope_scaling is "linear"; it must be an object)"},
+      {R"("rope_scaling": {"type": "longrope"})", R"(rope_scaling.type is "longrope")"},
+      {R"("rope_scaling": {"type": "linear"})", "rope_scaling.factor is missing"},
+      {R"("rope_parameters": {"rope_type": "yarn", "mscale": 2})", "rope_parameters.mscale is 2"},
+      {R"("rope_parameters": {"rope_type": "yarn", "original_max_position_embeddings": 0})",
+       "original_max_position_embeddings is 0"},
+      {R"("num_key_value_heads": 5)", "which num_key_value_heads (5) does not divide"},
+      {R"("head_dim": 7)", "rotary positions need an even width"},
+  }));
+  CHECK_THROWS_WITH(llama_with(members), Contains(message));
 }
 
 TEST_CASE("older files, with short names and causal masks, load and are transposed") {
@@ -74,6 +182,15 @@ TEST_CASE("half-precision tensors are widened") {
   CHECK(values == std::vector{-2.625F, 0x1p-24F});
   file.read("b", 0, std::span{values}.first(1));
   CHECK(values[0] == -12);
+
+  const SafetensorsFile extremes{
+      folder.write("b", safetensors_of(R"({"h": {"dtype": "F16", "shape": [4], "data_offsets": [0, 8]}})",
+                                       {"\xFF\x7B\x00\x04\x00\xFC\x00\x7E", 8}))};
+  extremes.read("h", 0, values);
+  CHECK(values == std::vector{65504.0F, 0x1p-14F});
+  extremes.read("h", 2, values);
+  CHECK(values[0] == -INFINITY);
+  CHECK(std::isnan(values[1]));
 }
 
 TEST_CASE("a model that differs from what Troupe computes is refused by name") {
@@ -111,6 +228,12 @@ TEST_CASE("greedy tokens are those of transformers") {
 
   saved.edit_config("\"eos_token_id\": null", "\"eos_token_id\": " + std::to_string(expected[0]));
   CHECK(Generator{saved.folder}.generate(prompt, {.temperature = 0}) == Tokens{expected[0]});
+}
+
+TEST_CASE("a Llama's greedy tokens are those of transformers") {
+  const SavedModel saved{testing::tiny_llama()};
+  CHECK(Generator{saved.folder}.generate(Tokens{5, 17, 2}, {.max_tokens = 10, .temperature = 0}) ==
+        Tokens{38, 38, 38, 4, 4, 4, 7, 38, 4, 4});
 }
 
 TEST_CASE("sampling follows its seed, and goes on past the context") {

@@ -5,6 +5,22 @@
 #include <array>
 
 namespace troupe::testing {
+namespace {
+
+/// From benchmarks/peers/torch_reference.py, on tiny_weights() saved as a model and tokens() as a .bin.
+using ReferenceSteps = std::array<train::StepResult, 10>;
+
+void check_steps(const std::vector<train::StepResult>& results, const ReferenceSteps& expected,
+                 double tolerance) {
+  REQUIRE(!results.empty());
+  for (std::size_t step = 0; step < results.size(); ++step) {
+    CAPTURE(step);
+    CHECK(results[step].loss == Approx(expected.at(step).loss).epsilon(tolerance));
+    CHECK(results[step].gradient_norm == Approx(expected.at(step).gradient_norm).epsilon(tolerance));
+  }
+}
+
+}  // namespace
 
 train::EngineOptions TinyRun::engine_options(compute::WorldSize world) const {
   return {.model = model,
@@ -13,7 +29,8 @@ train::EngineOptions TinyRun::engine_options(compute::WorldSize world) const {
           .zero_stage = zero_stage,
           .sequence_length = sequence_length,
           .most_sequences = (batch + world.value - 1) / world.value,
-          .micro_batch = micro_batch};
+          .micro_batch = micro_batch,
+          .recompute = recompute};
 }
 
 std::vector<std::int32_t> TinyRun::tokens() const {
@@ -40,6 +57,27 @@ std::vector<train::StepResult> TinyRun::run(compute::Device& device, compute::Co
   return results;
 }
 
+train::ModelShape tiny_llama() {
+  return {.layers = 3,
+          .heads = 4,
+          .width = 20,
+          .context = 13,
+          .vocabulary = 53,
+          .inner_width = 29,
+          .architecture = train::Architecture::Llama,
+          .kv_heads = 2,
+          .head_width = 10,
+          .tied_head = false,
+          .rotary = {.base = 50,
+                     .scaling = train::RotaryShape::Scaling::Yarn,
+                     .factor = 2,
+                     .original_context = 8,
+                     .few_turns = 0.25,
+                     .many_turns = 1,
+                     .magnitude = 1.125},
+          .padding_token = 4};
+}
+
 train::ParameterSource tiny_weights() {
   return [](const train::Parameter& parameter, std::size_t first, std::span<float> values) {
     train::Parameter wider = parameter;
@@ -49,7 +87,6 @@ train::ParameterSource tiny_weights() {
 }
 
 void check_against_pytorch(const std::vector<train::StepResult>& results, double tolerance) {
-  // From benchmarks/peers/torch_reference.py, on tiny_weights() saved as a model and tokens() as a .bin.
   constexpr auto expected = std::to_array<train::StepResult>({
       {4.18233774, 1.70232749},
       {4.50631929, 1.75692026},
@@ -62,12 +99,23 @@ void check_against_pytorch(const std::vector<train::StepResult>& results, double
       {4.11937337, 1.19095998},
       {4.01851496, 1.17208161},
   });
-  REQUIRE(!results.empty());
-  for (std::size_t step = 0; step < results.size(); ++step) {
-    CAPTURE(step);
-    CHECK(results[step].loss == Approx(expected.at(step).loss).epsilon(tolerance));
-    CHECK(results[step].gradient_norm == Approx(expected.at(step).gradient_norm).epsilon(tolerance));
-  }
+  check_steps(results, expected, tolerance);
+}
+
+void check_llama_against_pytorch(const std::vector<train::StepResult>& results, double tolerance) {
+  constexpr auto expected = std::to_array<train::StepResult>({
+      {4.38438239, 2.90410654},
+      {4.17499909, 2.79005755},
+      {4.44362599, 2.45664814},
+      {4.31017253, 2.23489693},
+      {4.33912877, 2.93230317},
+      {4.09257579, 2.27907034},
+      {4.20443643, 2.27895186},
+      {4.14391792, 2.61272398},
+      {4.19061167, 2.80525734},
+      {4.21843049, 2.51314330},
+  });
+  check_steps(results, expected, tolerance);
 }
 
 }  // namespace troupe::testing

@@ -17,6 +17,7 @@ struct TinyRun {
   std::size_t micro_batch = 0;
   train::Precision precision = train::Precision::Fp32;
   train::OptimizerConfig optimizer{.learning_rate = 3e-3, .schedule = train::Schedule::Constant};
+  bool recompute = false;
 
   [[nodiscard]] train::EngineOptions engine_options(compute::WorldSize world) const;
 
@@ -28,10 +29,15 @@ struct TinyRun {
                                                    compute::Collective& collective) const;
 };
 
+/// A Llama with grouped queries, heads wider than their share, its own head, YaRN and a padding token.
+[[nodiscard]] train::ModelShape tiny_llama();
+
 /// Starting weights in which no bias is zero and no gain is one.
 [[nodiscard]] train::ParameterSource tiny_weights();
 
 /// CHECKs `results` against what PyTorch gives in float64 for TinyRun's default model, data and optimizer.
 void check_against_pytorch(const std::vector<train::StepResult>& results, double tolerance = 1e-4);
+/// The same, with tiny_llama() as the model.
+void check_llama_against_pytorch(const std::vector<train::StepResult>& results, double tolerance = 1e-4);
 
 }  // namespace troupe::testing

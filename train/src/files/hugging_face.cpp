@@ -85,6 +85,21 @@ bool is_derived(std::string_view name) {
          name.ends_with("rotary_emb.inv_freq");
 }
 
+bool hold_the_same(const StoredTensor& one, const StoredTensor& other) {
+  const std::vector<std::size_t>& shape = one.file->entries().at(one.name).shape;
+  if (shape != other.file->entries().at(other.name).shape) return false;
+  const std::size_t size = element_count(shape);
+  constexpr std::size_t piece = 1U << 16U;
+  for (std::size_t first = 0; first < size; first += piece) {
+    std::vector<float> ones(std::min(piece, size - first));
+    std::vector<float> others(ones.size());
+    one.file->read(one.name, first, ones);
+    other.file->read(other.name, first, others);
+    if (ones != others) return false;
+  }
+  return true;
+}
+
 /// By the names that `layout` uses. A model that was saved without its head leaves out their first word.
 std::map<std::string, StoredTensor> stored_tensors(const fs::path& folder, const Layout& layout) {
   const Layer& tables = layout.front();
@@ -100,8 +115,13 @@ std::map<std::string, StoredTensor> stored_tensors(const fs::path& folder, const
     }
   }
   // A tied head is the token table, which a file may hold under either name or both.
-  if (!wanted.contains(head)) {
-    if (auto tied = tensors.extract(head)) tensors.emplace(tables.front().name, tied.mapped());
+  if (wanted.contains(head) || !tensors.contains(head)) return tensors;
+  const StoredTensor tied = tensors.extract(head).mapped();
+  if (const auto [table, added] = tensors.emplace(tables.front().name, tied);
+      !added && !hold_the_same(table->second, tied)) {
+    throw InvalidData{
+        fmt::format("{}: {} differs from {}, but config.json's tie_word_embeddings makes them one",
+                    tied.file->path().string(), head, table->second.name)};
   }
   return tensors;
 }

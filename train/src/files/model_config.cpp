@@ -58,9 +58,11 @@ RotaryShape rotary_in(const JsonField& config, std::size_t context) {
   config.only_supports("partial_rotary_factor", 1);
   config.only_supports("rope_interleaved", false);
   RotaryShape rotary{.base = number_or(config, "rope_theta", 10'000)};
-  const std::string key = config.has("rope_scaling") ? "rope_scaling" : "rope_parameters";
+  const bool older = config.has("rope_scaling") && !config["rope_scaling"].json().empty();
+  const std::string key = older ? "rope_scaling" : "rope_parameters";
   if (!config.has(key)) return rotary;
   const JsonField rope = config[key];
+  if (!rope.json().is_object()) rope.refuse("an object");
   rope.only_supports("partial_rotary_factor", 1);
   rotary.base = number_or(rope, "rope_theta", rotary.base);
   const std::string type_key = rope.has("rope_type") ? "rope_type" : "type";
@@ -72,6 +74,7 @@ RotaryShape rotary_in(const JsonField& config, std::size_t context) {
 
   const std::string original = "original_max_position_embeddings";
   rotary.original_context = count_or(config, original, count_or(rope, original, context));
+  if (rotary.original_context == 0) (config.has(original) ? config : rope)[original].refuse("at least 1");
   if (type == "yarn") {
     rotary.scaling = Scaling::Yarn;
     read_yarn(rope, context, rotary);
@@ -87,23 +90,36 @@ RotaryShape rotary_in(const JsonField& config, std::size_t context) {
   return rotary;
 }
 
+/// As PyTorch takes an index: a negative one, which early Llamas have, counts from the end.
+std::optional<std::size_t> padding_token_in(const JsonField& config, std::size_t vocabulary) {
+  if (!config.has("pad_token_id")) return std::nullopt;
+  const JsonField field = config["pad_token_id"];
+  const double id = field.number();
+  const auto count = static_cast<double>(vocabulary);
+  // Only training needs it, and a token outside the vocabulary is never an input.
+  if (id < -count || id >= count) return std::nullopt;
+  return id < 0 ? static_cast<std::size_t>(count + id) : field.count();
+}
+
 ModelShape llama_shape_in(const JsonField& config) {
   config.only_supports("attention_bias", false);
   config.only_supports("mlp_bias", false);
   if (text_or(config, "hidden_act", "") != "swish") config.only_supports("hidden_act", "silu");
   const std::size_t context = count_or(config, "max_position_embeddings", 2048);
+  const std::size_t vocabulary = count_or(config, "vocab_size", 32000);
   return {.layers = count_or(config, "num_hidden_layers", 32),
           .heads = count_or(config, "num_attention_heads", 32),
           .width = count_or(config, "hidden_size", 4096),
           .context = context,
-          .vocabulary = count_or(config, "vocab_size", 32000),
+          .vocabulary = vocabulary,
           .inner_width = count_or(config, "intermediate_size", 11008),
           .norm_epsilon = number_or(config, "rms_norm_eps", 1e-6),
           .architecture = Architecture::Llama,
           .kv_heads = count_or(config, "num_key_value_heads", 0),
           .head_width = count_or(config, "head_dim", 0),
           .tied_head = config.has("tie_word_embeddings") && config["tie_word_embeddings"].flag(),
-          .rotary = rotary_in(config, context)};
+          .rotary = rotary_in(config, context),
+          .padding_token = padding_token_in(config, vocabulary)};
 }
 
 Json rope_scaling_of(const RotaryShape& rotary) {
@@ -161,6 +177,7 @@ Json config_of(const ModelShape& shape) {
                    {"intermediate_size", shape.feed_forward_width()},
                    {"rms_norm_eps", shape.norm_epsilon},
                    {"hidden_act", "silu"},
+                   {"pad_token_id", shape.padding_token ? Json(*shape.padding_token) : Json{}},
                    {"rope_theta", shape.rotary.base},
                    {"rope_scaling", rope_scaling_of(shape.rotary)}});
     return config;

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 namespace troupe::train {
 namespace {
@@ -16,14 +15,15 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 constexpr std::uint64_t most_header_bytes = 100'000'000;  // The format's own limit.
 
 float from_half(std::uint16_t bits) {
-  const int exponent = bits >> 10U & 0x1FU;
-  const int fraction = bits & 0x3FFU;
-  float magnitude = fraction == 0 ? INFINITY : NAN;
-  if (exponent != 0x1F) {
-    magnitude =
-        std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 0x400 + fraction), exponent - 25);
+  const std::uint32_t sign = (bits & 0x8000U) << 16U;
+  const std::uint32_t magnitude = bits & 0x7FFFU;
+  if (magnitude < 0x400U) {  // Subnormal: a count of the smallest steps.
+    return std::bit_cast<float>(sign |
+                                std::bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F));
   }
-  return bits >> 15U != 0 ? -magnitude : magnitude;
+  // The exponent's bias grows from 15 to 127, except that infinity and NaN keep the highest exponent.
+  const std::uint32_t raise = magnitude < 0x7C00U ? 127 - 15 : 255 - 31;
+  return std::bit_cast<float>(sign | ((magnitude << 13U) + (raise << 23U)));
 }
 
 }  // namespace

@@ -37,7 +37,8 @@ std::vector<float> rotary_frequencies(const RotaryShape& rotary, std::size_t hea
   const auto width = static_cast<double>(head_width);
   for (std::size_t index = 0; index < frequencies.size(); ++index) {
     const auto pair = static_cast<double>(index);
-    const double plain = std::pow(rotary.base, -2 * pair / width);
+    // Rounded where transformers rounds, since a late position multiplies any difference.
+    const double plain = 1 / static_cast<float>(std::pow(rotary.base, static_cast<float>(2 * pair / width)));
     frequencies[index] =
         static_cast<float>(std::lerp(plain, plain / rotary.factor, slowed_share(rotary, pair, plain, width)));
   }

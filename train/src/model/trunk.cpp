@@ -57,6 +57,7 @@ Trunk::Trunk(const ModelShape& shape, const TrunkOptions& options, Arena& arena)
   d_qkv_ = take(3 * pass_.width());
   d_pre_activation_ = take(pre_activation_width(shape));
   if (shape.is_llama()) d_expanded_ = take(shape.feed_forward_width());
+  if (shape.padding_token) d_padding_ = arena.take(DType::F32, 1, shape.width);
 }
 
 double Trunk::bytes(const ModelShape& shape, const TrunkOptions& options) {
@@ -203,6 +204,17 @@ void Trunk::feed_backward(const HeldLayer& layer, std::size_t block) {
   normalize_backward(layer, Role::MlpNorm, used(saved.middle), saved.before_mlp, used(d_branch_), d_stream);
 }
 
+void Trunk::embed_backward(const HeldLayer& tables, const TrunkInput& input) {
+  const Tensor& d_table = tables.gradient(0);
+  const std::optional<std::size_t> padding = shape_.padding_token;
+  // The padding token's row is put back as it was, which keeps what a tied head has added to it.
+  if (padding) device_.run(compute::Convert{d_table.slice_rows(*padding, 1), d_padding_});
+  device_.run(compute::EmbedBackward{input.tokens, used(d_stream_), d_table});
+  if (padding) device_.run(compute::Convert{d_padding_, d_table.slice_rows(*padding, 1)});
+  if (!shape_.is_llama())
+    device_.run(compute::EmbedBackward{input.positions, used(d_stream_), tables.gradient(1)});
+}
+
 Tensor Trunk::forward(Parameters& parameters, const TrunkInput& input) {
   pass_.sequences = input.tokens.rows;
   pass_.length = input.tokens.cols;
@@ -250,9 +262,7 @@ void Trunk::backward(Parameters& parameters, const TrunkInput& input, const Tens
     layer.finish_gradients();
   }
   const HeldLayer tables{parameters, 0, Pass::Backward};
-  device_.run(compute::EmbedBackward{input.tokens, used(d_stream_), tables.gradient(0)});
-  if (!shape_.is_llama())
-    device_.run(compute::EmbedBackward{input.positions, used(d_stream_), tables.gradient(1)});
+  embed_backward(tables, input);
   tables.finish_gradients();
 }
 

@@ -90,6 +90,7 @@ class Trunk {
   /// The feed-forward network up to its last product, which a backward pass does not need.
   void expand(const HeldLayer& layer, std::size_t block);
   void feed_backward(const HeldLayer& layer, std::size_t block);
+  void embed_backward(const HeldLayer& tables, const TrunkInput& input);
 
   compute::Device& device_;
   std::shared_ptr<Projector> projector_;
@@ -100,14 +101,14 @@ class Trunk {
   Normed hidden_;
   std::vector<float> host_frequencies_;
   compute::Tensor frequencies_;
-  compute::Tensor
-      grouped_;  ///< A Llama's queries, keys and values before they are turned, or their gradient.
+  compute::Tensor grouped_;   ///< A Llama's unturned queries, keys and values, or their gradient.
   compute::Tensor d_stream_;  ///< The gradient of the residual stream.
   compute::Tensor d_branch_;
   compute::Tensor d_attended_;
   compute::Tensor d_qkv_;
   compute::Tensor d_pre_activation_;
   compute::Tensor d_expanded_;
+  compute::Tensor d_padding_;
 };
 
 }  // namespace troupe::train

@@ -50,6 +50,8 @@ struct ModelShape {
   std::size_t head_width = 0;  ///< 0 stands for width / heads.
   bool tied_head = true;       ///< Whether the token table also turns hidden states into logits.
   RotaryShape rotary;
+  std::optional<std::size_t>
+      padding_token;  ///< Its row of the token table learns nothing from being an input.
 
   [[nodiscard]] bool is_llama() const { return architecture == Architecture::Llama; }
   [[nodiscard]] std::size_t feed_forward_width() const {
