@@ -1,4 +1,5 @@
 #include <troupe/runtime/future.hpp>
+#include <troupe/runtime/spill.hpp>
 #include <troupe/runtime/stream.hpp>
 
 #include <fmt/core.h>
@@ -96,6 +97,14 @@ std::optional<Location> location_of(const ObjectRef& object) {
   const Pump::Locked locked{Core::of(object).pump};
   if (!object->settled || object->failure || !object->value.block) return std::nullopt;
   return Location{object->value.block->node, object->value.block->size};
+}
+
+void spill(const ObjectRef& object) {
+  Core& core = Core::of(object);
+  const Pump::Locked locked{core.pump};
+  if (!object->settled || object->failure || !object->value.block) return;
+  core.links.send({object->value.block->node, Slot::Store}, SpillBlock{object->value.block->id});
+  core.pump.flush();
 }
 
 ObjectRef continue_with(const ObjectRef& object, std::function<void(const Deliver&)> step) {

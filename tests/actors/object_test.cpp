@@ -1,3 +1,5 @@
+#include <troupe/runtime/spill.hpp>
+
 #include <unistd.h>
 
 #include <fstream>
@@ -156,6 +158,19 @@ TEST_CASE("when an owner dies, its borrowers get an error and its blocks go", "[
   CHECK_THROWS_AS(dependent.get(), OwnerDied);
   CHECK(stores_become_empty(runtime));
   CHECK_THROWS_AS(stored.get(), OwnerDied);
+}
+
+TEST_CASE("a value spills when asked to, once nobody reads it", "[STORE-2]") {
+  const Runtime runtime = cluster_with({1});
+  const Future<Array<std::int64_t>> stored = runtime.put(Array{numbers_from(3)});
+  {
+    const Array<std::int64_t> in_place = stored.get();
+    spill(stored);
+    CHECK(runtime.store_stats(NodeId{1}).spilled_bytes == 0);
+  }
+  CHECK(eventually([&] { return runtime.store_stats(NodeId{1}).memory_bytes == 0; }));
+  CHECK(runtime.store_stats(NodeId{1}).spilled_bytes > 0);
+  CHECK(std::ranges::equal(stored.get(), numbers_from(3)));
 }
 
 TEST_CASE("twice the store's size lives by spilling, and spill files go with their objects", "[STORE-2]") {

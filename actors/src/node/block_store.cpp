@@ -41,8 +41,8 @@ BlockStoreActor::BlockStoreActor(Transport& transport, std::span<char> memory,
       stats_{.capacity_bytes = memory.size()} {}
 
 void BlockStoreActor::on_frame(const Frame& frame) {
-  dispatch<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted, ReadChunk,
-           Chunk, NodeGone, AskStoreStats, ListObjects>(frame, *this);
+  dispatch<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted, SpillBlock,
+           ReadChunk, Chunk, NodeGone, AskStoreStats, ListObjects>(frame, *this);
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) on_death(gone.process);
 }
 
@@ -137,9 +137,16 @@ void BlockStoreActor::free(Entry& entry) {
 }
 
 void BlockStoreActor::remove_if_done(Entry& entry) {
-  if (!entry.freed || entry.in_use()) return;
-  release_place(entry);
-  entries_.erase(BlockId{entry.block.id});
+  if (entry.in_use()) return;
+  if (entry.freed) {
+    release_place(entry);
+    entries_.erase(BlockId{entry.block.id});
+  } else if (std::exchange(entry.wants_disk, false) && entry.place.file.empty()) {
+    try {
+      spill(entry);
+    } catch (const Error&) {  // NOLINT(*-empty-catch): a full disk is reported once the store is full too.
+    }
+  }
 }
 
 void BlockStoreActor::on(Address from, const AllocateBlock& message) {
@@ -215,6 +222,13 @@ void BlockStoreActor::on(Address from, const FreeUnadopted& message) {
   for (auto next = entries_.begin(); next != entries_.end();) {
     Entry& entry = (next++)->second;
     if (entry.owner == from && entry.block.id.owner == message.writer && !entry.adopted) free(entry);
+  }
+}
+
+void BlockStoreActor::on(Address /*from*/, const SpillBlock& message) {
+  if (Entry* entry = find(message.block)) {
+    entry->wants_disk = true;
+    remove_if_done(*entry);
   }
 }
 

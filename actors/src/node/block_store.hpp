@@ -36,6 +36,7 @@ class BlockStoreActor final : public Receiver {
   void on(Address from, const FreeBlock& message);
   void on(Address from, const AdoptBlock& message);
   void on(Address from, const FreeUnadopted& message);
+  void on(Address from, const SpillBlock& message);
   void on(Address from, const ReadChunk& message);
   void on(Address from, const Chunk& message);
   void on(Address from, const NodeGone& message);
@@ -61,6 +62,7 @@ class BlockStoreActor final : public Receiver {
     std::list<BlockId>::iterator recency;
     bool adopted = false;
     bool freed = false;
+    bool wants_disk = false;
 
     [[nodiscard]] bool in_use() const { return writer || transfer || !pins.empty(); }
   };
@@ -72,6 +74,7 @@ class BlockStoreActor final : public Receiver {
   std::string make_file(std::uint64_t size, const char* content);
   void release_place(Entry& entry);
   void free(Entry& entry);
+  /// Removes or spills a block that waits for that, once it is not in use.
   void remove_if_done(Entry& entry);
   void pin(Entry& entry, Address reader, const PinBlock& question);
   void ask_for_chunks(Entry& entry);

@@ -19,7 +19,7 @@ enum class GroupStrategy : std::uint8_t;
 
 namespace troupe::detail {
 
-inline constexpr std::uint32_t protocol_version = 1;
+inline constexpr std::uint32_t protocol_version = 2;
 
 struct Nothing {};
 
@@ -446,6 +446,9 @@ struct FreeUnadopted {
   Address writer;
 };
 
+struct SpillBlock {
+  BlockId block;
+};
 struct ReadChunk {
   BlockId block;
   std::uint64_t offset = 0;

@@ -45,7 +45,7 @@ using Protocol =
              AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk, Chunk, AskStoreStats,
              TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched, StreamItem,
              CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, AdoptBlock,
-             FreeUnadopted>;
+             FreeUnadopted, SpillBlock>;
 
 template <class Message>
 inline constexpr Kind kind_of = Protocol::kind<Message>();
