@@ -124,6 +124,75 @@ TEST_CASE("a request that has waited 10 seconds says what it needs and who holds
         "Latecomer has waited 10 s for 1 cpus. Held by actor Hog on node 1 (1 cpus).");
 }
 
+/// Two nodes of one CPU. The second holds the data, and its CPU is leased.
+struct BusyDataNode {
+  explicit BusyDataNode(PoolId holder) {
+    for (const std::uint32_t id : {1U, 2U})
+      bench.deliver(placement, head_address, JoinNode{node_with(id, 1)});
+    request.demand.need.cpus = Amounts::unit;
+    request.demand.data_node = NodeId{2};
+    request.warn_after = 10s;
+    ask(holder);
+    held = bench.take<AssignWorker>().at(0).lease;
+  }
+
+  void start_worker() {
+    bench.deliver(placement, head_address, WorkerAssigned{held, {NodeId{2}, Slot::FirstProcess}});
+  }
+  void ask(PoolId pool) {
+    request.pool = pool;
+    next_id(request.request);
+    bench.deliver(placement, some_driver, request);
+  }
+  /// Of the lease that has been granted since the last look, if any.
+  std::optional<NodeId> granted_node() {
+    const std::vector<AssignWorker> granted = bench.take<AssignWorker>();
+    return granted.empty() ? std::nullopt
+                           : std::optional{placement.ledger().leases().at(granted[0].lease).node};
+  }
+
+  Bench bench{placement_address};
+  PlacementActor placement{bench, bench};
+  RequestLease request;
+  LeaseId held{};
+};
+
+TEST_CASE("a task waits briefly for other tasks to leave its data's node", "[PLACE-2]") {
+  BusyDataNode cluster{PoolId{1}};
+  cluster.start_worker();
+  cluster.ask(PoolId{2});
+  CHECK(cluster.bench.take<LeaseWanted>().size() == 1);
+  cluster.bench.advance(cluster.placement, 99ms);
+  CHECK_FALSE(cluster.granted_node());
+  SECTION("and runs there if they do") {
+    cluster.bench.deliver(cluster.placement, some_driver, ReturnLease{cluster.held});
+    CHECK(cluster.granted_node() == NodeId{2});
+  }
+  SECTION("and elsewhere if they do not, where its backlog then waits no more") {
+    cluster.bench.advance(cluster.placement, 1ms);
+    CHECK(cluster.granted_node() == NodeId{1});
+    cluster.bench.deliver(cluster.placement, head_address, JoinNode{node_with(3, 1)});
+    cluster.ask(PoolId{2});
+    CHECK(cluster.granted_node() == NodeId{3});
+  }
+}
+
+TEST_CASE("a task does not wait for an actor to leave its data's node", "[PLACE-2]") {
+  BusyDataNode cluster{PoolId{}};
+  cluster.ask(PoolId{1});
+  CHECK(cluster.granted_node() == NodeId{1});
+}
+
+TEST_CASE("the wait for the data's node does not run out while the worker there starts", "[PLACE-2]") {
+  BusyDataNode cluster{PoolId{1}};
+  cluster.ask(PoolId{1});
+  cluster.bench.advance(cluster.placement, 1s);
+  CHECK_FALSE(cluster.granted_node());
+  cluster.start_worker();
+  cluster.bench.advance(cluster.placement, 100ms);
+  CHECK(cluster.granted_node() == NodeId{1});
+}
+
 TEST_CASE("a kill that overtakes its actor's declaration starts nothing") {
   Bench bench{head_address};
   HeadActor head{bench, bench, nullptr};

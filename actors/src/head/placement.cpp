@@ -18,6 +18,9 @@ constexpr std::size_t decisions_kept = 1000;
 constexpr Duration gathering_period = 2s;
 constexpr Duration gathering_time = 500ms;
 
+// About as long as a block of 8 MiB takes to cross a gigabit network.
+constexpr Duration data_patience = 100ms;
+
 bool is_own(const Lease& lease, Address from, PoolId pool) {
   const LeaseHolder* holder = lease.holder(from);
   return holder != nullptr && holder->pool == pool;
@@ -110,7 +113,10 @@ bool PlacementActor::serve(Request& request) {
     placement = place(demand, caller, adjusted ? *adjusted : ledger_.sites(demand.group));
   }
 
-  if (const auto* where = std::get_if<RunOn>(&placement)) {
+  const auto* where = std::get_if<RunOn>(&placement);
+  if ((where == nullptr || where->reason != PlacementReason::Locality) && waits_for_data(request))
+    return serve_at_data(request);
+  if (where != nullptr) {
     grant(request, *where);
     return true;
   }
@@ -136,6 +142,36 @@ bool PlacementActor::serve(Request& request) {
                                                 seconds_of(clock_.now() - request.waiting.since),
                                                 to_string(demand.need), holders_of(ledger_, demand))});
   }
+  return false;
+}
+
+bool PlacementActor::waits_for_data(Request& request) {
+  const Demand& demand = request.asked.demand;
+  if (!demand.data_node || demand.node || demand.spread) return false;
+  bool has_lease_there = false;
+  for (const auto& [id, lease] : ledger_.leases()) {
+    if (!is_own(lease, request.from, request.asked.pool)) continue;
+    // A backlog that has spilled once grows at full speed.
+    if (lease.node != demand.data_node) return false;
+    has_lease_there = true;
+    // A worker that is still starting has had no chance to keep up.
+    if (!lease.worker) request.waiting.leaves_data = clock_.now() + data_patience;
+  }
+  if (clock_.reached(request.waiting.leaves_data)) return false;
+  const std::vector<Site> sites = sites_after_recall(&request);
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    if (sites[i].node == demand.data_node && allows(demand, sites[i], i) &&
+        (has_lease_there || sites[i].fit(demand.need)))
+      return true;
+  }
+  return false;
+}
+
+bool PlacementActor::serve_at_data(const Request& request) {
+  Request only_there = request;
+  only_there.asked.demand.node = request.asked.demand.data_node;
+  if (lend(only_there)) return true;
+  recall_for(only_there);
   return false;
 }
 
@@ -370,7 +406,9 @@ void PlacementActor::on(Address from, RequestLease message) {
 
 void PlacementActor::enqueue(Address from, RequestLease message) {
   watcher_.watch(from);
-  const Waiting waiting{clock_.now(), after(clock_.now(), message.warn_after)};
+  const Time now = clock_.now();
+  const Waiting waiting{
+      .since = now, .next_notice = after(now, message.warn_after), .leaves_data = now + data_patience};
   requests_.push_back({from, std::move(message), waiting});
 }
 

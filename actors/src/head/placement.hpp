@@ -15,6 +15,8 @@ namespace troupe::detail {
 
 /// The placement actor. It grants leases, oldest request first, recalls those that others wait for, and
 /// lends out a worker whose tasks all wait, so that nested calls need no further processes.
+///
+/// PLACE-2 (a short wait): a task whose data's node is busy with other tasks waits briefly for it.
 class PlacementActor final : public Receiver {
  public:
   PlacementActor(Transport& transport, Clock& clock)
@@ -22,6 +24,8 @@ class PlacementActor final : public Receiver {
 
   void on_frame(const Frame& frame) override;
   void on_time() override { schedule(); }
+
+  [[nodiscard]] const Ledger& ledger() const { return ledger_; }
 
   void on(Address from, const JoinNode& message);
   void on(Address from, const NodeGone& message);
@@ -43,6 +47,7 @@ class PlacementActor final : public Receiver {
     Time since;
     Time next_notice;
     bool said_infeasible = false;
+    Time leaves_data{};  ///< When a task stops waiting for its data's node.
   };
   struct Request {
     Address from;
@@ -64,9 +69,11 @@ class PlacementActor final : public Receiver {
   /// These return true if the request has been dealt with.
   bool serve(GroupRequest& request);
   bool serve(Request& request);
+  bool serve_at_data(const Request& request);
   bool lend(const Request& request);
   void grant(const Request& request, const RunOn& where);
 
+  bool waits_for_data(Request& request);
   [[nodiscard]] std::optional<std::vector<Site>> sites_for(const Request* request) const;
   void recall_for(const Request& request);
   void recall_for(const Group& group, const Waiting& waiting);
