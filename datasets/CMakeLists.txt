@@ -17,12 +17,14 @@ troupe_library(dataset_formats
   src/formats/csv.cpp
   src/formats/csv_layout.cpp
   src/formats/dates.cpp
+  src/formats/inputs.cpp
   src/formats/json_lines.cpp
   src/formats/parquet.cpp
   src/formats/paths.cpp
   src/formats/records.cpp
   src/formats/render.cpp
   src/formats/source.cpp
+  src/formats/transcoder.cpp
   src/formats/writer.cpp)
 target_link_libraries(troupe_dataset_formats
   PUBLIC Troupe::runtime Troupe::dataset_files Arrow::arrow_shared ArrowCompute::arrow_compute_shared
@@ -38,6 +40,8 @@ troupe_library(datasets
   src/execution/exchange_tasks.cpp
   src/execution/execution.cpp
   src/execution/plan.cpp
+  src/execution/pool_room.cpp
+  src/execution/progress_line.cpp
   src/execution/stages.cpp
   src/execution/task_window.cpp
   src/execution/tasks.cpp

@@ -5,6 +5,7 @@
 #include <arrow/array/array_binary.h>
 #include <arrow/record_batch.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -71,7 +72,9 @@ int show_data(Arguments arguments) {
       .flag("--json", json, "One object per row, a line each");
   if (!parser.parse(arguments)) return 0;
   const std::uint64_t most = limit ? parse_count("--limit", *limit) : (json ? UINT64_MAX : 20);
-  const Dataset dataset = data.open().settle().limit(most);
+  Dataset dataset = data.open().settle().limit(most);
+  // Rows and progress would write over each other.
+  if (isatty(STDOUT_FILENO) != 0) dataset = dataset.with({.progress = false});
   if (json) {
     for (const Batch& batch : dataset.batches({.batch_size = 4096}))
       fmt::print("{}", datasets::to_json_lines(batch));

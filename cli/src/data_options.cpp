@@ -43,8 +43,13 @@ DataOptions::DataOptions(Options& parser) {
       .optional("--format", format_,
                 "parquet, csv, tsv, jsonl, text or tokens; by default as the extension says")
       .optional("--columns", columns_, "Read only these, such as id,price")
-      .repeated("--type", types_, "COLUMN=string, bool, int32, int64, float32, float64, date or timestamp")
+      .repeated("--type", types_,
+                "COLUMN=string, bool, int32, int64, float32, float64, decimal(18,2), date, timestamp or "
+                "timestamptz")
       .flag("--as-text", as_text_, "Infer no types: every column is text")
+      .flag("--path-columns", path_columns_, "A folder such as year=2025 gives its rows a column")
+      .optional("--encoding", encoding_, "Of text files, such as utf-8, windows-1251 or shift_jis")
+      .repeated("--null", nulls_, "A cell that stands for no value, such as NA")
       .optional("--delimiter", delimiter_, "One character, or tab")
       .optional("--quote", quote_, "One character, or none")
       .optional("--decimal", decimal_, "The decimal mark: . or ,")
@@ -60,7 +65,8 @@ datasets::Dialect DataOptions::dialect() const {
   datasets::Dialect dialect{.delimiter = parse_character("--delimiter", delimiter_),
                             .quote = parse_character("--quote", quote_),
                             .decimal = parse_character("--decimal", decimal_),
-                            .names = parse_names(names_)};
+                            .names = parse_names(names_),
+                            .nulls = nulls_};
   if (skip_lines_) dialect.skip_lines = parse_count("--skip-lines", *skip_lines_);
   if (date_order_ == "dmy") dialect.date_order = datasets::DateOrder::DayFirst;
   if (date_order_ == "mdy") dialect.date_order = datasets::DateOrder::MonthFirst;
@@ -75,7 +81,9 @@ datasets::ReadOptions DataOptions::read_options() const {
                                 .columns = parse_names(columns_),
                                 .dialect = dialect(),
                                 .as_text = as_text_,
-                                .skip_bad_rows = skip_bad_rows_};
+                                .skip_bad_rows = skip_bad_rows_,
+                                .encoding = encoding_.value_or(""),
+                                .path_columns = path_columns_};
   for (const std::string& type : types_) {
     const std::size_t equals = type.rfind('=');
     if (equals == std::string::npos)

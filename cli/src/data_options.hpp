@@ -32,7 +32,10 @@ class DataOptions {
   std::optional<std::string> date_order_;
   std::optional<std::string> skip_lines_;
   std::optional<std::string> memory_;
+  std::optional<std::string> encoding_;
   std::vector<std::string> types_;
+  std::vector<std::string> nulls_;
+  bool path_columns_ = false;
   bool as_text_ = false;
   bool skip_bad_rows_ = false;
   bool stats_ = false;

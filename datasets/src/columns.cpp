@@ -41,6 +41,17 @@ Column widen_column(const Column& column, const Type& type, std::int64_t rows) {
   return cast.ok() ? *cast : to_text(column);
 }
 
+/// Pandas numbers each file's categories in the fewest bits, and those of several files may need more.
+Schema with_wide_codes(const Schema& schema) {
+  arrow::FieldVector fields = schema->fields();
+  for (auto& field : fields) {
+    if (field->type()->id() != arrow::Type::DICTIONARY) continue;
+    const auto& coded = static_cast<const arrow::DictionaryType&>(*field->type());
+    field = field->WithType(arrow::dictionary(arrow::int32(), coded.value_type(), coded.ordered()));
+  }
+  return arrow::schema(fields);
+}
+
 }  // namespace
 
 void must(const arrow::Status& status, std::string_view subject) {
@@ -77,6 +88,10 @@ Type widen(const Type& first, const Type& second) {
   if (first->id() == Id::NA || are(Id::DATE32, Id::TIMESTAMP)) return second;
   if (are(Id::LIST, Id::LIST)) return arrow::list(widen(first->field(0)->type(), second->field(0)->type()));
   if (are(Id::STRUCT, Id::STRUCT)) return arrow::struct_(widen_fields(first->fields(), second->fields()));
+  const auto rounds = [](const Type& exact, const Type& other) {
+    return is_decimal(exact->id()) && is_floating(other->id());
+  };
+  if (rounds(first, second) || rounds(second, first)) return arrow::utf8();
   const auto merged =
       arrow::field("", first)->MergeWith(arrow::field("", second), arrow::Field::MergeOptions::Permissive());
   return merged.ok() ? (*merged)->type() : arrow::utf8();
@@ -113,6 +128,9 @@ Batch concatenate(std::vector<Batch> batches) {
     for (const Batch& batch : batches) schema = widen(schema, batch->schema());
     for (Batch& batch : batches) batch = widen_to(batch, schema);
   } while (!std::ranges::all_of(batches, fits));
+  const auto joined = arrow::ConcatenateRecordBatches(batches);
+  if (joined.ok()) return *joined;
+  for (Batch& batch : batches) batch = widen_to(batch, with_wide_codes(schema));
   return must(arrow::ConcatenateRecordBatches(batches));
 }
 

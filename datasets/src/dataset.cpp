@@ -4,8 +4,9 @@
 
 #include "columns.hpp"
 #include "execution/aggregate.hpp"
+#include "execution/pool_room.hpp"
 #include "execution/tasks.hpp"
-#include "formats/source.hpp"
+#include "formats/inputs.hpp"
 #include "rebatcher.hpp"
 
 #include <arrow/compute/expression.h>
@@ -64,7 +65,11 @@ Dataset Dataset::planned(Plan plan) const { return {context_, std::move(plan), o
 Dataset Dataset::read(const Context& context, const std::vector<std::string>& paths,
                       const ReadOptions& options) {
   if (!options.columns.empty()) require_distinct("read", options.columns);
-  return {context, {.kind = Operator::Read, .files = find_input(paths, options), .read = options}, {}};
+  std::vector<std::string> files = find_input(paths, options);
+  if (!options.path_columns && path_values(files.front()) != path_values(files.back())) {
+    context.warn("folders called NAME=VALUE give the rows no column, unless --path-columns is given");
+  }
+  return {context, {.kind = Operator::Read, .files = std::move(files), .read = options}, {}};
 }
 
 Dataset Dataset::range(const Context& context, std::int64_t rows, std::int64_t block_rows) {
@@ -98,7 +103,11 @@ Dataset Dataset::with(const ExecutionOptions& options) const {
       !context_.locality()) {
     throw InvalidArgument{"locality is asked for, but this cluster has it turned off"};
   }
-  return {context_, *plan_, options};
+  ExecutionOptions merged = options;
+  if (merged.memory_budget == default_memory_budget) merged.memory_budget = options_.memory_budget;
+  if (!merged.map_locality) merged.map_locality = options_.map_locality;
+  if (!merged.split_locality) merged.split_locality = options_.split_locality;
+  return {context_, *plan_, merged};
 }
 
 Dataset Dataset::transform(std::string_view verb, detail::TransformMaker make, std::string arguments,
@@ -115,22 +124,12 @@ Dataset Dataset::on_pool(detail::TransformMaker make, std::string arguments,
                          const PoolOptions& options) const {
   detail::check_batch_options({.batch_size = options.batch_size});
   require_within("actors", options.actors, 1, 10'000);
-  // Actors that held every CPU would wait for ever for the tasks that feed them.
-  double spare_cpus = -options.cpus * options.actors;
-  double spare_gpus = -options.gpus * options.actors;
-  for (const NodeInfo& node : context_.nodes()) {
-    spare_cpus += node.alive ? node.capacity.cpus : 0;
-    spare_gpus += node.alive ? node.capacity.gpus : 0;
-  }
-  if (spare_cpus < 1 || spare_gpus < -1e-6) {
-    throw Unschedulable{
-        fmt::format("{} actors with {} CPUs and {} GPUs each do not fit this cluster beside one task",
-                    options.actors, options.cpus, options.gpus)};
-  }
   const std::string name = detail::name_of(make);
   const detail::Step step{fmt::format("map_batches({})", name), name, std::move(arguments),
                           options.batch_size};
-  return planned({.kind = Operator::Pool, .inputs = {*plan_}, .chain = {{step}}, .pool = options});
+  Plan plan{.kind = Operator::Pool, .inputs = {*plan_}, .chain = {{step}}, .pool = options};
+  detail::require_room_for_pool(plan, context_.nodes());
+  return planned(std::move(plan));
 }
 
 Dataset Dataset::filter(const arrow::compute::Expression& condition) const {
@@ -160,8 +159,9 @@ Dataset Dataset::union_with(const Dataset& other) const {
   // Locality that either side has turned off stays off.
   if (!other.options_.map_locality.value_or(true)) options.map_locality = false;
   if (!other.options_.split_locality.value_or(true)) options.split_locality = false;
-  if (other.options_.memory_budget != ExecutionOptions{}.memory_budget) {
-    options.memory_budget = std::min(options.memory_budget, other.options_.memory_budget);
+  if (const std::uint64_t budget = other.options_.memory_budget; budget != default_memory_budget) {
+    options.memory_budget =
+        options.memory_budget == default_memory_budget ? budget : std::min(options.memory_budget, budget);
   }
   return {context_, {.kind = Operator::Union, .inputs = {*plan_, *other.plan_}}, options};
 }

@@ -45,12 +45,13 @@ detail::Plan without_columns(detail::Plan plan) {
 /// Gives each read in the plan its final schema as its floor.
 void settle_reads(detail::Plan& plan, const std::function<std::unique_ptr<Execution>(detail::Plan)>& run) {
   for (detail::Plan& input : plan.inputs) settle_reads(input, run);
-  if (!plan.infers_types()) return;
+  if (plan.settled || !may_widen(plan.files, plan.read)) return;
   detail::Plan read = plan;
   read.chain = {};
   const std::unique_ptr<Execution> execution = run(without_columns(read));
   execution->collect(execution->plan());
   plan.floor = execution->plan().floor;
+  plan.settled = true;
 }
 
 /// One attempt to write a dataset in one schema.
@@ -106,9 +107,9 @@ std::uint64_t write_folder(Execution& execution) {
     WritePass pass{execution, schema};
     if (pass.run([](const Segment& /*written*/) {})) return pass.rows;
     // The next pass gets a folder of its own, where no task of this one can still be writing.
-    std::filesystem::remove_all(sink.folder);
+    remove_folder(sink.folder);
     sink.folder += '+';
-    std::filesystem::create_directory(sink.folder);
+    make_folder(sink.folder);
   }
 }
 
@@ -128,6 +129,7 @@ std::uint64_t Dataset::count() const {
 }
 
 Dataset Dataset::settle() const {
+  load_kernels();
   detail::Plan plan = *plan_;
   settle_reads(plan, [&](detail::Plan read) {
     return std::make_unique<Execution>(context_, std::move(read), options_, board_);
@@ -138,7 +140,6 @@ Dataset Dataset::settle() const {
 Schema Dataset::schema() const {
   const detail::Plan plan = *settle().plan_;
   if (plan.kind == detail::Operator::Read && plan.chain.steps.empty() && plan.read.columns.empty()) {
-    load_kernels();
     return plan.floor.empty() ? first_schema(plan.files, plan.read) : unpack_schema(plan.floor);
   }
   Execution execution{context_, plan, options_, board_};
@@ -167,6 +168,7 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
   if (named && options.format && named != options.format) {
     throw InvalidArgument{path + " has the extension of another format than the one asked for"};
   }
+  if (!named) refuse_other_formats(destination);
   WriteOptions chosen = options;
   chosen.format = options.format.value_or(named.value_or(Format::Parquet));
   (void)written_extension(*chosen.format);
@@ -174,7 +176,7 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
   std::filesystem::path staged = staging.folder() / (named ? destination.filename() : "parts");
   detail::Plan plan = named ? *plan_ : plan_->fusable();
   if (!named) {
-    create_directory(staged);
+    make_folder(staged);
     plan.chain.sink = {staged, chosen};
   }
   Execution execution{context_, std::move(plan), options_, board_};

@@ -36,6 +36,8 @@ Deal deal(std::vector<Offer> offers, const std::vector<NodeId>& consumers, bool 
       }
     }
   }
+  // In the dataset's order, no block is narrower than the one before.
+  for (Share& share : dealt.shares) std::ranges::sort(share, {}, &Segment::first_row);
   return dealt;
 }
 

@@ -1,71 +1,102 @@
 #include <troupe/datasets/files.hpp>
 #include <troupe/runtime/error.hpp>
 
+#include "listing.hpp"
+
 #include <fcntl.h>
-#include <glob.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <memory>
+#include <set>
 
 namespace troupe::datasets {
 namespace {
 
 namespace fs = std::filesystem;
 
-void add_files_below(const fs::path& path, std::vector<std::string>& files) {
-  if (!fs::is_directory(path)) {
-    files.push_back(path);
+using FileSet = std::set<std::string>;
+
+void add_files_below(const FolderTree& tree, const fs::path& path, FileSet& files) {
+  if (tree.kind_of(path) != PathKind::Folder) {
+    files.insert(path);
     return;
   }
-  for (const fs::directory_entry& entry : fs::directory_iterator{path}) {
-    if (!entry.path().filename().string().starts_with('.')) add_files_below(entry.path(), files);
+  for (const std::string& name : tree.names_in(path)) {
+    if (!name.starts_with('.')) add_files_below(tree, path / name, files);
   }
 }
 
-/// Folders that exist are taken literally, even if their names hold `[` or `*`.
-std::string glob_pattern(const fs::path& entry) {
-  fs::path folder = entry.parent_path();
-  while (folder.has_relative_path() && !fs::is_directory(folder)) folder = folder.parent_path();
-  std::string pattern;
-  for (const char letter : folder.string()) {
-    if (std::string_view{"*?[\\"}.find(letter) != std::string_view::npos) pattern += '\\';
-    pattern += letter;
-  }
-  return pattern + entry.string().substr(folder.string().size());
-}
-
-void add_files_of(const std::string& entry, std::vector<std::string>& files) {
-  if (entry.find("://") != std::string::npos)
-    throw InvalidArgument{entry + " is a URL; only local files can be read"};
-  const std::size_t before = files.size();
-  if (fs::exists(entry)) {
-    add_files_below(entry, files);
-    if (files.size() == before) throw NotFound{"the folder " + entry + " holds no files"};
+/// A name that exists is taken literally, even if it holds `[` or `*`.
+void add_matches(const FolderTree& tree, const fs::path& path, std::span<const fs::path> pattern,
+                 FileSet& files) {
+  if (pattern.empty()) {
+    add_files_below(tree, path, files);
     return;
   }
-  if (entry.find_first_of("*?[") == std::string::npos) throw NotFound{entry + " does not exist"};
-  glob_t matches{};
-  const std::unique_ptr<glob_t, decltype(&globfree)> cleanup{&matches, &globfree};
-  if (glob(glob_pattern(entry).c_str(), GLOB_NOSORT, nullptr, &matches) == 0) {
-    for (const char* match : std::span{matches.gl_pathv, matches.gl_pathc}) add_files_below(match, files);
+  const fs::path folder = path.empty() ? "." : path;
+  if (tree.kind_of(folder) != PathKind::Folder) return;
+  if (tree.kind_of(folder / pattern[0]) != PathKind::Missing) {
+    add_matches(tree, path / pattern[0], pattern.subspan(1), files);
+    return;
   }
-  if (files.size() == before) throw NotFound{"no file matches " + entry};
+  const bool any_depth = pattern[0] == "**" && pattern.size() > 1;
+  if (any_depth) add_matches(tree, path, pattern.subspan(1), files);
+  for (const std::string& name : tree.names_in(folder)) {
+    if (fnmatch(pattern[0].c_str(), name.c_str(), FNM_PERIOD) == 0)
+      add_matches(tree, path / name, pattern.subspan(any_depth ? 0 : 1), files);
+  }
+}
+
+FileSet files_of(const FolderTree& tree, const fs::path& entry) {
+  FileSet files;
+  if (tree.kind_of(entry) != PathKind::Missing) {
+    add_files_below(tree, entry, files);
+    if (files.empty()) throw NotFound{"the folder " + entry.string() + " holds no files"};
+    return files;
+  }
+  if (entry.string().find_first_of("*?[") == std::string::npos)
+    throw NotFound{entry.string() + " does not exist"};
+  const fs::path pattern = entry.relative_path();
+  add_matches(tree, entry.root_path(), std::vector<fs::path>{pattern.begin(), pattern.end()}, files);
+  if (files.empty()) throw NotFound{"no file matches " + entry.string()};
+  return files;
+}
+
+PathKind local_kind_of(const std::string& path) {
+  const fs::file_status status = fs::status(path);
+  return is_directory(status) ? PathKind::Folder : (exists(status) ? PathKind::File : PathKind::Missing);
+}
+
+std::vector<std::string> local_names_in(const std::string& folder) {
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator{folder})
+    names.push_back(entry.path().filename());
+  return names;
 }
 
 }  // namespace
 
-std::vector<std::string> list_files(const std::vector<std::string>& entries) {
+std::vector<std::string> list_files(const std::vector<std::string>& entries, const FolderTree& tree) {
   std::vector<std::string> files;
+  for (const std::string& entry : entries)
+    std::ranges::copy(files_of(tree, entry), std::back_inserter(files));
+  std::ranges::sort(files);
+  return files;
+}
+
+std::vector<std::string> list_files(const std::vector<std::string>& entries) {
+  for (const std::string& entry : entries) {
+    if (entry.find("://") != std::string::npos)
+      throw InvalidArgument{entry + " is a URL; only local files can be read"};
+  }
   try {
-    for (const std::string& entry : entries) add_files_of(entry, files);
+    return list_files(entries, {local_kind_of, local_names_in});
   } catch (const fs::filesystem_error& error) {
     throw IoError{"cannot read " + error.path1().string() + ": " + error.code().message()};
   }
-  std::ranges::sort(files);
-  return files;
 }
 
 // Without O_NONBLOCK, opening a pipe would wait for a writer.

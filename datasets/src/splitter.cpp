@@ -117,9 +117,7 @@ class Splitter::Epoch {
 
   void deal_round() {
     if (!execution_) {
-      ExecutionOptions options = setup_.options;
-      options.memory_budget /= 2;  // The rest is for what waits here, and what the consumers hold.
-      execution_.emplace(context_, setup_.plan, options, board_, number_);
+      execution_.emplace(context_, setup_.plan, setup_.options, board_, number_).share_budget();
     }
     const Position consumed =
         setup_.resume && setup_.resume->epoch() == number_ ? *setup_.resume : Position{};

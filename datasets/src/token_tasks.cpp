@@ -41,9 +41,8 @@ Block decode_part(Context& context, const Part& part, const ReadOptions& options
   const Reading reading{part, options, nullptr, take_in,
                         [&](const std::string& warning) { context.warn(warning); }};
   if (part.format == Format::Text) {
-    RecordChunks chunks{part, options.block_bytes};
+    RecordChunks chunks{reading};
     while (const auto chunk = chunks.next()) text += *chunk;
-    chunks.report_guesses(reading);
   } else {
     read_part(reading);
   }

@@ -2,6 +2,8 @@
 
 #include <catch2/catch.hpp>
 
+#include <algorithm>
+
 namespace troupe::testing {
 namespace {
 
@@ -25,6 +27,15 @@ TEST_CASE("troupe data shows, counts, describes and converts files") {
   CHECK(data({"show", "out.parquet", "--limit", "1"}) == "code  price\n007   1.5\n");
   CHECK(data({"show", "--json", "*.parquet", "--columns", "price"}) == "{\"price\":1.5}\n{\"price\":2.0}\n");
   data({"show", "missing.csv"}, 2);
+
+  folder.write("old.csv", "1;2\n\xB3;NA\n");
+  data({"show", "old.csv"});
+  CHECK(std::ranges::count(errors, '\n') == 2);
+  CHECK_THAT(errors,
+             Catch::Contains("--encoding") && Catch::Contains("took a row of numbers for the header"));
+  CHECK(data({"show", "old.csv", "--json", "--encoding", "latin2", "--null", "NA", "--skip-lines", "0"}) ==
+        "{\"1\":\"ł\",\"2\":null}\n");
+  CHECK(errors.empty());
 }
 
 }  // namespace

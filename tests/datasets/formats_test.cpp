@@ -2,6 +2,7 @@
 
 #include "datasets/rows.hpp"
 
+#include <arrow/compute/api_vector.h>
 #include <arrow/compute/cast.h>
 #include <arrow/table.h>
 #include <unistd.h>
@@ -43,6 +44,90 @@ TEST_CASE_METHOD(DataFixture,
         "{\"x\":1,\"y\":\"2\"}\n");
   CHECK(show("d.csv", "a;b\n2,5;12.000\n") == "{\"a\":2.5,\"b\":12000}\n");
   CHECK(show("c.jsonl", "{\"id\":123456789012345678901}") == "{\"id\":\"123456789012345678901\"}\n");
+}
+
+TEST_CASE_METHOD(DataFixture, "addresses and codes that would read as numbers stay text") {
+  CHECK(show("a.csv", "ip,gene,sum,big\n192.168.100.101,2310009E13,1.500.000.000,1.5E13\n") ==
+        R"({"ip":"192.168.100.101","gene":"2310009E13","sum":1500000000,"big":1.5e+13})"
+        "\n");
+}
+
+TEST_CASE_METHOD(DataFixture, "a type that is given is obeyed, in CSV and in JSON") {
+  ReadOptions options{.types = {{"id", "int32"},
+                                {"ok", "bool"},
+                                {"at", "timestamptz"},
+                                {"day", "date"},
+                                {"sum", "decimal(30,8)"}},
+                      .dialect = {.date_order = DateOrder::DayFirst}};
+  const std::string row =
+      R"({"id":7,"ok":true,"at":"2025-01-02T01:04:05Z","day":"2025-04-03","sum":-0.00000012})"
+      "\n";
+  CHECK(show("a.csv", "id;ok;at;day;sum\n007;Yes;2025-01-02T03:04:05+02:00;3/4/2025;-0,00000012\n",
+             options) == row);
+  CHECK(show("a.jsonl",
+             R"({"id":"007","ok":1,"at":"2025-01-02T01:04:05Z","day":"3/4/2025","sum":-0.00000012})",
+             options) == row);
+  CHECK(show("b.csv", "a;b\n2,5;12.000\n", {.types = {{"b", "float64"}}}) == "{\"a\":2.5,\"b\":12000.0}\n");
+  CHECK(show("c.csv", "a,b\nNA,x\n1, -\n", {.dialect = {.nulls = {"NA", "-"}}}) ==
+        "{\"a\":null,\"b\":\"x\"}\n{\"a\":1,\"b\":null}\n");
+  CHECK_THROWS_WITH(show("d.csv", "a\n1.234567\n", {.types = {{"a", "decimal(9,2)"}}}),
+                    Contains("\"1.234567\", which is no decimal(9,2)"));
+  CHECK_THROWS_WITH(show("d.csv", "a\n1\n", {.types = {{"a", "decimal(99,2)"}}}),
+                    Contains("there is no type"));
+}
+
+TEST_CASE_METHOD(DataFixture, "an encoding that is given is obeyed") {
+  // The second byte of this Shift JIS character is a backslash, and some read ends within one.
+  std::string file;
+  std::string rows;
+  for (int row = 0; row < 2000; ++row) {
+    file += "{\"a\":\"\x95\x5C\"}\n";
+    rows += "{\"a\":\"表\"}\n";
+  }
+  CHECK((show("a.jsonl", file, {.block_bytes = 4000, .encoding = "shift_jis"}) == rows));
+  CHECK(show("a.csv", "\xC8\xEC\xFF;b\n\xDF;1", {.encoding = "windows-1251"}) == "{\"Имя\":\"Я\",\"b\":1}\n");
+  CHECK(show("a.txt", "\xEF\xBB\xBFé", {.encoding = "utf-8"}) == "{\"text\":\"é\"}\n");
+  for (const char* broken : {"a\nb\n\xE9t\n", "a\nb\n\xC3"})
+    CHECK_THROWS_WITH(show("b.csv", broken, {.encoding = "utf-8"}),
+                      Contains("b.csv: line 3 is not in the encoding utf-8"));
+  for (const char* unknown : {"klingon", "utf-8//IGNORE"})
+    CHECK_THROWS_WITH(show("a.txt", "x", {.encoding = unknown}), Contains("there is no encoding"));
+  CHECK_THROWS_WITH(show("a.bin", "xx", {.encoding = "utf-8"}), Contains("no file holds text"));
+}
+
+TEST_CASE_METHOD(DataFixture, "Parquet files of differing types widen without damage") {
+  const auto save = [&](const std::string& name, const std::string& value, const std::string& type) {
+    Dataset::read(runtime, {folder.write("in.csv", "x\n" + value)}, {.types = {{"x", type}}})
+        .write(folder / name);
+  };
+  save("1.parquet", "1152921504606846977", "int64");
+  save("2.parquet", "12345678901234567890.12", "decimal(22,2)");
+  save("3.parquet", "1.5", "float64");
+  const Dataset ids = Dataset::read(runtime, {folder / "[13].parquet"});
+  CHECK(ids.schema()->ToString() == "x: string");
+  CHECK_THAT(json_of(ids.settle()), Contains("1152921504606846977"));
+  CHECK_THAT(json_of(Dataset::read(runtime, {folder / "[23].parquet"})), Contains("12345678901234567890.12"));
+}
+
+TEST_CASE_METHOD(DataFixture, "categories that outgrow their codes can be batched and sorted") {
+  for (const char* file : {"a", "b"}) {
+    std::string names = "name\n";
+    for (int i = 100; i < 200; ++i) names += fmt::format("{}{}\n", file, i);
+    const auto plain = Dataset::read(runtime, {folder.write("in.csv", names)}).to_table();
+    const auto type = arrow::dictionary(arrow::int8(), arrow::utf8());
+    const auto coded =
+        arrow::compute::Cast(*arrow::compute::DictionaryEncode(plain->column(0)), type)->chunked_array();
+    Dataset::from_table(runtime, *arrow::Table::Make(arrow::schema({{"name", type}}), {coded}))
+        .write(folder / "in" / (std::string{file} + ".parquet"));
+  }
+  const Dataset both = Dataset::read(runtime, {folder / "in"});
+  CHECK(both.batches({.batch_size = 500}).next()->num_rows() == 200);
+  CHECK(json_of(both.sort({{"name", true}}).limit(1)) == "{\"name\":\"b199\"}\n");
+}
+
+TEST_CASE_METHOD(DataFixture, "an object that never has a key is written to Parquet as text") {
+  Dataset::read(runtime, {folder.write("in.jsonl", R"({"a":{},"b":{"c":1}})")}).write(folder / "out.parquet");
+  CHECK(json_of(Dataset::read(runtime, {folder / "out.parquet"})) == "{\"a\":\"{}\",\"b\":{\"c\":1}}\n");
 }
 
 TEST_CASE_METHOD(DataFixture,
@@ -128,6 +213,7 @@ TEST_CASE_METHOD(DataFixture, "a failed write leaves nothing, and none replaces 
   const Dataset dataset = Dataset::read(runtime, {folder / "in"});
   for (const char* name : {"out/file.csv", "out/folder"})
     CHECK_THROWS_AS(dataset.write(folder / name), InvalidData);
+  CHECK_THROWS_WITH(dataset.write(folder / "out/sheet.XLSX"), Contains("that format cannot be written"));
   CHECK(is_empty(folder / "out"));
   CHECK_THROWS_AS(dataset.write(folder / "in/1.csv"), AlreadyExists);
 }

@@ -3,6 +3,11 @@
 #include <arrow/compute/exec.h>
 #include <arrow/compute/expression.h>
 
+#include <fcntl.h>
+#include <pty.h>
+#include <unistd.h>
+
+#include <array>
 #include <csignal>
 
 namespace troupe::datasets {
@@ -41,6 +46,21 @@ class CallCounter {
   std::int64_t next_;
 };
 
+/// Adds the number of the one GPU that its actor sees, which is GPU-1 or GPU-2.
+class GpuReporter {
+ public:
+  explicit GpuReporter(Context& context) : gpu_{context.gpus().at(0).back() - '0'} {
+    const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+    if (visible == nullptr || visible != context.gpus()[0]) gpu_ = -1;
+  }
+  Batch operator()(const Batch& batch) const {
+    return with_column(batch, "gpu", Numbers(batch->num_rows(), gpu_));
+  }
+
+ private:
+  std::int64_t gpu_;
+};
+
 TEST_CASE_METHOD(DataFixture, "neighbouring maps fuse into one stage") {
   namespace compute = arrow::compute;
   const Dataset dataset = Dataset::range(runtime, 100, 10)
@@ -73,6 +93,77 @@ TEST_CASE_METHOD(DataFixture, "a pool's actors keep their state and take argumen
   const Dataset dataset =
       Dataset::range(runtime, 8, 2).map_batches<CallCounter>({.actors = 2, .batch_size = 1}, 10);
   CHECK(numbers_of(dataset.batches(), "call") == Numbers{10, 11, 10, 11, 12, 13, 12, 13});
+}
+
+TEST_CASE("a pool's actors each hold their GPU for as long as the run lasts", "[GPU-1]") {
+  const Runtime runtime = testing::start_cluster(
+      {.node_options = {{.cpus = 2, .gpus = {{"GPU-1", "GPU-2"}}, .resources = {{"tape", 1}}}}});
+  const Dataset rows = Dataset::range(runtime, 4, 1);
+  const Dataset whole = rows.map_batches<GpuReporter>({.actors = 2, .gpus = 1});
+  CHECK(sorted(numbers_of(whole.batches(), "gpu")) == Numbers{1, 1, 2, 2});
+  CHECK(sorted(numbers_of(rows.map_batches<GpuReporter>({.actors = 4, .gpus = 0.5}).batches(), "gpu")) ==
+        Numbers{1, 1, 2, 2});
+  // A sort ends one pool before the next gets a row.
+  CHECK(whole.sort({{"id"}}).map_batches<CallCounter>({.actors = 2, .gpus = 1}, 0).count() == 4);
+  CHECK(testing::eventually([&] { return runtime.nodes().at(0).available.gpus == 2; }));
+
+  CHECK_THROWS_WITH(rows.map_batches<GpuReporter>({.actors = 3, .gpus = 0.6}),
+                    Contains("only 2 of the pool's 3"));
+  CHECK_THROWS_WITH(whole.map_batches<GpuReporter>({.gpus = 1}), Contains("need 3 gpus at once"));
+  CHECK_THROWS_WITH(rows.map_batches<GpuReporter>({.actors = 2, .resources = {{"tape", 1}}}),
+                    Contains("need 2 tape"));
+}
+
+TEST_CASE_METHOD(DataFixture, "a sum counts the blocks of integers and those of fractions") {
+  const Dataset whole = Dataset::read(runtime, {folder.write("a.csv", "k,x\n1,2\n1,3\n")});
+  const Dataset fractions = Dataset::read(runtime, {folder.write("b.csv", "k,x\n1,0.5\n1,0.5\n")});
+  CHECK(
+      json_of(whole.union_with(fractions).group_by({"k"}, {{Statistic::Sum, "x"}, {Statistic::Mean, "x"}})) ==
+      "{\"k\":1,\"sum_x\":6.0,\"mean_x\":1.5}\n");
+}
+
+TEST_CASE_METHOD(DataFixture, "a shuffle's order is that on which saved positions rely", "[ORDER-3]") {
+  std::uint64_t digest = 0;
+  for (const std::int64_t id : numbers_of(Dataset::range(runtime, 1'500'000, 90'000).shuffle(1).batches()))
+    digest = (digest * 1'000'003) + id;
+  CHECK(digest == 3872843236025339656U);
+}
+
+TEST_CASE_METHOD(DataFixture, "a sort keeps on disk what a chosen budget cannot hold", "[BUDGET-1]") {
+  constexpr std::int64_t rows = 2'000'000;  // 16 MB.
+  const Dataset ordered = Dataset::range(runtime, rows, 50'000).sort({{"id"}});
+  const bool chosen = GENERATE(false, true);
+  BatchReader batches =
+      (chosen ? ordered.with({.memory_budget = 4 << 20}) : ordered).batches({.prefetch = 0});
+  Numbers ids = numbers_of(batches.next());
+  const StoreStats store = runtime.store_stats(runtime.node());
+  CHECK((store.memory_bytes < 12 << 20) == chosen);
+  CHECK((store.spilled_bytes > 0) == chosen);
+  std::ranges::copy(numbers_of(std::move(batches)), std::back_inserter(ids));
+  CHECK((ids == integers_below(rows)));
+}
+
+TEST_CASE_METHOD(DataFixture, "progress is one line on a terminal, and whole lines in a log") {
+  const bool on_terminal = GENERATE(false, true);
+  std::array<int, 2> ends{};
+  if (on_terminal) {
+    REQUIRE(openpty(ends.data(), &ends[1], nullptr, nullptr, nullptr) == 0);
+  } else {
+    REQUIRE(pipe2(ends.data(), O_CLOEXEC) == 0);
+  }
+  const Dataset dataset = Dataset::range(runtime, 30, 10).with({.progress = true});
+  const int saved = dup(STDERR_FILENO);
+  dup2(ends[1], STDERR_FILENO);
+  const std::uint64_t rows = dataset.count();
+  dup2(saved, STDERR_FILENO);
+  for (const int descriptor : {saved, ends[1]}) close(descriptor);
+  std::string shown;
+  for (char letter = 0; read(ends[0], &letter, 1) == 1;) shown += letter;
+  close(ends[0]);
+  CHECK(rows == 30);
+  CHECK_THAT(shown, Contains(" s, range 10 rows"));
+  CHECK_THAT(shown, Catch::EndsWith(on_terminal ? "\r\033[K" : " s, range 30 rows\n"));
+  CHECK((shown.find(on_terminal ? '\n' : '\r') == std::string::npos));
 }
 
 TEST_CASE_METHOD(DataFixture, "shuffle, sort and group_by work across partitions", "[ORDER-3]") {
@@ -146,6 +237,7 @@ void register_operator_tests(Registry& code) {
   add_function<add_batch_size>(code, "add_batch_size");
   add_function<is_below>(code, "is_below");
   add_function<leave_mark>(code, "leave_mark");
+  add_class<GpuReporter>(code, "GpuReporter");
   add_class<CallCounter, std::int64_t>(code, "CallCounter");
 }
 

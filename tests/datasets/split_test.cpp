@@ -144,6 +144,13 @@ TEST_CASE("a split prefers a consumer's own node only if it is told to") {
   CHECK(moved(true, {1, 2}) + moved(true, {2, 1}) < moved(false, {1, 2}) + moved(false, {2, 1}));
 }
 
+TEST_CASE_METHOD(DataFixture, "later options leave locality off, and the budget as it was") {
+  const Dataset off = Dataset::range(runtime, 1)
+                          .with({.memory_budget = 8 << 20, .map_locality = false, .split_locality = false});
+  for (const Dataset& later : {off.with({.progress = true}), Dataset::range(runtime, 1).union_with(off)})
+    CHECK_THAT(later.explain(), Contains("budget 8 MiB, map locality off, split locality off"));
+}
+
 TEST_CASE("no dataset turns on the locality that its cluster has off") {
   const Runtime runtime = testing::start_cluster({.locality = false});
   CHECK_THROWS_AS(Dataset::range(runtime, 1).with({.split_locality = true}), InvalidArgument);

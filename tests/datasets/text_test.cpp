@@ -82,6 +82,8 @@ TEST_CASE("files, folders and globs are listed in sorted order") {
   folder.write("data [1]/.DS_Store", "x");
   CHECK(list_files({folder / "data [1]"}) == std::vector{a, b, c});
   CHECK(list_files({folder / "data [1]/*.txt", a}) == std::vector{a, b});
+  CHECK(list_files({folder / "**/*.txt"}) == std::vector{b, c});
+  CHECK(list_files({folder / "*/m[a-z]re/"}) == std::vector{c});
   CHECK_THROWS_WITH(list_files({folder / "gone.txt"}), Contains("gone.txt does not exist"));
   CHECK_THROWS_WITH(list_files({folder / "*.bin"}), Contains("no file matches"));
   CHECK_THROWS_WITH(list_files({"s3://bucket/a.txt"}), Contains("s3://bucket/a.txt is a URL"));

@@ -80,6 +80,17 @@ Column as_doubles(const Column& column) {
   return must(kernels::Cast(*column, arrow::float64(), kernels::CastOptions::Unsafe()));
 }
 
+/// A column may have held integers in some blocks, and fractions in others.
+Column partial_results(const Batch& partial, const std::string& name) {
+  const Column whole = partial->GetColumnByName(name + std::string{whole_sum_mark});
+  const Column other = partial->GetColumnByName(name);
+  if (!whole || !other) return whole ? whole : other;
+  const Column widened = arrow::is_floating(other->type_id())
+                             ? as_doubles(whole)
+                             : must(kernels::Cast(*whole, other->type()), name);
+  return must(kernels::CallFunction("coalesce", {other, widened})).make_array();
+}
+
 }  // namespace
 
 std::string result_name(const Aggregate& aggregate) {
@@ -102,7 +113,7 @@ Batch aggregate_partly(const Batch& batch, const std::vector<SortKey>& keys,
     const std::string name = result_name(aggregate);
     const Column values = aggregate.column.empty() ? nullptr : key_column(batch, aggregate.column);
     const bool sums = aggregate.statistic == Statistic::Sum || aggregate.statistic == Statistic::Mean;
-    if (sums && arrow::is_integer(values->type_id())) {
+    if (sums && (arrow::is_integer(values->type_id()) || values->type_id() == arrow::Type::NA)) {
       groups.add(name + std::string{whole_sum_mark},
                  groups.reduce("sum", must(kernels::Cast(*values, arrow::decimal128(38, 0)))));
     } else {
@@ -116,15 +127,14 @@ Batch aggregate_partly(const Batch& batch, const std::vector<SortKey>& keys,
 Batch merge_aggregates(const Batch& partial, const std::vector<SortKey>& keys,
                        const std::vector<Aggregate>& aggregates) {
   Groups groups{partial, keys};
-  auto index = static_cast<int>(keys.size());
   for (const Aggregate& aggregate : aggregates) {
     const std::string name = result_name(aggregate);
-    const bool is_whole = partial->column_name(index) != name;
+    const bool is_whole = !partial->GetColumnByName(name);
     const bool is_extreme = aggregate.statistic == Statistic::Min || aggregate.statistic == Statistic::Max;
     Column merged =
-        groups.reduce(is_extreme ? name_of(aggregate.statistic) : "sum", partial->column(index++));
+        groups.reduce(is_extreme ? name_of(aggregate.statistic) : "sum", partial_results(partial, name));
     if (aggregate.statistic == Statistic::Mean) {
-      const Column count = groups.reduce("sum", partial->column(index++));
+      const Column count = groups.reduce("sum", column_named(partial, name + " (count)"));
       merged = must(kernels::CallFunction("divide", {as_doubles(merged), as_doubles(count)})).make_array();
     } else if (is_whole) {
       merged = must(kernels::Cast(*merged, arrow::int64()), name + " is past the range of int64");

@@ -1,4 +1,4 @@
-// Repartition, shuffle, sort and group_by. Their blocks wait in the stores, which spill what does not fit.
+// Repartition, shuffle, sort and group_by. Their blocks wait in the stores, or on disk.
 
 #include "columns.hpp"
 #include "execution/aggregate.hpp"
@@ -113,7 +113,7 @@ class Scatter {
                        return Launched{start(options, input), input.pieces};
                      }};
     std::vector<Piece> pieces;
-    while (std::optional<Piece> piece = tasks.next()) pieces.push_back(std::move(*piece));
+    while (std::optional<Piece> piece = tasks.next()) execution_.keep(pieces.emplace_back(std::move(*piece)));
     return pieces;
   }
 

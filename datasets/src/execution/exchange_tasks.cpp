@@ -65,9 +65,22 @@ RowList sorted_rows(const Exchange& exchange, const Batch& keys) {
   return {rows, rows + order->length()};
 }
 
-std::vector<RowList> deal_at_random(const Exchange& exchange, const InputGroup& group, std::int64_t rows) {
+/// The pieces' rows in order, with small pieces joined.
+std::vector<Batch> load_in_runs(const std::vector<Piece>& pieces) {
+  constexpr std::uint64_t least_bytes = 2U << 20U;
+  std::vector<Batch> runs;
+  std::uint64_t bytes = 0;
+  for (auto first = pieces.begin(), end = first; end != pieces.end();) {
+    bytes += (end++)->bytes;
+    if (bytes < least_bytes && end != pieces.end()) continue;
+    runs.push_back(load_all({std::exchange(first, end), end}));
+    bytes = 0;
+  }
+  return runs;
+}
+
+std::vector<RowList> deal_at_random(const Exchange& exchange, Draws& draws, std::int64_t rows) {
   std::vector<RowList> partitions(exchange.partitions);
-  Draws draws{exchange.seed, 2 * static_cast<std::uint64_t>(group.first_row)};
   for (std::int64_t row = 0; row < rows; ++row) partitions[draws.below(partitions.size())].push_back(row);
   return partitions;
 }
@@ -123,11 +136,21 @@ void scatter_task(Context& context, Yield<Parcel>& yield, const Exchange& exchan
                   const std::optional<Block>& bounds) {
   const Chain nothing;
   Emitter emit{context, yield, nothing};
-  const Batch batch = load_all(group.pieces);
-  for (const RowList& rows :
-       bounds ? deal_by_key(exchange, keys_of(exchange, batch, group.first_row), bounds->batch())
-              : deal_at_random(exchange, group, batch->num_rows())) {
-    emit(take(batch, column_of(rows)));
+  // Groups grow with the input. Dealing one run at a time keeps the cost of a row the same, and in the cache.
+  const std::vector<Batch> runs = load_in_runs(group.pieces);
+  Draws draws{exchange.seed, 2 * static_cast<std::uint64_t>(group.first_row)};
+  std::vector<std::vector<RowList>> deals;
+  deals.reserve(runs.size());
+  std::int64_t first_row = group.first_row;
+  for (const Batch& run : runs) {
+    deals.push_back(bounds ? deal_by_key(exchange, keys_of(exchange, run, first_row), bounds->batch())
+                           : deal_at_random(exchange, draws, run->num_rows()));
+    first_row += run->num_rows();
+  }
+  for (std::uint64_t partition = 0; partition < exchange.partitions; ++partition) {
+    std::vector<Batch> parts(runs.size());
+    for (std::size_t i = 0; i < runs.size(); ++i) parts[i] = take(runs[i], column_of(deals[i][partition]));
+    emit(concatenate(std::move(parts)));
   }
 }
 

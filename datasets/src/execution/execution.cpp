@@ -1,10 +1,10 @@
 #include "execution/execution.hpp"
 
+#include <troupe/runtime/spill.hpp>
+
 #include "columns.hpp"
 #include "execution/stages.hpp"
 #include "execution/tasks.hpp"
-
-#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -50,10 +50,11 @@ Execution::Execution(Context context, Plan plan, const ExecutionOptions& options
   std::vector<std::string> paths;
   add_paths(plan_, paths);
   require_visible(context_, paths);
+  if (options.progress) progress_.emplace();
 }
 
-Execution::~Execution() {
-  if (shown_ != started_) std::fputs("\r\033[K", stderr);
+void Execution::warn(const std::string& warning) {
+  if (warnings_.insert(warning).second) context_.warn(warning);
 }
 
 CallOptions Execution::call_options(bool follows_input) const {
@@ -117,7 +118,7 @@ std::vector<Piece> Execution::collect(Plan& plan) {
     pieces.clear();
     try {
       const std::unique_ptr<Stage> stage = open(plan);
-      while (std::optional<Piece> piece = stage->next()) pieces.push_back(std::move(*piece));
+      while (std::optional<Piece> piece = stage->next()) keep(pieces.emplace_back(std::move(*piece)));
     } catch (const ObjectLost&) {
       if (++restarts_ > most_restarts) throw;
       before = UINT64_MAX;
@@ -131,6 +132,12 @@ std::vector<Piece> Execution::collect(Plan& plan) {
   }
   post_stats();
   return pieces;
+}
+
+void Execution::keep(const Piece& piece) {
+  kept_bytes_ += piece.stored_bytes;
+  if (options_.memory_budget != default_memory_budget && kept_bytes_ > options_.memory_budget / 2)
+    spill(piece.parcel);
 }
 
 void Execution::deliver(Segment& segment, NodeId node) {
@@ -151,17 +158,9 @@ StageStats& Execution::fresh_stats(const Plan& plan, std::string_view phase) {
 }
 
 void Execution::post_stats() {
-  const Clock::time_point now = Clock::now();
-  Stats stats{.seconds = std::chrono::duration<double>{now - started_}.count()};
+  Stats stats{.seconds = std::chrono::duration<double>{Clock::now() - started_}.count()};
   for (const auto& [key, stage] : stats_) stats.stages.push_back(stage);
-  if (options_.progress && !stats_.empty() && now - shown_ > std::chrono::milliseconds{250}) {
-    shown_ = now;
-    std::string line;
-    for (const StageStats& stage : stats.stages) {
-      line += fmt::format("{} {} rows, ", stage.name.substr(0, stage.name.find('(')), stage.rows);
-    }
-    fmt::print(stderr, "\r\033[K{}{:.0f} s", line, stats.seconds);
-  }
+  if (progress_) progress_->update(stats);
   if (!consumers_.blocks.empty()) stats.stages.push_back(consumers_);
   board_->post(std::move(stats));
 }

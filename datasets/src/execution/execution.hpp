@@ -4,10 +4,12 @@
 #include <troupe/runtime/context.hpp>
 
 #include "execution/plan.hpp"
+#include "execution/progress_line.hpp"
 
 #include <chrono>
 #include <deque>
 #include <mutex>
+#include <set>
 
 namespace troupe::datasets::detail {
 
@@ -58,7 +60,7 @@ class Execution {
             std::uint64_t epoch = 0);
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
-  ~Execution();
+  ~Execution() = default;
 
   std::optional<Segment> next();
   /// Makes a segment again, when lineage cannot: the plan runs from its start up to those rows.
@@ -67,6 +69,8 @@ class Execution {
   void rewind();
   /// All of a plan's pieces in one schema. It reads again for as long as columns widen.
   std::vector<Piece> collect(Plan& plan);
+  /// Leaves half of the budget to the consumers, and to what waits for them. Comes before the first `next`.
+  void share_budget() { stage_budget_ /= 2; }
   /// Notes that a consumer on `node` gets a segment.
   void deliver(Segment& segment, NodeId node);
 
@@ -74,8 +78,12 @@ class Execution {
   [[nodiscard]] std::unique_ptr<Stage> open(Plan& plan);
   /// The figures of one phase of a stage, set to zero. They live as long as this does.
   StageStats& fresh_stats(const Plan& plan, std::string_view phase = {});
+  /// Notes that a piece is to wait for all the others, and sends it to disk if it is past the budget.
+  void keep(const Piece& piece);
   void note_widening() { ++widenings_; }
   void post_stats();
+  /// Passes a warning on, unless this run has given it already.
+  void warn(const std::string& warning);
   /// Whether a task goes to its input, or else to each node in turn.
   [[nodiscard]] CallOptions call_options(bool follows_input) const;
 
@@ -100,10 +108,12 @@ class Execution {
   std::vector<NodeId> nodes_;
   std::size_t cpus_ = 0;
   std::uint64_t stage_budget_;
+  std::uint64_t kept_bytes_ = 0;
   std::deque<std::pair<std::pair<const Plan*, std::string>, StageStats>> stats_;
   StageStats consumers_{.name = "consume"};
   Clock::time_point started_ = Clock::now();
-  Clock::time_point shown_ = started_;
+  std::optional<ProgressLine> progress_;
+  std::set<std::string> warnings_;
   std::unique_ptr<Stage> root_;
   std::uint64_t made_rows_ = 0;       ///< By `root_`.
   std::uint64_t delivered_rows_ = 0;  ///< By `next`, which is more after a restart.

@@ -79,11 +79,4 @@ std::string Plan::name() const {
   return fmt::format("{}", fmt::join(names, " > "));
 }
 
-bool Plan::infers_types() const {
-  return std::ranges::any_of(files, [&](const std::string& file) {
-    const auto format = read.format ? read.format : format_of(file);
-    return format == Format::Csv || format == Format::Tsv || format == Format::JsonLines;
-  });
-}
-
 }  // namespace troupe::datasets::detail

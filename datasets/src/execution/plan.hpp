@@ -19,8 +19,9 @@ struct Report {
   NodeId node{};
   std::string schema;
   std::string schema_read;  ///< As it came from the file, before any step.
+  std::vector<std::string> warnings;
 
-  MSGPACK_DEFINE(rows, bytes, skipped_rows, seconds, node, schema, schema_read)
+  MSGPACK_DEFINE(rows, bytes, skipped_rows, seconds, node, schema, schema_read, warnings)
 };
 
 /// Every task yields two of these for each block: one with the report, then one with the block.
@@ -119,6 +120,7 @@ struct Plan {
   std::vector<std::string> files;     ///< Read.
   ReadOptions read;                   ///< Read.
   std::string floor;                  ///< Read: the widest schema seen so far.
+  bool settled = false;               ///< Read: `floor` is final, and the files' warnings have been given.
   std::uint64_t number = 0;           ///< Range and Limit: rows. Repartition: blocks. Shuffle: the seed.
   std::int64_t block_rows = 0;        ///< Range.
   std::vector<Piece> pieces;          ///< Blocks.
@@ -129,10 +131,9 @@ struct Plan {
   /// This plan, or a map on it, such that more can be added to its chain.
   [[nodiscard]] Plan fusable() const;
   [[nodiscard]] std::string name() const;
-  /// Whether its columns can be known only by reading every row.
-  [[nodiscard]] bool infers_types() const;
 
-  MSGPACK_DEFINE(kind, inputs, chain, files, read, floor, number, block_rows, pieces, pool, keys, aggregates)
+  MSGPACK_DEFINE(kind, inputs, chain, files, read, floor, settled, number, block_rows, pieces, pool, keys,
+                 aggregates)
 };
 
 }  // namespace troupe::datasets::detail

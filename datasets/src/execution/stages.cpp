@@ -46,7 +46,8 @@ class ReadLauncher {
     Chain chain = plan_.chain;
     chain.task = tasks_++;
     const auto start = [this, options, chain, part = *part] {
-      return execution_.context().call<read_task>(options, chain, part, plan_.read, plan_.floor);
+      return execution_.context().call<read_task>(options, chain, part, plan_.read, plan_.floor,
+                                                  !plan_.settled);
     };
     return Launched{.stream = start(),
                     .review = [this, start, floor = plan_.floor](const Report& report) mutable {

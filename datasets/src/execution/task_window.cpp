@@ -48,6 +48,7 @@ Piece TaskWindow::accept(Launched& task, const Report& report) {
   sizes_.block_bytes = std::max(sizes_.block_bytes, report.bytes);
   for (const Piece& input : std::exchange(task.inputs, {}))
     stats_.moved_bytes += bytes_to_move(input, report.node);
+  for (const std::string& warning : report.warnings) execution_.warn(warning);
   stats_.seconds += report.seconds;
   stats_.rows += report.rows;
   stats_.bytes += report.bytes;

@@ -1,6 +1,7 @@
 #include "execution/tasks.hpp"
 
 #include "columns.hpp"
+#include "formats/paths.hpp"
 #include "formats/source.hpp"
 #include "formats/writer.hpp"
 
@@ -116,7 +117,7 @@ void Emitter::operator()(const Batch& input, Report report) {
   Batch batch = steps_(input);
   if (chain_.sink) {
     batch = widen_to(batch, unpack_schema(chain_.sink->floor));
-    write(batch);
+    write(batch, report);
     report.schema = pack_schema(batch->schema());
     batch = no_columns(batch);
   }
@@ -124,7 +125,7 @@ void Emitter::operator()(const Batch& input, Report report) {
   since_ = std::chrono::steady_clock::now();
 }
 
-void Emitter::write(const Batch& batch) {
+void Emitter::write(const Batch& batch, Report& report) {
   const Sink& sink = *chain_.sink;
   const std::uint64_t block = blocks_++;
   // The very first block is written even if empty, so that an empty dataset keeps its columns.
@@ -136,15 +137,15 @@ void Emitter::write(const Batch& batch) {
       fmt::format("{}/../{}-{}-{}", sink.folder, troupe::to_string(context_.node()), getpid(), name);
   FileWriter file{draft, batch->schema(), sink.options};
   file.write(batch);
-  if (const std::string warning = file.finish(); !warning.empty()) context_.warn(name + ": " + warning);
+  if (const std::string warning = file.finish(); !warning.empty()) report.warnings.push_back(warning);
   if (context_.cancelled()) throw Cancelled{"the write was cancelled"};
-  if (std::rename(draft.c_str(), (sink.folder + "/" + name).c_str()) != 0)
-    throw_errno("cannot write " + name);
+  move_path(draft, sink.folder + "/" + name);
 }
 
 void read_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Part& part,
-               const ReadOptions& options, const std::string& floor) {
+               const ReadOptions& options, const std::string& floor, bool warns) {
   Emitter emit{context, yield, chain};
+  std::vector<std::string> warnings;
   read_part({part, options, unpack_schema(floor),
              [&](const Batch& batch, std::uint64_t skipped) {
                for (const std::string& name : options.columns) {
@@ -153,9 +154,13 @@ void read_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const
                      "{} has no column \"{}\"; `troupe data schema` lists its columns", part.path, name)};
                }
                emit(options.columns.empty() ? batch : select_columns(batch, options.columns),
-                    {.skipped_rows = skipped, .schema_read = pack_schema(batch->schema())});
+                    {.skipped_rows = skipped,
+                     .schema_read = pack_schema(batch->schema()),
+                     .warnings = std::exchange(warnings, {})});
              },
-             [&](const std::string& warning) { context.warn(warning); }});
+             [&](const std::string& warning) {
+               if (warns) warnings.push_back(warning);
+             }});
 }
 
 void range_task(Context& context, Yield<Parcel>& yield, const Chain& chain, std::int64_t first,
@@ -174,7 +179,7 @@ void map_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const 
 void fetch_task(const Parcel& /*input*/) {}
 
 std::optional<std::string> look_task(const std::vector<std::string>& paths) {
-  const auto unseen = std::ranges::find_if(paths, [](auto& path) { return access(path.c_str(), R_OK) != 0; });
+  const auto unseen = std::ranges::find_if_not(paths, is_visible);
   return unseen == paths.end() ? std::nullopt : std::optional{*unseen};
 }
 

@@ -28,7 +28,7 @@ class Emitter {
   void operator()(const Batch& input, Report report = {});
 
  private:
-  void write(const Batch& batch);
+  void write(const Batch& batch, Report& report);
 
   Context& context_;
   Yield<Parcel>& yield_;
@@ -39,7 +39,7 @@ class Emitter {
 };
 
 void read_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Part& part,
-               const ReadOptions& options, const std::string& floor);
+               const ReadOptions& options, const std::string& floor, bool warns);
 void range_task(Context& context, Yield<Parcel>& yield, const Chain& chain, std::int64_t first,
                 std::int64_t rows);
 void map_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Parcel& input,

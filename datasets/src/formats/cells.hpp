@@ -16,11 +16,21 @@ using Cells = std::span<const std::string_view>;
 /// The largest size at which a double holds every whole number.
 inline constexpr std::int64_t largest_exact_double = std::int64_t{1} << 53U;
 
+/// Whether it has only digits, points, commas and dashes.
+[[nodiscard]] inline bool looks_like_number(std::string_view cell) {
+  return !cell.empty() && cell.find_first_not_of("0123456789.,-") == std::string_view::npos;
+}
+
 /// The type that a name in `ReadOptions::types` stands for. Throws InvalidArgument for another.
 [[nodiscard]] Type type_named(const std::string& name);
 
-/// The cells as a `type`, or null if one does not fit. Empty cells are nulls.
+/// The cells as a `type`, or null if one does not fit or would be damaged. Empty cells are nulls.
 [[nodiscard]] Column convert_cells(Cells cells, const Type& type, const Dialect& dialect);
+/// The same for a type that the user has given, for which 007 is a number, and 1 or yes is true.
+[[nodiscard]] Column coerce_cells(Cells cells, const Type& type, const Dialect& dialect);
+/// Coerces to the type called `name`, or throws InvalidData with `subject` and a cell that does not fit.
+[[nodiscard]] Column typed_cells(Cells cells, const std::string& name, const Dialect& dialect,
+                                 std::string_view subject);
 /// The cells in the narrowest type, no narrower than `floor`, that holds them all.
 [[nodiscard]] Column infer_cells(Cells cells, const Type& floor, const Dialect& dialect);
 /// The cells as they are. Empty ones are nulls unless `keep_empty`.

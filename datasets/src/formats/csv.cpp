@@ -47,7 +47,7 @@ class CsvChunk {
       const Cells cells = cells_of(i);
       if (unnamed && std::ranges::all_of(cells, &std::string_view::empty)) continue;
       names.push_back(name);
-      columns.push_back(convert(name, cells));
+      columns.push_back(convert(name, without_null_words()));
     }
     reading_.emit(batch_of(names, columns, parser_.num_rows() - std::ssize(blank_rows_)), skipped_);
   }
@@ -105,9 +105,7 @@ class CsvChunk {
     const Dialect& given = reading_.options.dialect;
     if (given.decimal || !layout_.decimal || floor->id() == arrow::Type::STRING)
       return infer_cells(cells, floor, given);
-    Dialect shown = given;
-    shown.decimal = layout_.decimal;
-    const Column column = infer_cells(cells, floor, shown);
+    const Column column = infer_cells(cells, floor, shown_dialect());
     return column->type_id() == arrow::Type::STRING ? infer_cells(cells, floor, given) : column;
   }
 
@@ -115,16 +113,27 @@ class CsvChunk {
     const ReadOptions& options = reading_.options;
     const auto given = options.types.find(name);
     if (given == options.types.end()) {
-      return options.as_text ? text_cells(cells, true) : infer(cells, type_in(reading_.floor, name));
+      return options.as_text ? text_cells(cells, options.dialect.nulls.empty())
+                             : infer(cells, type_in(reading_.floor, name));
     }
-    const Type type = type_named(given->second);
-    if (Column column = convert_cells(cells, type, options.dialect)) return column;
-    const auto misfit = std::ranges::find_if(
-        cells, [&](auto& cell) { return !convert_cells({&cell, 1}, type, options.dialect); });
-    throw InvalidData{fmt::format(
-        "{}: the column {} has \"{}\", which is no {} or can be read in two ways; see --type, --decimal and "
-        "--date-order",
-        reading_.part.path, name, (misfit == cells.end() ? cells[0] : *misfit).substr(0, 80), given->second)};
+    if (Column column = coerce_cells(cells, type_named(given->second), shown_dialect())) return column;
+    return typed_cells(cells, given->second, options.dialect, reading_.part.path + ": the column " + name);
+  }
+
+  /// The given dialect, with the decimal mark that the first rows show if it has none.
+  [[nodiscard]] Dialect shown_dialect() const {
+    Dialect dialect = reading_.options.dialect;
+    if (!dialect.decimal) dialect.decimal = layout_.decimal;
+    return dialect;
+  }
+
+  /// The latest `cells_of`, with those emptied that stand for no value.
+  Cells without_null_words() {
+    for (const std::string& word : reading_.options.dialect.nulls) {
+      std::ranges::replace_if(
+          cells_, [&](std::string_view cell) { return trimmed(cell) == word; }, std::string_view{});
+    }
+    return cells_;
   }
 
   const Reading& reading_;
@@ -135,6 +144,12 @@ class CsvChunk {
   std::vector<std::size_t> blank_rows_;
   std::vector<std::string_view> cells_;
 };
+
+/// Whether a header looks more like a first row.
+bool are_mostly_numbers(const std::vector<std::string>& names) {
+  return looks_like_number(names[0]) &&
+         2 * std::ranges::count_if(names, looks_like_number) >= std::ssize(names);
+}
 
 }  // namespace
 
@@ -149,14 +164,20 @@ void read_csv(const Reading& reading) {
         "{}: took {} line(s) above the header for a title; --skip-lines settles where the header is",
         part.path, part.layout.title_lines));
   }
-  RecordChunks chunks{part, reading.options.block_bytes};
+  const Dialect& dialect = reading.options.dialect;
+  if (part.begin == 0 && dialect.names.empty() && !dialect.skip_lines &&
+      are_mostly_numbers(part.layout.names)) {
+    reading.warn(
+        part.path +
+        ": took a row of numbers for the header; --names reads it as a row, and --skip-lines confirms it");
+  }
+  RecordChunks chunks{reading};
   std::uint64_t preamble = part.begin == 0 ? part.layout.preamble_bytes : 0;
   while (const auto chunk = chunks.next()) {
     const std::uint64_t start = std::min<std::uint64_t>(preamble, chunk->size());
     preamble -= start;
     CsvChunk{reading, chunks, *chunk, start}.emit();
   }
-  chunks.report_guesses(reading);
 }
 
 }  // namespace troupe::datasets

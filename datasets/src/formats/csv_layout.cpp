@@ -2,6 +2,7 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "formats/cells.hpp"
 #include "formats/paths.hpp"
 #include "formats/records.hpp"
 
@@ -18,11 +19,7 @@ struct HeadRecord {
   std::size_t end = 0;
 
   [[nodiscard]] std::size_t filled() const { return cells.size() - std::ranges::count(cells, ""); }
-  [[nodiscard]] bool has_number() const {
-    return std::ranges::any_of(cells, [](const std::string& cell) {
-      return !cell.empty() && cell.find_first_not_of("0123456789.,-") == std::string::npos;
-    });
-  }
+  [[nodiscard]] bool has_number() const { return std::ranges::any_of(cells, looks_like_number); }
 };
 
 /// The first records from `at` on that are not blank, with their cells trimmed.
@@ -78,7 +75,7 @@ std::size_t find_header(const std::vector<HeadRecord>& records) {
       std::all_of(records.begin(), header, [&](auto& above) { return 2 * above.filled() < fullest; });
   const bool short_above =
       std::all_of(records.begin(), header, [&](auto& above) { return 2 * above.filled() <= fullest; });
-  const bool starts_with_name = !HeadRecord{{header->cells[0]}}.has_number();
+  const bool starts_with_name = !looks_like_number(header->cells[0]);
   const bool is_title = (sparse && starts_with_name) || (short_above && !header->has_number());
   return is_title ? header - records.begin() : 0;
 }
@@ -103,7 +100,7 @@ std::optional<char> decimal_shown(const HeadReading& head) {
   for (const HeadRecord& record : head.records) {
     for (const std::string& cell : record.cells) {
       const std::size_t mark = cell.find_last_of(".,");
-      if (mark == std::string::npos || cell.find_first_not_of("0123456789.,-") != std::string::npos) continue;
+      if (mark == std::string::npos || !looks_like_number(cell)) continue;
       const std::size_t digits_after = cell.size() - mark - 1;
       if (cell.find(cell[mark]) == mark && digits_after != 0 && digits_after != 3) marks.insert(cell[mark]);
     }

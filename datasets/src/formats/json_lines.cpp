@@ -217,7 +217,7 @@ Batch json_batch(const std::vector<JsonValue>& rows, const Reading& reading) {
 }  // namespace
 
 void read_json_lines(const Reading& reading) {
-  RecordChunks chunks{reading.part, reading.options.block_bytes};
+  RecordChunks chunks{reading};
   while (const auto chunk = chunks.next()) {
     std::vector<JsonValue> rows;
     std::uint64_t skipped = 0;
@@ -231,13 +231,14 @@ void read_json_lines(const Reading& reading) {
       }
       ++skipped;
       if (reading.options.skip_bad_rows) return;
-      throw InvalidData{
-          fmt::format("{}: {}; JSON Lines has one object on each line. Mend it, or use --skip-bad-rows",
-                      chunks.place_of(offset), parsed ? "this is no object" : tree.problem)};
+      throw InvalidData{fmt::format("{}: {}; JSON Lines has one object on each line. {}",
+                                    chunks.place_of(offset), parsed ? "this is no object" : tree.problem,
+                                    trimmed(line).starts_with('[')
+                                        ? "`jq -c '.[]'` turns a JSON list into that"
+                                        : "Mend it, or use --skip-bad-rows")};
     });
     reading.emit(json_batch(rows, reading), skipped);
   }
-  chunks.report_guesses(reading);
 }
 
 }  // namespace troupe::datasets

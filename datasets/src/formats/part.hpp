@@ -30,8 +30,9 @@ struct Part {
   std::uint64_t begin = 0;
   std::uint64_t end = to_the_end;
   Layout layout;
+  std::string encoding;  ///< If the user has named one. The part is then the whole file.
 
-  MSGPACK_DEFINE(path, format, begin, end, layout)
+  MSGPACK_DEFINE(path, format, begin, end, layout, encoding)
 };
 
 /// One reading of a part, as each format's reader sees it.
@@ -41,7 +42,7 @@ struct Reading {
   Schema floor;  ///< No column comes out narrower than this has it.
   /// Takes each batch, and how many bad rows were skipped for it. There is at least one.
   std::function<void(const Batch&, std::uint64_t skipped)> emit;
-  std::function<void(const std::string&)> warn;
+  std::function<void(const std::string&)> warn;  ///< Comes before the batch that it is about.
 
   [[nodiscard]] bool wants(const std::string& column) const;
 };

@@ -17,6 +17,11 @@
 namespace troupe::datasets {
 namespace {
 
+arrow::fs::FileSystem& file_system() {
+  static arrow::fs::LocalFileSystem local;
+  return local;
+}
+
 struct Packing {
   std::string_view extension;
   std::string_view signature;
@@ -36,7 +41,7 @@ const Packing* packing_by_name(std::string_view path) {
 const Packing* packing_by_content(const std::string& path) {
   // Any bytes can be tokens, so a token file is compressed only if its name says so.
   if (lower_case(path).ends_with(".bin")) return nullptr;
-  const std::string head = must(open_input(path)->Read(4), path)->ToString();
+  const std::string head = first_bytes(path, 4);
   const auto* found = std::ranges::find_if(packings, [&](auto& p) { return head.starts_with(p.signature); });
   return found == packings.end() ? nullptr : found;
 }
@@ -71,13 +76,51 @@ std::string local_path(const std::string& path) {
   if (path.empty()) throw InvalidArgument{"a path is empty"};
   const std::size_t mark = path.find("://");
   if (mark == std::string::npos) return std::filesystem::absolute(path);
-  if (path.starts_with("file://")) return must(arrow::fs::LocalFileSystem{}.PathFromUri(path), path);
+  if (path.starts_with("file://")) return must(file_system().PathFromUri(path), path);
   throw InvalidArgument{fmt::format("{}: the scheme {} is not supported yet; use a local or mounted folder",
                                     path, path.substr(0, mark + 3))};
 }
 
+PathKind kind_of_path(const std::string& path) {
+  const arrow::fs::FileInfo info = must(file_system().GetFileInfo(path), path);
+  if (info.type() == arrow::fs::FileType::NotFound) return PathKind::Missing;
+  return info.IsFile() ? PathKind::File : (info.IsDirectory() ? PathKind::Folder : PathKind::Other);
+}
+
+std::vector<std::string> names_in_folder(const std::string& folder) {
+  arrow::fs::FileSelector selector;
+  selector.base_dir = folder;
+  const arrow::fs::FileInfoVector entries = must(file_system().GetFileInfo(selector), folder);
+  std::vector<std::string> names(entries.size());
+  std::ranges::transform(entries, names.begin(), &arrow::fs::FileInfo::base_name);
+  // Arrow passes over a link that leads nowhere, and its rows would go missing without a word.
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator{folder, error}) {
+    if (entry.is_symlink(error) && !entry.exists(error)) names.push_back(entry.path().filename());
+  }
+  return names;
+}
+
+void make_folder(const std::string& folder) { must(file_system().CreateDir(folder), folder); }
+
+void remove_folder(const std::string& folder) { std::ignore = file_system().DeleteDir(folder); }
+
+void move_path(const std::string& from, const std::string& to) { must(file_system().Move(from, to), to); }
+
+bool is_visible(const std::string& path) {
+  const auto info = file_system().GetFileInfo(path);
+  return info.ok() && (info->IsDirectory() || (info->IsFile() && file_system().OpenInputFile(path).ok()));
+}
+
 std::shared_ptr<arrow::io::RandomAccessFile> open_input(const std::string& path) {
-  return must(arrow::fs::LocalFileSystem{}.OpenInputFile(path), path);
+  const PathKind kind = kind_of_path(path);
+  if (kind == PathKind::Missing) throw NotFound{path + " does not exist, or is a link that leads nowhere"};
+  if (kind == PathKind::Other) throw InvalidArgument{path + " is a pipe or a device, not a regular file"};
+  return must(file_system().OpenInputFile(path), path);
+}
+
+std::string first_bytes(const std::string& path, std::int64_t most) {
+  return must(open_input(path)->Read(most), path)->ToString();
 }
 
 bool is_compressed(const std::string& path) { return packing_by_content(path) != nullptr; }
@@ -89,7 +132,7 @@ std::shared_ptr<arrow::io::InputStream> open_unpacked(const std::string& path) {
 }
 
 std::shared_ptr<arrow::io::OutputStream> open_output(const std::string& path) {
-  auto file = must(arrow::fs::LocalFileSystem{}.OpenOutputStream(path, {}), path);
+  auto file = must(file_system().OpenOutputStream(path), path);
   const Packing* packing = packing_by_name(path);
   if (packing == nullptr) return file;
   return must(arrow::io::CompressedOutputStream::Make(codec_of(*packing), file), path);

@@ -4,6 +4,7 @@
 
 #include "columns.hpp"
 #include "formats/paths.hpp"
+#include "formats/transcoder.hpp"
 
 #include <fmt/core.h>
 
@@ -61,6 +62,10 @@ std::uint64_t lines_before(const std::string& path, std::uint64_t end) {
   return lines;
 }
 
+std::shared_ptr<arrow::io::InputStream> open_text(const Part& file) {
+  return file.encoding.empty() ? open_unpacked(file.path) : as_utf8(open_unpacked(file.path), file.encoding);
+}
+
 [[noreturn]] void refuse_long_record(const std::string& place) {
   throw LimitExceeded{
       fmt::format("{}: a row is past the limit of {} MiB, or has a quote that is never closed", place,
@@ -92,9 +97,8 @@ std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64
 RecordChunks::RecordChunks(Part part, std::uint64_t chunk_bytes)
     : part_{std::move(part)}, chunk_bytes_{chunk_bytes}, offset_{part_.begin} {
   if (part_.begin == 0) {
-    encoding_ =
-        encoding_of(part_.path, std::string_view{*must(open_unpacked(part_.path)->Read(4096), part_.path)});
-    stream_ = open_unpacked(part_.path);
+    encoding_ = encoding_of(part_.path, std::string_view{*must(open_text(part_)->Read(4096), part_.path)});
+    stream_ = open_text(part_);
     offset_ = encoding_.mark.size();
     must(stream_->Advance(std::ssize(encoding_.mark)), part_.path);
   } else {
@@ -102,6 +106,10 @@ RecordChunks::RecordChunks(Part part, std::uint64_t chunk_bytes)
     must(file->Seek(static_cast<std::int64_t>(part_.begin)), part_.path);
     stream_ = file;
   }
+}
+
+RecordChunks::RecordChunks(const Reading& reading) : RecordChunks{reading.part, reading.options.block_bytes} {
+  warn_ = reading.warn;
 }
 
 void RecordChunks::fill() {
@@ -115,7 +123,10 @@ void RecordChunks::fill() {
   Text text = decode_text(part_.path, bytes.substr(0, length), offset_, encoding_);
   undecoded_ = std::string{bytes.substr(length)};
   offset_ += length;
-  legacy_bytes_ += text.legacy_bytes;
+  if (text.legacy_bytes > 0 && warn_) {
+    std::exchange(warn_, nullptr)(
+        part_.path + " is not all UTF-8; the rest was read as Windows-1252, which --encoding settles");
+  }
   text_ = text_.empty() ? std::move(text.content) : text_ + text.content;
 }
 
@@ -141,10 +152,6 @@ std::string RecordChunks::place_of(std::size_t offset) const {
 std::optional<std::size_t> RecordChunks::unclosed_quote() const {
   if (!finished_ || part_.end != Part::to_the_end) return std::nullopt;
   return scan_records(text_, part_.layout).open_quote;
-}
-
-void RecordChunks::report_guesses(const Reading& reading) const {
-  if (legacy_bytes_ > 0) reading.warn(part_.path + " is not all UTF-8; the rest was read as Windows-1252");
 }
 
 }  // namespace troupe::datasets

@@ -23,6 +23,8 @@ inline constexpr std::uint64_t longest_record = std::uint64_t{64} << 20U;
 class RecordChunks {
  public:
   RecordChunks(Part part, std::uint64_t chunk_bytes);
+  /// Warns, once, if any bytes are read as Windows-1252.
+  explicit RecordChunks(const Reading& reading);
 
   /// Nothing after the last; an empty part has one. A chunk is valid until the next call.
   std::optional<std::string_view> next();
@@ -31,8 +33,6 @@ class RecordChunks {
   [[nodiscard]] std::string place_of(std::size_t offset) const;
   /// Where in the latest chunk a quote opens that is never closed.
   [[nodiscard]] std::optional<std::size_t> unclosed_quote() const;
-  /// Says so, if any bytes were read as Windows-1252.
-  void report_guesses(const Reading& reading) const;
 
  private:
   void fill();
@@ -46,7 +46,7 @@ class RecordChunks {
   std::string text_;
   std::size_t chunk_size_ = 0;
   std::uint64_t lines_passed_ = 0;
-  std::uint64_t legacy_bytes_ = 0;
+  std::function<void(const std::string&)> warn_;
   bool exhausted_ = false;
   bool finished_ = false;
 };

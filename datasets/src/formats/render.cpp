@@ -48,10 +48,27 @@ Speller timestamp_speller(const Column& column) {
   };
 }
 
+/// Arrow spells a small decimal as 1.2E-8.
+Speller decimal_speller(const Column& column) {
+  return [spell = cast_speller(column)](std::string& out, std::int64_t row) {
+    std::string number;
+    spell(number, row);
+    const std::size_t mark = number.find("E-");
+    if (mark == std::string::npos) {
+      out += number;
+      return;
+    }
+    out.append(number.starts_with('-') ? "-0." : "0.").append(std::stoul(number.substr(mark + 2)) - 1, '0');
+    std::ranges::copy_if(number.substr(0, mark), std::back_inserter(out),
+                         [](char letter) { return letter >= '0'; });
+  };
+}
+
 /// For a type that is not nested.
 Speller text_speller(const Column& column) {
   const arrow::Type::type id = column->type_id();
   if (id == arrow::Type::TIMESTAMP) return timestamp_speller(column);
+  if (arrow::is_decimal(id)) return decimal_speller(column);
   if (arrow::is_floating(id)) {  // A whole number keeps a point, so that it is read back as a fraction.
     return [spell = cast_speller(column)](std::string& out, std::int64_t row) {
       const std::size_t start = out.size();

@@ -9,12 +9,11 @@
 
 namespace troupe::datasets {
 
-/// The files that `paths` stand for, absolute and sorted. Throws if they cannot be read with `options`.
-[[nodiscard]] std::vector<std::string> find_input(const std::vector<std::string>& paths,
-                                                  const ReadOptions& options);
-
 /// What the files' columns are at least, as far as Parquet footers and the first rows show.
 [[nodiscard]] Schema first_schema(const std::vector<std::string>& files, const ReadOptions& options);
+
+/// Whether the final columns can be known only by reading every row.
+[[nodiscard]] bool may_widen(const std::vector<std::string>& files, const ReadOptions& options);
 
 /// Reads a part in any format. No batch is narrower than the floor, or than the one before it.
 void read_part(const Reading& reading);

@@ -6,14 +6,18 @@
 #include "formats/paths.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <parquet/arrow/writer.h>
 #include <unistd.h>
 
-#include <cstdio>
+#include <algorithm>
+#include <array>
+#include <random>
 
 namespace troupe::datasets {
 namespace {
 
+/// Arrow has no call for this.
 void sync_to_disk(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   const bool synced = descriptor >= 0 && fsync(descriptor) == 0;
@@ -27,7 +31,23 @@ bool would_run_as_formula(std::string_view text) {
   return !is_signed || text.find_first_not_of("0123456789.,", 1) != std::string_view::npos;
 }
 
+bool has_empty_struct(const arrow::DataType& type) {
+  return (type.id() == arrow::Type::STRUCT && type.num_fields() == 0) ||
+         std::ranges::any_of(type.fields(),
+                             [](const auto& field) { return has_empty_struct(*field->type()); });
+}
+
 }  // namespace
+
+void refuse_other_formats(const std::filesystem::path& destination) {
+  constexpr auto extensions = std::to_array<std::string_view>(
+      {".arrow", ".avro", ".bz2", ".db", ".feather", ".gz", ".h5", ".lz4", ".npy", ".ods", ".orc", ".pkl",
+       ".sqlite", ".xls", ".xlsx", ".xml", ".xz", ".zip", ".zst"});
+  if (std::ranges::count(extensions, lower_case(destination.extension().string())) == 0) return;
+  throw InvalidArgument{
+      destination.string() +
+      ": that format cannot be written; use .parquet, .csv, .tsv or .jsonl, which .gz or .zst may follow"};
+}
 
 std::string_view written_extension(Format format) {
   if (format == Format::Parquet) return "parquet";
@@ -43,8 +63,16 @@ FileWriter::FileWriter(std::string path, const Schema& schema, const WriteOption
       delimiter_{options.format == Format::Tsv ? '\t' : ','},
       stream_{open_output(path_)} {
   if (options.format == Format::Parquet) {
+    arrow::FieldVector fields = schema->fields();
+    for (int i = 0; i < schema->num_fields(); ++i) {
+      if (!has_empty_struct(*fields[i]->type())) continue;
+      hollow_columns_.push_back(i);
+      fields[i] = fields[i]->WithType(arrow::utf8());
+      warning_ = "Parquet cannot hold an object that never has a key, so the column " + fields[i]->name() +
+                 " was written as JSON text";
+    }
     parquet_ = must(parquet::arrow::FileWriter::Open(
-                        *schema, arrow::default_memory_pool(), stream_,
+                        arrow::Schema{fields, schema->metadata()}, arrow::default_memory_pool(), stream_,
                         parquet::WriterProperties::Builder{}.compression(arrow::Compression::SNAPPY)->build(),
                         parquet::ArrowWriterProperties::Builder{}.store_schema()->build()),
                     path_);
@@ -60,7 +88,11 @@ FileWriter::~FileWriter() = default;
 
 void FileWriter::append_cell(std::string& line, std::string_view text, bool is_text) {
   const bool guard = is_text && !options_.verbatim && would_run_as_formula(text);
-  guarded_ = guarded_ || guard;
+  if (guard && warning_.empty()) {
+    warning_ =
+        "text that a spreadsheet would run as a formula was written with a leading '; --verbatim writes it "
+        "as it is";
+  }
   // Any delimiter is quoted, so that no reader can mistake which one the file has.
   const bool quoted = text.empty() || text.find_first_of(",;\t|\"\n\r") != std::string_view::npos;
   if (quoted) line += '"';
@@ -73,8 +105,11 @@ void FileWriter::append_cell(std::string& line, std::string_view text, bool is_t
 void FileWriter::write(const Batch& batch) {
   if (batch->num_rows() == 0) return;
   if (parquet_) {
+    Batch rows = batch;
+    for (const int i : hollow_columns_)
+      rows = must(rows->SetColumn(i, parquet_->schema()->field(i), to_text(rows->column(i))));
     must(parquet_->NewBufferedRowGroup(), path_);
-    must(parquet_->WriteRecordBatch(*batch), path_);
+    must(parquet_->WriteRecordBatch(*rows), path_);
     return;
   }
   if (options_.format == Format::JsonLines) {
@@ -104,34 +139,27 @@ std::string FileWriter::finish() {
   if (parquet_) must(parquet_->Close(), path_);
   must(stream_->Close(), path_);
   sync_to_disk(path_);
-  return guarded_ ? "text that a spreadsheet would run as a formula was written with a leading '; --verbatim "
-                    "writes it as it is"
-                  : "";
+  return warning_;
 }
 
 Staging::Staging(std::filesystem::path destination) : destination_{std::move(destination)} {
   if (!destination_.has_filename()) destination_ = destination_.parent_path();
-  std::error_code error;
-  if (exists(destination_, error) && !(is_directory(destination_, error) && is_empty(destination_, error))) {
+  const PathKind kind = kind_of_path(destination_);
+  if (kind != PathKind::Missing && (kind != PathKind::Folder || !names_in_folder(destination_).empty())) {
     throw AlreadyExists{destination_.string() + " already exists; remove it, or choose another name"};
   }
-  create_directories(destination_.parent_path(), error);
-  std::string name = destination_.parent_path() / ".troupe-partial-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw_errno("cannot write in " + destination_.parent_path().string());
-  folder_ = name;
+  std::random_device random;
+  folder_ = destination_.parent_path() / fmt::format(".troupe-partial-{:08x}{:08x}", random(), random());
+  make_folder(folder_);
 }
 
-Staging::~Staging() {
-  std::error_code ignored;
-  remove_all(folder_, ignored);
-}
+Staging::~Staging() { remove_folder(folder_); }
 
 void Staging::publish(const std::filesystem::path& staged) const {
   sync_to_disk(staged);
-  if (is_regular_file(destination_))
+  if (kind_of_path(destination_) == PathKind::File)
     throw AlreadyExists{destination_.string() + " appeared while it was being written"};
-  if (std::rename(staged.c_str(), destination_.c_str()) != 0)
-    throw_errno("cannot write " + destination_.string());
+  move_path(staged, destination_);
   sync_to_disk(destination_.parent_path());
 }
 

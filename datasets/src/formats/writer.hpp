@@ -35,11 +35,15 @@ class FileWriter {
   char delimiter_;
   std::shared_ptr<arrow::io::OutputStream> stream_;
   std::unique_ptr<parquet::arrow::FileWriter> parquet_;
-  bool guarded_ = false;
+  std::vector<int> hollow_columns_;  ///< With an empty struct, which Parquet cannot hold, and so as text.
+  std::string warning_;
 };
 
 /// The extension of a format that can be written. Throws InvalidArgument for another.
 [[nodiscard]] std::string_view written_extension(Format format);
+
+/// Throws InvalidArgument if the name is that of a file in a format that cannot be written, such as a.xlsx.
+void refuse_other_formats(const std::filesystem::path& destination);
 
 /// A hidden folder beside a destination, in which that is put together. It goes with this object.
 ///

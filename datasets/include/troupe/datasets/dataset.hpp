@@ -33,7 +33,8 @@ class Dataset {
   /// Copies the table into this node's block store.
   [[nodiscard]] static Dataset from_table(const Context& context, const arrow::Table& table);
 
-  /// The options hold for the whole plan, and for the datasets made from this one.
+  /// The options hold for the whole plan, and for the datasets made from this one. A budget or a locality
+  /// setting that is left out stays as it was.
   [[nodiscard]] Dataset with(const ExecutionOptions& options) const;
 
   /// Runs a function from `add_function` on tasks.

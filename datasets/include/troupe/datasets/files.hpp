@@ -10,7 +10,8 @@
 namespace troupe::datasets {
 
 /// The files that some files, folders and globs stand for, sorted by path. A folder stands for everything
-/// below it whose name does not begin with a dot. Throws NotFound for an entry that gives no file.
+/// below it whose name does not begin with a dot, and `**` in a glob for any depth of folders. Throws
+/// NotFound for an entry that gives no file.
 [[nodiscard]] std::vector<std::string> list_files(const std::vector<std::string>& entries);
 
 /// A regular file, open for reading from any thread. Every error names it.

@@ -45,23 +45,28 @@ struct Dialect {
   std::optional<DateOrder> date_order;
   std::optional<std::uint64_t> skip_lines;  ///< Lines above the header.
   std::vector<std::string> names;           ///< For a file that has no header.
+  std::vector<std::string> nulls;           ///< Cells that stand for no value, such as "NA".
 
   bool operator==(const Dialect&) const = default;
-  MSGPACK_DEFINE(delimiter, quote, decimal, date_order, skip_lines, names)
+  MSGPACK_DEFINE(delimiter, quote, decimal, date_order, skip_lines, names, nulls)
 };
 
 struct ReadOptions {
   std::optional<Format> format;      ///< By default, as each file's extension says.
   std::vector<std::string> columns;  ///< Only these, in this order.
-  /// Columns whose type is not inferred: string, bool, int32, int64, float32, float64, date or timestamp.
+  /// Columns whose type is not inferred: string, bool, int32, int64, float32, float64, decimal(18,2) or the
+  /// like, date, timestamp, or timestamptz for times that have a zone.
   std::map<std::string, std::string> types;
   Dialect dialect;
   bool as_text = false;           ///< Infer nothing: every column not in `types` is a string.
   bool skip_bad_rows = false;     ///< Count ragged rows and broken JSON lines in the stats, rather than fail.
   bool keep_blank_lines = false;  ///< In text files.
   std::uint64_t block_bytes = std::uint64_t{8} << 20U;  ///< About how much input makes one block.
+  std::string encoding;       ///< Of text files, as iconv names it. By default it is worked out.
+  bool path_columns = false;  ///< A folder such as year=2025 gives the rows below it a text column.
 
-  MSGPACK_DEFINE(format, columns, types, dialect, as_text, skip_bad_rows, keep_blank_lines, block_bytes)
+  MSGPACK_DEFINE(format, columns, types, dialect, as_text, skip_bad_rows, keep_blank_lines, block_bytes,
+                 encoding, path_columns)
 };
 
 struct WriteOptions {
@@ -72,10 +77,14 @@ struct WriteOptions {
   MSGPACK_DEFINE(format, verbatim)
 };
 
+/// 512 MiB, and a byte by which it is told from a budget that has been chosen.
+inline constexpr std::uint64_t default_memory_budget = (std::uint64_t{512} << 20U) + 1;
+
 /// How a dataset runs. Either locality setting is the cluster's unless given.
 struct ExecutionOptions {
-  /// Bytes of blocks that may be under way, or waiting for the next stage.
-  std::uint64_t memory_budget = std::uint64_t{512} << 20U;
+  /// Bytes of blocks that may be under way, or waiting for the next stage. With a budget that has been
+  /// chosen, what an operator such as `sort` keeps beyond half of it waits on disk, and not in the stores.
+  std::uint64_t memory_budget = default_memory_budget;
   std::optional<bool> map_locality;    ///< On: a map task goes to its input's node. Off: to each in turn.
   std::optional<bool> split_locality;  ///< On: a split prefers to hand a consumer its own node's blocks.
   bool progress = false;               ///< Keep a line of progress on standard error.
