@@ -14,3 +14,6 @@ troupe_test(train-files
 troupe_test(train
   SOURCES gang_test.cpp instruction_test.cpp trainer_test.cpp
   LIBRARIES cluster_test_main tiny_run Troupe::train)
+
+troupe_test(locality SOURCES locality_test.cpp LIBRARIES cluster_test_main Troupe::train)
+target_compile_options(locality-test PRIVATE -O0)
