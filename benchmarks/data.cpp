@@ -117,7 +117,7 @@ Dataset wide_rows(const Context& context, std::int64_t rows) {
 void measure_memory(const Registry& code, bool sorts, Figures& figures) {
   constexpr std::uint64_t budget = 256U << 20U;
   constexpr std::int64_t rows = (std::int64_t{5} << 30U) / wide_row_bytes;
-  const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 2, .store_bytes = budget}}});
+  const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 2}}});
   double peak = 0;
   std::jthread sampler{[&](const std::stop_token& stop) {
     for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds{100})) {
@@ -142,22 +142,25 @@ void measure_memory(const Registry& code, bool sorts, Figures& figures) {
   figures.add(sorts ? "sort_5gib_s" : "stream_5gib_s", watch.seconds());
 }
 
-Figures measure_data_scale(const Registry& code) {
-  Figures figures;
-  {
-    const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 2}}});
-    const auto add = [&](std::string_view key, const std::function<std::int64_t(const Dataset&)>& work) {
-      const auto seconds = [&](std::int64_t rows) {
-        return median_seconds(rows, [&] { return work(wide_rows(runtime, rows)); });
-      };
-      const double small = seconds(file_rows);
-      figures.add(key, seconds(10 * file_rows) / small);
+void measure_growth(const Registry& code, Figures& figures) {
+  const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 2}}});
+  const auto add = [&](std::string_view key, const std::function<std::int64_t(const Dataset&)>& work) {
+    const auto seconds = [&](std::int64_t rows) {
+      return median_seconds(rows, [&] { return work(wide_rows(runtime, rows)); });
     };
-    add("ingest_tenfold_time_ratio", [&](const Dataset& rows) { return ingest(runtime, rows); });
-    add("shuffle_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.shuffle(1).batches()); });
-    add("sort_tenfold_time_ratio",
-        [](const Dataset& rows) { return drain(rows.sort({{"value"}}).batches()); });
-  }
+    const double small = seconds(file_rows);
+    figures.add(key, seconds(10 * file_rows) / small);
+  };
+  add("ingest_tenfold_time_ratio", [&](const Dataset& rows) { return ingest(runtime, rows); });
+  add("shuffle_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.shuffle(1).batches()); });
+  add("sort_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.sort({{"value"}}).batches()); });
+}
+
+/// `part` is "time", "memory", or empty for both.
+Figures measure_data_scale(const Registry& code, std::string_view part) {
+  Figures figures;
+  if (part != "memory") measure_growth(code, figures);
+  if (part == "time") return figures;
   for (const bool sorts : {false, true}) measure_memory(code, sorts, figures);
   return figures;
 }
@@ -172,13 +175,16 @@ int main(int argc, char** argv) {
   troupe::datasets::add_function<bench::double_values>(code, "double_values");
   code.add<bench::drain_share>("drain_share");
   troupe::serve_if_worker(code, argc, argv);
-  const bool scale = argc == 2 && std::string_view{argv[1]} == "data-scale";
+  const std::string_view part = argc == 3 ? argv[2] : "";
+  const bool scale =
+      (argc == 2 || part == "time" || part == "memory") && std::string_view{argv[1]} == "data-scale";
   if (!scale && (argc != 3 || std::string_view{argv[1]} != "data" || argv[2][0] == '-')) {
-    fmt::print(stderr, "Usage: troupe-bench data FOLDER | troupe-bench data-scale\n");
+    fmt::print(stderr, "Usage: troupe-bench data FOLDER | troupe-bench data-scale [time|memory]\n");
     return 2;
   }
   try {
-    fmt::print("{}\n", (scale ? bench::measure_data_scale(code) : bench::measure_data(code, argv[2])).json());
+    fmt::print("{}\n",
+               (scale ? bench::measure_data_scale(code, part) : bench::measure_data(code, argv[2])).json());
   } catch (const std::exception& error) {
     fmt::print(stderr, "troupe-bench: {}\n", error.what());
     return 1;
