@@ -7,6 +7,8 @@ find_package(hwy REQUIRED)
 # Debian's CMake package for oneDNN insists on OpenCL headers, which the CPU products do not need.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
+find_library(GLOO_LIBRARY gloo REQUIRED)
+find_path(GLOO_INCLUDE_DIR gloo/context.h REQUIRED)
 
 troupe_library(compute
   src/cpu/attention.cpp
@@ -19,11 +21,14 @@ troupe_library(compute
   src/cpu/rotary.cpp
   src/cpu/row_kernels.cpp
   src/cpu/shared_memory.cpp
-  src/cpu/vector_math.cpp)
+  src/cpu/vector_math.cpp
+  src/network/mesh.cpp
+  src/network/network.cpp
+  src/network/operation_thread.cpp)
 target_include_directories(troupe_compute PRIVATE src)
-target_include_directories(troupe_compute SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}")
+target_include_directories(troupe_compute SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}" "${GLOO_INCLUDE_DIR}")
 target_link_libraries(troupe_compute
   PUBLIC Troupe::compute_interface
-  PRIVATE hwy::hwy OpenMP::OpenMP_CXX "${DNNL_LIBRARY}")
+  PRIVATE hwy::hwy OpenMP::OpenMP_CXX "${DNNL_LIBRARY}" "${GLOO_LIBRARY}")
 # Highway compiles this file several times by including it.
 set_source_files_properties(src/cpu/vector_math.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -14,5 +14,7 @@ set(licence "${PROJECT_SOURCE_DIR}/LICENSE")
 troupe_example(word_count "^300 the\n" "${licence}" "${licence}" "${licence}")
 troupe_example(score_parquet "Scored 100000 rows")
 target_link_libraries(score_parquet PRIVATE Troupe::datasets)
+troupe_example(train_classifier "Held-out accuracy: (9[5-9]|100)%")
+target_link_libraries(train_classifier PRIVATE Troupe::train)
 
 add_subdirectory(service service-build)  # The program takes the name `service` in the build folder.

@@ -10,6 +10,8 @@ troupe_library(train_engine
   src/model/trunk.cpp
   src/schedule.cpp
   src/zero/flat_layer.cpp
+  src/zero/host_exchange.cpp
+  src/zero/optimizer.cpp
   src/zero/sharded_parameters.cpp)
 target_include_directories(troupe_train_engine PRIVATE src)
 target_link_libraries(troupe_train_engine PUBLIC Troupe::compute_interface)
@@ -27,6 +29,7 @@ troupe_library(train_local
   src/chat/chat_model.cpp
   src/checkpoint/checkpoint_files.cpp
   src/checkpoint/checkpoint_tools.cpp
+  src/checkpoint/checkpoints.cpp
   src/checkpoint/manifest.cpp
   src/checkpoint/sha256.cpp
   src/config_file.cpp
@@ -54,6 +57,11 @@ target_link_libraries(troupe_train_local
 
 troupe_library(train
   src/gang.cpp
+  src/gang/gang_actor.cpp
+  src/gang/member.cpp
+  src/gang/restarts.cpp
+  src/gang/run_watcher.cpp
+  src/gang/shared_folder.cpp
   src/trainer/corpus.cpp
   src/trainer/examples.cpp
   src/trainer/memory_check.cpp

@@ -4,5 +4,5 @@ target_link_libraries(compute_twins PUBLIC Troupe::compute_interface catch2_runn
 
 find_package(hwy REQUIRED)
 troupe_test(compute
-  SOURCES cpu_device_test.cpp shared_memory_test.cpp
+  SOURCES cpu_device_test.cpp network_test.cpp shared_memory_test.cpp
   LIBRARIES test_main compute_twins Troupe::compute hwy::hwy Threads::Threads)

@@ -4,7 +4,7 @@ target_include_directories(tiny_run PUBLIC "${PROJECT_SOURCE_DIR}/train/src")
 target_link_libraries(tiny_run PUBLIC Troupe::train_engine catch2_runner)
 
 troupe_test(engine
-  SOURCES engine_test.cpp
+  SOURCES engine_test.cpp optimizer_test.cpp
   LIBRARIES test_main compute_twins tiny_run Troupe::compute Threads::Threads)
 
 troupe_test(train-files
@@ -12,7 +12,7 @@ troupe_test(train-files
   LIBRARIES test_main tiny_run Troupe::train_local Troupe::dataset_files)
 
 troupe_test(train
-  SOURCES gang_test.cpp instruction_test.cpp trainer_test.cpp
+  SOURCES gang_test.cpp instruction_test.cpp own_loop_test.cpp trainer_test.cpp
   LIBRARIES cluster_test_main tiny_run Troupe::train)
 
 troupe_test(locality SOURCES locality_test.cpp LIBRARIES cluster_test_main Troupe::train)

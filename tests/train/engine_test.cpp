@@ -3,6 +3,7 @@
 #include "compute/plain_device.hpp"
 #include "compute/rank_threads.hpp"
 #include "train/tiny_run.hpp"
+#include "zero/flat_layer.hpp"
 
 #include <catch2/catch.hpp>
 

@@ -1,6 +1,7 @@
 #include <troupe/train/train.hpp>
 
 #include "support/cluster.hpp"
+#include "train/own_loop.hpp"
 
 #include <unistd.h>
 #include <catch2/catch.hpp>
@@ -28,6 +29,35 @@ void fail_on_last_rank(Member& member, const bool& fatally) {
     throw InvalidData{"a bad row"};
   }
   sum_over_ranks(member, 1);
+}
+
+struct Tally {
+  explicit Tally(int start) : total{start} {}
+  int total;
+};
+
+void start_tally(Member& member, const int& start) { member.keep<Tally>(start); }
+
+int add_to_tally(Member& member, const int& amount) {
+  return member.kept<Tally>().total += amount * static_cast<int>(member.rank().value);
+}
+
+std::vector<std::string> gather_stars(Member& member, const int& each) {
+  return member.gather(std::string(member.rank().value * static_cast<std::size_t>(each), '*'));
+}
+
+TEST_CASE("ranks keep state between runs, and return values") {
+  const Runtime runtime = testing::start_cluster({.nodes = 2});
+  Gang gang{runtime, {.workers = 3}};
+  gang.run<start_tally>(10);
+  CHECK(gang.call<add_to_tally>(1) == std::vector{10, 11, 12});
+  CHECK(gang.call<add_to_tally>(2) == std::vector{10, 13, 16});
+  gang.run<start_tally>(0);
+  CHECK(gang.call<add_to_tally>(1) == std::vector{0, 1, 2});
+  CHECK(gang.call<gather_stars>(3) == std::vector(3, std::vector<std::string>{"", "***", "******"}));
+
+  Gang fresh{runtime, {}};
+  CHECK_THROWS_WITH(fresh.call<add_to_tally>(1), Catch::Contains("has kept a") && Catch::Contains("Tally"));
 }
 
 TEST_CASE("a gang runs a function on every rank, across nodes, and can run again") {
@@ -60,6 +90,10 @@ TEST_CASE("a gang reports the rank that failed, not those that missed it") {
 
 void troupe::testing::register_code(Registry& code) {
   train::add_to(code);
+  add_own_loop(code);
+  train::add_gang_function<train::start_tally>(code, "start_tally");
+  train::add_gang_function<train::add_to_tally>(code, "add_to_tally");
+  train::add_gang_function<train::gather_stars>(code, "gather_stars");
   train::add_gang_function<train::report_sums>(code, "report_sums");
   train::add_gang_function<train::fail_on_last_rank>(code, "fail_on_last_rank");
 }

@@ -1,6 +1,7 @@
 #include "backend.hpp"
 
 #include <troupe/compute/cpu_device.hpp>
+#include <troupe/compute/network.hpp>
 #include <troupe/compute/shared_memory.hpp>
 #include <troupe/gpu/cuda.hpp>
 #include <troupe/runtime/error.hpp>
@@ -8,10 +9,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <optional>
 
 namespace troupe::train {
 namespace {
+
+/// The host by which other nodes reach this worker's node. Empty in an embedded cluster.
+std::string advertised_host() {
+  const char* host = std::getenv("TROUPE_NODE_HOST");
+  return host != nullptr ? host : "";
+}
 
 class CpuBackend final : public RankBackend {
  public:
@@ -19,29 +27,46 @@ class CpuBackend final : public RankBackend {
       : options_{options},
         device_{compute::make_cpu_device(
             std::max<std::size_t>(1, compute::usable_cores() / options.ranks_on_machine))} {
-    if (options.ranks_on_machine != options.world.value) {
-      throw Unsupported{
-          "CPU workers exchange gradients through shared memory, so they must all be on one machine"};
+    if (const std::string host = advertised_host(); options.several_nodes && !host.empty()) {
+      seat_.emplace(host, options.rank, options.world, options.timeout);
+    } else if (options.rank.value == 0) {
+      group_.emplace(options.world);
     }
-    if (options.rank.value == 0) group_.emplace(options.world);
   }
 
   compute::Device& device() override { return *device_; }
-  std::string introduction() override { return group_ ? group_->address() : ""; }
+
+  std::string introduction() override {
+    if (seat_) return seat_->introduction();
+    return group_ ? group_->address() : "";
+  }
 
   std::unique_ptr<compute::Collective> connect(const std::vector<std::string>& introductions) override {
+    if (seat_) return seat_->join(introductions);
     return compute::SharedMemoryGroup::join(introductions.at(0), options_.rank, options_.timeout);
   }
 
  private:
   RankOptions options_;
   std::unique_ptr<compute::Device> device_;
+  std::optional<compute::NetworkSeat> seat_;
   std::optional<compute::SharedMemoryGroup> group_;
 };
 
+/// NCCL would otherwise take whichever interface it likes best. A user's own choice stands.
+void point_nccl_at_advertised_interface() {
+  constexpr const char* variable = "NCCL_SOCKET_IFNAME";
+  const std::string host = advertised_host();
+  if (host.empty() || std::getenv(variable) != nullptr) return;
+  setenv(variable, ("=" + compute::interface_of(host)).c_str(), 1);  // With "=", the name is no prefix.
+}
+
 class CudaBackend final : public RankBackend {
  public:
-  explicit CudaBackend(const RankOptions& options) : options_{options}, device_{gpu::open_cuda_device()} {}
+  explicit CudaBackend(const RankOptions& options) : options_{options} {
+    if (!alone()) point_nccl_at_advertised_interface();
+    device_ = gpu::open_cuda_device();
+  }
 
   compute::Device& device() override { return *device_; }
   std::string introduction() override { return alone() ? "" : device_->introduce(options_.rank); }
@@ -93,12 +118,26 @@ BackendChoice choose_backend(DeviceChoice asked, std::size_t ranks, const std::v
   if (obstacle.empty()) {
     const bool chose = asked == DeviceChoice::Auto;
     return {.device = DeviceChoice::Cuda,
-            .gpus_per_rank = 1,
             .notice = chose ? "device \"auto\" chose CUDA, with a GPU for each worker" : ""};
   }
   if (asked == DeviceChoice::Auto) return {.notice = "device \"auto\" chose the CPU: " + obstacle};
   throw Unsupported{
       fmt::format("the device \"cuda\" cannot be used: {} `troupe doctor` tells more.", obstacle)};
+}
+
+std::vector<ClusterGpu> number_gpus(const std::vector<NodeInfo>& nodes) {
+  std::vector<ClusterGpu> gpus;
+  for (const NodeInfo& node : nodes) {
+    if (!node.alive) continue;
+    for (const std::string& uuid : node.gpus) gpus.push_back({node.id, uuid});
+  }
+  // An embedded cluster deals this machine's GPUs out to its nodes in turn.
+  auto next = gpus.begin();
+  for (const gpu::GpuInfo& own : gpu::discover().gpus) {
+    const auto found = std::ranges::find(next, gpus.end(), own.uuid, &ClusterGpu::uuid);
+    if (found != gpus.end()) next = std::rotate(next, found, found + 1);
+  }
+  return gpus;
 }
 
 std::unique_ptr<RankBackend> open_rank_backend(const RankOptions& options) {

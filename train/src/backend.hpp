@@ -16,8 +16,7 @@ namespace troupe::train {
 
 struct BackendChoice {
   DeviceChoice device = DeviceChoice::Cpu;  ///< Never Auto.
-  double gpus_per_rank = 0;
-  std::string notice;  ///< For the user, if there was anything to decide.
+  std::string notice;                       ///< For the user, if there was anything to decide.
 };
 
 /// Decides, in the driver, what `ranks` ranks will run on. Throws, saying why, if the live `nodes` cannot
@@ -25,12 +24,21 @@ struct BackendChoice {
 [[nodiscard]] BackendChoice choose_backend(DeviceChoice asked, std::size_t ranks,
                                            const std::vector<NodeInfo>& nodes);
 
+struct ClusterGpu {
+  NodeId node{};
+  std::string uuid;
+};
+
+/// The GPUs of the live `nodes`, as `GangOptions::gpus` numbers them.
+[[nodiscard]] std::vector<ClusterGpu> number_gpus(const std::vector<NodeInfo>& nodes);
+
 struct RankOptions {
   DeviceChoice device = DeviceChoice::Cpu;  ///< From `choose_backend`.
   compute::Rank rank;
   compute::WorldSize world;
   std::size_t ranks_on_machine = 1;     ///< They divide its cores.
   std::chrono::milliseconds timeout{};  ///< The longest wait for another rank.
+  bool several_nodes = false;
 };
 
 /// One rank's Device and, once every rank has been introduced, its Collective.

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <troupe/compute/collective.hpp>
-#include <troupe/train/config.hpp>
+#include <troupe/train/optimizer.hpp>
 
 #include "model/language_head.hpp"
-#include "zero/sharded_parameters.hpp"
 
 #include <cstdint>
 #include <span>
@@ -28,6 +27,7 @@ struct EngineOptions {
 struct Batch {
   std::span<const std::int32_t> inputs;
   std::span<const std::int32_t> targets;
+  std::size_t length = 0;  ///< Of each sequence, if that is less than the options' `sequence_length`.
 };
 
 struct Step {
@@ -53,14 +53,12 @@ class Engine {
   Engine(const EngineOptions& options, compute::Device& device, compute::Collective& collective);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  /// Waits for queued work, unless the device or the group has failed.
-  ~Engine();
 
   /// About how much device memory one rank's engine takes.
   [[nodiscard]] static double bytes_per_rank(const EngineOptions& options, compute::WorldSize world);
 
-  [[nodiscard]] const Layout& layout() const { return layout_; }
-  [[nodiscard]] ShardedParameters& parameters() { return parameters_; }
+  [[nodiscard]] const Layout& layout() const { return optimizer_.layout(); }
+  [[nodiscard]] ShardedOptimizer& parameters() { return optimizer_; }
 
   StepResult train(const Batch& batch, const Step& step);
 
@@ -68,19 +66,16 @@ class Engine {
   [[nodiscard]] double summed_loss(const Batch& batch);
 
  private:
-  /// Starts the totals at zero and the batch on its way. Returns the number of sequences.
+  /// Starts the batch on its way. Returns the number of sequences.
   std::size_t upload(const Batch& batch);
   /// Calls `body(input, targets, is last)` for each pass. All ranks make equally many, empty if need be.
   template <class Body>
   void for_each_pass(std::size_t sequences, const Body& body);
-  void sum_totals_over_ranks();
 
   EngineOptions options_;
   compute::Device& device_;
-  compute::Collective& collective_;
-  Layout layout_;
   Arena arena_;
-  ShardedParameters parameters_;
+  ShardedOptimizer optimizer_;  ///< After the arena, because its destructor waits for queued work.
   Trunk trunk_;
   LanguageHead head_;
   compute::Tensor positions_;
@@ -88,10 +83,9 @@ class Engine {
   compute::Tensor targets_;
   compute::Tensor host_inputs_;
   compute::Tensor host_targets_;
-  compute::Tensor totals_;  ///< The summed loss, then the gradients' squared norm.
-  compute::Tensor host_totals_;
-  compute::Event ordering_;
-  compute::Event totals_ready_;
+  compute::Tensor host_positions_;
+  std::size_t length_ = 0;  ///< Of the last batch's sequences, which `positions_` is for.
+  compute::Event uploaded_;
 };
 
 }  // namespace troupe::train

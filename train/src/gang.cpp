@@ -1,160 +1,156 @@
 #include <troupe/train/gang.hpp>
 
 #include "backend.hpp"
+#include "gang/rank_state.hpp"
+#include "gang/run_watcher.hpp"
+#include "gang/shared_folder.hpp"
 #include "registration.hpp"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <optional>
-#include <set>
 
 namespace troupe::train {
-namespace detail {
-
-struct GangActor::Opening {
-  std::uint8_t device = 0;
-  std::size_t rank = 0;
-  std::size_t world = 0;
-  std::size_t ranks_on_machine = 0;
-  std::int64_t timeout_ms = 0;
-
-  MSGPACK_DEFINE(device, rank, world, ranks_on_machine, timeout_ms)
-};
-
-struct GangActor::Connection {
-  std::unique_ptr<RankBackend> backend;
-  std::unique_ptr<compute::Collective> collective;
-};
-
-GangActor::GangActor(Context& context) : context_{context}, connection_{std::make_unique<Connection>()} {}
-GangActor::~GangActor() = default;
-
-NodeId GangActor::node() { return context_.node(); }
-
-std::pair<std::string, std::string> GangActor::open(const Opening& opening) {
-  connection_->backend = open_rank_backend({.device = static_cast<DeviceChoice>(opening.device),
-                                            .rank = {opening.rank},
-                                            .world = {opening.world},
-                                            .ranks_on_machine = opening.ranks_on_machine,
-                                            .timeout = std::chrono::milliseconds{opening.timeout_ms}});
-  return {connection_->backend->device().name(), connection_->backend->introduction()};
-}
-
-void GangActor::connect(const std::vector<std::string>& introductions) {
-  connection_->collective = connection_->backend->connect(introductions);
-}
-
-void GangActor::run_as_member(Yield<Metrics>& reports, const std::function<void(Member&)>& body) {
-  try {
-    Member member{context_, connection_->backend->device(), *connection_->collective, reports};
-    body(member);
-  } catch (const Timeout& error) {
-    throw TaskFailed{error.what()};  // To the driver, Timeout means that a rank is still running.
-  }
-}
-
-}  // namespace detail
-
 namespace {
 
 using detail::GangActor;
 
-/// Follows every rank's run to its end, and throws the cause if one fails.
-class RunWatcher {
- public:
-  RunWatcher(std::vector<Stream<Metrics>>& runs, const std::function<void(const Metrics&)>& on_report)
-      : runs_{runs}, on_report_{on_report} {
-    for (std::size_t rank = 0; rank < runs.size(); ++rank) running_.insert(rank);
-  }
-
-  void watch() {
-    while (!running_.empty() && std::chrono::steady_clock::now() < give_up_) {
-      if (advance(*running_.begin(), patience)) continue;
-      // That rank may be waiting for one that has failed.
-      for (const std::size_t rank : std::set{running_}) advance(rank, {});
+/// Calls every rank. The first to fail is named at once, since the others may be waiting for it.
+template <class Call>
+auto ask_every_rank(std::size_t ranks, const Call& call) {
+  std::vector<std::invoke_result_t<Call, std::size_t>> answers(ranks);
+  for (std::size_t rank = 0; rank < ranks; ++rank) answers[rank] = call(rank);
+  for (auto pending = answers; !pending.empty();) {
+    auto waited = wait(pending);
+    for (const auto& answer : waited.ready) {
+      try {
+        answer.get();
+      } catch (const Error& error) {
+        blame(static_cast<std::size_t>(std::ranges::find(answers, answer) - answers.begin()), error).raise();
+      }
     }
-    if (symptom_) symptom_->raise();
+    pending = std::move(waited.pending);
   }
+  return get_all(answers);
+}
 
- private:
-  static constexpr std::chrono::milliseconds patience{200};
-  /// How long the other ranks get to say what went wrong, once one has lost touch with them.
-  static constexpr std::chrono::seconds time_to_explain{10};
+void check_gang_options(const GangOptions& options) {
+  if (options.workers == 0) throw InvalidArgument{"a gang's `workers` is 0; it must be at least 1"};
+  if (options.timeout.count() <= 0) throw InvalidArgument{"a gang's `timeout` must be above 0"};
+  if (options.gpus.empty()) return;
+  if (options.device == DeviceChoice::Cpu)
+    throw InvalidArgument{"a gang has `gpus`, but its `device` is the CPU"};
+  if (options.gpus.size() != options.workers ||
+      std::set(options.gpus.begin(), options.gpus.end()).size() != options.workers) {
+    throw InvalidArgument{
+        fmt::format("a gang's `gpus` must name a different GPU for each of its {} workers", options.workers)};
+  }
+}
 
-  /// Takes a rank's next report, or notes its end. Returns false if neither came in time.
-  bool advance(std::size_t rank, Duration timeout) {
-    std::optional<Metrics> report;
-    try {
-      report = runs_[rank].next(timeout);
-    } catch (const Timeout&) {
-      return false;
-    } catch (const Error& error) {
-      const Error blamed{error.code(), "rank " + std::to_string(rank) + ": " + error.what()};
-      // One failure makes every other rank fail with PeerLost, so any other error is nearer the cause.
-      if (error.code() != ErrorCode::PeerLost) blamed.raise();
-      if (!symptom_) symptom_ = blamed;
-      give_up_ = std::min(give_up_, std::chrono::steady_clock::now() + time_to_explain);
+GangActor::Assignment assignment_for(const GangOptions& options) {
+  GangActor::Assignment assignment{.whole = options.whole, .keep_checkpoints = options.keep_checkpoints};
+  datasets::FeedOptions feeding{
+      .ranks = options.workers, .whole = options.whole, .patience = options.timeout};
+  if (!options.checkpoints.empty()) {
+    const Checkpoints checkpoints{options.checkpoints, options.keep_checkpoints};
+    assignment.checkpoints = checkpoints.folder();
+    const std::optional<std::uint64_t> step = options.datasets.empty() ? std::nullopt : checkpoints.newest();
+    for (const auto& [name, text] : (step ? checkpoints.record_of(*step) : RunRecord{}).positions) {
+      if (!options.datasets.contains(name) || options.whole.contains(name)) {
+        throw InvalidArgument{
+            fmt::format("{} was saved partway through the dataset \"{}\", which this gang does not split",
+                        checkpoints.path_of(step.value_or(0)).string(), name)};
+      }
+      feeding.resume[name] = datasets::Position::parse(text);
     }
-    if (!report) running_.erase(rank);
-    if (report && on_report_) on_report_(*report);
-    return true;
   }
+  assignment.feeds = {options.datasets, feeding};
+  assignment.start = feeding.resume;
+  for (const auto& [name, dataset] : options.datasets) {
+    if (!options.whole.contains(name)) assignment.start.try_emplace(name);
+  }
+  return assignment;
+}
 
-  std::vector<Stream<Metrics>>& runs_;
-  const std::function<void(const Metrics&)>& on_report_;
-  std::set<std::size_t> running_;
-  std::optional<Error> symptom_;
-  std::chrono::steady_clock::time_point give_up_ = std::chrono::steady_clock::time_point::max();
-};
-
-template <class Result, class Call>
-std::vector<Future<Result>> for_every_rank(std::size_t ranks, const Call& call) {
-  std::vector<Future<Result>> results(ranks);
-  for (std::size_t rank = 0; rank < ranks; ++rank) results[rank] = call(rank);
-  return results;
+void require_shared(const std::string& folder, const std::vector<Actor<GangActor>>& ranks,
+                    const std::vector<NodeId>& nodes) {
+  const FolderMark mark{folder};
+  const std::vector<bool> seen = ask_every_rank(ranks.size(), [&](std::size_t rank) {
+    return ranks[rank].call<&GangActor::sees>(mark.file().string());
+  });
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    if (seen[rank]) continue;
+    throw IoError{
+        fmt::format("rank {}, on node {}, does not see the same {} or cannot write there; every rank must, "
+                    "so choose a folder on a file system that the nodes share",
+                    rank, to_string(nodes[rank]), folder)};
+  }
 }
 
 }  // namespace
 
-void add_gang_actor(Registry& code) {
-  code.add_actor<GangActor>(detail::gang_actor_name)
-      .add<&GangActor::node>("node")
-      .add<&GangActor::open>("open")
-      .add<&GangActor::connect>("connect");
-}
-
-Gang::Gang(const Context& context, const GangOptions& options) {
+Gang::Gang(const Context& context, const GangOptions& options) : stop_requested_{options.stop_requested} {
   require_added(context);
-  const std::size_t world = options.workers;
-  if (world == 0) throw InvalidArgument{"a gang's `workers` is 0; it must be at least 1"};
-  if (options.timeout.count() <= 0) throw InvalidArgument{"a gang's `timeout` must be above 0"};
-  const BackendChoice backend = choose_backend(options.device, world, context.nodes());
+  check_gang_options(options);
+  const BackendChoice backend = choose_backend(options.gpus.empty() ? options.device : DeviceChoice::Cuda,
+                                               options.workers, context.nodes());
   if (!backend.notice.empty()) context.warn(backend.notice);
-  while (ranks_.size() < world) {
-    ranks_.push_back(context.spawn<GangActor>({.gpus = backend.gpus_per_rank, .spread = true}));
+  const GangActor::Assignment assignment = assignment_for(options);
+  try {
+    spawn_ranks(context, options, backend.device == DeviceChoice::Cuda);
+    if (!assignment.checkpoints.empty()) require_shared(assignment.checkpoints, ranks_, nodes_);
+    connect_ranks(context, options, backend.device, assignment);
+  } catch (...) {
+    end_ranks();
+    throw;
   }
-  nodes_ = get_all(
-      for_every_rank<NodeId>(world, [&](std::size_t rank) { return ranks_[rank].call<&GangActor::node>(); }));
-
-  std::map<NodeId, std::string> hosts;
-  for (const NodeInfo& node : context.nodes()) hosts[node.id] = node.host;
-  const auto opened =
-      get_all(for_every_rank<std::pair<std::string, std::string>>(world, [&](std::size_t rank) {
-        const auto neighbours =
-            std::ranges::count(nodes_, hosts[nodes_[rank]], [&](NodeId node) { return hosts[node]; });
-        return ranks_[rank].call<&GangActor::open>(
-            GangActor::Opening{static_cast<std::uint8_t>(backend.device), rank, world,
-                               static_cast<std::size_t>(neighbours), options.timeout.count()});
-      }));
-  device_name_ = opened[0].first;
-
-  std::vector<std::string> introductions(world);
-  std::ranges::transform(opened, introductions.begin(), [](const auto& answer) { return answer.second; });
-  get_all(for_every_rank<void>(
-      world, [&](std::size_t rank) { return ranks_[rank].call<&GangActor::connect>(introductions); }));
 }
 
 // Dropping the handles lets each idle actor shut its device and collective down in good order.
 Gang::~Gang() = default;
+
+void Gang::spawn_ranks(const Context& context, const GangOptions& options, bool on_gpus) {
+  std::vector<Labels> places(options.workers);
+  const auto gpus = options.gpus.empty() ? std::vector<ClusterGpu>{} : number_gpus(context.nodes());
+  for (std::size_t rank = 0; rank < options.gpus.size(); ++rank) {
+    if (options.gpus[rank] >= gpus.size()) {
+      throw InvalidArgument{fmt::format("there is no GPU {}: the cluster has {}, numbered from 0",
+                                        options.gpus[rank], gpus.size())};
+    }
+    places[rank] = {{"troupe.gpu", gpus[options.gpus[rank]].uuid}};
+  }
+  for (const Labels& place : places) {
+    // The second call under way is `ask_to_stop`.
+    ranks_.push_back(context.spawn<GangActor>(
+        {.gpus = on_gpus ? 1.0 : 0.0, .labels = place, .spread = true, .concurrency = 2}));
+  }
+  nodes_ =
+      ask_every_rank(ranks_.size(), [&](std::size_t rank) { return ranks_[rank].call<&GangActor::node>(); });
+}
+
+void Gang::connect_ranks(const Context& context, const GangOptions& options, DeviceChoice device,
+                         const GangActor::Assignment& assignment) {
+  const std::size_t world = ranks_.size();
+  std::map<NodeId, std::string> hosts;
+  for (const NodeInfo& node : context.nodes()) hosts[node.id] = node.host;
+  const bool several_nodes = std::set(nodes_.begin(), nodes_.end()).size() > 1;
+  const auto opened = ask_every_rank(world, [&](std::size_t rank) {
+    const auto neighbours =
+        std::ranges::count(nodes_, hosts[nodes_[rank]], [&](NodeId node) { return hosts[node]; });
+    return ranks_[rank].call<&GangActor::open>(GangActor::Opening{static_cast<std::uint8_t>(device), rank,
+                                                                  world, static_cast<std::size_t>(neighbours),
+                                                                  options.timeout.count(), several_nodes});
+  });
+  device_name_ = opened[0].first;
+
+  std::vector<std::string> introductions(world);
+  std::ranges::transform(opened, introductions.begin(), [](const auto& answer) { return answer.second; });
+  // Over the network these grow with the square of the ranks, so they are stored once.
+  const auto stored = context.put(introductions);
+  ask_every_rank(
+      world, [&](std::size_t rank) { return ranks_[rank].call<&GangActor::connect>(stored, assignment); });
+}
 
 void Gang::end_ranks() noexcept {
   for (const auto& rank : std::exchange(ranks_, {})) {
@@ -165,10 +161,14 @@ void Gang::end_ranks() noexcept {
   }
 }
 
-void Gang::follow(std::vector<Stream<Metrics>>& runs, const std::function<void(const Metrics&)>& on_report) {
+void Gang::follow(std::vector<Stream<Metrics>>& runs, const OnReport& on_report) {
   if (runs.empty()) throw InvalidArgument{"this gang has failed, and cannot run again; start another"};
   try {
-    RunWatcher{runs, on_report}.watch();
+    watch_runs(runs, on_report, [&] {
+      if (!stop_requested_ || !stop_requested_()) return;
+      stop_requested_ = nullptr;
+      static_cast<void>(ranks_.front().call<&GangActor::ask_to_stop>());
+    });
   } catch (...) {
     end_ranks();
     throw;

@@ -102,13 +102,20 @@ EmbeddedCluster::~EmbeddedCluster() { stop(); }
 
 void EmbeddedCluster::stop(Time deadline) {
   thread_node_.reset();
-  deadline = std::min(deadline, std::chrono::steady_clock::now() + node_exit_patience);
   // Shutting the socket down works even if a fork of this process holds a copy.
-  for (const Node& node : nodes_) shutdown(node.lifeline.get(), SHUT_RDWR);
-  for (const Node& node : nodes_) {
+  for (const Node& node : nodes_) shutdown(node.lifeline.get(), SHUT_WR);
+  Time give_up = std::min(deadline, std::chrono::steady_clock::now() + node_exit_patience);
+  const auto milliseconds_left = [&] {
     const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-    node.child.await_exit(static_cast<int>(std::max<std::int64_t>(left.count(), 0)));
+        std::chrono::ceil<std::chrono::milliseconds>(give_up - std::chrono::steady_clock::now());
+    return static_cast<int>(std::max<std::int64_t>(left.count(), 0));
+  };
+  for (const Node& node : nodes_) {
+    std::array<char, 4096> signs_of_life{};
+    while (!node.child.await_exit(milliseconds_left()) &&
+           recv(node.lifeline.get(), signs_of_life.data(), signs_of_life.size(), MSG_DONTWAIT) > 0) {
+      give_up = std::min(deadline, std::chrono::steady_clock::now() + node_exit_patience);
+    }
   }
   nodes_.clear();
 }

@@ -31,7 +31,8 @@ void Ledger::add_node(const NodeInfo& info) {
                     .labels = info.labels,
                     .capacity = capacity,
                     .available = capacity,
-                    .gpu_room = std::vector(info.gpus.size(), Amounts::unit)});
+                    .gpu_room = std::vector(info.gpus.size(), Amounts::unit),
+                    .gpu_uuids = info.gpus});
 }
 
 void Ledger::remove_node(NodeId node) {
@@ -145,7 +146,8 @@ void Ledger::reserve(Group& group, const std::vector<RunOn>& plan) {
               .labels = node.labels,
               .capacity = bundle.capacity,
               .available = bundle.capacity,
-              .gpu_room = std::vector<std::int64_t>(node.gpu_room.size())};
+              .gpu_room = std::vector<std::int64_t>(node.gpu_room.size()),
+              .gpu_uuids = node.gpu_uuids};
     for (const GpuShare& share : home.gpus) bundle.gpu_room[share.index] = share.amount;
   }
 }

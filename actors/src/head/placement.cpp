@@ -253,7 +253,7 @@ void PlacementActor::recall_for(const Request& request) {
   const std::vector<Site>& now = ledger_.sites(demand.group);
   const std::vector<Site> after = sites_after_recall(&request);
   const auto would_help = [&](std::size_t site) {
-    return allows(demand, after[site], site) && after[site].fit(demand.need);
+    return allows(demand, after[site], site) && after[site].fit(demand.need, demand.labels);
   };
   std::optional<std::size_t> first;
   for (auto& [id, lease] : ledger_.leases()) {

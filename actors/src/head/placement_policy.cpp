@@ -11,7 +11,15 @@
 namespace troupe::detail {
 namespace {
 
-bool has_labels(const Site& site, const Labels& wanted) { return std::ranges::includes(site.labels, wanted); }
+constexpr const char* gpu_label = "troupe.gpu";
+
+bool has_labels(const Site& site, const Labels& wanted) {
+  return std::ranges::all_of(wanted, [&](const auto& label) {
+    if (label.first == gpu_label) return std::ranges::count(site.gpu_uuids, label.second) > 0;
+    const auto found = site.labels.find(label.first);
+    return found != site.labels.end() && found->second == label.second;
+  });
+}
 
 std::string why_none_allowed(const Demand& demand, std::span<const Site> sites) {
   if (demand.bundle && static_cast<std::size_t>(*demand.bundle) >= sites.size()) {
@@ -135,14 +143,16 @@ class GroupPlanner {
 
 }  // namespace
 
-std::optional<std::vector<GpuShare>> Site::fit(const Amounts& need) const {
+std::optional<std::vector<GpuShare>> Site::fit(const Amounts& need, const Labels& wanted) const {
   if (!available.covers(need)) return std::nullopt;
+  const auto named = wanted.find(gpu_label);
   std::vector<GpuShare> shares;
   const std::int64_t each = std::min(need.gpus, Amounts::unit);
   for (std::int64_t left = need.gpus; left > 0; left -= each) {
     // The fullest GPU that has room, which keeps whole ones whole.
     std::optional<std::uint32_t> best;
     for (std::uint32_t i = shares.empty() ? 0 : shares.back().index + 1; i < gpu_room.size(); ++i) {
+      if (named != wanted.end() && gpu_uuids[i] != named->second) continue;
       if (gpu_room[i] >= each && (!best || gpu_room[i] < gpu_room[*best])) best = i;
     }
     if (!best) return std::nullopt;
@@ -170,6 +180,9 @@ bool allows(const Demand& demand, const Site& site, std::size_t index) {
 }
 
 Placement place(const Demand& demand, std::optional<NodeId> caller, std::span<const Site> sites) {
+  if (demand.need.gpus > Amounts::unit && demand.labels.contains(gpu_label)) {
+    return Infeasible{fmt::format("it needs several GPUs, and its label {} names one", gpu_label)};
+  }
   const auto rank = [&](const Site& site) {
     return std::tuple{demand.spread ? site.last_chosen : 0, site.node != demand.data_node,
                       !demand.spread && site.node != caller, load_of(site), site.leases};
@@ -180,7 +193,7 @@ Placement place(const Demand& demand, std::optional<NodeId> caller, std::span<co
   for (std::size_t i = 0; i < sites.size(); ++i) {
     if ((best && rank(sites[i]) >= best_rank) || !allows(demand, sites[i], i)) continue;
     feasible = feasible || sites[i].capacity.covers(demand.need);
-    if (auto gpus = sites[i].fit(demand.need)) {
+    if (auto gpus = sites[i].fit(demand.need, demand.labels)) {
       best = {.site = i, .gpus = std::move(*gpus)};
       best_rank = rank(sites[i]);
     }

@@ -26,9 +26,12 @@ struct Site {
   std::vector<std::int64_t> gpu_room;  ///< What is free of each of the node's GPUs.
   int leases = 0;
   std::uint64_t last_chosen = 0;
+  std::vector<std::string> gpu_uuids;
 
-  /// The GPU shares that `need` would get here now, or nothing if it does not fit.
-  [[nodiscard]] std::optional<std::vector<GpuShare>> fit(const Amounts& need) const;
+  /// The GPU shares that `need` would get here now, or nothing if it does not fit. The label
+  /// `troupe.gpu` among `wanted` narrows the choice to the GPU with that UUID.
+  [[nodiscard]] std::optional<std::vector<GpuShare>> fit(const Amounts& need,
+                                                         const Labels& wanted = {}) const;
   void take(const Amounts& amounts, std::span<const GpuShare> gpus);
   void give_back(const Amounts& amounts, std::span<const GpuShare> gpus);
 };

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -72,6 +73,61 @@ class ProcessLife final : public NodeLife {
   std::atomic<int> status = 0;
 };
 
+/// Decides when a node ends. SIGTERM and SIGINT do not end it: Slurm and service managers send them to every
+/// process at once, and a program may need the cluster a little longer, to save its work. The process that
+/// started the node ends it.
+class NodeEnding {
+ public:
+  /// Before any thread starts.
+  NodeEnding() {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int number : {SIGTERM, SIGINT}) sigaddset(&signals, number);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    signals_ = Fd::checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "cannot watch for signals");
+  }
+
+  /// Returns whether the node's starter ended it, rather than `life`.
+  bool await(const ProcessLife& life, ProcessLauncher& launcher) {
+    std::array<pollfd, 3> events{{{.fd = node_descriptor::lifeline, .events = POLLIN},
+                                  {.fd = life.ending.descriptor(), .events = POLLIN},
+                                  {.fd = signals_.get(), .events = POLLIN}}};
+    while (events[0].revents == 0 && events[1].revents == 0) {
+      poll(events.data(), events.size(), -1);
+      take_signal(launcher);
+    }
+    return events[0].revents != 0;
+  }
+
+  /// A standing node's starter ends at once on a signal. If that went to all, programs get some time.
+  void linger(const ProcessLife& life, ProcessLauncher& launcher, bool is_head) {
+    const Time start = std::chrono::steady_clock::now();
+    std::array<pollfd, 2> events{
+        {{.fd = life.ending.descriptor(), .events = POLLIN}, {.fd = signals_.get(), .events = POLLIN}}};
+    while (events[0].revents == 0 && (is_head ? launcher.has_programs() : launcher.has_workers())) {
+      const bool to_all = signalled_ && *signalled_ + longest_stay > start;
+      if (std::chrono::steady_clock::now() > start + (to_all ? longest_stay : time_for_signal)) return;
+      send(node_descriptor::lifeline, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+      poll(events.data(), events.size(), 50);
+      take_signal(launcher);
+    }
+  }
+
+ private:
+  static constexpr Duration time_for_signal = std::chrono::milliseconds{500};
+  static constexpr Duration longest_stay = std::chrono::seconds{30};  ///< Slurm's default KillWait.
+  static constexpr Duration time_for_workers = std::chrono::seconds{5};
+
+  void take_signal(ProcessLauncher& launcher) {
+    signalfd_siginfo taken{};
+    if (::read(signals_.get(), &taken, sizeof taken) <= 0) return;
+    launcher.spare_workers_until(signalled_.emplace(std::chrono::steady_clock::now()) + time_for_workers);
+  }
+
+  Fd signals_;
+  std::optional<Time> signalled_;
+};
+
 void spawn_head(ActorHost& host, const NodeFolders& folders) {
   host.spawn(
       Slot::Head,
@@ -101,6 +157,7 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
 }
 
 [[noreturn]] void serve_as_node(const NodeSettings& settings) {
+  NodeEnding ending;
   const NodeId id = settings.info.id;
   const Membership& membership = settings.membership;
   const NodeFolders& folders = settings.folders;
@@ -118,7 +175,9 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
 
   ProcessLife life;
   Gate gate{id, membership, private_socket};
-  ProcessLauncher launcher{folders.sockets, private_socket, membership.standing ? membership.token : ""};
+  ProcessLauncher launcher{
+      folders.sockets, private_socket, membership.standing ? membership.token : "",
+      membership.standing ? settings.endpoint.substr(0, settings.endpoint.rfind(':')) : ""};
   ActorHost host{{id, membership.head_endpoint, std::move(private_listener),
                   [&](NodeId peer, const std::string& endpoint) { gate.dial(peer, endpoint); },
                   [&] { life.on_head_lost(); }}};
@@ -137,15 +196,14 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
   host.start();
   gate.open(Fd{node_descriptor::peer_listener});
 
-  std::array<pollfd, 2> endings{{{.fd = node_descriptor::lifeline, .events = POLLIN},
-                                 {.fd = life.ending.descriptor(), .events = POLLIN}}};
-  while (poll(endings.data(), endings.size(), -1) <= 0) {
-  }
+  const bool by_starter = ending.await(life, launcher);
+  if (by_starter && membership.standing && !membership.visitor)
+    ending.linger(life, launcher, id == head_node);
   launcher.stop();
   std::error_code ignored;
   std::filesystem::remove_all(folders.spill, ignored);
   std::filesystem::remove_all(folders.bundle_scratch, ignored);
-  if (endings[0].revents != 0) std::filesystem::remove_all(folders.sockets, ignored);
+  if (by_starter) std::filesystem::remove_all(folders.sockets, ignored);
   _exit(life.status);  // The program's static destructors are none of a node's business.
 }
 

@@ -37,7 +37,8 @@ struct NodeSettings {
 
 /// The descriptors that a node's process is started with.
 namespace node_descriptor {
-inline constexpr int lifeline = 3;  ///< The node writes a byte to it on joining, and ends when it closes.
+/// The node writes a byte to it on joining, and ends when it closes. While it needs longer, it writes more.
+inline constexpr int lifeline = 3;
 inline constexpr int settings = 4;
 inline constexpr int private_listener = 5;
 inline constexpr int peer_listener = 6;

@@ -27,8 +27,12 @@ void run_from_bundle(Spawn& spawn, const Bundle& bundle, const std::filesystem::
 
 }  // namespace
 
-ProcessLauncher::ProcessLauncher(std::string folder, std::string node_endpoint, std::string token)
-    : folder_{std::move(folder)}, node_endpoint_{std::move(node_endpoint)}, token_{std::move(token)} {}
+ProcessLauncher::ProcessLauncher(std::string folder, std::string node_endpoint, std::string token,
+                                 std::string host)
+    : folder_{std::move(folder)},
+      node_endpoint_{std::move(node_endpoint)},
+      token_{std::move(token)},
+      host_{std::move(host)} {}
 
 ProcessLauncher::~ProcessLauncher() { stop(); }
 
@@ -45,6 +49,21 @@ void ProcessLauncher::stop() {
   }
   changed_.ring();
   if (watcher_.joinable()) watcher_.join();
+}
+
+void ProcessLauncher::spare_workers_until(Time time) {
+  const std::lock_guard lock{mutex_};
+  for (const auto& [address, worker] : workers_) worker.process->spare_until(time);
+}
+
+bool ProcessLauncher::has_workers() {
+  const std::lock_guard lock{mutex_};
+  return !workers_.empty();
+}
+
+bool ProcessLauncher::has_programs() {
+  const std::lock_guard lock{mutex_};
+  return !programs_.empty();
 }
 
 void ProcessLauncher::add_job(JobId job, const Program& program, bool from_bundle) {
@@ -84,6 +103,7 @@ void ProcessLauncher::launch(const Launch& launch) {
   if (folder && access(spawn.folder.c_str(), X_OK) != 0) spawn.folder = path_for_others(folder);
   if (!launch.bundle_folder.empty()) run_from_bundle(spawn, program.bundle, launch.bundle_folder);
   if (!token_.empty()) spawn.set_variable(token_variable, token_);
+  spawn.set_variable("TROUPE_NODE_HOST", host_);
   if (!program.prefix.empty()) {
     spawn.arguments.front() = std::exchange(spawn.executable, program.prefix.front());
     spawn.arguments.insert(spawn.arguments.begin(), program.prefix.begin(), program.prefix.end());

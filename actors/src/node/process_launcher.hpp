@@ -17,14 +17,19 @@ namespace troupe::detail {
 /// that lives as long as the node: a worker dies with the thread that started it.
 class ProcessLauncher final : public Launcher {
  public:
-  /// Workers get `token` as TROUPE_TOKEN, unless it is empty.
-  ProcessLauncher(std::string folder, std::string node_endpoint, std::string token);
+  /// Workers get `token` as TROUPE_TOKEN, unless it is empty, and `host` as TROUPE_NODE_HOST.
+  ProcessLauncher(std::string folder, std::string node_endpoint, std::string token, std::string host);
   ~ProcessLauncher() override;
 
   /// From now on `to_node` belongs to the watching thread.
   void start(Transport& to_node);
   /// Kills and reaps every worker, and starts no more.
   void stop();
+  /// Lets today's workers outlive a SIGTERM or SIGINT that comes before this time.
+  void spare_workers_until(Time time);
+  [[nodiscard]] bool has_workers();
+  /// Whether the cluster has any program, on this node or another.
+  [[nodiscard]] bool has_programs();
 
   void add_job(JobId job, const Program& program, bool from_bundle) override;
   void remove_job(JobId job) override;
@@ -55,6 +60,7 @@ class ProcessLauncher final : public Launcher {
   std::string folder_;
   std::string node_endpoint_;
   std::string token_;
+  std::string host_;
   std::mutex mutex_;
   std::map<JobId, HeldProgram> programs_;
   std::map<Address, Watched> workers_;

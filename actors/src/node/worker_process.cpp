@@ -67,6 +67,8 @@ void WorkerProcess::allow_serving(Time time) const {
   if (page().paused) child_->signal(SIGCONT);
 }
 
+void WorkerProcess::spare_until(Time time) const { page().spared_until = time.time_since_epoch().count(); }
+
 std::optional<TaskInfo> WorkerProcess::running_call() const {
   const ObjectId call = page().running;
   if (!call) return std::nullopt;

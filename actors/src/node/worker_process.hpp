@@ -25,6 +25,8 @@ class WorkerProcess {
     return {streams_[0].pipe.get(), streams_[1].pipe.get()};
   }
   void allow_serving(Time time) const;
+  /// Lets it outlive a SIGTERM or SIGINT that comes before this time.
+  void spare_until(Time time) const;
   /// A glimpse: the worker may be changing it.
   [[nodiscard]] std::optional<TaskInfo> running_call() const;
 

@@ -20,6 +20,8 @@ struct StatusPage {
   /// waits for it to pass before it restarts the actors of a lost node.
   std::atomic<Duration::rep> serve_until;
   std::atomic<bool> paused;  ///< The worker has stopped itself, and needs SIGCONT when the time moves on.
+  /// Before this time the worker outlives SIGTERM and SIGINT, because its node has had one too.
+  std::atomic<Duration::rep> spared_until;
   ObjectId running;
   std::array<char, 128> running_name;
   std::array<char, 16384> stack;  ///< Written by the crash handler: a line per frame, "symbol\tfile:line".

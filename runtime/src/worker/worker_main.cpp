@@ -1,8 +1,10 @@
 #include "worker/worker_main.hpp"
 
+#include <poll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <sstream>
@@ -11,8 +13,39 @@
 #include "worker/executor.hpp"
 
 namespace troupe::detail {
-
 namespace {
+
+const StatusPage* own_status = nullptr;
+
+/// A signal that reaches the node too is meant for the whole program, whose driver decides what ends and may
+/// want this worker to save first. One for this worker alone ends it.
+void on_stop_signal(int number, siginfo_t* origin, void* /*registers*/) {
+  const int interrupted_errno = errno;
+  const auto now = [] { return std::chrono::steady_clock::now().time_since_epoch(); };
+  const Duration arrival = now();
+  constexpr std::chrono::seconds time_for_node{1};
+  while (origin->si_pid != getpid() && now() < arrival + time_for_node) {
+    if (arrival.count() < own_status->spared_until) {
+      errno = interrupted_errno;
+      return;
+    }
+    poll(nullptr, 0, 1);
+  }
+  std::signal(number, SIG_DFL);
+  raise(number);
+}
+
+void outlive_signals_to_all(const StatusPage& page) {
+  own_status = &page;
+  struct sigaction action{};
+  action.sa_sigaction = &on_stop_signal;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  for (const int number : {SIGTERM, SIGINT}) {
+    struct sigaction programs_own{};
+    sigaction(number, nullptr, &programs_own);
+    if (programs_own.sa_handler == SIG_DFL) sigaction(number, &action, nullptr);
+  }
+}
 
 void end_process(int status) {
   std::fflush(nullptr);
@@ -37,6 +70,7 @@ void run_worker(const CodeTable& code, const std::string& role) {
     const Mapping page_memory{Fd{status_page_descriptor}, sizeof(StatusPage), Access::ReadWrite};
     StatusPage& page = *reinterpret_cast<StatusPage*>(page_memory.data());
     record_crashes(page);
+    outlive_signals_to_all(page);
     Executor{std::make_shared<Core>(code, join_node(endpoint, {NodeId{node}, Slot{slot}})), page,
              &end_process}
         .serve();

@@ -58,6 +58,9 @@ ShardSeal CheckpointWriter::write_shard(compute::Rank rank, std::uint64_t step,
       entries.push_back({entry_name(state, piece.parameter->name), {piece.count}});
   }
   make_folder(folder_);
+  // A rank of an earlier gang, cut off but not yet dead, may still be writing to a file of this name.
+  std::error_code absent;
+  remove(folder_ / shard_file_name(rank.value), absent);
   OutputFile file{folder_ / shard_file_name(rank.value)};
   Sha256 digest;
   ShardSeal seal;
@@ -123,8 +126,23 @@ CheckpointReader::CheckpointReader(std::filesystem::path folder)
   }
 }
 
-void CheckpointReader::verify() const {
-  for (const auto& [name, seal, ranges] : manifest_.shards) {
+Layout CheckpointReader::layout() const {
+  Layer layer;
+  for (const auto& [name, shape] : manifest_.tensors) {
+    if (shape.empty() || shape.size() > 2) {
+      throw InvalidData{fmt::format("{}: {} is neither a vector nor a matrix",
+                                    (folder_ / Manifest::file_name).string(), name)};
+    }
+    const bool vector = shape.size() == 1;
+    layer.push_back({name, vector ? Parameter::Kind::Vector : Parameter::Kind::Matrix, vector ? 1 : shape[0],
+                     shape.back()});
+  }
+  return {layer};
+}
+
+void CheckpointReader::verify(compute::Rank rank, compute::WorldSize world) const {
+  for (std::size_t shard = rank.value; shard < manifest_.shards.size(); shard += world.value) {
+    const auto& [name, seal, ranges] = manifest_.shards[shard];
     const std::filesystem::path path = folder_ / name;
     if (!exists(path)) throw InvalidData{fmt::format("the shard {} is missing", path.string())};
     const datasets::InputFile file{path};

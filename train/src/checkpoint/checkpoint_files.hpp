@@ -3,8 +3,7 @@
 #include <troupe/compute/collective.hpp>
 
 #include "checkpoint/manifest.hpp"
-#include "model/parameters.hpp"
-#include "zero/sharded_parameters.hpp"
+#include "zero/flat_layer.hpp"
 
 #include <array>
 #include <filesystem>
@@ -48,8 +47,12 @@ class CheckpointReader {
 
   [[nodiscard]] const Manifest& manifest() const { return manifest_; }
 
-  /// Reads every shard. Throws InvalidData naming the first that is not as the manifest says.
-  void verify() const;
+  /// The manifest's tensors, as one layer.
+  [[nodiscard]] Layout layout() const;
+
+  /// Reads every shard, or one rank's turn of them. Throws InvalidData naming the first that is not as the
+  /// manifest says.
+  void verify(compute::Rank rank = {}, compute::WorldSize world = {}) const;
   /// Throws InvalidArgument naming the first tensor in which `layout` differs.
   void require_layout(const Layout& layout) const;
 

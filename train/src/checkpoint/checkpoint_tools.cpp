@@ -6,22 +6,34 @@
 #include "files/output_file.hpp"
 #include "model/layout.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 namespace troupe::train {
 namespace {
 
 struct VerifiedCheckpoint {
-  explicit VerifiedCheckpoint(const std::filesystem::path& folder)
-      : reader{folder},
-        model{ModelFiles::parse(reader.manifest().run.model_texts, folder / Manifest::file_name)},
-        layout{model_layout(model.shape)} {
-    reader.require_layout(layout);
+  explicit VerifiedCheckpoint(const std::filesystem::path& folder) : reader{folder}, layout{reader.layout()} {
     reader.verify();
   }
 
   CheckpointReader reader;
-  ModelFiles model;
   Layout layout;
 };
+
+void export_bare_weights(VerifiedCheckpoint& source, const std::filesystem::path& destination) {
+  PendingFolder pending{destination};
+  OutputFile file{pending.path() / "model.safetensors"};
+  file.write(safetensors_header(source.reader.manifest().tensors, {{"format", "pt"}}));
+  for (const Parameter& parameter : source.layout.front()) {
+    std::vector<float> values(parameter.size());
+    source.reader.read(State::Weights, parameter, 0, values);
+    file.write(std::as_bytes(std::span{values}));
+  }
+  file.sync();
+  pending.publish();
+}
 
 }  // namespace
 
@@ -52,7 +64,27 @@ void reshard_checkpoint(const std::filesystem::path& checkpoint, const std::file
 
 void export_checkpoint(const std::filesystem::path& checkpoint, const std::filesystem::path& destination) {
   VerifiedCheckpoint source{checkpoint};
-  save_model(destination, source.model, source.reader.source(State::Weights));
+  const std::map<std::string, std::string>& texts = source.reader.manifest().run.model_texts;
+  if (texts.empty()) {
+    export_bare_weights(source, destination);
+    return;
+  }
+  const ModelFiles model = ModelFiles::parse(texts, checkpoint / Manifest::file_name);
+  source.reader.require_layout(model_layout(model.shape));
+  save_model(destination, model, source.reader.source(State::Weights));
+}
+
+ParameterSource checkpoint_weights(const std::filesystem::path& checkpoint) {
+  return [checkpoint, source = std::make_shared<VerifiedCheckpoint>(checkpoint)](
+             const Parameter& parameter, std::size_t first, std::span<float> values) {
+    const Layer& saved = source->layout.front();
+    const auto found = std::ranges::find(saved, parameter.name, &Parameter::name);
+    if (found == saved.end() || found->rows != parameter.rows || found->cols != parameter.cols) {
+      throw InvalidArgument{fmt::format("{} has no tensor {} of {} by {}", checkpoint.string(),
+                                        parameter.name, parameter.rows, parameter.cols)};
+    }
+    source->reader.read(State::Weights, parameter, first, values);
+  };
 }
 
 }  // namespace troupe::train

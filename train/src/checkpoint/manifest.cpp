@@ -6,6 +6,7 @@
 #include "files/output_file.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace troupe::train {
 namespace {
@@ -21,6 +22,13 @@ std::string plain_file_name(const std::string& name, const JsonField& field) {
   return name;
 }
 
+std::map<std::string, std::string> texts_if_any(const JsonField& manifest, const std::string& key) {
+  std::map<std::string, std::string> texts;
+  if (!manifest.has(key)) return texts;
+  for (const auto& [name, text] : manifest[key].members()) texts[name] = text.text();
+  return texts;
+}
+
 RunRecord run_record_in(const JsonField& manifest) {
   const JsonField data = manifest["data"];
   RunRecord run{.step = manifest["step"].count(),
@@ -32,6 +40,8 @@ RunRecord run_record_in(const JsonField& manifest) {
                          .seed = data["seed"].count()}};
   for (const auto& [name, text] : manifest["model_files"].members())
     run.model_texts[plain_file_name(name, text)] = text.text();
+  run.positions = texts_if_any(manifest, "positions");
+  run.notes = texts_if_any(manifest, "notes");
   return run;
 }
 
@@ -70,6 +80,8 @@ Manifest Manifest::read(const std::filesystem::path& folder) {
 }
 
 void Manifest::write(const std::filesystem::path& folder) const {
+  if (!std::isfinite(run.learning_rate))
+    throw InvalidArgument{"a checkpoint's `learning_rate` is not finite"};
   Json root{{"format", manifest_format},
             {"version", version},
             {"step", run.step},
@@ -81,6 +93,8 @@ void Manifest::write(const std::filesystem::path& folder) const {
               {"shuffle", run.data.shuffle},
               {"seed", run.data.seed}}},
             {"model_files", run.model_texts},
+            {"positions", run.positions},
+            {"notes", run.notes},
             {"tensors", Json::array()},
             {"shards", Json::array()}};
   for (const auto& [name, shape] : tensors) root["tensors"].push_back({{"name", name}, {"shape", shape}});
@@ -93,7 +107,11 @@ void Manifest::write(const std::filesystem::path& folder) const {
                               {"sha256", std::string{seal.sha256.begin(), seal.sha256.end()}},
                               {"ranges", std::move(listed)}});
   }
-  write_atomically(folder / file_name, root.dump(1) + "\n");
+  try {
+    write_atomically(folder / file_name, root.dump(1) + "\n");
+  } catch (const Json::type_error& error) {
+    throw InvalidArgument{std::string{"a checkpoint's names and notes must be UTF-8: "} + error.what()};
+  }
 }
 
 }  // namespace troupe::train

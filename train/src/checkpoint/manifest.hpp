@@ -1,5 +1,7 @@
 #pragma once
 
+#include <troupe/train/checkpoint.hpp>
+
 #include "checkpoint/sha256.hpp"
 #include "files/safetensors.hpp"
 
@@ -10,23 +12,6 @@
 #include <vector>
 
 namespace troupe::train {
-
-/// What fixes the order of a run's sequences, and how far it has come.
-struct DataPosition {
-  std::uint64_t sequences_taken = 0;
-  std::uint64_t tokens = 0;  ///< In the training data.
-  std::uint64_t sequence_length = 0;
-  bool shuffle = true;
-  std::uint64_t seed = 0;
-};
-
-/// What a checkpoint says about its run.
-struct RunRecord {
-  std::uint64_t step = 0;    ///< The last one done, which is also AdamW's count and the schedule's position.
-  double learning_rate = 0;  ///< Of that step.
-  DataPosition data;
-  std::map<std::string, std::string> model_texts;  ///< config.json and the tokenizer's files.
-};
 
 /// Elements [first, first + count) of a tensor, in row-major order.
 struct ElementRange {

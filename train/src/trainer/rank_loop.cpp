@@ -51,7 +51,7 @@ class RankLoop {
   [[nodiscard]] bool leads() const { return member_.rank().value == 0; }
 
   void load_state() {
-    ShardedParameters& parameters = engine_.parameters();
+    ShardedOptimizer& parameters = engine_.parameters();
     if (plan_.resumed_step != 0) {
       CheckpointReader checkpoint{folder_.checkpoint(plan_.resumed_step)};
       for (const State state : saved_states) parameters.load(state, checkpoint.source(state));
@@ -126,7 +126,7 @@ class RankLoop {
   void save_checkpoint(std::uint64_t step, double learning_rate) {
     const CheckpointWriter writer{folder_.checkpoint(step), engine_.layout(), member_.world()};
     const std::vector<ShardSeal> seals = gather_seals(writer.write_shard(
-        member_.rank(), step, std::bind_front(&ShardedParameters::read, &engine_.parameters())));
+        member_.rank(), step, std::bind_front(&ShardedOptimizer::read, &engine_.parameters())));
     if (!leads()) return;
     const DataPosition position{sequences_taken_, plan_.train.tokens(), plan_.sequence_length, plan_.shuffle,
                                 plan_.run.seed};

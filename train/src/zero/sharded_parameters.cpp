@@ -3,6 +3,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include <algorithm>
+#include <utility>
 
 namespace troupe::train {
 
@@ -27,6 +28,15 @@ ShardedParameters::ShardedParameters(const Layout& layout, std::size_t stage, DT
     allocate(layers_[index], slot_of(index), type, arena);
 }
 
+ShardedParameters::~ShardedParameters() {
+  try {
+    for (const LayerState& layer : layers_) {
+      collective_.finish(std::max(layer.gathered.ticket, layer.reduced.ticket));
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a group that has failed runs nothing more.
+  }
+}
+
 void ShardedParameters::allocate(LayerState& layer, const Slot& slot, DType type, Arena& arena) {
   const std::size_t size = layer.flat.size();
   const std::size_t kept_size = stage_ == 0 ? size : layer.flat.shard_size();
@@ -40,8 +50,8 @@ void ShardedParameters::allocate(LayerState& layer, const Slot& slot, DType type
   layer.kept = {type == DType::F32 ? layer.kept_weights : take_kept(DType::F32), take_kept(DType::F32),
                 take_kept(DType::F32), stage_ >= 2 ? take_kept(DType::F32) : kept_part(layer.gradients)};
   layer.views = {layer.flat.views(layer.weights), layer.flat.views(layer.gradients)};
-  layer.gathered = device_.make_event();
-  layer.reduced = device_.make_event();
+  layer.gathered.event = device_.make_event();
+  layer.reduced.event = device_.make_event();
   device_.run(compute::Zero{layer.of(State::FirstMoment)});
   device_.run(compute::Zero{layer.of(State::SecondMoment)});
 }
@@ -67,12 +77,27 @@ void ShardedParameters::wait_for_device() {
   collective_.synchronize(kernels_queued_);
 }
 
+void ShardedParameters::hold_kernels_until(const Exchanged& end) {
+  device_.wait(Stream::Compute, end.event);
+  collective_.finish(end.ticket);
+}
+
+template <class Operation>
+void ShardedParameters::exchange_after_kernels(Exchanged& end, const Operation& operation) {
+  device_.record(Stream::Compute, kernels_queued_);
+  device_.wait(Stream::Collective, kernels_queued_);
+  end.ticket = collective_.run_next_behind();
+  operation();
+  device_.record(Stream::Collective, end.event);
+}
+
 void ShardedParameters::load(State state, const ParameterSource& source) {
+  loaded_ = loaded_ || state == State::Weights;
   for (std::size_t index = 0; index < layers_.size(); ++index) {
     LayerState& layer = layers_[index];
     const Tensor& target = layer.of(state);
     std::vector<float> values = layer.flat.gather(source, layer.kept_offset, target.size());
-    device_.wait(Stream::Compute, layer.gathered);
+    hold_kernels_until(layer.gathered);
     device_.copy(Stream::Compute, {values.data(), DType::F32, 1, values.size()}, target);
     wait_for_device();
     if (state != State::Weights) continue;
@@ -93,18 +118,34 @@ void ShardedParameters::read(State state, const Parameter& parameter, std::size_
       return;
     }
   }
-  throw InternalError{"this rank keeps no part of " + parameter.name};
+  throw InvalidArgument{"this rank keeps no part of " + parameter.name};
 }
 
-void ShardedParameters::exchange_after_kernels() {
-  device_.record(Stream::Compute, kernels_queued_);
-  device_.wait(Stream::Collective, kernels_queued_);
+std::vector<float> ShardedParameters::gather(State state, std::string_view name) {
+  for (const LayerState& layer : layers_) {
+    for (const Piece& piece : layer.flat.pieces(0, layer.flat.size())) {
+      if (piece.parameter->name != name) continue;
+      Tensor whole = layer.of(state);
+      compute::Buffer room;
+      if (stage_ >= 1) {
+        room = device_.allocate(layer.flat.size() * sizeof(float), compute::Memory::Device);
+        whole = room.tensor(DType::F32, 1, layer.flat.size());
+        Exchanged end{.event = kernels_queued_};
+        exchange_after_kernels(end, [&] { collective_.all_gather(layer.of(state), whole); });
+        collective_.synchronize(end.event);
+      }
+      std::vector<float> values(piece.count);
+      device_.copy(Stream::Compute, whole.slice(piece.offset, piece.count),
+                   {values.data(), DType::F32, 1, values.size()});
+      wait_for_device();
+      return values;
+    }
+  }
+  throw InvalidArgument{"the layout has no parameter \"" + std::string{name} + "\""};
 }
 
 void ShardedParameters::gather_weights(LayerState& layer) {
-  exchange_after_kernels();
-  collective_.all_gather(layer.kept_weights, layer.weights);
-  device_.record(Stream::Collective, layer.gathered);
+  exchange_after_kernels(layer.gathered, [&] { collective_.all_gather(layer.kept_weights, layer.weights); });
 }
 
 void ShardedParameters::publish_weights(std::size_t layer) {
@@ -118,7 +159,7 @@ void ShardedParameters::publish_weights(std::size_t layer) {
 void ShardedParameters::fetch_weights(std::size_t layer) {
   Slot& slot = slot_of(layer);
   if (slot.weights_of == layer) return;
-  if (slot.holders != 0) throw InternalError{"a model holds too many layers at once"};
+  if (slot.holders != 0) throw InvalidArgument{"a model must hold one layer at a time, apart from layer 0"};
   gather_weights(layers_[layer]);
   slot.weights_of = layer;
 }
@@ -126,13 +167,18 @@ void ShardedParameters::fetch_weights(std::size_t layer) {
 void ShardedParameters::drain_gradients(Slot& slot) {
   if (!slot.reducing) return;
   const LayerState& layer = layers_[*slot.gradients_of];
-  device_.wait(Stream::Compute, layer.reduced);
+  hold_kernels_until(layer.reduced);
   device_.run(compute::Add{collective_.shard_of(layer.gradients), layer.of(State::Gradients)});
   slot.reducing = false;
   slot.gradients_of.reset();
 }
 
 const LayerTensors& ShardedParameters::acquire(std::size_t layer, Pass pass) {
+  if (layer >= layers_.size()) throw InvalidArgument{"the layout has no layer " + std::to_string(layer)};
+  if (!loaded_) throw InvalidArgument{"the optimizer has no weights yet; load or restore them first"};
+  if (pass == Pass::Backward && (!in_step_ || layers_[layer].summed)) {
+    throw InvalidArgument{"a backward pass must come after begin_step, and not after the step's last pass"};
+  }
   Slot& slot = slot_of(layer);
   if (stage_ >= 3) {
     fetch_weights(layer);
@@ -140,12 +186,15 @@ const LayerTensors& ShardedParameters::acquire(std::size_t layer, Pass pass) {
     // Layer 0 is held at both ends of a pass, so it does not tell what comes next.
     if (layer != 0 && next < layers_.size() && slot_of(next).holders == 0) fetch_weights(next);
   }
-  device_.wait(Stream::Compute, layers_[layer].gathered);
+  hold_kernels_until(layers_[layer].gathered);
   if (stage_ >= 2 && pass == Pass::Backward) {
+    if (const std::size_t earlier = slot.gradients_of.value_or(layer); earlier != layer) {
+      if (slot.holders != 0)
+        throw InvalidArgument{"a model must hold one layer at a time, apart from layer 0"};
+      reduce_gradients(earlier);
+    }
     drain_gradients(slot);
     if (!slot.gradients_of) device_.run(compute::Zero{layers_[layer].gradients});
-    if (slot.gradients_of.value_or(layer) != layer)
-      throw InternalError{"a model left a layer's gradients unfinished"};
     slot.gradients_of = layer;
   }
   ++slot.holders;
@@ -153,30 +202,42 @@ const LayerTensors& ShardedParameters::acquire(std::size_t layer, Pass pass) {
 }
 
 void ShardedParameters::begin_step() {
-  for (const LayerState& layer : layers_) {
+  if (in_step_) throw InvalidArgument{"begin_step was called twice with no update between"};
+  in_step_ = true;
+  last_pass_ = false;
+  for (LayerState& layer : layers_) {
+    layer.summed = false;
     device_.run(compute::Zero{stage_ >= 2 ? layer.of(State::Gradients) : layer.gradients});
   }
 }
 
 void ShardedParameters::finish_gradients(std::size_t layer) {
-  if (stage_ < 2 && !last_pass_) return;
-  const LayerState& state = layers_[layer];
-  exchange_after_kernels();
-  if (stage_ == 0) {
-    collective_.all_reduce(state.gradients);
-  } else {
-    collective_.reduce_scatter(state.gradients, collective_.shard_of(state.gradients));
-  }
-  device_.record(Stream::Collective, state.reduced);
-  slot_of(layer).reducing = stage_ >= 2;
+  if (stage_ >= 2 || last_pass_) reduce_gradients(layer);
+}
+
+/// Does nothing if there is nothing new to sum.
+void ShardedParameters::reduce_gradients(std::size_t layer) {
+  LayerState& state = layers_.at(layer);
+  Slot& slot = slot_of(layer);
+  if (stage_ < 2 ? state.summed : slot.reducing || slot.gradients_of != layer) return;
+  exchange_after_kernels(state.reduced, [&] {
+    if (stage_ == 0) {
+      collective_.all_reduce(state.gradients);
+    } else {
+      collective_.reduce_scatter(state.gradients, collective_.shard_of(state.gradients));
+    }
+  });
+  (stage_ < 2 ? state.summed : slot.reducing) = true;
 }
 
 void ShardedParameters::add_squared_norm(const Tensor& total) {
+  if (!std::exchange(in_step_, false)) throw InvalidArgument{"an update must come after begin_step"};
+  for (std::size_t index = layers_.size(); index-- > 0;) reduce_gradients(index);
   for (Slot& slot : slots_) drain_gradients(slot);
   // Last layer first, which is the order in which their reductions finish.
   for (std::size_t index = layers_.size(); index-- > 0;) {
     const Tensor& kept = layers_[index].of(State::Gradients);
-    device_.wait(Stream::Compute, layers_[index].reduced);
+    hold_kernels_until(layers_[index].reduced);
     device_.run(compute::Sum{
         .input = stage_ == 0 ? collective_.shard_of(kept) : kept, .total = total, .squares = true});
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <troupe/compute/collective.hpp>
-#include <troupe/train/config.hpp>
+#include <troupe/train/optimizer.hpp>
 
 #include "model/arena.hpp"
 #include "model/parameters.hpp"
@@ -12,9 +12,6 @@
 #include <vector>
 
 namespace troupe::train {
-
-/// What is kept for each element of a parameter, always as F32.
-enum class State : std::uint8_t { Weights, FirstMoment, SecondMoment, Gradients };
 
 /// A model's parameters and their AdamW state, divided among the ranks as ZeRO divides them:
 ///
@@ -31,6 +28,7 @@ class ShardedParameters final : public Parameters {
   /// `layout`, `arena` and `collective` must outlive this. The moments start as zeros.
   ShardedParameters(const Layout& layout, std::size_t stage, compute::DType type, Arena& arena,
                     compute::Collective& collective);
+  ~ShardedParameters() override;
 
   /// About what the constructor takes from the arena.
   [[nodiscard]] static double bytes_per_rank(const Layout& layout, std::size_t stage, compute::DType type,
@@ -43,7 +41,13 @@ class ShardedParameters final : public Parameters {
   /// Not a collective call. Gradients are those of the last step, before clipping.
   void read(State state, const Parameter& parameter, std::size_t first, std::span<float> values);
 
-  /// A step is: begin_step; for each backward pass, begin_pass and the pass; add_squared_norm; update.
+  /// All of one parameter. Blocks.
+  [[nodiscard]] std::vector<float> gather(State state, std::string_view name);
+
+  const LayerTensors& acquire(std::size_t layer, Pass pass) override;
+  void release(std::size_t layer) noexcept override { --slot_of(layer).holders; }
+
+  /// A step is: begin_step; the passes; add_squared_norm; update.
   void begin_step();
   void begin_pass(bool last) { last_pass_ = last; }
   void finish_gradients(std::size_t layer) override;
@@ -53,6 +57,12 @@ class ShardedParameters final : public Parameters {
   void update(const compute::AdamW& step);
 
  private:
+  /// Where the latest operation of some kind ends, for a device with streams and for a CPU.
+  struct Exchanged {
+    compute::Event event{};
+    compute::Ticket ticket{};
+  };
+
   struct LayerState {
     FlatLayer flat;
     std::size_t kept_offset = 0;   ///< Where, in the flat layer, the part that this rank updates begins.
@@ -61,8 +71,9 @@ class ShardedParameters final : public Parameters {
     compute::Tensor kept_weights;  ///< In the working type.
     std::array<compute::Tensor, 4> kept;  ///< By State.
     LayerTensors views;
-    compute::Event gathered{};
-    compute::Event reduced{};
+    Exchanged gathered;
+    Exchanged reduced;
+    bool summed = false;  ///< Below stage 2: this step's gradients have been handed to the collective.
 
     [[nodiscard]] const compute::Tensor& of(State state) const {
       return kept.at(static_cast<std::size_t>(state));
@@ -78,15 +89,15 @@ class ShardedParameters final : public Parameters {
     int holders = 0;
   };
 
-  const LayerTensors& acquire(std::size_t layer, Pass pass) override;
-  void release(std::size_t layer) noexcept override { --slot_of(layer).holders; }
-
   /// Layer 0 has its own slot, and the rest take turns at two, so one can fill while the other is used.
   [[nodiscard]] static std::size_t slot_index(std::size_t layer) { return layer == 0 ? 0 : 1 + layer % 2; }
   [[nodiscard]] Slot& slot_of(std::size_t layer) { return slots_.at(slot_index(layer)); }
 
   void allocate(LayerState& layer, const Slot& slot, compute::DType type, Arena& arena);
-  void exchange_after_kernels();
+  template <class Operation>
+  void exchange_after_kernels(Exchanged& end, const Operation& operation);
+  void hold_kernels_until(const Exchanged& end);
+  void reduce_gradients(std::size_t layer);
   void gather_weights(LayerState& layer);
   void fetch_weights(std::size_t layer);
   void publish_weights(std::size_t layer);
@@ -99,7 +110,9 @@ class ShardedParameters final : public Parameters {
   std::vector<LayerState> layers_;
   std::array<Slot, 3> slots_;
   compute::Event kernels_queued_;
-  bool last_pass_ = true;
+  bool last_pass_ = false;
+  bool loaded_ = false;
+  bool in_step_ = false;
 };
 
 }  // namespace troupe::train

@@ -5,6 +5,7 @@
 
 #include <compare>
 #include <cstddef>
+#include <cstdint>
 
 namespace troupe::compute {
 
@@ -19,6 +20,9 @@ struct WorldSize {
   std::size_t value = 1;
   auto operator<=>(const WorldSize&) const = default;
 };
+
+/// Names an operation that `Collective::run_next_behind` let go on. The default names none.
+enum class Ticket : std::uint64_t {};
 
 /// One rank's end of a group that exchanges tensors, used by the thread that uses its Device.
 ///
@@ -53,6 +57,12 @@ class Collective {
 
   /// Blocks the host until an event of the device, on any stream, has finished.
   virtual void synchronize(Event event) = 0;
+
+  /// On a CPU an operation is done when it returns. This lets the next one go on beside the host's kernels,
+  /// where that helps, until `finish`, `synchronize` or a later operation has waited for it. Devices with
+  /// streams do so anyway, and ignore both calls.
+  [[nodiscard]] virtual Ticket run_next_behind() { return {}; }
+  virtual void finish(Ticket /*ticket*/) {}
 
  protected:
   // The arguments have been checked, and are not empty.

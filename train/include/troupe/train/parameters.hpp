@@ -1,0 +1,103 @@
+#pragma once
+
+#include <troupe/compute/tensor.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace troupe::train {
+
+/// One trainable tensor. A matrix has a row for each output, and only matrices take weight decay.
+struct Parameter {
+  enum class Kind : std::uint8_t {
+    Vector,
+    Matrix,
+    TransposedMatrix,  ///< A matrix that Hugging Face's files hold with a row for each input.
+  };
+
+  std::string name;  ///< As in Hugging Face's files.
+  Kind kind = Kind::Vector;
+  std::size_t rows = 1;
+  std::size_t cols = 0;
+  std::size_t padding_rows = 0;  ///< Rows of zeros that follow in memory, and are never saved.
+  float initial_mean = 0;
+  float initial_deviation = 0;
+
+  struct Band {
+    std::string name;
+    std::size_t rows = 0;
+  };
+  /// If there are any, Hugging Face's files hold this Matrix as these tensors, top to bottom.
+  std::vector<Band> bands;
+
+  [[nodiscard]] std::size_t size() const { return rows * cols; }
+  [[nodiscard]] std::size_t padded_size() const { return (rows + padding_rows) * cols; }
+};
+
+/// Parameters that are acquired and released together.
+using Layer = std::vector<Parameter>;
+
+/// A model's layers in the order of a forward pass. Layer 0 may be needed again at any time.
+using Layout = std::vector<Layer>;
+
+/// Fills `values` with a parameter's elements from `first` on, in row-major order.
+using ParameterSource =
+    std::function<void(const Parameter& parameter, std::size_t first, std::span<float> values)>;
+
+enum class Pass : std::uint8_t { Forward, Backward };
+
+/// A layer's tensors, in the order of its parameters and with their padding.
+struct LayerTensors {
+  std::vector<compute::Tensor> weights;
+  std::vector<compute::Tensor> gradients;  ///< F32, to be added to. Usable only in a backward pass.
+};
+
+/// Where a model gets its parameters. How they are stored and shared among ranks is hidden from it.
+class Parameters {
+ public:
+  Parameters() = default;
+  Parameters(const Parameters&) = delete;
+  Parameters& operator=(const Parameters&) = delete;
+  virtual ~Parameters() = default;
+
+  /// Says that this backward pass will add nothing more to a layer's gradients.
+  virtual void finish_gradients(std::size_t layer) = 0;
+
+ private:
+  friend class HeldLayer;
+
+  virtual const LayerTensors& acquire(std::size_t layer, Pass pass) = 0;
+  virtual void release(std::size_t layer) noexcept = 0;
+};
+
+/// Keeps one layer usable by the kernels queued while it lives. Hold one at a time, apart from layer 0.
+class HeldLayer {
+ public:
+  HeldLayer(Parameters& parameters, std::size_t layer, Pass pass)
+      : parameters_{parameters}, layer_{layer}, tensors_{parameters.acquire(layer, pass)} {}
+  HeldLayer(const HeldLayer&) = delete;
+  HeldLayer& operator=(const HeldLayer&) = delete;
+  ~HeldLayer() { parameters_.release(layer_); }
+
+  [[nodiscard]] const compute::Tensor& weight(std::size_t index) const { return tensors_.weights.at(index); }
+  [[nodiscard]] const compute::Tensor& gradient(std::size_t index) const {
+    return tensors_.gradients.at(index);
+  }
+  void finish_gradients() const { parameters_.finish_gradients(layer_); }
+
+ private:
+  Parameters& parameters_;
+  std::size_t layer_;
+  const LayerTensors& tensors_;
+};
+
+[[nodiscard]] std::size_t count_parameters(const Layout& layout);
+
+/// New weights. Each depends on the seed, its parameter's name and its position alone.
+[[nodiscard]] ParameterSource initial_weights(std::uint64_t seed);
+
+}  // namespace troupe::train

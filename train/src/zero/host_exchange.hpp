@@ -1,0 +1,37 @@
+#pragma once
+
+#include <troupe/compute/collective.hpp>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace troupe::train {
+
+/// Passes small values in host memory among the ranks, whatever their device. Every rank makes the same
+/// calls, and each call waits for all of them.
+class HostExchange {
+ public:
+  /// Both must outlive this.
+  HostExchange(compute::Device& device, compute::Collective& collective);
+
+  /// Every rank's text, in rank order.
+  [[nodiscard]] std::vector<std::string> gather(std::string_view text);
+  /// Whether any rank says so.
+  [[nodiscard]] bool any(bool own);
+  void meet() { static_cast<void>(any(false)); }
+
+ private:
+  /// All ranks pass equally many words. The result is valid until the next call.
+  std::span<const std::int32_t> gather_words(std::span<const std::int32_t> own);
+
+  compute::Device& device_;
+  compute::Collective& collective_;
+  compute::Event gathered_;
+  compute::Buffer on_device_;
+  compute::Buffer on_host_;
+};
+
+}  // namespace troupe::train
