@@ -26,7 +26,7 @@ OPENING = """\
 # Reference
 
 [Commands](#commands), [config keys](#config-keys) and [headers](#headers).
-`python3 scripts/reference.py build/release/bin/troupe` writes this page, and a test checks that it is current.
+`python3 scripts/reference.py build/release/bin/troupe` writes this page, and a test checks it.
 """
 
 
@@ -44,12 +44,15 @@ def describe_command(troupe: Path, words: list[str]) -> Iterator[str]:
 def keys_in_code() -> list[str]:
     """Each table of keys has a row such as {"run.steps", setter}, for each."""
     sources = sorted((ROOT / "train" / "src").rglob("*config*.cpp"))
-    rows = [re.findall(r'^    \{"([a-z_]+\.[a-z_]+)", (?! *refuse_planned)', source.read_text(), re.M) for source in sources]
+    rows = [
+        re.findall(r'^    \{"([a-z_]+\.[a-z_]+)", (?! *refuse_planned)', source.read_text(), re.M)
+        for source in sources
+    ]
     return list(dict.fromkeys(key for keys in rows for key in keys))
 
 
 def keys_in_docs() -> dict[str, str]:
-    """Each key that a table of keys and defaults describes, with a link to it. `a.b`, `c` stands for a.b and a.c."""
+    """A link for each key in a table of keys and defaults. `a.b`, `c` stands for a.b and a.c."""
     links: dict[str, str] = {}
     for page in sorted(PAGE.parent.glob("*.md"), reverse=True):
         heading, section, in_table = "", "", False
@@ -68,7 +71,10 @@ def describe_config() -> Iterator[str]:
     keys, links = keys_in_code(), keys_in_docs()
     if missing := [key for key in keys if key not in links]:
         sys.exit(f"no table in docs/ describes these config keys: {', '.join(missing)}")
-    if unknown := [key for key in links if key not in keys]:
+    # The section of an RLHF step also takes the keys of [optimizer] and [run].
+    shared = [key.split(".")[1] for key in keys if key.startswith(("optimizer.", "run."))]
+    known = {*keys, *(f"{step}.{name}" for step in ("sft", "reward", "ppo") for name in shared)}
+    if unknown := [key for key in links if key not in known]:
         sys.exit(f"docs/ describes config keys that do not exist: {', '.join(unknown)}")
     yield "Each key leads to its default and meaning.\n\n| Section | Keys |\n| --- | --- |"
     for section in dict.fromkeys(key.split(".")[0] for key in keys):
@@ -89,7 +95,9 @@ def declared_name(line: str) -> str | None:
     line = re.sub(r"\[\[.*?\]\] ?|\s*//.*", "", line).strip()
     if kind := re.match(r"(?:class|struct|enum class|using|concept) (\w+)(.*)", line):
         return None if kind[2] == ";" else kind[1]
-    if re.match(r"template|friend|static_assert|MSGPACK|namespace|#|\}|.*\boperator\b|.*~|.* (msgpack|await)_", line):
+    if re.match(
+        r"template|friend|static_assert|MSGPACK|namespace|#|\}|.*\boperator\b|.*~|.* (msgpack|await)_", line
+    ):
         return None
     while re.search(r"<[^<>]*>", line):
         line = re.sub(r"<[^<>]*>", "", line)
