@@ -5,17 +5,36 @@
 namespace troupe::train {
 namespace {
 
-/// Copying, comparing and printing a Json recurse, so deep nesting must not get that far.
-bool nested_too_deeply(const Json& value, int levels_left) {
-  if (!value.is_structured()) return false;
-  return levels_left == 0 || std::ranges::any_of(value, [&](const Json& inner) {
-           return nested_too_deeply(inner, levels_left - 1);
-         });
+constexpr int deepest_file_nesting = 64;
+
+/// Where the string or comment that begins at `at` has its last byte. Anything else ends where it begins.
+std::size_t end_of_literal(std::string_view text, std::size_t at) {
+  if (text[at] == '"') {
+    for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
+  } else if (text.substr(at, 2) == "//") {
+    at = text.find_first_of(std::string_view{"\n\r\0", 3}, at);
+  } else if (text.substr(at, 2) == "/*") {
+    at = std::min(text.find("*/", at + 2), text.size()) + 1;
+  }
+  return std::min(at, text.size());
+}
+
+/// Copying, comparing and printing a Json recurse, and each level costs the parser far more than its one
+/// byte. So nesting is counted in the text, before any is built.
+bool nested_too_deeply(std::string_view text) {
+  std::ptrdiff_t depth = 0;
+  for (std::size_t at = 0; at < text.size() && depth <= deepest_file_nesting;
+       at = end_of_literal(text, at) + 1) {
+    if (text[at] == '[' || text[at] == '{') ++depth;
+    if (text[at] == ']' || text[at] == '}') --depth;
+  }
+  return depth > deepest_file_nesting;
 }
 
 }  // namespace
 
 Json JsonField::parse(std::string_view text, const std::string& file) {
+  if (nested_too_deeply(text)) throw InvalidData{file + " is nested more than 64 deep"};
   Json root;
   try {
     root = Json::parse(text, nullptr, true, /*ignore_comments=*/true);
@@ -24,7 +43,6 @@ Json JsonField::parse(std::string_view text, const std::string& file) {
     throw InvalidData{file + " is not valid JSON:" + std::string{message.substr(message.find(']') + 1, 200)}};
   }
   if (!root.is_object()) throw InvalidData{file + " must hold a JSON object"};
-  if (nested_too_deeply(root, 64)) throw InvalidData{file + " is nested more than 64 deep"};
   return root;
 }
 
@@ -36,7 +54,8 @@ JsonField JsonField::inner(const Json& value, std::string_view step) const {
 }
 
 JsonField JsonField::member(const Json& value, const std::string& key) const {
-  return inner(value, (where_.ends_with(':') ? " " : ".") + key);
+  constexpr std::size_t longest_shown_key = 200;  // Everything within the value gets a copy.
+  return inner(value, (where_.ends_with(':') ? " " : ".") + key.substr(0, longest_shown_key));
 }
 
 std::string JsonField::described() const {
@@ -82,8 +101,10 @@ std::uint64_t JsonField::count() const {
 }
 
 std::vector<std::size_t> JsonField::counts() const {
+  if (!value_->is_array()) refuse("a list");
   std::vector<std::size_t> values;
-  for (const JsonField& item : items()) values.push_back(item.count());
+  for (const Json& item : *value_)
+    values.push_back(inner(item, "[" + std::to_string(values.size()) + "]").count());
   return values;
 }
 

@@ -82,7 +82,7 @@ void SafetensorsFile::read(const std::string& name, std::size_t first, std::span
   }
   const std::size_t width = entry.type == "F32" ? 4 : 2;
   const std::size_t count = entry.bytes / width;
-  if (count != element_count(entry.shape) || first + values.size() > count) {
+  if (entry.bytes % width != 0 || count != element_count(entry.shape) || first + values.size() > count) {
     throw InvalidData{path().string() + ": " + name + " does not have the size that it should"};
   }
   if (width == 4) {

@@ -63,6 +63,7 @@ void Tokenizer::Tables::read_model(const JsonField& model) {
   const bool ignore_merges = model.has("ignore_merges") && model["ignore_merges"].flag();
   for (const auto& [spelling, field] : model["vocab"].members()) {
     const std::int32_t id = ids[spelling] = read_token_id(field);
+    if (token_bytes.contains(id)) field.refuse("an id that no other token has");
     std::string& content = token_bytes[id];
     for (std::size_t at = 0; at < spelling.size();) {
       const std::string character =

@@ -1,0 +1,24 @@
+#pragma once
+
+// Each target gives arbitrary bytes to one parser. Only a troupe::Error may come of them; a target throws
+// std::logic_error if the parser accepts them and then breaks a promise. scripts/fuzz drives the targets with
+// libFuzzer, and fuzz-test replays inputs/.
+
+#include <stdexcept>
+#include <string_view>
+
+namespace troupe::fuzz {
+
+/// Each returns if the input is accepted, and throws troupe::Error if it is refused.
+void frames(std::string_view input);
+void handshake(std::string_view input);
+void manifest(std::string_view input);
+void safetensors(std::string_view input);
+void split(std::string_view input);
+void tokenizer(std::string_view input);
+
+inline void insist(bool holds, const char* promise) {
+  if (!holds) throw std::logic_error{promise};
+}
+
+}  // namespace troupe::fuzz

@@ -1,0 +1,8 @@
+troupe_test(limits
+  SOURCES cap.cpp cluster_limits_test.cpp file_limits_test.cpp
+  LIBRARIES cluster_test_main Troupe::train_local Troupe::dataset_formats troupe_job_files)
+foreach(library IN ITEMS runtime actors datasets train)
+  target_include_directories(limits-test PRIVATE "${PROJECT_SOURCE_DIR}/${library}/src")
+endforeach()
+target_compile_options(limits-test PRIVATE -O0)
+set_target_properties(limits-test PROPERTIES UNITY_BUILD ON)
