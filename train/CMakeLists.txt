@@ -40,6 +40,7 @@ troupe_library(train_local
   src/files/model_config.cpp
   src/files/output_file.cpp
   src/files/safetensors.cpp
+  src/files/scalar_log.cpp
   src/generation/generator.cpp
   src/generation/model_split.cpp
   src/generation/sampling.cpp
@@ -66,6 +67,7 @@ troupe_library(train
   src/trainer/examples.cpp
   src/trainer/memory_check.cpp
   src/trainer/rank_loop.cpp
+  src/trainer/rank_shares.cpp
   src/trainer/run_folder.cpp
   src/trainer/share_reader.cpp
   src/trainer/text_rows.cpp

@@ -3,11 +3,14 @@
 
 #include "options.hpp"
 #include "progress_bar.hpp"
+#include "stop_signals.hpp"
 #include "training_commands.hpp"
 
 #include <fmt/core.h>
 
+#include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 namespace troupe::cli {
 namespace {
@@ -17,6 +20,9 @@ StartOptions cluster_for(const train::Config& config) {
   if (address != nullptr && *address != '\0') return {};
   return {.nodes = config.run.workers > 1 ? 2 : 1};
 }
+
+/// Unlike fmt::print it does not throw, so a reader that has gone cannot keep the run from saving.
+void show_progress(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 }  // namespace
 
@@ -43,19 +49,29 @@ int run_train(Arguments arguments) {
   ProgressBar bar{config.run.steps, terminal_columns()};
   options.on_start = [&](std::uint64_t steps) { bar = ProgressBar{steps, terminal_columns()}; };
   options.on_notice = [&](const std::string& sentence) {
-    fmt::print(stderr, "{}{}\n", bar.interrupt(), sentence);
+    show_progress(fmt::format("{}{}\n", bar.interrupt(), sentence));
   };
   options.on_step = [&](const train::Metrics& metrics) {
-    fmt::print(stderr, "{}",
-               bar.update({static_cast<std::uint64_t>(metrics.at("step")), metrics.at("loss"),
-                           metrics.at("tokens_per_s"), std::chrono::duration<double>{metrics.at("step_s")}}));
+    show_progress(
+        bar.update({static_cast<std::uint64_t>(metrics.at("step")), metrics.at("loss"),
+                    metrics.at("tokens_per_s"), std::chrono::duration<double>{metrics.at("step_s")}}));
     if (metrics.contains("validation_loss")) {
       options.on_notice(fmt::format("Validation loss {:.4f}", metrics.at("validation_loss")));
     }
   };
-  const Runtime runtime = start(training_code(), cluster_for(config));
+  options.stop_requested = [&, told = false]() mutable {
+    if (!stop_signalled()) return false;
+    if (!std::exchange(told, true)) options.on_notice("Saving after this step, then stopping");
+    return true;
+  };
+  Runtime runtime = start(training_code(), cluster_for(config));
   try {
     fmt::print("{}\n", train::run(runtime, config, options).string());
+  } catch (const Cancelled& stopped) {
+    options.on_notice(stopped.what());
+    runtime.shutdown();
+    end_if_stop_signalled();
+    return exit_failure;
   } catch (...) {
     fmt::print(stderr, "{}", bar.interrupt());
     throw;

@@ -75,6 +75,9 @@ TEST_CASE_METHOD(Workspace, "a wrong call exits 2, a failure 1, and each says wh
       {{"train", "run.toml", "--set", "run.step=1"}, 2, "did you mean run.steps?"},
       {{"train", "run.toml", "--set", "model.heads=3"}, 2, "model.width is 16"},
       {{"train", "run.toml", "--set", "data.train=empty.txt"}, 1, "empty.txt is empty"},
+      {{"train", "run.toml", "--set", "run.tensor_split=3,,1"}, 2, "entry 2 of run.tensor_split"},
+      {{"train", "run.toml", "--set", "run.tensor_split=[1, -1]"}, 2, "entry 2 of run.tensor_split"},
+      {{"train", "run.toml", "--set", "run.tensor_split=1/1/1"}, 2, "run.tensor_split asks for 3"},
       {{"generate", "out", "--tokens", "1,,2"}, 2, "--tokens has \"\""},
       {{"generate", "out", "--tokens", "1", "--tensor-split", "3,1"},
        2,
@@ -87,15 +90,26 @@ TEST_CASE_METHOD(Workspace, "a wrong call exits 2, a failure 1, and each says wh
   CHECK(outcome.output.empty());
 }
 
-TEST_CASE_METHOD(Workspace, "Ctrl-C or SIGKILL leaves no process and no temporary file") {
-  const int signal = GENERATE(SIGINT, SIGKILL);
+TEST_CASE_METHOD(Workspace,
+                 "Ctrl-C and SIGTERM save first, and no signal leaves a process or a temporary file") {
+  const auto [signal, to_all] =
+      GENERATE(table<int, bool>({{SIGINT, false}, {SIGTERM, false}, {SIGTERM, true}, {SIGKILL, false}}));
+  CAPTURE(signal, to_all);
   TroupeProcess process{folder, {"train", "run.toml", "--set", "run.steps=100000000"}};
   REQUIRE(comes_true([&] { return exists(folder / "out/metrics.jsonl"); }));
-  CHECK(process.family_size() > 3);
-  kill(signal == SIGINT ? -process.pid() : process.pid(), signal);  // A terminal signals the whole group.
+  std::vector<pid_t> family = process.family();
+  CHECK(family.size() > 3);
+  std::ranges::reverse(family);  // Workers first, which is the harder order.
+  // A terminal signals the whole group.
+  for (const pid_t target : to_all ? family : std::vector{-process.pid()}) kill(target, signal);
   CHECK(process.wait() == 128 + signal);
   CHECK(comes_true([&] { return process.family_size() == 0; }));
   CHECK(is_empty(folder / "tmp"));
+  if (signal == SIGKILL) return;
+  std::ifstream metrics{folder / "out/metrics.jsonl"};
+  const std::string steps = std::to_string(std::count(std::istreambuf_iterator{metrics}, {}, '\n'));
+  CHECK_THAT(process.errors(), Contains("Stopped after step " + steps + " of") && !Contains("Restarting"));
+  CHECK(troupe({"checkpoint", "verify", "out/checkpoints/step-" + steps}).status == 0);
 }
 
 TEST_CASE("the progress bar shows loss, speed and time left") {

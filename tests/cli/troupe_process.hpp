@@ -76,16 +76,18 @@ class TroupeProcess {
     return datasets::InputFile{folder_ / "stderr"}.read_some(0, SIZE_MAX);
   }
 
-  /// How many of this process and its descendants are running.
-  [[nodiscard]] std::size_t family_size() const {
-    std::size_t count = 0;
+  /// Those of this process and its descendants that are running.
+  [[nodiscard]] std::vector<pid_t> family() const {
+    std::vector<pid_t> members;
     for (const auto& entry : std::filesystem::directory_iterator{"/proc"}) {
       std::ifstream variables{entry.path() / "environ"};
-      for (std::string variable; std::getline(variables, variable, '\0');)
-        count += variable == marker_ ? 1 : 0;
+      for (std::string variable; std::getline(variables, variable, '\0');) {
+        if (variable == marker_) members.push_back(std::stoi(entry.path().filename()));
+      }
     }
-    return count;
+    return members;
   }
+  [[nodiscard]] std::size_t family_size() const { return family().size(); }
 
  private:
   std::filesystem::path folder_;

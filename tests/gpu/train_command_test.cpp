@@ -77,6 +77,16 @@ TEST_CASE("one config gives the same losses and the same text on GPUs as on the 
   CHECK_THAT(machine.troupe("", generate + "cuda").errors, Contains("no GPU can be used"));
 }
 
+TEST_CASE("a tensor split chooses the GPUs and shares the batch among them") {
+  const TrainingMachine machine;
+  REQUIRE(machine.train("", "cpu").status == 0);
+  CHECK_THAT(machine.train("STAND_IN_GPUS=hh", "cuda", "--set run.tensor_split=1,0,1").errors,
+             Contains("entry 3 of run.tensor_split"));
+  const testing::Outcome split = machine.train("STAND_IN_GPUS=hhh", "cuda", "--set run.tensor_split=3,0,1");
+  CHECK_THAT(split.errors, Contains("take 4, 1 sequences"));
+  CHECK_THAT(losses_of(machine, "cuda"), Catch::Approx(losses_of(machine, "cpu")).epsilon(1e-5));
+}
+
 TEST_CASE("a driver of an older major version stops a run, naming both versions") {
   const testing::Outcome outcome =
       TrainingMachine{}.train("STAND_IN_GPUS=hh STAND_IN_DRIVER_CUDA=11080", "cuda");

@@ -9,11 +9,12 @@ troupe_test(engine
 
 troupe_test(train-files
   SOURCES chat_test.cpp checkpoint_test.cpp config_test.cpp model_folder_test.cpp tokenizer_test.cpp
-  LIBRARIES test_main tiny_run Troupe::train_local Troupe::dataset_files)
+  LIBRARIES test_main tiny_run Troupe::compute Troupe::train_local Troupe::dataset_files)
 
 troupe_test(train
-  SOURCES gang_test.cpp instruction_test.cpp own_loop_test.cpp trainer_test.cpp
+  SOURCES gang_test.cpp instruction_test.cpp own_loop_test.cpp recovery_test.cpp trainer_test.cpp
   LIBRARIES cluster_test_main tiny_run Troupe::train)
 
 troupe_test(locality SOURCES locality_test.cpp LIBRARIES cluster_test_main Troupe::train)
 target_compile_options(locality-test PRIVATE -O0)
+target_compile_definitions(train-test PRIVATE RELEASED_RUN="${CMAKE_CURRENT_SOURCE_DIR}/released_run")

@@ -1,5 +1,6 @@
 #include <troupe/train/train.hpp>
 
+#include "backend.hpp"
 #include "support/cluster.hpp"
 #include "train/own_loop.hpp"
 
@@ -44,6 +45,25 @@ int add_to_tally(Member& member, const int& amount) {
 
 std::vector<std::string> gather_stars(Member& member, const int& each) {
   return member.gather(std::string(member.rank().value * static_cast<std::size_t>(each), '*'));
+}
+
+std::vector<std::string> granted_gpus(Context& context) { return context.gpus(); }
+
+TEST_CASE("a label asks for one GPU among a node's") {
+  using Uuids = std::vector<std::string>;
+  const Runtime runtime =
+      testing::start_cluster({.node_options = {{.gpus = Uuids{"GPU-a", "GPU-b"}}, {.gpus = Uuids{"GPU-c"}}}});
+  const auto grant_of = [&](const std::string& uuid, double gpus = 1) {
+    return runtime.call<granted_gpus>({.gpus = gpus, .labels = {{"troupe.gpu", uuid}}}).get();
+  };
+  const std::vector<ClusterGpu> gpus = number_gpus(runtime.nodes());
+  REQUIRE(gpus.size() == 3);
+  CHECK(grant_of(gpus[1].uuid) == Uuids{"GPU-b"});
+  CHECK(grant_of(gpus[2].uuid) == Uuids{"GPU-c"});
+  CHECK_THROWS_WITH(grant_of("GPU-d"), Catch::Contains("troupe.gpu=GPU-d"));
+  CHECK_THROWS_WITH(grant_of("GPU-a", 2), Catch::Contains("names one"));
+  CHECK_THROWS_WITH((Gang{runtime, {.workers = 2, .device = DeviceChoice::Cuda, .gpus = {1, 1}}}),
+                    Catch::Contains("a different GPU for each"));
 }
 
 TEST_CASE("ranks keep state between runs, and return values") {
@@ -91,6 +111,7 @@ TEST_CASE("a gang reports the rank that failed, not those that missed it") {
 void troupe::testing::register_code(Registry& code) {
   train::add_to(code);
   add_own_loop(code);
+  code.add<train::granted_gpus>("granted_gpus");
   train::add_gang_function<train::start_tally>(code, "start_tally");
   train::add_gang_function<train::add_to_tally>(code, "add_to_tally");
   train::add_gang_function<train::gather_stars>(code, "gather_stars");

@@ -1,10 +1,4 @@
-#include <troupe/datasets/files.hpp>
-#include <troupe/train/train.hpp>
-
-#include "files/hugging_face.hpp"
-#include "support/cluster.hpp"
-#include "support/scratch_folder.hpp"
-#include "train/tiny_run.hpp"
+#include "train/tiny_job.hpp"
 #include "trainer/memory_check.hpp"
 
 #include <catch2/catch.hpp>
@@ -16,39 +10,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Catch::Contains;
-
-std::string bytes_in(const fs::path& path) { return datasets::InputFile{path}.read_some(0, SIZE_MAX); }
-
-/// TinyRun as files and a config, on a cluster of two nodes.
-struct TinyJob {
-  TinyJob() {
-    const testing::TinyRun tiny;
-    save_model(folder / "start", ModelFiles::describe(tiny.model), testing::tiny_weights());
-    std::string bytes;
-    for (const std::int32_t token : tiny.tokens()) bytes += {static_cast<char>(token), '\0'};
-    config = {.model = {.from = folder / "start"},
-              .data = {.train = {folder.write("tokens.bin", bytes)},
-                       .sequence_length = tiny.sequence_length,
-                       .shuffle = false},
-              .optimizer = tiny.optimizer,
-              .run = {.steps = tiny.steps, .batch = tiny.batch, .workers = 2, .output = folder / "out"}};
-  }
-
-  std::vector<StepResult> train(const std::string& output, bool resume = false) {
-    config.run.output = folder / output;
-    std::vector<StepResult> results;
-    run(runtime, config, {.resume = resume, .on_step = [&](const Metrics& metrics) {
-                            results.push_back({metrics.at("loss"), metrics.at("grad_norm")});
-                            last = metrics;
-                          }});
-    return results;
-  }
-
-  Runtime runtime = testing::start_cluster({.nodes = 2});
-  testing::ScratchFolder folder;
-  Config config;
-  Metrics last;
-};
 
 TEST_CASE_METHOD(TinyJob, "a run from files matches PyTorch, also when resumed in another layout",
                  "[ENGINE-1]") {
@@ -174,6 +135,38 @@ TEST_CASE_METHOD(TinyJob, "a run that diverges stops, and keeps its last good ch
   CHECK_THROWS_WITH(train("out"), Contains("diverged at step 2"));
   CHECK(verify_checkpoint(folder / "out/checkpoints/step-1").step == 1);
   CHECK(!exists(folder / "out/model"));
+
+  // Here the loss is still finite, but the weights after the step are not.
+  config.optimizer.learning_rate = 1e300;
+  config.run.keep_checkpoints = 1;
+  config.run.steps = 1;
+  CHECK_THROWS_WITH(train("overflow"), Contains("diverged at step 1") && Contains("not saved"));
+  CHECK(!exists(folder / "overflow/checkpoints/step-1/manifest.json"));
+}
+
+TEST_CASE_METHOD(TinyJob, "a tensor split shares the batch in proportion, and changes only rounding",
+                 "[ENGINE-1]") {
+  const auto [split, shares] = GENERATE(table<std::vector<double>, std::string>(
+      {{{3, 1}, "4, 1"}, {{0, 1}, "5"}, {{1, 0, 4}, "1, 4"}, {{100, 1}, "5, 0"}, {{0, 0}, "3, 2"}}));
+  config.run.workers = 1;
+  config.run.tensor_split = split;
+  config.run.micro_batch = 2;
+  config.run.zero_stage = 3;
+  config.run.recompute = true;
+  testing::check_against_pytorch(train("out"));
+  CHECK_THAT(notices, Contains("The workers take " + shares + " sequences"));
+}
+
+TEST_CASE_METHOD(TinyJob, "a run has 101 ranks, and its checkpoint resumes on 7", "[ENGINE-1]") {
+  config.run.workers = 101;
+  config.run.steps = 2;
+  std::vector<StepResult> results = train("out");
+  CHECK(verify_checkpoint(folder / "out/checkpoints/step-2").shards == 101);
+  config.run.workers = 7;
+  config.run.steps = 4;
+  std::ranges::copy(train("out", true), std::back_inserter(results));
+  CHECK(results.size() == 4);
+  testing::check_against_pytorch(results);
 }
 
 TEST_CASE_METHOD(TinyJob, "bad data is named before a run leaves anything behind") {
@@ -197,6 +190,13 @@ TEST_CASE("a run that cannot fit in memory is told what would help") {
   CHECK_NOTHROW(require_memory(options, {2}, 200 * gib));
   CHECK_THROWS_WITH(require_memory(options, {2}, 16 * gib),
                     Contains("16.0 GiB is available; run.micro_batch = 1 would need"));
+  CHECK_THROWS_WITH(require_memory(options, {2}, 50 * gib), Contains("; run.recompute = true would need"));
+  EngineOptions lean = options;
+  lean.micro_batch = 1;
+  const double needed = 2 * Engine::bytes_per_rank(lean, {2});
+  CHECK_THROWS_WITH(require_memory(options, {2}, needed),
+                    Contains("run.micro_batch = 1 with run.recompute = true"));
+  CHECK_NOTHROW(require_memory(lean, {2}, needed, 1));
   CHECK_THROWS_WITH(require_memory(options, {2}, gib), Contains("a smaller model"));
 }
 

@@ -2,6 +2,10 @@
 
 #include "config_file.hpp"
 
+#include <troupe/train/tensor_split.hpp>
+
+#include "config_rules.hpp"
+
 #include <algorithm>
 #include <array>
 
@@ -21,8 +25,21 @@ void set_tokenizer(Config& config, const Setting& setting) {
   config.data.tokenizer = setting.text() == "bytes" ? "bytes" : setting.path();
 }
 
-void refuse_planned(Config& /*config*/, const Setting& setting) {
-  throw InvalidArgument{fmt::format("{}: {} is not supported yet", setting.origin, setting.key)};
+void set_tensor_split(Config& config, const Setting& setting) {
+  std::vector<double>& proportions = config.run.tensor_split;
+  if (setting.list() == nullptr) {
+    const bool lone_number = setting.node != nullptr && setting.node->is_number();
+    proportions =
+        lone_number ? std::vector{setting.number()} : parse_tensor_split(setting.any_text(), setting.key);
+  } else {
+    constexpr std::string_view wanted = R"(proportions, such as [3, 1] or "3,1")";
+    if (setting.list()->empty()) setting.refuse(wanted);
+    for (const toml::node& entry : *setting.list()) {
+      if (!entry.is_number()) setting.refuse(wanted);
+      proportions.push_back(entry.value_or(-1.0));
+    }
+  }
+  check_tensor_split(proportions, setting.key);
 }
 
 struct Key {
@@ -78,8 +95,9 @@ constexpr auto config_keys = std::to_array<Key>({
     {"run.checkpoint_every",          [](Config& c, const Setting& s) { c.run.checkpoint_every = s.count(); }},
     {"run.keep_checkpoints",          [](Config& c, const Setting& s) { c.run.keep_checkpoints = s.count(); }},
     {"run.epochs",                    [](Config& c, const Setting& s) { c.run.epochs = s.number(); }},
-    {"run.max_restarts",              refuse_planned},
-    {"run.tensor_split",              refuse_planned},
+    {"run.max_restarts",              [](Config& c, const Setting& s) { c.run.max_restarts = s.count(); }},
+    {"run.recompute",                 [](Config& c, const Setting& s) { c.run.recompute = s.flag(); }},
+    {"run.tensor_split",              set_tensor_split},
 });
 // clang-format on
 
@@ -129,6 +147,8 @@ Config read_config(const std::filesystem::path& file, const std::vector<std::str
   require_one_model(settings, config.model.shape);
   settings.require("data.train");
   if (!settings.has("run.epochs")) settings.require("run.steps", "; give it, or run.epochs");
+  if (settings.has("run.workers")) require_workers_of_split(config.run);
+  config.run.workers = count_workers(config.run);
   return config;
 }
 

@@ -1,6 +1,7 @@
 #include "config_rules.hpp"
 
 #include <troupe/runtime/error.hpp>
+#include <troupe/train/tensor_split.hpp>
 
 #include <fmt/core.h>
 
@@ -116,6 +117,22 @@ void check_config(const Config& config, const ModelShape& shape) {
   require_within("run.zero_stage", run.zero_stage, 0, 3);
   require_within("run.checkpoint_every", run.checkpoint_every.value_or(1), 1, most_steps);
   require_within("run.keep_checkpoints", run.keep_checkpoints, 1, most_steps);
+  if (!run.tensor_split.empty()) check_tensor_split(run.tensor_split, "run.tensor_split");
+  if (run.workers != RunConfig{}.workers) require_workers_of_split(run);
+}
+
+std::size_t count_workers(const RunConfig& run) {
+  const std::vector<double>& split = run.tensor_split;
+  if (split.empty()) return run.workers;
+  const auto zeros = static_cast<std::size_t>(std::ranges::count(split, 0));
+  return zeros == split.size() ? zeros : split.size() - zeros;
+}
+
+void require_workers_of_split(const RunConfig& run) {
+  if (run.workers == count_workers(run) || run.workers == run.tensor_split.size()) return;
+  throw InvalidArgument{
+      fmt::format("run.workers is {}, but run.tensor_split asks for {}; leave run.workers out", run.workers,
+                  count_workers(run))};
 }
 
 std::uint64_t steps_for_epochs(double epochs, std::uint64_t sequences, std::uint64_t batch,

@@ -26,4 +26,10 @@ void check_config(const Config& config, const ModelShape& shape);
 [[nodiscard]] std::uint64_t steps_for_epochs(double epochs, std::uint64_t sequences, std::uint64_t batch,
                                              std::uint64_t taken = 0);
 
+/// `run.workers`, unless `run.tensor_split` settles it.
+[[nodiscard]] std::size_t count_workers(const RunConfig& run);
+
+/// Throws InvalidArgument unless `run.workers` counts the split's entries, with or without its zeros.
+void require_workers_of_split(const RunConfig& run);
+
 }  // namespace troupe::train

@@ -89,11 +89,12 @@ void Engine::for_each_pass(std::size_t sequences, const Body& body) {
   const std::size_t per_pass = positions_.rows;
   const Tensor inputs = inputs_.view(sequences, length_);
   const Tensor targets = targets_.view(sequences, length_);
-  for (std::size_t start = 0; start < inputs_.rows; start += per_pass) {
+  const std::size_t end = std::max(inputs_.rows, options_.passes * per_pass);
+  for (std::size_t start = 0; start < end; start += per_pass) {
     const std::size_t first = std::min(start, sequences);
     const std::size_t count = std::min(per_pass, sequences - first);
     body(TrunkInput{inputs.slice_rows(first, count), positions_.view(count, length_)},
-         targets.slice_rows(first, count), start + per_pass >= inputs_.rows);
+         targets.slice_rows(first, count), start + per_pass >= end);
   }
 }
 

@@ -10,16 +10,18 @@
 
 namespace troupe::train {
 
-/// The same on every rank.
+/// The same on every rank, unless `passes` is given.
 struct EngineOptions {
   ModelShape model;
   OptimizerConfig optimizer;
   Precision precision = Precision::Fp32;
   std::size_t zero_stage = 1;
   std::size_t sequence_length = 0;
-  std::size_t most_sequences = 0;  ///< The most that any rank's Batch holds.
+  std::size_t most_sequences = 0;  ///< The most that a Batch holds.
   std::size_t micro_batch = 0;     ///< The most in one pass; 0 for no limit.
   bool recompute = false;          ///< Keeps fewer activations, and computes them again on the way back.
+  /// Where ranks differ in `most_sequences` or `micro_batch`: the passes that the busiest of them needs.
+  std::size_t passes = 0;
 };
 
 /// One rank's sequences, one after another; there may be none. The caller keeps tokens below the

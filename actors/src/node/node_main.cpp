@@ -201,7 +201,10 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
     ending.linger(life, launcher, id == head_node);
   launcher.stop();
   std::error_code ignored;
-  std::filesystem::remove_all(folders.spill, ignored);
+  // Renamed first, because the store's thread may still be making files in it.
+  const std::string doomed_spill = folders.spill + ".ended";
+  std::filesystem::rename(folders.spill, doomed_spill, ignored);
+  std::filesystem::remove_all(ignored ? folders.spill : doomed_spill, ignored);
   std::filesystem::remove_all(folders.bundle_scratch, ignored);
   if (by_starter) std::filesystem::remove_all(folders.sockets, ignored);
   _exit(life.status);  // The program's static destructors are none of a node's business.

@@ -16,6 +16,8 @@
 namespace troupe::cli {
 namespace {
 
+/// Time for a job to save its work, within the 30 s that Slurm leaves by default between SIGTERM and SIGKILL.
+constexpr std::chrono::seconds slurm_stop_grace{25};
 constexpr std::chrono::seconds slurm_join_patience{120};
 constexpr int slurm_leave_patience_ms = 10'000;
 
@@ -117,7 +119,7 @@ int run_slurm(Arguments arguments) {
   const TemporaryHome home;
   prepare_daemon(home);
   hold_stop_signals();
-  const HeadService head{home, {.network = network}, {}};
+  const HeadService head{home, {.network = network}, {.stop_grace = slurm_stop_grace}};
   std::optional<NodeStep> step;
   if (total > 1) step.emplace(head.runtime(), *this_machine, network.token, total - 1).await_nodes(total);
   fmt::print(stderr, "The cluster is up.\nDashboard: {}\nToken: {}\n", head.url(),

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cmath>
 
 namespace troupe::train {
 namespace {
@@ -129,8 +130,17 @@ void Checkpoints::save(ShardedOptimizer& optimizer, const RunRecord& record) con
   const compute::Rank rank = optimizer.collective().rank();
   HostExchange ranks{optimizer.device(), optimizer.collective()};
   const CheckpointWriter writer{path_of(record.step), optimizer.layout(), optimizer.collective().world()};
-  const std::vector<ShardSeal> seals = gather_seals(
-      ranks, writer.write_shard(rank, record.step, std::bind_front(&ShardedOptimizer::read, &optimizer)));
+  const auto finite_state = [&](State state, const Parameter& parameter, std::size_t first,
+                                std::span<float> values) {
+    optimizer.read(state, parameter, first, values);
+    if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return;
+    throw InvalidData{
+        fmt::format("training diverged at step {}: the state of {} is not finite, so it is not saved. "
+                    "Earlier checkpoints are kept",
+                    record.step, parameter.name)};
+  };
+  const std::vector<ShardSeal> seals =
+      gather_seals(ranks, writer.write_shard(rank, record.step, finite_state));
   if (rank.value == 0) {
     writer.write_manifest(record, seals);
     keep_newest();

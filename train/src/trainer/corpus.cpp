@@ -29,6 +29,14 @@ auto for_key(std::string_view key, const Action& action) {
   }
 }
 
+std::vector<std::string> data_files(const std::vector<std::string>& entries, const RunFolder& output) {
+  std::vector<std::string> files = datasets::list_files(entries);
+  std::erase_if(files, [&](const std::string& file) { return output.owns(file); });
+  if (files.empty() && !entries.empty())
+    throw NotFound{"there is no file but those that a run writes in " + output.path().string()};
+  return files;
+}
+
 }  // namespace
 
 std::string settle_tokenizer(const std::string& asked, ModelFiles& model) {
@@ -54,10 +62,10 @@ void require_added(const Context& context) {
   }
 }
 
-Corpus::Corpus(const Context& context, const DataConfig& data, ModelFiles& model)
+Corpus::Corpus(const Context& context, const DataConfig& data, ModelFiles& model, const RunFolder& output)
     : context_{context},
-      train_{for_key("data.train", [&] { return datasets::list_files(data.train); })},
-      validation_{for_key("data.validation", [&] { return datasets::list_files(data.validation); })},
+      train_{for_key("data.train", [&] { return data_files(data.train, output); })},
+      validation_{for_key("data.validation", [&] { return data_files(data.validation, output); })},
       sequence_length_{data.sequence_length.value_or(model.shape.context)},
       options_{
           .vocabulary = model.shape.vocabulary, .locality = data.locality, .text_column = data.text_column} {

@@ -3,6 +3,7 @@
 #include <troupe/train/config.hpp>
 
 #include "files/hugging_face.hpp"
+#include "trainer/run_folder.hpp"
 #include "trainer/share_reader.hpp"
 
 #include <optional>
@@ -18,8 +19,8 @@ std::string settle_tokenizer(const std::string& asked, ModelFiles& model);
 class Corpus {
  public:
   /// Finds the files and checks the tokenizer and the chat format, which become `model`'s if they are not
-  /// already.
-  Corpus(const Context& context, const DataConfig& data, ModelFiles& model);
+  /// already. The `output` of the run is left out, where it lies among the data.
+  Corpus(const Context& context, const DataConfig& data, ModelFiles& model, const RunFolder& output);
 
   /// Each reads its files, for ranks on the `consumers`' nodes. There is at least one sequence, unless no
   /// validation files were named.

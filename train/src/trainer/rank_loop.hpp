@@ -20,22 +20,21 @@ struct RunPlan {
   std::size_t sequence_length = 0;
   bool shuffle = true;
   std::map<std::string, std::string> model_texts;
-  std::string model_folder;        ///< The starting weights, or empty for new ones.
-  std::uint64_t resumed_step = 0;  ///< The checkpoint to start from instead, unless 0.
+  std::string model_folder;  ///< The weights if there is no checkpoint, or empty for new ones.
   Samples train;
   Samples validation;
 
-  [[nodiscard]] EngineOptions engine_options(const ModelShape& shape) const;
+  [[nodiscard]] EngineOptions engine_options(const ModelShape& shape, compute::Rank rank) const;
 
   MSGPACK_DEFINE(optimizer.learning_rate, optimizer.beta1, optimizer.beta2, optimizer.epsilon,
                  optimizer.weight_decay, optimizer.clip_norm, optimizer.schedule, optimizer.warmup_steps,
                  optimizer.final_learning_rate, run.steps, run.batch, run.micro_batch, run.workers,
-                 run.zero_stage, run.precision, run.seed, run.output, run.checkpoint_every,
-                 run.keep_checkpoints, sequence_length, shuffle, model_texts, model_folder, resumed_step,
-                 train, validation)
+                 run.zero_stage, run.precision, run.seed, run.output, run.checkpoint_every, run.recompute,
+                 run.tensor_split, sequence_length, shuffle, model_texts, model_folder, train, validation)
 };
 
-/// The built-in trainer, a gang function. Rank 0 writes the metrics and each checkpoint's manifest.
-void train_language_model(Member& member, const RunPlan& plan);
+/// The built-in trainer, a gang function. It goes on from the gang's newest checkpoint, and returns the step
+/// of the last one that it saved. Rank 0 writes the metrics.
+std::uint64_t train_language_model(Member& member, const RunPlan& plan);
 
 }  // namespace troupe::train

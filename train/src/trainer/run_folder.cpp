@@ -2,7 +2,6 @@
 
 #include <troupe/datasets/files.hpp>
 
-#include "checkpoint/manifest.hpp"
 #include "files/json.hpp"
 #include "files/output_file.hpp"
 
@@ -10,62 +9,24 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <fstream>
-#include <set>
 #include <vector>
 
 namespace troupe::train {
 namespace {
 
-constexpr std::string_view step_prefix = "step-";
 constexpr int metrics_version = 1;
-
-std::set<std::uint64_t> checkpoint_steps(const RunFolder& run) {
-  std::set<std::uint64_t> steps;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator{run.path() / "checkpoints", absent}) {
-    const std::string name = entry.path().filename();
-    std::uint64_t step = 0;
-    if (name.starts_with(step_prefix))
-      std::from_chars(name.data() + step_prefix.size(), name.data() + name.size(), step);
-    if (step != 0 && entry.path() == run.checkpoint(step) && entry.is_directory()) steps.insert(step);
-  }
-  return steps;
-}
-
-bool is_complete(const std::filesystem::path& checkpoint) { return exists(checkpoint / Manifest::file_name); }
 
 }  // namespace
 
-std::filesystem::path RunFolder::checkpoint(std::uint64_t step) const {
-  return path_ / "checkpoints" / (std::string{step_prefix} + std::to_string(step));
-}
+bool RunFolder::holds_a_run() const { return exists(metrics()) || exists(model()) || checkpoints().any(); }
 
-bool RunFolder::holds_a_run() const {
-  return exists(metrics()) || exists(model()) || !checkpoint_steps(*this).empty();
-}
-
-std::optional<std::uint64_t> RunFolder::newest_checkpoint() const {
-  std::optional<std::uint64_t> newest;
-  for (const std::uint64_t step : checkpoint_steps(*this)) {
-    if (is_complete(checkpoint(step))) newest = step;
-  }
-  return newest;
-}
-
-void RunFolder::require_own_checkpoints() const {
-  for (const std::uint64_t step : checkpoint_steps(*this)) {
-    if (is_complete(checkpoint(step))) continue;
-    for (const auto& entry : std::filesystem::directory_iterator{checkpoint(step)}) {
-      const std::string name = entry.path().filename();
-      if (name.find("shard-") != std::string::npos || name.find(Manifest::file_name) != std::string::npos)
-        continue;
-      throw AlreadyExists{entry.path().string() +
-                          " is not Troupe's, and resuming would remove it; move it, or choose " +
-                          "another run.output"};
-    }
-  }
+bool RunFolder::owns(const std::filesystem::path& file) const {
+  std::error_code unreadable;
+  const std::filesystem::path inside = relative(file, path_, unreadable);
+  const std::string top = inside.empty() ? "" : *inside.begin();
+  return top.starts_with("metrics.jsonl") || top == "checkpoints" || top == "tensorboard" || top == "model" ||
+         top == "model.new";
 }
 
 void RunFolder::replace_model(const std::function<void(const std::filesystem::path&)>& save) const {
@@ -80,9 +41,7 @@ void RunFolder::replace_model(const std::function<void(const std::filesystem::pa
 }
 
 void RunFolder::rewind_to(std::uint64_t step) const {
-  for (const std::uint64_t later : checkpoint_steps(*this)) {
-    if (later > step) remove_all(checkpoint(later));
-  }
+  checkpoints().discard_after(step);
   if (!exists(metrics())) return;
   std::string kept;
   std::ifstream lines{metrics()};
@@ -94,19 +53,6 @@ void RunFolder::rewind_to(std::uint64_t step) const {
       kept += line + "\n";
   }
   write_atomically(metrics(), kept);
-}
-
-void RunFolder::keep_newest_checkpoints(std::size_t count) const {
-  const std::set<std::uint64_t> steps = checkpoint_steps(*this);
-  std::size_t kept = 0;
-  for (const std::uint64_t step : std::vector(steps.rbegin(), steps.rend())) {
-    if (kept < count && is_complete(checkpoint(step))) {
-      ++kept;
-    } else {
-      remove(checkpoint(step) / Manifest::file_name);  // First, for CHECKPOINT-1.
-      remove_all(checkpoint(step));
-    }
-  }
 }
 
 std::string metrics_line(const Metrics& metrics) {

@@ -10,7 +10,7 @@
 
 namespace troupe::train {
 
-/// A run's output: metrics.jsonl, checkpoints/step-N/ and model/.
+/// A run's output: metrics.jsonl, tensorboard/, checkpoints/step-N/ and model/.
 class RunFolder {
  public:
   explicit RunFolder(std::filesystem::path path) : path_{std::move(path)} {}
@@ -18,19 +18,17 @@ class RunFolder {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path metrics() const { return path_ / "metrics.jsonl"; }
   [[nodiscard]] std::filesystem::path model() const { return path_ / "model"; }
-  [[nodiscard]] std::filesystem::path checkpoint(std::uint64_t step) const;
+  [[nodiscard]] std::filesystem::path tensorboard() const { return path_ / "tensorboard"; }
+  [[nodiscard]] Checkpoints checkpoints() const { return Checkpoints{path_ / "checkpoints"}; }
 
   [[nodiscard]] bool holds_a_run() const;
-  /// The step of the newest complete checkpoint.
-  [[nodiscard]] std::optional<std::uint64_t> newest_checkpoint() const;
+  /// Whether a file is one of the run's own, which is never training data.
+  [[nodiscard]] bool owns(const std::filesystem::path& file) const;
 
-  /// Throws AlreadyExists if an unfinished checkpoint's folder holds something that Troupe did not write.
-  void require_own_checkpoints() const;
   /// Has `save` write a model folder, and puts its files in `model()`. Other files there stay.
   void replace_model(const std::function<void(const std::filesystem::path&)>& save) const;
   /// Drops the metrics and the unfinished checkpoints of every later step.
   void rewind_to(std::uint64_t step) const;
-  void keep_newest_checkpoints(std::size_t count) const;
 
  private:
   std::filesystem::path path_;

@@ -8,18 +8,18 @@ datasets::SequenceOrder Samples::order(const datasets::SequenceOptions& options)
   return {are_examples() ? examples.counts.rows * options.length + 1 : text.size(), options};
 }
 
-ShareReader::ShareReader(const Samples& samples, const datasets::SequenceOptions& options, compute::Rank rank,
-                         compute::WorldSize world)
+ShareReader::ShareReader(const Samples& samples, const datasets::SequenceOptions& options,
+                         datasets::PositionRange own)
     : are_examples_{samples.are_examples()},
       length_{options.length},
-      rank_{rank},
-      world_{world},
+      own_{own},
       order_{samples.order(options)},
       text_{samples.text, options},
       examples_{samples.examples} {}
 
 Share ShareReader::read(datasets::PositionRange batch) {
-  const datasets::PositionRange own = datasets::share_of(batch, rank_.value, world_.value);
+  const std::uint64_t skipped = std::min(own_.first, batch.count);
+  const datasets::PositionRange own{batch.first + skipped, std::min(own_.count, batch.count - skipped)};
   inputs_.assign(own.count * length_, -1);
   targets_.assign(inputs_.size(), -1);
   if (are_examples_) return read_conversations(batch, own);

@@ -33,8 +33,8 @@ struct Share {
 /// Reads one rank's shares. A conversation is a sequence of its own, padded to the length.
 class ShareReader {
  public:
-  ShareReader(const Samples& samples, const datasets::SequenceOptions& options, compute::Rank rank,
-              compute::WorldSize world);
+  /// `own` says which sequences of each batch this rank takes. A short batch may lack some of them.
+  ShareReader(const Samples& samples, const datasets::SequenceOptions& options, datasets::PositionRange own);
 
   [[nodiscard]] std::uint64_t sequences() const { return order_.size(); }
 
@@ -46,8 +46,7 @@ class ShareReader {
 
   bool are_examples_;
   std::size_t length_;
-  compute::Rank rank_;
-  compute::WorldSize world_;
+  datasets::PositionRange own_;
   datasets::SequenceOrder order_;
   datasets::SequenceReader text_;
   ExampleReader examples_;

@@ -1,6 +1,7 @@
 // The driver's side of a run: check everything, start the gang, and export the model at the end.
 
 #include <troupe/datasets/datasets.hpp>
+#include <troupe/train/tensor_split.hpp>
 #include <troupe/train/train.hpp>
 
 #include "backend.hpp"
@@ -11,6 +12,7 @@
 #include "trainer/corpus.hpp"
 #include "trainer/memory_check.hpp"
 #include "trainer/rank_loop.hpp"
+#include "trainer/rank_shares.hpp"
 #include "trainer/run_folder.hpp"
 
 #include <fmt/core.h>
@@ -18,6 +20,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <set>
+#include <utility>
 
 namespace troupe::train {
 namespace {
@@ -28,8 +31,9 @@ class Trainer {
       : context_{context},
         config_{config},
         options_{options},
-        model_{config.model.from.empty() ? ModelFiles::describe(config.model.shape)
-                                         : ModelFiles::read(config.model.from)} {
+        folder_{config.run.output.empty() ? ""
+                                          : std::filesystem::absolute(config.run.output).lexically_normal()},
+        model_{find_model()} {
     check_shape(model_.shape);
     check_config(config, model_.shape);
     layout_ = model_layout(model_.shape);
@@ -37,27 +41,33 @@ class Trainer {
              .run = config.run,
              .sequence_length = config.data.sequence_length.value_or(model_.shape.context),
              .shuffle = config.data.shuffle};
-    plan_.run.output = std::filesystem::absolute(config.run.output).lexically_normal();
+    plan_.run.output = folder_.path();
+    plan_.run.workers = count_workers(config.run);
     if (!config.model.from.empty()) plan_.model_folder = std::filesystem::absolute(config.model.from);
   }
 
   std::filesystem::path run() {
-    const Corpus corpus{context_, config_.data, model_};
+    const Corpus corpus{context_, config_.data, model_, folder_};
     plan_.model_texts = model_.texts;
     const DeviceChoice device = choose_device();
-    const RunFolder folder{plan_.run.output};
-    const FolderLock lock{folder.path()};
-    const std::optional<RunRecord> resumed = find_start(folder);
-    plan_.resumed_step = resumed ? resumed->step : 0;
-    if (!resumed && !plan_.model_folder.empty()) open_weights_once();
-
-    if (config_.run.epochs || plan_.resumed_step < plan_.run.steps) train(corpus, device, folder, resumed);
-    CheckpointReader last{folder.checkpoint(plan_.run.steps)};
-    folder.replace_model([&](const std::filesystem::path& fresh) {
-      save_model(fresh, ModelFiles::parse(last.manifest().run.model_texts, folder.path()),
-                 last.source(State::Weights));
+    const FolderLock lock{folder_.path()};
+    const std::uint64_t resumed_step = check_start();
+    if (resumed_step == 0 && !plan_.model_folder.empty()) open_weights_once();
+    if (config_.run.epochs || resumed_step < plan_.run.steps) {
+      const GangOptions gang{
+          .workers = plan_.run.workers,
+          .device = device,
+          .gpus = device == DeviceChoice::Cuda ? split_entries(plan_.run) : std::vector<std::size_t>{},
+          .checkpoints = folder_.checkpoints().folder(),
+          .keep_checkpoints = plan_.run.keep_checkpoints,
+          .stop_requested = options_.stop_requested};
+      with_restarts(context_, gang, {plan_.run.max_restarts, std::bind_front(&Trainer::notify, this)},
+                    [&](Gang& ranks) { train(ranks, corpus, device); });
+    }
+    folder_.replace_model([&](const std::filesystem::path& fresh) {
+      export_checkpoint(folder_.checkpoints().path_of(plan_.run.steps), fresh);
     });
-    return folder.model();
+    return folder_.model();
   }
 
  private:
@@ -65,20 +75,41 @@ class Trainer {
     if (options_.on_notice) options_.on_notice(sentence);
   }
 
-  void train(const Corpus& corpus, DeviceChoice device, const RunFolder& folder,
-             const std::optional<RunRecord>& resumed) {
-    Gang gang{context_, {.workers = plan_.run.workers, .device = device}};
+  /// What the newest checkpoint says, if there is one.
+  [[nodiscard]] std::optional<RunRecord> last_saved() const {
+    const Checkpoints checkpoints = folder_.checkpoints();
+    const std::optional<std::uint64_t> step = checkpoints.newest();
+    return step ? std::optional{checkpoints.record_of(*step)} : std::nullopt;
+  }
+
+  [[nodiscard]] ModelFiles find_model() const {
+    const std::string& from = config_.model.from;
+    if (from.empty()) return ModelFiles::describe(config_.model.shape);
+    const auto saved = options_.resume && !std::filesystem::exists(from) ? last_saved() : std::nullopt;
+    if (!saved) return ModelFiles::read(from);
+    notify("model.from, " + from + ", is gone, so the checkpoint's copy of its config and tokenizer is used");
+    return ModelFiles::parse(saved->model_texts, folder_.checkpoints().path_of(saved->step));
+  }
+
+  /// One gang's turn. Each reads the data anew, since a lost node takes its blocks with it.
+  void train(Gang& gang, const Corpus& corpus, DeviceChoice device) {
+    const std::optional<RunRecord> resumed = last_saved();
+    const std::uint64_t done = resumed ? resumed->step : 0;
     plan_.train = corpus.read_train(gang.nodes());
     plan_.validation = corpus.read_validation(gang.nodes());
-    if (config_.data.chat_format) fit_to_rows(device);
+    if (config_.data.chat_format && !announced_) fit_to_rows(device);
     if (resumed) require_same_order(resumed->data);
-    if (config_.run.epochs) plan_.run.steps = plan_.resumed_step + steps_left(*config_.run.epochs, resumed);
-    if (plan_.run.steps == plan_.resumed_step) {
-      notify("Every epoch is already done");
+    if (config_.run.epochs) plan_.run.steps = done + steps_left(*config_.run.epochs, resumed);
+    if (plan_.run.steps == done) {
+      notify("Every step is already done");
       return;
     }
-    announce(gang, device);
-    folder.rewind_to(plan_.resumed_step);
+    if (std::exchange(announced_, true)) {
+      notify(fmt::format("Going on with step {}: {}", done + 1, describe(gang)));
+    } else {
+      announce(gang, device);
+    }
+    folder_.rewind_to(done);
     run_steps(gang);
   }
 
@@ -106,24 +137,34 @@ class Trainer {
                             plan_.run.batch, resumed ? resumed->data.sequences_taken : 0);
   }
 
-  void run_steps(Gang& gang) const {
+  void run_steps(Gang& gang) {
     if (options_.on_start) options_.on_start(plan_.run.steps);
     // A job's dashboard follows the run through this file.
     std::optional<OutputFile> job_metrics;
     if (const char* path = std::getenv("TROUPE_JOB_METRICS"); path != nullptr && *path != '\0') {
       job_metrics.emplace(path, OutputFile::Mode::Append);
     }
-    gang.run<train_language_model>(plan_, [&](const Metrics& metrics) {
-      if (job_metrics) job_metrics->write(metrics_line(metrics));
-      if (options_.on_step) options_.on_step(metrics);
-    });
+    const std::vector<std::uint64_t> saved =
+        gang.call<train_language_model>(plan_, [&](const Metrics& metrics) {
+          if (job_metrics && metrics.at("step") > furthest_step_) job_metrics->write(metrics_line(metrics));
+          furthest_step_ = std::max(furthest_step_, metrics.at("step"));
+          if (options_.on_step) options_.on_step(metrics);
+        });
+    if (saved.front() == plan_.run.steps) return;
+    throw Cancelled{fmt::format("Stopped after step {} of {}, and saved {}; go on with --resume",
+                                saved.front(), plan_.run.steps,
+                                folder_.checkpoints().path_of(saved.front()).string())};
   }
 
   /// So that a bad file is reported once, before any rank starts.
   void open_weights_once() const { static_cast<void>(open_weights(plan_.model_folder, layout_)); }
 
   [[nodiscard]] DeviceChoice choose_device() const {
-    const BackendChoice backend = choose_backend(config_.run.device, plan_.run.workers, context_.nodes());
+    const std::vector<NodeInfo> nodes = context_.nodes();
+    const bool wants_gpus = config_.run.device != DeviceChoice::Cpu && !plan_.run.tensor_split.empty();
+    if (const std::size_t gpus = wants_gpus ? number_gpus(nodes).size() : 0; gpus > 0)
+      require_gpu_for_each(plan_.run.tensor_split, gpus, "run.tensor_split");
+    const BackendChoice backend = choose_backend(config_.run.device, plan_.run.workers, nodes);
     if (!backend.notice.empty()) notify(backend.notice);
     if (!config_.data.chat_format) check_memory(backend.device);
     return backend.device;
@@ -131,41 +172,49 @@ class Trainer {
 
   void check_memory(DeviceChoice device) const {
     if (device != DeviceChoice::Cpu) return;
-    require_memory(plan_.engine_options(model_.shape), {plan_.run.workers}, available_memory());
+    EngineOptions typical = plan_.engine_options(model_.shape, {0});
+    typical.most_sequences = (plan_.run.batch + plan_.run.workers - 1) / plan_.run.workers;
+    require_memory(typical, {plan_.run.workers}, context_);
   }
 
-  /// What the checkpoint to go on from says, or nothing for a fresh start.
-  [[nodiscard]] std::optional<RunRecord> find_start(const RunFolder& folder) const {
-    const std::string name = folder.path();
-    if (!options_.resume && folder.holds_a_run()) {
+  /// Returns the step to go on from, or 0 for a fresh start. The ranks verify the shards.
+  [[nodiscard]] std::uint64_t check_start() const {
+    const std::string name = folder_.path();
+    if (!options_.resume && folder_.holds_a_run()) {
       throw AlreadyExists{name + " already holds a run; go on with --resume, or choose another run.output"};
     }
-    folder.require_own_checkpoints();
-    const std::optional<std::uint64_t> step = folder.newest_checkpoint();
-    if (!step) {
-      if (exists(folder.model()))
+    folder_.checkpoints().require_own();
+    const std::optional<RunRecord> saved = last_saved();
+    if (!saved) {
+      if (exists(folder_.model()))
         throw AlreadyExists{name + " holds a finished model, but no checkpoint to resume from"};
       if (options_.resume)
         notify("No checkpoint was ever completed in " + name + ", so the run starts afresh");
-      return std::nullopt;
+      return 0;
     }
-    const std::string path = folder.checkpoint(*step);
-    const CheckpointReader checkpoint{path};
-    const RunRecord& record = checkpoint.manifest().run;
-    if (record.step != *step) throw InvalidData{fmt::format("{} holds step {}", path, record.step)};
-    if (!config_.run.epochs && *step > plan_.run.steps) {
+    const std::string path = folder_.checkpoints().path_of(saved->step);
+    if (!config_.run.epochs && saved->step > plan_.run.steps) {
       throw InvalidArgument{fmt::format("run.steps is {}, but {} is already further", plan_.run.steps, path)};
     }
-    checkpoint.require_layout(layout_);
-    if (const std::size_t heads = ModelFiles::parse(record.model_texts, path).shape.heads;
-        heads != model_.shape.heads) {
+    CheckpointReader{path}.require_layout(layout_);
+    require_same_shape(ModelFiles::parse(saved->model_texts, path).shape, path);
+    notify(saved->step == plan_.run.steps
+               ? fmt::format("All {} steps are already done, so no data is read", saved->step)
+               : "Resuming from " + path);
+    return saved->step;
+  }
+
+  /// For what the tensors' shapes do not show.
+  void require_same_shape(const ModelShape& saved, const std::string& path) const {
+    const ModelShape now = ModelFiles::parse(model_.texts, plan_.model_folder).shape;
+    if (now.heads != saved.heads) {
       throw InvalidArgument{
-          fmt::format("model.heads is {}, but {} was trained with {}", model_.shape.heads, path, heads)};
+          fmt::format("model.heads is {}, but {} was trained with {}", now.heads, path, saved.heads)};
     }
-    checkpoint.verify();
-    notify(*step == plan_.run.steps ? fmt::format("All {} steps are already done, so no data is read", *step)
-                                    : "Resuming from " + path);
-    return record;
+    if (now == saved) return;
+    throw InvalidArgument{fmt::format(
+        "{} is of a model with another {}; its manifest.json holds that config.json", path,
+        now.rotary != saved.rotary ? "rotary base or scaling" : "context, norm epsilon or number of heads")};
   }
 
   /// A position in the data means nothing under another order.
@@ -183,16 +232,27 @@ class Trainer {
     if (plan_.shuffle) require_same("run.seed", plan_.run.seed, saved.seed);
   }
 
-  void announce(const Gang& gang, DeviceChoice device) const {
-    const auto counted = [](std::size_t count, std::string_view noun) {
-      return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-    };
-    const std::uint64_t rows = plan_.train.examples.counts.rows;
-    notify(fmt::format("Training {} parameters on {} tokens{}: {} on {}, {}, ZeRO stage {}",
-                       count_parameters(layout_), plan_.train.tokens(),
-                       rows == 0 ? "" : " in " + counted(rows, "row"), counted(plan_.run.workers, "worker"),
+  static std::string counted(std::size_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  }
+
+  static std::string describe(const Gang& gang) {
+    return fmt::format("{} on {}, {}", counted(gang.nodes().size(), "worker"),
                        counted(std::set(gang.nodes().begin(), gang.nodes().end()).size(), "node"),
-                       gang.device_name(), plan_.run.zero_stage));
+                       gang.device_name());
+  }
+
+  void announce(const Gang& gang, DeviceChoice device) const {
+    const std::uint64_t rows = plan_.train.examples.counts.rows;
+    notify(fmt::format("Training {} parameters on {} tokens{}: {}, ZeRO stage {}", count_parameters(layout_),
+                       plan_.train.tokens(), rows == 0 ? "" : " in " + counted(rows, "row"), describe(gang),
+                       plan_.run.zero_stage));
+    if (!plan_.run.tensor_split.empty()) {
+      std::string counts;
+      for (const datasets::PositionRange& share : batch_shares(plan_.run))
+        counts += fmt::format("{}{}", counts.empty() ? "" : ", ", share.count);
+      notify("The workers take " + counts + " sequences of each batch");
+    }
     if (device == DeviceChoice::Cpu && plan_.run.precision == Precision::Bf16) {
       notify("On a CPU bf16 is emulated: it rounds as a GPU would, and is slower than fp32");
     }
@@ -204,9 +264,12 @@ class Trainer {
   const Context& context_;
   const Config& config_;
   const RunOptions& options_;
+  RunFolder folder_;
   ModelFiles model_;
   Layout layout_;
   RunPlan plan_;
+  bool announced_ = false;
+  double furthest_step_ = 0;  ///< Of all gangs so far.
 };
 
 }  // namespace

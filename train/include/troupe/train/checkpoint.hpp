@@ -45,7 +45,7 @@ class Checkpoints {
   [[nodiscard]] RunRecord record_of(std::uint64_t step) const;
 
   /// Every rank calls it, and rank 0's record counts. When it returns, the checkpoint is complete. Throws
-  /// AlreadyExists if there is one of this step or a later one.
+  /// AlreadyExists if there is one of this step or a later one, and InvalidData if the state is not finite.
   void save(ShardedOptimizer& optimizer, const RunRecord& record) const;
   /// Every rank calls it. Verifies the newest checkpoint and loads it, if there is one. Throws InvalidData
   /// naming a damaged shard, and InvalidArgument naming a tensor in which the layout differs.

@@ -106,6 +106,9 @@ struct RunConfig {
   std::optional<std::uint64_t> checkpoint_every;  ///< Only after the last step unless given.
   std::size_t keep_checkpoints = 3;
   std::optional<double> epochs;  ///< In place of `steps`, which is then 0.
+  std::size_t max_restarts = 3;
+  bool recompute = false;
+  std::vector<double> tensor_split;  ///< If it is given, it settles the number of workers.
 };
 
 struct Config {

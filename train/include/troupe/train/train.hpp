@@ -19,12 +19,16 @@ void add_to(Registry& code);
 /// The callbacks are optional, and run on the thread that calls `run`.
 struct RunOptions {
   bool resume = false;  ///< Go on from the newest complete checkpoint in `run.output`.
-  /// Gets each line of metrics.jsonl, as its step ends.
+  /// Gets each line of metrics.jsonl, as its step ends. After a restart, steps since the checkpoint come
+  /// again.
   std::function<void(const Metrics&)> on_step;
   /// Gets a sentence for the user now and then, such as what is trained where.
   std::function<void(const std::string&)> on_notice;
   /// Gets the number of the last step, before any is taken. With `run.epochs`, the data settles it.
   std::function<void(std::uint64_t)> on_start;
+  /// Asked many times a second. Once it returns true, the run saves after its present step, and throws
+  /// Cancelled unless that was the last. The library itself handles no signal.
+  std::function<bool()> stop_requested;
 };
 
 /// Trains as `config` says, on a gang of this cluster's actors, and returns the folder of the final model.

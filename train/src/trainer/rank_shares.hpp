@@ -1,0 +1,18 @@
+#pragma once
+
+#include <troupe/datasets/sequences.hpp>
+#include <troupe/train/config.hpp>
+
+#include <cstddef>
+#include <vector>
+
+namespace troupe::train {
+
+/// For each rank, its entry of `run.tensor_split`, which is also its GPU. Empty if there is no split.
+[[nodiscard]] std::vector<std::size_t> split_entries(const RunConfig& run);
+
+/// For each rank, which sequences of a batch it takes. Without a split, or with one of all zeros, they are
+/// as equal as can be.
+[[nodiscard]] std::vector<datasets::PositionRange> batch_shares(const RunConfig& run);
+
+}  // namespace troupe::train
