@@ -30,7 +30,7 @@ add_executable(troupe_compute_program
   src/stop_signals.cpp
   src/train_command.cpp)
 target_link_libraries(troupe_compute_program
-  PRIVATE troupe_options Troupe::train nlohmann_json::nlohmann_json)
+  PRIVATE troupe_options Troupe::gpu Troupe::train nlohmann_json::nlohmann_json)
 set_target_properties(troupe_compute_program PROPERTIES
   OUTPUT_NAME troupe-compute
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec"

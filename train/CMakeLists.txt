@@ -63,6 +63,7 @@ troupe_library(train
   src/gang/restarts.cpp
   src/gang/run_watcher.cpp
   src/gang/shared_folder.cpp
+  src/generation/device_actors.cpp
   src/trainer/corpus.cpp
   src/trainer/examples.cpp
   src/trainer/memory_check.cpp
@@ -75,4 +76,4 @@ troupe_library(train
 target_include_directories(troupe_train PRIVATE src)
 target_link_libraries(troupe_train
   PUBLIC Troupe::compute Troupe::datasets Troupe::train_local
-  PRIVATE fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE Troupe::gpu fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

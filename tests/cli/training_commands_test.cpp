@@ -79,9 +79,9 @@ TEST_CASE_METHOD(Workspace, "a wrong call exits 2, a failure 1, and each says wh
       {{"train", "run.toml", "--set", "run.tensor_split=[1, -1]"}, 2, "entry 2 of run.tensor_split"},
       {{"train", "run.toml", "--set", "run.tensor_split=1/1/1"}, 2, "run.tensor_split asks for 3"},
       {{"generate", "out", "--tokens", "1,,2"}, 2, "--tokens has \"\""},
-      {{"generate", "out", "--tokens", "1", "--tensor-split", "3,1"},
+      {{"generate", "out", "--tokens", "1", "--tensor-split", "-3,1"},
        2,
-       "--tensor-split is not supported yet"},
+       "entry 1 of --tensor-split is \"-3\""},
       {{"checkpoint", "verify", "."}, 1, "not a complete checkpoint"},
   }));
   const Outcome outcome = troupe(arguments);

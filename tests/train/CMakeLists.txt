@@ -8,11 +8,13 @@ troupe_test(engine
   LIBRARIES test_main compute_twins tiny_run Troupe::compute Threads::Threads)
 
 troupe_test(train-files
-  SOURCES chat_test.cpp checkpoint_test.cpp config_test.cpp model_folder_test.cpp tokenizer_test.cpp
+  SOURCES chat_test.cpp checkpoint_test.cpp config_test.cpp model_folder_test.cpp sampling_test.cpp
+          tokenizer_test.cpp
   LIBRARIES test_main tiny_run Troupe::compute Troupe::train_local Troupe::dataset_files)
 
 troupe_test(train
-  SOURCES gang_test.cpp instruction_test.cpp own_loop_test.cpp recovery_test.cpp trainer_test.cpp
+  SOURCES gang_test.cpp generation_test.cpp instruction_test.cpp own_loop_test.cpp recovery_test.cpp
+          trainer_test.cpp
   LIBRARIES cluster_test_main tiny_run Troupe::train)
 
 troupe_test(locality SOURCES locality_test.cpp LIBRARIES cluster_test_main Troupe::train)

@@ -7,6 +7,7 @@ namespace troupe::train {
 
 /// The parts of `add_to`.
 void add_gang_actor(Registry& code);
+void add_generation(Registry& code);
 void add_tokenizing(Registry& code);
 
 /// Throws Unregistered, saying what to do, if the program has not called `add_to`.

@@ -1,5 +1,6 @@
 // A libnvidia-ml.so.1 for tests. STAND_IN_GPUS has a letter for each GPU of the made-up machine:
-// 'h' for one that works and 'x' for one that is lost. Unset, the driver is not loaded.
+// 'h' for one that works, 'b' for one whose memory is mostly taken, and 'x' for one that is lost. Unset, the
+// driver is not loaded.
 
 #include <cstdio>
 #include <cstdlib>
@@ -82,10 +83,10 @@ int nvmlDeviceGetCudaComputeCapability(void* /*gpu*/, int* major, int* minor) {
   return nvml_status();
 }
 
-int nvmlDeviceGetMemoryInfo(void* /*gpu*/, unsigned long long* total_free_used) {
+int nvmlDeviceGetMemoryInfo(void* gpu, unsigned long long* total_free_used) {
   total_free_used[0] = 80ULL << 30U;
-  total_free_used[1] = 79ULL << 30U;
-  total_free_used[2] = 1ULL << 30U;
+  total_free_used[1] = (made_up_gpus()[static_cast<char*>(gpu) - nvml_handles] == 'b' ? 1ULL : 79ULL) << 30U;
+  total_free_used[2] = total_free_used[0] - total_free_used[1];
   return nvml_status();
 }
 

@@ -277,6 +277,7 @@ class Trainer {
 void add_to(Registry& code) {
   datasets::add_to(code);
   add_gang_actor(code);
+  add_generation(code);
   add_tokenizing(code);
   add_gang_function<train_language_model>(code, "train_language_model");
 }

@@ -1,0 +1,128 @@
+"""Troupe's decoding speed beside that of transformers and llama.cpp, as one JSON object.
+
+    generate_speed.py TROUPE MODEL [--precision fp32|bf16] [--llama-bench PATH] [--tokens N] [--rounds N]
+
+MODEL is a copy of openai-community/gpt2. Run it with a Python that has torch and transformers, and for
+llama.cpp also gguf. The contenders take turns. Each figure is the median over the rounds, in tokens per
+second, from the first new token of a greedy continuation to the last.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+
+PROMPT = "The history of the theatre begins"
+
+
+class Stopwatch:
+    """A streamer for transformers, which notes when the prompt and each new token come."""
+
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def put(self, _tokens: object) -> None:
+        self.times.append(time.perf_counter())
+
+    def end(self) -> None:
+        self.times.pop(0)
+
+
+def transformers_rate(model: PreTrainedModel, prompt: torch.Tensor, tokens: int) -> float:
+    watch = Stopwatch()
+    model.generate(prompt, do_sample=False, max_new_tokens=tokens, streamer=watch)
+    return (len(watch.times) - 1) / (watch.times[-1] - watch.times[0])
+
+
+def troupe_rate(command: list[str], tokens: int) -> float:
+    times = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout is not None
+        while os.read(process.stdout.fileno(), 4096):
+            times.append(time.perf_counter())
+    if process.returncode != 0:
+        sys.exit("troupe generate failed")
+    return (tokens - 1) / (times[-1] - times[0])
+
+
+def write_gguf(model: PreTrainedModel, file: Path) -> None:
+    """The same weights for llama.cpp, with matrices in the model's precision and no tokenizer."""
+    import gguf  # noqa: PLC0415 (only this needs it)
+
+    config = model.config
+    writer = gguf.GGUFWriter(file, "gpt2")
+    writer.add_block_count(config.n_layer)
+    writer.add_context_length(config.n_positions)
+    writer.add_embedding_length(config.n_embd)
+    writer.add_feed_forward_length(4 * config.n_embd)
+    writer.add_head_count(config.n_head)
+    writer.add_layer_norm_eps(config.layer_norm_epsilon)
+    writer.add_vocab_size(config.vocab_size)
+    writer.add_tokenizer_model("none")
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config.n_layer)
+    for name, parameter in model.named_parameters():
+        values = parameter.detach().float().numpy()
+        if ".h." in name:
+            values = values.T.copy()
+        narrow = model.dtype == torch.bfloat16 and parameter.dim() == 2 and "wpe" not in name
+        kind = gguf.GGMLQuantizationType.BF16 if narrow else gguf.GGMLQuantizationType.F32
+        stored = names.get_name(name, try_suffixes=(".weight", ".bias"))
+        writer.add_tensor(stored, gguf.quantize(values, kind), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def llama_cpp_rate(bench: str, file: Path, tokens: int) -> float:
+    threads = len(os.sched_getaffinity(0))
+    options = f"--n-prompt 0 --n-gen {tokens} --threads {threads} --repetitions 1 --output json".split()
+    output = subprocess.check_output([bench, "--model", str(file), *options], stderr=subprocess.DEVNULL)
+    return float(json.loads(output)[0]["avg_ts"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("troupe", help="the troupe command")
+    parser.add_argument("model")
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    parser.add_argument("--llama-bench", help="llama.cpp's benchmark program")
+    parser.add_argument("--tokens", type=int, default=128)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+
+    command = [args.troupe, "generate", args.model, "--prompt", PROMPT, "--temperature=0"]
+    command += [f"--max-tokens={args.tokens}", f"--precision={args.precision}"]
+    if len(json.loads(subprocess.check_output([*command, "--json"]))["tokens"]) != args.tokens:
+        sys.exit("the text ends early; ask for fewer tokens")
+    dtype = torch.float32 if args.precision == "fp32" else torch.bfloat16
+    model = AutoModelForCausalLM.from_pretrained(args.model, dtype=dtype)
+    prompt = AutoTokenizer.from_pretrained(args.model)(PROMPT, return_tensors="pt")["input_ids"]
+    transformers_rate(model, prompt, 4)
+
+    contenders: dict[str, Callable[[], float]] = {
+        "troupe": lambda: troupe_rate(command, args.tokens),
+        "transformers": lambda: transformers_rate(model, prompt, args.tokens),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        if args.llama_bench:
+            file = Path(folder) / "model.gguf"
+            write_gguf(model, file)
+            contenders["llama_cpp"] = lambda: llama_cpp_rate(args.llama_bench, file, args.tokens)
+        rounds = [{name: round(rate(), 1) for name, rate in contenders.items()} for _ in range(args.rounds)]
+    medians = {name: round(statistics.median(rates[name] for rates in rounds), 1) for name in contenders}
+    ratio = round(medians["troupe"] / medians["transformers"], 2)
+    print(json.dumps({"precision": args.precision, **medians, "ratio_to_transformers": ratio, "runs": rounds}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+#include <troupe/train/tensor_split.hpp>
+
+#include "generation/model_split.hpp"
+#include "generation/sampling.hpp"
+#include "model/layout.hpp"
+
+#include <catch2/catch.hpp>
+
+#include <cmath>
+#include <numeric>
+
+namespace troupe::train {
+namespace {
+
+using Counts = std::vector<std::size_t>;
+using Proportions = std::vector<double>;
+
+TEST_CASE("a tensor split takes commas or slashes") {
+  CHECK(parse_tensor_split("3,1", "--tensor-split") == Proportions{3, 1});
+  CHECK(parse_tensor_split("0.5/ 0 /1e1", "--tensor-split") == Proportions{0.5, 0, 10});
+}
+
+TEST_CASE("a bad entry of a tensor split is named") {
+  const auto [text, message] = GENERATE(table<std::string, std::string>({
+      {"3,-1", "entry 2 of --tensor-split is \"-1\""},
+      {"nan,1", "entry 1 of --tensor-split is \"nan\""},
+      {"1,inf", "entry 2 of --tensor-split is \"inf\""},
+      {"1,1e999", "entry 2 of --tensor-split is \"1e999\""},
+      {"1,2,3x", "entry 3 of --tensor-split is \"3x\""},
+      {"3;1", "entry 1 of --tensor-split is \"3;1\""},
+      {"3,,1", "entry 2 of --tensor-split is empty"},
+      {"3,", "entry 2 of --tensor-split is empty"},
+      {"", "entry 1 of --tensor-split is empty"},
+  }));
+  CHECK_THROWS_WITH(parse_tensor_split(text, "--tensor-split"), Catch::Contains(message));
+}
+
+TEST_CASE("proportions divide a total with nothing left, and give a zero nothing") {
+  CHECK(divide_by(Proportions{3, 1}, 1024) == Counts{768, 256});
+  CHECK(divide_by(Proportions{1, 0, 1}, 5) == Counts{3, 0, 2});
+  CHECK(divide_by(Proportions{1e308, 1e308, 1e-308}, 4) == Counts{2, 2, 0});
+  std::mt19937 random{1};
+  for (std::size_t total = 0; total < 200; ++total) {
+    const Proportions proportions{0, 1 + random() % 7 * 0.1, static_cast<double>(random() % 3), 0.3};
+    const Counts counts = divide_by(proportions, total);
+    CHECK(std::reduce(counts.begin(), counts.end()) == total);
+    for (std::size_t entry = 0; entry < counts.size(); ++entry) {
+      const double exact = static_cast<double>(total) * proportions[entry] /
+                           std::reduce(proportions.begin(), proportions.end());
+      CHECK(std::abs(static_cast<double>(counts[entry]) - exact) < (proportions[entry] == 0 ? 1e-9 : 1));
+    }
+  }
+}
+
+TEST_CASE("3,1 gives two devices three quarters and a quarter of the rows, or of the blocks", "[SPLIT-1]") {
+  const Layout layout = model_layout({.layers = 4, .heads = 4, .width = 256, .context = 8, .vocabulary = 64});
+  const std::size_t expanding = index_of(Role::MlpIn, {});
+  const ModelSplit rows{layout, SplitMode::Row, {3, 1}};
+  CHECK(rows.part_of({0})[1][expanding].rows == 768);
+  CHECK(rows.part_of({1})[1][expanding].rows == 256);
+
+  const ModelSplit layers{layout, SplitMode::Layer, {3, 1}};
+  CHECK(count_parameters(layers.part_of({1})) == count_parameters({layout[4]}));
+  CHECK(count_parameters(layers.part_of({0})) == count_parameters(layout) - count_parameters({layout[4]}));
+}
+
+/// How often each of four tokens is drawn, when their probabilities are 0.1, 0.4, 0.2 and 0.3.
+std::vector<double> drawn_shares(const SamplingOptions& options) {
+  const std::vector<float> logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
+  std::mt19937_64 random{3};
+  std::vector<double> shares(logits.size());
+  for (int draw = 0; draw < 20'000; ++draw)
+    shares[static_cast<std::size_t>(sample_token(logits, options, random))] += 1 / 20e3;
+  return shares;
+}
+
+TEST_CASE("temperature, top-k and top-p shape what is drawn") {
+  const auto near = [](const std::vector<double>& shares) { return Catch::Approx(shares).margin(0.012); };
+  CHECK_THAT(drawn_shares({}), near({0.1, 0.4, 0.2, 0.3}));
+  CHECK_THAT(drawn_shares({.temperature = 0.5}), near({1 / 30.0, 16 / 30.0, 4 / 30.0, 9 / 30.0}));
+  CHECK_THAT(drawn_shares({.top_k = 3}), near({0, 4 / 9.0, 2 / 9.0, 3 / 9.0}));
+  CHECK_THAT(drawn_shares({.top_k = 99}), near({0.1, 0.4, 0.2, 0.3}));
+  CHECK_THAT(drawn_shares({.top_p = 0.75}), near({0, 4 / 9.0, 2 / 9.0, 3 / 9.0}));
+  CHECK_THAT(drawn_shares({.top_k = 3, .top_p = 0.75}), near({0, 4 / 7.0, 0, 3 / 7.0}));
+  CHECK(drawn_shares({.top_p = 1e-9})[1] == Approx(1));
+  CHECK(drawn_shares({.temperature = 0})[1] == Approx(1));
+  CHECK_THROWS_WITH(check_sampling({.top_p = 0}), Catch::Contains("top-p is 0"));
+}
+
+}  // namespace
+}  // namespace troupe::train
