@@ -1,7 +1,10 @@
 #include "embedded/embedded_cluster.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,6 +38,14 @@ std::filesystem::path socket_folder() {
   return folder.native().size() <= 70 ? folder : "/tmp";
 }
 
+/// Empty unless it is this user's folder, and nobody else has locked it.
+Fd lock_own_folder(const std::string& path) {
+  Fd folder{open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+  struct stat status{};
+  const bool own = folder && fstat(folder.get(), &status) == 0 && status.st_uid == geteuid();
+  return own && flock(folder.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(folder) : Fd{};
+}
+
 std::size_t node_count(const StartOptions& options) {
   const std::size_t described = options.node_options.size();
   const int count = options.nodes.value_or(static_cast<int>(std::max<std::size_t>(described, 1)));
@@ -60,6 +71,27 @@ PrivateFolder::PrivateFolder(const std::filesystem::path& parent)
 PrivateFolder::~PrivateFolder() {
   std::error_code ignored;
   std::filesystem::remove_all(path_, ignored);
+  if (!record_.empty()) std::filesystem::remove(record_, ignored);
+}
+
+void PrivateFolder::record_in(const std::filesystem::path& records) {
+  if (lock_) return;
+  lock_ = lock_own_folder(path_);
+  if (!lock_) return;  // Without locks, a folder in use cannot be told from an abandoned one.
+  std::error_code ignored;
+  std::filesystem::create_directories(records, ignored);
+  record_ = records / std::filesystem::path{path_}.filename();
+  std::filesystem::create_symlink(path_, record_, ignored);
+}
+
+void PrivateFolder::remove_abandoned(const std::filesystem::path& records) {
+  std::error_code ignored;
+  for (const auto& record : std::filesystem::directory_iterator{records, ignored}) {
+    const std::filesystem::path folder = std::filesystem::read_symlink(record, ignored);
+    if (folder.filename() != record.path().filename()) continue;
+    if (const Fd lock = lock_own_folder(folder)) std::filesystem::remove_all(folder, ignored);
+    if (!std::filesystem::exists(folder, ignored)) std::filesystem::remove(record, ignored);
+  }
 }
 
 EmbeddedCluster::EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, int error_output)
@@ -200,6 +232,12 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
     std::error_code reported_below;
     std::filesystem::create_directories(settings.folders.bundles, reported_below);
     settings.folders.bundle_scratch = scratch_folders_.emplace_back(settings.folders.bundles).path();
+
+    // A node and its starter remove each other's folders. If both were killed, the next start does.
+    const std::filesystem::path records = state / "temporary";
+    PrivateFolder::remove_abandoned(records);
+    folder_.record_in(records);
+    for (PrivateFolder& folder : scratch_folders_) folder.record_in(records);
   }
 
   // The sockets listen from now on, so nobody has to wait for the node before connecting.

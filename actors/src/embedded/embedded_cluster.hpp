@@ -29,8 +29,15 @@ class PrivateFolder {
 
   [[nodiscard]] const std::string& path() const { return path_; }
 
+  /// Locks the folder while this lives, and links to it from `records`, in case nobody lives to remove it.
+  void record_in(const std::filesystem::path& records);
+  /// Removes each folder that is recorded there and no longer locked.
+  static void remove_abandoned(const std::filesystem::path& records);
+
  private:
   std::string path_;
+  std::filesystem::path record_;
+  Fd lock_;
 };
 
 /// A node's place in its cluster.

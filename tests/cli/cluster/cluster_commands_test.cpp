@@ -2,6 +2,9 @@
 
 #include <catch2/catch.hpp>
 
+#include <algorithm>
+#include <csignal>
+
 namespace troupe::cli {
 namespace {
 
@@ -26,6 +29,31 @@ TEST_CASE("a head makes a private token once, and stop ends it with its nodes") 
   CHECK(site.troupe({"stop"}).status == 0);
   site.start_head();
   CHECK(read_file(site.home() / "token") == token);
+}
+
+TEST_CASE("a start removes the folders of a head that was killed whole, and not those of a live one") {
+  Site site;
+  const int daemon = site.start_head();
+  const int node = site.json({"list", "nodes"}).at(0).at("pid");
+  const std::vector<Path> folders{std::filesystem::directory_iterator{site.folder / "tmp"}, {}};
+  REQUIRE(folders.size() == 2);
+  const auto left = [&] {
+    return std::ranges::count_if(folders, [](const Path& each) { return exists(each); });
+  };
+  Site other;
+  create_directories(other.home() / "head");
+  copy(site.home() / "head/temporary", other.home() / "head/temporary",
+       std::filesystem::copy_options::recursive | std::filesystem::copy_options::copy_symlinks);
+  other.start_head();
+  CHECK(left() == 2);
+
+  kill(daemon, SIGSTOP);
+  kill(node, SIGKILL);
+  kill(daemon, SIGKILL);
+  REQUIRE(eventually([&] { return has_ended(daemon) && has_ended(node); }));
+  REQUIRE(left() == 2);
+  site.start_head();
+  CHECK(left() == 0);
 }
 
 TEST_CASE("a start that cannot work says why") {
