@@ -1,0 +1,134 @@
+"""What runs while faults are made, and which outcomes are allowed."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from cluster import Cluster, Violation
+from faults import Faults
+
+TRAINING = """\
+model = { architecture = "gpt2", layers = 1, heads = 2, width = 32, context = 32, vocabulary = 256 }
+data = { train = "text.txt" }
+run = { steps = 500, batch = 4, workers = 2, zero_stage = 2, checkpoint_every = 50 }
+"""
+
+
+class Workload(ABC):
+    """A command that is started again whenever it ends, and that must keep getting somewhere."""
+
+    def __init__(self, name: str, cluster: Cluster) -> None:
+        self.name, self.cluster = name, cluster
+        self.log = cluster.folder / f"{name}.log"
+        self.process: subprocess.Popen[bytes] | None = None
+        self.right = self.interrupted = self.log_start = 0
+        self.progressed = self.started = time.monotonic()
+
+    @abstractmethod
+    def command(self) -> list[str | Path]: ...
+
+    @abstractmethod
+    def has_progressed(self) -> bool:
+        """Since the last call."""
+
+    @abstractmethod
+    def judge(self, status: int, output: str, faults: Faults) -> None:
+        """Raises Violation unless the command may end so."""
+
+    def wants_to_finish(self) -> bool:
+        return False
+
+    def tend(self, faults: Faults, more: bool) -> bool:
+        """Returns whether it is still at work."""
+        if self.process and (status := self.process.poll()) is not None:
+            self.process = None
+            self.judge(status, self.log.read_bytes()[self.log_start :].decode(errors="replace"), faults)
+            self.interrupted += status != 0
+        if self.has_progressed():
+            self.progressed = time.monotonic()
+        if not self.process and not more and not self.wants_to_finish():
+            return False
+        if time.monotonic() - self.progressed > self.cluster.patience:
+            raise Violation(f"{self.name} has got nowhere for {self.cluster.patience:.0f} s")
+        if not self.process and time.monotonic() > self.started + 1:
+            self.started = time.monotonic()
+            with self.log.open("ab") as log:
+                self.log_start = log.tell()
+                self.process = subprocess.Popen(
+                    self.command(), env=self.cluster.environment, stdout=log, stderr=log
+                )
+        return True
+
+
+class Program(Workload):
+    """One of those in workload.cpp, which check their own results."""
+
+    def __init__(self, name: str, cluster: Cluster, program: Path) -> None:
+        super().__init__(name, cluster)
+        self.program = program
+        self.log.touch()
+
+    def command(self) -> list[str | Path]:
+        return [self.program, self.name, self.cluster.folder]
+
+    def has_progressed(self) -> bool:
+        before, self.right = self.right, self.log.read_bytes().splitlines().count(b"right")
+        return self.right > before
+
+    def judge(self, status: int, output: str, faults: Faults) -> None:
+        failure = re.search(r"^failed (\w+)", output, re.M)
+        code = failure[1] if failure else ""
+        # A dataset's tasks have three retries, which four faults in one round can use up.
+        worn_out = self.name == "shuffle" and code == "WorkerDied" and faults.count_since(self.progressed) > 3
+        if status != 0 and not worn_out and not (code == "Disconnected" and faults.head_was_hit_lately()):
+            raise Violation(f"{self.name} ended with status {status}: {output[-1000:]}")
+
+
+class Training(Workload):
+    """A job that is resumed until it ends. It must then equal an undisturbed run, bit for bit."""
+
+    def __init__(self, cluster: Cluster, text: Path) -> None:
+        super().__init__("training", cluster)
+        self.config, self.run = cluster.folder / "train.toml", cluster.folder / "run"
+        self.config.write_text(TRAINING)
+        shutil.copy(text, cluster.folder / "text.txt")
+        self.metrics_size = 0
+        calm = subprocess.run(self.command(), env=cluster.environment, capture_output=True, text=True)
+        if calm.returncode != 0:
+            raise Violation(f"training failed with no fault: {calm.stdout}{calm.stderr}")
+        self.expected = self.take_result()
+        shutil.rmtree(self.run)
+
+    def command(self) -> list[str | Path]:
+        train: list[str | Path] = ["troupe", "train", self.config, "--resume", f"--set=run.output={self.run}"]
+        return [self.cluster.troupe, "job", "submit", "--", *train]
+
+    def take_result(self) -> tuple[list[tuple[int, float]], bytes]:
+        lines = map(json.loads, (self.run / "metrics.jsonl").read_text().splitlines())
+        losses = [(line["step"], line["loss"]) for line in lines]
+        weights = (self.run / "model" / "model.safetensors").read_bytes()
+        return losses, weights
+
+    def has_progressed(self) -> bool:
+        try:
+            size = (self.run / "metrics.jsonl").stat().st_size
+        except FileNotFoundError:
+            size = 0
+        before, self.metrics_size = self.metrics_size, size
+        return size > before
+
+    def wants_to_finish(self) -> bool:
+        return self.run.exists()
+
+    def judge(self, status: int, output: str, faults: Faults) -> None:
+        if status != 0 and not faults.head_was_hit_lately() and faults.count_since(self.started - 1) == 0:
+            raise Violation(f"the training job ended with status {status}: {output[-1000:]}")
+        if status == 0:
+            if self.take_result() != self.expected:
+                raise Violation(f"the losses or weights in {self.run} differ from an undisturbed run's")
+            shutil.rmtree(self.run)
+            self.right += 1
