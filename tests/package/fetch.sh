@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Configures a project that fetches Troupe's tasks and actors from git. It must not even look for the
-# libraries of the other parts. scripts/check-packages also builds it, where they are absent.
+# libraries of the other parts. scripts/check-packages also builds it.
 set -euo pipefail
 # shellcheck source=tests/package/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"

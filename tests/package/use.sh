@@ -7,7 +7,7 @@ unset TROUPE_ADDRESS TROUPE_TOKEN
 export PATH=$prefix/bin:$PATH TROUPE_HOME=$PWD/home
 
 cmake -S project -B build -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
-cmake --build build --parallel 2
+cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-2}"
 [[ $(build/first_program) == 9 ]]
 if ldd build/first_program "$prefix/bin/troupe" | grep -E 'arrow|dnnl|cuda'; then exit 1; fi
 
