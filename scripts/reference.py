@@ -44,10 +44,7 @@ def describe_command(troupe: Path, words: list[str]) -> Iterator[str]:
 def keys_in_code() -> list[str]:
     """Each table of keys has a row such as {"run.steps", setter}, for each."""
     sources = sorted((ROOT / "train" / "src").rglob("*config*.cpp"))
-    rows = [
-        re.findall(r'^    \{"([a-z_]+\.[a-z_]+)", (?! *refuse_planned)', source.read_text(), re.M)
-        for source in sources
-    ]
+    rows = [re.findall(r'^    \{"([a-z_]+\.[a-z_]+)", ', source.read_text(), re.M) for source in sources]
     return list(dict.fromkeys(key for keys in rows for key in keys))
 
 
