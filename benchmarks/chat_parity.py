@@ -24,7 +24,12 @@ END_TOKENS = {"chatml": "<|im_end|>", "llama3": "<|eot_id|>"}
 CONVERSATIONS = [
     [("user", "What is 1234567 + 89?"), ("assistant", "It's 1,234,656.")],
     [("system", "Be brief."), ("user", "  Déjà vu?\n\n"), ("assistant", "世界你好 🙂👩‍👩‍👧 ½ ٣٤")],
-    [("user", "IT'S  over\t\r\n"), ("assistant", "\n\n  No\u00a0break!?\n"), ("user", "x"), ("assistant", "y")],
+    [
+        ("user", "IT'S  over\t\r\n"),
+        ("assistant", "\n\n  No\u00a0break!?\n"),
+        ("user", "x"),
+        ("assistant", "y"),
+    ],
 ]
 
 
@@ -59,9 +64,17 @@ def expected_losses(folder: Path, rows: list[list[dict[str, str]]], end: str | N
         ]
         ids = torch.tensor(encoded.ids)
         with torch.no_grad():
-            losses = torch.nn.functional.cross_entropy(model(ids[None]).logits[0, :-1], ids[1:], reduction="none")
+            losses = torch.nn.functional.cross_entropy(
+                model(ids[None]).logits[0, :-1], ids[1:], reduction="none"
+            )
         stops = [stop for _, stop in encoded.offsets[1:]]
-        results.append([float(x) for x, stop in zip(losses, stops, strict=True) if any(a < stop <= b for a, b in answers)])
+        results.append(
+            [
+                float(x)
+                for x, stop in zip(losses, stops, strict=True)
+                if any(a < stop <= b for a, b in answers)
+            ]
+        )
     return results
 
 
@@ -90,7 +103,7 @@ def main() -> int:
     agreed = True
     for step, losses in zip(steps, expected, strict=True):
         error = abs(step["loss"] * len(losses) / sum(losses) - 1)
-        print(f"{step['answer_tokens']:.0f} answer tokens, expected {len(losses)}; the loss is off by {error:.1e}")
+        print(f"{step['answer_tokens']:.0f} answer tokens of {len(losses)}; the loss is off by {error:.1e}")
         agreed = agreed and step["answer_tokens"] == len(losses) and error <= TOLERANCE
     return 0 if agreed else 1
 

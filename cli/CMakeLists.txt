@@ -27,6 +27,7 @@ add_executable(troupe_compute_program
   src/data_options.cpp
   src/generate_command.cpp
   src/progress_bar.cpp
+  src/rlhf_command.cpp
   src/stop_signals.cpp
   src/train_command.cpp)
 target_link_libraries(troupe_compute_program

@@ -87,12 +87,16 @@ class Checker:
 
     def call(self, program: Path, arguments: list[str]) -> subprocess.CompletedProcess[str]:
         variables = {"PATH": os.defpath, "TROUPE_PARSE_ONLY": "1", "TROUPE_HOME": str(self.scratch)}
-        return subprocess.run([program, *arguments], env=variables, cwd=self.scratch, capture_output=True, text=True, timeout=60)
+        return subprocess.run(
+            [program, *arguments], env=variables, cwd=self.scratch, capture_output=True, text=True, timeout=60
+        )
 
     def command_faults(self, arguments: list[str], in_prose: bool) -> Iterator[str]:
         result = self.call(self.troupe, arguments)
         if result.returncode == 0:
-            if WELL_FORMED not in result.stdout and not {"--help", "-h", "help", "--version"} & set(arguments):
+            if WELL_FORMED not in result.stdout and not {"--help", "-h", "help", "--version"} & set(
+                arguments
+            ):
                 yield "the command ran, although TROUPE_PARSE_ONLY is set"
             return
         only_named = len(arguments) <= 1 or " is required" in result.stderr
@@ -113,7 +117,10 @@ class Checker:
         for at, word in enumerate(words):
             rest = words[at + 1 :]
             # Elsewhere, a path to troupe is an argument, as to a benchmark.
-            is_program = all(re.fullmatch(r"\$|\w+=.*|sudo|time|exec|srun", w) for w in words[:at]) or words[at - 1] == "--"
+            is_program = (
+                all(re.fullmatch(r"\$|\w+=.*|sudo|time|exec|srun", w) for w in words[:at])
+                or words[at - 1] == "--"
+            )
             if is_program and re.fullmatch(r"(.*bin/)?troupe", word) and (rest or not in_prose):
                 self.checked += 1
                 yield from self.command_faults(rest, in_prose)
@@ -127,10 +134,16 @@ class Checker:
     def page_faults(self, page: Path) -> Iterator[str]:
         text = page.read_text()
         for snippet in (markdown_snippets if page.suffix == ".md" else comment_snippets)(text):
-            if not re.search(r"\btroupe(-bench)?( |$)", snippet.text) and not PROJECT_PATH.search(snippet.text):
+            if not re.search(r"\btroupe(-bench)?( |$)", snippet.text) and not PROJECT_PATH.search(
+                snippet.text
+            ):
                 continue
             try:
-                found = [fault for words in commands_in(snippet.text) for fault in self.faults(words, snippet.in_prose)]
+                found = [
+                    fault
+                    for words in commands_in(snippet.text)
+                    for fault in self.faults(words, snippet.in_prose)
+                ]
             except ValueError as error:
                 found = [f"a shell cannot read it: {error}"]
             yield from (f"{page}:{snippet.line}: `{snippet.text.strip()}`: {fault}" for fault in found)
@@ -144,7 +157,11 @@ def unknown_options(arguments: list[str], manual: str) -> Iterator[str]:
         if word == "--":
             return
         option = word.partition("=")[0]
-        if option.startswith("--") and option != "--help" and not re.search(re.escape(option) + r"(?![\w-])", manual):
+        if (
+            option.startswith("--")
+            and option != "--help"
+            and not re.search(re.escape(option) + r"(?![\w-])", manual)
+        ):
             yield f"there is no option {option}"
 
 
@@ -185,7 +202,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         checker = Checker(arguments.troupe.absolute(), Path(scratch))
         faults = [fault for page in pages for fault in checker.page_faults(page)]
-    print(*faults, f"{checker.checked} commands and paths in {len(pages)} files: {len(faults)} faults", sep="\n")
+    print(
+        *faults, f"{checker.checked} commands and paths in {len(pages)} files: {len(faults)} faults", sep="\n"
+    )
     return 1 if faults or checker.checked == 0 else 0
 
 

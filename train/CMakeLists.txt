@@ -64,6 +64,19 @@ troupe_library(train
   src/gang/run_watcher.cpp
   src/gang/shared_folder.cpp
   src/generation/device_actors.cpp
+  src/rlhf/course.cpp
+  src/rlhf/exercise.cpp
+  src/rlhf/inputs.cpp
+  src/rlhf/model_group.cpp
+  src/rlhf/objectives.cpp
+  src/rlhf/phase_runner.cpp
+  src/rlhf/pipeline.cpp
+  src/rlhf/ppo_phase.cpp
+  src/rlhf/preferences.cpp
+  src/rlhf/reward_phase.cpp
+  src/rlhf/rlhf_config.cpp
+  src/rlhf/sft_phase.cpp
+  src/rlhf/token_model.cpp
   src/trainer/corpus.cpp
   src/trainer/examples.cpp
   src/trainer/memory_check.cpp
@@ -76,4 +89,4 @@ troupe_library(train
 target_include_directories(troupe_train PRIVATE src)
 target_link_libraries(troupe_train
   PUBLIC Troupe::compute Troupe::datasets Troupe::train_local
-  PRIVATE Troupe::gpu fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE Troupe::gpu fmt::fmt tomlplusplus::tomlplusplus $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
   troupe::serve_if_worker(training_code(), argc, argv);
   // `troupe` has the summaries, and prints the help.
   constexpr auto commands = std::to_array<Command>({{"train", "", run_train},
+                                                    {"rlhf", "", run_rlhf},
                                                     {"generate", "", run_generate},
                                                     {"checkpoint", "", run_checkpoint},
                                                     {"data", "", run_data}});

@@ -32,6 +32,7 @@ int to_cluster_program(Arguments arguments) { become("troupe-cluster", arguments
 
 constexpr auto commands = std::to_array<Command>({
     {"train", "Train a model as a config file describes", hand_over},
+    {"rlhf", "Fine-tune, train a reward model and run PPO, on preference pairs", hand_over},
     {"generate", "Sample text or tokens from a model", hand_over},
     {"checkpoint", "Verify, reshard or export a checkpoint", hand_over},
     {"data", "Show, count or convert data files", hand_over},

@@ -12,6 +12,7 @@ namespace troupe::cli {
 const Registry& training_code();
 
 int run_train(Arguments arguments);
+int run_rlhf(Arguments arguments);
 int run_generate(Arguments arguments);
 int run_checkpoint(Arguments arguments);
 

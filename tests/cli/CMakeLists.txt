@@ -1,5 +1,5 @@
 troupe_test(cli
-  SOURCES data_commands_test.cpp training_commands_test.cpp "${PROJECT_SOURCE_DIR}/cli/src/progress_bar.cpp"
+  SOURCES data_commands_test.cpp rlhf_command_test.cpp training_commands_test.cpp "${PROJECT_SOURCE_DIR}/cli/src/progress_bar.cpp"
   LIBRARIES test_main Troupe::dataset_files fmt::fmt)
 target_include_directories(cli-test PRIVATE "${PROJECT_SOURCE_DIR}/cli/src")
 target_compile_definitions(cli-test PRIVATE TROUPE_COMMAND="$<TARGET_FILE:troupe_cli>")

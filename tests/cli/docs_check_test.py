@@ -1,6 +1,6 @@
 """Shows that the check of the docs fails for each kind of fault, and runs nothing.
 
-    docs_check_test.py TROUPE
+docs_check_test.py TROUPE
 """
 
 import subprocess
@@ -39,7 +39,10 @@ def main() -> None:
         page = folder / "page.md"
         for text, fault in FAULTS:
             result = check(page, text)
-            assert result.returncode == 1 and fault in result.stdout and ": 1 faults" in result.stdout, (text, result)
+            assert result.returncode == 1 and fault in result.stdout and ": 1 faults" in result.stdout, (
+                text,
+                result,
+            )
 
         (folder / "rows.csv").write_text("a\n1\n")
         result = check(page, f"```sh\ntroupe data convert {folder}/rows.csv {folder}/rows.jsonl | cat\n```")

@@ -87,6 +87,27 @@ TEST_CASE("a tensor split chooses the GPUs and shares the batch among them") {
   CHECK_THAT(losses_of(machine, "cuda"), Catch::Approx(losses_of(machine, "cpu")).epsilon(1e-5));
 }
 
+TEST_CASE("RLHF's four groups share the GPUs, and give the CPU's losses", "[rlhf]") {
+  TrainingMachine machine;
+  machine.folder.write("pairs.csv", "prompt,chosen,rejected\n1,a,b\n2,a,c\n3,a,d\n4,a,e\n5,a,f\n");
+  machine.folder.write("rlhf.toml", R"(
+    model = {layers = 1, heads = 2, width = 8, context = 24, vocabulary = 256}
+    data = {train = "pairs.csv"}
+    optimizer = {learning_rate = 0.01}
+    run = {steps = 2, batch = 2, workers = 2}
+    ppo = {max_answer_tokens = 2})");
+  for (const char* device : {"cpu", "cuda"}) {
+    const testing::Outcome run = machine.troupe(
+        "STAND_IN_GPUS=hh", fmt::format("rlhf rlhf.toml --set run.device={0} --set run.output={0}", device));
+    CAPTURE(run.errors);
+    REQUIRE(run.status == 0);
+  }
+  for (const std::string step : {"/2-reward", "/3-ppo"}) {
+    CHECK_THAT(losses_of(machine, "cuda" + step),
+               Catch::Approx(losses_of(machine, "cpu" + step)).margin(1e-4));
+  }
+}
+
 TEST_CASE("a driver of an older major version stops a run, naming both versions") {
   const testing::Outcome outcome =
       TrainingMachine{}.train("STAND_IN_GPUS=hh STAND_IN_DRIVER_CUDA=11080", "cuda");

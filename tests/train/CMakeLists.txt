@@ -20,3 +20,7 @@ troupe_test(train
 troupe_test(locality SOURCES locality_test.cpp LIBRARIES cluster_test_main Troupe::train)
 target_compile_options(locality-test PRIVATE -O0)
 target_compile_definitions(train-test PRIVATE RELEASED_RUN="${CMAKE_CURRENT_SOURCE_DIR}/released_run")
+
+troupe_test(rlhf
+  SOURCES rlhf_maths_test.cpp rlhf_model_test.cpp rlhf_steps_test.cpp
+  LIBRARIES cluster_test_main tiny_run Troupe::train)

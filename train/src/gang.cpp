@@ -38,6 +38,9 @@ auto ask_every_rank(std::size_t ranks, const Call& call) {
 void check_gang_options(const GangOptions& options) {
   if (options.workers == 0) throw InvalidArgument{"a gang's `workers` is 0; it must be at least 1"};
   if (options.timeout.count() <= 0) throw InvalidArgument{"a gang's `timeout` must be above 0"};
+  if (options.gpu_share != 1 && (options.gpus.empty() || !(options.gpu_share > 0) || options.gpu_share > 1)) {
+    throw InvalidArgument{"a gang's `gpu_share` must be above 0 and at most 1, and below 1 it needs `gpus`"};
+  }
   if (options.gpus.empty()) return;
   if (options.device == DeviceChoice::Cpu)
     throw InvalidArgument{"a gang has `gpus`, but its `device` is the CPU"};
@@ -123,7 +126,7 @@ void Gang::spawn_ranks(const Context& context, const GangOptions& options, bool 
   for (const Labels& place : places) {
     // The second call under way is `ask_to_stop`.
     ranks_.push_back(context.spawn<GangActor>(
-        {.gpus = on_gpus ? 1.0 : 0.0, .labels = place, .spread = true, .concurrency = 2}));
+        {.gpus = on_gpus ? options.gpu_share : 0.0, .labels = place, .spread = true, .concurrency = 2}));
   }
   nodes_ =
       ask_every_rank(ranks_.size(), [&](std::size_t rank) { return ranks_[rank].call<&GangActor::node>(); });

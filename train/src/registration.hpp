@@ -9,6 +9,9 @@ namespace troupe::train {
 void add_gang_actor(Registry& code);
 void add_generation(Registry& code);
 void add_tokenizing(Registry& code);
+namespace rlhf {
+void add_model_groups(Registry& code);
+}
 
 /// Throws Unregistered, saying what to do, if the program has not called `add_to`.
 void require_added(const Context& context);

@@ -4,7 +4,6 @@
 #include "checkpoint/checkpoint_files.hpp"
 #include "files/hugging_face.hpp"
 #include "files/output_file.hpp"
-#include "model/layout.hpp"
 
 #include <fmt/core.h>
 
@@ -70,7 +69,7 @@ void export_checkpoint(const std::filesystem::path& checkpoint, const std::files
     return;
   }
   const ModelFiles model = ModelFiles::parse(texts, checkpoint / Manifest::file_name);
-  source.reader.require_layout(model_layout(model.shape));
+  source.reader.require_layout(model.layout());
   save_model(destination, model, source.reader.source(State::Weights));
 }
 

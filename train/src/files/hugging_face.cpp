@@ -183,11 +183,28 @@ ModelFiles ModelFiles::parse(std::map<std::string, std::string> texts, const fs:
       if (id < files.shape.vocabulary) files.end_tokens.push_back(static_cast<std::int32_t>(id));
     }
   }
+  files.scores = config.has("architectures") &&
+                 root["architectures"].dump().find("ForSequenceClassification") != std::string::npos;
   // Weights are always saved in fp32, whatever they were loaded from.
   if (root.contains("torch_dtype")) root["torch_dtype"] = "float32";
   root["dtype"] = "float32";
   files.texts["config.json"] = root.dump(2) + "\n";
   return files;
+}
+
+Layout ModelFiles::layout() const { return scores ? scoring_layout(shape) : model_layout(shape); }
+
+ModelFiles ModelFiles::with_score_head() const {
+  std::map<std::string, std::string> changed = texts;
+  Json root = JsonField::parse(changed["config.json"], "config.json");
+  root["architectures"] = {shape.is_llama() ? "LlamaForSequenceClassification"
+                                            : "GPT2ForSequenceClassification"};
+  root["id2label"] = {{"0", "score"}};
+  root["label2id"] = {{"score", 0}};
+  root["pad_token_id"] = nullptr;  // It may be the end token, which transformers would then skip.
+  changed["config.json"] = root.dump();
+  changed.erase("generation_config.json");
+  return parse(std::move(changed), {});
 }
 
 std::string ModelFiles::tokenizer() const {
@@ -227,7 +244,7 @@ void save_model(const fs::path& folder, const ModelFiles& files, const Parameter
   PendingFolder pending{folder};
   for (const auto& [name, text] : files.texts) write_atomically(pending.path() / name, text);
 
-  const Layout layout = model_layout(files.shape);
+  const Layout layout = files.layout();
   OutputFile file{pending.path() / "model.safetensors"};
   file.write(safetensors_header(stored_shapes(layout), {{"format", "pt"}}));
   for (const Layer& layer : layout) {

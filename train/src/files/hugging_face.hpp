@@ -18,6 +18,7 @@ struct ModelFiles {
   ModelShape shape;
   std::vector<std::int32_t> end_tokens;      ///< Generation stops after one of these.
   std::map<std::string, std::string> texts;  ///< By file name.
+  bool scores = false;                       ///< Whether it is a sequence classifier, such as a reward model.
 
   [[nodiscard]] static ModelFiles describe(const ModelShape& shape);
   /// A feature that Troupe lacks is refused by name.
@@ -25,6 +26,10 @@ struct ModelFiles {
   /// The same, from texts that were read earlier. Messages name them as being in `folder`.
   [[nodiscard]] static ModelFiles parse(std::map<std::string, std::string> texts,
                                         const std::filesystem::path& folder);
+
+  [[nodiscard]] Layout layout() const;
+  /// The same trunk as a classifier with one label, which transformers reads at a sequence's last token.
+  [[nodiscard]] ModelFiles with_score_head() const;
 
   /// The text of tokenizer.json, or nothing if there is none.
   [[nodiscard]] std::string tokenizer() const;

@@ -98,4 +98,11 @@ Layout model_layout(const ModelShape& shape) {
   return shape.is_llama() ? llama_layout(shape) : gpt2_layout(shape);
 }
 
+Layout scoring_layout(const ModelShape& shape) {
+  Layout layout = model_layout(shape);
+  if (!shape.tied_head) layout.front().pop_back();
+  layout.front().push_back({.name = score_head_name, .kind = Parameter::Kind::Matrix, .cols = shape.width});
+  return layout;
+}
+
 }  // namespace troupe::train

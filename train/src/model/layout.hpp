@@ -10,6 +10,11 @@ namespace troupe::train {
 /// positions or a Llama's untied head.
 [[nodiscard]] Layout model_layout(const ModelShape& shape);
 
+inline constexpr const char* score_head_name = "score.weight";
+
+/// The same trunk with a head that gives one number, as a reward model has it. The head is the last table.
+[[nodiscard]] Layout scoring_layout(const ModelShape& shape);
+
 /// A block's gains and matrices, in order. In GPT-2 each is followed by its bias.
 enum class Role : std::uint8_t { AttentionNorm, AttentionIn, AttentionOut, MlpNorm, MlpIn, MlpOut };
 

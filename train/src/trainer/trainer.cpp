@@ -279,6 +279,7 @@ void add_to(Registry& code) {
   add_gang_actor(code);
   add_generation(code);
   add_tokenizing(code);
+  rlhf::add_model_groups(code);
   add_gang_function<train_language_model>(code, "train_language_model");
 }
 

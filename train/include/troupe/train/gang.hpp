@@ -112,6 +112,9 @@ struct GangOptions {
   /// Asked many times a second during a run, on the caller's thread. Once it returns true, so does
   /// `Member::should_stop`.
   std::function<bool()> stop_requested;
+
+  /// The part of its GPU that each rank reserves, so that gangs can share them. Below 1, it needs `gpus`.
+  double gpu_share = 1;
 };
 
 /// One actor for each rank, spread over the cluster's nodes, each with a Device and a Collective that joins

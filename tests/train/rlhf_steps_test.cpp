@@ -1,0 +1,171 @@
+#include <troupe/datasets/files.hpp>
+#include <troupe/train/rlhf.hpp>
+#include <troupe/train/train.hpp>
+
+#include "rlhf/phase_runner.hpp"
+#include "rlhf/preferences.hpp"
+#include "rlhf/rlhf_config.hpp"
+#include "support/cluster.hpp"
+#include "support/scratch_folder.hpp"
+
+#include <catch2/catch.hpp>
+
+#include <set>
+
+namespace troupe::train::rlhf {
+namespace {
+
+using namespace std::chrono_literals;
+using Catch::Contains;
+
+std::string content_of(const std::filesystem::path& path) {
+  return datasets::InputFile{path}.read_some(0, SIZE_MAX);
+}
+
+/// Rows in which "aaa" is always better than "bbb", and a config for them.
+struct Project {
+  Project() {
+    for (int row = 0; row < 20; ++row) rows += std::to_string(row) + ",aaa,bbb\n";
+    folder.write("rows.csv", rows);
+    folder.write("rlhf.toml", R"(
+      model = {layers = 1, heads = 2, width = 16, context = 32, vocabulary = 256}
+      data = {train = "rows.csv", validation = "rows.csv"}
+      optimizer = {learning_rate = 0.01}
+      run = {steps = 4, batch = 3, workers = 2, output = "out"}
+      ppo = {max_answer_tokens = 5, passes = 2})");
+  }
+
+  [[nodiscard]] Config config(const std::vector<std::string>& overrides = {}) const {
+    return rlhf::read_config(folder / "rlhf.toml", overrides);
+  }
+
+  testing::ScratchFolder folder;
+  std::string rows = "prompt,chosen,rejected\n";
+};
+
+struct RunningProject : Project {
+  Runtime runtime = testing::start_cluster({.nodes = 2});
+};
+
+TEST_CASE("each step's time is its own, and then comes the total", "[rlhf]") {
+  testing::ScratchFolder folder;
+  std::chrono::steady_clock::time_point now{1000h};
+  const auto taking = [&](Phase phase, std::chrono::seconds time) {
+    return PhaseJob{phase, folder / "log.txt", [&now, time](const Notify& /*notify*/) { now += time; }};
+  };
+  std::string shown;
+  run_phases(
+      {taking(Phase::Sft, 2s), taking(Phase::Reward, 3s), taking(Phase::Ppo, 5s)}, [&] { return now; },
+      [&](const std::string& sentence) { shown += sentence + "\n"; });
+  CHECK_THAT(shown, Catch::EndsWith("Step 1 (supervised fine-tuning)  0:00:02\n"
+                                    "Step 2 (reward model)            0:00:03\n"
+                                    "Step 3 (PPO)                     0:00:05\n"
+                                    "Total                            0:00:10\n"));
+  CHECK_THAT(content_of(folder / "log.txt"), Contains("Z Step 2 (reward model) took 0:00:03\n"));
+  CHECK(clock_text(59min + 59s + 600ms) == "1:00:00");
+  CHECK(clock_text(100h + 2min + 3s) == "100:02:03");
+}
+
+TEST_CASE("rows are divided 2:4:4, and each goes to one step", "[rlhf]") {
+  const auto sizes = [](std::size_t count, const std::array<double, 3>& shares) {
+    Preferences rows(count);
+    for (std::size_t row = 0; row < count; ++row) rows[row].chosen.content = std::to_string(row);
+    std::set<std::string> seen;
+    std::vector<std::size_t> result;
+    for (const Preferences& part : divide_preferences(rows, shares, true)) {
+      result.push_back(part.size());
+      for (const Preference& row : part) seen.insert(row.chosen.content);
+    }
+    CHECK(seen.size() == count);
+    return result;
+  };
+  using Sizes = std::vector<std::size_t>;
+  CHECK(sizes(100, Config{}.split) == Sizes{20, 40, 40});
+  CHECK(sizes(3, Config{}.split) == Sizes{1, 1, 1});
+  CHECK(sizes(7, {0, 0.1, 0}) == Sizes{0, 7, 0});
+}
+
+TEST_CASE_METHOD(Project, "a step's section replaces the shared keys, and a bad setting is named", "[rlhf]") {
+  const Config read = config({"reward.epochs=2", "reward.learning_rate=0.5", "ppo.workers=3"});
+  CHECK(read.of(Phase::Sft).run.steps == 4);
+  CHECK(read.of(Phase::Reward).run.steps == 0);
+  CHECK(read.of(Phase::Reward).run.epochs == 2);
+  CHECK(read.of(Phase::Reward).optimizer.learning_rate == 0.5);
+  CHECK(read.of(Phase::Ppo).optimizer.learning_rate == 0.01);
+  CHECK(read.of(Phase::Ppo).run.workers == 3);
+  CHECK(log_of(read, Phase::Reward) == folder / "out/2-reward/log.txt");
+
+  const std::map<std::string, std::string> faults{
+      {"ppo.kl_wieght=1", "did you mean ppo.kl_weight?"},
+      {"sft.gamma=1", "did you mean ppo.gamma?"},
+      {"reward.output=x", "unknown key reward.output"},
+      {"ppo.lambda=1.5", "ppo.lambda is 1.5; it must be from 0 to 1"},
+      {"ppo.policy_clip=nan", "ppo.policy_clip is nan"},
+      {"reward.batch=0", "in the settings for [reward], run.batch is 0"},
+      {"data.split=[1, 2]", "it must be three numbers"},
+      {"data.split=[1, -2, 3]", "one of data.split is -2"},
+      {"data.split=[0, 0, 0]", "all zeros"},
+      {"data.text_column=body", "is for troupe train alone"}};
+  for (const auto& [assignment, message] : faults) CHECK_THROWS_WITH(config({assignment}), Contains(message));
+}
+
+TEST_CASE_METHOD(RunningProject, "what is missing or bad is named before any step begins", "[rlhf]") {
+  CHECK_THROWS_WITH(run(runtime, config(), {.phases = {Phase::Reward}}), Contains("which step 1 makes"));
+  CHECK_THROWS_WITH(run(runtime, config(), {.phases = {Phase::Sft, Phase::Ppo}}),
+                    Contains("which step 2 makes"));
+  CHECK_THROWS_WITH(run(runtime, config({"data.split=[1, 1, 0]"})),
+                    Contains("gives step 3 none of the 20 rows"));
+  folder.write("rows.csv", rows + "why,aaa,\n");
+  CHECK_THROWS_WITH(run(runtime, config()), Contains(R"(rows.csv, row 21: "rejected" is missing or empty)"));
+  folder.write("rows.csv", "prompt,good,bad\na,b,c\n");
+  CHECK_THROWS_WITH(run(runtime, config()), Contains("the columns are: prompt, good, bad"));
+  CHECK(!exists(folder / "out"));
+}
+
+TEST_CASE_METHOD(RunningProject,
+                 "a run that is stopped within each step ends as an unbroken one, bit for bit", "[rlhf]") {
+  const std::string stage = "run.zero_stage=3";
+  std::map<Phase, std::vector<Metrics>> steps;
+  const std::filesystem::path unbroken =
+      run(runtime, config({stage, "run.output=" + (folder / "whole").string()}),
+          {.on_step = [&](Phase phase, const Metrics& metrics) { steps[phase].push_back(metrics); }});
+  CHECK(steps[Phase::Reward].at(0).at("loss") == Approx(0.693147));
+  CHECK(steps[Phase::Reward].at(3).at("validation_accuracy") == 1);
+  CHECK(steps[Phase::Ppo].at(0).at("kl") == 0);
+  CHECK(steps[Phase::Ppo].at(3).at("validation_kl") != 0);
+
+  // Step 1's workers do not wait for the driver, so its stop is staged: as if killed after step 2.
+  run(runtime, config({stage, "sft.checkpoint_every=2"}), {.phases = {Phase::Sft}});
+  remove_all(folder / "out/1-sft/model");
+  remove_all(folder / "out/1-sft/checkpoints/step-4");
+  for (const Phase broken : {Phase::Reward, Phase::Ppo}) {
+    bool stop = false;
+    const Options options{
+        .resume = true,
+        .on_step = [&](Phase phase,
+                       const Metrics& metrics) { stop = phase == broken && metrics.at("step") == 2; },
+        .stop_requested = [&] { return stop; }};
+    CHECK_THROWS_WITH(run(runtime, config({stage}), options), Contains("stopped on request"));
+    CHECK(verify_checkpoint(folder_of(config(), broken) / "checkpoints/step-2").shards == 2);
+  }
+  // As if it had been killed between the critic's save and the policy's.
+  copy(folder / "whole/3-ppo/critic/checkpoints/step-4", folder / "out/3-ppo/critic/checkpoints/step-4");
+  std::size_t taken = 0;
+  const std::filesystem::path resumed =
+      run(runtime, config({stage}),
+          {.resume = true, .on_step = [&](Phase /*phase*/, const Metrics& /*metrics*/) { ++taken; }});
+  CHECK(taken == 2);
+  CHECK((content_of(resumed / "model.safetensors") == content_of(unbroken / "model.safetensors")));
+  CHECK(content_of(folder / "out/3-ppo/samples.jsonl") == content_of(folder / "whole/3-ppo/samples.jsonl"));
+  CHECK(std::ranges::count(content_of(folder / "out/3-ppo/metrics.jsonl"), '\n') == 4);
+
+  CHECK_THROWS_WITH(run(runtime, config(), {.phases = {Phase::Ppo}}), Contains("already holds a run"));
+  CHECK_THROWS_WITH(
+      run(runtime, config({"reward.steps=5"}), {.phases = {Phase::Reward, Phase::Ppo}, .resume = true}),
+      Contains("cannot resume: step 2's model changed"));
+}
+
+}  // namespace
+}  // namespace troupe::train::rlhf
+
+void troupe::testing::register_code(Registry& code) { train::add_to(code); }

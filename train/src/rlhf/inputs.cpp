@@ -1,0 +1,83 @@
+#include "rlhf/inputs.hpp"
+
+#include <troupe/datasets/files.hpp>
+
+#include "chat/chat_model.hpp"
+#include "checkpoint/sha256.hpp"
+#include "trainer/corpus.hpp"
+#include "trainer/run_folder.hpp"
+
+#include <fmt/core.h>
+
+namespace troupe::train::rlhf {
+namespace {
+
+ChatModel in_chat_format(const std::filesystem::path& folder, const std::string& tokenizer_choice,
+                         const DataConfig& data) {
+  ModelFiles files = ModelFiles::read(folder);
+  const std::string name = settle_tokenizer(tokenizer_choice, files);
+  const Tokenizer tokenizer{files.tokenizer(), name};
+  const ChatStyle style =
+      adopt_chat_format(data.chat_format.value_or(ChatFormat::Plain), data.system_prompt, tokenizer, files);
+  return {folder, std::move(files), {tokenizer, style}};
+}
+
+std::string digest_text(Sha256& hash) {
+  const HexDigest digest = hash.finish();
+  return {digest.begin(), digest.end()};
+}
+
+}  // namespace
+
+ChatModel ChatModel::made_by(Phase phase, const Config& config) {
+  return in_chat_format(RunFolder{folder_of(config, phase)}.model(), "", config.data);
+}
+
+ChatModel ChatModel::reward_base(const Config& config) {
+  if (config.reward_from.empty()) return made_by(Phase::Sft, config);
+  return in_chat_format(config.reward_from, config.data.tokenizer, config.data);
+}
+
+std::size_t ChatModel::sequence_length(const Config& config) const {
+  const std::size_t length = config.data.sequence_length.value_or(files.shape.context);
+  if (length <= files.shape.context) return length;
+  throw InvalidArgument{fmt::format("data.sequence_length is {}; it must be at most {}, the context of {}",
+                                    length, files.shape.context, folder.string())};
+}
+
+std::string ChatModel::fingerprint() const {
+  constexpr std::size_t piece_bytes = std::size_t{4} << 20U;
+  Sha256 hash;
+  for (const std::string& name : datasets::list_files({folder})) {
+    if (!name.ends_with(".safetensors")) continue;
+    const datasets::InputFile file{name};
+    for (std::uint64_t at = 0; at < file.size(); at += piece_bytes) {
+      const std::string piece = file.read_some(at, piece_bytes);
+      hash.add(std::as_bytes(std::span{piece}));
+    }
+  }
+  return digest_text(hash);
+}
+
+void require_same_tokens(const ModelFiles& policy, const ModelFiles& reward) {
+  if (reward.tokenizer() != policy.tokenizer()) {
+    throw InvalidArgument{
+        "the reward model's tokenizer.json differs from the policy's; reward.from must have the same"};
+  }
+  if (reward.shape.vocabulary < policy.shape.vocabulary) {
+    throw InvalidArgument{
+        fmt::format("the reward model has a vocabulary of {}; reward.from must have at least the policy's {}",
+                    reward.shape.vocabulary, policy.shape.vocabulary)};
+  }
+}
+
+std::string fingerprint_of(std::span<const Row> rows) {
+  Sha256 hash;
+  for (const Row& row : rows) {
+    hash.add(std::as_bytes(std::span{&row.first, 1}));
+    hash.add(std::as_bytes(std::span{row.tokens}));
+  }
+  return digest_text(hash);
+}
+
+}  // namespace troupe::train::rlhf

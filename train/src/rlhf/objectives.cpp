@@ -1,0 +1,63 @@
+#include "rlhf/objectives.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace troupe::train::rlhf {
+
+Loss reward_loss(double margin) {
+  return {std::max(-margin, 0.0) + std::log1p(std::exp(-std::abs(margin))), -1 / (1 + std::exp(margin))};
+}
+
+std::vector<double> token_rewards(std::span<const double> log_ratios, double score, const PpoConfig& ppo) {
+  std::vector<double> rewards(log_ratios.size());
+  std::ranges::transform(log_ratios, rewards.begin(), [&](double ratio) { return -ppo.kl_weight * ratio; });
+  if (!rewards.empty()) rewards.back() += std::clamp(score, -ppo.score_clip, ppo.score_clip);
+  return rewards;
+}
+
+std::vector<double> advantages(std::span<const double> rewards, std::span<const double> values,
+                               const PpoConfig& ppo) {
+  std::vector<double> result(rewards.size());
+  double next_value = 0;
+  double next_advantage = 0;
+  for (std::size_t at = rewards.size(); at-- > 0;) {
+    const double surprise = rewards[at] + ppo.gamma * next_value - values[at];
+    next_advantage = result[at] = surprise + ppo.gamma * ppo.lambda * next_advantage;
+    next_value = values[at];
+  }
+  return result;
+}
+
+Loss policy_loss(double log_ratio, double advantage, const PpoConfig& ppo) {
+  const double ratio = std::exp(log_ratio);
+  const double free = -advantage * ratio;
+  const double clipped = -advantage * std::clamp(ratio, 1 - ppo.policy_clip, 1 + ppo.policy_clip);
+  return clipped > free ? Loss{clipped, 0} : Loss{free, free};
+}
+
+Loss value_loss(double value, double old_value, double target, const PpoConfig& ppo) {
+  const double free = value - target;
+  const double clipped = std::clamp(value, old_value - ppo.value_clip, old_value + ppo.value_clip) - target;
+  return std::abs(clipped) > std::abs(free) ? Loss{clipped * clipped / 2, 0} : Loss{free * free / 2, free};
+}
+
+void whiten(std::vector<std::vector<double>>& sequences) {
+  double count = 0;
+  double sum = 0;
+  double squares = 0;
+  for (const std::vector<double>& sequence : sequences) {
+    for (const double number : sequence) {
+      count += 1;
+      sum += number;
+      squares += number * number;
+    }
+  }
+  const double mean = sum / count;
+  const double deviation = std::sqrt(std::max(squares / count - mean * mean, 0.0) + 1e-8);
+  for (std::vector<double>& sequence : sequences) {
+    for (double& number : sequence) number = (number - mean) / deviation;
+  }
+}
+
+}  // namespace troupe::train::rlhf

@@ -1,0 +1,113 @@
+// Checks all that the asked phases need, and then runs them.
+
+#include <troupe/datasets/files.hpp>
+#include <troupe/train/rlhf.hpp>
+
+#include "registration.hpp"
+#include "rlhf/inputs.hpp"
+#include "rlhf/phases.hpp"
+#include "rlhf/rlhf_config.hpp"
+#include "trainer/corpus.hpp"
+#include "trainer/run_folder.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace troupe::train::rlhf {
+namespace {
+
+/// The phases whose models this one starts from.
+std::vector<Phase> makers_for(Phase phase, const Config& config) {
+  if (phase == Phase::Ppo) return {Phase::Sft, Phase::Reward};
+  if (phase == Phase::Reward && config.reward_from.empty()) return {Phase::Sft};
+  return {};
+}
+
+void require_inputs(Phase phase, const Config& config, const Options& options) {
+  for (const Phase maker : makers_for(phase, config)) {
+    const std::filesystem::path model = RunFolder{folder_of(config, maker)}.model();
+    if (options.phases.contains(maker) || exists(model / "config.json")) continue;
+    throw NotFound{fmt::format("step {0} needs the model in {1}, which step {2} makes; run --step {2} first",
+                               index_of(phase) + 1, model.string(), index_of(maker) + 1)};
+  }
+}
+
+void require_free_folder(Phase phase, const Config& config) {
+  const RunFolder folder{folder_of(config, phase)};
+  if (!folder.holds_a_run()) return;
+  throw AlreadyExists{folder.path().string() +
+                      " already holds a run; go on with --resume, or choose another run.output"};
+}
+
+/// So that a reward model that PPO cannot use is refused before any is trained.
+void require_fitting_reward_base(const Config& config) {
+  ModelFiles policy = config.model.from.empty() ? ModelFiles::describe(config.model.shape)
+                                                : ModelFiles::read(config.model.from);
+  settle_tokenizer(config.data.tokenizer, policy);
+  const ChatModel base = ChatModel::reward_base(config);
+  static_cast<void>(base.sequence_length(config));
+  require_same_tokens(policy, base.files);
+}
+
+/// A folder of data may hold the output, whose files are then no data.
+Preferences read_rows(const Context& context, const Config& config, std::string_view key,
+                      const std::vector<std::string>& entries) {
+  const auto is_output = [&](const std::string& file) {
+    return std::ranges::any_of(
+        all_phases, [&](Phase phase) { return *relative(file, folder_of(config, phase)).begin() != ".."; });
+  };
+  try {
+    std::vector<std::string> files = datasets::list_files(entries);
+    std::erase_if(files, is_output);
+    if (files.empty() && !entries.empty()) throw InvalidArgument{"it names only files that this run writes"};
+    return read_preferences(context, files, config.data.locality);
+  } catch (const Error& error) {
+    Error{error.code(), fmt::format("{}: {}", key, error.what())}.raise();
+  }
+}
+
+void require_rows(Phase phase, const std::array<Preferences, 3>& parts, const Config& config) {
+  if (!parts.at(index_of(phase)).empty()) return;
+  throw InvalidArgument{fmt::format("a data.split of [{}] gives step {} none of the {} rows",
+                                    fmt::join(config.split, ", "), index_of(phase) + 1,
+                                    parts[0].size() + parts[1].size() + parts[2].size())};
+}
+
+}  // namespace
+
+std::filesystem::path run(const Context& context, const Config& config, const Options& options) {
+  require_added(context);
+  check_settings(config);
+  if (options.phases.empty()) throw InvalidArgument{"no step is asked for"};
+  const FolderLock lock{std::filesystem::absolute(config.output)};
+  for (const Phase phase : options.phases) {
+    require_inputs(phase, config, options);
+    if (!options.resume) require_free_folder(phase, config);
+  }
+  if (options.phases.contains(Phase::Reward) && !config.reward_from.empty())
+    require_fitting_reward_base(config);
+
+  const DataConfig& data = config.data;
+  const std::array<Preferences, 3> parts =
+      divide_preferences(read_rows(context, config, "data.train", data.train), config.split, data.shuffle);
+  const Preferences held_out = read_rows(context, config, "data.validation", data.validation);
+  std::vector<PhaseJob> jobs;
+  for (const Phase phase : options.phases) {
+    require_rows(phase, parts, config);
+    jobs.push_back({phase, log_of(config, phase), [&, phase](const Notify& notify) {
+                      if (options.stop_requested && options.stop_requested())
+                        throw Cancelled{"stopped on request"};
+                      constexpr std::array work{fine_tune, train_reward_model, optimize_policy};
+                      work.at(index_of(phase))(
+                          {context, config, options, phase, parts.at(index_of(phase)), held_out, notify});
+                    }});
+  }
+  const Notify notify = options.on_notice ? options.on_notice : [](const std::string& /*sentence*/) {};
+  notify(fmt::format("The rows are divided {}, {} and {} among the steps, and {} are held out",
+                     parts[0].size(), parts[1].size(), parts[2].size(), held_out.size()));
+  run_phases(jobs, options.clock, notify);
+  return RunFolder{folder_of(config, jobs.back().phase)}.model();
+}
+
+}  // namespace troupe::train::rlhf
