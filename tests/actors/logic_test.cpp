@@ -13,6 +13,7 @@
 #include "node/arena.hpp"
 #include "node/block_store.hpp"
 #include "node/device_owner.hpp"
+#include "node/switchboard.hpp"
 #include "support/scratch_folder.hpp"
 
 namespace troupe::detail {
@@ -283,6 +284,66 @@ TEST_CASE("a block that is being written or read stays where it is", "[STORE-2]"
   bench.deliver(store, some_driver, UnpinBlock{{some_driver, 2}});
   const BlockPlace reused = allocate(4);
   CHECK((reused.file.empty() && reused.offset == Arena::page));
+}
+
+/// A node whose link to the head takes bytes only when the test says so.
+struct SlowLink final : Exchange {
+  static constexpr ConnectionId link{1};
+  static constexpr ConnectionId process{2};
+
+  void dial(NodeId /*peer*/, const std::string& /*endpoint*/) override {}
+  void write(ConnectionId connection, std::string_view bytes) override {
+    if (connection == link) written += bytes;
+  }
+  void set_reading(ConnectionId connection, bool now) override {
+    reading = connection == process ? now : reading;
+  }
+  void hang_up(ConnectionId /*connection*/) override {}
+  void deliver(const Frame& /*frame*/) override {}
+  void on_head_lost() override {}
+
+  std::string written;
+  bool reading = true;
+};
+
+TEST_CASE("a slow link holds up its senders, but not heartbeats", "[LINK-1][LINK-2]") {
+  SlowLink exchange;
+  Switchboard switchboard{exchange, NodeId{2}, "head"};
+  switchboard.on_link(head_node, SlowLink::link);
+  switchboard.on_accept(SlowLink::process);
+  const auto from_process = [&](const Frame& frame) {
+    std::string bytes;
+    append_frame(bytes, frame);
+    switchboard.on_data(SlowLink::process, bytes);
+  };
+  from_process({.kind = kind_of<Hello>, .body = wire::encode(Hello{})});
+  constexpr std::size_t piece = 50'000;
+  std::size_t sent = 0;
+  for (; exchange.reading && sent < 1000; ++sent) {
+    from_process(
+        {.to = some_driver, .kind = kind_of<CallDone>, .body = wire::encode(sent) + std::string(piece, 'x')});
+  }
+  CHECK(sent * piece > Switchboard::most_queued);
+  CHECK(sent * piece < Switchboard::most_queued + Switchboard::most_in_flight + (2 * piece));
+  const std::size_t before = exchange.written.size();
+  CHECK(before < Switchboard::most_in_flight + (2 * piece));
+  switchboard.send({.to = head_address, .kind = kind_of<Heartbeat>});
+  CHECK(exchange.written.size() > before);
+
+  if (GENERATE(false, true)) {
+    switchboard.on_closed(SlowLink::link);
+  } else {
+    std::size_t in_order = 0;
+    while (!exchange.written.empty()) {
+      const std::string taken = std::exchange(exchange.written, {});
+      std::string_view rest = taken;
+      while (const auto frame = take_frame(rest))
+        in_order += frame->body.starts_with(wire::encode(in_order)) ? 1 : 0;
+      switchboard.on_written(SlowLink::link, taken.size());
+    }
+    CHECK(in_order == sent);
+  }
+  CHECK(exchange.reading);
 }
 
 }  // namespace

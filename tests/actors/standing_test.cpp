@@ -20,10 +20,16 @@ struct Greeter {
   std::string word;
 };
 
+struct ByteCounter {
+  std::size_t add(const std::string& text) { return total += text.size(); }
+  std::size_t total = 0;
+};
+
 std::vector<char> make_block() { return std::vector<char>(200'000); }
 
 const Registration registration{[](Registry& code) {
   code.add_actor<Greeter, std::string>("Greeter").add<&Greeter::greet>("greet");
+  code.add_actor<ByteCounter>("ByteCounter").add<&ByteCounter::add>("add");
   code.add<make_block>("make_block");
 }};
 
@@ -178,6 +184,41 @@ TEST_CASE("a node that is drained finishes its work, takes no more, and leaves")
   CHECK(eventually([&] { return first.has_left() && !runtime.nodes()[1].alive; }));
   CHECK_THROWS_AS(drain_node(runtime, first.node()), NotFound);
   CHECK_THROWS_AS(drain_node(runtime, NodeId{1}), InvalidArgument);
+}
+
+TEST_CASE("a group moves off a draining node once another has room, and its running task finishes") {
+  const ScratchFolder folder;
+  Runtime runtime = cluster_with({0, 2});
+  const PlacementGroup group = runtime.reserve({{{.cpus = 1}, {.cpus = 1}}, GroupStrategy::StrictPack});
+  const Future<int> running =
+      runtime.call<hold>({.group = group, .bundle = 0, .retries = 0}, folder / "gate");
+  REQUIRE(marked(folder / "gate.entered"));
+  drain_node(runtime, NodeId{2});
+  CHECK(runtime.call<own_node>({.group = group, .bundle = 1}).get() == NodeId{2});
+
+  const NodeId fresh = runtime.add_node({.cpus = 2});
+  CHECK(runtime.call<own_node>({.group = group, .bundle = 0}).get() == fresh);
+  CHECK(eventually([&] { return runtime.call<own_node>({.group = group, .bundle = 1}).get() == fresh; }));
+  CHECK(runtime.nodes()[1].alive);
+  mark(folder / "gate");
+  CHECK(running.get() > 0);
+  CHECK(eventually([&] { return !runtime.nodes()[1].alive; }));
+  CHECK(runtime.call<own_node>({.group = group}).get() == fresh);
+}
+
+TEST_CASE("calls that pile up behind a stopped node all arrive, in order, once it goes on") {
+  const Runtime runtime = cluster_with({1, 1}, {.tcp = true});
+  const auto counter = runtime.spawn<ByteCounter>({.node = NodeId{2}});
+  counter.call<&ByteCounter::add>("").get();
+  const int node = runtime.nodes()[1].pid;
+  REQUIRE(kill(node, SIGSTOP) == 0);
+  std::vector<Future<std::size_t>> totals(800);
+  for (auto& total : totals) total = counter.call<&ByteCounter::add>(std::string(60'000, 'x'));
+  wait(totals, 1, 500ms);
+  REQUIRE(kill(node, SIGCONT) == 0);
+  std::size_t in_order = 0;
+  for (const std::size_t total : get_all(totals)) in_order += total == (in_order + 1) * 60'000 ? 1 : 0;
+  CHECK(in_order == totals.size());
 }
 
 TEST_CASE("the listings show what runs, what is stored and why a request waits") {

@@ -1,6 +1,7 @@
 #include "head/ledger.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace troupe::detail {
 
@@ -150,6 +151,35 @@ void Ledger::reserve(Group& group, const std::vector<RunOn>& plan) {
               .gpu_uuids = node.gpu_uuids};
     for (const GpuShare& share : home.gpus) bundle.gpu_room[share.index] = share.amount;
   }
+}
+
+bool Ledger::evacuate(Group& group) {
+  const auto must_move = [&](std::size_t bundle) { return !nodes_[group.homes[bundle]->site].open; };
+  const auto bundles = std::views::iota(std::size_t{0}, group.bundles.size());
+  if (!group.complete() || std::ranges::none_of(bundles, must_move)) return false;
+  Group moved = group;
+  for (const std::size_t i : bundles) moved.bundles[i].alive = !must_move(i);
+  const auto plan = moved.plan(nodes_);
+  if (!plan) return false;
+
+  std::vector<Lease*> staying;
+  for (auto& [id, lease] : leases_) {
+    if (lease.asked.demand.group != group.request.group || !must_move(lease.site)) continue;
+    if (!lease.worker) return false;  // If its node is lost first, it is asked for again, in the group.
+    staying.push_back(&lease);
+  }
+  for (const std::size_t i : bundles) {
+    if (must_move(i)) nodes_[group.homes[i]->site].give_back(group.bundles[i].capacity, group.homes[i]->gpus);
+  }
+  for (Lease* lease : staying) {
+    lease->site = group.homes[lease->site]->site;
+    lease->asked.demand.group.reset();
+    lease->asked.demand.bundle.reset();
+    nodes_[lease->site].take(lease->asked.demand.need, lease->gpus);
+  }
+  group = std::move(moved);
+  reserve(group, *plan);
+  return true;
 }
 
 void Ledger::release_group(ObjectId id) {

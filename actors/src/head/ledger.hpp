@@ -75,6 +75,9 @@ class Ledger {
 
   void add_group(ReserveGroup request);
   void reserve(Group& group, const std::vector<RunOn>& plan);
+  /// Moves a group's bundles off closed nodes if others have room now, and returns whether it did. The leases
+  /// in them stay where they are, as ordinary ones.
+  bool evacuate(Group& group);
   /// Its resources come back when its last lease has ended.
   void release_group(ObjectId id);
   /// Null also once it is released.

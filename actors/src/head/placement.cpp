@@ -58,7 +58,21 @@ void PlacementActor::on_frame(const Frame& frame) {
 void PlacementActor::schedule() {
   claims_.clear();
   group_requests_.remove_if([&](GroupRequest& request) { return serve(request); });
+  if (!draining_.empty()) evacuate_groups();
   requests_.remove_if([&](Request& request) { return serve(request); });
+}
+
+void PlacementActor::evacuate_groups() {
+  for (const auto& entry : ledger_.groups()) {
+    Group* group = ledger_.find_group(entry.first);
+    if (group != nullptr && ledger_.evacuate(*group)) recall_from_draining();
+  }
+}
+
+void PlacementActor::recall_from_draining() {
+  for (auto& [id, lease] : ledger_.leases()) {
+    if (lease.for_tasks() && std::ranges::count(draining_, lease.node) > 0) recall(id, lease);
+  }
 }
 
 bool PlacementActor::serve(GroupRequest& request) {
@@ -362,9 +376,7 @@ void PlacementActor::on(Address /*from*/, const NodeGone& message) {
 void PlacementActor::on(Address /*from*/, const DrainNode& message) {
   ledger_.close_node(message.node);
   draining_.push_back(message.node);
-  for (auto& [id, lease] : ledger_.leases()) {
-    if (lease.for_tasks() && lease.node == message.node) recall(id, lease);
-  }
+  recall_from_draining();
   transport_.send({message.node, Slot::Node}, message);
 }
 
@@ -426,6 +438,7 @@ void PlacementActor::on(Address /*from*/, const WorkerAssigned& message) {
     transport_.send(holder.address, LeaseGranted{holder.request, message.lease, message.worker});
     if (holder.recalled) transport_.send(holder.address, LeaseWanted{message.lease});
   }
+  if (!draining_.empty()) schedule();  // Its group may have been waiting for this to move.
 }
 
 void PlacementActor::on(Address from, const ReturnLease& message) {

@@ -79,6 +79,8 @@ class PlacementActor final : public Receiver {
   void recall_for(const Group& group, const Waiting& waiting);
   std::vector<Site> sites_after_recall(const Request* request);
   void recall(LeaseId id, Lease& lease);
+  void recall_from_draining();
+  void evacuate_groups();
   bool is_gathering(const Waiting& waiting);
   bool notice_is_due(Waiting& waiting, Duration warn_after);
 

@@ -1,5 +1,7 @@
 #include "node/actor_host.hpp"
 
+#include <sys/socket.h>
+
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
@@ -10,6 +12,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <set>
 
 #include "node/switchboard.hpp"
 
@@ -32,6 +35,10 @@ struct Alarm {
 
 struct Begin {};
 
+struct ReadAgain {
+  ConnectionId connection{};
+};
+
 struct PeerLink {
   NodeId peer{};
   int socket = -1;
@@ -43,6 +50,7 @@ struct PeerLink {
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Letter)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Alarm)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Begin)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::ReadAgain)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::PeerLink)
 
 namespace troupe::detail {
@@ -137,12 +145,18 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
               switchboard_.on_accept(begin_reading(accepted.handle));
             },
             [this](const caf::io::connection_closed_msg& closed) {
+              if (paused_.erase(id_of(closed.handle)) > 0) read_last_words(id_of(closed.handle));
               switchboard_.on_closed(id_of(closed.handle));
             },
+            [this](const caf::io::data_transferred_msg& sent) {
+              switchboard_.on_written(id_of(sent.handle), sent.written);
+            },
+            [this](ReadAgain again) {
+              if (paused_.erase(again.connection) > 0) trigger(handle_of(again.connection));
+            },
             [this](PeerLink link) {
-              switchboard_.on_link(link.peer, link.socket < 0
-                                                  ? std::nullopt
-                                                  : std::optional{begin_reading(add_scribe(link.socket))});
+              switchboard_.on_link(link.peer,
+                                   link.socket < 0 ? std::nullopt : std::optional{begin_link(link.socket)});
             },
             [this](Begin) { add_doorman(options_.private_listener.release()); }};
   }
@@ -160,6 +174,32 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
     return id_of(handle);
   }
 
+  ConnectionId begin_link(int socket) {
+    const caf::io::connection_handle handle = add_scribe(socket);
+    ack_writes(handle, true);
+    return begin_reading(handle);
+  }
+
+  /// A failed write closes a connection with its input unread. A handle is its socket, which is still open.
+  void read_last_words(ConnectionId id) {
+    std::string piece(read_bytes, '\0');
+    while (true) {
+      const ssize_t count = recv(static_cast<int>(id), piece.data(), piece.size(), MSG_DONTWAIT);
+      if (count <= 0) break;
+      switchboard_.on_data(id, {piece.data(), static_cast<std::size_t>(count)});
+    }
+    paused_.erase(id);
+  }
+
+  void set_reading(ConnectionId connection, bool reading) override {
+    if (reading) {
+      // CAF ignores a trigger that comes in the same round of its loop as the halt.
+      delayed_anon_send(this, std::chrono::milliseconds{1}, ReadAgain{connection});
+    } else if (paused_.insert(connection).second) {
+      halt(handle_of(connection));
+    }
+  }
+
   void dial(NodeId peer, const std::string& endpoint) override { options_.dial(peer, endpoint); }
   void write(ConnectionId connection, std::string_view bytes) override {
     caf::io::broker::write(handle_of(connection), bytes.size(), bytes.data());
@@ -172,6 +212,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
   const Directory& directory_;
   ActorHost::Options& options_;
   Switchboard switchboard_;
+  std::set<ConnectionId> paused_;
 };
 
 /// Work sharing lets idle threads sleep, where CAF's default has them poll.

@@ -48,8 +48,10 @@ void Switchboard::on_data(ConnectionId id, std::string_view bytes) {
     flush();
     exchange_.hang_up(id);
     drop(id);
+    flush();
+    return;
   }
-  flush();
+  flush(connection.peer.is_process() ? std::optional{id} : std::nullopt);
 }
 
 void Switchboard::greet(Connection& connection, const Frame& frame) {
@@ -69,6 +71,13 @@ void Switchboard::greet(Connection& connection, const Frame& frame) {
   post({self_, Slot::Node}, ProcessConnected{process});
 }
 
+void Switchboard::on_written(ConnectionId id, std::size_t bytes) {
+  const auto found = connections_.find(id);
+  if (found == connections_.end()) return;
+  found->second.in_flight -= bytes;
+  feed(found->second);
+}
+
 void Switchboard::on_closed(ConnectionId id) {
   drop(id);
   flush();
@@ -77,6 +86,7 @@ void Switchboard::on_closed(ConnectionId id) {
 void Switchboard::drop(ConnectionId id) {
   const auto entry = connections_.extract(id);
   if (!entry) return;
+  release_senders(entry.mapped());
   const Address peer = entry.mapped().peer;
   if (peer.is_process()) {
     processes_.erase(peer.slot);
@@ -128,8 +138,16 @@ void Switchboard::route_to_node(const Frame& frame) {
     return;
   }
   connect(frame.to.node, peer);
-  if (!peer.unreachable)
-    append_frame(peer.connection != nullptr ? output_of(*peer.connection) : peer.backlog, frame);
+  if (peer.unreachable) return;
+  if (peer.connection == nullptr) {
+    append_frame(peer.backlog, frame);
+  } else if (frame.kind == kind_of<Heartbeat>) {
+    std::string urgent;
+    append_frame(urgent, frame);
+    write_to(*peer.connection, urgent);
+  } else {
+    append_frame(output_of(*peer.connection), frame);
+  }
 }
 
 void Switchboard::connect(NodeId node, Peer& peer) {
@@ -161,10 +179,12 @@ void Switchboard::on(Address /*from*/, const NodeReachable& message) {
 
 void Switchboard::on(Address /*from*/, const NodeGone& message) {
   peers_[message.node] = {.death = message, .unreachable = true};
-  std::erase_if(connections_, [&](const auto& entry) {
-    if (entry.second.peer.node == message.node) exchange_.hang_up(entry.first);
-    return entry.second.peer.node == message.node;
-  });
+  for (auto& [id, connection] : connections_) {
+    if (connection.peer.node != message.node) continue;
+    exchange_.hang_up(id);
+    release_senders(connection);
+  }
+  std::erase_if(connections_, [&](const auto& entry) { return entry.second.peer.node == message.node; });
   for (const Slot slot : {Slot::Placement, Slot::Head, Slot::Store}) post({self_, slot}, message);
   for (const auto& [slot, connection] : processes_) post({self_, slot}, message);
 }
@@ -174,14 +194,45 @@ std::string& Switchboard::output_of(Connection& connection) {
   return connection.unsent;
 }
 
-void Switchboard::flush() {
+void Switchboard::flush(std::optional<ConnectionId> sender) {
   for (const ConnectionId id : unflushed_) {
     const auto found = connections_.find(id);
     if (found == connections_.end() || found->second.unsent.empty()) continue;
-    exchange_.write(id, found->second.unsent);
-    found->second.unsent.clear();
+    Connection& connection = found->second;
+    if (!connection.peer || connection.peer.is_process()) {
+      exchange_.write(id, connection.unsent);
+    } else if (connection.in_flight < most_in_flight) {
+      write_to(connection, connection.unsent);
+    } else {
+      connection.queued += connection.batches.emplace_back(connection.unsent).size();
+      if (sender && connection.queued >= most_queued) {
+        connection.held_up.insert(*sender);
+        exchange_.set_reading(*sender, false);
+      }
+    }
+    connection.unsent.clear();
   }
   unflushed_.clear();
+}
+
+/// Leaves batches waiting only if the link is full, so that no later one can overtake them.
+void Switchboard::feed(Connection& link) {
+  for (; !link.batches.empty() && link.in_flight < most_in_flight; link.batches.pop_front()) {
+    link.queued -= link.batches.front().size();
+    write_to(link, link.batches.front());
+  }
+  if (link.queued <= most_queued / 2) release_senders(link);
+}
+
+void Switchboard::write_to(Connection& link, std::string_view bytes) {
+  link.in_flight += bytes.size();
+  exchange_.write(link.id, bytes);
+}
+
+void Switchboard::release_senders(Connection& link) {
+  for (const ConnectionId sender : std::exchange(link.held_up, {})) {
+    if (connections_.contains(sender)) exchange_.set_reading(sender, true);
+  }
 }
 
 }  // namespace troupe::detail

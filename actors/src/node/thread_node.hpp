@@ -42,6 +42,7 @@ class ThreadNode final : private Exchange, private NodeLife {
 
   void dial(NodeId /*peer*/, const std::string& /*endpoint*/) override {}
   void write(ConnectionId connection, std::string_view bytes) override;
+  void set_reading(ConnectionId /*connection*/, bool /*reading*/) override {}  // It has no links.
   void hang_up(ConnectionId connection) override { sockets_.erase(connection); }
   void deliver(const Frame& frame) override;
   void on_joined() override {}

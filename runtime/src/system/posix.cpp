@@ -72,6 +72,9 @@ Fd socket_for(const SocketAddress& address) {
     setsockopt(made.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     setsockopt(made.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &unanswered_ms, sizeof unanswered_ms);
+    // What the kernel holds unsent, a heartbeat cannot overtake.
+    const unsigned most_unsent = 256U << 10U;
+    setsockopt(made.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent, sizeof most_unsent);
   }
   return made;
 }
