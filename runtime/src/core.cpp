@@ -74,7 +74,10 @@ bool Core::drain(Time deadline) {
 }
 
 void Core::start(Duties& duties) {
-  duties_ = &duties;
+  {
+    const Pump::Locked locked{pump};
+    duties_ = &duties;
+  }
   pump.start();
 }
 

@@ -16,7 +16,8 @@ WorkerThread::WorkerThread(const CodeTable& code, std::string endpoint, Address 
     : endpoint_{std::move(endpoint)},
       self_{self},
       on_gone_{std::move(on_gone)},
-      socket_{connect_to(endpoint_)} {
+      handed_over_{connect_to(endpoint_)},
+      socket_{Fd::checked(fcntl(handed_over_.get(), F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor")} {
   page_.serve_until = never.time_since_epoch().count();  // Its node cannot be lost without the head.
   try {
     thread_ = quiet_thread("troupe-worker", [this, &code] { run(code); });
@@ -45,8 +46,7 @@ std::optional<WorkerThread::RunningCall> WorkerThread::running_call() {
 
 void WorkerThread::run(const CodeTable& code) noexcept {
   try {
-    Fd socket = Fd::checked(fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor");
-    const auto core = std::make_shared<Core>(code, join_node(endpoint_, std::move(socket), self_));
+    const auto core = std::make_shared<Core>(code, join_node(endpoint_, std::move(handed_over_), self_));
     {
       const std::lock_guard lock{mutex_};
       core_ = core;

@@ -46,6 +46,9 @@ class WorkerThread {
   std::string endpoint_;
   Address self_;
   std::function<void(ProcessGone)> on_gone_;
+  /// The worker gets the first descriptor, because ThreadSanitizer sees no ordering through one that fcntl
+  /// made.
+  Fd handed_over_;
   Fd socket_;
   StatusPage page_{};  ///< Guarded by the core's lock.
   std::mutex mutex_;

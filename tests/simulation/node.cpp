@@ -1,0 +1,183 @@
+#include "simulation/node.hpp"
+
+#include "head/head.hpp"
+#include "node/block_store.hpp"
+#include "node/device_owner.hpp"
+#include "simulation/worker.hpp"
+#include "simulation/world.hpp"
+
+namespace troupe::detail::simulation {
+namespace {
+
+/// Stands for the head's SQLite file.
+class MemoryArchive final : public ActorArchive {
+ public:
+  explicit MemoryArchive(std::map<std::string, ArchivedActor>& disk) : disk_{disk} {}
+
+  void save(const ArchivedActor& actor) override { disk_[actor.spec.name] = actor; }
+  void erase(const std::string& /*name_space*/, const std::string& name) override { disk_.erase(name); }
+  std::vector<ArchivedActor> load() override {
+    std::vector<ArchivedActor> actors;
+    for (const auto& [name, actor] : disk_) actors.emplace_back(actor).spec.demand.wait_for_nodes = true;
+    return actors;
+  }
+
+ private:
+  std::map<std::string, ArchivedActor>& disk_;
+};
+
+}  // namespace
+
+/// One system actor, with its mailbox and its alarm.
+class Node::Seat final : public Transport, public Clock {
+ public:
+  Seat(Node& node, Slot slot) : Transport{{node.id(), slot}}, node_{node} {}
+
+  [[nodiscard]] Time now() const override { return node_.world_.now(); }
+  void wake_at(Time time) override {
+    if (time >= alarm_) return;
+    node_.world_.at(alarm_ = time, node_, [this, time] {
+      if (time != alarm_) return;
+      alarm_ = never;
+      logic->on_time();
+      check();
+    });
+  }
+
+  void receive(const Frame& frame) {
+    node_.world_.send(mailbox_, node_, [this, letter = Letter{frame}] {
+      node_.world_.note(letter.frame());
+      logic->on_frame(letter.frame());
+      check();
+    });
+  }
+
+  std::unique_ptr<Receiver> logic;
+
+ private:
+  void transmit(const Frame& frame) override { node_.post(frame); }
+  void check() const {
+    if (self().slot == Slot::Placement) node_.world_.check_resources(node_.placement->ledger());
+  }
+
+  Node& node_;
+  Lane mailbox_;
+  Time alarm_ = never;
+};
+
+Node::Node(World& world, NodeInfo info, const std::string& endpoint, const std::string& head_endpoint)
+    : info{std::move(info)}, world_{world}, switchboard_{*this, id(), head_endpoint} {
+  if (id() == head_node) {
+    Seat& head = seat(Slot::Head);
+    head.logic = std::make_unique<HeadActor>(head, head, std::make_unique<MemoryArchive>(world.disk));
+    Seat& placing = seat(Slot::Placement);
+    auto logic = std::make_unique<PlacementActor>(placing, placing);
+    placement = logic.get();
+    placing.logic = std::move(logic);
+  }
+  Seat& store = seat(Slot::Store);
+  store.logic =
+      std::make_unique<BlockStoreActor>(store, std::span{arena.data(), arena.size()}, "/nonexistent");
+  for (std::uint32_t i = 0; i < this->info.gpus.size(); ++i) {
+    Seat& owner = seat(device_owner_address(id(), i).slot);
+    owner.logic = std::make_unique<DeviceOwnerActor>(owner, this->info.gpus[i]);
+  }
+  Seat& own = seat(Slot::Node);
+  own.logic = std::make_unique<NodeActor>(own, own, *this, *this, JoinNode{this->info, endpoint}, Welcome{});
+}
+
+Node::~Node() = default;
+
+Node::Seat& Node::seat(Slot slot) { return *(seats_[slot] = std::make_unique<Seat>(*this, slot)); }
+
+void Node::post(const Frame& frame) {
+  world_.send(to_switchboard_, *this, [this, letter = Letter{frame}] { switchboard_.send(letter.frame()); });
+}
+
+void Node::deliver(const Frame& frame) {
+  if (const auto found = seats_.find(frame.to.slot); found != seats_.end()) found->second->receive(frame);
+}
+
+ConnectionId Node::plug_in(Wire& wire, std::size_t side) {
+  const ConnectionId id = next_id(last_connection_);
+  sockets_[id] = {&wire, side};
+  wire.ends.at(side) = {.party = this,
+                        .on_data = [this, id](std::string_view bytes) { switchboard_.on_data(id, bytes); },
+                        .on_closed = [this, id] { switchboard_.on_closed(id); }};
+  return id;
+}
+
+void Node::accept(Wire& wire) {
+  const ConnectionId id = plug_in(wire, 1);
+  world_.send(wire.ends[1].inward, *this, [this, id] { switchboard_.on_accept(id); });
+}
+
+void Node::link(Wire& wire, std::size_t side, NodeId peer) {
+  const ConnectionId id = plug_in(wire, side);
+  links.push_back(&wire);
+  world_.send(wire.ends.at(side).inward, *this, [this, peer, id] { switchboard_.on_link(peer, id); });
+}
+
+void Node::dial(NodeId peer, const std::string& endpoint) {
+  Node& callee = *world_.nodes.at(std::stoul(endpoint));
+  if (!callee.alive) {
+    world_.at(world_.now() + world_.up_to(10ms), *this,
+              [this, peer] { switchboard_.on_link(peer, std::nullopt); });
+    return;
+  }
+  Wire& wire = world_.new_wire();
+  link(wire, 0, peer);
+  callee.link(wire, 1, id());
+}
+
+void Node::write(ConnectionId connection, std::string_view bytes) {
+  const auto [wire, side] = sockets_.at(connection);
+  wire->write(side, bytes);
+  if (std::ranges::count(links, wire) == 0) return;
+  world_.at(world_.now(), *this,
+            [this, connection, size = bytes.size()] { switchboard_.on_written(connection, size); });
+}
+
+void Node::hang_up(ConnectionId connection) {
+  const auto [wire, side] = sockets_.at(connection);
+  wire->close(side);
+}
+
+void Node::on_head_lost() {
+  world_.at(world_.now() + world_.up_to(5ms), *this, [this] { world_.restart(*this); });
+}
+
+void Node::on_drained() {
+  world_.at(world_.now(), *this, [this] { die(); });
+}
+
+void Node::die() {
+  alive = false;
+  for (const auto& [id, socket] : sockets_) socket.wire->close(socket.side);
+  for (const auto& [address, process] : std::map{processes}) {
+    if (process->is_worker()) process->die();
+  }
+}
+
+void Node::launch(const Launch& launch) { world_.start(std::make_shared<Worker>(world_, *this, launch)); }
+
+void Node::kill(Address worker) {
+  world_.at(world_.now() + world_.up_to(1ms), world_, [this, worker] {
+    if (const auto found = processes.find(worker); found != processes.end()) found->second->die();
+  });
+}
+
+void Node::on_exit(const ProcessGone& gone) {
+  world_.at(world_.now() + world_.up_to(1ms), *this,
+            [this, gone] { seats_.at(Slot::Node)->send({id(), Slot::Node}, WorkerExited{gone}); });
+}
+
+void Node::allow_serving(Time time) {
+  serve_until = time;
+  world_.check_copies();
+  for (const auto& [address, process] : processes) {
+    if (!process->backlog.empty()) world_.rouse(*process);
+  }
+}
+
+}  // namespace troupe::detail::simulation

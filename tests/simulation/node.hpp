@@ -1,0 +1,83 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "head/placement.hpp"
+#include "node/node.hpp"
+#include "node/switchboard.hpp"
+#include "simulation/scheduler.hpp"
+#include "system/posix.hpp"
+
+namespace troupe::detail::simulation {
+
+class Process;
+class World;
+
+/// One life of a node's process: the real switchboard and system actors, on simulated wires and mailboxes.
+class Node final : public Party, public Exchange, public Launcher, public NodeLife {
+ public:
+  /// An endpoint is a node's place in the world's list.
+  Node(World& world, NodeInfo info, const std::string& endpoint, const std::string& head_endpoint);
+  ~Node() override;
+
+  [[nodiscard]] NodeId id() const { return info.id; }
+  Address address_for_driver() { return {id(), Slot{next_driver_ += 2}}; }
+  /// Takes side 1 of a wire from one of its processes.
+  void accept(Wire& wire);
+  void on_exit(const ProcessGone& gone);
+  /// Its workers go with it.
+  void die();
+
+  void dial(NodeId peer, const std::string& endpoint) override;
+  void write(ConnectionId connection, std::string_view bytes) override;
+  void set_reading(ConnectionId /*connection*/, bool /*reading*/) override {}  // Links never fill here.
+  void hang_up(ConnectionId connection) override;
+  void deliver(const Frame& frame) override;
+  void on_head_lost() override;
+  void on_joined() override { joined = true; }
+  void on_drained() override;
+
+  void add_job(JobId job, const Program& /*program*/, bool /*from_bundle*/) override { jobs.insert(job); }
+  void remove_job(JobId job) override { jobs.erase(job); }
+  void launch(const Launch& launch) override;
+  void kill(Address worker) override;
+  void output_taken(Address /*worker*/) override {}
+  std::vector<TaskInfo> running_calls() override { return {}; }
+  void allow_serving(Time time) override;
+
+  const NodeInfo info;
+  Mapping arena{std::size_t{16} << 20U};
+  std::map<Address, Process*> processes;  ///< The live ones.
+  std::vector<Wire*> links;               ///< To other nodes.
+  std::set<JobId> jobs;
+  const PlacementActor* placement = nullptr;  ///< On the head's node.
+  Time serve_until;
+  bool joined = false;
+  bool draining = false;
+
+ private:
+  class Seat;
+  struct Socket {
+    Wire* wire = nullptr;
+    std::size_t side = 0;
+  };
+
+  Seat& seat(Slot slot);
+  ConnectionId plug_in(Wire& wire, std::size_t side);
+  void link(Wire& wire, std::size_t side, NodeId peer);
+  void post(const Frame& frame);
+
+  World& world_;
+  Switchboard switchboard_;
+  Lane to_switchboard_;
+  std::map<Slot, std::unique_ptr<Seat>> seats_;
+  std::map<ConnectionId, Socket> sockets_;
+  ConnectionId last_connection_{};
+  std::uint32_t next_driver_ = static_cast<std::uint32_t>(Slot::FirstProcess) + 1;
+};
+
+}  // namespace troupe::detail::simulation

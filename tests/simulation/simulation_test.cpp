@@ -1,0 +1,50 @@
+// TROUPE_SEEDS=FIRST-LAST picks other seeds. A single seed, TROUPE_SEEDS=N, is replayed with every message
+// printed: its time, sender, receiver, kind and first words.
+
+#include <catch2/catch.hpp>
+#include <cstdlib>
+#include <iostream>
+
+#include "simulation/world.hpp"
+
+namespace troupe::detail::simulation {
+namespace {
+
+TEST_CASE("under faults, resources add up, futures settle once, actors have one copy and nothing leaks",
+          "[LEASE-1][OBJECT-1][OBJECT-2][OBJECT-3][ACTOR-1][ACTOR-2][TASK-2]") {
+  const char* chosen = std::getenv("TROUPE_SEEDS");
+  const std::string seeds = chosen != nullptr ? chosen : "0-199";
+  const std::uint64_t first = std::stoull(seeds);
+  const std::uint64_t last = std::stoull(seeds.substr(seeds.find('-') + 1));
+  REQUIRE(first <= last);
+  std::map<std::string, std::uint64_t> counts;
+  std::string violations;
+  for (std::uint64_t seed = first; seed <= last; ++seed) {
+    const Outcome outcome = World{seed, first == last}.run();
+    if (!outcome.violation.empty())
+      violations += "seed " + std::to_string(seed) + ": " + outcome.violation + "\n";
+    for (const auto& [what, count] : outcome.counts) counts[what] += count;
+  }
+  std::cout << violations;
+  CHECK(violations.empty());
+  if (chosen != nullptr) {
+    for (const auto& [what, count] : counts) std::cout << count << '\t' << what << '\n';
+    return;
+  }
+  CHECK(std::ranges::count_if(counts, [](const auto& entry) { return entry.first.starts_with("faults"); }) ==
+        11);
+  for (const char* what : {"results checked", "actors restarted", "blocks found lost", "leases lent",
+                           "workers kept as owners"}) {
+    CAPTURE(what);
+    CHECK(counts[what] >= 20);
+  }
+}
+
+TEST_CASE("a seed replays exactly") {
+  const auto digest_of = [](std::uint64_t seed) { return World{seed, false}.run().digest; };
+  CHECK(digest_of(1) == digest_of(1));
+  CHECK(digest_of(1) != digest_of(2));
+}
+
+}  // namespace
+}  // namespace troupe::detail::simulation

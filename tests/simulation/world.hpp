@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "head/actor_archive.hpp"
+#include "head/ledger.hpp"
+#include "protocol/frame.hpp"
+#include "simulation/scheduler.hpp"
+
+namespace troupe::detail::simulation {
+
+class Node;
+class Process;
+class RandomDriver;
+
+/// A frame that owns its body.
+class Letter {
+ public:
+  explicit Letter(const Frame& frame) : header_{frame}, body_{frame.body} {}
+  [[nodiscard]] Frame frame() const { return {header_.from, header_.to, header_.kind, body_}; }
+
+ private:
+  Frame header_;
+  std::string body_;
+};
+
+std::string label_of(Address address);
+
+struct Outcome {
+  std::string violation;     ///< The first one, which ends the run. Empty if there was none.
+  std::uint64_t digest = 0;  ///< Of every message and its time.
+  std::map<std::string, std::uint64_t> counts;
+};
+
+/// A cluster of three nodes and two programs, the faults that befall it, and the checks that it must pass.
+class World final : public Scheduler, public Party {
+ public:
+  /// With `trace`, every message and fault is printed.
+  World(std::uint64_t seed, bool trace);
+  ~World() override;
+
+  Outcome run();
+
+  /// Nothing goes wrong in one run of eight, and then no call may fail.
+  [[nodiscard]] bool is_calm() const { return faults_ == 0; }
+  /// Whether the worker that asks is to crash at this very point.
+  bool crashes_now();
+  void start(const std::shared_ptr<Process>& process);
+  /// Ends a node's process, and starts another for it a while later.
+  void restart(Node& node);
+  Wire& new_wire() { return wires_.emplace_back(*this); }
+
+  void require(bool holds, std::string_view invariant, std::string_view what);
+  void check_resources(const Ledger& ledger);
+  void check_copies();
+  void finish() { finished_ = true; }
+
+  void count(const std::string& what) { ++outcome_.counts[what]; }
+  void note(const Frame& frame);
+  void note(const std::string& text) const;
+
+  std::vector<std::unique_ptr<Node>> nodes;  ///< These three keep the dead too.
+  std::vector<std::shared_ptr<Process>> processes;
+  std::vector<RandomDriver*> drivers;
+  std::map<std::string, ArchivedActor> disk;
+  std::set<std::uint64_t> started_once;
+
+ private:
+  void start_head();
+  void start_member();
+  void start_driver();
+  void start_inspector();
+  void add_node(NodeId id, double cpus, std::size_t gpus);
+  Node* any_node();
+  void inject_fault();
+  void disturb_link(const Node& node);
+  void disturb_process(const Node& node);
+  void drain(Node& node);
+  void fault(const std::string& what, const Node& node);
+
+  bool trace_;
+  std::size_t faults_;
+  std::size_t crash_one_in_;
+  Time faults_end_ = now() + 8s;
+  Outcome outcome_;
+  bool finished_ = false;
+  std::list<Wire> wires_;
+  std::size_t head_ = 0;  ///< In `nodes`.
+  NodeId last_node_{};
+};
+
+}  // namespace troupe::detail::simulation

@@ -1,0 +1,34 @@
+# Troupe's concurrent code under ThreadSanitizer, with nothing suppressed. `scripts/test --threads` builds and
+# runs it. The code is compiled a second time for this, all but the node's process, which is where CAF is.
+add_executable(threads-test EXCLUDE_FROM_ALL collective_test.cpp one_address.cpp runtime_test.cpp)
+target_include_directories(threads-test PRIVATE "${PROJECT_SOURCE_DIR}/runtime/src" "${PROJECT_SOURCE_DIR}/actors/src")
+set_target_properties(threads-test PROPERTIES UNITY_BUILD ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+if(TROUPE_SANITIZE)  # The two sanitizers do not mix. This much lets clang-tidy read the tests.
+  target_link_libraries(threads-test PRIVATE test_main Troupe::troupe Troupe::compute)
+  return()
+endif()
+
+foreach(library runtime actors)
+  get_target_property(sources troupe_${library} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "node/(actor_host|node_main)")
+  list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/${library}/")
+  add_library(watched_${library} STATIC EXCLUDE_FROM_ALL ${sources})
+  set_target_properties(watched_${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_include_directories(watched_${library}
+    PUBLIC "${PROJECT_SOURCE_DIR}/${library}/include" "${PROJECT_SOURCE_DIR}/${library}/src")
+endforeach()
+add_library(watched_collective OBJECT EXCLUDE_FROM_ALL
+  "${PROJECT_SOURCE_DIR}/compute/src/cpu/exchange.cpp" "${PROJECT_SOURCE_DIR}/compute/src/cpu/shared_memory.cpp")
+target_include_directories(watched_collective PRIVATE "${PROJECT_SOURCE_DIR}/compute/src")
+
+target_compile_definitions(watched_runtime PUBLIC MSGPACK_NO_BOOST)
+target_link_libraries(watched_runtime PUBLIC
+  Troupe::errors TroupeDependency::msgpack TroupeDependency::backtrace TroupeDependency::boost_context fmt::fmt)
+target_link_libraries(watched_actors PUBLIC watched_runtime OpenSSL::Crypto SQLite::SQLite3)
+target_link_libraries(watched_collective PUBLIC Troupe::compute)
+target_sources(threads-test PRIVATE ../runtime/transport_test.cpp)
+target_link_libraries(threads-test PRIVATE test_main watched_actors watched_collective)
+target_link_options(threads-test PRIVATE -fsanitize=thread LINKER:--wrap=mmap,--wrap=munmap)
+foreach(target threads-test watched_runtime watched_actors watched_collective)
+  target_compile_options(${target} PRIVATE -fsanitize=thread -O0)
+endforeach()
