@@ -61,8 +61,9 @@ Session::Session(const Registry& code, const StartOptions& options,
   address_ = std::move(entrance.address);
   nodes_ = std::move(entrance.nodes);
   embedded_ = nodes_ && nodes_->has_head();
-  if (rejoin == Rejoin::WhenLost)
-    keeper_ = quiet_thread("troupe-rejoin", [this, enter] { keep_connected(enter); });
+  if (rejoin == Rejoin::Never) return;
+  enter_again_ = enter;
+  keeper_ = quiet_thread("troupe-rejoin", [this] { keep_connected(); });
 }
 
 std::shared_ptr<Driver> Session::attach(const Entrance& entrance) {
@@ -128,7 +129,7 @@ NodeId Session::add_node(const NodeOptions& options) {
   return node;
 }
 
-void Session::keep_connected(const Enter& enter) {
+void Session::keep_connected() {
   std::string last_failure;
   while (true) {
     {
@@ -138,7 +139,7 @@ void Session::keep_connected(const Enter& enter) {
       lost_ = false;
     }
     try {
-      join_again(enter);
+      join_again();
       last_failure.clear();
     } catch (const std::exception& error) {
       if (std::exchange(last_failure, error.what()) != error.what())
@@ -148,11 +149,11 @@ void Session::keep_connected(const Enter& enter) {
   }
 }
 
-void Session::join_again(const Enter& enter) {
+void Session::join_again() {
   const std::shared_ptr<Driver> lost = driver();
   lost->close();
   stop_nodes(never);
-  Entrance entrance = enter(log_.node_output());
+  Entrance entrance = enter_again_(log_.node_output());
   const std::shared_ptr<Driver> joined = attach(entrance);
   {
     const std::lock_guard lock{mutex_};

@@ -52,8 +52,8 @@ class Session {
   std::shared_ptr<Driver> attach(const Entrance& entrance);
   [[nodiscard]] std::shared_ptr<Driver> driver() const;
   void stop_nodes(Time deadline);
-  void keep_connected(const Enter& enter);
-  void join_again(const Enter& enter);
+  void keep_connected();
+  void join_again();
 
   CodeTable code_;
   std::shared_ptr<const WorkerProgram> program_;
@@ -74,6 +74,7 @@ class Session {
   bool stopping_ = false;
   std::shared_ptr<Driver> driver_;
 
+  Enter enter_again_;
   std::thread keeper_;
 };
 
