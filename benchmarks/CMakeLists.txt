@@ -8,3 +8,8 @@ target_link_libraries(troupe-bench-data PRIVATE Troupe::datasets fmt::fmt)
 set_target_properties(troupe-bench-data PROPERTIES
   UNITY_BUILD ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec")
 add_dependencies(troupe-bench troupe-bench-data)
+
+find_package(nlohmann_json 3 REQUIRED)
+add_executable(troupe-model-probe model_probe.cpp)
+target_link_libraries(troupe-model-probe PRIVATE Troupe::train_local nlohmann_json::nlohmann_json)
+set_target_properties(troupe-model-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec")

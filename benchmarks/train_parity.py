@@ -1,143 +1,139 @@
-"""Holds the troupe command to PyTorch and transformers, and exits 1 if they disagree.
+"""Holds `troupe train` to PyTorch in float64 on small GPT-2s and Llamas, and exits 1 if they disagree.
 
-    train_parity.py TROUPE [--model FOLDER]
+    train_parity.py TROUPE [--only layouts|rotary|files]
 
-Run it with a Python that has torch and transformers. It trains two small models for 10 steps in many
-layouts, beside peers/torch_reference.py. With --model, such as a copy of openai-community/gpt2, it checks
-that model's tokenizer, greedy text, fine-tuning and saved output instead.
+Run it with a Python that has torch and transformers. Every model is made and saved by transformers, and the
+loss and gradient norm of each of 10 steps are compared.
 """
 
 import argparse
 import itertools
 import json
-import subprocess
-import sys
 import tempfile
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
+import transformers
+from parity_runs import Steps, Verdict, reference, step_errors, train, write_config
 
 TOLERANCE = 1e-4
-# name: (the model, sequence length, batch)
-SMALL_CASES = {
-    "round": (dict(n_layer=2, n_head=4, n_embd=64, n_positions=64, vocab_size=256), 64, 6),
-    "odd": (dict(n_layer=3, n_head=3, n_embd=39, n_positions=41, vocab_size=101), 37, 7),
+STEPS = 10
+
+
+@dataclass
+class Case:
+    model: dict[str, Any]  # Its config.json, but for the defaults.
+    length: int
+    batch: int
+    dtype: str = "float32"
+    most_file_size: str = "1GB"
+
+
+def gpt2(layers: int, heads: int, width: int, **rest: object) -> dict[str, Any]:
+    return dict(model_type="gpt2", n_layer=layers, n_head=heads, n_embd=width, n_positions=64, **rest)
+
+
+def llama(heads: int, kv_heads: int, width: int, inner: int, **rest: object) -> dict[str, Any]:
+    heads_keys = dict(num_attention_heads=heads, num_key_value_heads=kv_heads)
+    sizes = dict(num_hidden_layers=2, hidden_size=width, intermediate_size=inner, max_position_embeddings=128)
+    return dict(model_type="llama", **heads_keys, **sizes, **rest)
+
+
+# Round sizes take the packed products. Batches of 3 and 4 leave some of 5 workers without a sequence.
+CASES = {
+    "round GPT-2": Case(gpt2(2, 4, 64, vocab_size=256), 64, 4),
+    "odd GPT-2": Case(gpt2(3, 3, 39, vocab_size=101), 37, 7),
+    "round tied Llama": Case(llama(4, 4, 64, 160, vocab_size=256, tie_word_embeddings=True), 64, 6),
+    "odd untied Llama": Case(llama(6, 2, 42, 57, vocab_size=101, head_dim=10, pad_token_id=2), 37, 3),
 }
-AWKWARD_TEXT = (
-    "She'll say: «Déjà vu, naïve Ångström!»  Two spaces,\ta tab,\n\n\nthree breaks and 1234567.89 €.\n"
-    "世界你好、こんにちは\u3000안녕 🙂👩‍👩‍👧 no\u00a0break<|endoftext|> IT'S   over \n"
-)
+ROTARY_CASE = Case(llama(4, 1, 64, 96, vocab_size=101, tie_word_embeddings=True, pad_token_id=1), 96, 2)
+ORIGINAL = "original_max_position_embeddings"
+SCALINGS: list[tuple[str, dict[str, float]]] = [
+    ("default", {}),
+    ("dynamic", {"factor": 4.0}),
+    ("linear", {"factor": 4.0}),
+    ("llama3", {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, ORIGINAL: 64}),
+    ("yarn", {"factor": 4.0, ORIGINAL: 32}),
+    ("yarn", {"factor": 2.0, ORIGINAL: 64, "beta_fast": 3.0, "beta_slow": 0.5, "attention_factor": 0.9}),
+]
 
 
-def write_config(folder: Path, model: Path, train: str, length: int, batch: int, steps: int) -> Path:
-    config = folder / "run.toml"
-    config.write_text(
-        f"[model]\nfrom = {json.dumps(str(model))}\n"
-        f'[data]\ntrain = "{train}"\nsequence_length = {length}\nshuffle = false\n'
-        "[optimizer]\nlearning_rate = 3e-4\nbetas = [0.9, 0.95]\nepsilon = 1e-8\nweight_decay = 0.1\n"
-        'clip_norm = 1.0\nschedule = "constant"\n'
-        f"[run]\n{steps=}\n{batch=}\n"
+def prepare(case: Case, folder: Path) -> Path:
+    """Saves the model and the data, and returns the config. Large weights make every detail count."""
+    torch.manual_seed(1)
+    config = transformers.AutoConfig.for_model(
+        **case.model, bos_token_id=0, eos_token_id=0, initializer_range=0.1
     )
-    return config
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)  # No gain stays 1, and no bias 0.
+    saved = Path(tempfile.mkdtemp(dir=folder))
+    model.to(getattr(torch, case.dtype)).save_pretrained(saved, max_shard_size=case.most_file_size)
+    tokens = np.random.default_rng(1).zipf(1.3, STEPS * case.batch * case.length + 1) % config.vocab_size
+    tokens.astype("<u2").tofile(saved / "tokens.bin")
+    return write_config(saved, saved, case.length, case.batch, STEPS, rate=1e-3)
 
 
-def reference(config: Path) -> list[dict[str, float]]:
-    script = Path(__file__).parent / "peers/torch_reference.py"
-    output = subprocess.check_output([sys.executable, script, config], text=True)
-    return [json.loads(line) for line in output.splitlines()]
-
-
-def train(troupe: str, config: Path, output: Path, settings: dict[str, object]) -> list[dict[str, float]]:
-    overrides = [f"--set={key}={value}" for key, value in {**settings, "run.output": output}.items()]
-    run = subprocess.run([troupe, "train", str(config), *overrides], capture_output=True, text=True)
-    if run.returncode != 0:
-        sys.exit(run.stderr)
-    return [json.loads(line) for line in (output / "metrics.jsonl").read_text().splitlines()]
-
-
-def largest_error(actual: list[dict[str, float]], expected: list[dict[str, float]]) -> float:
-    pairs = zip(actual, expected, strict=True)
-    return max(abs(ours[key] / theirs[key] - 1) for ours, theirs in pairs for key in ("loss", "grad_norm"))
-
-
-def small_model_errors(troupe: str, folder: Path) -> dict[str, float]:
-    errors = {}
-    for name, (shape, length, batch) in SMALL_CASES.items():
-        torch.manual_seed(1)
-        GPT2LMHeadModel(GPT2Config(**shape, bos_token_id=0, eos_token_id=0)).save_pretrained(folder / name)
-        tokens = np.random.default_rng(1).zipf(1.3, 10 * batch * length + 1) % shape["vocab_size"]
-        tokens.astype("<u2").tofile(folder / "tokens.bin")
-        config = write_config(folder, folder / name, "tokens.bin", length, batch, steps=10)
+def check_layouts(troupe: str, folder: Path, verdict: Verdict) -> None:
+    for name, case in CASES.items():
+        config = prepare(case, folder)
         expected = reference(config)
-        for workers, stage, micro_batch in itertools.product([1, 2, 3, 5], range(4), [1, batch]):
-            layout: dict[str, object] = {
-                "run.workers": workers,
-                "run.zero_stage": stage,
-                "run.micro_batch": micro_batch,
-            }
-            label = f"{name} {workers=} {stage=} {micro_batch=}"
-            errors[label] = largest_error(train(troupe, config, folder / label, layout), expected)
-    return errors
+        for workers, stage in itertools.product([1, 2, 3, 5], range(4)):
+            errors = []
+            for micro_batch, recompute in [(1, False), (2, True), (case.batch, False)]:
+                layout = dict(workers=workers, zero_stage=stage, micro_batch=micro_batch, recompute=recompute)
+                settings = {f"run.{key}": value for key, value in layout.items()}
+                errors += step_errors(train(troupe, config, settings), expected)
+            verdict.check(f"{name}, {workers} workers, stage {stage}", errors, TOLERANCE)
 
 
-def real_model_errors(troupe: str, folder: Path, model: Path) -> dict[str, float]:
-    tokenizer = AutoTokenizer.from_pretrained(model)
-    prompt = "The café's first customer"
-    command = [
-        troupe,
-        "generate",
-        str(model),
-        "--prompt",
-        prompt,
-        "--temperature=0",
-        "--max-tokens=20",
-        "--json",
-    ]
-    ours = json.loads(subprocess.check_output(command))["tokens"]
-    inputs = tokenizer(prompt, return_tensors="pt")
-    theirs = AutoModelForCausalLM.from_pretrained(model).generate(
-        **inputs, do_sample=False, max_new_tokens=20
-    )
-    errors = {"greedy tokens differ": float(ours != theirs[0, inputs["input_ids"].shape[1] :].tolist())}
+def check_rotary(troupe: str, folder: Path, verdict: Verdict) -> None:
+    config = prepare(ROTARY_CASE, folder)
+    file = config.parent / "config.json"
+    rest = {key: value for key, value in json.loads(file.read_text()).items() if not key.startswith("rope_")}
+    unscaled: Steps = []
+    for kind, settings in SCALINGS:
+        spellings: dict[str, dict[str, object]] = {
+            "new": {"rope_parameters": {"rope_type": kind, "rope_theta": 500.0, **settings}},
+            "old": {"rope_theta": 500.0, "rope_scaling": {"rope_type": kind, **settings}},
+            "oldest": {"rope_theta": 500.0, "rope_scaling": {"type": kind, **settings} if settings else None},
+        }
+        for spelling, keys in spellings.items():
+            file.write_text(json.dumps(rest | keys))
+            expected = reference(config)
+            unscaled = unscaled or expected
+            if kind not in ("default", "dynamic") and max(step_errors(expected, unscaled)) < 10 * TOLERANCE:
+                raise RuntimeError(f"{kind} scaling changes too little to be tested on this model")
+            errors = step_errors(train(troupe, config, {"run.workers": 2}), expected)
+            verdict.check(f"rotary {kind} {settings}, {spelling} spelling", errors, TOLERANCE)
 
-    # Troupe reads the text and PyTorch the tokenizers library's ids, so any differing id shows in the loss.
-    length, batch = 32, 2
-    text = folder / "text.txt"
-    text.write_text(AWKWARD_TEXT * 3)
-    ids = tokenizer(AWKWARD_TEXT * 3)["input_ids"]
-    np.array(ids, "<u2").tofile(folder / "tokens.bin")
-    config = write_config(folder, model, "tokens.bin", length, batch, steps=3)
-    metrics = train(
-        troupe, config, folder / "out", {"data.train": text, "data.validation": text, "run.workers": 2}
-    )
-    expected = reference(config)
-    errors["the first step on text"] = largest_error(metrics[:1], expected[:1])
-    # On a pretrained model, fp32 alone moves later gradient norms by more than the limit, in PyTorch too.
-    errors["the last step's loss"] = abs(metrics[-1]["loss"] / expected[-1]["loss"] - 1)
 
-    rows = torch.tensor(ids).unfold(0, length + 1, length)
-    logits = AutoModelForCausalLM.from_pretrained(folder / "out/model").eval()(rows[:, :-1]).logits
-    loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten()).item()
-    errors["the saved model's loss"] = abs(metrics[-1]["validation_loss"] / loss - 1)
-    return errors
+def check_files(troupe: str, folder: Path, verdict: Verdict) -> None:
+    for name, dtype, size in itertools.product(CASES, ["float32", "float16", "bfloat16"], ["1GB", "20KB"]):
+        config = prepare(replace(CASES[name], dtype=dtype, most_file_size=size), folder)
+        errors = step_errors(
+            train(troupe, config, {"run.workers": 3, "run.zero_stage": 3}), reference(config)
+        )
+        files = len(list(config.parent.glob("*.safetensors")))
+        verdict.check(f"{name} in {dtype}, {files} files", errors, TOLERANCE)
 
 
 def main() -> None:
+    checks = {"layouts": check_layouts, "rotary": check_rotary, "files": check_files}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("troupe", help="the troupe command")
-    parser.add_argument("--model", type=Path, help="a Hugging Face GPT-2 folder")
+    parser.add_argument("--only", choices=checks)
     args = parser.parse_args()
+    transformers.logging.disable_progress_bar()
+    torch.set_num_threads(1)  # These models are too small to share out.
+    verdict = Verdict()
     with tempfile.TemporaryDirectory() as folder:
-        if args.model:
-            errors = real_model_errors(args.troupe, Path(folder), args.model.resolve())
-        else:
-            errors = small_model_errors(args.troupe, Path(folder))
-    for label, error in errors.items():
-        print(f"{error:.1e}  {label}")
-    print(f"{max(errors.values()):.1e}  the largest relative error; the limit is {TOLERANCE}")
-    sys.exit(0 if all(error <= TOLERANCE for error in errors.values()) else 1)
+        for name in [args.only] if args.only else checks:
+            checks[name](args.troupe, Path(folder), verdict)
+    verdict.exit()
 
 
 if __name__ == "__main__":
