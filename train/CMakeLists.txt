@@ -60,6 +60,7 @@ troupe_library(train
   src/gang.cpp
   src/gang/gang_actor.cpp
   src/gang/member.cpp
+  src/gang/proportions.cpp
   src/gang/restarts.cpp
   src/gang/run_watcher.cpp
   src/gang/shared_folder.cpp

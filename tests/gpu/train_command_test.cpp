@@ -85,6 +85,8 @@ TEST_CASE("a tensor split chooses the GPUs and shares the batch among them") {
   const testing::Outcome split = machine.train("STAND_IN_GPUS=hhh", "cuda", "--set run.tensor_split=3,0,1");
   CHECK_THAT(split.errors, Contains("take 4, 1 sequences"));
   CHECK_THAT(losses_of(machine, "cuda"), Catch::Approx(losses_of(machine, "cpu")).epsilon(1e-5));
+  CHECK_THAT(machine.train("STAND_IN_GPUS=bh", "auto", "--set run.tensor_split=0,0").errors,
+             Contains("take 5 sequences"));
 }
 
 TEST_CASE("RLHF's four groups share the GPUs, and give the CPU's losses", "[rlhf]") {

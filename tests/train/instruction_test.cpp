@@ -98,6 +98,30 @@ TEST_CASE_METHOD(TuningJob, "either form of row gives the same loss in every for
   }
 }
 
+TEST_CASE_METHOD(TuningJob, "a system column is the first message", "[instruction]") {
+  config.data.train = {folder.write("column.jsonl", R"({"system": "s", "prompt": "a", "completion": "b"})")};
+  const double from_column = train()[0].at("loss");
+  config.data.train = {folder.write(
+      "list.jsonl", R"({"completion": "b", "prompt": )"
+                    R"([{"role": "system", "content": "s"}, {"role": "user", "content": "a"}]})")};
+  CHECK(train()[0].at("loss") == from_column);
+}
+
+TEST_CASE_METHOD(TuningJob, "a resume may add longer validation rows, but not change the limit",
+                 "[instruction]") {
+  config.data.shuffle = true;
+  config.run = {.steps = 2, .batch = 2};
+  const double second = train()[1].at("loss");
+  config.run.steps = 1;
+  train();
+  config.run.steps = 2;
+  config.data.sequence_length = 60;
+  CHECK_THROWS_WITH(train(true), Contains("data.sequence_length is 60, but was 64"));
+  config.data.sequence_length = 64;
+  config.data.validation = {folder.write("long.csv", "prompt,completion\na," + std::string(42, 'b'))};
+  CHECK(train(true).at(0).at("loss") == second);
+}
+
 TEST_CASE_METHOD(TuningJob, "truncated rows are counted", "[instruction]") {
   config.data.sequence_length = 22;
   config.run.batch = 4;
@@ -113,6 +137,12 @@ TEST_CASE_METHOD(TuningJob, "a bad row is named", "[instruction]") {
   const std::vector<std::pair<std::string, std::string>> faults{
       {R"({"prompt": "a"})", R"("completion" is missing or empty)"},
       {R"({"text": "a"})", R"(it has neither "messages" nor "prompt")"},
+      {R"({"prompt": "a", "completion": [{"from": "gpt", "value": "b"}]})",
+       R"(message 1 of "completion" has no "role")"},
+      {R"({"messages": [{"role": "assistant", "content": "", "tool_calls": [{"id": "a"}]}]})",
+       R"(message 1 of "messages" has "tool_calls")"},
+      {R"({"messages": [{"role": "assistant", "content": "a", "weight": 0}]})",
+       R"(message 1 of "messages" has "weight")"},
       {R"({"messages": "hello"})", R"("messages" must be a list)"},
       {R"({"messages": [{"role": "user", "content": "a"}]})", R"("messages" has none from the assistant)"},
       {R"({"messages": [{"role": "gpt", "content": "a"}]})", R"(message 1 of "messages" has the role "gpt")"},

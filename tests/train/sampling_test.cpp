@@ -64,6 +64,11 @@ TEST_CASE("3,1 gives two devices three quarters and a quarter of the rows, or of
   CHECK(count_parameters(layers.part_of({0})) == count_parameters(layout) - count_parameters({layout[4]}));
 }
 
+TEST_CASE("a vocabulary's padding is nobody's share", "[SPLIT-2]") {
+  const Layout layout = model_layout({.layers = 1, .heads = 1, .width = 2, .context = 2, .vocabulary = 5});
+  CHECK(ModelSplit(layout, SplitMode::Row, {40, 1}).entries() == Counts{0});
+}
+
 /// How often each of four tokens is drawn, when their probabilities are 0.1, 0.4, 0.2 and 0.3.
 std::vector<double> drawn_shares(const SamplingOptions& options) {
   const std::vector<float> logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};

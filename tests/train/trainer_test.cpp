@@ -147,7 +147,7 @@ TEST_CASE_METHOD(TinyJob, "a run that diverges stops, and keeps its last good ch
 TEST_CASE_METHOD(TinyJob, "a tensor split shares the batch in proportion, and changes only rounding",
                  "[ENGINE-1]") {
   const auto [split, shares] = GENERATE(table<std::vector<double>, std::string>(
-      {{{3, 1}, "4, 1"}, {{0, 1}, "5"}, {{1, 0, 4}, "1, 4"}, {{100, 1}, "5, 0"}, {{0, 0}, "3, 2"}}));
+      {{{3, 1}, "4, 1"}, {{0, 1}, "5"}, {{1, 0, 4}, "1, 4"}, {{100, 1}, "5"}, {{0, 0}, "3, 2"}}));
   config.run.workers = 1;
   config.run.tensor_split = split;
   config.run.micro_batch = 2;

@@ -8,6 +8,7 @@ namespace troupe::train {
 /// The parts of `add_to`.
 void add_gang_actor(Registry& code);
 void add_generation(Registry& code);
+void add_memory_probe(Registry& code);
 void add_tokenizing(Registry& code);
 namespace rlhf {
 void add_model_groups(Registry& code);

@@ -19,7 +19,20 @@ Json json_or_discarded(const std::string& text) {
 }
 
 bool lists_messages(const Json& value) {
-  return value.is_array() && !value.empty() && value[0].contains("role");
+  if (!value.is_array() || value.empty()) return false;
+  // ShareGPT's spelling counts, so that it is refused and not learned as text.
+  return value[0].contains("role") || (value[0].contains("from") && value[0].contains("value"));
+}
+
+/// The key of what a message asks for and Troupe cannot train on, or nothing.
+const char* unsupported_key(const Json& message) {
+  for (const char* key : {"tool_calls", "function_call"}) {
+    if (message.contains(key) && !message[key].empty()) return key;
+  }
+  return message.contains("weight") && !message["weight"].is_null() && message["weight"] != 1 &&
+                 message["weight"] != "1"
+             ? "weight"
+             : nullptr;
 }
 
 Conversation messages_of(const Json& list, const std::string& column) {
@@ -30,6 +43,10 @@ Conversation messages_of(const Json& list, const std::string& column) {
       throw InvalidData{fmt::format(R"(message {} of "{}" has no "{}" that is text)", conversation.size() + 1,
                                     column, key)};
     };
+    if (const char* key = unsupported_key(item)) {
+      throw InvalidData{fmt::format(R"(message {} of "{}" has "{}", which is not supported)",
+                                    conversation.size() + 1, column, key)};
+    }
     Message message{text("role"), text("content")};
     if (std::ranges::count(message_roles, message.role) == 0) {
       throw InvalidData{fmt::format(

@@ -115,10 +115,11 @@ std::map<std::string, StoredTensor> stored_tensors(const fs::path& folder, const
     }
   }
   // A tied head is the token table, which a file may hold under either name or both.
+  // GPT-2 cannot be untied, so its token table counts even if the two differ.
   if (wanted.contains(head) || !tensors.contains(head)) return tensors;
   const StoredTensor tied = tensors.extract(head).mapped();
   if (const auto [table, added] = tensors.emplace(tables.front().name, tied);
-      !added && !hold_the_same(table->second, tied)) {
+      !added && prefix != "transformer." && !hold_the_same(table->second, tied)) {
     throw InvalidData{
         fmt::format("{}: {} differs from {}, but config.json's tie_word_embeddings makes them one",
                     tied.file->path().string(), head, table->second.name)};

@@ -102,6 +102,8 @@ std::span<const float> Decoder::start(const Texts& texts, std::size_t room) {
   std::size_t length = 1;
   for (const auto& text : texts) length = std::max(length, text.size());
   room_ = std::max(room, length);
+  // A GPU plans attention for each new shape of a batch, which takes far longer than a little padding.
+  if (texts.size() > 1) length = std::max(length, std::min(compute::round_up(length, 16), shape_.context));
   reserve({texts.size(), texts.size() * length, texts.size() * room_});
 
   const std::size_t rows = texts.size() * shape_.key_value_heads() * room_;

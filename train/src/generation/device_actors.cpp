@@ -1,10 +1,9 @@
 // A model that is spread over a gang's ranks. Each runs the same Decoder on its own part of the weights.
 
-#include <troupe/gpu/discovery.hpp>
 #include <troupe/train/gang.hpp>
-#include <troupe/train/tensor_split.hpp>
 
 #include "backend.hpp"
+#include "gang/proportions.hpp"
 #include "generation/decoder.hpp"
 #include "generation/loaded_model.hpp"
 #include "generation/split_projectors.hpp"
@@ -67,40 +66,6 @@ std::string extend_part(Member& member, const std::vector<std::int32_t>& tokens)
   return answer_with(member, member.kept<ModelPart>().decoder.extend(tokens));
 }
 
-/// Of the GPU that the task was granted. It creates no CUDA context.
-std::uint64_t free_gpu_memory() {
-  const gpu::Inventory granted = gpu::discover();
-  if (granted.gpus.empty()) throw Unsupported{granted.why_empty};
-  return granted.gpus.front().free_memory_bytes;
-}
-
-/// `entries` is 0 for every GPU of the first node that has any.
-std::vector<double> proportions_of_free_memory(const Context& context, std::size_t entries) {
-  const std::vector<ClusterGpu> gpus = number_gpus(context.nodes());
-  if (entries == 0)
-    entries = static_cast<std::size_t>(std::ranges::count(gpus, gpus.front().node, &ClusterGpu::node));
-  std::vector<Future<std::uint64_t>> asked;
-  asked.reserve(entries);
-  for (const ClusterGpu& gpu : std::span{gpus}.first(entries)) {
-    asked.push_back(
-        context.call<free_gpu_memory>({.cpus = 0, .gpus = 1, .labels = {{"troupe.gpu", gpu.uuid}}}));
-  }
-  const std::vector<std::uint64_t> bytes = get_all(asked);
-  if (std::ranges::max(bytes) == 0) throw OutOfMemory{"no GPU has any free memory"};
-  return {bytes.begin(), bytes.end()};
-}
-
-std::vector<double> proportions_for(const Context& context, const std::vector<double>& asked,
-                                    DeviceChoice device) {
-  if (device == DeviceChoice::Cuda)
-    require_gpu_for_each(asked, number_gpus(context.nodes()).size(), "the tensor split");
-  if (std::ranges::any_of(asked, [](double proportion) { return proportion > 0; })) return asked;
-  if (device == DeviceChoice::Cuda) return proportions_of_free_memory(context, asked.size());
-  // CPU workers count as having the same memory free.
-  std::vector<double> equal(std::max<std::size_t>(asked.size(), 1), 1);
-  return equal;
-}
-
 }  // namespace
 
 class Generator::OnActors final : public Loaded, public Predictor {
@@ -113,7 +78,8 @@ class Generator::OnActors final : public Loaded, public Predictor {
         open_weights(folder, layout));  // So that a bad file is reported before any rank starts.
     const BackendChoice backend = choose_backend(options.device, 1, context.nodes());
     if (!backend.notice.empty()) context.warn(backend.notice);
-    const std::vector<double> proportions = proportions_for(context, options.tensor_split, backend.device);
+    const std::vector<double> proportions =
+        proportions_for(context, options.tensor_split, backend.device, "the tensor split");
     const std::vector<std::size_t> entries = ModelSplit{layout, options.split_mode, proportions}.entries();
 
     GangOptions ranks{.workers = entries.size(), .device = backend.device};
@@ -155,7 +121,6 @@ void add_generation(Registry& code) {
   add_gang_function<load_part>(code, "load_model_part");
   add_gang_function<start_part>(code, "start_texts");
   add_gang_function<extend_part>(code, "extend_texts");
-  code.add<free_gpu_memory>("troupe.train.free_gpu_memory");
 }
 
 }  // namespace troupe::train

@@ -17,7 +17,7 @@ std::set<std::size_t> divided_totals(const Layout& layout, SplitMode mode) {
   std::set<std::size_t> totals;
   for (const Layer& layer : layout) {
     for (const Parameter& parameter : layer) {
-      if (parameter.kind != Parameter::Kind::Vector) totals.insert(parameter.rows + parameter.padding_rows);
+      if (parameter.kind != Parameter::Kind::Vector) totals.insert(parameter.rows);
     }
   }
   return totals;
@@ -63,9 +63,8 @@ Layout ModelSplit::part_of(compute::Rank rank) const {
     if (mode_ == SplitMode::Layer && holder_of(layer) != rank) part[layer].clear();
     for (Parameter& parameter : part[layer]) {
       if (mode_ == SplitMode::Layer || parameter.kind == Parameter::Kind::Vector) continue;
-      const Range own = divide(parameter.rows + parameter.padding_rows)[rank.value];
-      parameter.rows = std::min(own.count, parameter.rows - std::min(own.first, parameter.rows));
-      parameter.padding_rows = own.count - parameter.rows;
+      parameter.rows = divide(parameter.rows)[rank.value].count;
+      parameter.padding_rows = 0;
     }
   }
   return part;
@@ -81,7 +80,7 @@ ParameterSource ModelSplit::weights_of(compute::Rank rank, ParameterSource whole
                                                            std::span<float> values) {
     const Parameter& original = *originals.at(part.name);
     if (original.kind != Parameter::Kind::Vector) {
-      first += divide(original.rows + original.padding_rows)[rank.value].first * original.cols;
+      first += divide(original.rows)[rank.value].first * original.cols;
     }
     if (!values.empty()) whole(original, first, values);
   };

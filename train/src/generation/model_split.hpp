@@ -35,7 +35,7 @@ class ModelSplit {
   /// In layer mode, who holds a layer. Rank 0 has the tables and the final norm, so a tied head is held once.
   [[nodiscard]] compute::Rank holder_of(std::size_t layer) const;
 
-  /// The layout as one rank holds it: matrices with fewer rows, or layers that are empty.
+  /// The layout as one rank holds it: matrices with fewer rows and no padding, or layers that are empty.
   [[nodiscard]] Layout part_of(compute::Rank rank) const;
   /// The weights of that part, given the whole model's. Valid while this lives.
   [[nodiscard]] ParameterSource weights_of(compute::Rank rank, ParameterSource whole) const;

@@ -98,10 +98,12 @@ class RowProjector final : public SplitProjector {
     device().run(compute::Convert{sum, kernel.output});
   }
 
+  void project(const compute::Linear& kernel) override { project_to(kernel.output.cols, kernel); }
+
   /// `pre_gelu`, which only a backward pass reads, is not filled.
-  void project(const compute::Linear& kernel) override {
+  void project_to(std::size_t cols, const compute::Linear& kernel) override {
     const Tensor& output = kernel.output;
-    const std::vector<Range> ranges = split().divide(output.cols);
+    const std::vector<Range> ranges = split().divide(cols);
     const Tensor slots =
         take_slots(output.type, output.rows * std::ranges::max(ranges, {}, &Range::count).count);
     const auto columns_of = [&](std::size_t rank) {
@@ -129,7 +131,7 @@ class RowProjector final : public SplitProjector {
  private:
   /// `indices` into a whole table as indices into this rank's rows of it, or negative.
   Tensor own_indices(const Tensor& indices, const Parameter& table, compute::Buffer& memory) {
-    const Range range = split().divide(table.rows + table.padding_rows)[collective().rank().value];
+    const Range range = split().divide(table.rows)[collective().rank().value];
     const Tensor result = take(memory, DType::I32, 1, indices.size());
     std::vector<std::int32_t> values(indices.size());
     const Tensor host{values.data(), DType::I32, 1, values.size()};

@@ -16,7 +16,7 @@ LanguageHead::LanguageHead(const ModelShape& shape, const TrunkOptions& options,
 Tensor LanguageHead::logits(Parameters& parameters, const Tensor& hidden) {
   const HeldLayer tables{parameters, 0, Pass::Forward};
   const Tensor result = logits_.slice_rows(0, hidden.rows);
-  projector_->project({.input = hidden, .weight = tables.weight(table_), .output = result});
+  projector_->project_to(vocabulary_, {.input = hidden, .weight = tables.weight(table_), .output = result});
   return result;
 }
 

@@ -21,6 +21,8 @@ class Projector {
   // The tables, weight and bias are this device's part; every other tensor is whole.
   virtual void embed(const compute::Embed& kernel) { device_.run(kernel); }
   virtual void project(const compute::Linear& kernel) { device_.run(kernel); }
+  /// The same for a weight whose rows past `vocabulary` are padding. Their columns need not be filled.
+  virtual void project_to(std::size_t /*vocabulary*/, const compute::Linear& kernel) { project(kernel); }
 
  protected:
   [[nodiscard]] compute::Device& device() const { return device_; }

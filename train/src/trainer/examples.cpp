@@ -14,7 +14,7 @@ namespace {
 /// More than the rows that a shuffle mixes at one time.
 constexpr std::uint64_t most_held_example_tokens = std::uint64_t{1} << 28U;
 
-Conversation conversation_at(const TextRows& rows, std::size_t row) {
+Conversation turns_at(const TextRows& rows, std::size_t row) {
   const Cell& prompt = rows.at("prompt", row);
   const Cell& completion = rows.at("completion", row);
   if (const Cell& messages = rows.at("messages", row)) {
@@ -25,6 +25,16 @@ Conversation conversation_at(const TextRows& rows, std::size_t row) {
   if (!prompt && !completion) throw InvalidData{R"(it has neither "messages" nor "prompt" and "completion")"};
   Conversation conversation = prompt_in(prompt);
   conversation.push_back(answer_in(completion, "completion", conversation));
+  return conversation;
+}
+
+Conversation conversation_at(const TextRows& rows, std::size_t row) {
+  Conversation conversation = turns_at(rows, row);
+  const Message system{"system", rows.at("system", row).value_or("")};
+  if (system.content.empty() || conversation.front() == system) return conversation;
+  if (conversation.front().role == "system")
+    throw InvalidData{R"(its "system" differs from its first message; keep one)"};
+  conversation.insert(conversation.begin(), system);
   return conversation;
 }
 
@@ -92,7 +102,7 @@ Examples read_examples(const Context& context, const std::vector<std::string>& f
     in_flight.pop_front();
     examples.ends.push_back(examples.counts.rows);
   };
-  read_text_rows(context, files, {"messages", "prompt", "completion"}, options.locality,
+  read_text_rows(context, files, {"messages", "prompt", "completion", "system"}, options.locality,
                  [&](const TextRows& rows) {
                    if (in_flight.size() >= most_in_flight) collect_oldest();
                    CallOptions place{.spread = true, .locality = false};

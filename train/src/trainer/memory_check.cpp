@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
 #include <map>
 #include <string>
@@ -86,8 +87,12 @@ void require_memory(const EngineOptions& options, compute::WorldSize world, cons
     ++machines[node.host].nodes;
     machines[node.host].offered += static_cast<double>(node.capacity.memory);
   }
+  const bool slurm_limits_memory =
+      std::getenv("SLURM_MEM_PER_NODE") != nullptr || std::getenv("SLURM_MEM_PER_CPU") != nullptr;
   for (const auto& [host, machine] : machines) {
-    require_memory(options, world, host == own_host ? available_memory() : machine.offered,
+    const double own =
+        slurm_limits_memory ? std::min(available_memory(), machine.offered) : available_memory();
+    require_memory(options, world, host == own_host ? own : machine.offered,
                    (world.value * machine.nodes + nodes - 1) / nodes);
   }
 }

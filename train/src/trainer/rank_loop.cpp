@@ -126,11 +126,12 @@ EngineOptions RunPlan::engine_options(const ModelShape& shape, compute::Rank ran
   const std::vector<datasets::PositionRange> shares = batch_shares(run);
   const std::size_t most = std::ranges::max(shares, {}, &datasets::PositionRange::count).count;
   const std::size_t own = std::max<std::size_t>(shares.at(rank.value).count, 1);
+  const std::size_t longest = std::max(train.examples.counts.longest, validation.examples.counts.longest);
   return {.model = shape,
           .optimizer = optimizer,
           .precision = run.precision,
           .zero_stage = run.zero_stage,
-          .sequence_length = sequence_length,
+          .sequence_length = train.are_examples() ? padded_length(longest, sequence_length) : sequence_length,
           .most_sequences = own,
           .micro_batch = run.micro_batch.value_or(0),
           .recompute = run.recompute,

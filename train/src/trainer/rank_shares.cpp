@@ -4,21 +4,12 @@
 
 #include "config_rules.hpp"
 
-#include <algorithm>
-
 namespace troupe::train {
-namespace {
-
-bool has_proportions(const RunConfig& run) {
-  return std::ranges::any_of(run.tensor_split, [](double entry) { return entry > 0; });
-}
-
-}  // namespace
 
 std::vector<std::size_t> split_entries(const RunConfig& run) {
   std::vector<std::size_t> entries;
   for (std::size_t entry = 0; entry < run.tensor_split.size(); ++entry) {
-    if (run.tensor_split[entry] > 0 || !has_proportions(run)) entries.push_back(entry);
+    if (run.tensor_split[entry] > 0) entries.push_back(entry);
   }
   return entries;
 }
@@ -27,7 +18,7 @@ std::vector<datasets::PositionRange> batch_shares(const RunConfig& run) {
   std::vector<datasets::PositionRange> shares;
   const std::size_t ranks = count_workers(run);
   shares.reserve(ranks);
-  if (!has_proportions(run)) {
+  if (run.tensor_split.empty()) {
     for (std::size_t rank = 0; rank < ranks; ++rank)
       shares.push_back(datasets::share_of({0, run.batch}, rank, ranks));
     return shares;

@@ -6,13 +6,13 @@
 #include <cstddef>
 #include <vector>
 
+/// Both take a `run.tensor_split` that is empty, or has an entry above 0.
 namespace troupe::train {
 
 /// For each rank, its entry of `run.tensor_split`, which is also its GPU. Empty if there is no split.
 [[nodiscard]] std::vector<std::size_t> split_entries(const RunConfig& run);
 
-/// For each rank, which sequences of a batch it takes. Without a split, or with one of all zeros, they are
-/// as equal as can be.
+/// For each rank, which sequences of a batch it takes. Without a split they are as equal as can be.
 [[nodiscard]] std::vector<datasets::PositionRange> batch_shares(const RunConfig& run);
 
 }  // namespace troupe::train

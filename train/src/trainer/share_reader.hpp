@@ -23,6 +23,9 @@ struct Samples {
   MSGPACK_DEFINE(text, examples)
 };
 
+/// What conversations are padded to. There are few such lengths, because a GPU plans for each.
+[[nodiscard]] std::size_t padded_length(std::size_t longest, std::size_t limit);
+
 /// One rank's part of a global batch.
 struct Share {
   Batch batch;
@@ -30,7 +33,7 @@ struct Share {
   std::size_t targets = 0;  ///< Over all ranks: the tokens that have a loss.
 };
 
-/// Reads one rank's shares. A conversation is a sequence of its own, padded to the length.
+/// Reads one rank's shares. A conversation is a sequence of its own, padded as its share's longest is.
 class ShareReader {
  public:
   /// `own` says which sequences of each batch this rank takes. A short batch may lack some of them.

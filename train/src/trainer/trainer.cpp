@@ -8,6 +8,7 @@
 #include "checkpoint/checkpoint_files.hpp"
 #include "config_rules.hpp"
 #include "files/output_file.hpp"
+#include "gang/proportions.hpp"
 #include "registration.hpp"
 #include "trainer/corpus.hpp"
 #include "trainer/memory_check.hpp"
@@ -50,6 +51,8 @@ class Trainer {
     const Corpus corpus{context_, config_.data, model_, folder_};
     plan_.model_texts = model_.texts;
     const DeviceChoice device = choose_device();
+    if (!plan_.run.tensor_split.empty()) settle_split(device);
+    if (!config_.data.chat_format) check_memory(device);
     const FolderLock lock{folder_.path()};
     const std::uint64_t resumed_step = check_start();
     if (resumed_step == 0 && !plan_.model_folder.empty()) open_weights_once();
@@ -64,6 +67,7 @@ class Trainer {
       with_restarts(context_, gang, {plan_.run.max_restarts, std::bind_front(&Trainer::notify, this)},
                     [&](Gang& ranks) { train(ranks, corpus, device); });
     }
+    folder_.rewind_to(plan_.run.steps);  // An earlier attempt may have gone further than its last checkpoint.
     folder_.replace_model([&](const std::filesystem::path& fresh) {
       export_checkpoint(folder_.checkpoints().path_of(plan_.run.steps), fresh);
     });
@@ -101,7 +105,7 @@ class Trainer {
     if (resumed) require_same_order(resumed->data);
     if (config_.run.epochs) plan_.run.steps = done + steps_left(*config_.run.epochs, resumed);
     if (plan_.run.steps == done) {
-      notify("Every step is already done");
+      notify(fmt::format("Every step is already done; the model is that of step {}", done));
       return;
     }
     if (std::exchange(announced_, true)) {
@@ -117,8 +121,6 @@ class Trainer {
   void fit_to_rows(DeviceChoice device) {
     report_truncation("data.train", plan_.train.examples.counts);
     report_truncation("data.validation", plan_.validation.examples.counts);
-    plan_.sequence_length =
-        std::max(plan_.train.examples.counts.longest, plan_.validation.examples.counts.longest);
     check_memory(device);
   }
 
@@ -166,8 +168,16 @@ class Trainer {
       require_gpu_for_each(plan_.run.tensor_split, gpus, "run.tensor_split");
     const BackendChoice backend = choose_backend(config_.run.device, plan_.run.workers, nodes);
     if (!backend.notice.empty()) notify(backend.notice);
-    if (!config_.data.chat_format) check_memory(backend.device);
     return backend.device;
+  }
+
+  /// Turns the proportions into numbers of sequences, so that an entry that would get none is off.
+  void settle_split(DeviceChoice device) {
+    std::vector<double>& split = plan_.run.tensor_split;
+    const std::vector<std::size_t> counts =
+        divide_by(proportions_for(context_, split, device, "run.tensor_split"), plan_.run.batch);
+    split.assign(counts.begin(), counts.end());
+    plan_.run.workers = count_workers(plan_.run);
   }
 
   void check_memory(DeviceChoice device) const {
@@ -278,6 +288,7 @@ void add_to(Registry& code) {
   datasets::add_to(code);
   add_gang_actor(code);
   add_generation(code);
+  add_memory_probe(code);
   add_tokenizing(code);
   rlhf::add_model_groups(code);
   add_gang_function<train_language_model>(code, "train_language_model");
