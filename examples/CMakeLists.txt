@@ -17,4 +17,12 @@ target_link_libraries(score_parquet PRIVATE Troupe::datasets)
 troupe_example(train_classifier "Held-out accuracy: (9[5-9]|100)%")
 target_link_libraries(train_classifier PRIVATE Troupe::train)
 
+if(NOT TROUPE_SANITIZE)
+  set(rlhf_output "${CMAKE_CURRENT_BINARY_DIR}/rlhf-run")
+  add_test(NAME example-rlhf
+           COMMAND sh -c [[rm -rf "$2" && exec python3 "$0" --troupe "$1" --output "$2"]]
+                   "${CMAKE_CURRENT_SOURCE_DIR}/rlhf/run.py" $<TARGET_FILE:troupe_cli> "${rlhf_output}")
+  set_tests_properties(example-rlhf PROPERTIES TIMEOUT 600)
+endif()
+
 add_subdirectory(service service-build)  # The program takes the name `service` in the build folder.

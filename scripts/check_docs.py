@@ -147,9 +147,15 @@ class Checker:
             except ValueError as error:
                 found = [f"a shell cannot read it: {error}"]
             yield from (f"{page}:{snippet.line}: `{snippet.text.strip()}`: {fault}" for fault in found)
-        for link in re.finditer(r"\[[^\[\]\n]+\]\(([\w./-]+)(?:#[\w-]+)?\)", text):
-            if not (page.parent / link[1]).exists():
+        for link in re.finditer(r"\[[^\[\]\n]+\]\((([\w./-]*)(?:#([\w-]+))?)\)", text):
+            target = page.parent / link[2] if link[2] else page
+            if not target.exists() or (link[3] and link[3] not in anchors_of(target)):
                 yield f"{page}:{text.count(chr(10), 0, link.start()) + 1}: the link {link[1]} leads nowhere"
+
+
+def anchors_of(page: Path) -> set[str]:
+    headings = re.findall(r"^#+ (.+)$", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def unknown_options(arguments: list[str], manual: str) -> Iterator[str]:

@@ -48,13 +48,16 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="for the pairs and for training")
     parser.add_argument("--output", type=Path, help="by default runs/rlhf-SEED")
     parser.add_argument("--troupe", type=Path, default=HERE.parents[1] / "build/release/bin/troupe")
+    parser.add_argument("--resume", action="store_true", help="go on with the run in the output folder")
     arguments = parser.parse_args()
     if not arguments.troupe.exists():
         parser.error(f"there is no {arguments.troupe}; run scripts/build, or name one with --troupe")
     output = arguments.output or Path(f"runs/rlhf-{arguments.seed}")
     write_pairs(HERE / "synthetic_train.jsonl", HERE / "synthetic_held_out.jsonl", arguments.seed)
     settings = ["--set", f"run.seed={arguments.seed}", "--set", f"run.output={output}"]
-    status = subprocess.call([arguments.troupe.absolute(), "rlhf", HERE / "rlhf.toml", "--resume", *settings])
+    if arguments.resume:
+        settings.append("--resume")
+    status = subprocess.call([arguments.troupe.absolute(), "rlhf", HERE / "rlhf.toml", *settings])
     if status != 0:
         return status
     return 0 if report(output) else 1

@@ -163,6 +163,8 @@ TEST_CASE_METHOD(RunningProject,
   CHECK_THROWS_WITH(
       run(runtime, config({"reward.steps=5"}), {.phases = {Phase::Reward, Phase::Ppo}, .resume = true}),
       Contains("cannot resume: step 2's model changed"));
+  CHECK_THROWS_WITH(run(runtime, config({"data.split=[5, 3, 2]"}), {.resume = true}),
+                    Contains("the rows are no longer those of"));
 }
 
 }  // namespace

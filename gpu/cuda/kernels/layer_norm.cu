@@ -114,7 +114,7 @@ void run(Queue& queue, const compute::LayerNormBackward& kernel) {
                 const T* x = data_of<T>(input);
                 const T* d_output = data_of<T>(kernel.d_output);
                 const float* statistics = data_of<float>(kernel.statistics);
-                float* d_weight = data_of<float>(kernel.d_weight);
+                auto* d_weight = data_of<float>(kernel.d_weight);
                 if (kernel.rms) {
                   add_column_sums<N>(queue, NormParameterTerms<T, N, 1>{x, d_output, statistics}, input.rows,
                                      input.cols, {d_weight});

@@ -1,18 +1,18 @@
+#include <troupe/datasets/files.hpp>
 #include <troupe/train/train.hpp>
 
 #include "files/json.hpp"
 #include "files/output_file.hpp"
 #include "rlhf/phases.hpp"
 #include "rlhf/rlhf_config.hpp"
+#include "trainer/run_folder.hpp"
 
 #include <fmt/core.h>
 
 namespace troupe::train::rlhf {
 namespace {
 
-/// Returns the file's name in a list, or no name if there are no rows.
-std::vector<std::string> write_chosen(const Preferences& rows, const std::filesystem::path& file) {
-  if (rows.empty()) return {};
+std::string chosen_lines(const Preferences& rows) {
   std::string lines;
   for (const Preference& row : rows) {
     Json messages = Json::array();
@@ -20,8 +20,24 @@ std::vector<std::string> write_chosen(const Preferences& rows, const std::filesy
       messages.push_back({{"role", message.role}, {"content", message.content}});
     lines += Json{{"messages", std::move(messages)}}.dump() + "\n";
   }
+  return lines;
+}
+
+/// Returns the file's name in a list, or no name if there are no lines.
+std::vector<std::string> write_lines(const std::string& lines, const std::filesystem::path& file) {
+  if (lines.empty()) return {};
   write_atomically(file, lines);
   return {file};
+}
+
+/// The trainer would notice only another number of tokens, and nothing at all once it has finished.
+void require_same_rows(const std::string& lines, const std::filesystem::path& file) {
+  const RunFolder folder{file.parent_path()};
+  if (!exists(file) || !folder.checkpoints().newest()) return;
+  if (datasets::InputFile{file}.read_some(0, lines.size() + 1) == lines) return;
+  throw InvalidArgument{
+      fmt::format("cannot resume: the rows are no longer those of {}. To start this step afresh, remove {}",
+                  file.string(), folder.path().string())};
 }
 
 }  // namespace
@@ -29,8 +45,10 @@ std::vector<std::string> write_chosen(const Preferences& rows, const std::filesy
 void fine_tune(const Session& session) {
   train::Config config = training_config(session.config, Phase::Sft);
   const std::filesystem::path folder = config.run.output;
-  config.data.train = write_chosen(session.rows, folder / "train.jsonl");
-  config.data.validation = write_chosen(session.held_out, folder / "validation.jsonl");
+  const std::string lines = chosen_lines(session.rows);
+  require_same_rows(lines, folder / "train.jsonl");
+  config.data.train = write_lines(lines, folder / "train.jsonl");
+  config.data.validation = write_lines(chosen_lines(session.held_out), folder / "validation.jsonl");
 
   const Options& given = session.options;
   RunOptions options{
