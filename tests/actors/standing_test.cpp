@@ -104,7 +104,7 @@ TEST_CASE("only those with the token and the version get in, and refusals are pl
   CHECK(greet_head(address, "open sesame").http_port == 81);
   CHECK_THAT(message_of<Disconnected>([&] { greet_head(address, "guess"); }), Contains("the token is wrong"));
   CHECK_THAT(message_of<Disconnected>([&] { detail::introduce(address, "open sesame", {}, 99); }),
-             Contains("version 2, and this program speaks 99"));
+             Contains("version 1, and this program speaks 99"));
   CHECK_THAT(message_of<Disconnected>([&] {
                detail::introduce(address, "open sesame", {detail::Purpose::Link, NodeId{2}, NodeId{1}});
              }),

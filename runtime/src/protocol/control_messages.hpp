@@ -19,7 +19,7 @@ enum class GroupStrategy : std::uint8_t;
 
 namespace troupe::detail {
 
-inline constexpr std::uint32_t protocol_version = 2;
+inline constexpr std::uint32_t protocol_version = 1;
 
 struct Nothing {};
 
