@@ -71,10 +71,23 @@ std::string first_outward_address() {
   return host.data();
 }
 
+/// The node of a daemon that was just killed holds its port for a moment longer.
+Fd listen_once_free(const std::string& endpoint) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{2};
+  while (true) {
+    try {
+      return listen_at(endpoint);
+    } catch (const IoError&) {
+      if (std::chrono::steady_clock::now() > deadline) throw;
+      poll(nullptr, 0, 20);
+    }
+  }
+}
+
 /// `outward` is this machine's address as others see it.
 NodeSeat listen_for_nodes(const NetworkOptions& network, const std::string& outward) {
   if (network.token.empty()) throw InvalidArgument{"`token` is empty; a standing cluster needs one"};
-  NodeSeat seat{.listener = listen_at(network.bind + ":" + std::to_string(network.port))};
+  NodeSeat seat{.listener = listen_once_free(network.bind + ":" + std::to_string(network.port))};
   const std::string bound = endpoint_of(seat.listener);
   const std::string host = host_of(bound) == every_interface ? outward : host_of(bound);
   seat.endpoint = (network.advertise.empty() ? host : network.advertise) + bound.substr(bound.rfind(':'));

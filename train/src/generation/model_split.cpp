@@ -36,6 +36,7 @@ ModelSplit::ModelSplit(Layout layout, SplitMode mode, std::vector<double> propor
   }
   entries_.assign(used.begin(), used.end());
   if (mode == SplitMode::Layer) blocks_ = divide(block_count(layout_));
+  if (entries_.size() == 1) mode_ = SplitMode::Layer;  // A lone rank holds the model as it is.
 }
 
 std::vector<Range> ModelSplit::divide(std::size_t total) const {
