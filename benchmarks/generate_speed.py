@@ -121,7 +121,9 @@ def main() -> None:
         rounds = [{name: round(rate(), 1) for name, rate in contenders.items()} for _ in range(args.rounds)]
     medians = {name: round(statistics.median(rates[name] for rates in rounds), 1) for name in contenders}
     ratio = round(medians["troupe"] / medians["transformers"], 2)
-    print(json.dumps({"precision": args.precision, **medians, "ratio_to_transformers": ratio, "runs": rounds}))
+    print(
+        json.dumps({"precision": args.precision, **medians, "ratio_to_transformers": ratio, "runs": rounds})
+    )
 
 
 if __name__ == "__main__":
