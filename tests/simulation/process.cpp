@@ -37,6 +37,7 @@ void Process::die() {
   fibers_.wake_all();
   while (fibers_.run_next()) {
   }
+  on_end();
   caller.fail_all({ErrorCode::Disconnected, "its process has died"});
 }
 

@@ -45,6 +45,8 @@ class Process : public Party, public Transport, public Clock, public ObjectHome 
   virtual void on_welcome() = 0;
   virtual void on_message(const Frame& /*frame*/) {}
   virtual void on_death(const ProcessGone& /*gone*/) {}
+  /// Lets go of any futures, which would keep the process that they belong to.
+  virtual void on_end() {}
   /// Runs after each event, once the scripts have gone as far as they can.
   virtual void on_quiet() {}
   [[nodiscard]] virtual ObjectId running_call() const { return {}; }

@@ -54,6 +54,10 @@ class Worker final : public Process {
   void on_welcome() override { send({node.id(), Slot::Node}, WorkerReady{}); }
   void on_message(const Frame& frame) override;
   void on_death(const ProcessGone& gone) override;
+  void on_end() override {
+    on_stage_ = nullptr;
+    runs_.clear();
+  }
   void on_quiet() override;
   [[nodiscard]] ObjectId running_call() const override {
     return on_stage_ != nullptr ? on_stage_->id() : ObjectId{};

@@ -88,25 +88,18 @@ Mesh::Mesh(const std::string& host, Rank rank, WorldSize world, std::chrono::mil
     // Gloo waits five times this for a connection. Every later wait has a time of its own.
     pairs_->setTimeout(std::min(timeout, longest_connect) / 5 + std::chrono::milliseconds{1});
     for (int peer = 0; peer < pairs_->size; ++peer) {
-      if (peer != pairs_->rank) pairs_->createPair(peer);
+      if (peer == pairs_->rank) continue;
+      // Read now: Gloo rewrites a pair's address as soon as the other rank connects.
+      const std::vector<char> address = pairs_->createPair(peer)->address().bytes();
+      introduction_.append(address.begin(), address.end());
     }
   } catch (const std::exception& error) {
     throw IoError{"rank " + std::to_string(rank.value) + " cannot listen on " + host + ": " + error.what()};
   }
 }
 
-std::string Mesh::introduction() const {
-  std::string addresses;
-  for (int peer = 0; peer < pairs_->size; ++peer) {
-    if (peer == pairs_->rank) continue;
-    const std::vector<char> address = pairs_->getPair(peer)->address().bytes();
-    addresses.append(address.begin(), address.end());
-  }
-  return addresses;
-}
-
 void Mesh::connect(std::span<const std::string> introductions) {
-  const std::string own = introduction();
+  const std::string& own = introduction_;
   if (introductions.size() != world_.value || introductions[rank_.value] != own ||
       std::ranges::count(introductions, own.size(), &std::string::size) != std::ssize(introductions)) {
     throw InvalidArgument{"a group needs each rank's introduction, in rank order"};

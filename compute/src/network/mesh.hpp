@@ -31,7 +31,7 @@ class Mesh {
   [[nodiscard]] Rank rank() const { return rank_; }
   [[nodiscard]] WorldSize world() const { return world_; }
 
-  [[nodiscard]] std::string introduction() const;
+  [[nodiscard]] const std::string& introduction() const { return introduction_; }
   void connect(std::span<const std::string> introductions);
 
   /// Swaps parcels with every other rank. Throws PeerLost, or InvalidArgument if one has another `purpose`,
@@ -41,6 +41,7 @@ class Mesh {
  private:
   void hang_up() noexcept;
 
+  std::string introduction_;
   Rank rank_;
   WorldSize world_;
   std::chrono::milliseconds timeout_;
