@@ -110,6 +110,13 @@ TEST_CASE("RLHF's four groups share the GPUs, and give the CPU's losses", "[rlhf
   }
 }
 
+TEST_CASE("a run that no GPU can hold is refused beforehand, with what would help") {
+  const testing::Outcome outcome =
+      TrainingMachine{}.train("STAND_IN_GPUS=hh", "cuda", "--set run.batch=16000000");
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.errors, Contains("80.0 GiB is available; run.micro_batch = 1 would need"));
+}
+
 TEST_CASE("a driver of an older major version stops a run, naming both versions") {
   const testing::Outcome outcome =
       TrainingMachine{}.train("STAND_IN_GPUS=hh STAND_IN_DRIVER_CUDA=11080", "cuda");

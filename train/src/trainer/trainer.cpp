@@ -1,6 +1,7 @@
 // The driver's side of a run: check everything, start the gang, and export the model at the end.
 
 #include <troupe/datasets/datasets.hpp>
+#include <troupe/gpu/discovery.hpp>
 #include <troupe/train/tensor_split.hpp>
 #include <troupe/train/train.hpp>
 
@@ -181,10 +182,17 @@ class Trainer {
   }
 
   void check_memory(DeviceChoice device) const {
-    if (device != DeviceChoice::Cpu) return;
     EngineOptions typical = plan_.engine_options(model_.shape, {0});
     typical.most_sequences = (plan_.run.batch + plan_.run.workers - 1) / plan_.run.workers;
-    require_memory(typical, {plan_.run.workers}, context_);
+    if (device == DeviceChoice::Cpu) {
+      require_memory(typical, {plan_.run.workers}, context_);
+      return;
+    }
+    // Only this machine's GPUs can be measured from here, and others may be larger.
+    const std::vector<gpu::GpuInfo> gpus = gpu::discover().gpus;
+    if (gpus.empty() || gpus.size() < number_gpus(context_.nodes()).size()) return;
+    const std::uint64_t largest = std::ranges::max(gpus, {}, &gpu::GpuInfo::memory_bytes).memory_bytes;
+    require_memory(typical, {plan_.run.workers}, static_cast<double>(largest), 1);
   }
 
   /// Returns the step to go on from, or 0 for a fresh start. The ranks verify the shards.
