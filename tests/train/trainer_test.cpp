@@ -144,6 +144,22 @@ TEST_CASE_METHOD(TinyJob, "a run that diverges stops, and keeps its last good ch
   CHECK(!exists(folder / "overflow/checkpoints/step-1/manifest.json"));
 }
 
+TEST_CASE_METHOD(TinyJob, "a run that keeps one checkpoint can go back from one that diverges") {
+  config.run.keep_checkpoints = 1;
+  config.run.checkpoint_every = 1;
+  config.run.steps = 2;
+  train("out");
+  CHECK(!exists(folder / "out/checkpoints/step-1"));
+
+  config.run.steps = 5;
+  const double sound_rate = std::exchange(config.optimizer.learning_rate, 1e30);
+  CHECK_THROWS_WITH(train("out", true), Contains("diverged at step 4") && Contains("step-3; remove that"));
+  remove_all(folder / "out/checkpoints/step-3");
+  config.optimizer.learning_rate = sound_rate;
+  CHECK(train("out", true).size() == 3);
+  CHECK(std::distance(std::filesystem::directory_iterator{folder / "out/checkpoints"}, {}) == 1);
+}
+
 TEST_CASE_METHOD(TinyJob, "a tensor split shares the batch in proportion, and changes only rounding",
                  "[ENGINE-1]") {
   const auto [split, shares] = GENERATE(table<std::vector<double>, std::string>(

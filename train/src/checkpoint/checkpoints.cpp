@@ -2,6 +2,7 @@
 #include <troupe/train/checkpoint.hpp>
 
 #include "checkpoint/checkpoint_files.hpp"
+#include "checkpoint/spare.hpp"
 #include "zero/host_exchange.hpp"
 
 #include <fmt/core.h>
@@ -39,6 +40,21 @@ void remove_checkpoint(const std::filesystem::path& checkpoint) {
   remove_all(checkpoint);
 }
 
+/// Of complete and unfinished checkpoints, in no order.
+std::vector<std::uint64_t> steps_in(const Checkpoints& checkpoints) {
+  std::vector<std::uint64_t> steps;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator{checkpoints.folder(), absent}) {
+    const std::string name = entry.path().filename();
+    std::uint64_t step = 0;
+    if (name.starts_with(checkpoint_prefix))
+      std::from_chars(name.data() + checkpoint_prefix.size(), name.data() + name.size(), step);
+    if (step != 0 && name == checkpoints.path_of(step).filename() && entry.is_directory())
+      steps.push_back(step);
+  }
+  return steps;
+}
+
 /// Every rank's seal. Having them shows that every shard is on disk.
 std::vector<ShardSeal> gather_seals(HostExchange& ranks, const ShardSeal& own) {
   auto letters = std::bit_cast<SealText>(own);
@@ -64,15 +80,7 @@ std::filesystem::path Checkpoints::path_of(std::uint64_t step) const {
 }
 
 std::vector<std::uint64_t> Checkpoints::steps_from_newest() const {
-  std::vector<std::uint64_t> steps;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator{folder_, absent}) {
-    const std::string name = entry.path().filename();
-    std::uint64_t step = 0;
-    if (name.starts_with(checkpoint_prefix))
-      std::from_chars(name.data() + checkpoint_prefix.size(), name.data() + name.size(), step);
-    if (step != 0 && name == path_of(step).filename() && entry.is_directory()) steps.push_back(step);
-  }
+  std::vector<std::uint64_t> steps = steps_in(*this);
   std::ranges::sort(steps, std::greater{});
   return steps;
 }
@@ -105,6 +113,12 @@ void Checkpoints::require_own() const {
 void Checkpoints::discard_after(std::uint64_t step) const {
   for (const std::uint64_t later : steps_from_newest()) {
     if (later > step) remove_checkpoint(path_of(later));
+  }
+}
+
+void discard_before(const Checkpoints& checkpoints, std::uint64_t step) {
+  for (const std::uint64_t earlier : steps_in(checkpoints)) {
+    if (earlier < step) remove_checkpoint(checkpoints.path_of(earlier));
   }
 }
 

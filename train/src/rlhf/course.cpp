@@ -3,6 +3,7 @@
 #include <troupe/datasets/sequences.hpp>
 
 #include "backend.hpp"
+#include "checkpoint/spare.hpp"
 #include "config_rules.hpp"
 #include "files/output_file.hpp"
 #include "files/scalar_log.hpp"
@@ -158,11 +159,13 @@ class CourseRun {
   void take_steps(Learner& learner, std::span<const ModelGroup> groups) {
     OutputFile metrics_file{folder_.metrics(), OutputFile::Mode::Append};
     ScalarLog scalars{folder_.tensorboard(), done_.step + 1};
+    std::uint64_t saved_step = done_.step;
     while (done_.step < last_step_) {
       Metrics metrics = take_step(learner);
       const bool last = done_.step == last_step_;
       if (last && !session_.held_out.empty()) metrics.merge(learner.validate());
       require_finite(metrics, done_.step);
+      if (done_.step == saved_step + 1) discard_spares(saved_step);
       metrics_file.write(metrics_line(metrics));
       scalars.write(done_.step, metrics);
       report(metrics);
@@ -170,7 +173,9 @@ class CourseRun {
       if (last || stopping || done_.step % settings_.run.checkpoint_every.value_or(last_step_) == 0) {
         metrics_file.sync();  // A resumed run must find every line up to its checkpoint.
         save(groups);
+        saved_step = done_.step;
       }
+      if (last || stopping) discard_spares(saved_step);
       if (stopping)
         throw Cancelled{"stopped on request, and saved as " + checkpoints_.path_of(done_.step).string()};
     }
@@ -213,6 +218,13 @@ class CourseRun {
     done_.data.seed = settings_.run.seed;
     for (std::size_t index = groups.size(); index-- > 0;) {
       if (!course_.models[index].checkpoints.empty()) groups[index].save(done_);
+    }
+  }
+
+  void discard_spares(std::uint64_t saved_step) const {
+    if (settings_.run.keep_checkpoints != 1) return;
+    for (const ModelPlan& model : course_.models) {
+      if (!model.checkpoints.empty()) discard_before(Checkpoints{model.checkpoints}, saved_step);
     }
   }
 

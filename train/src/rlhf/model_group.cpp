@@ -1,5 +1,6 @@
 #include "rlhf/model_group.hpp"
 
+#include "checkpoint/spare.hpp"
 #include "registration.hpp"
 
 #include <algorithm>
@@ -77,7 +78,7 @@ ModelPlan ModelPlan::of(const ModelFiles& files, const std::filesystem::path& so
   const RunConfig& run = phase.run;
   return {.texts = files.texts,
           .source = std::filesystem::absolute(source),
-          .keep_checkpoints = run.keep_checkpoints,
+          .keep_checkpoints = with_spare(run.keep_checkpoints),
           .adamw = phase.optimizer,
           .zero_stage = run.zero_stage,
           .bf16 = run.precision == Precision::Bf16,

@@ -1,5 +1,6 @@
 #include "trainer/rank_loop.hpp"
 
+#include "checkpoint/spare.hpp"
 #include "files/hugging_face.hpp"
 #include "files/output_file.hpp"
 #include "files/scalar_log.hpp"
@@ -29,13 +30,15 @@ class RankLoop {
         sequences_{plan.train, {plan.sequence_length, plan.shuffle, plan.run.seed}, share_} {}
 
   std::uint64_t run() {
-    std::uint64_t step = load_state();
+    saved_step_ = load_state();
+    std::uint64_t step = saved_step_;
     if (member_.rank().value == 0) {
       metrics_file_.emplace(folder_.metrics(), OutputFile::Mode::Append);
       scalars_.emplace(folder_.tensorboard(), step + 1);
     }
     for (bool stopping = false; !stopping && step < plan_.run.steps;) {
       Metrics metrics = take_step(++step);
+      if (step == saved_step_ + 1) discard_spare();
       const bool last = step == plan_.run.steps;
       if (last && plan_.validation.tokens() != 0) metrics["validation_loss"] = validation_loss();
       if (metrics_file_) metrics_file_->write(metrics_line(metrics));
@@ -46,6 +49,7 @@ class RankLoop {
         save_checkpoint(step, metrics["learning_rate"]);
       }
     }
+    discard_spare();
     return step;
   }
 
@@ -68,13 +72,7 @@ class RankLoop {
     const Step step{number, learning_rate_at(plan_.optimizer, number, plan_.run.steps), share.targets};
     const StepResult result = engine_.train(share.batch, step);
     sequences_taken_ += plan_.run.batch;
-    if (!std::isfinite(result.loss) || !std::isfinite(result.gradient_norm)) {
-      throw InvalidData{
-          fmt::format("training diverged at step {}: the loss is {} and the gradient's norm is {}. Earlier "
-                      "checkpoints are kept; "
-                      "a lower optimizer.learning_rate may help",
-                      number, result.loss, result.gradient_norm)};
-    }
+    require_finite(result, number);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     Metrics metrics{{"step", static_cast<double>(number)},
                     {"loss", result.loss},
@@ -84,6 +82,24 @@ class RankLoop {
                     {"tokens_per_s", static_cast<double>(share.inputs) / taken.count()}};
     if (plan_.train.are_examples()) metrics["answer_tokens"] = static_cast<double>(share.targets);
     return metrics;
+  }
+
+  void require_finite(const StepResult& result, std::uint64_t step) const {
+    if (std::isfinite(result.loss) && std::isfinite(result.gradient_norm)) return;
+    std::string message = fmt::format(
+        "training diverged at step {}: the loss is {} and the gradient's norm is {}. Earlier checkpoints are "
+        "kept; a lower optimizer.learning_rate may help",
+        step, result.loss, result.gradient_norm);
+    if (saved_step_ != 0 && step == saved_step_ + 1) {
+      message += fmt::format(". It had the weights of {}; remove that to resume from an earlier one",
+                             folder_.checkpoints().path_of(saved_step_).string());
+    }
+    throw InvalidData{message};
+  }
+
+  void discard_spare() const {
+    if (member_.rank().value == 0 && plan_.run.keep_checkpoints == 1)
+      discard_before(folder_.checkpoints(), saved_step_);
   }
 
   double validation_loss() {
@@ -106,6 +122,7 @@ class RankLoop {
     const DataPosition position{sequences_taken_, plan_.train.tokens(), plan_.sequence_length, plan_.shuffle,
                                 plan_.run.seed};
     member_.save(engine_.parameters(), {step, learning_rate, position, plan_.model_texts});
+    saved_step_ = step;
   }
 
   Member& member_;
@@ -115,6 +132,7 @@ class RankLoop {
   Engine engine_;
   ShareReader sequences_;
   std::uint64_t sequences_taken_ = 0;
+  std::uint64_t saved_step_ = 0;  ///< Of the newest checkpoint.
   std::optional<OutputFile> metrics_file_;
   std::optional<ScalarLog> scalars_;
 };

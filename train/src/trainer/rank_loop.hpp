@@ -30,7 +30,8 @@ struct RunPlan {
                  optimizer.weight_decay, optimizer.clip_norm, optimizer.schedule, optimizer.warmup_steps,
                  optimizer.final_learning_rate, run.steps, run.batch, run.micro_batch, run.workers,
                  run.zero_stage, run.precision, run.seed, run.output, run.checkpoint_every, run.recompute,
-                 run.tensor_split, sequence_length, shuffle, model_texts, model_folder, train, validation)
+                 run.tensor_split, sequence_length, shuffle, model_texts, model_folder, train, validation,
+                 run.keep_checkpoints)
 };
 
 /// The built-in trainer, a gang function. It goes on from the gang's newest checkpoint, and returns the step

@@ -7,6 +7,7 @@
 
 #include "backend.hpp"
 #include "checkpoint/checkpoint_files.hpp"
+#include "checkpoint/spare.hpp"
 #include "config_rules.hpp"
 #include "files/output_file.hpp"
 #include "gang/proportions.hpp"
@@ -63,7 +64,7 @@ class Trainer {
           .device = device,
           .gpus = device == DeviceChoice::Cuda ? split_entries(plan_.run) : std::vector<std::size_t>{},
           .checkpoints = folder_.checkpoints().folder(),
-          .keep_checkpoints = plan_.run.keep_checkpoints,
+          .keep_checkpoints = with_spare(plan_.run.keep_checkpoints),
           .stop_requested = options_.stop_requested};
       with_restarts(context_, gang, {plan_.run.max_restarts, std::bind_front(&Trainer::notify, this)},
                     [&](Gang& ranks) { train(ranks, corpus, device); });
