@@ -115,11 +115,35 @@ TEST_CASE_METHOD(RunningProject, "what is missing or bad is named before any ste
                     Contains("which step 2 makes"));
   CHECK_THROWS_WITH(run(runtime, config({"data.split=[1, 1, 0]"})),
                     Contains("gives step 3 none of the 20 rows"));
+  CHECK_THROWS_WITH(run(runtime, config({"ppo.max_answer_tokens=20"})),
+                    Contains("data.train: 8 of 8 prompts leave no room, in a data.sequence_length of 32"));
+  const std::string wordy = folder.write("wordy.csv", "prompt,chosen,rejected\nquite a long one,aaa,bbb\n");
+  CHECK_THROWS_WITH(run(runtime, config({"data.validation=" + wordy})),
+                    Contains("data.validation: 1 of 1 prompts leave no room"));
   folder.write("rows.csv", rows + "why,aaa,\n");
   CHECK_THROWS_WITH(run(runtime, config()), Contains(R"(rows.csv, row 21: "rejected" is missing or empty)"));
   folder.write("rows.csv", "prompt,good,bad\na,b,c\n");
   CHECK_THROWS_WITH(run(runtime, config()), Contains("the columns are: prompt, good, bad"));
   CHECK(!exists(folder / "out"));
+}
+
+TEST_CASE_METHOD(RunningProject, "a step that keeps one checkpoint has a spare while the newest is untried",
+                 "[rlhf]") {
+  const auto steps_saved = [&](const std::string& model) {
+    std::set<std::string> names;
+    for (const auto& entry : std::filesystem::directory_iterator{folder / "out" / model / "checkpoints"})
+      names.insert(entry.path().filename());
+    return names;
+  };
+  std::vector<std::string> settings{"run.keep_checkpoints=1", "run.checkpoint_every=1", "run.steps=2"};
+  run(runtime, config(settings));
+  for (const char* model : {"1-sft", "2-reward", "3-ppo", "3-ppo/critic"})
+    CHECK(steps_saved(model) == std::set<std::string>{"step-2"});
+
+  settings.insert(settings.end(), {"reward.steps=9", "reward.learning_rate=1e30"});
+  CHECK_THROWS_WITH(run(runtime, config(settings), {.phases = {Phase::Reward}, .resume = true}),
+                    Contains("diverged at step 4"));
+  CHECK(steps_saved("2-reward") == std::set<std::string>{"step-2", "step-3"});
 }
 
 TEST_CASE_METHOD(RunningProject,

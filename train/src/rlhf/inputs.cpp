@@ -4,6 +4,7 @@
 
 #include "chat/chat_model.hpp"
 #include "checkpoint/sha256.hpp"
+#include "config_rules.hpp"
 #include "trainer/corpus.hpp"
 #include "trainer/run_folder.hpp"
 
@@ -12,9 +13,8 @@
 namespace troupe::train::rlhf {
 namespace {
 
-ChatModel in_chat_format(const std::filesystem::path& folder, const std::string& tokenizer_choice,
-                         const DataConfig& data) {
-  ModelFiles files = ModelFiles::read(folder);
+ChatModel in_chat_format(const std::filesystem::path& folder, ModelFiles files,
+                         const std::string& tokenizer_choice, const DataConfig& data) {
   const std::string name = settle_tokenizer(tokenizer_choice, files);
   const Tokenizer tokenizer{files.tokenizer(), name};
   const ChatStyle style =
@@ -30,12 +30,30 @@ std::string digest_text(Sha256& hash) {
 }  // namespace
 
 ChatModel ChatModel::made_by(Phase phase, const Config& config) {
-  return in_chat_format(RunFolder{folder_of(config, phase)}.model(), "", config.data);
+  const std::filesystem::path folder = RunFolder{folder_of(config, phase)}.model();
+  return in_chat_format(folder, ModelFiles::read(folder), "", config.data);
+}
+
+ChatModel ChatModel::fine_tuned(const Config& config) {
+  const RunFolder run{folder_of(config, Phase::Sft)};
+  if (exists(run.model() / "config.json")) return made_by(Phase::Sft, config);
+  const Checkpoints checkpoints = run.checkpoints();
+  if (const std::optional<std::uint64_t> step = checkpoints.newest()) {
+    const std::filesystem::path folder = checkpoints.path_of(*step);
+    return in_chat_format(folder, ModelFiles::parse(checkpoints.record_of(*step).model_texts, folder), "",
+                          config.data);
+  }
+  const std::string& from = config.model.from;
+  if (!from.empty()) return in_chat_format(from, ModelFiles::read(from), config.data.tokenizer, config.data);
+  check_shape(config.model.shape);
+  return in_chat_format(run.model(), ModelFiles::describe(config.model.shape), config.data.tokenizer,
+                        config.data);
 }
 
 ChatModel ChatModel::reward_base(const Config& config) {
-  if (config.reward_from.empty()) return made_by(Phase::Sft, config);
-  return in_chat_format(config.reward_from, config.data.tokenizer, config.data);
+  if (config.reward_from.empty()) return fine_tuned(config);
+  return in_chat_format(config.reward_from, ModelFiles::read(config.reward_from), config.data.tokenizer,
+                        config.data);
 }
 
 std::size_t ChatModel::sequence_length(const Config& config) const {

@@ -22,6 +22,8 @@ struct ChatModel {
 
   /// The model that a phase saved.
   [[nodiscard]] static ChatModel made_by(Phase phase, const Config& config);
+  /// Step 1's model, also before it is trained. There may then be no weights in `folder`.
+  [[nodiscard]] static ChatModel fine_tuned(const Config& config);
   /// That of `reward.from`, or else step 1's.
   [[nodiscard]] static ChatModel reward_base(const Config& config);
 

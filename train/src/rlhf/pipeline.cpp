@@ -7,7 +7,6 @@
 #include "rlhf/inputs.hpp"
 #include "rlhf/phases.hpp"
 #include "rlhf/rlhf_config.hpp"
-#include "trainer/corpus.hpp"
 #include "trainer/run_folder.hpp"
 
 #include <fmt/format.h>
@@ -42,12 +41,19 @@ void require_free_folder(Phase phase, const Config& config) {
 
 /// So that a reward model that PPO cannot use is refused before any is trained.
 void require_fitting_reward_base(const Config& config) {
-  ModelFiles policy = config.model.from.empty() ? ModelFiles::describe(config.model.shape)
-                                                : ModelFiles::read(config.model.from);
-  settle_tokenizer(config.data.tokenizer, policy);
   const ChatModel base = ChatModel::reward_base(config);
   static_cast<void>(base.sequence_length(config));
-  require_same_tokens(policy, base.files);
+  require_same_tokens(ChatModel::fine_tuned(config).files, base.files);
+}
+
+/// So that PPO does not find, after two models have been trained, that it has no prompt to answer.
+void require_answerable(const Config& config, const Options& options, const Preferences& rows,
+                        const Preferences& held_out) {
+  const ChatModel policy = ChatModel::fine_tuned(config);
+  const ChatModel judge = options.phases.contains(Phase::Reward) ? ChatModel::reward_base(config)
+                                                                 : ChatModel::made_by(Phase::Reward, config);
+  require_room_for_answers(config, policy, judge, "data.train", rows);
+  require_room_for_answers(config, policy, judge, "data.validation", held_out);
 }
 
 /// A folder of data may hold the output, whose files are then no data.
@@ -103,6 +109,8 @@ std::filesystem::path run(const Context& context, const Config& config, const Op
                           {context, config, options, phase, parts.at(index_of(phase)), held_out, notify});
                     }});
   }
+  if (options.phases.contains(Phase::Ppo) && jobs.size() > 1)
+    require_answerable(config, options, parts.at(index_of(Phase::Ppo)), held_out);
   const Notify notify = options.on_notice ? options.on_notice : [](const std::string& /*sentence*/) {};
   notify(fmt::format("The rows are divided {}, {} and {} among the steps, and {} are held out",
                      parts[0].size(), parts[1].size(), parts[2].size(), held_out.size()));

@@ -20,6 +20,28 @@ struct Prompts {
   std::vector<std::string> texts;  ///< Each one's last message.
 };
 
+/// How a sequence is divided between a prompt and its answer.
+struct Room {
+  Room(const Config& config, const ChatModel& policy, const ChatModel& judge)
+      : length{std::min(policy.sequence_length(config), judge.sequence_length(config))},
+        answer_tokens{
+            config.ppo.max_answer_tokens.value_or(std::min(length / 2, most_default_answer_tokens))} {}
+
+  [[nodiscard]] bool fits(std::size_t prompt_tokens) const {
+    return answer_tokens < length && prompt_tokens < length - answer_tokens;
+  }
+
+  [[nodiscard]] std::string fault(std::string_view key, std::size_t too_long, std::size_t prompts) const {
+    return fmt::format(
+        "{}: {} of {} prompts leave no room, in a data.sequence_length of {}, for a "
+        "ppo.max_answer_tokens of {} and an end token",
+        key, too_long, prompts, length, answer_tokens);
+  }
+
+  std::size_t length;
+  std::size_t answer_tokens;
+};
+
 /// All that the groups are asked about.
 struct PpoTask {
   const Session& session;
@@ -31,20 +53,17 @@ struct PpoTask {
 
 /// A prompt that is cut is another prompt, so one that is too long is left out.
 Prompts encode_prompts(const PpoTask& task, std::string_view key, const Preferences& preferences,
-                       std::size_t length) {
+                       const Room& room) {
   Prompts prompts;
   for (const Preference& preference : preferences) {
     std::vector<std::int32_t> tokens = task.policy.encoder.encode_prompt(preference.prompt);
     require_in_vocabulary(tokens, task.policy.files.shape.vocabulary);
-    if (task.answer_tokens >= length || tokens.size() >= length - task.answer_tokens) continue;
+    if (!room.fits(tokens.size())) continue;
     prompts.rows.push_back(Row::of_last_token(std::move(tokens)));
     prompts.texts.push_back(preference.prompt.back().content);
   }
   if (prompts.rows.size() == preferences.size()) return prompts;
-  const std::string fault = fmt::format(
-      "{}: {} of {} prompts leave no room, in a data.sequence_length of {}, for a "
-      "ppo.max_answer_tokens of {} and an end token",
-      key, preferences.size() - prompts.rows.size(), preferences.size(), length, task.answer_tokens);
+  const std::string fault = room.fault(key, preferences.size() - prompts.rows.size(), preferences.size());
   if (prompts.rows.empty()) throw InvalidArgument{fault};
   task.session.notify(fault + ", so they are left out");
   return prompts;
@@ -185,19 +204,26 @@ std::vector<ModelPlan> plan_four_models(const PpoTask& task, const ChatModel& ju
 
 }  // namespace
 
+void require_room_for_answers(const Config& config, const ChatModel& policy, const ChatModel& judge,
+                              std::string_view key, const Preferences& rows) {
+  const Room room{config, policy, judge};
+  const auto fits = [&](const Preference& row) {
+    return room.fits(policy.encoder.encode_prompt(row.prompt).size());
+  };
+  if (!rows.empty() && std::ranges::none_of(rows, fits))
+    throw InvalidArgument{room.fault(key, rows.size(), rows.size())};
+}
+
 void optimize_policy(const Session& session) {
   const ChatModel policy = ChatModel::made_by(Phase::Sft, session.config);
   const ChatModel judge = ChatModel::made_by(Phase::Reward, session.config);
   if (!judge.files.scores) throw InvalidData{judge.folder.string() + " is no reward model; step 2 makes one"};
   require_same_tokens(policy.files, judge.files);
 
-  const std::size_t length =
-      std::min(policy.sequence_length(session.config), judge.sequence_length(session.config));
-  PpoTask task{
-      session, policy,
-      session.config.ppo.max_answer_tokens.value_or(std::min(length / 2, most_default_answer_tokens))};
-  task.train = encode_prompts(task, "data.train", session.rows, length);
-  task.held_out = encode_prompts(task, "data.validation", session.held_out, length);
+  const Room room{session.config, policy, judge};
+  PpoTask task{session, policy, room.answer_tokens};
+  task.train = encode_prompts(task, "data.train", session.rows, room);
+  task.held_out = encode_prompts(task, "data.validation", session.held_out, room);
   run_course(session, {.models = plan_four_models(task, judge),
                        .items = task.train.rows.size(),
                        .updates_per_step = session.config.ppo.passes,
