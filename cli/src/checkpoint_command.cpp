@@ -23,10 +23,24 @@ constexpr std::string_view checkpoint_commands =
 constexpr const char* checkpoint_help = "A folder such as runs/example/checkpoints/step-100";
 constexpr const char* destination_help = "A new or empty folder";
 
+/// A run's folder, or its `checkpoints`, is easily taken for a checkpoint.
+void refuse_folder_of_checkpoints(const std::filesystem::path& given) {
+  if (!is_directory(given) || exists(given / "manifest.json")) return;
+  for (const std::filesystem::path& folder : {given, given / "checkpoints"}) {
+    const train::Checkpoints checkpoints{folder};
+    if (const std::optional<std::uint64_t> step = checkpoints.newest()) {
+      throw InvalidData{
+          fmt::format("{} has no manifest.json, so it is not a complete checkpoint; did you mean {}?",
+                      given.string(), (folder / checkpoints.path_of(*step).filename()).string())};
+    }
+  }
+}
+
 void verify(Arguments arguments) {
   std::string folder;
   Options parser{"checkpoint verify", "Checks every shard against the manifest."};
   if (!parser.required("CHECKPOINT", folder, checkpoint_help).parse(arguments)) return;
+  refuse_folder_of_checkpoints(folder);
   const train::CheckpointSummary summary = train::verify_checkpoint(folder);
   fmt::print("{} is good: step {}, {} parameters, {} shard{}\n", folder, summary.step, summary.parameters,
              summary.shards, summary.shards == 1 ? "" : "s");
@@ -40,8 +54,9 @@ void reshard(Arguments arguments) {
   parser.required("CHECKPOINT", folder, checkpoint_help)
       .required("DESTINATION", destination, destination_help)
       .required("--shards", shards, "How many to write");
-  if (parser.parse(arguments))
-    train::reshard_checkpoint(folder, destination, parse_count("--shards", shards));
+  if (!parser.parse(arguments)) return;
+  refuse_folder_of_checkpoints(folder);
+  train::reshard_checkpoint(folder, destination, parse_count("--shards", shards));
 }
 
 void export_model(Arguments arguments) {
@@ -50,7 +65,9 @@ void export_model(Arguments arguments) {
   Options parser{"checkpoint export", "Writes the weights as a Hugging Face model folder."};
   parser.required("CHECKPOINT", folder, checkpoint_help)
       .required("DESTINATION", destination, destination_help);
-  if (parser.parse(arguments)) train::export_checkpoint(folder, destination);
+  if (!parser.parse(arguments)) return;
+  refuse_folder_of_checkpoints(folder);
+  train::export_checkpoint(folder, destination);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <charconv>
 
 namespace troupe::cli {
@@ -18,6 +19,28 @@ Number parse_whole_text(std::string_view option, std::string_view text, std::str
     throw InvalidArgument{fmt::format("{} has \"{}\"; it must be {}", option, text, wanted)};
   }
   return value;
+}
+
+/// The words after the command's name, last first, as CLI11 takes them. `--step 2 3` becomes `--step 2,3`,
+/// since CLI11 would take a file's name after the numbers for one more of them.
+std::vector<std::string> words_to_parse(const CLI::App& app, Arguments arguments) {
+  const auto takes_several = [&](const std::string& word) {
+    const CLI::Option* option = app.get_option_no_throw(word.substr(0, word.find('=')));
+    return word.starts_with("--") && option != nullptr && option->get_delimiter() == ',';
+  };
+  std::vector<std::string> words;
+  bool in_list = false;
+  for (const char* argument : arguments.subspan(1)) {
+    const std::string word = argument;
+    if (in_list && !word.empty() && word.find_first_not_of("0123456789,") == std::string::npos) {
+      words.back() += (words.back().find('=') == std::string::npos ? "=" : ",") + word;
+    } else {
+      in_list = takes_several(word);
+      words.push_back(word);
+    }
+  }
+  std::ranges::reverse(words);
+  return words;
 }
 
 }  // namespace
@@ -48,7 +71,7 @@ Options& Options::repeated(const std::string& name, std::vector<std::string>& va
 
 Options& Options::several(const std::string& name, std::vector<std::string>& values,
                           const std::string& help) {
-  app_->add_option(name, values, help)->delimiter(',')->type_name("VALUE");
+  app_->add_option(name, values, help)->delimiter(',')->allow_extra_args(false)->type_name("VALUE");
   return *this;
 }
 
@@ -65,7 +88,7 @@ Options& Options::flag(const std::string& name, bool& value, const std::string& 
 
 bool Options::parse(Arguments arguments) {
   try {
-    app_->parse(static_cast<int>(arguments.size()), arguments.data());
+    app_->parse(words_to_parse(*app_, arguments));
     return !stops_after_parsing();
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", app_->help());

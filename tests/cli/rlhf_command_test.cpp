@@ -21,7 +21,7 @@ TEST_CASE("a failed RLHF step names its log and a command that finishes the run"
     ppo = {max_answer_tokens = 3})");
   const std::filesystem::path obstacle = folder.write("out/2-reward/checkpoints/step-1/mine.txt", "mine");
 
-  testing::TroupeProcess wrong{folder, {"rlhf", "rlhf.toml", "--step", "1", "4"}};
+  testing::TroupeProcess wrong{folder, {"rlhf", "--step", "1", "4", "rlhf.toml", "--resume"}};
   CHECK(wrong.wait() == 2);
   CHECK_THAT(wrong.errors(), Contains(R"(--step has "4")"));
 
@@ -41,6 +41,9 @@ TEST_CASE("a failed RLHF step names its log and a command that finishes the run"
   testing::TroupeProcess generate{
       folder, {"generate", "out/3-ppo/model", "--prompt", "User: q\nAssistant:", "--max-tokens", "3"}};
   CHECK(generate.wait() == 0);
+  testing::TroupeProcess from_reward{folder, {"generate", "out/2-reward/model", "--prompt", "q"}};
+  CHECK(from_reward.wait() == 2);
+  CHECK_THAT(from_reward.errors(), Contains("is a reward model"));
 }
 
 }  // namespace

@@ -57,6 +57,10 @@ TEST_CASE_METHOD(Workspace, "the command trains a model that then continues its 
       troupe({"generate", "out/model", "--prompt", "ab", "--max-tokens", "8", "--temperature", "0"}).output ==
       "abcdé abc\n");
 
+  for (const char* folder_of_many : {"out", "out/checkpoints"}) {
+    CHECK_THAT(troupe({"checkpoint", "export", folder_of_many, "exported"}).errors,
+               Contains("did you mean out/checkpoints/step-60?"));
+  }
   CHECK(troupe({"checkpoint", "reshard", "out/checkpoints/step-60", "five", "--shards", "5"}).status == 0);
   CHECK(troupe({"checkpoint", "verify", "five"}).output ==
         "five is good: step 60, 7536 parameters, 5 shards\n");

@@ -21,6 +21,11 @@ expect --follow job logs some-id --f
 expect --resume train run.toml --res
 expect --json doctor --j
 expect --as-text data show --as
+expect 'actors nodes objects tasks' list ''
+expect '' list nodes ''
+expect 'cpu cuda' generate model --device ''
+expect row generate model --split-mode r
+expect '' generate model --prompt ''
 expect '' train ''
 expect '' job submit -- --
 expect '' 'no such; command' ''

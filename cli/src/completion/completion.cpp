@@ -41,7 +41,20 @@ using Choices = std::map<std::string, std::string, std::less<>>;
 struct HelpPage {
   Choices commands;
   Choices options;
+  Choices positionals;  ///< The words that they can be, where a summary lists them.
 };
+
+/// The words of a summary that is only a list, such as "cpu or cuda (cpu)" or "bash, zsh or fish".
+Choices values_in(const std::string& summary) {
+  std::istringstream words{summary.substr(0, summary.find(" ("))};
+  Choices values;
+  std::string word;
+  while (words >> word && word.ends_with(',')) values[word.substr(0, word.size() - 1)];
+  values[word];
+  if (!(words >> word) || word != "or" || !(words >> word)) return {};
+  values[word];
+  return words >> word ? Choices{} : values;
+}
 
 /// `command` holds only names that help pages have listed, never what the user typed.
 std::string help_text(const std::string& command) {
@@ -66,6 +79,7 @@ HelpPage help_page(const std::string& command) {
     const std::size_t summary = line.find_first_not_of(' ', line.find("  ", 2));
     const std::string text = line.substr(std::min(summary, line.size()));
     if (heading == "Commands:") page.commands[names] = text;
+    if (heading == "Positionals:") page.positionals.merge(values_in(text));
     if (heading == "Options:") page.options[names.substr(names.rfind(',') + 1)] = text;
   }
   page.options["--help"] = "Describe this command";
@@ -77,7 +91,11 @@ void print_choices(Arguments words) {
   const std::string_view typed = words.back();
   std::string command;
   HelpPage page = help_page(command);
+  Choices values;  // For the word after an option.
   for (const std::string_view word : words.first(words.size() - 1)) {
+    const auto option = page.options.find(word);
+    values = option == page.options.end() ? Choices{} : values_in(option->second);
+    if (page.positionals.contains(word)) page.positionals.clear();
     if (word == "--") return;  // The rest is a job's command.
     if (page.commands.contains(word)) {
       command += " " + std::string{word};
@@ -86,7 +104,8 @@ void print_choices(Arguments words) {
       page.commands.clear();
     }
   }
-  for (const auto& [name, summary] : typed.starts_with('-') ? page.options : page.commands) {
+  if (values.empty()) values = page.commands.empty() ? page.positionals : page.commands;
+  for (const auto& [name, summary] : typed.starts_with('-') ? page.options : values) {
     if (name.starts_with(typed)) fmt::print("{}\t{}\n", name, summary);
   }
 }

@@ -42,6 +42,9 @@ Texts turn_from(const Texts& prompts, std::size_t first, std::size_t most) {
 
 Generator::Loaded::Loaded(const std::filesystem::path& folder, const GeneratorOptions& options)
     : files{ModelFiles::read(folder)}, most_prompts{options.most_prompts} {
+  if (files.scores)
+    throw InvalidArgument{folder.string() +
+                          " is a reward model or classifier, which scores text and writes none"};
   if (most_prompts == 0) throw InvalidArgument{"`most_prompts` is 0; it must be at least 1"};
   check_tensor_split(options.tensor_split, "the tensor split");
   if (!files.tokenizer().empty()) tokenizer.emplace(files.tokenizer(), folder / "tokenizer.json");
