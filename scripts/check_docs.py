@@ -1,19 +1,22 @@
-"""Checks that the commands, scripts and links in the docs exist and parse, and runs none of them.
+"""Checks that the commands, settings, scripts and links in the docs exist and parse, and runs none of them.
 
     check_docs.py TROUPE [FILE...]
 
 The files are by default every Markdown page, and the comments of the examples' configs. A `troupe` command
-line goes to TROUPE itself, which TROUPE_PARSE_ONLY stops once it has read its arguments.
+line goes to TROUPE itself, which TROUPE_PARSE_ONLY stops once it has read its arguments. So does
+each `--set` and each key of a TOML block, alone on an empty config, which is too little for any run.
 """
 
 import argparse
 import ast
+import json
 import os
 import re
 import shlex
 import subprocess
 import sys
 import tempfile
+import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -44,6 +47,19 @@ def markdown_snippets(text: str) -> Iterator[Snippet]:
             # A line goes on after a backslash, and a synopsis on an indented line of options.
             for line in re.finditer(r"(?:\\\n|\n +(?=[\[(-])|.)+", block):
                 yield Snippet(line_at(found.start(2) + line.start()), re.sub(r"\\?\n", " ", line[0]), False)
+
+
+def toml_blocks(text: str) -> Iterator[Snippet]:
+    for found in re.finditer(r"^```toml\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        yield Snippet(text.count("\n", 0, found.start()) + 1, found[1], False)
+
+
+def settings_in(arguments: list[str]) -> Iterator[str]:
+    """The values of `--set`, but for a synopsis's placeholder."""
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        setting = word.removeprefix("--set=")
+        if (before == "--set" or setting != word) and setting != "section.key=value":
+            yield setting
 
 
 def comment_snippets(text: str) -> Iterator[Snippet]:
@@ -84,14 +100,44 @@ class Checker:
         self.troupe = troupe
         self.scratch = scratch
         self.checked = 0
+        (scratch / "empty.toml").touch()
 
-    def call(self, program: Path, arguments: list[str]) -> subprocess.CompletedProcess[str]:
-        variables = {"PATH": os.defpath, "TROUPE_PARSE_ONLY": "1", "TROUPE_HOME": str(self.scratch)}
+    def call(
+        self, program: Path, arguments: list[str], parse_only: str = "1"
+    ) -> subprocess.CompletedProcess[str]:
+        variables = {"PATH": os.defpath, "TROUPE_PARSE_ONLY": parse_only, "TROUPE_HOME": str(self.scratch)}
         return subprocess.run(
             [program, *arguments], env=variables, cwd=self.scratch, capture_output=True, text=True, timeout=60
         )
 
+    def setting_fault(self, command: str, setting: str) -> str:
+        """A config's keys and types are checked before what it lacks."""
+        self.checked += 1
+        error = self.call(
+            self.troupe, [command, "empty.toml", "--set", setting], parse_only=""
+        ).stderr.strip()
+        return "" if re.match(r"troupe: empty\.toml: [\w.]+ is missing", error) else error
+
+    def toml_faults(self, text: str) -> Iterator[str]:
+        try:
+            sections = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            yield f"this is not TOML: {error}"
+            return
+        for section, keys in sections.items():
+            if not isinstance(keys, dict):
+                yield f"{section} is in no section"
+                continue
+            for key, value in keys.items():
+                setting = f"{section}.{key}={json.dumps(value).replace('Infinity', 'inf')}"
+                if self.setting_fault("train", setting) and (fault := self.setting_fault("rlhf", setting)):
+                    yield fault
+
     def command_faults(self, arguments: list[str], in_prose: bool) -> Iterator[str]:
+        if arguments[:1] in (["train"], ["rlhf"]):
+            yield from filter(
+                None, (self.setting_fault(arguments[0], each) for each in settings_in(arguments))
+            )
         result = self.call(self.troupe, arguments)
         if result.returncode == 0:
             if WELL_FORMED not in result.stdout and not {"--help", "-h", "help", "--version"} & set(
@@ -147,6 +193,8 @@ class Checker:
             except ValueError as error:
                 found = [f"a shell cannot read it: {error}"]
             yield from (f"{page}:{snippet.line}: `{snippet.text.strip()}`: {fault}" for fault in found)
+        for block in toml_blocks(text):
+            yield from (f"{page}:{block.line}: {fault}" for fault in self.toml_faults(block.text))
         for link in re.finditer(r"\[[^\[\]\n]+\]\((([\w./-]*)(?:#([\w-]+))?)\)", text):
             target = page.parent / link[2] if link[2] else page
             if not target.exists() or (link[3] and link[3] not in anchors_of(target)):
@@ -209,7 +257,9 @@ def main() -> int:
         checker = Checker(arguments.troupe.absolute(), Path(scratch))
         faults = [fault for page in pages for fault in checker.page_faults(page)]
     print(
-        *faults, f"{checker.checked} commands and paths in {len(pages)} files: {len(faults)} faults", sep="\n"
+        *faults,
+        f"{checker.checked} commands, settings and paths in {len(pages)} files: {len(faults)} faults",
+        sep="\n",
     )
     return 1 if faults or checker.checked == 0 else 0
 
