@@ -8,6 +8,7 @@ is described on no page, or a page describes a key that does not exist.
 
 import argparse
 import difflib
+import itertools
 import re
 import subprocess
 import sys
@@ -25,20 +26,57 @@ LIBRARIES = {
 OPENING = """\
 # Reference
 
-[Commands](#commands), [config keys](#config-keys) and [headers](#headers).
+[Commands](#commands), [variables](#variables), [config keys](#config-keys) and [headers](#headers).
 `python3 scripts/reference.py build/release/bin/troupe` writes this page, and a test checks it.
+
+## Commands
+
+Results go to standard output, and progress and messages to standard error. The exit status is 0 for success,
+2 for a wrong call or config, and 1 for any other failure.
 """
+VARIABLES = """\
+## Variables
+
+| Name | Settles |
+| --- | --- |
+| `TROUPE_ADDRESS`, `TROUPE_TOKEN` | [The cluster to join](clusters.md#finding-the-head-and-the-token) |
+| `TROUPE_HOME` | [Where a head or node keeps its state](clusters.md#finding-the-head-and-the-token) |
+| `TROUPE_WORKING_DIR` | [A folder that goes with a program to other nodes](networking.md#programs) |
+| `TROUPE_JOB_ID`, `TROUPE_JOB_METRICS` | [What a job is told](jobs.md#how-a-job-runs) |
+| `CUDA_VISIBLE_DEVICES` | [The GPUs that a node offers](gpu.md#gpus-for-your-own-tasks-and-actors) |
+| `TROUPE_CUDA_MODULE` | [Another file for the CUDA module](gpu.md#building) |
+| `TROUPE_SKIP_CUDA_CHECK` | [Whether CUDA's versions must go together](gpu.md#version-rules) |
+| `NCCL_SOCKET_IFNAME` | [The interface between GPU ranks](own-loop.md#how-ranks-talk) |
+| `TROUPE_PARSE_ONLY` | That a command stops once it has read its arguments |
+"""
+FEWEST_FOLDED_OPTIONS = 6
 
 
-def describe_command(troupe: Path, words: list[str]) -> Iterator[str]:
+def fold_shared_options(lines: list[str], command: str, owners: dict[str, str]) -> Iterator[str]:
+    """A long run of options that an earlier command has too becomes one line, which names that command."""
+
+    def owner_of(line: str) -> str:
+        return owners.setdefault(line, command) if line.startswith("  --") else command
+
+    for owner, group in itertools.groupby(lines, owner_of):
+        run = list(group)
+        if owner == command or len(run) < FEWEST_FOLDED_OPTIONS:
+            yield from run
+        else:
+            yield f"  {run[0].split()[0]} to {run[-1].split()[0]}".ljust(30) + f"As for {owner}"
+
+
+def describe_command(troupe: Path, words: list[str], owners: dict[str, str]) -> Iterator[str]:
     """The help of a command, then that of each command which it lists."""
     text = subprocess.run([troupe, *words, "--help"], check=True, capture_output=True, text=True).stdout
     lines = [line.rstrip() for line in text.strip().splitlines() if "-h,--help" not in line]
-    shown = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).removesuffix("Options:").rstrip()
-    yield f"### {' '.join(['troupe', *words])}\n\n```text\n{shown}\n```\n"
+    command = " ".join(["troupe", *words])
+    folded = "\n".join(fold_shared_options(lines, command, owners))
+    shown = re.sub(r"\n{3,}", "\n\n", folded).removesuffix("Options:").rstrip()
+    yield f"### {command}\n\n```text\n{shown}\n```\n"
     listed = re.search(r"^Commands:\n((?:  .*\n)+)", text, re.M)
     for line in listed[1].splitlines() if listed else []:
-        yield from describe_command(troupe, [*words, line.split()[0]])
+        yield from describe_command(troupe, [*words, line.split()[0]], owners)
 
 
 def keys_in_code() -> list[str]:
@@ -73,7 +111,9 @@ def describe_config() -> Iterator[str]:
     known = {*keys, *(f"{step}.{name}" for step in ("sft", "reward", "ppo") for name in shared)}
     if unknown := [key for key in links if key not in known]:
         sys.exit(f"docs/ describes config keys that do not exist: {', '.join(unknown)}")
-    yield "Each key leads to its default and meaning.\n\n| Section | Keys |\n| --- | --- |"
+    yield "Each key leads to its default and meaning. For `troupe rlhf`, the keys of `[optimizer]` and"
+    yield "`[run]` may also stand in [`[sft]`, `[reward]` and `[ppo]`](rlhf.md#the-config).\n"
+    yield "| Section | Keys |\n| --- | --- |"
     for section in dict.fromkeys(key.split(".")[0] for key in keys):
         names = [f"[`{key.split('.')[1]}`]({links[key]})" for key in keys if key.startswith(f"{section}.")]
         yield f"| `[{section}]` | {', '.join(names)} |"
@@ -117,7 +157,8 @@ def declarations_in(header: Path) -> list[Declaration]:
         elif re.match(r"  [^ /]", line):
             member = declared_name(line)
             if public and member and member != f"{found[-1].name}()":
-                found[-1].members.append(member)
+                default = re.match(rf"  (?!using).* {re.escape(member)} = ([^;]+);", line.partition("///")[0])
+                found[-1].members.append(f"{member} = {default[1]}" if default else member)
         elif not line.startswith((" ", "template")):
             if name := declared_name(line):
                 whole = re.fullmatch(r"(?:\[\[nodiscard]] |inline )?([^{]*);", line)
@@ -147,7 +188,8 @@ def describe_header(header: Path, name: str) -> Iterator[str]:
 
 
 def describe_headers() -> Iterator[str]:
-    yield "The comments in each header say which threads may call, what blocks, and how it fails.\n"
+    yield "The comments in each header say which threads may call, what blocks, and how it fails."
+    yield "Members are in the order that designated initializers need, with their defaults.\n"
     for target, folders in LIBRARIES.items():
         yield f"### {target}\n"
         for include in (ROOT / folder / "include" for folder in folders):
@@ -162,7 +204,7 @@ def main() -> None:
     parser.add_argument("troupe", type=Path)
     arguments = parser.parse_args()
 
-    parts = [OPENING, "## Commands\n", *describe_command(arguments.troupe.resolve(), [])]
+    parts = [OPENING, *describe_command(arguments.troupe.resolve(), [], {}), VARIABLES]
     parts += ["## Config keys\n", *describe_config(), "## Headers\n", *describe_headers()]
     text = "\n".join(parts)
     if not arguments.check:
