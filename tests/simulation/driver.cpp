@@ -9,7 +9,13 @@ namespace troupe::detail::simulation {
 namespace {
 
 constexpr int actions = 40;
-constexpr int most_groups = 2;  ///< Actors keep them reserved, and must leave room for every task.
+
+// A driver keeps its groups while it waits for its tasks. If the groups left no node room for the largest
+// task, that would wait for ever, and rightly. So all the bundles of both drivers fit beside it on the head's
+// node: 2 drivers x 2 groups x 2 bundles x 0.125 + 2 = 3 CPUs.
+constexpr int most_groups = 2;
+constexpr double bundle_cpus = 0.125;
+constexpr double largest_task_cpus = 2;
 
 template <class T>
 auto any_of(Scheduler& chance, std::vector<T>& items) {
@@ -70,7 +76,7 @@ void RandomDriver::act() {
     caller.objects.settle(stored, store(number, {}, world.one_in(2), self()));
     keep({stored, number});
   } else if (choice == 16 && !group_.ready().valid() && ++groups_made_ <= most_groups) {
-    const GroupOptions options{{{.cpus = 0.125}, {.cpus = 0.125}},
+    const GroupOptions options{{{.cpus = bundle_cpus}, {.cpus = bundle_cpus}},
                                world.one_in(2) ? GroupStrategy::Spread : GroupStrategy::Pack};
     group_ = PlacementGroup{Future<std::vector<NodeId>>{caller.reserve(group_request(options))}};
   } else {
@@ -85,7 +91,7 @@ Plan RandomDriver::new_plan() {
 CallOptions RandomDriver::task_options() {
   switch (world.below(12)) {
     case 0:
-      return {.cpus = 2};
+      return {.cpus = largest_task_cpus};
     case 1:
       return {.retries = 0};
     case 2:
@@ -95,7 +101,7 @@ CallOptions RandomDriver::task_options() {
       return {.spread = true};
     case 5:
     case 6:
-      return {.cpus = 0.125, .group = group_};
+      return {.cpus = bundle_cpus, .group = group_};
     default:
       return {};
   }
@@ -217,9 +223,25 @@ void RandomDriver::check(const Expected& expected) {
   }
 }
 
+bool RandomDriver::has_cause(ErrorCode code) const {
+  switch (code) {
+    case ErrorCode::ActorDied:
+    case ErrorCode::Cancelled:
+    case ErrorCode::OwnerDied:
+    case ErrorCode::WorkerDied:
+      return !world.is_calm();
+    case ErrorCode::ObjectLost:
+    case ErrorCode::Unschedulable:  // A lost result was to be made again in a group that is gone.
+      return world.loses_nodes();
+    case ErrorCode::Disconnected:
+      return world.loses_nodes() && has_lost_node();
+    default:
+      return false;
+  }
+}
+
 void RandomDriver::tolerate(const Error& error) {
-  world.require(!world.is_calm() && error.code() != ErrorCode::Internal, "a failure with no cause",
-                error.what());
+  world.require(has_cause(error.code()), "a failure with no cause", error.what());
   world.count("failures: " + std::string{to_string(error.code())});
 }
 

@@ -35,6 +35,7 @@ class RandomDriver final : public Process {
   std::vector<Input> with_inputs(Input first, std::uint64_t& total);
   void keep(const Expected& expected);
   void check(const Expected& expected);
+  [[nodiscard]] bool has_cause(ErrorCode code) const;
   void tolerate(const Error& error);
 
   std::vector<Expected> futures_;

@@ -6,6 +6,13 @@
 #include "simulation/world.hpp"
 
 namespace troupe::detail::simulation {
+namespace {
+
+std::string describe(const PendingInfo& request) {
+  return "a request for " + request.what + " (" + request.why + "); ";
+}
+
+}  // namespace
 
 void Inspector::on_welcome() {
   run([this] {
@@ -26,12 +33,15 @@ void Inspector::await_none(const char* invariant, const std::function<std::strin
   }
 }
 
-std::string Inspector::unfinished_calls() const {
+std::string Inspector::unfinished_calls() {
   std::string found;
   for (const RandomDriver* driver : world.drivers) {
     if (driver->alive && driver->is_waiting())
       found += "driver " + label_of(driver->self()) + " waits for a future that never settles; ";
   }
+  if (found.empty()) return found;
+  for (const PendingInfo& request : ask(placement_address, ListAllocations{}).pending)
+    found += describe(request);
   return found;
 }
 
@@ -47,8 +57,7 @@ std::string Inspector::leftovers_of_work() {
     // A job keeps its shared workers, empty or not, until it ends.
     if (lease.what != "shared actors" || dismissed_) found += "a lease for " + lease.what + "; ";
   }
-  for (const PendingInfo& request : allocations.pending)
-    found += "a request for " + request.what + " (" + request.why + "); ";
+  for (const PendingInfo& request : allocations.pending) found += describe(request);
   if (!node.placement->ledger().groups().empty()) found += "a placement group; ";
   for (const NodeInfo& info : ask(placement_address, ListNodes{})) {
     if (!info.alive) continue;

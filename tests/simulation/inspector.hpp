@@ -17,7 +17,7 @@ class Inspector final : public Process {
   void on_welcome() override;
   /// Looks once a second, and reports what is still there when its patience is spent.
   void await_none(const char* invariant, const std::function<std::string()>& find);
-  std::string unfinished_calls() const;
+  std::string unfinished_calls();
   std::string leftovers_of_work();
   std::string leftovers_of_jobs() const;
 

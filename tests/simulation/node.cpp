@@ -132,8 +132,11 @@ void Node::dial(NodeId peer, const std::string& endpoint) {
 
 void Node::write(ConnectionId connection, std::string_view bytes) {
   const auto [wire, side] = sockets_.at(connection);
-  wire->write(side, bytes);
-  if (std::ranges::count(links, wire) == 0) return;
+  const bool is_link = std::ranges::count(links, wire) > 0;
+  const std::size_t cut = is_link && world_.one_in(8) ? world_.below(bytes.size()) : 0;  // As TCP may.
+  if (cut > 0) wire->write(side, bytes.substr(0, cut));
+  wire->write(side, bytes.substr(cut));
+  if (!is_link) return;
   world_.at(world_.now(), *this,
             [this, connection, size = bytes.size()] { switchboard_.on_written(connection, size); });
 }

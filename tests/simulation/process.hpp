@@ -53,6 +53,7 @@ class Process : public Party, public Transport, public Clock, public ObjectHome 
   /// Waits as `get()` does.
   virtual void await_result(const std::function<bool()>& done) { await(done); }
 
+  [[nodiscard]] bool has_lost_node() const { return disconnected_; }
   void run(std::function<void()> script);
   void flush();
   /// Flushes, and ends the process once this event is over.

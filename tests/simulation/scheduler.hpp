@@ -89,6 +89,7 @@ class Wire {
   void stall(Duration span);
   /// Loses what is on its way. Each side finds out in its own time, within `span`.
   void sever(Duration span);
+  [[nodiscard]] bool is_open() const { return !severed_ && !ends[0].closed && !ends[1].closed; }
 
   std::array<End, 2> ends;
 

@@ -19,16 +19,19 @@ TEST_CASE("under faults, resources add up, futures settle once, actors have one 
   REQUIRE(first <= last);
   std::map<std::string, std::uint64_t> counts;
   std::string violations;
+  std::uint64_t digest = 0;
   for (std::uint64_t seed = first; seed <= last; ++seed) {
     const Outcome outcome = World{seed, first == last}.run();
     if (!outcome.violation.empty())
       violations += "seed " + std::to_string(seed) + ": " + outcome.violation + "\n";
     for (const auto& [what, count] : outcome.counts) counts[what] += count;
+    digest ^= outcome.digest;
   }
   std::cout << violations;
   CHECK(violations.empty());
   if (chosen != nullptr) {
     for (const auto& [what, count] : counts) std::cout << count << '\t' << what << '\n';
+    std::cout << "digest of all messages: " << digest << '\n';
     return;
   }
   CHECK(std::ranges::count_if(counts, [](const auto& entry) { return entry.first.starts_with("faults"); }) ==
@@ -42,8 +45,10 @@ TEST_CASE("under faults, resources add up, futures settle once, actors have one 
 
 TEST_CASE("a seed replays exactly") {
   const auto digest_of = [](std::uint64_t seed) { return World{seed, false}.run().digest; };
-  CHECK(digest_of(1) == digest_of(1));
-  CHECK(digest_of(1) != digest_of(2));
+  std::map<std::uint64_t, std::uint64_t> seeds_by_digest;
+  for (std::uint64_t seed = 0; seed < 10; ++seed) seeds_by_digest[digest_of(seed)] = seed;
+  CHECK(seeds_by_digest.size() == 10);
+  for (const auto& [digest, seed] : seeds_by_digest) CHECK(digest_of(seed) == digest);
 }
 
 }  // namespace

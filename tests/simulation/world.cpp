@@ -34,7 +34,7 @@ std::string label_of(Address address) {
 World::World(std::uint64_t seed, bool trace)
     : Scheduler{seed},
       trace_{trace},
-      faults_{below(8)},
+      harm_{static_cast<Harm>(std::min<std::size_t>(below(6), 2))},
       crash_one_in_{std::array{40U, 200U, 100'000U}.at(below(3))} {}
 
 World::~World() {
@@ -48,7 +48,8 @@ Outcome World::run() {
     start_member();
     at(now() + 10ms, *this, [this] { start_driver(); });
   }
-  for (std::size_t i = 0; i < faults_; ++i) at(now() + up_to(5s), *this, [this] { inject_fault(); });
+  for (std::size_t left = below(8); left > 0; --left)
+    at(now() + up_to(5s), *this, [this] { inject_fault(); });
   at(faults_end_, *this, [this] { start_inspector(); });
   try {
     const Time limit = now() + 1000s;
@@ -70,6 +71,7 @@ void World::add_node(NodeId id, double cpus, std::size_t gpus) {
 
 void World::start_head() {
   head_ = nodes.size();
+  last_lease_ = {};
   add_node(last_node_ = head_node, 3, 1);
 }
 
@@ -141,22 +143,25 @@ void World::inject_fault() {
     disturb_process(*node);
   } else if (choice < 6) {
     disturb_link(*node);
-  } else if (choice < 8) {
+  } else if (choice < 8 && loses_nodes()) {
     fault(is_head ? "the head crashes" : "a node crashes", *node);
     restart(*node);
   } else if (choice == 8 || is_head) {
     fault(is_head ? "the head freezes" : "a node freezes", *node);
-    freeze(*node, up_to(14s));
+    freeze(*node, node_silence());
   } else {
     drain(*node);
   }
 }
 
+/// Unless nodes may be lost, all silences together are too short for the head to give one up.
+Duration World::node_silence() { return up_to(loses_nodes() ? 14s : began_ + 6s - now()); }
+
 void World::disturb_process(const Node& node) {
   if (node.processes.empty()) return;
   Process& process =
       *std::next(node.processes.begin(), static_cast<std::ptrdiff_t>(below(node.processes.size())))->second;
-  if (one_in(3)) {
+  if (is_calm() || one_in(3)) {
     fault("a process freezes", node);
     freeze(process, up_to(10s));
   } else {
@@ -166,15 +171,17 @@ void World::disturb_process(const Node& node) {
 }
 
 void World::disturb_link(const Node& node) {
-  if (node.links.empty()) return;
-  if (one_in(2)) {
+  std::vector<Wire*> links;
+  std::ranges::copy_if(node.links, std::back_inserter(links), &Wire::is_open);
+  if (links.empty()) return;
+  if (loses_nodes() && one_in(2)) {
     fault("a connection breaks", node);
-    node.links[below(node.links.size())]->sever(one_in(2) ? 15s : 5ms);
+    links[below(links.size())]->sever(one_in(2) ? 15s : 5ms);
     return;
   }
   fault("a node is cut off for a while", node);
-  const Duration span = up_to(14s);
-  for (Wire* link : node.links) link->stall(span);
+  const Duration span = node_silence();
+  for (Wire* link : links) link->stall(span);
 }
 
 void World::drain(Node& node) {
@@ -210,6 +217,23 @@ void World::check_resources(const Ledger& ledger) {
     require(!sites[i].alive || adds_up(sites[i], taken[{std::nullopt, i}]), "LEASE-1",
             "a node's resources do not add up");
   }
+  check_new_leases(ledger);
+}
+
+/// The sums also hold if too much is granted, so this looks at what was free.
+void World::check_new_leases(const Ledger& ledger) {
+  for (const auto& [id, lease] : ledger.leases()) {
+    if (id <= last_lease_) continue;
+    last_lease_ = id;
+    const Demand& demand = lease.asked.demand;
+    std::int64_t spare = ledger.sites(demand.group)[lease.site].available.cpus;
+    for (const LeaseId blocked : ledger.blocked()) {
+      const Lease& other = ledger.leases().at(blocked);
+      if (other.site == lease.site && other.asked.demand.group == demand.group)
+        spare += other.asked.demand.need.cpus;
+    }
+    require(demand.need.cpus == 0 || spare >= 0, "LEASE-1", "a lease was granted CPUs that are in use");
+  }
 }
 
 /// A copy comes to life only when it is constructed, or when its node's deadline moves on. Both call this.
@@ -227,7 +251,8 @@ void World::check_copies() {
 }
 
 void World::note(const Frame& frame) {
-  for (const std::size_t part : {std::hash<Address>{}(frame.to), static_cast<std::size_t>(frame.kind),
+  for (const std::size_t part : {std::hash<Address>{}(frame.from), std::hash<Address>{}(frame.to),
+                                 static_cast<std::size_t>(frame.kind), frame.body.size(),
                                  static_cast<std::size_t>(now().time_since_epoch().count())}) {
     outcome_.digest = (outcome_.digest * 1'000'003) + part;
   }

@@ -32,6 +32,9 @@ class Letter {
 
 std::string label_of(Address address);
 
+/// The most that a run's faults may destroy. Delays, short freezes and draining destroy nothing.
+enum class Harm : std::uint8_t { Nothing, Processes, Nodes };
+
 struct Outcome {
   std::string violation;     ///< The first one, which ends the run. Empty if there was none.
   std::uint64_t digest = 0;  ///< Of every message and its time.
@@ -47,8 +50,9 @@ class World final : public Scheduler, public Party {
 
   Outcome run();
 
-  /// Nothing goes wrong in one run of eight, and then no call may fail.
-  [[nodiscard]] bool is_calm() const { return faults_ == 0; }
+  /// Whether nothing is destroyed in this run, so that no call may fail.
+  [[nodiscard]] bool is_calm() const { return harm_ == Harm::Nothing; }
+  [[nodiscard]] bool loses_nodes() const { return harm_ == Harm::Nodes; }
   /// Whether the worker that asks is to crash at this very point.
   bool crashes_now();
   void start(const std::shared_ptr<Process>& process);
@@ -82,17 +86,21 @@ class World final : public Scheduler, public Party {
   void disturb_link(const Node& node);
   void disturb_process(const Node& node);
   void drain(Node& node);
+  Duration node_silence();
+  void check_new_leases(const Ledger& ledger);
   void fault(const std::string& what, const Node& node);
 
   bool trace_;
-  std::size_t faults_;
+  Harm harm_;
   std::size_t crash_one_in_;
+  Time began_ = now();
   Time faults_end_ = now() + 8s;
   Outcome outcome_;
   bool finished_ = false;
   std::list<Wire> wires_;
   std::size_t head_ = 0;  ///< In `nodes`.
   NodeId last_node_{};
+  LeaseId last_lease_{};  ///< Of the present head, and checked.
 };
 
 }  // namespace troupe::detail::simulation
