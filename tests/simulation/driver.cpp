@@ -131,7 +131,7 @@ void RandomDriver::add_task() {
     keep({call_task(task_code, {.gpus = world.one_in(2) ? 0.5 : 1}, {first_argument(plan)}), plan.salt});
     return;
   }
-  if (world.one_in(2)) plan.child = static_cast<Child>(1 + world.below(actors_.empty() ? 3 : 4));
+  if (world.one_in(2)) plan.child = static_cast<Child>(1 + world.below(actors_.empty() ? 4 : 5));
   std::uint64_t total = plan.own_total();
   std::vector<ObjectRef> inside = some_futures(total);
   if (plan.child == Child::Handle) {
@@ -227,10 +227,10 @@ bool RandomDriver::has_cause(ErrorCode code) const {
   switch (code) {
     case ErrorCode::ActorDied:
     case ErrorCode::Cancelled:
+    case ErrorCode::ObjectLost:
     case ErrorCode::OwnerDied:
     case ErrorCode::WorkerDied:
       return !world.is_calm();
-    case ErrorCode::ObjectLost:
     case ErrorCode::Unschedulable:  // A lost result was to be made again in a group that is gone.
       return world.loses_nodes();
     case ErrorCode::Disconnected:

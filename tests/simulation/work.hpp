@@ -13,6 +13,7 @@ enum class Child : std::uint8_t {
   None,
   Awaited,    ///< A task that it waits for.
   Forwarded,  ///< A task whose future it returns, so that its worker stays an owner.
+  Relayed,    ///< A task that forwards a future, which it returns in turn without being its owner.
   NewActor,   ///< A method of an actor that it spawns.
   Handle,     ///< A method of the actor that is the last reference in its first argument.
 };
@@ -27,10 +28,14 @@ struct Plan {
   std::uint32_t items = 0;  ///< A stream yields its total plus 0, 1 and so on.
 
   [[nodiscard]] Plan of_child() const {
-    return {.salt = (salt * 31) + 7, .work = work, .large = salt % 3 == 0};
+    const bool forwards = child == Child::Relayed;
+    return {.salt = (salt * 31) + 7,
+            .work = work,
+            .large = !forwards && salt % 3 == 0,
+            .child = forwards ? Child::Forwarded : Child::None};
   }
   [[nodiscard]] std::uint64_t own_total() const {
-    return salt + (child == Child::None ? 0 : of_child().salt);
+    return salt + (child == Child::None ? 0 : of_child().own_total());
   }
 };
 

@@ -249,6 +249,12 @@ Payload Worker::compute(Run& run) {
   std::vector<ObjectRef> forwarded;
   if (plan.child == Child::Forwarded) {
     forwarded.push_back(start_child(plan, handle));
+  } else if (plan.child == Child::Relayed) {
+    const ObjectRef child = start_child(plan, handle);
+    await_result([&] { return child->settled; });
+    if (child->failure) child->failure->raise();
+    total += wire::decode<std::uint64_t>(child->value.bytes);
+    forwarded = child->value.references;
   } else if (plan.child != Child::None) {
     total += total_of(start_child(plan, handle));
   }
