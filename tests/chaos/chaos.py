@@ -3,6 +3,7 @@ and the head. It fails if a result is wrong, if work hangs, or if anything is le
 
 import argparse
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -46,15 +47,24 @@ def disturb(cluster: Cluster, workloads: list[Workload], faults: Faults, seconds
     return spilled
 
 
-def check_nothing_is_left(cluster: Cluster) -> None:
+def check_nothing_is_left(cluster: Cluster, faults: Faults) -> None:
     patience = cluster.patience
     await_condition("every node to be back", patience, cluster.is_whole)
     await_condition("actors, tasks, objects and leases to be freed", patience, cluster.is_idle)
     await_condition("the spill files to go", patience, lambda: not cluster.spill_files())
     cluster.stop()
     await_condition("every process to end", patience, lambda: not descendants())
-    if left := sorted(map(str, cluster.temporary.rglob("*"))):
-        raise Violation(f"files are left: {left}")
+    in_homes = {path for name in cluster.names for path in (cluster.folder / name).rglob("troupe-??????")}
+    if left := (set(cluster.temporary.iterdir()) - faults.abandoned) | in_homes:
+        raise Violation(f"files are left: {sorted(map(str, left))}")
+
+
+def check_nothing_crashed(cluster: Cluster) -> None:
+    """Troupe recovers from a crash of its own as from a fault, so only the logs tell of it."""
+    for log in cluster.folder.glob("*.log"):
+        text = log.read_text(errors="replace")
+        if crash := re.search(r"^.*(\(SIG(SEGV|BUS|ILL|FPE|ABRT)\)|terminate called).*", text, re.M):
+            raise Violation(f"{log.name} tells of a crash: {crash[0]}")
 
 
 def run(cluster: Cluster, seconds: float, seed: int) -> None:
@@ -66,18 +76,25 @@ def run(cluster: Cluster, seconds: float, seed: int) -> None:
     training.progressed = time.monotonic()
     faults = Faults(cluster, seed)
     spilled = disturb(cluster, workloads, faults, seconds)
-    check_nothing_is_left(cluster)
+    check_nothing_is_left(cluster, faults)
+    check_nothing_crashed(cluster)
     if left := named_memory() - memory_before:
         raise Violation(f"shared memory is left: {left}")
-    if idle := [workload.name for workload in workloads if workload.right == 0]:
-        raise Violation(f"no round of {idle} was finished, so the run shows nothing; give it more --seconds")
+    restarts = training.log.read_bytes().count(b"Restarting the gang")
+    seen = {f"finished round of {workload.name}": workload.right for workload in workloads}
+    seen |= {"spill file": spilled, "restart of the training gang": restarts}
+    if missing := [what for what, count in seen.items() if count == 0]:
+        raise Violation(
+            f"the run shows too little, with no {' and no '.join(missing)}; give it more --seconds"
+        )
 
     print()
     for kind, count in sorted(Counter(fault.kind for fault in faults.made).items()):
         print(f"{count:4} x {kind}")
     for workload in workloads:
         print(f"{workload.name}: {workload.right} right, {workload.interrupted} ended by a due error")
-    print(f"{len(faults.made)} faults, and up to {spilled} spill files. Nothing was wrong, hung or left.")
+    print(f"{len(faults.made)} faults, {restarts} restarts of the gang, and up to {spilled} spill files.")
+    print("Nothing was wrong, hung or left.")
 
 
 def main() -> None:

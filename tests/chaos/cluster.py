@@ -4,6 +4,7 @@ import json
 import os
 import re
 import secrets
+import signal
 import subprocess
 import time
 from collections.abc import Callable
@@ -60,8 +61,11 @@ class Cluster:
 
     def revive(self) -> None:
         for name, daemon in self.daemons.items():
-            if daemon.poll() is not None:
-                self.daemons[name] = self.start(name)
+            if daemon.poll() is None:
+                continue
+            if daemon.returncode < 0 and daemon.returncode != -signal.SIGKILL:
+                raise Violation(f"the daemon of {name} crashed with signal {-daemon.returncode}")
+            self.daemons[name] = self.start(name)
 
     def ask(self, *words: str) -> Any:  # noqa: ANN401
         """What a command prints as JSON, or None while the head is away."""
@@ -88,4 +92,5 @@ class Cluster:
     def stop(self) -> None:
         for name in reversed(self.names):
             self.daemons[name].terminate()
-            self.daemons[name].wait(self.patience)
+            if status := self.daemons[name].wait(self.patience):
+                raise Violation(f"the daemon of {name} ended with status {status} when it was stopped")

@@ -17,6 +17,19 @@ class Process:
     name: str
     started: str
 
+    def arguments(self) -> list[str]:
+        """Empty once it has ended."""
+        try:
+            return Path(f"/proc/{self.pid}/cmdline").read_text().split("\0")[:-1]
+        except OSError:
+            return []
+
+    def runs(self, program: str) -> bool:
+        try:
+            return Path(f"/proc/{self.pid}/exe").readlink().name == program
+        except OSError:
+            return False
+
     def send(self, number: signal.Signals) -> bool:
         """Whether it was still there. A later process with the same id is left alone."""
         with contextlib.suppress(ProcessLookupError):

@@ -6,13 +6,15 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from cluster import Cluster
 from family import Process, family_of
 
-# How often each fault comes in a shuffled deck. A machine is a daemon with its node and workers.
+# How often each fault comes in a shuffled deck. A machine is a daemon with its node, workers and jobs.
 DECK = {
-    "kill worker": 8,
+    "kill worker": 6,
+    "kill training worker": 2,
     "freeze worker": 3,
     "kill node process": 1,
     "kill node daemon": 1,
@@ -24,17 +26,42 @@ DECK = {
     "kill head machine": 1,
     "freeze head process": 1,
     "freeze head machine": 1,
+    "kill job shepherd": 1,
+    "kill job command": 1,
+    "freeze job shepherd": 1,
+    "freeze job command": 1,
 }
 # Around the 3 s after which an actor pauses, and the 8 s after which a silent node is dead.
 FREEZE_SECONDS = [1, 4, 7, 12]
-# How long after the head is back a call may still fail for its absence.
-AFTERMATH_SECONDS = 20
 
 
 @dataclass(frozen=True)
 class Fault:
     kind: str
     ended: float
+    ends_job: bool
+
+    @property
+    def hits_head(self) -> bool:
+        return " head " in self.kind
+
+    @property
+    def kills_head(self) -> bool:
+        return self.kind.startswith("kill head")
+
+
+def is_shepherd(process: Process) -> bool:
+    return process.arguments()[1:2] == ["shepherd"]
+
+
+def is_job_command(process: Process) -> bool:
+    return process.runs("troupe-compute") and process.name != "troupe-worker"
+
+
+def is_vital_to_job(process: Process) -> bool:
+    """The only workers of the cluster's own program are jobs' supervisors."""
+    is_supervisor = process.name == "troupe-worker" and process.runs("troupe-cluster")
+    return is_supervisor or is_shepherd(process) or is_job_command(process)
 
 
 class Faults:
@@ -44,6 +71,8 @@ class Faults:
         self.kinds = self.deal(random.Random(seed))
         self.made: list[Fault] = []
         self.frozen: list[tuple[float, Process]] = []
+        # A job's folder stays if its shepherd is killed, since nobody else knows whether it was written to.
+        self.abandoned: set[Path] = set()
         self.began = self.due = time.monotonic()
 
     @staticmethod
@@ -53,17 +82,22 @@ class Faults:
             yield from dealer.sample(deck, len(deck))
 
     def victims_of(self, kind: str) -> list[Process]:
-        _, whom, *part = kind.split()
-        names = {"worker": self.cluster.names, "head": ["head"], "node": self.cluster.names[1:]}[whom]
-        families = [family_of(self.cluster.daemons[name].pid) for name in names]
-        if whom == "worker":
-            workers = [each for family in families for each in family if each.name == "troupe-worker"]
-            return self.random.sample(workers, min(len(workers), 1))
-        family = self.random.choice(families)
-        if part == ["machine"]:
-            # A job's shepherd is left to end its job, and to remove the folder that a reboot would.
-            return [each for each in family if each.name != "troupe-shepherd"]
-        return family[:1] if part == ["daemon"] else [each for each in family if each.name == "troupe-node"]
+        target = kind.partition(" ")[2]
+        whom, _, part = target.partition(" ")
+        if whom in ("head", "node"):
+            name = "head" if whom == "head" else self.random.choice(self.cluster.names[1:])
+            family = family_of(self.cluster.daemons[name].pid)
+            nodes = [each for each in family if each.name == "troupe-node"]
+            return {"machine": family, "daemon": family[:1], "process": nodes}[part]
+        everyone = [each for daemon in self.cluster.daemons.values() for each in family_of(daemon.pid)]
+        workers = [each for each in everyone if each.name == "troupe-worker"]
+        candidates = {
+            "worker": workers,
+            "training worker": [each for each in workers if each.runs("troupe-compute")],
+            "job shepherd": [each for each in everyone if is_shepherd(each)],
+            "job command": [each for each in everyone if is_job_command(each)],
+        }[target]
+        return self.random.sample(candidates, min(len(candidates), 1))
 
     def make_next(self) -> None:
         """Does nothing before the next is due. Faults overlap, except that the head gets time to recover."""
@@ -76,16 +110,18 @@ class Faults:
         # Stopped first, the processes of a machine all die at once, and none tidies up for another.
         victims = [each for each in victims if each.send(signal.SIGSTOP)]
         now = time.monotonic()
+        fault = Fault(kind, now + seconds, ends_job=not freezes and any(map(is_vital_to_job, victims)))
         if freezes:
             self.frozen += [(now + seconds, each) for each in victims]
         else:
+            self.abandoned |= {Path(each.arguments()[2]) for each in victims if is_shepherd(each)}
             for each in reversed(victims):
                 each.send(signal.SIGKILL)
         if victims:
-            self.made.append(Fault(kind, now + seconds))
+            self.made.append(fault)
             span = f" for {seconds} s" if freezes else ""
             print(f"{now - self.began:6.1f} s: {kind}{span}: {[each.pid for each in victims]}", flush=True)
-        self.due = now + self.random.uniform(1, 4) + (seconds + 6 if " head " in kind else 0)
+        self.due = now + self.random.uniform(1, 4) + (seconds + 6 if fault.hits_head else 0)
 
     def thaw(self, everything: bool = False) -> None:
         now = time.monotonic()
@@ -94,9 +130,5 @@ class Faults:
         for _, process in ready:
             process.send(signal.SIGCONT)
 
-    def count_since(self, start: float) -> int:
-        return sum(fault.ended >= start for fault in self.made)
-
-    def head_was_hit_lately(self) -> bool:
-        since = time.monotonic() - AFTERMATH_SECONDS
-        return any(" head " in fault.kind and fault.ended >= since for fault in self.made)
+    def since(self, start: float) -> list[Fault]:
+        return [fault for fault in self.made if fault.ended >= start]

@@ -2,8 +2,8 @@
 //
 //   chaos-workload tasks|actors|shuffle FOLDER
 //
-// It joins TROUPE_ADDRESS, and works in rounds until FOLDER/stop exists. Each round prints "right". The last
-// line is otherwise "wrong WHAT", or "failed CODE MESSAGE" for a troupe::Error.
+// It joins TROUPE_ADDRESS, prints "joined", and works in rounds until FOLDER/stop exists. Each round prints
+// "right". The last line is otherwise "wrong WHAT", or "failed CODE MESSAGE" for a troupe::Error.
 
 #include <troupe/datasets/datasets.hpp>
 #include <troupe/troupe.hpp>
@@ -156,6 +156,7 @@ int main(int argc, char** argv) try {
   const std::filesystem::path folder = words.at(2);
   std::cout << std::unitbuf;
   const troupe::Runtime runtime = troupe::start(code);
+  std::cout << "joined\n";
   for (int round = 0; !exists(folder / "stop"); ++round) {
     run_round(runtime, round, folder);
     std::cout << "right\n";

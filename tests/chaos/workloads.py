@@ -9,13 +9,24 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from cluster import Cluster, Violation
-from faults import Faults
+from family import descendants
+from faults import Faults, is_job_command, is_shepherd
 
 TRAINING = """\
 model = { architecture = "gpt2", layers = 1, heads = 2, width = 32, context = 32, vocabulary = 256 }
 data = { train = "text.txt" }
-run = { steps = 500, batch = 4, workers = 2, zero_stage = 2, checkpoint_every = 50 }
+
+[run]
+steps = 500
+batch = 4
+workers = 2
+zero_stage = 2
+checkpoint_every = 50
+max_restarts = 1000
 """
+# How long after a fault the head may still be away, and how long a killed head's node may still answer.
+RECOVERY_SECONDS = 20
+DYING_SECONDS = 3
 
 
 class Workload(ABC):
@@ -42,6 +53,15 @@ class Workload(ABC):
     def wants_to_finish(self) -> bool:
         return False
 
+    def may_start(self) -> bool:
+        return True
+
+    def lost_head(self, faults: Faults, joined: bool) -> bool:
+        """A frozen or absent head turns a newcomer away, but only its death ends one that has joined."""
+        if joined:
+            return any(fault.kills_head for fault in faults.since(self.started - DYING_SECONDS))
+        return any(fault.hits_head for fault in faults.since(self.started - RECOVERY_SECONDS))
+
     def tend(self, faults: Faults, more: bool) -> bool:
         """Returns whether it is still at work."""
         if self.process and (status := self.process.poll()) is not None:
@@ -54,7 +74,7 @@ class Workload(ABC):
             return False
         if time.monotonic() - self.progressed > self.cluster.patience:
             raise Violation(f"{self.name} has got nowhere for {self.cluster.patience:.0f} s")
-        if not self.process and time.monotonic() > self.started + 1:
+        if not self.process and time.monotonic() > self.started + 1 and self.may_start():
             self.started = time.monotonic()
             with self.log.open("ab") as log:
                 self.log_start = log.tell()
@@ -80,32 +100,51 @@ class Program(Workload):
         return self.right > before
 
     def judge(self, status: int, output: str, faults: Faults) -> None:
-        failure = re.search(r"^failed (\w+)", output, re.M)
+        failure = re.search(r"^failed (\w+) .*", output, re.M) if status == 1 else None
         code = failure[1] if failure else ""
-        # A dataset's tasks have three retries, which four faults in one round can use up.
-        worn_out = self.name == "shuffle" and code == "WorkerDied" and faults.count_since(self.progressed) > 3
-        if status != 0 and not worn_out and not (code == "Disconnected" and faults.head_was_hit_lately()):
+        if status == 0 or (code == "Disconnected" and self.lost_head(faults, "joined\n" in output)):
+            return
+        # A dataset's tasks have three retries, which four losses in one round can use up.
+        lost_nodes = len(
+            re.findall(r"node \d+ was lost", output.rpartition("right\n")[2].partition("failed ")[0])
+        )
+        lost_workers = sum(fault.kind == "kill worker" for fault in faults.since(self.progressed - 1))
+        if not (self.name == "shuffle" and code == "WorkerDied" and lost_nodes + lost_workers > 3):
             raise Violation(f"{self.name} ended with status {status}: {output[-1000:]}")
 
 
 class Training(Workload):
-    """A job that is resumed until it ends. It must then equal an undisturbed run, bit for bit."""
+    """A job that goes on by itself after losing workers or nodes, and is submitted again with --resume only
+    after losing the head or a process of its own. It must end as an undisturbed run does, bit for bit."""
 
     def __init__(self, cluster: Cluster, text: Path) -> None:
         super().__init__("training", cluster)
         self.config, self.run = cluster.folder / "train.toml", cluster.folder / "run"
         self.config.write_text(TRAINING)
         shutil.copy(text, cluster.folder / "text.txt")
-        self.metrics_size = 0
-        calm = subprocess.run(self.command(), env=cluster.environment, capture_output=True, text=True)
+        self.furthest_step = 0
+        calm = subprocess.run(
+            self.command(), env=cluster.environment, capture_output=True, text=True, timeout=cluster.patience
+        )
         if calm.returncode != 0:
             raise Violation(f"training failed with no fault: {calm.stdout}{calm.stderr}")
         self.expected = self.take_result()
         shutil.rmtree(self.run)
 
     def command(self) -> list[str | Path]:
-        train: list[str | Path] = ["troupe", "train", self.config, "--resume", f"--set=run.output={self.run}"]
-        return [self.cluster.troupe, "job", "submit", "--", *train]
+        train: list[str | Path] = ["troupe", "train", self.config, f"--set=run.output={self.run}"]
+        return [
+            self.cluster.troupe,
+            "job",
+            "submit",
+            "--",
+            *train,
+            *(["--resume"] if self.run.exists() else []),
+        ]
+
+    def may_start(self) -> bool:
+        """The last job's processes get a grace period, and hold the run's folder until they have ended."""
+        return not any(is_shepherd(each) or is_job_command(each) for each in descendants())
 
     def take_result(self) -> tuple[list[tuple[int, float]], bytes]:
         lines = map(json.loads, (self.run / "metrics.jsonl").read_text().splitlines())
@@ -114,21 +153,27 @@ class Training(Workload):
         return losses, weights
 
     def has_progressed(self) -> bool:
+        """Steps that are done again do not count."""
         try:
-            size = (self.run / "metrics.jsonl").stat().st_size
+            steps = (self.run / "metrics.jsonl").read_bytes().count(b"\n")
         except FileNotFoundError:
-            size = 0
-        before, self.metrics_size = self.metrics_size, size
-        return size > before
+            steps = 0
+        before, self.furthest_step = self.furthest_step, max(self.furthest_step, steps)
+        return steps > before
 
     def wants_to_finish(self) -> bool:
         return self.run.exists()
 
     def judge(self, status: int, output: str, faults: Faults) -> None:
-        if status != 0 and not faults.head_was_hit_lately() and faults.count_since(self.started - 1) == 0:
-            raise Violation(f"the training job ended with status {status}: {output[-1000:]}")
         if status == 0:
             if self.take_result() != self.expected:
                 raise Violation(f"the losses or weights in {self.run} differ from an undisturbed run's")
             shutil.rmtree(self.run)
             self.right += 1
+            self.furthest_step = 0
+            return
+        joined = re.search(r"^Training \d+ parameters", output, re.M) is not None
+        if not self.lost_head(faults, joined) and not any(
+            each.ends_job for each in faults.since(self.started)
+        ):
+            raise Violation(f"the training job ended with status {status}: {output[-1000:]}")
