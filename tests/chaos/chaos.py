@@ -54,7 +54,8 @@ def check_nothing_is_left(cluster: Cluster, faults: Faults) -> None:
     await_condition("the spill files to go", patience, lambda: not cluster.spill_files())
     cluster.stop()
     await_condition("every process to end", patience, lambda: not descendants())
-    in_homes = {path for name in cluster.names for path in (cluster.folder / name).rglob("troupe-??????")}
+    homes = [cluster.folder / name for name in cluster.names]
+    in_homes = {path for home in homes for path in home.rglob("troupe-??????") if path.is_dir()}
     if left := (set(cluster.temporary.iterdir()) - faults.abandoned) | in_homes:
         raise Violation(f"files are left: {sorted(map(str, left))}")
 

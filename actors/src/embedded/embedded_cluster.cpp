@@ -38,12 +38,12 @@ std::filesystem::path socket_folder() {
   return folder.native().size() <= 70 ? folder : "/tmp";
 }
 
-/// Empty unless it is this user's folder, and nobody else has locked it.
-Fd lock_own_folder(const std::string& path) {
+/// Empty unless it is this user's folder, and can be locked in that way.
+Fd lock_own_folder(const std::string& path, int way) {
   Fd folder{open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
   struct stat status{};
   const bool own = folder && fstat(folder.get(), &status) == 0 && status.st_uid == geteuid();
-  return own && flock(folder.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(folder) : Fd{};
+  return own && flock(folder.get(), way | LOCK_NB) == 0 ? std::move(folder) : Fd{};
 }
 
 std::size_t node_count(const StartOptions& options) {
@@ -76,7 +76,7 @@ PrivateFolder::~PrivateFolder() {
 
 void PrivateFolder::record_in(const std::filesystem::path& records) {
   if (lock_) return;
-  lock_ = lock_own_folder(path_);
+  lock_ = lock_own_folder(path_, LOCK_SH);  // Shared with the node.
   if (!lock_) return;  // Without locks, a folder in use cannot be told from an abandoned one.
   std::error_code ignored;
   std::filesystem::create_directories(records, ignored);
@@ -89,7 +89,7 @@ void PrivateFolder::remove_abandoned(const std::filesystem::path& records) {
   for (const auto& record : std::filesystem::directory_iterator{records, ignored}) {
     const std::filesystem::path folder = std::filesystem::read_symlink(record, ignored);
     if (folder.filename() != record.path().filename()) continue;
-    if (const Fd lock = lock_own_folder(folder)) std::filesystem::remove_all(folder, ignored);
+    if (const Fd lock = lock_own_folder(folder, LOCK_EX)) std::filesystem::remove_all(folder, ignored);
     if (!std::filesystem::exists(folder, ignored)) std::filesystem::remove(record, ignored);
   }
 }

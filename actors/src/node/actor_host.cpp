@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <atomic>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
@@ -58,11 +59,12 @@ namespace {
 
 using SystemActor = caf::typed_actor<caf::reacts_to<Begin>, caf::reacts_to<Letter>, caf::reacts_to<Alarm>>;
 
-/// Filled before the actors begin, and constant from then on.
+/// Filled before the actors begin, and constant from then on but for `silenced`.
 struct Directory {
   NodeId node{};
   std::map<Slot, SystemActor> actors;
   caf::actor switchboard;
+  std::atomic<bool> silenced = false;
 
   void deliver(const Frame& frame) const {
     if (const auto found = actors.find(frame.to.slot); found != actors.end())
@@ -77,7 +79,9 @@ class MailTransport final : public Transport {
   MailTransport(Address self, const Directory& directory) : Transport{self}, directory_{directory} {}
 
  private:
-  void transmit(const Frame& frame) override { caf::anon_send(directory_.switchboard, Letter::of(frame)); }
+  void transmit(const Frame& frame) override {
+    if (!directory_.silenced) caf::anon_send(directory_.switchboard, Letter::of(frame));
+  }
 
   const Directory& directory_;
 };
@@ -264,6 +268,8 @@ Transport& ActorHost::outside_transport() { return system_->outside; }
 void ActorHost::adopt(NodeId peer, Fd socket) {
   caf::anon_send(system_->directory.switchboard, PeerLink{peer, socket.release()});
 }
+
+void ActorHost::silence() { system_->directory.silenced = true; }
 
 void ActorHost::start() {
   for (const auto& [slot, actor] : system_->directory.actors) caf::anon_send(actor, Begin{});

@@ -37,6 +37,8 @@ class ActorHost {
   void start();
   /// Takes a link to another node, or an empty socket if dialling it failed. Callable from any thread.
   void adopt(NodeId peer, Fd socket);
+  /// From now on nothing that an actor sends arrives, as if the node had died. Callable from any thread.
+  void silence();
 
  private:
   struct System;

@@ -2,7 +2,9 @@
 
 #include <troupe/gpu/discovery.hpp>
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -57,6 +59,17 @@ void allow_many_descriptors() {
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/// A node outlives a killed starter for a while. Its locks keep the next starter from removing its folders.
+std::vector<Fd> lock_temporary_folders(const NodeFolders& folders) {
+  std::vector<Fd> locks;
+  if (folders.state.empty()) return locks;
+  for (const std::string& path : {folders.sockets, folders.spill, folders.bundle_scratch}) {
+    Fd folder{open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (folder && flock(folder.get(), LOCK_SH | LOCK_NB) == 0) locks.push_back(std::move(folder));
+  }
+  return locks;
 }
 
 /// How the node's actors reach its main thread and its parent.
@@ -161,6 +174,7 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
   const NodeId id = settings.info.id;
   const Membership& membership = settings.membership;
   const NodeFolders& folders = settings.folders;
+  const std::vector<Fd> folder_locks = lock_temporary_folders(folders);
   Fd private_listener{node_descriptor::private_listener};
   const std::string private_socket = endpoint_of(private_listener);
   const JoinNode self{describe_node(settings), settings.endpoint, membership.visitor};
@@ -199,6 +213,7 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
   const bool by_starter = ending.await(life, launcher);
   if (by_starter && membership.standing && !membership.visitor)
     ending.linger(life, launcher, id == head_node);
+  host.silence();  // Work that fails for what follows must not be told so: it goes to another node.
   launcher.stop();
   std::error_code ignored;
   // Renamed first, because the store's thread may still be making files in it.

@@ -31,7 +31,7 @@ TEST_CASE("a head makes a private token once, and stop ends it with its nodes") 
   CHECK(read_file(site.home() / "token") == token);
 }
 
-TEST_CASE("a start removes the folders of a head that was killed whole, and not those of a live one") {
+TEST_CASE("a start removes the folders of a head that was killed whole, and not while its node lives") {
   Site site;
   const int daemon = site.start_head();
   const int node = site.json({"list", "nodes"}).at(0).at("pid");
@@ -47,10 +47,13 @@ TEST_CASE("a start removes the folders of a head that was killed whole, and not 
   other.start_head();
   CHECK(left() == 2);
 
-  kill(daemon, SIGSTOP);
-  kill(node, SIGKILL);
+  kill(node, SIGSTOP);
   kill(daemon, SIGKILL);
-  REQUIRE(eventually([&] { return has_ended(daemon) && has_ended(node); }));
+  CHECK(eventually([&] { return has_ended(daemon); }));
+  CHECK(other.troupe({"stop"}).status == 0);
+  other.start_head();
+  kill(node, SIGKILL);
+  REQUIRE(eventually([&] { return has_ended(node); }));
   REQUIRE(left() == 2);
   site.start_head();
   CHECK(left() == 0);
