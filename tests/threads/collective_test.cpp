@@ -1,7 +1,11 @@
+#include <troupe/runtime/error.hpp>
+
 #include <algorithm>
 #include <catch2/catch.hpp>
+#include <utility>
 
 #include "compute/rank_threads.hpp"
+#include "network/operation_thread.hpp"
 
 namespace troupe::compute {
 namespace {
@@ -24,6 +28,21 @@ TEST_CASE("no rank writes a box that another still reads", "[EXCHANGE-1]") {
     return wrong;
   });
   CHECK(wrong_rounds == std::vector<int>(ranks));
+}
+
+TEST_CASE("a rank hands values to its network thread, works meanwhile, and gets them or the failure back") {
+  std::vector<int> values(100);
+  OperationThread thread;
+  Ticket previous = thread.queue([&] { ++values[0]; });
+  for (std::size_t i = 1; i < values.size(); ++i) {
+    values[i] = static_cast<int>(i);
+    thread.await(std::exchange(previous, thread.queue([&values, i] { ++values[i]; })));
+    REQUIRE(values[i - 1] == static_cast<int>(i));
+  }
+  thread.queue([] { throw PeerLost{"a rank has died"}; });
+  const Ticket dropped = thread.queue([&] { values[0] = -1; });
+  CHECK_THROWS_AS(thread.await(dropped), PeerLost);
+  CHECK(values[0] == 1);
 }
 
 }  // namespace
