@@ -15,18 +15,24 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <unordered_map>
 
 namespace troupe::datasets {
 namespace {
 
 arrow::FieldVector widen_fields(arrow::FieldVector fields, const arrow::FieldVector& others) {
-  for (auto& field : fields) field = field->WithNullable(true);
+  std::unordered_map<std::string, std::size_t> places;
+  for (std::size_t place = 0; place < fields.size(); ++place) {
+    fields[place] = fields[place]->WithNullable(true);
+    places.emplace(fields[place]->name(), place);
+  }
   for (const auto& other : others) {
-    const auto same = std::ranges::find(fields, other->name(), &arrow::Field::name);
-    if (same == fields.end()) {
+    const auto [place, is_new] = places.emplace(other->name(), fields.size());
+    if (is_new) {
       fields.push_back(other->WithNullable(true));
     } else {
-      *same = (*same)->WithType(widen((*same)->type(), other->type()));
+      auto& same = fields[place->second];
+      same = same->WithType(widen(same->type(), other->type()));
     }
   }
   return fields;

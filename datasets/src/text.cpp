@@ -115,8 +115,16 @@ bool ends_in_word(std::string_view bytes) {
 std::uint64_t next_cut(const InputFile& file, std::uint64_t offset) {
   constexpr std::size_t behind = 3;
   constexpr std::size_t stride = 16384;
+  const std::uint64_t start = offset;
   for (offset = std::max<std::uint64_t>(offset, behind); offset < file.size(); offset += stride) {
+    if (offset - start > longest_undivided_text) {
+      throw LimitExceeded{file.path().string() +
+                          " has more than the limit of 4 GiB without a space or a line end"};
+    }
     const std::string window = file.read_some(offset - behind, behind + stride);
+    // Three searches for one byte are many times faster than one for any of three.
+    if (std::ranges::all_of(" \r\n"sv, [&](char space) { return window.find(space) == std::string::npos; }))
+      continue;
     for (std::size_t at = behind; (at = window.find_first_of(" \r\n", at)) != std::string::npos; ++at) {
       if (ends_in_word(std::string_view{window}.substr(0, at))) return offset - behind + at;
     }
@@ -197,6 +205,10 @@ void append_utf8(std::string& text, char32_t character) {
 
 std::vector<ByteRange> split_text(const InputFile& file, std::uint64_t bytes) {
   const bool divisible = encoding_of_file(file).unit_bytes == 1;
+  if (!divisible && file.size() > longest_undivided_text) {
+    throw LimitExceeded{file.path().string() +
+                        " is past the limit of 4 GiB for UTF-16 or UTF-32; save it as UTF-8"};
+  }
   std::vector<ByteRange> ranges;
   for (std::uint64_t begin = 0; begin < file.size(); begin = ranges.back().end) {
     ranges.push_back(

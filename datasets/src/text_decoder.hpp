@@ -7,6 +7,9 @@
 
 namespace troupe::datasets {
 
+/// Text that cannot be divided becomes one block, and no value is larger than this.
+inline constexpr std::uint64_t longest_undivided_text = std::uint64_t{4} << 30U;
+
 struct Encoding {
   std::string_view mark;
   std::size_t unit_bytes = 1;

@@ -1,6 +1,7 @@
 troupe_test(limits
-  SOURCES cap.cpp cluster_limits_test.cpp file_limits_test.cpp
-  LIBRARIES cluster_test_main Troupe::train_local Troupe::dataset_formats troupe_job_files)
+  SOURCES cap.cpp cluster_limits_test.cpp data_limits_test.cpp file_limits_test.cpp training_limits_test.cpp
+          upload_limits_test.cpp
+  LIBRARIES cluster_test_main Troupe::train troupe_job_files)
 foreach(library IN ITEMS runtime actors datasets train)
   target_include_directories(limits-test PRIVATE "${PROJECT_SOURCE_DIR}/${library}/src")
 endforeach()

@@ -54,4 +54,15 @@ std::string refusal_of(const std::function<void()>& attempt, std::uint64_t mebib
   return "it ran out of memory";
 }
 
+std::string repeated(const std::string& text, std::size_t times) {
+  std::string result;
+  for (; times > 0; --times) result += text;
+  return result;
+}
+
+std::filesystem::path stretched(const std::filesystem::path& file, std::uint64_t bytes) {
+  resize_file(file, bytes);
+  return file;
+}
+
 }  // namespace troupe::testing

@@ -1,5 +1,7 @@
 // Messages, values and requests past the limits in docs/limits.md.
 
+#include <troupe/train/train.hpp>
+
 #include "cap.hpp"
 #include "cluster/job.hpp"
 #include "network/handshake.hpp"
@@ -25,7 +27,10 @@ struct Nested {
 
 }  // namespace
 
-void register_code(Registry& code) { code.add_actor<Idler>("Idler"); }
+void register_code(Registry& code) {
+  code.add_actor<Idler>("Idler");
+  train::add_to(code);
+}
 
 TEST_CASE("the cap on memory holds", "[limits]") {
 #ifndef __SANITIZE_ADDRESS__
@@ -70,6 +75,7 @@ TEST_CASE("a value, a name or a group past its limit is refused", "[limits]") {
              Contains("1024 bytes"));
   const GroupOptions group{.bundles = std::vector(10'001, Resources{.cpus = 1})};
   CHECK_THAT(refusal_of([&] { std::ignore = runtime.reserve(group); }), Contains("10000"));
+  CHECK_THAT(refusal_of([&] { runtime.spawn<Idler>({.cpus = 2e12}); }), Contains("1000000000000"));
   CHECK_THAT(refusal_of([] { start_cluster({.nodes = 257}); }), Contains("256"));
 }
 
@@ -77,7 +83,8 @@ TEST_CASE("a job's request past a limit is refused", "[limits]") {
   const auto refusal = [](const std::string& request) {
     return refusal_of([&] { std::ignore = cli::parse_job_request(request); });
   };
-  CHECK_THAT(refusal(std::string(1 << 20U, '[')), Contains("nested"));
+  CHECK_THAT(refusal(std::string(1 << 20U, '[')), Contains("8 deep"));
+  CHECK_THAT(refusal("[" + repeated("{},", 300'000) + "{}]"), Contains("100 JSON objects"));
   CHECK_THAT(refusal(R"({"entrypoint": ")" + std::string(100'001, 'x') + R"("})"), Contains("100000"));
   CHECK_THAT(refusal(R"({"entrypoint": "true", "submission_id": ")" + std::string(201, 'x') + R"("})"),
              Contains("200"));

@@ -1,4 +1,4 @@
-// Files past the limits in docs/limits.md.
+// Models' and checkpoints' files past the limits in docs/limits.md.
 
 #include <troupe/train/checkpoint.hpp>
 #include <troupe/train/config.hpp>
@@ -7,8 +7,7 @@
 #include <troupe/train/tokenizer.hpp>
 
 #include "cap.hpp"
-#include "files/safetensors.hpp"
-#include "formats/source.hpp"
+#include "checkpoint/manifest.hpp"
 #include "support/scratch_folder.hpp"
 
 #include <catch2/catch.hpp>
@@ -17,18 +16,6 @@ namespace troupe::testing {
 namespace {
 
 using Catch::Contains;
-
-std::string repeated(const std::string& text, std::size_t times) {
-  std::string result;
-  for (; times > 0; --times) result += text;
-  return result;
-}
-
-/// The rest of the file is a hole, which takes no room on the disk.
-std::filesystem::path stretched(const std::filesystem::path& file, std::uint64_t bytes) {
-  resize_file(file, bytes);
-  return file;
-}
 
 std::string length_field(std::uint64_t length) {
   return {reinterpret_cast<const char*>(&length), sizeof length};
@@ -40,17 +27,6 @@ std::string refusal_of_weights(const std::filesystem::path& file) {
 
 std::string refusal_of_tokenizer(const std::string& json) {
   return refusal_of([&] { std::ignore = train::Tokenizer{json, "tokenizer.json"}.encode("a"); });
-}
-
-std::string refusal_of_rows(const std::string& file, std::uint64_t mebibytes) {
-  const auto read = [&] {
-    const datasets::ReadOptions options;
-    datasets::PartLister parts{{file}, options};
-    while (const auto part = parts.next()) {
-      datasets::read_part({*part, options, nullptr, [](auto&&... /*batch*/) {}, [](auto&& /*warning*/) {}});
-    }
-  };
-  return refusal_of(read, mebibytes);
 }
 
 }  // namespace
@@ -106,25 +82,27 @@ TEST_CASE("a list of stages or of proportions past its limit is refused", "[limi
              Contains("128 entries"));
 }
 
-TEST_CASE("a config that is nested as deeply as its size allows is refused", "[limits]") {
-  ScratchFolder folder;
-  const std::string text = GENERATE("a = " + std::string(60'000, '['), repeated("a.", 30'000) + "a = 1");
-  const std::filesystem::path config = folder.write("run.toml", text);
-  CHECK_THAT(refusal_of([&] { std::ignore = train::read_config(config); }), Contains("run.toml:1"));
+TEST_CASE("a template is refused before it multiplies its tokens", "[limits]") {
+  const std::string single = repeated(R"({"SpecialToken": {"id": "s"}},)", 20'000) + R"({"Sequence": {}})";
+  CHECK_THAT(refusal_of_tokenizer(
+                 R"({"model": {}, "pre_tokenizer": {"type": "ByteLevel"}, "post_processor": {)"
+                 R"("type": "TemplateProcessing", "single": [)" +
+                 single + R"(], "special_tokens": {"s": {"ids": [)" + repeated("0,", 20'000) + "0]}}}}"),
+             Contains("1024 tokens"));
 }
 
-TEST_CASE("a row of data past a limit is refused", "[limits]") {
-  setenv("ARROW_DEFAULT_MEMORY_POOL", "system",
-         1);  // Arrow's own allocator reserves more than the cap at once.
+TEST_CASE("a checkpoint takes no memory for what its manifest only claims", "[limits]") {
   ScratchFolder folder;
-  CHECK_THAT(refusal_of_rows(folder.write("deep.jsonl", R"({"a":)" + std::string(4 << 20U, '[')), 128),
-             Contains("48"));
-  std::string wide = "{";
-  for (int key = 0; key < 100'000; ++key) wide += "\"k" + std::to_string(key) + "\":1,";
-  CHECK_THAT(refusal_of_rows(folder.write("wide.jsonl", wide + "\"z\":1}\n"), 128), Contains("4096"));
-
-  const std::filesystem::path endless = folder.write("long.txt", std::string(1 << 20U, 'x'));
-  CHECK_THAT(refusal_of_rows(stretched(endless, std::uint64_t{8} << 30U), 512), Contains("64 MiB"));
+  constexpr std::size_t claimed = std::size_t{1} << 40U;
+  folder.write("step/shard", "");
+  const train::Manifest manifest{
+      .tensors = {{"w", {claimed}}},
+      .shards = {{.file = "shard", .seal = {0, train::Sha256{}.finish()}, .ranges = {{"w", 0, claimed}}}}};
+  manifest.write(folder / "step");
+  CHECK_THAT(refusal_of([&] { train::export_checkpoint(folder / "step", folder / "model"); }),
+             Contains("too small for the 1099511627776 elements of w"));
+  CHECK_THAT(refusal_of([&] { train::reshard_checkpoint(folder / "step", folder / "new", 2'000'000'000); }),
+             Contains("65536"));
 }
 
 }  // namespace troupe::testing

@@ -9,6 +9,7 @@ namespace troupe::train {
 namespace {
 
 constexpr std::uint64_t most_config_bytes = 64 << 10U;
+constexpr int deepest_toml = 256;  // What toml++ allows lists. It does not count dotted keys.
 
 /// What other trainers call some of the keys, where no spelling would lead to them.
 constexpr auto foreign_names =
@@ -56,11 +57,28 @@ std::string_view without_spaces(std::string_view text) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
+/// Printing a value recurses.
+bool is_nested_past(int levels, const toml::node& node) {
+  if (node.is_value()) return false;
+  const auto is_deep = [&](const toml::node& inner) { return is_nested_past(levels - 1, inner); };
+  if (levels == 0) return true;
+  if (const toml::array* list = node.as_array()) return std::any_of(list->begin(), list->end(), is_deep);
+  const toml::table& table = *node.as_table();
+  return std::any_of(table.begin(), table.end(), [&](const auto& entry) { return is_deep(entry.second); });
+}
+
+void require_shallow(const Setting& setting) {
+  if (setting.node == nullptr || !is_nested_past(deepest_toml, *setting.node)) return;
+  throw InvalidArgument{
+      fmt::format("{}: {:.80} is nested more than {} deep", setting.origin, setting.key, deepest_toml)};
+}
+
 }  // namespace
 
 void Setting::refuse_key(const std::vector<std::string>& known) const {
+  const std::string shown = key.substr(0, 200);
   throw InvalidArgument{
-      fmt::format("{}: unknown key {}; did you mean {}?", origin, key, nearest_key(key, known))};
+      fmt::format("{}: unknown key {}; did you mean {}?", origin, shown, nearest_key(shown, known))};
 }
 
 GivenKeys::GivenKeys(const std::filesystem::path& file, std::span<const std::string_view> sections,
@@ -77,6 +95,7 @@ GivenKeys::GivenKeys(const std::filesystem::path& file, std::span<const std::str
   const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
   const auto add = [&](const std::string& key, const toml::node& node) {
     settings_[key] = {key, fmt::format("{}:{}", file_, node.source().begin.line), folder, &node};
+    require_shallow(settings_[key]);
   };
   for (const auto& [section, content] : tables_.front()) {
     const bool known = std::ranges::count(sections, section.str()) != 0;
@@ -94,6 +113,10 @@ GivenKeys::GivenKeys(const std::filesystem::path& file, std::span<const std::str
 }
 
 void GivenKeys::replace(std::string_view assignment) {
+  if (assignment.size() > most_config_bytes) {
+    throw InvalidArgument{fmt::format("--set {:.40}... has {} bytes; the limit is {}", assignment,
+                                      assignment.size(), most_config_bytes)};
+  }
   const std::size_t equals = assignment.find('=');
   if (equals == std::string_view::npos) {
     throw InvalidArgument{fmt::format("--set {} must have the form section.key=value", assignment)};
@@ -108,6 +131,7 @@ void GivenKeys::replace(std::string_view assignment) {
   } catch (const toml::parse_error&) {
     setting.node = nullptr;  // A bare string.
   }
+  require_shallow(setting);
   // A run has one length, however it is counted.
   const std::string section = setting.key.substr(0, setting.key.find('.'));
   if (setting.key == section + ".steps") settings_.erase(section + ".epochs");

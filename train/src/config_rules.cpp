@@ -14,7 +14,6 @@ namespace {
 // These limits keep every size far from overflowing. Memory runs out well before them.
 constexpr std::uint64_t most_layers = 10'000;
 constexpr std::uint64_t most_elements_a_side = std::uint64_t{1} << 24U;
-constexpr std::uint64_t most_workers = 4096;
 constexpr std::uint64_t most_steps = 1'000'000'000;
 
 void require_within(std::string_view key, std::uint64_t value, std::uint64_t low, std::uint64_t high) {

@@ -6,6 +6,8 @@
 
 namespace troupe::train {
 
+inline constexpr std::uint64_t most_workers = 4096;
+
 /// What a shape's fields are called where it came from.
 struct ShapeNames {
   std::string_view layers = "model.layers";

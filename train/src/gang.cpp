@@ -1,6 +1,7 @@
 #include <troupe/train/gang.hpp>
 
 #include "backend.hpp"
+#include "config_rules.hpp"
 #include "gang/rank_state.hpp"
 #include "gang/run_watcher.hpp"
 #include "gang/shared_folder.hpp"
@@ -36,7 +37,10 @@ auto ask_every_rank(std::size_t ranks, const Call& call) {
 }
 
 void check_gang_options(const GangOptions& options) {
-  if (options.workers == 0) throw InvalidArgument{"a gang's `workers` is 0; it must be at least 1"};
+  if (options.workers == 0 || options.workers > most_workers) {
+    throw InvalidArgument{
+        fmt::format("a gang's `workers` is {}; it must be from 1 to {}", options.workers, most_workers)};
+  }
   if (options.timeout.count() <= 0) throw InvalidArgument{"a gang's `timeout` must be above 0"};
   if (options.gpu_share != 1 && (options.gpus.empty() || !(options.gpu_share > 0) || options.gpu_share > 1)) {
     throw InvalidArgument{"a gang's `gpu_share` must be above 0 and at most 1, and below 1 it needs `gpus`"};

@@ -15,6 +15,7 @@ constexpr std::string_view package_scheme = "gcs://";
 constexpr std::size_t longest_job_id = 200;
 constexpr std::size_t longest_job_text = 100'000;  // The kernel passes no argument or variable past 128 KiB.
 constexpr int deepest_request = 8;
+constexpr int most_request_objects = 100;  // After each, the parser looks through all that is beside it.
 
 [[noreturn]] void refuse_field(std::string_view field, std::string_view rule) {
   throw InvalidArgument{fmt::format("`{}` {}", field, rule)};
@@ -139,11 +140,15 @@ Json number_or_null(const std::optional<std::int64_t>& number) { return number ?
 }  // namespace
 
 JobRequest parse_job_request(std::string_view json) {
-  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > deepest_request) throw InvalidArgument{"the request is nested too deeply"};
+  int objects = 0;
+  const auto check_limits = [&objects](int depth, Json::parse_event_t event, Json& /*value*/) {
+    if (depth > deepest_request)
+      throw InvalidArgument{fmt::format("the request is nested more than {} deep", deepest_request)};
+    if (event == Json::parse_event_t::object_start && ++objects > most_request_objects)
+      throw InvalidArgument{fmt::format("the request holds more than {} JSON objects", most_request_objects)};
     return true;
   };
-  const Json body = Json::parse(json, limit_depth, false);
+  const Json body = Json::parse(json, check_limits, false);
   if (!body.is_object()) throw InvalidArgument{"the request must be a JSON object"};
   JobRequest request;
   for (const auto& [field, value] : body.items()) {

@@ -14,6 +14,9 @@
 namespace troupe::datasets {
 namespace {
 
+/// Arrow's parser sets aside room for hundreds of rows, however wide they are.
+constexpr std::size_t most_csv_columns = 100'000;
+
 struct HeadRecord {
   std::vector<std::string> cells;
   std::size_t end = 0;
@@ -22,7 +25,19 @@ struct HeadRecord {
   [[nodiscard]] bool has_number() const { return std::ranges::any_of(cells, looks_like_number); }
 };
 
-/// The first records from `at` on that are not blank, with their cells trimmed.
+std::string unquoted_cell(std::string_view field, char quote) {
+  if (field.size() < 2 || field.front() != quote || field.back() != quote) return std::string{field};
+  field = trimmed(field.substr(1, field.size() - 2));
+  std::string cell;
+  for (std::size_t at = 0; at < field.size(); ++at) {
+    cell += field[at];
+    if (field[at] == quote && field.substr(at + 1).starts_with(quote)) ++at;
+  }
+  return cell;
+}
+
+/// The first records from `at` on that are not blank, with their cells trimmed. One that is past the limit
+/// keeps only enough cells to show it.
 std::vector<HeadRecord> head_records(std::string_view text, std::size_t at, char delimiter, char quote) {
   const std::string ends{delimiter, '\n'};
   std::vector<HeadRecord> records;
@@ -30,13 +45,8 @@ std::vector<HeadRecord> head_records(std::string_view text, std::size_t at, char
   while (at <= text.size() && records.size() < 100) {
     const std::size_t closed = at < text.size() && text[at] == quote ? quoted_field_end(text, at, quote) : at;
     const std::size_t end = std::min(text.find_first_of(ends, closed), text.size());
-    std::string cell{trimmed(text.substr(at, end - at))};
-    if (cell.size() >= 2 && cell.front() == quote && cell.back() == quote) {
-      cell = std::string{trimmed(std::string_view{cell}.substr(1, cell.size() - 2))};
-      for (std::size_t i = 0; (i = cell.find(std::string{quote, quote}, i)) != std::string::npos; ++i)
-        cell.erase(i, 1);
-    }
-    record.cells.push_back(std::move(cell));
+    if (record.cells.size() <= most_csv_columns)
+      record.cells.push_back(unquoted_cell(trimmed(text.substr(at, end - at)), quote));
     at = end + 1;
     if (end < text.size() && text[end] == delimiter) continue;
     record.end = std::min(at, text.size());
@@ -110,11 +120,11 @@ std::optional<char> decimal_shown(const HeadReading& head) {
 }
 
 void make_distinct(std::vector<std::string>& names) {
-  std::set<std::string> taken;
+  std::map<std::string, int> copies;  // Of each name that is taken.
   for (std::string& name : names) {
     const std::string stem = name;
-    for (int copy = 2; !name.empty() && !taken.insert(name).second; ++copy)
-      name = fmt::format("{}_{}", stem, copy);
+    while (!name.empty() && !copies.emplace(name, 1).second)
+      name = fmt::format("{}_{}", stem, ++copies[stem]);
   }
 }
 
@@ -154,6 +164,8 @@ Layout csv_layout(const Part& file, const Dialect& dialect) {
     layout.names = best.records[best.header].cells;
     layout.preamble_bytes = best.records[best.header].end;
   }
+  if (layout.names.size() > most_csv_columns)
+    throw LimitExceeded{fmt::format("{} has more than the limit of {} columns", file.path, most_csv_columns)};
   make_distinct(layout.names);
   return layout;
 }

@@ -21,6 +21,8 @@ namespace {
 
 constexpr std::size_t deepest_json = 48;
 constexpr std::size_t most_json_keys = 4096;
+/// Each key takes room in every row, whether the row has it or not.
+constexpr std::size_t most_json_cells = std::size_t{1} << 28U;
 
 struct JsonValue {
   enum class Kind : std::uint8_t { Null, Bool, Integer, Real, String, List, Object };
@@ -113,17 +115,29 @@ const JsonValue* unless_null(const JsonValue& value) {
 std::vector<std::pair<std::string, JsonValues>> json_members(const JsonValues& objects) {
   std::vector<std::pair<std::string, JsonValues>> members;
   std::unordered_map<std::string_view, std::size_t> places;
-  for (std::size_t row = 0; row < objects.size(); ++row) {
-    if (objects[row] == nullptr) continue;
-    for (const JsonValue& child : objects[row]->children) {
+  std::vector<std::uint16_t> place_of_each;
+  for (const JsonValue* object : objects) {
+    if (object == nullptr) continue;
+    for (const JsonValue& child : object->children) {
       const auto [place, is_new] = places.try_emplace(child.key, members.size());
-      if (is_new) members.emplace_back(child.key, JsonValues(objects.size()));
+      if (is_new) members.emplace_back(child.key, JsonValues{});
       if (members.size() > most_json_keys) {
         throw LimitExceeded{
             fmt::format("JSON objects have more than the limit of {} different keys", most_json_keys)};
       }
-      members[place->second].second[row] = unless_null(child);
+      place_of_each.push_back(static_cast<std::uint16_t>(place->second));
     }
+  }
+  if (members.size() * objects.size() > most_json_cells) {
+    throw LimitExceeded{fmt::format(
+        "{} JSON objects with {} different keys are past the limit of {} cells in a block; lower block_bytes",
+        objects.size(), members.size(), most_json_cells)};
+  }
+  for (auto& [key, values] : members) values.resize(objects.size());
+  auto place = place_of_each.begin();
+  for (std::size_t row = 0; row < objects.size(); ++row) {
+    if (objects[row] == nullptr) continue;
+    for (const JsonValue& child : objects[row]->children) members[*place++].second[row] = unless_null(child);
   }
   return members;
 }
@@ -200,7 +214,7 @@ Column json_column(const JsonValues& values, const Type& floor) {
   return column ? column : json_texts(values);
 }
 
-Batch json_batch(const std::vector<JsonValue>& rows, const Reading& reading) {
+Batch json_batch(const std::vector<JsonValue>& rows, const Reading& reading) try {
   JsonValues objects(rows.size());
   std::ranges::transform(rows, objects.begin(), unless_null);
   std::vector<std::string> names;
@@ -212,6 +226,8 @@ Batch json_batch(const std::vector<JsonValue>& rows, const Reading& reading) {
     columns.push_back(json_column(values, as_text ? arrow::utf8() : type_in(reading.floor, name)));
   }
   return batch_of(names, columns, std::ssize(rows));
+} catch (const LimitExceeded& error) {
+  throw LimitExceeded{reading.part.path + ": " + error.what()};
 }
 
 }  // namespace

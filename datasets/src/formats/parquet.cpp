@@ -17,16 +17,16 @@ namespace {
 /// Parquet is read from its end, so a file that is compressed as a whole is unpacked into memory.
 std::shared_ptr<arrow::io::RandomAccessFile> open_seekable(const std::string& path) {
   if (!is_compressed(path)) return open_input(path);
-  constexpr std::size_t most = std::size_t{1} << 30U;
+  constexpr std::int64_t most = std::int64_t{1} << 30U;
+  // It is measured first, so that one past the limit takes no memory.
   const auto stream = open_unpacked(path);
-  std::string content;
-  for (std::size_t before = SIZE_MAX; before != content.size();) {
-    before = content.size();
-    content += std::string_view{*must(stream->Read(1 << 20), path)};
-    if (content.size() > most)
-      throw LimitExceeded{path + " unpacks to more than the limit of 1 GiB; unpack it first"};
+  std::vector<char> piece(std::size_t{1} << 16U);
+  std::int64_t size = 0;
+  while (const std::int64_t count = must(stream->Read(std::ssize(piece), piece.data()), path)) {
+    size += count;
+    if (size > most) throw LimitExceeded{path + " unpacks to more than the limit of 1 GiB; unpack it first"};
   }
-  return std::make_shared<arrow::io::BufferReader>(arrow::Buffer::FromString(std::move(content)));
+  return std::make_shared<arrow::io::BufferReader>(must(open_unpacked(path)->Read(size), path));
 }
 
 std::unique_ptr<parquet::arrow::FileReader> open_parquet(const std::string& path) {

@@ -12,10 +12,19 @@ namespace {
 
 constexpr auto message_roles = std::to_array<std::string_view>({"system", "user", "assistant", "tool"});
 
-Json json_or_discarded(const std::string& text) {
+constexpr std::size_t most_messages = 100'000;
+
+Json json_or_discarded(const std::string& text, const std::string& column) {
   const std::size_t first = text.find_first_not_of(" \t\r\n");
   if (first == std::string::npos || text[first] != '[') return Json::value_t::discarded;
-  return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const JsonOutline outline = outline_of(text);
+  if (!outline.too_deep && outline.inner_objects <= most_messages)
+    return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!Json::accept(text)) return Json::value_t::discarded;  // Ordinary text may hold any brackets.
+  throw InvalidData{outline.too_deep
+                        ? fmt::format(R"("{}" is nested more than {} deep)", column, deepest_json_nesting)
+                        : fmt::format(R"("{}" has {} messages; the limit is {})", column,
+                                      outline.inner_objects, most_messages)};
 }
 
 bool lists_messages(const Json& value) {
@@ -66,7 +75,7 @@ const std::string& required_text(const Cell& cell, const std::string& column) {
 }  // namespace
 
 Conversation conversation_in(const std::string& messages) {
-  const Json list = json_or_discarded(messages);
+  const Json list = json_or_discarded(messages, "messages");
   if (!list.is_array()) {
     throw InvalidData{R"("messages" must be a list such as [{"role": "user", "content": "Hello"}], in JSON)"};
   }
@@ -79,13 +88,13 @@ Conversation conversation_in(const std::string& messages) {
 
 Conversation prompt_in(const Cell& cell) {
   const std::string& text = required_text(cell, "prompt");
-  const Json list = json_or_discarded(text);
+  const Json list = json_or_discarded(text, "prompt");
   return lists_messages(list) ? messages_of(list, "prompt") : Conversation{{"user", text}};
 }
 
 Message answer_in(const Cell& cell, const std::string& column, const Conversation& prompt) {
   const std::string& text = required_text(cell, column);
-  const Json list = json_or_discarded(text);
+  const Json list = json_or_discarded(text, column);
   if (!lists_messages(list)) return {"assistant", text};
   Conversation before = messages_of(list, column);
   Message answer = std::move(before.back());

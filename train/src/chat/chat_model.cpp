@@ -1,5 +1,7 @@
 #include "chat/chat_model.hpp"
 
+#include <troupe/datasets/text.hpp>
+
 #include "files/json.hpp"
 
 #include <fmt/core.h>
@@ -25,11 +27,13 @@ std::string template_of(const ModelFiles& model) {
 /// The first system turn that a ChatML template spells out in full, as SmolLM2's does.
 std::string system_prompt_in(std::string_view jinja) {
   for (const std::string_view opening : {"<|im_start|>system\n", "<|im_start|>system\\n"}) {
-    for (std::size_t at = jinja.find(opening); at != std::string_view::npos;
-         at = jinja.find(opening, at + 1)) {
+    for (std::size_t at = jinja.find(opening); at != std::string_view::npos;) {
       const std::string_view rest = jinja.substr(at + opening.size());
-      const std::string_view content = rest.substr(0, rest.find("<|im_end|>"));
-      if (content.find_first_of("+~{}\\") == std::string_view::npos) return std::string{content};
+      const std::string_view spelled = rest.substr(0, rest.find_first_of("+~{}\\"));
+      const std::string_view content = spelled.substr(0, spelled.find("<|im_end|>"));
+      if (content.size() < spelled.size() || spelled.size() == rest.size()) return std::string{content};
+      // Any opening within what was spelled out runs into the same expression.
+      at = jinja.find(opening, at + spelled.size() + 1);
     }
   }
   return "";
@@ -77,6 +81,11 @@ ChatStyle adopt_chat_format(ChatFormat format, const std::optional<std::string>&
     throw InvalidArgument{fmt::format(
         R"(data.chat_format needs the token {}, which the tokenizer lacks; "plain" suits any tokenizer)",
         token)};
+  }
+  for (std::string_view rest = system_prompt ? *system_prompt : std::string_view{}; !rest.empty();) {
+    const std::size_t length = datasets::utf8_length(rest);
+    if (length == 0) throw InvalidArgument{"data.system_prompt is not UTF-8"};
+    rest.remove_prefix(length);
   }
   const std::string own_template = template_of(model);
   ChatStyle style{.format = format,

@@ -151,6 +151,16 @@ void CheckpointReader::verify(compute::Rank rank, compute::WorldSize world) cons
           fmt::format("the shard {} has {} bytes instead of {}: it is cut short, or from another checkpoint",
                       path.string(), file.size(), seal.bytes)};
     }
+    // Readers take memory for as many elements as the manifest gives.
+    std::uint64_t room = seal.bytes / (saved_states.size() * sizeof(float));
+    for (const ElementRange& range : ranges) {
+      if (range.count > room) {
+        throw InvalidData{
+            fmt::format("the shard {} is too small for the {} elements of {} that the manifest gives it",
+                        path.string(), range.count, range.tensor)};
+      }
+      room -= range.count;
+    }
     Sha256 digest;
     for (std::uint64_t offset = 0; offset < file.size(); offset += shard_buffer_floats) {
       const std::string bytes = file.read_some(offset, shard_buffer_floats);

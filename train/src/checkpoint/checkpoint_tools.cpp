@@ -12,6 +12,8 @@
 namespace troupe::train {
 namespace {
 
+constexpr std::size_t most_shards = 65'536;
+
 struct VerifiedCheckpoint {
   explicit VerifiedCheckpoint(const std::filesystem::path& folder) : reader{folder}, layout{reader.layout()} {
     reader.verify();
@@ -44,9 +46,9 @@ CheckpointSummary verify_checkpoint(const std::filesystem::path& checkpoint) {
 
 void reshard_checkpoint(const std::filesystem::path& checkpoint, const std::filesystem::path& destination,
                         std::size_t shards) {
-  if (shards == 0 || shards > INT32_MAX) {
-    throw InvalidArgument{"the number of shards is " + std::to_string(shards) +
-                          "; it must be from 1 to 2^31 - 1"};
+  if (shards == 0 || shards > most_shards) {
+    throw InvalidArgument{
+        fmt::format("the number of shards is {}; it must be from 1 to {}", shards, most_shards)};
   }
   VerifiedCheckpoint source{checkpoint};
   const RunRecord& run = source.reader.manifest().run;

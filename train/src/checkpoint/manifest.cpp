@@ -16,7 +16,8 @@ constexpr const char* manifest_format = "troupe-checkpoint";
 
 /// A name that cannot lead out of the folder.
 std::string plain_file_name(const std::string& name, const JsonField& field) {
-  if (name.empty() || name.starts_with('.') || name.find('/') != std::string::npos) {
+  if (name.empty() || name.starts_with('.') ||
+      name.find_first_of(std::string_view{"/\0", 2}) != std::string::npos) {
     field.refuse("named as a file in the same folder");
   }
   return name;
@@ -108,7 +109,12 @@ void Manifest::write(const std::filesystem::path& folder) const {
                               {"ranges", std::move(listed)}});
   }
   try {
-    write_atomically(folder / file_name, root.dump(1) + "\n");
+    const std::string text = root.dump(1) + "\n";
+    if (text.size() > most_manifest_bytes) {
+      throw LimitExceeded{(folder / file_name).string() +
+                          " would be past the limit of 1 GiB, and could not be read"};
+    }
+    write_atomically(folder / file_name, text);
   } catch (const Json::type_error& error) {
     throw InvalidArgument{std::string{"a checkpoint's names and notes must be UTF-8: "} + error.what()};
   }

@@ -68,7 +68,8 @@ std::set<fs::path> weight_files(const fs::path& folder) {
   const Json root = JsonField::parse(datasets::read_text(index, most_model_text_bytes), index);
   std::set<fs::path> files;
   for (const auto& [name, file] : JsonField{root, index}["weight_map"].members()) {
-    if (file.text().find('/') != std::string::npos) file.refuse("the name of a file in the same folder");
+    if (file.text().find_first_of(std::string_view{"/\0", 2}) != std::string::npos)
+      file.refuse("the name of a file in the same folder");
     files.insert(folder / file.text());
   }
   return files;

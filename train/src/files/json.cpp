@@ -5,8 +5,6 @@
 namespace troupe::train {
 namespace {
 
-constexpr int deepest_file_nesting = 64;
-
 /// Where the string or comment that begins at `at` has its last byte. Anything else ends where it begins.
 std::size_t end_of_literal(std::string_view text, std::size_t at) {
   if (text[at] == '"') {
@@ -19,22 +17,22 @@ std::size_t end_of_literal(std::string_view text, std::size_t at) {
   return std::min(at, text.size());
 }
 
-/// Copying, comparing and printing a Json recurse, and each level costs the parser far more than its one
-/// byte. So nesting is counted in the text, before any is built.
-bool nested_too_deeply(std::string_view text) {
-  std::ptrdiff_t depth = 0;
-  for (std::size_t at = 0; at < text.size() && depth <= deepest_file_nesting;
-       at = end_of_literal(text, at) + 1) {
-    if (text[at] == '[' || text[at] == '{') ++depth;
-    if (text[at] == ']' || text[at] == '}') --depth;
-  }
-  return depth > deepest_file_nesting;
-}
-
 }  // namespace
 
+JsonOutline outline_of(std::string_view text) {
+  JsonOutline outline;
+  std::ptrdiff_t depth = 0;
+  for (std::size_t at = 0; at < text.size() && !outline.too_deep; at = end_of_literal(text, at) + 1) {
+    if (text[at] == '{' && depth == 1) ++outline.inner_objects;
+    if (text[at] == '[' || text[at] == '{') outline.too_deep = ++depth > deepest_json_nesting;
+    if (text[at] == ']' || text[at] == '}') --depth;
+  }
+  return outline;
+}
+
 Json JsonField::parse(std::string_view text, const std::string& file) {
-  if (nested_too_deeply(text)) throw InvalidData{file + " is nested more than 64 deep"};
+  if (outline_of(text).too_deep)
+    throw InvalidData{file + " is nested more than " + std::to_string(deepest_json_nesting) + " deep"};
   Json root;
   try {
     root = Json::parse(text, nullptr, true, /*ignore_comments=*/true);

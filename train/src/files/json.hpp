@@ -13,6 +13,17 @@ namespace troupe::train {
 
 using Json = nlohmann::json;
 
+inline constexpr int deepest_json_nesting = 64;
+
+/// Copying, comparing and printing a Json recurse, and each level or object costs the parser far more than
+/// its bytes. So they are counted in the text, before any is built.
+struct JsonOutline {
+  bool too_deep = false;
+  std::size_t inner_objects = 0;  ///< Directly within the outermost value.
+};
+
+[[nodiscard]] JsonOutline outline_of(std::string_view text);
+
 /// A value within a JSON file that someone else may have written. The Json must outlive it.
 /// What is missing or of another type throws InvalidData, naming file and key.
 class JsonField {

@@ -6,6 +6,7 @@ namespace troupe::train {
 namespace {
 
 constexpr std::size_t most_stages = 64;
+constexpr std::size_t most_start_tokens = 1024;
 
 /// A Sequence's stages, or else the one stage that `field` is.
 std::vector<JsonField> stages_of(const JsonField& field, const std::string& list) {
@@ -73,6 +74,8 @@ std::vector<std::int32_t> read_post_processor(const JsonField& field) {
     for (const JsonField& piece : pieces) {
       const JsonField ids = stage["special_tokens"][piece["SpecialToken"]["id"].text()]["ids"];
       std::ranges::transform(ids.items(), std::back_inserter(added), read_token_id);
+      if (start.size() + added.size() > most_start_tokens)
+        stage["single"].refuse("a template that puts at most 1024 tokens before the text");
     }
     start.insert(start.begin(), added.begin(), added.end());
   }

@@ -49,7 +49,7 @@ struct Tokenizer::Tables {
   std::array<std::vector<std::pair<std::string, std::int32_t>>, 256> added;
 
   void read_model(const JsonField& model);
-  void read_added_tokens(const JsonField& list);
+  void read_added_tokens(const JsonField& list, const JsonField& vocabulary);
   void encode_plain(std::string_view text, std::vector<std::int32_t>& tokens) const;
 };
 
@@ -80,6 +80,7 @@ void Tokenizer::Tables::read_model(const JsonField& model) {
     std::string left;
     std::string right;
     if (merge.json().is_string()) {
+      if (merge.text().find(' ') == std::string::npos) merge.refuse("two tokens with a space between them");
       left = merge.text().substr(0, merge.text().find(' '));
       right = merge.text().substr(merge.text().find(' ') + 1);
     } else if (const std::vector<JsonField> pair = merge.items(); pair.size() == 2) {
@@ -93,13 +94,22 @@ void Tokenizer::Tables::read_model(const JsonField& model) {
   }
 }
 
-void Tokenizer::Tables::read_added_tokens(const JsonField& list) {
+void Tokenizer::Tables::read_added_tokens(const JsonField& list, const JsonField& vocabulary) {
+  std::unordered_map<std::string, std::int32_t> ids;
   for (const JsonField& token : list.items()) {
     for (const char* option : {"single_word", "lstrip", "rstrip"}) token.only_supports(option, false);
     const std::string content = token["content"].text();
     if (content.empty()) token["content"].refuse("some text");
-    token_bytes[read_token_id(token["id"])] = content;
-    added.at(static_cast<unsigned char>(content[0])).emplace_back(content, read_token_id(token["id"]));
+    // The tokenizers library would give another id than the file's in each of these cases.
+    const std::int32_t id = read_token_id(token["id"]);
+    const bool listed = vocabulary.has(content);
+    const std::int32_t first_id =
+        ids.emplace(content, listed ? read_token_id(vocabulary[content]) : id).first->second;
+    if (id != first_id) token["id"].refuse(std::to_string(first_id) + ", which this token already has");
+    if (!listed && token_bytes.contains(id) && token_bytes[id] != content)
+      token["id"].refuse("an id that no other token has");
+    token_bytes[id] = content;
+    added.at(static_cast<unsigned char>(content[0])).emplace_back(content, id);
   }
   // In descending order, a token comes before those that it begins with.
   for (auto& tokens : added) std::ranges::sort(tokens, std::greater{});
@@ -141,7 +151,7 @@ Tokenizer::Tokenizer(std::string_view json, const std::string& name) {
   tables->splitter = read_pre_tokenizer(file["pre_tokenizer"]);
   if (file.has("post_processor")) tables->start_tokens = read_post_processor(file["post_processor"]);
   tables->read_model(file["model"]);
-  if (file.has("added_tokens")) tables->read_added_tokens(file["added_tokens"]);
+  if (file.has("added_tokens")) tables->read_added_tokens(file["added_tokens"], file["model"]["vocab"]);
   tables_ = std::move(tables);
 }
 
