@@ -1,9 +1,11 @@
+find_package(nlohmann_json 3 REQUIRED)
 troupe_test(fuzz
-  SOURCES frames.cpp handshake.cpp manifest.cpp replay_test.cpp safetensors.cpp split.cpp tokenizer.cpp
-  LIBRARIES test_main Troupe::troupe Troupe::train_local Troupe::dataset_files)
-foreach(library IN ITEMS runtime actors train)
+  SOURCES chat.cpp config.cpp frames.cpp handshake.cpp manifest.cpp model.cpp position.cpp replay_test.cpp rows.cpp
+          safetensors.cpp split.cpp tokenizer.cpp
+  LIBRARIES test_main Troupe::datasets Troupe::train_local nlohmann_json::nlohmann_json)
+foreach(library IN ITEMS runtime actors datasets train)
   target_include_directories(fuzz-test PRIVATE "${PROJECT_SOURCE_DIR}/${library}/src")
 endforeach()
 target_compile_definitions(fuzz-test PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
 target_compile_options(fuzz-test PRIVATE -O0)
-set_target_properties(fuzz-test PROPERTIES UNITY_BUILD ON)
+set_target_properties(fuzz-test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -11,9 +11,15 @@ namespace wire = detail::wire;
 
 template <class Message>
 void decode_and_encode(std::string_view body) {
-  const std::string encoded = wire::encode(wire::decode<Message>(body));
-  insist(encoded.size() <= body.size(), "a message does not grow by being passed on");
+  // Mutation rarely hits on a message's exact length, so whatever message the body begins is tried first.
+  const std::string padded = std::string{body} + std::string(1024, '\0');
+  std::string_view rest = padded;
+  Message message{};
+  wire::get(rest, message);
+  const std::string encoded = wire::encode(message);
+  insist(encoded.size() + rest.size() <= padded.size(), "a message does not grow by being passed on");
   insist(wire::encode(wire::decode<Message>(encoded)) == encoded, "a message survives being passed on");
+  wire::decode<Message>(body);
 }
 
 /// A frame addressed to nobody holds the answer to its kind of message, as the body of a Reply would.

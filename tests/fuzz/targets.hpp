@@ -4,18 +4,31 @@
 // std::logic_error if the parser accepts them and then breaks a promise. scripts/fuzz drives the targets with
 // libFuzzer, and fuzz-test replays inputs/.
 
+#include <algorithm>
 #include <stdexcept>
 #include <string_view>
 
 namespace troupe::fuzz {
 
 /// Each returns if the input is accepted, and throws troupe::Error if it is refused.
+void chat(std::string_view input);
+void config(std::string_view input);
 void frames(std::string_view input);
 void handshake(std::string_view input);
 void manifest(std::string_view input);
+void model(std::string_view input);
+void position(std::string_view input);
+void rows(std::string_view input);
 void safetensors(std::string_view input);
 void split(std::string_view input);
 void tokenizer(std::string_view input);
+
+/// Takes what comes before the first zero byte off `input`, and that byte.
+inline std::string_view take_piece(std::string_view& input) {
+  const std::string_view piece = input.substr(0, input.find('\0'));
+  input.remove_prefix(std::min(piece.size() + 1, input.size()));
+  return piece;
+}
 
 inline void insist(bool holds, const char* promise) {
   if (!holds) throw std::logic_error{promise};
