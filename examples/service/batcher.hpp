@@ -23,7 +23,7 @@ class Batcher {
       sender = std::jthread{[this](const std::stop_token& stop) { send_batches(stop); }};
   }
 
-  /// Blocks for the text's score, or throws a troupe::Error. Callable from any thread.
+  /// Blocks for the text's score, or throws what its batch failed with. Callable from any thread.
   int score(std::string text) {
     std::unique_lock lock{mutex_};
     std::future<int> score = waiting_.emplace_back(Request{.text = std::move(text)}).score.get_future();
@@ -57,7 +57,7 @@ class Batcher {
         const std::vector<int> scores =
             pool_.call<&Model::score>({.retries = 3}, texts).get(std::chrono::seconds{10});
         for (std::size_t i = 0; i < answers.size(); ++i) answers[i].set_value(scores[i]);
-      } catch (const troupe::Error&) {
+      } catch (const std::exception&) {
         for (std::promise<int>& answer : answers) answer.set_exception(std::current_exception());
       }
     }

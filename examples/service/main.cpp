@@ -4,64 +4,35 @@
 
 #include <troupe/troupe.hpp>
 
-#include <civetweb.h>
-
-#include <array>
+#include <charconv>
 #include <csignal>
-#include <cstring>
 #include <iostream>
 #include <limits>
-#include <memory>
+#include <optional>
+#include <string_view>
 
 #include "batcher.hpp"
 #include "model.hpp"
+#include "server.hpp"
 
 namespace {
 
-int reply(mg_connection* connection, int status, const std::string& line) {
-  mg_printf(connection, "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n\r\n%s\n",
-            status, mg_get_response_code_text(connection, status), line.size() + 1, line.c_str());
-  return status;
+std::optional<std::uint16_t> port_in(std::string_view text) {
+  std::uint16_t port = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), port);
+  return error == std::errc{} && end == text.end() ? std::optional{port} : std::nullopt;
 }
 
-int answer(mg_connection* connection) {
-  const mg_request_info& request = *mg_get_request_info(connection);
-  if (std::strcmp(request.local_uri, "/score") != 0) return reply(connection, 404, "there is only /score");
-  const char* query = request.query_string != nullptr ? request.query_string : "";
-  std::array<char, 4097> text{};
-  const int size = mg_get_var(query, std::strlen(query), "text", text.data(), text.size());
-  if (size < 0) return reply(connection, 400, "give ?text=, of at most 4096 bytes");
-  try {
-    Batcher& batcher = *static_cast<Batcher*>(request.user_data);
-    return reply(connection, 200,
-                 std::to_string(batcher.score({text.data(), static_cast<std::size_t>(size)})));
-  } catch (const troupe::Error& error) {
-    return reply(connection, 503, error.what());
+/// Serves until one of `endings` comes or the cluster is lost, and then answers the requests under way.
+void serve(const troupe::Runtime& runtime, std::uint16_t port, const sigset_t& endings) {
+  std::vector<troupe::Actor<Model>> models(2);
+  for (auto& model : models) model = runtime.spawn<Model>({.restarts = std::numeric_limits<int>::max()});
+  Batcher batcher{models};
+  const Server server{batcher, port};
+  std::cout << "Listening on 127.0.0.1:" << server.port() << '\n' << std::flush;
+  const timespec check_interval{.tv_nsec = 200'000'000};
+  while (runtime.connected() && sigtimedwait(&endings, nullptr, &check_interval) < 0) {
   }
-}
-
-/// Serves until one of `endings` comes, and then finishes the requests under way.
-void serve(Batcher& batcher, const std::string& port, const sigset_t& endings) {
-  const std::string address = "127.0.0.1:" + port;
-  std::array<const char*, 9> options{"listening_ports",
-                                     address.c_str(),
-                                     "num_threads",
-                                     "64",
-                                     "enable_keep_alive",
-                                     "yes",
-                                     "tcp_nodelay",
-                                     "1",
-                                     nullptr};
-  const mg_callbacks callbacks{.begin_request = &answer};
-  mg_init_library(0);
-  const std::unique_ptr<mg_context, decltype(&mg_stop)> server{mg_start(&callbacks, &batcher, options.data()),
-                                                               &mg_stop};
-  if (!server) throw troupe::IoError{"cannot listen on " + address};
-  mg_server_port bound{};
-  mg_get_server_ports(server.get(), 1, &bound);
-  std::cout << "Listening on 127.0.0.1:" << bound.port << '\n' << std::flush;
-  int ending = 0;
-  sigwait(&endings, &ending);
 }
 
 }  // namespace
@@ -71,6 +42,12 @@ int main(int argc, char** argv) try {
   code.add_actor<Model>("Model").add<&Model::score>("score");
   troupe::serve_if_worker(code, argc, argv);
 
+  const std::optional<std::uint16_t> port = port_in(argc > 1 ? argv[1] : "8080");
+  if (!port || argc > 2) {
+    std::cerr << "usage: service [PORT], with a port from 0 to 65535\n";
+    return 2;
+  }
+
   // Signals are the host's business. Troupe installs no handler, and its threads take none.
   sigset_t endings;
   sigemptyset(&endings);
@@ -79,15 +56,14 @@ int main(int argc, char** argv) try {
   pthread_sigmask(SIG_BLOCK, &endings, nullptr);
 
   const auto log = [](const troupe::LogRecord& record) {
-    std::clog << record.source << ": " << record.text << '\n';
+    std::clog << record.source + ": " + record.text + '\n';
   };
   troupe::Runtime runtime = troupe::start(code, {.address = "", .log = log});
-  std::vector<troupe::Actor<Model>> models(2);
-  for (auto& model : models) model = runtime.spawn<Model>({.restarts = std::numeric_limits<int>::max()});
-  Batcher batcher{models};
-  serve(batcher, argc > 1 ? argv[1] : "8080", endings);
-  return runtime.shutdown_within(std::chrono::seconds{5}) ? 0 : 1;
-} catch (const troupe::Error& error) {
+  serve(runtime, *port, endings);
+
+  // An embedded cluster that is lost does not come back, so a failure asks the service manager for a restart.
+  return runtime.connected() && runtime.shutdown_within(std::chrono::seconds{5}) ? 0 : 1;
+} catch (const std::exception& error) {
   std::cerr << "service: " << error.what() << '\n';
   return 1;
 }
