@@ -51,6 +51,8 @@ void prepare_daemon(const Home& home) {
   setenv("PATH", fmt::format("{}:{}", variable("PATH").value_or("/usr/bin:/bin"), programs.string()).c_str(),
          1);
   setenv("TROUPE_HOME", home.folder().c_str(), 1);
+  if (const auto temporary = variable("TMPDIR"))
+    setenv("TMPDIR", std::filesystem::absolute(*temporary).c_str(), 1);  // It is about to leave its folder.
   std::signal(SIGPIPE, SIG_IGN);
   std::filesystem::current_path("/");
 }

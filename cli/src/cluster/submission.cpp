@@ -53,9 +53,14 @@ JobFlags::JobFlags(Options& parser) : parser_{parser} {
 
 bool JobFlags::parse(Arguments arguments) {
   const auto dashes = std::ranges::find(arguments, std::string_view{"--"});
-  if (!parser_.parse({arguments.begin(), dashes})) return false;
-  if (arguments.end() - dashes < 2)
-    throw InvalidArgument{"give the job's command after `--`, as in `-- ./program 3`"};
+  const std::string advice = "give the job's command after `--`, as in `-- ./program 3`";
+  try {
+    if (!parser_.parse({arguments.begin(), dashes})) return false;
+  } catch (const InvalidArgument& error) {
+    if (dashes != arguments.end()) throw;
+    throw InvalidArgument{advice + ". " + error.what()};
+  }
+  if (arguments.end() - dashes < 2) throw InvalidArgument{advice};
   if (!folder_ && !excluded_.empty()) throw InvalidArgument{"--exclude needs --working-dir"};
   command_.assign(dashes + 1, arguments.end());
   return true;

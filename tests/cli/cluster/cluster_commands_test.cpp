@@ -31,6 +31,23 @@ TEST_CASE("a head makes a private token once, and stop ends it with its nodes") 
   CHECK(read_file(site.home() / "token") == token);
 }
 
+TEST_CASE("a relative TMPDIR is taken from the folder that a head is started in") {
+  const Site site;
+  const Path here = std::filesystem::current_path();
+  current_path(site.folder.path());
+  const Ran started =
+      site.troupe({"start", "--head", "--port", "0", "--http-port", "0"}, {{"TMPDIR", "tmp"}});
+  current_path(here);
+  REQUIRE(started.status == 0);
+  CHECK_FALSE(is_empty(site.folder / "tmp"));
+  CHECK(site.troupe({"job", "submit", "--", "printenv", "TMPDIR"}).output ==
+        canonical(site.folder / "tmp").string() + "\n");
+}
+
+TEST_CASE("a job's command without `--` before it is refused with that advice") {
+  check_refusal(Site{}.troupe({"job", "submit", "./simulate", "3"}), 2, "after `--`");
+}
+
 TEST_CASE("a start removes the folders of a head that was killed whole, and not while its node lives") {
   Site site;
   const int daemon = site.start_head();
