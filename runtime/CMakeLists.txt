@@ -15,6 +15,7 @@ troupe_library(runtime
   src/context.cpp
   src/core.cpp
   src/driver/driver.cpp
+  src/driver/node_watch.cpp
   src/driver/timeline.cpp
   src/future.cpp
   src/options.cpp

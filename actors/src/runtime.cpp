@@ -1,6 +1,7 @@
 #include <troupe/actors/runtime.hpp>
 
 #include <cstdlib>
+#include <tuple>
 
 #include "code_table.hpp"
 #include "node/node_main.hpp"
@@ -27,6 +28,10 @@ std::string address_to_join(const StartOptions& options) {
         "`nodes`, `node_options`, `locality`, `tcp` and `worker_threads` describe an embedded cluster, but " +
         std::string{options.address ? "`address`" : "TROUPE_ADDRESS"} + " names one to join: " + address};
   }
+  if (address.find("://") != std::string::npos) {
+    throw InvalidArgument{std::string{options.address ? "`address`" : "TROUPE_ADDRESS"} + " is " + address +
+                          ", but a program joins by the head's HOST:PORT (7420 by default), not by its URL"};
+  }
   if (options.token && (address.empty() || address.starts_with('/'))) {
     throw InvalidArgument{"`token` is set, but no head's HOST:PORT is given to join"};
   }
@@ -47,8 +52,10 @@ std::shared_ptr<const WorkerProgram> worker_program(const Registry& code, const 
   return nullptr;
 }
 
-/// One of a session's own threads cannot wait for itself, so it leaves the session's end to a new one.
+/// One of a session's own threads cannot wait for itself, so it leaves the session's end to a new one. A
+/// fork's copy is never ended.
 void dispose_of(std::unique_ptr<Session> session) {
+  if (session && session->is_inherited()) std::ignore = session.release();
   if (!session || !session->is_own_thread()) return;
   detail::quiet_thread("troupe-end", [session = std::move(session)]() mutable { session.reset(); }).detach();
 }

@@ -7,6 +7,7 @@
 #include "bundle/bundle.hpp"
 #include "node/thread_launcher.hpp"
 #include "system/quiet_thread.hpp"
+#include "worker/worker_thread.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -44,6 +45,7 @@ Session::Session(const Registry& code, const StartOptions& options,
   driver_options_.program = program_for_nodes(program_.get(), options);
   driver_options_.settings = {.settings = options.settings, .warn_after = options.warn_after};
   driver_options_.limit = call_limit_of(options);
+  if (!program_) driver_options_.node_check_interval.reset();
   driver_options_.log = [this](const LogRecord& record) { log_.print(record); };
   driver_options_.upload_bundle = [this](Core& core) { return upload_bundle(core, *program_); };
   driver_options_.on_lost = [this] {
@@ -77,10 +79,12 @@ std::shared_ptr<Driver> Session::driver() const {
 }
 
 bool Session::is_own_thread() const {
-  return log_.is_printing_here() || first_core_->latest().fibers.current() != nullptr;
+  return log_.is_printing_here() || first_core_->latest().fibers.current() != nullptr ||
+         WorkerThread::calls_from_node(address_);
 }
 
 bool Session::shutdown(std::optional<Duration> time) noexcept {
+  if (is_inherited()) return false;
   const Time deadline = time ? after(std::chrono::steady_clock::now(), *time) : never;
   const auto with_grace = [&] { return std::max(deadline, std::chrono::steady_clock::now() + last_grace); };
   {

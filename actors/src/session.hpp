@@ -2,6 +2,8 @@
 
 #include <troupe/actors/runtime.hpp>
 
+#include <unistd.h>
+
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -40,8 +42,11 @@ class Session {
 
   /// With `time`, unfinished calls get that long first. Returns whether they finished.
   bool shutdown(std::optional<Duration> time) noexcept;
-  /// Whether the caller is a continuation or the log's sink, which cannot wait for their own thread.
+  /// Whether the caller is a continuation, the log's sink or a worker, which cannot wait for their own
+  /// thread.
   [[nodiscard]] bool is_own_thread() const;
+  /// Whether this is a fork's copy, which has none of the threads, and must leave the cluster alone.
+  [[nodiscard]] bool is_inherited() const { return process_ != getpid(); }
 
   [[nodiscard]] const std::shared_ptr<Core>& first_core() const { return first_core_; }
   [[nodiscard]] const std::string& address() const { return address_; }
@@ -55,6 +60,7 @@ class Session {
   void keep_connected();
   void join_again();
 
+  pid_t process_ = getpid();
   CodeTable code_;
   std::shared_ptr<const WorkerProgram> program_;
   HostLog log_;

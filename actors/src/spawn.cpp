@@ -4,8 +4,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
 #include <spawn.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -60,6 +61,12 @@ pid_t start_process(const Spawn& spawn) {
   if (error == 0) return pid;
   const std::string action =
       "cannot start " + spawn.arguments.front() + (spawn.folder.empty() ? "" : " in " + spawn.folder);
+  if (error == EACCES && prctl(PR_GET_DUMPABLE) != 1) {
+    throw IoError{action +
+                  ": workers reach this process's files through /proc, which is closed to them since it "
+                  "changed its user or capabilities; call prctl(PR_SET_DUMPABLE, 1) first, or set "
+                  "`worker_threads`"};
+  }
   errno = error;
   throw_errno(action);
 }
@@ -92,41 +99,46 @@ Child::Child(const Spawn& spawn)
     : pid_{start_process(spawn)}, exit_signal_{static_cast<int>(syscall(SYS_pidfd_open, pid_, 0))} {
   if (exit_signal_) return;
   const int error = errno;
+  if (error == ESRCH) {  // It has ended, and been reaped, already.
+    ending_ = "ended";
+    exit_signal_ = Fd::checked(eventfd(1, EFD_CLOEXEC), "cannot make an eventfd");
+    return;
+  }
   finish();
   errno = error;
   throw_errno("cannot watch a new process");
 }
 
 bool Child::await_exit(int milliseconds) const {
-  pollfd exited{.fd = exit_signal_.get(), .events = POLLIN};
-  int count = 0;
-  do {
-    count = poll(&exited, 1, milliseconds);
-  } while (count < 0 && errno == EINTR);
-  return count > 0;
+  return await_readable(exit_signal_,
+                        std::chrono::steady_clock::now() + std::chrono::milliseconds{milliseconds});
+}
+
+bool Child::wait(siginfo_t& info, int options) const {
+  // By descriptor, because once a host has reaped it the id may be another child's.
+  const auto id = static_cast<id_t>(exit_signal_ ? exit_signal_.get() : pid_);
+  while (waitid(exit_signal_ ? P_PIDFD : P_PID, id, &info, WEXITED | options) != 0) {
+    if (errno != EINTR) return false;
+  }
+  return true;
 }
 
 void Child::kill() const { signal(SIGKILL); }
 
 void Child::signal(int number) const {
-  // The id is still this child's as long as nobody, a host that reaps every child included, has reaped it.
   siginfo_t info{};
-  if (ending_.empty() && waitid(P_PID, static_cast<id_t>(pid_), &info, WEXITED | WNOHANG | WNOWAIT) == 0) {
-    ::kill(-pid_, number);
-  }
+  if (ending_.empty() && wait(info, WNOHANG | WNOWAIT)) ::kill(-pid_, number);
 }
 
 const std::string& Child::finish() {
   if (!ending_.empty()) return ending_;
   kill();
-  int status = 0;
-  while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-  }
-  if (!WIFSIGNALED(status))
-    return ending_ = fmt::format("exited with status {}", exit_status_.emplace(WEXITSTATUS(status)));
-  const char* name = sigabbrev_np(WTERMSIG(status));
+  siginfo_t info{};
+  if (!wait(info, 0)) return ending_ = "ended";
+  if (info.si_code == CLD_EXITED) return ending_ = fmt::format("exited with status {}", info.si_status);
+  const char* name = sigabbrev_np(info.si_status);
   return ending_ =
-             fmt::format("was killed by signal {} (SIG{})", WTERMSIG(status), name != nullptr ? name : "RT");
+             fmt::format("was killed by signal {} (SIG{})", info.si_status, name != nullptr ? name : "RT");
 }
 
 std::vector<std::string> current_environment() {

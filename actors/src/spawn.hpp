@@ -2,8 +2,8 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,16 +43,17 @@ class Child {
   /// These two reach the whole group.
   void signal(int number) const;
   void kill() const;
-  /// Kills what is left of the group, reaps the child, and says how it ended: "exited with status 3".
+  /// Kills what is left of the group, reaps the child, and says how it ended: "exited with status 3", or
+  /// just "ended" if the host has reaped it, or has left that to the kernel by ignoring SIGCHLD.
   const std::string& finish();
-  /// After `finish`, unless a signal ended it.
-  [[nodiscard]] std::optional<int> exit_status() const { return exit_status_; }
 
  private:
+  /// As waitid. False if it is no longer a child to wait for.
+  bool wait(siginfo_t& info, int options) const;
+
   pid_t pid_ = 0;
   Fd exit_signal_;
   std::string ending_;
-  std::optional<int> exit_status_;
 };
 
 /// This process's environment.

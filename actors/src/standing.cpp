@@ -8,13 +8,16 @@
 #include <net/if.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <tuple>
 
 #include "bundle/bundle.hpp"
+#include "driver/node_watch.hpp"
 #include "head/actor_archive.hpp"
 #include "network/digest.hpp"
 #include "network/handshake.hpp"
@@ -26,6 +29,8 @@ namespace troupe {
 namespace detail {
 namespace {
 
+/// A node of this machine that takes longer to answer is passed over as frozen.
+constexpr std::chrono::seconds knock_patience{2};
 constexpr std::string_view every_interface = "0.0.0.0";
 
 std::string variable_or_empty(const char* name) {
@@ -135,7 +140,7 @@ Entrance enter_standing(const std::shared_ptr<const WorkerProgram>& program, con
   for (const std::string& socket :
        introduce(address, token, {.machine = machine_identity()}).reception.sockets) {
     try {
-      connect_to(socket);
+      if (!await_readable(knock_at(socket), std::chrono::steady_clock::now() + knock_patience)) continue;
     } catch (const Error&) {
       continue;  // That node has gone.
     }
@@ -215,6 +220,7 @@ class Member::Keeper {
 
   std::atomic<NodeId> node{};
   std::atomic<bool> has_left = false;
+  const pid_t process = getpid();
 
  private:
   void join() {
@@ -244,14 +250,15 @@ class Member::Keeper {
   void keep() {
     while (wait_for(nodes_->process(0).exit_signal().get(), -1)) {
       const std::string ending = nodes_->process(0).finish();
-      const std::optional<int> status = nodes_->process(0).exit_status();
+      const bool drained = nodes_->was_drained(0);
       nodes_.reset();
-      if (status == detail::drained_status) {
+      if (drained) {
         say("node " + to_string(node) + " has been drained, and has left");
         has_left = true;
         return;
       }
-      say("node " + to_string(node) + " " + (status == 0 ? "lost the head" : ending) + "; joining again");
+      say("node " + to_string(node) + " " + (ending == "exited with status 0" ? "lost the head" : ending) +
+          "; joining again");
       if (!rejoin()) return;
       say("joined as node " + to_string(node));
     }
@@ -280,7 +287,9 @@ class Member::Keeper {
 Member::Member(const Registry& code, const MemberOptions& options)
     : keeper_{std::make_unique<Keeper>(detail::WorkerProgram::own(code), options)} {}
 
-Member::~Member() = default;
+Member::~Member() {
+  if (keeper_->process != getpid()) std::ignore = keeper_.release();  // A fork leaves the node to its parent.
+}
 
 NodeId Member::node() const { return keeper_->node; }
 

@@ -166,7 +166,7 @@ bool Context::is_registered(const detail::CodeKey& key) const { return core().co
 void Context::warn(std::string text) const {
   Core& core = this->core();
   const Pump::Locked locked{core.pump};
-  core.links.send(core.welcome.job.driver, detail::Log::warning(std::move(text)));
+  core.report(detail::Log::warning(std::move(text)));
 }
 
 std::vector<NodeInfo> Context::nodes() const {

@@ -9,6 +9,11 @@ namespace troupe::detail {
 namespace {
 
 constexpr unsigned calls_per_poll = 64;
+/// A stack is two mappings, and Linux allows a process 65,530 by default.
+constexpr std::size_t most_waiting_continuations = 30'000;
+constexpr std::size_t report_overhead_bytes = 64;
+constexpr std::size_t bytes_per_receipt = std::size_t{64} << 10U;
+constexpr int most_missing_receipts = 4;
 
 }  // namespace
 
@@ -117,6 +122,10 @@ bool Core::wait(const std::function<bool()>& done, Time deadline, std::span<cons
       pump.poll();  // A loop of waits with no time to spare must still see its replies.
       return done();
     }
+    if (fibers.unfinished() > most_waiting_continuations && fibers.occupant() == nullptr) {
+      throw LimitExceeded{fmt::format("{} continuations are waiting at once, which is the limit",
+                                      most_waiting_continuations)};
+    }
     for (const ObjectRef& object : wakers) {
       auto& sleepers = object->sleepers;
       if (std::ranges::find(sleepers, fiber) == sleepers.end()) sleepers.push_back(fiber);
@@ -157,6 +166,31 @@ std::string Core::await_reply(Ticket ticket, Address to, Time deadline) {
   return std::move(reply->answer);
 }
 
+void Core::report(Log warning) {
+  if (is_receipt_due(warning.records.at(0).text.size())) warning.worker = links.self();
+  links.send(welcome.job.driver, warning);
+  await_receipts();
+}
+
+void Core::report(const Span& span) {
+  links.send(welcome.job.driver, span);
+  if (is_receipt_due(span.name.size())) links.send(welcome.job.driver, Log{.worker = links.self()});
+  await_receipts();
+}
+
+bool Core::is_receipt_due(std::size_t bytes) {
+  reported_bytes_ += bytes + report_overhead_bytes;
+  if (reported_bytes_ < bytes_per_receipt || links.self() == welcome.job.driver || driver_gone_) return false;
+  reported_bytes_ = 0;
+  ++missing_receipts_;
+  watcher.watch(welcome.job.driver);
+  return true;
+}
+
+void Core::await_receipts() {
+  pump.wait([this] { return missing_receipts_ < most_missing_receipts || driver_gone_ || disconnected_; });
+}
+
 std::vector<Input> Core::encode(Arguments arguments) {
   std::vector<Input> inputs(arguments.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -184,6 +218,11 @@ void Core::on_frame(const Frame& frame) {
     pump.changed();
     return;
   }
+  if (frame.kind == kind_of<LogPrinted>) {
+    --missing_receipts_;
+    pump.changed();
+    return;
+  }
   if (frame.kind == kind_of<NodeGone>) {
     const NodeId node = wire::decode<NodeGone>(frame.body).node;
     for (auto& [ticket, asked] : asked_) {
@@ -194,6 +233,7 @@ void Core::on_frame(const Frame& frame) {
   }
   for (const ProcessGone& gone : watcher.deaths_in(frame)) {
     links.forget(gone.process);
+    driver_gone_ = driver_gone_ || gone.process == welcome.job.driver;
     caller.on_death(gone);
     duties_->on_death(gone);
   }

@@ -65,7 +65,8 @@ class Core final : public ObjectHome, private Pump::Logic {
   bool drain(Time deadline);
 
   /// Waits until `done` or the deadline. On a fiber it suspends, to be woken by one of `wakers` or by
-  /// Fibers::wake. Throws Disconnected, and Cancelled in a cancelled task.
+  /// Fibers::wake. Throws Disconnected, Cancelled in a cancelled task, and LimitExceeded in one continuation
+  /// too many.
   bool wait(const std::function<bool()>& done, Time deadline, std::span<const ObjectRef> wakers = {});
   /// Runs `job` on a fiber, with the lock.
   void post(std::function<void()> job);
@@ -82,6 +83,11 @@ class Core final : public ObjectHome, private Pump::Logic {
     links.send(to, question);
     return wire::decode<typename Question::Answer>(await_reply(question.ticket, to, deadline));
   }
+
+  /// Sends a warning or a span to the job's driver.
+  /// REPORT-1 (bounded): a worker's thread blocks here while the driver is about 256 KiB behind.
+  void report(Log warning);
+  void report(const Span& span);
 
   /// Encodes arguments, storing the large ones. Called without the lock.
   std::vector<Input> encode(Arguments arguments);
@@ -107,6 +113,10 @@ class Core final : public ObjectHome, private Pump::Logic {
 
   std::string await_reply(Ticket ticket, Address to, Time deadline);
 
+  /// Counts bytes for the driver, and says whether to ask for a LogPrinted with them.
+  bool is_receipt_due(std::size_t bytes);
+  void await_receipts();
+
   [[nodiscard]] bool has_room() const { return caller.calls.size() < limit_.most; }
   [[nodiscard]] bool is_drained() const;
   void on_frame(const Frame& frame) override;
@@ -126,6 +136,9 @@ class Core final : public ObjectHome, private Pump::Logic {
   std::unordered_map<Ticket, Asked> asked_;
   Ticket last_ticket_{};
   unsigned calls_made_ = 0;
+  std::size_t reported_bytes_ = 0;  ///< Since a receipt was last asked for.
+  int missing_receipts_ = 0;
+  bool driver_gone_ = false;
 };
 
 /// The time `timeout` from now, or never.

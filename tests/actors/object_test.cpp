@@ -75,11 +75,40 @@ struct Huge {
   }
 };
 
+/// A result that ends its worker once it has been stored, before the caller is told.
+struct LastWill {
+  LastWill() = default;
+  LastWill(const LastWill&) = default;
+  LastWill& operator=(const LastWill&) = default;
+  ~LastWill() {
+    if (stored) die();
+  }
+  template <class Packer>
+  void msgpack_pack(Packer& packer) const {
+    packer.pack(numbers_from(0));
+    stored = true;
+  }
+  void msgpack_unpack(const msgpack::object& /*object*/) {}
+  mutable bool stored = false;
+};
+
+LastWill make_will() { return {}; }
+
+struct Notary {
+  LastWill will() const { return {}; }
+};
+
+/// Passes on a value that it has only borrowed.
+Numbers add_on_gpu(Context& context, const std::vector<Future<Numbers>>& inputs, const std::string& runs) {
+  return context.call<add_numbers>({.cpus = 0, .gpus = 1}, inputs.at(0), inputs.at(0), runs).get();
+}
+
 const Registration registration{[](Registry& code) {
   code.add<make_numbers>("make_numbers")
       .add<add_numbers>("add_numbers")
       .add<is_numbers_from>("is_numbers_from");
-  code.add<mapping_of>("mapping_of");
+  code.add<mapping_of>("mapping_of").add<make_will>("make_will").add<add_on_gpu>("add_on_gpu");
+  code.add_actor<Notary>("Notary").add<&Notary::will>("will");
   code.add_actor<Shelf>("Shelf")
       .add<&Shelf::keep>("keep")
       .add<&Shelf::first>("first")
@@ -160,6 +189,15 @@ TEST_CASE("when an owner dies, its borrowers get an error and its blocks go", "[
   CHECK_THROWS_AS(stored.get(), OwnerDied);
 }
 
+TEST_CASE("a result goes if its worker dies between storing it and answering", "[OBJECT-3]") {
+  const Runtime runtime = cluster_with({1, 1});
+  const NodeId node{GENERATE(1U, 2U)};
+  CHECK_THROWS_AS(runtime.call<make_will>({.node = node, .retries = 1}).get(), WorkerDied);
+  CHECK(stores_become_empty(runtime));
+  CHECK_THROWS_AS(runtime.spawn<Notary>({.node = node}).call<&Notary::will>().get(), ActorDied);
+  CHECK(stores_become_empty(runtime));
+}
+
 TEST_CASE("a value spills when asked to, once nobody reads it", "[STORE-2]") {
   const Runtime runtime = cluster_with({1});
   const Future<Array<std::int64_t>> stored = runtime.put(Array{numbers_from(3)});
@@ -214,6 +252,37 @@ TEST_CASE("a node killed mid-computation changes no result", "[OBJECT-1]") {
   CHECK(marks(runs) == 5 + 5 + 1);
   CHECK_THAT(message_of<ObjectLost>([&] { once.get(); }), Contains("node 2"));
   CHECK(marks(folder / "once") == 1);
+}
+
+TEST_CASE("a task gives up the only GPU, so that its lost input can be made again", "[OBJECT-1][TASK-3]") {
+  const ScratchFolder folder;
+  const std::string runs = folder / "runs";
+  const auto gpu = [](const char* uuid) {
+    return NodeOptions{.cpus = 1, .gpus = std::vector<std::string>{uuid}};
+  };
+  Runtime runtime =
+      start_cluster({.node_options = {{.cpus = 1, .gpus = std::vector<std::string>{}}, gpu("GPU-a")},
+                     .log = [](const LogRecord& /*record*/) {}});
+  const Future<Numbers> input = runtime.call<make_numbers>({.gpus = 1}, 0, folder / "made");
+  const Future<Numbers> once = runtime.call<make_numbers>({.gpus = 1, .retries = 0}, 0, folder / "once");
+  wait(std::vector{input, once}, 2);
+  runtime.add_node(gpu("GPU-b"));
+  kill_node(runtime, NodeId{2});
+
+  std::vector<Future<Numbers>> sums(3);
+  SECTION("with the demand of its input's task") {
+    for (auto& sum : sums) sum = runtime.call<add_numbers>({.gpus = 1}, input, input, runs);
+  }
+  SECTION("with no retries") {
+    for (auto& sum : sums) sum = runtime.call<add_numbers>({.gpus = 1, .retries = 0}, input, input, runs);
+  }
+  SECTION("called by a borrower") {
+    for (auto& sum : sums) sum = runtime.call<add_on_gpu>(std::vector{input}, runs);
+  }
+  for (const auto& sum : sums) CHECK(sum.get(20s).at(1) == 2);
+  CHECK(marks(runs) == 3);
+  CHECK(marks(folder / "made") == 2);
+  CHECK_THROWS_AS(runtime.call<add_numbers>({.gpus = 1}, input, once, runs).get(20s), ObjectLost);
 }
 
 }  // namespace

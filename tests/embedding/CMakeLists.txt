@@ -1,6 +1,7 @@
 # Troupe as a guest in someone else's process.
 troupe_test(embedding
-  SOURCES ../actors/harness.cpp guest_test.cpp service_test.cpp shutdown_test.cpp workers_test.cpp
+  SOURCES ../actors/harness.cpp guest_test.cpp host_test.cpp service_test.cpp shutdown_test.cpp
+          workers_test.cpp
   LIBRARIES cluster_test_main)
 target_include_directories(embedding-test PRIVATE "${PROJECT_SOURCE_DIR}/runtime/src" "${PROJECT_SOURCE_DIR}/actors/src")
 target_compile_options(embedding-test PRIVATE -O0)

@@ -187,8 +187,10 @@ TEST_CASE("a thread with a small stack can make calls and wait for them") {
 TEST_CASE("200 starts and stops leak no process, thread, descriptor, mapping, file or memory") {
   const bool threads = GENERATE(false, true);
   CAPTURE(threads);
+  const ScratchFolder spills;
   const auto cycle = [&] {
-    Runtime runtime = cluster_with({1}, {.worker_threads = threads});
+    Runtime runtime =
+        cluster_with({1}, {.node_options = {{.spill_folder = spills.path()}}, .worker_threads = threads});
     const auto length = runtime.call<length_of>(std::string(100'000, 'x'));
     const bool right = length.then([](std::size_t size) { return size == 100'000; }).get();
     const std::weak_ptr<detail::ObjectHome> core = runtime.core().weak_from_this();
@@ -208,6 +210,7 @@ TEST_CASE("200 starts and stops leak no process, thread, descriptor, mapping, fi
     clean += right && !std::filesystem::exists(folder) && core.expired() ? 1 : 0;
   }
   CHECK(clean == 200);
+  CHECK(std::filesystem::is_empty(spills.path()));
   CHECK(mallinfo2().uordblks < heap_when_warm + 65'536);  // The allocator keeps some in its caches.
   CHECK(eventually([&] { return holdings() == before; }));
 }

@@ -2,11 +2,13 @@
 
 #include <troupe/actors/cluster.hpp>
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <future>
 
 #include "actors/harness.hpp"
+#include "driver/driver.hpp"
 
 namespace troupe::testing::strain {
 namespace {
@@ -93,6 +95,33 @@ TEST_CASE("a shutdown whose time is up ends what is left, even a frozen node") {
   CHECK_FALSE(drained.get());
   CHECK_THROWS_AS(stuck.get(), Disconnected);
   CHECK(eventually([&] { return std::ranges::none_of(cluster, is_running); }));
+}
+
+TEST_CASE("a driver whose own node is frozen loses the cluster, and one whose node runs does not") {
+  const Runtime cluster = cluster_with({1});
+  const int node = cluster.nodes().at(0).pid;
+  CapturedLog log;
+  detail::Driver driver{registered_code().table(),
+                        cluster.address(),
+                        {.node_check_interval = 50ms, .log = log.sink(), .on_lost = [] {}}};
+  const Context context{driver.core()};
+  rlimit descriptors{};
+  REQUIRE(prlimit(node, RLIMIT_NOFILE, nullptr, &descriptors) == 0);
+#ifndef __SANITIZE_ADDRESS__  // It needs descriptors of its own.
+  const rlimit exhausted{.rlim_cur = 5, .rlim_max = descriptors.rlim_max};
+  if (GENERATE(false, true)) REQUIRE(prlimit(node, RLIMIT_NOFILE, &exhausted, nullptr) == 0);
+#endif
+  context.sleep(1s);  // More than its patience.
+  REQUIRE(prlimit(node, RLIMIT_NOFILE, &descriptors, nullptr) == 0);
+  CHECK(context.nodes().size() == 1);
+
+  kill(node, SIGSTOP);
+  const Future<int> unfinished = context.call<add_one>(1);
+  CHECK_THAT(message_of<Disconnected>([&] { unfinished.get(30s); }),
+             Contains("node 1") && Contains("not answered"));
+  kill(node, SIGCONT);
+  log.await("the cluster was lost");
+  CHECK(cluster.call<add_one>(1).get() == 2);
 }
 
 TEST_CASE("calls fail while the head is lost, and work again once it is back") {

@@ -33,7 +33,12 @@ struct Resident {
   int neighbours() const { return residents; }
 };
 
+Runtime* hosts_runtime = nullptr;
+
+void shut_host_down() { hosts_runtime->shutdown(); }
+
 const Registration registration{[](Registry& code) {
+  code.add<shut_host_down>("shut_host_down");
   code.add<release>("release").add<fibonacci>("fibonacci").add<count_to>("count_to");
   code.add_actor<Resident>("Resident").add<&Resident::doze>("doze").add<&Resident::neighbours>("neighbours");
 }};
@@ -107,6 +112,11 @@ TEST_CASE("forgetting serve_if_worker is an error, and starts no chain of proces
   CHECK(its_own_worker.finish() == "exited with status 1");
 }
 
+TEST_CASE("a head's URL is not taken for its address") {
+  CHECK_THAT(message_of<InvalidArgument>([] { start_cluster({.address = "http://127.0.0.1:1"}); }),
+             Contains("HOST:PORT") && Contains("URL"));
+}
+
 TEST_CASE("workers that are threads run tasks, streams and actors, and start no process") {
   const Runtime runtime = cluster_with({2}, {.worker_threads = true});
   CHECK(runtime.call<own_pid>().get() == getpid());
@@ -146,6 +156,14 @@ TEST_CASE("a thread that would have been killed is cut off, and the host lives o
   last.call<&Resident::doze>();
   runtime.shutdown();
   CHECK(residents == 0);
+}
+
+TEST_CASE("a task on a thread may shut its host's runtime down") {
+  Runtime runtime = cluster_with({1}, {.worker_threads = true});
+  hosts_runtime = &runtime;
+  CHECK_THROWS_AS(runtime.call<shut_host_down>().get(), Disconnected);
+  runtime.shutdown();
+  hosts_runtime = nullptr;
 }
 
 TEST_CASE("what threads cannot do is refused") {

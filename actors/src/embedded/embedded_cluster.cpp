@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstdlib>
 
 #include "embedded/machine_share.hpp"
@@ -25,6 +24,7 @@ namespace {
 constexpr int most_embedded_nodes = 256;
 constexpr std::size_t most_gpus_per_node = 256;
 constexpr std::uint64_t smallest_store = std::uint64_t{1} << 20U;
+constexpr std::chrono::seconds node_join_patience{60};
 constexpr std::chrono::seconds node_exit_patience{5};
 
 std::filesystem::path temporary_folder() {
@@ -156,8 +156,15 @@ std::string EmbeddedCluster::socket_path(std::size_t index) const {
   return folder_.path() + "/node" + std::to_string(index + 1);
 }
 
-Child& EmbeddedCluster::process(std::size_t index) {
-  return std::next(nodes_.begin(), static_cast<std::ptrdiff_t>(index))->child;
+EmbeddedCluster::Node& EmbeddedCluster::node_at(std::size_t index) {
+  return *std::next(nodes_.begin(), static_cast<std::ptrdiff_t>(index));
+}
+
+Child& EmbeddedCluster::process(std::size_t index) { return node_at(index).child; }
+
+bool EmbeddedCluster::was_drained(std::size_t index) {
+  char mark = 0;
+  return recv(node_at(index).lifeline.get(), &mark, 1, MSG_DONTWAIT) == 1 && mark == drained_mark;
 }
 
 NodeSettings EmbeddedCluster::settings_for(const NodeOptions& options) {
@@ -261,24 +268,18 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
                               {node_descriptor::settings, settings_file.get()},
                               {node_descriptor::private_listener, private_listener.get()},
                               {node_descriptor::peer_listener, seat.listener.get()}}};
-  if (error_output_ != STDERR_FILENO) spawn.descriptors[STDERR_FILENO] = error_output_;
+  spawn.descriptors[STDERR_FILENO] = fcntl(error_output_, F_GETFD) < 0 ? nothing.get() : error_output_;
   program_->libraries.stand_in(spawn, folder_.path() + "/libraries");
   spawn.set_variable(role_variable, "node");
   nodes_.emplace_back(spawn, std::move(lifeline));
 }
 
 void EmbeddedCluster::await_joining(std::size_t index) {
-  Node& node = *std::next(nodes_.begin(), static_cast<std::ptrdiff_t>(index));
-  const timeval patience{.tv_sec = 60};
-  setsockopt(node.lifeline.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  Node& node = node_at(index);
+  const bool spoke = await_readable(node.lifeline, std::chrono::steady_clock::now() + node_join_patience);
   char joined = 0;
-  ssize_t count = 0;
-  do {
-    count = recv(node.lifeline.get(), &joined, 1, 0);
-  } while (count < 0 && errno == EINTR);
-  if (count == 1) return;
-  const std::string ending =
-      node.child.await_exit(count == 0 ? 1000 : 0) ? node.child.finish() : "took too long";
+  if (spoke && recv(node.lifeline.get(), &joined, 1, MSG_DONTWAIT) == 1) return;
+  const std::string ending = node.child.await_exit(spoke ? 1000 : 0) ? node.child.finish() : "took too long";
   throw Disconnected{"a node " + ending + " before it joined. It is " + program_->path.string() +
                      " started again, and must reach serve_if_worker and then the head"};
 }

@@ -79,6 +79,8 @@ class EmbeddedCluster {
   [[nodiscard]] Child& process(std::size_t index);
   /// Throws if the node ends first, or takes too long.
   void await_joining(std::size_t index);
+  /// For a node that has joined and ended. To be asked once.
+  bool was_drained(std::size_t index);
 
   /// Kept until the nodes have ended.
   Fd state_lock;
@@ -90,6 +92,7 @@ class EmbeddedCluster {
     Fd lifeline;
   };
 
+  Node& node_at(std::size_t index);
   [[nodiscard]] std::string socket_path(std::size_t index) const;
   [[nodiscard]] NodeSettings settings_for(const NodeOptions& options);
 

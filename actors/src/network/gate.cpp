@@ -2,8 +2,6 @@
 
 #include <sys/socket.h>
 
-#include <system_error>
-
 #include "system/quiet_thread.hpp"
 
 namespace troupe::detail {
@@ -35,7 +33,7 @@ void Gate::accept_callers(const Fd& listener) {
         receive(std::move(socket));
         --handshakes_;
       }).detach();
-    } catch (const std::system_error&) {
+    } catch (const IoError&) {
       --handshakes_;
     }
   }

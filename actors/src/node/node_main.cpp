@@ -9,11 +9,11 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <climits>
 #include <csignal>
 #include <cstdio>
@@ -78,12 +78,11 @@ class ProcessLife final : public NodeLife {
   void on_joined() override { send(node_descriptor::lifeline, "", 1, MSG_NOSIGNAL); }
   void on_head_lost() override { ending.ring(); }
   void on_drained() override {
-    status = drained_status;
+    send(node_descriptor::lifeline, &drained_mark, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
     ending.ring();
   }
 
   Bell ending;
-  std::atomic<int> status = 0;
 };
 
 /// Decides when a node ends. SIGTERM and SIGINT do not end it: Slurm and service managers send them to every
@@ -102,14 +101,18 @@ class NodeEnding {
 
   /// Returns whether the node's starter ended it, rather than `life`.
   bool await(const ProcessLife& life, ProcessLauncher& launcher) {
-    std::array<pollfd, 3> events{{{.fd = node_descriptor::lifeline, .events = POLLIN},
+    // A fork of the starter keeps the lifeline open past the starter's death.
+    const Fd starter{static_cast<int>(syscall(SYS_pidfd_open, getppid(), 0))};
+    std::array<pollfd, 4> events{{{.fd = node_descriptor::lifeline, .events = POLLIN},
+                                  {.fd = starter.get(), .events = POLLIN},
                                   {.fd = life.ending.descriptor(), .events = POLLIN},
                                   {.fd = signals_.get(), .events = POLLIN}}};
-    while (events[0].revents == 0 && events[1].revents == 0) {
+    const auto by_starter = [&] { return events[0].revents != 0 || events[1].revents != 0; };
+    while (!by_starter() && events[2].revents == 0) {
       poll(events.data(), events.size(), -1);
       take_signal(launcher);
     }
-    return events[0].revents != 0;
+    return by_starter();
   }
 
   /// A standing node's starter ends at once on a signal. If that went to all, programs get some time.
@@ -222,7 +225,7 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
   std::filesystem::remove_all(ignored ? folders.spill : doomed_spill, ignored);
   std::filesystem::remove_all(folders.bundle_scratch, ignored);
   if (by_starter) std::filesystem::remove_all(folders.sockets, ignored);
-  _exit(life.status);  // The program's static destructors are none of a node's business.
+  _exit(0);  // The program's static destructors are none of a node's business.
 }
 
 }  // namespace

@@ -44,8 +44,8 @@ inline constexpr int private_listener = 5;
 inline constexpr int peer_listener = 6;
 }  // namespace node_descriptor
 
-/// What a node's process exits with when it has been drained.
-inline constexpr int drained_status = 10;
+/// What a node writes to its lifeline when it has been drained. Its exit status may never reach its starter.
+inline constexpr char drained_mark = 'D';
 
 /// Turns this process into a node. Node 1 hosts the head and the placement actor too.
 [[noreturn]] void run_node();

@@ -30,6 +30,17 @@ void CallTable::add(CallSpec spec, const ObjectRef& result, Route& route, Object
   }
 }
 
+bool CallTable::awaits_inputs_again(Call& call) {
+  std::vector<ObjectRef> awaited;
+  for (const Input& input : call.spec.inputs) {
+    if (input.future && (!input.future->settled || input.future->failure)) awaited.push_back(input.future);
+  }
+  if (awaited.empty()) return false;
+  call.ready = false;
+  objects_.when_all(awaited, [this, id = call.id()](const auto& failure) { on_inputs(id, failure); });
+  return true;
+}
+
 void CallTable::on_inputs(CallId id, const std::shared_ptr<const Failure>& failure) {
   Call* call = find(id);
   if (call == nullptr) return;

@@ -17,6 +17,9 @@ class CallTable {
 
   /// The route hears `on_ready` once the inputs are there, perhaps before this returns.
   void add(CallSpec spec, const ObjectRef& result, Route& route, ObjectId parent = {});
+  /// For a call that has come back from a worker. If an input has been lost since it was sent, returns true,
+  /// and the route hears `on_ready` again.
+  bool awaits_inputs_again(Call& call);
   /// Runs the recipe of a lost object, and those of the inputs that have been freed since.
   bool rebuild(const ObjectRef& object, Route& route);
 

@@ -80,6 +80,7 @@ void TaskRouter::requeue(Call& call) {
     calls_.forget(call);
     return;
   }
+  if (calls_.awaits_inputs_again(call)) return;
   Pool& pool = pool_of(call);
   call.pool = pool.id;
   // Oldest first, as far as the front of the queue goes.

@@ -1,5 +1,7 @@
 #include "driver/driver.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -19,8 +21,14 @@ Driver::Driver(const CodeTable& code, const std::string& endpoint, DriverOptions
   Admission admission = join_node(endpoint, {});
   admission.welcome.settings = options_.settings;
   core_ = std::make_shared<Core>(code, std::move(admission), options_.limit);
+  if (options_.node_check_interval) {
+    node_watch_.emplace(endpoint, *options_.node_check_interval);
+    const Pump::Locked locked{core_->pump};
+    core_->pump.wake_at(core_->pump.now() + *options_.node_check_interval);
+  }
   core_->start(*this);
   try {
+    fiber_thread_ = quiet_thread("troupe-then", [this] { run_fibers(); });
     if (core_->welcome.needs_bundle) options_.program.bundle = options_.upload_bundle(*core_);
     const Pump::Locked locked{core_->pump};
     core_->ask(head_address, StartJob{.program = std::move(options_.program), .settings = options_.settings},
@@ -55,6 +63,7 @@ void Driver::close() noexcept {
   end_job();
   if (fiber_thread_.joinable()) fiber_thread_.join();
   core_->close();
+  node_watch_.reset();
 }
 
 void Driver::on_disconnected() {
@@ -65,7 +74,19 @@ void Driver::on_disconnected() {
 
 void Driver::on_frame(const Frame& frame) { dispatch<Log, Span>(frame, *this); }
 
+void Driver::on_time() {
+  if (!node_watch_ || !node_watch_->finds_node_frozen(core_->pump, core_->links)) return;
+  core_->links.hang_up();  // So that the job ends, should the node go on after all.
+  throw Disconnected{fmt::format("node {}, to which this program is attached, has not answered for {:g} s",
+                                 troupe::to_string(core_->links.self().node),
+                                 std::chrono::duration<double>{node_watch_->patience()}.count())};
+}
+
 void Driver::on(Address from, Log message) {
+  if (message.records.empty()) {  // A receipt for spans, which a busy continuation must not hold up.
+    core_->links.send(from, LogPrinted{message.worker});
+    return;
+  }
   core_->post([this, from, message = std::move(message)] {
     {
       const Pump::Unlocked unlocked{core_->pump};
@@ -77,12 +98,6 @@ void Driver::on(Address from, Log message) {
 
 void Driver::on(Address from, const Span& message) const {
   if (options_.timeline != nullptr) options_.timeline->add(from, message);
-}
-
-void Driver::on_fiber_work() {
-  if (!ended_ && !fiber_thread_.joinable())
-    fiber_thread_ = quiet_thread("troupe-then", [this] { run_fibers(); });
-  fiber_work_.notify_one();
 }
 
 void Driver::run_fibers() {

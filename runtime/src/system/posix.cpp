@@ -7,6 +7,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -14,6 +15,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
@@ -99,6 +101,12 @@ struct DescriptorMessage {
 
 }  // namespace
 
+Fd::Fd(int number) : number_{number} {
+  if (number < 0 || number > STDERR_FILENO) return;
+  if (const int moved = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1); moved >= 0)
+    close(std::exchange(number_, moved));
+}
+
 Fd::~Fd() {
   if (number_ >= 0) close(number_);
 }
@@ -150,6 +158,18 @@ Fd open_file(const std::string& path, Access access) {
 
 std::string path_for_others(const Fd& file) {
   return "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file.get());
+}
+
+bool await_readable(const Fd& file, std::chrono::steady_clock::time_point deadline) {
+  using namespace std::chrono_literals;
+  pollfd readable{.fd = file.get(), .events = POLLIN};
+  while (true) {
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    const auto step = std::clamp<std::chrono::milliseconds>(left, 0ms, 1h);
+    if (poll(&readable, 1, static_cast<int>(step.count())) > 0) return true;
+    if (step == 0ms) return false;
+  }
 }
 
 void write_all(const Fd& file, std::string_view bytes, std::string_view action) {
@@ -214,7 +234,8 @@ void send_descriptor(const Fd& socket, const Fd& sent, std::string_view note) {
 
 Fd receive_descriptor(const Fd& socket, std::string& note) {
   DescriptorMessage message{note.data(), note.size()};
-  const ssize_t count = recvmsg(socket.get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  // A descriptor for which there is no room is lost with its message, unless that is only looked at.
+  const ssize_t count = recvmsg(socket.get(), &message.header, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return {};
   if (count != static_cast<ssize_t>(note.size()))
     throw Disconnected{"a peer left before it passed its memory"};
@@ -222,6 +243,7 @@ Fd receive_descriptor(const Fd& socket, std::string& note) {
   if (control == nullptr) throw IoError{"cannot receive a descriptor: too many open files"};
   int number = -1;
   std::memcpy(&number, CMSG_DATA(control), sizeof number);
+  recv(socket.get(), note.data(), note.size(), MSG_DONTWAIT);
   return Fd{number};
 }
 

@@ -2,6 +2,7 @@
 
 // Owners for the operating system's resources. Descriptors are close-on-exec. Failures throw Error.
 
+#include <chrono>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -12,7 +13,9 @@ namespace troupe::detail {
 class Fd {
  public:
   Fd() = default;
-  explicit Fd(int number) : number_{number} {}
+  /// A new descriptor that has landed on a closed standard stream is moved away, because the host may write
+  /// there or open the stream again.
+  explicit Fd(int number);
   Fd(Fd&& other) noexcept : number_{other.release()} {}
   Fd& operator=(Fd&& other) noexcept {
     std::swap(number_, other.number_);
@@ -76,6 +79,9 @@ Fd open_file(const std::string& path, Access access);
 /// A path by which this user's other processes can open `file`.
 std::string path_for_others(const Fd& file);
 
+/// False if `file` has not become readable by `deadline`. Signals neither end nor prolong the wait.
+bool await_readable(const Fd& file, std::chrono::steady_clock::time_point deadline);
+
 void write_all(const Fd& file, std::string_view bytes, std::string_view action);
 std::string read_all(const Fd& file, std::string_view action);
 
@@ -86,8 +92,8 @@ Fd connect_to(const std::string& endpoint);
 std::string endpoint_of(const Fd& socket);
 
 void send_descriptor(const Fd& socket, const Fd& sent, std::string_view note);
-/// Reads what send_descriptor sent into `note`, without waiting. Empty if nothing has come, and throws
-/// if the peer has gone.
+/// Reads what send_descriptor sent into `note`, without waiting. Empty if nothing has come. Throws
+/// Disconnected if the peer has gone, and IoError, leaving the message, if no descriptor is free.
 Fd receive_descriptor(const Fd& socket, std::string& note);
 
 }  // namespace troupe::detail

@@ -1,7 +1,6 @@
 #include "transport/links.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -18,6 +17,7 @@ namespace {
 /// Every ring is polled, so past this many a process reaches further neighbours through its node.
 constexpr std::size_t most_links = 128;
 constexpr std::size_t link_bytes = 2 * sizeof(Ring);
+constexpr std::chrono::seconds longest_shortage{30};
 constexpr std::size_t socket_piece_bytes = std::size_t{64} << 10U;
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
@@ -56,7 +56,7 @@ Admission join_node(const std::string& endpoint, Address self) {
 }
 
 Admission join_node(const std::string& endpoint, Fd socket, Address self) {
-  constexpr int patience_ms = 30'000;
+  const Time give_up = std::chrono::steady_clock::now() + std::chrono::seconds{30};
   Admission admission{.socket = std::move(socket)};
   std::array<char, 4096> piece{};
   std::string hello;
@@ -66,8 +66,7 @@ Admission join_node(const std::string& endpoint, Fd socket, Address self) {
   // The node may pass on a broadcast before it has seen the Hello, so look past anything else.
   std::string received;
   while (true) {
-    pollfd readable{.fd = admission.socket.get(), .events = POLLIN};
-    if (poll(&readable, 1, patience_ms) == 0)
+    if (!await_readable(admission.socket, give_up))
       throw Disconnected{"the node at " + endpoint + " does not answer"};
     const bool open = read_socket(admission.socket, piece, received);
     std::string_view rest = received;
@@ -184,6 +183,10 @@ void Links::accept_links() {
   while (true) {
     Fd socket{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
     if (!socket && (would_block() || errno == ECONNABORTED)) return;
+    if (!socket && (errno == EMFILE || errno == ENFILE)) {
+      outlast_shortage();
+      return;
+    }
     if (!socket) throw_errno("cannot accept a connection from another worker");
     check(adopt(std::make_unique<Link>(Link{.socket = std::move(socket)})));
   }
@@ -196,15 +199,30 @@ void Links::check(Link& link) {
     link.closed = count == 0 || (count < 0 && !would_block());
     return;
   }
+  std::string peer(sizeof(Address), '\0');
+  Fd memory;
   try {
-    std::string peer(sizeof(Address), '\0');
-    const Fd memory = receive_descriptor(link.socket, peer);
-    if (!memory) return;
-    link.attach(memory, false);
-    routes_.try_emplace(wire::decode<Address>(peer), &link);
+    memory = receive_descriptor(link.socket, peer);
   } catch (const Disconnected&) {
     link.closed = true;
+  } catch (const IoError&) {
+    outlast_shortage();
   }
+  if (!memory) return;
+  link.attach(memory, false);
+  routes_.try_emplace(wire::decode<Address>(peer), &link);
+}
+
+/// A busy host runs out of descriptors now and then. The neighbour's socket stays readable meanwhile, so each
+/// poll tries again.
+void Links::outlast_shortage() {
+  const Time now = std::chrono::steady_clock::now();
+  if (now - std::exchange(shortage_seen_, now) > std::chrono::seconds{1}) shortage_began_ = now;
+  if (now - shortage_began_ > longest_shortage) {
+    throw IoError{"cannot accept a connection from another worker: too many open files, for " +
+                  std::to_string(longest_shortage.count()) + " s"};
+  }
+  usleep(100);  // NOLINT(*.BlockInCriticalSection): it keeps those polls from taking a whole core.
 }
 
 bool Links::poll_sockets() {
@@ -213,6 +231,7 @@ bool Links::poll_sockets() {
   bool any_closed = false;
   for (const epoll_event& event : std::span{events.data(), static_cast<std::size_t>(count)}) {
     if (event.data.ptr == &node_) {
+      heard_from_node_ = true;
       node_closed_ = !read_socket(node_, socket_piece_, from_node_);
     } else if (event.data.ptr == &listener_) {
       accept_links();

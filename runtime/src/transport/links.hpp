@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "protocol/environment.hpp"
@@ -49,6 +50,8 @@ class Links final : public Transport {
   [[nodiscard]] std::size_t socket_backlog() const { return to_node_.size(); }
   /// Whether something for `process` may still be in this process's own buffers.
   [[nodiscard]] bool holds_back_from(Address process) const;
+  /// Whether anything has come from the node since this was last asked.
+  bool has_heard_from_node() { return std::exchange(heard_from_node_, false); }
   [[nodiscard]] bool flushed() const { return to_node_.empty() && unflushed_.empty(); }
 
   /// Asks the neighbours to make `descriptor` readable when they write. False if they have written.
@@ -70,6 +73,7 @@ class Links final : public Transport {
   /// Returns whether a link may have closed.
   bool poll_sockets();
   void accept_links();
+  void outlast_shortage();
   void remove_closed();
   void control(int operation, const Fd& socket, void* tag, unsigned events);
 
@@ -81,6 +85,7 @@ class Links final : public Transport {
   std::string from_node_;
   std::vector<char> socket_piece_;  ///< Not on the stack: any thread of a host program may receive.
   bool hung_up_ = false;
+  bool heard_from_node_ = false;
   bool node_full_ = false;
   bool node_closed_ = false;
   std::string to_self_;
@@ -89,6 +94,8 @@ class Links final : public Transport {
   std::vector<Link*> unflushed_;
   std::unordered_map<Address, Link*> routes_;  ///< Null: through the node.
   bool asleep_ = false;
+  Time shortage_began_;
+  Time shortage_seen_;
 };
 
 }  // namespace troupe::detail

@@ -51,6 +51,13 @@ void Activation::answer() {
                   CallDone{call_.call, core.caller.objects.send(result_, caller_), std::move(failure_)});
 }
 
+bool Activation::hand_back() {
+  if (!lost_input_ || answered_) return false;
+  place_.core.links.send(caller_, *lost_input_);
+  place_.core.links.send(caller_, CallDeclined{call_.call});
+  return true;
+}
+
 void Activation::abort(Failure failure, bool force) {
   request_stop(force);
   if (std::exchange(answered_, true)) return;
@@ -71,9 +78,31 @@ void Activation::allow_items(std::uint64_t limit) {
 View Activation::argument(std::size_t index) {
   const Input& input = inputs_.at(index);
   if (!input.future) return {.bytes = input.literal.bytes, .references = input.literal.references};
-  View view = read(input.future, std::nullopt);
+  const bool may_hand_back = place_.holds_more_than_cpus && call_.lease != LeaseId{};
+  View view = may_hand_back ? read_unless_lost(input.future) : read(input.future, std::nullopt);
   pins_.push_back(view.pin);
   return view;
+}
+
+View Activation::read_unless_lost(const ObjectRef& input) {
+  Core& core = place_.core;
+  {
+    const Pump::Locked locked{core.pump};
+    if (const std::optional<Block> block = input->value.block;
+        block && !core.caller.objects.owns(input->id)) {
+      std::vector<ObjectRef> references = input->value.references;
+      if (std::optional<View> view = input->settled ? core.store.pin(*block, never) : std::nullopt) {
+        view->references = std::move(references);
+        return std::move(*view);
+      }
+      core.caller.objects.report_lost(input, block->id);
+      if (!input->settled) {
+        lost_input_ = Fetch{input->id, block->id};
+        throw ObjectLost{"an input is being made again"};
+      }
+    }
+  }
+  return read(input, std::nullopt);
 }
 
 void Activation::emit(Encodable item) {
@@ -131,7 +160,7 @@ void Activation::leave_stage() {
   place_.page.running = {};
   Core& core = place_.core;
   if (core.welcome.settings.timeline) {
-    core.links.send(core.welcome.job.driver, Span{code_.name, getpid(), on_stage_since_, core.pump.now()});
+    core.report(Span{code_.name, getpid(), on_stage_since_, core.pump.now()});
   }
 }
 

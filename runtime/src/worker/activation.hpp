@@ -18,6 +18,7 @@ struct Workplace {
   Context context;
   StatusPage& page;
   int timed_waits = 0;  ///< Tasks that are suspended with a timeout.
+  bool holds_more_than_cpus = false;
 };
 
 struct HostedActor;
@@ -31,6 +32,10 @@ class Activation final : public Invocation, public Occupant {
   void run(Instance& instance);
   /// Sends the outcome to the caller, unless that has been done.
   void answer();
+  /// In place of `answer`, for a task that did not begin because an input is lost: tells the caller so, and
+  /// returns the task to it. False if this is no such task.
+  /// TASK-3 (no hostage): a task does not keep a GPU, memory or a custom resource while an input is rebuilt.
+  bool hand_back();
   /// Answers now with a failure. The run, if it has begun, is asked to stop.
   void abort(Failure failure, bool force);
   void request_stop(bool force);
@@ -57,6 +62,7 @@ class Activation final : public Invocation, public Occupant {
   void on_resume() override;
   void on_child() override { has_children_ = true; }
 
+  View read_unless_lost(const ObjectRef& input);
   void announce_start();
   void leave_stage();
 
@@ -67,6 +73,7 @@ class Activation final : public Invocation, public Occupant {
   std::vector<Input> inputs_;
   std::vector<std::shared_ptr<const void>> pins_;  ///< A string_view parameter points into its block.
   Fiber* fiber_ = nullptr;
+  std::optional<Fetch> lost_input_;
   Payload result_;
   std::optional<Failure> failure_;
   std::uint64_t yielded_ = 0;

@@ -148,6 +148,8 @@ void Executor::run(Activations::iterator activation) {
     // The creator lets go of the arguments on this news, so their owners must have counted this process.
     core_.pump.wait([&] { return !core_.caller.objects.registering(); });
     core_.links.send(head_address, ActorHosted{actor->incarnation, activation->failure()});
+  } else if (activation->hand_back()) {
+    declined_.emplace(activation->caller(), activation->call().lease);
   } else {
     activation->answer();
   }
@@ -246,6 +248,7 @@ void Executor::on_frame(const Frame& frame) {
 void Executor::on(Address /*from*/, TakeLease message) {
   if (!lease_ || lease_->lease < message.lease) {  // An earlier holder's message may come late.
     reported_blocked_ = false;
+    place_.holds_more_than_cpus = !message.demand.cpus_only();
     lease_ = std::move(message);
   }
 }

@@ -3,13 +3,17 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include <system_error>
 #include <utility>
 
 #include "system/quiet_thread.hpp"
 #include "worker/executor.hpp"
 
 namespace troupe::detail {
+namespace {
+
+thread_local const WorkerThread* this_threads_worker = nullptr;
+
+}  // namespace
 
 WorkerThread::WorkerThread(const CodeTable& code, std::string endpoint, Address self,
                            std::function<void(ProcessGone)> on_gone)
@@ -19,16 +23,16 @@ WorkerThread::WorkerThread(const CodeTable& code, std::string endpoint, Address 
       handed_over_{connect_to(endpoint_)},
       socket_{Fd::checked(fcntl(handed_over_.get(), F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor")} {
   page_.serve_until = never.time_since_epoch().count();  // Its node cannot be lost without the head.
-  try {
-    thread_ = quiet_thread("troupe-worker", [this, &code] { run(code); });
-  } catch (const std::system_error& error) {
-    throw IoError{std::string{"cannot start a worker's thread: "} + error.what()};
-  }
+  thread_ = quiet_thread("troupe-worker", [this, &code] { run(code); });
 }
 
 WorkerThread::~WorkerThread() {
   cut_off();
   thread_.join();
+}
+
+bool WorkerThread::calls_from_node(const std::string& endpoint) {
+  return this_threads_worker != nullptr && this_threads_worker->endpoint_ == endpoint;
 }
 
 void WorkerThread::cut_off() const { shutdown(socket_.get(), SHUT_RDWR); }
@@ -45,6 +49,7 @@ std::optional<WorkerThread::RunningCall> WorkerThread::running_call() {
 }
 
 void WorkerThread::run(const CodeTable& code) noexcept {
+  this_threads_worker = this;
   try {
     const auto core = std::make_shared<Core>(code, join_node(endpoint_, std::move(handed_over_), self_));
     {

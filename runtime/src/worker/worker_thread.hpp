@@ -34,6 +34,9 @@ class WorkerThread {
   /// Cuts the worker off, and waits for its thread.
   ~WorkerThread();
 
+  /// Whether the calling thread is a worker of the node at `endpoint`.
+  static bool calls_from_node(const std::string& endpoint);
+
   /// Breaks the worker's connection to its node, which is as near as a thread comes to being killed.
   void cut_off() const;
   [[nodiscard]] bool has_ended() const { return ended_; }

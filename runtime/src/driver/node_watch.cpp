@@ -1,0 +1,30 @@
+#include "driver/node_watch.hpp"
+
+#include <sys/socket.h>
+
+namespace troupe::detail {
+
+Fd knock_at(const std::string& endpoint) {
+  Fd knock = connect_to(endpoint);
+  shutdown(knock.get(), SHUT_WR);
+  return knock;
+}
+
+bool NodeWatch::finds_node_frozen(Clock& clock, Links& links) {
+  if (!clock.reached(next_check_)) return false;
+  clock.wake_at(next_check_ = clock.now() + interval_);
+  if (links.has_heard_from_node()) silent_checks_ = 0;
+  if (knock_ && !await_readable(knock_, Time{})) {
+    links.send({links.self().node, Slot::Store}, AskStoreStats{});  // Any answer will do.
+    return ++silent_checks_ >= most_silent_checks;
+  }
+  silent_checks_ = 0;
+  knock_ = Fd{};
+  try {
+    knock_ = knock_at(endpoint_);
+  } catch (const Error&) {  // NOLINT(*-empty-catch): a shortage here says nothing, and a death shows anyway.
+  }
+  return false;
+}
+
+}  // namespace troupe::detail
