@@ -96,7 +96,7 @@ std::uint64_t write_file(Execution& execution, const std::string& path, const Wr
       file->write(batch);
     });
     if (!held) continue;
-    if (const std::string warning = file->finish(); !warning.empty()) execution.context().warn(warning);
+    for (const std::string& warning : file->finish()) execution.context().warn(warning);
     return pass.rows;
   }
 }

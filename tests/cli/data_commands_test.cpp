@@ -28,6 +28,10 @@ TEST_CASE("troupe data shows, counts, describes and converts files") {
   CHECK(data({"show", "--json", "*.parquet", "--columns", "price"}) == "{\"price\":1.5}\n{\"price\":2.0}\n");
   data({"show", "missing.csv"}, 2);
 
+  folder.write("holes.jsonl", "{\"a\":\"=1\",\"b\":2}\n{\"a\":null}\n");
+  data({"convert", "holes.jsonl", "holes.csv"});
+  CHECK_THAT(errors, Catch::Contains("as a formula") && Catch::Contains("rows without any value"));
+
   folder.write("old.csv", "1;2\n\xB3;NA\n");
   data({"show", "old.csv"});
   CHECK(std::ranges::count(errors, '\n') == 2);

@@ -137,7 +137,7 @@ void Emitter::write(const Batch& batch, Report& report) {
       fmt::format("{}/../{}-{}-{}", sink.folder, troupe::to_string(context_.node()), getpid(), name);
   FileWriter file{draft, batch->schema(), sink.options};
   file.write(batch);
-  if (const std::string warning = file.finish(); !warning.empty()) report.warnings.push_back(warning);
+  std::ranges::move(file.finish(), std::back_inserter(report.warnings));
   if (context_.cancelled()) throw Cancelled{"the write was cancelled"};
   move_path(draft, sink.folder + "/" + name);
 }

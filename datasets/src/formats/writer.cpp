@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <random>
+#include <utility>
 
 namespace troupe::datasets {
 namespace {
@@ -68,8 +69,8 @@ FileWriter::FileWriter(std::string path, const Schema& schema, const WriteOption
       if (!has_empty_struct(*fields[i]->type())) continue;
       hollow_columns_.push_back(i);
       fields[i] = fields[i]->WithType(arrow::utf8());
-      warning_ = "Parquet cannot hold an object that never has a key, so the column " + fields[i]->name() +
-                 " was written as JSON text";
+      warnings_.push_back("Parquet cannot hold an object that never has a key, so the column " +
+                          fields[i]->name() + " was written as JSON text");
     }
     parquet_ = must(parquet::arrow::FileWriter::Open(
                         arrow::Schema{fields, schema->metadata()}, arrow::default_memory_pool(), stream_,
@@ -88,10 +89,10 @@ FileWriter::~FileWriter() = default;
 
 void FileWriter::append_cell(std::string& line, std::string_view text, bool is_text) {
   const bool guard = is_text && !options_.verbatim && would_run_as_formula(text);
-  if (guard && warning_.empty()) {
-    warning_ =
+  if (guard && !std::exchange(guarded_formula_, true)) {
+    warnings_.emplace_back(
         "text that a spreadsheet would run as a formula was written with a leading '; --verbatim writes it "
-        "as it is";
+        "as it is");
   }
   // Any delimiter is quoted, so that no reader can mistake which one the file has.
   const bool quoted = text.empty() || text.find_first_of(",;\t|\"\n\r") != std::string_view::npos;
@@ -123,23 +124,30 @@ void FileWriter::write(const Batch& batch) {
   }
   std::string lines;
   for (std::int64_t row = 0; row < batch->num_rows() && !columns.empty(); ++row) {
+    bool blank = true;
     for (const auto& [cells, is_text] : columns) {
       if (cells->IsNull(row)) {
         lines += delimiter_;
       } else {
         append_cell(lines, cells->GetView(row), is_text);
+        blank = blank && trimmed(cells->GetView(row)).empty();
       }
+    }
+    if (blank && !std::exchange(wrote_blank_row_, true)) {
+      warnings_.emplace_back(
+          "rows without any value were written, which reading CSV or TSV skips; Parquet and JSON Lines keep "
+          "them");
     }
     lines.back() = '\n';
   }
   must(stream_->Write(lines), path_);
 }
 
-std::string FileWriter::finish() {
+std::vector<std::string> FileWriter::finish() {
   if (parquet_) must(parquet_->Close(), path_);
   must(stream_->Close(), path_);
   sync_to_disk(path_);
-  return warning_;
+  return warnings_;
 }
 
 Staging::Staging(std::filesystem::path destination) : destination_{std::move(destination)} {

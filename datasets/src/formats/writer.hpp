@@ -24,8 +24,8 @@ class FileWriter {
   ~FileWriter();
 
   void write(const Batch& batch);
-  /// Returns once the file is on disk, with a warning for the user, or an empty one.
-  [[nodiscard]] std::string finish();
+  /// Returns once the file is on disk, with any warnings for the user.
+  [[nodiscard]] std::vector<std::string> finish();
 
  private:
   void append_cell(std::string& line, std::string_view text, bool is_text);
@@ -36,7 +36,9 @@ class FileWriter {
   std::shared_ptr<arrow::io::OutputStream> stream_;
   std::unique_ptr<parquet::arrow::FileWriter> parquet_;
   std::vector<int> hollow_columns_;  ///< With an empty struct, which Parquet cannot hold, and so as text.
-  std::string warning_;
+  std::vector<std::string> warnings_;
+  bool guarded_formula_ = false;
+  bool wrote_blank_row_ = false;
 };
 
 /// The extension of a format that can be written. Throws InvalidArgument for another.
