@@ -5,6 +5,7 @@
 
 #include "cap.hpp"
 #include "formats/source.hpp"
+#include "protocol/wire.hpp"
 #include "support/cluster.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -42,6 +43,18 @@ std::string zstd_of_one_letter(std::uint64_t bytes) {
          block.substr(1);
 }
 
+/// A Parquet file of no rows, whose one column lies within so many groups. Its footer is compact Thrift.
+std::string nested_parquet(std::size_t groups) {
+  using namespace std::string_literals;
+  const std::string group = "\x35\x02\x18\x01g\x15\x02\x00"s;   // Optional, named g, with one child.
+  const std::string column = "\x15\x02\x25\x02\x18\x01n\x00"s;  // An int32, optional, named n.
+  const std::size_t nodes = groups + 2;
+  const std::string count{static_cast<char>(0x80U | (nodes & 0x7FU)), static_cast<char>(nodes >> 7U)};
+  const std::string footer =
+      "\x15\x02\x19\xFC" + count + repeated(group, groups + 1) + column + "\x16\x00\x19\x0C\x00"s;
+  return "PAR1" + footer + detail::wire::encode(static_cast<std::uint32_t>(footer.size())) + "PAR1";
+}
+
 }  // namespace
 
 TEST_CASE("a row of data past a limit is refused", "[limits]") {
@@ -54,6 +67,8 @@ TEST_CASE("a row of data past a limit is refused", "[limits]") {
              Contains("268435456 cells"));
   CHECK_THAT(refusal_of_rows(folder.write("wide.csv", repeated("a,", 1'000'000) + "a\n"), 64),
              Contains("wide.csv") && Contains("100000 columns"));
+  CHECK(refusal_of_rows(folder.write("nested.parquet", nested_parquet(10)), 64) == "it was accepted");
+  CHECK_THAT(refusal_of_rows(folder.write("deep.parquet", nested_parquet(1000)), 64), Contains("256 levels"));
 
   const std::filesystem::path endless = folder.write("long.txt", std::string(1 << 20U, 'x'));
   CHECK_THAT(refusal_of_rows(stretched(endless, std::uint64_t{8} << 30U), 512), Contains("64 MiB"));
@@ -70,6 +85,14 @@ TEST_CASE("a header within the limits is worked out in one pass", "[limits]") {
   CHECK(names_in(repeated("a,", 99'999) + "a\n").back() == "a_100000");
   CHECK(names_in("a,\"" + std::string(4 << 20U, '"') + "\"\n").back().size() == 2 << 20U);
   CHECK(names_in("id\tlist\n1\t" + repeated("0,", 200'000) + "0\n").back() == "list");
+  CHECK(names_in(std::string(200'000, '\n') + "late\n1\n").back() == "late");
+}
+
+TEST_CASE("a header that lies too far into its file is refused", "[limits]") {
+  ScratchFolder folder;
+  const datasets::Part file{folder.write("far.csv", repeated(std::string(99, '#') + "\n", 50'000) + "a\n1\n"),
+                            datasets::Format::Csv};
+  CHECK_THAT(refusal_of([&] { std::ignore = csv_layout(file, {.skip_lines = 50'000}); }), Contains("4 MiB"));
 }
 
 TEST_CASE("a file is refused for what it unpacks to, or cannot be divided into", "[limits]") {

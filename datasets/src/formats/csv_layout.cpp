@@ -133,11 +133,16 @@ void make_distinct(std::vector<std::string>& names) {
 Layout csv_layout(const Part& file, const Dialect& dialect) {
   RecordChunks chunks{file, 1U << 16U};
   std::string text;
-  while (std::ranges::count(text, '\n') < 200 + static_cast<std::int64_t>(dialect.skip_lines.value_or(0)) &&
-         text.size() < 4U << 20U) {
+  std::uint64_t lines = 0;
+  for (std::uint64_t filled_lines = 0; filled_lines < 200 && text.size() < 4U << 20U;) {
     const auto chunk = chunks.next();
     if (!chunk) break;
     text += *chunk;
+    for_each_line(*chunk, [&](std::string_view line, std::size_t /*offset*/) {
+      if (++lines > dialect.skip_lines.value_or(0) &&
+          line.find_first_not_of(" \t,;|") != std::string_view::npos)
+        ++filled_lines;
+    });
   }
   std::string candidates = file.format == Format::Tsv ? "\t;,|" : ",;\t|";
   std::size_t start = 0;
@@ -157,6 +162,10 @@ Layout csv_layout(const Part& file, const Dialect& dialect) {
         other.agreeing > best.agreeing ||
         (other.agreeing == best.agreeing && other.agreeing > 0 && other.width() > best.width());
     if (better) best = std::move(other);
+  }
+  // What is skipped, or blank, may fill all that was read of a file that goes on.
+  if (best.records.empty() && !chunks.next().value_or("").empty()) {
+    throw LimitExceeded{file.path + " has no row within the limit of 4 MiB from its start; see --skip-lines"};
   }
   Layout layout{best.delimiter, dialect.quote.value_or('"'), dialect.names, start,
                 best.header,    decimal_shown(best)};

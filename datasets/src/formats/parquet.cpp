@@ -6,7 +6,9 @@
 
 #include <arrow/io/memory.h>
 #include <parquet/arrow/reader.h>
+#include <parquet/file_reader.h>
 #include <parquet/metadata.h>
+#include <parquet/schema.h>
 #include <parquet/size_statistics.h>
 
 #include <algorithm>
@@ -29,6 +31,15 @@ std::shared_ptr<arrow::io::RandomAccessFile> open_seekable(const std::string& pa
   return std::make_shared<arrow::io::BufferReader>(must(open_unpacked(path)->Read(size), path));
 }
 
+bool is_group_past(int levels, const parquet::schema::Node& node) {
+  if (!node.is_group()) return false;
+  const auto& group = static_cast<const parquet::schema::GroupNode&>(node);
+  for (int i = 0; i < group.field_count(); ++i) {
+    if (levels == 0 || is_group_past(levels - 1, *group.field(i))) return true;
+  }
+  return false;
+}
+
 std::unique_ptr<parquet::arrow::FileReader> open_parquet(const std::string& path) {
   parquet::ReaderProperties pages;
   pages.enable_buffered_stream();
@@ -37,6 +48,9 @@ std::unique_ptr<parquet::arrow::FileReader> open_parquet(const std::string& path
   columns.set_pre_buffer(false);
   parquet::arrow::FileReaderBuilder builder;
   must(builder.Open(open_seekable(path), pages), path + " is cut short, or is no Parquet file");
+  constexpr int deepest = 256;  // Arrow's work grows much faster than the depth.
+  if (is_group_past(deepest, *builder.raw_reader()->metadata()->schema()->group_node()))
+    throw LimitExceeded{path + " is nested past the limit of " + std::to_string(deepest) + " levels"};
   return must(builder.properties(columns)->Build(), path);
 }
 
