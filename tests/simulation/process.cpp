@@ -151,6 +151,11 @@ void Process::wake_waiters(Object& object) {
   changed = true;
   if (!object.settled || !caller.objects.owns(object.id)) return;
   const auto [earlier, is_first] = was_block_.try_emplace(object.id);
+  // If a process dies while it passes a future on, the owner may free it. Should the id come back, it gets a
+  // new record that says so. Nobody has the old one any more, and so nobody sees two outcomes.
+  const bool tells_of_freed = !world.is_calm() && !caller.objects.find(object.id) && object.failure &&
+                              object.failure->code == ErrorCode::ObjectLost;
+  if (!is_first && tells_of_freed) return;
   world.require(is_first || earlier->second, "OBJECT-1", "future " + to_string(object.id) + " settled twice");
   earlier->second = !object.failure && object.value.block;
 }
