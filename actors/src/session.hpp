@@ -2,8 +2,6 @@
 
 #include <troupe/actors/runtime.hpp>
 
-#include <unistd.h>
-
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -45,8 +43,7 @@ class Session {
   /// Whether the caller is a continuation, the log's sink or a worker, which cannot wait for their own
   /// thread.
   [[nodiscard]] bool is_own_thread() const;
-  /// Whether this is a fork's copy, which has none of the threads, and must leave the cluster alone.
-  [[nodiscard]] bool is_inherited() const { return process_ != getpid(); }
+  [[nodiscard]] bool is_inherited() const { return first_core_->is_inherited(); }
 
   [[nodiscard]] const std::shared_ptr<Core>& first_core() const { return first_core_; }
   [[nodiscard]] const std::string& address() const { return address_; }
@@ -60,7 +57,6 @@ class Session {
   void keep_connected();
   void join_again();
 
-  pid_t process_ = getpid();
   CodeTable code_;
   std::shared_ptr<const WorkerProgram> program_;
   HostLog log_;

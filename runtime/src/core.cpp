@@ -175,7 +175,6 @@ void Core::report(Log warning) {
 void Core::report(const Span& span) {
   links.send(welcome.job.driver, span);
   if (is_receipt_due(span.name.size())) links.send(welcome.job.driver, Log{.worker = links.self()});
-  await_receipts();
 }
 
 bool Core::is_receipt_due(std::size_t bytes) {

@@ -2,6 +2,8 @@
 
 #include <troupe/runtime/detail/signature.hpp>
 
+#include <unistd.h>
+
 #include <atomic>
 #include <functional>
 #include <limits>
@@ -41,6 +43,10 @@ class Core final : public ObjectHome, private Pump::Logic {
 
   /// The core that an object belongs to. Throws InvalidArgument for null.
   static Core& of(const ObjectRef& object);
+
+  /// Whether this is a fork's copy, which has none of the threads, and must leave the cluster alone. Needs no
+  /// lock.
+  [[nodiscard]] bool is_inherited() const { return process_ != getpid(); }
 
   /// Starts receiving. `duties` must last until `close`.
   void start(Duties& duties);
@@ -85,9 +91,11 @@ class Core final : public ObjectHome, private Pump::Logic {
   }
 
   /// Sends a warning or a span to the job's driver.
-  /// REPORT-1 (bounded): a worker's thread blocks here while the driver is about 256 KiB behind.
+  /// REPORT-1 (bounded): a worker's thread blocks while the driver is about 256 KiB behind. For a warning it
+  /// does so here, and for spans in `await_receipts`, between calls, where no time limit is running.
   void report(Log warning);
   void report(const Span& span);
+  void await_receipts();
 
   /// Encodes arguments, storing the large ones. Called without the lock.
   std::vector<Input> encode(Arguments arguments);
@@ -115,7 +123,6 @@ class Core final : public ObjectHome, private Pump::Logic {
 
   /// Counts bytes for the driver, and says whether to ask for a LogPrinted with them.
   bool is_receipt_due(std::size_t bytes);
-  void await_receipts();
 
   [[nodiscard]] bool has_room() const { return caller.calls.size() < limit_.most; }
   [[nodiscard]] bool is_drained() const;
@@ -135,6 +142,7 @@ class Core final : public ObjectHome, private Pump::Logic {
   std::optional<Failure> disconnected_;
   std::unordered_map<Ticket, Asked> asked_;
   Ticket last_ticket_{};
+  const pid_t process_ = getpid();
   unsigned calls_made_ = 0;
   std::size_t reported_bytes_ = 0;  ///< Since a receipt was last asked for.
   int missing_receipts_ = 0;

@@ -162,7 +162,7 @@ ObjectRef next_item(const ObjectRef& stream, std::optional<Duration> timeout) {
 }
 
 void abandon(const ObjectRef& stream) noexcept {
-  if (stream) cancel(stream, Cancel::Cooperative);
+  if (stream && !Core::of(stream).is_inherited()) cancel(stream, Cancel::Cooperative);
 }
 
 }  // namespace troupe::detail

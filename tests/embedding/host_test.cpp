@@ -29,6 +29,11 @@ void flood(Context& context, int driver, bool warn, const std::string& done) {
   mark(done);
 }
 
+void count_after(Yield<int>& yield, const std::string& gate) {
+  hold(gate);
+  for (int i = 0; i < 100; ++i) yield(i);
+}
+
 /// Nobody calls it, so it is the one that has to connect to its driver.
 struct Stranger {
   Stranger(Context& context, const std::string& gate) {
@@ -39,7 +44,7 @@ struct Stranger {
 };
 
 const Registration registration{[](Registry& code) {
-  code.add<chatter>("chatter").add<flood>("flood");
+  code.add<chatter>("chatter").add<flood>("flood").add<count_after>("count_after");
   code.add_actor<Stranger, std::string>("Stranger");
 }};
 
@@ -112,14 +117,25 @@ TEST_CASE("a host that leaves its children to the kernel is told no false status
   CHECK_THAT(host.outcome(), Contains("/bin/false, ended without calling troupe::serve_if_worker"));
 }
 
-TEST_CASE("a fork of the host may destroy its copy of a runtime") {
+TEST_CASE("a fork of the host may destroy its copies of a runtime, a stream and a future") {
+  const ScratchFolder folder;
   auto runtime = std::make_unique<Runtime>(cluster_with({1}));
   const int worker = runtime->call<own_pid>().get();
+  auto large = std::make_unique<Future<std::string>>(runtime->put(std::string(1'000'000, 'x')));
+  auto stream = std::make_unique<Stream<int>>(runtime->call<count_after>(folder / "gate"));
+  marked(folder / "gate.entered");
   const Fork copy{[&] {
+    large.reset();
+    stream.reset();
     runtime.reset();
     return "destroyed";
   }};
   CHECK(copy.outcome() == "destroyed");
+  mark(folder / "gate");
+  int sum = 0;
+  for (const int item : *stream) sum += item;
+  CHECK(sum == 4950);
+  CHECK(large->get().size() == 1'000'000);
   CHECK(is_running(worker));
   CHECK(runtime->call<add_one>(1).get() == 2);
 }
@@ -162,7 +178,11 @@ TEST_CASE("a host that has given up its privileges is told what workers need") {
     cluster_with({1});
     return "it started";
   }};
-  CHECK_THAT(host.outcome(), Contains("PR_SET_DUMPABLE") || Catch::Equals("there is one user"));
+  if (const std::string outcome = host.outcome(); outcome == "there is one user") {
+    WARN("skipped: " + outcome);
+  } else {
+    CHECK_THAT(outcome, Contains("PR_SET_DUMPABLE"));
+  }
 }
 
 TEST_CASE("a relative TMPDIR is taken from the folder that the host was in at the start") {

@@ -222,7 +222,7 @@ void Links::outlast_shortage() {
     throw IoError{"cannot accept a connection from another worker: too many open files, for " +
                   std::to_string(longest_shortage.count()) + " s"};
   }
-  usleep(100);  // NOLINT(*.BlockInCriticalSection): it keeps those polls from taking a whole core.
+  short_of_descriptors_ = true;
 }
 
 bool Links::poll_sockets() {

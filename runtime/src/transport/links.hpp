@@ -52,6 +52,9 @@ class Links final : public Transport {
   [[nodiscard]] bool holds_back_from(Address process) const;
   /// Whether anything has come from the node since this was last asked.
   bool has_heard_from_node() { return std::exchange(heard_from_node_, false); }
+  /// Whether, since this was last asked, a neighbour could not be accepted for want of a descriptor.
+  /// `descriptor` then stays readable.
+  bool was_short_of_descriptors() { return std::exchange(short_of_descriptors_, false); }
   [[nodiscard]] bool flushed() const { return to_node_.empty() && unflushed_.empty(); }
 
   /// Asks the neighbours to make `descriptor` readable when they write. False if they have written.
@@ -94,6 +97,7 @@ class Links final : public Transport {
   std::vector<Link*> unflushed_;
   std::unordered_map<Address, Link*> routes_;  ///< Null: through the node.
   bool asleep_ = false;
+  bool short_of_descriptors_ = false;
   Time shortage_began_;
   Time shortage_seen_;
 };

@@ -178,10 +178,11 @@ void Pump::sleep(const Bell& bell, Time deadline) {
   sleeper_.store(&bell);
   if (!nudged_.load() && (broken_ || links_.prepare_to_sleep())) {
     const Time until = broken_ ? deadline : std::min(deadline, alarm_);
-    const Duration left = std::clamp<Duration>(until - now(), 0s, 1h);
+    const bool naps = links_.was_short_of_descriptors();
+    const Duration left = std::clamp<Duration>(until - now(), 0s, naps ? background_nap : 1h);
     const timespec timeout{.tv_sec = left / 1s, .tv_nsec = (left % 1s).count()};
     std::array<pollfd, 2> watched{{{.fd = bell.descriptor(), .events = POLLIN},
-                                   {.fd = broken_ ? -1 : links_.descriptor(), .events = POLLIN}}};
+                                   {.fd = broken_ || naps ? -1 : links_.descriptor(), .events = POLLIN}}};
     mutex_.unlock();
     ppoll(watched.data(), watched.size(), &timeout, nullptr);
     if (watched[0].revents != 0) bell.silence();

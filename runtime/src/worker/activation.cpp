@@ -96,7 +96,7 @@ View Activation::read_unless_lost(const ObjectRef& input) {
         return std::move(*view);
       }
       core.caller.objects.report_lost(input, block->id);
-      if (!input->settled) {
+      if (!input->settled && place_.handed_back.emplace(id(), block->id).second) {
         lost_input_ = Fetch{input->id, block->id};
         throw ObjectLost{"an input is being made again"};
       }

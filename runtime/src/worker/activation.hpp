@@ -5,6 +5,8 @@
 #include <atomic>
 #include <list>
 #include <optional>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "core.hpp"
@@ -19,6 +21,9 @@ struct Workplace {
   StatusPage& page;
   int timed_waits = 0;  ///< Tasks that are suspended with a timeout.
   bool holds_more_than_cpus = false;
+  /// Under this lease, each task that was handed back and the input that it lacked. A caller built with an
+  /// earlier release sends the same again, and the task then waits here.
+  std::set<std::pair<ObjectId, BlockId>> handed_back;
 };
 
 struct HostedActor;

@@ -28,6 +28,7 @@ void Executor::serve() {
   set_up();
   const Pump::Locked locked{core_.pump};
   while (!exited_) {
+    if (core_.welcome.settings.timeline) core_.await_receipts();
     pause_if_overdue();
     if (!run_one()) idle();
   }
@@ -249,6 +250,7 @@ void Executor::on(Address /*from*/, TakeLease message) {
   if (!lease_ || lease_->lease < message.lease) {  // An earlier holder's message may come late.
     reported_blocked_ = false;
     place_.holds_more_than_cpus = !message.demand.cpus_only();
+    place_.handed_back.clear();
     lease_ = std::move(message);
   }
 }
