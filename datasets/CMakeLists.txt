@@ -20,6 +20,7 @@ troupe_library(dataset_formats
   src/formats/inputs.cpp
   src/formats/json_lines.cpp
   src/formats/parquet.cpp
+  src/formats/parquet_depth.cpp
   src/formats/paths.cpp
   src/formats/records.cpp
   src/formats/render.cpp

@@ -17,18 +17,16 @@ bool needs_decoding(const std::string& path) {
 }
 
 Block decode_part(Context& context, const Part& part, const ReadOptions& options) {
+  // All of such a file is kept, so one past the limit is refused before it takes any memory.
+  if ((part.format == Format::Text || part.format == Format::Tokens) && is_compressed(part.path))
+    unpacked_size(part.path, longest_undivided_text >> 30U);
   load_kernels();
   std::string text;
   std::vector<std::int32_t> tokens;
-  const auto require_room = [&](std::uint64_t more) {
-    if (text.size() + tokens.size() * sizeof(std::uint16_t) + more <= longest_undivided_text) return;
-    throw LimitExceeded{part.path + " unpacks to more than the limit of 4 GiB; unpack or divide it first"};
-  };
   const auto take_in = [&](const Batch& batch, std::uint64_t /*skipped*/) {
     if (batch->num_rows() == 0) return;
     if (part.format == Format::Tokens) {
       const auto* ids = batch->column_data(0)->GetValues<std::uint16_t>(1);
-      require_room(batch->num_rows() * sizeof *ids);
       tokens.insert(tokens.end(), ids, ids + batch->num_rows());
       return;
     }
@@ -39,7 +37,9 @@ Block decode_part(Context& context, const Part& part, const ReadOptions& options
                       part.path, options.columns[0])};
     }
     const auto rows = std::static_pointer_cast<arrow::StringArray>(to_text(batch->column(0)));
-    require_room(rows->total_values_length());
+    if (text.size() + rows->total_values_length() > longest_undivided_text) {
+      throw LimitExceeded{part.path + " unpacks to more than the limit of 4 GiB; unpack or divide it first"};
+    }
     for (const auto row : *rows) {
       if (row && !row->empty()) text.append(*row).push_back('\n');
     }
@@ -48,10 +48,7 @@ Block decode_part(Context& context, const Part& part, const ReadOptions& options
                         [&](const std::string& warning) { context.warn(warning); }};
   if (part.format == Format::Text) {
     RecordChunks chunks{reading};
-    while (const auto chunk = chunks.next()) {
-      require_room(chunk->size());
-      text += *chunk;
-    }
+    while (const auto chunk = chunks.next()) text += *chunk;
   } else {
     read_part(reading);
   }

@@ -8,7 +8,10 @@
 #include "protocol/wire.hpp"
 #include "support/cluster.hpp"
 #include "support/scratch_folder.hpp"
+#include "token_tasks.hpp"
 
+#include <arrow/array/array_base.h>
+#include <arrow/record_batch.h>
 #include <catch2/catch.hpp>
 
 namespace troupe::testing {
@@ -49,7 +52,9 @@ std::string nested_parquet(std::size_t groups) {
   const std::string group = "\x35\x02\x18\x01g\x15\x02\x00"s;   // Optional, named g, with one child.
   const std::string column = "\x15\x02\x25\x02\x18\x01n\x00"s;  // An int32, optional, named n.
   const std::size_t nodes = groups + 2;
-  const std::string count{static_cast<char>(0x80U | (nodes & 0x7FU)), static_cast<char>(nodes >> 7U)};
+  const std::string count{static_cast<char>(0x80U | (nodes & 0x7FU)),
+                          static_cast<char>(0x80U | ((nodes >> 7U) & 0x7FU)),
+                          static_cast<char>(nodes >> 14U)};
   const std::string footer =
       "\x15\x02\x19\xFC" + count + repeated(group, groups + 1) + column + "\x16\x00\x19\x0C\x00"s;
   return "PAR1" + footer + detail::wire::encode(static_cast<std::uint32_t>(footer.size())) + "PAR1";
@@ -63,15 +68,36 @@ TEST_CASE("a row of data past a limit is refused", "[limits]") {
              Contains("48"));
   CHECK_THAT(refusal_of_rows(folder.write("keys.jsonl", rows_with_keys(70'000, 4097)), 128),
              Contains("keys.jsonl") && Contains("4096 different keys"));
-  CHECK_THAT(refusal_of_rows(folder.write("sparse.jsonl", rows_with_keys(70'000, 4096)), 128),
-             Contains("268435456 cells"));
+  std::string objects = rows_with_keys(70'000, 4096);
+  std::ranges::replace(objects, '\n', ',');
+  CHECK_THAT(refusal_of_rows(folder.write("sparse.jsonl", R"({"a":[)" + objects + "{}]}"), 128),
+             Contains("sparse.jsonl") && Contains("268435456"));
   CHECK_THAT(refusal_of_rows(folder.write("wide.csv", repeated("a,", 1'000'000) + "a\n"), 64),
              Contains("wide.csv") && Contains("100000 columns"));
-  CHECK(refusal_of_rows(folder.write("nested.parquet", nested_parquet(10)), 64) == "it was accepted");
-  CHECK_THAT(refusal_of_rows(folder.write("deep.parquet", nested_parquet(1000)), 64), Contains("256 levels"));
+  CHECK(refusal_of_rows(folder.write("nested.parquet", nested_parquet(256)), 64) == "it was accepted");
+  for (const std::size_t levels : {257, 500'000}) {
+    CHECK_THAT(refusal_of_rows(folder.write("deep.parquet", nested_parquet(levels)), 64),
+               Contains("256 levels"));
+  }
 
   const std::filesystem::path endless = folder.write("long.txt", std::string(1 << 20U, 'x'));
   CHECK_THAT(refusal_of_rows(stretched(endless, std::uint64_t{8} << 30U), 512), Contains("64 MiB"));
+}
+
+TEST_CASE("rows whose keys differ too much for one block come in several", "[limits]") {
+  ScratchFolder folder;
+  const datasets::ReadOptions options{.columns = {"7"}};
+  datasets::PartLister parts{{folder.write("sparse.jsonl", rows_with_keys(70'000, 4096))}, options};
+  std::int64_t rows = 0;
+  std::int64_t sevens = 0;
+  const auto count = [&](const datasets::Batch& batch, std::uint64_t /*skipped*/) {
+    rows += batch->num_rows();
+    for (const auto& column : batch->columns()) sevens += column->length() - column->null_count();
+  };
+  while (const auto part = parts.next())
+    datasets::read_part({*part, options, nullptr, count, [](auto&& /*warning*/) {}});
+  CHECK(rows == 70'000);
+  CHECK(sevens == 18);
 }
 
 TEST_CASE("a header within the limits is worked out in one pass", "[limits]") {
@@ -100,6 +126,10 @@ TEST_CASE("a file is refused for what it unpacks to, or cannot be divided into",
   const std::string bomb = zstd_of_one_letter(std::uint64_t{64} << 30U);
   CHECK_THAT(refusal_of_rows(folder.write("bomb.parquet.zst", bomb), 32), Contains("1 GiB"));
   CHECK_THAT(refusal_of_rows(folder.write("bomb.txt.zst", bomb), 512), Contains("64 MiB"));
+  Runtime runtime = start_cluster();
+  const datasets::Part tokens{folder.write("bomb.bin.zst", bomb), datasets::Format::Tokens};
+  CHECK_THAT(refusal_of([&] { std::ignore = datasets::decode_part(runtime, tokens, {}); }),
+             Contains("4 GiB"));
 
   const datasets::InputFile wide{stretched(folder.write("wide.txt", "\xFF\xFE"), std::uint64_t{8} << 30U)};
   CHECK_THAT(refusal_of([&] { std::ignore = split_text(wide, 1 << 20U); }), Contains("4 GiB"));

@@ -14,6 +14,7 @@
 #include <nlohmann/json.hpp>
 
 #include <charconv>
+#include <span>
 #include <unordered_map>
 
 namespace troupe::datasets {
@@ -23,6 +24,7 @@ constexpr std::size_t deepest_json = 48;
 constexpr std::size_t most_json_keys = 4096;
 /// Each key takes room in every row, whether the row has it or not.
 constexpr std::size_t most_json_cells = std::size_t{1} << 28U;
+constexpr std::size_t sparse_batch_cells = std::size_t{1} << 22U;
 
 struct JsonValue {
   enum class Kind : std::uint8_t { Null, Bool, Integer, Real, String, List, Object };
@@ -111,6 +113,12 @@ const JsonValue* unless_null(const JsonValue& value) {
   return value.kind == JsonValue::Kind::Null ? nullptr : &value;
 }
 
+/// Objects whose keys differ so much that their columns would have more than `most_json_cells`.
+struct TooSparse : std::exception {
+  explicit TooSparse(std::size_t cells) : cells{cells} {}
+  std::size_t cells;
+};
+
 /// The values under each key of some objects, with the keys in the order of their first use.
 std::vector<std::pair<std::string, JsonValues>> json_members(const JsonValues& objects) {
   std::vector<std::pair<std::string, JsonValues>> members;
@@ -128,11 +136,7 @@ std::vector<std::pair<std::string, JsonValues>> json_members(const JsonValues& o
       place_of_each.push_back(static_cast<std::uint16_t>(place->second));
     }
   }
-  if (members.size() * objects.size() > most_json_cells) {
-    throw LimitExceeded{fmt::format(
-        "{} JSON objects with {} different keys are past the limit of {} cells in a block; lower block_bytes",
-        objects.size(), members.size(), most_json_cells)};
-  }
+  if (members.size() * objects.size() > most_json_cells) throw TooSparse{members.size() * objects.size()};
   for (auto& [key, values] : members) values.resize(objects.size());
   auto place = place_of_each.begin();
   for (std::size_t row = 0; row < objects.size(); ++row) {
@@ -214,7 +218,7 @@ Column json_column(const JsonValues& values, const Type& floor) {
   return column ? column : json_texts(values);
 }
 
-Batch json_batch(const std::vector<JsonValue>& rows, const Reading& reading) try {
+Batch json_batch(std::span<const JsonValue> rows, const Reading& reading) try {
   JsonValues objects(rows.size());
   std::ranges::transform(rows, objects.begin(), unless_null);
   std::vector<std::string> names;
@@ -228,6 +232,20 @@ Batch json_batch(const std::vector<JsonValue>& rows, const Reading& reading) try
   return batch_of(names, columns, std::ssize(rows));
 } catch (const LimitExceeded& error) {
   throw LimitExceeded{reading.part.path + ": " + error.what()};
+}
+
+/// As one batch, or as several if one would be too large.
+void emit_json(std::span<const JsonValue> rows, std::uint64_t skipped, const Reading& reading) try {
+  reading.emit(json_batch(rows, reading), skipped);
+} catch (const TooSparse& sparse) {
+  if (rows.size() == 1) {
+    throw LimitExceeded{
+        fmt::format("{}: the objects of one row, times their different keys, are past the limit of {}",
+                    reading.part.path, most_json_cells)};
+  }
+  const std::size_t share = std::max<std::size_t>(1, rows.size() * sparse_batch_cells / sparse.cells);
+  for (std::size_t first = 0; first < rows.size(); first += share)
+    emit_json(rows.subspan(first, std::min(share, rows.size() - first)), std::exchange(skipped, 0), reading);
 }
 
 }  // namespace
@@ -253,7 +271,7 @@ void read_json_lines(const Reading& reading) {
                                         ? "`jq -c '.[]'` turns a JSON list into that"
                                         : "Mend it, or use --skip-bad-rows")};
     });
-    reading.emit(json_batch(rows, reading), skipped);
+    emit_json(rows, skipped, reading);
   }
 }
 

@@ -1,6 +1,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include "columns.hpp"
+#include "formats/parquet_depth.hpp"
 #include "formats/part.hpp"
 #include "formats/paths.hpp"
 
@@ -19,25 +20,10 @@ namespace {
 /// Parquet is read from its end, so a file that is compressed as a whole is unpacked into memory.
 std::shared_ptr<arrow::io::RandomAccessFile> open_seekable(const std::string& path) {
   if (!is_compressed(path)) return open_input(path);
-  constexpr std::int64_t most = std::int64_t{1} << 30U;
-  // It is measured first, so that one past the limit takes no memory.
-  const auto stream = open_unpacked(path);
-  std::vector<char> piece(std::size_t{1} << 16U);
-  std::int64_t size = 0;
-  while (const std::int64_t count = must(stream->Read(std::ssize(piece), piece.data()), path)) {
-    size += count;
-    if (size > most) throw LimitExceeded{path + " unpacks to more than the limit of 1 GiB; unpack it first"};
-  }
-  return std::make_shared<arrow::io::BufferReader>(must(open_unpacked(path)->Read(size), path));
-}
-
-bool is_group_past(int levels, const parquet::schema::Node& node) {
-  if (!node.is_group()) return false;
-  const auto& group = static_cast<const parquet::schema::GroupNode&>(node);
-  for (int i = 0; i < group.field_count(); ++i) {
-    if (levels == 0 || is_group_past(levels - 1, *group.field(i))) return true;
-  }
-  return false;
+  constexpr std::int64_t small = std::int64_t{16} << 20U;
+  std::shared_ptr<arrow::Buffer> bytes = must(open_unpacked(path)->Read(small), path);
+  if (bytes->size() == small) bytes = must(open_unpacked(path)->Read(unpacked_size(path, 1)), path);
+  return std::make_shared<arrow::io::BufferReader>(std::move(bytes));
 }
 
 std::unique_ptr<parquet::arrow::FileReader> open_parquet(const std::string& path) {
@@ -47,10 +33,9 @@ std::unique_ptr<parquet::arrow::FileReader> open_parquet(const std::string& path
   parquet::ArrowReaderProperties columns{false};
   columns.set_pre_buffer(false);
   parquet::arrow::FileReaderBuilder builder;
-  must(builder.Open(open_seekable(path), pages), path + " is cut short, or is no Parquet file");
-  constexpr int deepest = 256;  // Arrow's work grows much faster than the depth.
-  if (is_group_past(deepest, *builder.raw_reader()->metadata()->schema()->group_node()))
-    throw LimitExceeded{path + " is nested past the limit of " + std::to_string(deepest) + " levels"};
+  const auto file = open_seekable(path);
+  require_shallow_schema(*file, path);
+  must(builder.Open(file, pages), path + " is cut short, or is no Parquet file");
   return must(builder.properties(columns)->Build(), path);
 }
 

@@ -131,6 +131,20 @@ std::shared_ptr<arrow::io::InputStream> open_unpacked(const std::string& path) {
   return must(arrow::io::CompressedInputStream::Make(codec_of(*packing), open_input(path)), path);
 }
 
+std::int64_t unpacked_size(const std::string& path, std::int64_t most_gibibytes) {
+  const auto stream = open_unpacked(path);
+  std::vector<char> piece(std::size_t{1} << 16U);
+  std::int64_t size = 0;
+  while (const std::int64_t count = must(stream->Read(std::ssize(piece), piece.data()), path)) {
+    size += count;
+    if (size > most_gibibytes << 30U) {
+      throw LimitExceeded{path + " unpacks to more than the limit of " + std::to_string(most_gibibytes) +
+                          " GiB; unpack it first"};
+    }
+  }
+  return size;
+}
+
 std::shared_ptr<arrow::io::OutputStream> open_output(const std::string& path) {
   auto file = must(file_system().OpenOutputStream(path), path);
   const Packing* packing = packing_by_name(path);

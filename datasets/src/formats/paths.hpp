@@ -33,6 +33,8 @@ void move_path(const std::string& from, const std::string& to);
 [[nodiscard]] bool is_compressed(const std::string& path);
 /// The file's content, unpacked if it is compressed.
 [[nodiscard]] std::shared_ptr<arrow::io::InputStream> open_unpacked(const std::string& path);
+/// The size of that content, found without holding it. Throws LimitExceeded past so many GiB.
+std::int64_t unpacked_size(const std::string& path, std::int64_t most_gibibytes);
 /// Compresses if the name ends in .gz or .zst.
 [[nodiscard]] std::shared_ptr<arrow::io::OutputStream> open_output(const std::string& path);
 

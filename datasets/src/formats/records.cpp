@@ -127,7 +127,7 @@ void RecordChunks::fill() {
     std::exchange(warn_, nullptr)(
         part_.path + " is not all UTF-8; the rest was read as Windows-1252, which --encoding settles");
   }
-  text_ = text_.empty() ? std::move(text.content) : text_ + text.content;
+  text_ = text_.empty() ? std::move(text.content) : std::move(text_) + text.content;
 }
 
 std::optional<std::string_view> RecordChunks::next() {
