@@ -93,6 +93,14 @@ TEST_CASE_METHOD(LongJob, "a run that is asked to stop saves its last step") {
   check_as_unbroken();
 }
 
+TEST_CASE_METHOD(LongJob, "a stopped run that keeps one checkpoint holds its spare") {
+  config.run.checkpoint_every = 1;
+  config.run.keep_checkpoints = 1;
+  once_at_step(3, [&] { stopping = true; });
+  CHECK_THROWS_AS(train("out"), Cancelled);
+  CHECK(std::distance(std::filesystem::directory_iterator{folder / "out/checkpoints"}, {}) == 2);
+}
+
 TEST_CASE_METHOD(TinyJob, "a resume needs no model.from, and takes none of its own output for data") {
   create_directory(folder / "data");
   rename(folder / "tokens.bin", folder / "data/tokens.bin");

@@ -116,6 +116,12 @@ void Checkpoints::discard_after(std::uint64_t step) const {
   }
 }
 
+bool has_any_before(const Checkpoints& checkpoints, std::uint64_t step) {
+  return std::ranges::any_of(steps_in(checkpoints), [&](std::uint64_t earlier) {
+    return earlier < step && has_manifest(checkpoints.path_of(earlier));
+  });
+}
+
 void discard_before(const Checkpoints& checkpoints, std::uint64_t step) {
   for (const std::uint64_t earlier : steps_in(checkpoints)) {
     if (earlier < step) remove_checkpoint(checkpoints.path_of(earlier));

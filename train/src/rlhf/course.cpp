@@ -175,7 +175,7 @@ class CourseRun {
         save(groups);
         saved_step = done_.step;
       }
-      if (last || stopping) discard_spares(saved_step);
+      if (last) discard_spares(saved_step);
       if (stopping)
         throw Cancelled{"stopped on request, and saved as " + checkpoints_.path_of(done_.step).string()};
     }

@@ -49,7 +49,7 @@ class RankLoop {
         save_checkpoint(step, metrics["learning_rate"]);
       }
     }
-    discard_spare();
+    if (step == plan_.run.steps) discard_spare();
     return step;
   }
 
@@ -90,7 +90,7 @@ class RankLoop {
         "training diverged at step {}: the loss is {} and the gradient's norm is {}. Earlier checkpoints are "
         "kept; a lower optimizer.learning_rate may help",
         step, result.loss, result.gradient_norm);
-    if (saved_step_ != 0 && step == saved_step_ + 1) {
+    if (step == saved_step_ + 1 && has_any_before(folder_.checkpoints(), saved_step_)) {
       message += fmt::format(". It had the weights of {}; remove that to resume from an earlier one",
                              folder_.checkpoints().path_of(saved_step_).string());
     }
