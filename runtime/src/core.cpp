@@ -169,7 +169,7 @@ std::string Core::await_reply(Ticket ticket, Address to, Time deadline) {
 void Core::report(Log warning) {
   if (is_receipt_due(warning.records.at(0).text.size())) warning.worker = links.self();
   links.send(welcome.job.driver, warning);
-  await_receipts();
+  pump.wait([this] { return !is_far_ahead_of_driver(); });
 }
 
 void Core::report(const Span& span) {
@@ -186,8 +186,8 @@ bool Core::is_receipt_due(std::size_t bytes) {
   return true;
 }
 
-void Core::await_receipts() {
-  pump.wait([this] { return missing_receipts_ < most_missing_receipts || driver_gone_ || disconnected_; });
+bool Core::is_far_ahead_of_driver() const {
+  return missing_receipts_ >= most_missing_receipts && !driver_gone_ && !disconnected_;
 }
 
 std::vector<Input> Core::encode(Arguments arguments) {

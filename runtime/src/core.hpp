@@ -92,10 +92,10 @@ class Core final : public ObjectHome, private Pump::Logic {
 
   /// Sends a warning or a span to the job's driver.
   /// REPORT-1 (bounded): a worker's thread blocks while the driver is about 256 KiB behind. For a warning it
-  /// does so here, and for spans in `await_receipts`, between calls, where no time limit is running.
+  /// does so here, and for spans between calls, unless a time limit is running.
   void report(Log warning);
   void report(const Span& span);
-  void await_receipts();
+  [[nodiscard]] bool is_far_ahead_of_driver() const;
 
   /// Encodes arguments, storing the large ones. Called without the lock.
   std::vector<Input> encode(Arguments arguments);

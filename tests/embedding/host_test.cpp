@@ -29,6 +29,13 @@ void flood(Context& context, int driver, bool warn, const std::string& done) {
   mark(done);
 }
 
+/// Stops its driver, and then makes many spans of its own.
+void fidget(Context& context, int driver, const std::string& done) {
+  kill(driver, SIGSTOP);
+  for (int i = 0; i < 10'000; ++i) context.sleep(10us);
+  mark(done);
+}
+
 void count_after(Yield<int>& yield, const std::string& gate) {
   hold(gate);
   for (int i = 0; i < 100; ++i) yield(i);
@@ -44,7 +51,7 @@ struct Stranger {
 };
 
 const Registration registration{[](Registry& code) {
-  code.add<chatter>("chatter").add<flood>("flood").add<count_after>("count_after");
+  code.add<chatter>("chatter").add<flood>("flood").add<fidget>("fidget").add<count_after>("count_after");
   code.add_actor<Stranger, std::string>("Stranger");
 }};
 
@@ -218,6 +225,18 @@ TEST_CASE("workers wait for a frozen driver, rather than pile up what they have 
   CHECK_FALSE(eventually([&] { return marks(folder / "done") > 0; }, 1s));
   kill(host.pid(), SIGCONT);
   CHECK(host.outcome() == (warn ? "10000" : "0"));
+}
+
+TEST_CASE("a call with a time limit does not wait for a frozen driver to take its spans", "[REPORT-1]") {
+  const ScratchFolder folder;
+  const Fork host{[&] {
+    const Runtime runtime = cluster_with({1}, {.timeline = folder / "timeline.json"});
+    runtime.call<fidget>({.time_limit = 10min}, getpid(), folder / "done").get();
+    return "finished";
+  }};
+  CHECK(eventually([&] { return marks(folder / "done") > 0; }));
+  kill(host.pid(), SIGCONT);
+  CHECK(host.outcome() == "finished");
 }
 
 #ifndef __SANITIZE_ADDRESS__  // It needs descriptors of its own, and a megabyte for each stack.

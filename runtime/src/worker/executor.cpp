@@ -28,11 +28,18 @@ void Executor::serve() {
   set_up();
   const Pump::Locked locked{core_.pump};
   while (!exited_) {
-    if (core_.welcome.settings.timeline) core_.await_receipts();
+    if (core_.welcome.settings.timeline) let_driver_catch_up();
     pause_if_overdue();
     if (!run_one()) idle();
   }
   wind_up();
+}
+
+void Executor::let_driver_catch_up() {
+  const auto is_timed = [](const Activation& activation) { return activation.deadline != never; };
+  core_.pump.wait([&] {
+    return !core_.is_far_ahead_of_driver() || told_to_exit_ || std::ranges::any_of(started_, is_timed);
+  });
 }
 
 void Executor::set_up() {

@@ -60,6 +60,7 @@ class Executor final : private Duties {
   [[nodiscard]] bool may_serve_actors() const;
   [[nodiscard]] Time serving_deadline() const;
   void pause_if_overdue();
+  void let_driver_catch_up();
   [[nodiscard]] bool is_needed() const;
   void exit(int status);
   void wind_up();
