@@ -114,7 +114,8 @@ RecordChunks::RecordChunks(const Reading& reading) : RecordChunks{reading.part, 
 
 void RecordChunks::fill() {
   const std::uint64_t left = part_.end - offset_ - undecoded_.size();
-  const std::uint64_t wanted = part_.end != Part::to_the_end ? left : std::max(chunk_bytes_, text_.size());
+  const std::uint64_t wanted =
+      part_.end != Part::to_the_end ? left : std::max(chunk_bytes_, text_.size() / 2);
   const auto read = must(stream_->Read(static_cast<std::int64_t>(wanted)), part_.path);
   exhausted_ = wanted == left || std::cmp_less(read->size(), wanted);
   std::string_view bytes{*read};
