@@ -62,9 +62,8 @@ bool is_nested_past(int levels, const toml::node& node) {
   if (node.is_value()) return false;
   const auto is_deep = [&](const toml::node& inner) { return is_nested_past(levels - 1, inner); };
   if (levels == 0) return true;
-  if (const toml::array* list = node.as_array()) return std::any_of(list->begin(), list->end(), is_deep);
-  const toml::table& table = *node.as_table();
-  return std::any_of(table.begin(), table.end(), [&](const auto& entry) { return is_deep(entry.second); });
+  if (const toml::array* list = node.as_array()) return std::ranges::any_of(*list, is_deep);
+  return std::ranges::any_of(*node.as_table(), [&](const auto& entry) { return is_deep(entry.second); });
 }
 
 void require_shallow(const Setting& setting) {

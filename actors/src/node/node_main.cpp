@@ -177,7 +177,7 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
   const NodeId id = settings.info.id;
   const Membership& membership = settings.membership;
   const NodeFolders& folders = settings.folders;
-  const std::vector<Fd> folder_locks = lock_temporary_folders(folders);
+  [[maybe_unused]] const std::vector<Fd> folder_locks = lock_temporary_folders(folders);
   Fd private_listener{node_descriptor::private_listener};
   const std::string private_socket = endpoint_of(private_listener);
   const JoinNode self{describe_node(settings), settings.endpoint, membership.visitor};
