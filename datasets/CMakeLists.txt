@@ -26,7 +26,8 @@ troupe_library(dataset_formats
   src/formats/render.cpp
   src/formats/source.cpp
   src/formats/transcoder.cpp
-  src/formats/writer.cpp)
+  src/formats/writer.cpp
+  src/take.cpp)
 target_link_libraries(troupe_dataset_formats
   PUBLIC Troupe::runtime Troupe::dataset_files Arrow::arrow_shared ArrowCompute::arrow_compute_shared
   PRIVATE Parquet::parquet_shared fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -146,10 +146,6 @@ Batch batch_of(const std::vector<std::string>& names, const std::vector<Column>&
   return arrow::RecordBatch::Make(arrow::schema(fields), rows, columns);
 }
 
-Batch take(const Batch& batch, const Column& rows) {
-  return must(arrow::compute::Take(batch, rows, arrow::compute::TakeOptions::NoBoundsCheck())).record_batch();
-}
-
 Column column_of(const std::vector<std::int64_t>& numbers) {
   return std::make_shared<arrow::Int64Array>(std::ssize(numbers), arrow::Buffer::FromVector(numbers));
 }
