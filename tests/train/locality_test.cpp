@@ -17,8 +17,10 @@ namespace {
 using datasets::Batch;
 using datasets::Dataset;
 
-constexpr int file_count = 16;
+constexpr int file_count = 48;
 const std::set<NodeId> trainer_nodes{NodeId{1}, NodeId{2}};
+
+void start_worker() {}
 
 Batch as_it_is(const Batch& rows) { return rows; }
 
@@ -33,8 +35,11 @@ struct FourNodes {
   explicit FourNodes(bool locality) {
     for (int file = 0; file < file_count; ++file) {
       folder.write("rows/" + std::to_string(file) + ".csv",
-                   "id,body\n1," + std::string(100'000, static_cast<char>('a' + file)));
+                   "id,body\n" + std::to_string(file) + "," +
+                       std::string(100'000, static_cast<char>('a' + file % 26)));
     }
+    // Spread tasks pass over a node that is busy, as one is while its first worker starts.
+    for (const NodeInfo& node : runtime.nodes()) runtime.call<start_worker>({.node = node.id}).get();
     config = read_config(folder.write("run.toml", std::string{R"(
       model = {architecture = "gpt2", layers = 1, heads = 1, width = 8, context = 8, vocabulary = 256}
       run = {steps = 4, batch = 32, workers = 2, device = "cpu", output = "out"}
@@ -129,5 +134,5 @@ TEST_CASE("a run's dataset maps on all nodes with locality off, moves less with 
 void troupe::testing::register_code(Registry& code) {
   train::add_to(code);
   datasets::add_function<train::as_it_is>(code, "as_it_is");
-  code.add<train::rows_of_rank>("rows_of_rank");
+  code.add<train::rows_of_rank>("rows_of_rank").add<train::start_worker>("start_worker");
 }
