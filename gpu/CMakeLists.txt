@@ -12,8 +12,8 @@ endif()
 
 # Troupe::cuda finds and loads the module, and says why if there is none. It needs no toolkit either.
 set(troupe_module_dir "${CMAKE_INSTALL_LIBDIR}/troupe")
-troupe_library(cuda src/cuda.cpp)
-target_link_libraries(troupe_cuda PUBLIC Troupe::gpu Troupe::compute_interface PRIVATE fmt::fmt)
+troupe_library(cuda src/cuda.cpp src/nccl_settings.cpp src/watchdog.cpp)
+target_link_libraries(troupe_cuda PUBLIC Troupe::gpu Troupe::compute_interface PRIVATE fmt::fmt Threads::Threads)
 target_compile_definitions(troupe_cuda PRIVATE
   TROUPE_VERSION="${PROJECT_VERSION}" TROUPE_MODULE_DIR="${troupe_module_dir}")
 target_link_options(troupe_cuda INTERFACE "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/${troupe_module_dir}>")

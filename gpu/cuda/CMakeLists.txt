@@ -43,12 +43,9 @@ add_library(troupe_cuda_host OBJECT
   matmul.cpp module.cpp product_attention.cpp queue.cpp)
 target_include_directories(troupe_cuda_host PUBLIC .)
 target_include_directories(troupe_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(troupe_cuda_host PUBLIC Troupe::gpu Troupe::compute_interface fmt::fmt Threads::Threads)
+target_link_libraries(troupe_cuda_host PUBLIC Troupe::cuda fmt::fmt Threads::Threads)
 target_compile_definitions(troupe_cuda_host PRIVATE
   TROUPE_VERSION="${PROJECT_VERSION}" "TROUPE_CUDA_MACHINE_CODE=${machine_code}" "TROUPE_CUDA_PTX=${ptx}")
-set_target_properties(troupe_cuda_host PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-# In a unity build, g++ takes source files for headers and warns of their file-local types.
-target_compile_options(troupe_cuda_host PUBLIC $<$<BOOL:${CMAKE_UNITY_BUILD}>:-Wno-subobject-linkage>)
 if(TROUPE_NCCL_INCLUDE_DIR)
   target_include_directories(troupe_cuda_host SYSTEM PUBLIC "${TROUPE_NCCL_INCLUDE_DIR}")
   target_sources(troupe_cuda_host PRIVATE

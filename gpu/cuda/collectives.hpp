@@ -1,6 +1,7 @@
 #pragma once
 
 #include <troupe/compute/collective.hpp>
+#include <troupe/gpu/cuda.hpp>
 
 #include <chrono>
 #include <memory>
@@ -12,7 +13,7 @@
 /// What stands behind `CudaDevice::introduce`, `join` and `alone`.
 namespace troupe::gpu {
 
-[[nodiscard]] std::string introduce_to_nccl(const GpuContext& context, compute::Rank rank);
+[[nodiscard]] std::string introduce_to_nccl(const GpuContext& context, compute::Rank rank, const Warn& warn);
 
 [[nodiscard]] std::unique_ptr<compute::Collective> join_nccl_group(const GpuContext& context,
                                                                    compute::Rank rank,

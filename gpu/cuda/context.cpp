@@ -42,7 +42,8 @@ int ordinal_of(const GpuInfo& gpu) {
 
 }  // namespace
 
-GpuContext::GpuContext(GpuInfo gpu) : gpu_{std::move(gpu)}, ordinal_{ordinal_of(gpu_)} {
+GpuContext::GpuContext(GpuInfo gpu, Watchdog& watchdog)
+    : watchdog_{watchdog}, gpu_{std::move(gpu)}, ordinal_{ordinal_of(gpu_)} {
   make_current();
   multiprocessors_ = static_cast<unsigned>(properties_of(ordinal_).multiProcessorCount);
   // In the order of compute::Stream. A collective's few blocks must not queue behind a kernel's thousands.
@@ -53,12 +54,20 @@ GpuContext::GpuContext(GpuInfo gpu) : gpu_{std::move(gpu)}, ordinal_{ordinal_of(
 
 void GpuContext::make_current() const { check_cuda(cudaSetDevice(ordinal_), "cannot use the GPU"); }
 
+bool GpuContext::has_finished(cudaEvent_t event) const {
+  const Scope scope{*this, "asking whether the GPU has finished"};
+  const cudaError_t status = cudaEventQuery(event);
+  if (status == cudaErrorNotReady) return false;
+  check_cuda(status, "work on the GPU failed");
+  return true;
+}
+
 cudaStream_t GpuContext::stream(compute::Stream stream) const {
   return streams_.at(static_cast<std::size_t>(stream)).get();
 }
 
 compute::Event GpuContext::make_event() {
-  make_current();
+  const Scope scope{*this, "making an event"};
   events_.push_back(make_cuda_event());
   return static_cast<compute::Event>(events_.size() - 1);
 }

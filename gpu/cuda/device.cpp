@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -23,35 +24,46 @@ using compute::Stream;
 class GpuDevice final : public CudaDevice {
  public:
   GpuDevice(const GpuInfo& gpu, Warn warn)
-      : context_{gpu},
+      : context_{gpu, *watchdog_},
         queue_{context_.stream(Stream::Compute), context_.multiprocessors()},
         matmul_{queue_},
         linear_{queue_, matmul_, gpu.compute_capability},
-        attention_{queue_, matmul_, gpu.compute_capability, std::move(warn)} {}
+        attention_{queue_, matmul_, gpu.compute_capability, warn},
+        warn_{std::move(warn)} {}
+  GpuDevice(const GpuDevice&) = delete;
+  GpuDevice& operator=(const GpuDevice&) = delete;
+  ~GpuDevice() override { closing_.emplace(*watchdog_, "closing the GPU"); }
 
   [[nodiscard]] std::string name() const override {
     return fmt::format("GPU {} ({})", context_.gpu().index, context_.gpu().name);
   }
 
   compute::Buffer allocate(std::size_t bytes, compute::Memory memory) override {
-    context_.make_current();
-    return allocate_buffer(bytes, memory);
+    const Scope scope{context_, "allocating memory"};
+    const auto buffer = std::make_shared<compute::Buffer>(allocate_buffer(bytes, memory));
+    // Freeing waits for all the GPU's work, and may come after this device has gone.
+    return {address_of(*buffer), bytes, [buffer, watchdog = watchdog_](void* /*data*/) {
+              const Watchdog::Call call{*watchdog, "freeing memory"};
+              *buffer = {};
+            }};
   }
 
   Event make_event() override { return context_.make_event(); }
 
   void record(Stream stream, Event event) override {
-    check_cuda(cudaEventRecord(context_.event(event), enter(stream)), "cannot record an event");
+    const Scope scope{context_, "recording an event"};
+    check_cuda(cudaEventRecord(context_.event(event), context_.stream(stream)), "cannot record an event");
   }
 
   void wait(Stream stream, Event event) override {
-    check_cuda(cudaStreamWaitEvent(enter(stream), context_.event(event), 0), "cannot wait for an event");
+    const Scope scope{context_, "queueing a wait for an event"};
+    check_cuda(cudaStreamWaitEvent(context_.stream(stream), context_.event(event), 0),
+               "cannot wait for an event");
   }
 
   void synchronize(Event event, std::chrono::milliseconds timeout) override {
-    context_.make_current();
     const auto start = std::chrono::steady_clock::now();
-    while (!has_finished(context_.event(event))) {
+    while (!context_.has_finished(context_.event(event))) {
       if (elapsed_since(start) >= timeout) {
         throw Timeout{fmt::format("{} has not finished its work after {} ms", name(), timeout.count())};
       }
@@ -59,25 +71,29 @@ class GpuDevice final : public CudaDevice {
     }
   }
 
-  std::string introduce(compute::Rank rank) override { return introduce_to_nccl(context_, rank); }
+  std::string introduce(compute::Rank rank) override { return introduce_to_nccl(context_, rank, warn_); }
 
   std::unique_ptr<compute::Collective> join(compute::Rank rank, std::span<const std::string> introductions,
                                             std::chrono::milliseconds timeout) override {
+    watchdog_->start(timeout);
     return join_nccl_group(context_, rank, introductions, timeout);
   }
 
   std::unique_ptr<compute::Collective> alone(std::chrono::milliseconds timeout) override {
+    watchdog_->start(timeout);
     return make_lone_collective(*this, timeout);
   }
 
  protected:
   void copy_bytes(Stream stream, const void* from, void* to, std::size_t bytes) override {
-    check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, enter(stream)), "cannot copy");
+    const Scope scope{context_, "copying memory"};
+    check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context_.stream(stream)), "cannot copy");
   }
 
   void launch(const compute::Zero& kernel) override {
     if (kernel.target.size() == 0) return;
-    check_cuda(cudaMemsetAsync(kernel.target.data, 0, kernel.target.bytes(), enter(Stream::Compute)),
+    const Scope scope{context_, "clearing memory"};
+    check_cuda(cudaMemsetAsync(kernel.target.data, 0, kernel.target.bytes(), queue_.stream()),
                "cannot clear memory");
   }
   void launch(const compute::Convert& kernel) override { run_kernel(kernel); }
@@ -102,27 +118,26 @@ class GpuDevice final : public CudaDevice {
   void launch(const compute::AttentionBackward& kernel) override { run_on(attention_, kernel); }
 
  private:
-  // Every call selects the GPU, since the thread may have changed, or may also use another GPU.
-  [[nodiscard]] cudaStream_t enter(Stream stream) const {
-    context_.make_current();
-    return context_.stream(stream);
-  }
+  using Scope = GpuContext::Scope;
 
   void run_kernel(const auto& kernel) {
-    context_.make_current();
+    const Scope scope{context_, "launching a kernel"};
     kernels::run(queue_, kernel);
   }
 
   void run_on(auto& layers, const auto& kernel) {
-    context_.make_current();
+    const Scope scope{context_, "calling cuBLAS or cuDNN"};
     layers.run(kernel);
   }
 
+  std::shared_ptr<Watchdog> watchdog_ = std::make_shared<Watchdog>();
+  std::optional<Watchdog::Call> closing_;  ///< Lasts while the members below are destroyed.
   GpuContext context_;
   Queue queue_;
   Matmul matmul_;
   LinearLayers linear_;
   AttentionLayers attention_;
+  Warn warn_;
 };
 
 }  // namespace

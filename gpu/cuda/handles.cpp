@@ -44,11 +44,4 @@ compute::Buffer allocate_buffer(std::size_t bytes, compute::Memory memory) {
   return {data, bytes, on_device ? cudaFree : cudaFreeHost};
 }
 
-bool has_finished(cudaEvent_t event) {
-  const cudaError_t status = cudaEventQuery(event);
-  if (status == cudaErrorNotReady) return false;
-  check_cuda(status, "work on the GPU failed");
-  return true;
-}
-
 }  // namespace troupe::gpu

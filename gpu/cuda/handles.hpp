@@ -25,9 +25,6 @@ enum class Priority : std::uint8_t { Normal, Highest };
   return buffer.tensor(compute::DType::F32, 0, 0).data;
 }
 
-/// Does not block.
-[[nodiscard]] bool has_finished(cudaEvent_t event);
-
 /// How long to sleep between polls. CUDA's own waits have no deadline, so Troupe never uses them.
 inline constexpr std::chrono::microseconds poll_interval{20};
 

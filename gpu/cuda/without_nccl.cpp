@@ -14,7 +14,9 @@ constexpr const char* needs_nccl = "several GPUs need NCCL, and Troupe was built
 
 LibraryUse describe_nccl() { return {.name = "NCCL", .without_it = without_nccl}; }
 
-std::string introduce_to_nccl(const GpuContext&, compute::Rank) { throw Unsupported{needs_nccl}; }
+std::string introduce_to_nccl(const GpuContext&, compute::Rank, const Warn&) {
+  throw Unsupported{needs_nccl};
+}
 
 std::unique_ptr<compute::Collective> join_nccl_group(const GpuContext&, compute::Rank,
                                                      std::span<const std::string>,

@@ -21,8 +21,7 @@ class Nvml {
   };
   using Gpu = void*;
 
-  explicit Nvml(SharedLibrary library)
-      : library_{std::move(library)}, shut_down_{library_.function<int()>("nvmlShutdown")} {
+  Nvml() : library_{{"libnvidia-ml.so.1"}}, shut_down_{library_.function<int()>("nvmlShutdown")} {
     call("nvmlInit_v2");
   }
   Nvml(const Nvml&) = delete;
@@ -46,14 +45,25 @@ class Nvml {
     return buffer.data();
   }
 
+  [[nodiscard]] unsigned gpu_count() const {
+    unsigned count = 0;
+    call("nvmlDeviceGetCount_v2", &count);
+    return count;
+  }
+
+  [[nodiscard]] Gpu gpu(unsigned index) const {
+    Gpu gpu = nullptr;
+    call("nvmlDeviceGetHandleByIndex_v2", index, &gpu);
+    return gpu;
+  }
+
  private:
   SharedLibrary library_;
   int (*shut_down_)();
 };
 
 GpuInfo describe_gpu(const Nvml& nvml, unsigned index) {
-  Nvml::Gpu gpu = nullptr;
-  nvml.call("nvmlDeviceGetHandleByIndex_v2", index, &gpu);
+  Nvml::Gpu gpu = nvml.gpu(index);
   GpuInfo info{.uuid = nvml.text("nvmlDeviceGetUUID", gpu),
                .name = nvml.text("nvmlDeviceGetName", gpu),
                .index = index};
@@ -72,8 +82,7 @@ Inventory take_inventory(const Nvml& nvml) {
   nvml.call("nvmlSystemGetCudaDriverVersion", &cuda_code);
   inventory.driver_cuda = Version::of_cuda(cuda_code);
 
-  unsigned count = 0;
-  nvml.call("nvmlDeviceGetCount_v2", &count);
+  const unsigned count = nvml.gpu_count();
   for (unsigned index = 0; index < count; ++index) {
     try {
       inventory.gpus.push_back(describe_gpu(nvml, index));
@@ -87,11 +96,38 @@ Inventory take_inventory(const Nvml& nvml) {
   return inventory;
 }
 
+bool has_peer_access(const Nvml& nvml, unsigned from, unsigned to) {
+  constexpr int reading = 0;  // NVML_P2P_CAPS_INDEX_READ
+  constexpr int writing = 1;  // NVML_P2P_CAPS_INDEX_WRITE
+  constexpr int ok = 0;       // NVML_P2P_STATUS_OK
+  for (const int capability : {reading, writing}) {
+    int status = ok;
+    nvml.call("nvmlDeviceGetP2PStatus", nvml.gpu(from), nvml.gpu(to), capability, &status);
+    if (status != ok) return false;
+  }
+  return true;
+}
+
 }  // namespace
+
+bool all_gpus_have_peer_access() {
+  try {
+    const Nvml nvml;
+    const unsigned count = nvml.gpu_count();
+    for (unsigned from = 0; from < count; ++from) {
+      for (unsigned to = 0; to < count; ++to) {
+        if (from != to && !has_peer_access(nvml, from, to)) return false;
+      }
+    }
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 Inventory discover() {
   try {
-    Inventory inventory = take_inventory(Nvml{SharedLibrary{{"libnvidia-ml.so.1"}}});
+    Inventory inventory = take_inventory(Nvml{});
     const char* visible_devices = std::getenv("CUDA_VISIBLE_DEVICES");
     return visible_devices ? keep_visible(std::move(inventory), visible_devices) : inventory;
   } catch (const NotFound& error) {

@@ -5,7 +5,11 @@
 
 #include <catch2/catch.hpp>
 
+#include <csignal>
+
 #include "compute/kernel_checks.hpp"
+#include "gpu/rank_processes.hpp"
+#include "gpu/scoped_variable.hpp"
 #include "train/tiny_run.hpp"
 
 namespace troupe::gpu {
@@ -105,6 +109,22 @@ TEST_CASE("NCCL runs a group of one", "[nccl]") {
   const std::vector<std::string> introductions{device->introduce({0})};
   const testing::TinyRun run{.steps = 2, .zero_stage = 2};
   testing::check_against_pytorch(run.run(*device, *device->join({0}, introductions, 60s)));
+}
+
+// It is hidden because it forks, which works only in a process that has not yet used a GPU.
+TEST_CASE("ranks that share a GPU abort when one of them is killed, and name it", "[.killed-rank]") {
+  const std::size_t world = GENERATE(2U, 3U);
+  const testing::ScopedVariable sharing{"TROUPE_TEST_RANKS_PER_GPU", "3"};
+  const auto outcomes = testing::run_rank_processes(world, [](const testing::RankProcess& self) {
+    const auto collective = self.device.join(self.rank, self.introductions, 20s);
+    testing::reduce_then_compute(self.device, *collective);
+    if (self.rank.value == 1) raise(SIGKILL);
+    testing::reduce_then_compute(self.device, *collective, 3000);  // These fill the launch queue.
+    return std::string{"no failure"};
+  });
+  for (std::size_t rank = 0; rank < world; rank += 2) {
+    CHECK_THAT(outcomes[rank], Catch::StartsWith("PeerLost: rank 1 (process ") && Catch::Contains(" died"));
+  }
 }
 
 TEST_CASE("a GPU that is asked for too much says how much is free, and still works", "[memory]") {

@@ -51,7 +51,7 @@ TEST_CASE("the emulator shows a missing wait between streams") {
   if (waits) cudaStreamWaitEvent(reader, event.get(), 0);
   enqueue(reader, [&] { return (seen = value) >= 0; });
   cudaEventRecord(event.get(), reader);
-  REQUIRE(gpu::has_finished(event.get()));
+  REQUIRE(cudaEventQuery(event.get()) == cudaSuccess);
   CHECK(seen == (waits ? 1 : 0));
 }
 

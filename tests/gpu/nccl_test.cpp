@@ -11,6 +11,8 @@
 
 #include "gpu/emulator/emulator.hpp"
 #include "gpu/rank_processes.hpp"
+#include "gpu/scoped_variable.hpp"
+#include "support/scratch_folder.hpp"
 #include "train/tiny_run.hpp"
 
 namespace troupe::gpu {
@@ -20,20 +22,8 @@ using namespace std::chrono_literals;
 using Catch::Contains;
 using Catch::StartsWith;
 using testing::RankProcess;
+using testing::reduce_then_compute;
 using testing::run_rank_processes;
-
-/// Queues an all-reduce that the compute stream waits for, then kernels, and waits for those.
-void reduce_then_compute(compute::Device& device, compute::Collective& collective, int kernels = 1) {
-  const compute::Buffer buffer = device.allocate(sizeof(float), compute::Memory::Device);
-  const compute::Tensor value = buffer.tensor(compute::DType::F32, 1, 1);
-  const compute::Event event = device.make_event();
-  collective.all_reduce(value);
-  device.record(compute::Stream::Collective, event);
-  device.wait(compute::Stream::Compute, event);
-  for (int i = 0; i < kernels; ++i) device.run(compute::Zero{value});
-  device.record(compute::Stream::Compute, event);
-  collective.synchronize(event);
-}
 
 TEST_CASE("sharded steps over NCCL give PyTorch's numbers", "[NCCL-1][ENGINE-1]") {
   const std::size_t world = GENERATE(2U, 3U);
@@ -64,13 +54,14 @@ TEST_CASE("when a rank dies, the survivors abort and name it", "[NCCL-2][failure
   const std::vector<std::string> outcomes =
       run_rank_processes(3, [&, joins = joins, kernels = kernels](const RankProcess& self) {
         if (self.rank.value == 1 && !joins) raise(SIGKILL);
-        const auto collective = self.join();
+        auto collective = self.join();
         const std::size_t aborts = emulator::counts().nccl_aborts;
         try {
           reduce_then_compute(self.device, *collective);
           if (self.rank.value == 1) raise(SIGKILL);
           reduce_then_compute(self.device, *collective, kernels);
         } catch (const PeerLost& error) {
+          collective.reset();  // The watcher may still be aborting.
           return fmt::format("{} after {} abort", error.what(), emulator::counts().nccl_aborts - aborts);
         }
         return std::string{"no failure"};
@@ -104,6 +95,29 @@ TEST_CASE("an error that NCCL reports fails the group for good", "[failures]") {
   emulator::controls().nccl_async_error = ncclSuccess;
   CHECK_THROWS_AS(reduce_then_compute(*device, *collective), PeerLost);
   CHECK_THROWS_AS(collective->synchronize(device->make_event()), PeerLost);
+}
+
+std::string reduce_and_tell_cumem_setting(const RankProcess& self) {
+  reduce_then_compute(self.device, *self.join());
+  const char* setting = std::getenv("NCCL_CUMEM_HOST_ENABLE");
+  return setting ? setting : "unset";
+}
+
+TEST_CASE("NCCL is kept from cuMem host buffers only on a machine whose GPUs lack peer access") {
+  // The third GPU takes no part, but the ranks of other groups must come to the same choice.
+  const auto [gpus, expected] =
+      GENERATE(table<const char*, std::string>({{"hh", "unset"}, {"pp", "0"}, {"hhp", "0"}}));
+  const testing::ScopedVariable machine{"STAND_IN_GPUS", gpus};
+  CHECK(run_rank_processes(2, reduce_and_tell_cumem_setting) == std::vector(2, expected));
+}
+
+TEST_CASE("a site that insists on cuMem host buffers is told the remedy for Cuda failure 217") {
+  testing::ScratchFolder folder;
+  const std::string file = folder.write("nccl.conf", "NCCL_CUMEM_HOST_ENABLE=1\n");
+  const testing::ScopedVariable config{"NCCL_CONF_FILE", file.c_str()};
+  const testing::ScopedVariable machine{"STAND_IN_GPUS", "pp"};
+  CHECK_THAT(run_rank_processes(2, reduce_and_tell_cumem_setting)[0],
+             Contains("Cuda failure 217") && Contains("set NCCL_CUMEM_HOST_ENABLE=0"));
 }
 
 TEST_CASE("ranks that cannot form a group are refused by name") {

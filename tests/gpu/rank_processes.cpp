@@ -1,5 +1,6 @@
 #include "gpu/rank_processes.hpp"
 
+#include <troupe/gpu/nccl_settings.hpp>
 #include <troupe/runtime/error.hpp>
 
 #include <sys/socket.h>
@@ -24,7 +25,8 @@ std::string receive_text(int socket) {
                           const std::function<std::string(const RankProcess&)>& body) noexcept {
   alarm(300);  // Never outlives a test program that was killed.
   try {
-    const auto device = gpu::open_cuda_device(rank, [](const std::string& /*warning*/) {});
+    const auto device =
+        gpu::open_cuda_device(rank / gpu::ranks_per_gpu(), [](const std::string& /*warning*/) {});
     send_text(parent, device->introduce({rank}));
     std::vector<std::string> introductions(world);
     for (std::string& introduction : introductions) introduction = receive_text(parent);
@@ -37,6 +39,18 @@ std::string receive_text(int socket) {
 }
 
 }  // namespace
+
+void reduce_then_compute(compute::Device& device, compute::Collective& collective, int kernels) {
+  const compute::Buffer buffer = device.allocate(sizeof(float), compute::Memory::Device);
+  const compute::Tensor value = buffer.tensor(compute::DType::F32, 1, 1);
+  const compute::Event event = device.make_event();
+  collective.all_reduce(value);
+  device.record(compute::Stream::Collective, event);
+  device.wait(compute::Stream::Compute, event);
+  for (int i = 0; i < kernels; ++i) device.run(compute::Zero{value});
+  device.record(compute::Stream::Compute, event);
+  collective.synchronize(event);
+}
 
 std::vector<std::string> run_rank_processes(std::size_t world,
                                             const std::function<std::string(const RankProcess&)>& body) {

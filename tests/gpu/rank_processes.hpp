@@ -22,9 +22,12 @@ struct RankProcess {
   }
 };
 
-/// Forks a process for each rank, on the emulated GPU of that number, and passes their introductions round.
-/// Returns what each returned, or "<code>: <message>" of what it threw, or nothing if it died.
-/// Those that return stay alive until all have ended in one of these ways.
+/// Queues an all-reduce that the compute stream waits for, then kernels, and waits for those.
+void reduce_then_compute(compute::Device& device, compute::Collective& collective, int kernels = 1);
+
+/// Forks a process for each rank, on the next GPU that has room for one, and passes their introductions
+/// round. Returns what each returned, or "<code>: <message>" of what it threw, or nothing if it died. Those
+/// that return stay alive until all have ended in one of these ways.
 [[nodiscard]] std::vector<std::string> run_rank_processes(
     std::size_t world, const std::function<std::string(const RankProcess&)>& body);
 

@@ -4,6 +4,8 @@
 #include <troupe/compute/network.hpp>
 #include <troupe/compute/shared_memory.hpp>
 #include <troupe/gpu/cuda.hpp>
+#include <troupe/gpu/nccl_settings.hpp>
+#include <troupe/gpu/watchdog.hpp>
 #include <troupe/runtime/error.hpp>
 
 #include <fmt/core.h>
@@ -53,23 +55,28 @@ class CpuBackend final : public RankBackend {
   std::optional<compute::SharedMemoryGroup> group_;
 };
 
-/// NCCL would otherwise take whichever interface it likes best. A user's own choice stands.
+/// NCCL would otherwise take whichever interface it likes best.
 void point_nccl_at_advertised_interface() {
-  constexpr const char* variable = "NCCL_SOCKET_IFNAME";
   const std::string host = advertised_host();
-  if (host.empty() || std::getenv(variable) != nullptr) return;
-  setenv(variable, ("=" + compute::interface_of(host)).c_str(), 1);  // With "=", the name is no prefix.
+  if (host.empty()) return;
+  // With "=", the name is no prefix.
+  gpu::set_nccl_default("NCCL_SOCKET_IFNAME", [&] { return "=" + compute::interface_of(host); });
 }
 
 class CudaBackend final : public RankBackend {
  public:
   explicit CudaBackend(const RankOptions& options) : options_{options} {
     if (!alone()) point_nccl_at_advertised_interface();
+    // The device's own watchdog starts only when it joins a group.
+    gpu::Watchdog watchdog;
+    watchdog.start(options.timeout);
+    const gpu::Watchdog::Call call{watchdog, "opening the GPU"};
     device_ = gpu::open_cuda_device();
+    if (!alone()) introduction_ = device_->introduce(options_.rank);
   }
 
   compute::Device& device() override { return *device_; }
-  std::string introduction() override { return alone() ? "" : device_->introduce(options_.rank); }
+  std::string introduction() override { return introduction_; }
 
   std::unique_ptr<compute::Collective> connect(const std::vector<std::string>& introductions) override {
     return alone() ? device_->alone(options_.timeout)
@@ -81,6 +88,7 @@ class CudaBackend final : public RankBackend {
 
   RankOptions options_;
   std::unique_ptr<gpu::CudaDevice> device_;
+  std::string introduction_;
 };
 
 /// Empty if the cluster has a GPU for each rank.
@@ -92,7 +100,7 @@ std::string why_too_few_gpus(std::size_t ranks, const std::vector<NodeInfo>& nod
     gpus += node.gpus.size();
     if (reason.empty()) reason = node.why_no_gpus;
   }
-  if (gpus >= ranks) return "";
+  if (gpus * gpu::ranks_per_gpu() >= ranks) return "";
   if (gpus == 0) return "there is no GPU. " + reason;
   return fmt::format("run.workers is {} and each needs a GPU of its own, but the cluster has {}.", ranks,
                      gpus);
@@ -137,8 +145,12 @@ std::vector<ClusterGpu> number_gpus(const std::vector<NodeInfo>& nodes) {
     const auto found = std::ranges::find(next, gpus.end(), own.uuid, &ClusterGpu::uuid);
     if (found != gpus.end()) next = std::rotate(next, found, found + 1);
   }
-  return gpus;
+  std::vector<ClusterGpu> repeated;
+  for (const ClusterGpu& each : gpus) repeated.insert(repeated.end(), gpu::ranks_per_gpu(), each);
+  return repeated;
 }
+
+double gpu_share_of_rank(double asked) { return asked / static_cast<double>(gpu::ranks_per_gpu()); }
 
 std::unique_ptr<RankBackend> open_rank_backend(const RankOptions& options) {
   if (options.device == DeviceChoice::Cuda) return std::make_unique<CudaBackend>(options);

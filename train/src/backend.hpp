@@ -29,8 +29,12 @@ struct ClusterGpu {
   std::string uuid;
 };
 
-/// The GPUs of the live `nodes`, as `GangOptions::gpus` numbers them.
+/// The GPUs of the live `nodes`, as `GangOptions::gpus` numbers them. A test that lets several ranks share
+/// a GPU (`gpu::ranks_per_gpu`) sees each that many times.
 [[nodiscard]] std::vector<ClusterGpu> number_gpus(const std::vector<NodeInfo>& nodes);
+
+/// How much of a real GPU a rank reserves, given its share of one of those.
+[[nodiscard]] double gpu_share_of_rank(double asked);
 
 struct RankOptions {
   DeviceChoice device = DeviceChoice::Cpu;  ///< From `choose_backend`.

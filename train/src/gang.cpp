@@ -129,8 +129,10 @@ void Gang::spawn_ranks(const Context& context, const GangOptions& options, bool 
   }
   for (const Labels& place : places) {
     // The second call under way is `ask_to_stop`.
-    ranks_.push_back(context.spawn<GangActor>(
-        {.gpus = on_gpus ? options.gpu_share : 0.0, .labels = place, .spread = true, .concurrency = 2}));
+    ranks_.push_back(context.spawn<GangActor>({.gpus = on_gpus ? gpu_share_of_rank(options.gpu_share) : 0.0,
+                                               .labels = place,
+                                               .spread = true,
+                                               .concurrency = 2}));
   }
   nodes_ =
       ask_every_rank(ranks_.size(), [&](std::size_t rank) { return ranks_[rank].call<&GangActor::node>(); });

@@ -1,6 +1,10 @@
+#include <troupe/gpu/nccl_settings.hpp>
 #include <troupe/runtime/error.hpp>
 
 #include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
 
 #include "collectives.hpp"
 #include "communicator.hpp"
@@ -42,9 +46,28 @@ class NcclCollective final : public compute::Collective {
   Communicator communicator_;
 };
 
+/// Between GPUs that lack peer access, NCCL goes through host memory. From 2.24 it shares that memory with
+/// the driver's cuMem calls, and importing it can then fail with "Cuda failure 217". Its older way, through
+/// /dev/shm, works. The ranks of one machine must choose alike, so the choice rests on all its GPUs.
+void avoid_cumem_without_peer_access(const Warn& warn) {
+  if (!all_gpus_have_peer_access()) set_nccl_default("NCCL_CUMEM_HOST_ENABLE", [] { return "0"; }, warn);
+}
+
+/// NCCL refuses two ranks on one GPU only if they are on one host. So each process poses as a host of its
+/// own, and they talk through sockets on loopback.
+void pose_as_separate_host() {
+  setenv("NCCL_HOSTID", fmt::format("troupe-test-{}", getpid()).c_str(), 1);
+  setenv("NCCL_NET", "Socket", 1);
+  setenv("NCCL_SOCKET_IFNAME", "=lo", 1);
+  setenv("NCCL_MNNVL_ENABLE", "0", 1);
+}
+
 }  // namespace
 
-std::string introduce_to_nccl(const GpuContext& context, compute::Rank rank) {
+std::string introduce_to_nccl(const GpuContext& context, compute::Rank rank, const Warn& warn) {
+  const GpuContext::Scope scope{context, "starting NCCL"};
+  avoid_cumem_without_peer_access(warn);
+  if (ranks_per_gpu() > 1) pose_as_separate_host();
   if (const LibraryUse use = describe_nccl(); !use.loaded) {
     throw Unsupported{fmt::format("several GPUs need NCCL, and it does not load ({})", use.location)};
   }
@@ -52,7 +75,6 @@ std::string introduce_to_nccl(const GpuContext& context, compute::Rank rank) {
   member.gpu_uuid = context.gpu().uuid;
   member.nccl_version = nccl().version_code();
   if (rank.value == 0) {
-    context.make_current();
     ncclUniqueId id{};
     check_nccl(nccl().new_id(&id), "make a group's id");
     member.group_id.assign(id.internal, sizeof id.internal);
@@ -63,7 +85,7 @@ std::string introduce_to_nccl(const GpuContext& context, compute::Rank rank) {
 std::unique_ptr<compute::Collective> join_nccl_group(const GpuContext& context, compute::Rank rank,
                                                      std::span<const std::string> introductions,
                                                      std::chrono::milliseconds timeout) {
-  const std::vector<Member> members = read_introductions(introductions);
+  const std::vector<Member> members = read_introductions(introductions, ranks_per_gpu());
   if (rank.value >= members.size() || members[rank.value].gpu_uuid != context.gpu().uuid) {
     throw InvalidArgument{fmt::format("introduction {} of {} is not this device's; pass them in rank order",
                                       rank.value, members.size())};

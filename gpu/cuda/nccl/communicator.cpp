@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
+#include <utility>
 
 #include "errors.hpp"
 
@@ -38,9 +40,14 @@ Communicator::Communicator(const GpuContext& context, const std::vector<Member>&
       stream_{context.stream(compute::Stream::Collective)},
       timeout_{timeout},
       peers_{members, rank},
-      last_progress_{std::chrono::steady_clock::now()} {
-  context_.make_current();
-  while (markers_.size() < marker_count) markers_.push_back(make_cuda_event());
+      last_progress_{std::chrono::steady_clock::now()},
+      failure_check_{context.watchdog(), [this] { return failed_ || peers_.any_has_ended(); }} {
+  const GpuContext::Scope scope{context_, "starting an NCCL group"};
+  while (markers_.size() < marker_count) {
+    markers_.push_back(make_cuda_event());
+    spare_markers_.push_back(markers_.back().get());
+  }
+  queued_markers_.reserve(marker_count);
 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
@@ -54,27 +61,29 @@ Communicator::Communicator(const GpuContext& context, const std::vector<Member>&
 }
 
 Communicator::~Communicator() {
+  const Watchdog::Call call{context_.watchdog(), "shutting NCCL down"};
+  {
+    const std::scoped_lock lock{mutex_};
+    timeout_ = std::min(timeout_, longest_shutdown);
+    last_progress_ = std::chrono::steady_clock::now();
+  }
+  try {
+    ncclComm_t finalized = nullptr;
+    when_ready([&] { check_result(nccl().finalize(communicator_), "shut down"); });
+    when_ready([&] { finalized = std::exchange(communicator_, nullptr); });
+    nccl().destroy(finalized);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the communicator has been aborted instead.
+  }
   watcher_.request_stop();
   watcher_.join();
-  std::unique_lock lock{mutex_};
-  timeout_ = std::min(timeout_, longest_shutdown);
-  try {
-    context_.make_current();
-    await_ready(lock);
-    check_result(nccl().finalize(communicator_), "shut down");
-    await_ready(lock);
-    nccl().destroy(communicator_);
-  } catch (const Error& error) {
-    fail(error);
-  }
+  markers_.clear();
 }
 
 void Communicator::await(cudaEvent_t event) {
-  context_.make_current();
   auto alone_since = std::chrono::steady_clock::now();
-  while (!failed_ && !has_finished(event)) {
+  while (!failed_ && !context_.has_finished(event)) {
     // While an operation is under way, the deadline is the watcher's.
-    if (unfinished() > 0) alone_since = std::chrono::steady_clock::now();
+    if (oldest_marker() != nullptr) alone_since = std::chrono::steady_clock::now();
     if (elapsed_since(alone_since) > timeout_) {
       throw Timeout{fmt::format("GPU {} has not finished its work after {} ms", context_.gpu().index,
                                 timeout_.count())};
@@ -84,32 +93,18 @@ void Communicator::await(cudaEvent_t event) {
   throw_if_failed();  // NCCL-2
 }
 
-void Communicator::await_ready(std::unique_lock<std::mutex>& lock) {
-  for (bool ready = false;; lock.lock()) {
-    throw_if_failed();
-    guard([&] { ready = inspect(); });
-    if (ready) return;
-    lock.unlock();
-    std::this_thread::sleep_for(poll_interval);
-  }
-}
-
 /// Returns whether NCCL can take a call. Throws if the group has failed.
 bool Communicator::inspect() {
   ncclResult_t state = ncclSuccess;
   check_nccl(nccl().poll(communicator_, &state), "report its state");
   check_result(state, "go on");
+  if (state == ncclSuccess && queued_markers_.empty()) last_progress_ = std::chrono::steady_clock::now();
+  check_deadlines();
+  return state == ncclSuccess;
+}
 
-  const auto now = std::chrono::steady_clock::now();
-  while (unfinished() > 0 && has_finished(markers_[finished_ % marker_count].get())) {
-    ++finished_;
-    last_progress_ = now;
-  }
+void Communicator::check_deadlines() {
   const std::optional<PeerWatch::Death>& death = peers_.first_death();
-  if (state == ncclSuccess && unfinished() == 0) {
-    last_progress_ = now;
-    return true;
-  }
   if (death && elapsed_since(std::max(death->noticed, last_progress_)) > grace_after_death) {
     throw PeerLost{death->ranks + " died"};
   }
@@ -117,7 +112,6 @@ bool Communicator::inspect() {
     throw PeerLost{death ? death->ranks + " died"
                          : fmt::format("{} has not answered for {} ms", peers_.suspects(), timeout_.count())};
   }
-  return state == ncclSuccess;
 }
 
 void Communicator::check_result(ncclResult_t result, const char* action) {
@@ -133,17 +127,43 @@ void Communicator::check_result(ncclResult_t result, const char* action) {
 }
 
 void Communicator::mark_queued() {
-  // With the ring full, the newest marker moves on to cover this operation too.
-  const std::size_t marker = unfinished() < marker_count ? queued_.load() : queued_ - 1;
-  check_cuda(cudaEventRecord(markers_[marker % marker_count].get(), stream_), "cannot record an event");
-  queued_ = marker + 1;
+  std::unique_lock lock{mutex_};
+  // With no marker to spare, the newest moves on to cover this operation too.
+  std::vector<cudaEvent_t>& source = spare_markers_.empty() ? queued_markers_ : spare_markers_;
+  cudaEvent_t marker = source.back();
+  source.pop_back();
+  lock.unlock();  // NCCL-3
+  const GpuContext::Scope scope{context_, "recording an event"};
+  check_cuda(cudaEventRecord(marker, stream_), "cannot record an event");
+  lock.lock();
+  queued_markers_.push_back(marker);
+}
+
+/// Only the watcher calls this, so the oldest marker stays the oldest while the mutex is free.
+void Communicator::note_progress() {
+  for (cudaEvent_t marker = oldest_marker(); marker && context_.has_finished(marker);
+       marker = oldest_marker()) {
+    const std::scoped_lock lock{mutex_};
+    queued_markers_.erase(queued_markers_.begin());
+    spare_markers_.push_back(marker);
+    last_progress_ = std::chrono::steady_clock::now();
+  }
+}
+
+cudaEvent_t Communicator::oldest_marker() {
+  const std::scoped_lock lock{mutex_};
+  return queued_markers_.empty() ? nullptr : queued_markers_.front();
 }
 
 void Communicator::fail(const Error& error) {
+  std::unique_lock lock{mutex_};
   if (failed_) return;
   failure_ = error;
   failed_ = true;  // NCCL-2
-  if (communicator_) nccl().abort(communicator_);
+  ncclComm_t broken = std::exchange(communicator_, nullptr);
+  lock.unlock();  // NCCL-3
+  const Watchdog::Call call{context_.watchdog(), "aborting NCCL"};
+  if (broken) nccl().abort(broken);
 }
 
 void Communicator::throw_if_failed() const {
@@ -151,16 +171,19 @@ void Communicator::throw_if_failed() const {
 }
 
 void Communicator::keep_watch(const std::stop_token& stop) {
-  while (!stop.stop_requested()) {
-    std::this_thread::sleep_for(watch_interval);
-    const std::scoped_lock lock{mutex_};
-    if (failed_) return;
-    try {
-      context_.make_current();
-      std::ignore = inspect();
-    } catch (const Error& error) {
-      fail(error);
+  try {
+    while (!stop.stop_requested()) {
+      std::this_thread::sleep_for(watch_interval);
+      {
+        const Watchdog::Call call{context_.watchdog(), "asking NCCL for its state"};
+        const std::scoped_lock lock{mutex_};
+        if (communicator_ == nullptr) return;
+        std::ignore = inspect();
+      }
+      note_progress();
     }
+  } catch (const Error& error) {
+    fail(error);
   }
 }
 

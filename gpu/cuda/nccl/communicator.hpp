@@ -19,12 +19,15 @@ namespace troupe::gpu {
 /// A non-blocking NCCL communicator that cannot hang.
 ///
 /// An operation whose peer is gone holds its stream for ever, and CUDA then blocks the host as well, in
-/// any call, once its launch queue is full. So a second thread keeps watch, and aborts the communicator.
+/// any call, once its launch queue is full. So a second thread, the watcher, aborts the communicator. If
+/// that thread or the abort is stuck too, the device's Watchdog ends the process.
 ///
 /// NCCL-1 (one at a time): no call but the poll is made while NCCL says "in progress", and no two threads
 ///   are inside NCCL at once.
 /// NCCL-2 (no false success): an abort lets the stream run on with wrong data, so the failure is published
 ///   before the abort, and is looked at after a wait.
+/// NCCL-3 (the watcher stays free): the mutex is not held during an abort or a use of an event, which can
+///   block. The watcher checks its deadlines before it calls CUDA.
 class Communicator {
  public:
   /// Starts to connect, and returns.
@@ -37,11 +40,8 @@ class Communicator {
   /// Calls `operation(communicator, stream)`, and returns once its kernel is on the collective stream.
   template <class Operation>
   void queue(const char* action, Operation operation) {
-    context_.make_current();
-    std::unique_lock lock{mutex_};
-    await_ready(lock);
-    guard([&] { check_result(operation(communicator_, stream_), action); });
-    await_ready(lock);
+    when_ready([&] { check_result(operation(communicator_, stream_), action); });
+    when_ready([] {});
     guard([&] { mark_queued(); });
   }
 
@@ -60,31 +60,50 @@ class Communicator {
     throw_if_failed();
   }
 
+  /// Waits until NCCL can take a call, and runs `call` with the mutex held.
+  template <class Call>
+  void when_ready(Call call) {
+    guard([&] {
+      for (;; std::this_thread::sleep_for(poll_interval)) {
+        const GpuContext::Scope scope{context_, "calling NCCL"};
+        const std::scoped_lock lock{mutex_};
+        throw_if_failed();
+        if (!inspect()) continue;
+        call();
+        return;
+      }
+    });
+  }
+
   // These need the mutex.
-  void await_ready(std::unique_lock<std::mutex>& lock);
   [[nodiscard]] bool inspect();
+  void check_deadlines();
   void check_result(ncclResult_t result, const char* action);
+
+  // These take it.
   void mark_queued();
+  void note_progress();
+  [[nodiscard]] cudaEvent_t oldest_marker();
   void fail(const Error& error);
 
   void throw_if_failed() const;
   void keep_watch(const std::stop_token& stop);
-  [[nodiscard]] std::size_t unfinished() const { return queued_ - finished_; }
 
   const GpuContext& context_;
   cudaStream_t stream_;
-  std::chrono::milliseconds timeout_;
+  std::vector<Owned<cudaEvent_t>> markers_;
 
   std::mutex mutex_;
-  ncclComm_t communicator_ = nullptr;
+  std::chrono::milliseconds timeout_;
+  ncclComm_t communicator_ = nullptr;  ///< Null once a thread has taken it, to abort or destroy it.
   PeerWatch peers_;
-  std::vector<Owned<cudaEvent_t>> markers_;  ///< A ring: each follows an operation on the stream.
-  std::atomic<std::size_t> queued_ = 0;
-  std::atomic<std::size_t> finished_ = 0;
+  std::vector<cudaEvent_t> spare_markers_;
+  std::vector<cudaEvent_t> queued_markers_;  ///< Oldest first. Each follows an operation on the stream.
   std::chrono::steady_clock::time_point last_progress_;
   std::optional<Error> failure_;  ///< Written once, before failed_.
   std::atomic<bool> failed_ = false;
 
+  Watchdog::FailureCheck failure_check_;
   std::jthread watcher_;
 };
 

@@ -27,7 +27,7 @@ struct Nccl {
 
   [[nodiscard]] int version_code() const;
 
-  /// The result's name, and the latest detail that NCCL has logged.
+  /// The result's name, the latest detail that NCCL has logged, and the remedy if one is known.
   [[nodiscard]] std::string explain(ncclResult_t result) const;
 };
 

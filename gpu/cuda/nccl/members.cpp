@@ -12,6 +12,7 @@
 #include <fstream>
 #include <iomanip>
 #include <sstream>
+#include <utility>
 
 namespace troupe::gpu {
 namespace {
@@ -53,7 +54,8 @@ std::string to_introduction(const Member& member) {
   return text.str();
 }
 
-std::vector<Member> read_introductions(std::span<const std::string> introductions) {
+std::vector<Member> read_introductions(std::span<const std::string> introductions,
+                                       std::size_t ranks_per_gpu) {
   std::vector<Member> members;
   for (const std::string& introduction : introductions) {
     const std::size_t rank = members.size();
@@ -65,7 +67,8 @@ std::vector<Member> read_introductions(std::span<const std::string> introduction
           to_string(Version::of_library(member.nccl_version)))};
     }
     const auto sharer = std::ranges::find(members, member.gpu_uuid, &Member::gpu_uuid);
-    if (sharer != members.end()) {
+    if (std::cmp_greater_equal(std::ranges::count(members, member.gpu_uuid, &Member::gpu_uuid),
+                               ranks_per_gpu)) {
       throw InvalidArgument{
           fmt::format("ranks {} and {} are both on {} of {}; NCCL needs a GPU for each rank",
                       sharer - members.begin(), rank, member.gpu_uuid, member.host)};

@@ -22,6 +22,7 @@ struct Member {
 [[nodiscard]] std::string to_introduction(const Member& member);
 
 /// Throws InvalidArgument, naming the ranks, if they cannot form a group.
-[[nodiscard]] std::vector<Member> read_introductions(std::span<const std::string> introductions);
+[[nodiscard]] std::vector<Member> read_introductions(std::span<const std::string> introductions,
+                                                     std::size_t ranks_per_gpu);
 
 }  // namespace troupe::gpu

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <thread>
 #include <utility>
@@ -29,13 +30,18 @@ PeerWatch::~PeerWatch() {
   }
 }
 
+bool PeerWatch::Watched::has_ended() const {
+  pollfd ended{.fd = pidfd, .events = POLLIN, .revents = 0};
+  return pidfd < 0 || poll(&ended, 1, 0) > 0;
+}
+
+bool PeerWatch::any_has_ended() const { return std::ranges::any_of(watched_, &Watched::has_ended); }
+
 const std::optional<PeerWatch::Death>& PeerWatch::first_death() {
   if (first_death_) return first_death_;
   std::string ranks;
   for (const Watched& peer : watched_) {
-    pollfd ended{.fd = peer.pidfd, .events = POLLIN, .revents = 0};
-    if (peer.pidfd < 0 || poll(&ended, 1, 0) > 0)
-      ranks += (ranks.empty() ? "" : " and ") + describe(peer.rank);
+    if (peer.has_ended()) ranks += (ranks.empty() ? "" : " and ") + describe(peer.rank);
   }
   if (!ranks.empty()) first_death_ = Death{ranks, std::chrono::steady_clock::now()};
   return first_death_;

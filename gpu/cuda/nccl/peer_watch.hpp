@@ -28,6 +28,9 @@ class PeerWatch {
   /// The first death that was noticed, since later ones are likely to follow from it. Does not block.
   [[nodiscard]] const std::optional<Death>& first_death();
 
+  /// Does not block. Unlike the rest, it is callable from any thread at any time.
+  [[nodiscard]] bool any_has_ended() const;
+
   /// Blocks until there is a first death, for at most `limit`, unless no rank can be watched.
   [[nodiscard]] const std::optional<Death>& await_death(std::chrono::milliseconds limit);
 
@@ -38,6 +41,8 @@ class PeerWatch {
   struct Watched {
     std::size_t rank;
     int pidfd;  ///< Negative if the process had ended already.
+
+    [[nodiscard]] bool has_ended() const;
   };
 
   [[nodiscard]] std::string describe(std::size_t rank) const;

@@ -10,6 +10,7 @@
 #include "blocks.hpp"
 #include "emulator.hpp"
 #include "errors.hpp"
+#include "tracing.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA chose these names.
 #undef __global__
@@ -43,12 +44,13 @@ void launch(cudaStream_t stream, const Grid& grid, void (*kernel)(Parameters...)
             const Arguments&... arguments) {
   if (grid.blocks == 0) return;
   check_cuda(emulator::controls().sticky_error, "cannot launch a kernel");
-  emulator::enqueue(stream, [grid, kernel, arguments...] {
+  const auto work = [grid, kernel, arguments...] {
     if (!emulator::run_grid(grid, [&] { kernel(arguments...); })) {
       emulator::controls().sticky_error = cudaErrorIllegalInstruction;
     }
     return true;
-  });
+  };
+  emulator::enqueue(stream, work, emulator::name_for_tracer(reinterpret_cast<const void*>(kernel)));
 }
 
 inline float* shared_floats() { return emulator::running.shared; }

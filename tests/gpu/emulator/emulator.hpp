@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
+#include <string_view>
 
 /// A GPU made of plain C++, for tests. The CUDA module's own host code and kernel source run on it.
 ///
@@ -20,6 +21,7 @@ struct Controls {
   std::atomic<cudaError_t> sticky_error = cudaSuccess;
   std::atomic<int> nccl_async_error = 0;
   int nccl_version_offset = 0;
+  std::atomic<const char*> hanging_function = "";  ///< The name of a function that never returns.
 };
 
 struct Counts {
@@ -35,8 +37,14 @@ struct Counts {
 [[nodiscard]] Counts& counts();
 
 /// Adds work to a stream. It is called again for as long as it returns false. Blocks, as CUDA does,
-/// while the stream holds too much.
-void enqueue(cudaStream_t stream, std::function<bool()> work);
+/// while the stream holds too much. Work that has a name is shown to a tracer.
+void enqueue(cudaStream_t stream, std::function<bool()> work, const char* name = nullptr);
+
+/// The number that nvidia-smi would give the calling thread's GPU.
+[[nodiscard]] unsigned current_gpu();
+
+/// Never returns if `function` is the hanging one.
+void hang_if_chosen(std::string_view function);
 
 /// Ends the process, because a documented rule of CUDA or a library was broken.
 [[noreturn]] void rule_broken(const char* rule);

@@ -22,6 +22,7 @@
 #include <vector>
 
 #include "emulator.hpp"
+#include "tracing.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's headers declare these.
 struct CUstream_st {
@@ -48,6 +49,7 @@ struct Allocation {
   bool on_device;
 };
 
+thread_local int current_ordinal = 0;
 std::mutex runtime_mutex;
 std::list<CUstream_st> streams;
 std::map<std::byte*, Allocation, std::less<>> allocations;
@@ -134,11 +136,22 @@ Counts& counts() {
   return instance;
 }
 
-void enqueue(cudaStream_t stream, std::function<bool()> work) {
+void enqueue(cudaStream_t stream, std::function<bool()> work, const char* name) {
+  work = traced(std::move(work), name);
   require(stream != nullptr, "Troupe does not use the default stream");
   block_until([&] { return stream->work.size() < most_queued; });
   const std::scoped_lock lock{runtime_mutex};
   stream->work.push_back(std::move(work));
+}
+
+unsigned current_gpu() {
+  cudaDeviceProp properties{};
+  cudaGetDeviceProperties(&properties, current_ordinal);
+  return static_cast<unsigned char>(properties.uuid.bytes[0]);
+}
+
+void hang_if_chosen(std::string_view function) {
+  while (function == controls().hanging_function.load()) std::this_thread::sleep_for(std::chrono::hours{1});
 }
 
 void rule_broken(const char* rule) {
@@ -170,11 +183,17 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
   return cudaSuccess;
 }
 
-cudaError_t cudaSetDevice(int /*ordinal*/) { return cudaSuccess; }
+cudaError_t cudaSetDevice(int ordinal) {
+  current_ordinal = ordinal;
+  return cudaSuccess;
+}
 
 cudaError_t cudaMalloc(void** data, std::size_t bytes) { return allocate_memory(data, bytes, true); }
 cudaError_t cudaMallocHost(void** data, std::size_t bytes) { return allocate_memory(data, bytes, false); }
-cudaError_t cudaFree(void* data) { return free_memory(data, true); }
+cudaError_t cudaFree(void* data) {
+  hang_if_chosen(__func__);
+  return free_memory(data, true);
+}
 cudaError_t cudaFreeHost(void* data) { return free_memory(data, false); }
 
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
@@ -183,8 +202,9 @@ cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
 }
 
 cudaError_t cudaMemsetAsync(void* data, int value, std::size_t bytes, cudaStream_t stream) {
+  hang_if_chosen(__func__);
   require(!is_pageable(data, bytes), "cudaMemsetAsync takes CUDA's memory");
-  enqueue(stream, [=] { return std::memset(data, value, bytes) != nullptr; });
+  enqueue(stream, [=] { return std::memset(data, value, bytes) != nullptr; }, "memset");
   return controls().sticky_error;
 }
 
@@ -192,7 +212,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
                             cudaStream_t stream) {
   require(kind == cudaMemcpyDefault, "the emulator infers a copy's direction");
   const bool blocks = is_pageable(from, bytes) || is_pageable(to, bytes);
-  enqueue(stream, [=] { return std::memcpy(to, from, bytes) != nullptr; });
+  enqueue(stream, [=] { return std::memcpy(to, from, bytes) != nullptr; }, "memcpy");
   if (blocks) block_until([&] { return stream->work.empty(); });
   return controls().sticky_error;
 }
@@ -211,6 +231,7 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, i
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  hang_if_chosen(__func__);
   block_until(all_streams_idle);
   const std::scoped_lock lock{runtime_mutex};
   streams.remove_if([&](const CUstream_st& other) { return &other == stream; });
@@ -234,6 +255,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  hang_if_chosen(__func__);
   event->reached = std::make_shared<bool>(false);
   enqueue(stream, [reached = event->reached] { return *reached = true; });
   return controls().sticky_error;
@@ -245,6 +267,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
+  hang_if_chosen(__func__);
   const bool reached = run_until([&] { return *event->reached; });
   if (controls().sticky_error != cudaSuccess) return controls().sticky_error;
   return reached ? cudaSuccess : cudaErrorNotReady;

@@ -291,7 +291,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
   require(is_multiple(workspace, 256) && workspace_bytes >= promised.workspace,
           "the workspace is as promised");
   if (product.uses_aux()) ++counts().gelu_epilogues;
-  enqueue(stream, product);
+  enqueue(stream, product, "stand_in_cublas_gemm");
   return CUBLAS_STATUS_SUCCESS;
 }
 

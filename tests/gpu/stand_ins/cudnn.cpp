@@ -107,7 +107,7 @@ class StandInPlan final : public FusedPlan {
                         "cuDNN's tensors are aligned to 16 bytes");
     }
     ++emulator::counts().fused_attentions;
-    emulator::enqueue(stream_, [shape = shape_, tensors] {
+    const auto attend = [shape = shape_, tensors] {
       for (std::int64_t sequence = 0; sequence < shape.dimensions[0]; ++sequence) {
         for (std::int64_t head = 0; head < shape.dimensions[1]; ++head) {
           const StridedHead one{shape, tensors, sequence, head};
@@ -115,7 +115,8 @@ class StandInPlan final : public FusedPlan {
         }
       }
       return true;
-    });
+    };
+    emulator::enqueue(stream_, attend, "stand_in_cudnn_sdpa");
   }
 
  private:

@@ -1,7 +1,8 @@
 // NCCL for tests. Ranks are processes that meet in shared memory. It ends the process when a documented
 // rule is broken, and is as awkward as NCCL may be: every call is "in progress" for a while, an operation
 // reaches its stream only then, a dead rank makes the others wait for ever, and an abort lets the stream
-// go on with nothing written.
+// go on with nothing written. It also has two of NCCL's own failures: two ranks on one GPU of one host, and
+// "Cuda failure 217" between GPUs without peer access.
 
 #include <fcntl.h>
 #include <nccl.h>
@@ -12,9 +13,11 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "gpu/emulator/emulator.hpp"
 
@@ -24,6 +27,18 @@ namespace {
 constexpr int most_ranks = 4;
 constexpr std::size_t most_bytes = std::size_t{16} << 20U;
 constexpr int polls_in_progress = 2;
+
+std::atomic<const char*> last_nccl_error = "";
+
+std::string_view variable_or_empty(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+bool cumem_import_fails() {
+  return variable_or_empty("STAND_IN_GPUS").find('p') != std::string_view::npos &&
+         variable_or_empty("NCCL_CUMEM_HOST_ENABLE") != "0";
+}
 
 enum class Kind : std::uint8_t { AllReduce, ReduceScatter, AllGather };
 
@@ -37,7 +52,8 @@ struct Signature {
 
 /// One rank's part of the shared memory. Operations are numbered from 1.
 struct Seat {
-  std::atomic<int> world;  ///< 0 until the rank has joined.
+  std::size_t host_and_gpu;  ///< A hash.
+  std::atomic<int> world;    ///< 0 until the rank has joined.
   std::atomic<std::uint64_t> offered;
   std::atomic<std::uint64_t> taken;
   Signature signature;
@@ -157,6 +173,10 @@ ncclResult_t begin_exchange(ncclComm_t comm, const Signature& signature, const v
                             cudaStream_t stream) {
   require(signature.type == (signature.kind == Kind::AllGather ? ncclUint8 : ncclFloat32),
           "the stand-in gathers bytes and sums fp32");
+  if (comm->group->world > 1 && cumem_import_fails()) {
+    last_nccl_error = "Cuda failure 217 'peer access is not supported between these two devices'";
+    return ncclUnhandledCudaError;
+  }
   const Exchange exchange{comm->group, ++comm->operations, signature, static_cast<const std::byte*>(send),
                           static_cast<std::byte*>(receive)};
   exchange.check_buffers();
@@ -177,7 +197,7 @@ ncclResult_t ncclGetVersion(int* code) {
 }
 
 const char* ncclGetErrorString(ncclResult_t /*result*/) { return "a stand-in's failure"; }
-const char* ncclGetLastError(ncclComm_t /*comm*/) { return ""; }
+const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_nccl_error; }
 
 /// The id is a path that exists only while the process that made it does.
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
@@ -206,9 +226,15 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int world, ncclUniqueId id
   group.table = {static_cast<Table*>(memory), [](Table* table) { munmap(table, sizeof(Table)); }};
   group.rank = rank;
   group.world = world;
+  group.own().host_and_gpu = std::hash<std::string_view>{}(variable_or_empty("NCCL_HOSTID")) + current_gpu();
   require(group.own().world.exchange(world) == 0, "an id serves one group, and each rank joins once");
   return begin_call(*comm, [&group] {
-    return std::ranges::all_of(group.seats(), [&](const Seat& seat) { return seat.world == group.world; });
+    if (!std::ranges::all_of(group.seats(), [&](const Seat& seat) { return seat.world == group.world; })) {
+      return false;
+    }
+    require(std::ranges::count(group.seats(), group.own().host_and_gpu, &Seat::host_and_gpu) == 1,
+            "no two ranks are on one GPU of one host");
+    return true;
   });
 }
 
@@ -224,6 +250,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 ncclResult_t ncclAllReduce(const void* send, void* receive, std::size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
   require(op == ncclSum, "the stand-in only sums");
+  hang_if_chosen(__func__);
   return begin_exchange(comm, {Kind::AllReduce, count, type}, send, receive, stream);
 }
 
@@ -246,6 +273,7 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  hang_if_chosen(__func__);
   require(!comm->entered.test_and_set(), "one thread at a time uses a communicator");
   require(comm->finalized && !comm->completion,
           "ncclCommDestroy blocks unless ncclCommFinalize has completed");
@@ -255,6 +283,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  hang_if_chosen(__func__);
   require(!comm->entered.test_and_set(), "no other thread is inside NCCL during an abort");
   comm->group->aborted = true;
   ++counts().nccl_aborts;

@@ -1,6 +1,6 @@
 // A libnvidia-ml.so.1 for tests. STAND_IN_GPUS has a letter for each GPU of the made-up machine:
-// 'h' for one that works, 'b' for one whose memory is mostly taken, and 'x' for one that is lost. Unset, the
-// driver is not loaded.
+// 'h' for one that works, 'b' for one whose memory is mostly taken, 'p' for one without peer access, and 'x'
+// for one that is lost. Unset, the driver is not loaded.
 
 #include <cstdio>
 #include <cstdlib>
@@ -80,6 +80,15 @@ int nvmlDeviceGetName(void* /*gpu*/, char* text, unsigned size) {
 int nvmlDeviceGetCudaComputeCapability(void* /*gpu*/, int* major, int* minor) {
   *major = 9;
   *minor = 0;
+  return nvml_status();
+}
+
+int nvmlDeviceGetP2PStatus(void* from, void* to, int /*capability*/, int* status) {
+  constexpr int not_supported = 5;
+  const auto lacks_it = [](void* gpu) {
+    return made_up_gpus()[static_cast<char*>(gpu) - nvml_handles] == 'p';
+  };
+  *status = lacks_it(from) || lacks_it(to) ? not_supported : 0;
   return nvml_status();
 }
 

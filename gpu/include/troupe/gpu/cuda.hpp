@@ -19,6 +19,9 @@
 namespace troupe::gpu {
 
 /// A GPU as a Device.
+///
+/// Once `join` or `alone` has made it a rank, a Watchdog with that timeout ends the process if a call into
+/// CUDA or its libraries does not return.
 class CudaDevice : public compute::Device {
  public:
   /// The first step of forming a group: text that this rank must pass to all the others, by any means.

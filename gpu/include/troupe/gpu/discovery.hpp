@@ -33,6 +33,10 @@ struct Inventory {
 /// on a machine without a driver.
 [[nodiscard]] Inventory discover();
 
+/// Whether the driver says that each GPU of this machine, visible or not, can read and write the memory of
+/// every other. False if it cannot tell. Creates no CUDA context, and does not throw.
+[[nodiscard]] bool all_gpus_have_peer_access();
+
 /// Keeps the GPUs that a value of CUDA_VISIBLE_DEVICES names, in its order, as CUDA reads it: entries
 /// are indices or unique UUID prefixes, a bad entry hides itself and all later ones, and a GPU named
 /// twice hides every GPU.
