@@ -34,7 +34,6 @@ target_include_directories(troupe_actors PRIVATE src ../runtime/src)
 target_link_libraries(troupe_actors
   PUBLIC Troupe::runtime
   PRIVATE Troupe::gpu TroupeDependency::caf fmt::fmt OpenSSL::Crypto SQLite::SQLite3)
-set_target_properties(troupe_actors PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 11)
 
 # CAF 0.17 binds references to null in its headers, which UBSan reports.
 set_source_files_properties(src/node/actor_host.cpp PROPERTIES

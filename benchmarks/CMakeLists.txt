@@ -1,12 +1,10 @@
 add_executable(troupe-bench core.cpp main.cpp measure.cpp placement.cpp scale.cpp)
 target_include_directories(troupe-bench PRIVATE ../runtime/src ../actors/src)
 target_link_libraries(troupe-bench PRIVATE Troupe::troupe fmt::fmt)
-set_target_properties(troupe-bench PROPERTIES UNITY_BUILD ON)
 
 add_executable(troupe-bench-data data.cpp measure.cpp)
 target_link_libraries(troupe-bench-data PRIVATE Troupe::datasets fmt::fmt)
-set_target_properties(troupe-bench-data PROPERTIES
-  UNITY_BUILD ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec")
+set_target_properties(troupe-bench-data PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec")
 add_dependencies(troupe-bench troupe-bench-data)
 
 find_package(nlohmann_json 3 REQUIRED)

@@ -6,40 +6,50 @@ find_package(CLI11 REQUIRED)
 add_library(troupe_options STATIC src/options.cpp)
 target_link_libraries(troupe_options PUBLIC troupe_command PRIVATE CLI11::CLI11)
 
-add_executable(troupe_cli src/main.cpp)
-set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
-target_link_libraries(troupe_cli PRIVATE troupe_command)
-install(TARGETS troupe_cli)
-
 add_subdirectory(src/completion)
-target_link_libraries(troupe_cli PRIVATE troupe_completion)
 
+# bin/troupe, which hands most commands to a program in libexec.
 find_package(nlohmann_json REQUIRED)
-add_library(troupe_doctor STATIC src/doctor.cpp src/machine_check.cpp)
-target_link_libraries(troupe_doctor PRIVATE troupe_command Troupe::cuda nlohmann_json::nlohmann_json)
-target_link_libraries(troupe_cli PRIVATE troupe_doctor)
+add_executable(troupe_launcher src/doctor.cpp src/machine_check.cpp src/main.cpp)
+set_target_properties(troupe_launcher PROPERTIES OUTPUT_NAME troupe)
+target_link_libraries(troupe_launcher
+  PRIVATE troupe_command troupe_completion Troupe::cuda nlohmann_json::nlohmann_json)
+install(TARGETS troupe_launcher)
 
-# The commands that load Arrow and oneDNN.
-add_executable(troupe_compute_program
-  src/checkpoint_command.cpp
-  src/compute_main.cpp
-  src/data_command.cpp
-  src/data_options.cpp
-  src/generate_command.cpp
-  src/progress_bar.cpp
-  src/rlhf_command.cpp
-  src/stop_signals.cpp
-  src/train_command.cpp)
+# The whole command.
+add_custom_target(troupe_cli)
+add_dependencies(troupe_cli troupe_launcher)
+
+# troupe_program(<name> <source>...)
+#
+# Defines the target troupe_<name>_program, which is libexec/troupe-<name>.
+function(troupe_program name)
+  add_executable(troupe_${name}_program ${ARGN})
+  target_link_libraries(troupe_${name}_program PRIVATE troupe_options)
+  set_target_properties(troupe_${name}_program PROPERTIES
+    OUTPUT_NAME troupe-${name}
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec"
+    INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}/troupe/arrow/lib"
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS troupe_${name}_program DESTINATION libexec)
+  add_dependencies(troupe_cli troupe_${name}_program)
+endfunction()
+
+add_library(troupe_progress STATIC src/progress_bar.cpp src/stop_signals.cpp)
+target_link_libraries(troupe_progress PRIVATE Troupe::errors fmt::fmt)
+
+troupe_program(compute src/checkpoint_command.cpp src/compute_main.cpp src/generate_command.cpp src/train_command.cpp)
 target_link_libraries(troupe_compute_program
-  PRIVATE troupe_options Troupe::gpu Troupe::train nlohmann_json::nlohmann_json)
-set_target_properties(troupe_compute_program PROPERTIES
-  OUTPUT_NAME troupe-compute
-  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec"
-  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}/troupe/arrow/lib"
-  INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS troupe_compute_program DESTINATION libexec)
-add_dependencies(troupe_cli troupe_compute_program)
+  PRIVATE troupe_progress Troupe::gpu Troupe::trainer nlohmann_json::nlohmann_json)
 
-# The commands that load SQLite, libarchive and an HTTP server.
+troupe_program(rlhf src/rlhf_command.cpp)
+target_link_libraries(troupe_rlhf_program PRIVATE troupe_progress Troupe::train)
+
+troupe_program(data src/data_command.cpp src/data_main.cpp src/data_options.cpp)
+target_link_libraries(troupe_data_program PRIVATE Troupe::datasets)
+
 add_subdirectory(src/cluster)
-add_dependencies(troupe_cli troupe_cluster_program)
+
+troupe_optimize_for_compile_time(
+  troupe_command troupe_completion troupe_options troupe_progress
+  troupe_launcher troupe_compute_program troupe_rlhf_program)

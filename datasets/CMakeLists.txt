@@ -8,7 +8,6 @@ if(NOT TROUPE_ARROW_FOUND)
                       "with Parquet. For tasks and actors alone, set TROUPE_BUILD_DATASETS to OFF.")
 endif()
 
-# Arrow's headers are slow to compile, so each of these two libraries is built as one unit.
 find_package(nlohmann_json REQUIRED)
 troupe_library(dataset_formats
   src/block.cpp
@@ -28,6 +27,7 @@ troupe_library(dataset_formats
   src/formats/transcoder.cpp
   src/formats/writer.cpp
   src/take.cpp)
+target_include_directories(troupe_dataset_formats PRIVATE src)
 target_link_libraries(troupe_dataset_formats
   PUBLIC Troupe::runtime Troupe::dataset_files Arrow::arrow_shared ArrowCompute::arrow_compute_shared
   PRIVATE Parquet::parquet_shared fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
@@ -56,8 +56,4 @@ troupe_library(datasets
   src/token_tasks.cpp
   src/tokens.cpp)
 target_link_libraries(troupe_datasets PUBLIC Troupe::troupe Troupe::dataset_formats PRIVATE fmt::fmt)
-
-foreach(library troupe_dataset_formats troupe_datasets)
-  target_include_directories(${library} PRIVATE src)
-  set_target_properties(${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-endforeach()
+target_include_directories(troupe_datasets PRIVATE src)

@@ -21,7 +21,7 @@ if(NOT TROUPE_SANITIZE)
   set(rlhf_output "${CMAKE_CURRENT_BINARY_DIR}/rlhf-run")
   add_test(NAME example-rlhf
            COMMAND sh -c [[rm -rf "$2" && exec python3 "$0" --troupe "$1" --output "$2"]]
-                   "${CMAKE_CURRENT_SOURCE_DIR}/rlhf/run.py" $<TARGET_FILE:troupe_cli> "${rlhf_output}")
+                   "${CMAKE_CURRENT_SOURCE_DIR}/rlhf/run.py" $<TARGET_FILE:troupe_launcher> "${rlhf_output}")
   set_tests_properties(example-rlhf PROPERTIES TIMEOUT 600)
 endif()
 

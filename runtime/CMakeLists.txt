@@ -39,8 +39,5 @@ target_link_libraries(troupe_runtime
   PUBLIC Troupe::errors TroupeDependency::msgpack
   PRIVATE TroupeDependency::backtrace TroupeDependency::boost_context fmt::fmt Threads::Threads)
 
-# One unit builds in a fraction of the time, and lets the compiler inline along the path of a call.
-set_target_properties(troupe_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-
 # At -Og, g++ 12 takes the operator new and delete of msgpack's zone for a mismatched pair.
 target_compile_options(troupe_runtime PRIVATE $<$<CONFIG:Debug>:-Wno-mismatched-new-delete>)

@@ -1,6 +1,9 @@
 find_package(Catch2 2 REQUIRED)
 find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 
+# Most tests spend their time in Troupe's libraries or waiting, and they compile far sooner unoptimised.
+add_compile_options(-O0)
+
 add_subdirectory(support)
 add_subdirectory(runtime)
 add_subdirectory(actors)

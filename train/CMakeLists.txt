@@ -37,6 +37,7 @@ troupe_library(train_local
   src/config_rules.cpp
   src/files/hugging_face.cpp
   src/files/json.cpp
+  src/files/metrics_lines.cpp
   src/files/model_config.cpp
   src/files/output_file.cpp
   src/files/safetensors.cpp
@@ -56,7 +57,8 @@ target_link_libraries(troupe_train_local
   PRIVATE Troupe::compute Troupe::cuda Troupe::dataset_files fmt::fmt OpenSSL::Crypto tomlplusplus::tomlplusplus
           "${PCRE2_LIBRARY}" $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-troupe_library(train
+# Gangs, the trainer and generation on actors.
+troupe_library(trainer
   src/gang.cpp
   src/gang/gang_actor.cpp
   src/gang/member.cpp
@@ -65,6 +67,23 @@ troupe_library(train
   src/gang/run_watcher.cpp
   src/gang/shared_folder.cpp
   src/generation/device_actors.cpp
+  src/trainer/corpus.cpp
+  src/trainer/examples.cpp
+  src/trainer/memory_check.cpp
+  src/trainer/rank_loop.cpp
+  src/trainer/rank_shares.cpp
+  src/trainer/run_folder.cpp
+  src/trainer/share_reader.cpp
+  src/trainer/text_rows.cpp
+  src/trainer/trainer.cpp)
+target_include_directories(troupe_trainer PRIVATE src)
+target_link_libraries(troupe_trainer
+  PUBLIC Troupe::compute Troupe::datasets Troupe::train_local
+  PRIVATE Troupe::gpu fmt::fmt)
+
+# All of training: the libraries above, and RLHF.
+troupe_library(train
+  src/registration.cpp
   src/rlhf/course.cpp
   src/rlhf/exercise.cpp
   src/rlhf/inputs.cpp
@@ -77,17 +96,8 @@ troupe_library(train
   src/rlhf/reward_phase.cpp
   src/rlhf/rlhf_config.cpp
   src/rlhf/sft_phase.cpp
-  src/rlhf/token_model.cpp
-  src/trainer/corpus.cpp
-  src/trainer/examples.cpp
-  src/trainer/memory_check.cpp
-  src/trainer/rank_loop.cpp
-  src/trainer/rank_shares.cpp
-  src/trainer/run_folder.cpp
-  src/trainer/share_reader.cpp
-  src/trainer/text_rows.cpp
-  src/trainer/trainer.cpp)
+  src/rlhf/token_model.cpp)
 target_include_directories(troupe_train PRIVATE src)
 target_link_libraries(troupe_train
-  PUBLIC Troupe::compute Troupe::datasets Troupe::train_local
-  PRIVATE Troupe::gpu fmt::fmt tomlplusplus::tomlplusplus $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PUBLIC Troupe::trainer
+  PRIVATE fmt::fmt tomlplusplus::tomlplusplus $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

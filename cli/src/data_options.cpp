@@ -1,6 +1,6 @@
 #include "data_options.hpp"
 
-#include "training_commands.hpp"
+#include "data_command.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -98,7 +98,7 @@ datasets::Dataset DataOptions::open() {
   datasets::ExecutionOptions execution{.progress = isatty(STDERR_FILENO) != 0};
   if (memory_)
     execution.memory_budget = std::min<std::uint64_t>(parse_count("--memory", *memory_), UINT32_MAX) << 20U;
-  runtime_ = start(training_code());
+  runtime_ = start(data_code());
   return datasets::Dataset::read(*runtime_, files, options).with(execution);
 }
 

@@ -24,18 +24,20 @@ namespace {
   command_line.insert(command_line.end(), arguments.begin(), arguments.end());
   command_line.push_back(nullptr);
   execv(program.c_str(), command_line.data());
-  throw_errno("this installation is incomplete: cannot run " + program);
+  throw_errno("this installation is incomplete (in a checkout, run scripts/build): cannot run " + program);
 }
 
-int hand_over(Arguments arguments) { become("troupe-compute", arguments); }
+int to_compute_program(Arguments arguments) { become("troupe-compute", arguments); }
+int to_rlhf_program(Arguments arguments) { become("troupe-rlhf", arguments); }
+int to_data_program(Arguments arguments) { become("troupe-data", arguments); }
 int to_cluster_program(Arguments arguments) { become("troupe-cluster", arguments); }
 
 constexpr auto commands = std::to_array<Command>({
-    {"train", "Train a model as a config file describes", hand_over},
-    {"rlhf", "Fine-tune, train a reward model and run PPO, on preference pairs", hand_over},
-    {"generate", "Sample text or tokens from a model", hand_over},
-    {"checkpoint", "Verify, reshard or export a checkpoint", hand_over},
-    {"data", "Show, count or convert data files", hand_over},
+    {"train", "Train a model as a config file describes", to_compute_program},
+    {"rlhf", "Fine-tune, train a reward model and run PPO, on preference pairs", to_rlhf_program},
+    {"generate", "Sample text or tokens from a model", to_compute_program},
+    {"checkpoint", "Verify, reshard or export a checkpoint", to_compute_program},
+    {"data", "Show, count or convert data files", to_data_program},
     {"doctor", "Check this machine, its GPUs and its CUDA libraries", doctor},
     {"start", "Start a head, or join this machine to one", to_cluster_program},
     {"stop", "Stop this machine's head and nodes", to_cluster_program},

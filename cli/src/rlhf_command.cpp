@@ -1,15 +1,18 @@
+// The program behind `troupe rlhf`. Its workers are this program again.
+
 #include <troupe/actors/runtime.hpp>
 #include <troupe/datasets/batch.hpp>
 #include <troupe/train/rlhf.hpp>
+#include <troupe/train/train.hpp>
 
 #include "options.hpp"
 #include "progress_bar.hpp"
 #include "stop_signals.hpp"
-#include "training_commands.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 
@@ -89,7 +92,14 @@ void report_to_bar(rlhf::Options& options, ProgressBar& bar) {
   };
 }
 
-}  // namespace
+const Registry& rlhf_code() {
+  static const Registry code = [] {
+    Registry registry;
+    train::add_to(registry);
+    return registry;
+  }();
+  return code;
+}
 
 int run_rlhf(Arguments arguments) {
   std::string file;
@@ -112,7 +122,7 @@ int run_rlhf(Arguments arguments) {
   options.stop_requested = stop_signalled;
   std::size_t workers = 1;
   for (const rlhf::Phase phase : options.phases) workers = std::max(workers, config.of(phase).run.workers);
-  Runtime runtime = start(training_code(), embedded_cluster(workers));
+  Runtime runtime = start(rlhf_code(), embedded_cluster(workers));
   try {
     fmt::print("{}\n", rlhf::run(runtime, config, options).string());
   } catch (const rlhf::PhaseFailed& failure) {
@@ -132,4 +142,12 @@ int run_rlhf(Arguments arguments) {
   return 0;
 }
 
+}  // namespace
 }  // namespace troupe::cli
+
+int main(int argc, char** argv) {
+  using namespace troupe::cli;
+  troupe::serve_if_worker(rlhf_code(), argc, argv);
+  constexpr auto commands = std::to_array<Command>({{"rlhf", "", run_rlhf}});
+  return dispatch(commands, {argv, static_cast<std::size_t>(argc)});
+}

@@ -29,7 +29,7 @@ void show_progress(const std::string& text) { std::fputs(text.c_str(), stderr); 
 const Registry& training_code() {
   static const Registry code = [] {
     Registry registry;
-    train::add_to(registry);
+    train::add_trainer_to(registry);
     return registry;
   }();
   return code;

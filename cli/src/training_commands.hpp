@@ -12,7 +12,6 @@ namespace troupe::cli {
 const Registry& training_code();
 
 int run_train(Arguments arguments);
-int run_rlhf(Arguments arguments);
 int run_generate(Arguments arguments);
 int run_checkpoint(Arguments arguments);
 

@@ -18,10 +18,7 @@ add_dependencies(cluster-test other-program)
 foreach(target cluster-test actors-test other-library other-program full-disk partition-program)
   target_include_directories(${target} PRIVATE ${private_headers})
   target_link_libraries(${target} PRIVATE Troupe::troupe)
-  target_compile_options(${target} PRIVATE -O0)  # They spend their time waiting, and build far sooner so.
   set_target_properties(${target} PROPERTIES
-    UNITY_BUILD ON
-    UNITY_BUILD_BATCH_SIZE 12
     BUILD_RPATH_USE_ORIGIN ON
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests"
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")

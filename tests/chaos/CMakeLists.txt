@@ -1,5 +1,4 @@
 add_executable(chaos-workload workload.cpp)
 target_link_libraries(chaos-workload PRIVATE Troupe::datasets)
-target_compile_options(chaos-workload PRIVATE -O0)
 set_target_properties(chaos-workload PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 add_dependencies(chaos-workload troupe_cli)

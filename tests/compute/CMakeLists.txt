@@ -1,6 +1,7 @@
 # The plain-loop device and the comparisons with it, for the tests of every other device.
 add_library(compute_twins STATIC kernel_checks.cpp plain_device.cpp twin_trial.cpp)
 target_link_libraries(compute_twins PUBLIC Troupe::compute_interface catch2_runner)
+target_compile_options(compute_twins PRIVATE $<IF:$<CONFIG:Debug>,-Og,-O2>)
 
 find_package(hwy REQUIRED)
 troupe_test(compute

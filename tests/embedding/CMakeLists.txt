@@ -4,13 +4,10 @@ troupe_test(embedding
           workers_test.cpp
   LIBRARIES cluster_test_main)
 target_include_directories(embedding-test PRIVATE "${PROJECT_SOURCE_DIR}/runtime/src" "${PROJECT_SOURCE_DIR}/actors/src")
-target_compile_options(embedding-test PRIVATE -O0)
-set_target_properties(embedding-test PROPERTIES UNITY_BUILD ON)
 
 # Two releases of one program, each in a folder with its own library.
 add_library(deployed-main OBJECT deployed_program.cpp)
 target_link_libraries(deployed-main PUBLIC Troupe::troupe)
-target_compile_options(deployed-main PRIVATE -O0)
 foreach(release old new)
   add_library(deployed-library-${release} SHARED release.cpp)
   add_executable(deployed-${release} release.cpp)
@@ -27,7 +24,6 @@ endforeach()
 # A plugin that uses Troupe, and a host that knows nothing of it.
 add_library(plugin MODULE plugin.cpp)
 target_link_libraries(plugin PRIVATE Troupe::troupe)
-target_compile_options(plugin PRIVATE -O0)
 add_executable(plugin-host plugin_host.cpp)
 set_target_properties(plugin plugin-host PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests"

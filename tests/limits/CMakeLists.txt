@@ -5,5 +5,3 @@ troupe_test(limits
 foreach(library IN ITEMS runtime actors datasets train)
   target_include_directories(limits-test PRIVATE "${PROJECT_SOURCE_DIR}/${library}/src")
 endforeach()
-target_compile_options(limits-test PRIVATE -O0)
-set_target_properties(limits-test PROPERTIES UNITY_BUILD ON)

@@ -1,4 +1,4 @@
-add_test(NAME completion COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/completion.sh" $<TARGET_FILE:troupe_cli>)
+add_test(NAME completion COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/completion.sh" $<TARGET_FILE:troupe_launcher>)
 
 if(NOT TROUPE_SANITIZE)
   foreach(way IN ITEMS installed deb fetch)
@@ -6,5 +6,5 @@ if(NOT TROUPE_SANITIZE)
     set_tests_properties(package-${way} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
   endforeach()
   add_test(NAME reference
-           COMMAND python3 "${PROJECT_SOURCE_DIR}/scripts/reference.py" --check $<TARGET_FILE:troupe_cli>)
+           COMMAND python3 "${PROJECT_SOURCE_DIR}/scripts/reference.py" --check $<TARGET_FILE:troupe_launcher>)
 endif()

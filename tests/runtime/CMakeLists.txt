@@ -1,7 +1,5 @@
 troupe_test(runtime SOURCES error_test.cpp transport_test.cpp LIBRARIES test_main Troupe::runtime)
 target_include_directories(runtime-test PRIVATE "${PROJECT_SOURCE_DIR}/runtime/src")
-target_compile_options(runtime-test PRIVATE -O0)
-set_target_properties(runtime-test PROPERTIES UNITY_BUILD ON)
 
 if(NOT TROUPE_SANITIZE)
   add_test(NAME wrong-argument COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${CMAKE_CXX_COMPILER}"

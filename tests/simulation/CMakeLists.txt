@@ -3,4 +3,3 @@ troupe_test(simulation
   LIBRARIES test_main Troupe::troupe)
 target_include_directories(simulation-test PRIVATE "${PROJECT_SOURCE_DIR}/runtime/src" "${PROJECT_SOURCE_DIR}/actors/src")
 target_compile_options(simulation-test PRIVATE -Og -Wno-mismatched-new-delete)
-set_target_properties(simulation-test PROPERTIES UNITY_BUILD ON)

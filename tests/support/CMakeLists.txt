@@ -1,6 +1,6 @@
-# Catch2's implementation is slow to compile and gains nothing from optimising or sanitizing.
+# Catch2's implementation is slow to compile and gains nothing from sanitizing.
 add_library(catch2_runner STATIC catch2_runner.cpp)
-target_compile_options(catch2_runner PRIVATE -O0 -g0 -fno-sanitize=all)
+target_compile_options(catch2_runner PRIVATE -g0 -fno-sanitize=all)
 target_compile_definitions(catch2_runner PUBLIC CATCH_CONFIG_NO_POSIX_SIGNALS)
 target_include_directories(catch2_runner PUBLIC "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(catch2_runner PUBLIC Catch2::Catch2 "${RAPIDCHECK_LIBRARY}")

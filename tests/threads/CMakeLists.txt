@@ -3,7 +3,7 @@
 add_executable(threads-test EXCLUDE_FROM_ALL collective_test.cpp one_address.cpp runtime_test.cpp)
 target_include_directories(threads-test PRIVATE
   "${PROJECT_SOURCE_DIR}/runtime/src" "${PROJECT_SOURCE_DIR}/actors/src" "${PROJECT_SOURCE_DIR}/compute/src")
-set_target_properties(threads-test PROPERTIES UNITY_BUILD ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+set_target_properties(threads-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 if(TROUPE_SANITIZE)  # The two sanitizers do not mix. This much lets clang-tidy read the tests.
   target_link_libraries(threads-test PRIVATE test_main Troupe::troupe Troupe::compute)
   return()
@@ -15,7 +15,6 @@ foreach(library runtime actors)
   list(FILTER sources EXCLUDE REGEX "node/(actor_host|node_main)")
   list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/${library}/")
   add_library(watched_${library} STATIC EXCLUDE_FROM_ALL ${sources})
-  set_target_properties(watched_${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(watched_${library}
     PUBLIC "${PROJECT_SOURCE_DIR}/${library}/include" "${PROJECT_SOURCE_DIR}/${library}/src")
 endforeach()
@@ -38,5 +37,5 @@ target_sources(threads-test PRIVATE ../runtime/transport_test.cpp)
 target_link_libraries(threads-test PRIVATE watched_collective watched_actors watched_runtime test_main)
 target_link_options(threads-test PRIVATE -fsanitize=thread LINKER:--wrap=mmap,--wrap=munmap)
 foreach(target threads-test watched_runtime watched_actors watched_collective)
-  target_compile_options(${target} PRIVATE -fsanitize=thread -O0)
+  target_compile_options(${target} PRIVATE -fsanitize=thread)
 endforeach()

@@ -18,7 +18,6 @@ troupe_test(train
   LIBRARIES cluster_test_main tiny_run Troupe::train)
 
 troupe_test(locality SOURCES locality_test.cpp LIBRARIES cluster_test_main Troupe::train)
-target_compile_options(locality-test PRIVATE -O0)
 target_compile_definitions(train-test PRIVATE RELEASED_RUN="${CMAKE_CURRENT_SOURCE_DIR}/released_run")
 
 troupe_test(rlhf

@@ -22,7 +22,7 @@ foreach(kind IN ITEMS html css js)
 endforeach()
 configure_file(dashboard/dashboard_files.hpp.in dashboard_files.hpp @ONLY)
 
-add_executable(troupe_cluster_program
+troupe_program(cluster
   api.cpp
   cluster_report.cpp
   job_command.cpp
@@ -40,10 +40,3 @@ add_executable(troupe_cluster_program
   shepherd.cpp)
 target_include_directories(troupe_cluster_program SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(troupe_cluster_program PRIVATE troupe_job_files Troupe::troupe TroupeDependency::civetweb)
-set_target_properties(troupe_cluster_program PROPERTIES
-  OUTPUT_NAME troupe-cluster
-  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec"
-  UNITY_BUILD ON
-  UNITY_BUILD_BATCH_SIZE 5)
-set_target_properties(troupe_job_files PROPERTIES UNITY_BUILD ON)
-install(TARGETS troupe_cluster_program DESTINATION libexec)

@@ -13,7 +13,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -35,24 +34,25 @@ constexpr std::size_t field_count() {
   }
 }
 
-/// References to the fields of a plain struct.
-template <class T>
-auto fields_of([[maybe_unused]] T& value) {  // NOLINT(*-cognitive-complexity): one line per count.
+/// Passes all the fields of a plain struct to `visit`. A tuple of them would be several times slower to
+/// compile.
+template <class T, class Visit>
+void visit_fields([[maybe_unused]] T& value,
+                  [[maybe_unused]] Visit visit) {  // NOLINT(*-cognitive-complexity)
   constexpr std::size_t count = field_count<std::remove_const_t<T>>();
   static_assert(count <= 11, "group some of this message's fields into a struct");
   // clang-format off
-  if constexpr (count == 0) { return std::tie(); }
-  else if constexpr (count == 1) { auto& [a] = value; return std::tie(a); }
-  else if constexpr (count == 2) { auto& [a, b] = value; return std::tie(a, b); }
-  else if constexpr (count == 3) { auto& [a, b, c] = value; return std::tie(a, b, c); }
-  else if constexpr (count == 4) { auto& [a, b, c, d] = value; return std::tie(a, b, c, d); }
-  else if constexpr (count == 5) { auto& [a, b, c, d, e] = value; return std::tie(a, b, c, d, e); }
-  else if constexpr (count == 6) { auto& [a, b, c, d, e, f] = value; return std::tie(a, b, c, d, e, f); }
-  else if constexpr (count == 7) { auto& [a, b, c, d, e, f, g] = value; return std::tie(a, b, c, d, e, f, g); }
-  else if constexpr (count == 8) { auto& [a, b, c, d, e, f, g, h] = value; return std::tie(a, b, c, d, e, f, g, h); }
-  else if constexpr (count == 9) { auto& [a, b, c, d, e, f, g, h, i] = value; return std::tie(a, b, c, d, e, f, g, h, i); }
-  else if constexpr (count == 10) { auto& [a, b, c, d, e, f, g, h, i, j] = value; return std::tie(a, b, c, d, e, f, g, h, i, j); }
-  else { auto& [a, b, c, d, e, f, g, h, i, j, k] = value; return std::tie(a, b, c, d, e, f, g, h, i, j, k); }
+  if constexpr (count == 1) { auto& [a] = value; visit(a); }
+  else if constexpr (count == 2) { auto& [a, b] = value; visit(a, b); }
+  else if constexpr (count == 3) { auto& [a, b, c] = value; visit(a, b, c); }
+  else if constexpr (count == 4) { auto& [a, b, c, d] = value; visit(a, b, c, d); }
+  else if constexpr (count == 5) { auto& [a, b, c, d, e] = value; visit(a, b, c, d, e); }
+  else if constexpr (count == 6) { auto& [a, b, c, d, e, f] = value; visit(a, b, c, d, e, f); }
+  else if constexpr (count == 7) { auto& [a, b, c, d, e, f, g] = value; visit(a, b, c, d, e, f, g); }
+  else if constexpr (count == 8) { auto& [a, b, c, d, e, f, g, h] = value; visit(a, b, c, d, e, f, g, h); }
+  else if constexpr (count == 9) { auto& [a, b, c, d, e, f, g, h, i] = value; visit(a, b, c, d, e, f, g, h, i); }
+  else if constexpr (count == 10) { auto& [a, b, c, d, e, f, g, h, i, j] = value; visit(a, b, c, d, e, f, g, h, i, j); }
+  else if constexpr (count == 11) { auto& [a, b, c, d, e, f, g, h, i, j, k] = value; visit(a, b, c, d, e, f, g, h, i, j, k); }
   // clang-format on
 }
 
@@ -104,7 +104,7 @@ void put(Output& out, const T& value) {
   } else if constexpr (Scalar<T>) {
     out.append(reinterpret_cast<const char*>(&value), sizeof value);
   } else {
-    std::apply([&](const auto&... fields) { (put(out, fields), ...); }, fields_of(value));
+    visit_fields(value, [&](const auto&... fields) { (put(out, fields), ...); });
   }
 }
 
@@ -152,7 +152,7 @@ void get(std::string_view& in, T& value) {
   } else if constexpr (Scalar<T>) {
     std::memcpy(static_cast<void*>(&value), take(in, sizeof value).data(), sizeof value);
   } else {
-    std::apply([&](auto&... fields) { (get(in, fields), ...); }, fields_of(value));
+    visit_fields(value, [&](auto&... fields) { (get(in, fields), ...); });
   }
 }
 

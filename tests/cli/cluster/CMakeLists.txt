@@ -7,10 +7,8 @@ set_target_properties(job_program PROPERTIES
 troupe_test(jobs
   SOURCES cluster_commands_test.cpp http_test.cpp job_files_test.cpp jobs_test.cpp site.cpp
   LIBRARIES test_main troupe_job_files)
-set_target_properties(jobs-test PROPERTIES UNITY_BUILD ON)
-target_compile_options(jobs-test PRIVATE -O0)
 target_compile_definitions(jobs-test PRIVATE
-  TROUPE_COMMAND="$<TARGET_FILE:troupe_cli>"
+  TROUPE_COMMAND="$<TARGET_FILE:troupe_launcher>"
   JOB_PROGRAM="$<TARGET_FILE:job_program>"
   JOB_LIBRARY="$<TARGET_FILE:job_greeting>")
 add_dependencies(jobs-test troupe_cli job_program)

@@ -2,6 +2,7 @@
 
 #include "checkpoint/spare.hpp"
 #include "files/hugging_face.hpp"
+#include "files/metrics_lines.hpp"
 #include "files/output_file.hpp"
 #include "files/scalar_log.hpp"
 #include "trainer/rank_shares.hpp"

@@ -2,7 +2,7 @@
 
 #include <troupe/datasets/files.hpp>
 
-#include "files/json.hpp"
+#include "files/metrics_lines.hpp"
 #include "files/output_file.hpp"
 
 #include <fcntl.h>
@@ -13,11 +13,6 @@
 #include <vector>
 
 namespace troupe::train {
-namespace {
-
-constexpr int metrics_version = 1;
-
-}  // namespace
 
 bool RunFolder::holds_a_run() const { return exists(metrics()) || exists(model()) || checkpoints().any(); }
 
@@ -47,20 +42,10 @@ void RunFolder::rewind_to(std::uint64_t step) const {
   std::ifstream lines{metrics()};
   if (!lines) throw_errno("cannot read " + metrics().string());
   for (std::string line; std::getline(lines, line);) {
-    const Json record =
-        Json::parse(line, nullptr, /*allow_exceptions=*/false);  // A crash may have cut it short.
-    if (record.contains("step") && record["step"].is_number_unsigned() && record["step"] <= step)
-      kept += line + "\n";
+    const std::optional<std::uint64_t> own_step = step_of_metrics_line(line);
+    if (own_step && *own_step <= step) kept += line + "\n";
   }
   write_atomically(metrics(), kept);
-}
-
-std::string metrics_line(const Metrics& metrics) {
-  nlohmann::ordered_json line{{"step", static_cast<std::uint64_t>(metrics.at("step"))},
-                              {"loss", metrics.at("loss")}};
-  for (const auto& [name, value] : metrics) line.emplace(name, value);
-  line["version"] = metrics_version;
-  return line.dump() + "\n";
 }
 
 FolderLock::FolderLock(std::filesystem::path folder)

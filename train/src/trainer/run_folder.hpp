@@ -34,9 +34,6 @@ class RunFolder {
   std::filesystem::path path_;
 };
 
-/// One line of metrics.jsonl.
-[[nodiscard]] std::string metrics_line(const Metrics& metrics);
-
 /// Makes a folder, and keeps other runs out of it for as long as this lives. Removes it again if it is empty.
 class FolderLock {
  public:

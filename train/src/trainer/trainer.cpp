@@ -9,6 +9,7 @@
 #include "checkpoint/checkpoint_files.hpp"
 #include "checkpoint/spare.hpp"
 #include "config_rules.hpp"
+#include "files/metrics_lines.hpp"
 #include "files/output_file.hpp"
 #include "gang/proportions.hpp"
 #include "registration.hpp"
@@ -263,9 +264,10 @@ class Trainer {
 
   void announce(const Gang& gang, DeviceChoice device) const {
     const std::uint64_t rows = plan_.train.examples.counts.rows;
-    notify(fmt::format("Training {} parameters on {} tokens{}: {}, ZeRO stage {}", count_parameters(layout_),
-                       plan_.train.tokens(), rows == 0 ? "" : " in " + counted(rows, "row"), describe(gang),
-                       plan_.run.zero_stage));
+    notify(fmt::format("Training {} parameters on {} tokens{}: {}, ZeRO stage {}{}",
+                       count_parameters(layout_), plan_.train.tokens(),
+                       rows == 0 ? "" : " in " + counted(rows, "row"), describe(gang), plan_.run.zero_stage,
+                       plan_.run.precision == Precision::Bf16 ? ", in bf16" : ""));
     if (!plan_.run.tensor_split.empty()) {
       std::string counts;
       for (const datasets::PositionRange& share : batch_shares(plan_.run))
@@ -293,13 +295,12 @@ class Trainer {
 
 }  // namespace
 
-void add_to(Registry& code) {
+void add_trainer_to(Registry& code) {
   datasets::add_to(code);
   add_gang_actor(code);
   add_generation(code);
   add_memory_probe(code);
   add_tokenizing(code);
-  rlhf::add_model_groups(code);
   add_gang_function<train_language_model>(code, "train_language_model");
 }
 

@@ -36,26 +36,30 @@ std::tuple<Ps...> decode_arguments([[maybe_unused]] Invocation& invocation,
   return std::tuple<Ps...>{decode<Ps>(invocation.argument(Index))...};
 }
 
-template <bool Wanted, class T>
-auto reference_if([[maybe_unused]] T& value) {
-  if constexpr (Wanted) {
-    return std::tie(value);
+template <auto Callee, class Class, class... Given>
+decltype(auto) call_callee([[maybe_unused]] Instance& instance, Given&&... given) {
+  if constexpr (std::is_void_v<Class>) {
+    return Callee(std::forward<Given>(given)...);
   } else {
-    return std::tuple{};
+    return (static_cast<Class*>(instance.get())->*Callee)(std::forward<Given>(given)...);
   }
 }
 
 template <auto Callee, class Class, class... Ps>
-void run_callee(Invocation& invocation, Context& context, [[maybe_unused]] Instance& instance) {
+void run_callee(Invocation& invocation, Context& context, Instance& instance) {
   using Form = ShapeOf<Callee>;
   auto arguments = decode_arguments<Ps...>(invocation, std::index_sequence_for<Ps...>{});
   Yield<std::conditional_t<Form::streams, typename Form::Result, int>> yield{invocation};
-  auto* self = static_cast<Class*>(instance.get());
-  const auto call = [&](Ps&... values) -> decltype(auto) {
-    return std::apply(
-        Callee,
-        std::tuple_cat(reference_if<!std::is_void_v<Class>>(self), reference_if<Form::takes_context>(context),
-                       reference_if<Form::streams>(yield), std::forward_as_tuple(std::move(values)...)));
+  const auto call = [&](auto&... values) -> decltype(auto) {
+    if constexpr (Form::takes_context && Form::streams) {
+      return call_callee<Callee, Class>(instance, context, yield, std::move(values)...);
+    } else if constexpr (Form::takes_context) {
+      return call_callee<Callee, Class>(instance, context, std::move(values)...);
+    } else if constexpr (Form::streams) {
+      return call_callee<Callee, Class>(instance, yield, std::move(values)...);
+    } else {
+      return call_callee<Callee, Class>(instance, std::move(values)...);
+    }
   };
   deliver_result(
       [&]() -> decltype(auto) {

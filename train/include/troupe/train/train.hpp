@@ -16,6 +16,9 @@ namespace troupe::train {
 /// Registers what gangs and training run, datasets included. Call it before `serve_if_worker`.
 void add_to(Registry& code);
 
+/// The same without RLHF, for a program that links only Troupe::trainer.
+void add_trainer_to(Registry& code);
+
 /// The callbacks are optional, and run on the thread that calls `run`.
 struct RunOptions {
   bool resume = false;  ///< Go on from the newest complete checkpoint in `run.output`.

@@ -1,0 +1,12 @@
+#include "registration.hpp"
+
+#include <troupe/train/train.hpp>
+
+namespace troupe::train {
+
+void add_to(Registry& code) {
+  add_trainer_to(code);
+  rlhf::add_model_groups(code);
+}
+
+}  // namespace troupe::train
