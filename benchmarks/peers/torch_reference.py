@@ -1,12 +1,13 @@
 """What PyTorch computes for a training config: one JSON line per step, as in metrics.jsonl.
 
-    torch_reference.py CONFIG.toml
+    torch_reference.py CONFIG.toml [--device cuda] [--dtype float32]
 
 Covers configs with `model.from`, a `.bin` token file, `shuffle = false` and a constant rate.
-One process, float64, the whole batch at once: `workers`, `zero_stage` and `micro_batch`
+One process, float64 by default, the whole batch at once: `workers`, `zero_stage` and `micro_batch`
 must not change these numbers, so they are not read.
 """
 
+import argparse
 import json
 import sys
 import tomllib
@@ -18,14 +19,19 @@ from transformers import AutoModelForCausalLM
 
 
 def main() -> None:
-    path = Path(sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config", type=Path)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", choices=["float32", "float64"], default="float64")
+    args = parser.parse_args()
+    path = args.config
     config = tomllib.loads(path.read_text())
     data, settings, run = config["data"], config["optimizer"], config["run"]
     if data["shuffle"] or settings["schedule"] != "constant":
         sys.exit('the reference needs shuffle = false and schedule = "constant"')
 
     model = AutoModelForCausalLM.from_pretrained(path.parent / config["model"]["from"])
-    model = model.double().eval()  # eval() switches dropout off
+    model = model.to(args.device, getattr(torch, args.dtype)).eval()  # eval() switches dropout off
     parameters = list(model.parameters())
     optimizer = torch.optim.AdamW(
         [
@@ -44,7 +50,7 @@ def main() -> None:
         sys.exit("the reference needs a token file that lasts for every step")
 
     for step in range(run["steps"]):
-        rows = sequences[step * batch : (step + 1) * batch]
+        rows = sequences[step * batch : (step + 1) * batch].to(args.device)
         logits = model(rows[:, :-1]).logits
         loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
         loss.backward()

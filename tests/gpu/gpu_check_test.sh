@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs scripts/gpu-check, unpacks it elsewhere, and runs it on two emulated GPUs.
+# Packs scripts/gpu-check, unpacks it elsewhere, and rehearses every step on two emulated GPUs.
 #
 #   gpu_check_test.sh BUILD_FOLDER
 set -euo pipefail
@@ -16,18 +16,26 @@ tar -xzf check.tar.gz
 packed=$scratch/troupe-gpu-check/build/release
 
 # Everything but the C and C++ run times must come from the archive.
-for program in bin/troupe libexec/troupe-compute tests/gpu-hardware-test lib/troupe/libtroupe_cuda_module.so; do
+for program in bin/troupe libexec/troupe-{compute,rlhf} tests/gpu-hardware-test \
+  lib/troupe/libtroupe_cuda_module.so; do
   outside=$(LD_LIBRARY_PATH=$packed/lib/bundled ldd "$packed/$program" | grep ' => ' | grep -vF "$packed" |
     grep -vE '^\s*(/.*ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+))\.so' || true)
   [[ -z $outside ]] || fail "$program needs libraries from outside the archive: $outside"
 done
 
 unset CUDA_VISIBLE_DEVICES STAND_IN_GPUS
-export LD_LIBRARY_PATH=$build/tests/stand-ins
-if troupe-gpu-check/scripts/gpu-check --logs none >/dev/null; then fail 'the check passed without a GPU'; fi
-grep -q 'FAILED .*no GPU' none/summary.txt || fail 'the check did not say that there is no GPU'
-grep -qF "$packed/lib/troupe/libtroupe_cuda_module.so" none/doctor.out || fail 'the packed module did not load'
+check=troupe-gpu-check/scripts/gpu-check
+if LD_LIBRARY_PATH=$packed/tests/stand-ins "$check" --logs none; then fail 'the check passed without a GPU'; fi
+grep -q 'there is no GPU' none/summary.txt || fail 'the check did not say that there is no GPU'
+grep -qF "$packed/lib/troupe/libtroupe_cuda_module.so" none/log.txt || fail 'the packed module did not load'
 
-STAND_IN_GPUS=hh TROUPE_CUDA_MODULE=$build/tests/stand-ins/libemulated_cuda.so \
-  troupe-gpu-check/scripts/gpu-check --only parity nccl --logs emulated
-grep -q 'passed .*two GPUs are within' emulated/summary.txt || fail 'the check did not use both GPUs'
+# Without site packages there is no PyTorch, so its steps are skipped on every machine.
+printf '#!/bin/sh\nexec python3 -S "$@"\n' >bare-python
+chmod +x bare-python
+PYTHON=./bare-python "$check" --rehearse --only one-gpu ranks speed full-size --logs rehearsal
+grep -qx 'skipped: speed-gpt2 speed-llama \(profile \)\?libraries full-size' rehearsal/summary.txt ||
+  fail 'other steps were skipped than those that need PyTorch or CUPTI'
+grep -q 'ZeRO 1 on two GPUs: within' rehearsal/summary.txt || fail 'the check did not use both GPUs'
+if [[ -f $packed/tests/libkernel_tracer.so ]]; then
+  grep -qE ' 1\.0  cross_entropy_kernel' rehearsal/kernels.txt || fail 'the profile does not count whole steps'
+fi

@@ -1,0 +1,90 @@
+"""The steps of the check, their time limits, and the loop that runs them."""
+
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import full_size_steps as full_size
+import one_gpu_steps as one_gpu
+import rank_steps as ranks
+from machine import Machine
+from verdicts import Skipped
+
+SLOT_SECONDS = 570  # What the limits of a group and the doctor may add up to, in a slot of ten minutes.
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    group: str
+    seconds: int
+    check: Callable[[Machine], str]  # Returns what it found, or raises Failed or Skipped.
+
+
+DOCTOR = Step("doctor", "", 20, one_gpu.check_doctor)
+STEPS = [
+    DOCTOR,
+    Step("kernels", "one-gpu", 140, one_gpu.check_kernels),
+    Step("parity", "one-gpu", 70, one_gpu.check_parity),
+    Step("conversations", "one-gpu", 60, one_gpu.check_conversations),
+    Step("generation", "one-gpu", 60, one_gpu.check_generation),
+    Step("rlhf", "one-gpu", 90, one_gpu.check_rlhf),
+    Step("restart", "one-gpu", 50, ranks.check_restart),
+    Step("startup", "one-gpu", 80, full_size.check_startup),
+    Step("nccl", "ranks", 80, ranks.check_nccl),
+    Step("nccl-zero", "ranks", 200, ranks.check_zero),
+    Step("nccl-split", "ranks", 100, ranks.check_split),
+    Step("nccl-kill", "ranks", 170, ranks.check_killed_rank),
+    Step("speed-gpt2", "speed", 180, partial(full_size.check_speed, "gpt2")),
+    Step("speed-llama", "speed", 220, partial(full_size.check_speed, "llama-1b")),
+    Step("profile", "speed", 110, full_size.check_profile),
+    Step("libraries", "speed", 40, full_size.check_libraries),
+    Step("full-size", "thorough", 280, full_size.check_full_size),
+    Step("sanitizer", "thorough", 270, one_gpu.check_sanitizer),
+]
+GROUPS = list(dict.fromkeys(step.group for step in STEPS if step.group))
+
+
+def choose_steps(names: Sequence[str]) -> list[Step]:
+    """The doctor, and the steps and groups that are named. No names mean all."""
+    return [step for step in STEPS if not names or step is DOCTOR or {step.name, step.group} & set(names)]
+
+
+def run_step(machine: Machine, step: Step) -> tuple[str, str]:
+    """Returns the verdict and what the step found."""
+    machine.log(f"== {step.name}")
+    machine.deadline = time.monotonic() + step.seconds
+    machine.scratch.mkdir()
+    try:
+        return "passed", step.check(machine)
+    except Skipped as reason:
+        return "skipped", str(reason)
+    except Exception as error:
+        return "FAILED", machine.explain(error)
+    finally:
+        shutil.rmtree(machine.scratch)
+
+
+def run_steps(machine: Machine, steps: Sequence[Step]) -> bool:
+    """Only a failed doctor stops the rest. The summary is complete after each step, in case time runs out."""
+
+    def report(text: str) -> None:
+        print(text, flush=True)
+        with (machine.logs / "summary.txt").open("a") as summary:
+            print(text, file=summary)
+
+    if machine.rehearsal:
+        report("This is a rehearsal. Nothing runs on a GPU, and no figure says anything about one.")
+    names: dict[str, list[str]] = {"passed": [], "skipped": [], "FAILED": []}
+    for step in steps:
+        start = time.monotonic()
+        verdict, findings = run_step(machine, step)
+        names[verdict].append(step.name)
+        details = "".join(f"\n    {line}" for line in findings.splitlines())
+        report(f"{verdict:<9}{step.name:<15}{time.monotonic() - start:4.0f} s{details}")
+        if verdict == "FAILED" and step is DOCTOR:
+            break
+    report("\n" + "\n".join(f"{verdict}: {' '.join(each)}" for verdict, each in names.items() if each))
+    return not names["FAILED"]
