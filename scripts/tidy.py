@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CLANG_TIDY = "clang-tidy-19"
+IGNORED_FLAGS = ("-fsanitize", "-fno-sanitize", "--param", "-Wno-subobject-linkage")  # Some are GCC's alone.
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "troupe" / "clang-tidy"
 
@@ -48,7 +49,7 @@ def read_batches(build: Path) -> list[Batch]:
             sources = [Path(name) for name in re.findall(r'^#include "(.+)"$', file.read_text(), re.M)]
         output = words.index("-o")
         name = re.sub(r"CMakeFiles/|\.dir\b|Unity/|(_cxx\.cxx)?\.o$", "", words[output + 1])
-        flags = [word for word in words[:output] if not word.startswith(("-fsanitize", "-fno-sanitize"))]
+        flags = [word for word in words[:output] if not word.startswith(IGNORED_FLAGS)]
         batches.append(Batch(name, sources, compiler, flags, Path(entry["directory"])))
     return batches
 
