@@ -10,14 +10,18 @@ add_subdirectory(src/completion)
 
 # bin/troupe, which hands most commands to a program in libexec.
 find_package(nlohmann_json REQUIRED)
-add_executable(troupe_launcher src/doctor.cpp src/machine_check.cpp src/main.cpp)
+add_library(troupe_launcher_code OBJECT src/doctor.cpp src/machine_check.cpp src/main.cpp)
+target_link_libraries(troupe_launcher_code
+  PUBLIC troupe_command troupe_completion Troupe::cuda nlohmann_json::nlohmann_json)
+add_executable(troupe_launcher)
 set_target_properties(troupe_launcher PROPERTIES OUTPUT_NAME troupe)
-target_link_libraries(troupe_launcher
-  PRIVATE troupe_command troupe_completion Troupe::cuda nlohmann_json::nlohmann_json)
+target_link_libraries(troupe_launcher PRIVATE troupe_launcher_code)
 install(TARGETS troupe_launcher)
 
-# The whole command.
-add_custom_target(troupe_cli)
+# The whole command. Its file is a copy of the launcher, so that $<TARGET_FILE:troupe_cli> can be run.
+add_executable(troupe_cli)
+set_target_properties(troupe_cli PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec")
+target_link_libraries(troupe_cli PRIVATE troupe_launcher_code)
 add_dependencies(troupe_cli troupe_launcher)
 
 # troupe_program(<name> <source>...)
@@ -52,4 +56,4 @@ add_subdirectory(src/cluster)
 
 troupe_optimize_for_compile_time(
   troupe_command troupe_completion troupe_options troupe_progress
-  troupe_launcher troupe_compute_program troupe_rlhf_program)
+  troupe_launcher_code troupe_compute_program troupe_rlhf_program)

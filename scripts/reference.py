@@ -47,7 +47,7 @@ VARIABLES = """\
 | `TROUPE_CUDA_MODULE` | [Another file for the CUDA module](gpu.md#building) |
 | `TROUPE_SKIP_CUDA_CHECK` | [Whether CUDA's versions must go together](gpu.md#version-rules) |
 | `TROUPE_STUCK_CALL_GRACE` | [When a rank that is stuck in CUDA is ended](gpu.md#when-something-fails) |
-| `NCCL_SOCKET_IFNAME`, `NCCL_CUMEM_HOST_ENABLE`, `NCCL_CONF_FILE` | [How GPU ranks talk](gpu.md#nccls-settings) |
+| `NCCL_SOCKET_IFNAME`, `NCCL_CUMEM_HOST_ENABLE` | [How GPU ranks talk](gpu.md#nccls-settings) |
 | `TROUPE_TEST_RANKS_PER_GPU` | [For tests, how many ranks may share a GPU](gpu-check.md#the-steps) |
 | `TROUPE_PARSE_ONLY` | That a command stops once it has read its arguments |
 """

@@ -65,6 +65,7 @@ class GpuDevice final : public CudaDevice {
     const auto start = std::chrono::steady_clock::now();
     while (!context_.has_finished(context_.event(event))) {
       if (elapsed_since(start) >= timeout) {
+        watchdog_->note_timeout(timeout);
         throw Timeout{fmt::format("{} has not finished its work after {} ms", name(), timeout.count())};
       }
       std::this_thread::sleep_for(poll_interval);

@@ -19,11 +19,11 @@ constexpr unsigned default_grace_seconds = 30;
 constexpr unsigned longest_grace_seconds = 1'000'000;
 
 /// It runs no exit handler, since CUDA's would hang too. A full pipe must not hold it up either.
-[[noreturn]] void end_process(const char* action, std::chrono::milliseconds lasted, bool group_failed) {
+[[noreturn]] void end_process(const char* action, std::chrono::milliseconds lasted, bool after_failure) {
   const std::string message = fmt::format(
       "troupe: process {} has been stuck for {} s while {}{}, so it is ended. If the GPU is only slow, raise "
       "TROUPE_STUCK_CALL_GRACE.\n",
-      getpid(), lasted.count() / 1000, action, group_failed ? ", and its group has failed" : "");
+      getpid(), lasted.count() / 1000, action, after_failure ? ", after an earlier failure" : "");
   pollfd errors{.fd = STDERR_FILENO, .events = POLLOUT, .revents = 0};
   if (poll(&errors, 1, 1000) > 0) std::ignore = write(STDERR_FILENO, message.data(), message.size());
   _exit(EXIT_FAILURE);
@@ -64,13 +64,19 @@ void Watchdog::start(std::chrono::milliseconds timeout) {
   if (!thread_.joinable()) thread_ = std::jthread{[this](const std::stop_token& stop) { keep_watch(stop); }};
 }
 
+void Watchdog::note_timeout(std::chrono::milliseconds waited) {
+  const std::scoped_lock lock{mutex_};
+  if (thread_.joinable() && waited >= timeout_) gpu_is_hung_ = true;
+}
+
 // Counting ticks spares each call a look at the clock, and leaves out time in which the process was stopped.
 void Watchdog::keep_watch(const std::stop_token& stop) {
   std::unique_lock lock{mutex_};
   while (!sleeper_.wait_for(lock, stop, tick, [&] { return stop.stop_requested(); })) {
     if (calls_.empty()) continue;
-    const bool failed =
-        std::ranges::any_of(failure_checks_, [](const FailureCheck* check) { return check->has_failed_(); });
+    const bool failed = gpu_is_hung_ || std::ranges::any_of(failure_checks_, [](const FailureCheck* check) {
+                          return check->has_failed_();
+                        });
     for (Call* call : calls_) {
       call->lasted_ += tick;
       if (failed) call->lasted_since_failure_ += tick;

@@ -1,6 +1,9 @@
 """Steps on GPT-2 124M and on a model of Llama 3.2 1B's shape. A rehearsal shrinks both."""
 
 import json
+import os
+import re
+import shutil
 import statistics
 from dataclasses import replace
 from functools import partial
@@ -79,6 +82,16 @@ def check_startup(machine: Machine) -> str:
     )
 
 
+def why_peer_cannot_run() -> str:
+    """Empty if it can."""
+    try:
+        require_modules("torch")
+    except Skipped as reason:
+        return str(reason)
+    has_compiler = any(shutil.which(name) for name in (os.environ.get("CC", "gcc"), "clang"))
+    return "" if has_compiler else "the peer's torch.compile needs a C compiler"
+
+
 def check_speed(model: str, machine: Machine) -> str:
     workload = workload_of(machine, model)
     rates: dict[str, float] = {}
@@ -97,23 +110,24 @@ def check_speed(model: str, machine: Machine) -> str:
         rates["peer"] = report["tokens_per_s"]
         return f"{rates['peer']:,.0f} tokens/s, {peak:.1f} GiB at the peak, with {report['peer']}"
 
-    no_peer = ""
+    lines = []
+    peer_is_missing = why_peer_cannot_run()
+    cases = {"Troupe": time_troupe} if peer_is_missing else {"Troupe": time_troupe, "peer": time_peer}
     try:
-        require_modules("torch")
-    except Skipped as reason:
-        no_peer = str(reason)
-    result = machine.run_cases(
-        {"Troupe": time_troupe} if no_peer else {"Troupe": time_troupe, "peer": time_peer}
-    )
-    result += "\n" + (no_peer or f"Troupe is {rates['troupe'] / rates['peer']:.2f} times as fast")
-
-    missed = missed_speed_targets(
-        machine.gpus[0].name, rates["troupe"], rates.get("peer"), H100_TOKENS_PER_SECOND[model]
-    )
-    if missed and not machine.rehearsal:
-        raise Failed(f"{result}\nthe target is {' and '.join(missed)}")
-    if no_peer:
-        raise Skipped(result)
+        lines.append(machine.run_cases(cases))
+    except Failed as failure:
+        lines.append(str(failure))
+    if len(rates) == 2:
+        lines.append(f"Troupe is {rates['troupe'] / rates['peer']:.2f} times as fast")
+    missed = []
+    if "troupe" in rates and not machine.rehearsal:
+        gpu = machine.gpus[0].name
+        missed = missed_speed_targets(gpu, rates["troupe"], rates.get("peer"), H100_TOKENS_PER_SECOND[model])
+    result = "\n".join([*lines, *(f"it misses the target of {target}" for target in missed)])
+    if missed or len(rates) < len(cases):
+        raise Failed(result)
+    if peer_is_missing:
+        raise Skipped(f"{result}\n{peer_is_missing}")
     return result
 
 
@@ -130,6 +144,8 @@ def profile_model(machine: Machine, model: str) -> str:
         training.wait_for_step(program, steps)
         if not any(folder.iterdir()):
             raise Failed(f"the driver did not load {machine.tracer.name}; is libcupti on LD_LIBRARY_PATH?")
+        if complaint := re.search("kernel tracer: .*", program.errors()):
+            raise Failed(complaint[0])
         program.wait_until(lambda: longest_trace().count(STEP_MARK) >= steps, "a trace of enough steps")
     profile = profile_of(read_trace(longest_trace()), WARMUP_STEPS)
     with (machine.logs / "kernels.txt").open("a") as tables:

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import re
 import shlex
 import sys
 import tempfile
@@ -51,6 +52,7 @@ class Machine:
     rehearsal: bool  # The emulator runs Troupe's GPU code, and the CPU runs PyTorch's.
     gpus: list[Gpu] = field(default_factory=list)  # The doctor step fills this in.
     deadline: float = 0
+    warnings: list[str] = field(default_factory=list)  # What Troupe has warned of in this step.
 
     @property
     def troupe(self) -> Path:
@@ -86,7 +88,7 @@ class Machine:
         """Runs a script of benchmarks/peers, and returns the JSON objects that it prints."""
         command = [sys.executable, ROOT / "benchmarks/peers" / script, *arguments]
         command += ["--device", "cpu" if self.rehearsal else "cuda"]
-        with self._start(command, {"HF_HUB_OFFLINE": "1"}) as program:
+        with self._start(command, {"HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1"}) as program:
             return [json.loads(line) for line in program.wait().splitlines() if line.startswith("{")]
 
     def run_tests(self, tag: str, under: Sequence[str] = ()) -> str:
@@ -139,7 +141,8 @@ class Machine:
         if self.gpus:
             variables = {"CUDA_VISIBLE_DEVICES": self.gpus[0].uuid, **variables}
         inherited = {name: value for name, value in os.environ.items() if name != "TROUPE_ADDRESS"}
-        environment = {"NCCL_DEBUG": "WARN", "NCCL_DEBUG_FILE": "/dev/stderr", **inherited, **variables}
+        nccl_logs = self.new_folder()  # Each process needs a file of its own, since NCCL truncates it.
+        environment = {"NCCL_DEBUG": "WARN", "NCCL_DEBUG_FILE": f"{nccl_logs}/%p", **inherited, **variables}
         assignments = [f"{name}={value}" for name, value in variables.items()]
         self.log("$ " + shlex.join([*assignments, *map(str, command)]))
         program = Program(command, environment, self.scratch, self.deadline)
@@ -147,4 +150,6 @@ class Machine:
             yield program
         finally:
             program.kill()
-            self.log(f"{program.output()}{program.errors()}({program.age():.1f} s)\n")
+            from_nccl = "".join(file.read_text(errors="replace") for file in sorted(nccl_logs.iterdir()))
+            self.log(f"{program.output()}{program.errors()}{from_nccl}({program.age():.1f} s)\n")
+            self.warnings += re.findall(r"\bwarning: .*", program.errors())

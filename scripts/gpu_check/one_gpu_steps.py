@@ -15,13 +15,22 @@ SENTENCE = "The quick brown fox jumps over the lazy dog. "
 
 
 def check_doctor(machine: Machine) -> str:
-    machine.run([machine.troupe, "doctor"])  # For the log. It fails if a GPU cannot be used.
-    report = json.loads(machine.run([machine.troupe, "doctor", "--json"]))
+    """Fails for a problem that would spoil other steps. They still run, if there is a GPU."""
+    with machine.start([machine.troupe, "doctor", "--json"]) as program:
+        program.wait_for_end()  # Its status is 1 for a GPU that cannot be used.
+        report = json.loads(program.output() or program.wait())
     machine.gpus = [Gpu(gpu["index"], gpu["uuid"], gpu["name"]) for gpu in report["gpus"]]
     if not machine.gpus:
         raise Failed("there is no GPU to check; --rehearse tries the steps without one")
     libraries = ", ".join(f"{each['name']} {each['loaded'] or 'missing'}" for each in report["libraries"])
-    return f"{', '.join(gpu.name for gpu in machine.gpus)}; driver {report['driver']['release']}; {libraries}"
+    problems = [check for check in report["checks"] if check["verdict"] != "ok"]
+    lines = [
+        f"{', '.join(gpu.name for gpu in machine.gpus)}; driver {report['driver']['release']}; {libraries}"
+    ]
+    lines += [f"{check['verdict']}: {check['subject']}: {check['detail']}" for check in problems]
+    if not report["cuda_usable"] or not all(library["loaded"] for library in report["libraries"]):
+        raise Failed("\n".join(lines))
+    return "\n".join(lines)
 
 
 def check_kernels(machine: Machine) -> str:

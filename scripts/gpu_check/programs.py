@@ -72,9 +72,12 @@ class Program:
                 raise self._failure(f"ran out of time after {self.age():.0f} s, before {what}")
             time.sleep(POLL_SECONDS)
 
+    def wait_for_end(self) -> None:
+        self.wait_until(lambda: self._process.poll() is not None, "its end")
+
     def wait(self) -> str:
         """Waits for a successful end, and returns standard output."""
-        self.wait_until(lambda: self._process.poll() is not None, "its end")
+        self.wait_for_end()
         if self._process.returncode != 0:
             raise self._failure(f"ended with status {self._process.returncode}")
         return self.output()

@@ -23,26 +23,26 @@ class Step:
     check: Callable[[Machine], str]  # Returns what it found, or raises Failed or Skipped.
 
 
-DOCTOR = Step("doctor", "", 20, one_gpu.check_doctor)
+DOCTOR = Step("doctor", "", 60, one_gpu.check_doctor)
 STEPS = [
     DOCTOR,
-    Step("kernels", "one-gpu", 140, one_gpu.check_kernels),
+    Step("kernels", "one-gpu", 120, one_gpu.check_kernels),
     Step("parity", "one-gpu", 70, one_gpu.check_parity),
     Step("conversations", "one-gpu", 60, one_gpu.check_conversations),
     Step("generation", "one-gpu", 60, one_gpu.check_generation),
-    Step("rlhf", "one-gpu", 90, one_gpu.check_rlhf),
+    Step("rlhf", "one-gpu", 80, one_gpu.check_rlhf),
     Step("restart", "one-gpu", 50, ranks.check_restart),
-    Step("startup", "one-gpu", 80, full_size.check_startup),
+    Step("startup", "one-gpu", 70, full_size.check_startup),
     Step("nccl", "ranks", 80, ranks.check_nccl),
-    Step("nccl-zero", "ranks", 200, ranks.check_zero),
+    Step("nccl-zero", "ranks", 180, ranks.check_zero),
     Step("nccl-split", "ranks", 100, ranks.check_split),
-    Step("nccl-kill", "ranks", 170, ranks.check_killed_rank),
-    Step("speed-gpt2", "speed", 180, partial(full_size.check_speed, "gpt2")),
-    Step("speed-llama", "speed", 220, partial(full_size.check_speed, "llama-1b")),
-    Step("profile", "speed", 110, full_size.check_profile),
-    Step("libraries", "speed", 40, full_size.check_libraries),
-    Step("full-size", "thorough", 280, full_size.check_full_size),
-    Step("sanitizer", "thorough", 270, one_gpu.check_sanitizer),
+    Step("nccl-kill", "ranks", 150, ranks.check_killed_rank),
+    Step("speed-gpt2", "speed", 160, partial(full_size.check_speed, "gpt2")),
+    Step("speed-llama", "speed", 200, partial(full_size.check_speed, "llama-1b")),
+    Step("profile", "speed", 100, full_size.check_profile),
+    Step("libraries", "speed", 50, full_size.check_libraries),
+    Step("full-size", "thorough", 260, full_size.check_full_size),
+    Step("sanitizer", "thorough", 250, one_gpu.check_sanitizer),
 ]
 GROUPS = list(dict.fromkeys(step.group for step in STEPS if step.group))
 
@@ -56,19 +56,24 @@ def run_step(machine: Machine, step: Step) -> tuple[str, str]:
     """Returns the verdict and what the step found."""
     machine.log(f"== {step.name}")
     machine.deadline = time.monotonic() + step.seconds
-    machine.scratch.mkdir()
+    machine.warnings.clear()
+    machine.scratch.mkdir(exist_ok=True)
     try:
-        return "passed", step.check(machine)
+        verdict, findings = "passed", step.check(machine)
     except Skipped as reason:
-        return "skipped", str(reason)
+        verdict, findings = "skipped", str(reason)
     except Exception as error:
-        return "FAILED", machine.explain(error)
+        verdict, findings = "FAILED", machine.explain(error)
     finally:
-        shutil.rmtree(machine.scratch)
+        shutil.rmtree(machine.scratch, ignore_errors=True)
+    # The fallback gives the right numbers, so nothing else would show that cuDNN was never tried.
+    if any("cuDNN declined" in warning for warning in machine.warnings):
+        verdict = "FAILED"
+    return verdict, "\n".join([findings, *dict.fromkeys(machine.warnings)])
 
 
 def run_steps(machine: Machine, steps: Sequence[Step]) -> bool:
-    """Only a failed doctor stops the rest. The summary is complete after each step, in case time runs out."""
+    """Only the lack of a GPU stops the rest. The summary grows step by step, in case time runs out."""
 
     def report(text: str) -> None:
         print(text, flush=True)
@@ -84,7 +89,7 @@ def run_steps(machine: Machine, steps: Sequence[Step]) -> bool:
         names[verdict].append(step.name)
         details = "".join(f"\n    {line}" for line in findings.splitlines())
         report(f"{verdict:<9}{step.name:<15}{time.monotonic() - start:4.0f} s{details}")
-        if verdict == "FAILED" and step is DOCTOR:
+        if step is DOCTOR and not machine.gpus:
             break
     report("\n" + "\n".join(f"{verdict}: {' '.join(each)}" for verdict, each in names.items() if each))
     return not names["FAILED"]

@@ -50,6 +50,10 @@ STAND_IN_GPUS=h demo --set run.device=cpu || fail 'the demo failed when it was k
 expect 'training on the CPU'
 ! grep -q cuda built || fail 'the demo built the CUDA module for a run on the CPU'
 
+STAND_IN_GPUS=h demo --set run.workers=2 || fail 'the demo failed with more workers than GPUs'
+expect '2 workers need a GPU each, and this machine has 1'
+expect 'training on the CPU'
+
 if [[ -f $TROUPE_CUDA_MODULE ]]; then
   STAND_IN_GPUS=h demo || fail 'the demo failed on a GPU'
   expect 'training on the GPU (Made-up GPU) in bf16'

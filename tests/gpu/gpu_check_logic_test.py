@@ -49,6 +49,13 @@ class StepsTest(unittest.TestCase):
         self.assertIn("Traceback", log)
         self.assertTrue(summary.endswith("passed: step-2\nFAILED: step-0 step-1\n"))
 
+    def test_a_fallback_from_cudnn_fails_its_step(self) -> None:
+        warn = ["sh", "-c", "echo '(worker) warning: cuDNN declined attention' >&2"]
+        passed, summary, _ = self.run_steps(lambda machine: machine.run(warn), lambda machine: "fine")
+        self.assertFalse(passed)
+        self.assertEqual(summary.count("warning: cuDNN declined attention"), 1)
+        self.assertTrue(summary.endswith("passed: step-1\nFAILED: step-0\n"))
+
     def test_a_case_that_hangs_leaves_time_for_the_next(self) -> None:
         def check(machine: Machine) -> str:
             return machine.run_cases(

@@ -77,7 +77,7 @@ extern "C" int InitializeInjection() {  // NOLINT(readability-identifier-naming)
   }
   // A worker may be killed, so nothing is left for its exit.
   std::thread{[] {
-    while (succeeded(cuptiActivityFlushAll(0))) std::this_thread::sleep_for(flush_interval);
+    for (;; std::this_thread::sleep_for(flush_interval)) succeeded(cuptiActivityFlushAll(0));
   }}.detach();
   return 1;
 }

@@ -1,5 +1,7 @@
 // A rank that is stuck inside CUDA or NCCL must end.
 
+#include <troupe/gpu/watchdog.hpp>
+
 #include <fcntl.h>
 #include <unistd.h>
 #include <catch2/catch.hpp>
@@ -79,7 +81,20 @@ TEST_CASE_METHOD(StuckRanks, "once a rank has died, a stuck survivor does not wa
     testing::reduce_then_compute(self.device, *collective);
   });
   CHECK(outcome.empty());
-  CHECK_THAT(errors(), Catch::Contains("its group has failed"));
+  CHECK_THAT(errors(), Catch::Contains("after an earlier failure"));
+}
+
+TEST_CASE_METHOD(StuckRanks, "once a wait has used up the timeout, the next call does not get it again",
+                 "[WATCHDOG-1][failures]") {
+  const std::string outcome = run(1, [](const testing::RankProcess& /*self*/) {
+    Watchdog watchdog;
+    watchdog.start(std::chrono::hours{1});
+    watchdog.note_timeout(std::chrono::hours{1});
+    const Watchdog::Call call{watchdog, "freeing memory"};
+    pause();
+  });
+  CHECK(outcome.empty());
+  CHECK_THAT(errors(), Catch::Contains("while freeing memory, after an earlier failure"));
 }
 
 TEST_CASE("a launch queue that fills with operations for a dead rank does not hold up the abort",

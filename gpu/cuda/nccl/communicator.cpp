@@ -58,6 +58,7 @@ Communicator::Communicator(const GpuContext& context, const std::vector<Member>&
                  "start a group");
   });
   watcher_ = std::jthread{[this](const std::stop_token& stop) { keep_watch(stop); }};
+  progress_follower_ = std::jthread{[this](const std::stop_token& stop) { follow_progress(stop); }};
 }
 
 Communicator::~Communicator() {
@@ -75,7 +76,9 @@ Communicator::~Communicator() {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the communicator has been aborted instead.
   }
   watcher_.request_stop();
+  progress_follower_.request_stop();
   watcher_.join();
+  progress_follower_.join();
   markers_.clear();
 }
 
@@ -85,6 +88,7 @@ void Communicator::await(cudaEvent_t event) {
     // While an operation is under way, the deadline is the watcher's.
     if (oldest_marker() != nullptr) alone_since = std::chrono::steady_clock::now();
     if (elapsed_since(alone_since) > timeout_) {
+      context_.watchdog().note_timeout(timeout_);
       throw Timeout{fmt::format("GPU {} has not finished its work after {} ms", context_.gpu().index,
                                 timeout_.count())};
     }
@@ -139,7 +143,7 @@ void Communicator::mark_queued() {
   queued_markers_.push_back(marker);
 }
 
-/// Only the watcher calls this, so the oldest marker stays the oldest while the mutex is free.
+/// Only one thread calls this, so the oldest marker stays the oldest while the mutex is free.
 void Communicator::note_progress() {
   for (cudaEvent_t marker = oldest_marker(); marker && context_.has_finished(marker);
        marker = oldest_marker()) {
@@ -174,12 +178,20 @@ void Communicator::keep_watch(const std::stop_token& stop) {
   try {
     while (!stop.stop_requested()) {
       std::this_thread::sleep_for(watch_interval);
-      {
-        const Watchdog::Call call{context_.watchdog(), "asking NCCL for its state"};
-        const std::scoped_lock lock{mutex_};
-        if (communicator_ == nullptr) return;
-        std::ignore = inspect();
-      }
+      const Watchdog::Call call{context_.watchdog(), "asking NCCL for its state"};
+      const std::scoped_lock lock{mutex_};
+      if (communicator_ == nullptr) return;
+      std::ignore = inspect();
+    }
+  } catch (const Error& error) {
+    fail(error);
+  }
+}
+
+void Communicator::follow_progress(const std::stop_token& stop) {
+  try {
+    while (!stop.stop_requested() && !failed_) {
+      std::this_thread::sleep_for(watch_interval);
       note_progress();
     }
   } catch (const Error& error) {

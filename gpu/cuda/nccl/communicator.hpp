@@ -27,7 +27,8 @@ namespace troupe::gpu {
 /// NCCL-2 (no false success): an abort lets the stream run on with wrong data, so the failure is published
 ///   before the abort, and is looked at after a wait.
 /// NCCL-3 (the watcher stays free): the mutex is not held during an abort or a use of an event, which can
-///   block. The watcher checks its deadlines before it calls CUDA.
+///   block. The watcher makes no CUDA call, since a blocked launch may hold the driver's lock. A third thread
+///   asks CUDA for progress.
 class Communicator {
  public:
   /// Starts to connect, and returns.
@@ -88,6 +89,7 @@ class Communicator {
 
   void throw_if_failed() const;
   void keep_watch(const std::stop_token& stop);
+  void follow_progress(const std::stop_token& stop);
 
   const GpuContext& context_;
   cudaStream_t stream_;
@@ -105,6 +107,7 @@ class Communicator {
 
   Watchdog::FailureCheck failure_check_;
   std::jthread watcher_;
+  std::jthread progress_follower_;
 };
 
 }  // namespace troupe::gpu

@@ -51,6 +51,7 @@ struct Allocation {
 
 thread_local int current_ordinal = 0;
 std::mutex runtime_mutex;
+std::atomic<int> launches_under_way = 0;
 std::list<CUstream_st> streams;
 std::map<std::byte*, Allocation, std::less<>> allocations;
 
@@ -139,7 +140,9 @@ Counts& counts() {
 void enqueue(cudaStream_t stream, std::function<bool()> work, const char* name) {
   work = traced(std::move(work), name);
   require(stream != nullptr, "Troupe does not use the default stream");
+  ++launches_under_way;
   block_until([&] { return stream->work.size() < most_queued; });
+  --launches_under_way;
   const std::scoped_lock lock{runtime_mutex};
   stream->work.push_back(std::move(work));
 }
@@ -268,6 +271,8 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   hang_if_chosen(__func__);
+  // A real driver may hold its lock for as long as a launch is blocked.
+  while (launches_under_way > 0) std::this_thread::yield();
   const bool reached = run_until([&] { return *event->reached; });
   if (controls().sticky_error != cudaSuccess) return controls().sticky_error;
   return reached ? cudaSuccess : cudaErrorNotReady;

@@ -58,6 +58,10 @@ class Watchdog {
   /// If it has been started before, the longer timeout holds.
   void start(std::chrono::milliseconds timeout);
 
+  /// Says that the GPU has not finished its work within `waited`. If that is the whole timeout, the GPU
+  /// counts as hung, and later calls get only the grace.
+  void note_timeout(std::chrono::milliseconds waited);
+
  private:
   void keep_watch(const std::stop_token& stop);
 
@@ -65,6 +69,7 @@ class Watchdog {
   std::mutex mutex_;
   std::condition_variable_any sleeper_;
   std::chrono::milliseconds timeout_{};
+  bool gpu_is_hung_ = false;
   std::vector<Call*> calls_;
   std::vector<FailureCheck*> failure_checks_;
   std::jthread thread_;
