@@ -1,8 +1,8 @@
 """Runs clang-tidy over the batches of a unity build, and remembers the clean ones by content.
 
-Parsing and matching library headers is most of clang-tidy's time, so a batch of a dozen files costs
-little more than one of them. The cache lives outside the checkout and its keys hold no absolute path
-of it, so another clone finds the same entries.
+Parsing library headers is much of clang-tidy's time, and a batch does that once for all its files.
+The cache lives outside the checkout and its keys hold no absolute path of it, so another clone
+finds the same entries.
 """
 
 import argparse
@@ -20,8 +20,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-CLANG_TIDY = "clang-tidy-19"
-IGNORED_FLAGS = ("-fsanitize", "-fno-sanitize", "--param", "-Wno-subobject-linkage")  # Some are GCC's alone.
+CLANG_TIDY = "clang-tidy-22"  # The first that skips the declarations in library headers.
+# Some are for GCC alone. With -Werror, warnings in library headers would count towards the limit of errors.
+IGNORED_FLAGS = ("-fsanitize", "-fno-sanitize", "--param", "-Wno-subobject-linkage", "-Werror")
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "troupe" / "clang-tidy"
 

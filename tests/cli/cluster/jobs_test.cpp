@@ -74,7 +74,7 @@ TEST_CASE("a job's program, library, folder and variables reach a worker on anot
   const Site far;
   far.join(site, {"--label", "place=far"});
   const Path work = site.folder.write("work/name.txt", "world").parent_path();
-  for (const Path file : {JOB_PROGRAM, JOB_LIBRARY}) copy_file(file, work / file.filename());
+  for (const Path& file : {Path{JOB_PROGRAM}, Path{JOB_LIBRARY}}) copy_file(file, work / file.filename());
 
   const Ran ran =
       site.troupe({"job", "submit", "--working-dir", work, "--env", "MARK=!", "--", "./job_program"});
