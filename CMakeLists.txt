@@ -26,6 +26,8 @@ troupe_option_needs(TROUPE_BUILD_TESTS TROUPE_BUILD_CLI)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 
+add_subdirectory(system)
+add_subdirectory(protocol)
 add_subdirectory(runtime)
 if(TROUPE_BUILD_TRAIN)
   add_subdirectory(compute)

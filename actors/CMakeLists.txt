@@ -30,10 +30,10 @@ troupe_library(actors
   src/session.cpp
   src/spawn.cpp
   src/standing.cpp)
-target_include_directories(troupe_actors PRIVATE src ../runtime/src)
+target_include_directories(troupe_actors PRIVATE src)
 target_link_libraries(troupe_actors
   PUBLIC Troupe::runtime
-  PRIVATE Troupe::gpu TroupeDependency::caf fmt::fmt OpenSSL::Crypto SQLite::SQLite3)
+  PRIVATE troupe_hosting Troupe::gpu TroupeDependency::caf fmt::fmt OpenSSL::Crypto SQLite::SQLite3)
 
 # CAF 0.17 binds references to null in its headers, which UBSan reports.
 set_source_files_properties(src/node/actor_host.cpp PROPERTIES

@@ -1,6 +1,5 @@
 add_executable(troupe-bench core.cpp main.cpp measure.cpp placement.cpp scale.cpp)
-target_include_directories(troupe-bench PRIVATE ../runtime/src ../actors/src)
-target_link_libraries(troupe-bench PRIVATE Troupe::troupe fmt::fmt)
+target_link_libraries(troupe-bench PRIVATE troupe_internals fmt::fmt)
 
 add_executable(troupe-bench-data data.cpp measure.cpp)
 target_link_libraries(troupe-bench-data PRIVATE Troupe::datasets fmt::fmt)

@@ -21,6 +21,16 @@ function(troupe_library name)
   install(DIRECTORY include/ TYPE INCLUDE)
 endfunction()
 
+# troupe_private_library(<name> <source>...)
+#
+# The same for a library that only Troupe's own code uses. Its headers are not installed.
+function(troupe_private_library name)
+  add_library(troupe_${name} STATIC ${ARGN})
+  set_target_properties(troupe_${name} PROPERTIES EXPORT_NAME ${name})
+  target_include_directories(troupe_${name} PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+  install(TARGETS troupe_${name} EXPORT TroupeTargets)
+endfunction()
+
 # troupe_optimize_for_compile_time(<target>...)
 #
 # For code that runs once per command, such as reading arguments. -Og compiles in 0.6 of -O2's time.

@@ -14,18 +14,15 @@ troupe_library(runtime
   src/codec.cpp
   src/context.cpp
   src/core.cpp
+  src/core_access.cpp
   src/driver/driver.cpp
   src/driver/node_watch.cpp
   src/driver/timeline.cpp
+  src/fibers/fibers.cpp
   src/future.cpp
   src/options.cpp
-  src/protocol/demand.cpp
-  src/protocol/environment.cpp
-  src/protocol/frame.cpp
   src/registry.cpp
   src/store_client.cpp
-  src/system/fibers.cpp
-  src/system/posix.cpp
   src/transport/links.cpp
   src/transport/pump.cpp
   src/worker/activation.cpp
@@ -33,11 +30,19 @@ troupe_library(runtime
   src/worker/executor.cpp
   src/worker/worker_main.cpp
   src/worker/worker_thread.cpp)
-target_include_directories(troupe_runtime PRIVATE src)
+target_include_directories(troupe_runtime PRIVATE src internal)
 target_compile_definitions(troupe_runtime PUBLIC MSGPACK_NO_BOOST)
 target_link_libraries(troupe_runtime
   PUBLIC Troupe::errors TroupeDependency::msgpack
-  PRIVATE TroupeDependency::backtrace TroupeDependency::boost_context fmt::fmt Threads::Threads)
+  PRIVATE troupe_protocol troupe_system TroupeDependency::backtrace TroupeDependency::boost_context fmt::fmt)
+
+# For the code that starts drivers and workers: the headers in internal/, and not those in src/.
+add_library(troupe_hosting INTERFACE)
+set_target_properties(troupe_hosting PROPERTIES EXPORT_NAME hosting)
+target_include_directories(troupe_hosting INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/internal>")
+target_link_libraries(troupe_hosting INTERFACE Troupe::runtime troupe_protocol troupe_system)
+install(TARGETS troupe_hosting EXPORT TroupeTargets)
+
 
 # At -Og, g++ 12 takes the operator new and delete of msgpack's zone for a mismatched pair.
 target_compile_options(troupe_runtime PRIVATE $<$<CONFIG:Debug>:-Wno-mismatched-new-delete>)

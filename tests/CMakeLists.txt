@@ -4,6 +4,11 @@ find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 # Most tests spend their time in Troupe's libraries or waiting, and they compile far sooner unoptimised.
 add_compile_options(-O0)
 
+# For tests of the runtime's and the system actors' private parts.
+add_library(troupe_internals INTERFACE)
+target_include_directories(troupe_internals INTERFACE ../runtime/src ../actors/src)
+target_link_libraries(troupe_internals INTERFACE Troupe::troupe troupe_hosting)
+
 add_subdirectory(support)
 add_subdirectory(runtime)
 add_subdirectory(actors)

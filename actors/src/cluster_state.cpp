@@ -1,26 +1,21 @@
 #include <troupe/actors/cluster.hpp>
 #include <troupe/actors/cluster_state.hpp>
 
-#include "core.hpp"
+#include "hosting/core_access.hpp"
 #include "listings.hpp"
 
 namespace troupe {
 namespace {
 
-template <class Question>
-typename Question::Answer ask_cluster(const Context& context, detail::Address to, Question question = {}) {
-  detail::Core& core = context.core();
-  const detail::Pump::Locked locked{core.pump};
-  return core.ask(to, question);
-}
-
-template <class Question>
-typename Question::Answer ask_every_node(const Context& context, detail::Slot slot) {
+template <class Question, class ItsInbox>
+typename Question::Answer ask_every_node(const Context& context,
+                                         detail::TypedAddress<ItsInbox> (*actor_at)(NodeId)) {
   typename Question::Answer all;
   for (const NodeInfo& node : context.nodes()) {
     try {
       if (node.alive && all.size() < longest_listing) {
-        std::ranges::move(ask_cluster<Question>(context, {node.id, slot}), std::back_inserter(all));
+        std::ranges::move(detail::ask(context.core(), actor_at(node.id), Question{}),
+                          std::back_inserter(all));
       }
     } catch (const NotFound&) {  // NOLINT(*-empty-catch): the node has just gone, with all that it had.
     }
@@ -32,23 +27,23 @@ typename Question::Answer ask_every_node(const Context& context, detail::Slot sl
 }  // namespace
 
 std::vector<ActorInfo> list_actors(const Context& context) {
-  return ask_cluster<detail::ListActors>(context, detail::head_address);
+  return detail::ask(context.core(), detail::head_address, detail::ListActors{});
 }
 
 std::vector<TaskInfo> list_tasks(const Context& context) {
-  return ask_every_node<detail::ListTasks>(context, detail::Slot::Node);
+  return ask_every_node<detail::ListTasks>(context, detail::node_at);
 }
 
 std::vector<ObjectInfo> list_objects(const Context& context) {
-  return ask_every_node<detail::ListObjects>(context, detail::Slot::Store);
+  return ask_every_node<detail::ListObjects>(context, detail::store_at);
 }
 
 Allocations list_allocations(const Context& context) {
-  return ask_cluster<detail::ListAllocations>(context, detail::placement_address);
+  return detail::ask(context.core(), detail::placement_address, detail::ListAllocations{});
 }
 
 void drain_node(const Context& context, NodeId node) {
-  ask_cluster(context, detail::head_address, detail::DrainNode{.node = node});
+  detail::ask(context.core(), detail::head_address, detail::DrainNode{.node = node});
 }
 
 }  // namespace troupe

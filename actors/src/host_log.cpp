@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <sstream>
 
-#include "core.hpp"
+#include "hosting/core_access.hpp"
 
 namespace troupe::detail {
 namespace {

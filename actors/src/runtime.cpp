@@ -3,13 +3,13 @@
 #include <cstdlib>
 #include <tuple>
 
-#include "code_table.hpp"
+#include "hosting/code_table.hpp"
+#include "hosting/worker_main.hpp"
 #include "node/node_main.hpp"
 #include "protocol/status_page.hpp"
 #include "session.hpp"
 #include "standing.hpp"
 #include "system/quiet_thread.hpp"
-#include "worker/worker_main.hpp"
 
 namespace troupe {
 namespace {
@@ -119,12 +119,7 @@ void Runtime::shutdown() noexcept {
 
 bool Runtime::shutdown_within(Duration time) noexcept { return !session_ || session_->shutdown(time); }
 
-bool Runtime::connected() const {
-  if (!session_) return false;
-  detail::Core& latest = core();
-  const detail::Pump::Locked locked{latest.pump};
-  return !latest.disconnection();
-}
+bool Runtime::connected() const { return session_ && detail::is_connected(core()); }
 
 std::string Runtime::address() const { return session().address(); }
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "bundle/bundle.hpp"
+#include "hosting/worker_thread.hpp"
 #include "node/thread_launcher.hpp"
 #include "system/quiet_thread.hpp"
-#include "worker/worker_thread.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -70,7 +70,7 @@ Session::Session(const Registry& code, const StartOptions& options,
 
 std::shared_ptr<Driver> Session::attach(const Entrance& entrance) {
   for (std::size_t i = 0; entrance.nodes && i < entrance.nodes->size(); ++i) entrance.nodes->await_joining(i);
-  return std::make_shared<Driver>(code_, entrance.endpoint, driver_options_);
+  return Driver::attach(code_, entrance.endpoint, driver_options_);
 }
 
 std::shared_ptr<Driver> Session::driver() const {
@@ -79,7 +79,7 @@ std::shared_ptr<Driver> Session::driver() const {
 }
 
 bool Session::is_own_thread() const {
-  return log_.is_printing_here() || first_core_->latest().fibers.current() != nullptr ||
+  return log_.is_printing_here() || is_in_continuation(*first_core_) ||
          WorkerThread::calls_from_node(address_);
 }
 
@@ -97,11 +97,7 @@ bool Session::shutdown(std::optional<Duration> time) noexcept {
     last->end_job(with_grace());
     return false;
   }
-  bool drained = false;
-  if (time) {
-    const Pump::Locked locked{last->core()->pump};
-    drained = last->core()->drain(deadline);
-  }
+  const bool drained = time && drain(*last->core(), deadline);
   last->end_job(with_grace());
 
   const std::lock_guard lock{shutdown_mutex_};
@@ -163,7 +159,7 @@ void Session::join_again() {
     const std::lock_guard lock{mutex_};
     if (stopping_) return;
     driver_ = joined;
-    first_core_->hand_over(joined->core());
+    hand_over(*first_core_, joined->core());
   }
   {
     const std::lock_guard lock{nodes_mutex_};

@@ -10,9 +10,9 @@
 #include <string>
 #include <thread>
 
-#include "driver/driver.hpp"
 #include "embedded/embedded_cluster.hpp"
 #include "host_log.hpp"
+#include "hosting/driver.hpp"
 
 namespace troupe::detail {
 
@@ -43,7 +43,7 @@ class Session {
   /// Whether the caller is a continuation, the log's sink or a worker, which cannot wait for their own
   /// thread.
   [[nodiscard]] bool is_own_thread() const;
-  [[nodiscard]] bool is_inherited() const { return first_core_->is_inherited(); }
+  [[nodiscard]] bool is_inherited() const { return detail::is_inherited(*first_core_); }
 
   [[nodiscard]] const std::shared_ptr<Core>& first_core() const { return first_core_; }
   [[nodiscard]] const std::string& address() const { return address_; }

@@ -17,7 +17,6 @@
 #include <tuple>
 
 #include "bundle/bundle.hpp"
-#include "driver/node_watch.hpp"
 #include "head/actor_archive.hpp"
 #include "network/digest.hpp"
 #include "network/handshake.hpp"

@@ -187,7 +187,7 @@ StoreStats Context::store_stats(NodeId node) const {
   }
   Core& core = this->core();
   const Pump::Locked locked{core.pump};
-  return core.ask({node, detail::Slot::Store}, detail::AskStoreStats{});
+  return core.ask(detail::store_at(node), detail::AskStoreStats{});
 }
 
 }  // namespace troupe

@@ -154,7 +154,10 @@ ObjectId Core::parent() const {
   return task->id();
 }
 
-std::string Core::await_reply(Ticket ticket, Address to, Time deadline) {
+std::string Core::ask_encoded(Address to, Kind kind, std::string question, Time deadline) {
+  check_connected();
+  const Ticket ticket = next_id(last_ticket_);
+  links.send_encoded(to, kind, question.replace(0, sizeof ticket, wire::encode(ticket)));
   const Asked& asked = asked_[ticket] = {.node = to.node};
   pump.wait([&] { return asked.reply || disconnected_; }, deadline);
   std::optional<Reply> reply = std::move(asked_.extract(ticket).mapped().reply);

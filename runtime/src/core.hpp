@@ -12,9 +12,11 @@
 #include <unordered_map>
 
 #include "caller/caller.hpp"
-#include "code_table.hpp"
+#include "fibers/fibers.hpp"
+#include "hosting/code_table.hpp"
+#include "hosting/core_access.hpp"
+#include "hosting/driver.hpp"
 #include "store_client.hpp"
-#include "system/fibers.hpp"
 #include "transport/links.hpp"
 #include "transport/pump.hpp"
 
@@ -27,12 +29,6 @@ class Duties : public Receiver {
   /// The fibers have something to run.
   virtual void on_fiber_work() = 0;
   virtual void on_disconnected() {}
-};
-
-/// How many unfinished calls a process may have.
-struct CallLimit {
-  std::size_t most = std::numeric_limits<std::size_t>::max();
-  bool refuse = false;  ///< Rather than wait for room.
 };
 
 /// One process's membership of a cluster: the caller's logic, joined to real links, threads and fibers.
@@ -82,13 +78,12 @@ class Core final : public ObjectHome, private Pump::Logic {
   [[nodiscard]] ObjectId parent() const;
 
   /// Sends a question and blocks the thread, not just the fiber, for its answer.
-  template <class Question>
-  typename Question::Answer ask(Address to, Question question, Time deadline = never) {
-    check_connected();
-    question.ticket = next_id(last_ticket_);
-    links.send(to, question);
-    return wire::decode<typename Question::Answer>(await_reply(question.ticket, to, deadline));
+  template <class Question, Takes<Question> To>
+  typename Question::Answer ask(To to, const Question& question, Time deadline = never) {
+    return wire::decode<typename Question::Answer>(
+        ask_encoded(to, kind_of<Question>, wire::encode(question), deadline));
   }
+  std::string ask_encoded(Address to, Kind kind, std::string question, Time deadline);
 
   /// Sends a warning or a span to the job's driver.
   /// REPORT-1 (bounded): a worker's thread blocks while the driver is about 256 KiB behind. For a warning it
@@ -118,8 +113,6 @@ class Core final : public ObjectHome, private Pump::Logic {
     NodeId node{};
     std::optional<Reply> reply;
   };
-
-  std::string await_reply(Ticket ticket, Address to, Time deadline);
 
   /// Counts bytes for the driver, and says whether to ask for a LogPrinted with them.
   bool is_receipt_due(std::size_t bytes);
@@ -151,8 +144,5 @@ class Core final : public ObjectHome, private Pump::Logic {
 
 /// The time `timeout` from now, or never.
 Time deadline_of(const Clock& clock, std::optional<Duration> timeout);
-
-/// The exception being handled, as the failure of `name`.
-Failure current_failure(std::string_view name);
 
 }  // namespace troupe::detail

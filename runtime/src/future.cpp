@@ -103,7 +103,7 @@ void spill(const ObjectRef& object) {
   Core& core = Core::of(object);
   const Pump::Locked locked{core.pump};
   if (!object->settled || object->failure || !object->value.block) return;
-  core.links.send({object->value.block->node, Slot::Store}, SpillBlock{object->value.block->id});
+  core.links.send(store_at(object->value.block->node), SpillBlock{object->value.block->id});
   core.pump.flush();
 }
 

@@ -9,7 +9,7 @@
 #include <climits>
 #include <cstdlib>
 
-#include "code_table.hpp"
+#include "hosting/code_table.hpp"
 
 namespace troupe {
 namespace detail {

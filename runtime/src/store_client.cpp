@@ -32,7 +32,7 @@ struct StoreClient::Pin {
   Mapping file;
 };
 
-StoreClient::StoreClient(Core& core) : core_{core}, store_{core.welcome.self.node, Slot::Store} {
+StoreClient::StoreClient(Core& core) : core_{core}, store_{store_at(core.welcome.self.node)} {
   const Fd arena = open_file(core.welcome.arena_path, Access::ReadWrite);
   arena_ = std::make_shared<MappedArena>(MappedArena{{arena, core.welcome.arena_bytes, Access::ReadWrite},
                                                      {arena, core.welcome.arena_bytes, Access::ReadOnly}});

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "caller/object.hpp"
+#include "protocol/inboxes.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
@@ -41,7 +42,7 @@ class StoreClient {
   Block write_block(Encodable value, std::size_t size, Address owner);
 
   Core& core_;
-  Address store_;
+  TypedAddress<StoreInbox> store_;
   std::shared_ptr<const MappedArena> arena_;
   std::uint64_t last_serial_ = 0;
 };

@@ -1,5 +1,4 @@
 find_package(nlohmann_json REQUIRED)
-set(private_headers "${PROJECT_SOURCE_DIR}/runtime/src" "${PROJECT_SOURCE_DIR}/actors/src")
 
 # Real clusters, through the public interface.
 troupe_test(cluster
@@ -16,8 +15,7 @@ target_link_libraries(other-program PRIVATE other-library)
 add_dependencies(cluster-test other-program)
 
 foreach(target cluster-test actors-test other-library other-program full-disk partition-program)
-  target_include_directories(${target} PRIVATE ${private_headers})
-  target_link_libraries(${target} PRIVATE Troupe::troupe)
+  target_link_libraries(${target} PRIVATE troupe_internals)
   set_target_properties(${target} PROPERTIES
     BUILD_RPATH_USE_ORIGIN ON
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests"

@@ -2,8 +2,7 @@
 troupe_test(embedding
   SOURCES ../actors/harness.cpp guest_test.cpp host_test.cpp service_test.cpp shutdown_test.cpp
           workers_test.cpp
-  LIBRARIES cluster_test_main)
-target_include_directories(embedding-test PRIVATE "${PROJECT_SOURCE_DIR}/runtime/src" "${PROJECT_SOURCE_DIR}/actors/src")
+  LIBRARIES cluster_test_main troupe_internals)
 
 # Two releases of one program, each in a folder with its own library.
 add_library(deployed-main OBJECT deployed_program.cpp)

@@ -8,7 +8,7 @@
 #include <future>
 
 #include "actors/harness.hpp"
-#include "driver/driver.hpp"
+#include "hosting/driver.hpp"
 
 namespace troupe::testing::strain {
 namespace {

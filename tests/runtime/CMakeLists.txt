@@ -1,5 +1,4 @@
-troupe_test(runtime SOURCES error_test.cpp transport_test.cpp LIBRARIES test_main Troupe::runtime)
-target_include_directories(runtime-test PRIVATE "${PROJECT_SOURCE_DIR}/runtime/src")
+troupe_test(runtime SOURCES error_test.cpp transport_test.cpp LIBRARIES test_main troupe_internals)
 
 if(NOT TROUPE_SANITIZE)
   add_test(NAME wrong-argument COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${CMAKE_CXX_COMPILER}"

@@ -63,7 +63,7 @@ std::string Inspector::leftovers_of_work() {
     if (!info.alive) continue;
     if (info.available != info.capacity) found += "resources of node " + troupe::to_string(info.id) + "; ";
     try {
-      for (const ObjectInfo& block : ask({info.id, Slot::Store}, ListObjects{}))
+      for (const ObjectInfo& block : ask(store_at(info.id), ListObjects{}))
         found += "block " + block.id + " on node " + troupe::to_string(info.id) + "; ";
     } catch (const NotFound&) {
       found += "a node that is just going; ";

@@ -79,7 +79,7 @@ Node::Node(World& world, NodeInfo info, const std::string& endpoint, const std::
   store.logic =
       std::make_unique<BlockStoreActor>(store, std::span{arena.data(), arena.size()}, "/nonexistent");
   for (std::uint32_t i = 0; i < this->info.gpus.size(); ++i) {
-    Seat& owner = seat(device_owner_address(id(), i).slot);
+    Seat& owner = seat(device_owner_at(id(), i).slot);
     owner.logic = std::make_unique<DeviceOwnerActor>(owner, this->info.gpus[i]);
   }
   Seat& own = seat(Slot::Node);
@@ -172,7 +172,7 @@ void Node::kill(Address worker) {
 
 void Node::on_exit(const ProcessGone& gone) {
   world_.at(world_.now() + world_.up_to(1ms), *this,
-            [this, gone] { seats_.at(Slot::Node)->send({id(), Slot::Node}, WorkerExited{gone}); });
+            [this, gone] { seats_.at(Slot::Node)->send(node_at(id()), WorkerExited{gone}); });
 }
 
 void Node::allow_serving(Time time) {

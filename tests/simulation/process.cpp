@@ -195,7 +195,7 @@ std::string Process::await_reply(Ticket ticket, NodeId node) {
 
 std::optional<std::uint64_t> Process::read_block(const Block& block) {
   try {
-    const BlockPlace place = ask({node.id(), Slot::Store}, PinBlock{.block = block});
+    const BlockPlace place = ask(store_at(node.id()), PinBlock{.block = block});
     sleep(world.up_to(100us));
     const auto number = wire::decode<std::uint64_t>({node.arena.data() + place.offset, block.size});
     note_unpin(block.id);
@@ -224,7 +224,7 @@ std::uint64_t Process::total_of(const ObjectRef& object) {
 
 Payload Process::store(std::uint64_t number, std::vector<ObjectRef> references, bool large, Address owner) {
   if (!large) return {.bytes = wire::encode(number), .references = std::move(references)};
-  const Address store{node.id(), Slot::Store};
+  const auto store = store_at(node.id());
   const Block block{{self(), ++last_block_}, node.id(), sizeof number};
   const BlockPlace place = ask(store, AllocateBlock{.block = block.id, .size = block.size, .owner = owner});
   std::memcpy(node.arena.data() + place.offset, &number, sizeof number);

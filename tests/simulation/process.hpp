@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "caller/caller.hpp"
+#include "fibers/fibers.hpp"
 #include "simulation/scheduler.hpp"
 #include "simulation/work.hpp"
-#include "system/fibers.hpp"
 
 namespace troupe::detail::simulation {
 
@@ -63,8 +63,8 @@ class Process : public Party, public Transport, public Clock, public ObjectHome 
 
   void await(const std::function<bool()>& done);
   void sleep(Duration span);
-  template <class Question>
-  typename Question::Answer ask(Address to, Question question) {
+  template <class Question, Takes<Question> To>
+  typename Question::Answer ask(To to, Question question) {
     question.ticket = next_id(last_ticket_);
     send(to, question);
     return wire::decode<typename Question::Answer>(await_reply(question.ticket, to.node));

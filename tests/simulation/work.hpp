@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "code_table.hpp"
+#include "hosting/code_table.hpp"
 
 namespace troupe::detail::simulation {
 

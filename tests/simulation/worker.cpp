@@ -120,7 +120,7 @@ void Worker::on_quiet() {
   }
   if (retired_ && runs_.empty() && actors_.empty() && !std::exchange(lingering_, true)) {
     world.count("workers kept as owners");
-    send({node.id(), Slot::Node}, Lingering{});
+    send(node_at(node.id()), Lingering{});
   }
   if (!declined_.empty() && may_start_task()) {
     for (const auto& [caller, lease] : std::exchange(declined_, {})) send(caller, Hungry{lease});

@@ -51,7 +51,7 @@ class Worker final : public Process {
   };
   using Runs = std::list<Run>;
 
-  void on_welcome() override { send({node.id(), Slot::Node}, WorkerReady{}); }
+  void on_welcome() override { send(node_at(node.id()), WorkerReady{}); }
   void on_message(const Frame& frame) override;
   void on_death(const ProcessGone& gone) override;
   void on_end() override {

@@ -10,7 +10,7 @@
 #include <map>
 
 #include "bundle/worker_program.hpp"
-#include "core.hpp"
+#include "hosting/core_access.hpp"
 #include "network/digest.hpp"
 
 namespace troupe::detail {
@@ -87,9 +87,8 @@ Bundle upload_bundle(Core& core, const WorkerProgram& program) {
     throw IoError{fmt::format("cannot bundle {}: {}", error.path1().string(), error.code().message())};
   }
 
-  const Address depot{head_node, Slot::Depot};
-  const Pump::Locked locked{core.pump};
-  for (const BundleFile& missing : core.ask(depot, OfferFiles{.files = maker.bundle.files})) {
+  const auto depot = depot_at(head_node);
+  for (const BundleFile& missing : ask(core, depot, OfferFiles{.files = maker.bundle.files})) {
     const Mapping content = missing.size == 0
                                 ? Mapping{}
                                 : Mapping{open_file(maker.sources.at(missing.hash), Access::ReadOnly),
@@ -98,7 +97,7 @@ Bundle upload_bundle(Core& core, const WorkerProgram& program) {
     do {
       const std::string_view piece =
           std::string_view{content.data(), content.size()}.substr(offset, upload_piece);
-      core.ask(depot, PutFile{.file = missing, .offset = offset, .bytes = piece});
+      ask(core, depot, PutFile{.file = missing, .offset = offset, .bytes = piece});
       offset += piece.size();
     } while (offset < missing.size);
   }

@@ -45,9 +45,7 @@ DepotActor::DepotActor(Transport& transport, fs::path files, fs::path scratch, s
       scratch_{std::move(scratch)},
       spare_bytes_{spare_bytes} {}
 
-void DepotActor::on_frame(const Frame& frame) {
-  dispatch<OfferFiles, PutFile, ReadFile, FilePiece, JobStarted, JobEnded, PrepareBundle>(frame, *this);
-}
+void DepotActor::on_frame(const Frame& frame) { dispatch(DepotInbox{}, frame, *this); }
 
 fs::path DepotActor::path_of(const BundleFile& file) const {
   if (file.hash.size() != 64 || file.hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
@@ -107,7 +105,7 @@ void DepotActor::on(Address from, const ReadFile& message) {
       throw InvalidData{"the head's copy of " + message.file.path + " is cut short"};
     }
   });
-  transport_.send(from, FilePiece{message.file, message.offset, bytes, failure});
+  transport_.send(depot_at(from.node), FilePiece{message.file, message.offset, bytes, failure});
 }
 
 void DepotActor::on(Address /*from*/, JobStarted message) {
@@ -136,7 +134,7 @@ void DepotActor::prepare_next() {
       const std::vector<BundleFile>& files = bundle->second.files;
       while (next_file_ < files.size() && has(files[next_file_])) ++next_file_;
       fetching = next_file_ < files.size();
-      fetching ? transport_.send({head_node, Slot::Depot}, ReadFile{files[next_file_], 0})
+      fetching ? transport_.send(depot_at(head_node), ReadFile{files[next_file_], 0})
                : lay_out(bundle->first);
     });
     if (fetching) return;
@@ -151,7 +149,7 @@ void DepotActor::on(Address from, const FilePiece& message) {
     failure = failure_of([&] { whole = store_piece(from, message.file, message.offset, message.bytes); });
   if (failure) finish_preparing(std::move(failure));
   whole ? prepare_next()
-        : transport_.send(from, ReadFile{message.file, message.offset + message.bytes.size()});
+        : transport_.send(depot_at(from.node), ReadFile{message.file, message.offset + message.bytes.size()});
 }
 
 void DepotActor::lay_out(JobId job) {
@@ -182,7 +180,7 @@ void DepotActor::finish_preparing(std::optional<Failure> failure) {
   if (failure)
     failure->message =
         "node " + troupe::to_string(transport_.self().node) + " cannot get the program: " + failure->message;
-  transport_.send({transport_.self().node, Slot::Node}, BundleReady{job, folder_of(job), std::move(failure)});
+  transport_.send(node_at(transport_.self().node), BundleReady{job, folder_of(job), std::move(failure)});
 }
 
 void DepotActor::trim() {

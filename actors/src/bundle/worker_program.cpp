@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 
-#include "code_table.hpp"
+#include "hosting/code_table.hpp"
 #include "protocol/status_page.hpp"
 
 namespace troupe::detail {

@@ -145,6 +145,7 @@ void EmbeddedCluster::stop(Time deadline) {
   for (const Node& node : nodes_) {
     std::array<char, 4096> signs_of_life{};
     while (!node.child.await_exit(milliseconds_left()) &&
+           // NOLINTNEXTLINE(*.BlockInCriticalSection): it does not block.
            recv(node.lifeline.get(), signs_of_life.data(), signs_of_life.size(), MSG_DONTWAIT) > 0) {
       give_up = std::min(deadline, std::chrono::steady_clock::now() + node_exit_patience);
     }
@@ -156,15 +157,15 @@ std::string EmbeddedCluster::socket_path(std::size_t index) const {
   return folder_.path() + "/node" + std::to_string(index + 1);
 }
 
-EmbeddedCluster::Node& EmbeddedCluster::node_at(std::size_t index) {
+EmbeddedCluster::Node& EmbeddedCluster::nth_node(std::size_t index) {
   return *std::next(nodes_.begin(), static_cast<std::ptrdiff_t>(index));
 }
 
-Child& EmbeddedCluster::process(std::size_t index) { return node_at(index).child; }
+Child& EmbeddedCluster::process(std::size_t index) { return nth_node(index).child; }
 
 bool EmbeddedCluster::was_drained(std::size_t index) {
   char mark = 0;
-  return recv(node_at(index).lifeline.get(), &mark, 1, MSG_DONTWAIT) == 1 && mark == drained_mark;
+  return recv(nth_node(index).lifeline.get(), &mark, 1, MSG_DONTWAIT) == 1 && mark == drained_mark;
 }
 
 NodeSettings EmbeddedCluster::settings_for(const NodeOptions& options) {
@@ -275,7 +276,7 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
 }
 
 void EmbeddedCluster::await_joining(std::size_t index) {
-  Node& node = node_at(index);
+  Node& node = nth_node(index);
   const bool spoke = await_readable(node.lifeline, std::chrono::steady_clock::now() + node_join_patience);
   char joined = 0;
   if (spoke && recv(node.lifeline.get(), &joined, 1, MSG_DONTWAIT) == 1) return;

@@ -92,7 +92,7 @@ class EmbeddedCluster {
     Fd lifeline;
   };
 
-  Node& node_at(std::size_t index);
+  Node& nth_node(std::size_t index);
   [[nodiscard]] std::string socket_path(std::size_t index) const;
   [[nodiscard]] NodeSettings settings_for(const NodeOptions& options);
 

@@ -17,10 +17,10 @@ constexpr std::chrono::seconds restored_warn_after{10};
 
 }  // namespace
 
-template <class Message>
-void HeadActor::tell_nodes(Slot slot, const Message& message) {
+template <class ItsInbox, class Message>
+void HeadActor::tell_nodes(TypedAddress<ItsInbox> (*actor_at)(NodeId), const Message& message) {
   for (const auto& [node, member] : members_) {
-    if (!member.death) transport_.send({node, slot}, message);
+    if (!member.death) transport_.send(actor_at(node), message);
   }
 }
 
@@ -85,11 +85,7 @@ bool HeadActor::is_alive(NodeId node) const {
 }
 
 void HeadActor::on_frame(const Frame& frame) {
-  if (!dispatch<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared>(frame,
-                                                                                               *this)) {
-    dispatch<DeclareActor, LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor, FindActor,
-             ListActors, LeaseGranted, LeaseRefused, StillWaiting>(frame, actors_);
-  }
+  dispatch(HeadInbox{}, frame, *this, actors_);
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) {
     end_job({gone.process});
     actors_.on_death(gone, gone.with_node
@@ -128,17 +124,17 @@ void HeadActor::on(Address /*from*/, const JoinNode& message) {
   if (members_.contains(node)) return;
   for (const auto& [other, member] : members_) {
     if (member.death) {
-      transport_.send({node, Slot::Switchboard}, *member.death);
+      transport_.send(switchboard_at(node), *member.death);
     } else {
-      transport_.send({node, Slot::Switchboard}, NodeReachable{other, member.endpoint});
+      transport_.send(switchboard_at(node), NodeReachable{other, member.endpoint});
     }
   }
-  tell_nodes(Slot::Switchboard, NodeReachable{node, message.endpoint});
+  tell_nodes(switchboard_at, NodeReachable{node, message.endpoint});
   members_[node] = {message.endpoint, message.info.capacity.cpus, clock_.now(), message.visitor,
                     message.visitor};
   for (const auto& [id, job] : jobs_) {
-    transport_.send({node, Slot::Node}, job.started);
-    if (job.ended) transport_.send({node, Slot::Node}, JobEnded{id, true});
+    transport_.send(node_at(node), job.started);
+    if (job.ended) transport_.send(node_at(node), JobEnded{id, true});
   }
   transport_.send(placement_address, message);
   count_cpus();
@@ -154,7 +150,7 @@ void HeadActor::count_cpus() {
 void HeadActor::on(Address from, const Heartbeat& message) {
   if (!is_alive(from.node)) return;
   members_.at(from.node).last_heard = clock_.now();
-  transport_.send(from, message);
+  transport_.send(node_at(from.node), message);
 }
 
 void HeadActor::on(Address from, const NodeUnreachable& message) {
@@ -184,7 +180,7 @@ void HeadActor::on(Address from, const DrainNode& message) {
 
 void HeadActor::declare_dead(NodeId node, std::string why) {
   const NodeGone& death = members_.at(node).death.emplace(NodeGone{node, std::move(why)});
-  tell_nodes(Slot::Switchboard, death);
+  tell_nodes(switchboard_at, death);
   count_cpus();
   for (auto& [id, job] : jobs_) {
     job.uncleared.erase(node);
@@ -198,7 +194,7 @@ void HeadActor::on(Address from, StartJob message) {
   actors_.add_job(id, message.settings.warn_after);
   watcher_.watch(from);
   const Job& job = jobs_[id] = {.started = {id, std::move(message.program), std::move(message.settings)}};
-  tell_nodes(Slot::Node, job.started);
+  tell_nodes(node_at, job.started);
   transport_.answer(from, message, {});
 }
 
@@ -214,7 +210,7 @@ void HeadActor::end_job(JobId id) {
   for (const auto& [node, member] : members_) {
     if (!member.death) found->second.uncleared.insert(node);
   }
-  tell_nodes(Slot::Node, JobEnded{id, actors_.keeps(id)});
+  tell_nodes(node_at, JobEnded{id, actors_.keeps(id)});
 }
 
 void HeadActor::on(Address from, const JobCleared& message) {
@@ -229,7 +225,7 @@ void HeadActor::tidy_jobs() {
     if (const auto farewell = std::exchange(job.farewell, std::nullopt))
       transport_.answer(id.driver, *farewell, {});
     if (actors_.keeps(id)) continue;
-    tell_nodes(Slot::Node, JobEnded{id, false});
+    tell_nodes(node_at, JobEnded{id, false});
     jobs_.erase(JobId{id});
   }
 }

@@ -47,8 +47,8 @@ class HeadActor final : public Receiver {
     std::set<NodeId> uncleared;
   };
 
-  template <class Message>
-  void tell_nodes(Slot slot, const Message& message);
+  template <class ItsInbox, class Message>
+  void tell_nodes(TypedAddress<ItsInbox> (*actor_at)(NodeId), const Message& message);
   [[nodiscard]] bool is_alive(NodeId node) const;
   void declare_dead(NodeId node, std::string why);
   void count_cpus();

@@ -47,10 +47,9 @@ double seconds_of(Duration time) { return std::chrono::duration<double>{time}.co
 }  // namespace
 
 void PlacementActor::on_frame(const Frame& frame) {
-  if (dispatch<RequestLease, WorkerAssigned, ListNodes, ListPlacements, ListAllocations>(frame, *this))
-    return;
-  dispatch<WithdrawRequest, ReturnLease, LeaseEnded, LeaseBlocked, ReserveGroup, ReleaseGroup, JoinNode,
-           NodeGone, DrainNode>(frame, *this);
+  dispatch(PlacementInbox{}, frame, *this);
+  // These free nothing, so no request needs a second look.
+  if (is_any_of<RequestLease, WorkerAssigned, ListNodes, ListPlacements, ListAllocations>(frame)) return;
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) on_death(gone.process);
   schedule();
 }
@@ -219,9 +218,8 @@ void PlacementActor::grant(const Request& request, const RunOn& where) {
   const LeaseId id =
       ledger_.grant({.asked = asked, .holders = {{request.from, asked.pool, asked.request}}}, where);
   const Lease& lease = *ledger_.find(id);
-  transport_.send({lease.node, Slot::Node},
-                  AssignWorker{id, asked.job, lease.for_tasks() ? "" : asked.what, asked.demand.own_worker,
-                               asked.detached, where.gpus});
+  transport_.send(node_at(lease.node), AssignWorker{id, asked.job, lease.for_tasks() ? "" : asked.what,
+                                                    asked.demand.own_worker, asked.detached, where.gpus});
   record(asked.what, lease.node, where.reason);
 }
 
@@ -328,7 +326,7 @@ void PlacementActor::let_go(LeaseId id, Address holder, WorkerFate fate) {
       !lease->holders.empty()) {
     return;
   }
-  transport_.send({lease->node, Slot::Node}, EndLease{id, fate});
+  transport_.send(node_at(lease->node), EndLease{id, fate});
   ledger_.set_blocked(id, false);
   // A GPU is free only once the process that used it has gone, which LeaseEnded reports.
   if (lease->gpus.empty()) ledger_.end(id);
@@ -354,7 +352,7 @@ void PlacementActor::on_death(Address process) {
 void PlacementActor::on(Address /*from*/, const JoinNode& message) {
   ledger_.add_node(message.info);
   if (message.visitor) ledger_.close_node(message.info.id);
-  transport_.send({message.info.id, Slot::Node}, NodeJoined{});
+  transport_.send(node_at(message.info.id), NodeJoined{});
 }
 
 void PlacementActor::on(Address /*from*/, const NodeGone& message) {
@@ -377,7 +375,7 @@ void PlacementActor::on(Address /*from*/, const DrainNode& message) {
   ledger_.close_node(message.node);
   draining_.push_back(message.node);
   recall_from_draining();
-  transport_.send({message.node, Slot::Node}, message);
+  transport_.send(node_at(message.node), message);
 }
 
 void PlacementActor::on(Address from, const ListAllocations& message) {

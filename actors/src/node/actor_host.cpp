@@ -241,7 +241,7 @@ struct ActorHost::System {
 
   Options options;
   Directory directory;
-  MailTransport outside{{options.node, Slot::Node}, directory};
+  MailTransport outside{node_at(options.node), directory};
   HostConfig config;
   caf::actor_system actors{config};
 };

@@ -41,8 +41,7 @@ BlockStoreActor::BlockStoreActor(Transport& transport, std::span<char> memory,
       stats_{.capacity_bytes = memory.size()} {}
 
 void BlockStoreActor::on_frame(const Frame& frame) {
-  dispatch<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted, SpillBlock,
-           ReadChunk, Chunk, NodeGone, AskStoreStats, ListObjects>(frame, *this);
+  dispatch(StoreInbox{}, frame, *this);
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) on_death(gone.process);
 }
 
@@ -132,7 +131,7 @@ void BlockStoreActor::release_place(Entry& entry) {
 void BlockStoreActor::free(Entry& entry) {
   entry.freed = true;
   for (const NodeId node : std::exchange(entry.copied_to, {}))
-    transport_.send({node, Slot::Store}, FreeBlock{entry.block.id});
+    transport_.send(store_at(node), FreeBlock{entry.block.id});
   remove_if_done(entry);
 }
 
@@ -236,7 +235,7 @@ void BlockStoreActor::ask_for_chunks(Entry& entry) {
   Transfer& transfer = *entry.transfer;
   for (; transfer.asked < std::min(entry.block.size, transfer.received + bytes_in_flight);
        transfer.asked += chunk_bytes) {
-    transport_.send({entry.block.node, Slot::Store}, ReadChunk{entry.block.id, transfer.asked});
+    transport_.send(store_at(entry.block.node), ReadChunk{entry.block.id, transfer.asked});
   }
 }
 
@@ -253,7 +252,7 @@ void BlockStoreActor::on(Address from, const ReadChunk& message) {
     } catch (const Error&) {  // NOLINT(*-empty-catch): its file has gone, so the block is reported lost.
     }
   }
-  transport_.send(from, chunk);
+  transport_.send(store_at(from.node), chunk);
 }
 
 void BlockStoreActor::on(Address /*from*/, const Chunk& message) {

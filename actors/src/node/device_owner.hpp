@@ -9,10 +9,6 @@
 
 namespace troupe::detail {
 
-inline Address device_owner_address(NodeId node, std::uint32_t index) {
-  return {node, Slot{static_cast<std::uint32_t>(Slot::FirstDeviceOwner) + index}};
-}
-
 /// The long-lived owner of one GPU. It knows the GPU by UUID alone, and never makes a CUDA context.
 ///
 /// GPU-1 (one owner): the shares that it has granted never add up to more than the GPU.
@@ -20,7 +16,7 @@ class DeviceOwnerActor final : public Receiver {
  public:
   DeviceOwnerActor(Transport& transport, std::string uuid) : transport_{transport}, uuid_{std::move(uuid)} {}
 
-  void on_frame(const Frame& frame) override { dispatch<ClaimGpu, ReturnGpu>(frame, *this); }
+  void on_frame(const Frame& frame) override { dispatch(DeviceOwnerInbox{}, frame, *this); }
 
   void on(Address from, const ClaimGpu& message) {
     GpuGranted answer{.lease = message.lease, .uuid = uuid_};
@@ -30,7 +26,7 @@ class DeviceOwnerActor final : public Receiver {
     } else if (grants_.try_emplace(message.lease, message.amount).second) {
       free_ -= message.amount;
     }
-    transport_.send(from, answer);
+    transport_.send(node_at(from.node), answer);
   }
 
   void on(Address /*from*/, const ReturnGpu& message) {

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "heartbeats.hpp"
-#include "node/device_owner.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -29,19 +28,15 @@ NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, Nod
   clock_.wake_at(next_heartbeat_);
 }
 
-void NodeActor::on_frame(const Frame& frame) {
-  dispatch<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted, ProcessConnected,
-           ProcessDisconnected, WorkerReady, WorkerExited, Lingering, JobStarted, JobEnded, BundleReady,
-           NodeJoined, DrainNode, Reply, ListTasks>(frame, *this);
-}
+void NodeActor::on_frame(const Frame& frame) { dispatch(NodeInbox{}, frame, *this); }
 
 void NodeActor::on_time() {
   if (clock_.reached(next_heartbeat_)) {
     // Counting beats, not time, forgives a machine that slept. The head gives up on this node first.
     const bool head_is_silent =
         ++unanswered_heartbeats_ > (longest_silence + serving_time) / heartbeat_interval;
-    if (head_is_silent && transport_.self().node != head_node) life_.on_head_lost();
-    if (draining_) transport_.send(own(Slot::Store), AskStoreStats{});
+    if (head_is_silent && own_id() != head_node) life_.on_head_lost();
+    if (draining_) transport_.send(store_at(own_id()), AskStoreStats{});
     transport_.send(head_address, Heartbeat{clock_.now()});
     clock_.wake_at(next_heartbeat_ = clock_.now() + heartbeat_interval);
   }
@@ -91,12 +86,12 @@ NodeActor::Worker* NodeActor::find(Address worker) {
 
 void NodeActor::on(Address /*from*/, const JobStarted& message) {
   const Program& program = message.program;
-  const bool is_local = message.job.driver.node == transport_.self().node && !program.path.empty();
+  const bool is_local = message.job.driver.node == own_id() && !program.path.empty();
   Job& job = jobs_[message.job];
   job.settings = message.settings;
   job.from_bundle = !program.bundle.files.empty() && !is_local;
   launcher_.add_job(message.job, program, job.from_bundle);
-  transport_.send(own(Slot::Depot), message);
+  transport_.send(depot_at(own_id()), message);
 }
 
 void NodeActor::on(Address /*from*/, const BundleReady& message) {
@@ -138,7 +133,7 @@ void NodeActor::clear_if_done(JobId id) {
   if (found->second.forget) {
     jobs_.erase(found);
     launcher_.remove_job(id);
-    transport_.send(own(Slot::Depot), JobEnded{id});
+    transport_.send(depot_at(own_id()), JobEnded{id});
   }
 }
 
@@ -146,8 +141,7 @@ void NodeActor::on(Address /*from*/, AssignWorker message) {
   Assignment& assignment = assignments_[message.lease];
   assignment.asked = std::move(message);
   for (const GpuShare& share : assignment.asked.gpus) {
-    transport_.send(device_owner_address(transport_.self().node, share.index),
-                    ClaimGpu{assignment.asked.lease, share.amount});
+    transport_.send(device_owner_at(own_id(), share.index), ClaimGpu{assignment.asked.lease, share.amount});
   }
   if (assignment.asked.gpus.empty()) find_worker_for(assignment);
 }
@@ -173,7 +167,7 @@ void NodeActor::find_worker_for(Assignment& assignment) {
     return;
   }
   if (job->second.from_bundle && job->second.bundle_folder.empty()) {
-    if (job->second.awaiting_bundle.empty()) transport_.send(own(Slot::Depot), PrepareBundle{asked.job});
+    if (job->second.awaiting_bundle.empty()) transport_.send(depot_at(own_id()), PrepareBundle{asked.job});
     job->second.awaiting_bundle.push_back(asked.lease);
     return;
   }
@@ -188,7 +182,7 @@ void NodeActor::find_worker_for(Assignment& assignment) {
     return;
   }
 
-  const Address address = own(Slot{std::exchange(next_slot_, next_slot_ + 2)});
+  const Address address = {own_id(), Slot{std::exchange(next_slot_, next_slot_ + 2)}};
   try {
     launcher_.launch({address, asked.job, asked.actor.empty() ? "worker" : asked.actor, assignment.gpus,
                       job->second.bundle_folder});
@@ -211,7 +205,7 @@ void NodeActor::end_assignment(LeaseId lease, std::optional<Failure> failure) {
   if (!entry) return;
   const Assignment& assignment = entry.mapped();
   for (const GpuShare& share : assignment.asked.gpus) {
-    transport_.send(device_owner_address(transport_.self().node, share.index), ReturnGpu{lease});
+    transport_.send(device_owner_at(own_id(), share.index), ReturnGpu{lease});
   }
   if (Worker* worker = find(assignment.worker)) worker->lease = {};
   if (!assignment.returned || !assignment.asked.gpus.empty()) {

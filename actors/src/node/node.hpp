@@ -87,7 +87,7 @@ class NodeActor final : public Receiver {
     bool forget = false;
   };
 
-  [[nodiscard]] Address own(Slot slot) const { return {transport_.self().node, slot}; }
+  [[nodiscard]] NodeId own_id() const { return transport_.self().node; }
   Worker* find(Address worker);
   void find_worker_for(Assignment& assignment);
   void end_assignment(LeaseId lease, std::optional<Failure> failure = std::nullopt);

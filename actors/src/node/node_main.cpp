@@ -204,7 +204,7 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
     return std::make_unique<NodeActor>(out, clock, launcher, life, self, welcome);
   });
   for (std::uint32_t i = 0; i < self.info.gpus.size(); ++i) {
-    host.spawn(device_owner_address(id, i).slot, [&, i](Transport& out, Clock& /*clock*/) {
+    host.spawn(device_owner_at(id, i).slot, [&, i](Transport& out, Clock& /*clock*/) {
       return std::make_unique<DeviceOwnerActor>(out, self.info.gpus[i]);
     });
   }

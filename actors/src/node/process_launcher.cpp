@@ -9,7 +9,6 @@
 
 #include "bundle/bundle.hpp"
 #include "system/quiet_thread.hpp"
-#include "transport/links.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -171,7 +170,7 @@ void ProcessLauncher::watch(Transport& to_node) {
 }
 
 void ProcessLauncher::tend(Address address, bool exited, Transport& to_node) {
-  const Address node{address.node, Slot::Node};
+  const auto node = node_at(address.node);
   Watched& worker = workers_.at(address);
   Log output{worker.process->read_output(), address};
   std::optional<ProcessGone> gone;

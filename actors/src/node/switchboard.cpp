@@ -16,8 +16,8 @@ Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string head_endpo
   if (self != head_node) peers_[head_node].endpoint = std::move(head_endpoint);
 }
 
-template <class Message>
-void Switchboard::post(Address to, const Message& message) {
+template <class Message, Takes<Message> To>
+void Switchboard::post(To to, const Message& message) {
   route({address(), to, kind_of<Message>, wire::encode(message)});
 }
 
@@ -68,7 +68,7 @@ void Switchboard::greet(Connection& connection, const Frame& frame) {
     throw AlreadyExists{"that address is taken"};
   }
   connection.peer = process;
-  post({self_, Slot::Node}, ProcessConnected{process});
+  post(node_at(self_), ProcessConnected{process});
 }
 
 void Switchboard::on_written(ConnectionId id, std::size_t bytes) {
@@ -90,7 +90,7 @@ void Switchboard::drop(ConnectionId id) {
   const Address peer = entry.mapped().peer;
   if (peer.is_process()) {
     processes_.erase(peer.slot);
-    post({self_, Slot::Node}, ProcessDisconnected{peer});
+    post(node_at(self_), ProcessDisconnected{peer});
   } else if (peer) {
     report_unreachable(peer.node);
   }
@@ -120,7 +120,7 @@ void Switchboard::route(const Frame& frame) {
       append_frame(output_of(*found->second), frame);
     }
   } else if (frame.to.slot == Slot::Switchboard) {
-    dispatch<NodeReachable, NodeGone>(frame, *this);
+    dispatch(SwitchboardInbox{}, frame, *this);
   } else {
     exchange_.deliver(frame);
   }
@@ -131,10 +131,8 @@ void Switchboard::route_to_node(const Frame& frame) {
   Peer& peer = peers_[frame.to.node];
   if (peer.death) {
     // The sender may have started after the news went round.
-    const bool expects_answer = frame.kind == kind_of<Watch> || frame.kind == kind_of<ReadChunk> ||
-                                frame.kind == kind_of<AskStoreStats> || frame.kind == kind_of<ListTasks> ||
-                                frame.kind == kind_of<ListObjects>;
-    if (expects_answer) post(frame.from, *peer.death);
+    if (is_any_of<Watch, ReadChunk, AskStoreStats, ListTasks, ListObjects>(frame))
+      post(frame.from, *peer.death);
     return;
   }
   connect(frame.to.node, peer);
@@ -162,7 +160,7 @@ void Switchboard::on_link(NodeId node, std::optional<ConnectionId> id) {
   } else if (peer.unreachable) {
     exchange_.hang_up(*id);
   } else {
-    Connection& connection = connections_[*id] = {.id = *id, .peer = {node, Slot::Switchboard}};
+    Connection& connection = connections_[*id] = {.id = *id, .peer = switchboard_at(node)};
     if (peer.connection == nullptr) {
       peer.connection = &connection;
       output_of(connection) += std::exchange(peer.backlog, {});
@@ -185,8 +183,8 @@ void Switchboard::on(Address /*from*/, const NodeGone& message) {
     release_senders(connection);
   }
   std::erase_if(connections_, [&](const auto& entry) { return entry.second.peer.node == message.node; });
-  for (const Slot slot : {Slot::Placement, Slot::Head, Slot::Store}) post({self_, slot}, message);
-  for (const auto& [slot, connection] : processes_) post({self_, slot}, message);
+  for (const Slot slot : {Slot::Placement, Slot::Head, Slot::Store}) post(Address{self_, slot}, message);
+  for (const auto& [slot, connection] : processes_) post(Address{self_, slot}, message);
 }
 
 std::string& Switchboard::output_of(Connection& connection) {

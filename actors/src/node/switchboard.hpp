@@ -77,9 +77,9 @@ class Switchboard {
     bool dialled = false;
   };
 
-  [[nodiscard]] Address address() const { return {self_, Slot::Switchboard}; }
-  template <class Message>
-  void post(Address to, const Message& message);
+  [[nodiscard]] Address address() const { return switchboard_at(self_); }
+  template <class Message, Takes<Message> To>
+  void post(To to, const Message& message);
   void route(const Frame& frame);
   void route_to_node(const Frame& frame);
   void connect(NodeId node, Peer& peer);

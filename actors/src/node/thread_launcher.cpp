@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "listings.hpp"
-#include "transport/links.hpp"
 
 namespace troupe::detail {
 

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "code_table.hpp"
+#include "hosting/code_table.hpp"
+#include "hosting/worker_thread.hpp"
 #include "node/launcher.hpp"
-#include "worker/worker_thread.hpp"
 
 namespace troupe::detail {
 

@@ -103,7 +103,7 @@ void ThreadNode::run() noexcept {
 
 Time ThreadNode::work() {
   for (ProcessGone& gone : launcher_.take_exits()) {
-    seats_.at(Slot::Node)->send({head_node, Slot::Node}, WorkerExited{std::move(gone)});
+    seats_.at(Slot::Node)->send(node_at(head_node), WorkerExited{std::move(gone)});
   }
   for (const auto& [slot, seat] : seats_) {
     if (seat->now() < seat->alarm) continue;

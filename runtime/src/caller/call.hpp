@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "caller/object.hpp"
-#include "code_table.hpp"
+#include "hosting/code_table.hpp"
 #include "protocol/demand.hpp"
 
 namespace troupe::detail {

@@ -64,7 +64,7 @@ void Caller::tidy() {
     if (home_.has_notes()) {
       const ObjectHome::Notes notes = home_.take_notes();
       for (const BlockId block : notes.pins)
-        around_.transport.send({around_.self().node, Slot::Store}, UnpinBlock{block});
+        around_.transport.send(store_at(around_.self().node), UnpinBlock{block});
       for (const Remains& remains : notes.objects) on_end(remains);
     }
     tasks.tidy();

@@ -144,7 +144,7 @@ void ObjectTable::release(ObjectId id, Address to) {
 }
 
 void ObjectTable::free(const Payload& value) {
-  if (value.block) around_.transport.send({value.block->node, Slot::Store}, FreeBlock{value.block->id});
+  if (value.block) around_.transport.send(store_at(value.block->node), FreeBlock{value.block->id});
 }
 
 SentValue ObjectTable::send(const Payload& value, Address to) {
@@ -171,7 +171,7 @@ Payload ObjectTable::receive(SentValue value, Address from) {
 }
 
 Payload ObjectTable::receive_result(SentValue value, Address from) {
-  if (value.block) around_.transport.send({value.block->node, Slot::Store}, AdoptBlock{value.block->id});
+  if (value.block) around_.transport.send(store_at(value.block->node), AdoptBlock{value.block->id});
   return receive(std::move(value), from);
 }
 
@@ -203,7 +203,7 @@ void ObjectTable::on_end(const Remains& remains) {
 }
 
 void ObjectTable::on_death(const ProcessGone& gone) {
-  if (!gone.with_node) around_.transport.send({gone.process.node, Slot::Store}, FreeUnadopted{gone.process});
+  if (!gone.with_node) around_.transport.send(store_at(gone.process.node), FreeUnadopted{gone.process});
   holds_.erase(gone.process);
   std::erase_if(registering_, [&](const auto& entry) {
     if (entry.first.owner == gone.process) release(entry.first, entry.second.sender);

@@ -1,10 +1,14 @@
-#include "driver/driver.hpp"
+#include "hosting/driver.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <condition_variable>
+#include <thread>
 #include <utility>
 
+#include "core.hpp"
+#include "driver/node_watch.hpp"
 #include "system/quiet_thread.hpp"
 
 namespace troupe::detail {
@@ -13,9 +17,35 @@ namespace {
 constexpr std::chrono::seconds start_patience{30};
 constexpr std::chrono::seconds end_patience{5};
 
-}  // namespace
+class AttachedDriver final : public Driver, private Duties {
+ public:
+  AttachedDriver(const CodeTable& code, const std::string& endpoint, DriverOptions options);
+  ~AttachedDriver() override { close(); }
 
-Driver::Driver(const CodeTable& code, const std::string& endpoint, DriverOptions options)
+  void end_job(Time deadline) noexcept override;
+  void close() noexcept override;
+  [[nodiscard]] const std::shared_ptr<Core>& core() const override { return core_; }
+
+  void on(Address from, Log message);
+  void on(Address from, const Span& message) const;
+
+ private:
+  void on_frame(const Frame& frame) override;
+  void on_time() override;
+  void on_fiber_work() override { fiber_work_.notify_one(); }
+  void on_disconnected() override;
+  void run_fibers();
+
+  DriverOptions options_;
+  std::shared_ptr<Core> core_;
+  std::optional<NodeWatch> node_watch_;
+  std::thread fiber_thread_;
+  std::condition_variable fiber_work_;
+  bool ending_ = false;
+  bool ended_ = false;
+};
+
+AttachedDriver::AttachedDriver(const CodeTable& code, const std::string& endpoint, DriverOptions options)
     : options_{std::move(options)} {
   options_.settings.timeline = options_.timeline != nullptr;
   Admission admission = join_node(endpoint, {});
@@ -39,7 +69,7 @@ Driver::Driver(const CodeTable& code, const std::string& endpoint, DriverOptions
   }
 }
 
-void Driver::end_job(Time deadline) noexcept {
+void AttachedDriver::end_job(Time deadline) noexcept {
   const Pump::Locked locked{core_->pump};
   deadline = std::min(deadline, core_->pump.now() + end_patience);
   core_->refuse_calls();
@@ -59,22 +89,22 @@ void Driver::end_job(Time deadline) noexcept {
   fiber_work_.notify_one();
 }
 
-void Driver::close() noexcept {
-  end_job();
+void AttachedDriver::close() noexcept {
+  end_job(never);
   if (fiber_thread_.joinable()) fiber_thread_.join();
   core_->close();
   node_watch_.reset();
 }
 
-void Driver::on_disconnected() {
+void AttachedDriver::on_disconnected() {
   if (ending_) return;
   on({}, Log::warning("the cluster was lost: " + core_->disconnection()->message));
   options_.on_lost();
 }
 
-void Driver::on_frame(const Frame& frame) { dispatch<Log, Span>(frame, *this); }
+void AttachedDriver::on_frame(const Frame& frame) { dispatch<Log, Span>(frame, *this); }
 
-void Driver::on_time() {
+void AttachedDriver::on_time() {
   if (!node_watch_ || !node_watch_->finds_node_frozen(core_->pump, core_->links)) return;
   core_->links.hang_up();  // So that the job ends, should the node go on after all.
   throw Disconnected{fmt::format("node {}, to which this program is attached, has not answered for {:g} s",
@@ -82,7 +112,7 @@ void Driver::on_time() {
                                  std::chrono::duration<double>{node_watch_->patience()}.count())};
 }
 
-void Driver::on(Address from, Log message) {
+void AttachedDriver::on(Address from, Log message) {
   if (message.records.empty()) {  // A receipt for spans, which a busy continuation must not hold up.
     core_->links.send(from, LogPrinted{message.worker});
     return;
@@ -96,11 +126,11 @@ void Driver::on(Address from, Log message) {
   });
 }
 
-void Driver::on(Address from, const Span& message) const {
+void AttachedDriver::on(Address from, const Span& message) const {
   if (options_.timeline != nullptr) options_.timeline->add(from, message);
 }
 
-void Driver::run_fibers() {
+void AttachedDriver::run_fibers() {
   const Pump::Locked locked{core_->pump};
   while (true) {
     const bool ran = core_->fibers.run_next();
@@ -109,6 +139,13 @@ void Driver::run_fibers() {
     if (ended_) return;
     core_->pump.await(fiber_work_, never);
   }
+}
+
+}  // namespace
+
+std::shared_ptr<Driver> Driver::attach(const CodeTable& code, const std::string& endpoint,
+                                       DriverOptions options) {
+  return std::make_shared<AttachedDriver>(code, endpoint, std::move(options));
 }
 
 }  // namespace troupe::detail

@@ -1,21 +1,13 @@
 #include "driver/node_watch.hpp"
 
-#include <sys/socket.h>
-
 namespace troupe::detail {
-
-Fd knock_at(const std::string& endpoint) {
-  Fd knock = connect_to(endpoint);
-  shutdown(knock.get(), SHUT_WR);
-  return knock;
-}
 
 bool NodeWatch::finds_node_frozen(Clock& clock, Links& links) {
   if (!clock.reached(next_check_)) return false;
   clock.wake_at(next_check_ = clock.now() + interval_);
   if (links.has_heard_from_node()) silent_checks_ = 0;
   if (knock_ && !await_readable(knock_, Time{})) {
-    links.send({links.self().node, Slot::Store}, AskStoreStats{});  // Any answer will do.
+    links.send(store_at(links.self().node), AskStoreStats{});  // Any answer will do.
     return ++silent_checks_ >= most_silent_checks;
   }
   silent_checks_ = 0;

@@ -9,10 +9,6 @@
 
 namespace troupe::detail {
 
-/// Connects to the node at `endpoint` and says nothing. A node that runs closes such a connection at once,
-/// which makes it readable; for one that is frozen, the kernel merely keeps it. Throws if nobody listens.
-Fd knock_at(const std::string& endpoint);
-
 /// Tells a driver when its own node has stopped running. It both knocks and asks, because a node that is well
 /// leaves a driver's messages unread while a slow link is full (LINK-1), and a knock while it is out of
 /// descriptors.

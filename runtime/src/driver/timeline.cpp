@@ -1,4 +1,4 @@
-#include "driver/timeline.hpp"
+#include "hosting/timeline.hpp"
 
 #include <fmt/core.h>
 

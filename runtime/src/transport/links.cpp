@@ -83,11 +83,6 @@ Admission join_node(const std::string& endpoint, Fd socket, Address self) {
   }
 }
 
-std::string process_endpoint(const std::string& folder, Address process) {
-  return folder + "/" + troupe::to_string(process.node) + "." +
-         std::to_string(static_cast<std::uint32_t>(process.slot));
-}
-
 /// The socket carries the rings' memory, then wake-ups, then the news that the peer has gone.
 struct Links::Link {
   Fd socket;

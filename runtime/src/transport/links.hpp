@@ -24,9 +24,6 @@ Admission join_node(const std::string& endpoint, Address self);
 /// The same, over a socket that is connected already.
 Admission join_node(const std::string& endpoint, Fd socket, Address self);
 
-/// Where a process accepts rings from its neighbours.
-std::string process_endpoint(const std::string& folder, Address process);
-
 /// A process's transport: a pair of rings to each process of its node that it talks to, and a socket to
 /// the node for all else. The caller serialises access.
 class Links final : public Transport {

@@ -43,7 +43,7 @@ void Activation::run(Instance& instance) {
 void Activation::answer() {
   Core& core = place_.core;
   if (failure_ || answered_) {
-    if (result_.block) core.links.send({result_.block->node, Slot::Store}, FreeBlock{result_.block->id});
+    if (result_.block) core.links.send(store_at(result_.block->node), FreeBlock{result_.block->id});
     result_ = {};
   }
   if (std::exchange(answered_, true)) return;

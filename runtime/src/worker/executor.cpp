@@ -50,7 +50,7 @@ void Executor::set_up() {
     ready.failure = current_failure("the worker's set-up function");
   }
   const Pump::Locked locked{core_.pump};
-  core_.links.send({core_.links.self().node, Slot::Node}, ready);
+  core_.links.send(node_at(core_.links.self().node), ready);
   if (ready.failure) exit(1);
 }
 
@@ -186,7 +186,7 @@ void Executor::idle() {
   const auto must_report = [this] { return started_tasks_ > 0 && !waiting_reported_; };
   if (must_linger()) {
     lingering_ = true;
-    core_.links.send({core_.links.self().node, Slot::Node}, Lingering{});
+    core_.links.send(node_at(core_.links.self().node), Lingering{});
   }
   if (must_ask()) {
     for (const auto& [caller, lease] : std::exchange(declined_, {})) core_.links.send(caller, Hungry{lease});
@@ -327,7 +327,7 @@ void Executor::on(Address from, HostActor message) {
     const Failure missing{ErrorCode::Unregistered, "it is not registered in the worker's program, " +
                                                        program_path() +
                                                        ": add it to the Registry before serve_if_worker"};
-    core_.links.send(from, ActorHosted{message.incarnation, missing});
+    core_.links.send(head_address, ActorHosted{message.incarnation, missing});
     return;
   }
   HostedActor& actor = actors_[message.incarnation.actor];

@@ -1,4 +1,4 @@
-#include "worker/worker_main.hpp"
+#include "hosting/worker_main.hpp"
 
 #include <poll.h>
 #include <sys/prctl.h>

@@ -1,4 +1,4 @@
-#include "worker/worker_thread.hpp"
+#include "hosting/worker_thread.hpp"
 
 #include <fcntl.h>
 #include <sys/socket.h>

@@ -8,7 +8,7 @@
 #include <string>
 #include <thread>
 
-#include "code_table.hpp"
+#include "hosting/code_table.hpp"
 #include "protocol/control_messages.hpp"
 #include "protocol/status_page.hpp"
 #include "system/posix.hpp"

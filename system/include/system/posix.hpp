@@ -88,6 +88,9 @@ std::string read_all(const Fd& file, std::string_view action);
 /// An endpoint is the path of a Unix socket, or HOST:PORT.
 Fd listen_at(const std::string& endpoint);
 Fd connect_to(const std::string& endpoint);
+/// Connects to the node at `endpoint` and says nothing. A node that runs closes such a connection at once,
+/// which makes it readable; for one that is frozen, the kernel merely keeps it. Throws if nobody listens.
+Fd knock_at(const std::string& endpoint);
 /// This end's.
 std::string endpoint_of(const Fd& socket);
 

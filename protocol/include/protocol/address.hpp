@@ -35,8 +35,6 @@ struct Address {
 };
 
 inline constexpr NodeId head_node{1};
-inline constexpr Address head_address{head_node, Slot::Head};
-inline constexpr Address placement_address{head_node, Slot::Placement};
 
 /// An id that a process makes without asking anyone.
 template <class Tag>

@@ -1,17 +1,23 @@
 #pragma once
 
-#include <condition_variable>
+#include <cstddef>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
-#include <thread>
 
-#include "core.hpp"
-#include "driver/node_watch.hpp"
-#include "driver/timeline.hpp"
+#include "hosting/code_table.hpp"
+#include "hosting/core_access.hpp"
+#include "hosting/timeline.hpp"
 
 namespace troupe::detail {
+
+/// How many unfinished calls a process may have.
+struct CallLimit {
+  std::size_t most = std::numeric_limits<std::size_t>::max();
+  bool refuse = false;  ///< Rather than wait for room.
+};
 
 struct DriverOptions {
   Program program;
@@ -26,38 +32,21 @@ struct DriverOptions {
 };
 
 /// The program's own end of a job: it starts and ends the job, prints what workers say, and runs
-/// continuations on a thread of its own.
-class Driver final : private Duties {
+/// continuations on a thread of its own. Destroying it closes it.
+class Driver {
  public:
   /// Attaches to the node at `endpoint`.
-  Driver(const CodeTable& code, const std::string& endpoint, DriverOptions options);
-  ~Driver() override { close(); }
+  static std::shared_ptr<Driver> attach(const CodeTable& code, const std::string& endpoint,
+                                        DriverOptions options);
+  virtual ~Driver() = default;
 
   /// Fails what is unfinished, and waits until `deadline` at most for the workers to end. Callable from any
   /// thread, a continuation's too.
-  void end_job(Time deadline = never) noexcept;
+  virtual void end_job(Time deadline) noexcept = 0;
   /// Ends the job and joins the driver's threads. For one thread at a time, which is not one of those.
-  void close() noexcept;
+  virtual void close() noexcept = 0;
 
-  [[nodiscard]] const std::shared_ptr<Core>& core() const { return core_; }
-
-  void on(Address from, Log message);
-  void on(Address from, const Span& message) const;
-
- private:
-  void on_frame(const Frame& frame) override;
-  void on_time() override;
-  void on_fiber_work() override { fiber_work_.notify_one(); }
-  void on_disconnected() override;
-  void run_fibers();
-
-  DriverOptions options_;
-  std::shared_ptr<Core> core_;
-  std::optional<NodeWatch> node_watch_;
-  std::thread fiber_thread_;
-  std::condition_variable fiber_work_;
-  bool ending_ = false;
-  bool ended_ = false;
+  [[nodiscard]] virtual const std::shared_ptr<Core>& core() const = 0;
 };
 
 }  // namespace troupe::detail

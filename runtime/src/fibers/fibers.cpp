@@ -1,4 +1,4 @@
-#include "system/fibers.hpp"
+#include "fibers/fibers.hpp"
 
 #include <troupe/runtime/error.hpp>
 

@@ -34,12 +34,15 @@ class Transport {
 
   [[nodiscard]] Address self() const { return self_; }
 
-  template <class Message>
-  void send(Address to, const Message& message) {
+  template <class Message, Takes<Message> To>
+  void send(To to, const Message& message) {
     scratch_.clear();
     wire::put(scratch_, message);
     transmit({self_, to, kind_of<Message>, scratch_.bytes()});
   }
+  /// For a message whose type has been checked already.
+  void send_encoded(Address to, Kind kind, std::string_view body) { transmit({self_, to, kind, body}); }
+
   template <class Question>
   void answer(Address to, const Question& question, const typename Question::Answer& answer) {
     send(to, Reply{.ticket = question.ticket, .answer = wire::encode(answer)});
@@ -72,7 +75,7 @@ class Watcher {
     if (process == last_) return;
     last_ = process;
     if (process.is_process() && process != transport_.self() && watched_.insert(process).second) {
-      transport_.send({process.node, Slot::Node}, Watch{process});
+      transport_.send(node_at(process.node), Watch{process});
     }
   }
 

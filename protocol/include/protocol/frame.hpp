@@ -10,8 +10,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "protocol/call_messages.hpp"
-#include "protocol/control_messages.hpp"
+#include "protocol/inboxes.hpp"
 #include "protocol/wire.hpp"
 
 namespace troupe::detail {
@@ -72,6 +71,30 @@ bool dispatch(const Frame& frame, Receiver& receiver) {
   return ((frame.kind == kind_of<Messages> &&
            (receiver.on(frame.from, wire::decode<Messages>(frame.body)), true)) ||
           ...);
+}
+
+/// Passes a message to the first of the receivers that has a handler for it. One of them must.
+template <class Message, class First, class... Others>
+void hand_to_first(Address from, Message message, First& first, Others&... others) {
+  if constexpr (requires { first.on(from, std::move(message)); }) {
+    first.on(from, std::move(message));
+  } else {
+    static_assert(sizeof...(Others) > 0, "a message of the inbox has no handler");
+    hand_to_first(from, std::move(message), others...);
+  }
+}
+
+/// The same as the `dispatch` above, for a whole inbox, which several receivers may share.
+template <class... Messages, class... Receivers>
+bool dispatch(Inbox<Messages...> /*inbox*/, const Frame& frame, Receivers&... receivers) {
+  return ((frame.kind == kind_of<Messages> &&
+           (hand_to_first(frame.from, wire::decode<Messages>(frame.body), receivers...), true)) ||
+          ...);
+}
+
+template <class... Messages>
+bool is_any_of(const Frame& frame) {
+  return ((frame.kind == kind_of<Messages>) || ...);
 }
 
 }  // namespace troupe::detail

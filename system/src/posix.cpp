@@ -211,6 +211,12 @@ Fd connect_to(const std::string& endpoint) {
   return connection;
 }
 
+Fd knock_at(const std::string& endpoint) {
+  Fd knock = connect_to(endpoint);
+  shutdown(knock.get(), SHUT_WR);
+  return knock;
+}
+
 std::string endpoint_of(const Fd& socket) {
   SocketAddress address;
   if (getsockname(socket.get(), address.generic(), &address.size) != 0) throw_errno("cannot name a socket");

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "code_table.hpp"
+#include "hosting/code_table.hpp"
 
 namespace troupe::detail {
 

@@ -1,0 +1,77 @@
+#pragma once
+
+// Who takes which message. A system actor's address has its inbox in its type, so sending it anything else
+// does not compile. Neither does a system actor that lacks a handler for a message of its inbox.
+
+#include <cstdint>
+#include <string>
+#include <type_traits>
+
+#include "protocol/call_messages.hpp"
+#include "protocol/control_messages.hpp"
+
+namespace troupe::detail {
+
+template <class... Messages>
+struct Inbox {
+  template <class Message>
+  static constexpr bool takes = (std::is_same_v<Message, Messages> || ...);
+};
+
+using SwitchboardInbox = Inbox<NodeReachable, NodeGone>;
+
+using HeadInbox = Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared,
+                        DeclareActor, LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor,
+                        FindActor, ListActors, LeaseGranted, LeaseRefused, StillWaiting>;
+
+using PlacementInbox =
+    Inbox<RequestLease, WithdrawRequest, WorkerAssigned, ReturnLease, LeaseEnded, LeaseBlocked, ReserveGroup,
+          ReleaseGroup, JoinNode, NodeGone, DrainNode, ListNodes, ListPlacements, ListAllocations>;
+
+using NodeInbox = Inbox<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted,
+                        ProcessConnected, ProcessDisconnected, WorkerReady, WorkerExited, Lingering,
+                        JobStarted, JobEnded, BundleReady, NodeJoined, DrainNode, Reply, ListTasks>;
+
+using StoreInbox = Inbox<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted,
+                         SpillBlock, ReadChunk, Chunk, NodeGone, AskStoreStats, ListObjects>;
+
+using DepotInbox = Inbox<OfferFiles, PutFile, ReadFile, FilePiece, JobStarted, JobEnded, PrepareBundle>;
+
+using DeviceOwnerInbox = Inbox<ClaimGpu, ReturnGpu>;
+
+/// What may be sent to a plain Address. That is a driver or a worker, or else whoever has asked for the
+/// message by a question, a Watch or a request for a lease.
+using ProcessInbox =
+    Inbox<Reply, Welcome, ProcessGone, NodeGone, Log, LogPrinted, Span, LeaseGranted, LeaseRefused,
+          StillWaiting, LeaseWanted, LeaseLent, GroupReserved, ActorState, HostActor, DropActor, Retire,
+          ExitNow, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
+          StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject>;
+
+template <class ItsInbox>
+struct TypedAddress : Address {};
+
+ProcessInbox inbox_at(Address address);
+template <class ItsInbox>
+ItsInbox inbox_at(TypedAddress<ItsInbox> address);
+
+template <class To, class Message>
+concept Takes = decltype(inbox_at(To{}))::template takes<Message>;
+
+inline constexpr TypedAddress<HeadInbox> head_address{{head_node, Slot::Head}};
+inline constexpr TypedAddress<PlacementInbox> placement_address{{head_node, Slot::Placement}};
+
+constexpr TypedAddress<SwitchboardInbox> switchboard_at(NodeId node) { return {{node, Slot::Switchboard}}; }
+constexpr TypedAddress<NodeInbox> node_at(NodeId node) { return {{node, Slot::Node}}; }
+constexpr TypedAddress<StoreInbox> store_at(NodeId node) { return {{node, Slot::Store}}; }
+constexpr TypedAddress<DepotInbox> depot_at(NodeId node) { return {{node, Slot::Depot}}; }
+constexpr TypedAddress<DeviceOwnerInbox> device_owner_at(NodeId node, std::uint32_t gpu) {
+  return {{node, Slot{static_cast<std::uint32_t>(Slot::FirstDeviceOwner) + gpu}}};
+}
+
+/// Where a process accepts rings from its neighbours, in its node's folder of sockets.
+inline std::string process_endpoint(const std::string& folder, Address process) {
+  return folder + "/" + troupe::to_string(process.node) + "." +
+         std::to_string(static_cast<std::uint32_t>(process.slot));
+}
+
+}  // namespace troupe::detail

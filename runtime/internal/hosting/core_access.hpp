@@ -1,0 +1,40 @@
+#pragma once
+
+// What the code that hosts a driver may do with its Core. Callable from any thread.
+
+#include <troupe/runtime/context.hpp>
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "protocol/frame.hpp"
+
+namespace troupe::detail {
+
+/// Sends an encoded question, whose first field is a ticket for this to fill in. Returns the encoded answer.
+std::string ask_encoded(Core& core, Address to, Kind kind, std::string question);
+
+/// Sends a question, and blocks the thread for its answer.
+template <class Question, Takes<Question> To>
+typename Question::Answer ask(Core& core, To to, const Question& question) {
+  static_assert(offsetof(Question, ticket) == 0);
+  return wire::decode<typename Question::Answer>(
+      ask_encoded(core, to, kind_of<Question>, wire::encode(question)));
+}
+
+[[nodiscard]] bool is_connected(Core& core);
+/// Whether this is a fork's copy, which has none of the threads, and must leave the cluster alone.
+[[nodiscard]] bool is_inherited(const Core& core);
+/// Whether the caller is a continuation of `first` or of its latest successor.
+[[nodiscard]] bool is_in_continuation(const Core& first);
+
+/// Refuses new calls, and waits for the unfinished ones and their continuations. False if some are left.
+bool drain(Core& core, Time deadline);
+/// From now on, `first` passes new calls to `successor`. For one thread at a time.
+void hand_over(Core& first, std::shared_ptr<Core> successor);
+
+/// The exception being handled, as the failure of `name`.
+Failure current_failure(std::string_view name);
+
+}  // namespace troupe::detail
