@@ -18,11 +18,16 @@ troupe_library(runtime
   src/driver/driver.cpp
   src/driver/node_watch.cpp
   src/driver/timeline.cpp
+  src/fibers/coroutine.cpp
   src/fibers/fibers.cpp
   src/future.cpp
   src/options.cpp
+  src/process/call_admission.cpp
+  src/process/driver_reports.cpp
+  src/process/questions.cpp
+  src/process/store_client.cpp
+  src/process/waits.cpp
   src/registry.cpp
-  src/store_client.cpp
   src/transport/links.cpp
   src/transport/pump.cpp
   src/worker/activation.cpp

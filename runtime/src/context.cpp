@@ -10,11 +10,38 @@
 namespace troupe {
 
 using detail::Core;
+using detail::EventLoop;
 using detail::ObjectRef;
-using detail::Pump;
 
 namespace detail {
 namespace {
+
+/// Stores the large arguments. Called without the lock.
+std::vector<Input> encode_inputs(Core& core, Arguments arguments) {
+  std::vector<Input> inputs(arguments.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (arguments[i].future != nullptr) {
+      core.check_own(inputs[i].future = *arguments[i].future);
+      continue;
+    }
+    Payload value = core.store.encode(arguments[i].value, core.transport.self());
+    if (value.block) {
+      const EventLoop::Locked locked{core.loop};
+      core.caller.objects.settle(inputs[i].future = core.caller.objects.make(), std::move(value));
+    } else {
+      inputs[i].literal = std::move(value);
+    }
+  }
+  return inputs;
+}
+
+/// The task that is making a call, if one is.
+ObjectId parent_of_call(const Core& core) {
+  Occupant* task = core.fibers.occupant();
+  if (task == nullptr) return {};
+  task->on_child();
+  return task->id();
+}
 
 void check_type(const NamedActor& found, std::string_view name, const Code& wanted) {
   if (found.type != wanted.name) {
@@ -28,26 +55,26 @@ ObjectRef submit_method(const ObjectRef& actor, const CodeKey& method, const Met
                         Arguments arguments) {
   Core& core = Core::of(actor);
   CallSpec spec = method_spec(core.code.at(method), options);
-  spec.inputs = core.encode(arguments);
+  spec.inputs = encode_inputs(core, arguments);
   spec.venue = actor;
-  const Pump::Locked locked{core.pump};
-  core.admit_call();
+  const EventLoop::Locked locked{core.loop};
+  core.admission.admit();
   ObjectRef result = core.caller.objects.make();
-  core.caller.actors.submit(std::move(spec), result, core.parent());
-  core.count_call();
+  core.caller.actors.submit(std::move(spec), result, parent_of_call(core));
+  core.admission.count_call();
   return result;
 }
 
 void kill_actor(const ObjectRef& actor) {
   Core& core = Core::of(actor);
-  const Pump::Locked locked{core.pump};
-  core.ask(head_address, KillActor{.actor = actor->id});
+  const EventLoop::Locked locked{core.loop};
+  core.questions.ask(head_address, KillActor{.actor = actor->id});
 }
 
 ObjectRef death_of(const ObjectRef& actor) {
   Core& core = Core::of(actor);
-  const Pump::Locked locked{core.pump};
-  core.check_connected();
+  const EventLoop::Locked locked{core.loop};
+  core.loop.check_connected();
   return core.caller.actors.death_of(actor);
 }
 
@@ -63,12 +90,12 @@ ObjectRef Context::submit_task(const detail::CodeKey& function, const CallOption
   Core& core = this->core();
   detail::CallSpec spec = detail::task_spec(core.code.at(function), options, core.welcome.locality);
   if (spec.venue) core.check_own(spec.venue);
-  spec.inputs = core.encode(arguments);
-  const Pump::Locked locked{core.pump};
-  core.admit_call();
+  spec.inputs = detail::encode_inputs(core, arguments);
+  const EventLoop::Locked locked{core.loop};
+  core.admission.admit();
   ObjectRef result = core.caller.objects.make();
-  core.caller.calls.add(std::move(spec), result, core.caller.tasks, core.parent());
-  core.count_call();
+  core.caller.calls.add(std::move(spec), result, core.caller.tasks, detail::parent_of_call(core));
+  core.admission.count_call();
   return result;
 }
 
@@ -87,17 +114,17 @@ ObjectRef Context::submit_actor(const detail::CodeKey& type, const ActorOptions&
   declaration.spec.job = core.welcome.job;
   const ObjectRef& group = options.group.ready().object();
   if (group) core.check_own(group);
-  std::vector<detail::Input> inputs = core.encode(arguments);
+  std::vector<detail::Input> inputs = detail::encode_inputs(core, arguments);
 
-  const Pump::Locked locked{core.pump};
-  core.check_connected();
+  const EventLoop::Locked locked{core.loop};
+  core.loop.check_connected();
   ObjectRef token;
   if (options.name.empty()) {
     token = core.caller.objects.make();
     declaration.actor = token->id;
-    core.links.send(detail::head_address, declaration);
+    core.transport.send(detail::head_address, declaration);
   } else {
-    const detail::NamedActor named = core.ask(detail::head_address, declaration);
+    const detail::NamedActor named = core.questions.ask(detail::head_address, declaration);
     if (!named.created && if_taken == IfNameTaken::Fail) {
       throw AlreadyExists{
           fmt::format("there is already an actor named '{}', a {}", options.name, named.type)};
@@ -107,7 +134,7 @@ ObjectRef Context::submit_actor(const detail::CodeKey& type, const ActorOptions&
     if (!named.created) return token;
   }
   core.caller.actors.launch(token, std::move(inputs), group, options.restarts > 0);
-  core.count_call();
+  core.admission.count_call();
   return token;
 }
 
@@ -115,10 +142,10 @@ ObjectRef Context::look_up(const detail::CodeKey& type, std::string_view name,
                            std::string_view name_space) const {
   Core& core = this->core();
   const detail::Code& constructor = core.code.at(type);
-  const Pump::Locked locked{core.pump};
+  const EventLoop::Locked locked{core.loop};
   const detail::NamedActor named =
-      core.ask(detail::head_address,
-               detail::FindActor{.name = std::string{name}, .name_space = std::string{name_space}});
+      core.questions.ask(detail::head_address,
+                         detail::FindActor{.name = std::string{name}, .name_space = std::string{name_space}});
   if (!named.actor) return nullptr;
   detail::check_type(named, name, constructor);
   return core.caller.objects.adopt(named.actor);
@@ -126,9 +153,9 @@ ObjectRef Context::look_up(const detail::CodeKey& type, std::string_view name,
 
 ObjectRef Context::store(detail::Encodable value) const {
   Core& core = this->core();
-  detail::Payload payload = core.store.encode(value, core.links.self());
-  const Pump::Locked locked{core.pump};
-  core.check_connected();
+  detail::Payload payload = core.store.encode(value, core.transport.self());
+  const EventLoop::Locked locked{core.loop};
+  core.loop.check_connected();
   ObjectRef object = core.caller.objects.make();
   core.caller.objects.settle(object, std::move(payload));
   return object;
@@ -137,8 +164,8 @@ ObjectRef Context::store(detail::Encodable value) const {
 PlacementGroup Context::reserve(const GroupOptions& options) const {
   Core& core = this->core();
   detail::ReserveGroup request = detail::group_request(options);
-  const Pump::Locked locked{core.pump};
-  core.check_connected();
+  const EventLoop::Locked locked{core.loop};
+  core.loop.check_connected();
   return PlacementGroup{Future<std::vector<NodeId>>{core.caller.reserve(std::move(request))}};
 }
 
@@ -149,8 +176,8 @@ bool Context::cancelled() const {
 
 void Context::sleep(Duration time) const {
   Core& core = this->core();
-  const Pump::Locked locked{core.pump};
-  core.wait([] { return false; }, detail::deadline_of(core.pump, time));
+  const EventLoop::Locked locked{core.loop};
+  core.waits.until([] { return false; }, detail::deadline_of(core.loop, time));
 }
 
 NodeId Context::node() const { return core().welcome.self.node; }
@@ -165,20 +192,20 @@ bool Context::is_registered(const detail::CodeKey& key) const { return core().co
 
 void Context::warn(std::string text) const {
   Core& core = this->core();
-  const Pump::Locked locked{core.pump};
-  core.report(detail::Log::warning(std::move(text)));
+  const EventLoop::Locked locked{core.loop};
+  core.reports.send(detail::Log::warning(std::move(text)));
 }
 
 std::vector<NodeInfo> Context::nodes() const {
   Core& core = this->core();
-  const Pump::Locked locked{core.pump};
-  return core.ask(detail::placement_address, detail::ListNodes{});
+  const EventLoop::Locked locked{core.loop};
+  return core.questions.ask(detail::placement_address, detail::ListNodes{});
 }
 
 std::vector<PlacementDecision> Context::placements() const {
   Core& core = this->core();
-  const Pump::Locked locked{core.pump};
-  return core.ask(detail::placement_address, detail::ListPlacements{});
+  const EventLoop::Locked locked{core.loop};
+  return core.questions.ask(detail::placement_address, detail::ListPlacements{});
 }
 
 StoreStats Context::store_stats(NodeId node) const {
@@ -186,8 +213,8 @@ StoreStats Context::store_stats(NodeId node) const {
     throw NotFound{"there is no live node " + to_string(node)};
   }
   Core& core = this->core();
-  const Pump::Locked locked{core.pump};
-  return core.ask(detail::store_at(node), detail::AskStoreStats{});
+  const EventLoop::Locked locked{core.loop};
+  return core.questions.ask(detail::store_at(node), detail::AskStoreStats{});
 }
 
 }  // namespace troupe

@@ -1,17 +1,19 @@
 #include "hosting/core_access.hpp"
 
+#include <fmt/core.h>
+
 #include "core.hpp"
 
 namespace troupe::detail {
 
 std::string ask_encoded(Core& core, Address to, Kind kind, std::string question) {
-  const Pump::Locked locked{core.pump};
-  return core.ask_encoded(to, kind, std::move(question), never);
+  const EventLoop::Locked locked{core.loop};
+  return core.questions.ask_encoded(to, kind, std::move(question));
 }
 
 bool is_connected(Core& core) {
-  const Pump::Locked locked{core.pump};
-  return !core.disconnection();
+  const EventLoop::Locked locked{core.loop};
+  return !core.loop.disconnection();
 }
 
 bool is_inherited(const Core& core) { return core.is_inherited(); }
@@ -19,10 +21,23 @@ bool is_inherited(const Core& core) { return core.is_inherited(); }
 bool is_in_continuation(const Core& first) { return first.latest().fibers.current() != nullptr; }
 
 bool drain(Core& core, Time deadline) {
-  const Pump::Locked locked{core.pump};
-  return core.drain(deadline);
+  const EventLoop::Locked locked{core.loop};
+  return core.admission.drain(deadline);
 }
 
 void hand_over(Core& first, std::shared_ptr<Core> successor) { first.hand_over(std::move(successor)); }
+
+Failure current_failure(std::string_view name) {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return {error.code(), fmt::format("{} failed: {}", name, error.what())};
+  } catch (const std::exception& error) {
+    return {ErrorCode::TaskFailed,
+            fmt::format("{} threw {}: {}", name, type_name(typeid(error)), error.what())};
+  } catch (...) {
+    return {ErrorCode::TaskFailed, fmt::format("{} threw something that is not a std::exception", name)};
+  }
+}
 
 }  // namespace troupe::detail

@@ -23,12 +23,12 @@ namespace {
 
 View read(const ObjectRef& object, std::optional<Duration> timeout) {
   Core& core = Core::of(object);
-  const Pump::Locked locked{core.pump};
-  const Time deadline = deadline_of(core.pump, timeout);
+  const EventLoop::Locked locked{core.loop};
+  const Time deadline = deadline_of(core.loop, timeout);
   while (true) {
     if (!object->settled) {
       core.caller.objects.want(object);
-      if (!core.wait([&] { return object->settled; }, deadline, {&object, 1}))
+      if (!core.waits.until([&] { return object->settled; }, deadline, {&object, 1}))
         throw_timeout(core, *object, *timeout);
     }
     if (object->failure) object->failure->raise();
@@ -55,7 +55,7 @@ std::vector<bool> wait_for(std::span<const ObjectRef> objects, std::size_t count
   Core& core = Core::of(objects.front());
   for (const ObjectRef& object : objects) core.check_own(object);
 
-  const Pump::Locked locked{core.pump};
+  const EventLoop::Locked locked{core.loop};
   for (const ObjectRef& object : objects) core.caller.objects.want(object);
   const auto enough = [&] {
     std::size_t missing = count;
@@ -63,7 +63,7 @@ std::vector<bool> wait_for(std::span<const ObjectRef> objects, std::size_t count
       missing -= objects[i]->settled ? 1 : 0;
     return missing == 0;
   };
-  core.wait(enough, deadline_of(core.pump, timeout), objects);
+  core.waits.until(enough, deadline_of(core.loop, timeout), objects);
   std::vector<bool> settled;
   settled.reserve(objects.size());
   for (const ObjectRef& object : objects) settled.push_back(object->settled);
@@ -72,16 +72,16 @@ std::vector<bool> wait_for(std::span<const ObjectRef> objects, std::size_t count
 
 bool is_settled(const ObjectRef& object) {
   Core& core = Core::of(object);
-  const Pump::Locked locked{core.pump};
+  const EventLoop::Locked locked{core.loop};
   if (object->settled) return true;
   core.caller.objects.want(object);
-  core.pump.poll();
+  core.loop.poll();
   return object->settled;
 }
 
 void cancel(const ObjectRef& object, Cancel how) {
   Core& core = Core::of(object);
-  const Pump::Locked locked{core.pump};
+  const EventLoop::Locked locked{core.loop};
   if (how == Cancel::Force && core.caller.objects.owns(object->id)) {
     if (const Call* call = core.caller.calls.find(CallId{object->id.serial});
         call != nullptr && !call->spec.demand) {
@@ -94,32 +94,32 @@ void cancel(const ObjectRef& object, Cancel how) {
 }
 
 std::optional<Location> location_of(const ObjectRef& object) {
-  const Pump::Locked locked{Core::of(object).pump};
+  const EventLoop::Locked locked{Core::of(object).loop};
   if (!object->settled || object->failure || !object->value.block) return std::nullopt;
   return Location{object->value.block->node, object->value.block->size};
 }
 
 void spill(const ObjectRef& object) {
   Core& core = Core::of(object);
-  const Pump::Locked locked{core.pump};
+  const EventLoop::Locked locked{core.loop};
   if (!object->settled || object->failure || !object->value.block) return;
-  core.links.send(store_at(object->value.block->node), SpillBlock{object->value.block->id});
-  core.pump.flush();
+  core.transport.send(store_at(object->value.block->node), SpillBlock{object->value.block->id});
+  core.loop.flush();
 }
 
 ObjectRef continue_with(const ObjectRef& object, std::function<void(const Deliver&)> step) {
   Core& core = Core::of(object);
-  const Pump::Locked locked{core.pump};
-  core.check_connected();
+  const EventLoop::Locked locked{core.loop};
+  core.loop.check_connected();
   ObjectRef result = core.caller.objects.make();
   auto job = [&core, object, result, step = std::move(step)]() mutable {
     std::shared_ptr<const Failure> failure = result->settled ? result->failure : object->failure;
     Payload value;
     {
-      const Pump::Unlocked unlocked{core.pump};
+      const EventLoop::Unlocked unlocked{core.loop};
       try {
         if (!failure)
-          step([&](Encodable delivered) { value = core.store.encode(delivered, core.links.self()); });
+          step([&](Encodable delivered) { value = core.store.encode(delivered, core.transport.self()); });
       } catch (...) {
         failure = std::make_shared<const Failure>(current_failure("a continuation"));
       }
@@ -131,19 +131,19 @@ ObjectRef continue_with(const ObjectRef& object, std::function<void(const Delive
       core.caller.objects.settle(result, std::move(value));
     }
   };
-  core.caller.objects.when_settled(object,
-                                   [&core, job = std::move(job)]() mutable { core.post(std::move(job)); });
+  core.caller.objects.when_settled(
+      object, [&core, job = std::move(job)]() mutable { core.fibers.post(std::move(job)); });
   return result;
 }
 
 bool resume_when_settled(const ObjectRef& object, std::coroutine_handle<> coroutine) {
   if (Core::of(object).fibers.current() != nullptr) return false;
   Core& core = Core::of(object);
-  const Pump::Locked locked{core.pump};
+  const EventLoop::Locked locked{core.loop};
   if (object->settled) return false;
   core.caller.objects.when_settled(object, [&core, coroutine] {
-    core.post([&core, coroutine] {
-      const Pump::Unlocked unlocked{core.pump};
+    core.fibers.post([&core, coroutine] {
+      const EventLoop::Unlocked unlocked{core.loop};
       coroutine.resume();
     });
   });
@@ -152,9 +152,9 @@ bool resume_when_settled(const ObjectRef& object, std::coroutine_handle<> corout
 
 ObjectRef next_item(const ObjectRef& stream, std::optional<Duration> timeout) {
   Core& core = Core::of(stream);
-  const Pump::Locked locked{core.pump};
+  const EventLoop::Locked locked{core.loop};
   const auto has_news = [&] { return stream->settled || !stream->stream->items.empty(); };
-  if (!core.wait(has_news, deadline_of(core.pump, timeout), {&stream, 1}))
+  if (!core.waits.until(has_news, deadline_of(core.loop, timeout), {&stream, 1}))
     throw_timeout(core, *stream, *timeout);
   if (!stream->stream->items.empty()) return core.caller.calls.take_item(*stream);
   if (stream->failure) stream->failure->raise();

@@ -14,22 +14,20 @@ std::string describe(const PendingInfo& request) {
 
 }  // namespace
 
-void Inspector::on_welcome() {
-  run([this] {
-    await_none("OBJECT-1", [this] { return unfinished_calls(); });
-    await_none("a leak", [this] { return leftovers_of_work(); });
-    for (RandomDriver* driver : world.drivers) driver->dismiss();
-    dismissed_ = true;
-    await_none("a leak", [this] { return leftovers_of_jobs() + leftovers_of_work(); });
-    world.finish();
-  });
+void Inspector::run_main() {
+  await_none("OBJECT-1", [this] { return unfinished_calls(); });
+  await_none("a leak", [this] { return leftovers_of_work(); });
+  for (RandomDriver* driver : world.drivers) driver->dismiss();
+  dismissed_ = true;
+  await_none("a leak", [this] { return leftovers_of_jobs() + leftovers_of_work(); });
+  world.finish();
 }
 
 void Inspector::await_none(const char* invariant, const std::function<std::string()>& find) {
   const Time patience = now() + 120s;
   for (std::string found = find(); !found.empty(); found = find()) {
     world.require(now() < patience, invariant, found);
-    sleep(1s);
+    compute(1s);
   }
 }
 

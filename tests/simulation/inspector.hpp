@@ -3,18 +3,18 @@
 #include <string>
 #include <vector>
 
-#include "simulation/process.hpp"
+#include "simulation/program.hpp"
 
 namespace troupe::detail::simulation {
 
 /// Joins the head's node once the faults are over. It waits for the drivers to finish, checks that they have
 /// left nothing while they are still connected, dismisses them, and checks that nothing at all is left.
-class Inspector final : public Process {
+class Inspector final : public SimulatedProgram {
  public:
-  Inspector(World& world, Node& node, Address self) : Process{world, node, self, {self}} {}
+  using SimulatedProgram::SimulatedProgram;
 
  private:
-  void on_welcome() override;
+  void run_main() override;
   /// Looks once a second, and reports what is still there when its patience is spent.
   void await_none(const char* invariant, const std::function<std::string()>& find);
   std::string unfinished_calls();

@@ -77,13 +77,15 @@ Node::Node(World& world, NodeInfo info, const std::string& endpoint, const std::
   }
   Seat& store = seat(Slot::Store);
   store.logic =
-      std::make_unique<BlockStoreActor>(store, std::span{arena.data(), arena.size()}, "/nonexistent");
+      std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, "/nonexistent");
   for (std::uint32_t i = 0; i < this->info.gpus.size(); ++i) {
     Seat& owner = seat(device_owner_at(id(), i).slot);
     owner.logic = std::make_unique<DeviceOwnerActor>(owner, this->info.gpus[i]);
   }
   Seat& own = seat(Slot::Node);
-  own.logic = std::make_unique<NodeActor>(own, own, *this, *this, JoinNode{this->info, endpoint}, Welcome{});
+  own.logic = std::make_unique<NodeActor>(
+      own, own, *this, *this, JoinNode{this->info, endpoint},
+      Welcome{.arena_path = path_for_others(arena_file_), .arena_bytes = arena_bytes});
 }
 
 Node::~Node() = default;
@@ -162,7 +164,9 @@ void Node::die() {
   }
 }
 
-void Node::launch(const Launch& launch) { world_.start(std::make_shared<Worker>(world_, *this, launch)); }
+void Node::launch(const Launch& launch) {
+  world_.start(std::make_shared<Worker>(world_, *this, launch.worker));
+}
 
 void Node::kill(Address worker) {
   world_.at(world_.now() + world_.up_to(1ms), world_, [this, worker] {
@@ -179,7 +183,7 @@ void Node::allow_serving(Time time) {
   serve_until = time;
   world_.check_copies();
   for (const auto& [address, process] : processes) {
-    if (!process->backlog.empty()) world_.rouse(*process);
+    if (process->is_worker()) static_cast<Worker*>(process)->allow_serving(time);
   }
 }
 

@@ -50,7 +50,6 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   void allow_serving(Time time) override;
 
   const NodeInfo info;
-  Mapping arena{std::size_t{16} << 20U};
   std::map<Address, Process*> processes;  ///< The live ones.
   std::vector<Wire*> links;               ///< To other nodes.
   std::set<JobId> jobs;
@@ -71,7 +70,11 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   void link(Wire& wire, std::size_t side, NodeId peer);
   void post(const Frame& frame);
 
+  static constexpr std::size_t arena_bytes = std::size_t{32} << 20U;
+
   World& world_;
+  Fd arena_file_ = shared_memory("troupe-store", arena_bytes);
+  Mapping arena_{arena_file_, arena_bytes, Access::ReadWrite};
   Switchboard switchboard_;
   Lane to_switchboard_;
   std::map<Slot, std::unique_ptr<Seat>> seats_;

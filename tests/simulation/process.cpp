@@ -1,18 +1,79 @@
 #include "simulation/process.hpp"
 
-#include <cstring>
+#include <utility>
 
+#include "fibers/coroutine.hpp"
 #include "listings.hpp"
-#include "options.hpp"
 #include "simulation/node.hpp"
+#include "simulation/work.hpp"
 #include "simulation/world.hpp"
 
 namespace troupe::detail::simulation {
+namespace {
 
-Process::Process(World& world, Node& node, Address self, JobId job)
-    : Transport{self}, node{node}, world{world}, job{job}, caller{{*this, *this, watcher, job, 10s}, *this} {
+Process* current_process = nullptr;
+
+/// The real Core, which also checks each future that settles.
+class CheckedCore final : public Core {
+ public:
+  // The process outlives its core, so the pointer to it owns nothing.
+  CheckedCore(Process& process, Welcome welcome)
+      : Core{simulated_code().table(), std::move(welcome), {std::shared_ptr<void>{}, &process}},
+        world_{process.world} {}
+
+  void wake_waiters(Object& object) override {
+    Core::wake_waiters(object);
+    if (!object.settled || !caller.objects.owns(object.id)) return;
+    const auto [earlier, is_first] = was_block_.try_emplace(object.id);
+    // If a process dies while it passes a future on, the owner may free it. Should the id come back, it gets
+    // a new record that says so. Nobody has the old one any more, and so nobody sees two outcomes.
+    const bool tells_of_freed = !world_.is_calm() && !caller.objects.find(object.id) && object.failure &&
+                                object.failure->code == ErrorCode::ObjectLost;
+    if (!is_first && tells_of_freed) return;
+    world_.require(is_first || earlier->second, "OBJECT-1",
+                   "future " + to_string(object.id) + " settled twice");
+    earlier->second = !object.failure && object.value.block;
+  }
+
+ private:
+  World& world_;
+  std::map<ObjectId, bool> was_block_;  ///< For each of its own objects that has settled.
+};
+
+}  // namespace
+
+class Process::Thread final : public Coroutine {
+ public:
+  Thread(Process& process, std::function<void()> body)
+      : Coroutine{&process}, process_{process}, body_{std::move(body)} {}
+
+  [[nodiscard]] bool has_ended() const { return !body_; }
+  [[nodiscard]] bool can_go_on() const { return done == nullptr || process_.now() >= deadline || (*done)(); }
+
+  const std::function<bool()>* done = nullptr;  ///< These two: while it is blocked.
+  Time deadline = never;
+
+ private:
+  void run() noexcept override {
+    try {
+      body_();
+    } catch (const std::exception& error) {
+      process_.world.require(process_.disconnection().has_value(), "a thread failed", error.what());
+    }
+    body_ = nullptr;
+  }
+
+  Process& process_;
+  std::function<void()> body_;
+};
+
+Process::Process(World& world, Node& node, Address self) : Transport{self}, world{world}, node{node} {
   node.processes[self] = this;
 }
+
+Process::~Process() = default;
+
+Process& Process::current() { return *current_process; }
 
 void Process::connect() {
   if (!node.alive) {
@@ -25,30 +86,34 @@ void Process::connect() {
                     .on_closed = [this] { on_node_lost(); }};
   node.accept(*wire_);
   append_frame(to_node_, {.kind = kind_of<Hello>, .body = wire::encode(Hello{.self = self()})});
-  flush();
+  flush_socket();
 }
 
-void Process::die() {
+void Process::cut_off() {
   if (!std::exchange(alive, false)) return;
   world.note(label_of(self()) + " ends");
   node.processes.erase(self());
   if (wire_ != nullptr) wire_->close(0);
-  if (is_worker()) node.on_exit({.process = self(), .culprit = running_call(), .report = "it was ended"});
-  fibers_.wake_all();
-  while (fibers_.run_next()) {
-  }
   on_end();
-  caller.fail_all({ErrorCode::Disconnected, "its process has died"});
 }
 
-void Process::exit() {
-  flush();
-  exiting_ = true;
+void Process::die() {
+  cut_off();
+  if (!core) return;
+  core->disconnect("its process has died");
+  run_threads();
+  world.require(threads_.empty(), "a hang",
+                "a thread of " + label_of(self()) + " outlasts its disconnection");
+}
+
+void Process::on_node_lost() {
+  if (core) core->disconnect("its node was lost");
+  run_threads();
+  die();
 }
 
 bool Process::is_busy() const {
-  return fibers_.unfinished() > 0 || caller.objects.lends() || !caller.calls.empty() ||
-         caller.actors.keeps_arguments();
+  return is_waiting() || core->caller.objects.lends() || core->caller.actors.keeps_arguments();
 }
 
 Time Process::now() const { return world.now(); }
@@ -58,14 +123,80 @@ void Process::wake_at(Time time) {
   world.at(alarm_ = time, *this, [this, time] {
     if (time != alarm_) return;
     alarm_ = never;
-    if (!disconnected_) caller.on_time();
-    settle();
+    logic().on_time();
+    after_event();
   });
+}
+
+void Process::start_thread(std::function<void()> body) { threads_.emplace_back(*this, std::move(body)); }
+
+bool Process::block(const std::function<bool()>& done, Time deadline) {
+  if (done() || now() >= deadline) return done();
+  Thread& thread = *running_;
+  if (deadline != never) world.at(deadline, *this, [this] { after_event(); });
+  thread.done = &done;
+  thread.deadline = deadline;
+  thread.yield();
+  thread.done = nullptr;
+  return done();
+}
+
+bool Process::wait(const std::function<bool()>& done, Time deadline) {
+  if (done()) return true;
+  flush();
+  return block(done, deadline);
+}
+
+void Process::compute(Duration span) {
+  block([this] { return disconnection().has_value(); }, now() + span);
+  check_connected();
+}
+
+void Process::run_threads() {
+  for (bool any = core != nullptr; std::exchange(any, false);) {
+    settle();
+    for (auto thread = threads_.begin(); thread != threads_.end() && !(alive && is_paused(now()));) {
+      if (thread->can_go_on()) {
+        any = true;
+        current_process = this;
+        running_ = &*thread;
+        thread->resume();
+        running_ = nullptr;
+      }
+      thread = thread->has_ended() ? threads_.erase(thread) : std::next(thread);
+    }
+  }
+}
+
+void Process::after_event() {
+  run_threads();
+  if (!alive || (is_worker() && world.crashes_now())) die();
+}
+
+void Process::settle() {
+  logic().tidy();
+  while (!to_self_.empty()) {
+    handle_all(std::exchange(to_self_, {}));
+    logic().tidy();
+  }
+}
+
+void Process::flush() {
+  settle();
+  flush_socket();
+}
+
+void Process::flush_socket() {
+  if (alive && !to_node_.empty()) wire_->write(0, std::exchange(to_node_, {}));
+}
+
+bool Process::holds_back_from(Address process) const {
+  return !node.processes.contains(process) && !to_node_.empty();
 }
 
 /// As in Links: a neighbour's ring has a message at once, and the socket's wait a moment to be batched.
 void Process::transmit(const Frame& frame) {
-  if (!alive || disconnected_) return;
+  if (!alive) return;
   if (frame.to == self()) {
     append_frame(to_self_, frame);
   } else if (const auto found = node.processes.find(frame.to); found != node.processes.end()) {
@@ -74,16 +205,12 @@ void Process::transmit(const Frame& frame) {
     Lane any_order;
     world.send(any_order, neighbour, [&neighbour] {
       neighbour.read_rings();
-      neighbour.settle();
+      neighbour.after_event();
     });
   } else {
-    if (to_node_.empty()) world.at(now() + world.up_to(50us), *this, [this] { flush(); });
+    if (to_node_.empty()) world.at(now() + world.up_to(50us), *this, [this] { flush_socket(); });
     append_frame(to_node_, frame);
   }
-}
-
-void Process::flush() {
-  if (!to_node_.empty()) wire_->write(0, std::exchange(to_node_, {}));
 }
 
 void Process::read_rings() {
@@ -93,184 +220,22 @@ void Process::read_rings() {
 void Process::on_data(std::string_view bytes) {
   read_rings();  // So a worker's last words precede the news of its death.
   handle_all(std::string{bytes});
-  settle();
+  after_event();
 }
 
 void Process::handle_all(const std::string& frames) {
   std::string_view rest = frames;
-  while (const std::optional<Frame> frame = take_frame(rest)) handle(*frame);
-}
-
-void Process::handle(const Frame& frame) {
-  world.note(frame);
-  if (frame.kind == kind_of<Welcome>) {
-    welcomed_ = true;
-    on_welcome();
-  }
-  if (!welcomed_ || disconnected_ || exiting_ || caller.on_frame(frame)) return;
-  if (frame.kind == kind_of<Reply>) {
-    auto reply = wire::decode<Reply>(frame.body);
-    asked_.at(reply.ticket).reply = std::move(reply);
-  }
-  if (frame.kind == kind_of<NodeGone>) {
-    for (auto& [ticket, asked] : asked_) {
-      if (asked.node == wire::decode<NodeGone>(frame.body).node && !asked.reply) {
-        asked.reply = {.failure = Failure{ErrorCode::NotFound, "the node is gone"}};
-      }
+  while (const std::optional<Frame> frame = take_frame(rest)) {
+    world.note(*frame);
+    if (core) {
+      logic().on_frame(*frame);
+    } else if (frame->kind == kind_of<Welcome>) {
+      auto welcome = wire::decode<Welcome>(frame->body);
+      if (!is_worker()) welcome.settings = job_settings;
+      core = std::make_shared<CheckedCore>(*this, std::move(welcome));
+      on_welcome();
     }
   }
-  for (const ProcessGone& gone : watcher.deaths_in(frame)) {
-    caller.on_death(gone);
-    on_death(gone);
-  }
-  on_message(frame);
-}
-
-void Process::on_node_lost() {
-  disconnected_ = true;
-  caller.fail_all({ErrorCode::Disconnected, "its node was lost"});
-  exiting_ = true;
-  settle();
-}
-
-void Process::settle() {
-  do {
-    changed = false;
-    handle_all(std::exchange(to_self_, {}));
-    caller.tidy();
-    fibers_.wake_all();
-    while (fibers_.run_next()) {
-    }
-    caller.tidy();
-    if (!exiting_) on_quiet();
-  } while (changed || !to_self_.empty() || has_notes() || caller.objects.has_due_listeners());
-  if (exiting_ || (is_worker() && world.crashes_now())) die();
-}
-
-void Process::wake_waiters(Object& object) {
-  changed = true;
-  if (!object.settled || !caller.objects.owns(object.id)) return;
-  const auto [earlier, is_first] = was_block_.try_emplace(object.id);
-  // If a process dies while it passes a future on, the owner may free it. Should the id come back, it gets a
-  // new record that says so. Nobody has the old one any more, and so nobody sees two outcomes.
-  const bool tells_of_freed = !world.is_calm() && !caller.objects.find(object.id) && object.failure &&
-                              object.failure->code == ErrorCode::ObjectLost;
-  if (!is_first && tells_of_freed) return;
-  world.require(is_first || earlier->second, "OBJECT-1", "future " + to_string(object.id) + " settled twice");
-  earlier->second = !object.failure && object.value.block;
-}
-
-void Process::run(std::function<void()> script) {
-  changed = true;
-  fibers_.post([this, script = std::move(script)] {
-    try {
-      if (alive) script();
-    } catch (const Died&) {  // NOLINT(*-empty-catch): that is all it is for.
-    } catch (const std::exception& error) {
-      world.require(disconnected_, "a script failed", error.what());
-    }
-    changed = true;
-  });
-}
-
-void Process::await(const std::function<bool()>& done) {
-  while (!done()) {
-    if (disconnected_) throw Disconnected{"its node was lost"};
-    fibers_.suspend(never, false);
-    if (!alive) throw Died{};  // NOLINT(*-exception-baseclass): scripts must not catch it.
-  }
-  changed = true;
-}
-
-void Process::sleep(Duration span) {
-  await([this, until = now() + span] { return reached(until); });
-}
-
-std::string Process::await_reply(Ticket ticket, NodeId node) {
-  const Asked& asked = asked_[ticket] = {.node = node};
-  await([&] { return asked.reply.has_value(); });
-  if (asked.reply->failure) asked.reply->failure->raise();
-  return asked.reply->answer;
-}
-
-std::optional<std::uint64_t> Process::read_block(const Block& block) {
-  try {
-    const BlockPlace place = ask(store_at(node.id()), PinBlock{.block = block});
-    sleep(world.up_to(100us));
-    const auto number = wire::decode<std::uint64_t>({node.arena.data() + place.offset, block.size});
-    note_unpin(block.id);
-    return number;
-  } catch (const ObjectLost&) {
-    return std::nullopt;
-  }
-}
-
-std::uint64_t Process::total_of(const ObjectRef& object) {
-  while (true) {
-    caller.objects.want(object);
-    await_result([&] { return object->settled; });
-    if (object->failure) object->failure->raise();
-    const Payload value = object->value;
-    std::optional<std::uint64_t> total =
-        value.block ? read_block(*value.block) : wire::decode<std::uint64_t>(value.bytes);
-    if (total) {
-      for (const ObjectRef& inner : value.references) *total += total_of(inner);
-      return *total;
-    }
-    world.count("blocks found lost");
-    caller.objects.report_lost(object, value.block->id);
-  }
-}
-
-Payload Process::store(std::uint64_t number, std::vector<ObjectRef> references, bool large, Address owner) {
-  if (!large) return {.bytes = wire::encode(number), .references = std::move(references)};
-  const auto store = store_at(node.id());
-  const Block block{{self(), ++last_block_}, node.id(), sizeof number};
-  const BlockPlace place = ask(store, AllocateBlock{.block = block.id, .size = block.size, .owner = owner});
-  std::memcpy(node.arena.data() + place.offset, &number, sizeof number);
-  send(store, SealBlock{block.id});
-  flush();
-  sleep(world.up_to(100us));
-  return {.block = block, .references = std::move(references)};
-}
-
-Input Process::first_argument(const Plan& plan, std::vector<ObjectRef> references) {
-  return {.literal = {.bytes = wire::encode(plan), .references = std::move(references)}};
-}
-
-ObjectRef Process::call_task(const Code& code, const CallOptions& options, std::vector<Input> inputs) {
-  CallSpec spec = task_spec(code, &options, true);
-  spec.inputs = std::move(inputs);
-  ObjectRef result = caller.objects.make();
-  caller.calls.add(std::move(spec), result, caller.tasks, running_call());
-  return result;
-}
-
-ObjectRef Process::call_method(const ObjectRef& actor, const MethodOptions& options,
-                               std::vector<Input> inputs) {
-  CallSpec spec = method_spec(method_code, options);
-  spec.inputs = std::move(inputs);
-  spec.venue = actor;
-  ObjectRef result = caller.objects.make();
-  caller.actors.submit(std::move(spec), result, running_call());
-  return result;
-}
-
-ObjectRef Process::spawn(const ActorOptions& options, std::vector<Input> inputs) {
-  DeclareActor declaration{.spec = actor_spec(actor_code, options)};
-  declaration.spec.job = job;
-  ObjectRef token;
-  if (options.name.empty()) {
-    token = caller.objects.make();
-    declaration.actor = token->id;
-    send(head_address, declaration);
-  } else {
-    const NamedActor named = ask(head_address, declaration);
-    token = caller.objects.adopt(named.actor);
-    if (!named.created) return token;
-  }
-  caller.actors.launch(token, std::move(inputs), options.group.ready().object(), options.restarts > 0);
-  return token;
 }
 
 }  // namespace troupe::detail::simulation

@@ -54,11 +54,6 @@ class Scheduler {
   /// After a delay that is mostly microseconds, and now and then a large part of a second.
   void send(Lane& lane, Party& party, Event event);
   void freeze(Party& party, Duration span);
-  /// Has a party that may no longer be paused catch up.
-  void rouse(Party& party) {
-    at(now_, party, [] {});
-  }
-
   /// Runs the next event. False if there is none.
   bool step();
 

@@ -36,8 +36,9 @@ TEST_CASE("under faults, resources add up, futures settle once, actors have one 
   }
   CHECK(std::ranges::count_if(counts, [](const auto& entry) { return entry.first.starts_with("faults"); }) ==
         11);
-  for (const char* what : {"results checked", "actors restarted", "blocks found lost", "leases lent",
-                           "workers kept as owners"}) {
+  for (const char* what :
+       {"results checked", "actors restarted", "blocks found lost", "leases lent", "workers kept as owners",
+        "workers paused", "tasks handed back", "failures: Timeout"}) {
     CAPTURE(what);
     CHECK(counts[what] >= 20);
   }

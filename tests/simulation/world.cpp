@@ -7,6 +7,7 @@
 #include "simulation/driver.hpp"
 #include "simulation/inspector.hpp"
 #include "simulation/node.hpp"
+#include "simulation/worker.hpp"
 
 namespace troupe::detail::simulation {
 namespace {
@@ -242,7 +243,8 @@ void World::check_copies() {
   for (const auto& node : nodes) {
     if (now() >= node->serve_until) continue;
     for (const auto& [address, process] : node->processes) {
-      for (const std::uint64_t actor : process->actors()) {
+      if (!process->is_worker()) continue;
+      for (const std::uint64_t actor : static_cast<const Worker*>(process)->actors) {
         require(live.insert(actor).second, "ACTOR-1",
                 "an actor has a second live copy in " + label_of(address));
       }
@@ -250,7 +252,19 @@ void World::check_copies() {
   }
 }
 
+/// Counts the rarer turns of the protocol, so that a test can tell that the seeds reach them.
+void World::count_turns(const Frame& frame) {
+  if (is_any_of<LeaseLent>(frame)) count("leases lent");
+  if (is_any_of<Lingering>(frame)) count("workers kept as owners");
+  if (is_any_of<CallDeclined>(frame)) count("tasks handed back");
+  if (is_any_of<HostActor>(frame) && wire::decode<HostActor>(frame.body).incarnation.number > 0)
+    count("actors restarted");
+  if (is_any_of<Reply>(frame) && frame.from.slot == Slot::Store && wire::decode<Reply>(frame.body).failure)
+    count("blocks found lost");
+}
+
 void World::note(const Frame& frame) {
+  count_turns(frame);
   for (const std::size_t part : {std::hash<Address>{}(frame.from), std::hash<Address>{}(frame.to),
                                  static_cast<std::size_t>(frame.kind), frame.body.size(),
                                  static_cast<std::size_t>(now().time_since_epoch().count())}) {

@@ -88,6 +88,7 @@ class World final : public Scheduler, public Party {
   void drain(Node& node);
   Duration node_silence();
   void check_new_leases(const Ledger& ledger);
+  void count_turns(const Frame& frame);
   void fault(const std::string& what, const Node& node);
 
   bool trace_;

@@ -18,7 +18,7 @@ std::string ask_encoded(Core& core, Address to, Kind kind, std::string question)
 /// Sends a question, and blocks the thread for its answer.
 template <class Question, Takes<Question> To>
 typename Question::Answer ask(Core& core, To to, const Question& question) {
-  static_assert(offsetof(Question, ticket) == 0);
+  static_assert(requires { Question{Ticket{}}; }, "the ticket must be the first field");
   return wire::decode<typename Question::Answer>(
       ask_encoded(core, to, kind_of<Question>, wire::encode(question)));
 }

@@ -15,6 +15,19 @@ Payload Payload::of(Encodable value) {
   return payload;
 }
 
+ObjectHome& ObjectHome::of(const ObjectRef& object) {
+  if (!object) throw InvalidArgument{"an empty Future, Stream or Actor was used"};
+  return *object->home;
+}
+
+void ObjectHome::check_own(const ObjectRef& object) const {
+  const ObjectHome& home = of(object);
+  if (&home == this) return;
+  if (home.first_ == first_)
+    throw Disconnected{"a Future or Actor from before the cluster was lost cannot be used"};
+  throw InvalidArgument{"a Future or Actor of one Runtime was passed to another"};
+}
+
 void ObjectHome::note_end(Remains remains) {
   const std::lock_guard lock{mutex_};
   if (stopped_) return;

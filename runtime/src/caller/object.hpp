@@ -64,6 +64,9 @@ class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
 
   virtual ~ObjectHome() = default;
 
+  /// The home of an object. Throws InvalidArgument for null.
+  static ObjectHome& of(const ObjectRef& object);
+
   void note_end(Remains remains);
   void note_unpin(BlockId block);
   [[nodiscard]] bool has_notes() const { return has_notes_.load(); }
@@ -71,12 +74,19 @@ class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
   /// Drops the notes, and all later ones.
   void stop_noting();
 
+  /// Throws InvalidArgument if `object` is empty or from another runtime, and Disconnected if it is from
+  /// before this runtime lost its cluster. Needs no lock.
+  void check_own(const ObjectRef& object) const;
+  /// Says that this serves the same runtime as `first` did, which has lost its cluster.
+  void succeed(const ObjectHome& first) { first_ = &first; }
+
   /// Wakes whoever waits for `object`. Called with the lock.
   virtual void wake_waiters(Object& object) = 0;
 
  private:
   virtual void on_note() = 0;
 
+  const ObjectHome* first_ = this;  ///< Only compared.
   std::mutex mutex_;
   Notes notes_;
   std::atomic<bool> has_notes_ = false;

@@ -10,6 +10,7 @@
 #include "core.hpp"
 #include "driver/node_watch.hpp"
 #include "system/quiet_thread.hpp"
+#include "transport/pump.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -17,7 +18,7 @@ namespace {
 constexpr std::chrono::seconds start_patience{30};
 constexpr std::chrono::seconds end_patience{5};
 
-class AttachedDriver final : public Driver, private Duties {
+class AttachedDriver final : public Driver, private ProcessRole {
  public:
   AttachedDriver(const CodeTable& code, const std::string& endpoint, DriverOptions options);
   ~AttachedDriver() override { close(); }
@@ -37,6 +38,7 @@ class AttachedDriver final : public Driver, private Duties {
   void run_fibers();
 
   DriverOptions options_;
+  std::shared_ptr<Pump> pump_;
   std::shared_ptr<Core> core_;
   std::optional<NodeWatch> node_watch_;
   std::thread fiber_thread_;
@@ -49,20 +51,23 @@ AttachedDriver::AttachedDriver(const CodeTable& code, const std::string& endpoin
     : options_{std::move(options)} {
   options_.settings.timeline = options_.timeline != nullptr;
   Admission admission = join_node(endpoint, {});
-  admission.welcome.settings = options_.settings;
-  core_ = std::make_shared<Core>(code, std::move(admission), options_.limit);
+  Welcome welcome = admission.welcome;
+  welcome.settings = options_.settings;
+  pump_ = std::make_shared<Pump>(std::move(admission));
+  core_ = std::make_shared<Core>(code, std::move(welcome), pump_, options_.limit);
   if (options_.node_check_interval) {
     node_watch_.emplace(endpoint, *options_.node_check_interval);
-    const Pump::Locked locked{core_->pump};
-    core_->pump.wake_at(core_->pump.now() + *options_.node_check_interval);
+    const EventLoop::Locked locked{core_->loop};
+    core_->loop.wake_at(core_->loop.now() + *options_.node_check_interval);
   }
   core_->start(*this);
   try {
     fiber_thread_ = quiet_thread("troupe-then", [this] { run_fibers(); });
     if (core_->welcome.needs_bundle) options_.program.bundle = options_.upload_bundle(*core_);
-    const Pump::Locked locked{core_->pump};
-    core_->ask(head_address, StartJob{.program = std::move(options_.program), .settings = options_.settings},
-               core_->pump.now() + start_patience);
+    const EventLoop::Locked locked{core_->loop};
+    core_->questions.ask(head_address,
+                         StartJob{.program = std::move(options_.program), .settings = options_.settings},
+                         core_->loop.now() + start_patience);
   } catch (...) {
     close();
     throw;
@@ -70,21 +75,21 @@ AttachedDriver::AttachedDriver(const CodeTable& code, const std::string& endpoin
 }
 
 void AttachedDriver::end_job(Time deadline) noexcept {
-  const Pump::Locked locked{core_->pump};
-  deadline = std::min(deadline, core_->pump.now() + end_patience);
-  core_->refuse_calls();
+  const EventLoop::Locked locked{core_->loop};
+  deadline = std::min(deadline, core_->loop.now() + end_patience);
+  core_->admission.refuse_calls();
   if (std::exchange(ending_, true)) {
-    core_->pump.wait([this] { return core_->disconnection().has_value(); }, deadline);
+    core_->loop.wait([this] { return core_->loop.disconnection().has_value(); }, deadline);
   } else {
-    core_->pump.settle();  // Actors whose handles have just gone get to run their destructors.
+    core_->loop.settle();  // Actors whose handles have just gone get to run their destructors.
     core_->caller.fail_all({ErrorCode::Disconnected, "the runtime has shut down"});
     try {
-      core_->ask(head_address, EndJob{}, deadline);
+      core_->questions.ask(head_address, EndJob{}, deadline);
     } catch (const Error&) {  // NOLINT(*-empty-catch): the head ends the job when the connection closes.
     }
   }
   core_->disconnect("the runtime has shut down");
-  core_->pump.settle();
+  core_->loop.settle();
   ended_ = true;
   fiber_work_.notify_one();
 }
@@ -98,31 +103,31 @@ void AttachedDriver::close() noexcept {
 
 void AttachedDriver::on_disconnected() {
   if (ending_) return;
-  on({}, Log::warning("the cluster was lost: " + core_->disconnection()->message));
+  on({}, Log::warning("the cluster was lost: " + core_->loop.disconnection()->message));
   options_.on_lost();
 }
 
 void AttachedDriver::on_frame(const Frame& frame) { dispatch<Log, Span>(frame, *this); }
 
 void AttachedDriver::on_time() {
-  if (!node_watch_ || !node_watch_->finds_node_frozen(core_->pump, core_->links)) return;
-  core_->links.hang_up();  // So that the job ends, should the node go on after all.
+  if (!node_watch_ || !node_watch_->finds_node_frozen(*pump_, pump_->transport())) return;
+  core_->loop.hang_up();  // So that the job ends, should the node go on after all.
   throw Disconnected{fmt::format("node {}, to which this program is attached, has not answered for {:g} s",
-                                 troupe::to_string(core_->links.self().node),
+                                 troupe::to_string(core_->transport.self().node),
                                  std::chrono::duration<double>{node_watch_->patience()}.count())};
 }
 
 void AttachedDriver::on(Address from, Log message) {
   if (message.records.empty()) {  // A receipt for spans, which a busy continuation must not hold up.
-    core_->links.send(from, LogPrinted{message.worker});
+    core_->transport.send(from, LogPrinted{message.worker});
     return;
   }
-  core_->post([this, from, message = std::move(message)] {
+  core_->fibers.post([this, from, message = std::move(message)] {
     {
-      const Pump::Unlocked unlocked{core_->pump};
+      const EventLoop::Unlocked unlocked{core_->loop};
       for (const LogRecord& record : message.records) options_.log(record);
     }
-    if (message.worker) core_->links.send(from, LogPrinted{message.worker});
+    if (message.worker) core_->transport.send(from, LogPrinted{message.worker});
   });
 }
 
@@ -131,13 +136,13 @@ void AttachedDriver::on(Address from, const Span& message) const {
 }
 
 void AttachedDriver::run_fibers() {
-  const Pump::Locked locked{core_->pump};
+  const EventLoop::Locked locked{core_->loop};
   while (true) {
     const bool ran = core_->fibers.run_next();
-    core_->pump.flush();
+    core_->loop.flush();
     if (ran || core_->fibers.has_next()) continue;
     if (ended_) return;
-    core_->pump.await(fiber_work_, never);
+    pump_->await(fiber_work_, never);
   }
 }
 

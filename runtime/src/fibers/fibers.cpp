@@ -1,104 +1,28 @@
 #include "fibers/fibers.hpp"
 
-#include <troupe/runtime/error.hpp>
-
-#include <cxxabi.h>
-#include <sys/mman.h>
-
-#include <boost/context/detail/fcontext.hpp>
-#include <cstring>
-
-#include "system/posix.hpp"
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#endif
+#include "fibers/coroutine.hpp"
 
 namespace troupe::detail {
 
-namespace context = boost::context::detail;
+struct Fiber final : Coroutine {
+  Fiber(const Fibers& owner, std::size_t index) : Coroutine{&owner}, index{index} {}
 
-/// The per-thread state of exceptions in flight, as the Itanium C++ ABI lays it out. Each fiber needs
-/// its own, or a wait inside a catch block would see another task's exception.
-struct ExceptionState {
-  void* caught = nullptr;
-  unsigned int uncaught = 0;
-};
+  void run() noexcept override {
+    job();
+    job = nullptr;
+  }
 
-struct Fiber {
-  static constexpr std::size_t stack_bytes = std::size_t{8} << 20U;
-  static constexpr std::size_t guard_bytes = std::size_t{64} << 10U;
-
-  Fibers* owner = nullptr;
-  Mapping stack{stack_bytes};
-  context::fcontext_t other_side = nullptr;  ///< The fiber when it is away, and its thread when it runs.
+  std::size_t index;  ///< Among its owner's.
   std::function<void()> job;
   Occupant* occupant = nullptr;
   bool suspended = false;
-  ExceptionState exceptions;
-  const void* thread_stack = nullptr;
-  std::size_t thread_stack_bytes = 0;
 };
 
-namespace {
-
-thread_local Fiber* running_fiber = nullptr;
-
-// AddressSanitizer must be told when the stack changes.
-#ifdef __SANITIZE_ADDRESS__
-void announce_leaving(void** saved, const void* stack, std::size_t size) {
-  __sanitizer_start_switch_fiber(saved, stack, size);
-}
-void announce_arrival(void* saved, const void** left, std::size_t* size) {
-  __sanitizer_finish_switch_fiber(saved, left, size);
-}
-void forget_stack(const Mapping& stack) { __asan_unpoison_memory_region(stack.data(), stack.size()); }
-#else
-void announce_leaving(void** /*saved*/, const void* /*stack*/, std::size_t /*size*/) {}
-void announce_arrival(void* /*saved*/, const void** /*left*/, std::size_t* /*size*/) {}
-void forget_stack(const Mapping& /*stack*/) {}
-#endif
-
-void swap_exceptions(ExceptionState& saved) {
-  std::swap(saved, *reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals()));
-}
-
-void return_to_thread(Fiber& fiber) {
-  void* saved = nullptr;
-  announce_leaving(&saved, fiber.thread_stack, fiber.thread_stack_bytes);
-  fiber.other_side = context::jump_fcontext(fiber.other_side, nullptr).fctx;
-  announce_arrival(saved, &fiber.thread_stack, &fiber.thread_stack_bytes);
-}
-
-[[noreturn]] void fiber_main(context::transfer_t from) noexcept {
-  Fiber& fiber = *static_cast<Fiber*>(from.data);
-  fiber.other_side = from.fctx;
-  announce_arrival(nullptr, &fiber.thread_stack, &fiber.thread_stack_bytes);
-  while (true) {
-    fiber.job();
-    fiber.job = nullptr;
-    return_to_thread(fiber);
-  }
-}
-
-}  // namespace
-
 Fibers::Fibers() = default;
-
-Fibers::~Fibers() {
-  for (const auto& fiber : all_) forget_stack(fiber->stack);
-}
+Fibers::~Fibers() = default;
 
 void Fibers::start(std::function<void()> job, Occupant* occupant) {
-  if (idle_.empty()) {
-    auto fiber = std::make_unique<Fiber>();
-    if (mprotect(fiber->stack.data(), Fiber::guard_bytes, PROT_NONE) != 0)
-      throw_errno("cannot guard a stack");
-    fiber->owner = this;
-    fiber->other_side =
-        context::make_fcontext(fiber->stack.data() + Fiber::stack_bytes, Fiber::stack_bytes, &fiber_main);
-    idle_.push_back(all_.emplace_back(std::move(fiber)).get());
-  }
+  if (idle_.empty()) idle_.push_back(all_.emplace_back(std::make_unique<Fiber>(*this, all_.size())).get());
   Fiber& fiber = *idle_.back();
   idle_.pop_back();
   fiber.job = std::move(job);
@@ -121,20 +45,11 @@ bool Fibers::run_next() {
 }
 
 void Fibers::enter(Fiber& fiber) {
-  running_fiber = &fiber;
-  swap_exceptions(fiber.exceptions);
-  void* saved = nullptr;
-  announce_leaving(&saved, fiber.stack.data(), fiber.stack.size());
-  fiber.other_side = context::jump_fcontext(fiber.other_side, &fiber).fctx;
-  announce_arrival(saved, nullptr, nullptr);
-  swap_exceptions(fiber.exceptions);
-  running_fiber = nullptr;
+  fiber.resume();
   if (!fiber.job) idle_.push_back(&fiber);
 }
 
-Fiber* Fibers::current() const {
-  return running_fiber != nullptr && running_fiber->owner == this ? running_fiber : nullptr;
-}
+Fiber* Fibers::current() const { return static_cast<Fiber*>(Coroutine::current(this)); }
 
 Occupant* Fibers::occupant() const {
   const Fiber* fiber = current();
@@ -142,12 +57,12 @@ Occupant* Fibers::occupant() const {
 }
 
 void Fibers::suspend(Time deadline, bool on_time) {
-  Fiber& fiber = *running_fiber;
+  Fiber& fiber = *current();
   fiber.suspended = true;
-  if (deadline != never) deadlines_.emplace(deadline, &fiber);
+  if (deadline != never) deadlines_.emplace(deadline, fiber.index);
   if (fiber.occupant != nullptr) fiber.occupant->on_suspend(on_time);
-  return_to_thread(fiber);
-  if (deadline != never) deadlines_.erase({deadline, &fiber});
+  fiber.yield();
+  if (deadline != never) deadlines_.erase({deadline, fiber.index});
   if (fiber.occupant != nullptr) fiber.occupant->on_resume();
 }
 
@@ -160,9 +75,9 @@ void Fibers::wake_all() {
 }
 
 Time Fibers::wake_overdue(Time now) {
-  for (const auto& [deadline, fiber] : deadlines_) {
+  for (const auto& [deadline, index] : deadlines_) {
     if (deadline > now) return deadline;
-    wake(fiber);
+    wake(all_[index].get());
   }
   return never;
 }

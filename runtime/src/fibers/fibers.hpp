@@ -64,7 +64,7 @@ class Fibers {
   std::vector<Fiber*> idle_;
   std::deque<Fiber*> woken_;
   std::deque<std::function<void()>> posted_;
-  std::set<std::pair<Time, Fiber*>> deadlines_;
+  std::set<std::pair<Time, std::size_t>> deadlines_;  ///< With each fiber's place in `all_`.
 };
 
 }  // namespace troupe::detail

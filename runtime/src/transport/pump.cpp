@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -45,6 +46,20 @@ void Pump::stop() {
   background_bell_.close();
 }
 
+void Pump::close() {
+  stop();
+  const Locked locked{*this};
+  links_.close();
+}
+
+void Pump::send_last_messages() {
+  const Time patience = now() + 1s;
+  do {
+    links_.flush_rings();
+    links_.flush_socket();
+  } while (!links_.flushed() && now() < patience && usleep(100) == 0);
+}
+
 void Pump::nudge() {
   if (!nudged_.exchange(true)) rouse_sleeper();
 }
@@ -70,13 +85,13 @@ void Pump::rouse_background() {
 void Pump::settle() {
   if (nudged_.load(std::memory_order_relaxed)) nudged_.store(false);
   try {
-    logic_.tidy();
-    while (!broken_ && links_.receive_own(logic_)) logic_.tidy();
+    logic().tidy();
+    while (!broken_ && links_.receive_own(logic())) logic().tidy();
     if (!broken_) links_.flush_rings();
   } catch (const Error& error) {
-    if (!std::exchange(broken_, true)) logic_.on_broken(error);
+    if (!std::exchange(broken_, true)) logic().on_broken(error);
   }
-  if (std::exchange(changed_, false)) {
+  if (take_change()) {
     if (follower_count_ > 0) followers_.notify_all();
     if (sleeper_.load() == &leader_bell_) rouse_sleeper();
   }
@@ -109,14 +124,14 @@ bool Pump::step(Time now, bool check_sockets) {
     check_sockets = check_sockets || now - sockets_checked_ >= socket_check_interval;
     if (check_sockets) sockets_checked_ = now;
     try {
-      any = links_.receive(logic_, check_sockets);
+      any = links_.receive(logic(), check_sockets);
       if (now >= alarm_) {
         alarm_ = never;
-        logic_.on_time();
+        logic().on_time();
       }
     } catch (const Error& error) {
       broken_ = true;
-      logic_.on_broken(error);
+      logic().on_broken(error);
     }
   }
   flush();

@@ -13,17 +13,17 @@ Activation::Activation(Workplace& place, Address caller, const Code& code, RunCa
 void Activation::run(Instance& instance) {
   Core& core = place_.core;
   fiber_ = core.fibers.current();
-  if (call_.time_limit) core.pump.wake_at(deadline = deadline_of(core.pump, call_.time_limit));
+  if (call_.time_limit) core.loop.wake_at(deadline = deadline_of(core.loop, call_.time_limit));
   if (call_.at_most_once) {
     announce_start();
     // TASK-2: the news must have left this process, which a crash would take it down with.
-    const auto has_left = [&] { return !core.links.holds_back_from(caller_) || core.disconnection(); };
-    while (!core.pump.wait(has_left, core.pump.now() + std::chrono::milliseconds{1})) {
+    const auto has_left = [&] { return !core.loop.holds_back_from(caller_) || core.loop.disconnection(); };
+    while (!core.loop.wait(has_left, core.loop.now() + std::chrono::milliseconds{1})) {
     }
   }
   on_resume();
   {
-    const Pump::Unlocked unlocked{core.pump};
+    const EventLoop::Unlocked unlocked{core.loop};
     try {
       code_.callable.run(*this, place_.context, instance);
     } catch (...) {
@@ -31,6 +31,11 @@ void Activation::run(Instance& instance) {
     }
   }
   leave_stage();
+  if (caller_ == head_address) {
+    // An actor's creator lets go of the arguments once it is constructed, so their owners must have counted
+    // this process by then.
+    core.loop.wait([&] { return !core.caller.objects.registering(); }, never);
+  }
   if (call_.stream && call_.stream->pick) {
     if (yielded_ > call_.stream->first) {
       failure_.reset();
@@ -43,25 +48,25 @@ void Activation::run(Instance& instance) {
 void Activation::answer() {
   Core& core = place_.core;
   if (failure_ || answered_) {
-    if (result_.block) core.links.send(store_at(result_.block->node), FreeBlock{result_.block->id});
+    if (result_.block) core.transport.send(store_at(result_.block->node), FreeBlock{result_.block->id});
     result_ = {};
   }
   if (std::exchange(answered_, true)) return;
-  core.links.send(caller_,
-                  CallDone{call_.call, core.caller.objects.send(result_, caller_), std::move(failure_)});
+  core.transport.send(caller_,
+                      CallDone{call_.call, core.caller.objects.send(result_, caller_), std::move(failure_)});
 }
 
 bool Activation::hand_back() {
   if (!lost_input_ || answered_) return false;
-  place_.core.links.send(caller_, *lost_input_);
-  place_.core.links.send(caller_, CallDeclined{call_.call});
+  place_.core.transport.send(caller_, *lost_input_);
+  place_.core.transport.send(caller_, CallDeclined{call_.call});
   return true;
 }
 
 void Activation::abort(Failure failure, bool force) {
   request_stop(force);
   if (std::exchange(answered_, true)) return;
-  place_.core.links.send(caller_, CallDone{.call = call_.call, .failure = std::move(failure)});
+  place_.core.transport.send(caller_, CallDone{.call = call_.call, .failure = std::move(failure)});
 }
 
 void Activation::request_stop(bool force) {
@@ -87,7 +92,7 @@ View Activation::argument(std::size_t index) {
 View Activation::read_unless_lost(const ObjectRef& input) {
   Core& core = place_.core;
   {
-    const Pump::Locked locked{core.pump};
+    const EventLoop::Locked locked{core.loop};
     if (const std::optional<Block> block = input->value.block;
         block && !core.caller.objects.owns(input->id)) {
       std::vector<ObjectRef> references = input->value.references;
@@ -120,13 +125,13 @@ void Activation::emit(Encodable item) {
     throw Cancelled{"the item that was lost has been made again"};
   }
   {
-    const Pump::Locked locked{core.pump};
-    core.wait([&] { return index < range.limit; }, never);
+    const EventLoop::Locked locked{core.loop};
+    core.waits.until([&] { return index < range.limit; }, never);
   }
   const Payload value = core.store.encode(item, caller_);
-  const Pump::Locked locked{core.pump};
+  const EventLoop::Locked locked{core.loop};
   ++yielded_;
-  core.links.send(caller_, StreamItem{call_.call, core.caller.objects.send(value, caller_)});
+  core.transport.send(caller_, StreamItem{call_.call, core.caller.objects.send(value, caller_)});
 }
 
 void Activation::finish(Encodable result) {
@@ -134,9 +139,9 @@ void Activation::finish(Encodable result) {
 }
 
 void Activation::announce_start() {
-  if (actor != nullptr || caller_ == place_.core.links.self() || std::exchange(announced_, true)) return;
-  place_.core.links.send(caller_, CallStarted{call_.call});
-  place_.core.pump.flush();
+  if (actor != nullptr || caller_ == place_.core.transport.self() || std::exchange(announced_, true)) return;
+  place_.core.transport.send(caller_, CallStarted{call_.call});
+  place_.core.loop.flush();
 }
 
 void Activation::on_suspend(bool on_time) {
@@ -152,7 +157,7 @@ void Activation::on_resume() {
   StatusPage& page = place_.page;
   page.running = id();
   page.running_name.at(code_.name.copy(page.running_name.data(), page.running_name.size() - 1)) = '\0';
-  if (place_.core.welcome.settings.timeline) on_stage_since_ = place_.core.pump.now();
+  if (place_.core.welcome.settings.timeline) on_stage_since_ = place_.core.loop.now();
 }
 
 void Activation::leave_stage() {
@@ -160,7 +165,7 @@ void Activation::leave_stage() {
   place_.page.running = {};
   Core& core = place_.core;
   if (core.welcome.settings.timeline) {
-    core.report(Span{code_.name, getpid(), on_stage_since_, core.pump.now()});
+    core.reports.send(Span{code_.name, getpid(), on_stage_since_, core.loop.now()});
   }
 }
 

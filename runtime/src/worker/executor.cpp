@@ -1,10 +1,8 @@
 #include "worker/executor.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <map>
 
@@ -20,26 +18,41 @@ constexpr Duration time_to_unwind = 100ms;  ///< For a suspended task that must 
 
 }  // namespace
 
-Executor::Executor(const std::shared_ptr<Core>& core, StatusPage& page, std::function<void(int)> on_exit)
-    : core_{*core}, place_{*core, Context{core}, page}, on_exit_{std::move(on_exit)} {}
-
-void Executor::serve() {
-  core_.start(*this);
-  set_up();
-  const Pump::Locked locked{core_.pump};
-  while (!exited_) {
-    if (core_.welcome.settings.timeline) let_driver_catch_up();
-    pause_if_overdue();
-    if (!run_one()) idle();
+void serve(Core& core, Executor& executor) {
+  core.start(executor);
+  executor.set_up();
+  const EventLoop::Locked locked{core.loop};
+  while (executor.lifecycle() != Lifecycle::Exited) {
+    if (!executor.step()) core.loop.wait([&] { return executor.has_step(); }, executor.next_step_time());
   }
-  wind_up();
+  executor.wind_up();
 }
 
-void Executor::let_driver_catch_up() {
+Executor::Executor(const std::shared_ptr<Core>& core, StatusPage& page, WorkerHost& host)
+    : core_{*core}, place_{*core, Context{core}, page}, host_{host} {}
+
+bool Executor::step() {
+  if (is_held_up_by_driver()) {
+    report_waiting_at_ = never;
+    return false;
+  }
+  pause_if_overdue();
+  if (run_one()) return true;
+  tend_idle();
+  return false;
+}
+
+bool Executor::has_step() {
+  if (lifecycle_ >= Lifecycle::Stopping) return true;
+  return !is_held_up_by_driver() && (has_work() || may_exit() || must_linger() || must_ask_for_tasks() ||
+                                     (must_report_waiting() && report_waiting_at_ == never));
+}
+
+/// REPORT-1
+bool Executor::is_held_up_by_driver() const {
   const auto is_timed = [](const Activation& activation) { return activation.deadline != never; };
-  core_.pump.wait([&] {
-    return !core_.is_far_ahead_of_driver() || told_to_exit_ || std::ranges::any_of(started_, is_timed);
-  });
+  return core_.welcome.settings.timeline && core_.reports.is_far_ahead() &&
+         lifecycle_ < Lifecycle::Stopping && std::ranges::none_of(started_, is_timed);
 }
 
 void Executor::set_up() {
@@ -49,22 +62,18 @@ void Executor::set_up() {
   } catch (...) {
     ready.failure = current_failure("the worker's set-up function");
   }
-  const Pump::Locked locked{core_.pump};
-  core_.links.send(node_at(core_.links.self().node), ready);
+  const EventLoop::Locked locked{core_.loop};
+  core_.transport.send(node_at(core_.transport.self().node), ready);
+  advance_to(Lifecycle::Serving);
   if (ready.failure) exit(1);
 }
 
 void Executor::exit(int status) {
-  if (std::exchange(exited_, true)) return;
-  const Time patience = core_.pump.now() + 1s;
-  do {
-    core_.links.flush_rings();
-    core_.links.flush_socket();
-  } while (!core_.links.flushed() && core_.pump.now() < patience && usleep(100) == 0);
-  on_exit_(status);
-
+  if (std::exchange(lifecycle_, Lifecycle::Exited) == Lifecycle::Exited) return;
+  core_.loop.send_last_messages();
+  host_.exit(status);
   // A thread cannot be ended from outside, so it is cut off, and its calls are asked to stop.
-  core_.links.hang_up();
+  core_.loop.hang_up();
   core_.disconnect("its worker has been ended");
   for (Activation& activation : started_) activation.request_stop(false);
 }
@@ -74,25 +83,20 @@ void Executor::wind_up() {
   tasks_.clear();
   for (auto next = actors_.begin(); next != actors_.end();) on({}, DropActor{(next++)->first});
   do {
-    core_.pump.settle();
+    core_.loop.settle();
   } while (core_.fibers.run_next());
 }
 
 bool Executor::may_serve_actors() const {
-  return actors_.empty() || told_to_exit_ || core_.pump.now() < serving_deadline();
+  return actors_.empty() || lifecycle_ >= Lifecycle::Stopping || core_.loop.now() < serving_deadline();
 }
 
 Time Executor::serving_deadline() const {
   return Time{Duration{place_.page.serve_until.load(std::memory_order_relaxed)}};
 }
 
-/// Stops the whole process, so that a long call and an actor's own threads pause too.
 void Executor::pause_if_overdue() {
-  while (!may_serve_actors()) {
-    place_.page.paused = true;
-    if (!may_serve_actors()) raise(SIGSTOP);
-    place_.page.paused = false;
-  }
+  if (!may_serve_actors()) host_.pause_while([this] { return !may_serve_actors(); });
 }
 
 bool Executor::is_needed() const {
@@ -114,16 +118,17 @@ bool Executor::has_work() {
 }
 
 bool Executor::run_one() {
-  if (!core_.fibers.has_next()) core_.pump.settle();
-  if (exited_ || !has_work()) return false;
+  if (!core_.fibers.has_next()) core_.loop.settle();
+  if (lifecycle_ == Lifecycle::Exited || !has_work()) return false;
   waiting_reported_ = false;
+  report_waiting_at_ = never;
   report_blocked(false);
   if (core_.fibers.run_next()) return true;
   if (!methods_.empty()) {
     start(methods_);
     return true;
   }
-  if (may_run_child() && core_.caller.tasks.run_here(lease_->demand)) core_.pump.settle();
+  if (may_run_child() && core_.caller.tasks.run_here(lease_->demand)) core_.loop.settle();
   if (!tasks_.empty()) start(tasks_);
   return true;
 }
@@ -153,9 +158,7 @@ void Executor::run(Activations::iterator activation) {
   const bool device_lost = activation->failure() && activation->failure()->code == ErrorCode::DeviceLost &&
                            !core_.welcome.gpus.empty();
   if (activation->caller() == head_address) {
-    // The creator lets go of the arguments on this news, so their owners must have counted this process.
-    core_.pump.wait([&] { return !core_.caller.objects.registering(); });
-    core_.links.send(head_address, ActorHosted{actor->incarnation, activation->failure()});
+    core_.transport.send(head_address, ActorHosted{actor->incarnation, activation->failure()});
   } else if (activation->hand_back()) {
     declined_.emplace(activation->caller(), activation->call().lease);
   } else {
@@ -178,27 +181,34 @@ void Executor::discard(Activations& list, Activations::iterator activation) {
   end_if_done(*actor);
 }
 
-void Executor::idle() {
-  if (told_to_exit_ || (retired_ && !is_needed())) exit(0);
-  if (exited_) return;
-  const auto must_linger = [this] { return retired_ && !lingering_ && started_.empty() && actors_.empty(); };
-  const auto must_ask = [this] { return !declined_.empty() && may_start_task(); };
-  const auto must_report = [this] { return started_tasks_ > 0 && !waiting_reported_; };
+bool Executor::may_exit() const {
+  return lifecycle_ == Lifecycle::Stopping || (lifecycle_ >= Lifecycle::Retiring && !is_needed());
+}
+
+bool Executor::must_linger() const {
+  return lifecycle_ == Lifecycle::Retiring && started_.empty() && actors_.empty();
+}
+
+bool Executor::must_ask_for_tasks() const { return !declined_.empty() && may_start_task(); }
+
+bool Executor::must_report_waiting() const { return started_tasks_ > 0 && !waiting_reported_; }
+
+void Executor::tend_idle() {
+  if (may_exit()) exit(0);
+  if (lifecycle_ == Lifecycle::Exited) return;
   if (must_linger()) {
-    lingering_ = true;
-    core_.links.send(node_at(core_.links.self().node), Lingering{});
+    advance_to(Lifecycle::Lingering);
+    core_.transport.send(node_at(core_.transport.self().node), Lingering{});
   }
-  if (must_ask()) {
-    for (const auto& [caller, lease] : std::exchange(declined_, {})) core_.links.send(caller, Hungry{lease});
+  if (must_ask_for_tasks()) {
+    for (const auto& [caller, lease] : std::exchange(declined_, {}))
+      core_.transport.send(caller, Hungry{lease});
     waiting_reported_ = false;
   }
-
-  const auto roused = [&] { return has_work() || told_to_exit_ || exited_ || must_ask() || must_linger(); };
-  if (!must_report()) {
-    core_.pump.wait([&] { return roused() || must_report() || (retired_ && !is_needed()); });
-  } else if (!core_.pump.wait(roused, core_.pump.now() + short_wait)) {
-    report_waiting();
-  }
+  if (!must_report_waiting()) return;
+  const Time now = core_.loop.now();
+  if (report_waiting_at_ == never) report_waiting_at_ = now + short_wait;
+  if (now >= report_waiting_at_) report_waiting();
 }
 
 void Executor::report_waiting() {
@@ -207,8 +217,10 @@ void Executor::report_waiting() {
     if (may_start_task() && activation.call().lease != LeaseId{})
       ++waiting[{activation.caller(), activation.call().lease}];
   }
-  for (const auto& [holder, count] : waiting) core_.links.send(holder.first, Hungry{holder.second, count});
+  for (const auto& [holder, count] : waiting)
+    core_.transport.send(holder.first, Hungry{holder.second, count});
   waiting_reported_ = true;
+  report_waiting_at_ = never;
   report_blocked(true);
 }
 
@@ -217,8 +229,8 @@ void Executor::report_blocked(bool blocked) {
   const Demand& demand = lease_->demand;
   const bool takes_work = may_start_task() && !demand.spread && !demand.max_calls &&
                           std::cmp_less(started_tasks_, most_waiting_tasks);
-  core_.links.send(placement_address, LeaseBlocked{lease_->lease, blocked, takes_work});
-  core_.pump.flush();
+  core_.transport.send(placement_address, LeaseBlocked{lease_->lease, blocked, takes_work});
+  core_.loop.flush();
 }
 
 void Executor::admit(HostedActor& actor) {
@@ -229,8 +241,8 @@ void Executor::admit(HostedActor& actor) {
 
 void Executor::end_if_done(HostedActor& actor) {
   if (!actor.dropped || actor.admitted > 0) return;
-  core_.post([this, instance = std::move(actor.instance)]() mutable {
-    const Pump::Unlocked unlocked{core_.pump};
+  core_.fibers.post([this, instance = std::move(actor.instance)]() mutable {
+    const EventLoop::Unlocked unlocked{core_.loop};
     instance = nullptr;
   });
   actors_.erase(ObjectId{actor.incarnation.actor});
@@ -250,7 +262,7 @@ void Executor::for_each_activation(Visit visit) {
 void Executor::on_frame(const Frame& frame) {
   dispatch<RunCall, StreamCredit, CancelCall, TakeLease, LeaseLent, HostActor, DropActor, Retire, ExitNow>(
       frame, *this);
-  core_.pump.changed();
+  core_.loop.changed();
 }
 
 void Executor::on(Address /*from*/, TakeLease message) {
@@ -273,7 +285,7 @@ void Executor::on(Address from, RunCall message) {
   if (code == nullptr || code->id.signature_hash != message.code.signature_hash) {
     CallMismatched mismatch{.call = message.call, .program = program_path()};
     if (code != nullptr) mismatch.signature = code->callable.signature;
-    core_.links.send(from, mismatch);
+    core_.transport.send(from, mismatch);
     return;
   }
   core_.watcher.watch(from);
@@ -289,9 +301,9 @@ void Executor::on(Address from, RunCall message) {
   } else if (message.lease == LeaseId{}) {
     tasks_.emplace_front(place_, from, *code, std::move(message), std::move(inputs));
   } else {
-    const Time now = core_.pump.now();
+    const Time now = core_.loop.now();
     tasks_.emplace_back(place_, from, *code, std::move(message), std::move(inputs)).arrived = now;
-    core_.pump.wake_at(now + longest_queueing);
+    core_.loop.wake_at(now + longest_queueing);
   }
 }
 
@@ -305,7 +317,7 @@ void Executor::on(Address from, const CancelCall& message) {
       return;
     }
     activation->request_stop(message.force);
-    if (message.force) core_.pump.wake_at(activation->deadline = core_.pump.now());
+    if (message.force) core_.loop.wake_at(activation->deadline = core_.loop.now());
   });
 }
 
@@ -327,11 +339,11 @@ void Executor::on(Address from, HostActor message) {
     const Failure missing{ErrorCode::Unregistered, "it is not registered in the worker's program, " +
                                                        program_path() +
                                                        ": add it to the Registry before serve_if_worker"};
-    core_.links.send(head_address, ActorHosted{message.incarnation, missing});
+    core_.transport.send(head_address, ActorHosted{message.incarnation, missing});
     return;
   }
   HostedActor& actor = actors_[message.incarnation.actor];
-  core_.pump.wake_at(serving_deadline());
+  core_.loop.wake_at(serving_deadline());
   actor.incarnation = message.incarnation;
   actor.concurrency = message.concurrency;
   const RunCall construction{.call = CallId{message.incarnation.actor.serial}};
@@ -355,7 +367,7 @@ void Executor::on(Address /*from*/, const DropActor& message) {
   end_if_done(actor);
 }
 
-void Executor::on(Address /*from*/, const Retire& /*message*/) { retired_ = true; }
+void Executor::on(Address /*from*/, const Retire& /*message*/) { advance_to(Lifecycle::Retiring); }
 
 void Executor::on(Address /*from*/, const ExitNow& /*message*/) {
   if (!started_.empty()) {
@@ -363,7 +375,7 @@ void Executor::on(Address /*from*/, const ExitNow& /*message*/) {
     return;
   }
   // An idle worker has time to run its actors' destructors.
-  told_to_exit_ = true;
+  advance_to(Lifecycle::Stopping);
   tasks_.clear();
   for (auto next = actors_.begin(); next != actors_.end();) on({}, DropActor{(next++)->first});
 }
@@ -376,30 +388,30 @@ void Executor::on_death(const ProcessGone& gone) {
     if (&list == &started_) {
       activation->request_stop(false);
       if (activation->actor == nullptr)
-        core_.pump.wake_at(activation->deadline = core_.pump.now() + orphan_time);
+        core_.loop.wake_at(activation->deadline = core_.loop.now() + orphan_time);
     } else {
       discard(list, activation);
     }
   });
-  core_.pump.changed();
+  core_.loop.changed();
 }
 
 void Executor::on_time() {
   pause_if_overdue();
-  if (!actors_.empty()) core_.pump.wake_at(serving_deadline());
+  if (!actors_.empty()) core_.loop.wake_at(serving_deadline());
   for (auto task = tasks_.begin(); task != tasks_.end();) {
     if (task->call().lease == LeaseId{}) {
       ++task;
       continue;
     }
-    if (!core_.pump.reached(task->arrived + longest_queueing)) break;
-    core_.links.send(task->caller(), CallDeclined{task->call().call});
+    if (!core_.loop.reached(task->arrived + longest_queueing)) break;
+    core_.transport.send(task->caller(), CallDeclined{task->call().call});
     declined_.emplace(task->caller(), task->call().lease);
     task = tasks_.erase(task);
-    core_.pump.changed();
+    core_.loop.changed();
   }
   for (Activation& activation : started_) {
-    if (activation.deadline != never && core_.pump.reached(activation.deadline)) enforce_deadline(activation);
+    if (activation.deadline != never && core_.loop.reached(activation.deadline)) enforce_deadline(activation);
   }
 }
 
@@ -411,8 +423,8 @@ void Executor::enforce_deadline(Activation& activation) {
       {ErrorCode::Timeout, fmt::format("{} ran past its time limit of {:g} s", activation.name(), seconds)},
       is_task);
   if (is_task && activation.is_running()) exit(1);
-  activation.deadline = is_task ? core_.pump.now() + time_to_unwind : never;
-  core_.pump.wake_at(activation.deadline);
+  activation.deadline = is_task ? core_.loop.now() + time_to_unwind : never;
+  core_.loop.wake_at(activation.deadline);
 }
 
 }  // namespace troupe::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <optional>
 #include <set>
 #include <unordered_map>
@@ -19,16 +21,49 @@ struct HostedActor {
   Activations mailbox;
 };
 
-/// The serving side of a worker. One thread runs every call, each on a fiber, in this order: calls that
-/// can go on, actors' calls, the worker's own newest task while others wait for it, tasks from outside.
-class Executor final : private Duties {
+/// What an Executor needs of the process or thread that it runs in. Called with the lock.
+class WorkerHost {
  public:
-  /// `on_exit` gets the exit status, with the lock. In a worker that is a process, it does not return.
-  Executor(const std::shared_ptr<Core>& core, StatusPage& page, std::function<void(int)> on_exit);
+  virtual ~WorkerHost() = default;
+  /// In a worker that is a process, this does not return.
+  virtual void exit(int status) = 0;
+  /// Stops all of the worker's threads for as long as `is_overdue`, so that a long call and an actor's own
+  /// threads pause too. See ACTOR-1.
+  virtual void pause_while(const std::function<bool()>& is_overdue) = 0;
+};
 
-  /// Runs the set-up functions, then serves until the worker is told to end. If `on_exit` returns, so does
-  /// this, once the calls under way have ended and the actors are destroyed.
-  void serve();
+/// The stages of a worker's life. It may skip some, and never goes back.
+enum class Lifecycle : std::uint8_t {
+  Starting,  ///< Its set-up functions have not finished.
+  Serving,
+  Retiring,   ///< It gets no new lease, and ends once nothing depends on it.
+  Lingering,  ///< It has told its node that it stays only as the owner of objects or calls.
+  Stopping,   ///< Its job has ended, and its actors' destructors are all that still runs.
+  Exited,
+};
+
+/// The serving side of a worker, as a state machine. Messages and time change its state, and `step` does the
+/// next thing. It has no thread and never waits; only the calls that it runs do.
+///
+/// One thread runs every call, each on a fiber, in this order: calls that
+/// can go on, actors' calls, the worker's own newest task while others wait for it, tasks from outside.
+class Executor final : public ProcessRole {
+ public:
+  Executor(const std::shared_ptr<Core>& core, StatusPage& page, WorkerHost& host);
+
+  /// Runs the set-up functions. Called without the lock, which all else needs.
+  void set_up();
+  /// Runs one call until it ends or waits, or else tells others that it is idle. False if it was idle.
+  bool step();
+  /// After an idle step, the next is due when `has_step`, or at `next_step_time`.
+  [[nodiscard]] bool has_step();
+  [[nodiscard]] Time next_step_time() const { return report_waiting_at_; }
+  /// For a worker that has exited and is still there: ends its calls and destroys its actors.
+  void wind_up();
+
+  [[nodiscard]] Lifecycle lifecycle() const { return lifecycle_; }
+  /// Whether it has work, or holds something for another process.
+  [[nodiscard]] bool is_needed() const;
 
   void on(Address from, TakeLease message);
   void on(Address from, RunCall message);
@@ -44,14 +79,18 @@ class Executor final : private Duties {
   void on_frame(const Frame& frame) override;
   void on_time() override;
   void on_death(const ProcessGone& gone) override;
-  void on_fiber_work() override { core_.pump.changed(); }
+  void on_fiber_work() override { core_.loop.changed(); }
   void on_disconnected() override { exit(1); }
 
-  void set_up();
+  void advance_to(Lifecycle stage) { lifecycle_ = std::max(lifecycle_, stage); }
   bool run_one();
   void start(Activations& list);
   void run(Activations::iterator activation);
-  void idle();
+  void tend_idle();
+  [[nodiscard]] bool may_exit() const;
+  [[nodiscard]] bool must_linger() const;
+  [[nodiscard]] bool must_ask_for_tasks() const;
+  [[nodiscard]] bool must_report_waiting() const;
   void report_waiting();
   void report_blocked(bool blocked);
   [[nodiscard]] bool has_work();
@@ -60,10 +99,8 @@ class Executor final : private Duties {
   [[nodiscard]] bool may_serve_actors() const;
   [[nodiscard]] Time serving_deadline() const;
   void pause_if_overdue();
-  void let_driver_catch_up();
-  [[nodiscard]] bool is_needed() const;
+  [[nodiscard]] bool is_held_up_by_driver() const;
   void exit(int status);
-  void wind_up();
 
   void admit(HostedActor& actor);
   void end_if_done(HostedActor& actor);
@@ -75,7 +112,8 @@ class Executor final : private Duties {
 
   Core& core_;
   Workplace place_;
-  std::function<void(int)> on_exit_;
+  WorkerHost& host_;
+  Lifecycle lifecycle_ = Lifecycle::Starting;
   Activations tasks_;
   Activations methods_;
   Activations started_;
@@ -86,10 +124,11 @@ class Executor final : private Duties {
   std::set<std::pair<Address, LeaseId>> declined_;
   std::optional<bool> reported_blocked_;  ///< Unknown once the lease has been lent.
   bool waiting_reported_ = false;
-  bool retired_ = false;
-  bool lingering_ = false;
-  bool told_to_exit_ = false;
-  bool exited_ = false;
+  Time report_waiting_at_ = never;
 };
+
+/// Steps an executor on the calling thread until it exits. If its host's `exit` returns, so does this, once
+/// the calls under way have ended and the actors are destroyed.
+void serve(Core& core, Executor& executor);
 
 }  // namespace troupe::detail

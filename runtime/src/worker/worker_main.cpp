@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <sstream>
 
+#include "transport/pump.hpp"
 #include "worker/crash_handler.hpp"
 #include "worker/executor.hpp"
 
@@ -47,10 +48,26 @@ void outlive_signals_to_all(const StatusPage& page) {
   }
 }
 
-void end_process(int status) {
-  std::fflush(nullptr);
-  _exit(status);  // Static destructors are not safe while other threads run.
-}
+class ProcessHost final : public WorkerHost {
+ public:
+  explicit ProcessHost(StatusPage& page) : page_{page} {}
+
+  void exit(int status) override {
+    std::fflush(nullptr);
+    _exit(status);  // Static destructors are not safe while other threads run.
+  }
+
+  void pause_while(const std::function<bool()>& is_overdue) override {
+    while (is_overdue()) {
+      page_.paused = true;
+      if (is_overdue()) raise(SIGSTOP);
+      page_.paused = false;
+    }
+  }
+
+ private:
+  StatusPage& page_;
+};
 
 }  // namespace
 
@@ -71,9 +88,12 @@ void run_worker(const CodeTable& code, const std::string& role) {
     StatusPage& page = *reinterpret_cast<StatusPage*>(page_memory.data());
     record_crashes(page);
     outlive_signals_to_all(page);
-    Executor{std::make_shared<Core>(code, join_node(endpoint, {NodeId{node}, Slot{slot}})), page,
-             &end_process}
-        .serve();
+    Admission admission = join_node(endpoint, {NodeId{node}, Slot{slot}});
+    const Welcome welcome = admission.welcome;
+    const auto core = std::make_shared<Core>(code, welcome, std::make_shared<Pump>(std::move(admission)));
+    ProcessHost host{page};
+    Executor executor{core, page, host};
+    serve(*core, executor);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "a worker cannot start: %s\n", error.what());
   }

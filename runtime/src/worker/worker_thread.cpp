@@ -6,12 +6,24 @@
 #include <utility>
 
 #include "system/quiet_thread.hpp"
+#include "transport/pump.hpp"
 #include "worker/executor.hpp"
 
 namespace troupe::detail {
 namespace {
 
 thread_local const WorkerThread* this_threads_worker = nullptr;
+
+class ThreadHost final : public WorkerHost {
+ public:
+  explicit ThreadHost(std::function<void()> on_exit) : on_exit_{std::move(on_exit)} {}
+  void exit(int /*status*/) override { on_exit_(); }
+  /// Its node cannot be lost without the head, so its actors may always run.
+  void pause_while(const std::function<bool()>& /*is_overdue*/) override {}
+
+ private:
+  std::function<void()> on_exit_;
+};
 
 }  // namespace
 
@@ -22,7 +34,7 @@ WorkerThread::WorkerThread(const CodeTable& code, std::string endpoint, Address 
       on_gone_{std::move(on_gone)},
       handed_over_{connect_to(endpoint_)},
       socket_{Fd::checked(fcntl(handed_over_.get(), F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor")} {
-  page_.serve_until = never.time_since_epoch().count();  // Its node cannot be lost without the head.
+  page_.serve_until = never.time_since_epoch().count();
   thread_ = quiet_thread("troupe-worker", [this, &code] { run(code); });
 }
 
@@ -43,7 +55,7 @@ std::optional<WorkerThread::RunningCall> WorkerThread::running_call() {
     return core_.lock();
   }();
   if (!core) return std::nullopt;
-  const Pump::Locked locked{core->pump};
+  const EventLoop::Locked locked{core->loop};
   if (!page_.running) return std::nullopt;
   return RunningCall{page_.running, std::string{text_in(page_.running_name)}};
 }
@@ -51,13 +63,16 @@ std::optional<WorkerThread::RunningCall> WorkerThread::running_call() {
 void WorkerThread::run(const CodeTable& code) noexcept {
   this_threads_worker = this;
   try {
-    const auto core = std::make_shared<Core>(code, join_node(endpoint_, std::move(handed_over_), self_));
+    Admission admission = join_node(endpoint_, std::move(handed_over_), self_);
+    const Welcome welcome = admission.welcome;
+    const auto core = std::make_shared<Core>(code, welcome, std::make_shared<Pump>(std::move(admission)));
     {
       const std::lock_guard lock{mutex_};
       core_ = core;
     }
-    Executor executor{core, page_, [this](int /*status*/) { report("was ended"); }};
-    executor.serve();
+    ThreadHost host{[this] { report("was ended"); }};
+    Executor executor{core, page_, host};
+    serve(*core, executor);
     core->close();
   } catch (const std::exception& error) {
     cut_off();

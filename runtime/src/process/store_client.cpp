@@ -1,8 +1,6 @@
-#include "store_client.hpp"
+#include "process/store_client.hpp"
 
 #include <array>
-
-#include "core.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -32,10 +30,11 @@ struct StoreClient::Pin {
   Mapping file;
 };
 
-StoreClient::StoreClient(Core& core) : core_{core}, store_{store_at(core.welcome.self.node)} {
-  const Fd arena = open_file(core.welcome.arena_path, Access::ReadWrite);
-  arena_ = std::make_shared<MappedArena>(MappedArena{{arena, core.welcome.arena_bytes, Access::ReadWrite},
-                                                     {arena, core.welcome.arena_bytes, Access::ReadOnly}});
+StoreClient::StoreClient(EventLoop& loop, Questions& questions, ObjectHome& home, const Welcome& welcome)
+    : loop_{loop}, questions_{questions}, home_{home}, store_{store_at(welcome.self.node)} {
+  const Fd arena = open_file(welcome.arena_path, Access::ReadWrite);
+  arena_ = std::make_shared<MappedArena>(MappedArena{{arena, welcome.arena_bytes, Access::ReadWrite},
+                                                     {arena, welcome.arena_bytes, Access::ReadOnly}});
 }
 
 Payload StoreClient::encode(Encodable value, Address owner) {
@@ -54,7 +53,7 @@ Payload StoreClient::encode(Encodable value, Address owner) {
     throw LimitExceeded{"a value holds more than the limit of " + std::to_string(most_references) +
                         " futures"};
   }
-  for (const ObjectRef& object : payload.references) core_.check_own(object);
+  for (const ObjectRef& object : payload.references) home_.check_own(object);
   if (writer.size() <= room.size()) {
     payload.bytes.assign(room.data(), writer.size());
   } else if (writer.size() <= largest_inline_value) {
@@ -67,24 +66,25 @@ Payload StoreClient::encode(Encodable value, Address owner) {
 }
 
 Block StoreClient::write_block(Encodable value, std::size_t size, Address owner) {
-  const Pump::Locked locked{core_.pump};
-  core_.pump.settle();  // Blocks that have just been dropped are freed first, and their pages reused.
+  const EventLoop::Locked locked{loop_};
+  loop_.settle();  // Blocks that have just been dropped are freed first, and their pages reused.
   const std::shared_ptr<const MappedArena> arena = arena_;
-  const Block block{{core_.links.self(), ++last_serial_}, store_.node, size};
-  const BlockPlace place = core_.ask(store_, AllocateBlock{.block = block.id, .size = size, .owner = owner});
+  const Block block{{loop_.transport().self(), ++last_serial_}, store_.node, size};
+  const BlockPlace place =
+      questions_.ask(store_, AllocateBlock{.block = block.id, .size = size, .owner = owner});
   try {
-    const Pump::Unlocked unlocked{core_.pump};
+    const EventLoop::Unlocked unlocked{loop_};
     Mapping file;
     if (!place.file.empty())
       file = Mapping{open_file(place.file, Access::ReadWrite), size, Access::ReadWrite};
     encode_again(value, {place.file.empty() ? arena->writable.data() + place.offset : file.data(), size});
   } catch (...) {
-    core_.links.send(store_, SealBlock{block.id});
-    core_.links.send(store_, FreeBlock{block.id});
+    loop_.transport().send(store_, SealBlock{block.id});
+    loop_.transport().send(store_, FreeBlock{block.id});
     throw;
   }
-  core_.links.send(store_, SealBlock{block.id});
-  core_.pump.flush();
+  loop_.transport().send(store_, SealBlock{block.id});
+  loop_.flush();
   return block;
 }
 
@@ -92,15 +92,15 @@ std::optional<View> StoreClient::pin(const Block& block, Time deadline) {
   std::shared_ptr<const MappedArena> arena = arena_;
   BlockPlace place;
   try {
-    place = core_.ask(store_, PinBlock{.block = block}, block.node == store_.node ? never : deadline);
+    place = questions_.ask(store_, PinBlock{.block = block}, block.node == store_.node ? never : deadline);
   } catch (const Timeout&) {
-    core_.links.send(store_, UnpinBlock{block.id});
+    loop_.transport().send(store_, UnpinBlock{block.id});
     throw Timeout{"a value was still on its way from node " + troupe::to_string(block.node) +
                   " when the time was up"};
   } catch (const ObjectLost&) {
     return std::nullopt;
   }
-  auto pin = std::make_shared<Pin>(core_.shared_from_this(), block.id);
+  auto pin = std::make_shared<Pin>(home_.shared_from_this(), block.id);
   if (!place.file.empty())
     pin->file = Mapping{open_file(place.file, Access::ReadOnly), block.size, Access::ReadOnly};
   pin->arena = std::move(arena);

@@ -6,12 +6,10 @@
 #include <optional>
 
 #include "caller/object.hpp"
-#include "protocol/inboxes.hpp"
+#include "process/questions.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
-
-class Core;
 
 /// Larger values go to the block store.
 inline constexpr std::size_t largest_inline_value = std::size_t{64} << 10U;
@@ -19,7 +17,7 @@ inline constexpr std::size_t largest_inline_value = std::size_t{64} << 10U;
 /// A process's use of its node's block store. The arena stays mapped, so its pages stay warm.
 class StoreClient {
  public:
-  explicit StoreClient(Core& core);
+  StoreClient(EventLoop& loop, Questions& questions, ObjectHome& home, const Welcome& welcome);
 
   /// Encodes a value, into a block that lives as long as `owner` allows if it is large. Called without
   /// the lock. Throws LimitExceeded past 4 GiB, and DiskFull if there is no room anywhere.
@@ -41,7 +39,9 @@ class StoreClient {
 
   Block write_block(Encodable value, std::size_t size, Address owner);
 
-  Core& core_;
+  EventLoop& loop_;
+  Questions& questions_;
+  ObjectHome& home_;
   TypedAddress<StoreInbox> store_;
   std::shared_ptr<const MappedArena> arena_;
   std::uint64_t last_serial_ = 0;

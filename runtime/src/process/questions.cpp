@@ -1,0 +1,42 @@
+#include "process/questions.hpp"
+
+#include <utility>
+
+namespace troupe::detail {
+
+std::string Questions::ask_encoded(Address to, Kind kind, std::string question) {
+  loop_.check_connected();
+  const Ticket ticket = next_id(last_ticket_);
+  loop_.transport().send_encoded(to, kind, question.replace(0, sizeof ticket, wire::encode(ticket)));
+  return await_reply(ticket, to.node, never);
+}
+
+std::string Questions::await_reply(Ticket ticket, NodeId node, Time deadline) {
+  const Asked& asked = asked_[ticket] = {.node = node};
+  loop_.wait([&] { return asked.reply || loop_.disconnection(); }, deadline);
+  std::optional<Reply> reply = std::move(asked_.extract(ticket).mapped().reply);
+  if (!reply) {
+    loop_.check_connected();
+    throw Timeout{"node " + troupe::to_string(node) + " did not answer in time"};
+  }
+  if (reply->failure) reply->failure->raise();
+  return std::move(reply->answer);
+}
+
+void Questions::on(Address /*from*/, Reply message) {
+  const auto asked = asked_.find(message.ticket);
+  if (asked == asked_.end()) return;
+  asked->second.reply = std::move(message);
+  loop_.changed();
+}
+
+void Questions::on(Address /*from*/, const NodeGone& message) {
+  for (auto& [ticket, asked] : asked_) {
+    if (asked.node != message.node || asked.reply) continue;
+    asked.reply = {.failure =
+                       Failure{ErrorCode::NotFound, "node " + troupe::to_string(message.node) + " is gone"}};
+    loop_.changed();
+  }
+}
+
+}  // namespace troupe::detail
