@@ -19,6 +19,7 @@ troupe_library(actors
   src/network/handshake.cpp
   src/node/actor_host.cpp
   src/node/block_store.cpp
+  src/node/link.cpp
   src/node/node.cpp
   src/node/node_main.cpp
   src/node/process_launcher.cpp

@@ -18,6 +18,8 @@ static_assert(std::has_unique_object_representations_v<FrameHeader>);
 
 }  // namespace
 
+std::size_t size_of(const Frame& frame) { return sizeof(FrameHeader) + frame.body.size(); }
+
 void append_frame(std::string& stream, const Frame& frame) {
   if (frame.body.size() > largest_frame) throw_oversized(frame.body.size(), largest_frame);
   const FrameHeader header{static_cast<std::uint32_t>(frame.body.size()), frame.kind, frame.from, frame.to};

@@ -205,6 +205,7 @@ Fd connect_to(const std::string& endpoint) {
   const timeval patience{.tv_sec = 2};
   setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
   while (connect(connection.get(), address.generic(), address.size) != 0) {
+    if (errno == ECONNREFUSED) throw NobodyListens{"cannot connect to " + endpoint + ": Connection refused"};
     if (errno == EINPROGRESS) errno = ETIMEDOUT;
     if (errno != EINTR) throw_errno("cannot connect to " + endpoint);
   }

@@ -309,7 +309,7 @@ struct SlowLink final : Exchange {
 TEST_CASE("a slow link holds up its senders, but not heartbeats", "[LINK-1][LINK-2]") {
   SlowLink exchange;
   Switchboard switchboard{exchange, NodeId{2}, "head"};
-  switchboard.on_link(head_node, SlowLink::link);
+  switchboard.on_link(head_node, SlowLink::link, Resumes::No);
   switchboard.on_accept(SlowLink::process);
   const auto from_process = [&](const Frame& frame) {
     std::string bytes;
@@ -324,9 +324,9 @@ TEST_CASE("a slow link holds up its senders, but not heartbeats", "[LINK-1][LINK
         {.to = some_driver, .kind = kind_of<CallDone>, .body = wire::encode(sent) + std::string(piece, 'x')});
   }
   CHECK(sent * piece > Switchboard::most_queued);
-  CHECK(sent * piece < Switchboard::most_queued + Switchboard::most_in_flight + (2 * piece));
+  CHECK(sent * piece < Switchboard::most_queued + Link::most_in_flight + (2 * piece));
   const std::size_t before = exchange.written.size();
-  CHECK(before < Switchboard::most_in_flight + (2 * piece));
+  CHECK(before < Link::most_in_flight + (2 * piece));
   switchboard.send({.to = head_address, .kind = kind_of<Heartbeat>});
   CHECK(exchange.written.size() > before);
 

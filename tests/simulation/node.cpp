@@ -117,14 +117,14 @@ void Node::accept(Wire& wire) {
 void Node::link(Wire& wire, std::size_t side, NodeId peer) {
   const ConnectionId id = plug_in(wire, side);
   links.push_back(&wire);
-  world_.send(wire.ends.at(side).inward, *this, [this, peer, id] { switchboard_.on_link(peer, id); });
+  world_.send(wire.ends.at(side).inward, *this,
+              [this, peer, id] { switchboard_.on_link(peer, id, world_.links_resume()); });
 }
 
 void Node::dial(NodeId peer, const std::string& endpoint) {
   Node& callee = *world_.nodes.at(std::stoul(endpoint));
   if (!callee.alive) {
-    world_.at(world_.now() + world_.up_to(10ms), *this,
-              [this, peer] { switchboard_.on_link(peer, std::nullopt); });
+    world_.at(world_.now() + world_.up_to(10ms), *this, [this, peer] { switchboard_.on_dial_failed(peer); });
     return;
   }
   Wire& wire = world_.new_wire();

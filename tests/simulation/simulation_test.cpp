@@ -11,7 +11,7 @@ namespace troupe::detail::simulation {
 namespace {
 
 TEST_CASE("under faults, resources add up, futures settle once, actors have one copy and nothing leaks",
-          "[LEASE-1][OBJECT-1][OBJECT-2][OBJECT-3][ACTOR-1][ACTOR-2][TASK-2]") {
+          "[LEASE-1][OBJECT-1][OBJECT-2][OBJECT-3][ACTOR-1][ACTOR-2][TASK-2][LINK-3]") {
   const char* chosen = std::getenv("TROUPE_SEEDS");
   const std::string seeds = chosen != nullptr ? chosen : "0-199";
   const std::uint64_t first = std::stoull(seeds);

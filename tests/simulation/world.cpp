@@ -51,6 +51,14 @@ Outcome World::run() {
   }
   for (std::size_t left = below(8); left > 0; --left)
     at(now() + up_to(5s), *this, [this] { inject_fault(); });
+  // Links are busiest while the programs are young.
+  for (std::size_t left = below(4); left > 0; --left) {
+    at(now() + up_to(100ms), *this, [this] {
+      for (Wire* link : nodes[below(nodes.size())]->links) {
+        if (link->is_open() && links_resume_ == Resumes::Yes) link->sever(1ms);
+      }
+    });
+  }
   at(faults_end_, *this, [this] { start_inspector(); });
   try {
     const Time limit = now() + 1000s;
@@ -171,13 +179,23 @@ void World::disturb_process(const Node& node) {
   }
 }
 
+void World::break_connection(Wire& wire, const Node& node) {
+  fault("a connection breaks", node);
+  wire.sever(one_in(2) ? node_silence() : 5ms);
+  if (one_in(2)) return;
+  // The next break may come while the link is being resumed.
+  at(now() + up_to(one_in(2) ? 2ms : 20ms), *this, [this, &node] {
+    if (now() < began_ + 5s && node.alive && node.links.back()->is_open())
+      break_connection(*node.links.back(), node);
+  });
+}
+
 void World::disturb_link(const Node& node) {
   std::vector<Wire*> links;
   std::ranges::copy_if(node.links, std::back_inserter(links), &Wire::is_open);
   if (links.empty()) return;
-  if (loses_nodes() && one_in(2)) {
-    fault("a connection breaks", node);
-    links[below(links.size())]->sever(one_in(2) ? 15s : 5ms);
+  if (one_in(2)) {
+    break_connection(*links[below(links.size())], node);
     return;
   }
   fault("a node is cut off for a while", node);

@@ -10,6 +10,7 @@
 
 #include "head/actor_archive.hpp"
 #include "head/ledger.hpp"
+#include "node/link.hpp"
 #include "protocol/frame.hpp"
 #include "simulation/scheduler.hpp"
 
@@ -32,7 +33,8 @@ class Letter {
 
 std::string label_of(Address address);
 
-/// The most that a run's faults may destroy. Delays, short freezes and draining destroy nothing.
+/// The most that a run's faults may destroy. Delays, short freezes, broken connections and draining destroy
+/// nothing.
 enum class Harm : std::uint8_t { Nothing, Processes, Nodes };
 
 struct Outcome {
@@ -53,6 +55,8 @@ class World final : public Scheduler, public Party {
   /// Whether nothing is destroyed in this run, so that no call may fail.
   [[nodiscard]] bool is_calm() const { return harm_ == Harm::Nothing; }
   [[nodiscard]] bool loses_nodes() const { return harm_ == Harm::Nodes; }
+  /// Where nodes may be lost anyway, some runs have the links of the first release.
+  [[nodiscard]] Resumes links_resume() const { return links_resume_; }
   /// Whether the worker that asks is to crash at this very point.
   bool crashes_now();
   void start(const std::shared_ptr<Process>& process);
@@ -83,6 +87,7 @@ class World final : public Scheduler, public Party {
   void add_node(NodeId id, double cpus, std::size_t gpus);
   Node* any_node();
   void inject_fault();
+  void break_connection(Wire& wire, const Node& node);
   void disturb_link(const Node& node);
   void disturb_process(const Node& node);
   void drain(Node& node);
@@ -94,6 +99,7 @@ class World final : public Scheduler, public Party {
   bool trace_;
   Harm harm_;
   std::size_t crash_one_in_;
+  Resumes links_resume_{!loses_nodes() || !one_in(4)};
   Time began_ = now();
   Time faults_end_ = now() + 8s;
   Outcome outcome_;

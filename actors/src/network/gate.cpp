@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "heartbeats.hpp"
 #include "system/quiet_thread.hpp"
 
 namespace troupe::detail {
@@ -10,6 +11,14 @@ namespace {
 constexpr int most_handshakes = 512;
 constexpr std::size_t sockets_remembered = 8192;
 constexpr std::size_t sockets_offered = 8;
+constexpr std::chrono::milliseconds redial_pause{50};
+
+/// What this release can do on a link, as words between spaces.
+constexpr std::string_view link_offers = " resume ";
+
+Resumes resumes_in(std::string_view offers) {
+  return Resumes{offers.find(" resume ") != std::string_view::npos};
+}
 
 }  // namespace
 
@@ -43,7 +52,7 @@ void Gate::receive(Fd socket) {
   try {
     const Introduction caller = receive_introduction(
         socket, membership_.token, [this](const Introduction& said) { return decide(said); });
-    if (caller.purpose == Purpose::Link) on_link_(caller.node, std::move(socket));
+    if (caller.purpose == Purpose::Link) on_link_(caller.node, std::move(socket), resumes_in(caller.socket));
   } catch (const Error&) {  // NOLINT(*-empty-catch): the caller has been told, if it listens.
   }
 }
@@ -53,6 +62,7 @@ Reception Gate::decide(const Introduction& caller) {
       .epoch = membership_.epoch, .locality = membership_.locality, .http_port = membership_.http_port};
   if (caller.purpose == Purpose::Link) {
     if (caller.epoch != membership_.epoch || caller.callee != self_) reception.refusal = "that node has gone";
+    reception.sockets = {std::string{link_offers}};
     return reception;
   }
   if (self_ != head_node) return {.refusal = "that is a node, not the head"};
@@ -70,16 +80,21 @@ Reception Gate::decide(const Introduction& caller) {
 
 void Gate::dial(NodeId peer, std::string endpoint) {
   quiet_thread("troupe-gate", [this, peer, endpoint = std::move(endpoint)] {
-    // A failure costs a node its life, and a busy machine can miss the handshake's deadline.
-    Fd socket;
-    for (int attempt = 0; attempt < 3 && !socket; ++attempt) {
+    const Introduction introduction{Purpose::Link,     self_, peer,
+                                    membership_.epoch, "",    std::string{link_offers}};
+    const Time give_up = std::chrono::steady_clock::now() + longest_silence;
+    Introduced link;
+    while (!link.socket && std::chrono::steady_clock::now() < give_up) {
       try {
-        socket =
-            introduce(endpoint, membership_.token, {Purpose::Link, self_, peer, membership_.epoch}).socket;
-      } catch (const Error&) {  // NOLINT(*-empty-catch): reported below, as an empty socket.
+        link = introduce(endpoint, membership_.token, introduction);
+      } catch (const TurnedAway&) {
+        break;
+      } catch (const Error&) {
+        std::this_thread::sleep_for(redial_pause);
       }
     }
-    on_link_(peer, std::move(socket));
+    const std::vector<std::string>& offers = link.reception.sockets;
+    on_link_(peer, std::move(link.socket), offers.empty() ? Resumes::No : resumes_in(offers.front()));
   }).detach();
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "network/handshake.hpp"
+#include "node/link.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
@@ -29,14 +30,14 @@ struct Membership {
 class Gate {
  public:
   /// Gets each link, or an empty socket if a dial failed. Called on any thread.
-  using OnLink = std::function<void(NodeId peer, Fd socket)>;
+  using OnLink = std::function<void(NodeId peer, Fd socket, Resumes resumes)>;
 
   Gate(NodeId self, Membership membership, std::string private_socket);
 
   /// Comes before the other two.
   void set_receiver(OnLink on_link) { on_link_ = std::move(on_link); }
   void open(Fd listener);
-  /// Does not block.
+  /// Does not block. It keeps trying for as long as a node may be silent, unless it is turned away.
   void dial(NodeId peer, std::string endpoint);
 
  private:

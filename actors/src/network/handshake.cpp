@@ -102,19 +102,24 @@ Introduced introduce(const std::string& endpoint, const std::string& token, cons
     introduced.socket = connect_to(endpoint);
   } catch (const InvalidArgument&) {
     throw;
+  } catch (const NobodyListens& error) {
+    throw TurnedAway{error.what()};
   } catch (const Error& error) {
     throw Disconnected{error.what()};
   }
+  const std::string cannot_join = "cannot join the cluster at " + endpoint + ": ";
   try {
     Conversation conversation{introduced.socket, token};
     conversation.open(version, true);
     conversation.state("caller", wire::encode(introduction));
     const std::optional<std::string> answer = conversation.hear("callee");
-    if (!answer) throw Disconnected{"the token is wrong"};
+    if (!answer) throw TurnedAway{"the token is wrong"};
     introduced.reception = wire::decode<Reception>(*answer);
-    if (!introduced.reception.refusal.empty()) throw Disconnected{introduced.reception.refusal};
+    if (!introduced.reception.refusal.empty()) throw TurnedAway{introduced.reception.refusal};
+  } catch (const TurnedAway& error) {
+    throw TurnedAway{cannot_join + error.what()};
   } catch (const Error& error) {
-    throw Disconnected{fmt::format("cannot join the cluster at {}: {}", endpoint, error.what())};
+    throw Disconnected{cannot_join + error.what()};
   }
   return introduced;
 }

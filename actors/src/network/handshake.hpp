@@ -30,7 +30,9 @@ struct Introduction {
   NodeId callee{};
   Epoch epoch{};
   std::string machine;
-  std::string socket;  ///< For Join: where programs on `machine` can attach to the new node.
+  /// For Join: where programs on `machine` can attach to the new node. For Link: what the caller offers,
+  /// which the first release leaves empty and ignores.
+  std::string socket;
 };
 
 struct Reception {
@@ -39,12 +41,17 @@ struct Reception {
   Epoch epoch{};
   bool locality = true;
   int http_port = 0;
-  std::vector<std::string> sockets;  ///< Of nodes on the caller's machine.
+  std::vector<std::string> sockets;  ///< Of nodes on the caller's machine. For Link: what the callee offers.
 };
 
 struct Introduced {
   Fd socket;
   Reception reception;
+};
+
+/// Trying again would not help: nobody listens there, or whoever does has refused the caller.
+struct TurnedAway : Disconnected {
+  using Disconnected::Disconnected;
 };
 
 /// Connects and introduces the caller. Throws Disconnected with the reason.

@@ -43,6 +43,7 @@ struct ReadAgain {
 struct PeerLink {
   NodeId peer{};
   int socket = -1;
+  Resumes resumes = Resumes::No;
 };
 
 }  // namespace troupe::detail
@@ -159,8 +160,11 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
               if (paused_.erase(again.connection) > 0) trigger(handle_of(again.connection));
             },
             [this](PeerLink link) {
-              switchboard_.on_link(link.peer,
-                                   link.socket < 0 ? std::nullopt : std::optional{begin_link(link.socket)});
+              if (link.socket < 0) {
+                switchboard_.on_dial_failed(link.peer);
+              } else {
+                switchboard_.on_link(link.peer, begin_link(link.socket), link.resumes);
+              }
             },
             [this](Begin) { add_doorman(options_.private_listener.release()); }};
   }
@@ -265,8 +269,8 @@ void ActorHost::spawn(Slot slot, Factory make, Blocks blocks) {
 
 Transport& ActorHost::outside_transport() { return system_->outside; }
 
-void ActorHost::adopt(NodeId peer, Fd socket) {
-  caf::anon_send(system_->directory.switchboard, PeerLink{peer, socket.release()});
+void ActorHost::adopt(NodeId peer, Fd socket, Resumes resumes) {
+  caf::anon_send(system_->directory.switchboard, PeerLink{peer, socket.release(), resumes});
 }
 
 void ActorHost::silence() { system_->directory.silenced = true; }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "node/link.hpp"
 #include "protocol/environment.hpp"
 #include "system/posix.hpp"
 
@@ -36,7 +37,7 @@ class ActorHost {
   /// Starts the actors and accepts connections. No `spawn` may follow.
   void start();
   /// Takes a link to another node, or an empty socket if dialling it failed. Callable from any thread.
-  void adopt(NodeId peer, Fd socket);
+  void adopt(NodeId peer, Fd socket, Resumes resumes);
   /// From now on nothing that an actor sends arrives, as if the node had died. Callable from any thread.
   void silence();
 

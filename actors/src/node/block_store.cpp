@@ -32,9 +32,10 @@ struct BlockBytes {
 }  // namespace
 
 BlockStoreActor::BlockStoreActor(Transport& transport, std::span<char> memory,
-                                 std::filesystem::path spill_folder)
+                                 std::filesystem::path spill_folder, Relays relays)
     : transport_{transport},
       watcher_{transport},
+      relays_{relays},
       memory_{memory},
       arena_{memory.size()},
       spill_folder_{std::move(spill_folder)},
@@ -187,7 +188,10 @@ void BlockStoreActor::on(Address from, const PinBlock& message) {
       return;
     }
     entry->transfer = Transfer{};
-    ask_for_chunks(*entry);
+    if (relays_ == Relays::Yes && message.block.size >= smallest_relayed_block) {
+      transport_.send(store_at(message.block.node), OfferRelay{message.block.id});
+    }
+    read_from(*entry, message.block.node);
   }
   if (entry->transfer) {
     entry->transfer->readers.emplace_back(from, message);
@@ -235,29 +239,90 @@ void BlockStoreActor::ask_for_chunks(Entry& entry) {
   Transfer& transfer = *entry.transfer;
   for (; transfer.asked < std::min(entry.block.size, transfer.received + bytes_in_flight);
        transfer.asked += chunk_bytes) {
-    transport_.send(store_at(entry.block.node), ReadChunk{entry.block.id, transfer.asked});
+    transport_.send(store_at(transfer.source), ReadChunk{entry.block.id, transfer.asked});
   }
+}
+
+void BlockStoreActor::read_from(Entry& entry, NodeId source) {
+  entry.transfer->source = source;
+  entry.transfer->asked = entry.transfer->received;
+  ask_for_chunks(entry);
+}
+
+void BlockStoreActor::read_from_origin(Entry& entry) {
+  transport_.send(store_at(entry.block.node), RelayFailed{entry.block.id});
+  read_from(entry, entry.block.node);
+}
+
+void BlockStoreActor::on(Address from, const OfferRelay& message) {
+  Entry* entry = find(message.block);
+  if (entry == nullptr || entry->freed) return;  // Its ReadChunk will be told.
+  entry->copied_to.insert(from.node);
+  // A node that reads again keeps its place, so that no two can wait for each other.
+  const std::size_t place = std::ranges::find(entry->relays, from.node) - entry->relays.begin();
+  if (place == entry->relays.size()) entry->relays.push_back(from.node);
+  if (place < relay_fan_out) return;
+  entry->redirected.insert(from.node);
+  transport_.send(store_at(from.node),
+                  ReadFromRelay{message.block, entry->relays[(place / relay_fan_out) - 1]});
+}
+
+void BlockStoreActor::on(Address /*from*/, const ReadFromRelay& message) {
+  if (Entry* entry = find(message.block); entry != nullptr && entry->transfer)
+    read_from(*entry, message.relay);
+}
+
+void BlockStoreActor::on(Address from, const RelayFailed& message) {
+  if (Entry* entry = find(message.block)) entry->redirected.erase(from.node);
 }
 
 void BlockStoreActor::on(Address from, const ReadChunk& message) {
-  Chunk chunk{.block = message.block, .offset = message.offset};
+  Entry* entry = find(message.block);
+  if (entry != nullptr && entry->redirected.contains(from.node)) return;
+  if (entry != nullptr && entry->transfer && message.offset >= entry->transfer->received) {
+    entry->transfer->early_reads.emplace_back(from.node, message.offset);
+    return;
+  }
+  if (entry != nullptr && !entry->freed && entry->block.node == transport_.self().node)
+    entry->copied_to.insert(from.node);
+  send_chunk(from.node, message.block, message.offset);
+}
+
+void BlockStoreActor::send_chunk(NodeId to, BlockId id, std::uint64_t offset) {
+  Chunk chunk{.block = id, .offset = offset};
   std::optional<BlockBytes> block;
-  if (Entry* entry = find(message.block);
-      entry != nullptr && !entry->freed && message.offset < entry->block.size) {
+  if (const Entry* entry = find(id); entry != nullptr && !entry->freed && offset < entry->block.size) {
     try {
       const std::span<char> rest =
-          block.emplace(entry->place, entry->block.size, memory_).bytes.subspan(message.offset);
+          block.emplace(entry->place, entry->block.size, memory_).bytes.subspan(offset);
       chunk.bytes = {rest.data(), std::min(rest.size(), chunk_bytes)};
-      entry->copied_to.insert(from.node);
     } catch (const Error&) {  // NOLINT(*-empty-catch): its file has gone, so the block is reported lost.
     }
   }
-  transport_.send(store_at(from.node), chunk);
+  transport_.send(store_at(to), chunk);
 }
 
-void BlockStoreActor::on(Address /*from*/, const Chunk& message) {
+/// Answers those whose chunks have come, or all of them if no more will.
+void BlockStoreActor::answer_early_reads(Entry& entry, Transfer& transfer) {
+  for (const auto& [node, offset] : std::exchange(transfer.early_reads, {})) {
+    if (offset < transfer.received || !entry.transfer) {
+      send_chunk(node, entry.block.id, offset);
+    } else {
+      transfer.early_reads.emplace_back(node, offset);
+    }
+  }
+}
+
+void BlockStoreActor::on(Address from, const Chunk& message) {
   Entry* entry = find(message.block);
-  if (entry == nullptr || !entry->transfer || message.offset != entry->transfer->received) return;
+  if (entry == nullptr || !entry->transfer || from.node != entry->transfer->source ||
+      message.offset != entry->transfer->received) {
+    return;
+  }
+  if (message.bytes.empty() && from.node != entry->block.node) {
+    read_from_origin(*entry);
+    return;
+  }
   try {
     if (message.bytes.empty() || message.bytes.size() > entry->block.size - message.offset)
       block_lost().raise();
@@ -269,6 +334,7 @@ void BlockStoreActor::on(Address /*from*/, const Chunk& message) {
   }
   stats_.received_bytes += message.bytes.size();
   entry->transfer->received += message.bytes.size();
+  answer_early_reads(*entry, *entry->transfer);
   if (entry->transfer->received < entry->block.size) {
     ask_for_chunks(*entry);
     return;
@@ -278,7 +344,9 @@ void BlockStoreActor::on(Address /*from*/, const Chunk& message) {
 }
 
 void BlockStoreActor::abandon_transfer(Entry& entry, const Failure& failure) {
-  if (const std::optional<Transfer> transfer = std::exchange(entry.transfer, std::nullopt)) {
+  entry.freed = true;
+  if (std::optional<Transfer> transfer = std::exchange(entry.transfer, std::nullopt)) {
+    answer_early_reads(entry, *transfer);
     for (const auto& [reader, question] : transfer->readers)
       transport_.refuse(reader, question.ticket, failure);
   }
@@ -286,10 +354,13 @@ void BlockStoreActor::abandon_transfer(Entry& entry, const Failure& failure) {
 }
 
 void BlockStoreActor::on(Address /*from*/, const NodeGone& message) {
-  // Nobody is left to say when these copies can go.
   for (auto next = entries_.begin(); next != entries_.end();) {
     Entry& entry = (next++)->second;
-    if (entry.block.node == message.node) abandon_transfer(entry, block_lost());
+    if (entry.block.node == message.node) {
+      abandon_transfer(entry, block_lost());  // Nobody is left to say when this copy can go.
+    } else if (entry.transfer && entry.transfer->source == message.node) {
+      read_from_origin(entry);
+    }
   }
 }
 

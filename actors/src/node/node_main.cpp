@@ -156,11 +156,13 @@ void spawn_head(ActorHost& host, const NodeFolders& folders) {
              [](Transport& out, Clock& clock) { return std::make_unique<PlacementActor>(out, clock); });
 }
 
-void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& arena) {
+void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping& arena) {
+  const NodeFolders& folders = settings.folders;
   host.spawn(
       Slot::Store,
       [&](Transport& out, Clock& /*clock*/) {
-        return std::make_unique<BlockStoreActor>(out, std::span{arena.data(), arena.size()}, folders.spill);
+        return std::make_unique<BlockStoreActor>(out, std::span{arena.data(), arena.size()}, folders.spill,
+                                                 settings.membership.visitor ? Relays::No : Relays::Yes);
       },
       ActorHost::Blocks::OnDisk);
   if (folders.bundles.empty()) return;
@@ -199,7 +201,7 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
                   [&](NodeId peer, const std::string& endpoint) { gate.dial(peer, endpoint); },
                   [&] { life.on_head_lost(); }}};
   if (id == head_node) spawn_head(host, folders);
-  spawn_storage(host, folders, arena);
+  spawn_storage(host, settings, arena);
   host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {
     return std::make_unique<NodeActor>(out, clock, launcher, life, self, welcome);
   });
@@ -209,7 +211,8 @@ void spawn_storage(ActorHost& host, const NodeFolders& folders, const Mapping& a
     });
   }
   launcher.start(host.outside_transport());
-  gate.set_receiver([&](NodeId peer, Fd socket) { host.adopt(peer, std::move(socket)); });
+  gate.set_receiver(
+      [&](NodeId peer, Fd socket, Resumes resumes) { host.adopt(peer, std::move(socket), resumes); });
   host.start();
   gate.open(Fd{node_descriptor::peer_listener});
 

@@ -13,7 +13,7 @@ constexpr std::size_t largest_hello = 1024;
 
 Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint)
     : exchange_{exchange}, self_{self} {
-  if (self != head_node) peers_[head_node].endpoint = std::move(head_endpoint);
+  if (self != head_node) peer_of(head_node).endpoint = std::move(head_endpoint);
 }
 
 template <class Message, Takes<Message> To>
@@ -30,28 +30,40 @@ void Switchboard::on_data(ConnectionId id, std::string_view bytes) {
   const bool continues = !connection.received.empty();
   std::string_view rest = continues ? connection.received.append(bytes) : bytes;
   try {
-    while (const auto frame = take_frame(rest, connection.peer ? largest_frame : largest_hello)) {
-      if (connection.peer) {
-        route(*frame);
-      } else {
-        greet(connection, *frame);
-      }
-    }
+    const auto limit = [&] { return connection.peer || connection.process ? largest_frame : largest_hello; };
+    while (const auto frame = take_frame(rest, limit())) take(connection, *frame);
     if (continues) {
       connection.received.erase(0, connection.received.size() - rest.size());
     } else {
       connection.received = rest;
     }
   } catch (const Error& error) {
-    append_frame(output_of(connection),
-                 {.kind = kind_of<Refused>, .body = wire::encode(Refused{error.what()})});
+    refuse(connection, error.what());
+    return;
+  }
+  if (connection.peer) release_senders_if_room(*connection.peer);
+  flush(connection.process ? std::optional{id} : std::nullopt);
+}
+
+void Switchboard::take(Connection& connection, const Frame& frame) {
+  if (!connection.peer && !connection.process) {
+    greet(connection, frame);
+  } else if (connection.process || connection.peer->link.receive(connection.id, frame)) {
+    route(frame);
+  }
+}
+
+void Switchboard::refuse(Connection& connection, const std::string& why) {
+  if (connection.peer) {
+    report_unreachable(*connection.peer);  // On a new connection it would say the same again.
+  } else {
+    const ConnectionId id = connection.id;
+    append_frame(output_of(connection), {.kind = kind_of<Refused>, .body = wire::encode(Refused{why})});
     flush();
     exchange_.hang_up(id);
     drop(id);
-    flush();
-    return;
   }
-  flush(connection.peer.is_process() ? std::optional{id} : std::nullopt);
+  flush();
 }
 
 void Switchboard::greet(Connection& connection, const Frame& frame) {
@@ -67,15 +79,16 @@ void Switchboard::greet(Connection& connection, const Frame& frame) {
       !processes_.try_emplace(process.slot, &connection).second) {
     throw AlreadyExists{"that address is taken"};
   }
-  connection.peer = process;
+  connection.process = process;
   post(node_at(self_), ProcessConnected{process});
 }
 
 void Switchboard::on_written(ConnectionId id, std::size_t bytes) {
   const auto found = connections_.find(id);
   if (found == connections_.end()) return;
-  found->second.in_flight -= bytes;
-  feed(found->second);
+  Peer& peer = *found->second.peer;
+  peer.link.on_written(id, bytes);
+  release_senders_if_room(peer);
 }
 
 void Switchboard::on_closed(ConnectionId id) {
@@ -86,24 +99,38 @@ void Switchboard::on_closed(ConnectionId id) {
 void Switchboard::drop(ConnectionId id) {
   const auto entry = connections_.extract(id);
   if (!entry) return;
-  release_senders(entry.mapped());
-  const Address peer = entry.mapped().peer;
-  if (peer.is_process()) {
-    processes_.erase(peer.slot);
-    post(node_at(self_), ProcessDisconnected{peer});
-  } else if (peer) {
-    report_unreachable(peer.node);
+  if (const Address process = entry.mapped().process) {
+    processes_.erase(process.slot);
+    post(node_at(self_), ProcessDisconnected{process});
+  }
+  Peer* peer = entry.mapped().peer;
+  if (peer == nullptr || !peer->link.remove_connection(id)) return;
+  if (peer->link.resumes()) {
+    dial(*peer);
+  } else {
+    report_unreachable(*peer);
   }
 }
 
-void Switchboard::report_unreachable(NodeId node) {
-  Peer& peer = peers_[node];
-  peer.connection = nullptr;
-  if (std::exchange(peer.unreachable, true)) return;
-  if (node == head_node) {
+void Switchboard::hang_up(ConnectionId connection) {
+  exchange_.hang_up(connection);
+  hung_up_.push_back(connection);
+}
+
+void Switchboard::end_link(Peer& peer) {
+  peer.unreachable = true;
+  peer.unsent.clear();
+  peer.link.end();
+  release_senders_if_room(peer);
+}
+
+void Switchboard::report_unreachable(Peer& peer) {
+  if (peer.unreachable) return;
+  end_link(peer);
+  if (peer.node == head_node) {
     exchange_.on_head_lost();
   } else {
-    post(head_address, NodeUnreachable{node});
+    post(head_address, NodeUnreachable{peer.node});
   }
 }
 
@@ -128,64 +155,64 @@ void Switchboard::route(const Frame& frame) {
 
 void Switchboard::route_to_node(const Frame& frame) {
   if (!frame.to) return;
-  Peer& peer = peers_[frame.to.node];
+  Peer& peer = peer_of(frame.to.node);
   if (peer.death) {
     // The sender may have started after the news went round.
     if (is_any_of<Watch, ReadChunk, AskStoreStats, ListTasks, ListObjects>(frame))
       post(frame.from, *peer.death);
     return;
   }
-  connect(frame.to.node, peer);
   if (peer.unreachable) return;
-  if (peer.connection == nullptr) {
-    append_frame(peer.backlog, frame);
-  } else if (frame.kind == kind_of<Heartbeat>) {
-    std::string urgent;
-    append_frame(urgent, frame);
-    write_to(*peer.connection, urgent);
-  } else {
-    append_frame(output_of(*peer.connection), frame);
+  if (!peer.link.is_connected()) dial(peer);
+  if (is_any_of<Heartbeat>(frame)) {
+    peer.link.send_heartbeat(frame);
+    return;
   }
+  if (peer.unsent.empty()) unflushed_peers_.push_back(&peer);
+  append_frame(peer.unsent, frame);
 }
 
-void Switchboard::connect(NodeId node, Peer& peer) {
-  if (peer.connection != nullptr || peer.unreachable || peer.endpoint.empty()) return;
-  if (!std::exchange(peer.dialled, true)) exchange_.dial(node, peer.endpoint);
+Switchboard::Peer& Switchboard::peer_of(NodeId node) {
+  LinkSockets& sockets = *this;
+  return peers_.try_emplace(node, sockets, self_, node).first->second;
 }
 
-void Switchboard::on_link(NodeId node, std::optional<ConnectionId> id) {
-  Peer& peer = peers_[node];
-  if (!id) {
-    if (peer.connection == nullptr) report_unreachable(node);
-  } else if (peer.unreachable) {
-    exchange_.hang_up(*id);
-  } else {
-    Connection& connection = connections_[*id] = {.id = *id, .peer = switchboard_at(node)};
-    if (peer.connection == nullptr) {
-      peer.connection = &connection;
-      output_of(connection) += std::exchange(peer.backlog, {});
-    }
-  }
+void Switchboard::dial(Peer& peer) {
+  if (!peer.endpoint.empty() && !std::exchange(peer.dialling, true)) exchange_.dial(peer.node, peer.endpoint);
+}
+
+void Switchboard::on_link(NodeId node, ConnectionId id, Resumes resumes) {
+  Peer& peer = peer_of(node);
+  peer.dialling = false;
+  connections_[id] = {.id = id, .peer = &peer};
+  peer.link.add_connection(id, resumes);
+  if (peer.unreachable) peer.link.end();
+  flush();
+}
+
+void Switchboard::on_dial_failed(NodeId node) {
+  Peer& peer = peer_of(node);
+  // If a connection has come since the dial began, the dial is not needed any more.
+  if (std::exchange(peer.dialling, false)) report_unreachable(peer);
   flush();
 }
 
 void Switchboard::on(Address /*from*/, const NodeReachable& message) {
-  Peer& peer = peers_[message.node];
+  Peer& peer = peer_of(message.node);
   peer.endpoint = message.endpoint;
-  if (!peer.backlog.empty()) connect(message.node, peer);
+  const bool is_wanted = peer.link.queued() > 0 || !peer.unsent.empty() || peer.link.resumes();
+  if (is_wanted && !peer.link.is_connected() && !peer.unreachable) dial(peer);
 }
 
 void Switchboard::on(Address /*from*/, const NodeGone& message) {
-  peers_[message.node] = {.death = message, .unreachable = true};
-  for (auto& [id, connection] : connections_) {
-    if (connection.peer.node != message.node) continue;
-    exchange_.hang_up(id);
-    release_senders(connection);
-  }
-  std::erase_if(connections_, [&](const auto& entry) { return entry.second.peer.node == message.node; });
+  Peer& peer = peer_of(message.node);
+  peer.death = message;
+  end_link(peer);
   for (const Slot slot : {Slot::Placement, Slot::Head, Slot::Store}) post(Address{self_, slot}, message);
   for (const auto& [slot, connection] : processes_) post(Address{self_, slot}, message);
 }
+
+void Switchboard::on(Address from, const LinkEnded& /*message*/) { report_unreachable(peer_of(from.node)); }
 
 std::string& Switchboard::output_of(Connection& connection) {
   if (connection.unsent.empty()) unflushed_.push_back(connection.id);
@@ -193,42 +220,28 @@ std::string& Switchboard::output_of(Connection& connection) {
 }
 
 void Switchboard::flush(std::optional<ConnectionId> sender) {
+  for (const ConnectionId id : hung_up_) connections_.erase(id);
+  hung_up_.clear();
   for (const ConnectionId id : unflushed_) {
     const auto found = connections_.find(id);
     if (found == connections_.end() || found->second.unsent.empty()) continue;
-    Connection& connection = found->second;
-    if (!connection.peer || connection.peer.is_process()) {
-      exchange_.write(id, connection.unsent);
-    } else if (connection.in_flight < most_in_flight) {
-      write_to(connection, connection.unsent);
-    } else {
-      connection.queued += connection.batches.emplace_back(connection.unsent).size();
-      if (sender && connection.queued >= most_queued) {
-        connection.held_up.insert(*sender);
-        exchange_.set_reading(*sender, false);
-      }
-    }
-    connection.unsent.clear();
+    exchange_.write(id, found->second.unsent);
+    found->second.unsent.clear();
   }
   unflushed_.clear();
-}
-
-/// Leaves batches waiting only if the link is full, so that no later one can overtake them.
-void Switchboard::feed(Connection& link) {
-  for (; !link.batches.empty() && link.in_flight < most_in_flight; link.batches.pop_front()) {
-    link.queued -= link.batches.front().size();
-    write_to(link, link.batches.front());
+  for (Peer* peer : unflushed_peers_) {
+    if (peer->unsent.empty()) continue;
+    peer->link.send(std::exchange(peer->unsent, {}));
+    if (!sender || peer->link.queued() < most_queued) continue;
+    peer->held_up.insert(*sender);
+    exchange_.set_reading(*sender, false);
   }
-  if (link.queued <= most_queued / 2) release_senders(link);
+  unflushed_peers_.clear();
 }
 
-void Switchboard::write_to(Connection& link, std::string_view bytes) {
-  link.in_flight += bytes.size();
-  exchange_.write(link.id, bytes);
-}
-
-void Switchboard::release_senders(Connection& link) {
-  for (const ConnectionId sender : std::exchange(link.held_up, {})) {
+void Switchboard::release_senders_if_room(Peer& peer) {
+  if (peer.held_up.empty() || peer.link.queued() > most_queued / 2) return;
+  for (const ConnectionId sender : std::exchange(peer.held_up, {})) {
     if (connections_.contains(sender)) exchange_.set_reading(sender, true);
   }
 }

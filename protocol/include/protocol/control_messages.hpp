@@ -120,6 +120,22 @@ struct DrainNode {
   NodeId node{};
 };
 
+// Between two switchboards that have agreed in the handshake to resume their link. Offsets count the bytes of
+// all the frames that one has sent the other, but for these three and heartbeats.
+
+/// The first frame of each connection. The frames after it are those from `offset` on.
+struct LinkStart {
+  std::uint64_t number = 0;  ///< Of this connection among the sender's. It sends on the latest alone.
+  std::uint64_t offset = 0;
+};
+
+struct LinkAck {
+  std::uint64_t received = 0;
+};
+
+/// The sender has given the receiver up, so a new connection would not help.
+struct LinkEnded {};
+
 // Jobs.
 
 struct BundleFile {
@@ -459,6 +475,21 @@ struct Chunk {
   std::uint64_t offset = 0;
   std::string_view bytes;
 };
+/// From a store that starts to read a large block, to the block's own store: others may read it from here.
+struct OfferRelay {
+  BlockId block;
+};
+
+/// An answer to OfferRelay. The block's own store then ignores the reader's ReadChunk, until a RelayFailed.
+struct ReadFromRelay {
+  BlockId block;
+  NodeId relay{};
+};
+
+struct RelayFailed {
+  BlockId block;
+};
+
 struct AskStoreStats {
   using Answer = StoreStats;
   Ticket ticket{};

@@ -31,20 +31,19 @@ struct Numbered {
 
 /// A message's kind is its place here. Any change after the first two needs a new protocol_version, but for
 /// a kind added at the end that an older peer may ignore.
-using Protocol =
-    Numbered<Hello, Refused, Welcome, Reply, ProcessConnected, ProcessDisconnected, Watch, ProcessGone,
-             NodeGone, JoinNode, NodeReachable, NodeUnreachable, Heartbeat, ListNodes, NodeJoined, DrainNode,
-             ListActors, ListTasks, ListObjects, ListAllocations, OfferFiles, PutFile, ReadFile, FilePiece,
-             PrepareBundle, BundleReady, StartJob, EndJob, JobStarted, JobEnded, JobCleared, Log, LogPrinted,
-             Span, RequestLease, WithdrawRequest, LeaseGranted, LeaseRefused, StillWaiting, LeaseWanted,
-             ReturnLease, LeaseBlocked, LeaseLent, ListPlacements, AssignWorker, WorkerAssigned, EndLease,
-             LeaseEnded, ClaimGpu, GpuGranted, ReturnGpu, WorkerReady, Retire, Lingering, ExitNow,
-             WorkerExited, ReserveGroup, GroupReserved, ReleaseGroup, DeclareActor, FindActor, LaunchActor,
-             KillActor, ReleaseActor, FollowActor, ActorState, HostActor, ActorHosted, DropActor,
-             AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk, Chunk, AskStoreStats,
-             TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched, StreamItem,
-             CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, AdoptBlock,
-             FreeUnadopted, SpillBlock>;
+using Protocol = Numbered<
+    Hello, Refused, Welcome, Reply, ProcessConnected, ProcessDisconnected, Watch, ProcessGone, NodeGone,
+    JoinNode, NodeReachable, NodeUnreachable, Heartbeat, ListNodes, NodeJoined, DrainNode, ListActors,
+    ListTasks, ListObjects, ListAllocations, OfferFiles, PutFile, ReadFile, FilePiece, PrepareBundle,
+    BundleReady, StartJob, EndJob, JobStarted, JobEnded, JobCleared, Log, LogPrinted, Span, RequestLease,
+    WithdrawRequest, LeaseGranted, LeaseRefused, StillWaiting, LeaseWanted, ReturnLease, LeaseBlocked,
+    LeaseLent, ListPlacements, AssignWorker, WorkerAssigned, EndLease, LeaseEnded, ClaimGpu, GpuGranted,
+    ReturnGpu, WorkerReady, Retire, Lingering, ExitNow, WorkerExited, ReserveGroup, GroupReserved,
+    ReleaseGroup, DeclareActor, FindActor, LaunchActor, KillActor, ReleaseActor, FollowActor, ActorState,
+    HostActor, ActorHosted, DropActor, AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk,
+    Chunk, AskStoreStats, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
+    StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, AdoptBlock,
+    FreeUnadopted, SpillBlock, LinkStart, LinkAck, LinkEnded, OfferRelay, ReadFromRelay, RelayFailed>;
 
 template <class Message>
 inline constexpr Kind kind_of = Protocol::kind<Message>();
@@ -59,6 +58,8 @@ struct Frame {
 
 inline constexpr std::size_t largest_frame = std::size_t{256} << 20U;
 
+/// How many bytes of a stream `frame` takes.
+std::size_t size_of(const Frame& frame);
 void append_frame(std::string& stream, const Frame& frame);
 
 /// Takes the first frame off `stream`, or returns nothing if it is not all there yet.

@@ -18,7 +18,7 @@ struct Inbox {
   static constexpr bool takes = (std::is_same_v<Message, Messages> || ...);
 };
 
-using SwitchboardInbox = Inbox<NodeReachable, NodeGone>;
+using SwitchboardInbox = Inbox<NodeReachable, NodeGone, LinkEnded>;
 
 using HeadInbox = Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared,
                         DeclareActor, LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor,
@@ -32,8 +32,9 @@ using NodeInbox = Inbox<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbea
                         ProcessConnected, ProcessDisconnected, WorkerReady, WorkerExited, Lingering,
                         JobStarted, JobEnded, BundleReady, NodeJoined, DrainNode, Reply, ListTasks>;
 
-using StoreInbox = Inbox<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted,
-                         SpillBlock, ReadChunk, Chunk, NodeGone, AskStoreStats, ListObjects>;
+using StoreInbox =
+    Inbox<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted, SpillBlock,
+          ReadChunk, Chunk, OfferRelay, ReadFromRelay, RelayFailed, NodeGone, AskStoreStats, ListObjects>;
 
 using DepotInbox = Inbox<OfferFiles, PutFile, ReadFile, FilePiece, JobStarted, JobEnded, PrepareBundle>;
 

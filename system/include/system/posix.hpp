@@ -2,6 +2,8 @@
 
 // Owners for the operating system's resources. Descriptors are close-on-exec. Failures throw Error.
 
+#include <troupe/runtime/error.hpp>
+
 #include <chrono>
 #include <cstddef>
 #include <string>
@@ -84,6 +86,11 @@ bool await_readable(const Fd& file, std::chrono::steady_clock::time_point deadli
 
 void write_all(const Fd& file, std::string_view bytes, std::string_view action);
 std::string read_all(const Fd& file, std::string_view action);
+
+/// The other machine has answered, and said that no process listens at that endpoint.
+struct NobodyListens : IoError {
+  using IoError::IoError;
+};
 
 /// An endpoint is the path of a Unix socket, or HOST:PORT.
 Fd listen_at(const std::string& endpoint);

@@ -1,0 +1,148 @@
+#include "node/link.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace troupe::detail {
+
+template <class Message>
+void Link::write_message(ConnectionId id, const Message& message) {
+  std::string bytes;
+  append_frame(bytes,
+               {switchboard_at(self_), switchboard_at(peer_), kind_of<Message>, wire::encode(message)});
+  write(id, bytes);
+}
+
+void Link::write(ConnectionId id, std::string_view bytes) {
+  connections_.at(id).in_flight += bytes.size();
+  sockets_.write(id, bytes);
+}
+
+void Link::send(std::string frames) {
+  end_ += frames.size();
+  batches_.push_back(std::move(frames));
+  feed();
+}
+
+void Link::send_heartbeat(const Frame& heartbeat) {
+  heartbeat_.clear();
+  append_frame(heartbeat_, heartbeat);
+  if (outgoing_) write(*outgoing_, std::exchange(heartbeat_, {}));
+}
+
+void Link::feed() {
+  if (!outgoing_) return;
+  const Connection& connection = connections_.at(*outgoing_);
+  while (batches_sent_ < batches_.size() && connection.in_flight < most_in_flight &&
+         sent_ < acknowledged_ + most_unacknowledged) {
+    const std::string& batch = batches_[batches_sent_++];
+    sent_ += batch.size();
+    if (!resumes()) acknowledged_ = sent_;
+    write(*outgoing_, batch);
+  }
+  forget_acknowledged();
+}
+
+/// Bytes that the outgoing connection has yet to carry stay, since the other side counts on them in its
+/// offsets.
+void Link::forget_acknowledged() {
+  while (kept_from_ < std::min(acknowledged_, sent_)) {
+    std::string& oldest = batches_.front();
+    const std::size_t count = std::min<std::uint64_t>(oldest.size(), acknowledged_ - kept_from_);
+    kept_from_ += count;
+    if (count < oldest.size()) {
+      oldest.erase(0, count);
+      oldest.shrink_to_fit();
+    } else {
+      batches_.pop_front();
+      --batches_sent_;
+    }
+  }
+}
+
+void Link::add_connection(ConnectionId id, Resumes resumes) {
+  connections_[id];
+  resumes_ = resumes;
+  if (resumes == Resumes::No && outgoing_) return;  // Keeping to the first keeps the frames in order.
+  outgoing_ = id;
+  if (resumes == Resumes::Yes) {
+    sent_ = kept_from_;
+    batches_sent_ = 0;
+    write_message(id, LinkStart{++connections_started_, sent_});
+    acknowledge();
+    hang_up_replaced();
+  }
+  feed();
+  if (!heartbeat_.empty()) write(id, std::exchange(heartbeat_, {}));
+}
+
+bool Link::is_replaced(ConnectionId id, const Connection& connection) const {
+  return id != outgoing_ && connection.incoming && connection.incoming->number < latest_incoming_;
+}
+
+void Link::hang_up_replaced() {
+  for (auto next = connections_.begin(); next != connections_.end();) {
+    const auto& [id, connection] = *next++;
+    if (!is_replaced(id, connection)) continue;
+    sockets_.hang_up(id);
+    connections_.erase(ConnectionId{id});
+  }
+}
+
+bool Link::remove_connection(ConnectionId id) {
+  if (id == outgoing_) outgoing_.reset();
+  return connections_.erase(id) > 0;
+}
+
+void Link::end() {
+  for (const auto& [id, connection] : connections_) {
+    if (resumes()) write_message(id, LinkEnded{});
+    sockets_.hang_up(id);
+  }
+  connections_.clear();
+  outgoing_.reset();
+  batches_.clear();
+  batches_sent_ = 0;
+  kept_from_ = sent_ = end_;
+}
+
+void Link::on_written(ConnectionId id, std::size_t bytes) {
+  const auto found = connections_.find(id);
+  if (found == connections_.end()) return;
+  found->second.in_flight -= bytes;
+  feed();
+}
+
+void Link::acknowledge() {
+  if (!outgoing_) return;  // The next connection begins with one.
+  received_at_last_ack_ = received_;
+  write_message(*outgoing_, LinkAck{received_});
+}
+
+bool Link::receive(ConnectionId id, const Frame& frame) {
+  const auto found = connections_.find(id);
+  if (found == connections_.end()) return false;  // What it still held comes again on its successor.
+  if (!resumes() || is_any_of<Heartbeat, LinkEnded>(frame)) return true;
+  std::optional<LinkStart>& incoming = found->second.incoming;
+  if (is_any_of<LinkStart>(frame)) {
+    latest_incoming_ =
+        std::max(latest_incoming_, incoming.emplace(wire::decode<LinkStart>(frame.body)).number);
+    hang_up_replaced();
+    return false;
+  }
+  if (is_any_of<LinkAck>(frame)) {
+    const std::uint64_t received = wire::decode<LinkAck>(frame.body).received;
+    if (received > end_) throw InvalidData{"a link acknowledges more than was sent"};
+    acknowledged_ = std::max(acknowledged_, received);
+    feed();
+    return false;
+  }
+  if (!incoming || incoming->offset > received_) throw InvalidData{"a link has left some frames out"};
+  incoming->offset += size_of(frame);
+  if (incoming->offset <= received_) return false;
+  received_ = incoming->offset;
+  if (received_ - received_at_last_ack_ >= bytes_per_ack) acknowledge();
+  return true;
+}
+
+}  // namespace troupe::detail

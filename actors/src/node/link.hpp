@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "protocol/frame.hpp"
+
+namespace troupe::detail {
+
+enum class ConnectionId : std::int64_t {};
+
+/// What a link needs of the sockets under it.
+class LinkSockets {
+ public:
+  virtual ~LinkSockets() = default;
+  /// On a link to another node, answered by `on_written` as the bytes leave.
+  virtual void write(ConnectionId connection, std::string_view bytes) = 0;
+  virtual void hang_up(ConnectionId connection) = 0;
+};
+
+/// Whether the other node keeps its link across connections. One built with an earlier release does not.
+enum class Resumes : bool { No, Yes };
+
+/// The frames that pass between this node and one other, over as many connections as it takes.
+///
+/// Each side keeps what it has sent until the other acknowledges it, and sends it again on each new
+/// connection. The receiver drops what it has had. So connections may overlap, and neither side needs to know
+/// which the other uses.
+///
+/// LINK-2 (heartbeats first): a heartbeat waits behind `most_in_flight` bytes and one batch at most.
+/// LINK-3 (exactly once): every other frame arrives once and in order, whichever connections break.
+/// LINK-4 (bounded): at most `most_unacknowledged` bytes and one batch are kept for sending again.
+class Link {
+ public:
+  static constexpr std::size_t most_in_flight = std::size_t{256} << 10U;
+  static constexpr std::size_t most_unacknowledged = std::size_t{16} << 20U;
+  static constexpr std::size_t bytes_per_ack = std::size_t{32} << 10U;
+
+  Link(LinkSockets& sockets, NodeId self, NodeId peer) : sockets_{sockets}, self_{self}, peer_{peer} {}
+
+  [[nodiscard]] bool is_connected() const { return outgoing_.has_value(); }
+  [[nodiscard]] bool resumes() const { return resumes_ == Resumes::Yes; }
+  /// The bytes that wait for their turn.
+  [[nodiscard]] std::size_t queued() const { return end_ - sent_; }
+
+  void send(std::string frames);
+  /// Overtakes the queue. Without a connection, only the latest is kept.
+  void send_heartbeat(const Frame& heartbeat);
+
+  void add_connection(ConnectionId id, Resumes resumes);
+  /// Returns whether the link needed it, and so needs another.
+  bool remove_connection(ConnectionId id);
+  /// Tells the other side that the link has ended, and hangs up.
+  void end();
+
+  void on_written(ConnectionId id, std::size_t bytes);
+  /// Returns whether the frame is to be passed on: not if it is the link's own, or has come before. Throws
+  /// InvalidData if the other side breaks the rules.
+  [[nodiscard]] bool receive(ConnectionId id, const Frame& frame);
+
+ private:
+  struct Connection {
+    std::size_t in_flight = 0;
+    std::optional<LinkStart> incoming;  ///< Its offset moves on with each frame.
+  };
+
+  template <class Message>
+  void write_message(ConnectionId id, const Message& message);
+  void write(ConnectionId id, std::string_view bytes);
+  void feed();
+  void acknowledge();
+  void forget_acknowledged();
+  [[nodiscard]] bool is_replaced(ConnectionId id, const Connection& connection) const;
+  void hang_up_replaced();
+
+  LinkSockets& sockets_;
+  NodeId self_;
+  NodeId peer_;
+  Resumes resumes_ = Resumes::No;
+  std::map<ConnectionId, Connection> connections_;
+  std::optional<ConnectionId> outgoing_;
+  std::uint64_t connections_started_ = 0;
+  std::uint64_t latest_incoming_ = 0;  ///< The highest number of the other side's LinkStart.
+
+  // The batches hold the bytes from `kept_from_` to `end_`. Those up to `sent_` are on the outgoing
+  // connection.
+  std::deque<std::string> batches_;
+  std::size_t batches_sent_ = 0;
+  std::uint64_t kept_from_ = 0;
+  std::uint64_t sent_ = 0;
+  std::uint64_t end_ = 0;
+  std::uint64_t acknowledged_ = 0;
+  std::string heartbeat_;
+
+  std::uint64_t received_ = 0;
+  std::uint64_t received_at_last_ack_ = 0;
+};
+
+}  // namespace troupe::detail
