@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "system/posix.hpp"
+
+namespace troupe::detail {
+
+/// A file that only takes up room, so that small writes beside it can go on when the disk is full. It takes
+/// what it can get, up to 256 KiB. For one thread at a time.
+class DiskReserve {
+ public:
+  explicit DiskReserve(const std::string& path);
+
+  /// Runs `change`. If that throws Error, frees the room and runs it once more, passing on what it throws.
+  void write(const std::function<void()>& change);
+
+ private:
+  void refill() const;
+
+  Fd file_;
+};
+
+}  // namespace troupe::detail
