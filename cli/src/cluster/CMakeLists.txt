@@ -14,7 +14,7 @@ add_library(troupe_job_files STATIC
   zip.cpp)
 target_include_directories(troupe_job_files PUBLIC ..)
 target_link_libraries(troupe_job_files
-  PUBLIC troupe_options nlohmann_json::nlohmann_json OpenSSL::Crypto TroupeDependency::archive SQLite::SQLite3)
+  PUBLIC troupe_options troupe_system nlohmann_json::nlohmann_json OpenSSL::Crypto TroupeDependency::archive SQLite::SQLite3)
 
 foreach(kind IN ITEMS html css js)
   file(READ dashboard/dashboard.${kind} dashboard_${kind})

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <openssl/sha.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -89,6 +90,12 @@ Path make_temporary_folder(std::string_view prefix) {
   std::string name = std::filesystem::temp_directory_path() / (std::string{prefix} + "XXXXXX");
   if (mkdtemp(name.data()) == nullptr) throw_errno("cannot make " + name);
   return name;
+}
+
+Descriptor lock_against_cleaners(const Path& folder) {
+  Descriptor lock{folder, O_RDONLY | O_DIRECTORY};
+  flock(lock.get(), LOCK_SH | LOCK_NB);
+  return lock;
 }
 
 std::string random_hex(std::size_t bytes) {

@@ -48,6 +48,8 @@ struct Pipe {
 void replace_file(const Path& file, std::string_view content);
 /// Makes a folder for its owner alone in the temporary folder.
 [[nodiscard]] Path make_temporary_folder(std::string_view prefix);
+/// While the result lives, systemd-tmpfiles leaves the folder and its contents alone.
+[[nodiscard]] Descriptor lock_against_cleaners(const Path& folder);
 
 [[nodiscard]] std::string random_hex(std::size_t bytes);
 [[nodiscard]] std::string sha256_hex(std::string_view bytes);

@@ -54,6 +54,7 @@ void prepare_daemon(const Home& home) {
   if (const auto temporary = variable("TMPDIR"))
     setenv("TMPDIR", std::filesystem::absolute(*temporary).c_str(), 1);  // It is about to leave its folder.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then acts as a full disk does.
   std::filesystem::current_path("/");
 }
 

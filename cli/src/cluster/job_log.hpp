@@ -14,13 +14,28 @@ class LogWriter {
  public:
   LogWriter(Path folder, std::uint64_t limit) : folder_{std::move(folder)}, file_bytes_{limit / 2} {}
 
+  /// Drops what cannot be written, as on a full disk. The first later call that can write, even one with no
+  /// bytes, puts a line in their place that says how many were lost.
   void append(std::string_view bytes);
 
+  /// All the bytes that have been dropped, and why the last ones were.
+  [[nodiscard]] std::uint64_t lost() const { return lost_; }
+  [[nodiscard]] const std::string& why_lost() const { return why_lost_; }
+
  private:
+  /// Returns how many bytes it wrote.
+  std::size_t write(std::string_view bytes);
+  /// False if a loss is still unreported.
+  bool report_loss();
+
   Path folder_;
   std::uint64_t file_bytes_;
   std::uint64_t size_ = 0;
   Descriptor file_;
+  std::uint64_t lost_ = 0;
+  std::uint64_t reported_ = 0;
+  std::string why_lost_;
+  std::string rest_of_report_;  ///< Of a line that was itself cut short.
 };
 
 struct LogPiece {

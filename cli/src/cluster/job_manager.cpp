@@ -5,11 +5,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdio>
 
 namespace troupe::cli {
 namespace {
 
 constexpr std::size_t most_unfinished_jobs = 1000;
+constexpr std::chrono::milliseconds save_interval{250};
 
 std::int64_t milliseconds_since_1970() {
   return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds{1};
@@ -43,6 +45,15 @@ void describe_end(const JobProgress& last, bool stopped, JobState& state) {
   }
 }
 
+void describe_loss(std::string_view what, const LogWriter& writer, JobState& state) {
+  if (writer.lost() == 0) return;
+  state.message +=
+      fmt::format(" {} bytes of its {} could not be written: {}.", writer.lost(), what, writer.why_lost());
+}
+
+/// Not fmt::print, which throws if the daemon's log is on a full disk.
+void log_for_head(const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); }
+
 }  // namespace
 
 JobManager::JobManager(const Context& context, JobSettings settings)
@@ -59,14 +70,25 @@ JobManager::JobManager(const Context& context, JobSettings settings)
     state.status = JobStatus::Failed;
     record(*entry, state);
   }
+  saver_ = std::jthread{[this](const std::stop_token& stop) { keep_saving(stop); }};
 }
 
 void JobManager::shut_down() {
-  std::list<Runner> joined_on_return;
-  const std::lock_guard lock{mutex_};
-  closing_ = true;
+  std::list<Runner> runners;
+  std::unique_lock lock{mutex_};
+  if (closing_.exchange(true)) return;
   for (const auto& [id, entry] : entries_) entry->stop_wanted = true;
-  joined_on_return.swap(runners_);
+  runners.swap(runners_);
+  lock.unlock();
+  runners.clear();
+  saver_ = {};
+  lock.lock();
+  for (const auto& [id, entry] : entries_) {
+    if (save(*entry)) continue;
+    const JobState& state = entry->job.state;
+    log_for_head(fmt::format("job {} is {}, but the next head will list it as FAILED. {}", id,
+                             name_of(state.status), state.message));
+  }
 }
 
 std::shared_ptr<JobManager::Entry> JobManager::add_entry(Job job) {
@@ -131,7 +153,7 @@ void JobManager::run(Entry& entry, const Actor<JobSupervisor>& supervisor) {
   try {
     supervisor.kill();
   } catch (const Error& error) {
-    fmt::print(stderr, "cannot end the supervisor of job {}: {}\n", entry.job.request.id, error.what());
+    log_for_head(fmt::format("cannot end the supervisor of job {}: {}", entry.job.request.id, error.what()));
   }
   record(entry, std::move(state));
 }
@@ -140,8 +162,13 @@ void JobManager::supervise(Entry& entry, const Actor<JobSupervisor>& supervisor,
   const JobRequest& request = entry.job.request;
   const Path package = entry.folder / "package.zip";
   remove_all(entry.folder);  // Left from a job table that has been removed.
-  create_directories(entry.folder);
-  if (!request.package.empty()) packages_.link(request.package, package);
+  std::optional<Descriptor> unlinked_package;
+  try {
+    create_directories(entry.folder);
+    if (!request.package.empty()) packages_.link(request.package, package);
+  } catch (const std::filesystem::filesystem_error&) {  // The disk may be full.
+    if (!request.package.empty()) unlinked_package = packages_.open(request.package);
+  }
 
   const Future<std::uint32_t> node = supervisor.call<&JobSupervisor::node>();
   while (!entry.stop_wanted && !node.ready()) wait(std::vector{node}, 1, std::chrono::milliseconds{100});
@@ -152,7 +179,9 @@ void JobManager::supervise(Entry& entry, const Actor<JobSupervisor>& supervisor,
   }
   state.node = node.get();
   {
-    const std::string zip = request.package.empty() ? "" : read_file(package);
+    std::string zip;
+    if (!request.package.empty())
+      zip = unlinked_package ? std::exchange(unlinked_package, std::nullopt)->read() : read_file(package);
     const JobLaunch launch{.command = request.command,
                            .variables = request.variables,
                            .settings = {{"TROUPE_ADDRESS", settings_.address}, {"TROUPE_JOB_ID", request.id}},
@@ -174,6 +203,8 @@ void JobManager::supervise(Entry& entry, const Actor<JobSupervisor>& supervisor,
     metrics.append(progress.metrics);
     if (progress.ended) {
       describe_end(progress, stop, state);
+      describe_loss("log", output, state);
+      describe_loss("metrics", metrics, state);
       return;
     }
     if (progress.output.empty()) continue;
@@ -190,13 +221,37 @@ void JobManager::record(Entry& entry, JobState state) {
     remove(entry.folder / "package.zip", ignored);
   }
   const std::lock_guard lock{mutex_};
-  try {
-    table_.update(entry.job.number, state);
-  } catch (const Error& error) {
-    state.message += fmt::format(" This status will not outlast the head: {}", error.what());
+  entry.unsaved = std::move(state);
+  if (!save(entry)) {
+    has_unsaved_ = true;
+    save_failed_.notify_one();
   }
-  entry.job.state = std::move(state);
   entry.changed.notify_all();
+}
+
+bool JobManager::save(Entry& entry) {
+  if (!entry.unsaved) return true;
+  entry.job.state = *entry.unsaved;
+  try {
+    table_.update(entry.job.number, entry.job.state);
+    entry.unsaved.reset();
+  } catch (const Error& error) {
+    entry.job.state.message += fmt::format(" This status is not on disk yet: {}", error.what());
+  }
+  return !entry.unsaved;
+}
+
+bool JobManager::save_all() {
+  return std::ranges::all_of(entries_, [this](const auto& entry) { return save(*entry.second); });
+}
+
+void JobManager::keep_saving(const std::stop_token& stop) {
+  std::unique_lock lock{mutex_};
+  while (save_failed_.wait(lock, stop, [this] { return has_unsaved_; })) {
+    save_failed_.wait_for(lock, stop, save_interval, [] { return false; });
+    if (stop.stop_requested()) return;
+    has_unsaved_ = !save_all();
+  }
 }
 
 Job JobManager::find(const std::string& id) const {

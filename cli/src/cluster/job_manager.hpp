@@ -48,6 +48,8 @@ inline constexpr std::string_view supervisor_name_space = "troupe.jobs";
 ///
 /// JOB-2 (remembered): a job is on disk before `submit` returns.
 /// JOB-3 (always ends): a job that has not ended has a thread here that will end it.
+/// JOB-4 (a full disk changes no outcome): a status that cannot be written is tried again until it is, and
+/// output that cannot be written is dropped.
 class JobManager {
  public:
   /// Marks the jobs that an earlier head left unfinished as failed.
@@ -81,6 +83,7 @@ class JobManager {
  private:
   struct Entry {
     Job job;
+    std::optional<JobState> unsaved;  ///< Its state, while that is not on disk.
     Path folder;
     std::atomic<bool> stop_wanted = false;
     std::uint64_t writes = 0;
@@ -96,6 +99,10 @@ class JobManager {
   void run(Entry& entry, const Actor<JobSupervisor>& supervisor);
   void supervise(Entry& entry, const Actor<JobSupervisor>& supervisor, JobState& state);
   void record(Entry& entry, JobState state);
+  /// These two are called with the lock, and return whether the disk is up to date.
+  bool save(Entry& entry);
+  bool save_all();
+  void keep_saving(const std::stop_token& stop);
 
   const Context& context_;
   JobSettings settings_;
@@ -105,6 +112,9 @@ class JobManager {
   std::map<std::string, std::shared_ptr<Entry>> entries_;
   std::list<Runner> runners_;
   std::atomic<bool> closing_ = false;
+  bool has_unsaved_ = false;
+  std::condition_variable_any save_failed_;
+  std::jthread saver_;
 };
 
 }  // namespace troupe::cli

@@ -87,7 +87,8 @@ JobStatus status_named(const std::string& name) {
 
 }  // namespace
 
-JobTable::JobTable(const Path& file) : database_{nullptr, sqlite3_close} {
+JobTable::JobTable(const Path& file)
+    : database_{nullptr, sqlite3_close}, reserve_{file.string() + ".reserve"} {
   sqlite3* database = nullptr;
   const int status = sqlite3_open(file.c_str(), &database);
   database_.reset(database);
@@ -131,19 +132,21 @@ std::int64_t JobTable::insert(const Job& job) {
 }
 
 void JobTable::update(std::int64_t number, const JobState& state) {
-  Query{database_.get(),
-        "UPDATE jobs SET status = ?, message = ?, ended_ms = ?, node = ?, exit_code = ? WHERE number = ?",
-        name_of(state.status),
-        state.message,
-        state.ended_ms,
-        state.node,
-        state.exit_code,
-        number}
-      .step();
+  reserve_.write([&] {
+    Query{database_.get(),
+          "UPDATE jobs SET status = ?, message = ?, ended_ms = ?, node = ?, exit_code = ? WHERE number = ?",
+          name_of(state.status),
+          state.message,
+          state.ended_ms,
+          state.node,
+          state.exit_code,
+          number}
+        .step();
+  });
 }
 
 void JobTable::erase(std::int64_t number) {
-  Query{database_.get(), "DELETE FROM jobs WHERE number = ?", number}.step();
+  reserve_.write([&] { Query{database_.get(), "DELETE FROM jobs WHERE number = ?", number}.step(); });
 }
 
 }  // namespace troupe::cli

@@ -2,6 +2,7 @@
 
 #include "files.hpp"
 #include "job.hpp"
+#include "system/disk_reserve.hpp"
 
 #include <memory>
 #include <vector>
@@ -11,6 +12,7 @@ struct sqlite3;
 namespace troupe::cli {
 
 /// The head's jobs in SQLite. A change is on disk when its call returns. For one thread at a time.
+/// On a full disk, `update` and `erase` use room that was set aside for them, while that lasts.
 class JobTable {
  public:
   /// Throws Unsupported for a file with a newer schema, and leaves it as it is.
@@ -24,6 +26,7 @@ class JobTable {
 
  private:
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
+  detail::DiskReserve reserve_;
 };
 
 }  // namespace troupe::cli

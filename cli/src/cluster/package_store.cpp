@@ -4,6 +4,8 @@
 
 #include "zip.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <map>
 
@@ -67,5 +69,7 @@ void PackageStore::link(const std::string& name, const Path& destination) {
   if (!has(name)) throw NotFound{"the package " + name + " is not on the head; upload it first"};
   create_hard_link(path_of(name), destination);
 }
+
+Descriptor PackageStore::open(const std::string& name) const { return {path_of(name), O_RDONLY}; }
 
 }  // namespace troupe::cli

@@ -23,6 +23,8 @@ class PackageStore {
   void add(const std::string& name, std::string_view zip);
   /// Gives the package a second name, which outlasts its place in the store. Throws NotFound.
   void link(const std::string& name, const Path& destination);
+  /// The same without taking room on the disk, but at the cost of a descriptor.
+  [[nodiscard]] Descriptor open(const std::string& name) const;
 
  private:
   [[nodiscard]] Path path_of(const std::string& name) const;

@@ -31,6 +31,9 @@ class TemporaryHome : public Home {
     std::error_code ignored;
     remove_all(folder(), ignored);
   }
+
+ private:
+  Descriptor lock_ = lock_against_cleaners(folder());
 };
 
 /// The job step that runs a node on each of the allocation's other machines.

@@ -57,6 +57,7 @@ void JobSupervisor::start(const JobLaunch& launch) {
   scratch_ = make_temporary_folder("troupe-job-");
   const Path folder = working_folder_in(scratch_);
   try {
+    scratch_lock_ = lock_against_cleaners(scratch_);
     create_directory(folder);
     if (!launch.zip.empty()) unzip({launch.zip.data(), launch.zip.size()}, folder);
     metrics_ = Descriptor{metrics_file_in(scratch_), O_RDONLY | O_CREAT};

@@ -41,6 +41,7 @@ class JobSupervisor {
 
  private:
   Path scratch_;
+  Descriptor scratch_lock_;
   int shepherd_ = 0;
   std::optional<int> exit_code_;
   Descriptor exited_;

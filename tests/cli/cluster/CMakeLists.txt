@@ -5,10 +5,11 @@ set_target_properties(job_program PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests" BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 
 troupe_test(jobs
-  SOURCES cluster_commands_test.cpp http_test.cpp job_files_test.cpp jobs_test.cpp site.cpp
+  SOURCES cluster_commands_test.cpp disk_test.cpp http_test.cpp job_files_test.cpp jobs_test.cpp site.cpp
   LIBRARIES test_main troupe_job_files)
 target_compile_definitions(jobs-test PRIVATE
   TROUPE_COMMAND="$<TARGET_FILE:troupe_launcher>"
   JOB_PROGRAM="$<TARGET_FILE:job_program>"
   JOB_LIBRARY="$<TARGET_FILE:job_greeting>")
 add_dependencies(jobs-test troupe_cli job_program)
+troupe_full_disk_test(jobs)
