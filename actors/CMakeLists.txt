@@ -11,6 +11,7 @@ troupe_library(actors
   src/head/explanations.cpp
   src/head/head.cpp
   src/head/ledger.cpp
+  src/head/node_ids.cpp
   src/head/placement.cpp
   src/head/placement_policy.cpp
   src/host_log.cpp
@@ -23,10 +24,12 @@ troupe_library(actors
   src/node/node.cpp
   src/node/node_main.cpp
   src/node/process_launcher.cpp
+  src/node/spill_files.cpp
   src/node/switchboard.cpp
   src/node/thread_launcher.cpp
   src/node/thread_node.cpp
   src/node/worker_process.cpp
+  src/private_folder.cpp
   src/runtime.cpp
   src/session.cpp
   src/spawn.cpp

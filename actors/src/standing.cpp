@@ -18,6 +18,7 @@
 
 #include "bundle/bundle.hpp"
 #include "head/actor_archive.hpp"
+#include "head/node_ids.hpp"
 #include "network/digest.hpp"
 #include "network/handshake.hpp"
 #include "protocol/wire.hpp"
@@ -102,9 +103,8 @@ NodeSeat listen_for_nodes(const NetworkOptions& network, const std::string& outw
 
 /// Gets an id from the head and starts the node.
 NodeId join_as_node(EmbeddedCluster& nodes, const MemberOptions& options, bool visitor) {
-  const Introduced head = introduce(
-      options.head, options.network.token,
-      {.purpose = Purpose::Join, .machine = machine_identity(), .socket = visitor ? "" : nodes.endpoint()});
+  const Introduced head = introduce(options.head, options.network.token,
+                                    {.purpose = Purpose::Join, .machine = machine_identity()});
   const std::string outward = host_of(endpoint_of(head.socket));
   NetworkOptions network = options.network;
   if (visitor) network.bind = outward;
@@ -122,6 +122,10 @@ NodeId join_as_node(EmbeddedCluster& nodes, const MemberOptions& options, bool v
   seat.state_folder = options.state_folder;
   nodes.start_node(options.node, std::move(seat),
                    visitor || options.node.gpus ? std::nullopt : std::optional{GpuDeal{}});
+  if (!visitor) {  // Its socket has a path only now.
+    introduce(options.head, options.network.token,
+              {.node = head.reception.node, .machine = machine_identity(), .socket = nodes.endpoint()});
+  }
   return head.reception.node;
 }
 
@@ -161,7 +165,9 @@ Entrance enter_standing(const std::shared_ptr<const WorkerProgram>& program, con
 Runtime join_standing(const Registry& code, const StartOptions& options,
                       const std::shared_ptr<const WorkerProgram>& program, const std::string& address) {
   // The token is read each time, because a head that starts afresh may have made a new one.
-  const auto enter = [program, address, token = options.token](int error_output) {
+  const auto enter = [program, address, token = options.token, again = false](int error_output) mutable {
+    if (again) restore_parent_folder(temporary_folder());
+    again = true;
     return enter_standing(program, address, token ? *token : default_token(), error_output);
   };
   return Runtime{std::make_unique<Session>(code, options, program, enter, Session::Rejoin::WhenLost)};
@@ -180,7 +186,9 @@ Runtime start_head(const Registry& code, const HeadOptions& options) {
   if (flock(nodes->state_lock.get(), LOCK_EX | LOCK_NB) != 0) {
     throw AlreadyExists{"another head is running on " + options.state_folder};
   }
-  open_actor_archive(options.state_folder + "/actors.db")->load();  // So that damage is reported here.
+  // So that damage is reported here.
+  open_actor_archive(options.state_folder + "/actors.db")->load();
+  const NodeIds checked{options.state_folder};
 
   NodeSeat seat = listen_for_nodes(options.network, first_outward_address());
   seat.id = head_node;
@@ -266,6 +274,8 @@ class Member::Keeper {
   bool rejoin() {
     for (std::string last_failure; wait_for(-1, 500);) {
       try {
+        detail::restore_parent_folder(detail::temporary_folder());
+        detail::restore_parent_folder(options_.node.spill_folder);
         join();
         return true;
       } catch (const Error& error) {

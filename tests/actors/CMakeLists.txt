@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 # Real clusters, through the public interface.
 troupe_test(cluster
   SOURCES harness.cpp actor_test.cpp crash_test.cpp lifetime_test.cpp object_test.cpp placement_test.cpp
-          reset_test.cpp standing_test.cpp stream_test.cpp task_test.cpp
+          cleaner_test.cpp head_state_test.cpp reset_test.cpp standing_test.cpp stream_test.cpp task_test.cpp
   LIBRARIES cluster_test_main nlohmann_json::nlohmann_json SQLite::SQLite3)
 troupe_test(actors SOURCES link_test.cpp logic_test.cpp relay_test.cpp LIBRARIES test_main Troupe::troupe)
 
@@ -24,3 +24,5 @@ endforeach()
 
 add_test(NAME full-disk COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/full_disk.sh" $<TARGET_FILE:full-disk>)
 set_tests_properties(full-disk PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 60)
+
+troupe_full_disk_test(cluster)

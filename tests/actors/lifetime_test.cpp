@@ -110,7 +110,7 @@ TEST_CASE("an embedded cluster opens no TCP port, is private, and leaves nothing
     finished.get();
     unfinished = runtime.call<hold>(scratch / "gate").then([](int pid) { return pid; });
     REQUIRE(marked(scratch / "gate.entered"));
-    folder = std::filesystem::path{runtime.address()}.parent_path();
+    folder = std::filesystem::read_symlink(runtime.address()).parent_path();
     CHECK(std::filesystem::status(folder).permissions() == std::filesystem::perms::owner_all);
     CHECK(tcp_sockets_below(getpid()) == 0);
     runtime.shutdown();

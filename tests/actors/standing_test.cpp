@@ -151,9 +151,9 @@ TEST_CASE("after the head is killed, members join again and detached actors come
 
   signal_node(*site.runtime, NodeId{1}, SIGKILL);
   site.start();
-  CHECK(site.runtime->find_actor<Greeter>("kept").value().call<&Greeter::greet>().get() == "hello from 2");
+  CHECK(site.runtime->find_actor<Greeter>("kept").value().call<&Greeter::greet>().get() == "hello from 3");
   CHECK_FALSE(site.runtime->find_actor<Greeter>("killed"));
-  site.log.await("joined as node 2");
+  site.log.await("joined as node 3");
 
   site.runtime.reset();
   sqlite3* database = nullptr;

@@ -194,7 +194,7 @@ TEST_CASE("200 starts and stops leak no process, thread, descriptor, mapping, fi
     const auto length = runtime.call<length_of>(std::string(100'000, 'x'));
     const bool right = length.then([](std::size_t size) { return size == 100'000; }).get();
     const std::weak_ptr<detail::ObjectHome> core = runtime.core().weak_from_this();
-    return std::tuple{right, std::filesystem::path{runtime.address()}.parent_path(), core};
+    return std::tuple{right, std::filesystem::read_symlink(runtime.address()).parent_path(), core};
   };
   const auto holdings = [] {
     return std::tuple{open_files().size(), lines_with("/proc/self/status", "Threads"),

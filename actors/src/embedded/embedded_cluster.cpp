@@ -2,14 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "embedded/machine_share.hpp"
 #include "network/digest.hpp"
@@ -27,25 +24,6 @@ constexpr std::uint64_t smallest_store = std::uint64_t{1} << 20U;
 constexpr std::chrono::seconds node_join_patience{60};
 constexpr std::chrono::seconds node_exit_patience{5};
 
-std::filesystem::path temporary_folder() {
-  const char* chosen = std::getenv("TMPDIR");
-  return std::filesystem::absolute(chosen != nullptr && *chosen != '\0' ? chosen : "/tmp");
-}
-
-/// A socket's whole path must fit in 107 bytes.
-std::filesystem::path socket_folder() {
-  const std::filesystem::path folder = temporary_folder();
-  return folder.native().size() <= 70 ? folder : "/tmp";
-}
-
-/// Empty unless it is this user's folder, and can be locked in that way.
-Fd lock_own_folder(const std::string& path, int way) {
-  Fd folder{open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
-  struct stat status{};
-  const bool own = folder && fstat(folder.get(), &status) == 0 && status.st_uid == geteuid();
-  return own && flock(folder.get(), way | LOCK_NB) == 0 ? std::move(folder) : Fd{};
-}
-
 std::size_t node_count(const StartOptions& options) {
   const std::size_t described = options.node_options.size();
   const int count = options.nodes.value_or(static_cast<int>(std::max<std::size_t>(described, 1)));
@@ -62,40 +40,8 @@ std::size_t node_count(const StartOptions& options) {
 
 }  // namespace
 
-PrivateFolder::PrivateFolder(const std::filesystem::path& parent)
-    : path_{std::filesystem::absolute(parent) / "troupe-XXXXXX"} {
-  const std::string action = "cannot make a folder in " + parent.string();
-  if (mkdtemp(path_.data()) == nullptr) throw_errno(action);
-}
-
-PrivateFolder::~PrivateFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-  if (!record_.empty()) std::filesystem::remove(record_, ignored);
-}
-
-void PrivateFolder::record_in(const std::filesystem::path& records) {
-  if (lock_) return;
-  lock_ = lock_own_folder(path_, LOCK_SH);  // Shared with the node.
-  if (!lock_) return;  // Without locks, a folder in use cannot be told from an abandoned one.
-  std::error_code ignored;
-  std::filesystem::create_directories(records, ignored);
-  record_ = records / std::filesystem::path{path_}.filename();
-  std::filesystem::create_symlink(path_, record_, ignored);
-}
-
-void PrivateFolder::remove_abandoned(const std::filesystem::path& records) {
-  std::error_code ignored;
-  for (const auto& record : std::filesystem::directory_iterator{records, ignored}) {
-    const std::filesystem::path folder = std::filesystem::read_symlink(record, ignored);
-    if (folder.filename() != record.path().filename()) continue;
-    if (const Fd lock = lock_own_folder(folder, LOCK_EX)) std::filesystem::remove_all(folder, ignored);
-    if (!std::filesystem::exists(folder, ignored)) std::filesystem::remove(record, ignored);
-  }
-}
-
 EmbeddedCluster::EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, int error_output)
-    : program_{std::move(program)}, error_output_{error_output}, folder_{socket_folder()} {}
+    : program_{std::move(program)}, error_output_{error_output}, folder_{temporary_folder()} {}
 
 EmbeddedCluster::EmbeddedCluster(const CodeTable& code, int error_output, const StartOptions& options)
     : EmbeddedCluster{nullptr, error_output} {
@@ -107,7 +53,7 @@ EmbeddedCluster::EmbeddedCluster(const CodeTable& code, int error_output, const 
   }
   NodeSettings settings = settings_for(node);
   settings.membership.locality = options.locality.value_or(true);
-  thread_node_ = std::make_unique<ThreadNode>(code, settings, endpoint(), error_output);
+  thread_node_ = std::make_unique<ThreadNode>(code, settings, folder_, make_spill_folder(node), error_output);
   has_head_ = true;
 }
 
@@ -151,10 +97,12 @@ void EmbeddedCluster::stop(Time deadline) {
     }
   }
   nodes_.clear();
+  peer_sockets_.clear();
 }
 
-std::string EmbeddedCluster::socket_path(std::size_t index) const {
-  return folder_.path() + "/node" + std::to_string(index + 1);
+std::string EmbeddedCluster::endpoint() const {
+  if (thread_node_) return thread_node_->endpoint();
+  return fmt::format("/proc/{}/fd/{}", nodes_.front().child.pid(), node_descriptor::private_socket_file);
 }
 
 EmbeddedCluster::Node& EmbeddedCluster::nth_node(std::size_t index) {
@@ -198,16 +146,17 @@ NodeSettings EmbeddedCluster::settings_for(const NodeOptions& options) {
     }
     listed_gpus_.push_back(uuid);
   }
-  const std::filesystem::path spill_parent =
-      options.spill_folder.empty() ? temporary_folder() : std::filesystem::path{options.spill_folder};
   NodeSettings settings;
   settings.info.labels = options.labels;
   settings.info.capacity = capacity;
   settings.info.gpus = gpus;
   settings.store_bytes = store_bytes;
-  settings.folders.sockets = folder_.path();
-  settings.folders.spill = scratch_folders_.emplace_back(spill_parent).path();
   return settings;
+}
+
+PrivateFolder& EmbeddedCluster::make_spill_folder(const NodeOptions& options) {
+  return scratch_folders_.emplace_back(
+      options.spill_folder.empty() ? temporary_folder() : std::filesystem::path{options.spill_folder});
 }
 
 NodeId EmbeddedCluster::add_node(const NodeOptions& options, const std::optional<GpuDeal>& deal) {
@@ -215,18 +164,23 @@ NodeId EmbeddedCluster::add_node(const NodeOptions& options, const std::optional
   if (!own_cluster_)
     throw Unsupported{"add_node is for an embedded cluster; nodes join a standing one as a Member"};
   const NodeId id{static_cast<std::uint32_t>(nodes_.size() + 1)};
-  const std::string peer_socket = socket_path(nodes_.size()) + ".peers";
-  unlink(peer_socket.c_str());  // An attempt with bad options may have left it.
-  Fd listener = listen_at(tcp_ ? "127.0.0.1:0" : peer_socket);
-  const std::string endpoint = endpoint_of(listener);
+  HeldListener peers = tcp_ ? HeldListener{.socket = listen_at("127.0.0.1:0")}
+                            : folder_.listen("node" + troupe::to_string(id) + ".peers");
+  const std::string endpoint = tcp_ ? endpoint_of(peers.socket) : path_for_others(peers.file);
   if (id == head_node) own_cluster_->head_endpoint = endpoint;
-  start_node(options, {id, *own_cluster_, std::move(listener), endpoint}, deal);
+  start_node(options, {id, *own_cluster_, std::move(peers.socket), endpoint}, deal);
+  peer_sockets_.push_back(std::move(peers.file));
   return id;
 }
 
 void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
                                  const std::optional<GpuDeal>& deal) {
   NodeSettings settings = settings_for(options);
+  // The sockets listen from now on, so nobody has to wait for the node before connecting.
+  const HeldListener private_listener = folder_.listen("node" + std::to_string(nodes_.size() + 1));
+  PrivateFolder& spill = make_spill_folder(options);
+  settings.folders.sockets = folder_.name();
+  settings.folders.spill = spill.name();
   settings.info.id = seat.id;
   settings.gpu_deal = deal;
   settings.membership = std::move(seat.membership);
@@ -239,7 +193,7 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
     settings.folders.bundles = state / (seat.id == head_node ? "bundles" : "bundles/copies");
     std::error_code reported_below;
     std::filesystem::create_directories(settings.folders.bundles, reported_below);
-    settings.folders.bundle_scratch = scratch_folders_.emplace_back(settings.folders.bundles).path();
+    settings.folders.bundle_scratch = scratch_folders_.emplace_back(settings.folders.bundles).name();
 
     // A node and its starter remove each other's folders. If both were killed, the next start does.
     const std::filesystem::path records = state / "temporary";
@@ -248,8 +202,6 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
     for (PrivateFolder& folder : scratch_folders_) folder.record_in(records);
   }
 
-  // The sockets listen from now on, so nobody has to wait for the node before connecting.
-  const Fd private_listener = listen_at(socket_path(nodes_.size()));
   const Fd settings_file = shared_memory("troupe-settings", 0);
   write_all(settings_file, wire::encode(settings), "cannot write a node's settings");
   lseek(settings_file.get(), 0, SEEK_SET);
@@ -267,12 +219,16 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
                               {STDOUT_FILENO, nothing.get()},
                               {node_descriptor::lifeline, far_end.get()},
                               {node_descriptor::settings, settings_file.get()},
-                              {node_descriptor::private_listener, private_listener.get()},
+                              {node_descriptor::private_listener, private_listener.socket.get()},
+                              {node_descriptor::private_socket_file, private_listener.file.get()},
+                              {node_descriptor::socket_folder, folder_.descriptor()},
+                              {node_descriptor::spill_folder, spill.descriptor()},
                               {node_descriptor::peer_listener, seat.listener.get()}}};
   spawn.descriptors[STDERR_FILENO] = fcntl(error_output_, F_GETFD) < 0 ? nothing.get() : error_output_;
   program_->libraries.stand_in(spawn, folder_.path() + "/libraries");
   spawn.set_variable(role_variable, "node");
   nodes_.emplace_back(spawn, std::move(lifeline));
+  spill.close();
 }
 
 void EmbeddedCluster::await_joining(std::size_t index) {

@@ -12,33 +12,13 @@
 
 #include "bundle/worker_program.hpp"
 #include "node/node_main.hpp"
+#include "private_folder.hpp"
 #include "spawn.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
 
 class ThreadNode;
-
-/// A folder that only this user can enter. It is removed with its contents.
-class PrivateFolder {
- public:
-  explicit PrivateFolder(const std::filesystem::path& parent);
-  PrivateFolder(const PrivateFolder&) = delete;
-  PrivateFolder& operator=(const PrivateFolder&) = delete;
-  ~PrivateFolder();
-
-  [[nodiscard]] const std::string& path() const { return path_; }
-
-  /// Locks the folder while this lives, and links to it from `records`, in case nobody lives to remove it.
-  void record_in(const std::filesystem::path& records);
-  /// Removes each folder that is recorded there and no longer locked.
-  static void remove_abandoned(const std::filesystem::path& records);
-
- private:
-  std::string path_;
-  std::filesystem::path record_;
-  Fd lock_;
-};
 
 /// A node's place in its cluster.
 struct NodeSeat {
@@ -72,8 +52,9 @@ class EmbeddedCluster {
   /// Throws Unsupported unless this is a whole cluster.
   NodeId add_node(const NodeOptions& options, const std::optional<GpuDeal>& deal = std::nullopt);
 
-  /// The socket by which programs attach to the first node.
-  [[nodiscard]] std::string endpoint() const { return socket_path(0); }
+  /// The socket by which programs attach to the first node. The path leads through that node's descriptor, so
+  /// no cleaner can remove it and no other user can take it.
+  [[nodiscard]] std::string endpoint() const;
   [[nodiscard]] std::size_t size() const { return nodes_.size(); }
   [[nodiscard]] bool has_head() const { return has_head_; }
   [[nodiscard]] Child& process(std::size_t index);
@@ -93,8 +74,8 @@ class EmbeddedCluster {
   };
 
   Node& nth_node(std::size_t index);
-  [[nodiscard]] std::string socket_path(std::size_t index) const;
   [[nodiscard]] NodeSettings settings_for(const NodeOptions& options);
+  PrivateFolder& make_spill_folder(const NodeOptions& options);
 
   std::shared_ptr<const WorkerProgram> program_;
   int error_output_;
@@ -105,6 +86,7 @@ class EmbeddedCluster {
   std::vector<std::string> listed_gpus_;
   PrivateFolder folder_;
   std::list<PrivateFolder> scratch_folders_;
+  std::vector<Fd> peer_sockets_;  ///< Nodes reach each other through these.
   std::list<Node> nodes_;
   std::unique_ptr<ThreadNode> thread_node_;
 };

@@ -6,6 +6,7 @@
 
 #include <msgpack.hpp>
 
+#include "system/disk_reserve.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
@@ -101,7 +102,7 @@ ArchivedActor from_stored(const StoredActor& stored) {
 
 class SqliteArchive final : public ActorArchive {
  public:
-  explicit SqliteArchive(std::string path) : path_{std::move(path)} {
+  explicit SqliteArchive(std::string path) : path_{std::move(path)}, reserve_{path_ + ".reserve"} {
     const std::string action = "cannot open " + path_;
     Fd::checked(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600), action);  // It holds environments.
     sqlite3* opened = nullptr;
@@ -124,12 +125,14 @@ class SqliteArchive final : public ActorArchive {
   void save(const ArchivedActor& actor) override {
     msgpack::sbuffer record;
     msgpack::pack(record, to_stored(actor));
-    run("INSERT OR REPLACE INTO actors VALUES (?, ?, ?)",
-        {actor.spec.name_space, actor.spec.name, {record.data(), record.size()}});
+    reserve_.write([&] {
+      run("INSERT OR REPLACE INTO actors VALUES (?, ?, ?)",
+          {actor.spec.name_space, actor.spec.name, {record.data(), record.size()}});
+    });
   }
 
   void erase(const std::string& name_space, const std::string& name) override {
-    run("DELETE FROM actors WHERE name_space = ? AND name = ?", {name_space, name});
+    reserve_.write([&] { run("DELETE FROM actors WHERE name_space = ? AND name = ?", {name_space, name}); });
   }
 
   std::vector<ArchivedActor> load() override {
@@ -177,6 +180,7 @@ class SqliteArchive final : public ActorArchive {
   }
 
   std::string path_;
+  DiskReserve reserve_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_{nullptr, &sqlite3_close};
 };
 

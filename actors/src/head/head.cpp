@@ -14,6 +14,7 @@ constexpr double most_shared_workers = 64;
 /// Jobs of restored actors have no driver, and are named by slots that no process reaches.
 constexpr std::uint32_t first_restored_job = 1U << 31U;
 constexpr std::chrono::seconds restored_warn_after{10};
+constexpr std::chrono::milliseconds archive_retry_interval{250};
 
 }  // namespace
 
@@ -24,7 +25,8 @@ void HeadActor::tell_nodes(TypedAddress<ItsInbox> (*actor_at)(NodeId), const Mes
   }
 }
 
-HeadActor::HeadActor(Transport& transport, Clock& clock, std::unique_ptr<ActorArchive> archive)
+HeadActor::HeadActor(Transport& transport, Clock& clock, std::unique_ptr<ActorArchive> archive,
+                     std::function<void(NodeId)> on_node_lost)
     : transport_{transport},
       clock_{clock},
       watcher_{transport},
@@ -32,7 +34,8 @@ HeadActor::HeadActor(Transport& transport, Clock& clock, std::unique_ptr<ActorAr
               clock,
               watcher_,
               {std::bind_front(&HeadActor::archive, this), std::bind_front(&HeadActor::unarchive, this)}},
-      archive_{std::move(archive)} {
+      archive_{std::move(archive)},
+      on_node_lost_{std::move(on_node_lost)} {
   if (archive_) restore_actors();
 }
 
@@ -62,7 +65,7 @@ void HeadActor::archive(const ActorSpec& spec, const std::vector<SentArgument>& 
     }
     if (spec.demand.node.value_or(head_node) != head_node)
       throw Unsupported{"it is tied to a node id; use a label"};
-    archive_->save(actor);
+    change_archive({std::move(actor)});
   } catch (const Error& error) {
     transport_.send(spec.job.driver,
                     Log::warning("the detached actor '" + spec.name +
@@ -71,11 +74,44 @@ void HeadActor::archive(const ActorSpec& spec, const std::vector<SentArgument>& 
 }
 
 void HeadActor::unarchive(const ActorSpec& spec) {
+  if (archive_) change_archive({.actor = {.spec = spec}, .ended = true});
+}
+
+void HeadActor::change_archive(ArchiveChange change) {
+  const ActorSpec& spec = change.actor.spec;
+  std::erase_if(unwritten_, [&](const ArchiveChange& earlier) {
+    return earlier.actor.spec.name == spec.name && earlier.actor.spec.name_space == spec.name_space;
+  });
   try {
-    if (archive_) archive_->erase(spec.name_space, spec.name);
+    write_to_archive(change);
   } catch (const Error& error) {
-    transport_.send(spec.job.driver, Log::warning("the actor '" + spec.name +
-                                                  "' may come back when the head restarts: " + error.what()));
+    const std::string risk = change.ended ? "the actor '" + spec.name + "' may come back"
+                                          : "the detached actor '" + spec.name + "' will not survive";
+    transport_.send(
+        spec.job.driver,
+        Log::warning(risk + " if the head restarts before it can write to its disk again: " + error.what()));
+    unwritten_.push_back(std::move(change));
+    next_archive_retry_ = std::min(next_archive_retry_, clock_.now() + archive_retry_interval);
+    clock_.wake_at(next_archive_retry_);
+  }
+}
+
+void HeadActor::write_to_archive(const ArchiveChange& change) {
+  if (change.ended) {
+    archive_->erase(change.actor.spec.name_space, change.actor.spec.name);
+  } else {
+    archive_->save(change.actor);
+  }
+}
+
+void HeadActor::retry_archive() {
+  next_archive_retry_ = never;
+  try {
+    for (; !unwritten_.empty(); unwritten_.pop_back()) write_to_archive(unwritten_.back());
+  } catch (const Error&) {
+    // One that is too large for the room must not hold up the others.
+    std::rotate(unwritten_.begin(), unwritten_.end() - 1, unwritten_.end());
+    clock_.wake_at(next_archive_retry_ = clock_.now() + archive_retry_interval);
   }
 }
 
@@ -97,6 +133,7 @@ void HeadActor::on_frame(const Frame& frame) {
 
 void HeadActor::on_time() {
   actors_.on_time();
+  if (next_archive_retry_ != never && clock_.reached(next_archive_retry_)) retry_archive();
   const Time now = clock_.now();
   // Silence means nothing if the head itself was stopped, as on a laptop that slept.
   const bool was_away = now - std::exchange(last_awake_, now) > serving_time;
@@ -180,6 +217,7 @@ void HeadActor::on(Address from, const DrainNode& message) {
 
 void HeadActor::declare_dead(NodeId node, std::string why) {
   const NodeGone& death = members_.at(node).death.emplace(NodeGone{node, std::move(why)});
+  if (on_node_lost_) on_node_lost_(node);
   tell_nodes(switchboard_at, death);
   count_cpus();
   for (auto& [id, job] : jobs_) {
@@ -201,6 +239,7 @@ void HeadActor::on(Address from, StartJob message) {
 void HeadActor::on(Address from, const EndJob& message) {
   if (const auto found = jobs_.find({from}); found != jobs_.end()) found->second.farewell = message;
   end_job({from});
+  retry_archive();  // It may be the program that runs the head, which then ends without notice.
 }
 
 void HeadActor::end_job(JobId id) {

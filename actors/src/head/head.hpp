@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "head/actor_archive.hpp"
 #include "head/actor_directory.hpp"
@@ -13,10 +15,14 @@
 namespace troupe::detail {
 
 /// The head actor: which nodes are alive, which jobs run, and the directory of actors.
+///
+/// ARCHIVE-1 (written later): a change that the archive refuses is tried again until it is written, or until
+/// a later change to the same name replaces it.
 class HeadActor final : public Receiver {
  public:
   /// With an archive, detached actors outlive the head too.
-  HeadActor(Transport& transport, Clock& clock, std::unique_ptr<ActorArchive> archive);
+  HeadActor(Transport& transport, Clock& clock, std::unique_ptr<ActorArchive> archive,
+            std::function<void(NodeId)> on_node_lost = {});
 
   void on_frame(const Frame& frame) override;
   void on_time() override;
@@ -47,6 +53,12 @@ class HeadActor final : public Receiver {
     std::set<NodeId> uncleared;
   };
 
+  /// Of an actor that has ended, only the name counts.
+  struct ArchiveChange {
+    ArchivedActor actor;
+    bool ended = false;
+  };
+
   template <class ItsInbox, class Message>
   void tell_nodes(TypedAddress<ItsInbox> (*actor_at)(NodeId), const Message& message);
   [[nodiscard]] bool is_alive(NodeId node) const;
@@ -55,6 +67,9 @@ class HeadActor final : public Receiver {
   void restore_actors();
   void archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments);
   void unarchive(const ActorSpec& spec);
+  void change_archive(ArchiveChange change);
+  void write_to_archive(const ArchiveChange& change);
+  void retry_archive();
   void end_job(JobId id);
   void tidy_jobs();
 
@@ -63,6 +78,9 @@ class HeadActor final : public Receiver {
   Watcher watcher_;
   ActorDirectory actors_;
   std::unique_ptr<ActorArchive> archive_;
+  std::vector<ArchiveChange> unwritten_;  ///< At most one for each name.
+  Time next_archive_retry_ = never;
+  std::function<void(NodeId)> on_node_lost_;
   std::map<NodeId, Member> members_;
   std::map<JobId, Job> jobs_;
   Time last_awake_ = never;

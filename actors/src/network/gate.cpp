@@ -22,10 +22,12 @@ Resumes resumes_in(std::string_view offers) {
 
 }  // namespace
 
-Gate::Gate(NodeId self, Membership membership, std::string private_socket)
+Gate::Gate(NodeId self, Membership membership, std::string private_socket, const std::string& state_folder)
     : self_{self},
       membership_{std::move(membership)},
-      sockets_{{machine_identity(), std::move(private_socket)}} {}
+      sockets_{{self, machine_identity(), std::move(private_socket)}} {
+  if (self == head_node && !state_folder.empty()) ids_.emplace(state_folder);
+}
 
 void Gate::open(Fd listener) {
   quiet_thread("troupe-gate", [this, listener = std::move(listener)] { accept_callers(listener); }).detach();
@@ -67,15 +69,31 @@ Reception Gate::decide(const Introduction& caller) {
   }
   if (self_ != head_node) return {.refusal = "that is a node, not the head"};
 
+  if (caller.purpose == Purpose::Join) {
+    if (!ids_) return {.refusal = "that cluster is embedded in a program"};
+    try {
+      reception.node = ids_->next();
+    } catch (const Error& error) {
+      return {.refusal = std::string{"the head cannot give out a node id: "} + error.what()};
+    }
+  }
+
   const std::lock_guard lock{mutex_};
-  if (caller.purpose == Purpose::Join) reception.node = next_id(last_node_);
-  if (!caller.socket.empty()) sockets_.emplace(sockets_.begin() + 1, caller.machine, caller.socket);
+  if (!caller.socket.empty()) {
+    const NodeId node = caller.purpose == Purpose::Join ? reception.node : caller.node;
+    sockets_.insert(sockets_.begin() + 1, {node, caller.machine, caller.socket});
+  }
   if (sockets_.size() > sockets_remembered) sockets_.pop_back();
-  for (const auto& [machine, socket] : sockets_) {
-    if (machine == caller.machine && reception.sockets.size() < sockets_offered)
-      reception.sockets.push_back(socket);
+  for (const NodeSocket& socket : sockets_) {
+    if (socket.machine == caller.machine && reception.sockets.size() < sockets_offered)
+      reception.sockets.push_back(socket.path);
   }
   return reception;
+}
+
+void Gate::forget(NodeId node) {
+  const std::lock_guard lock{mutex_};
+  std::erase_if(sockets_, [&](const NodeSocket& socket) { return socket.node == node; });
 }
 
 void Gate::dial(NodeId peer, std::string endpoint) {

@@ -4,9 +4,11 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
+#include "head/node_ids.hpp"
 #include "network/handshake.hpp"
 #include "node/link.hpp"
 #include "system/posix.hpp"
@@ -32,15 +34,25 @@ class Gate {
   /// Gets each link, or an empty socket if a dial failed. Called on any thread.
   using OnLink = std::function<void(NodeId peer, Fd socket, Resumes resumes)>;
 
-  Gate(NodeId self, Membership membership, std::string private_socket);
+  /// A head with a `state_folder` lets nodes join, and keeps their ids there.
+  Gate(NodeId self, Membership membership, std::string private_socket, const std::string& state_folder);
 
   /// Comes before the other two.
   void set_receiver(OnLink on_link) { on_link_ = std::move(on_link); }
   void open(Fd listener);
   /// Does not block. It keeps trying for as long as a node may be silent, unless it is turned away.
   void dial(NodeId peer, std::string endpoint);
+  /// Stops offering a dead node's socket to programs, since its path may come to lead to another process.
+  void forget(NodeId node);
 
  private:
+  /// Where programs on `machine` attach to `node`.
+  struct NodeSocket {
+    NodeId node{};
+    std::string machine;
+    std::string path;
+  };
+
   void accept_callers(const Fd& listener);
   void receive(Fd socket);
   Reception decide(const Introduction& caller);
@@ -49,9 +61,9 @@ class Gate {
   Membership membership_;
   OnLink on_link_;
   std::atomic<int> handshakes_ = 0;
+  std::optional<NodeIds> ids_;
   std::mutex mutex_;
-  NodeId last_node_ = head_node;
-  std::deque<std::pair<std::string, std::string>> sockets_;  ///< Machine and path; the head's is first.
+  std::deque<NodeSocket> sockets_;  ///< The head's is first.
 };
 
 }  // namespace troupe::detail

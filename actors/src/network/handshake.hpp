@@ -15,7 +15,7 @@
 
 namespace troupe::detail {
 
-/// One life of a head. Node ids mean something only within it.
+/// One life of a head.
 enum class Epoch : std::uint64_t {};
 
 enum class Purpose : std::uint8_t {
@@ -30,8 +30,8 @@ struct Introduction {
   NodeId callee{};
   Epoch epoch{};
   std::string machine;
-  /// For Join: where programs on `machine` can attach to the new node. For Link: what the caller offers,
-  /// which the first release leaves empty and ignores.
+  /// Where programs on `machine` can attach: to `node` in a Greet, or to the new node in a Join. For Link: what
+  /// the caller offers, which the first release leaves empty and ignores.
   std::string socket;
 };
 

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "node/spill_files.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
@@ -98,22 +99,8 @@ void BlockStoreActor::spill(Entry& entry) {
   entry.place = {.file = std::move(file)};
 }
 
-/// Without content, the space is still claimed now, so that writing through a mapping cannot fault.
 std::string BlockStoreActor::make_file(std::uint64_t size, const char* content) {
-  std::string path = spill_folder_ / std::to_string(++files_made_);
-  const std::string action = "cannot spill to " + spill_folder_.string();
-  const Fd file = Fd::checked(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
-  try {
-    if (content != nullptr) {
-      write_all(file, {content, size}, action);
-    } else if (const int error = posix_fallocate(file.get(), 0, static_cast<off_t>(size)); error != 0) {
-      errno = error;
-      throw_errno(action);
-    }
-  } catch (const Error&) {
-    unlink(path.c_str());
-    throw;
-  }
+  std::string path = make_spill_file(spill_folder_, ++files_made_, size, content);
   stats_.spilled_bytes += size;
   return path;
 }
@@ -124,7 +111,7 @@ void BlockStoreActor::release_place(Entry& entry) {
     recency_of(entry).erase(entry.recency);
     stats_.memory_bytes -= entry.block.size;
   } else {
-    unlink(entry.place.file.c_str());
+    remove_spill_file(spill_folder_, entry.place.file);
     stats_.spilled_bytes -= entry.block.size;
   }
 }

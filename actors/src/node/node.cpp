@@ -184,6 +184,7 @@ void NodeActor::find_worker_for(Assignment& assignment) {
 
   const Address address = {own_id(), Slot{std::exchange(next_slot_, next_slot_ + 2)}};
   try {
+    life_.restore_socket_folder();
     launcher_.launch({address, asked.job, asked.actor.empty() ? "worker" : asked.actor, assignment.gpus,
                       job->second.bundle_folder});
   } catch (const Error& error) {
@@ -259,7 +260,12 @@ void NodeActor::on(Address /*from*/, const ProcessConnected& message) {
     if (const auto job = jobs_.find(worker->job); job != jobs_.end()) welcome.settings = job->second.settings;
   }
   watchers_[message.process];
-  transport_.send(message.process, welcome);
+  try {
+    life_.restore_socket_folder();
+    transport_.send(message.process, welcome);
+  } catch (const Error& error) {
+    transport_.send(message.process, Refused{error.what()});
+  }
 }
 
 void NodeActor::on(Address from, const WorkerReady& message) {

@@ -21,6 +21,8 @@ class NodeLife {
   /// After either of these the node should end.
   virtual void on_head_lost() = 0;
   virtual void on_drained() = 0;
+  /// The folder of sockets is about to be used. Replaces it if a cleaner has removed it, or throws.
+  virtual void restore_socket_folder() {}
 };
 
 /// The node actor. It gives each lease a worker, keeps a few idle ones, reports deaths to those who

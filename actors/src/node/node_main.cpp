@@ -27,6 +27,7 @@
 #include "node/device_owner.hpp"
 #include "node/node.hpp"
 #include "node/process_launcher.hpp"
+#include "node/spill_files.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -61,20 +62,20 @@ void allow_many_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/// A node outlives a killed starter for a while. Its locks keep the next starter from removing its folders.
-std::vector<Fd> lock_temporary_folders(const NodeFolders& folders) {
-  std::vector<Fd> locks;
-  if (folders.state.empty()) return locks;
-  for (const std::string& path : {folders.sockets, folders.spill, folders.bundle_scratch}) {
-    Fd folder{open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-    if (folder && flock(folder.get(), LOCK_SH | LOCK_NB) == 0) locks.push_back(std::move(folder));
-  }
-  return locks;
+/// A node outlives a killed starter for a while. This lock, like those on the folders that it inherits, keeps
+/// the next starter from removing the folder.
+Fd lock_bundle_scratch(const NodeFolders& folders) {
+  Fd folder{open(folders.bundle_scratch.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  if (folder) flock(folder.get(), LOCK_SH | LOCK_NB);
+  return folder;
 }
 
 /// How the node's actors reach its main thread and its parent.
 class ProcessLife final : public NodeLife {
  public:
+  explicit ProcessLife(PrivateFolder& sockets) : sockets_{sockets} {}
+
+  void restore_socket_folder() override { sockets_.restore(); }
   void on_joined() override { send(node_descriptor::lifeline, "", 1, MSG_NOSIGNAL); }
   void on_head_lost() override { ending.ring(); }
   void on_drained() override {
@@ -83,6 +84,9 @@ class ProcessLife final : public NodeLife {
   }
 
   Bell ending;
+
+ private:
+  PrivateFolder& sockets_;
 };
 
 /// Decides when a node ends. SIGTERM and SIGINT do not end it: Slurm and service managers send them to every
@@ -144,24 +148,25 @@ class NodeEnding {
   std::optional<Time> signalled_;
 };
 
-void spawn_head(ActorHost& host, const NodeFolders& folders) {
+void spawn_head(ActorHost& host, const NodeFolders& folders, Gate& gate) {
   host.spawn(
       Slot::Head,
       [&](Transport& out, Clock& clock) {
         return std::make_unique<HeadActor>(
-            out, clock, folders.state.empty() ? nullptr : open_actor_archive(folders.state + "/actors.db"));
+            out, clock, folders.state.empty() ? nullptr : open_actor_archive(folders.state + "/actors.db"),
+            [&gate](NodeId node) { gate.forget(node); });
       },
       folders.state.empty() ? ActorHost::Blocks::Never : ActorHost::Blocks::OnDisk);
   host.spawn(Slot::Placement,
              [](Transport& out, Clock& clock) { return std::make_unique<PlacementActor>(out, clock); });
 }
 
-void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping& arena) {
+void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping& arena, const PrivateFolder& spill) {
   const NodeFolders& folders = settings.folders;
   host.spawn(
       Slot::Store,
       [&](Transport& out, Clock& /*clock*/) {
-        return std::make_unique<BlockStoreActor>(out, std::span{arena.data(), arena.size()}, folders.spill,
+        return std::make_unique<BlockStoreActor>(out, std::span{arena.data(), arena.size()}, spill.path(),
                                                  settings.membership.visitor ? Relays::No : Relays::Yes);
       },
       ActorHost::Blocks::OnDisk);
@@ -179,29 +184,33 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
   const NodeId id = settings.info.id;
   const Membership& membership = settings.membership;
   const NodeFolders& folders = settings.folders;
-  [[maybe_unused]] const std::vector<Fd> folder_locks = lock_temporary_folders(folders);
+  PrivateFolder sockets{Fd{node_descriptor::socket_folder}, folders.sockets};
+  PrivateFolder spill{Fd{node_descriptor::spill_folder}, folders.spill};
+  SpillKeeper spill_keeper{spill, spill_files_to_hold(false)};
+  const Fd bundle_scratch_lock = lock_bundle_scratch(folders);
   Fd private_listener{node_descriptor::private_listener};
-  const std::string private_socket = endpoint_of(private_listener);
+  const Fd private_socket_file{node_descriptor::private_socket_file};
+  const std::string private_socket = path_for_others(private_socket_file);
   const JoinNode self{describe_node(settings), settings.endpoint, membership.visitor};
   const Fd arena_file = shared_memory("troupe-store", settings.store_bytes);
   const Mapping arena{arena_file, settings.store_bytes, Access::ReadWrite};
   Welcome welcome;
-  welcome.folder = folders.sockets;
+  welcome.folder = sockets.path();
   welcome.arena_path = path_for_others(arena_file);
   welcome.arena_bytes = arena.size();
   welcome.locality = membership.locality;
   welcome.needs_bundle = membership.standing;
 
-  ProcessLife life;
-  Gate gate{id, membership, private_socket};
+  ProcessLife life{sockets};
+  Gate gate{id, membership, private_socket, folders.state};
   ProcessLauncher launcher{
-      folders.sockets, private_socket, membership.standing ? membership.token : "",
+      sockets.path(), private_socket, membership.standing ? membership.token : "",
       membership.standing ? settings.endpoint.substr(0, settings.endpoint.rfind(':')) : ""};
   ActorHost host{{id, membership.head_endpoint, std::move(private_listener),
                   [&](NodeId peer, const std::string& endpoint) { gate.dial(peer, endpoint); },
                   [&] { life.on_head_lost(); }}};
-  if (id == head_node) spawn_head(host, folders);
-  spawn_storage(host, settings, arena);
+  if (id == head_node) spawn_head(host, folders, gate);
+  spawn_storage(host, settings, arena, spill);
   host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {
     return std::make_unique<NodeActor>(out, clock, launcher, life, self, welcome);
   });
@@ -221,13 +230,10 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
     ending.linger(life, launcher, id == head_node);
   host.silence();  // Work that fails for what follows must not be told so: it goes to another node.
   launcher.stop();
+  spill_keeper.remove_folder();
   std::error_code ignored;
-  // Renamed first, because the store's thread may still be making files in it.
-  const std::string doomed_spill = folders.spill + ".ended";
-  std::filesystem::rename(folders.spill, doomed_spill, ignored);
-  std::filesystem::remove_all(ignored ? folders.spill : doomed_spill, ignored);
   std::filesystem::remove_all(folders.bundle_scratch, ignored);
-  if (by_starter) std::filesystem::remove_all(folders.sockets, ignored);
+  if (by_starter) sockets.remove();
   _exit(0);  // The program's static destructors are none of a node's business.
 }
 

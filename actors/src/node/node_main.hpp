@@ -18,6 +18,7 @@ struct GpuDeal {
   std::vector<std::string> taken;  ///< By nodes that were given a list.
 };
 
+/// The first two are names for messages and for removal. The node uses those folders by their descriptors.
 struct NodeFolders {
   std::string sockets;  ///< Private to the user, and shared by an embedded cluster's nodes.
   std::string spill;
@@ -42,6 +43,10 @@ inline constexpr int lifeline = 3;
 inline constexpr int settings = 4;
 inline constexpr int private_listener = 5;
 inline constexpr int peer_listener = 6;
+/// The private listener's file. Programs and workers connect through this descriptor.
+inline constexpr int private_socket_file = 7;
+inline constexpr int socket_folder = 8;
+inline constexpr int spill_folder = 9;
 }  // namespace node_descriptor
 
 /// What a node writes to its lifeline when it has been drained. Its exit status may never reach its starter.

@@ -86,7 +86,7 @@ void ProcessLauncher::remove_job(JobId job) {
 }
 
 std::string ProcessLauncher::library_folder(JobId job) const {
-  return fmt::format("{}.libraries.{}.{}", node_endpoint_, troupe::to_string(job.driver.node),
+  return fmt::format("{}/libraries.{}.{}.{}", folder_, getpid(), troupe::to_string(job.driver.node),
                      static_cast<std::uint32_t>(job.driver.slot));
 }
 

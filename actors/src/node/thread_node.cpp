@@ -50,18 +50,20 @@ class ThreadNode::Seat final : public Transport, public Clock {
   std::string& outbox_;
 };
 
-ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, const std::string& endpoint,
-                       int error_output)
+ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, PrivateFolder& sockets,
+                       PrivateFolder& spill, int error_output)
     : error_output_{error_output},
       arena_file_{shared_memory("troupe-store", settings.store_bytes)},
       arena_{arena_file_, settings.store_bytes, Access::ReadWrite},
-      launcher_{code, settings.folders.sockets, endpoint, bell_},
-      listener_{listen_at(endpoint)},
+      socket_folder_{sockets},
+      spill_keeper_{spill, spill_files_to_hold(true)},
+      listener_{sockets.listen("node1")},
+      launcher_{code, sockets.path(), endpoint(), bell_},
       piece_(thread_node_piece),
       switchboard_{*this, head_node, ""} {
-  fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
+  fcntl(listener_.socket.get(), F_SETFL, O_NONBLOCK);
   Welcome welcome;
-  welcome.folder = settings.folders.sockets;
+  welcome.folder = sockets.path();
   welcome.arena_path = path_for_others(arena_file_);
   welcome.arena_bytes = arena_.size();
   welcome.locality = settings.membership.locality;
@@ -71,8 +73,8 @@ ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, cons
   Seat& placement = seat(Slot::Placement);
   placement.logic = std::make_unique<PlacementActor>(placement, placement);
   Seat& store = seat(Slot::Store);
-  store.logic = std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()},
-                                                  settings.folders.spill);
+  store.logic =
+      std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, spill.path());
   Seat& node = seat(Slot::Node);
   NodeLife& life = *this;
   node.logic =
@@ -98,7 +100,7 @@ void ThreadNode::run() noexcept {
     dprintf(error_output_, "troupe: a node has failed: %s\n", error.what());
   }
   sockets_.clear();
-  listener_ = Fd{};
+  listener_.socket = Fd{};
 }
 
 Time ThreadNode::work() {
@@ -122,7 +124,7 @@ Time ThreadNode::work() {
 
 void ThreadNode::await_sockets(Time until) {
   std::vector<pollfd> watched{{.fd = bell_.descriptor(), .events = POLLIN},
-                              {.fd = listener_.get(), .events = POLLIN}};
+                              {.fd = listener_.socket.get(), .events = POLLIN}};
   const std::size_t first_socket = watched.size();
   std::vector<ConnectionId> ids;
   for (const auto& [id, socket] : sockets_) {
@@ -135,7 +137,7 @@ void ThreadNode::await_sockets(Time until) {
 
   if (watched[0].revents != 0) bell_.silence();
   if (watched[1].revents != 0) {
-    if (Fd accepted{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
+    if (Fd accepted{accept4(listener_.socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
       sockets_[next_id(last_connection_)].descriptor = std::move(accepted);
       switchboard_.on_accept(last_connection_);
     } else {

@@ -10,6 +10,7 @@
 
 #include "node/node.hpp"
 #include "node/node_main.hpp"
+#include "node/spill_files.hpp"
 #include "node/switchboard.hpp"
 #include "node/thread_launcher.hpp"
 
@@ -20,11 +21,15 @@ namespace troupe::detail {
 class ThreadNode final : private Exchange, private NodeLife {
  public:
   /// The node takes work once this returns. If it ever fails, it says why on `error_output`.
-  ThreadNode(const CodeTable& code, const NodeSettings& settings, const std::string& endpoint,
-             int error_output);
+  /// The folders must outlive it.
+  ThreadNode(const CodeTable& code, const NodeSettings& settings, PrivateFolder& sockets,
+             PrivateFolder& spill, int error_output);
   ThreadNode(const ThreadNode&) = delete;
   ThreadNode& operator=(const ThreadNode&) = delete;
   ~ThreadNode() override;
+
+  /// The socket by which programs attach.
+  [[nodiscard]] std::string endpoint() const { return path_for_others(listener_.file); }
 
  private:
   class Seat;
@@ -48,13 +53,16 @@ class ThreadNode final : private Exchange, private NodeLife {
   void on_joined() override {}
   void on_head_lost() override {}
   void on_drained() override {}
+  void restore_socket_folder() override { socket_folder_.restore(); }
 
   int error_output_;
   Fd arena_file_;
   Mapping arena_;
   Bell bell_;
+  PrivateFolder& socket_folder_;
+  SpillKeeper spill_keeper_;
+  HeldListener listener_;
   ThreadLauncher launcher_;
-  Fd listener_;
   std::map<ConnectionId, Socket> sockets_;
   ConnectionId last_connection_{};
   std::vector<char> piece_;

@@ -46,7 +46,7 @@ using ProcessInbox =
     Inbox<Reply, Welcome, ProcessGone, NodeGone, Log, LogPrinted, Span, LeaseGranted, LeaseRefused,
           StillWaiting, LeaseWanted, LeaseLent, GroupReserved, ActorState, HostActor, DropActor, Retire,
           ExitNow, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
-          StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject>;
+          StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, Refused>;
 
 template <class ItsInbox>
 struct TypedAddress : Address {};

@@ -1,0 +1,127 @@
+#include "node/spill_files.hpp"
+
+#include <troupe/runtime/error.hpp>
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+namespace troupe::detail {
+namespace {
+
+/// A host can run several nodes as threads.
+struct SpillKeepers {
+  std::mutex mutex;
+  std::vector<std::pair<std::string, SpillKeeper*>> by_folder;
+};
+
+SpillKeepers& spill_keepers() {
+  static auto* keepers = new SpillKeepers;  // A Runtime may outlive the static objects.
+  return *keepers;
+}
+
+SpillKeeper* keeper_of(const std::string& folder) {
+  const std::lock_guard lock{spill_keepers().mutex};
+  for (const auto& [path, keeper] : spill_keepers().by_folder) {
+    if (path == folder) return keeper;
+  }
+  return nullptr;
+}
+
+int create_spill_file(const std::string& path) {
+  return open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+/// Removes the file if it fails.
+void fill_spill_file(const Fd& file, const std::string& path, std::uint64_t size, const char* content,
+                     const std::string& action) try {
+  if (content != nullptr) {
+    write_all(file, {content, size}, action);
+  } else if (const int error = posix_fallocate(file.get(), 0, static_cast<off_t>(size)); error != 0) {
+    errno = error;
+    throw_errno(action);
+  }
+} catch (const Error&) {
+  unlink(path.c_str());
+  throw;
+}
+
+}  // namespace
+
+std::string make_spill_file(const std::string& folder, std::uint64_t number, std::uint64_t size,
+                            const char* content) {
+  if (SpillKeeper* keeper = keeper_of(folder)) return keeper->make_file(number, size, content);
+  std::string path = folder + "/" + std::to_string(number);
+  const std::string action = "cannot spill to " + folder;
+  fill_spill_file(Fd::checked(create_spill_file(path), action), path, size, content, action);
+  return path;
+}
+
+void remove_spill_file(const std::string& folder, const std::string& file) {
+  if (file.starts_with(folder + "/")) {
+    unlink(file.c_str());
+  } else if (SpillKeeper* keeper = keeper_of(folder)) {
+    keeper->remove_file(file);
+  }
+}
+
+SpillKeeper::SpillKeeper(PrivateFolder& folder, std::size_t most_held)
+    : folder_{folder}, most_held_{most_held} {
+  const std::lock_guard lock{spill_keepers().mutex};
+  spill_keepers().by_folder.emplace_back(folder.path(), this);
+}
+
+SpillKeeper::~SpillKeeper() {
+  for (std::size_t descriptor = 0; descriptor < numbers_.size(); ++descriptor) {
+    if (numbers_[descriptor] != 0) close(static_cast<int>(descriptor));
+  }
+  const std::lock_guard lock{spill_keepers().mutex};
+  std::erase_if(spill_keepers().by_folder, [this](const auto& entry) { return entry.second == this; });
+}
+
+void SpillKeeper::remove_folder() {
+  const std::lock_guard lock{making_};
+  folder_.remove();
+}
+
+std::string SpillKeeper::make_file(std::uint64_t number, std::uint64_t size, const char* content) {
+  std::string path = folder_.path() + "/" + std::to_string(number);
+  std::string action;
+  Fd file;
+  for (int attempts_left = 3; !file; --attempts_left) {  // A cleaner may come between the two steps.
+    const std::lock_guard lock{making_};
+    folder_.restore();
+    action = "cannot spill to " + folder_.name();
+    const int made = create_spill_file(path);
+    if (made >= 0 || errno != ENOENT || attempts_left == 1) file = Fd::checked(made, action);
+  }
+  fill_spill_file(file, path, size, content, action);
+  if (held_ == most_held_) return path;
+
+  const auto descriptor = static_cast<std::size_t>(file.get());
+  numbers_.resize(std::max(numbers_.size(), descriptor + 1));
+  path = path_for_others(file);
+  numbers_[static_cast<std::size_t>(file.release())] = number;
+  ++held_;
+  return path;
+}
+
+void SpillKeeper::remove_file(const std::string& file) {
+  const std::size_t descriptor = std::strtoul(&file[file.rfind('/') + 1], nullptr, 10);
+  const std::uint64_t number = std::exchange(numbers_.at(descriptor), 0);
+  unlink((folder_.path() + "/" + std::to_string(number)).c_str());
+  close(static_cast<int>(descriptor));
+  --held_;
+}
+
+std::size_t spill_files_to_hold(bool in_host) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return in_host ? std::min<rlim_t>(limit.rlim_cur / 16, 256) : std::min<rlim_t>(limit.rlim_cur / 4, 65'536);
+}
+
+}  // namespace troupe::detail
