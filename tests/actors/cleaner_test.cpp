@@ -84,7 +84,7 @@ void check_large_texts(const Runtime& runtime, const std::vector<Future<std::str
   }
 }
 
-TEST_CASE("an embedded cluster loses nothing to a cleaner", "[STORE-4]") {
+TEST_CASE("an embedded cluster loses nothing to a cleaner", "[STORE-5]") {
   const bool threads = GENERATE(false, true);
   const auto clean = GENERATE(&TemporaryFolder::remove_files, &TemporaryFolder::remove_folders,
                               &TemporaryFolder::remove_itself);
@@ -225,12 +225,11 @@ TEST_CASE("a standing cluster takes programs, starts workers and joins again aft
   CHECK_THAT(offered(), !Catch::VectorContains(sockets[1]));
 }
 
-TEST_CASE("only so many spilled files are kept open, and the rest fail to open once removed", "[STORE-4]") {
+TEST_CASE("only so many spilled files are kept open, and the rest fail to open once removed", "[STORE-5]") {
   const ScratchFolder parent;
   detail::PrivateFolder folder{parent.path()};
-  const detail::SpillKeeper keeper{folder, 2};
-  std::uint64_t made = 0;
-  const auto make = [&] { return detail::make_spill_file(folder.path(), ++made, 4, "text"); };
+  detail::SpillFiles spill{folder, 2};
+  const auto make = [&] { return spill.make(4, "text"); };
   const auto read = [](const std::string& file) {
     return detail::read_all(detail::open_file(file, detail::Access::ReadOnly), "read");
   };
@@ -240,7 +239,7 @@ TEST_CASE("only so many spilled files are kept open, and the rest fail to open o
   CHECK(read(files[1]) == "text");
   CHECK_THROWS_AS(read(files[2]), NotFound);
 
-  for (const std::string& file : files) detail::remove_spill_file(folder.path(), file);
+  for (const std::string& file : files) spill.remove(file);
   CHECK_FALSE(fs::exists(files[0]));
   const std::string again = make();
   fs::remove_all(folder.name());

@@ -268,7 +268,9 @@ TEST_CASE("a block that is being written or read stays where it is", "[STORE-2]"
   const testing::ScratchFolder folder;
   std::vector<char> memory(2 * Arena::page);
   Bench bench{{head_node, Slot::Store}};
-  BlockStoreActor store{bench, memory, folder.path()};
+  PrivateFolder spill{folder.path()};
+  SpillFiles files{spill, 0};
+  BlockStoreActor store{bench, memory, &files};
   const auto allocate = [&](std::uint64_t serial) {
     bench.deliver(store, some_driver,
                   AllocateBlock{.block = {some_driver, serial}, .size = Arena::page, .owner = some_driver});
@@ -284,6 +286,13 @@ TEST_CASE("a block that is being written or read stays where it is", "[STORE-2]"
   bench.deliver(store, some_driver, UnpinBlock{{some_driver, 2}});
   const BlockPlace reused = allocate(4);
   CHECK((reused.file.empty() && reused.offset == Arena::page));
+
+  SECTION("a block whose file has been removed counts as lost") {
+    bench.deliver(store, some_driver, SealBlock{{some_driver, 3}});
+    std::filesystem::remove_all(spill.name());
+    bench.deliver(store, some_driver, PinBlock{.block = {{some_driver, 3}, head_node, Arena::page}});
+    CHECK(bench.take<Reply>().at(0).failure.value().code == ErrorCode::ObjectLost);
+  }
 }
 
 /// A node whose link to the head takes bytes only when the test says so.

@@ -80,7 +80,7 @@ class Stores {
  private:
   struct StoreNode final : Transport {
     StoreNode(Stores& stores, NodeId id, Relays relays)
-        : Transport{store_at(id)}, stores{stores}, store{*this, memory, "/nonexistent", relays} {}
+        : Transport{store_at(id)}, stores{stores}, store{*this, memory, nullptr, relays} {}
     void transmit(const Frame& frame) override { append_frame(stores.frames_.emplace_back(), frame); }
 
     Stores& stores;

@@ -101,10 +101,10 @@ TEST_CASE("a driver whose own node is frozen loses the cluster, and one whose no
   const Runtime cluster = cluster_with({1});
   const int node = cluster.nodes().at(0).pid;
   CapturedLog log;
-  detail::Driver driver{registered_code().table(),
-                        cluster.address(),
-                        {.node_check_interval = 50ms, .log = log.sink(), .on_lost = [] {}}};
-  const Context context{driver.core()};
+  const auto driver =
+      detail::Driver::attach(registered_code().table(), cluster.address(),
+                             {.node_check_interval = 50ms, .log = log.sink(), .on_lost = [] {}});
+  const Context context{driver->core()};
   rlimit descriptors{};
   REQUIRE(prlimit(node, RLIMIT_NOFILE, nullptr, &descriptors) == 0);
 #ifndef __SANITIZE_ADDRESS__  // It needs descriptors of its own.

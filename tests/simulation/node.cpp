@@ -76,8 +76,7 @@ Node::Node(World& world, NodeInfo info, const std::string& endpoint, const std::
     placing.logic = std::move(logic);
   }
   Seat& store = seat(Slot::Store);
-  store.logic =
-      std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, "/nonexistent");
+  store.logic = std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, nullptr);
   for (std::uint32_t i = 0; i < this->info.gpus.size(); ++i) {
     Seat& owner = seat(device_owner_at(id(), i).slot);
     owner.logic = std::make_unique<DeviceOwnerActor>(owner, this->info.gpus[i]);

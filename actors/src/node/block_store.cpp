@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "node/spill_files.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
@@ -32,14 +31,14 @@ struct BlockBytes {
 
 }  // namespace
 
-BlockStoreActor::BlockStoreActor(Transport& transport, std::span<char> memory,
-                                 std::filesystem::path spill_folder, Relays relays)
+BlockStoreActor::BlockStoreActor(Transport& transport, std::span<char> memory, SpillFiles* spill_files,
+                                 Relays relays)
     : transport_{transport},
       watcher_{transport},
       relays_{relays},
       memory_{memory},
       arena_{memory.size()},
-      spill_folder_{std::move(spill_folder)},
+      spill_files_{spill_files},
       stats_{.capacity_bytes = memory.size()} {}
 
 void BlockStoreActor::on_frame(const Frame& frame) {
@@ -100,7 +99,8 @@ void BlockStoreActor::spill(Entry& entry) {
 }
 
 std::string BlockStoreActor::make_file(std::uint64_t size, const char* content) {
-  std::string path = make_spill_file(spill_folder_, ++files_made_, size, content);
+  if (spill_files_ == nullptr) throw DiskFull{"it has nowhere to spill to"};
+  std::string path = spill_files_->make(size, content);
   stats_.spilled_bytes += size;
   return path;
 }
@@ -111,7 +111,7 @@ void BlockStoreActor::release_place(Entry& entry) {
     recency_of(entry).erase(entry.recency);
     stats_.memory_bytes -= entry.block.size;
   } else {
-    remove_spill_file(spill_folder_, entry.place.file);
+    spill_files_->remove(entry.place.file);
     stats_.spilled_bytes -= entry.block.size;
   }
 }
@@ -166,6 +166,12 @@ void BlockStoreActor::pin(Entry& entry, Address reader, const PinBlock& question
 
 void BlockStoreActor::on(Address from, const PinBlock& message) {
   Entry* entry = find(message.block.id);
+  if (entry != nullptr && !entry->place.file.empty() && access(entry->place.file.c_str(), F_OK) != 0) {
+    // A cleaner has removed a file that was not held open. Its owner can make the block again.
+    transport_.refuse(from, message.ticket, block_lost());
+    free(*entry);
+    return;
+  }
   if (entry == nullptr) {
     try {
       if (message.block.node == transport_.self().node) block_lost().raise();

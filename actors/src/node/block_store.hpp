@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <list>
 #include <map>
 #include <optional>
@@ -14,6 +13,7 @@
 
 #include "listings.hpp"
 #include "node/arena.hpp"
+#include "node/spill_files.hpp"
 #include "protocol/environment.hpp"
 
 namespace troupe::detail {
@@ -33,7 +33,8 @@ class BlockStoreActor final : public Receiver {
   static constexpr std::size_t relay_fan_out = 2;
   static constexpr std::uint64_t smallest_relayed_block = std::uint64_t{1} << 20U;
 
-  BlockStoreActor(Transport& transport, std::span<char> memory, std::filesystem::path spill_folder,
+  /// Without `spill_files`, a block that finds no room in memory is refused.
+  BlockStoreActor(Transport& transport, std::span<char> memory, SpillFiles* spill_files,
                   Relays relays = Relays::Yes);
 
   void on_frame(const Frame& frame) override;
@@ -108,11 +109,10 @@ class BlockStoreActor final : public Receiver {
   Relays relays_;
   std::span<char> memory_;
   Arena arena_;
-  std::filesystem::path spill_folder_;
+  SpillFiles* spill_files_;
   std::unordered_map<BlockId, Entry> entries_;
   std::list<BlockId> copies_in_memory_;  ///< These two: least recently used first.
   std::list<BlockId> originals_in_memory_;
-  std::uint64_t files_made_ = 0;
   StoreStats stats_;
 };
 

@@ -161,12 +161,13 @@ void spawn_head(ActorHost& host, const NodeFolders& folders, Gate& gate) {
              [](Transport& out, Clock& clock) { return std::make_unique<PlacementActor>(out, clock); });
 }
 
-void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping& arena, const PrivateFolder& spill) {
+void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping& arena,
+                   SpillFiles& spill_files) {
   const NodeFolders& folders = settings.folders;
   host.spawn(
       Slot::Store,
       [&](Transport& out, Clock& /*clock*/) {
-        return std::make_unique<BlockStoreActor>(out, std::span{arena.data(), arena.size()}, spill.path(),
+        return std::make_unique<BlockStoreActor>(out, std::span{arena.data(), arena.size()}, &spill_files,
                                                  settings.membership.visitor ? Relays::No : Relays::Yes);
       },
       ActorHost::Blocks::OnDisk);
@@ -186,7 +187,7 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
   const NodeFolders& folders = settings.folders;
   PrivateFolder sockets{Fd{node_descriptor::socket_folder}, folders.sockets};
   PrivateFolder spill{Fd{node_descriptor::spill_folder}, folders.spill};
-  SpillKeeper spill_keeper{spill, spill_files_to_hold(false)};
+  SpillFiles spill_files{spill, spill_files_to_hold(false)};
   const Fd bundle_scratch_lock = lock_bundle_scratch(folders);
   Fd private_listener{node_descriptor::private_listener};
   const Fd private_socket_file{node_descriptor::private_socket_file};
@@ -210,7 +211,7 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
                   [&](NodeId peer, const std::string& endpoint) { gate.dial(peer, endpoint); },
                   [&] { life.on_head_lost(); }}};
   if (id == head_node) spawn_head(host, folders, gate);
-  spawn_storage(host, settings, arena, spill);
+  spawn_storage(host, settings, arena, spill_files);
   host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {
     return std::make_unique<NodeActor>(out, clock, launcher, life, self, welcome);
   });
@@ -230,7 +231,7 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
     ending.linger(life, launcher, id == head_node);
   host.silence();  // Work that fails for what follows must not be told so: it goes to another node.
   launcher.stop();
-  spill_keeper.remove_folder();
+  spill_files.remove_folder();
   std::error_code ignored;
   std::filesystem::remove_all(folders.bundle_scratch, ignored);
   if (by_starter) sockets.remove();

@@ -13,25 +13,6 @@
 namespace troupe::detail {
 namespace {
 
-/// A host can run several nodes as threads.
-struct SpillKeepers {
-  std::mutex mutex;
-  std::vector<std::pair<std::string, SpillKeeper*>> by_folder;
-};
-
-SpillKeepers& spill_keepers() {
-  static auto* keepers = new SpillKeepers;  // A Runtime may outlive the static objects.
-  return *keepers;
-}
-
-SpillKeeper* keeper_of(const std::string& folder) {
-  const std::lock_guard lock{spill_keepers().mutex};
-  for (const auto& [path, keeper] : spill_keepers().by_folder) {
-    if (path == folder) return keeper;
-  }
-  return nullptr;
-}
-
 int create_spill_file(const std::string& path) {
   return open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
@@ -52,43 +33,19 @@ void fill_spill_file(const Fd& file, const std::string& path, std::uint64_t size
 
 }  // namespace
 
-std::string make_spill_file(const std::string& folder, std::uint64_t number, std::uint64_t size,
-                            const char* content) {
-  if (SpillKeeper* keeper = keeper_of(folder)) return keeper->make_file(number, size, content);
-  std::string path = folder + "/" + std::to_string(number);
-  const std::string action = "cannot spill to " + folder;
-  fill_spill_file(Fd::checked(create_spill_file(path), action), path, size, content, action);
-  return path;
-}
-
-void remove_spill_file(const std::string& folder, const std::string& file) {
-  if (file.starts_with(folder + "/")) {
-    unlink(file.c_str());
-  } else if (SpillKeeper* keeper = keeper_of(folder)) {
-    keeper->remove_file(file);
-  }
-}
-
-SpillKeeper::SpillKeeper(PrivateFolder& folder, std::size_t most_held)
-    : folder_{folder}, most_held_{most_held} {
-  const std::lock_guard lock{spill_keepers().mutex};
-  spill_keepers().by_folder.emplace_back(folder.path(), this);
-}
-
-SpillKeeper::~SpillKeeper() {
+SpillFiles::~SpillFiles() {
   for (std::size_t descriptor = 0; descriptor < numbers_.size(); ++descriptor) {
     if (numbers_[descriptor] != 0) close(static_cast<int>(descriptor));
   }
-  const std::lock_guard lock{spill_keepers().mutex};
-  std::erase_if(spill_keepers().by_folder, [this](const auto& entry) { return entry.second == this; });
 }
 
-void SpillKeeper::remove_folder() {
+void SpillFiles::remove_folder() {
   const std::lock_guard lock{making_};
   folder_.remove();
 }
 
-std::string SpillKeeper::make_file(std::uint64_t number, std::uint64_t size, const char* content) {
+std::string SpillFiles::make(std::uint64_t size, const char* content) {
+  const std::uint64_t number = ++files_made_;
   std::string path = folder_.path() + "/" + std::to_string(number);
   std::string action;
   Fd file;
@@ -110,7 +67,11 @@ std::string SpillKeeper::make_file(std::uint64_t number, std::uint64_t size, con
   return path;
 }
 
-void SpillKeeper::remove_file(const std::string& file) {
+void SpillFiles::remove(const std::string& file) {
+  if (file.starts_with(folder_.path() + "/")) {  // It is not held open.
+    unlink(file.c_str());
+    return;
+  }
   const std::size_t descriptor = std::strtoul(&file[file.rfind('/') + 1], nullptr, 10);
   const std::uint64_t number = std::exchange(numbers_.at(descriptor), 0);
   unlink((folder_.path() + "/" + std::to_string(number)).c_str());

@@ -56,7 +56,7 @@ ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, Priv
       arena_file_{shared_memory("troupe-store", settings.store_bytes)},
       arena_{arena_file_, settings.store_bytes, Access::ReadWrite},
       socket_folder_{sockets},
-      spill_keeper_{spill, spill_files_to_hold(true)},
+      spill_files_{spill, spill_files_to_hold(true)},
       listener_{sockets.listen("node1")},
       launcher_{code, sockets.path(), endpoint(), bell_},
       piece_(thread_node_piece),
@@ -74,7 +74,7 @@ ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, Priv
   placement.logic = std::make_unique<PlacementActor>(placement, placement);
   Seat& store = seat(Slot::Store);
   store.logic =
-      std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, spill.path());
+      std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, &spill_files_);
   Seat& node = seat(Slot::Node);
   NodeLife& life = *this;
   node.logic =

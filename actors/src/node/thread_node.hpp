@@ -60,7 +60,7 @@ class ThreadNode final : private Exchange, private NodeLife {
   Mapping arena_;
   Bell bell_;
   PrivateFolder& socket_folder_;
-  SpillKeeper spill_keeper_;
+  SpillFiles spill_files_;
   HeldListener listener_;
   ThreadLauncher launcher_;
   std::map<ConnectionId, Socket> sockets_;

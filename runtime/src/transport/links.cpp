@@ -105,13 +105,17 @@ Links::Links(Admission admission)
     : Transport{admission.welcome.self},
       folder_{admission.welcome.folder},
       poller_{Fd::checked(epoll_create1(EPOLL_CLOEXEC), "cannot make an epoll descriptor")},
-      listener_{listen_at(process_endpoint(folder_, self()))},
       node_{std::move(admission.socket)},
       from_node_{std::move(admission.unread)},
       socket_piece_(socket_piece_bytes) {
+  control(EPOLL_CTL_ADD, node_, &node_, EPOLLIN);
+  try {
+    listener_ = listen_at(process_endpoint(folder_, self()));
+  } catch (const NotFound&) {
+    return;  // A cleaner has just removed the folder. Neighbours then come through the node.
+  }
   fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
   control(EPOLL_CTL_ADD, listener_, &listener_, EPOLLIN);
-  control(EPOLL_CTL_ADD, node_, &node_, EPOLLIN);
 }
 
 Links::~Links() { close(); }
