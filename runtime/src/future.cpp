@@ -57,13 +57,7 @@ std::vector<bool> wait_for(std::span<const ObjectRef> objects, std::size_t count
 
   const EventLoop::Locked locked{core.loop};
   for (const ObjectRef& object : objects) core.caller.objects.want(object);
-  const auto enough = [&] {
-    std::size_t missing = count;
-    for (std::size_t i = 0; missing > 0 && missing <= objects.size() - i; ++i)
-      missing -= objects[i]->settled ? 1 : 0;
-    return missing == 0;
-  };
-  core.waits.until(enough, deadline_of(core.loop, timeout), objects);
+  core.waits.until_settled(objects, count, deadline_of(core.loop, timeout));
   std::vector<bool> settled;
   settled.reserve(objects.size());
   for (const ObjectRef& object : objects) settled.push_back(object->settled);

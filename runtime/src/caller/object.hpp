@@ -115,6 +115,7 @@ class Object {
   std::unique_ptr<StreamBuffer> stream;
   std::vector<std::function<void()>> listeners;
   std::vector<Fiber*> sleepers;
+  std::uint64_t last_scan = 0;  ///< Tells a wait for many objects that it was given this one twice.
 };
 
 }  // namespace troupe::detail

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace troupe::detail {
 namespace {
@@ -17,7 +18,7 @@ bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<co
   if (fiber == nullptr) {
     loop_.wait([&] { return done() || loop_.disconnection(); }, deadline);
   }
-  while (!done()) {
+  for (bool first_time = true; !done(); first_time = false) {
     loop_.check_connected();
     if (fiber == nullptr) return false;
     if (const Occupant* task = fibers_.occupant(); task != nullptr && task->cancelled()) {
@@ -31,7 +32,8 @@ bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<co
       throw LimitExceeded{fmt::format("{} continuations are waiting at once, which is the limit",
                                       most_waiting_continuations)};
     }
-    for (const ObjectRef& object : wakers) {
+    // An object forgets its sleepers as it wakes them. Of several wakers, each need do so only once.
+    for (const ObjectRef& object : wakers.first(first_time || wakers.size() == 1 ? wakers.size() : 0)) {
       auto& sleepers = object->sleepers;
       if (std::ranges::find(sleepers, fiber) == sleepers.end()) sleepers.push_back(fiber);
     }
@@ -40,7 +42,25 @@ bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<co
   return true;
 }
 
+void Waits::until_settled(std::span<const ObjectRef> objects, std::size_t count, Time deadline) {
+  while (true) {
+    std::size_t missing = count;
+    bool any_repeated = false;
+    ++scans_;
+    for (std::size_t i = 0; i < objects.size() && missing > 0; ++i) {
+      Object& object = *objects[i];
+      if (object.settled) --missing;
+      any_repeated = (std::exchange(object.last_scan, scans_) == scans_ && !object.settled) || any_repeated;
+    }
+    if (missing == 0) return;
+    // Looking again is pointless until that many more objects have settled, be they these or others.
+    const std::uint64_t enough = wakes_ + (any_repeated ? 1 : missing);
+    if (!until([&] { return wakes_ >= enough; }, deadline, objects) || loop_.now() >= deadline) return;
+  }
+}
+
 void Waits::wake_waiters(Object& object) {
+  ++wakes_;
   for (Fiber* fiber : object.sleepers) fibers_.wake(fiber);
   object.sleepers.clear();
   loop_.changed();

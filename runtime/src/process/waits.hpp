@@ -19,11 +19,17 @@ class Waits {
   /// too many.
   bool until(const std::function<bool()>& done, Time deadline, std::span<const ObjectRef> wakers = {});
 
+  /// Returns once `count` of the objects have settled, or at the deadline. Throws as `until` does. Its cost
+  /// grows with the number of objects, and not with that times `count`.
+  void until_settled(std::span<const ObjectRef> objects, std::size_t count, Time deadline);
+
   void wake_waiters(Object& object);
 
  private:
   EventLoop& loop_;
   Fibers& fibers_;
+  std::uint64_t wakes_ = 0;  ///< At least one for each object that has settled.
+  std::uint64_t scans_ = 0;
 };
 
 }  // namespace troupe::detail
