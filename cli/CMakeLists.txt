@@ -12,7 +12,7 @@ add_subdirectory(src/completion)
 find_package(nlohmann_json REQUIRED)
 add_library(troupe_launcher_code OBJECT src/doctor.cpp src/machine_check.cpp src/main.cpp)
 target_link_libraries(troupe_launcher_code
-  PUBLIC troupe_command troupe_completion Troupe::cuda nlohmann_json::nlohmann_json)
+  PUBLIC troupe_command troupe_completion Troupe::cuda Troupe::machine nlohmann_json::nlohmann_json)
 add_executable(troupe_launcher)
 set_target_properties(troupe_launcher PROPERTIES OUTPUT_NAME troupe)
 target_link_libraries(troupe_launcher PRIVATE troupe_launcher_code)

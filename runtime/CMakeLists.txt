@@ -3,6 +3,10 @@ include(TroupeRuntimeDependencies)
 # Errors stand alone, so that compute and the CUDA module can use them without the rest.
 troupe_library(errors src/error.cpp)
 
+# So do the machine's limits, for `troupe doctor`.
+troupe_library(machine src/machine.cpp)
+target_link_libraries(troupe_machine PRIVATE troupe_system)
+
 troupe_library(runtime
   src/caller/actor_router.cpp
   src/caller/call.cpp
@@ -38,7 +42,7 @@ troupe_library(runtime
 target_include_directories(troupe_runtime PRIVATE src internal)
 target_compile_definitions(troupe_runtime PUBLIC MSGPACK_NO_BOOST)
 target_link_libraries(troupe_runtime
-  PUBLIC Troupe::errors TroupeDependency::msgpack
+  PUBLIC Troupe::errors Troupe::machine TroupeDependency::msgpack
   PRIVATE troupe_protocol troupe_system TroupeDependency::backtrace TroupeDependency::boost_context fmt::fmt)
 
 # For the code that starts drivers and workers: the headers in internal/, and not those in src/.

@@ -1,5 +1,7 @@
 #include "machine_check.hpp"
 
+#include <troupe/runtime/machine.hpp>
+
 #include <fmt/format.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -10,7 +12,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
-#include <sstream>
 #include <system_error>
 #include <thread>
 
@@ -29,12 +30,6 @@ std::string proc_field(const char* file, std::string_view key) {
     if (line.starts_with(key)) return line.substr(line.find(':') + 1);
   }
   return "";
-}
-
-std::uint64_t meminfo_bytes(std::string_view key) {
-  std::uint64_t kibibytes = 0;
-  std::istringstream{proc_field("/proc/meminfo", key)} >> kibibytes;
-  return kibibytes << 10U;
 }
 
 std::vector<std::string> vector_features() {
@@ -66,17 +61,13 @@ Finding finding_unless(bool holds, Finding finding) {
 }  // namespace
 
 Machine examine_machine() {
+  const MachineLimits limits;
   Machine machine{.cores = std::thread::hardware_concurrency(),
                   .cpu_features = vector_features(),
-                  .memory_bytes = meminfo_bytes("MemTotal:"),
-                  .available_memory_bytes = meminfo_bytes("MemAvailable:")};
+                  .memory_bytes = limits.total_memory(),
+                  .available_memory_bytes = limits.available_memory()};
   if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0)
     machine.cores = CPU_COUNT(&allowed);
-  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (std::uint64_t limit = 0; std::ifstream{file} >> limit)
-      machine.memory_bytes = std::min(machine.memory_bytes, limit);
-  }
-  machine.available_memory_bytes = std::min(machine.available_memory_bytes, machine.memory_bytes);
   if (struct statvfs shm{}; statvfs("/dev/shm", &shm) == 0) {
     machine.shm_bytes = shm.f_blocks * shm.f_frsize;
     machine.free_shm_bytes = shm.f_bavail * shm.f_frsize;

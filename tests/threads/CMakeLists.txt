@@ -32,7 +32,7 @@ target_link_libraries(watched_system PUBLIC Troupe::errors)
 target_link_libraries(watched_protocol PUBLIC Troupe::errors fmt::fmt)
 target_link_libraries(watched_runtime PUBLIC
   watched_protocol watched_system TroupeDependency::msgpack TroupeDependency::backtrace TroupeDependency::boost_context fmt::fmt)
-target_link_libraries(watched_actors PUBLIC watched_runtime OpenSSL::Crypto SQLite::SQLite3)
+target_link_libraries(watched_actors PUBLIC watched_runtime Troupe::machine OpenSSL::Crypto SQLite::SQLite3)
 target_link_libraries(watched_collective PUBLIC Troupe::compute hwy::hwy)
 target_sources(threads-test PRIVATE ../runtime/transport_test.cpp)
 # The linker keeps the first copy of an inline function, so the watched code precedes Catch2's runner.

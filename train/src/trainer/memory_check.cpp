@@ -1,30 +1,20 @@
 #include "trainer/memory_check.hpp"
 
 #include <troupe/runtime/error.hpp>
+#include <troupe/runtime/machine.hpp>
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstdlib>
-#include <fstream>
 #include <map>
 #include <string>
 #include <vector>
 
 namespace troupe::train {
 
-double available_memory() {
-  double available = INFINITY;
-  std::ifstream system{"/proc/meminfo"};
-  for (std::string word; system >> word;) {
-    if (double kib = 0; word == "MemAvailable:" && system >> kib) available = kib * 1024;
-  }
-  if (double limit = 0; std::ifstream{"/sys/fs/cgroup/memory.max"} >> limit)
-    available = std::min(available, limit);
-  return available;
-}
+double available_memory() { return static_cast<double>(MachineLimits{}.available_memory()); }
 
 void require_memory(const EngineOptions& options, compute::WorldSize world, double available,
                     std::optional<std::size_t> ranks_on_machine) {

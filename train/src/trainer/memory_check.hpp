@@ -8,7 +8,7 @@
 
 namespace troupe::train {
 
-/// Bytes that new processes on this machine could still take, within their control group's limit.
+/// Bytes that new processes on this machine could still take, within their control groups' limits.
 [[nodiscard]] double available_memory();
 
 /// Throws OutOfMemory, with the estimate and what would help, if the CPU ranks on one machine would need more
