@@ -21,9 +21,12 @@ troupe_library(actors
   src/node/actor_host.cpp
   src/node/block_store.cpp
   src/node/link.cpp
+  src/node/memory_monitor.cpp
+  src/node/memory_policy.cpp
   src/node/node.cpp
   src/node/node_main.cpp
   src/node/process_launcher.cpp
+  src/node/process_memory.cpp
   src/node/spill_files.cpp
   src/node/switchboard.cpp
   src/node/thread_launcher.cpp

@@ -133,6 +133,7 @@ ObjectRef Context::submit_actor(const detail::CodeKey& type, const ActorOptions&
     token = core.caller.objects.adopt(named.actor);
     if (!named.created) return token;
   }
+  if (options.memory_limit) core.caller.actors.limit_memory(token->id, *options.memory_limit);
   core.caller.actors.launch(token, std::move(inputs), group, options.restarts > 0);
   core.admission.count_call();
   return token;

@@ -15,6 +15,12 @@ int at_least(int least, std::string_view name, int value) {
   return value;
 }
 
+void check_memory_limit(std::uint64_t bytes) {
+  if (bytes >= smallest_memory_limit) return;
+  throw InvalidArgument{
+      fmt::format("`memory_limit` is {} bytes; it must be at least {}", bytes, smallest_memory_limit)};
+}
+
 /// CallOptions and ActorOptions share these fields.
 template <class Options>
 Demand demand_of(const Options& options) {
@@ -57,6 +63,14 @@ CallSpec spec_with(const Code& function, const CallOptions& options, bool cluste
         "`cpus` is 0 and nothing else is asked for, so nothing would limit the workers started"};
   }
   if (options.max_calls) demand.max_calls = at_least(1, "max_calls", *options.max_calls);
+  if (options.memory_limit) {
+    check_memory_limit(spec.memory_limit = *options.memory_limit);
+    if (options.max_calls > 1) {
+      throw InvalidArgument{
+          "`max_calls` must be 1 with `memory_limit`, which counts all of a worker's memory"};
+    }
+    demand.max_calls = 1;
+  }
   demand.own_worker = demand.need.gpus > 0 || demand.max_calls;
   if (options.retries == 0) demand.caution = Caution::AtMostOnce;
   if (options.time_limit) demand.caution = Caution::TimeLimited;
@@ -99,6 +113,11 @@ ActorSpec actor_spec(const Code& constructor, const ActorOptions& options) {
   Demand demand = demand_of(options);
   if (options.shared_worker && demand != Demand{}) {
     throw InvalidArgument{"an actor with `shared_worker` cannot ask for resources or a place of its own"};
+  }
+  if (options.memory_limit) check_memory_limit(*options.memory_limit);
+  if (options.shared_worker && options.memory_limit) {
+    throw InvalidArgument{
+        "an actor with `shared_worker` cannot have a `memory_limit`, which is on a process"};
   }
   if (options.detached && demand.group) {
     throw InvalidArgument{"a `detached` actor cannot be in a `group`, which ends with its program"};

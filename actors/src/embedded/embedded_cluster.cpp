@@ -51,6 +51,8 @@ EmbeddedCluster::EmbeddedCluster(const CodeTable& code, int error_output, const 
         "with `worker_threads` there is one node and no GPU, so `nodes`, `tcp` and `gpus` cannot ask for "
         "more"};
   }
+  if (node.memory_limit)
+    throw InvalidArgument{"with `worker_threads` no worker can be stopped, so `memory_limit` cannot be set"};
   NodeSettings settings = settings_for(node);
   settings.membership.locality = options.locality.value_or(true);
   thread_node_ = std::make_unique<ThreadNode>(code, settings, folder_, make_spill_folder(node), error_output);
@@ -131,6 +133,10 @@ NodeSettings EmbeddedCluster::settings_for(const NodeOptions& options) {
     throw InvalidArgument{
         fmt::format("`store_bytes` is {}; it must be at least {}", store_bytes, smallest_store)};
   }
+  if (options.memory_limit && *options.memory_limit < smallest_memory_limit) {
+    throw InvalidArgument{fmt::format("`memory_limit` is {} bytes; it must be at least {}",
+                                      *options.memory_limit, smallest_memory_limit)};
+  }
 
   const std::vector<std::string> gpus = options.gpus.value_or(std::vector<std::string>{});
   if (gpus.size() > most_gpus_per_node) {
@@ -151,6 +157,7 @@ NodeSettings EmbeddedCluster::settings_for(const NodeOptions& options) {
   settings.info.capacity = capacity;
   settings.info.gpus = gpus;
   settings.store_bytes = store_bytes;
+  settings.memory_limit = options.memory_limit;
   return settings;
 }
 

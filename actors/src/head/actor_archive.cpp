@@ -35,10 +35,11 @@ struct StoredActor {
   std::string folder;
   std::string start_in;
   std::vector<File> files;
+  std::uint64_t memory_limit = 0;
 
   MSGPACK_DEFINE_MAP(type, type_hash, constructor_arguments, cpus, gpus, memory, resources, labels, on_head,
                      spread, restarts, concurrency, shared_worker, settings, command, environment, prefix,
-                     folder, start_in, files)
+                     folder, start_in, files, memory_limit)
 };
 
 namespace {
@@ -72,6 +73,7 @@ StoredActor to_stored(const ArchivedActor& actor) {
     stored.constructor_arguments.emplace_back(argument.begin(), argument.end());
   for (const BundleFile& file : program.bundle.files)
     stored.files.emplace_back(file.path, file.hash, file.size, file.runs);
+  stored.memory_limit = actor.memory_limit;
   return stored;
 }
 
@@ -91,6 +93,7 @@ ArchivedActor from_stored(const StoredActor& stored) {
   spec.concurrency = stored.concurrency;
   spec.shared_worker = stored.shared_worker;
   actor.settings = stored.settings;
+  actor.memory_limit = stored.memory_limit;
   actor.program = {
       "", stored.command, stored.environment, stored.folder, stored.prefix, {{}, stored.start_in}};
   for (const auto& argument : stored.constructor_arguments)

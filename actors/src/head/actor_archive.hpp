@@ -14,6 +14,7 @@ struct ArchivedActor {
   std::vector<std::string> arguments;
   Program program;
   Settings settings;
+  std::uint64_t memory_limit = 0;  ///< 0 for none.
 };
 
 /// Keeps detached actors across restarts of the head. Failures throw Error.

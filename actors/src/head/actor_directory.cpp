@@ -39,9 +39,11 @@ void ActorDirectory::on(Address from, DeclareActor message) {
   if (job == jobs_.end()) end(actor, {ErrorCode::ActorDied, "lost its program"}, WorkerFate::Kill);
 }
 
-void ActorDirectory::restore(ActorSpec spec, const std::vector<std::string>& arguments, Time safe_from) {
+void ActorDirectory::restore(ActorSpec spec, const std::vector<std::string>& arguments,
+                             std::uint64_t memory_limit, Time safe_from) {
   const Name name{spec.name_space, spec.name};
   on(transport_.self(), DeclareActor{.spec = std::move(spec)});
+  records_.at(names_.at(name)).memory_limit = memory_limit;
   std::vector<SentArgument>& sent = records_.at(names_.at(name)).arguments.emplace();
   for (const std::string& bytes : arguments) sent.push_back({.value = {.bytes = bytes}});
   clock_.wake_at(restarts_due_.emplace(safe_from, names_.at(name))->first);
@@ -81,6 +83,10 @@ void ActorDirectory::on(Address /*from*/, LaunchActor message) {
   place(*record);
 }
 
+void ActorDirectory::on(Address /*from*/, const LimitActorMemory& message) {
+  if (Record* record = find(message.actor)) record->memory_limit = message.bytes;
+}
+
 void ActorDirectory::place(Record& record) {
   record.host = host_for(record.spec);
   Host& host = hosts_.at(record.host);
@@ -118,6 +124,8 @@ RequestId ActorDirectory::host_for(const ActorSpec& spec) {
 }
 
 void ActorDirectory::construct(const Record& record, Address worker) {
+  if (record.memory_limit != 0)
+    transport_.send(node_at(worker.node), LimitWorkerMemory{worker, record.memory_limit});
   transport_.send(worker, HostActor{record.state.incarnation, record.spec.constructor, *record.arguments,
                                     record.spec.concurrency});
 }
@@ -166,7 +174,7 @@ void ActorDirectory::on(Address from, const ActorHosted& message) {
     return;
   }
   record->state.worker = from;
-  if (record->spec.detached) listener_.on_detached(record->spec, *record->arguments);
+  if (record->spec.detached) listener_.on_detached(record->spec, *record->arguments, record->memory_limit);
   if (record->spec.restarts == 0) record->arguments->clear();
   publish(*record);
 }
@@ -249,6 +257,11 @@ void ActorDirectory::remove_host(RequestId id, WorkerFate fate) {
   }
 }
 
+void ActorDirectory::on(Address /*from*/, const WorkerOutOfMemory& message) {
+  if (const auto found = host_at_.find(message.worker); found != host_at_.end())
+    hosts_.at(found->second).out_of_memory = true;
+}
+
 void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
   if (const auto followed = following_.extract(gone.process)) {
     for (const ObjectId actor : followed.mapped()) {
@@ -266,17 +279,25 @@ void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
   if (found == host_at_.end()) return;
   const RequestId id = found->second;
   const std::unordered_set<ObjectId> actors = std::move(hosts_.at(id).actors);
+  const bool out_of_memory = hosts_.at(id).out_of_memory;
   remove_host(id, WorkerFate::Kill);
-  for (const ObjectId actor : actors) restart_or_end(actor, gone.report, safe_from);
+  for (const ObjectId actor : actors) restart_or_end(actor, gone.report, out_of_memory, safe_from);
   on_time();
 }
 
-void ActorDirectory::restart_or_end(ObjectId actor, const std::string& report, Time safe_from) {
+void ActorDirectory::restart_or_end(ObjectId actor, const std::string& report, bool out_of_memory,
+                                    Time safe_from) {
   Record& record = records_.at(actor);
+  if (const auto found = followers_.find(actor); out_of_memory && found != followers_.end()) {
+    for (const Address follower : found->second) transport_.send(follower, ActorOutOfMemory{actor});
+  }
   const std::uint32_t restarts = record.state.incarnation.number;
   if (std::cmp_greater_equal(restarts, record.spec.restarts)) {
     const std::string after_restarts = restarts > 0 ? fmt::format(" after {} restarts", restarts) : "";
-    end(actor, {ErrorCode::ActorDied, fmt::format("died{}: {}", after_restarts, report)}, WorkerFate::Kill);
+    // The code is for calls that never reached it. A constructor's failure is theirs, as when it throws.
+    const ErrorCode code =
+        out_of_memory && !record.state.worker ? ErrorCode::OutOfMemory : ErrorCode::ActorDied;
+    end(actor, {code, fmt::format("died{}: {}", after_restarts, report)}, WorkerFate::Kill);
     return;
   }
   const std::string cause =

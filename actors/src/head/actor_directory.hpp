@@ -20,7 +20,8 @@ class ActorDirectory {
  public:
   /// Hears when a detached actor's constructor has succeeded, and when the actor ends.
   struct Listener {
-    std::function<void(const ActorSpec&, const std::vector<SentArgument>&)> on_detached;
+    std::function<void(const ActorSpec&, const std::vector<SentArgument>&, std::uint64_t memory_limit)>
+        on_detached;
     std::function<void(const ActorSpec&)> on_detached_end;
   };
 
@@ -28,7 +29,8 @@ class ActorDirectory {
       : transport_{transport}, clock_{clock}, watcher_{watcher}, listener_{std::move(listener)} {}
 
   /// Starts a detached actor from an earlier life of the head.
-  void restore(ActorSpec spec, const std::vector<std::string>& arguments, Time safe_from);
+  void restore(ActorSpec spec, const std::vector<std::string>& arguments, std::uint64_t memory_limit,
+               Time safe_from);
   /// Puts no more actors in that node's shared workers, and ends each once it is empty.
   void close_node(NodeId node);
 
@@ -55,6 +57,8 @@ class ActorDirectory {
   void on(Address from, const LeaseGranted& message);
   void on(Address from, const LeaseRefused& message);
   void on(Address from, const StillWaiting& message);
+  void on(Address from, const LimitActorMemory& message);
+  void on(Address from, const WorkerOutOfMemory& message);
 
  private:
   using Name = std::pair<std::string, std::string>;
@@ -65,6 +69,7 @@ class ActorDirectory {
     std::optional<std::vector<SentArgument>> arguments;
     ActorState state;
     RequestId host{};
+    std::uint64_t memory_limit = 0;  ///< 0 for none.
   };
 
   /// A worker for one actor, or for a job's shared actors.
@@ -74,6 +79,7 @@ class ActorDirectory {
     bool detached = false;
     bool warned = false;
     bool closed = false;
+    bool out_of_memory = false;
     int failed_starts = 0;
     RequestLease request;
     LeaseId lease{};
@@ -94,7 +100,7 @@ class ActorDirectory {
   void publish(const Record& record);
   void end(ObjectId actor, Failure cause, WorkerFate fate);
   void remove_host(RequestId id, WorkerFate fate);
-  void restart_or_end(ObjectId actor, const std::string& report, Time safe_from);
+  void restart_or_end(ObjectId actor, const std::string& report, bool out_of_memory, Time safe_from);
 
   Transport& transport_;
   Clock& clock_;

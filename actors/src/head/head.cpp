@@ -48,15 +48,17 @@ void HeadActor::restore_actors() {
         .ended = true};
     actors_.add_job(id, restored_warn_after);
     // ACTOR-1: its last life may be on a node that has not yet noticed the head's death.
-    actors_.restore(std::move(actor.spec), actor.arguments, clock_.now() + serving_time + restart_margin);
+    actors_.restore(std::move(actor.spec), actor.arguments, actor.memory_limit,
+                    clock_.now() + serving_time + restart_margin);
   }
 }
 
-void HeadActor::archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments) {
+void HeadActor::archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments,
+                        std::uint64_t memory_limit) {
   if (!archive_) return;
   try {
     const JobStarted& job = jobs_.at(spec.job).started;
-    ArchivedActor actor{spec, {}, job.program, job.settings.settings};
+    ArchivedActor actor{spec, {}, job.program, job.settings.settings, memory_limit};
     for (const SentArgument& argument : arguments) {
       if (argument.value.block || !argument.value.references.empty()) {
         throw Unsupported{"a constructor argument is over 64 KiB, or holds a future or a handle"};

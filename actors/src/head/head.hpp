@@ -65,7 +65,7 @@ class HeadActor final : public Receiver {
   void declare_dead(NodeId node, std::string why);
   void count_cpus();
   void restore_actors();
-  void archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments);
+  void archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments, std::uint64_t memory_limit);
   void unarchive(const ActorSpec& spec);
   void change_archive(ArchiveChange change);
   void write_to_archive(const ArchiveChange& change);

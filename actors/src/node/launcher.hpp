@@ -15,6 +15,7 @@ struct Launch {
   std::string label;  ///< What its output is tagged with.
   std::vector<std::string> gpus;
   std::string bundle_folder;  ///< Empty if the driver's own executable is within reach.
+  bool hosts_actors = false;
 };
 
 /// Starts and ends a node's worker processes. It tells the node of their output, as Log, and of their
@@ -31,6 +32,11 @@ class Launcher {
   virtual void launch(const Launch& launch) = 0;
   /// Ends the worker and what it has started.
   virtual void kill(Address worker) = 0;
+  /// Has the worker stopped once it holds more than `bytes`; 0 lifts the limit. Returns false if this
+  /// launcher cannot tell its workers' memory apart.
+  virtual bool limit_memory(Address /*worker*/, std::uint64_t /*bytes*/) { return false; }
+  /// Says whether the worker is without a lease. If so, it is the first to go when memory is short.
+  virtual void set_unleased(Address /*worker*/, bool /*unleased*/) {}
   /// One Log of that worker has been dealt with, so more output may be read.
   virtual void output_taken(Address worker) = 0;
   [[nodiscard]] virtual std::vector<TaskInfo> running_calls() = 0;

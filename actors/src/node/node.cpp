@@ -176,6 +176,7 @@ void NodeActor::find_worker_for(Assignment& assignment) {
   if (!asked.own_worker && idle != idle_.end()) {
     assignment.worker = *idle;
     idle_.erase(idle);
+    launcher_.set_unleased(assignment.worker, false);
     Worker& worker = *find(assignment.worker);
     worker.lease = asked.lease;
     if (worker.ready) transport_.send(placement_address, WorkerAssigned{asked.lease, assignment.worker});
@@ -186,7 +187,7 @@ void NodeActor::find_worker_for(Assignment& assignment) {
   try {
     life_.restore_socket_folder();
     launcher_.launch({address, asked.job, asked.actor.empty() ? "worker" : asked.actor, assignment.gpus,
-                      job->second.bundle_folder});
+                      job->second.bundle_folder, !asked.actor.empty()});
   } catch (const Error& error) {
     end_assignment(asked.lease, Failure::of(error));
     return;
@@ -229,6 +230,7 @@ void NodeActor::on(Address /*from*/, const EndLease& message) {
     retire(address, *worker);
   } else {
     idle_.push_back(address);
+    launcher_.set_unleased(address, true);
     if (idle_.size() <= most_idle_) return;
     const Address oldest = idle_.front();
     idle_.erase(idle_.begin());
@@ -238,6 +240,7 @@ void NodeActor::on(Address /*from*/, const EndLease& message) {
 
 void NodeActor::retire(Address address, Worker& worker) {
   worker.reusable = false;
+  launcher_.set_unleased(address, false);  // If it stays, that is because others need it.
   if (worker.ready) {
     transport_.send(address, Retire{});
   } else {
@@ -283,7 +286,7 @@ void NodeActor::on(Address from, const WorkerReady& message) {
 void NodeActor::on(Address /*from*/, const ProcessDisconnected& message) {
   Worker* worker = find(message.process);
   if (worker == nullptr) {
-    announce_death({.process = message.process, .report = "its program exited"});
+    announce_death({.gone = {.process = message.process, .report = "its program exited"}});
     return;
   }
   worker->connected = false;
@@ -291,6 +294,20 @@ void NodeActor::on(Address /*from*/, const ProcessDisconnected& message) {
   std::erase(idle_, message.process);
   clock_.wake_at(worker->kill_at = std::min(worker->kill_at, clock_.now() + time_to_exit));
   bury_if_gone(message.process);
+}
+
+void NodeActor::on(Address /*from*/, const LimitWorkerMemory& message) {
+  const Worker* worker = find(message.worker);
+  if (worker == nullptr || launcher_.limit_memory(message.worker, message.bytes) || message.bytes == 0)
+    return;
+  const auto job = jobs_.find(worker->job);
+  if (job == jobs_.end() || std::exchange(job->second.warned_of_memory_limit, true)) return;
+  transport_.send(worker->job.driver,
+                  Log::warning("`memory_limit` is not enforced, because `worker_threads` share one process"));
+}
+
+void NodeActor::on(Address /*from*/, const WorkerOutOfMemory& message) {
+  if (Worker* worker = find(message.worker)) worker->out_of_memory = message;
 }
 
 void NodeActor::on(Address /*from*/, WorkerExited message) {
@@ -308,18 +325,24 @@ void NodeActor::bury_if_gone(Address address) {
   std::optional<Failure> failure;
   if (!worker.ready)
     failure = {ErrorCode::WorkerDied, "a worker ended as it started: " + worker.exit->report};
-  announce_death(*worker.exit);
+  announce_death({*worker.exit, worker.out_of_memory});
   end_assignment(worker.lease, std::move(failure));
   clear_if_done(worker.job);
 }
 
-void NodeActor::announce_death(const ProcessGone& gone) {
+void NodeActor::announce_death(const Death& death) {
+  const ProcessGone& gone = death.gone;
   const auto entry = watchers_.extract(gone.process);
   if (!entry) return;
-  for (const Address watcher : entry.mapped()) transport_.send(watcher, gone);
+  for (const Address watcher : entry.mapped()) tell_of_death(watcher, death);
   for (auto& [process, watchers] : watchers_) watchers.erase(gone.process);
-  recent_deaths_.push_front(gone);
+  recent_deaths_.push_front(death);
   if (recent_deaths_.size() > death_reports_kept) recent_deaths_.pop_back();
+}
+
+void NodeActor::tell_of_death(Address watcher, const Death& death) {
+  if (death.out_of_memory) transport_.send(watcher, *death.out_of_memory);
+  transport_.send(watcher, death.gone);
 }
 
 void NodeActor::on(Address from, const Watch& message) {
@@ -327,10 +350,11 @@ void NodeActor::on(Address from, const Watch& message) {
     live->second.insert(from);
     return;
   }
-  const auto recent = std::ranges::find(recent_deaths_, message.process, &ProcessGone::process);
-  transport_.send(from, recent != recent_deaths_.end()
-                            ? *recent
-                            : ProcessGone{.process = message.process, .report = "it ended some time ago"});
+  const auto recent = std::ranges::find_if(
+      recent_deaths_, [&](const Death& death) { return death.gone.process == message.process; });
+  tell_of_death(from, recent != recent_deaths_.end()
+                          ? *recent
+                          : Death{.gone = {.process = message.process, .report = "it ended some time ago"}});
 }
 
 void NodeActor::on(Address /*from*/, const Log& message) {

@@ -55,6 +55,8 @@ class NodeActor final : public Receiver {
   void on(Address from, const Watch& message);
   void on(Address from, const Log& message);
   void on(Address from, const LogPrinted& message);
+  void on(Address from, const LimitWorkerMemory& message);
+  void on(Address from, const WorkerOutOfMemory& message);
 
  private:
   struct Assignment {
@@ -77,6 +79,12 @@ class NodeActor final : public Receiver {
     Time warn_at = never;
     Time kill_at = never;
     std::optional<ProcessGone> exit;
+    std::optional<WorkerOutOfMemory> out_of_memory;
+  };
+
+  struct Death {
+    ProcessGone gone;
+    std::optional<WorkerOutOfMemory> out_of_memory;
   };
 
   struct Job {
@@ -87,6 +95,7 @@ class NodeActor final : public Receiver {
     bool ended = false;
     bool clearing = false;
     bool forget = false;
+    bool warned_of_memory_limit = false;
   };
 
   [[nodiscard]] NodeId own_id() const { return transport_.self().node; }
@@ -95,7 +104,8 @@ class NodeActor final : public Receiver {
   void end_assignment(LeaseId lease, std::optional<Failure> failure = std::nullopt);
   void retire(Address address, Worker& worker);
   void bury_if_gone(Address address);
-  void announce_death(const ProcessGone& gone);
+  void announce_death(const Death& death);
+  void tell_of_death(Address watcher, const Death& death);
   void clear_if_done(JobId id);
 
   Transport& transport_;
@@ -109,7 +119,7 @@ class NodeActor final : public Receiver {
   std::map<Address, Worker> workers_;
   std::vector<Address> idle_;
   std::map<Address, std::set<Address>> watchers_;  ///< Has an entry for each live process.
-  std::deque<ProcessGone> recent_deaths_;
+  std::deque<Death> recent_deaths_;
   std::uint32_t next_slot_ = static_cast<std::uint32_t>(Slot::FirstProcess);
   Time next_heartbeat_;
   int unanswered_heartbeats_ = 0;

@@ -220,7 +220,7 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
       return std::make_unique<DeviceOwnerActor>(out, self.info.gpus[i]);
     });
   }
-  launcher.start(host.outside_transport());
+  launcher.start(host.outside_transport(), settings.memory_limit);
   gate.set_receiver(
       [&](NodeId peer, Fd socket, Resumes resumes) { host.adopt(peer, std::move(socket), resumes); });
   host.start();

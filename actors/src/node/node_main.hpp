@@ -31,6 +31,7 @@ struct NodeSettings {
   NodeInfo info;
   std::optional<GpuDeal> gpu_deal;
   std::uint64_t store_bytes = 0;
+  std::optional<std::uint64_t> memory_limit;
   NodeFolders folders;
   Membership membership;
   std::string endpoint;

@@ -5,9 +5,11 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "bundle/bundle.hpp"
+#include "node/memory_monitor.hpp"
 #include "system/quiet_thread.hpp"
 
 namespace troupe::detail {
@@ -35,8 +37,9 @@ ProcessLauncher::ProcessLauncher(std::string folder, std::string node_endpoint, 
 
 ProcessLauncher::~ProcessLauncher() { stop(); }
 
-void ProcessLauncher::start(Transport& to_node) {
+void ProcessLauncher::start(Transport& to_node, std::optional<std::uint64_t> memory_limit) {
   watcher_ = quiet_thread("troupe-watch", [this, &to_node] { watch(to_node); });
+  memory_watcher_ = quiet_thread("troupe-memory", [this, memory_limit] { watch_memory(memory_limit); });
 }
 
 void ProcessLauncher::stop() {
@@ -48,6 +51,8 @@ void ProcessLauncher::stop() {
   }
   changed_.ring();
   if (watcher_.joinable()) watcher_.join();
+  memory_watch_changed_.notify_one();
+  if (memory_watcher_.joinable()) memory_watcher_.join();
 }
 
 void ProcessLauncher::spare_workers_until(Time time) {
@@ -113,12 +118,26 @@ void ProcessLauncher::launch(const Launch& launch) {
   spawn.set_variable("CUDA_VISIBLE_DEVICES", fmt::format("{}", fmt::join(launch.gpus, ",")));
   workers_[launch.worker] = {std::make_unique<WorkerProcess>(launch, std::move(spawn), serve_until_)};
   changed_.ring();
+  if (workers_.size() == 1) memory_watch_changed_.notify_one();
 }
 
 void ProcessLauncher::kill(Address worker) {
   const std::lock_guard lock{mutex_};
   if (const auto found = workers_.find(worker); found != workers_.end())
     found->second.process->child().kill();
+}
+
+bool ProcessLauncher::limit_memory(Address worker, std::uint64_t bytes) {
+  const std::lock_guard lock{mutex_};
+  if (const auto found = workers_.find(worker); found != workers_.end())
+    found->second.process->limit_memory(bytes);
+  return true;
+}
+
+void ProcessLauncher::set_unleased(Address worker, bool unleased) {
+  const std::lock_guard lock{mutex_};
+  if (const auto found = workers_.find(worker); found != workers_.end())
+    found->second.process->set_unleased(unleased);
 }
 
 void ProcessLauncher::output_taken(Address worker) {
@@ -181,8 +200,39 @@ void ProcessLauncher::tend(Address address, bool exited, Transport& to_node) {
   }
   if (!gone) return;
   unlink(process_endpoint(folder_, address).c_str());
+  if (const std::optional<Victim>& victim = worker.process->memory_stop())
+    to_node.send(node, WorkerOutOfMemory{address, victim->crowded});
   workers_.erase(address);
   to_node.send(node, WorkerExited{std::move(*gone)});
+}
+
+void ProcessLauncher::watch_memory(std::optional<std::uint64_t> limit) {
+  MemoryMonitor monitor{limit};
+  Time checked;
+  std::unique_lock lock{mutex_};
+  while (true) {
+    memory_watch_changed_.wait(lock, [this] { return stopping_ || !workers_.empty(); });
+    if (stopping_) return;
+    const bool busy =
+        std::ranges::any_of(workers_, [](const auto& entry) { return entry.second.process->is_busy(); });
+    const Time now = std::chrono::steady_clock::now();
+    if (const Time due = checked + monitor.pause(busy); now < due) {
+      memory_watch_changed_.wait_until(lock,
+                                       std::min(due, now + MemoryMonitor::glance_interval(workers_.size())));
+      continue;
+    }
+    std::vector<WorkerMemory> workers;
+    workers.reserve(workers_.size());
+    for (const auto& [address, worker] : workers_) workers.push_back(worker.process->memory());
+    lock.unlock();
+    std::vector<Victim> victims = monitor.check(std::move(workers));
+    lock.lock();
+    checked = std::chrono::steady_clock::now();
+    for (Victim& victim : victims) {
+      if (const auto found = workers_.find(victim.worker); found != workers_.end())
+        found->second.process->stop_for_memory(std::move(victim));
+    }
+  }
 }
 
 }  // namespace troupe::detail

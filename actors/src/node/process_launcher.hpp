@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -13,16 +14,16 @@
 
 namespace troupe::detail {
 
-/// Runs workers as real processes, and watches them from a thread of its own. Callable from any thread
-/// that lives as long as the node: a worker dies with the thread that started it.
+/// Runs workers as real processes, and watches them and their memory from threads of its own. Callable from
+/// any thread that lives as long as the node: a worker dies with the thread that started it.
 class ProcessLauncher final : public Launcher {
  public:
   /// Workers get `token` as TROUPE_TOKEN, unless it is empty, and `host` as TROUPE_NODE_HOST.
   ProcessLauncher(std::string folder, std::string node_endpoint, std::string token, std::string host);
   ~ProcessLauncher() override;
 
-  /// From now on `to_node` belongs to the watching thread.
-  void start(Transport& to_node);
+  /// From now on `to_node` belongs to the watching thread. `memory_limit` bounds the workers together.
+  void start(Transport& to_node, std::optional<std::uint64_t> memory_limit);
   /// Kills and reaps every worker, and starts no more.
   void stop();
   /// Lets today's workers outlive a SIGTERM or SIGINT that comes before this time.
@@ -35,6 +36,8 @@ class ProcessLauncher final : public Launcher {
   void remove_job(JobId job) override;
   void launch(const Launch& launch) override;
   void kill(Address worker) override;
+  bool limit_memory(Address worker, std::uint64_t bytes) override;
+  void set_unleased(Address worker, bool unleased) override;
   void output_taken(Address worker) override;
   std::vector<TaskInfo> running_calls() override;
   void allow_serving(Time time) override;
@@ -56,6 +59,7 @@ class ProcessLauncher final : public Launcher {
   [[nodiscard]] std::string library_folder(JobId job) const;
   void watch(Transport& to_node);
   void tend(Address address, bool exited, Transport& to_node);
+  void watch_memory(std::optional<std::uint64_t> limit);
 
   std::string folder_;
   std::string node_endpoint_;
@@ -68,6 +72,8 @@ class ProcessLauncher final : public Launcher {
   bool stopping_ = false;
   Bell changed_;
   std::thread watcher_;
+  std::condition_variable memory_watch_changed_;
+  std::thread memory_watcher_;
 };
 
 }  // namespace troupe::detail

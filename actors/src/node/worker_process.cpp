@@ -43,7 +43,8 @@ std::string readable_stack(std::string_view recorded) {
 
 }  // namespace
 
-WorkerProcess::WorkerProcess(const Launch& launch, Spawn spawn, Time serve_until) : address_{launch.worker} {
+WorkerProcess::WorkerProcess(const Launch& launch, Spawn spawn, Time serve_until)
+    : address_{launch.worker}, actor_{launch.hosts_actors ? launch.label : ""} {
   const Fd page_file = shared_memory("troupe-status", sizeof(StatusPage));
   page_ = Mapping{page_file, sizeof(StatusPage), Access::ReadWrite};
   allow_serving(serve_until);
@@ -75,6 +76,24 @@ std::optional<TaskInfo> WorkerProcess::running_call() const {
   return TaskInfo{to_string(call), std::string{text_in(page().running_name)}, address_.node, child_->pid()};
 }
 
+WorkerMemory WorkerProcess::memory() const {
+  const bool busy = is_busy();
+  return {.address = address_,
+          .pid = child_->pid(),
+          .hosts_actors = !actor_.empty(),
+          .name = actor_.empty() && busy ? std::string{text_in(page().running_name)} : actor_,
+          .busy = busy,
+          .unleased = unleased_,
+          .stopped = memory_stop_.has_value(),
+          .limit = memory_limit_,
+          .bytes = memory_stop_ ? memory_stop_->bytes : 0};
+}
+
+void WorkerProcess::stop_for_memory(Victim victim) {
+  memory_stop_ = std::move(victim);
+  child_->kill();
+}
+
 std::vector<LogRecord> WorkerProcess::read_output() {
   std::vector<LogRecord> records;
   for (Output& output : streams_) read_from(output, records);
@@ -102,8 +121,10 @@ void WorkerProcess::end_line(Output& output, std::vector<LogRecord>& records) {
 }
 
 ProcessGone WorkerProcess::finish(std::vector<LogRecord>& records) {
-  std::string report = fmt::format("worker pid {} on node {} {}", child_->pid(),
-                                   troupe::to_string(address_.node), child_->finish());
+  const std::string& ending = child_->finish();
+  std::string report =
+      fmt::format("worker pid {} on node {} {}", child_->pid(), troupe::to_string(address_.node),
+                  memory_stop_ ? "was stopped by the memory monitor" : ending);
   for (Output& output : streams_) {
     // Bounded, because something that the worker started may have kept the pipe.
     for (int round = 0; round < 32 && read_from(output, records); ++round) {
@@ -112,6 +133,7 @@ ProcessGone WorkerProcess::finish(std::vector<LogRecord>& records) {
   }
   const StatusPage& status = page();
   if (status.running) report += fmt::format(" while running {}", text_in(status.running_name));
+  if (memory_stop_) report += ": " + memory_stop_->why;
   if (const std::string stack = readable_stack(text_in(status.stack)); !stack.empty())
     report += "\n  stack:" + stack;
   if (!last_lines_.empty()) report += "\n  last output:";

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "node/launcher.hpp"
+#include "node/memory_policy.hpp"
 #include "protocol/status_page.hpp"
 #include "spawn.hpp"
 #include "system/posix.hpp"
@@ -29,6 +30,15 @@ class WorkerProcess {
   void spare_until(Time time) const;
   /// A glimpse: the worker may be changing it.
   [[nodiscard]] std::optional<TaskInfo> running_call() const;
+  [[nodiscard]] bool is_busy() const { return static_cast<bool>(page().running); }
+
+  /// What the memory monitor needs to know before it measures.
+  [[nodiscard]] WorkerMemory memory() const;
+  void limit_memory(std::uint64_t bytes) { memory_limit_ = bytes; }
+  void set_unleased(bool unleased) { unleased_ = unleased; }
+  /// Kills it. `finish` then reports the monitor's reason.
+  void stop_for_memory(Victim victim);
+  [[nodiscard]] const std::optional<Victim>& memory_stop() const { return memory_stop_; }
 
   /// The whole lines that have been written since the last call. Does not wait.
   std::vector<LogRecord> read_output();
@@ -47,6 +57,10 @@ class WorkerProcess {
   void end_line(Output& output, std::vector<LogRecord>& records);
 
   Address address_;
+  std::string actor_;  ///< Empty in a worker for tasks.
+  bool unleased_ = false;
+  std::uint64_t memory_limit_ = 0;
+  std::optional<Victim> memory_stop_;
   Mapping page_;
   std::array<Output, 2> streams_{{{.kind = LogRecord::Kind::Stdout}, {.kind = LogRecord::Kind::Stderr}}};
   std::optional<Child> child_;

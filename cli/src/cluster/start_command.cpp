@@ -22,7 +22,7 @@ struct StartFlags {
   bool block = false;
   bool no_locality = false;
   std::optional<std::string> address, port, http_port, bind, advertise, token_file;
-  std::optional<std::string> cpus, gpus, memory, store, spill_folder;
+  std::optional<std::string> cpus, gpus, memory, memory_limit, store, spill_folder;
   std::optional<std::string> log_limit, upload_limit, stop_grace;
   std::vector<std::string> resources, labels;
 };
@@ -41,6 +41,13 @@ NodeOptions node_options_from(const StartFlags& flags) {
     node.gpus.emplace(uuids.begin(), uuids.end());
   }
   if (flags.memory) node.memory = parse_size("--memory", *flags.memory);
+  if (flags.memory_limit) {
+    node.memory_limit = parse_size("--memory-limit", *flags.memory_limit);
+    if (*node.memory_limit < 1U << 20U) {
+      throw InvalidArgument{
+          fmt::format("--memory-limit has \"{}\"; it must be at least 1M", *flags.memory_limit)};
+    }
+  }
   if (flags.store) node.store_bytes = parse_size("--store", *flags.store);
   if (flags.spill_folder) node.spill_folder = std::filesystem::absolute(*flags.spill_folder);
   for (const std::string& resource : flags.resources) {
@@ -148,6 +155,8 @@ int run_start(Arguments arguments) {
       .optional("--cpus", flags.cpus, "CPUs to offer; by default all that cgroups and Slurm allow")
       .optional("--gpus", flags.gpus, "UUIDs with commas between them, or none; by default all visible")
       .optional("--memory", flags.memory, "Memory to offer, such as 64G")
+      .optional("--memory-limit", flags.memory_limit,
+                "The most real memory that all workers together may hold")
       .optional("--store", flags.store, "Memory for blocks; by default 30% of the memory")
       .optional("--spill-folder", flags.spill_folder, "Where blocks past that go")
       .repeated("--resource", flags.resources, "NAME=AMOUNT of a custom resource")

@@ -89,6 +89,31 @@ struct NodeGone {
   std::string why;
 };
 
+// The memory monitor.
+
+/// A lower limit is taken for a mistake of units.
+inline constexpr std::uint64_t smallest_memory_limit = std::uint64_t{1} << 20U;
+
+/// To a worker's node. It replaces the worker's limit; 0 is none.
+struct LimitWorkerMemory {
+  Address worker;
+  std::uint64_t bytes = 0;
+};
+/// To the head, before LaunchActor.
+struct LimitActorMemory {
+  ObjectId actor;
+  std::uint64_t bytes = 0;
+};
+/// Precedes the WorkerExited and each ProcessGone of a worker that the monitor has stopped.
+struct WorkerOutOfMemory {
+  Address worker;
+  bool crowded = false;  ///< Other tasks held memory too, so a later run may fit.
+};
+/// To followers, before the ActorState that tells of the end of the actor's worker.
+struct ActorOutOfMemory {
+  ObjectId actor;
+};
+
 // Membership.
 
 struct JoinNode {

@@ -43,7 +43,8 @@ using Protocol = Numbered<
     HostActor, ActorHosted, DropActor, AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk,
     Chunk, AskStoreStats, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
     StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, AdoptBlock,
-    FreeUnadopted, SpillBlock, LinkStart, LinkAck, LinkEnded, OfferRelay, ReadFromRelay, RelayFailed>;
+    FreeUnadopted, SpillBlock, LinkStart, LinkAck, LinkEnded, OfferRelay, ReadFromRelay, RelayFailed,
+    LimitWorkerMemory, LimitActorMemory, WorkerOutOfMemory, ActorOutOfMemory>;
 
 template <class Message>
 inline constexpr Kind kind_of = Protocol::kind<Message>();

@@ -20,17 +20,19 @@ struct Inbox {
 
 using SwitchboardInbox = Inbox<NodeReachable, NodeGone, LinkEnded>;
 
-using HeadInbox = Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared,
-                        DeclareActor, LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor,
-                        FindActor, ListActors, LeaseGranted, LeaseRefused, StillWaiting>;
+using HeadInbox =
+    Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared, DeclareActor,
+          LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor, FindActor, ListActors, LeaseGranted,
+          LeaseRefused, StillWaiting, LimitActorMemory, WorkerOutOfMemory>;
 
 using PlacementInbox =
     Inbox<RequestLease, WithdrawRequest, WorkerAssigned, ReturnLease, LeaseEnded, LeaseBlocked, ReserveGroup,
           ReleaseGroup, JoinNode, NodeGone, DrainNode, ListNodes, ListPlacements, ListAllocations>;
 
-using NodeInbox = Inbox<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted,
-                        ProcessConnected, ProcessDisconnected, WorkerReady, WorkerExited, Lingering,
-                        JobStarted, JobEnded, BundleReady, NodeJoined, DrainNode, Reply, ListTasks>;
+using NodeInbox =
+    Inbox<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted, ProcessConnected,
+          ProcessDisconnected, WorkerReady, WorkerExited, Lingering, JobStarted, JobEnded, BundleReady,
+          NodeJoined, DrainNode, Reply, ListTasks, LimitWorkerMemory, WorkerOutOfMemory>;
 
 using StoreInbox =
     Inbox<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted, SpillBlock,
@@ -46,7 +48,8 @@ using ProcessInbox =
     Inbox<Reply, Welcome, ProcessGone, NodeGone, Log, LogPrinted, Span, LeaseGranted, LeaseRefused,
           StillWaiting, LeaseWanted, LeaseLent, GroupReserved, ActorState, HostActor, DropActor, Retire,
           ExitNow, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
-          StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, Refused>;
+          StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, Refused,
+          WorkerOutOfMemory, ActorOutOfMemory>;
 
 template <class ItsInbox>
 struct TypedAddress : Address {};

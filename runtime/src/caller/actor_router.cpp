@@ -53,6 +53,10 @@ void ActorRouter::launch(const ObjectRef& token, std::vector<Input> inputs, Obje
   });
 }
 
+void ActorRouter::limit_memory(ObjectId actor, std::uint64_t bytes) {
+  around_.transport.send(head_address, LimitActorMemory{actor, bytes});
+}
+
 void ActorRouter::submit(CallSpec spec, const ObjectRef& result, ObjectId parent) {
   Channel& channel = channel_of(spec.venue);
   channel.queue.push_back(CallId{result->id.serial});
@@ -127,12 +131,13 @@ void ActorRouter::serve(Channel& channel) {
 }
 
 void ActorRouter::take_back_calls(Channel& channel, const ActorState& state) {
+  const ErrorCode code = channel.out_of_memory ? ErrorCode::OutOfMemory : ErrorCode::ActorDied;
   std::vector<CallId> again;
   for (Call* call : calls_.held_by(channel.worker)) {
     if (call->spec.demand || call->spec.venue->id != channel.incarnation.actor) continue;
     if (state.dead || call->result->settled || ++call->crashes > call->spec.retries) {
-      calls_.fail(*call, {ErrorCode::ActorDied, call->spec.code->name + " was cut off: " +
-                                                    state.cause.value_or(Failure{}).message});
+      calls_.fail(*call,
+                  {code, call->spec.code->name + " was cut off: " + state.cause.value_or(Failure{}).message});
     } else {
       call->worker = {};
       again.push_back(call->id());
@@ -150,6 +155,7 @@ void ActorRouter::on(Address /*from*/, const ActorState& message) {
   const bool moved =
       message.worker != channel.worker || message.incarnation.number != channel.incarnation.number;
   if (moved && channel.unfinished > 0) take_back_calls(channel, message);
+  channel.out_of_memory = false;
   channel.incarnation = message.incarnation;
   channel.worker = message.worker;
   around_.watcher.watch(message.worker);  // It may die with a result stored that it never told of.
@@ -159,6 +165,11 @@ void ActorRouter::on(Address /*from*/, const ActorState& message) {
   }
   if (message.dead || (message.worker && !channel.restartable)) channel.inputs.clear();
   touch(channel);
+}
+
+void ActorRouter::on(Address /*from*/, const ActorOutOfMemory& message) {
+  if (const auto found = channels_.find(message.actor); found != channels_.end())
+    found->second.out_of_memory = true;
 }
 
 void ActorRouter::fail_all(const Failure& failure) {

@@ -22,6 +22,8 @@ class ActorRouter final : public Route {
   /// For a declared actor: sends the constructor's arguments to the head once they are there, and keeps
   /// them, and the placement group, for as long as the actor may need them.
   void launch(const ObjectRef& token, std::vector<Input> inputs, ObjectRef group, bool restartable);
+  /// Before `launch`.
+  void limit_memory(ObjectId actor, std::uint64_t bytes);
   void submit(CallSpec spec, const ObjectRef& result, ObjectId parent);
   /// A new object that settles with the cause of the actor's death.
   ObjectRef death_of(const ObjectRef& token);
@@ -36,6 +38,7 @@ class ActorRouter final : public Route {
   void fail_all(const Failure& failure);
 
   void on(Address from, const ActorState& message);
+  void on(Address from, const ActorOutOfMemory& message);
 
  private:
   struct Channel {
@@ -50,6 +53,7 @@ class ActorRouter final : public Route {
     std::vector<Input> inputs;
     ObjectRef group;
     bool restartable = false;
+    bool out_of_memory = false;  ///< The memory monitor has stopped `worker`.
     bool dirty = false;
   };
 

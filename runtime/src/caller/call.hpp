@@ -22,6 +22,7 @@ struct CallSpec {
   std::uint32_t stream_window = 0;
   std::optional<Duration> time_limit;
   std::optional<std::uint64_t> pick;  ///< Rebuild this one item of a stream.
+  std::uint64_t memory_limit = 0;     ///< 0 for none.
 };
 
 /// How to make a stored result again. It keeps small inputs and those that have no recipe of their own,

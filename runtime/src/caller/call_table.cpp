@@ -110,6 +110,9 @@ void CallTable::send(Call& call, Address worker, std::optional<Incarnation> acto
     stream->limit = stream->received - stream->items.size() + spec.stream_window;
     message.stream = {.first = stream->received, .limit = stream->limit};
   }
+  // Also with no limit, since the worker may have declined a task that had one.
+  if (spec.demand && spec.demand->max_calls == 1)
+    around_.transport.send(node_at(worker.node), LimitWorkerMemory{worker, spec.memory_limit});
   call.worker = worker;
   call.started = false;
   around_.transport.send(worker, message);

@@ -37,7 +37,8 @@ bool Caller::on_frame(const Frame& frame) {
          dispatch<CallDeclined, Hungry, LeaseGranted, LeaseRefused, LeaseWanted, StillWaiting>(frame,
                                                                                                tasks) ||
          dispatch<Borrow, Borrowed, Release, Fetch, Fetched>(frame, objects) ||
-         dispatch<ActorState>(frame, actors) || dispatch<GroupReserved>(frame, *this);
+         dispatch<ActorState, ActorOutOfMemory>(frame, actors) || dispatch<WorkerOutOfMemory>(frame, tasks) ||
+         dispatch<GroupReserved>(frame, *this);
 }
 
 void Caller::on_death(const ProcessGone& gone) {

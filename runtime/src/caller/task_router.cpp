@@ -16,6 +16,13 @@ constexpr Duration lease_turn = 100ms;  ///< How long a busy lease is kept when 
 constexpr Duration sweep_interval = 100ms;
 constexpr int idle_sweeps_kept = 5;
 
+/// The wait of a task that the memory monitor has stopped among others. It doubles with each run. Tasks that
+/// were stopped together come back at different times.
+Duration memory_delay(int runs, std::size_t already_waiting) {
+  const std::chrono::seconds step{1U << static_cast<unsigned>(std::min(runs - 1, 3))};
+  return step * static_cast<int>(1 + (already_waiting % 4));
+}
+
 /// The node that holds most of the argument bytes; a tie goes to the lowest id.
 std::optional<NodeId> data_node_of(const CallSpec& spec) {
   std::map<NodeId, std::uint64_t> bytes;
@@ -224,6 +231,7 @@ bool TaskRouter::run_here(const Demand& held) {
 }
 
 void TaskRouter::on_time() {
+  if (!delayed_.empty()) requeue_delayed();
   if (!around_.clock.reached(next_sweep_)) return;
   tidy();
   sweep();
@@ -256,9 +264,11 @@ void TaskRouter::sweep() {
 void TaskRouter::on_death(const ProcessGone& gone) {
   std::vector<Lease*> lost;
   bool had_calls = false;
+  std::optional<WorkerOutOfMemory> out_of_memory;
   for (auto& [id, lease] : leases_) {
     if (lease.worker != gone.process) continue;
     lost.push_back(&lease);
+    if (lease.out_of_memory) out_of_memory = lease.out_of_memory;
     had_calls = had_calls || lease.unfinished > 0;
   }
   for (Lease* lease : lost) {
@@ -271,21 +281,48 @@ void TaskRouter::on_death(const ProcessGone& gone) {
   bool unclaimed = !gone.culprit;
   for (Call* call : calls_.held_by(gone.process)) {
     const bool stands_in = call->spec.retries > 0 && std::exchange(unclaimed, false);
-    recover(*call, gone, gone.with_node || gone.culprit == call->result->id || stands_in);
+    recover(*call, gone, gone.with_node || gone.culprit == call->result->id || stands_in, out_of_memory);
   }
 }
 
-void TaskRouter::recover(Call& call, const ProcessGone& gone, bool culprit) {
+void TaskRouter::recover(Call& call, const ProcessGone& gone, bool culprit,
+                         std::optional<WorkerOutOfMemory> out_of_memory) {
   const bool spent = culprit && ++call.crashes > call.spec.retries;
   if (spent || (call.spec.retries == 0 && call.started)) {
     const std::string runs = call.crashes > 1 ? fmt::format(" {} times", call.crashes) : "";
-    calls_.fail(call, {ErrorCode::WorkerDied,
+    calls_.fail(call, {out_of_memory ? ErrorCode::OutOfMemory : ErrorCode::WorkerDied,
                        fmt::format("{} lost its worker{}: {}", call.spec.code->name, runs, gone.report)});
     return;
   }
   // A task that was waiting may be waiting for the culprit, and must outlive it to hear of the crash.
   call.isolated = call.isolated || (call.started && !culprit);
-  requeue(call);
+  if (!culprit || !out_of_memory || !out_of_memory->crowded || call.result->settled) {
+    requeue(call);
+    return;
+  }
+  call.worker = {};
+  call.lease = {};
+  delayed_.push_back({around_.clock.now() + memory_delay(call.crashes, delayed_.size()), call.id()});
+  around_.clock.wake_at(delayed_.back().until);
+}
+
+void TaskRouter::requeue_delayed() {
+  for (const Delayed& retry : std::exchange(delayed_, {})) {
+    Call* call = calls_.find(retry.call);
+    if (call == nullptr) continue;
+    if (around_.clock.reached(retry.until)) {
+      requeue(*call);
+    } else {
+      delayed_.push_back(retry);
+    }
+  }
+  tidy();
+}
+
+void TaskRouter::on(Address /*from*/, const WorkerOutOfMemory& message) {
+  for (auto& [id, lease] : leases_) {
+    if (lease.worker == message.worker) lease.out_of_memory = message;
+  }
 }
 
 TaskRouter::Pool* TaskRouter::pool_asking(RequestId request) {

@@ -42,6 +42,7 @@ class TaskRouter final : public Route {
   void on(Address from, const LeaseWanted& message);
   void on(Address from, const CallDeclined& message);
   void on(Address from, const Hungry& message);
+  void on(Address from, const WorkerOutOfMemory& message);
 
  private:
   struct Pool;
@@ -58,6 +59,7 @@ class TaskRouter final : public Route {
     int idle_sweeps = 0;
     bool stalled = false;
     bool wanted = false;
+    std::optional<WorkerOutOfMemory> out_of_memory;
   };
 
   struct Pool {
@@ -89,7 +91,9 @@ class TaskRouter final : public Route {
   void give_back(Lease& lease);
   void drop(Lease& lease);
   void requeue(Call& call);
-  void recover(Call& call, const ProcessGone& gone, bool culprit);
+  void recover(Call& call, const ProcessGone& gone, bool culprit,
+               std::optional<WorkerOutOfMemory> out_of_memory);
+  void requeue_delayed();
   void sweep();
 
   Surroundings around_;
@@ -99,6 +103,11 @@ class TaskRouter final : public Route {
   std::unordered_map<LeaseId, Lease> leases_;
   std::unordered_map<RequestId, Pool*> requests_;
   std::vector<Pool*> dirty_;
+  struct Delayed {
+    Time until;
+    CallId call{};
+  };
+  std::vector<Delayed> delayed_;  ///< Retries that give other tasks time to free their memory.
   Pool* last_used_ = nullptr;
   PoolId last_pool_{};
   RequestId last_request_{};

@@ -3,13 +3,18 @@ add_executable(job_program job_program.cpp)
 target_link_libraries(job_program PRIVATE job_greeting Troupe::troupe)
 set_target_properties(job_program PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests" BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+add_executable(memory_program memory_program.cpp)
+target_link_libraries(memory_program PRIVATE Troupe::troupe)
+set_target_properties(memory_program PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 
 troupe_test(jobs
-  SOURCES cluster_commands_test.cpp disk_test.cpp http_test.cpp job_files_test.cpp jobs_test.cpp site.cpp
+  SOURCES cluster_commands_test.cpp disk_test.cpp http_test.cpp job_files_test.cpp jobs_test.cpp
+          memory_limit_test.cpp site.cpp
   LIBRARIES test_main troupe_job_files)
 target_compile_definitions(jobs-test PRIVATE
   TROUPE_COMMAND="$<TARGET_FILE:troupe_launcher>"
   JOB_PROGRAM="$<TARGET_FILE:job_program>"
+  MEMORY_PROGRAM="$<TARGET_FILE:memory_program>"
   JOB_LIBRARY="$<TARGET_FILE:job_greeting>")
-add_dependencies(jobs-test troupe_cli job_program)
+add_dependencies(jobs-test troupe_cli job_program memory_program)
 troupe_full_disk_test(jobs)

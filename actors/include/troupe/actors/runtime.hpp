@@ -28,6 +28,8 @@ struct NodeOptions {
   Labels labels;
   std::optional<std::uint64_t> store_bytes;  ///< Blocks past this spill to disk. 30% of `memory` by default.
   std::string spill_folder;                  ///< By default, in the temporary folder.
+  /// Bounds the real memory of all the node's workers together. `memory` is only a count for placement.
+  std::optional<std::uint64_t> memory_limit;
 
   bool operator==(const NodeOptions&) const = default;
 };

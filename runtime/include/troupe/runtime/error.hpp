@@ -17,7 +17,7 @@ enum class ErrorCode : std::uint8_t {
   Unsupported,      ///< A feature that this build or machine lacks.
   Io,               ///< The operating system refused an operation.
   DiskFull,         ///< No space is left for a write.
-  OutOfMemory,      ///< A store or device has no room.
+  OutOfMemory,      ///< A store or device has no room, or the memory monitor stopped the call.
   LimitExceeded,    ///< A value is past a stated limit of size or nesting.
   Timeout,          ///< A deadline passed.
   Cancelled,        ///< The work was cancelled.

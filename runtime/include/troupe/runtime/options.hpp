@@ -59,6 +59,8 @@ struct CallOptions {
   std::optional<Duration> time_limit;  ///< From the start of the run. Past it, the worker is ended.
   std::optional<int> max_calls;        ///< Run in a fresh worker that is replaced after this many calls.
   std::optional<int> stream_window;    ///< Items that a stream may run ahead of its reader; 16 by default.
+  /// Bytes of real memory, past which the task is stopped. It gets a fresh worker, as with `max_calls = 1`.
+  std::optional<std::uint64_t> memory_limit;
 };
 
 /// How one call of an actor's method runs.
@@ -87,6 +89,7 @@ struct ActorOptions {
   /// Calls that may be under way at once. They share one thread, and take turns where they wait.
   int concurrency = 1;
   bool shared_worker = false;  ///< Share a process with other such actors. Takes no placement fields.
+  std::optional<std::uint64_t> memory_limit;  ///< Bytes of real memory, past which it is stopped.
 };
 
 }  // namespace troupe

@@ -1,0 +1,17 @@
+#pragma once
+
+// How much memory the end of a worker would free: the private and shared memory of the worker and of the
+// processes that it has started. Mapped files and the node's block store do not count. A process that has
+// gone holds nothing.
+
+#include <cstdint>
+
+namespace troupe::detail {
+
+/// Quick, and never less than `measure_memory`. It counts a shared page once for each process.
+[[nodiscard]] std::uint64_t estimate_memory(int worker);
+
+/// Divides a shared page among its processes. If there may be any, that takes a few milliseconds a GiB.
+[[nodiscard]] std::uint64_t measure_memory(int worker);
+
+}  // namespace troupe::detail
