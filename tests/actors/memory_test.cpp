@@ -194,7 +194,7 @@ TEST_CASE("a detached actor keeps its memory limit when the head starts again") 
 TEST_CASE("blocks that workers read in place count against no memory limit") {
   const Scene scene{150 * mib};
   const auto block = scene.runtime.put(Array<char>{std::vector<char>(160 * mib, 1)});
-  const CallOptions options{.retries = 0, .memory_limit = 80 * mib};
+  const CallOptions options{.retries = 0, .memory_limit = 50 * mib};  // Under a third of the block.
   const std::vector readers{scene.runtime.call<hold_block>(options, block, scene.gate()),
                             scene.runtime.call<hold_block>(options, block, scene.gate())};
   REQUIRE(marked(scene.gate() + ".entered", 2));
