@@ -9,11 +9,16 @@ troupe_library(actors
   src/head/actor_archive.cpp
   src/head/actor_directory.cpp
   src/head/explanations.cpp
+  src/head/fair_share.cpp
   src/head/head.cpp
+  src/head/lease_scheduler.cpp
   src/head/ledger.cpp
   src/head/node_ids.cpp
   src/head/placement.cpp
   src/head/placement_policy.cpp
+  src/head/room.cpp
+  src/head/wait_queue.cpp
+  src/head/wait_warnings.cpp
   src/host_log.cpp
   src/network/digest.cpp
   src/network/gate.cpp

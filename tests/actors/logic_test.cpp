@@ -5,9 +5,9 @@
 #include <rapidcheck.h>
 
 #include <catch2/catch.hpp>
-#include <deque>
 #include <random>
 
+#include "actors/bench.hpp"
 #include "head/head.hpp"
 #include "head/placement.hpp"
 #include "node/arena.hpp"
@@ -20,51 +20,6 @@ namespace troupe::detail {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// Records what is sent, and moves time only when told to.
-class Bench final : public Transport, public Clock {
- public:
-  using Transport::Transport;
-
-  template <class Message>
-  void deliver(Receiver& receiver, Address from, const Message& message) {
-    receiver.on_frame({from, self(), kind_of<Message>, wire::encode(message)});
-  }
-
-  /// Removes and returns the messages of one kind that have been sent.
-  template <class Message>
-  std::vector<Message> take() {
-    std::vector<Message> taken;
-    std::erase_if(sent_, [&](const auto& entry) {
-      if (entry.first == kind_of<Message>) taken.push_back(wire::decode<Message>(entry.second));
-      return entry.first == kind_of<Message>;
-    });
-    return taken;
-  }
-
-  void advance(Receiver& receiver, Duration span) {
-    now_ += span;
-    if (std::exchange(alarm_, alarm_ <= now_ ? never : alarm_) <= now_) receiver.on_time();
-  }
-
-  Time now() const override { return now_; }
-  void wake_at(Time time) override { alarm_ = std::min(alarm_, time); }
-
- private:
-  void transmit(const Frame& frame) override { sent_.emplace_back(frame.kind, frame.body); }
-
-  std::deque<std::pair<Kind, std::string>> sent_;
-  Time now_;
-  Time alarm_ = never;
-};
-
-constexpr Address some_driver{head_node, Slot{2001}};
-
-NodeInfo node_with(std::uint32_t id, double cpus, std::size_t gpus = 0) {
-  return {.id = NodeId{id},
-          .capacity = {.cpus = cpus, .gpus = static_cast<double>(gpus)},
-          .gpus = std::vector<std::string>(gpus, "GPU")};
-}
 
 TEST_CASE("any order of grants and ends conserves resources", "[LEASE-1][LEASE-2]") {
   const unsigned seed = GENERATE(range(0U, 20U));

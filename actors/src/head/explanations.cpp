@@ -6,18 +6,10 @@
 #include <map>
 
 namespace troupe::detail {
+namespace {
 
-Amounts total_of(const Group& group) {
-  Amounts total;
-  for (const Site& bundle : group.bundles) total += bundle.capacity;
-  return total;
-}
-
-std::string describe(const Group& group) {
-  return fmt::format("a placement group of {} bundles", group.bundles.size());
-}
-
-std::string why_group_never_fits(const Group& group, const std::vector<Site>& nodes) {
+std::string why_group_never_fits(const Ledger& ledger, const Group& group) {
+  const std::vector<Site> nodes = ledger.emptied_nodes(group);
   for (std::size_t i = 0; i < group.bundles.size(); ++i) {
     const Placement alone = place({.need = group.bundles[i].capacity}, std::nullopt, nodes);
     const auto* infeasible = std::get_if<Infeasible>(&alone);
@@ -44,7 +36,7 @@ std::string holders_of(const Ledger& ledger, const Demand& demand) {
       if (!demand.group && bundle.alive) add("a placement group", bundle.capacity, bundle.node);
     }
   }
-  if (holders.empty()) return "Its placement group is waiting for a node.";
+  if (holders.empty()) return "";
   std::string text;
   for (const auto& [holder, count] : holders) {
     text += fmt::format("{}{}{}", text.empty() ? "Held by " : "; ",
@@ -53,18 +45,53 @@ std::string holders_of(const Ledger& ledger, const Demand& demand) {
   return text + ".";
 }
 
-std::string why_waiting(const Ledger& ledger, const Demand& demand) {
-  if (demand.group) return holders_of(ledger, demand);
-  const Placement placement = place(demand, std::nullopt, ledger.sites({}));
-  const auto* infeasible = std::get_if<Infeasible>(&placement);
-  return infeasible != nullptr ? "It waits for a node to join: " + infeasible->why + "."
-                               : holders_of(ledger, demand);
+/// The claim that keeps a request out of room that is free, if any.
+const Claim* claim_against(const Ledger& ledger, const WaitingRequest& request,
+                           std::span<const Claim> claims) {
+  if (claims.empty() || request.line == nullptr) return nullptr;
+  const std::optional<ObjectId>& group = request.asked.demand.group;
+  std::vector<Site> sites = room_now(ledger, group, &request);
+  if (!fits(request.line->key, request.needs, sites)) return nullptr;
+  for (const Claim& claim : claims) {
+    if (claim.request == request.arrival) break;
+    set_aside(sites, group, request.from, {&claim, 1});
+    if (!fits(request.line->key, request.needs, sites)) return &claim;
+  }
+  return nullptr;
 }
 
-std::string why_waiting(const Ledger& ledger, const Group& group) {
-  const std::vector<Site> empty = ledger.emptied_nodes(group);
-  return group.plan(empty) ? holders_of(ledger, {.need = total_of(group)})
-                           : "It waits for nodes to join: " + why_group_never_fits(group, empty) + ".";
+}  // namespace
+
+Amounts total_of(const Group& group) {
+  Amounts total;
+  for (const Site& bundle : group.bundles) total += bundle.capacity;
+  return total;
+}
+
+std::string describe(const Group& group) {
+  return fmt::format("a placement group of {} bundles", group.bundles.size());
+}
+
+std::string why_infeasible(const Ledger& ledger, const Demand& demand) {
+  return std::get<Infeasible>(place(demand, std::nullopt, ledger.sites(demand.group))).why;
+}
+
+std::string why_not_reserved(const Ledger& ledger, const Group& group) {
+  return describe(group) + " cannot be reserved: " + why_group_never_fits(ledger, group);
+}
+
+std::string why_waiting(const Ledger& ledger, const WaitingRequest& request, std::span<const Claim> claims) {
+  const Demand& demand = request.asked.demand;
+  if (request.infeasible && request.reserves)
+    return "It waits for nodes to join: " +
+           why_group_never_fits(ledger, ledger.groups().at(request.reserves)) + ".";
+  if (request.infeasible) return "It waits for a node to join: " + why_infeasible(ledger, demand) + ".";
+  if (request.line == nullptr) return "Its placement group is waiting for a node.";
+  const std::string holders = holders_of(ledger, demand);
+  const Claim* claim = claim_against(ledger, request, claims);
+  if (claim == nullptr) return holders.empty() ? "It waits for running tasks to end." : holders;
+  return fmt::format("{}{}The free room is kept for {}, which is ahead of it.", holders,
+                     holders.empty() ? "" : " ", claim->what);
 }
 
 }  // namespace troupe::detail

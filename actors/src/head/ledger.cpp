@@ -12,17 +12,24 @@ const LeaseHolder* Lease::holder(Address address) const {
 
 bool Group::complete() const { return std::ranges::all_of(bundles, &Site::alive); }
 
-std::optional<std::vector<RunOn>> Group::plan(std::vector<Site> nodes) const {
+std::vector<Amounts> Group::missing_bundles() const {
   std::vector<Amounts> missing;
+  for (const Site& bundle : bundles) {
+    if (!bundle.alive) missing.push_back(bundle.capacity);
+  }
+  return missing;
+}
+
+std::vector<NodeId> Group::kept_nodes() const {
   std::vector<NodeId> kept;
   for (const Site& bundle : bundles) {
-    if (bundle.alive) {
-      kept.push_back(bundle.node);
-    } else {
-      missing.push_back(bundle.capacity);
-    }
+    if (bundle.alive) kept.push_back(bundle.node);
   }
-  return plan_group(missing, request.strategy, kept, std::move(nodes));
+  return kept;
+}
+
+std::optional<std::vector<RunOn>> Group::plan(std::vector<Site> nodes) const {
+  return plan_group(missing_bundles(), request.strategy, kept_nodes(), std::move(nodes));
 }
 
 void Ledger::add_node(const NodeInfo& info) {

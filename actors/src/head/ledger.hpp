@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -10,6 +11,9 @@
 #include "head/placement_policy.hpp"
 
 namespace troupe::detail {
+
+/// Orders the placement actor's events: a later one has a larger number.
+using Sequence = std::uint64_t;
 
 struct LeaseHolder {
   Address address;
@@ -26,7 +30,15 @@ struct Lease {
   Address worker;                    ///< Empty until the node has one ready.
   std::vector<LeaseHolder> holders;  ///< More than one after lending; none while its worker ends.
   bool takes_work = false;           ///< While it is blocked.
+  Address first_holder;
+  Sequence granted = 0;
+  Time wanted_since = never;  ///< When it was first recalled.
+  Time resumed{};             ///< When it last stopped being blocked.
+  Demand last_child;          ///< Of the last lease that its worker gave back.
+  Time next_child_by{};       ///< Until then, its worker is expected to ask for the same again.
 
+  /// A blocked lease gives up its CPUs, so the wait for them starts again when it resumes.
+  [[nodiscard]] Time cpus_wanted_since() const { return std::max(wanted_since, resumed); }
   [[nodiscard]] bool for_tasks() const { return asked.pool != PoolId{}; }
   [[nodiscard]] const LeaseHolder* holder(Address address) const;
 };
@@ -38,6 +50,9 @@ struct Group {
   bool released = false;
 
   [[nodiscard]] bool complete() const;
+  /// What the bundles that have no node need, and the nodes of the others.
+  [[nodiscard]] std::vector<Amounts> missing_bundles() const;
+  [[nodiscard]] std::vector<NodeId> kept_nodes() const;
   /// A plan for the bundles that have no node.
   [[nodiscard]] std::optional<std::vector<RunOn>> plan(std::vector<Site> nodes) const;
 };

@@ -21,6 +21,10 @@ bool has_labels(const Site& site, const Labels& wanted) {
   });
 }
 
+bool names_too_few_gpus(const Demand& demand) {
+  return demand.need.gpus > Amounts::unit && demand.labels.contains(gpu_label);
+}
+
 std::string why_none_allowed(const Demand& demand, std::span<const Site> sites) {
   if (demand.bundle && static_cast<std::size_t>(*demand.bundle) >= sites.size()) {
     return fmt::format("it asks for bundle {}, and its group has {}", *demand.bundle, sites.size());
@@ -179,8 +183,16 @@ bool allows(const Demand& demand, const Site& site, std::size_t index) {
          has_labels(site, demand.labels);
 }
 
+bool is_feasible(const Demand& demand, std::span<const Site> sites) {
+  if (names_too_few_gpus(demand)) return false;
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    if (allows(demand, sites[i], i) && sites[i].capacity.covers(demand.need)) return true;
+  }
+  return false;
+}
+
 Placement place(const Demand& demand, std::optional<NodeId> caller, std::span<const Site> sites) {
-  if (demand.need.gpus > Amounts::unit && demand.labels.contains(gpu_label)) {
+  if (names_too_few_gpus(demand)) {
     return Infeasible{fmt::format("it needs several GPUs, and its label {} names one", gpu_label)};
   }
   const auto rank = [&](const Site& site) {

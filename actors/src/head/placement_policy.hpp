@@ -50,6 +50,14 @@ using Placement = std::variant<RunOn, WaitForRoom, Infeasible>;
 /// Whether `demand` allows the site at `index`, whatever room it has.
 [[nodiscard]] bool allows(const Demand& demand, const Site& site, std::size_t index);
 
+/// Whether `demand` would fit one of the sites if that were empty.
+[[nodiscard]] bool is_feasible(const Demand& demand, std::span<const Site> sites);
+
+/// The node to prefer for a request from `from`. The head, which asks for actors, has none.
+[[nodiscard]] inline std::optional<NodeId> node_of_caller(Address from) {
+  return from.is_process() ? std::optional{from.node} : std::nullopt;
+}
+
 /// Of the allowed sites with room, picks the data's node, else `caller`'s, else the least loaded; a tie
 /// goes to the first.
 ///

@@ -51,8 +51,6 @@ TaskRouter::Pool& TaskRouter::pool_of(const Call& call) {
   if (pool == nullptr) {
     const PoolId id = next_id(last_pool_);
     pool = &(pools_[id] = {.id = id, .demand = *demand});
-    next_sweep_ = std::min(next_sweep_, around_.clock.now() + sweep_interval);
-    around_.clock.wake_at(next_sweep_);
   }
   return *(last_used_ = pool);
 }
@@ -115,6 +113,7 @@ void TaskRouter::tidy() {
     dirty_.pop_back();
     pool.dirty = false;
     serve(pool);
+    include_in_sweep(pool);
   }
 }
 
@@ -210,8 +209,12 @@ void TaskRouter::drop(Lease& lease) {
 }
 
 TaskRouter::Pool* TaskRouter::pool_for(const Demand& held) {
+  if (!held.cpus_only()) return nullptr;
   const NodeId here = around_.self().node;
-  for (const auto& [demand, pool] : by_demand_) {
+  // Demands are ordered by their need first.
+  for (auto next = by_demand_.lower_bound({.need = held.need});
+       next != by_demand_.end() && next->first.need == held.need; ++next) {
+    const auto& [demand, pool] = *next;
     if (demand.data_node.value_or(here) == here && first_in(*pool) != nullptr &&
         can_stand_in(held, here, demand)) {
       return pool;
@@ -226,6 +229,7 @@ bool TaskRouter::run_here(const Demand& held) {
   Call* call = nullptr;
   for (; call == nullptr; pool->queue.pop_back()) call = calls_.find(pool->queue.back());
   pool->progressed = true;
+  include_in_sweep(*pool);
   calls_.send(*call, around_.self());
   return true;
 }
@@ -235,30 +239,42 @@ void TaskRouter::on_time() {
   if (!around_.clock.reached(next_sweep_)) return;
   tidy();
   sweep();
-  next_sweep_ = pools_.empty() ? never : around_.clock.now() + sweep_interval;
+  next_sweep_ = swept_.empty() ? never : around_.clock.now() + sweep_interval;
   around_.clock.wake_at(next_sweep_);
 }
 
+void TaskRouter::include_in_sweep(Pool& pool) {
+  if (std::exchange(pool.swept, true)) return;
+  swept_.push_back(&pool);
+  if (next_sweep_ == never) around_.clock.wake_at(next_sweep_ = around_.clock.now() + sweep_interval);
+}
+
 void TaskRouter::sweep() {
-  for (auto& [id, pool] : pools_) {
-    if (std::exchange(pool.progressed, false)) {
-      pool.last_progress = around_.clock.now();
-      pool.warned = false;
-    }
-    const bool backlogged = std::exchange(pool.backlogged, false);
-    if (first_in(pool) != nullptr) continue;
-    if (!backlogged) withdraw_requests(pool);
-    for (std::size_t i = pool.leases.size(); i-- > 0;) {
-      Lease& lease = *pool.leases[i];
-      if (lease.unfinished == 0 && ++lease.idle_sweeps >= idle_sweeps_kept) give_back(lease);
+  last_used_ = nullptr;
+  for (Pool* pool : std::exchange(swept_, {})) {
+    pool->swept = sweep(*pool);
+    if (pool->swept) {
+      swept_.push_back(pool);
+    } else if (pool->queue.empty()) {
+      by_demand_.erase(pool->demand);
+      pools_.erase(PoolId{pool->id});
     }
   }
-  last_used_ = nullptr;
-  std::erase_if(pools_, [&](const auto& entry) {
-    const Pool& pool = entry.second;
-    return pool.queue.empty() && pool.leases.empty() && pool.requests.empty() &&
-           by_demand_.erase(pool.demand) == 1;
-  });
+}
+
+bool TaskRouter::sweep(Pool& pool) {
+  if (std::exchange(pool.progressed, false)) {
+    pool.last_progress = around_.clock.now();
+    pool.warned = false;
+  }
+  const bool backlogged = std::exchange(pool.backlogged, false);
+  if (first_in(pool) != nullptr) return !pool.leases.empty();
+  if (!backlogged) withdraw_requests(pool);
+  for (std::size_t i = pool.leases.size(); i-- > 0;) {
+    Lease& lease = *pool.leases[i];
+    if (lease.unfinished == 0 && ++lease.idle_sweeps >= idle_sweeps_kept) give_back(lease);
+  }
+  return !pool.leases.empty() || !pool.requests.empty();
 }
 
 void TaskRouter::on_death(const ProcessGone& gone) {

@@ -74,6 +74,7 @@ class TaskRouter final : public Route {
     bool backlogged = false;
     bool warned = false;
     bool dirty = false;
+    bool swept = false;  ///< It is in `swept_`.
   };
 
   Pool& pool_of(const Call& call);
@@ -94,7 +95,10 @@ class TaskRouter final : public Route {
   void recover(Call& call, const ProcessGone& gone, bool culprit,
                std::optional<WorkerOutOfMemory> out_of_memory);
   void requeue_delayed();
+  void include_in_sweep(Pool& pool);
   void sweep();
+  /// Returns true if the pool needs the next sweep too.
+  bool sweep(Pool& pool);
 
   Surroundings around_;
   CallTable& calls_;
@@ -108,6 +112,7 @@ class TaskRouter final : public Route {
     CallId call{};
   };
   std::vector<Delayed> delayed_;  ///< Retries that give other tasks time to free their memory.
+  std::vector<Pool*> swept_;  ///< All pools but those that only wait for their first lease.
   Pool* last_used_ = nullptr;
   PoolId last_pool_{};
   RequestId last_request_{};
