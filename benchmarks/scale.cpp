@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <thread>
 #include <vector>
 
 #include "workloads.hpp"
@@ -123,6 +124,49 @@ void measure_growth(const Registry& code, Figures& figures) {
   figures.add("after_11_million_calls_mib", make_millions_of_calls(10));
 }
 
+/// A task of 2 CPUs arrives while another program keeps both busy with tasks of 1 s, half a second apart.
+void measure_wait_for_room(const Registry& code, Figures& figures) {
+  const Runtime busy = cluster_of(code, 2);
+  const Runtime other = start(code, {.address = busy.address()});
+  other.call<increment>(0).get();
+  std::vector backlog{busy.call<take_time>(500'000)};
+  while (backlog.size() < 40) backlog.push_back(busy.call<take_time>(1'000'000));
+  backlog[1].get();
+  const Stopwatch watch;
+  other.call<increment>({.cpus = 2}, 0).get();
+  figures.add("wait_for_2_cpus_behind_1_s_tasks_s", watch.seconds());
+  for (const Future<void>& task : backlog) task.cancel();
+}
+
+/// Each task asks for a different amount of memory, while another program makes one call after another.
+void measure_distinct_demands(const Registry& code, Figures& figures) {
+  const auto seconds_for = [&](int count, double& longest_call) {
+    const Runtime runtime = cluster_of(code, 2);
+    const Runtime other = start(code, {.address = runtime.address()});
+    runtime.call<increment>(0).get();
+    other.call<increment>(0).get();
+    const std::jthread bystander{[&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        const Stopwatch call;
+        other.call<increment>({.spread = true}, 0).get();  // Which takes a new lease each time.
+        longest_call = std::max(longest_call, call.seconds());
+        take_time(10'000);
+      }
+    }};
+    const Stopwatch watch;
+    pipelined(count, [&](int i) {
+      return runtime.call<increment>({.memory = 1'000'000 + static_cast<std::uint64_t>(i)}, i);
+    });
+    return watch.seconds();
+  };
+  double longest_call = 0;
+  const double small = seconds_for(2000, longest_call);
+  const double large = seconds_for(20'000, longest_call);
+  figures.add("20k_distinct_demands_s", large);
+  figures.add("20k_over_2k_distinct_demands_time", large / small);
+  figures.add("longest_call_beside_20k_distinct_demands_s", longest_call);
+}
+
 }  // namespace
 
 Figures measure_scale(const Registry& code) {
@@ -132,6 +176,8 @@ Figures measure_scale(const Registry& code) {
   measure_growth(code, figures);
   measure_queueing(code, figures);
   measure_many_actors(code, figures);
+  measure_wait_for_room(code, figures);
+  measure_distinct_demands(code, figures);
   return figures;
 }
 
