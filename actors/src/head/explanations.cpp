@@ -80,15 +80,17 @@ std::string why_not_reserved(const Ledger& ledger, const Group& group) {
   return describe(group) + " cannot be reserved: " + why_group_never_fits(ledger, group);
 }
 
-std::string why_waiting(const Ledger& ledger, const WaitingRequest& request, std::span<const Claim> claims) {
+std::string WaitExplainer::why_waiting(const WaitingRequest& request) {
   const Demand& demand = request.asked.demand;
   if (request.infeasible && request.reserves)
     return "It waits for nodes to join: " +
-           why_group_never_fits(ledger, ledger.groups().at(request.reserves)) + ".";
-  if (request.infeasible) return "It waits for a node to join: " + why_infeasible(ledger, demand) + ".";
+           why_group_never_fits(ledger_, ledger_.groups().at(request.reserves)) + ".";
+  if (request.infeasible) return "It waits for a node to join: " + why_infeasible(ledger_, demand) + ".";
   if (request.line == nullptr) return "Its placement group is waiting for a node.";
-  const std::string holders = holders_of(ledger, demand);
-  const Claim* claim = claim_against(ledger, request, claims);
+  const auto [known, is_new] = holders_.try_emplace(request.line);
+  if (is_new) known->second = holders_of(ledger_, demand);
+  const std::string& holders = known->second;
+  const Claim* claim = claim_against(ledger_, request, claims_);
   if (claim == nullptr) return holders.empty() ? "It waits for running tasks to end." : holders;
   return fmt::format("{}{}The free room is kept for {}, which is ahead of it.", holders,
                      holders.empty() ? "" : " ", claim->what);

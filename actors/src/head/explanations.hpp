@@ -2,6 +2,7 @@
 
 // Why a request waits or cannot be met, in words for the user.
 
+#include <map>
 #include <span>
 #include <string>
 
@@ -16,7 +17,17 @@ std::string describe(const Group& group);
 std::string why_infeasible(const Ledger& ledger, const Demand& demand);
 std::string why_not_reserved(const Ledger& ledger, const Group& group);
 
-/// In whole sentences.
-std::string why_waiting(const Ledger& ledger, const WaitingRequest& request, std::span<const Claim> claims);
+/// Says why requests wait, in whole sentences. It is valid only while the ledger and the queue do not change.
+class WaitExplainer {
+ public:
+  WaitExplainer(const Ledger& ledger, std::span<const Claim> claims) : ledger_{ledger}, claims_{claims} {}
+
+  std::string why_waiting(const WaitingRequest& request);
+
+ private:
+  const Ledger& ledger_;
+  std::span<const Claim> claims_;
+  std::map<const WaitLine*, std::string> holders_;  ///< The same for all of a line's requests.
+};
 
 }  // namespace troupe::detail

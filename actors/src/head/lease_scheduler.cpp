@@ -412,10 +412,11 @@ void LeaseScheduler::record(std::string what, NodeId node, PlacementReason reaso
 
 std::vector<PendingInfo> LeaseScheduler::pending() {
   std::vector<PendingInfo> pending;
+  WaitExplainer explainer{ledger_, claims_};
   for (const auto& [arrival, request] : queue_.requests()) {
     if (pending.size() == longest_listing) break;
     pending.push_back({request.asked.what, request.asked.demand.need.to_resources(),
-                       clock_.now() - request.since, why_waiting(ledger_, request, claims_)});
+                       clock_.now() - request.since, explainer.why_waiting(request)});
   }
   return pending;
 }

@@ -100,14 +100,12 @@ void WaitQueue::remove(WaitingRequest& request) {
 
 void WaitQueue::join_line(WaitingRequest& request, const Group* group) {
   const Demand& demand = request.asked.demand;
-  LineKey key{.from = request.from,
-              .job = request.asked.job,
-              .for_tasks = request.for_tasks(),
-              .where = {.labels = demand.labels,
-                        .node = demand.node,
-                        .group = demand.group,
-                        .bundle = demand.bundle,
-                        .data_node = demand.data_node}};
+  LineKey key{.from = request.from, .job = request.asked.job, .for_tasks = request.for_tasks()};
+  key.where.labels = demand.labels;
+  key.where.node = demand.node;
+  key.where.group = demand.group;
+  key.where.bundle = demand.bundle;
+  key.where.data_node = demand.data_node;
   request.needs = {demand.need};
   if (group != nullptr) {
     request.needs = group->missing_bundles();

@@ -25,7 +25,7 @@ std::string warning_for(const WaitingRequest& request, Time now, const Ledger& l
   if (!request.infeasible) {
     return fmt::format("{} has waited {:.3g} s for {}. {}", asked.what,
                        std::chrono::duration<double>{now - request.since}.count(),
-                       to_string(asked.demand.need), why_waiting(ledger, request, claims));
+                       to_string(asked.demand.need), WaitExplainer{ledger, claims}.why_waiting(request));
   }
   if (request.reserves)
     return why_not_reserved(ledger, ledger.groups().at(request.reserves)) + ". It waits for nodes to join.";
