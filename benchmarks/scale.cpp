@@ -140,7 +140,12 @@ void measure_wait_for_room(const Registry& code, Figures& figures) {
 
 /// Each task asks for a different amount of memory, while another program makes one call after another.
 void measure_distinct_demands(const Registry& code, Figures& figures) {
-  const auto seconds_for = [&](int count, double& longest_call) {
+  struct Cost {
+    double seconds = 0;
+    double cpu_seconds = 0;
+  };
+  double longest_call = 0;
+  const auto cost_of = [&](int count) {
     const Runtime runtime = cluster_of(code, 2);
     const Runtime other = start(code, {.address = runtime.address()});
     runtime.call<increment>(0).get();
@@ -153,17 +158,17 @@ void measure_distinct_demands(const Registry& code, Figures& figures) {
         take_time(10'000);
       }
     }};
+    const double before = cpu_seconds();
     const Stopwatch watch;
     pipelined(count, [&](int i) {
       return runtime.call<increment>({.memory = 1'000'000 + static_cast<std::uint64_t>(i)}, i);
     });
-    return watch.seconds();
+    return Cost{watch.seconds(), cpu_seconds() - before};
   };
-  double longest_call = 0;
-  const double small = seconds_for(2000, longest_call);
-  const double large = seconds_for(20'000, longest_call);
-  figures.add("20k_distinct_demands_s", large);
-  figures.add("20k_over_2k_distinct_demands_time", large / small);
+  const Cost small = cost_of(2000);
+  const Cost large = cost_of(20'000);
+  figures.add("20k_distinct_demands_s", large.seconds);
+  figures.add("20k_over_2k_distinct_demands_cpu", large.cpu_seconds / small.cpu_seconds);
   figures.add("longest_call_beside_20k_distinct_demands_s", longest_call);
 }
 

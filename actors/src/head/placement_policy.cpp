@@ -199,6 +199,9 @@ Placement place(const Demand& demand, std::optional<NodeId> caller, std::span<co
     return std::tuple{demand.spread ? site.last_chosen : 0, site.node != demand.data_node,
                       !demand.spread && site.node != caller, load_of(site), site.leases};
   };
+  // A group may have several bundles on one node, so there the search goes on.
+  const std::optional<NodeId> preferred = demand.data_node ? demand.data_node : caller;
+  const NodeId unbeatable = demand.spread || demand.group ? NodeId{} : preferred.value_or(NodeId{});
   std::optional<RunOn> best;
   std::invoke_result_t<decltype(rank), Site> best_rank;
   bool feasible = false;
@@ -208,6 +211,7 @@ Placement place(const Demand& demand, std::optional<NodeId> caller, std::span<co
     if (auto gpus = sites[i].fit(demand.need, demand.labels)) {
       best = {.site = i, .gpus = std::move(*gpus)};
       best_rank = rank(sites[i]);
+      if (sites[i].node == unbeatable) break;
     }
   }
   if (!feasible) return explain(demand, sites);
