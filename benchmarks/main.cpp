@@ -23,6 +23,8 @@ int main(int argc, char** argv) {
   code.add<bench::increment>("increment")
       .add<bench::first_byte>("first_byte")
       .add<bench::take_time>("take_time")
+      .add<bench::wait_in_loop>("wait_in_loop")
+      .add<bench::recurse>("recurse")
       .add<bench::compute>("compute")
       .add<bench::wait_for_cancel>("wait_for_cancel");
   code.add_actor<bench::Counter>("Counter").add<&bench::Counter::add>("add");

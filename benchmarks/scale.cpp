@@ -172,6 +172,37 @@ void measure_distinct_demands(const Registry& code, Figures& figures) {
   figures.add("longest_call_beside_20k_distinct_demands_s", longest_call);
 }
 
+/// How much longer ten times the work takes. `work(runtime, times)` does it once or ten times over.
+template <class Work>
+double time_for_ten_times(const Registry& code, Work work) {
+  const auto median_seconds = [&](int times) {
+    std::array<double, 3> seconds{};
+    for (double& round : seconds) {
+      Runtime runtime = cluster_of(code, 2);
+      runtime.call<recurse>(3, 2).get();
+      const Stopwatch watch;
+      work(runtime, times);
+      round = watch.seconds();
+    }
+    std::ranges::sort(seconds);
+    return seconds[1];
+  };
+  return median_seconds(10) / median_seconds(1);
+}
+
+void measure_waits(const Registry& code, Figures& figures) {
+  const auto add = [&](const char* name, auto work) { figures.add(name, time_for_ten_times(code, work)); };
+  add("ten_times_wait_loop", [](Runtime& runtime, int times) { wait_in_loop(runtime, 20'000 * times, 1); });
+  add("ten_times_wait_loop_in_task",
+      [](Runtime& runtime, int times) { runtime.call<wait_in_loop>(20'000 * times, 1U).get(); });
+  add("ten_times_wait_for_all_in_task",
+      [](Runtime& runtime, int times) { runtime.call<wait_in_loop>(20'000 * times, SIZE_MAX).get(); });
+  add("ten_times_wide_recursion",
+      [](Runtime& runtime, int times) { runtime.call<recurse>(times == 1 ? 5 : 6, 10).get(); });
+  add("ten_times_deep_recursion",
+      [](Runtime& runtime, int times) { runtime.call<recurse>(2000 * times, 1).get(); });
+}
+
 }  // namespace
 
 Figures measure_scale(const Registry& code) {
@@ -183,6 +214,7 @@ Figures measure_scale(const Registry& code) {
   measure_many_actors(code, figures);
   measure_wait_for_room(code, figures);
   measure_distinct_demands(code, figures);
+  measure_waits(code, figures);
   return figures;
 }
 

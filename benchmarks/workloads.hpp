@@ -2,9 +2,11 @@
 
 #include <troupe/troupe.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <thread>
+#include <vector>
 
 #include "measure.hpp"
 
@@ -26,6 +28,22 @@ inline std::uint64_t compute(int steps) {
 
 inline void wait_for_cancel(Context& context) {
   while (!context.cancelled()) take_time(200);
+}
+
+/// Makes `count` calls, and waits for `at_once` of those that are left until none is.
+inline void wait_in_loop(Context& context, int count, std::size_t at_once) {
+  std::vector<Future<int>> pending;
+  pending.reserve(static_cast<std::size_t>(count));
+  for (int i = 0; i < count; ++i) pending.push_back(context.call<increment>(i));
+  while (!pending.empty()) pending = wait(pending, std::min(at_once, pending.size())).pending;
+}
+
+/// A tree of tasks, each of which waits for its children.
+inline void recurse(Context& context, int depth, int children) {
+  std::vector<Future<void>> futures;
+  for (int i = 0; i < children && depth > 0; ++i)
+    futures.push_back(context.call<recurse>(depth - 1, children));
+  get_all(futures);
 }
 
 struct Counter {
