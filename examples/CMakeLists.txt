@@ -1,3 +1,6 @@
+# Line tables, for the stack in the report of a crash.
+add_compile_options($<$<CONFIG:Release>:-g1>)
+
 # Each example runs as a test, which checks what it prints.
 function(troupe_example name expected)
   add_executable(${name} ${name}.cpp)

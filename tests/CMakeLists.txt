@@ -4,6 +4,9 @@ find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 # Most tests spend their time in Troupe's libraries or waiting, and they compile far sooner unoptimised.
 add_compile_options(-O0)
 
+# Line tables, for the stack in the report of a crash.
+add_compile_options($<$<CONFIG:Release>:-g1>)
+
 # For tests of the runtime's and the system actors' private parts.
 add_library(troupe_internals INTERFACE)
 target_include_directories(troupe_internals INTERFACE ../runtime/src ../actors/src)
