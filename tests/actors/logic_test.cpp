@@ -255,20 +255,61 @@ struct SlowLink final : Exchange {
   static constexpr ConnectionId link{1};
   static constexpr ConnectionId process{2};
 
-  void dial(NodeId /*peer*/, const std::string& /*endpoint*/) override {}
+  Time time() const override { return now; }
+  void dial(NodeId /*peer*/, const std::string& /*endpoint*/) override { ++dials; }
   void write(ConnectionId connection, std::string_view bytes) override {
     if (connection == link) written += bytes;
   }
-  void set_reading(ConnectionId connection, bool now) override {
-    reading = connection == process ? now : reading;
+  void set_reading(ConnectionId connection, bool reads) override {
+    reading = connection == process ? reads : reading;
   }
   void hang_up(ConnectionId /*connection*/) override {}
   void deliver(const Frame& /*frame*/) override {}
-  void on_head_lost() override {}
+  void on_head_lost() override { head_lost = true; }
 
   std::string written;
   bool reading = true;
+  Time now;
+  int dials = 0;
+  bool head_lost = false;
 };
+
+TEST_CASE("a link whose connections keep breaking is given up only if nothing arrives", "[LINK-3]") {
+  const bool arrives = GENERATE(true, false);
+  SlowLink exchange;
+  Switchboard switchboard{exchange, NodeId{2}, "head"};
+  std::uint64_t sent = 0;
+  for (int round = 0; round < 20 && !exchange.head_lost; ++round, exchange.now += 1s) {
+    std::string ack;
+    append_frame(ack, {.kind = kind_of<LinkAck>, .body = wire::encode(LinkAck{sent})});
+    const Frame frame{.to = some_driver, .kind = kind_of<CallDone>};
+    switchboard.send(frame);
+    sent += size_of(frame);
+    switchboard.on_link(head_node, SlowLink::link, Resumes::Yes);
+    switchboard.on_dial_ended(head_node);
+    if (arrives) switchboard.on_data(SlowLink::link, ack);
+    switchboard.on_closed(SlowLink::link);
+  }
+  CHECK(exchange.head_lost == !arrives);
+  CHECK(exchange.now > Time{8s});
+}
+
+TEST_CASE("a connection that has gone silent gets another beside it, whose failure ends nothing") {
+  SlowLink exchange;
+  Switchboard switchboard{exchange, NodeId{2}, "head"};
+  switchboard.on_link(head_node, SlowLink::link, Resumes::Yes);
+  for (int beat = 0; beat < 4; ++beat) {
+    CHECK(exchange.dials == 0);
+    switchboard.send({.to = head_address, .kind = kind_of<Heartbeat>});
+  }
+  CHECK(exchange.dials == 1);
+  switchboard.on_dial_ended(head_node);
+  CHECK_FALSE(exchange.head_lost);
+
+  switchboard.on_closed(SlowLink::link);
+  switchboard.on_dial_ended(head_node);
+  CHECK(exchange.head_lost);
+}
 
 TEST_CASE("a slow link holds up its senders, but not heartbeats", "[LINK-1][LINK-2]") {
   SlowLink exchange;

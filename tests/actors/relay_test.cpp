@@ -148,6 +148,19 @@ TEST_CASE("when a block goes while it is being passed on, every reader is told",
   CHECK(stores.refusals() == 7);
 }
 
+TEST_CASE("a former reader of a relay is told that a block has been freed", "[STORE-4]") {
+  Stores stores{3};
+  stores.read_everywhere();
+  stores.read_at(head_node);  // This keeps the freed block's record.
+  stores.run();
+  stores.unpin_at(NodeId{4});
+  stores.free_at(head_node);
+  stores.run();
+  stores.read_at(NodeId{4});
+  stores.run();
+  CHECK(stores.refusals() == 1);
+}
+
 TEST_CASE("a store that offers no relay, as in the first release, reads from the block's own node") {
   Stores stores{4, Relays::No};
   stores.read_everywhere();

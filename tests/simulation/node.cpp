@@ -120,14 +120,18 @@ void Node::link(Wire& wire, std::size_t side, NodeId peer) {
               [this, peer, id] { switchboard_.on_link(peer, id, world_.links_resume()); });
 }
 
+Time Node::time() const { return world_.now(); }
+
 void Node::dial(NodeId peer, const std::string& endpoint) {
   Node& callee = *world_.nodes.at(std::stoul(endpoint));
   if (!callee.alive) {
-    world_.at(world_.now() + world_.up_to(10ms), *this, [this, peer] { switchboard_.on_dial_failed(peer); });
+    world_.at(world_.now() + world_.up_to(10ms), *this, [this, peer] { switchboard_.on_dial_ended(peer); });
     return;
   }
   Wire& wire = world_.new_wire();
+  wire.stall(std::max({cut_off_until, callee.cut_off_until, time()}) - time());
   link(wire, 0, peer);
+  world_.send(wire.ends[0].inward, *this, [this, peer] { switchboard_.on_dial_ended(peer); });
   callee.link(wire, 1, id());
 }
 

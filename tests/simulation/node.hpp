@@ -32,6 +32,7 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   /// Its workers go with it.
   void die();
 
+  [[nodiscard]] Time time() const override;
   void dial(NodeId peer, const std::string& endpoint) override;
   void write(ConnectionId connection, std::string_view bytes) override;
   void set_reading(ConnectionId /*connection*/, bool /*reading*/) override {}  // Links never fill here.
@@ -55,6 +56,7 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   std::set<JobId> jobs;
   const PlacementActor* placement = nullptr;  ///< On the head's node.
   Time serve_until;
+  Time cut_off_until;  ///< New connections stall too.
   bool joined = false;
   bool draining = false;
 

@@ -190,7 +190,7 @@ void World::break_connection(Wire& wire, const Node& node) {
   });
 }
 
-void World::disturb_link(const Node& node) {
+void World::disturb_link(Node& node) {
   std::vector<Wire*> links;
   std::ranges::copy_if(node.links, std::back_inserter(links), &Wire::is_open);
   if (links.empty()) return;
@@ -200,6 +200,7 @@ void World::disturb_link(const Node& node) {
   }
   fault("a node is cut off for a while", node);
   const Duration span = node_silence();
+  node.cut_off_until = std::max(node.cut_off_until, now() + span);
   for (Wire* link : links) link->stall(span);
 }
 

@@ -88,7 +88,7 @@ class World final : public Scheduler, public Party {
   Node* any_node();
   void inject_fault();
   void break_connection(Wire& wire, const Node& node);
-  void disturb_link(const Node& node);
+  void disturb_link(Node& node);
   void disturb_process(const Node& node);
   void drain(Node& node);
   Duration node_silence();

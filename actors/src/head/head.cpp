@@ -198,7 +198,8 @@ void HeadActor::on(Address from, const NodeUnreachable& message) {
   if (Member& reporter = members_.at(from.node); reporter.visitor) {
     reporter.complaints.try_emplace(message.node, clock_.now());
   } else {
-    declare_dead(message.node, "its connection to node " + troupe::to_string(from.node) + " closed");
+    declare_dead(message.node, "its connection to node " + troupe::to_string(from.node) +
+                                   " closed, and could not be made again");
   }
 }
 

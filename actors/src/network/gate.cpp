@@ -54,7 +54,8 @@ void Gate::receive(Fd socket) {
   try {
     const Introduction caller = receive_introduction(
         socket, membership_.token, [this](const Introduction& said) { return decide(said); });
-    if (caller.purpose == Purpose::Link) on_link_(caller.node, std::move(socket), resumes_in(caller.socket));
+    if (caller.purpose == Purpose::Link)
+      on_link_(caller.node, std::move(socket), resumes_in(caller.socket), false);
   } catch (const Error&) {  // NOLINT(*-empty-catch): the caller has been told, if it listens.
   }
 }
@@ -112,7 +113,7 @@ void Gate::dial(NodeId peer, std::string endpoint) {
       }
     }
     const std::vector<std::string>& offers = link.reception.sockets;
-    on_link_(peer, std::move(link.socket), offers.empty() ? Resumes::No : resumes_in(offers.front()));
+    on_link_(peer, std::move(link.socket), offers.empty() ? Resumes::No : resumes_in(offers.front()), true);
   }).detach();
 }
 

@@ -32,7 +32,7 @@ struct Membership {
 class Gate {
  public:
   /// Gets each link, or an empty socket if a dial failed. Called on any thread.
-  using OnLink = std::function<void(NodeId peer, Fd socket, Resumes resumes)>;
+  using OnLink = std::function<void(NodeId peer, Fd socket, Resumes resumes, bool dialled)>;
 
   /// A head with a `state_folder` lets nodes join, and keeps their ids there.
   Gate(NodeId self, Membership membership, std::string private_socket, const std::string& state_folder);

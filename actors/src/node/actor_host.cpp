@@ -44,6 +44,7 @@ struct PeerLink {
   NodeId peer{};
   int socket = -1;
   Resumes resumes = Resumes::No;
+  bool dialled = false;
 };
 
 }  // namespace troupe::detail
@@ -160,11 +161,8 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
               if (paused_.erase(again.connection) > 0) trigger(handle_of(again.connection));
             },
             [this](PeerLink link) {
-              if (link.socket < 0) {
-                switchboard_.on_dial_failed(link.peer);
-              } else {
-                switchboard_.on_link(link.peer, begin_link(link.socket), link.resumes);
-              }
+              if (link.socket >= 0) switchboard_.on_link(link.peer, begin_link(link.socket), link.resumes);
+              if (link.dialled) switchboard_.on_dial_ended(link.peer);
             },
             [this](Begin) { add_doorman(options_.private_listener.release()); }};
   }
@@ -208,7 +206,10 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
     }
   }
 
-  void dial(NodeId peer, const std::string& endpoint) override { options_.dial(peer, endpoint); }
+  Time time() const override { return std::chrono::steady_clock::now(); }
+  void dial(NodeId peer, const std::string& endpoint) override {
+    or_die([&] { options_.dial(peer, endpoint); });
+  }
   void write(ConnectionId connection, std::string_view bytes) override {
     caf::io::broker::write(handle_of(connection), bytes.size(), bytes.data());
     flush(handle_of(connection));
@@ -269,8 +270,8 @@ void ActorHost::spawn(Slot slot, Factory make, Blocks blocks) {
 
 Transport& ActorHost::outside_transport() { return system_->outside; }
 
-void ActorHost::adopt(NodeId peer, Fd socket, Resumes resumes) {
-  caf::anon_send(system_->directory.switchboard, PeerLink{peer, socket.release(), resumes});
+void ActorHost::adopt(NodeId peer, Fd socket, Resumes resumes, bool dialled) {
+  caf::anon_send(system_->directory.switchboard, PeerLink{peer, socket.release(), resumes, dialled});
 }
 
 void ActorHost::silence() { system_->directory.silenced = true; }

@@ -118,6 +118,7 @@ void BlockStoreActor::release_place(Entry& entry) {
 
 void BlockStoreActor::free(Entry& entry) {
   entry.freed = true;
+  entry.redirected.clear();
   for (const NodeId node : std::exchange(entry.copied_to, {}))
     transport_.send(store_at(node), FreeBlock{entry.block.id});
   remove_if_done(entry);
@@ -167,10 +168,15 @@ void BlockStoreActor::pin(Entry& entry, Address reader, const PinBlock& question
 void BlockStoreActor::on(Address from, const PinBlock& message) {
   Entry* entry = find(message.block.id);
   if (entry != nullptr && !entry->place.file.empty() && access(entry->place.file.c_str(), F_OK) != 0) {
-    // A cleaner has removed a file that was not held open. Its owner can make the block again.
-    transport_.refuse(from, message.ticket, block_lost());
+    // A cleaner has removed a file that was not held open. A copy is fetched again, once nobody reads it.
+    const bool is_copy = entry->block.node != transport_.self().node;
+    if (is_copy && entry->in_use()) {
+      transport_.refuse(from, message.ticket,
+                        {ErrorCode::Io, "a spilled copy of a value was removed while in use"});
+      return;
+    }
     free(*entry);
-    return;
+    entry = nullptr;
   }
   if (entry == nullptr) {
     try {

@@ -90,8 +90,10 @@ void Link::hang_up_replaced() {
 }
 
 bool Link::remove_connection(ConnectionId id) {
+  if (connections_.erase(id) == 0) return false;
   if (id == outgoing_) outgoing_.reset();
-  return connections_.erase(id) > 0;
+  // The other side is about to move to a connection on which it has not started yet.
+  return !outgoing_ || !resumes() || connections_.at(*outgoing_).incoming.has_value();
 }
 
 void Link::end() {
@@ -141,7 +143,9 @@ bool Link::receive(ConnectionId id, const Frame& frame) {
   incoming->offset += size_of(frame);
   if (incoming->offset <= received_) return false;
   received_ = incoming->offset;
-  if (received_ - received_at_last_ack_ >= bytes_per_ack) acknowledge();
+  // The first acknowledgement tells the sender that a new connection works.
+  const bool is_first = !std::exchange(found->second.has_brought_news, true);
+  if (is_first || received_ - received_at_last_ack_ >= bytes_per_ack) acknowledge();
   return true;
 }
 

@@ -48,6 +48,11 @@ class Link {
   /// The bytes that wait for their turn.
   [[nodiscard]] std::size_t queued() const { return end_ - sent_; }
 
+  /// How many bytes the other side has acknowledged, if more than that have been given to `send`.
+  [[nodiscard]] std::optional<std::uint64_t> stuck_at() const {
+    return acknowledged_ < end_ ? std::optional{acknowledged_} : std::nullopt;
+  }
+
   void send(std::string frames);
   /// Overtakes the queue. Without a connection, only the latest is kept.
   void send_heartbeat(const Frame& heartbeat);
@@ -67,6 +72,7 @@ class Link {
   struct Connection {
     std::size_t in_flight = 0;
     std::optional<LinkStart> incoming;  ///< Its offset moves on with each frame.
+    bool has_brought_news = false;
   };
 
   template <class Message>

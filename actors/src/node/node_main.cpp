@@ -221,8 +221,7 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
     });
   }
   launcher.start(host.outside_transport(), settings.memory_limit);
-  gate.set_receiver(
-      [&](NodeId peer, Fd socket, Resumes resumes) { host.adopt(peer, std::move(socket), resumes); });
+  gate.set_receiver(std::bind_front(&ActorHost::adopt, &host));
   host.start();
   gate.open(Fd{node_descriptor::peer_listener});
 

@@ -4,8 +4,13 @@
 
 #include <utility>
 
+#include "heartbeats.hpp"
+
 namespace troupe::detail {
 namespace {
+
+/// A firewall may drop a connection without a word, and TCP takes longer to notice than the head waits.
+constexpr int heartbeats_before_redial = 4;
 
 constexpr std::size_t largest_hello = 1024;
 
@@ -41,7 +46,10 @@ void Switchboard::on_data(ConnectionId id, std::string_view bytes) {
     refuse(connection, error.what());
     return;
   }
-  if (connection.peer) release_senders_if_room(*connection.peer);
+  if (connection.peer) {
+    connection.peer->unanswered_heartbeats = 0;
+    release_senders_if_room(*connection.peer);
+  }
   flush(connection.process ? std::optional{id} : std::nullopt);
 }
 
@@ -105,11 +113,18 @@ void Switchboard::drop(ConnectionId id) {
   }
   Peer* peer = entry.mapped().peer;
   if (peer == nullptr || !peer->link.remove_connection(id)) return;
-  if (peer->link.resumes()) {
+  if (peer->link.resumes() && !gets_nowhere(*peer)) {
     dial(*peer);
   } else {
     report_unreachable(*peer);
   }
+}
+
+/// Whether connections have been made and lost for as long as a node may be silent, and nothing has arrived.
+bool Switchboard::gets_nowhere(Peer& peer) {
+  const std::optional<std::uint64_t> stuck_at = peer.link.stuck_at();
+  if (std::exchange(peer.stuck_at, stuck_at) != stuck_at || !stuck_at) peer.stuck_since = exchange_.time();
+  return exchange_.time() - peer.stuck_since > longest_silence;
 }
 
 void Switchboard::hang_up(ConnectionId connection) {
@@ -166,6 +181,7 @@ void Switchboard::route_to_node(const Frame& frame) {
   if (!peer.link.is_connected()) dial(peer);
   if (is_any_of<Heartbeat>(frame)) {
     peer.link.send_heartbeat(frame);
+    if (++peer.unanswered_heartbeats % heartbeats_before_redial == 0 && peer.link.resumes()) dial(peer);
     return;
   }
   if (peer.unsent.empty()) unflushed_peers_.push_back(&peer);
@@ -178,22 +194,29 @@ Switchboard::Peer& Switchboard::peer_of(NodeId node) {
 }
 
 void Switchboard::dial(Peer& peer) {
-  if (!peer.endpoint.empty() && !std::exchange(peer.dialling, true)) exchange_.dial(peer.node, peer.endpoint);
+  if (peer.endpoint.empty() || std::exchange(peer.dialling, true)) return;
+  peer.linked_since_dial = false;
+  exchange_.dial(peer.node, peer.endpoint);
 }
 
 void Switchboard::on_link(NodeId node, ConnectionId id, Resumes resumes) {
   Peer& peer = peer_of(node);
-  peer.dialling = false;
+  peer.linked_since_dial = true;
   connections_[id] = {.id = id, .peer = &peer};
   peer.link.add_connection(id, resumes);
   if (peer.unreachable) peer.link.end();
   flush();
 }
 
-void Switchboard::on_dial_failed(NodeId node) {
+void Switchboard::on_dial_ended(NodeId node) {
   Peer& peer = peer_of(node);
-  // If a connection has come since the dial began, the dial is not needed any more.
-  if (std::exchange(peer.dialling, false)) report_unreachable(peer);
+  peer.dialling = false;
+  if (peer.link.is_connected() || peer.unreachable) return;
+  if (peer.linked_since_dial) {
+    dial(peer);  // That connection has been lost already.
+  } else {
+    report_unreachable(peer);
+  }
   flush();
 }
 

@@ -16,7 +16,8 @@ namespace troupe::detail {
 /// What the switchboard needs of the process that hosts it.
 class Exchange : public LinkSockets {
  public:
-  /// Answered later, by Switchboard::on_link or on_dial_failed.
+  [[nodiscard]] virtual Time time() const = 0;
+  /// Answered later by Switchboard::on_dial_ended, which follows on_link if it has worked.
   virtual void dial(NodeId peer, const std::string& endpoint) = 0;
   /// Stops or goes on reading from a process. What it wrote must still come before the news of its closing.
   virtual void set_reading(ConnectionId connection, bool reading) = 0;
@@ -40,7 +41,7 @@ class Switchboard : private LinkSockets {
   void on_accept(ConnectionId id);
   /// Another node has passed the handshake, whichever side dialled.
   void on_link(NodeId node, ConnectionId id, Resumes resumes);
-  void on_dial_failed(NodeId node);
+  void on_dial_ended(NodeId node);
   void on_data(ConnectionId id, std::string_view bytes);
   void on_written(ConnectionId id, std::size_t bytes);
   void on_closed(ConnectionId id);
@@ -63,6 +64,10 @@ class Switchboard : private LinkSockets {
     std::optional<NodeGone> death;
     bool unreachable = false;
     bool dialling = false;
+    bool linked_since_dial = false;
+    int unanswered_heartbeats = 0;
+    std::optional<std::uint64_t> stuck_at;  ///< These two: as it was when a connection was lost.
+    Time stuck_since;
   };
 
   struct Connection {
@@ -81,6 +86,7 @@ class Switchboard : private LinkSockets {
   void route_to_node(const Frame& frame);
   Peer& peer_of(NodeId node);
   void dial(Peer& peer);
+  [[nodiscard]] bool gets_nowhere(Peer& peer);
   void end_link(Peer& peer);
   void report_unreachable(Peer& peer);
   void greet(Connection& connection, const Frame& frame);

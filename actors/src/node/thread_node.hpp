@@ -45,6 +45,7 @@ class ThreadNode final : private Exchange, private NodeLife {
   void await_sockets(Time until);
   void tend(ConnectionId id);
 
+  [[nodiscard]] Time time() const override { return std::chrono::steady_clock::now(); }
   void dial(NodeId /*peer*/, const std::string& /*endpoint*/) override {}
   void write(ConnectionId connection, std::string_view bytes) override;
   void set_reading(ConnectionId /*connection*/, bool /*reading*/) override {}  // It has no links.

@@ -19,8 +19,8 @@ class Waits {
   /// too many.
   bool until(const std::function<bool()>& done, Time deadline, std::span<const ObjectRef> wakers = {});
 
-  /// Returns once `count` of the objects have settled, or at the deadline. Throws as `until` does. Its cost
-  /// grows with the number of objects, and not with that times `count`.
+  /// Returns once `count` of the objects have settled, or at the deadline. Throws as `until` does. It scans
+  /// them again only when enough more may have settled.
   void until_settled(std::span<const ObjectRef> objects, std::size_t count, Time deadline);
 
   void wake_waiters(Object& object);
