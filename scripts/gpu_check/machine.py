@@ -97,7 +97,7 @@ class Machine:
         for line in output.splitlines():
             if line.startswith("All tests passed"):
                 return line.removeprefix("All tests passed ").strip("()")
-        raise Failed(f"no test has the tag {tag}")
+        raise Failed(f"the tests tagged {tag} did not run to their end, or there are none")
 
     def run_cases(self, cases: Mapping[str, Callable[[], str]]) -> str:
         """Runs every case, even after one fails. A case that hangs leaves time for those after it."""

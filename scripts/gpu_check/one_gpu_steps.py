@@ -39,13 +39,13 @@ def check_kernels(machine: Machine) -> str:
 
 
 def check_sanitizer(machine: Machine) -> str:
+    if machine.rehearsal:
+        raise Skipped("compute-sanitizer needs a real GPU")
     sanitizer = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
     if not sanitizer:
         raise Skipped("compute-sanitizer is not installed")
     # Only Troupe's kernels, since cuBLAS's would take most of the time. Troupe checks each API call itself.
     options = ["--error-exitcode", "1", "--kernel-name", "kns=troupe", "--report-api-errors", "no"]
-    if machine.rehearsal:
-        options += ["--require-cuda-init", "no"]
     return machine.run_cases(
         {
             tool: partial(machine.run_tests, "[kernels]", [sanitizer, "--tool", tool, *options])

@@ -32,9 +32,9 @@ grep -qF "$packed/lib/troupe/libtroupe_cuda_module.so" none/log.txt || fail 'the
 # Without site packages there is no PyTorch, so its steps are skipped on every machine.
 printf '#!/bin/sh\nexec python3 -S "$@"\n' >bare-python
 chmod +x bare-python
-PYTHON=./bare-python "$check" --rehearse --only one-gpu ranks speed full-size --logs rehearsal
-grep -qx 'skipped: speed-gpt2 speed-llama \(profile \)\?libraries full-size' rehearsal/summary.txt ||
-  fail 'other steps were skipped than those that need PyTorch or CUPTI'
+PYTHON=./bare-python "$check" --rehearse --logs rehearsal
+grep -qx 'skipped: speed-gpt2 speed-llama \(profile \)\?libraries full-size sanitizer' rehearsal/summary.txt ||
+  fail 'other steps were skipped than those that need PyTorch, CUPTI or a GPU'
 grep -q 'ZeRO 1 on two GPUs: within' rehearsal/summary.txt || fail 'the check did not use both GPUs'
 if [[ -f $packed/tests/libkernel_tracer.so ]]; then
   grep -qE ' 1\.0  cross_entropy_kernel' rehearsal/kernels.txt || fail 'the profile does not count whole steps'
