@@ -127,6 +127,7 @@ void Child::kill() const { signal(SIGKILL); }
 
 void Child::signal(int number) const {
   siginfo_t info{};
+  // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): every constructor sets pid_.
   if (ending_.empty() && wait(info, WNOHANG | WNOWAIT)) ::kill(-pid_, number);
 }
 

@@ -99,7 +99,7 @@ class World final : public Scheduler, public Party {
   bool trace_;
   Harm harm_;
   std::size_t crash_one_in_;
-  Resumes links_resume_{!loses_nodes() || !one_in(4)};
+  Resumes links_resume_ = loses_nodes() && one_in(4) ? Resumes::No : Resumes::Yes;
   Time began_ = now();
   Time faults_end_ = now() + 8s;
   Outcome outcome_;

@@ -112,7 +112,7 @@ void HeadActor::retry_archive() {
     for (; !unwritten_.empty(); unwritten_.pop_back()) write_to_archive(unwritten_.back());
   } catch (const Error&) {
     // One that is too large for the room must not hold up the others.
-    std::rotate(unwritten_.begin(), unwritten_.end() - 1, unwritten_.end());
+    std::ranges::rotate(unwritten_, unwritten_.end() - 1);
     clock_.wake_at(next_archive_retry_ = clock_.now() + archive_retry_interval);
   }
 }

@@ -95,7 +95,8 @@ void WaitQueue::remove(WaitingRequest& request) {
   leave_line(request);
   if (!request.reserves) by_id_.erase({request.from, request.asked.request});
   by_group_.erase({group_of(request), request.arrival});
-  requests_.erase(Sequence{request.arrival});
+  const Sequence arrival = request.arrival;  // The key must outlive the request that it erases.
+  requests_.erase(arrival);
 }
 
 void WaitQueue::join_line(WaitingRequest& request, const Group* group) {

@@ -17,7 +17,7 @@ constexpr std::chrono::milliseconds redial_pause{50};
 constexpr std::string_view link_offers = " resume ";
 
 Resumes resumes_in(std::string_view offers) {
-  return Resumes{offers.find(" resume ") != std::string_view::npos};
+  return offers.find(" resume ") != std::string_view::npos ? Resumes::Yes : Resumes::No;
 }
 
 }  // namespace

@@ -30,8 +30,8 @@ struct Introduction {
   NodeId callee{};
   Epoch epoch{};
   std::string machine;
-  /// Where programs on `machine` can attach: to `node` in a Greet, or to the new node in a Join. For Link: what
-  /// the caller offers, which the first release leaves empty and ignores.
+  /// Where programs on `machine` can attach: to `node` in a Greet, or to the new node in a Join. For Link:
+  /// what the caller offers, which the first release leaves empty and ignores.
   std::string socket;
 };
 

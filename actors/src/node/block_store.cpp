@@ -338,8 +338,9 @@ void BlockStoreActor::on(Address from, const Chunk& message) {
     ask_for_chunks(*entry);
     return;
   }
-  const Transfer done = *std::exchange(entry->transfer, std::nullopt);
-  for (const auto& [reader, question] : done.readers) pin(*entry, reader, question);
+  const auto readers = std::move(entry->transfer->readers);
+  entry->transfer.reset();
+  for (const auto& [reader, question] : readers) pin(*entry, reader, question);
 }
 
 void BlockStoreActor::abandon_transfer(Entry& entry, const Failure& failure) {

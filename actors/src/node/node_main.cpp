@@ -188,7 +188,7 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
   PrivateFolder sockets{Fd{node_descriptor::socket_folder}, folders.sockets};
   PrivateFolder spill{Fd{node_descriptor::spill_folder}, folders.spill};
   SpillFiles spill_files{spill, spill_files_to_hold(false)};
-  const Fd bundle_scratch_lock = lock_bundle_scratch(folders);
+  [[maybe_unused]] const Fd bundle_scratch_lock = lock_bundle_scratch(folders);
   Fd private_listener{node_descriptor::private_listener};
   const Fd private_socket_file{node_descriptor::private_socket_file};
   const std::string private_socket = path_for_others(private_socket_file);

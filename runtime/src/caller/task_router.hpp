@@ -112,7 +112,7 @@ class TaskRouter final : public Route {
     CallId call{};
   };
   std::vector<Delayed> delayed_;  ///< Retries that give other tasks time to free their memory.
-  std::vector<Pool*> swept_;  ///< All pools but those that only wait for their first lease.
+  std::vector<Pool*> swept_;      ///< All pools but those that only wait for their first lease.
   Pool* last_used_ = nullptr;
   PoolId last_pool_{};
   RequestId last_request_{};
