@@ -11,6 +11,10 @@ troupe_library(actors
   src/head/explanations.cpp
   src/head/fair_share.cpp
   src/head/head.cpp
+  src/head/head_machine.cpp
+  src/head/head_main.cpp
+  src/head/journal.cpp
+  src/head/journaled_head.cpp
   src/head/lease_scheduler.cpp
   src/head/ledger.cpp
   src/head/node_ids.cpp
@@ -25,6 +29,7 @@ troupe_library(actors
   src/network/handshake.cpp
   src/node/actor_host.cpp
   src/node/block_store.cpp
+  src/node/head_keeper.cpp
   src/node/link.cpp
   src/node/memory_monitor.cpp
   src/node/memory_policy.cpp

@@ -34,17 +34,20 @@ int main(int argc, char** argv) {
   const std::map<std::string_view, std::function<bench::Figures()>> suites{
       {"core", [&] { return bench::measure_core(code); }},
       {"scale", [&] { return bench::measure_scale(code); }},
+      {"restart", [&] { return bench::measure_restart(code); }},
       {"placement", &bench::measure_placement}};
   if (!suites.contains(suite)) {
     const bool asked = suite == "--help" || suite == "-h";
-    fmt::print(asked ? stdout : stderr,
-               "Usage: troupe-bench SUITE\n\n"
-               "Prints one JSON object of figures. A suite takes up to 90 s, and wants a quiet machine.\n\n"
-               "  core       calls, actors and objects, on one node and between two\n"
-               "  scale      balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n"
-               "  placement  leases from the placement actor, with 1,000 simulated nodes\n"
-               "  data DIR   ingest and shuffle, of files that it makes in DIR if they are missing\n"
-               "  data-scale ten times the rows, and 5 GiB within a 256 MiB budget; needs 11 GiB of disk\n");
+    fmt::print(
+        asked ? stdout : stderr,
+        "Usage: troupe-bench SUITE\n\n"
+        "Prints one JSON object of figures. A suite takes up to 90 s, and wants a quiet machine.\n\n"
+        "  core       calls, actors and objects, on one node and between two\n"
+        "  scale      balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n"
+        "  restart    how soon a killed head serves again, with 60 nodes and 2,000 actors; needs 8 GiB\n"
+        "  placement  leases from the placement actor, with 1,000 simulated nodes\n"
+        "  data DIR   ingest and shuffle, of files that it makes in DIR if they are missing\n"
+        "  data-scale ten times the rows, and 5 GiB within a 256 MiB budget; needs 11 GiB of disk\n");
     return asked ? 0 : 2;
   }
   try {

@@ -66,6 +66,9 @@ Figures measure_core(const Registry& code);
 /// Balance, idleness and growth, which have no peer.
 Figures measure_scale(const Registry& code);
 
+/// How soon a killed head serves again, with 60 nodes and 2,000 live actors.
+Figures measure_restart(const Registry& code);
+
 /// The real placement actor, with 1,000 simulated nodes.
 Figures measure_placement();
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "head/head_main.hpp"
 #include "hosting/code_table.hpp"
 #include "hosting/worker_main.hpp"
 #include "node/node_main.hpp"
@@ -23,9 +24,10 @@ std::string address_to_join(const StartOptions& options) {
   const char* variable = std::getenv("TROUPE_ADDRESS");
   std::string address = options.address.value_or(variable != nullptr ? variable : "");
   if (!address.empty() && (options.nodes || !options.node_options.empty() || options.locality ||
-                           options.tcp || options.worker_threads)) {
+                           options.tcp || options.worker_threads || options.head_grace)) {
     throw InvalidArgument{
-        "`nodes`, `node_options`, `locality`, `tcp` and `worker_threads` describe an embedded cluster, but " +
+        "`nodes`, `node_options`, `locality`, `tcp`, `worker_threads` and `head_grace` describe an embedded "
+        "cluster, but " +
         std::string{options.address ? "`address`" : "TROUPE_ADDRESS"} + " names one to join: " + address};
   }
   if (address.find("://") != std::string::npos) {
@@ -70,7 +72,8 @@ void serve_if_worker(const Registry& code, int argc, const char* const* argv) {
   if (variable == nullptr) return;
   const std::string role = variable;
   unsetenv(detail::role_variable);  // What a task starts is an ordinary program again.
-  if (role == "node") detail::run_node();
+  if (role == "node") detail::run_node(code);
+  if (role == detail::head_role) detail::run_head({});
   if (role == detail::describing_role) detail::describe_this_program();
   detail::run_worker(table, role.substr(role.find(' ') + 1));
 }

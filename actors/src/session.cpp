@@ -39,12 +39,15 @@ Program program_for_nodes(const WorkerProgram* program, const StartOptions& opti
 }  // namespace
 
 Session::Session(const Registry& code, const StartOptions& options,
-                 std::shared_ptr<const WorkerProgram> program, const Enter& enter, Rejoin rejoin)
+                 std::shared_ptr<const WorkerProgram> program, const Enter& enter, Rejoin rejoin,
+                 Duration node_patience)
     : code_{code.table()}, program_{std::move(program)}, log_{options.log} {
   if (options.warn_after <= Duration::zero()) throw InvalidArgument{"`warn_after` must be more than zero"};
   driver_options_.program = program_for_nodes(program_.get(), options);
   driver_options_.settings = {.settings = options.settings, .warn_after = options.warn_after};
   driver_options_.limit = call_limit_of(options);
+  driver_options_.node_check_interval =
+      std::max<Duration>(std::chrono::seconds{1}, node_patience / DriverOptions::most_silent_checks);
   if (!program_) driver_options_.node_check_interval.reset();
   driver_options_.log = [this](const LogRecord& record) { log_.print(record); };
   driver_options_.upload_bundle = [this](Core& core) { return upload_bundle(core, *program_); };

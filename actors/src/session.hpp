@@ -31,9 +31,10 @@ class Session {
   using Enter = std::function<Entrance(int error_output)>;
   enum class Rejoin : bool { Never, WhenLost };
 
-  /// `program` is null if workers are threads. `enter` is kept only to rejoin.
+  /// `program` is null if workers are threads. `enter` is kept only to rejoin. The driver waits for its own
+  /// frozen node for 15 s, or `node_patience` if that is longer.
   Session(const Registry& code, const StartOptions& options, std::shared_ptr<const WorkerProgram> program,
-          const Enter& enter, Rejoin rejoin);
+          const Enter& enter, Rejoin rejoin, Duration node_patience = {});
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() { shutdown(std::nullopt); }

@@ -18,9 +18,11 @@
 
 #include "bundle/bundle.hpp"
 #include "head/actor_archive.hpp"
+#include "head/head_main.hpp"
 #include "head/node_ids.hpp"
 #include "network/digest.hpp"
 #include "network/handshake.hpp"
+#include "protocol/status_page.hpp"
 #include "protocol/wire.hpp"
 #include "session.hpp"
 #include "system/quiet_thread.hpp"
@@ -31,6 +33,8 @@ namespace {
 
 /// A node of this machine that takes longer to answer is passed over as frozen.
 constexpr std::chrono::seconds knock_patience{2};
+constexpr std::chrono::milliseconds head_restart_time{1500};
+constexpr int head_retry_ms = 100;
 constexpr std::string_view every_interface = "0.0.0.0";
 
 std::string variable_or_empty(const char* name) {
@@ -101,9 +105,42 @@ NodeSeat listen_for_nodes(const NetworkOptions& network, const std::string& outw
   return seat;
 }
 
+/// Like `introduce`, but it tries again for as long as a head's process takes to restart.
+Introduced call_head(const std::string& address, const std::string& token, const Introduction& introduction) {
+  const Time give_up = std::chrono::steady_clock::now() + head_restart_time;
+  while (true) {
+    try {
+      return introduce(address, token, introduction);
+    } catch (const NotListening&) {
+      if (std::chrono::steady_clock::now() > give_up) throw;
+    } catch (const TurnedAway&) {
+      throw;
+    } catch (const Disconnected&) {
+      if (std::chrono::steady_clock::now() > give_up) throw;
+    }
+    poll(nullptr, 0, head_retry_ms);
+  }
+}
+
+/// A job outlives a silent head, and is ended if its node gives the head up. So its programs wait too.
+void await_head_if_in_job(const std::string& address, const std::string& token) {
+  if (variable_or_empty("TROUPE_JOB_ID").empty() || variable_or_empty("TROUPE_ADDRESS") != address) return;
+  for (bool warned = false;; warned = true) {
+    try {
+      call_head(address, token, {});
+      return;
+    } catch (const NotListening&) {  // NOLINT(*-empty-catch): it is restarting.
+    } catch (const TurnedAway&) {
+      throw;
+    } catch (const Disconnected&) {  // NOLINT(*-empty-catch): it is frozen.
+    }
+    if (!warned) std::fprintf(stderr, "(troupe) the head at %s is silent; waiting for it\n", address.c_str());
+  }
+}
+
 /// Gets an id from the head and starts the node.
 NodeId join_as_node(EmbeddedCluster& nodes, const MemberOptions& options, bool visitor) {
-  const Introduced head = introduce(options.head, options.network.token,
+  const Introduced head = call_head(options.head, options.network.token,
                                     {.purpose = Purpose::Join, .machine = machine_identity()});
   const std::string outward = host_of(endpoint_of(head.socket));
   NetworkOptions network = options.network;
@@ -123,7 +160,7 @@ NodeId join_as_node(EmbeddedCluster& nodes, const MemberOptions& options, bool v
   nodes.start_node(options.node, std::move(seat),
                    visitor || options.node.gpus ? std::nullopt : std::optional{GpuDeal{}});
   if (!visitor) {  // Its socket has a path only now.
-    introduce(options.head, options.network.token,
+    call_head(options.head, options.network.token,
               {.node = head.reception.node, .machine = machine_identity(), .socket = nodes.endpoint()});
   }
   return head.reception.node;
@@ -141,7 +178,7 @@ void make_state_folder(const std::string& folder) {
 Entrance enter_standing(const std::shared_ptr<const WorkerProgram>& program, const std::string& address,
                         const std::string& token, int error_output) {
   for (const std::string& socket :
-       introduce(address, token, {.machine = machine_identity()}).reception.sockets) {
+       call_head(address, token, {.machine = machine_identity()}).reception.sockets) {
     try {
       if (!await_readable(knock_at(socket), std::chrono::steady_clock::now() + knock_patience)) continue;
     } catch (const Error&) {
@@ -166,9 +203,13 @@ Runtime join_standing(const Registry& code, const StartOptions& options,
                       const std::shared_ptr<const WorkerProgram>& program, const std::string& address) {
   // The token is read each time, because a head that starts afresh may have made a new one.
   const auto enter = [program, address, token = options.token, again = false](int error_output) mutable {
-    if (again) restore_parent_folder(temporary_folder());
-    again = true;
-    return enter_standing(program, address, token ? *token : default_token(), error_output);
+    const std::string secret = token ? *token : default_token();
+    if (std::exchange(again, true)) {
+      restore_parent_folder(temporary_folder());
+    } else {
+      await_head_if_in_job(address, secret);
+    }
+    return enter_standing(program, address, secret, error_output);
   };
   return Runtime{std::make_unique<Session>(code, options, program, enter, Session::Rejoin::WhenLost)};
 }
@@ -195,6 +236,7 @@ Runtime start_head(const Registry& code, const HeadOptions& options) {
   seat.membership.epoch = wire::decode<Epoch>(random_bytes(sizeof(Epoch)));
   seat.membership.locality = options.locality;
   seat.membership.http_port = options.http_port;
+  seat.membership.head_grace = checked_head_grace(options.head_grace);
   seat.state_folder = options.state_folder;
   const std::string address = seat.endpoint;
   nodes->start_node(options.node, std::move(seat),
@@ -202,11 +244,17 @@ Runtime start_head(const Registry& code, const HeadOptions& options) {
   const std::string endpoint = nodes->endpoint();
   const auto enter = [&](int /*error_output*/) { return Entrance{endpoint, address, std::move(nodes)}; };
   return Runtime{std::make_unique<Session>(code, StartOptions{.log = options.log}, program, enter,
-                                           Session::Rejoin::Never)};
+                                           Session::Rejoin::Never, options.head_grace)};
+}
+
+void serve_if_head(const std::function<void(const std::string& address)>& service) {
+  if (detail::variable_or_empty(detail::role_variable) != detail::head_role) return;
+  unsetenv(detail::role_variable);
+  detail::run_head(service);
 }
 
 HeadInfo greet_head(const std::string& address, const std::string& token) {
-  return {detail::introduce(address, token, {}).reception.http_port};
+  return {detail::call_head(address, token, {}).reception.http_port};
 }
 
 /// Watches the node's process, and starts another when it ends.

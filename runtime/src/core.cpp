@@ -51,6 +51,10 @@ void Core::close() {
 
 void Core::on_frame(const Frame& frame) {
   if (loop.disconnection() || caller.on_frame(frame)) return;
+  if (is_any_of<Refused>(frame)) {
+    disconnect(wire::decode<Refused>(frame.body).why);
+    return;
+  }
   dispatch(Inbox<Reply, NodeGone, LogPrinted>{}, frame, questions, reports);
   for (const ProcessGone& gone : watcher.deaths_in(frame)) {
     loop.forget(gone.process);

@@ -150,6 +150,13 @@ Fd shared_memory(const char* label, std::size_t size) {
   return memory;
 }
 
+Fd shared_memory_with(const char* label, std::string_view bytes) {
+  Fd memory = shared_memory(label, 0);
+  write_all(memory, bytes, std::string{"cannot write "} + label);
+  lseek(memory.get(), 0, SEEK_SET);
+  return memory;
+}
+
 Fd open_file(const std::string& path, Access access) {
   const int flags = (access == Access::ReadWrite ? O_RDWR : O_RDONLY) | O_CLOEXEC;
   const std::string action = "cannot open " + path;
@@ -197,6 +204,19 @@ Fd listen_at(const std::string& endpoint) {
     throw_errno("cannot listen at " + endpoint);
   }
   return listener;
+}
+
+Fd accept_or_pause(const Fd& listener) {
+  Fd socket{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)};
+  if (!socket) poll(nullptr, 0, 10);
+  return socket;
+}
+
+std::array<Fd, 2> socket_pair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw_errno("cannot make a socket");
+  return {Fd{ends[0]}, Fd{ends[1]}};
 }
 
 Fd connect_to(const std::string& endpoint) {

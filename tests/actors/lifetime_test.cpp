@@ -134,14 +134,14 @@ TEST_CASE("a driver that is interrupted or killed leaves no process and no file"
   const detail::Child driver{spawn};
   REQUIRE(marked(folder / "busy"));
   const std::vector<int> cluster = descendants_of(driver.pid());
-  CHECK(cluster.size() == 3);
+  CHECK(cluster.size() == 4);
   CHECK_FALSE(std::filesystem::is_empty(folder / "tmp"));
   kill(driver.pid(), GENERATE(SIGINT, SIGKILL));
   CHECK(eventually([&] { return std::ranges::none_of(cluster, is_running); }));
   CHECK(std::filesystem::is_empty(folder / "tmp"));
 }
 
-TEST_CASE("when the head is lost, calls fail") {
+TEST_CASE("when the head's node is lost, calls fail") {
   const ScratchFolder folder;
   const Runtime runtime = cluster_with({1, 1});
   const Future<int> unfinished = runtime.call<hold>({.node = NodeId{2}}, folder / "gate");

@@ -172,7 +172,7 @@ TEST_CASE("a visitor that cannot reach a live node is dropped in its place") {
     bench.deliver(head, node(id), JoinNode{node_with(id, 1), "", id == 3});
   bench.deliver(head, node(3), NodeUnreachable{NodeId{2}});
   for (int beat = 0; beat < 10; ++beat) {
-    for (std::uint32_t id = 2; id <= 3; ++id) bench.deliver(head, node(id), Heartbeat{});
+    for (std::uint32_t id = 1; id <= 3; ++id) bench.deliver(head, node(id), Heartbeat{});
     bench.advance(head, 500ms);
   }
   const std::vector<NodeGone> deaths = bench.take<NodeGone>();
@@ -265,7 +265,7 @@ struct SlowLink final : Exchange {
   }
   void hang_up(ConnectionId /*connection*/) override {}
   void deliver(const Frame& /*frame*/) override {}
-  void on_head_lost() override { head_lost = true; }
+  void on_left(const std::string& /*why*/) override { head_lost = true; }
 
   std::string written;
   bool reading = true;
@@ -286,7 +286,7 @@ TEST_CASE("a link whose connections keep breaking is given up only if nothing ar
     switchboard.send(frame);
     sent += size_of(frame);
     switchboard.on_link(head_node, SlowLink::link, Resumes::Yes);
-    switchboard.on_dial_ended(head_node);
+    switchboard.on_dial_ended(head_node, Dialled::Linked);
     if (arrives) switchboard.on_data(SlowLink::link, ack);
     switchboard.on_closed(SlowLink::link);
   }
@@ -303,11 +303,26 @@ TEST_CASE("a connection that has gone silent gets another beside it, whose failu
     switchboard.send({.to = head_address, .kind = kind_of<Heartbeat>});
   }
   CHECK(exchange.dials == 1);
-  switchboard.on_dial_ended(head_node);
+  switchboard.on_dial_ended(head_node, Dialled::NoAnswer);
   CHECK_FALSE(exchange.head_lost);
 
   switchboard.on_closed(SlowLink::link);
-  switchboard.on_dial_ended(head_node);
+  switchboard.on_dial_ended(head_node, Dialled::NoAnswer);
+  CHECK(exchange.head_lost);
+}
+
+TEST_CASE("within its grace, a node keeps dialling a head that does not answer, but not one that refuses") {
+  SlowLink exchange;
+  Switchboard switchboard{exchange, NodeId{2}, "head"};
+  switchboard.on_link(head_node, SlowLink::link, Resumes::Yes);
+  switchboard.on(head_address, HeadGrace{1min});
+  switchboard.on_closed(SlowLink::link);
+  for (int dials = 1; dials < 5; ++dials) {
+    CHECK(exchange.dials == dials);
+    switchboard.on_dial_ended(head_node, Dialled::NoAnswer);
+  }
+  CHECK_FALSE(exchange.head_lost);
+  switchboard.on_dial_ended(head_node, Dialled::Refused);
   CHECK(exchange.head_lost);
 }
 

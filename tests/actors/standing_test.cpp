@@ -136,7 +136,7 @@ TEST_CASE("a program reaches another node with its library, folder and environme
              Contains("error while loading shared libraries") && Contains("node 2"));
 }
 
-TEST_CASE("after the head is killed, members join again and detached actors come back") {
+TEST_CASE("after the head's node is killed, members join again and detached actors come back") {
   Site site;
   const Member member{registered_code(), site.member()};
   const auto spawn = [&](const char* name, const std::string& word) {

@@ -155,7 +155,7 @@ void RandomDriver::add_stream() {
 }
 
 void RandomDriver::add_actor() {
-  const Plan plan{.salt = world.draw(), .work = world.up_to(5ms).count()};
+  Plan plan{.salt = world.draw(), .work = world.up_to(5ms).count()};
   const std::size_t kind = world.below(8);
   if (kind < 2) {
     const ActorOptions options{.name = "keeper", .detached = true, .spread = true, .restarts = 100};
@@ -166,6 +166,7 @@ void RandomDriver::add_actor() {
   if (kind == 3) options.name = to_string(ObjectId{self(), named_.size()});
   if (kind == 4) options.group = group_;
   if (kind == 5) options.memory = 1;
+  plan.pauses = options.restarts > 0 || kind == 3 || world.head_grace() == 0s;
   std::uint64_t unused = 0;
   const auto [first, second] = two_futures(unused);
   actors_.push_back(context().spawn<Adder>(options, plan, first, second));

@@ -56,7 +56,7 @@ std::string Inspector::leftovers_of_work() {
     if (lease.what != "shared actors" || dismissed_) found += "a lease for " + lease.what + "; ";
   }
   for (const PendingInfo& request : allocations.pending) found += describe(request);
-  if (!node.placement->ledger().groups().empty()) found += "a placement group; ";
+  if (node.head().has_groups()) found += "a placement group; ";
   for (const NodeInfo& info : ask(placement_address, ListNodes{})) {
     if (!info.alive) continue;
     if (info.available != info.capacity) found += "resources of node " + troupe::to_string(info.id) + "; ";

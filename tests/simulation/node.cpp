@@ -1,32 +1,11 @@
 #include "simulation/node.hpp"
 
-#include "head/head.hpp"
 #include "node/block_store.hpp"
 #include "node/device_owner.hpp"
 #include "simulation/worker.hpp"
 #include "simulation/world.hpp"
 
 namespace troupe::detail::simulation {
-namespace {
-
-/// Stands for the head's SQLite file.
-class MemoryArchive final : public ActorArchive {
- public:
-  explicit MemoryArchive(std::map<std::string, ArchivedActor>& disk) : disk_{disk} {}
-
-  void save(const ArchivedActor& actor) override { disk_[actor.spec.name] = actor; }
-  void erase(const std::string& /*name_space*/, const std::string& name) override { disk_.erase(name); }
-  std::vector<ArchivedActor> load() override {
-    std::vector<ArchivedActor> actors;
-    for (const auto& [name, actor] : disk_) actors.emplace_back(actor).spec.demand.wait_for_nodes = true;
-    return actors;
-  }
-
- private:
-  std::map<std::string, ArchivedActor>& disk_;
-};
-
-}  // namespace
 
 /// One system actor, with its mailbox and its alarm.
 class Node::Seat final : public Transport, public Clock {
@@ -40,7 +19,6 @@ class Node::Seat final : public Transport, public Clock {
       if (time != alarm_) return;
       alarm_ = never;
       logic->on_time();
-      check();
     });
   }
 
@@ -48,7 +26,6 @@ class Node::Seat final : public Transport, public Clock {
     node_.world_.send(mailbox_, node_, [this, letter = Letter{frame}] {
       node_.world_.note(letter.frame());
       logic->on_frame(letter.frame());
-      check();
     });
   }
 
@@ -56,9 +33,6 @@ class Node::Seat final : public Transport, public Clock {
 
  private:
   void transmit(const Frame& frame) override { node_.post(frame); }
-  void check() const {
-    if (self().slot == Slot::Placement) node_.world_.check_resources(node_.placement->ledger());
-  }
 
   Node& node_;
   Lane mailbox_;
@@ -67,14 +41,7 @@ class Node::Seat final : public Transport, public Clock {
 
 Node::Node(World& world, NodeInfo info, const std::string& endpoint, const std::string& head_endpoint)
     : info{std::move(info)}, world_{world}, switchboard_{*this, id(), head_endpoint} {
-  if (id() == head_node) {
-    Seat& head = seat(Slot::Head);
-    head.logic = std::make_unique<HeadActor>(head, head, std::make_unique<MemoryArchive>(world.disk));
-    Seat& placing = seat(Slot::Placement);
-    auto logic = std::make_unique<PlacementActor>(placing, placing);
-    placement = logic.get();
-    placing.logic = std::move(logic);
-  }
+  if (id() == head_node) start_head();
   Seat& store = seat(Slot::Store);
   store.logic = std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, nullptr);
   for (std::uint32_t i = 0; i < this->info.gpus.size(); ++i) {
@@ -88,6 +55,24 @@ Node::Node(World& world, NodeInfo info, const std::string& endpoint, const std::
 }
 
 Node::~Node() = default;
+
+void Node::start_head() {
+  Wire& wire = world_.new_wire();
+  const ConnectionId id = plug_in(wire, 1);
+  head_links_.insert(&wire);
+  heads_.emplace_back(world_, *this, journal_).start(wire);
+  world_.send(wire.ends[1].inward, *this,
+              [this, id] { switchboard_.on_link(head_process, id, Resumes::Yes); });
+}
+
+void Node::on_head_died() {
+  if (world_.head_grace() == Duration::zero()) {
+    world_.at(world_.now(), *this,
+              [this] { seats_.at(Slot::Node)->send(switchboard_at(id()), LeaveCluster{"the head died"}); });
+  } else {
+    world_.at(world_.now() + world_.up_to(world_.one_in(8) ? 5s : 20ms), *this, [this] { start_head(); });
+  }
+}
 
 Node::Seat& Node::seat(Slot slot) { return *(seats_[slot] = std::make_unique<Seat>(*this, slot)); }
 
@@ -125,19 +110,30 @@ Time Node::time() const { return world_.now(); }
 void Node::dial(NodeId peer, const std::string& endpoint) {
   Node& callee = *world_.nodes.at(std::stoul(endpoint));
   if (!callee.alive) {
-    world_.at(world_.now() + world_.up_to(10ms), *this, [this, peer] { switchboard_.on_dial_ended(peer); });
+    const bool is_replaced = peer == head_node && world_.node_of_head().alive;
+    world_.at(world_.now() + world_.up_to(peer == head_node ? 200ms : 10ms), *this,
+              [this, peer, is_replaced] {
+                const Dialled unanswered = peer == head_node ? Dialled::NoAnswer : Dialled::Dead;
+                switchboard_.on_dial_ended(peer, is_replaced ? Dialled::Refused : unanswered);
+              });
+    return;
+  }
+  if (peer == head_node && !callee.head().alive) {  // Its port is closed.
+    world_.at(world_.now() + 50ms, *this,
+              [this, peer] { switchboard_.on_dial_ended(peer, Dialled::NoAnswer); });
     return;
   }
   Wire& wire = world_.new_wire();
   wire.stall(std::max({cut_off_until, callee.cut_off_until, time()}) - time());
   link(wire, 0, peer);
-  world_.send(wire.ends[0].inward, *this, [this, peer] { switchboard_.on_dial_ended(peer); });
+  world_.send(wire.ends[0].inward, *this,
+              [this, peer] { switchboard_.on_dial_ended(peer, Dialled::Linked); });
   callee.link(wire, 1, id());
 }
 
 void Node::write(ConnectionId connection, std::string_view bytes) {
   const auto [wire, side] = sockets_.at(connection);
-  const bool is_link = std::ranges::count(links, wire) > 0;
+  const bool is_link = std::ranges::count(links, wire) > 0 || head_links_.contains(wire);
   const std::size_t cut = is_link && world_.one_in(8) ? world_.below(bytes.size()) : 0;  // As TCP may.
   if (cut > 0) wire->write(side, bytes.substr(0, cut));
   wire->write(side, bytes.substr(cut));
@@ -151,7 +147,8 @@ void Node::hang_up(ConnectionId connection) {
   wire->close(side);
 }
 
-void Node::on_head_lost() {
+void Node::on_left(const std::string& why) {
+  world_.require(world_.loses_nodes(), "a failure with no cause", why);
   world_.at(world_.now() + world_.up_to(5ms), *this, [this] { world_.restart(*this); });
 }
 
@@ -161,6 +158,7 @@ void Node::on_drained() {
 
 void Node::die() {
   alive = false;
+  if (id() == head_node) head().die();
   for (const auto& [id, socket] : sockets_) socket.wire->close(socket.side);
   for (const auto& [address, process] : std::map{processes}) {
     if (process->is_worker()) process->die();

@@ -6,9 +6,9 @@
 #include <set>
 #include <vector>
 
-#include "head/placement.hpp"
 #include "node/node.hpp"
 #include "node/switchboard.hpp"
+#include "simulation/head.hpp"
 #include "simulation/scheduler.hpp"
 #include "system/posix.hpp"
 
@@ -31,6 +31,12 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   void on_exit(const ProcessGone& gone);
   /// Its workers go with it.
   void die();
+  /// Hands a frame to the switchboard, as a system actor does.
+  void post(const Frame& frame);
+
+  /// These two are for node 1. The latest process of the head may be dead.
+  Head& head() { return heads_.back(); }
+  void on_head_died();
 
   [[nodiscard]] Time time() const override;
   void dial(NodeId peer, const std::string& endpoint) override;
@@ -38,7 +44,7 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   void set_reading(ConnectionId /*connection*/, bool /*reading*/) override {}  // Links never fill here.
   void hang_up(ConnectionId connection) override;
   void deliver(const Frame& frame) override;
-  void on_head_lost() override;
+  void on_left(const std::string& why) override;
   void on_joined() override { joined = true; }
   void on_drained() override;
 
@@ -54,7 +60,6 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   std::map<Address, Process*> processes;  ///< The live ones.
   std::vector<Wire*> links;               ///< To other nodes.
   std::set<JobId> jobs;
-  const PlacementActor* placement = nullptr;  ///< On the head's node.
   Time serve_until;
   Time cut_off_until;  ///< New connections stall too.
   bool joined = false;
@@ -70,7 +75,7 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   Seat& seat(Slot slot);
   ConnectionId plug_in(Wire& wire, std::size_t side);
   void link(Wire& wire, std::size_t side, NodeId peer);
-  void post(const Frame& frame);
+  void start_head();
 
   static constexpr std::size_t arena_bytes = std::size_t{32} << 20U;
 
@@ -81,6 +86,9 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   Lane to_switchboard_;
   std::map<Slot, std::unique_ptr<Seat>> seats_;
   std::map<ConnectionId, Socket> sockets_;
+  std::vector<std::string> journal_;
+  std::list<Head> heads_;
+  std::set<const Wire*> head_links_;
   ConnectionId last_connection_{};
   std::uint32_t next_driver_ = static_cast<std::uint32_t>(Slot::FirstProcess) + 1;
 };

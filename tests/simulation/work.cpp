@@ -51,10 +51,11 @@ CallNumber CallNumber::next() {
 }
 
 Adder::Adder(Plan plan, const Value& first, const Value& second)
-    : worker_{static_cast<Worker&>(Process::current())}, salt_{plan.salt} {
+    : worker_{static_cast<Worker&>(Process::current())}, salt_{plan.salt}, pauses_{plan.pauses} {
   std::ignore = first.total() + second.total();
   worker_.compute(Duration{plan.work});
   worker_.actors.insert(salt_);
+  worker_.must_not_pause = worker_.must_not_pause || !pauses_;
   worker_.world.check_copies();
 }
 
@@ -65,8 +66,10 @@ Value Adder::add(Plan plan, CallNumber call, const Value& first, const Value& se
                         "a call overtook an earlier one");
   const std::uint64_t total = plan.salt + first.total() + second.total();
   worker_.compute(Duration{plan.work});
-  worker_.world.require(worker_.now() <= worker_.node.serve_until || worker_.now() <= worker_.frozen_until,
-                        "ACTOR-1", "an actor ran on past its node's deadline");
+  if (worker_.now() > worker_.node.serve_until && worker_.now() > worker_.frozen_until) {
+    worker_.world.require(!pauses_, "ACTOR-1", "an actor ran on past its node's deadline");
+    worker_.world.count("calls served without the head");
+  }
   return Value::of(total, plan.large);
 }
 

@@ -48,7 +48,8 @@ struct Plan {
   bool large = false;  ///< The result goes to the block store.
   Child child = Child::None;
   bool at_most_once = false;
-  MSGPACK_DEFINE(salt, work, large, child, at_most_once)
+  bool pauses = true;  ///< For an actor: it must stop while its node cannot hear the head.
+  MSGPACK_DEFINE(salt, work, large, child, at_most_once, pauses)
 
   [[nodiscard]] Plan of_child() const;
   [[nodiscard]] std::uint64_t own_total() const;
@@ -78,6 +79,7 @@ class Adder {
  private:
   Worker& worker_;
   std::uint64_t salt_;
+  bool pauses_;
   std::map<std::uint64_t, std::uint64_t> last_calls_;
 };
 

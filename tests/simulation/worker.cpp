@@ -28,6 +28,7 @@ void Worker::allow_serving(Time time) {
 
 void Worker::pause_while(const std::function<bool()>& is_overdue) {
   world.count("workers paused");
+  world.require(!must_not_pause, "ACTOR-1", "an actor paused although it can have no second copy");
   do {
     page_.paused = true;
   } while (is_on_thread() && block([this] { return !page_.paused || !alive; }, never) && alive &&

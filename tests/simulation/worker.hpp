@@ -21,6 +21,7 @@ class Worker final : public Process, private WorkerHost {
   void allow_serving(Time time);
 
   std::set<std::uint64_t> actors;  ///< The salts of those that have been constructed here, and not destroyed.
+  bool must_not_pause = false;     ///< It has had an actor that the head cannot start elsewhere.
 
  private:
   void on_welcome() override;

@@ -143,20 +143,43 @@ bool World::crashes_now() {
   return crashes;
 }
 
+bool World::kills_head_now() {
+  const bool dies = head_grace_ > 0s && has_faults_now() && one_in(kill_head_one_in_);
+  if (dies) count("faults: the head dies within a step");
+  return dies;
+}
+
+void World::disturb_head() {
+  Node& node = node_of_head();
+  if (!node.alive) return;
+  if (one_in(2)) {
+    fault("the head is killed", node);
+    node.head().die();
+    return;
+  }
+  const Duration span = up_to(head_grace_ > 0s ? 30s : 4s);
+  const bool with_node = head_grace_ > 0s && links_resume_ == Resumes::Yes && one_in(2);
+  fault(with_node ? "the head freezes with its node" : "the head freezes", node);
+  freeze(node.head(), span);
+  if (with_node) freeze(node, span);
+}
+
 void World::inject_fault() {
   Node* node = any_node();
   if (node == nullptr) return;
   const bool is_head = node->id() == head_node;
-  const std::size_t choice = below(10);
-  if (choice < 3) {
+  const std::size_t choice = below(13);
+  if (choice >= 10) {
+    disturb_head();
+  } else if (choice < 3) {
     disturb_process(*node);
   } else if (choice < 6) {
     disturb_link(*node);
   } else if (choice < 8 && loses_nodes()) {
-    fault(is_head ? "the head crashes" : "a node crashes", *node);
+    fault(is_head ? "the head's node crashes" : "a node crashes", *node);
     restart(*node);
   } else if (choice == 8 || is_head) {
-    fault(is_head ? "the head freezes" : "a node freezes", *node);
+    fault(is_head ? "the head's node freezes" : "a node freezes", *node);
     freeze(*node, node_silence());
   } else {
     drain(*node);
@@ -211,7 +234,7 @@ void World::drain(Node& node) {
     return;
   fault("a node is drained", node);
   node.draining = true;
-  nodes[head_]->deliver(
+  nodes[head_]->post(
       {.to = head_address, .kind = kind_of<DrainNode>, .body = wire::encode(DrainNode{.node = node.id()})});
 }
 
@@ -260,10 +283,11 @@ void World::check_new_leases(const Ledger& ledger) {
 void World::check_copies() {
   std::set<std::uint64_t> live;
   for (const auto& node : nodes) {
-    if (now() >= node->serve_until) continue;
     for (const auto& [address, process] : node->processes) {
       if (!process->is_worker()) continue;
-      for (const std::uint64_t actor : static_cast<const Worker*>(process)->actors) {
+      const auto& worker = static_cast<const Worker&>(*process);
+      if (now() >= node->serve_until && !worker.must_not_pause) continue;
+      for (const std::uint64_t actor : worker.actors) {
         require(live.insert(actor).second, "ACTOR-1",
                 "an actor has a second live copy in " + label_of(address));
       }

@@ -33,8 +33,8 @@ class Letter {
 
 std::string label_of(Address address);
 
-/// The most that a run's faults may destroy. Delays, short freezes, broken connections and draining destroy
-/// nothing.
+/// The most that a run's faults may destroy. Delays, short freezes, broken connections, draining, and
+/// whatever befalls the head's process destroy nothing.
 enum class Harm : std::uint8_t { Nothing, Processes, Nodes };
 
 struct Outcome {
@@ -57,6 +57,12 @@ class World final : public Scheduler, public Party {
   [[nodiscard]] bool loses_nodes() const { return harm_ == Harm::Nodes; }
   /// Where nodes may be lost anyway, some runs have the links of the first release.
   [[nodiscard]] Resumes links_resume() const { return links_resume_; }
+  /// Where nodes may be lost anyway, some runs have none.
+  [[nodiscard]] Duration head_grace() const { return head_grace_; }
+  [[nodiscard]] Node& node_of_head() const { return *nodes[head_]; }
+  [[nodiscard]] bool has_faults_now() const { return now() < faults_end_; }
+  /// Whether the head's process is to die at this very point.
+  bool kills_head_now();
   /// Whether the worker that asks is to crash at this very point.
   bool crashes_now();
   void start(const std::shared_ptr<Process>& process);
@@ -90,6 +96,7 @@ class World final : public Scheduler, public Party {
   void break_connection(Wire& wire, const Node& node);
   void disturb_link(Node& node);
   void disturb_process(const Node& node);
+  void disturb_head();
   void drain(Node& node);
   Duration node_silence();
   void check_new_leases(const Ledger& ledger);
@@ -100,6 +107,8 @@ class World final : public Scheduler, public Party {
   Harm harm_;
   std::size_t crash_one_in_;
   Resumes links_resume_ = loses_nodes() && one_in(4) ? Resumes::No : Resumes::Yes;
+  Duration head_grace_ = loses_nodes() && one_in(4) ? 0s : 60s;
+  std::size_t kill_head_one_in_ = std::array{100U, 1000U, 100'000U}.at(below(3));
   Time began_ = now();
   Time faults_end_ = now() + 8s;
   Outcome outcome_;

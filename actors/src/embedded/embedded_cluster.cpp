@@ -40,6 +40,11 @@ std::size_t node_count(const StartOptions& options) {
 
 }  // namespace
 
+Duration checked_head_grace(Duration grace) {
+  if (grace < Duration::zero()) throw InvalidArgument{"`head_grace` is negative; it must be at least 0"};
+  return grace;
+}
+
 EmbeddedCluster::EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, int error_output)
     : program_{std::move(program)}, error_output_{error_output}, folder_{temporary_folder()} {}
 
@@ -53,6 +58,9 @@ EmbeddedCluster::EmbeddedCluster(const CodeTable& code, int error_output, const 
   }
   if (node.memory_limit)
     throw InvalidArgument{"with `worker_threads` no worker can be stopped, so `memory_limit` cannot be set"};
+  if (options.head_grace)
+    throw InvalidArgument{
+        "with `worker_threads` the head is a part of this process, so `head_grace` cannot be set"};
   NodeSettings settings = settings_for(node);
   settings.membership.locality = options.locality.value_or(true);
   thread_node_ = std::make_unique<ThreadNode>(code, settings, folder_, make_spill_folder(node), error_output);
@@ -63,7 +71,9 @@ EmbeddedCluster::EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, i
                                  const StartOptions& options)
     : EmbeddedCluster{std::move(program), error_output} {
   planned_nodes_ = node_count(options);
-  own_cluster_ = {.token = random_bytes(32), .locality = options.locality.value_or(true)};
+  own_cluster_ = {.token = random_bytes(32),
+                  .locality = options.locality.value_or(true),
+                  .head_grace = checked_head_grace(options.head_grace.value_or(default_head_grace))};
   tcp_ = options.tcp;
   std::vector<NodeOptions> nodes = options.node_options;
   nodes.resize(planned_nodes_, nodes.empty() ? NodeOptions{} : nodes.front());
@@ -209,14 +219,8 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
     for (PrivateFolder& folder : scratch_folders_) folder.record_in(records);
   }
 
-  const Fd settings_file = shared_memory("troupe-settings", 0);
-  write_all(settings_file, wire::encode(settings), "cannot write a node's settings");
-  lseek(settings_file.get(), 0, SEEK_SET);
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw_errno("cannot make a socket");
-  Fd lifeline{ends[0]};
-  const Fd far_end{ends[1]};
+  const Fd settings_file = shared_memory_with("troupe-settings", wire::encode(settings));
+  auto [lifeline, far_end] = socket_pair();
   const Fd nothing = open_file("/dev/null", Access::ReadWrite);
 
   Spawn spawn{.executable = program_->held_path(),

@@ -29,6 +29,9 @@ struct NodeSeat {
   std::string state_folder;
 };
 
+/// Returns `grace`, or throws InvalidArgument.
+Duration checked_head_grace(Duration grace);
+
 /// Nodes that are children of this process, started from its workers' program. They end when this object
 /// is destroyed or the process dies, however it dies. Starting one does not wait for it.
 class EmbeddedCluster {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "head/snapshot.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -94,6 +96,12 @@ void ActorDirectory::place(Record& record) {
   if (host.worker) construct(record, host.worker);
 }
 
+/// ACTOR-1: the head may restart it elsewhere, or give its name to a new actor.
+bool ActorDirectory::must_pause(const ActorSpec& spec) const {
+  if (grace_ == Duration::zero() || spec.restarts > 0) return true;
+  return !spec.name.empty() && !is_job_supervisor(spec);
+}
+
 RequestId ActorDirectory::host_for(const ActorSpec& spec) {
   Job& job = jobs_[spec.job];
   if (spec.shared_worker) {
@@ -101,7 +109,7 @@ RequestId ActorDirectory::host_for(const ActorSpec& spec) {
     std::size_t count = 0;
     for (const RequestId id : job.shared_hosts) {
       const Host& host = hosts_.at(id);
-      if (host.detached != spec.detached || host.closed) continue;
+      if (host.detached != spec.detached || host.pauses != must_pause(spec) || host.closed) continue;
       ++count;
       if (!emptiest || host.actors.size() < hosts_.at(*emptiest).actors.size()) emptiest = id;
     }
@@ -112,6 +120,7 @@ RequestId ActorDirectory::host_for(const ActorSpec& spec) {
   host.job = spec.job;
   host.shared = spec.shared_worker;
   host.detached = spec.detached;
+  host.pauses = must_pause(spec);
   if (spec.shared_worker) job.shared_hosts.push_back(id);
   host.request = {.request = id,
                   .job = spec.job,
@@ -141,6 +150,7 @@ void ActorDirectory::on(Address /*from*/, const LeaseGranted& message) {
   host.worker = message.worker;
   host_at_[host.worker] = message.request;
   watcher_.watch(host.worker);
+  transport_.send(host.worker, PauseWithoutHead{host.pauses});
   for (const ObjectId actor : host.actors) construct(records_.at(actor), host.worker);
 }
 
@@ -317,6 +327,11 @@ void ActorDirectory::on_time() {
   }
 }
 
+void ActorDirectory::excuse_silence() {
+  for (const auto& [time, actor] : std::exchange(unknown_due_, {}))
+    clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_patience, actor)->first);
+}
+
 void ActorDirectory::close_node(NodeId node) {
   for (auto next = hosts_.begin(); next != hosts_.end();) {
     auto& [id, host] = *next++;
@@ -342,6 +357,11 @@ bool ActorDirectory::keeps(JobId job) {
   for (const RequestId id : std::vector{found->second.shared_hosts}) remove_host(id, WorkerFate::Retire);
   jobs_.erase(found);
   return false;
+}
+
+void ActorDirectory::persist(Snapshot& snapshot) {
+  snapshot(records_, names_, jobs_, hosts_, host_at_, followers_, following_, recent_deaths_, death_order_,
+           restarts_due_, unknown_due_, most_shared_, last_named_, last_request_);
 }
 
 }  // namespace troupe::detail

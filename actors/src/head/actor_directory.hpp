@@ -15,6 +15,13 @@
 
 namespace troupe::detail {
 
+class Snapshot;
+
+/// A job's supervisor has a name only so that a restarted head can find it. It is never started again.
+[[nodiscard]] inline bool is_job_supervisor(const ActorSpec& spec) {
+  return spec.name_space == "troupe.jobs";
+}
+
 /// The head's record of actors: their names, their workers, their restarts, and who follows them.
 class ActorDirectory {
  public:
@@ -25,8 +32,13 @@ class ActorDirectory {
     std::function<void(const ActorSpec&)> on_detached_end;
   };
 
-  ActorDirectory(Transport& transport, Clock& clock, Watcher& watcher, Listener listener)
-      : transport_{transport}, clock_{clock}, watcher_{watcher}, listener_{std::move(listener)} {}
+  /// With no `grace`, every actor pauses when its node cannot hear the head.
+  ActorDirectory(Transport& transport, Clock& clock, Watcher& watcher, Listener listener, Duration grace)
+      : transport_{transport},
+        clock_{clock},
+        watcher_{watcher},
+        listener_{std::move(listener)},
+        grace_{grace} {}
 
   /// Starts a detached actor from an earlier life of the head.
   void restore(ActorSpec spec, const std::vector<std::string>& arguments, std::uint64_t memory_limit,
@@ -45,6 +57,8 @@ class ActorDirectory {
   /// Actors of that process are not started again before `safe_from`.
   void on_death(const ProcessGone& gone, Time safe_from);
   void on_time();
+  /// The head has been away, so declarations may be late through no fault of theirs.
+  void excuse_silence();
 
   void on(Address from, DeclareActor message);
   void on(Address from, const FindActor& message);
@@ -59,6 +73,8 @@ class ActorDirectory {
   void on(Address from, const StillWaiting& message);
   void on(Address from, const LimitActorMemory& message);
   void on(Address from, const WorkerOutOfMemory& message);
+
+  void persist(Snapshot& snapshot);
 
  private:
   using Name = std::pair<std::string, std::string>;
@@ -77,6 +93,7 @@ class ActorDirectory {
     JobId job;
     bool shared = false;
     bool detached = false;
+    bool pauses = true;  ///< While its node cannot hear the head.
     bool warned = false;
     bool closed = false;
     bool out_of_memory = false;
@@ -95,6 +112,7 @@ class ActorDirectory {
 
   Record* find(ObjectId actor);
   void place(Record& record);
+  [[nodiscard]] bool must_pause(const ActorSpec& spec) const;
   RequestId host_for(const ActorSpec& spec);
   void construct(const Record& record, Address worker);
   void publish(const Record& record);
@@ -106,6 +124,7 @@ class ActorDirectory {
   Clock& clock_;
   Watcher& watcher_;
   Listener listener_;
+  Duration grace_;
   std::unordered_map<ObjectId, Record> records_;
   std::map<Name, ObjectId> names_;
   std::map<JobId, Job> jobs_;

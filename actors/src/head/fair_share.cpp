@@ -4,6 +4,8 @@
 #include <limits>
 #include <tuple>
 
+#include "head/snapshot.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -71,5 +73,7 @@ std::size_t FairShare::next(std::span<WaitingRequest* const> requests, const Led
   };
   return std::ranges::min_element(contenders, {}, rank)->index;
 }
+
+void FairShare::persist(Snapshot& snapshot) { snapshot(last_grants_); }
 
 }  // namespace troupe::detail

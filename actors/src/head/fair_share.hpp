@@ -27,6 +27,8 @@ class FairShare {
   [[nodiscard]] std::size_t next(std::span<WaitingRequest* const> requests, const Ledger& ledger,
                                  Sequence recent) const;
 
+  void persist(Snapshot& snapshot);
+
  private:
   std::map<JobId, Sequence> last_grants_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "head/snapshot.hpp"
 #include "heartbeats.hpp"
 
 namespace troupe::detail {
@@ -25,21 +26,20 @@ void HeadActor::tell_nodes(TypedAddress<ItsInbox> (*actor_at)(NodeId), const Mes
   }
 }
 
-HeadActor::HeadActor(Transport& transport, Clock& clock, std::unique_ptr<ActorArchive> archive,
-                     std::function<void(NodeId)> on_node_lost)
+HeadActor::HeadActor(Transport& transport, Clock& clock, ActorArchive* archive, Duration grace)
     : transport_{transport},
       clock_{clock},
       watcher_{transport},
       actors_{transport,
               clock,
               watcher_,
-              {std::bind_front(&HeadActor::archive, this), std::bind_front(&HeadActor::unarchive, this)}},
-      archive_{std::move(archive)},
-      on_node_lost_{std::move(on_node_lost)} {
-  if (archive_) restore_actors();
-}
+              {std::bind_front(&HeadActor::archive, this), std::bind_front(&HeadActor::unarchive, this)},
+              grace},
+      archive_{archive},
+      grace_{grace} {}
 
 void HeadActor::restore_actors() {
+  if (archive_ == nullptr) return;
   std::uint32_t slot = first_restored_job;
   for (ArchivedActor& actor : archive_->load()) {
     const JobId id = actor.spec.job = {{head_node, Slot{slot++}}};
@@ -55,7 +55,7 @@ void HeadActor::restore_actors() {
 
 void HeadActor::archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments,
                         std::uint64_t memory_limit) {
-  if (!archive_) return;
+  if (archive_ == nullptr || is_job_supervisor(spec)) return;
   try {
     const JobStarted& job = jobs_.at(spec.job).started;
     ArchivedActor actor{spec, {}, job.program, job.settings.settings, memory_limit};
@@ -71,12 +71,13 @@ void HeadActor::archive(const ActorSpec& spec, const std::vector<SentArgument>& 
   } catch (const Error& error) {
     transport_.send(spec.job.driver,
                     Log::warning("the detached actor '" + spec.name +
-                                 "' will not survive a restart of the head: " + error.what()));
+                                 "' will not survive a restart of the cluster: " + error.what()));
   }
 }
 
 void HeadActor::unarchive(const ActorSpec& spec) {
-  if (archive_) change_archive({.actor = {.spec = spec}, .ended = true});
+  if (archive_ != nullptr && !is_job_supervisor(spec))
+    change_archive({.actor = {.spec = spec}, .ended = true});
 }
 
 void HeadActor::change_archive(ArchiveChange change) {
@@ -91,7 +92,8 @@ void HeadActor::change_archive(ArchiveChange change) {
                                           : "the detached actor '" + spec.name + "' will not survive";
     transport_.send(
         spec.job.driver,
-        Log::warning(risk + " if the head restarts before it can write to its disk again: " + error.what()));
+        Log::warning(
+            risk + " if the cluster restarts before the head can write to its disk again: " + error.what()));
     unwritten_.push_back(std::move(change));
     next_archive_retry_ = std::min(next_archive_retry_, clock_.now() + archive_retry_interval);
     clock_.wake_at(next_archive_retry_);
@@ -133,15 +135,29 @@ void HeadActor::on_frame(const Frame& frame) {
   tidy_jobs();
 }
 
+void HeadActor::excuse_silence() {
+  for (auto& [node, member] : members_) {
+    if (member.death) continue;
+    member.last_heard = clock_.now();
+    for (auto& [other, since] : member.complaints) since = clock_.now();
+  }
+  actors_.excuse_silence();
+}
+
+/// All messages come through node 1. If that is silent too, then it or the head was stopped, as on a laptop
+/// that slept.
+void HeadActor::excuse_silence_if_cut_off() {
+  const auto own = members_.find(head_node);
+  if (own != members_.end() && clock_.now() - own->second.last_heard > serving_time) excuse_silence();
+}
+
 void HeadActor::on_time() {
+  excuse_silence_if_cut_off();
   actors_.on_time();
   if (next_archive_retry_ != never && clock_.reached(next_archive_retry_)) retry_archive();
   const Time now = clock_.now();
-  // Silence means nothing if the head itself was stopped, as on a laptop that slept.
-  const bool was_away = now - std::exchange(last_awake_, now) > serving_time;
   for (auto& [node, member] : members_) {
     if (member.death || node == head_node) continue;
-    if (was_away) member.last_heard = now;
     // A visitor's word ends no node. If the head still hears from that node, the fault is the visitor's.
     const auto mistaken = std::ranges::find_if(member.complaints, [&](const auto& complaint) {
       return is_alive(complaint.first) &&
@@ -161,6 +177,8 @@ void HeadActor::on_time() {
 void HeadActor::on(Address /*from*/, const JoinNode& message) {
   const NodeId node = message.info.id;
   if (members_.contains(node)) return;
+  transport_.send(switchboard_at(node), HeadGrace{grace_});
+  transport_.send(node_at(node), HeadGrace{grace_});
   for (const auto& [other, member] : members_) {
     if (member.death) {
       transport_.send(switchboard_at(node), *member.death);
@@ -188,6 +206,7 @@ void HeadActor::count_cpus() {
 
 void HeadActor::on(Address from, const Heartbeat& message) {
   if (!is_alive(from.node)) return;
+  excuse_silence_if_cut_off();
   members_.at(from.node).last_heard = clock_.now();
   transport_.send(node_at(from.node), message);
 }
@@ -220,7 +239,6 @@ void HeadActor::on(Address from, const DrainNode& message) {
 
 void HeadActor::declare_dead(NodeId node, std::string why) {
   const NodeGone& death = members_.at(node).death.emplace(NodeGone{node, std::move(why)});
-  if (on_node_lost_) on_node_lost_(node);
   tell_nodes(switchboard_at, death);
   count_cpus();
   for (auto& [id, job] : jobs_) {
@@ -270,6 +288,10 @@ void HeadActor::tidy_jobs() {
     tell_nodes(node_at, JobEnded{id, false});
     jobs_.erase(JobId{id});
   }
+}
+
+void HeadActor::persist(Snapshot& snapshot) {
+  snapshot(watcher_, actors_, unwritten_, next_archive_retry_, members_, jobs_);
 }
 
 }  // namespace troupe::detail

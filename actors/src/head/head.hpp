@@ -1,8 +1,6 @@
 #pragma once
 
-#include <functional>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -20,9 +18,13 @@ namespace troupe::detail {
 /// a later change to the same name replaces it.
 class HeadActor final : public Receiver {
  public:
-  /// With an archive, detached actors outlive the head too.
-  HeadActor(Transport& transport, Clock& clock, std::unique_ptr<ActorArchive> archive,
-            std::function<void(NodeId)> on_node_lost = {});
+  /// With an archive, detached actors outlive the cluster. Nodes wait for a silent head for `grace`.
+  HeadActor(Transport& transport, Clock& clock, ActorArchive* archive, Duration grace = {});
+
+  /// Starts the actors that an earlier cluster has left in the archive.
+  void restore_actors();
+  /// The head has been away, so each node gets its full time to be heard again.
+  void excuse_silence();
 
   void on_frame(const Frame& frame) override;
   void on_time() override;
@@ -34,6 +36,8 @@ class HeadActor final : public Receiver {
   void on(Address from, StartJob message);
   void on(Address from, const EndJob& message);
   void on(Address from, const JobCleared& message);
+
+  void persist(Snapshot& snapshot);
 
  private:
   struct Member {
@@ -64,7 +68,7 @@ class HeadActor final : public Receiver {
   [[nodiscard]] bool is_alive(NodeId node) const;
   void declare_dead(NodeId node, std::string why);
   void count_cpus();
-  void restore_actors();
+  void excuse_silence_if_cut_off();
   void archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments, std::uint64_t memory_limit);
   void unarchive(const ActorSpec& spec);
   void change_archive(ArchiveChange change);
@@ -77,13 +81,12 @@ class HeadActor final : public Receiver {
   Clock& clock_;
   Watcher watcher_;
   ActorDirectory actors_;
-  std::unique_ptr<ActorArchive> archive_;
+  ActorArchive* archive_;
+  Duration grace_;
   std::vector<ArchiveChange> unwritten_;  ///< At most one for each name.
   Time next_archive_retry_ = never;
-  std::function<void(NodeId)> on_node_lost_;
   std::map<NodeId, Member> members_;
   std::map<JobId, Job> jobs_;
-  Time last_awake_ = never;
 };
 
 }  // namespace troupe::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "head/explanations.hpp"
+#include "head/snapshot.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -419,6 +420,10 @@ std::vector<PendingInfo> LeaseScheduler::pending() {
                        clock_.now() - request.since, explainer.why_waiting(request)});
   }
   return pending;
+}
+
+void LeaseScheduler::persist(Snapshot& snapshot) {
+  snapshot(queue_, shares_, warnings_, claims_, changed_groups_, decisions_, sequence_);
 }
 
 }  // namespace troupe::detail

@@ -50,6 +50,8 @@ class LeaseScheduler {
   [[nodiscard]] std::vector<PendingInfo> pending();
   [[nodiscard]] const std::deque<PlacementDecision>& decisions() const { return decisions_; }
 
+  void persist(Snapshot& snapshot);
+
  private:
   enum class Outcome : std::uint8_t { Served, Waits, LineWaits };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "head/snapshot.hpp"
+
 namespace troupe::detail {
 
 const LeaseHolder* Lease::holder(Address address) const {
@@ -211,6 +213,10 @@ void Ledger::remove_if_unused(ObjectId id) {
       nodes_[home->site].give_back(group.bundles[i].capacity, home->gpus);
   }
   groups_.erase(id);
+}
+
+void Ledger::persist(Snapshot& snapshot) {
+  snapshot(infos_, nodes_, leases_, blocked_, groups_, last_lease_);
 }
 
 }  // namespace troupe::detail

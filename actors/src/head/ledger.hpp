@@ -12,6 +12,8 @@
 
 namespace troupe::detail {
 
+class Snapshot;
+
 /// Orders the placement actor's events: a later one has a larger number.
 using Sequence = std::uint64_t;
 
@@ -98,6 +100,8 @@ class Ledger {
   /// Null also once it is released.
   [[nodiscard]] Group* find_group(ObjectId id);
   [[nodiscard]] const std::map<ObjectId, Group>& groups() const { return groups_; }
+
+  void persist(Snapshot& snapshot);
 
  private:
   Site& site_of(const Lease& lease);

@@ -75,7 +75,7 @@ NodeId NodeIds::next() {
     const std::lock_guard lock{mutex_};
     const NodeIdsLock against_other_heads{file_};
     id = read_last();
-    if (id == NodeId{UINT32_MAX}) throw LimitExceeded{path_ + " says that every node id has been used"};
+    if (id >= NodeId{UINT32_MAX - 1}) throw LimitExceeded{path_ + " says that every node id has been used"};
     write_last(next_id(id));
   }
   // Outside the lock, so that nodes that join together wait for the disk together.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "head/snapshot.hpp"
+
 namespace troupe::detail {
 
 void PlacementActor::on_frame(const Frame& frame) {
@@ -161,5 +163,7 @@ void PlacementActor::on(Address /*from*/, ReserveGroup message) {
 }
 
 void PlacementActor::on(Address /*from*/, const ReleaseGroup& message) { release(message.group); }
+
+void PlacementActor::persist(Snapshot& snapshot) { snapshot(watcher_, ledger_, scheduler_, draining_); }
 
 }  // namespace troupe::detail

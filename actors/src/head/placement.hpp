@@ -36,6 +36,8 @@ class PlacementActor final : public Receiver {
   void on(Address from, ReserveGroup message);
   void on(Address from, const ReleaseGroup& message);
 
+  void persist(Snapshot& snapshot);
+
  private:
   void schedule();
   void recall_from_draining();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "head/snapshot.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -26,6 +28,13 @@ void lower_to(Amounts& least, const Amounts& other) {
   least.memory = std::min(least.memory, other.memory);
   for (auto& [name, amount] : least.custom) amount = std::min(amount, other.custom.at(name));
 }
+
+struct SavedLine {
+  LineKey key;
+  Duration patience{};
+  bool has_front = false;
+  std::vector<Sequence> arrivals;
+};
 
 ObjectId group_of(const WaitingRequest& request) {
   return request.asked.demand.group.value_or(request.reserves);
@@ -55,6 +64,14 @@ void WaitLine::remove(WaitingRequest& request) {
   const std::size_t leaf = (least_.size() / 2) + request.slot;
   least_[leaf].clear();
   update(leaf / 2);
+}
+
+std::vector<Sequence> WaitLine::arrivals() const {
+  std::vector<Sequence> arrivals;
+  for (const WaitingRequest* request : slots_) {
+    if (request != nullptr) arrivals.push_back(request->arrival);
+  }
+  return arrivals;
 }
 
 void WaitLine::update(std::size_t node) {
@@ -158,6 +175,21 @@ std::vector<Sequence> WaitQueue::concerning(ObjectId group) const {
   for (auto next = by_group_.lower_bound({group, 0}); next != by_group_.end() && next->first == group; ++next)
     found.push_back(next->second);
   return found;
+}
+
+void WaitQueue::persist(Snapshot& snapshot) {
+  std::vector<SavedLine> lines;
+  lines.reserve(lines_.size());
+  for (const auto& [key, line] : lines_)
+    lines.push_back({key, line.patience, line.has_front, line.arrivals()});
+  snapshot(requests_, by_id_, by_group_, lines);
+  if (!snapshot.is_loading()) return;
+  for (const SavedLine& saved : lines) {
+    WaitLine& line = lines_.try_emplace(saved.key, saved.key).first->second;
+    line.patience = saved.patience;
+    line.has_front = saved.has_front;
+    for (const Sequence arrival : saved.arrivals) line.add(requests_.at(arrival));
+  }
 }
 
 }  // namespace troupe::detail

@@ -70,6 +70,8 @@ class WaitLine {
   [[nodiscard]] bool empty() const { return least_.empty() || least_[1].empty(); }
   /// The first request that fits, from `slot` on, or null.
   [[nodiscard]] WaitingRequest* first(std::size_t slot, const Fits& fits) const;
+  /// Of its requests, in their order.
+  [[nodiscard]] std::vector<Sequence> arrivals() const;
 
   LineKey key;
   /// How long its requests count on a recalled lease to come back. It starts again when the oldest leaves.
@@ -110,6 +112,8 @@ class WaitQueue {
   [[nodiscard]] std::map<Sequence, WaitingRequest>& requests() { return requests_; }
   [[nodiscard]] std::map<LineKey, WaitLine>& lines() { return lines_; }
   [[nodiscard]] const std::map<LineKey, WaitLine>& lines() const { return lines_; }
+
+  void persist(Snapshot& snapshot);
 
  private:
   std::map<Sequence, WaitingRequest> requests_;

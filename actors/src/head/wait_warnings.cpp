@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "head/explanations.hpp"
+#include "head/snapshot.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -92,5 +93,7 @@ void WaitWarnings::send(Summary& summary, const Ledger& ledger, std::span<const 
     transport_.send(request.from, StillWaiting{request.asked.request, std::move(text)});
   }
 }
+
+void WaitWarnings::persist(Snapshot& snapshot) { snapshot(topics_, next_due_, next_scan_); }
 
 }  // namespace troupe::detail

@@ -22,6 +22,8 @@ class WaitWarnings {
   /// Cheap unless a warning is due. Asks the clock to be woken for the next.
   void send_due(WaitQueue& queue, const Ledger& ledger, std::span<const Claim> claims);
 
+  void persist(Snapshot& snapshot);
+
  private:
   struct Topic {
     Address from;

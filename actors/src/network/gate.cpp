@@ -1,7 +1,5 @@
 #include "network/gate.hpp"
 
-#include <sys/socket.h>
-
 #include "heartbeats.hpp"
 #include "system/quiet_thread.hpp"
 
@@ -35,18 +33,20 @@ void Gate::open(Fd listener) {
 
 void Gate::accept_callers(const Fd& listener) {
   while (true) {
-    Fd socket{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)};
-    if (!socket) std::this_thread::sleep_for(std::chrono::milliseconds{10});  // Out of descriptors, perhaps.
-    if (!socket || handshakes_ >= most_handshakes) continue;
-    ++handshakes_;
-    try {
-      quiet_thread("troupe-gate", [this, socket = std::move(socket)]() mutable {
-        receive(std::move(socket));
-        --handshakes_;
-      }).detach();
-    } catch (const IoError&) {
+    if (Fd socket = accept_or_pause(listener)) admit(std::move(socket));
+  }
+}
+
+void Gate::admit(Fd socket) {
+  if (handshakes_ >= most_handshakes) return;
+  ++handshakes_;
+  try {
+    quiet_thread("troupe-gate", [this, socket = std::move(socket)]() mutable {
+      receive(std::move(socket));
       --handshakes_;
-    }
+    }).detach();
+  } catch (const IoError&) {
+    --handshakes_;
   }
 }
 
@@ -55,7 +55,7 @@ void Gate::receive(Fd socket) {
     const Introduction caller = receive_introduction(
         socket, membership_.token, [this](const Introduction& said) { return decide(said); });
     if (caller.purpose == Purpose::Link)
-      on_link_(caller.node, std::move(socket), resumes_in(caller.socket), false);
+      on_link_(caller.node, std::move(socket), resumes_in(caller.socket), std::nullopt);
   } catch (const Error&) {  // NOLINT(*-empty-catch): the caller has been told, if it listens.
   }
 }
@@ -103,17 +103,27 @@ void Gate::dial(NodeId peer, std::string endpoint) {
                                     membership_.epoch, "",    std::string{link_offers}};
     const Time give_up = std::chrono::steady_clock::now() + longest_silence;
     Introduced link;
+    Dialled dialled = Dialled::NoAnswer;
     while (!link.socket && std::chrono::steady_clock::now() < give_up) {
       try {
         link = introduce(endpoint, membership_.token, introduction);
+        dialled = Dialled::Linked;
+      } catch (const NotListening&) {
+        // A standing head's port is closed while its process restarts. Any other is open while its node
+        // lives.
+        if (peer != head_node || !membership_.standing) dialled = Dialled::Dead;
+        if (dialled == Dialled::NoAnswer) std::this_thread::sleep_for(redial_pause);
+        break;
       } catch (const TurnedAway&) {
+        dialled = Dialled::Refused;
         break;
       } catch (const Error&) {
         std::this_thread::sleep_for(redial_pause);
       }
     }
     const std::vector<std::string>& offers = link.reception.sockets;
-    on_link_(peer, std::move(link.socket), offers.empty() ? Resumes::No : resumes_in(offers.front()), true);
+    on_link_(peer, std::move(link.socket), offers.empty() ? Resumes::No : resumes_in(offers.front()),
+             dialled);
   }).detach();
 }
 

@@ -25,6 +25,7 @@ struct Membership {
       false;  ///< Not embedded: it takes nodes from other machines, and programs travel in bundles.
   bool visitor = false;  ///< This node only carries a program's messages, and takes no work.
   int http_port = 0;
+  Duration head_grace{};  ///< For node 1. Other nodes hear it from the head.
 };
 
 /// Stands before a node's switchboard: a connection to or from another node gets there only after the
@@ -32,14 +33,16 @@ struct Membership {
 class Gate {
  public:
   /// Gets each link, or an empty socket if a dial failed. Called on any thread.
-  using OnLink = std::function<void(NodeId peer, Fd socket, Resumes resumes, bool dialled)>;
+  using OnLink = std::function<void(NodeId peer, Fd socket, Resumes resumes, std::optional<Dialled> dialled)>;
 
   /// A head with a `state_folder` lets nodes join, and keeps their ids there.
   Gate(NodeId self, Membership membership, std::string private_socket, const std::string& state_folder);
 
-  /// Comes before the other two.
+  /// Comes before the others.
   void set_receiver(OnLink on_link) { on_link_ = std::move(on_link); }
   void open(Fd listener);
+  /// Takes a connection that has been accepted. Does not block.
+  void admit(Fd socket);
   /// Does not block. It keeps trying for as long as a node may be silent, unless it is turned away.
   void dial(NodeId peer, std::string endpoint);
   /// Stops offering a dead node's socket to programs, since its path may come to lead to another process.

@@ -103,7 +103,7 @@ Introduced introduce(const std::string& endpoint, const std::string& token, cons
   } catch (const InvalidArgument&) {
     throw;
   } catch (const NobodyListens& error) {
-    throw TurnedAway{error.what()};
+    throw NotListening{error.what()};
   } catch (const Error& error) {
     throw Disconnected{error.what()};
   }

@@ -54,6 +54,10 @@ struct TurnedAway : Disconnected {
   using Disconnected::Disconnected;
 };
 
+struct NotListening : TurnedAway {
+  using TurnedAway::TurnedAway;
+};
+
 /// Connects and introduces the caller. Throws Disconnected with the reason.
 Introduced introduce(const std::string& endpoint, const std::string& token, const Introduction& introduction,
                      std::uint32_t version = protocol_version);

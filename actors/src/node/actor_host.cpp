@@ -35,6 +35,9 @@ struct Alarm {
 };
 
 struct Begin {};
+struct HasLeft {
+  std::string why;
+};
 
 struct ReadAgain {
   ConnectionId connection{};
@@ -44,7 +47,7 @@ struct PeerLink {
   NodeId peer{};
   int socket = -1;
   Resumes resumes = Resumes::No;
-  bool dialled = false;
+  std::optional<Dialled> dialled;
 };
 
 }  // namespace troupe::detail
@@ -53,6 +56,7 @@ struct PeerLink {
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Letter)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Alarm)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Begin)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::HasLeft)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::ReadAgain)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::PeerLink)
 
@@ -162,8 +166,9 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
             },
             [this](PeerLink link) {
               if (link.socket >= 0) switchboard_.on_link(link.peer, begin_link(link.socket), link.resumes);
-              if (link.dialled) switchboard_.on_dial_ended(link.peer);
+              if (link.dialled) switchboard_.on_dial_ended(link.peer, *link.dialled);
             },
+            [this](const HasLeft& left) { options_.on_left(left.why); },
             [this](Begin) { add_doorman(options_.private_listener.release()); }};
   }
 
@@ -216,7 +221,11 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
   }
   void hang_up(ConnectionId connection) override { close(handle_of(connection)); }
   void deliver(const Frame& frame) override { directory_.deliver(frame); }
-  void on_head_lost() override { options_.on_head_lost(); }
+  /// CAF writes in the next round of its loop.
+  void on_left(const std::string& why) override {
+    delayed_anon_send(this, std::chrono::milliseconds{2}, HasLeft{why});
+  }
+  void on_node_gone(NodeId node) override { options_.on_node_gone(node); }
 
   const Directory& directory_;
   ActorHost::Options& options_;
@@ -270,11 +279,17 @@ void ActorHost::spawn(Slot slot, Factory make, Blocks blocks) {
 
 Transport& ActorHost::outside_transport() { return system_->outside; }
 
-void ActorHost::adopt(NodeId peer, Fd socket, Resumes resumes, bool dialled) {
+void ActorHost::adopt(NodeId peer, Fd socket, Resumes resumes, std::optional<Dialled> dialled) {
   caf::anon_send(system_->directory.switchboard, PeerLink{peer, socket.release(), resumes, dialled});
 }
 
 void ActorHost::silence() { system_->directory.silenced = true; }
+
+void ActorHost::leave(const std::string& why) {
+  const Address own = switchboard_at(system_->options.node);
+  caf::anon_send(system_->directory.switchboard,
+                 Letter{own, own, kind_of<LeaveCluster>, wire::encode(LeaveCluster{why})});
+}
 
 void ActorHost::start() {
   for (const auto& [slot, actor] : system_->directory.actors) caf::anon_send(actor, Begin{});

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "node/link.hpp"
@@ -18,9 +19,10 @@ class ActorHost {
     NodeId node{};
     std::string head_endpoint;
     Fd private_listener;
-    /// These two are called on one of CAF's threads, and must not block. `adopt` answers a dial.
+    /// These three are called on one of CAF's threads, and must not block. `adopt` answers a dial.
     std::function<void(NodeId peer, const std::string& endpoint)> dial;
-    std::function<void()> on_head_lost;
+    std::function<void(const std::string& why)> on_left;
+    std::function<void(NodeId)> on_node_gone;
   };
   using Factory = std::function<std::unique_ptr<Receiver>(Transport&, Clock&)>;
   enum class Blocks : bool { Never, OnDisk };
@@ -37,9 +39,11 @@ class ActorHost {
   /// Starts the actors and accepts connections. No `spawn` may follow.
   void start();
   /// Takes a link to another node, or an empty socket if dialling it failed. Callable from any thread.
-  void adopt(NodeId peer, Fd socket, Resumes resumes, bool dialled);
+  void adopt(NodeId peer, Fd socket, Resumes resumes, std::optional<Dialled> dialled);
   /// From now on nothing that an actor sends arrives, as if the node had died. Callable from any thread.
   void silence();
+  /// Tells programs and other nodes why this node ends. `on_left` follows. Callable from any thread.
+  void leave(const std::string& why);
 
  private:
   struct System;

@@ -18,6 +18,18 @@ void Link::write(ConnectionId id, std::string_view bytes) {
   sockets_.write(id, bytes);
 }
 
+Link::Progress Link::progress() const {
+  Progress progress{.acknowledged = kept_from_, .received = received_};
+  for (const std::string& batch : batches_) progress.unacknowledged += batch;
+  return progress;
+}
+
+void Link::go_on_from(Progress progress) {
+  kept_from_ = sent_ = end_ = acknowledged_ = progress.acknowledged;
+  received_ = progress.received;
+  if (!progress.unacknowledged.empty()) send(std::move(progress.unacknowledged));
+}
+
 void Link::send(std::string frames) {
   end_ += frames.size();
   batches_.push_back(std::move(frames));
@@ -96,9 +108,9 @@ bool Link::remove_connection(ConnectionId id) {
   return !outgoing_ || !resumes() || connections_.at(*outgoing_).incoming.has_value();
 }
 
-void Link::end() {
+void Link::end(const std::string& why) {
   for (const auto& [id, connection] : connections_) {
-    if (resumes()) write_message(id, LinkEnded{});
+    if (resumes()) write_message(id, LinkEnded{why});
     sockets_.hang_up(id);
   }
   connections_.clear();

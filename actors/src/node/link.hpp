@@ -26,6 +26,14 @@ class LinkSockets {
 /// Whether the other node keeps its link across connections. One built with an earlier release does not.
 enum class Resumes : bool { No, Yes };
 
+/// How a dial has ended.
+enum class Dialled : std::uint8_t {
+  Linked,
+  NoAnswer,
+  Dead,     ///< Nobody listens where that node would, if it lived.
+  Refused,  ///< Whoever listens there is another node, or has another token.
+};
+
 /// The frames that pass between this node and one other, over as many connections as it takes.
 ///
 /// Each side keeps what it has sent until the other acknowledges it, and sends it again on each new
@@ -41,6 +49,13 @@ class Link {
   static constexpr std::size_t most_unacknowledged = std::size_t{16} << 20U;
   static constexpr std::size_t bytes_per_ack = std::size_t{32} << 10U;
 
+  /// What another Link needs in order to take this one's place.
+  struct Progress {
+    std::uint64_t acknowledged = 0;
+    std::string unacknowledged;
+    std::uint64_t received = 0;
+  };
+
   Link(LinkSockets& sockets, NodeId self, NodeId peer) : sockets_{sockets}, self_{self}, peer_{peer} {}
 
   [[nodiscard]] bool is_connected() const { return outgoing_.has_value(); }
@@ -53,6 +68,11 @@ class Link {
     return acknowledged_ < end_ ? std::optional{acknowledged_} : std::nullopt;
   }
 
+  [[nodiscard]] std::uint64_t received() const { return received_; }
+  [[nodiscard]] Progress progress() const;
+  /// Comes before anything else.
+  void go_on_from(Progress progress);
+
   void send(std::string frames);
   /// Overtakes the queue. Without a connection, only the latest is kept.
   void send_heartbeat(const Frame& heartbeat);
@@ -61,7 +81,7 @@ class Link {
   /// Returns whether the link needed it, and so needs another.
   bool remove_connection(ConnectionId id);
   /// Tells the other side that the link has ended, and hangs up.
-  void end();
+  void end(const std::string& why);
 
   void on_written(ConnectionId id, std::size_t bytes);
   /// Returns whether the frame is to be passed on: not if it is the link's own, or has come before. Throws

@@ -13,6 +13,12 @@ namespace {
 constexpr std::size_t death_reports_kept = 256;
 constexpr std::chrono::seconds time_to_exit{2};
 
+/// However short the grace, the head gives a node up before the node gives the head up.
+constexpr Duration least_head_patience = longest_silence + serving_time;
+constexpr std::int64_t heartbeats_before_warning = serving_time / heartbeat_interval;
+
+double in_seconds(Duration time) { return std::chrono::duration<double>{time}.count(); }
+
 }  // namespace
 
 NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, NodeLife& life,
@@ -31,15 +37,7 @@ NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, Nod
 void NodeActor::on_frame(const Frame& frame) { dispatch(NodeInbox{}, frame, *this); }
 
 void NodeActor::on_time() {
-  if (clock_.reached(next_heartbeat_)) {
-    // Counting beats, not time, forgives a machine that slept. The head gives up on this node first.
-    const bool head_is_silent =
-        ++unanswered_heartbeats_ > (longest_silence + serving_time) / heartbeat_interval;
-    if (head_is_silent && own_id() != head_node) life_.on_head_lost();
-    if (draining_) transport_.send(store_at(own_id()), AskStoreStats{});
-    transport_.send(head_address, Heartbeat{clock_.now()});
-    clock_.wake_at(next_heartbeat_ = clock_.now() + heartbeat_interval);
-  }
+  if (clock_.reached(next_heartbeat_)) send_heartbeat();
   for (auto& [address, worker] : workers_) {
     if (clock_.reached(worker.kill_at)) {
       worker.kill_at = never;
@@ -56,7 +54,44 @@ void NodeActor::on_time() {
   }
 }
 
+/// Counting heartbeats, not time, forgives a machine that slept.
+void NodeActor::send_heartbeat() {
+  // The head's process may be as slow to start as the program is. Node 1's starter bounds that wait.
+  if (head_patience_ || own_id() != head_node) ++unanswered_heartbeats_;
+  const Duration patience = head_patience_.value_or(least_head_patience);
+  if (unanswered_heartbeats_ > patience / heartbeat_interval) {
+    transport_.send(switchboard_at(own_id()),
+                    LeaveCluster{fmt::format("the head was silent for {:g} s, so node {} gave it up",
+                                             in_seconds(patience), troupe::to_string(own_id()))});
+  } else if (unanswered_heartbeats_ == heartbeats_before_warning + 1) {
+    tell_drivers(head_warning());
+  }
+  if (draining_) transport_.send(store_at(own_id()), AskStoreStats{});
+  transport_.send(head_address, Heartbeat{clock_.now()});
+  clock_.wake_at(next_heartbeat_ = clock_.now() + heartbeat_interval);
+}
+
+bool NodeActor::has_warned_of_head() const { return unanswered_heartbeats_ > heartbeats_before_warning; }
+
+Log NodeActor::head_warning() const {
+  return Log::warning(fmt::format(
+      "the head is silent, and node {} waits for it for up to {:g} s. Until then nothing new is placed, and "
+      "named or restartable actors pause",
+      troupe::to_string(own_id()), in_seconds(head_patience_.value_or(least_head_patience))));
+}
+
+void NodeActor::tell_drivers(const Log& log) {
+  for (const auto& [process, watchers] : watchers_) {
+    if (process.is_driver()) transport_.send(process, log);
+  }
+}
+
+void NodeActor::on(Address /*from*/, const HeadGrace& message) {
+  head_patience_ = std::max(message.time, least_head_patience);
+}
+
 void NodeActor::on(Address /*from*/, const Heartbeat& message) {
+  if (has_warned_of_head()) tell_drivers(Log::warning("the head answers again"));
   unanswered_heartbeats_ = 0;
   launcher_.allow_serving(message.sent + serving_time);
 }
@@ -266,6 +301,7 @@ void NodeActor::on(Address /*from*/, const ProcessConnected& message) {
   try {
     life_.restore_socket_folder();
     transport_.send(message.process, welcome);
+    if (message.process.is_driver() && has_warned_of_head()) transport_.send(message.process, head_warning());
   } catch (const Error& error) {
     transport_.send(message.process, Refused{error.what()});
   }

@@ -18,8 +18,7 @@ class NodeLife {
  public:
   virtual ~NodeLife() = default;
   virtual void on_joined() = 0;
-  /// After either of these the node should end.
-  virtual void on_head_lost() = 0;
+  /// After this the node should end.
   virtual void on_drained() = 0;
   /// The folder of sockets is about to be used. Replaces it if a cleaner has removed it, or throws.
   virtual void restore_socket_folder() {}
@@ -37,6 +36,7 @@ class NodeActor final : public Receiver {
   void on_time() override;
 
   void on(Address from, const Heartbeat& message);
+  void on(Address from, const HeadGrace& message);
   void on(Address from, const NodeJoined& message);
   void on(Address from, const DrainNode& message);
   void on(Address from, const Reply& message);
@@ -99,6 +99,10 @@ class NodeActor final : public Receiver {
   };
 
   [[nodiscard]] NodeId own_id() const { return transport_.self().node; }
+  void send_heartbeat();
+  [[nodiscard]] bool has_warned_of_head() const;
+  [[nodiscard]] Log head_warning() const;
+  void tell_drivers(const Log& log);
   Worker* find(Address worker);
   void find_worker_for(Assignment& assignment);
   void end_assignment(LeaseId lease, std::optional<Failure> failure = std::nullopt);
@@ -122,7 +126,8 @@ class NodeActor final : public Receiver {
   std::deque<Death> recent_deaths_;
   std::uint32_t next_slot_ = static_cast<std::uint32_t>(Slot::FirstProcess);
   Time next_heartbeat_;
-  int unanswered_heartbeats_ = 0;
+  std::int64_t unanswered_heartbeats_ = 0;
+  std::optional<Duration> head_patience_;  ///< Unknown until the head has spoken.
   bool draining_ = false;
 };
 

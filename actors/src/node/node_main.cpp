@@ -20,17 +20,18 @@
 #include <filesystem>
 
 #include "bundle/depot.hpp"
-#include "head/head.hpp"
-#include "head/placement.hpp"
 #include "node/actor_host.hpp"
 #include "node/block_store.hpp"
 #include "node/device_owner.hpp"
+#include "node/head_keeper.hpp"
 #include "node/node.hpp"
 #include "node/process_launcher.hpp"
 #include "node/spill_files.hpp"
 
 namespace troupe::detail {
 namespace {
+
+constexpr std::string_view head_was_stopped = "the head was stopped";
 
 void take_gpus(const GpuDeal& deal, NodeInfo& info) {
   gpu::Inventory inventory = gpu::discover();
@@ -77,9 +78,14 @@ class ProcessLife final : public NodeLife {
 
   void restore_socket_folder() override { sockets_.restore(); }
   void on_joined() override { send(node_descriptor::lifeline, "", 1, MSG_NOSIGNAL); }
-  void on_head_lost() override { ending.ring(); }
   void on_drained() override {
     send(node_descriptor::lifeline, &drained_mark, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    ending.ring();
+  }
+  void on_left(const std::string& why, const Membership& membership) const {
+    // An embedded node's program has been told already.
+    if (membership.standing && !membership.visitor && why != head_was_stopped)
+      std::fprintf(stderr, "troupe: %s\n", why.c_str());
     ending.ring();
   }
 
@@ -148,19 +154,6 @@ class NodeEnding {
   std::optional<Time> signalled_;
 };
 
-void spawn_head(ActorHost& host, const NodeFolders& folders, Gate& gate) {
-  host.spawn(
-      Slot::Head,
-      [&](Transport& out, Clock& clock) {
-        return std::make_unique<HeadActor>(
-            out, clock, folders.state.empty() ? nullptr : open_actor_archive(folders.state + "/actors.db"),
-            [&gate](NodeId node) { gate.forget(node); });
-      },
-      folders.state.empty() ? ActorHost::Blocks::Never : ActorHost::Blocks::OnDisk);
-  host.spawn(Slot::Placement,
-             [](Transport& out, Clock& clock) { return std::make_unique<PlacementActor>(out, clock); });
-}
-
 void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping& arena,
                    SpillFiles& spill_files) {
   const NodeFolders& folders = settings.folders;
@@ -180,7 +173,7 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
       ActorHost::Blocks::OnDisk);
 }
 
-[[noreturn]] void serve_as_node(const NodeSettings& settings) {
+[[noreturn]] void serve_as_node(const Registry& code, const NodeSettings& settings) {
   NodeEnding ending;
   const NodeId id = settings.info.id;
   const Membership& membership = settings.membership;
@@ -192,6 +185,12 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
   Fd private_listener{node_descriptor::private_listener};
   const Fd private_socket_file{node_descriptor::private_socket_file};
   const std::string private_socket = path_for_others(private_socket_file);
+  Fd peer_listener{node_descriptor::peer_listener};
+  std::optional<HeadKeeper> head;
+  if (id == head_node) {
+    head.emplace(WorkerProgram::own(code), HeadSettings{membership.head_grace, folders.state, private_socket},
+                 membership.standing ? std::move(peer_listener) : Fd{}, sockets.path());
+  }
   const JoinNode self{describe_node(settings), settings.endpoint, membership.visitor};
   const Fd arena_file = shared_memory("troupe-store", settings.store_bytes);
   const Mapping arena{arena_file, settings.store_bytes, Access::ReadWrite};
@@ -209,8 +208,8 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
       membership.standing ? settings.endpoint.substr(0, settings.endpoint.rfind(':')) : ""};
   ActorHost host{{id, membership.head_endpoint, std::move(private_listener),
                   [&](NodeId peer, const std::string& endpoint) { gate.dial(peer, endpoint); },
-                  [&] { life.on_head_lost(); }}};
-  if (id == head_node) spawn_head(host, folders, gate);
+                  [&](const std::string& why) { life.on_left(why, membership); },
+                  [&](NodeId node) { gate.forget(node); }}};
   spawn_storage(host, settings, arena, spill_files);
   host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {
     return std::make_unique<NodeActor>(out, clock, launcher, life, self, welcome);
@@ -223,12 +222,24 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
   launcher.start(host.outside_transport(), settings.memory_limit);
   gate.set_receiver(std::bind_front(&ActorHost::adopt, &host));
   host.start();
-  gate.open(Fd{node_descriptor::peer_listener});
+  if (peer_listener) gate.open(std::move(peer_listener));
+  if (head) {
+    head->start({[&](Fd link) { host.adopt(head_process, std::move(link), Resumes::Yes, std::nullopt); },
+                 [&](Fd caller) { gate.admit(std::move(caller)); },
+                 [&](const std::string& why) { host.leave(why); }});
+  }
 
   const bool by_starter = ending.await(life, launcher);
   if (by_starter && membership.standing && !membership.visitor)
     ending.linger(life, launcher, id == head_node);
   host.silence();  // Work that fails for what follows must not be told so: it goes to another node.
+  head.reset();
+  if (by_starter && id == head_node && membership.standing) {
+    // Other nodes would otherwise wait for the head for their whole grace.
+    host.leave(std::string{head_was_stopped});
+    pollfd left{.fd = life.ending.descriptor(), .events = POLLIN};
+    poll(&left, 1, 1000);
+  }
   launcher.stop();
   spill_files.remove_folder();
   std::error_code ignored;
@@ -239,14 +250,14 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
 
 }  // namespace
 
-void run_node() {
+void run_node(const Registry& code) {
   prctl(PR_SET_NAME, "troupe-node");
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   allow_many_descriptors();
   try {
-    serve_as_node(wire::decode<NodeSettings>(
-        read_all(Fd{node_descriptor::settings}, "cannot read the node's settings")));
+    serve_as_node(code, wire::decode<NodeSettings>(
+                            read_all(Fd{node_descriptor::settings}, "cannot read the node's settings")));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "troupe: a node cannot start: %s\n", error.what());
     _exit(1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <troupe/runtime/cluster_info.hpp>
+#include <troupe/runtime/registry.hpp>
 
 #include <cstdint>
 #include <optional>
@@ -53,7 +54,7 @@ inline constexpr int spill_folder = 9;
 /// What a node writes to its lifeline when it has been drained. Its exit status may never reach its starter.
 inline constexpr char drained_mark = 'D';
 
-/// Turns this process into a node. Node 1 hosts the head and the placement actor too.
-[[noreturn]] void run_node();
+/// Turns this process into a node. Node 1 also starts the head, as another process of `code`'s program.
+[[noreturn]] void run_node(const Registry& code);
 
 }  // namespace troupe::detail

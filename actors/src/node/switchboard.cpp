@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "heartbeats.hpp"
@@ -14,10 +15,12 @@ constexpr int heartbeats_before_redial = 4;
 
 constexpr std::size_t largest_hello = 1024;
 
+constexpr std::string_view connection_lost = "the connection closed, and could not be made again";
+
 }  // namespace
 
-Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint)
-    : exchange_{exchange}, self_{self} {
+Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint, HeadRuns head_runs)
+    : exchange_{exchange}, self_{self}, head_runs_{head_runs} {
   if (self != head_node) peer_of(head_node).endpoint = std::move(head_endpoint);
 }
 
@@ -63,7 +66,7 @@ void Switchboard::take(Connection& connection, const Frame& frame) {
 
 void Switchboard::refuse(Connection& connection, const std::string& why) {
   if (connection.peer) {
-    report_unreachable(*connection.peer);  // On a new connection it would say the same again.
+    report_unreachable(*connection.peer, why);  // On a new connection it would say the same again.
   } else {
     const ConnectionId id = connection.id;
     append_frame(output_of(connection), {.kind = kind_of<Refused>, .body = wire::encode(Refused{why})});
@@ -113,10 +116,11 @@ void Switchboard::drop(ConnectionId id) {
   }
   Peer* peer = entry.mapped().peer;
   if (peer == nullptr || !peer->link.remove_connection(id)) return;
+  if (peer->node == head_process) return;  // The next process comes with a connection.
   if (peer->link.resumes() && !gets_nowhere(*peer)) {
     dial(*peer);
   } else {
-    report_unreachable(*peer);
+    report_unreachable(*peer, std::string{connection_lost});
   }
 }
 
@@ -124,7 +128,8 @@ void Switchboard::drop(ConnectionId id) {
 bool Switchboard::gets_nowhere(Peer& peer) {
   const std::optional<std::uint64_t> stuck_at = peer.link.stuck_at();
   if (std::exchange(peer.stuck_at, stuck_at) != stuck_at || !stuck_at) peer.stuck_since = exchange_.time();
-  return exchange_.time() - peer.stuck_since > longest_silence;
+  const Duration grace = peer.node == head_node ? head_grace_ : Duration{};
+  return exchange_.time() - peer.stuck_since > std::max<Duration>(longest_silence, grace);
 }
 
 void Switchboard::hang_up(ConnectionId connection) {
@@ -132,21 +137,31 @@ void Switchboard::hang_up(ConnectionId connection) {
   hung_up_.push_back(connection);
 }
 
-void Switchboard::end_link(Peer& peer) {
+void Switchboard::end_link(Peer& peer, std::string why) {
   peer.unreachable = true;
+  peer.why_ended = std::move(why);
   peer.unsent.clear();
-  peer.link.end();
+  peer.link.end(peer.why_ended);
   release_senders_if_room(peer);
 }
 
-void Switchboard::report_unreachable(Peer& peer) {
+void Switchboard::report_unreachable(Peer& peer, const std::string& why) {
   if (peer.unreachable) return;
-  end_link(peer);
-  if (peer.node == head_node) {
-    exchange_.on_head_lost();
+  end_link(peer, why);
+  if (peer.node == head_node || peer.node == head_process) {
+    leave(fmt::format("node {} has lost the head: {}", troupe::to_string(self_), why));
   } else {
     post(head_address, NodeUnreachable{peer.node});
   }
+}
+
+void Switchboard::leave(const std::string& why) {
+  if (std::exchange(has_left_, true)) return;
+  for (const auto& [slot, connection] : processes_) {
+    if (connection->process.is_driver()) post(connection->process, Refused{why});
+  }
+  for (auto& [node, peer] : peers_) end_link(peer, why);
+  exchange_.on_left(why);
 }
 
 void Switchboard::send(const Frame& frame) {
@@ -156,7 +171,9 @@ void Switchboard::send(const Frame& frame) {
 
 void Switchboard::route(const Frame& frame) {
   if (frame.to.node != self_) {
-    route_to_node(frame);
+    if (frame.to) route_to(frame.to.node, frame);
+  } else if (is_in_head(frame.to) && head_runs_ == HeadRuns::InOwnProcess) {
+    route_to(head_process, frame);
   } else if (frame.to.is_process()) {
     if (const auto found = processes_.find(frame.to.slot); found != processes_.end()) {
       append_frame(output_of(*found->second), frame);
@@ -168,9 +185,9 @@ void Switchboard::route(const Frame& frame) {
   }
 }
 
-void Switchboard::route_to_node(const Frame& frame) {
-  if (!frame.to) return;
-  Peer& peer = peer_of(frame.to.node);
+void Switchboard::route_to(NodeId node, const Frame& frame) {
+  if (has_left_) return;
+  Peer& peer = peer_of(node);
   if (peer.death) {
     // The sender may have started after the news went round.
     if (is_any_of<Watch, ReadChunk, AskStoreStats, ListTasks, ListObjects>(frame))
@@ -204,18 +221,22 @@ void Switchboard::on_link(NodeId node, ConnectionId id, Resumes resumes) {
   peer.linked_since_dial = true;
   connections_[id] = {.id = id, .peer = &peer};
   peer.link.add_connection(id, resumes);
-  if (peer.unreachable) peer.link.end();
+  if (peer.unreachable) peer.link.end(peer.why_ended);
   flush();
 }
 
-void Switchboard::on_dial_ended(NodeId node) {
+void Switchboard::on_dial_ended(NodeId node, Dialled dialled) {
   Peer& peer = peer_of(node);
   peer.dialling = false;
   if (peer.link.is_connected() || peer.unreachable) return;
   if (peer.linked_since_dial) {
     dial(peer);  // That connection has been lost already.
+  } else if (dialled == Dialled::Refused) {
+    report_unreachable(peer, "its address now belongs to another cluster");
+  } else if (dialled == Dialled::NoAnswer && node == head_node && head_grace_ > Duration::zero()) {
+    dial(peer);  // The node actor says when the grace is over.
   } else {
-    report_unreachable(peer);
+    report_unreachable(peer, std::string{connection_lost});
   }
   flush();
 }
@@ -230,12 +251,19 @@ void Switchboard::on(Address /*from*/, const NodeReachable& message) {
 void Switchboard::on(Address /*from*/, const NodeGone& message) {
   Peer& peer = peer_of(message.node);
   peer.death = message;
-  end_link(peer);
+  end_link(peer, "the head gave this node up, because " + message.why);
+  exchange_.on_node_gone(message.node);
   for (const Slot slot : {Slot::Placement, Slot::Head, Slot::Store}) post(Address{self_, slot}, message);
   for (const auto& [slot, connection] : processes_) post(Address{self_, slot}, message);
 }
 
-void Switchboard::on(Address from, const LinkEnded& /*message*/) { report_unreachable(peer_of(from.node)); }
+void Switchboard::on(Address from, const LinkEnded& message) {
+  report_unreachable(peer_of(from.node), message.why);
+}
+
+void Switchboard::on(Address /*from*/, const HeadGrace& message) { head_grace_ = message.time; }
+
+void Switchboard::on(Address /*from*/, const LeaveCluster& message) { leave(message.why); }
 
 std::string& Switchboard::output_of(Connection& connection) {
   if (connection.unsent.empty()) unflushed_.push_back(connection.id);

@@ -23,25 +23,31 @@ class Exchange : public LinkSockets {
   virtual void set_reading(ConnectionId connection, bool reading) = 0;
   /// Hands a frame to one of this node's system actors, if it has one in that slot.
   virtual void deliver(const Frame& frame) = 0;
-  virtual void on_head_lost() = 0;
+  /// The node has left the cluster, and should end once what has been written has left.
+  virtual void on_left(const std::string& why) = 0;
+  virtual void on_node_gone(NodeId /*node*/) {}
 };
+
+enum class HeadRuns : bool { InNode, InOwnProcess };
 
 /// Routes a node's frames among its system actors, its processes and the other nodes. What arrives
 /// together leaves together, so pipelined calls cross the network in batches. A connection to another node
 /// that breaks is made again, and that node is reported as unreachable only if this fails.
+/// The head's process has a link to node 1 alone, which passes its messages on.
 ///
 /// LINK-1 (bounded): once `most_queued` bytes wait for a link, the processes that add to them are not read.
 class Switchboard : private LinkSockets {
  public:
   static constexpr std::size_t most_queued = std::size_t{16} << 20U;
 
-  Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint);
+  Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint,
+              HeadRuns head_runs = HeadRuns::InOwnProcess);
 
   /// A process has connected to the node's private socket.
   void on_accept(ConnectionId id);
   /// Another node has passed the handshake, whichever side dialled.
   void on_link(NodeId node, ConnectionId id, Resumes resumes);
-  void on_dial_ended(NodeId node);
+  void on_dial_ended(NodeId node, Dialled dialled);
   void on_data(ConnectionId id, std::string_view bytes);
   void on_written(ConnectionId id, std::size_t bytes);
   void on_closed(ConnectionId id);
@@ -51,6 +57,8 @@ class Switchboard : private LinkSockets {
   void on(Address from, const NodeReachable& message);
   void on(Address from, const NodeGone& message);
   void on(Address from, const LinkEnded& message);
+  void on(Address from, const HeadGrace& message);
+  void on(Address from, const LeaveCluster& message);
 
  private:
   struct Peer {
@@ -63,6 +71,7 @@ class Switchboard : private LinkSockets {
     std::set<ConnectionId> held_up;  ///< Processes that are not read until the link's queue has shrunk.
     std::optional<NodeGone> death;
     bool unreachable = false;
+    std::string why_ended;  ///< For the other node to hear.
     bool dialling = false;
     bool linked_since_dial = false;
     int unanswered_heartbeats = 0;
@@ -83,12 +92,13 @@ class Switchboard : private LinkSockets {
   void post(To to, const Message& message);
   void take(Connection& connection, const Frame& frame);
   void route(const Frame& frame);
-  void route_to_node(const Frame& frame);
+  void route_to(NodeId node, const Frame& frame);
   Peer& peer_of(NodeId node);
   void dial(Peer& peer);
   [[nodiscard]] bool gets_nowhere(Peer& peer);
-  void end_link(Peer& peer);
-  void report_unreachable(Peer& peer);
+  void end_link(Peer& peer, std::string why);
+  void report_unreachable(Peer& peer, const std::string& why);
+  void leave(const std::string& why);
   void greet(Connection& connection, const Frame& frame);
   void refuse(Connection& connection, const std::string& why);
   void drop(ConnectionId id);
@@ -102,6 +112,9 @@ class Switchboard : private LinkSockets {
 
   Exchange& exchange_;
   NodeId self_;
+  HeadRuns head_runs_;
+  Duration head_grace_{};
+  bool has_left_ = false;
   std::unordered_map<ConnectionId, Connection> connections_;
   std::unordered_map<Slot, Connection*> processes_;
   std::unordered_map<NodeId, Peer> peers_;

@@ -60,7 +60,7 @@ ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, Priv
       listener_{sockets.listen("node1")},
       launcher_{code, sockets.path(), endpoint(), bell_},
       piece_(thread_node_piece),
-      switchboard_{*this, head_node, ""} {
+      switchboard_{*this, head_node, "", HeadRuns::InNode} {
   fcntl(listener_.socket.get(), F_SETFL, O_NONBLOCK);
   Welcome welcome;
   welcome.folder = sockets.path();

@@ -52,7 +52,7 @@ class ThreadNode final : private Exchange, private NodeLife {
   void hang_up(ConnectionId connection) override { sockets_.erase(connection); }
   void deliver(const Frame& frame) override;
   void on_joined() override {}
-  void on_head_lost() override {}
+  void on_left(const std::string& /*why*/) override {}
   void on_drained() override {}
   void restore_socket_folder() override { socket_folder_.restore(); }
 

@@ -30,11 +30,15 @@ struct Address {
   Slot slot{};
 
   [[nodiscard]] bool is_process() const { return slot >= Slot::FirstProcess; }
+  [[nodiscard]] bool is_driver() const { return is_process() && static_cast<std::uint32_t>(slot) % 2 == 1; }
   explicit operator bool() const { return node != NodeId{}; }
   auto operator<=>(const Address&) const = default;
 };
 
 inline constexpr NodeId head_node{1};
+/// What node 1 calls the head's process on the link between them. Addresses do not use it: to everyone else,
+/// the head is in node 1.
+inline constexpr NodeId head_process{UINT32_MAX};
 
 /// An id that a process makes without asking anyone.
 template <class Tag>

@@ -42,6 +42,7 @@ struct Hello {
   std::uint32_t version = protocol_version;
   Address self;  ///< Empty for a driver, which is given one.
 };
+/// Also tells a driver why its node is leaving the cluster.
 struct Refused {
   std::string why;
 };
@@ -138,6 +139,15 @@ struct ListNodes {
 };
 /// To a node, once work can be placed on it.
 struct NodeJoined {};
+/// To a node that has joined, and to its switchboard: how long to wait for a silent head. A head of the first
+/// release sends none, which means 0.
+struct HeadGrace {
+  Duration time{};
+};
+/// To a node's own switchboard, which tells its programs and the other nodes why, and ends the node.
+struct LeaveCluster {
+  std::string why;
+};
 /// Passed on from the head to the placement actor, and from there to the node.
 struct DrainNode {
   using Answer = Nothing;
@@ -159,7 +169,9 @@ struct LinkAck {
 };
 
 /// The sender has given the receiver up, so a new connection would not help.
-struct LinkEnded {};
+struct LinkEnded {
+  std::string why;
+};
 
 // Jobs.
 
@@ -434,6 +446,10 @@ struct ActorState {
 
 // Actors: between the head and a worker.
 
+/// Precedes a lease's first HostActor. A worker that is not told pauses. See ACTOR-1.
+struct PauseWithoutHead {
+  bool pauses = true;
+};
 struct HostActor {
   Incarnation incarnation;
   CodeId constructor;

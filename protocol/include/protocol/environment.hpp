@@ -82,6 +82,11 @@ class Watcher {
   /// The watched processes whose end `frame` reports, alone or with their node.
   std::vector<ProcessGone> deaths_in(const Frame& frame);
 
+  template <class Snapshot>
+  void persist(Snapshot& snapshot) {
+    snapshot(watched_);
+  }
+
  private:
   Transport& transport_;
   std::unordered_set<Address> watched_;

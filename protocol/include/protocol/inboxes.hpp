@@ -18,7 +18,7 @@ struct Inbox {
   static constexpr bool takes = (std::is_same_v<Message, Messages> || ...);
 };
 
-using SwitchboardInbox = Inbox<NodeReachable, NodeGone, LinkEnded>;
+using SwitchboardInbox = Inbox<NodeReachable, NodeGone, LinkEnded, HeadGrace, LeaveCluster>;
 
 using HeadInbox =
     Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared, DeclareActor,
@@ -32,7 +32,7 @@ using PlacementInbox =
 using NodeInbox =
     Inbox<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted, ProcessConnected,
           ProcessDisconnected, WorkerReady, WorkerExited, Lingering, JobStarted, JobEnded, BundleReady,
-          NodeJoined, DrainNode, Reply, ListTasks, LimitWorkerMemory, WorkerOutOfMemory>;
+          NodeJoined, DrainNode, Reply, ListTasks, LimitWorkerMemory, WorkerOutOfMemory, HeadGrace>;
 
 using StoreInbox =
     Inbox<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted, SpillBlock,
@@ -49,7 +49,7 @@ using ProcessInbox =
           StillWaiting, LeaseWanted, LeaseLent, GroupReserved, ActorState, HostActor, DropActor, Retire,
           ExitNow, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
           StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, Refused,
-          WorkerOutOfMemory, ActorOutOfMemory>;
+          WorkerOutOfMemory, ActorOutOfMemory, PauseWithoutHead>;
 
 template <class ItsInbox>
 struct TypedAddress : Address {};
@@ -63,6 +63,8 @@ concept Takes = decltype(inbox_at(To{}))::template takes<Message>;
 
 inline constexpr TypedAddress<HeadInbox> head_address{{head_node, Slot::Head}};
 inline constexpr TypedAddress<PlacementInbox> placement_address{{head_node, Slot::Placement}};
+
+constexpr bool is_in_head(Address address) { return address == head_address || address == placement_address; }
 
 constexpr TypedAddress<SwitchboardInbox> switchboard_at(NodeId node) { return {{node, Slot::Switchboard}}; }
 constexpr TypedAddress<NodeInbox> node_at(NodeId node) { return {{node, Slot::Node}}; }

@@ -8,7 +8,7 @@
 
 namespace troupe::detail {
 
-/// Set in a process that Troupe started: "node", or "worker <node> <slot> <socket>".
+/// Set in a process that Troupe started: "node", "head", or "worker <node> <slot> <socket>".
 inline constexpr const char* role_variable = "TROUPE_ROLE";
 
 /// The descriptor at which a worker finds its StatusPage.
@@ -17,8 +17,8 @@ inline constexpr int status_page_descriptor = 3;
 /// Memory that a worker shares with its node, which reads it after the worker's death. The worker may be
 /// of an earlier release, so new fields go at the end.
 struct StatusPage {
-  /// ACTOR-1 (one live copy): an actor runs only before this time. Heartbeats move it on, and the head
-  /// waits for it to pass before it restarts the actors of a lost node.
+  /// ACTOR-1 (one live copy): a named or restartable actor runs only before this time. Heartbeats move it on,
+  /// and the head waits for it to pass before it restarts the actors of a lost node.
   std::atomic<Duration::rep> serve_until;
   std::atomic<bool> paused;  ///< The worker has stopped itself, and needs SIGCONT when the time moves on.
   ObjectId running;

@@ -40,7 +40,7 @@ template <class T, class Visit>
 void visit_fields([[maybe_unused]] T& value,
                   [[maybe_unused]] Visit visit) {  // NOLINT(*-cognitive-complexity)
   constexpr std::size_t count = field_count<std::remove_const_t<T>>();
-  static_assert(count <= 11, "group some of this message's fields into a struct");
+  static_assert(count <= 15, "group some of this message's fields into a struct");
   // clang-format off
   if constexpr (count == 1) { auto& [a] = value; visit(a); }
   else if constexpr (count == 2) { auto& [a, b] = value; visit(a, b); }
@@ -53,6 +53,10 @@ void visit_fields([[maybe_unused]] T& value,
   else if constexpr (count == 9) { auto& [a, b, c, d, e, f, g, h, i] = value; visit(a, b, c, d, e, f, g, h, i); }
   else if constexpr (count == 10) { auto& [a, b, c, d, e, f, g, h, i, j] = value; visit(a, b, c, d, e, f, g, h, i, j); }
   else if constexpr (count == 11) { auto& [a, b, c, d, e, f, g, h, i, j, k] = value; visit(a, b, c, d, e, f, g, h, i, j, k); }
+  else if constexpr (count == 12) { auto& [a, b, c, d, e, f, g, h, i, j, k, l] = value; visit(a, b, c, d, e, f, g, h, i, j, k, l); }
+  else if constexpr (count == 13) { auto& [a, b, c, d, e, f, g, h, i, j, k, l, m] = value; visit(a, b, c, d, e, f, g, h, i, j, k, l, m); }
+  else if constexpr (count == 14) { auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = value; visit(a, b, c, d, e, f, g, h, i, j, k, l, m, n); }
+  else if constexpr (count == 15) { auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o] = value; visit(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o); }
   // clang-format on
 }
 

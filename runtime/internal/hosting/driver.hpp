@@ -20,6 +20,9 @@ struct CallLimit {
 };
 
 struct DriverOptions {
+  /// Counting checks, not time, forgives a machine that slept and a driver that was stopped itself.
+  static constexpr int most_silent_checks = 15;
+
   Program program;
   JobSettings settings;
   CallLimit limit;

@@ -15,7 +15,6 @@
 namespace troupe::detail {
 namespace {
 
-constexpr std::chrono::seconds start_patience{30};
 constexpr std::chrono::seconds end_patience{5};
 
 class AttachedDriver final : public Driver, private ProcessRole {
@@ -65,9 +64,9 @@ AttachedDriver::AttachedDriver(const CodeTable& code, const std::string& endpoin
     fiber_thread_ = quiet_thread("troupe-then", [this] { run_fibers(); });
     if (core_->welcome.needs_bundle) options_.program.bundle = options_.upload_bundle(*core_);
     const EventLoop::Locked locked{core_->loop};
+    // If the head is silent, the node says so, and ends this wait when it gives the head up.
     core_->questions.ask(head_address,
-                         StartJob{.program = std::move(options_.program), .settings = options_.settings},
-                         core_->loop.now() + start_patience);
+                         StartJob{.program = std::move(options_.program), .settings = options_.settings});
   } catch (...) {
     close();
     throw;

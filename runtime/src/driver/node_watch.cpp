@@ -8,7 +8,7 @@ bool NodeWatch::finds_node_frozen(Clock& clock, Links& links) {
   if (links.has_heard_from_node()) silent_checks_ = 0;
   if (knock_ && !await_readable(knock_, Time{})) {
     links.send(store_at(links.self().node), AskStoreStats{});  // Any answer will do.
-    return ++silent_checks_ >= most_silent_checks;
+    return ++silent_checks_ >= DriverOptions::most_silent_checks;
   }
   silent_checks_ = 0;
   knock_ = Fd{};

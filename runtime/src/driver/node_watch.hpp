@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "hosting/driver.hpp"
 #include "protocol/environment.hpp"
 #include "system/posix.hpp"
 #include "transport/links.hpp"
@@ -14,14 +15,11 @@ namespace troupe::detail {
 /// descriptors.
 class NodeWatch {
  public:
-  /// Counting checks, not time, forgives a machine that slept and a driver that was stopped itself.
-  static constexpr int most_silent_checks = 15;
-
   NodeWatch(std::string endpoint, Duration interval) : endpoint_{std::move(endpoint)}, interval_{interval} {}
 
   /// To be asked from each `on_time`.
   bool finds_node_frozen(Clock& clock, Links& links);
-  [[nodiscard]] Duration patience() const { return most_silent_checks * interval_; }
+  [[nodiscard]] Duration patience() const { return DriverOptions::most_silent_checks * interval_; }
 
  private:
   std::string endpoint_;

@@ -8,16 +8,17 @@ std::string Questions::ask_encoded(Address to, Kind kind, std::string question) 
   loop_.check_connected();
   const Ticket ticket = next_id(last_ticket_);
   loop_.transport().send_encoded(to, kind, question.replace(0, sizeof ticket, wire::encode(ticket)));
-  return await_reply(ticket, to.node, never);
+  return await_reply(ticket, to, never);
 }
 
-std::string Questions::await_reply(Ticket ticket, NodeId node, Time deadline) {
-  const Asked& asked = asked_[ticket] = {.node = node};
+std::string Questions::await_reply(Ticket ticket, Address to, Time deadline) {
+  const Asked& asked = asked_[ticket] = {.node = to.node};
   loop_.wait([&] { return asked.reply || loop_.disconnection(); }, deadline);
   std::optional<Reply> reply = std::move(asked_.extract(ticket).mapped().reply);
   if (!reply) {
     loop_.check_connected();
-    throw Timeout{"node " + troupe::to_string(node) + " did not answer in time"};
+    throw Timeout{(is_in_head(to) ? "the head" : "node " + troupe::to_string(to.node)) +
+                  " did not answer in time"};
   }
   if (reply->failure) reply->failure->raise();
   return std::move(reply->answer);

@@ -20,7 +20,7 @@ class Questions {
     loop_.check_connected();
     question.ticket = next_id(last_ticket_);
     loop_.transport().send(to, question);
-    return wire::decode<typename Question::Answer>(await_reply(question.ticket, to.node, deadline));
+    return wire::decode<typename Question::Answer>(await_reply(question.ticket, to, deadline));
   }
 
   /// The same for a question that is encoded already, with room for its ticket at the start.
@@ -35,7 +35,7 @@ class Questions {
     std::optional<Reply> reply;
   };
 
-  std::string await_reply(Ticket ticket, NodeId node, Time deadline);
+  std::string await_reply(Ticket ticket, Address to, Time deadline);
 
   EventLoop& loop_;
   std::unordered_map<Ticket, Asked> asked_;

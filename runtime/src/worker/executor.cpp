@@ -92,6 +92,7 @@ bool Executor::may_serve_actors() const {
 }
 
 Time Executor::serving_deadline() const {
+  if (!pauses_without_head_) return never;
   return Time{Duration{place_.page.serve_until.load(std::memory_order_relaxed)}};
 }
 
@@ -260,8 +261,8 @@ void Executor::for_each_activation(Visit visit) {
 }
 
 void Executor::on_frame(const Frame& frame) {
-  dispatch<RunCall, StreamCredit, CancelCall, TakeLease, LeaseLent, HostActor, DropActor, Retire, ExitNow>(
-      frame, *this);
+  dispatch<RunCall, StreamCredit, CancelCall, TakeLease, LeaseLent, PauseWithoutHead, HostActor, DropActor,
+           Retire, ExitNow>(frame, *this);
   core_.loop.changed();
 }
 
@@ -330,6 +331,10 @@ void Executor::on(Address from, const StreamCredit& message) {
   for_each_activation([&](Activations& /*list*/, Activations::iterator activation) {
     if (activation->id() == id) activation->allow_items(message.limit);
   });
+}
+
+void Executor::on(Address /*from*/, const PauseWithoutHead& message) {
+  pauses_without_head_ = message.pauses;
 }
 
 void Executor::on(Address from, HostActor message) {

@@ -70,6 +70,7 @@ class Executor final : public ProcessRole {
   void on(Address from, const CancelCall& message);
   void on(Address from, const StreamCredit& message);
   void on(Address from, const LeaseLent& message);
+  void on(Address from, const PauseWithoutHead& message);
   void on(Address from, HostActor message);
   void on(Address from, const DropActor& message);
   void on(Address from, const Retire& message);
@@ -119,6 +120,7 @@ class Executor final : public ProcessRole {
   Activations started_;
   std::unordered_map<ObjectId, HostedActor> actors_;
   std::size_t started_tasks_ = 0;
+  bool pauses_without_head_ = true;
 
   std::optional<TakeLease> lease_;
   std::set<std::pair<Address, LeaseId>> declined_;

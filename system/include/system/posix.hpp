@@ -4,6 +4,7 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <string>
@@ -77,6 +78,8 @@ class Bell {
 
 /// Zeroed memory with no name: it goes when the last descriptor and mapping do.
 Fd shared_memory(const char* label, std::size_t size);
+/// The same, holding `bytes`, and ready to be read from the start.
+Fd shared_memory_with(const char* label, std::string_view bytes);
 Fd open_file(const std::string& path, Access access);
 /// A path by which this user's other processes can open `file`.
 std::string path_for_others(const Fd& file);
@@ -94,12 +97,18 @@ struct NobodyListens : IoError {
 
 /// An endpoint is the path of a Unix socket, or HOST:PORT.
 Fd listen_at(const std::string& endpoint);
+/// Waits for a connection. If accepting fails, as it does without a free descriptor, this pauses briefly and
+/// returns none.
+Fd accept_or_pause(const Fd& listener);
 Fd connect_to(const std::string& endpoint);
 /// Connects to the node at `endpoint` and says nothing. A node that runs closes such a connection at once,
 /// which makes it readable; for one that is frozen, the kernel merely keeps it. Throws if nobody listens.
 Fd knock_at(const std::string& endpoint);
 /// This end's.
 std::string endpoint_of(const Fd& socket);
+
+/// Two Unix sockets that are connected to each other.
+std::array<Fd, 2> socket_pair();
 
 void send_descriptor(const Fd& socket, const Fd& sent, std::string_view note);
 /// Reads what send_descriptor sent into `note`, without waiting. Empty if nothing has come. Throws

@@ -29,11 +29,18 @@ struct HeadOptions {
   int http_port = 0;  ///< Only passed on, by `greet_head`.
   bool locality = true;
   std::function<void(const LogRecord&)> log;
+  /// How long work outlives a dead or frozen head. With 0 a dead head is not started again.
+  Duration head_grace = default_head_grace;
 };
 
-/// Starts a head with its node, which last as long as the Runtime. Its `address()` is HOST:PORT. Throws
-/// IoError if the port is in use.
+/// Starts a head and its node, which last as long as the Runtime. The head is a process of its own, and is
+/// started again if it dies. The Runtime's `address()` is HOST:PORT. Throws IoError if the port is in use.
 [[nodiscard]] Runtime start_head(const Registry& code, const HeadOptions& options);
+
+/// Optional: call this before `serve_if_worker` to run a service in the head's process, each time that it
+/// starts. There it never returns, and elsewhere it returns at once. `service` may call `serve_if_worker`,
+/// which returns, and then join the cluster at `address`. If it throws, the head's process is started again.
+void serve_if_head(const std::function<void(const std::string& address)>& service);
 
 struct HeadInfo {
   int http_port = 0;
@@ -51,8 +58,9 @@ struct MemberOptions {
   std::function<void(const LogRecord&)> log;
 };
 
-/// A node of a standing cluster, for as long as this object lives. Whenever it loses the head it ends its
-/// workers, and joins again as a new node once the head can be reached. Callable from any thread.
+/// A node of a standing cluster, for as long as this object lives. It waits out a dead or frozen head for
+/// that head's grace. If it does lose the cluster, it ends its workers, and joins again as a new node once a
+/// head can be reached. Callable from any thread.
 class Member {
  public:
   /// Returns once the node has joined. Throws as `greet_head` does.

@@ -40,6 +40,8 @@ enum class WhenFull : std::uint8_t {
   Refuse,  ///< Throws LimitExceeded.
 };
 
+inline constexpr Duration default_head_grace = std::chrono::minutes{5};
+
 struct StartOptions {
   /// A cluster to join: a head's HOST:PORT, or another runtime's `address()`. By default TROUPE_ADDRESS,
   /// and if that is not set, or this is "", a cluster is embedded. The fields up to `tcp` describe an
@@ -70,12 +72,17 @@ struct StartOptions {
   /// Bounds the calls of tasks and methods that this program has made and that have not finished.
   std::optional<std::size_t> max_unfinished_calls;
   WhenFull when_full = WhenFull::Wait;
+
+  /// How long an embedded cluster's work outlives a dead or frozen head; `default_head_grace` by default.
+  /// With 0 a dead head is not started again. Not for `worker_threads`, whose head is a part of this process.
+  std::optional<Duration> head_grace;
 };
 
 /// A program's connection to a cluster, and the cluster itself if it is embedded. Callable from any thread.
 ///
-/// If it joined a head's HOST:PORT and loses it, calls fail with Disconnected until it has joined again,
-/// which it keeps trying. Futures and handles from before stay disconnected.
+/// While the head is dead or frozen, what needs it waits. If the runtime joined a head's HOST:PORT and loses
+/// that cluster for good, calls fail with Disconnected until it has joined again, which it keeps trying.
+/// Futures and handles from before stay disconnected.
 class Runtime : public Context {
  public:
   /// Use `start`.
@@ -110,7 +117,7 @@ class Runtime : public Context {
 };
 
 /// Call this early in `main`, once the registry is full. Troupe starts the program again for each
-/// worker and embedded node, with the same arguments, and in those processes this never returns.
+/// worker, embedded node and head, with the same arguments, and in those processes this never returns.
 void serve_if_worker(const Registry& code, int argc, const char* const* argv);
 
 /// Joins or embeds a cluster. Throws InvalidArgument if `code` has not been through `serve_if_worker`,
