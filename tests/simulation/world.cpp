@@ -106,6 +106,10 @@ void World::start_driver() {
 
 void World::start_inspector() {
   Node& head = *nodes[head_];
+  if (!head.alive || !head.head().alive) {  // Without a grace, this cluster is about to end.
+    at(now() + 1s, *this, [this] { start_inspector(); });
+    return;
+  }
   start(std::make_shared<Inspector>(*this, head, head.address_for_driver()));
 }
 
