@@ -298,6 +298,7 @@ TEST_CASE("a connection that has gone silent gets another beside it, whose failu
   SlowLink exchange;
   Switchboard switchboard{exchange, NodeId{2}, "head"};
   switchboard.on_link(head_node, SlowLink::link, Resumes::Yes);
+  switchboard.on(head_address, HeadGrace{0s});
   for (int beat = 0; beat < 4; ++beat) {
     CHECK(exchange.dials == 0);
     switchboard.send({.to = head_address, .kind = kind_of<Heartbeat>});

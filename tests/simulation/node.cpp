@@ -148,7 +148,7 @@ void Node::hang_up(ConnectionId connection) {
 }
 
 void Node::on_left(const std::string& why) {
-  world_.require(world_.loses_nodes(), "a failure with no cause", why);
+  world_.require(world_.loses_nodes() || !joined, "a failure with no cause", why);
   world_.at(world_.now() + world_.up_to(5ms), *this, [this] { world_.restart(*this); });
 }
 

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "heartbeats.hpp"
-
 namespace troupe::detail {
 namespace {
 

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "heartbeats.hpp"
 #include "node/link.hpp"
 #include "protocol/frame.hpp"
 
@@ -113,7 +114,7 @@ class Switchboard : private LinkSockets {
   Exchange& exchange_;
   NodeId self_;
   HeadRuns head_runs_;
-  Duration head_grace_{};
+  Duration head_grace_ = longest_silence;  ///< Until the head has said.
   bool has_left_ = false;
   std::unordered_map<ConnectionId, Connection> connections_;
   std::unordered_map<Slot, Connection*> processes_;
