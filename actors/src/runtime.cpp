@@ -26,7 +26,7 @@ std::string address_to_join(const StartOptions& options) {
   if (!address.empty() && (options.nodes || !options.node_options.empty() || options.locality ||
                            options.tcp || options.worker_threads || options.head_grace)) {
     throw InvalidArgument{
-        "`nodes`, `node_options`, `locality`, `tcp`, `worker_threads` and `head_grace` describe an embedded "
+        "`nodes`, `node_options`, `locality`, `tcp`, `head_grace` and `worker_threads` describe an embedded "
         "cluster, but " +
         std::string{options.address ? "`address`" : "TROUPE_ADDRESS"} + " names one to join: " + address};
   }

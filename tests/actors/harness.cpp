@@ -102,6 +102,16 @@ std::vector<int> descendants_of(int root) {
   return {found.begin() + 1, found.end()};
 }
 
+std::vector<int> named_below(int root, const std::string& name) {
+  std::vector<int> found = descendants_of(root);
+  std::erase_if(found, [&](int pid) {
+    std::string own_name;
+    std::ifstream{"/proc/" + std::to_string(pid) + "/comm"} >> own_name;
+    return own_name != name || !is_running(pid);
+  });
+  return found;
+}
+
 void signal_node(const Context& context, NodeId node, int signal) {
   REQUIRE(kill(context.nodes().at(static_cast<std::size_t>(node) - 1).pid, signal) == 0);
 }

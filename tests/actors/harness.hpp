@@ -45,6 +45,8 @@ detail::Spawn other_program(const std::vector<std::string>& arguments);
 bool is_running(int pid);
 /// The processes below `root`, by their ids.
 std::vector<int> descendants_of(int root);
+/// Those of them that run, and have this name, such as "troupe-head".
+std::vector<int> named_below(int root, const std::string& name);
 /// Sends a signal to the process of one of the cluster's nodes.
 void signal_node(const Context& context, NodeId node, int signal);
 /// Kills it, and waits until the head knows.

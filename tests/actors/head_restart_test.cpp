@@ -22,22 +22,11 @@ const Registration registration{[](Registry& code) {
   code.add_actor<Tally>("restarts.Tally").add<&Tally::add>("add").add<&Tally::pid>("pid");
 }};
 
-std::string first_line_of(int pid, const char* file) {
-  std::string line;
-  std::getline(std::ifstream{"/proc/" + std::to_string(pid) + "/" + file}, line);
-  return line;
-}
-
 /// Waits until node 1, whose process is `node`, has a head that runs.
 int head_of(int node) {
-  int head = 0;
-  REQUIRE(eventually([&] {
-    for (const int pid : descendants_of(node)) {
-      if (first_line_of(pid, "comm") == "troupe-head" && is_running(pid)) head = pid;
-    }
-    return head != 0;
-  }));
-  return head;
+  std::vector<int> heads;
+  REQUIRE(eventually([&] { return !(heads = named_below(node, "troupe-head")).empty(); }));
+  return heads.front();
 }
 
 void kill_head(int node) {
@@ -46,7 +35,11 @@ void kill_head(int node) {
   REQUIRE(eventually([&] { return !is_running(head); }));
 }
 
-bool is_stopped(int pid) { return first_line_of(pid, "stat").find(") T ") != std::string::npos; }
+bool is_stopped(int pid) {
+  std::string status;
+  std::getline(std::ifstream{"/proc/" + std::to_string(pid) + "/stat"}, status);
+  return status.find(") T ") != std::string::npos;
+}
 
 /// A head and a member of two CPUs each, and a program that has joined by the head's port.
 struct Standing {

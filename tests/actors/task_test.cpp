@@ -199,7 +199,7 @@ TEST_CASE("recursion to depth 15 finishes on 2 CPUs with 2 workers") {
     }
   } while (wait(std::vector{count}, 1, 20ms).ready.empty());
   CHECK(count.get() == 1 << 15);
-  CHECK(most_processes <= 3);  // The node and its workers.
+  CHECK(most_processes <= 4);  // The node, its head and its workers.
   CHECK(most_threads <= 16);
 }
 

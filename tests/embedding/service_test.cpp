@@ -60,8 +60,7 @@ TEST_CASE_METHOD(Service, "the example service keeps no connection once all its 
 TEST_CASE_METHOD(Service, "the example service answers the requests under way before it ends") {
   CHECK(answer_to(address, "/score?text=aa") == "HTTP/1.1 200 OK 99\n");
   std::vector<int> models;
-  REQUIRE(eventually([&] { return (models = descendants_of(service.pid())).size() == 3; }));
-  models.erase(models.begin());  // Its node is first.
+  REQUIRE(eventually([&] { return (models = named_below(service.pid(), "troupe-worker")).size() == 2; }));
   for (const int model : models) kill(model, SIGSTOP);
   const detail::Fd client = detail::connect_to(address);
   send_request(client, "/score?text=aaa");
@@ -93,8 +92,8 @@ TEST_CASE_METHOD(Service, "the example service answers every request rightly whi
   for (int round = 0; round < 4; ++round) {
     const int before = answered;
     CHECK(eventually([&] { return answered > before + 50; }));
-    const std::vector<int> below = descendants_of(service.pid());  // Its node is first.
-    if (below.size() > 1 && kill(below[1], SIGKILL) == 0) ++killed;
+    const std::vector<int> models = named_below(service.pid(), "troupe-worker");
+    if (!models.empty() && kill(models.front(), SIGKILL) == 0) ++killed;
   }
   const int before = answered;
   CHECK(eventually([&] { return answered > before + 50; }));
