@@ -111,6 +111,16 @@ TEST_CASE("a standing head that is killed comes back on its port, and no work is
   CHECK(start_cluster({.address = cluster.head.address(), .token = "t"}).call<add_one>(1).get() == 2);
 }
 
+TEST_CASE("a head restarts although its archive cannot be opened just then", "[ARCHIVE-1]") {
+  Standing cluster;
+  const std::filesystem::path state = cluster.folder / "head";
+  std::filesystem::rename(state / "actors.db", state / "aside");
+  std::filesystem::create_directory(state / "actors.db");
+  kill_head(cluster.first_node);
+  CHECK(cluster.program.spawn<Tally>({.name = "kept", .detached = true}).call<&Tally::add>(1).get() == 1);
+  cluster.log.await("'kept' will not survive if");
+}
+
 TEST_CASE("a head that stalls for longer than a node may be silent costs nothing") {
   const bool with_its_node = GENERATE(false, true);
   const Standing cluster;

@@ -21,7 +21,8 @@ namespace {
 constexpr int most_embedded_nodes = 256;
 constexpr std::size_t most_gpus_per_node = 256;
 constexpr std::uint64_t smallest_store = std::uint64_t{1} << 20U;
-constexpr std::chrono::seconds node_join_patience{60};
+/// The program starts twice in a row: as node 1, and then as the head.
+constexpr std::chrono::seconds node_join_patience{120};
 constexpr std::chrono::seconds node_exit_patience{5};
 
 std::size_t node_count(const StartOptions& options) {

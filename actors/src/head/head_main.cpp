@@ -64,12 +64,37 @@ void serve_link(JournaledHead& head, const Fd& link) {
   }
 }
 
+/// A restarted head needs no archive to go on, so one that cannot be opened just then fails only its writes.
+class LazyArchive final : public ActorArchive {
+ public:
+  explicit LazyArchive(std::string path) : path_{std::move(path)} {}
+
+  void save(const ArchivedActor& actor) override { opened().save(actor); }
+  void erase(const std::string& name_space, const std::string& name) override {
+    opened().erase(name_space, name);
+  }
+  std::vector<ArchivedActor> load() override { return opened().load(); }
+
+ private:
+  ActorArchive& opened() {
+    if (!archive_) archive_ = open_actor_archive(path_);
+    return *archive_;
+  }
+
+  std::string path_;
+  std::unique_ptr<ActorArchive> archive_;
+};
+
 [[noreturn]] void serve_as_head(const HeadSettings& settings, const Fd& link, Journal& journal) {
   try {
-    std::unique_ptr<ActorArchive> archive;
-    if (!settings.state_folder.empty()) archive = open_actor_archive(settings.state_folder + "/actors.db");
-    JournaledHead head{journal, {archive.get(), settings.grace}, std::chrono::steady_clock::now()};
+    LazyArchive archive{settings.state_folder + "/actors.db"};
+    JournaledHead head{journal,
+                       {settings.state_folder.empty() ? nullptr : &archive, settings.grace},
+                       std::chrono::steady_clock::now()};
     serve_link(head, link);
+  } catch (const std::bad_alloc&) {
+    std::fputs("troupe: the head is out of memory\n", stderr);
+    _exit(1);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "troupe: the head cannot go on: %s\n", error.what());
   }

@@ -26,10 +26,10 @@ Duration longer(Duration pause) {
 }  // namespace
 
 HeadKeeper::HeadKeeper(std::shared_ptr<const WorkerProgram> program, HeadSettings settings, Fd port,
-                       std::string scratch_folder)
+                       PrivateFolder& scratch_folder)
     : program_{std::move(program)},
       settings_{std::move(settings)},
-      scratch_folder_{std::move(scratch_folder)},
+      scratch_folder_{scratch_folder},
       first_port_{std::move(port)},
       port_endpoint_{first_port_ ? endpoint_of(first_port_) : ""} {
   start_process();
@@ -61,7 +61,8 @@ void HeadKeeper::start_process() {
     spawn.descriptors[head_descriptor::listener] = port.get();
     spawn.descriptors[head_descriptor::accepted] = accepted_[1].get();
   }
-  program_->libraries.stand_in(spawn, scratch_folder_ + "/libraries.head");
+  scratch_folder_.restore();
+  program_->libraries.stand_in(spawn, scratch_folder_.path() + "/libraries.head");
   spawn.set_variable(role_variable, head_role);
   head_.emplace(spawn);
   link_ = std::move(link[0]);

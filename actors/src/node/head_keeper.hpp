@@ -9,6 +9,7 @@
 
 #include "bundle/worker_program.hpp"
 #include "head/head_main.hpp"
+#include "private_folder.hpp"
 
 namespace troupe::detail {
 
@@ -23,9 +24,9 @@ class HeadKeeper {
     std::function<void(const std::string& why)> on_head_gone;
   };
 
-  /// Starts the first process. `port` is empty on an embedded cluster. `scratch_folder` is this node's own.
+  /// Starts the first process. `port` is empty on an embedded cluster.
   HeadKeeper(std::shared_ptr<const WorkerProgram> program, HeadSettings settings, Fd port,
-             std::string scratch_folder);
+             PrivateFolder& scratch_folder);
   HeadKeeper(const HeadKeeper&) = delete;
   HeadKeeper& operator=(const HeadKeeper&) = delete;
   /// Kills the head.
@@ -42,7 +43,7 @@ class HeadKeeper {
 
   std::shared_ptr<const WorkerProgram> program_;
   HeadSettings settings_;
-  std::string scratch_folder_;
+  PrivateFolder& scratch_folder_;
   Fd first_port_;
   std::string port_endpoint_;
   std::array<Fd, 2> journal_{shared_memory("troupe-journal", 0), shared_memory("troupe-journal", 0)};

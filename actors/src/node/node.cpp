@@ -56,9 +56,9 @@ void NodeActor::on_time() {
 
 /// Counting heartbeats, not time, forgives a machine that slept.
 void NodeActor::send_heartbeat() {
-  // The head's process may be as slow to start as the program is. Node 1's starter bounds that wait.
-  if (head_patience_ || own_id() != head_node) ++unanswered_heartbeats_;
-  const Duration patience = head_patience_.value_or(least_head_patience);
+  // The head's process may be as slow to start as the program is. The node's starter bounds that wait.
+  if (joined_) ++unanswered_heartbeats_;
+  const Duration patience = head_patience();
   if (unanswered_heartbeats_ > patience / heartbeat_interval) {
     transport_.send(switchboard_at(own_id()),
                     LeaveCluster{fmt::format("the head was silent for {:g} s, so node {} gave it up",
@@ -71,13 +71,16 @@ void NodeActor::send_heartbeat() {
   clock_.wake_at(next_heartbeat_ = clock_.now() + heartbeat_interval);
 }
 
+Duration NodeActor::head_patience() const { return std::max(head_grace_, least_head_patience); }
+
 bool NodeActor::has_warned_of_head() const { return unanswered_heartbeats_ > heartbeats_before_warning; }
 
 Log NodeActor::head_warning() const {
-  return Log::warning(fmt::format(
-      "the head is silent, and node {} waits for it for up to {:g} s. Until then nothing new is placed, and "
-      "named or restartable actors pause",
-      troupe::to_string(own_id()), in_seconds(head_patience_.value_or(least_head_patience))));
+  return Log::warning(
+      fmt::format("the head is silent, and node {} waits for it for up to {:g} s. Until then nothing new is "
+                  "placed, and {} pause",
+                  troupe::to_string(own_id()), in_seconds(head_patience()),
+                  head_grace_ > Duration::zero() ? "named or restartable actors" : "actors"));
 }
 
 void NodeActor::tell_drivers(const Log& log) {
@@ -86,9 +89,7 @@ void NodeActor::tell_drivers(const Log& log) {
   }
 }
 
-void NodeActor::on(Address /*from*/, const HeadGrace& message) {
-  head_patience_ = std::max(message.time, least_head_patience);
-}
+void NodeActor::on(Address /*from*/, const HeadGrace& message) { head_grace_ = message.time; }
 
 void NodeActor::on(Address /*from*/, const Heartbeat& message) {
   if (has_warned_of_head()) tell_drivers(Log::warning("the head answers again"));
@@ -96,7 +97,10 @@ void NodeActor::on(Address /*from*/, const Heartbeat& message) {
   launcher_.allow_serving(message.sent + serving_time);
 }
 
-void NodeActor::on(Address /*from*/, const NodeJoined& /*message*/) { life_.on_joined(); }
+void NodeActor::on(Address /*from*/, const NodeJoined& /*message*/) {
+  joined_ = true;
+  life_.on_joined();
+}
 
 void NodeActor::on(Address /*from*/, const DrainNode& /*message*/) {
   draining_ = true;

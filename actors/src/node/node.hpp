@@ -100,6 +100,7 @@ class NodeActor final : public Receiver {
 
   [[nodiscard]] NodeId own_id() const { return transport_.self().node; }
   void send_heartbeat();
+  [[nodiscard]] Duration head_patience() const;
   [[nodiscard]] bool has_warned_of_head() const;
   [[nodiscard]] Log head_warning() const;
   void tell_drivers(const Log& log);
@@ -127,7 +128,8 @@ class NodeActor final : public Receiver {
   std::uint32_t next_slot_ = static_cast<std::uint32_t>(Slot::FirstProcess);
   Time next_heartbeat_;
   std::int64_t unanswered_heartbeats_ = 0;
-  std::optional<Duration> head_patience_;  ///< Unknown until the head has spoken.
+  Duration head_grace_{};
+  bool joined_ = false;
   bool draining_ = false;
 };
 

@@ -140,7 +140,7 @@ struct ListNodes {
 /// To a node, once work can be placed on it.
 struct NodeJoined {};
 /// To a node that has joined, and to its switchboard: how long to wait for a silent head. A head of the first
-/// release sends none, which means 0.
+/// release sends none.
 struct HeadGrace {
   Duration time{};
 };

@@ -79,6 +79,8 @@ std::uint64_t Member::first_epoch(const std::string& name) const {
 
 void Member::save(ShardedOptimizer& optimizer, RunRecord record) const {
   const Checkpoints checkpoints = checkpoints_of(*state_);
+  // A gang whose node is cut off may have been replaced. The head never answers such a node again.
+  static_cast<void>(context_.nodes());
   state_->note_positions();
   for (const auto& [name, own] : state_->positions) {
     datasets::Position all = own;
