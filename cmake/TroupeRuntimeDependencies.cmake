@@ -3,7 +3,7 @@ include_guard()
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto GLOBAL)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto SSL GLOBAL)
 find_package(SQLite3 REQUIRED GLOBAL)
 
 # troupe_import(<name> <Debian package> HEADER <file> [LIBRARIES <name>...])

@@ -28,7 +28,7 @@ target_compile_definitions(watched_collective PRIVATE HWY_COMPILE_ONLY_SCALAR)
 
 target_compile_definitions(watched_runtime PUBLIC MSGPACK_NO_BOOST)
 target_include_directories(watched_runtime PUBLIC "${PROJECT_SOURCE_DIR}/runtime/internal")
-target_link_libraries(watched_system PUBLIC Troupe::errors)
+target_link_libraries(watched_system PUBLIC Troupe::errors OpenSSL::SSL)
 target_link_libraries(watched_protocol PUBLIC Troupe::errors fmt::fmt)
 target_link_libraries(watched_runtime PUBLIC
   watched_protocol watched_system TroupeDependency::msgpack TroupeDependency::backtrace TroupeDependency::boost_context fmt::fmt)
