@@ -23,9 +23,12 @@ troupe_library(actors
   src/network/digest.cpp
   src/network/gate.cpp
   src/network/handshake.cpp
+  src/network/offers.cpp
+  src/network/old_peers.cpp
   src/node/actor_host.cpp
   src/node/block_store.cpp
   src/node/link.cpp
+  src/node/link_stream.cpp
   src/node/memory_monitor.cpp
   src/node/memory_policy.cpp
   src/node/node.cpp

@@ -21,6 +21,7 @@
 #include "head/node_ids.hpp"
 #include "network/digest.hpp"
 #include "network/handshake.hpp"
+#include "network/old_peers.hpp"
 #include "protocol/wire.hpp"
 #include "session.hpp"
 #include "system/quiet_thread.hpp"
@@ -98,6 +99,7 @@ NodeSeat listen_for_nodes(const NetworkOptions& network, const std::string& outw
   seat.endpoint = (network.advertise.empty() ? host : network.advertise) + bound.substr(bound.rfind(':'));
   seat.membership.token = network.token;
   seat.membership.standing = true;
+  seat.membership.require_tls = network.require_tls;
   return seat;
 }
 
@@ -108,6 +110,10 @@ NodeId join_as_node(EmbeddedCluster& nodes, const MemberOptions& options, bool v
   const std::string outward = host_of(endpoint_of(head.socket));
   NetworkOptions network = options.network;
   if (visitor) network.bind = outward;
+  const Offers offers = offers_in(head.reception);
+  if (network.require_tls && !offers.speaks_tls)
+    throw TurnedAway{"--require-tls is set, and " + cannot_encrypt("the head at " + options.head)};
+  if (offers.wants_tls) network.require_tls = true;
   NodeSeat seat = listen_for_nodes(network, outward);
   if (seat.endpoint.starts_with("127.") && !outward.starts_with("127.") && network.advertise.empty()) {
     throw InvalidArgument{"the head at " + options.head +
@@ -195,6 +201,7 @@ Runtime start_head(const Registry& code, const HeadOptions& options) {
   seat.membership.epoch = wire::decode<Epoch>(random_bytes(sizeof(Epoch)));
   seat.membership.locality = options.locality;
   seat.membership.http_port = options.http_port;
+  seat.membership.http_certificate_sha256 = options.http_certificate_sha256;
   seat.state_folder = options.state_folder;
   const std::string address = seat.endpoint;
   nodes->start_node(options.node, std::move(seat),
@@ -206,7 +213,8 @@ Runtime start_head(const Registry& code, const HeadOptions& options) {
 }
 
 HeadInfo greet_head(const std::string& address, const std::string& token) {
-  return {detail::introduce(address, token, {}).reception.http_port};
+  const detail::Reception head = detail::introduce(address, token, {}).reception;
+  return {head.http_port, detail::offers_in(head).http_certificate_sha256};
 }
 
 /// Watches the node's process, and starts another when it ends.

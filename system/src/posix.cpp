@@ -64,6 +64,13 @@ SocketAddress parse_endpoint(const std::string& endpoint) {
   return address;
 }
 
+SocketAddress peer_address(const Fd& socket) {
+  SocketAddress address;
+  if (getpeername(socket.get(), address.generic(), &address.size) != 0)
+    throw_errno("cannot name a socket's other end");
+  return address;
+}
+
 Fd socket_for(const SocketAddress& address) {
   Fd made =
       Fd::checked(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "cannot make a socket");
@@ -225,6 +232,19 @@ std::string endpoint_of(const Fd& socket) {
   std::array<char, INET_ADDRSTRLEN> host{};
   inet_ntop(AF_INET, &address.internet().sin_addr, host.data(), host.size());
   return std::string{host.data()} + ":" + std::to_string(ntohs(address.internet().sin_port));
+}
+
+std::string peer_host(const Fd& socket) {
+  SocketAddress address = peer_address(socket);
+  if (address.storage.ss_family == AF_UNIX) return "this machine";
+  std::array<char, INET_ADDRSTRLEN> host{};
+  return inet_ntop(AF_INET, &address.internet().sin_addr, host.data(), host.size());
+}
+
+bool is_local(const Fd& socket) {
+  SocketAddress address = peer_address(socket);
+  return address.storage.ss_family == AF_UNIX ||
+         ntohl(address.internet().sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
 void send_descriptor(const Fd& socket, const Fd& sent, std::string_view note) {

@@ -5,6 +5,7 @@ troupe_test(cluster
   SOURCES harness.cpp actor_test.cpp crash_test.cpp lifetime_test.cpp object_test.cpp placement_test.cpp
           cleaner_test.cpp head_state_test.cpp memory_test.cpp reset_test.cpp sharing_test.cpp standing_test.cpp
           stream_test.cpp task_test.cpp wait_test.cpp
+          encryption_test.cpp idle_link_test.cpp tcp_relay.cpp
   LIBRARIES cluster_test_main nlohmann_json::nlohmann_json SQLite::SQLite3)
 troupe_test(actors
   SOURCES link_test.cpp logic_test.cpp memory_logic_test.cpp relay_test.cpp scheduling_test.cpp timed_cluster.cpp
@@ -30,3 +31,7 @@ add_test(NAME full-disk COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/full_disk.sh" $<TAR
 set_tests_properties(full-disk PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 60)
 
 troupe_full_disk_test(cluster)
+
+add_test(NAME cluster-own-network
+  COMMAND "${PROJECT_SOURCE_DIR}/tests/support/with_own_network.sh" $<TARGET_FILE:cluster-test> "[own-network]")
+set_tests_properties(cluster-own-network PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)

@@ -13,11 +13,16 @@ constexpr std::size_t sockets_remembered = 8192;
 constexpr std::size_t sockets_offered = 8;
 constexpr std::chrono::milliseconds redial_pause{50};
 
-/// What this release can do on a link, as words between spaces.
-constexpr std::string_view link_offers = " resume ";
+std::string own_offers(const Membership& membership) {
+  return Offers{.resumes = true,
+                .speaks_tls = true,
+                .wants_tls = membership.require_tls,
+                .http_certificate_sha256 = membership.http_certificate_sha256}
+      .text();
+}
 
-Resumes resumes_in(std::string_view offers) {
-  return offers.find(" resume ") != std::string_view::npos ? Resumes::Yes : Resumes::No;
+LinkTerms terms_with(const Offers& peer, std::shared_ptr<TlsStream> tls) {
+  return {peer.resumes ? Resumes::Yes : Resumes::No, std::move(tls)};
 }
 
 }  // namespace
@@ -52,10 +57,12 @@ void Gate::accept_callers(const Fd& listener) {
 
 void Gate::receive(Fd socket) {
   try {
-    const Introduction caller = receive_introduction(
-        socket, membership_.token, [this](const Introduction& said) { return decide(said); });
+    const auto [caller, tls] = receive_introduction(socket, membership_.token, [&](const Introduction& said) {
+      const std::string refusal = old_peers_.refusal_for_caller(socket, said);
+      return refusal.empty() ? decide(said) : Reception{.refusal = refusal};
+    });
     if (caller.purpose == Purpose::Link)
-      on_link_(caller.node, std::move(socket), resumes_in(caller.socket), false);
+      on_link_(caller.node, std::move(socket), terms_with(Offers::parse(caller.socket), tls), false);
   } catch (const Error&) {  // NOLINT(*-empty-catch): the caller has been told, if it listens.
   }
 }
@@ -65,7 +72,7 @@ Reception Gate::decide(const Introduction& caller) {
       .epoch = membership_.epoch, .locality = membership_.locality, .http_port = membership_.http_port};
   if (caller.purpose == Purpose::Link) {
     if (caller.epoch != membership_.epoch || caller.callee != self_) reception.refusal = "that node has gone";
-    reception.sockets = {std::string{link_offers}};
+    reception.sockets = {own_offers(membership_)};
     return reception;
   }
   if (self_ != head_node) return {.refusal = "that is a node, not the head"};
@@ -85,6 +92,10 @@ Reception Gate::decide(const Introduction& caller) {
     sockets_.insert(sockets_.begin() + 1, {node, caller.machine, caller.socket});
   }
   if (sockets_.size() > sockets_remembered) sockets_.pop_back();
+  if (caller.purpose == Purpose::Join || caller.machine.empty()) {
+    reception.sockets = {own_offers(membership_)};
+    return reception;
+  }
   for (const NodeSocket& socket : sockets_) {
     if (socket.machine == caller.machine && reception.sockets.size() < sockets_offered)
       reception.sockets.push_back(socket.path);
@@ -100,20 +111,21 @@ void Gate::forget(NodeId node) {
 void Gate::dial(NodeId peer, std::string endpoint) {
   quiet_thread("troupe-gate", [this, peer, endpoint = std::move(endpoint)] {
     const Introduction introduction{Purpose::Link,     self_, peer,
-                                    membership_.epoch, "",    std::string{link_offers}};
+                                    membership_.epoch, "",    own_offers(membership_)};
     const Time give_up = std::chrono::steady_clock::now() + longest_silence;
     Introduced link;
     while (!link.socket && std::chrono::steady_clock::now() < give_up) {
       try {
-        link = introduce(endpoint, membership_.token, introduction);
+        Introduced answered = introduce(endpoint, membership_.token, introduction);
+        if (!old_peers_.admits_callee(answered.socket, answered.reception)) break;
+        link = std::move(answered);
       } catch (const TurnedAway&) {
         break;
       } catch (const Error&) {
         std::this_thread::sleep_for(redial_pause);
       }
     }
-    const std::vector<std::string>& offers = link.reception.sockets;
-    on_link_(peer, std::move(link.socket), offers.empty() ? Resumes::No : resumes_in(offers.front()), true);
+    on_link_(peer, std::move(link.socket), terms_with(offers_in(link.reception), link.tls), true);
   }).detach();
 }
 

@@ -10,6 +10,7 @@
 
 #include "head/node_ids.hpp"
 #include "network/handshake.hpp"
+#include "network/old_peers.hpp"
 #include "node/link.hpp"
 #include "system/posix.hpp"
 
@@ -25,6 +26,8 @@ struct Membership {
       false;  ///< Not embedded: it takes nodes from other machines, and programs travel in bundles.
   bool visitor = false;  ///< This node only carries a program's messages, and takes no work.
   int http_port = 0;
+  std::string http_certificate_sha256;
+  bool require_tls = false;
 };
 
 /// Stands before a node's switchboard: a connection to or from another node gets there only after the
@@ -32,7 +35,7 @@ struct Membership {
 class Gate {
  public:
   /// Gets each link, or an empty socket if a dial failed. Called on any thread.
-  using OnLink = std::function<void(NodeId peer, Fd socket, Resumes resumes, bool dialled)>;
+  using OnLink = std::function<void(NodeId peer, Fd socket, LinkTerms terms, bool dialled)>;
 
   /// A head with a `state_folder` lets nodes join, and keeps their ids there.
   Gate(NodeId self, Membership membership, std::string private_socket, const std::string& state_folder);
@@ -59,6 +62,7 @@ class Gate {
 
   NodeId self_;
   Membership membership_;
+  OldPeers old_peers_{membership_.require_tls, !membership_.http_certificate_sha256.empty()};
   OnLink on_link_;
   std::atomic<int> handshakes_ = 0;
   std::optional<NodeIds> ids_;

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include "network/digest.hpp"
 #include "protocol/wire.hpp"
@@ -16,12 +17,13 @@ namespace troupe::detail {
 namespace {
 
 // Both sides open with the mark, their version and a nonce, in this form for ever. Then the caller and
-// the callee in turn send a 4-byte length, that many bytes, and their proof.
+// the callee in turn send a 4-byte length, that many bytes, and their proof. The records of TLS may follow.
 constexpr std::string_view protocol_mark = "Troupe\r\n";
 constexpr std::size_t nonce_bytes = 32;
 constexpr std::size_t proof_bytes = 32;
 constexpr std::uint32_t longest_statement = 8192;
 constexpr std::chrono::seconds handshake_time{3};
+constexpr std::size_t record_header_bytes = 5;
 
 class Conversation {
  public:
@@ -45,6 +47,7 @@ class Conversation {
 
   void state(std::string_view role, const std::string& statement) {
     write(wire::encode(statement) + proof(role, statement));
+    statements_ += wire::encode(statement);
   }
 
   /// Nothing if the proof is wrong.
@@ -53,11 +56,31 @@ class Conversation {
     if (size > longest_statement) throw Disconnected{"its handshake is past the size limit"};
     std::string statement = read(size);
     if (!same_digest(read(proof_bytes), proof(role, statement))) return std::nullopt;
+    statements_ += wire::encode(statement);
     return statement;
   }
 
   /// Tells a caller that its proof was wrong, without giving it one to study.
   void rebuff() { write(wire::encode(std::string{}) + std::string(proof_bytes, '\0')); }
+
+  /// The key covers all that has been said, so it is this connection's alone. Reading whole records leaves
+  /// the frames that follow in the socket.
+  [[nodiscard]] std::shared_ptr<TlsStream> start_tls(TlsStream::Role role) const {
+    auto tls = std::make_shared<TlsStream>(role, proof("tls key", statements_));
+    std::string outgoing;
+    tls->send({}, outgoing);
+    while (!tls->is_established()) {
+      write(std::exchange(outgoing, {}));
+      const std::string header = read(record_header_bytes);
+      const std::size_t size =
+          (static_cast<std::uint8_t>(header[3]) * 256U) + static_cast<std::uint8_t>(header[4]);
+      if (size > longest_statement) throw Disconnected{"its handshake is past the size limit"};
+      std::string no_plaintext;
+      tls->receive(header + read(size), no_plaintext, outgoing);
+    }
+    write(outgoing);
+    return tls;
+  }
 
  private:
   [[nodiscard]] std::string proof(std::string_view role, const std::string& statement) const {
@@ -90,8 +113,21 @@ class Conversation {
   const Fd& socket_;
   const std::string& token_;
   std::string nonces_;
+  std::string statements_;
   Time deadline_ = std::chrono::steady_clock::now() + handshake_time;
 };
+
+/// Makes the offers of a side that speaks TLS ask for it, if `socket` may lead off this machine.
+void want_tls_if_remote(std::string& offered, const Fd& socket) {
+  Offers offers = Offers::parse(offered);
+  if (!offers.speaks_tls || is_local(socket)) return;
+  offers.wants_tls = true;
+  offered = offers.text();
+}
+
+bool is_encrypted_link(const Introduction& caller, const Reception& callee) {
+  return caller.purpose == Purpose::Link && agree_on_tls(Offers::parse(caller.socket), offers_in(callee));
+}
 
 }  // namespace
 
@@ -111,11 +147,15 @@ Introduced introduce(const std::string& endpoint, const std::string& token, cons
   try {
     Conversation conversation{introduced.socket, token};
     conversation.open(version, true);
-    conversation.state("caller", wire::encode(introduction));
+    Introduction said = introduction;
+    if (said.purpose == Purpose::Link) want_tls_if_remote(said.socket, introduced.socket);
+    conversation.state("caller", wire::encode(said));
     const std::optional<std::string> answer = conversation.hear("callee");
     if (!answer) throw TurnedAway{"the token is wrong"};
     introduced.reception = wire::decode<Reception>(*answer);
     if (!introduced.reception.refusal.empty()) throw TurnedAway{introduced.reception.refusal};
+    if (is_encrypted_link(said, introduced.reception))
+      introduced.tls = conversation.start_tls(TlsStream::Role::Client);
   } catch (const TurnedAway& error) {
     throw TurnedAway{cannot_join + error.what()};
   } catch (const Error& error) {
@@ -124,8 +164,8 @@ Introduced introduce(const std::string& endpoint, const std::string& token, cons
   return introduced;
 }
 
-Introduction receive_introduction(const Fd& socket, const std::string& token,
-                                  const std::function<Reception(const Introduction&)>& decide) {
+Admitted receive_introduction(const Fd& socket, const std::string& token,
+                              const std::function<Reception(const Introduction&)>& decide) {
   Conversation conversation{socket, token};
   conversation.open(protocol_version, false);
   const std::optional<std::string> statement = conversation.hear("caller");
@@ -133,11 +173,15 @@ Introduction receive_introduction(const Fd& socket, const std::string& token,
     conversation.rebuff();
     throw Disconnected{"the caller's token is wrong"};
   }
-  auto introduction = wire::decode<Introduction>(*statement);
-  const Reception reception = decide(introduction);
+  Admitted admitted{wire::decode<Introduction>(*statement)};
+  Reception reception = decide(admitted.caller);
+  if (admitted.caller.purpose == Purpose::Link && !reception.sockets.empty())
+    want_tls_if_remote(reception.sockets.front(), socket);
   conversation.state("callee", wire::encode(reception));
   if (!reception.refusal.empty()) throw Disconnected{reception.refusal};
-  return introduction;
+  if (is_encrypted_link(admitted.caller, reception))
+    admitted.tls = conversation.start_tls(TlsStream::Role::Server);
+  return admitted;
 }
 
 std::string machine_identity() {

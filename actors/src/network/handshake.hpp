@@ -2,16 +2,24 @@
 
 // How every connection between nodes begins. Each side proves that it has the cluster's token by an HMAC
 // over both sides' nonces, so the token itself is never sent. Each step has a deadline and a size bound.
+//
+// A link then starts TLS, if both sides speak it and either wants it. A side that speaks TLS wants it unless
+// the other is on loopback or a Unix socket, and may want it there too.
+//
+// TLS-2 (no downgrade): only a side that has the token can keep a link in the clear.
 
 #include <troupe/runtime/ids.hpp>
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "network/offers.hpp"
 #include "protocol/control_messages.hpp"
 #include "system/posix.hpp"
+#include "system/tls_stream.hpp"
 
 namespace troupe::detail {
 
@@ -26,8 +34,8 @@ enum class Purpose : std::uint8_t {
 
 struct Introduction {
   Purpose purpose = Purpose::Greet;
-  NodeId node{};  ///< These three are for Link: the caller, whom it means to reach, and when.
-  NodeId callee{};
+  NodeId node{};              ///< These three are for Link: the caller, whom it means to reach, and when.
+  NodeId callee = head_node;  ///< In a Greet or a Join, the first release is known by leaving this 0.
   Epoch epoch{};
   std::string machine;
   /// Where programs on `machine` can attach: to `node` in a Greet, or to the new node in a Join. For Link:
@@ -41,12 +49,23 @@ struct Reception {
   Epoch epoch{};
   bool locality = true;
   int http_port = 0;
-  std::vector<std::string> sockets;  ///< Of nodes on the caller's machine. For Link: what the callee offers.
+  /// For a Greet that names a machine: those of the nodes on it. Otherwise one entry: what the callee offers.
+  std::vector<std::string> sockets;
 };
+
+inline Offers offers_in(const Reception& reception) {
+  return reception.sockets.empty() ? Offers{} : Offers::parse(reception.sockets.front());
+}
 
 struct Introduced {
   Fd socket;
   Reception reception;
+  std::shared_ptr<TlsStream> tls;  ///< Established, for a link that is encrypted.
+};
+
+struct Admitted {
+  Introduction caller;
+  std::shared_ptr<TlsStream> tls;  ///< The same.
 };
 
 /// Trying again would not help: nobody listens there, or whoever does has refused the caller.
@@ -60,8 +79,8 @@ Introduced introduce(const std::string& endpoint, const std::string& token, cons
 
 /// The other side. `decide` hears only from callers that have proved the token. Returns what the caller
 /// said if it was let in, and throws Disconnected if not.
-Introduction receive_introduction(const Fd& socket, const std::string& token,
-                                  const std::function<Reception(const Introduction&)>& decide);
+Admitted receive_introduction(const Fd& socket, const std::string& token,
+                              const std::function<Reception(const Introduction&)>& decide);
 
 /// The same for two processes that share a user, their files, their processes and their network.
 std::string machine_identity();

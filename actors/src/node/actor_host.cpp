@@ -14,7 +14,10 @@
 #include <cstdlib>
 #include <map>
 #include <set>
+#include <unordered_map>
+#include <vector>
 
+#include "node/link_stream.hpp"
 #include "node/switchboard.hpp"
 
 namespace troupe::detail {
@@ -40,10 +43,12 @@ struct ReadAgain {
   ConnectionId connection{};
 };
 
+struct WriteLinks {};
+
 struct PeerLink {
   NodeId peer{};
   int socket = -1;
-  Resumes resumes = Resumes::No;
+  LinkTerms terms;
   bool dialled = false;
 };
 
@@ -54,6 +59,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Letter)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Alarm)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Begin)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::ReadAgain)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::WriteLinks)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::PeerLink)
 
 namespace troupe::detail {
@@ -144,7 +150,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
 
   caf::behavior make_behavior() override {
     return {[this](const caf::io::new_data_msg& data) {
-              switchboard_.on_data(id_of(data.handle), {data.buf.data(), data.buf.size()});
+              on_data(id_of(data.handle), {data.buf.data(), data.buf.size()});
             },
             [this](const Letter& letter) { or_die([&] { switchboard_.send(letter.frame()); }); },
             [this](const caf::io::new_connection_msg& accepted) {
@@ -152,16 +158,23 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
             },
             [this](const caf::io::connection_closed_msg& closed) {
               if (paused_.erase(id_of(closed.handle)) > 0) read_last_words(id_of(closed.handle));
+              links_.erase(id_of(closed.handle));
               switchboard_.on_closed(id_of(closed.handle));
             },
             [this](const caf::io::data_transferred_msg& sent) {
-              switchboard_.on_written(id_of(sent.handle), sent.written);
+              const auto link = links_.find(id_of(sent.handle));
+              if (link == links_.end() || sent.remaining > 0) return;
+              link->second.on_overflow_written();
+              write_link(link->first);
+            },
+            [this](WriteLinks) {
+              for (const ConnectionId id : std::exchange(unwritten_links_, {})) write_link(id);
             },
             [this](ReadAgain again) {
               if (paused_.erase(again.connection) > 0) trigger(handle_of(again.connection));
             },
-            [this](PeerLink link) {
-              if (link.socket >= 0) switchboard_.on_link(link.peer, begin_link(link.socket), link.resumes);
+            [this](const PeerLink& link) {
+              if (link.socket >= 0) begin_link(link);
               if (link.dialled) switchboard_.on_dial_ended(link.peer);
             },
             [this](Begin) { add_doorman(options_.private_listener.release()); }};
@@ -180,10 +193,39 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
     return id_of(handle);
   }
 
-  ConnectionId begin_link(int socket) {
-    const caf::io::connection_handle handle = add_scribe(socket);
+  void begin_link(const PeerLink& link) {
+    const caf::io::connection_handle handle = add_scribe(link.socket);
     ack_writes(handle, true);
-    return begin_reading(handle);
+    configure_read(handle, caf::io::receive_policy::at_most(LinkStream::first_read_bytes));
+    links_.try_emplace(id_of(handle), link.socket, link.terms.tls);
+    switchboard_.on_link(link.peer, id_of(handle), link.terms.resumes,
+                         link.terms.tls ? Encrypted::Yes : Encrypted::No);
+  }
+
+  void on_data(ConnectionId id, std::string_view bytes) {
+    try {
+      if (const auto link = links_.find(id); link != links_.end())
+        bytes = link->second.read(bytes, read_buffers_);
+    } catch (const InvalidData&) {
+      // The fault may be the network's, so the link goes on over a new connection.
+      hang_up(id);
+      switchboard_.on_closed(id);
+      return;
+    }
+    switchboard_.on_data(id, bytes);
+  }
+
+  void write_link(ConnectionId id) {
+    const auto link = links_.find(id);
+    if (link == links_.end()) return;
+    const LinkStream::Written written = link->second.write();
+    if (!written.overflow.empty()) write_through_caf(id, written.overflow);
+    if (written.frame_bytes > 0) switchboard_.on_written(id, written.frame_bytes);
+  }
+
+  void write_through_caf(ConnectionId id, std::string_view bytes) {
+    caf::io::broker::write(handle_of(id), bytes.size(), bytes.data());
+    flush(handle_of(id));
   }
 
   /// A failed write closes a connection with its input unread. A handle is its socket, which is still open.
@@ -211,10 +253,21 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
     or_die([&] { options_.dial(peer, endpoint); });
   }
   void write(ConnectionId connection, std::string_view bytes) override {
-    caf::io::broker::write(handle_of(connection), bytes.size(), bytes.data());
-    flush(handle_of(connection));
+    const auto link = links_.find(connection);
+    if (link == links_.end()) {
+      write_through_caf(connection, bytes);
+      return;
+    }
+    or_die([&] { link->second.queue(bytes); });
+    // What is queued in one round of CAF's loop leaves together.
+    if (unwritten_links_.empty()) anon_send(this, WriteLinks{});
+    if (unwritten_links_.empty() || unwritten_links_.back() != connection)
+      unwritten_links_.push_back(connection);
   }
-  void hang_up(ConnectionId connection) override { close(handle_of(connection)); }
+  void hang_up(ConnectionId connection) override {
+    if (const auto link = links_.extract(connection)) write_through_caf(connection, link.mapped().queued());
+    close(handle_of(connection));
+  }
   void deliver(const Frame& frame) override { directory_.deliver(frame); }
   void on_head_lost() override { options_.on_head_lost(); }
 
@@ -222,6 +275,9 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
   ActorHost::Options& options_;
   Switchboard switchboard_;
   std::set<ConnectionId> paused_;
+  std::unordered_map<ConnectionId, LinkStream> links_;
+  std::vector<ConnectionId> unwritten_links_;
+  LinkStream::ReadBuffers read_buffers_;
 };
 
 /// Work sharing lets idle threads sleep, where CAF's default has them poll.
@@ -270,8 +326,8 @@ void ActorHost::spawn(Slot slot, Factory make, Blocks blocks) {
 
 Transport& ActorHost::outside_transport() { return system_->outside; }
 
-void ActorHost::adopt(NodeId peer, Fd socket, Resumes resumes, bool dialled) {
-  caf::anon_send(system_->directory.switchboard, PeerLink{peer, socket.release(), resumes, dialled});
+void ActorHost::adopt(NodeId peer, Fd socket, LinkTerms terms, bool dialled) {
+  caf::anon_send(system_->directory.switchboard, PeerLink{peer, socket.release(), std::move(terms), dialled});
 }
 
 void ActorHost::silence() { system_->directory.silenced = true; }

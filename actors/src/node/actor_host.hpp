@@ -37,7 +37,7 @@ class ActorHost {
   /// Starts the actors and accepts connections. No `spawn` may follow.
   void start();
   /// Takes a link to another node, or an empty socket if dialling it failed. Callable from any thread.
-  void adopt(NodeId peer, Fd socket, Resumes resumes, bool dialled);
+  void adopt(NodeId peer, Fd socket, LinkTerms terms, bool dialled);
   /// From now on nothing that an actor sends arrives, as if the node had died. Callable from any thread.
   void silence();
 

@@ -1,6 +1,7 @@
 #include "node/link.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 namespace troupe::detail {
@@ -21,6 +22,7 @@ void Link::write(ConnectionId id, std::string_view bytes) {
 void Link::send(std::string frames) {
   end_ += frames.size();
   batches_.push_back(std::move(frames));
+  most_batches_ = std::max(most_batches_, batches_.size());
   feed();
 }
 
@@ -57,6 +59,11 @@ void Link::forget_acknowledged() {
       batches_.pop_front();
       --batches_sent_;
     }
+  }
+  if (most_batches_ > 1024 && batches_.size() < most_batches_ / 4) {
+    batches_ =
+        std::deque<std::string>(std::move_iterator{batches_.begin()}, std::move_iterator{batches_.end()});
+    most_batches_ = batches_.size();
   }
 }
 
@@ -119,6 +126,10 @@ void Link::acknowledge() {
   if (!outgoing_) return;  // The next connection begins with one.
   received_at_last_ack_ = received_;
   write_message(*outgoing_, LinkAck{received_});
+}
+
+void Link::on_read_ended() {
+  if (received_ - received_at_last_ack_ >= most_unacknowledged_when_idle) acknowledge();
 }
 
 bool Link::receive(ConnectionId id, const Frame& frame) {

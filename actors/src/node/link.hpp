@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "protocol/frame.hpp"
+#include "system/tls_stream.hpp"
 
 namespace troupe::detail {
 
@@ -26,6 +28,19 @@ class LinkSockets {
 /// Whether the other node keeps its link across connections. One built with an earlier release does not.
 enum class Resumes : bool { No, Yes };
 
+enum class Encrypted : bool { No, Yes };
+
+/// What a connection's handshake has settled.
+struct LinkTerms {
+  Resumes resumes = Resumes::No;
+  std::shared_ptr<TlsStream> tls;  ///< Null for a connection in the clear.
+};
+
+/// Frees the memory that a burst has left in one of a connection's buffers. See LINK-5.
+inline void release_if_empty(std::string& buffer) {
+  if (buffer.empty() && buffer.capacity() > std::size_t{4} << 10U) buffer.shrink_to_fit();
+}
+
 /// The frames that pass between this node and one other, over as many connections as it takes.
 ///
 /// Each side keeps what it has sent until the other acknowledges it, and sends it again on each new
@@ -35,11 +50,13 @@ enum class Resumes : bool { No, Yes };
 /// LINK-2 (heartbeats first): a heartbeat waits behind `most_in_flight` bytes and one batch at most.
 /// LINK-3 (exactly once): every other frame arrives once and in order, whichever connections break.
 /// LINK-4 (bounded): at most `most_unacknowledged` bytes and one batch are kept for sending again.
+/// LINK-5 (small when idle): each end of an idle link keeps under 64 KiB, with all its buffers and TLS.
 class Link {
  public:
   static constexpr std::size_t most_in_flight = std::size_t{256} << 10U;
   static constexpr std::size_t most_unacknowledged = std::size_t{16} << 20U;
   static constexpr std::size_t bytes_per_ack = std::size_t{32} << 10U;
+  static constexpr std::size_t most_unacknowledged_when_idle = std::size_t{8} << 10U;
 
   Link(LinkSockets& sockets, NodeId self, NodeId peer) : sockets_{sockets}, self_{self}, peer_{peer} {}
 
@@ -67,6 +84,8 @@ class Link {
   /// Returns whether the frame is to be passed on: not if it is the link's own, or has come before. Throws
   /// InvalidData if the other side breaks the rules.
   [[nodiscard]] bool receive(ConnectionId id, const Frame& frame);
+  /// Follows the frames that arrived together, which may be the last for a while.
+  void on_read_ended();
 
  private:
   struct Connection {
@@ -96,6 +115,7 @@ class Link {
   // The batches hold the bytes from `kept_from_` to `end_`. Those up to `sent_` are on the outgoing
   // connection.
   std::deque<std::string> batches_;
+  std::size_t most_batches_ = 0;  ///< A deque's index stays as large as it ever was.
   std::size_t batches_sent_ = 0;
   std::uint64_t kept_from_ = 0;
   std::uint64_t sent_ = 0;

@@ -47,6 +47,8 @@ void Switchboard::on_data(ConnectionId id, std::string_view bytes) {
     return;
   }
   if (connection.peer) {
+    release_if_empty(connection.received);
+    connection.peer->link.on_read_ended();
     connection.peer->unanswered_heartbeats = 0;
     release_senders_if_room(*connection.peer);
   }
@@ -199,13 +201,19 @@ void Switchboard::dial(Peer& peer) {
   exchange_.dial(peer.node, peer.endpoint);
 }
 
-void Switchboard::on_link(NodeId node, ConnectionId id, Resumes resumes) {
+void Switchboard::on_link(NodeId node, ConnectionId id, Resumes resumes, Encrypted encrypted) {
   Peer& peer = peer_of(node);
+  if (encrypted == Encrypted::Yes) peer.encrypted = true;
   peer.linked_since_dial = true;
   connections_[id] = {.id = id, .peer = &peer};
   peer.link.add_connection(id, resumes);
   if (peer.unreachable) peer.link.end();
   flush();
+}
+
+bool Switchboard::is_encrypted(NodeId node) const {
+  const auto found = peers_.find(node);
+  return found != peers_.end() && found->second.encrypted;
 }
 
 void Switchboard::on_dial_ended(NodeId node) {

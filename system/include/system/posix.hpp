@@ -100,6 +100,10 @@ Fd connect_to(const std::string& endpoint);
 Fd knock_at(const std::string& endpoint);
 /// This end's.
 std::string endpoint_of(const Fd& socket);
+/// The other end's IPv4 address, or "this machine" for a Unix socket. Throws if the connection was reset.
+std::string peer_host(const Fd& socket);
+/// Whether it is a Unix socket, or its other end is on loopback. Throws as `peer_host` does.
+bool is_local(const Fd& socket);
 
 void send_descriptor(const Fd& socket, const Fd& sent, std::string_view note);
 /// Reads what send_descriptor sent into `note`, without waiting. Empty if nothing has come. Throws

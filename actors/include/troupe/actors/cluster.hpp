@@ -19,6 +19,9 @@ struct NetworkOptions {
   /// that leads to the head (on the head, its first interface that is not loopback).
   std::string advertise;
   std::string token;  ///< The cluster's secret. It must not be empty, and never crosses the network.
+  /// Links between machines are encrypted anyway. This also encrypts those on loopback, and refuses peers
+  /// built with the first release, which has no TLS. On a head it holds for the whole cluster.
+  bool require_tls = false;
 };
 
 struct HeadOptions {
@@ -29,6 +32,7 @@ struct HeadOptions {
   int http_port = 0;  ///< Only passed on, by `greet_head`.
   bool locality = true;
   std::function<void(const LogRecord&)> log;
+  std::string http_certificate_sha256;  ///< Only passed on, by `greet_head`.
 };
 
 /// Starts a head with its node, which last as long as the Runtime. Its `address()` is HOST:PORT. Throws
@@ -37,6 +41,8 @@ struct HeadOptions {
 
 struct HeadInfo {
   int http_port = 0;
+  /// If that port speaks TLS: the SHA-256 of its certificate, in hexadecimal. The token vouches for it.
+  std::string http_certificate_sha256;
 };
 
 /// Proves the token to the head at HOST:PORT. Within 5 s it answers or throws Disconnected, saying whether

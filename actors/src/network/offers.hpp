@@ -1,0 +1,27 @@
+#pragma once
+
+// What the two sides of a handshake offer each other. Offers travel inside the signed statements, so nothing
+// in between can change them.
+
+#include <string>
+#include <string_view>
+
+namespace troupe::detail {
+
+struct Offers {
+  bool resumes = false;     ///< It keeps a link across connections.
+  bool speaks_tls = false;  ///< The first release does not.
+  bool wants_tls = false;   ///< From a head to a node that joins, this is for all that node's links.
+  std::string http_certificate_sha256;  ///< From a head whose HTTP port speaks TLS.
+
+  /// Passes over words that it does not know. What the first release puts in their place offers nothing.
+  static Offers parse(std::string_view text);
+  /// Words with a space on each side.
+  [[nodiscard]] std::string text() const;
+};
+
+inline bool agree_on_tls(const Offers& one, const Offers& other) {
+  return one.speaks_tls && other.speaks_tls && (one.wants_tls || other.wants_tls);
+}
+
+}  // namespace troupe::detail
