@@ -2,12 +2,16 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "system/quiet_thread.hpp"
+
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdio>
+#include <tuple>
 
 namespace troupe::cli {
 namespace {
@@ -20,6 +24,15 @@ sigset_t stop_signals() {
   sigemptyset(&signals);
   for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
   return signals;
+}
+
+/// A node starts before the daemon's log is open. Its standard error is this pipe, which leads there later.
+void copy_to_log(Descriptor pipe) {
+  detail::quiet_thread("troupe-log", [pipe = std::move(pipe)] {
+    std::array<char, 4096> piece{};
+    for (ssize_t count = 0; (count = read(pipe.get(), piece.data(), piece.size())) > 0;)
+      std::ignore = write(STDERR_FILENO, piece.data(), count);
+  }).detach();
 }
 
 [[noreturn]] void be_daemon(const std::function<void(const Ready&)>& serve, const Descriptor& to_parent) {
@@ -37,10 +50,13 @@ sigset_t stop_signals() {
   try {
     const Descriptor nothing{"/dev/null", O_RDWR};
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), stream);
+    Pipe early_errors = make_pipe();
+    dup2(std::exchange(early_errors.writer, {}).get(), STDERR_FILENO);
     serve([&](const std::string& announcement, const Path& log) {
       std::rename(log.c_str(), (log.string() + ".previous").c_str());
       const Descriptor file{log, O_WRONLY | O_CREAT | O_APPEND};
       for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(file.get(), stream);
+      copy_to_log(std::move(early_errors.reader));
       report->write(daemon_is_ready + announcement, "a report");
       report.reset();
     });
