@@ -107,8 +107,8 @@ struct RelayedCluster {
   ScratchFolder folder;
   CapturedLog log;
   std::list<TcpRelay> relays;
-  std::optional<Runtime> runtime;
   std::list<Member> members;
+  std::optional<Runtime> runtime;  ///< It ends first, since a relay hides that a node has gone.
 };
 
 TEST_CASE("on loopback, a head that requires TLS hides the values on every link", "[TLS-1]") {

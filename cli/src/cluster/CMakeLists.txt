@@ -5,16 +5,20 @@ troupe_import(civetweb libcivetweb-dev HEADER civetweb.h LIBRARIES civetweb)
 add_library(troupe_job_files STATIC
   files.cpp
   home.cpp
+  https_client.cpp
+  https_front.cpp
   job.cpp
   job_log.cpp
   job_table.cpp
   package_store.cpp
   processes.cpp
   text.cpp
+  tls_socket.cpp
   zip.cpp)
 target_include_directories(troupe_job_files PUBLIC ..)
 target_link_libraries(troupe_job_files
-  PUBLIC troupe_options troupe_system nlohmann_json::nlohmann_json OpenSSL::Crypto TroupeDependency::archive SQLite::SQLite3)
+  PUBLIC troupe_options troupe_system nlohmann_json::nlohmann_json OpenSSL::Crypto OpenSSL::SSL
+         TroupeDependency::archive SQLite::SQLite3)
 
 foreach(kind IN ITEMS html css js)
   file(READ dashboard/dashboard.${kind} dashboard_${kind})

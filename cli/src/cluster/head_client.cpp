@@ -21,62 +21,87 @@ ErrorCode error_code_for(int http_status) {
   return http_status == 400 || http_status == 409 ? ErrorCode::InvalidArgument : ErrorCode::Io;
 }
 
-}  // namespace
-
-HeadClient::HeadClient(const std::string& address, std::string token) : token_{std::move(token)} {
-  constexpr std::string_view scheme = "http://";
-  std::string_view endpoint = address;
-  if (address.starts_with(scheme)) endpoint.remove_prefix(scheme.size());
-  if (endpoint.ends_with('/')) endpoint.remove_suffix(1);
-  const std::vector<std::string_view> parts = split(endpoint, ':');
-  if (parts.size() != 2 || endpoint.find('/') != std::string_view::npos) {
-    throw InvalidArgument{
-        fmt::format("the head's address is \"{}\"; it must be HOST:PORT, or http://HOST:PORT", address)};
-  }
-  host_ = parts[0];
-  port_ = parse_port("the head's address", parts[1]);
-  if (!address.starts_with(scheme)) port_ = greet_head(std::string{endpoint}, token_).http_port;
-  mg_init_library(0);
-}
-
-HttpReply HeadClient::call(std::string_view method, const std::string& path, std::string_view body) const {
-  const std::string head = fmt::format("the head at http://{}:{}", host_, port_);
+HttpReply call_in_clear(const HttpCall& call) {
   std::array<char, 16384> buffer{};
   const std::unique_ptr<mg_connection, void (*)(mg_connection*)> connection{
-      mg_connect_client(host_.c_str(), port_, 0, buffer.data(), buffer.size()), mg_close_connection};
-  if (!connection)
-    throw Disconnected{fmt::format("cannot reach {}. Is it running? `troupe start --head` starts one", head)};
+      mg_connect_client(call.host.c_str(), call.port, 0, buffer.data(), buffer.size()), mg_close_connection};
+  if (!connection) throw call.unreachable();
 
-  const std::string request = fmt::format(
-      "{} {} HTTP/1.1\r\nHost: {}:{}\r\nAuthorization: Bearer {}\r\nContent-Length: {}\r\nConnection: "
-      "close\r\n\r\n",
-      method, path, host_, port_, token_, body.size());
-  mg_write(connection.get(), request.data(), request.size());
-  if (!body.empty()) mg_write(connection.get(), body.data(), body.size());
+  mg_write(connection.get(), call.head.data(), call.head.size());
+  if (!call.body.empty()) mg_write(connection.get(), call.body.data(), call.body.size());
   if (mg_get_response(connection.get(), buffer.data(), buffer.size(), answer_patience_ms) < 0) {
-    throw Disconnected{fmt::format("{} did not answer: {}", head, buffer.data())};
+    throw Disconnected{fmt::format("{} did not answer: {}", call.server, buffer.data())};
   }
 
   const mg_response_info& info = *mg_get_response_info(connection.get());
-  HttpReply reply;
+  HttpReply reply{.status = info.status_code};
   for (const mg_header& header : std::span{info.http_headers}.first(info.num_headers)) {
     reply.headers[header.name] = header.value;
   }
   for (int count = 0; (count = mg_read(connection.get(), buffer.data(), buffer.size())) > 0;) {
     reply.body.append(buffer.data(), count);
   }
-  if (std::ssize(reply.body) < info.content_length) throw Disconnected{head + " broke off its answer"};
-  if (info.status_code != 200) Error{error_code_for(info.status_code), printable(reply.body)}.raise();
+  if (std::ssize(reply.body) < info.content_length) throw Disconnected{call.server + " broke off its answer"};
+  return reply;
+}
+
+}  // namespace
+
+HeadClient::HeadClient(const std::string& address, std::string token,
+                       const std::optional<std::string>& ca_file)
+    : token_{std::move(token)} {
+  const bool is_https = address.starts_with("https://");
+  const bool is_url = is_https || address.starts_with("http://");
+  std::string_view endpoint = address;
+  if (is_url) endpoint.remove_prefix(endpoint.find("//") + 2);
+  std::string pin;
+  if (const std::size_t marker = endpoint.find(pin_marker); is_https && marker != std::string_view::npos) {
+    pin = parse_pin(endpoint.substr(marker + pin_marker.size()));
+    endpoint = endpoint.substr(0, marker);
+  }
+  if (endpoint.ends_with('/')) endpoint.remove_suffix(1);
+  const std::vector<std::string_view> parts = split(endpoint, ':');
+  if (parts.size() != 2 || endpoint.find('/') != std::string_view::npos) {
+    throw InvalidArgument{fmt::format(
+        "the head's address is \"{}\"; it must be HOST:PORT, http://HOST:PORT or https://HOST:PORT",
+        address)};
+  }
+  host_ = parts[0];
+  port_ = parse_port("the head's address", parts[1]);
+  if (!is_url) {
+    const HeadInfo head = greet_head(std::string{endpoint}, token_);
+    port_ = head.http_port;
+    pin = head.http_certificate_sha256;
+  }
+  if (is_https || !pin.empty()) tls_ = TlsContext::for_client(ca_file, pin);
+  mg_init_library(0);
+}
+
+HttpReply HeadClient::call(std::string_view method, const std::string& path, std::string_view body) const {
+  const HttpCall call{
+      .host = host_,
+      .port = port_,
+      .server = fmt::format("the head at {}://{}:{}", tls_ ? "https" : "http", host_, port_),
+      .head = fmt::format(
+          "{} {} HTTP/1.1\r\nHost: {}:{}\r\nAuthorization: Bearer {}\r\nContent-Length: {}\r\nConnection: "
+          "close\r\n\r\n",
+          method, path, host_, port_, token_, body.size()),
+      .body = body};
+  HttpReply reply =
+      tls_ ? call_over_tls(call, *tls_, std::chrono::milliseconds{answer_patience_ms}) : call_in_clear(call);
+  if (reply.status != 200) Error{error_code_for(reply.status), printable(reply.body)}.raise();
   return reply;
 }
 
 HeadChoice::HeadChoice(Options& parser) {
   parser
       .optional("--address", address_,
-                "The head's HOST:PORT or http://HOST:PORT; else TROUPE_ADDRESS, else the last one used by "
+                "The head's HOST:PORT or http[s]://HOST:PORT; else TROUPE_ADDRESS, else the last one used by "
                 "`troupe start`")
       .optional("--token-file", token_file_,
-                "The cluster's token; else TROUPE_TOKEN, else `token` in TROUPE_HOME");
+                "The cluster's token; else TROUPE_TOKEN, else `token` in TROUPE_HOME")
+      .optional("--ca-file", ca_file_,
+                "PEM certificates to trust for https; else TROUPE_CA_FILE, else the system's");
 }
 
 HeadClient HeadChoice::connect() const {
@@ -87,7 +112,10 @@ HeadClient HeadChoice::connect() const {
     throw Disconnected{
         "no head is known. Start one with `troupe start --head`, or give --address or TROUPE_ADDRESS"};
   }
-  return {*address, home.token(token_file_)};
+  HeadClient client{*address, home.token(token_file_), ca_file_ ? ca_file_ : variable("TROUPE_CA_FILE")};
+  if (ca_file_ && !client.is_encrypted())
+    throw InvalidArgument{"--ca-file is given, but " + *address + " is reached by http, without TLS"};
+  return client;
 }
 
 std::string url_part(const std::string& text) {

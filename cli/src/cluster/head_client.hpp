@@ -1,27 +1,27 @@
 #pragma once
 
+#include "https_client.hpp"
 #include "options.hpp"
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace troupe::cli {
 
-struct HttpReply {
-  std::string body;
-  std::map<std::string, std::string> headers;
-};
-
 /// Calls a head's HTTP API.
 class HeadClient {
  public:
-  /// `address` is the head's HOST:PORT, or http://HOST:PORT for its HTTP port.
-  HeadClient(const std::string& address, std::string token);
+  /// `address` is the head's HOST:PORT, or http://HOST:PORT or https://HOST:PORT for its HTTP port. The last
+  /// may end in #sha256=HEX, and then only that certificate is trusted. Otherwise those that `ca_file` has
+  /// signed are, or without it those that the system trusts.
+  HeadClient(const std::string& address, std::string token, const std::optional<std::string>& ca_file = {});
+
+  [[nodiscard]] bool is_encrypted() const { return tls_.has_value(); }
 
   /// Throws the head's message unless it answers 200: as NotFound for 404, and InvalidArgument for a request
-  /// that it refuses. Throws Disconnected if it does not answer.
+  /// that it refuses. Throws Disconnected if it does not answer, and IoError if its certificate is not
+  /// trusted.
   HttpReply call(std::string_view method, const std::string& path, std::string_view body = {}) const;
   [[nodiscard]] std::string get(const std::string& path) const { return call("GET", path).body; }
 
@@ -29,6 +29,7 @@ class HeadClient {
   std::string host_;
   int port_ = 0;
   std::string token_;
+  std::optional<TlsContext> tls_;
 };
 
 /// The options by which a command finds its head.
@@ -44,6 +45,7 @@ class HeadChoice {
  private:
   std::optional<std::string> address_;
   std::optional<std::string> token_file_;
+  std::optional<std::string> ca_file_;
 };
 
 /// `text` as one part of a URL's path.

@@ -15,17 +15,17 @@ namespace {
 HeadOptions completed(HeadOptions options, const Claim& claim, const HttpServer& http) {
   options.state_folder = claim.folder;
   options.http_port = http.port();
+  options.http_certificate_sha256 = http.certificate_sha256();
   return options;
 }
 
 }  // namespace
 
-HeadService::HeadService(const Home& home, const HeadOptions& options, const JobLimits& limits)
+HeadService::HeadService(const Home& home, const HeadOptions& options, const JobLimits& limits,
+                         const std::optional<CertificateFiles>& certificate)
     : claim_{home.claim_for_head()},
-      http_{options.network.bind, options.http_port},
-      local_url_{fmt::format("http://{}:{}",
-                             options.network.bind == "0.0.0.0" ? "127.0.0.1" : options.network.bind,
-                             http_.port())},
+      http_{options.network.bind, options.http_port, certificate},
+      local_url_{http_.pinned_url(options.network.bind == "0.0.0.0" ? "127.0.0.1" : options.network.bind)},
       runtime_{start_head(cluster_code(), completed(options, claim_, http_))},
       jobs_{runtime_, {.folder = claim_.folder, .address = runtime_.address(), .limits = limits}} {
   home.remember(local_url_, options.network.token);
@@ -39,7 +39,7 @@ HeadService::~HeadService() {
 
 std::string HeadService::url() const {
   const std::string address = runtime_.address();
-  return fmt::format("http://{}:{}", address.substr(0, address.rfind(':')), http_.port());
+  return http_.url(address.substr(0, address.rfind(':')));
 }
 
 void prepare_daemon(const Home& home) {

@@ -13,7 +13,8 @@ namespace troupe::cli {
 /// A head with its node, its jobs and its HTTP port. Its destructor stops the jobs.
 class HeadService {
  public:
-  HeadService(const Home& home, const HeadOptions& options, const JobLimits& limits);
+  HeadService(const Home& home, const HeadOptions& options, const JobLimits& limits,
+              const std::optional<CertificateFiles>& certificate = {});
   HeadService(const HeadService&) = delete;
   HeadService& operator=(const HeadService&) = delete;
   ~HeadService();

@@ -34,7 +34,7 @@ class Home {
   /// The same, but throws an error that says where a token can be put.
   [[nodiscard]] std::string token(const std::optional<std::string>& file) const;
 
-  /// HOST:PORT or http://HOST:PORT.
+  /// An address as HeadClient takes it.
   [[nodiscard]] std::optional<std::string> remembered_head() const;
   void remember(const std::string& head, const std::string& token) const;
   [[nodiscard]] bool has_head_state() const;

@@ -266,12 +266,25 @@ class HttpServer::Listener {
   int under_way_ = 0;
 };
 
-HttpServer::HttpServer(const std::string& host, int port)
-    : listener_{std::make_unique<Listener>(host, port)} {}
+HttpServer::HttpServer(const std::string& host, int port, const std::optional<CertificateFiles>& certificate)
+    : listener_{certificate ? std::make_unique<Listener>("127.0.0.1", 0)
+                            : std::make_unique<Listener>(host, port)} {
+  if (certificate) front_.emplace(*certificate, fmt::format("{}:{}", host, port), listener_->port());
+}
 
 HttpServer::~HttpServer() = default;
 
-int HttpServer::port() const { return listener_->port(); }
+int HttpServer::port() const { return front_ ? front_->port() : listener_->port(); }
+
+std::string HttpServer::certificate_sha256() const { return front_ ? front_->certificate_sha256() : ""; }
+
+std::string HttpServer::url(const std::string& host) const {
+  return fmt::format("{}://{}:{}", front_ ? "https" : "http", host, port());
+}
+
+std::string HttpServer::pinned_url(const std::string& host) const {
+  return front_ ? fmt::format("{}{}{}", url(host), pin_marker, certificate_sha256()) : url(host);
+}
 
 void HttpServer::serve(Handler handler) { listener_->serve(std::move(handler)); }
 

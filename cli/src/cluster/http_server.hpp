@@ -1,5 +1,7 @@
 #pragma once
 
+#include "https_front.hpp"
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -60,18 +62,26 @@ class HttpServer {
   /// What it throws is answered with the status for that error's code, and its message.
   using Handler = std::function<HttpResponse(const HttpRequest&)>;
 
-  /// Listens at once. Throws IoError if the port is in use.
-  HttpServer(const std::string& host, int port);
+  /// Listens at once, for https alone if it is given a certificate. Throws IoError if the port is in use, and
+  /// InvalidArgument if the certificate's files cannot be used.
+  HttpServer(const std::string& host, int port, const std::optional<CertificateFiles>& certificate = {});
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();
 
   [[nodiscard]] int port() const;
+  /// Empty without a certificate.
+  [[nodiscard]] std::string certificate_sha256() const;
+  /// Such as https://HOST:PORT.
+  [[nodiscard]] std::string url(const std::string& host) const;
+  /// The same for a HeadClient, which then trusts this server's certificate whatever names it has.
+  [[nodiscard]] std::string pinned_url(const std::string& host) const;
   /// Waits for the requests under way. With no handler, as at first, every answer is 503.
   void serve(Handler handler);
 
  private:
   class Listener;
+  std::optional<HttpsFront> front_;  ///< It outlasts the listener, to pass its last answers on.
   std::unique_ptr<Listener> listener_;
 };
 

@@ -21,6 +21,8 @@ struct StartFlags {
   bool head = false;
   bool block = false;
   bool no_locality = false;
+  bool require_tls = false;
+  std::optional<std::string> http_cert, http_key;
   std::optional<std::string> address, port, http_port, bind, advertise, token_file;
   std::optional<std::string> cpus, gpus, memory, memory_limit, store, spill_folder;
   std::optional<std::string> log_limit, upload_limit, stop_grace;
@@ -65,7 +67,8 @@ NetworkOptions network_options_from(const StartFlags& flags, int default_port, s
   return {.bind = flags.bind.value_or(NetworkOptions{}.bind),
           .port = flags.port ? parse_port("--port", *flags.port) : default_port,
           .advertise = flags.advertise.value_or(""),
-          .token = std::move(token)};
+          .token = std::move(token),
+          .require_tls = flags.require_tls};
 }
 
 JobLimits job_limits_from(const StartFlags& flags) {
@@ -106,8 +109,9 @@ void serve_head(const StartFlags& flags, const Ready& ready) {
       .http_port = flags.http_port ? parse_port("--http-port", *flags.http_port) : default_http_port,
       .locality = !flags.no_locality};
   const JobLimits limits = job_limits_from(flags);
+  const auto certificate = certificate_files(flags.http_cert, flags.http_key);
   prepare_daemon(home);
-  const HeadService head{home, options, limits};
+  const HeadService head{home, options, limits, certificate};
   ready(head_announcement(head, home, options.network.bind), home.folder() / "head" / "log");
   // This throws if the head's node has died, so that the daemon does not linger without it.
   await_stop([&] {
@@ -152,6 +156,8 @@ int run_start(Arguments arguments) {
       .optional("--advertise", flags.advertise, "The host by which other nodes reach this one")
       .optional("--port", flags.port, "The cluster port: 7420 on a head; 0, as on a node, for any")
       .optional("--token-file", flags.token_file, "The token; else TROUPE_TOKEN, else `token` in TROUPE_HOME")
+      .flag("--require-tls", flags.require_tls,
+            "Encrypt links on loopback too, and refuse peers without TLS; on a head, for all nodes")
       .optional("--cpus", flags.cpus, "CPUs to offer; by default all that cgroups and Slurm allow")
       .optional("--gpus", flags.gpus, "UUIDs with commas between them, or none; by default all visible")
       .optional("--memory", flags.memory, "Memory to offer, such as 64G")
@@ -163,6 +169,8 @@ int run_start(Arguments arguments) {
       .repeated("--label", flags.labels, "NAME=VALUE")
       .optional("--http-port", flags.http_port,
                 "Head: the port of the dashboard and jobs API, 8265; 0 for any")
+      .optional("--http-cert", flags.http_cert, "Head: serve https with this PEM certificate and its chain")
+      .optional("--http-key", flags.http_key, "Head: that certificate's PEM key")
       .optional("--log-limit", flags.log_limit, "Head: the most of a job's log to keep, 64M")
       .optional("--upload-limit", flags.upload_limit, "Head: the most of unused uploads to keep, 2G")
       .optional("--stop-grace", flags.stop_grace, "Head: seconds from a job's SIGTERM to its SIGKILL, 3")
@@ -181,6 +189,8 @@ int run_start(Arguments arguments) {
     throw InvalidArgument{
         "--http-port, --log-limit, --upload-limit, --stop-grace and --no-locality need --head"};
   }
+  if (!flags.head && (flags.http_cert || flags.http_key))
+    throw InvalidArgument{"--http-cert and --http-key need --head"};
   (flags.block ? run_in_foreground : run_in_background)([&](const Ready& ready) {
     hold_stop_signals();
     (flags.head ? serve_head : serve_node)(flags, ready);

@@ -9,7 +9,7 @@ set_target_properties(memory_program PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJ
 
 troupe_test(jobs
   SOURCES cluster_commands_test.cpp disk_test.cpp http_test.cpp job_files_test.cpp jobs_test.cpp
-          memory_limit_test.cpp site.cpp
+          https_test.cpp memory_limit_test.cpp require_tls_test.cpp site.cpp
   LIBRARIES test_main troupe_job_files)
 target_compile_definitions(jobs-test PRIVATE
   TROUPE_COMMAND="$<TARGET_FILE:troupe_launcher>"

@@ -82,7 +82,7 @@ int Site::start_head(const Words& flags, const std::string& wanted_port) {
       troupe(with({"start", "--head", "--port", wanted_port, "--http-port", "0", "--cpus", "2"}, flags)));
   port = number_after(said, "troupe start --address 127.0.0.1:");
   address = "127.0.0.1:" + port;
-  http_port = number_after(said, "http://127.0.0.1:");
+  http_port = number_after(said, "://127.0.0.1:");
   return std::stoi(number_after(said, "(pid "));
 }
 
