@@ -225,7 +225,7 @@ TEST_CASE("a head that requires TLS refuses the first release, and both sides ar
 TEST_CASE("a node that requires TLS refuses a head of the first release", "[TLS-2]") {
   const ScratchFolder folder;
   const detail::Fd listener = detail::listen_at("127.0.0.1:0");
-  const auto old_head = std::async(std::launch::async, [&] {
+  [[maybe_unused]] const auto old_head = std::async(std::launch::async, [&] {
     detail::receive_introduction(
         detail::Fd{accept(listener.get(), nullptr, nullptr)}, token, [](const auto& /*said*/) {
           return detail::Reception{.node = NodeId{2}, .sockets = {"/tmp/a tls folder/node1"}};

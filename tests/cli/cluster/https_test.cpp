@@ -142,7 +142,7 @@ TEST_CASE("the https client reads a proxy's answers, and notices one that is cut
   const detail::Fd listener = detail::listen_at("127.0.0.1:0");
   const std::string endpoint = detail::endpoint_of(listener);
   const auto body_of = [&](const std::string& answer, bool closes_cleanly = true) {
-    const auto answering = std::async(std::launch::async, [&] {
+    [[maybe_unused]] const auto answering = std::async(std::launch::async, [&] {
       const detail::Fd socket{accept(listener.get(), nullptr, nullptr)};
       TlsSocket tls{server, socket};
       const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes{1};
