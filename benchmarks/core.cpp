@@ -70,6 +70,7 @@ Figures measure_core(const Registry& code) {
   Figures figures;
   measure_one_node(code, figures);
   measure_two_nodes(code, figures);
+  measure_encryption(code, figures);
   return figures;
 }
 

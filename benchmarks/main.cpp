@@ -39,8 +39,8 @@ int main(int argc, char** argv) {
     const bool asked = suite == "--help" || suite == "-h";
     fmt::print(asked ? stdout : stderr,
                "Usage: troupe-bench SUITE\n\n"
-               "Prints one JSON object of figures. A suite takes up to 90 s, and wants a quiet machine.\n\n"
-               "  core       calls, actors and objects, on one node and between two\n"
+               "Prints one JSON object of figures. A suite takes up to 3 min, and wants a quiet machine.\n\n"
+               "  core       calls, actors and objects, on one node and between two, with and without TLS\n"
                "  scale      balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n"
                "  placement  leases from the placement actor, with 1,000 simulated nodes\n"
                "  data DIR   ingest and shuffle, of files that it makes in DIR if they are missing\n"

@@ -63,6 +63,9 @@ void pipelined(int count, MakeCall make_call) {
 /// The workloads that benchmarks/peers/ray_core.py runs on Ray, and calls between two nodes.
 Figures measure_core(const Registry& code);
 
+/// Adds the rows of `measure_core` that compare a link with and without TLS.
+void measure_encryption(const Registry& code, Figures& figures);
+
 /// Balance, idleness and growth, which have no peer.
 Figures measure_scale(const Registry& code);
 
