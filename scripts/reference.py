@@ -40,6 +40,7 @@ VARIABLES = """\
 | Name | Settles |
 | --- | --- |
 | `TROUPE_ADDRESS`, `TROUPE_TOKEN` | [The cluster to join](clusters.md#finding-the-head-and-the-token) |
+| `TROUPE_CA_FILE` | [The certificates that the command trusts](clusters.md#https) |
 | `TROUPE_HOME` | [Where a head or node keeps its state](clusters.md#finding-the-head-and-the-token) |
 | `TROUPE_WORKING_DIR` | [A folder that goes with a program to other nodes](networking.md#programs) |
 | `TROUPE_JOB_ID`, `TROUPE_JOB_METRICS` | [What a job is told](jobs.md#how-a-job-runs) |
