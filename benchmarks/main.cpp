@@ -38,16 +38,15 @@ int main(int argc, char** argv) {
       {"placement", &bench::measure_placement}};
   if (!suites.contains(suite)) {
     const bool asked = suite == "--help" || suite == "-h";
-    fmt::print(
-        asked ? stdout : stderr,
-        "Usage: troupe-bench SUITE\n\n"
-        "Prints one JSON object of figures. A suite takes up to 90 s, and wants a quiet machine.\n\n"
-        "  core       calls, actors and objects, on one node and between two\n"
-        "  scale      balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n"
-        "  restart    how soon a killed head serves again, with 60 nodes and 2,000 actors; needs 8 GiB\n"
-        "  placement  leases from the placement actor, with 1,000 simulated nodes\n"
-        "  data DIR   ingest and shuffle, of files that it makes in DIR if they are missing\n"
-        "  data-scale ten times the rows, and 5 GiB within a 256 MiB budget; needs 11 GiB of disk\n");
+    fmt::print(asked ? stdout : stderr,
+               "Usage: troupe-bench SUITE\n\n"
+               "Prints one JSON object of figures. A suite takes up to 3 min, and wants a quiet machine.\n\n"
+               "  core       calls, actors and objects, on one node and between two, with and without TLS\n"
+               "  scale      balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n"
+               "  restart    how soon a killed head serves again, with 60 nodes and 2,000 actors\n"
+               "  placement  leases from the placement actor, with 1,000 simulated nodes\n"
+               "  data DIR   ingest and shuffle, of files that it makes in DIR if they are missing\n"
+               "  data-scale ten times the rows, and 5 GiB within a 256 MiB budget; needs 11 GiB of disk\n");
     return asked ? 0 : 2;
   }
   try {

@@ -22,6 +22,7 @@
 #include "head/node_ids.hpp"
 #include "network/digest.hpp"
 #include "network/handshake.hpp"
+#include "network/old_peers.hpp"
 #include "protocol/status_page.hpp"
 #include "protocol/wire.hpp"
 #include "session.hpp"
@@ -102,6 +103,7 @@ NodeSeat listen_for_nodes(const NetworkOptions& network, const std::string& outw
   seat.endpoint = (network.advertise.empty() ? host : network.advertise) + bound.substr(bound.rfind(':'));
   seat.membership.token = network.token;
   seat.membership.standing = true;
+  seat.membership.require_tls = network.require_tls;
   return seat;
 }
 
@@ -145,6 +147,10 @@ NodeId join_as_node(EmbeddedCluster& nodes, const MemberOptions& options, bool v
   const std::string outward = host_of(endpoint_of(head.socket));
   NetworkOptions network = options.network;
   if (visitor) network.bind = outward;
+  const Offers offers = offers_in(head.reception);
+  if (network.require_tls && !offers.speaks_tls)
+    throw TurnedAway{"--require-tls is set, and " + cannot_encrypt("the head at " + options.head)};
+  if (offers.wants_tls) network.require_tls = true;
   NodeSeat seat = listen_for_nodes(network, outward);
   if (seat.endpoint.starts_with("127.") && !outward.starts_with("127.") && network.advertise.empty()) {
     throw InvalidArgument{"the head at " + options.head +
@@ -237,6 +243,7 @@ Runtime start_head(const Registry& code, const HeadOptions& options) {
   seat.membership.locality = options.locality;
   seat.membership.http_port = options.http_port;
   seat.membership.head_grace = checked_head_grace(options.head_grace);
+  seat.membership.http_certificate_sha256 = options.http_certificate_sha256;
   seat.state_folder = options.state_folder;
   const std::string address = seat.endpoint;
   nodes->start_node(options.node, std::move(seat),
@@ -254,7 +261,8 @@ void serve_if_head(const std::function<void(const std::string& address)>& servic
 }
 
 HeadInfo greet_head(const std::string& address, const std::string& token) {
-  return {detail::call_head(address, token, {}).reception.http_port};
+  const detail::Reception head = detail::call_head(address, token, {}).reception;
+  return {head.http_port, detail::offers_in(head).http_certificate_sha256};
 }
 
 /// Watches the node's process, and starts another when it ends.

@@ -224,7 +224,7 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
   host.start();
   if (peer_listener) gate.open(std::move(peer_listener));
   if (head) {
-    head->start({[&](Fd link) { host.adopt(head_process, std::move(link), Resumes::Yes, std::nullopt); },
+    head->start({[&](Fd link) { host.adopt(head_process, std::move(link), {Resumes::Yes}, std::nullopt); },
                  [&](Fd caller) { gate.admit(std::move(caller)); },
                  [&](const std::string& why) { host.leave(why); }});
   }
