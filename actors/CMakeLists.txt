@@ -27,6 +27,7 @@ troupe_library(actors
   src/network/old_peers.cpp
   src/node/actor_host.cpp
   src/node/block_store.cpp
+  src/node/direct_pairs.cpp
   src/node/link.cpp
   src/node/link_stream.cpp
   src/node/memory_monitor.cpp

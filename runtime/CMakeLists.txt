@@ -32,6 +32,9 @@ troupe_library(runtime
   src/process/store_client.cpp
   src/process/waits.cpp
   src/registry.cpp
+  src/transport/direct_routes.cpp
+  src/transport/direct_socket.cpp
+  src/transport/direct_stream.cpp
   src/transport/links.cpp
   src/transport/pump.cpp
   src/worker/activation.cpp

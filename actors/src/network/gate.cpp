@@ -3,12 +3,14 @@
 #include <sys/socket.h>
 
 #include "heartbeats.hpp"
+#include "protocol/wire.hpp"
 #include "system/quiet_thread.hpp"
 
 namespace troupe::detail {
 namespace {
 
 constexpr int most_handshakes = 512;
+constexpr int most_direct_dials = 64;
 constexpr std::size_t sockets_remembered = 8192;
 constexpr std::size_t sockets_offered = 8;
 constexpr std::chrono::milliseconds redial_pause{50};
@@ -57,12 +59,15 @@ void Gate::accept_callers(const Fd& listener) {
 
 void Gate::receive(Fd socket) {
   try {
-    const auto [caller, tls] = receive_introduction(socket, membership_.token, [&](const Introduction& said) {
-      const std::string refusal = old_peers_.refusal_for_caller(socket, said);
-      return refusal.empty() ? decide(said) : Reception{.refusal = refusal};
-    });
+    const auto [caller, tls, key] =
+        receive_introduction(socket, membership_.token, [&](const Introduction& said) {
+          const std::string refusal = old_peers_.refusal_for_caller(socket, said);
+          return refusal.empty() ? decide(said) : Reception{.refusal = refusal};
+        });
     if (caller.purpose == Purpose::Link)
       on_link_(caller.node, std::move(socket), terms_with(Offers::parse(caller.socket), tls), false);
+    if (caller.purpose == Purpose::Direct && on_direct_)
+      on_direct_(caller.node, wire::decode<DirectId>(caller.machine), socket, key);
   } catch (const Error&) {  // NOLINT(*-empty-catch): the caller has been told, if it listens.
   }
 }
@@ -70,7 +75,7 @@ void Gate::receive(Fd socket) {
 Reception Gate::decide(const Introduction& caller) {
   Reception reception{
       .epoch = membership_.epoch, .locality = membership_.locality, .http_port = membership_.http_port};
-  if (caller.purpose == Purpose::Link) {
+  if (carries_frames(caller.purpose)) {
     if (caller.epoch != membership_.epoch || caller.callee != self_) reception.refusal = "that node has gone";
     reception.sockets = {own_offers(membership_)};
     return reception;
@@ -101,6 +106,27 @@ Reception Gate::decide(const Introduction& caller) {
       reception.sockets.push_back(socket.path);
   }
   return reception;
+}
+
+void Gate::dial_direct(NodeId peer, const std::string& endpoint, DirectId id) {
+  if (direct_dials_ >= most_direct_dials) return;
+  const auto dial_once = [this, peer, endpoint, id] {
+    try {
+      const Introduced direct = introduce(
+          endpoint, membership_.token,
+          {Purpose::Direct, self_, peer, membership_.epoch, wire::encode(id), own_offers(membership_)});
+      if (old_peers_.admits_callee(direct.socket, direct.reception))
+        on_direct_(peer, id, direct.socket, direct.direct_key);
+    } catch (const Error&) {  // NOLINT(*-empty-catch): the pair stays on the switchboards.
+    }
+    --direct_dials_;
+  };
+  ++direct_dials_;
+  try {
+    quiet_thread("troupe-gate", dial_once).detach();
+  } catch (const IoError&) {
+    --direct_dials_;
+  }
 }
 
 void Gate::forget(NodeId node) {

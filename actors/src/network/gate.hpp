@@ -12,6 +12,7 @@
 #include "network/handshake.hpp"
 #include "network/old_peers.hpp"
 #include "node/link.hpp"
+#include "protocol/direct_messages.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
@@ -36,6 +37,9 @@ class Gate {
  public:
   /// Gets each link, or an empty socket if a dial failed. Called on any thread.
   using OnLink = std::function<void(NodeId peer, Fd socket, LinkTerms terms, bool dialled)>;
+  /// Gets each connection that is meant for a process, with its key if it is to be encrypted. Called on any
+  /// thread.
+  using OnDirect = std::function<void(NodeId peer, DirectId id, const Fd& socket, std::string_view key)>;
 
   /// A head with a `state_folder` lets nodes join, and keeps their ids there.
   Gate(NodeId self, Membership membership, std::string private_socket, const std::string& state_folder);
@@ -45,6 +49,10 @@ class Gate {
   void open(Fd listener);
   /// Does not block. It keeps trying for as long as a node may be silent, unless it is turned away.
   void dial(NodeId peer, std::string endpoint);
+  /// Comes before `open` and `dial_direct`.
+  void set_direct_receiver(OnDirect on_direct) { on_direct_ = std::move(on_direct); }
+  /// Does not block. It tries once, and tells nobody of a failure.
+  void dial_direct(NodeId peer, const std::string& endpoint, DirectId id);
   /// Stops offering a dead node's socket to programs, since its path may come to lead to another process.
   void forget(NodeId node);
 
@@ -64,6 +72,8 @@ class Gate {
   Membership membership_;
   OldPeers old_peers_{membership_.require_tls, !membership_.http_certificate_sha256.empty()};
   OnLink on_link_;
+  OnDirect on_direct_;
+  std::atomic<int> direct_dials_ = 0;
   std::atomic<int> handshakes_ = 0;
   std::optional<NodeIds> ids_;
   std::mutex mutex_;

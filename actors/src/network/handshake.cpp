@@ -63,10 +63,12 @@ class Conversation {
   /// Tells a caller that its proof was wrong, without giving it one to study.
   void rebuff() { write(wire::encode(std::string{}) + std::string(proof_bytes, '\0')); }
 
-  /// The key covers all that has been said, so it is this connection's alone. Reading whole records leaves
-  /// the frames that follow in the socket.
+  /// It covers all that has been said, so it is this connection's alone.
+  [[nodiscard]] std::string tls_key() const { return proof("tls key", statements_); }
+
+  /// Reading whole records leaves the frames that follow in the socket.
   [[nodiscard]] std::shared_ptr<TlsStream> start_tls(TlsStream::Role role) const {
-    auto tls = std::make_shared<TlsStream>(role, proof("tls key", statements_));
+    auto tls = std::make_shared<TlsStream>(role, tls_key());
     std::string outgoing;
     tls->send({}, outgoing);
     while (!tls->is_established()) {
@@ -125,8 +127,8 @@ void want_tls_if_remote(std::string& offered, const Fd& socket) {
   offered = offers.text();
 }
 
-bool is_encrypted_link(const Introduction& caller, const Reception& callee) {
-  return caller.purpose == Purpose::Link && agree_on_tls(Offers::parse(caller.socket), offers_in(callee));
+bool is_encrypted(Purpose purpose, const Introduction& caller, const Reception& callee) {
+  return caller.purpose == purpose && agree_on_tls(Offers::parse(caller.socket), offers_in(callee));
 }
 
 }  // namespace
@@ -148,13 +150,15 @@ Introduced introduce(const std::string& endpoint, const std::string& token, cons
     Conversation conversation{introduced.socket, token};
     conversation.open(version, true);
     Introduction said = introduction;
-    if (said.purpose == Purpose::Link) want_tls_if_remote(said.socket, introduced.socket);
+    if (carries_frames(said.purpose)) want_tls_if_remote(said.socket, introduced.socket);
     conversation.state("caller", wire::encode(said));
     const std::optional<std::string> answer = conversation.hear("callee");
     if (!answer) throw TurnedAway{"the token is wrong"};
     introduced.reception = wire::decode<Reception>(*answer);
     if (!introduced.reception.refusal.empty()) throw TurnedAway{introduced.reception.refusal};
-    if (is_encrypted_link(said, introduced.reception))
+    if (is_encrypted(Purpose::Direct, said, introduced.reception))
+      introduced.direct_key = conversation.tls_key();
+    if (is_encrypted(Purpose::Link, said, introduced.reception))
       introduced.tls = conversation.start_tls(TlsStream::Role::Client);
   } catch (const TurnedAway& error) {
     throw TurnedAway{cannot_join + error.what()};
@@ -175,11 +179,12 @@ Admitted receive_introduction(const Fd& socket, const std::string& token,
   }
   Admitted admitted{wire::decode<Introduction>(*statement)};
   Reception reception = decide(admitted.caller);
-  if (admitted.caller.purpose == Purpose::Link && !reception.sockets.empty())
+  if (carries_frames(admitted.caller.purpose) && !reception.sockets.empty())
     want_tls_if_remote(reception.sockets.front(), socket);
   conversation.state("callee", wire::encode(reception));
   if (!reception.refusal.empty()) throw Disconnected{reception.refusal};
-  if (is_encrypted_link(admitted.caller, reception))
+  if (is_encrypted(Purpose::Direct, admitted.caller, reception)) admitted.direct_key = conversation.tls_key();
+  if (is_encrypted(Purpose::Link, admitted.caller, reception))
     admitted.tls = conversation.start_tls(TlsStream::Role::Server);
   return admitted;
 }

@@ -27,17 +27,20 @@ namespace troupe::detail {
 enum class Epoch : std::uint64_t {};
 
 enum class Purpose : std::uint8_t {
-  Greet,  ///< Ask the head about itself.
-  Join,   ///< Ask the head for a node id.
-  Link,   ///< Carry frames from here on.
+  Greet,   ///< Ask the head about itself.
+  Join,    ///< Ask the head for a node id.
+  Link,    ///< Carry frames from here on.
+  Direct,  ///< Pass the connection to a process, on each side. All else is as for Link.
 };
+
+inline bool carries_frames(Purpose purpose) { return purpose == Purpose::Link || purpose == Purpose::Direct; }
 
 struct Introduction {
   Purpose purpose = Purpose::Greet;
   NodeId node{};              ///< These three are for Link: the caller, whom it means to reach, and when.
   NodeId callee = head_node;  ///< In a Greet or a Join, the first release is known by leaving this 0.
   Epoch epoch{};
-  std::string machine;
+  std::string machine;  ///< For Direct: the encoded DirectId.
   /// Where programs on `machine` can attach: to `node` in a Greet, or to the new node in a Join. For Link:
   /// what the caller offers, which the first release leaves empty and ignores.
   std::string socket;
@@ -61,11 +64,13 @@ struct Introduced {
   Fd socket;
   Reception reception;
   std::shared_ptr<TlsStream> tls;  ///< Established, for a link that is encrypted.
+  std::string direct_key;  ///< For a direct connection that is encrypted. Its processes start TLS themselves.
 };
 
 struct Admitted {
   Introduction caller;
-  std::shared_ptr<TlsStream> tls;  ///< The same.
+  std::shared_ptr<TlsStream> tls;  ///< These two: the same.
+  std::string direct_key;
 };
 
 /// Trying again would not help: nobody listens there, or whoever does has refused the caller.

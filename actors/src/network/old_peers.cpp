@@ -14,7 +14,7 @@ std::string cannot_encrypt(const std::string& peer) {
 }
 
 std::string OldPeers::refusal_for_caller(const Fd& socket, const Introduction& caller) {
-  const bool is_link = caller.purpose == Purpose::Link;
+  const bool is_link = carries_frames(caller.purpose);
   if (is_link ? Offers::parse(caller.socket).speaks_tls : caller.callee == head_node) return {};
   // It asks for the HTTP port, and would send the token there in the clear.
   if (serves_https_ && caller.purpose == Purpose::Greet && caller.machine.empty())

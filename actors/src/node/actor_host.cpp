@@ -146,7 +146,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
       : caf::io::broker{config},
         directory_{*directory},
         options_{*options},
-        switchboard_{*this, options->node, options->head_endpoint} {}
+        switchboard_{*this, options->node, options->head_endpoint, options->direct} {}
 
   caf::behavior make_behavior() override {
     return {[this](const caf::io::new_data_msg& data) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "node/direct_pairs.hpp"
 #include "node/link.hpp"
 #include "protocol/environment.hpp"
 #include "system/posix.hpp"
@@ -21,6 +22,7 @@ class ActorHost {
     /// These two are called on one of CAF's threads, and must not block. `adopt` answers a dial.
     std::function<void(NodeId peer, const std::string& endpoint)> dial;
     std::function<void()> on_head_lost;
+    DirectPairs* direct = nullptr;
   };
   using Factory = std::function<std::unique_ptr<Receiver>(Transport&, Clock&)>;
   enum class Blocks : bool { Never, OnDisk };

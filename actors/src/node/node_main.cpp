@@ -207,9 +207,11 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
   ProcessLauncher launcher{
       sockets.path(), private_socket, membership.standing ? membership.token : "",
       membership.standing ? settings.endpoint.substr(0, settings.endpoint.rfind(':')) : ""};
+  DirectPairs direct{sockets.path(), std::bind_front(&Gate::dial_direct, &gate)};
+  gate.set_direct_receiver(std::bind_front(&DirectPairs::hand_over, &direct));
   ActorHost host{{id, membership.head_endpoint, std::move(private_listener),
                   [&](NodeId peer, const std::string& endpoint) { gate.dial(peer, endpoint); },
-                  [&] { life.on_head_lost(); }}};
+                  [&] { life.on_head_lost(); }, &direct}};
   if (id == head_node) spawn_head(host, folders, gate);
   spawn_storage(host, settings, arena, spill_files);
   host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {

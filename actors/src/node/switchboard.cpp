@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "heartbeats.hpp"
+#include "node/direct_pairs.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -16,8 +17,8 @@ constexpr std::size_t largest_hello = 1024;
 
 }  // namespace
 
-Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint)
-    : exchange_{exchange}, self_{self} {
+Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint, DirectPairs* direct)
+    : exchange_{exchange}, self_{self}, direct_{direct} {
   if (self != head_node) peer_of(head_node).endpoint = std::move(head_endpoint);
 }
 
@@ -111,6 +112,7 @@ void Switchboard::drop(ConnectionId id) {
   if (!entry) return;
   if (const Address process = entry.mapped().process) {
     processes_.erase(process.slot);
+    route_last_frames(process);
     post(node_at(self_), ProcessDisconnected{process});
   }
   Peer* peer = entry.mapped().peer;
@@ -244,6 +246,29 @@ void Switchboard::on(Address /*from*/, const NodeGone& message) {
 }
 
 void Switchboard::on(Address from, const LinkEnded& /*message*/) { report_unreachable(peer_of(from.node)); }
+
+void Switchboard::on(Address from, const AwaitDirect& message) {
+  if (direct_ == nullptr) return;
+  const Peer& peer = peer_of(message.peer.node);
+  // A node that cannot resume a link is of the first release.
+  direct_->expect(from, message, peer.link.resumes() && !peer.unreachable ? peer.endpoint : "");
+}
+
+void Switchboard::on(Address /*from*/, const CloseDirect& message) {
+  if (direct_ != nullptr) direct_->close(message.id);
+}
+
+void Switchboard::route_last_frames(Address process) {
+  if (direct_ == nullptr) return;
+  const std::string frames = direct_->take_last_frames(process);
+  std::string_view rest = frames;
+  try {
+    while (const std::optional<Frame> frame = take_frame(rest)) {
+      if (frame->from == process && frame->to.is_process()) route(*frame);
+    }
+  } catch (const LimitExceeded&) {  // NOLINT(*-empty-catch): a crash may have written over them.
+  }
+}
 
 std::string& Switchboard::output_of(Connection& connection) {
   if (connection.unsent.empty()) unflushed_.push_back(connection.id);

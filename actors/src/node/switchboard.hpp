@@ -13,6 +13,8 @@
 
 namespace troupe::detail {
 
+class DirectPairs;
+
 /// What the switchboard needs of the process that hosts it.
 class Exchange : public LinkSockets {
  public:
@@ -35,7 +37,8 @@ class Switchboard : private LinkSockets {
  public:
   static constexpr std::size_t most_queued = std::size_t{16} << 20U;
 
-  Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint);
+  /// Without `direct`, this node's processes get no direct connections.
+  Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint, DirectPairs* direct = nullptr);
 
   /// A process has connected to the node's private socket.
   void on_accept(ConnectionId id);
@@ -53,6 +56,8 @@ class Switchboard : private LinkSockets {
   void on(Address from, const NodeReachable& message);
   void on(Address from, const NodeGone& message);
   void on(Address from, const LinkEnded& message);
+  void on(Address from, const AwaitDirect& message);
+  void on(Address from, const CloseDirect& message);
 
  private:
   struct Peer {
@@ -95,6 +100,7 @@ class Switchboard : private LinkSockets {
   void greet(Connection& connection, const Frame& frame);
   void refuse(Connection& connection, const std::string& why);
   void drop(ConnectionId id);
+  void route_last_frames(Address process);
   std::string& output_of(Connection& connection);
   /// `sender` is the process whose frames these were, if one's.
   void flush(std::optional<ConnectionId> sender = std::nullopt);
@@ -105,6 +111,7 @@ class Switchboard : private LinkSockets {
 
   Exchange& exchange_;
   NodeId self_;
+  DirectPairs* direct_;
   std::unordered_map<ConnectionId, Connection> connections_;
   std::unordered_map<Slot, Connection*> processes_;
   std::unordered_map<NodeId, Peer> peers_;

@@ -45,7 +45,8 @@ using Protocol =
              TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched, StreamItem,
              CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, AdoptBlock,
              FreeUnadopted, SpillBlock, LinkStart, LinkAck, LinkEnded, OfferRelay, ReadFromRelay, RelayFailed,
-             LimitWorkerMemory, LimitActorMemory, WorkerOutOfMemory, ActorOutOfMemory>;
+             LimitWorkerMemory, LimitActorMemory, WorkerOutOfMemory, ActorOutOfMemory, OfferDirect,
+             AcceptDirect, DirectMark, EndDirect, AwaitDirect, CloseDirect>;
 
 template <class Message>
 inline constexpr Kind kind_of = Protocol::kind<Message>();

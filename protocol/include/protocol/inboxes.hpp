@@ -9,6 +9,7 @@
 
 #include "protocol/call_messages.hpp"
 #include "protocol/control_messages.hpp"
+#include "protocol/direct_messages.hpp"
 
 namespace troupe::detail {
 
@@ -18,7 +19,7 @@ struct Inbox {
   static constexpr bool takes = (std::is_same_v<Message, Messages> || ...);
 };
 
-using SwitchboardInbox = Inbox<NodeReachable, NodeGone, LinkEnded>;
+using SwitchboardInbox = Inbox<NodeReachable, NodeGone, LinkEnded, AwaitDirect, CloseDirect>;
 
 using HeadInbox =
     Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared, DeclareActor,
@@ -49,7 +50,7 @@ using ProcessInbox =
           StillWaiting, LeaseWanted, LeaseLent, GroupReserved, ActorState, HostActor, DropActor, Retire,
           ExitNow, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
           StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, Refused,
-          WorkerOutOfMemory, ActorOutOfMemory>;
+          WorkerOutOfMemory, ActorOutOfMemory, OfferDirect, AcceptDirect, EndDirect>;
 
 template <class ItsInbox>
 struct TypedAddress : Address {};
@@ -76,6 +77,11 @@ constexpr TypedAddress<DeviceOwnerInbox> device_owner_at(NodeId node, std::uint3
 inline std::string process_endpoint(const std::string& folder, Address process) {
   return folder + "/" + troupe::to_string(process.node) + "." +
          std::to_string(static_cast<std::uint32_t>(process.slot));
+}
+
+/// Where a process waits for its node to pass it a direct connection to `peer`.
+inline std::string direct_endpoint(const std::string& folder, Address process, Address peer) {
+  return process_endpoint(folder, process) + "-" + process_endpoint("", peer).substr(1);
 }
 
 }  // namespace troupe::detail

@@ -101,13 +101,14 @@ struct Links::Link {
   }
 };
 
-Links::Links(Admission admission)
+Links::Links(Admission admission, Clock& clock)
     : Transport{admission.welcome.self},
       folder_{admission.welcome.folder},
       poller_{Fd::checked(epoll_create1(EPOLL_CLOEXEC), "cannot make an epoll descriptor")},
       node_{std::move(admission.socket)},
       from_node_{std::move(admission.unread)},
-      socket_piece_(socket_piece_bytes) {
+      socket_piece_(socket_piece_bytes),
+      direct_{self(), folder_, to_node_, poller_, clock} {
   control(EPOLL_CTL_ADD, node_, &node_, EPOLLIN);
   try {
     listener_ = listen_at(process_endpoint(folder_, self()));
@@ -130,6 +131,7 @@ void Links::close() {
   routes_.clear();
   unflushed_.clear();
   links_.clear();
+  direct_.close();
   node_ = Fd{};
   listener_ = Fd{};
   poller_ = Fd{};
@@ -147,8 +149,9 @@ void Links::transmit(const Frame& frame) {
   } else if (Link* link = route_to(frame.to)) {
     if (link->unsent.empty()) unflushed_.push_back(link);
     append_frame(link->unsent, frame);
+    sent_direct_ = false;
   } else {
-    append_frame(to_node_, frame);
+    sent_direct_ = direct_.send(frame);
   }
 }
 
@@ -235,7 +238,7 @@ bool Links::poll_sockets() {
     } else if (event.data.ptr == &listener_) {
       accept_links();
       any_closed = true;
-    } else {
+    } else if (!direct_.notice(event.data.ptr)) {
       Link& link = *static_cast<Link*>(event.data.ptr);
       check(link);
       any_closed = any_closed || link.closed;
@@ -256,10 +259,11 @@ bool Links::receive(Receiver& receiver, bool check_sockets) {
     any = true;
   }
   if (any_closed) remove_closed();
+  if (check_sockets) any = direct_.receive(receiver, socket_piece_) || any;
   const auto from_node = [&](const Frame& frame) {
     // A neighbour that comes this way has no room for a ring, so it is answered this way too.
     if (frame.from.node == self().node && frame.from.is_process()) routes_.try_emplace(frame.from, nullptr);
-    receiver.on_frame(frame);
+    if (direct_.admit(frame)) receiver.on_frame(frame);
   };
   if (!from_node_.empty()) any = deliver_frames(from_node_, from_node) || any;
   if (node_closed_)
@@ -302,6 +306,7 @@ void Links::flush_rings() {
 }
 
 void Links::flush_socket() {
+  direct_.flush();
   if (to_node_.empty()) return;
   const ssize_t count = ::send(node_.get(), to_node_.data(), to_node_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   if (count >= 0) {

@@ -8,6 +8,7 @@
 
 #include "protocol/environment.hpp"
 #include "system/posix.hpp"
+#include "transport/direct_routes.hpp"
 
 namespace troupe::detail {
 
@@ -24,11 +25,11 @@ Admission join_node(const std::string& endpoint, Address self);
 /// The same, over a socket that is connected already.
 Admission join_node(const std::string& endpoint, Fd socket, Address self);
 
-/// A process's transport: a pair of rings to each process of its node that it talks to, and a socket to
-/// the node for all else. The caller serialises access.
+/// A process's transport: a pair of rings to each process of its node that it talks to, a socket to each
+/// busy partner on another node, and a socket to the node for all else. The caller serialises access.
 class Links final : public Transport {
  public:
-  explicit Links(Admission admission);
+  Links(Admission admission, Clock& clock);
   ~Links() override;
 
   /// Gives back every descriptor and ring. Only `send`, which then drops its message, may follow.
@@ -41,10 +42,13 @@ class Links final : public Transport {
   bool receive(Receiver& receiver, bool check_sockets);
   /// Passes on what this process has sent to itself.
   bool receive_own(Receiver& receiver);
+  void on_time() { direct_.on_time(); }
 
   void flush_rings();
   void flush_socket();
-  [[nodiscard]] std::size_t socket_backlog() const { return to_node_.size(); }
+  [[nodiscard]] std::size_t socket_backlog() const { return to_node_.size() + direct_.backlog(); }
+  /// Whether the last message took a direct socket, so that the next is likely to come by one.
+  [[nodiscard]] bool has_just_sent_direct() const { return sent_direct_; }
   /// Whether something for `process` may still be in this process's own buffers.
   [[nodiscard]] bool holds_back_from(Address process) const;
   /// Whether anything has come from the node since this was last asked.
@@ -52,6 +56,7 @@ class Links final : public Transport {
   /// Whether, since this was last asked, a neighbour could not be accepted for want of a descriptor.
   /// `descriptor` then stays readable.
   bool was_short_of_descriptors() { return std::exchange(short_of_descriptors_, false); }
+  /// What waits for a direct socket does not count, since the node has a copy.
   [[nodiscard]] bool flushed() const { return to_node_.empty() && unflushed_.empty(); }
 
   /// Asks the neighbours to make `descriptor` readable when they write. False if they have written.
@@ -93,6 +98,8 @@ class Links final : public Transport {
   std::vector<std::unique_ptr<Link>> links_;
   std::vector<Link*> unflushed_;
   std::unordered_map<Address, Link*> routes_;  ///< Null: through the node.
+  DirectRoutes direct_;
+  bool sent_direct_ = false;
   bool asleep_ = false;
   bool short_of_descriptors_ = false;
   Time shortage_began_;

@@ -127,6 +127,7 @@ bool Pump::step(Time now, bool check_sockets) {
       any = links_.receive(logic(), check_sockets);
       if (now >= alarm_) {
         alarm_ = never;
+        links_.on_time();
         logic().on_time();
       }
     } catch (const Error& error) {
@@ -170,7 +171,7 @@ bool Pump::lead(const std::function<bool()>& done, Time deadline) {
   Time idle_since = now();
   bool slept = false;
   for (Time time = idle_since;; time = now()) {
-    const bool any = step(time, std::exchange(slept, false));
+    const bool any = step(time, std::exchange(slept, false) || links_.has_just_sent_direct());
     if (done()) return true;
     if (time >= deadline) return false;
     if (any) idle_since = now();

@@ -20,7 +20,7 @@ namespace troupe::detail {
 /// thread takes over within a millisecond whenever nobody waits.
 class Pump final : public EventLoop {
  public:
-  explicit Pump(Admission admission) : links_{std::move(admission)} {}
+  explicit Pump(Admission admission) : links_{std::move(admission), *this} {}
   ~Pump() override { stop(); }
 
   [[nodiscard]] Links& transport() override { return links_; }
