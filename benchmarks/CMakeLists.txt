@@ -1,4 +1,4 @@
-add_executable(troupe-bench core.cpp main.cpp measure.cpp placement.cpp scale.cpp)
+add_executable(troupe-bench core.cpp main.cpp measure.cpp ping_pong.cpp placement.cpp scale.cpp)
 target_link_libraries(troupe-bench PRIVATE troupe_internals fmt::fmt)
 
 add_executable(troupe-bench-data data.cpp measure.cpp)

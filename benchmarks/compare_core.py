@@ -38,7 +38,9 @@ def main() -> int:
     rows.append(
         ("put_pass_64mib_gib_per_s", ours["put_pass_64mib_gib_per_s"] / ours["memcpy_64mib_gib_per_s"], 0.8)
     )
-    rows += [(key, ours[key], 5_000 if "_sync" in key else 300_000) for key in ours if key.startswith("tcp_")]
+    for calls in ("tcp_tasks", "tcp_actor_calls"):
+        rows.append((f"{calls}_sync_per_s", ours[f"{calls}_sync_to_ping_pong"], 0.6))
+        rows.append((f"{calls}_async_per_s", ours[f"{calls}_async_per_s"], 300_000))
 
     print(f"{'':28}{'Troupe':>12}{rays['peer']:>12}{'measure':>12}{'target':>10}")
     for key, measure, least in rows:

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "ping_pong.hpp"
 #include "workloads.hpp"
 
 namespace troupe::bench {
@@ -55,11 +56,17 @@ void measure_one_node(const Registry& code, Figures& figures) {
 void measure_two_nodes(const Registry& code, Figures& figures) {
   const Runtime runtime = start(code, {.address = "", .nodes = 2, .tcp = true});
   const CallOptions far{.node = NodeId{2}};
-  figures.add("tcp_tasks_sync_per_s", rate([&] { runtime.call<increment>(far, 0).get(); }));
+  const double round_trips = tcp_round_trips_per_second();
+  figures.add("ping_pong_64b_per_s", round_trips);
+  const double tasks = rate([&] { runtime.call<increment>(far, 0).get(); });
+  figures.add("tcp_tasks_sync_per_s", tasks);
+  figures.add("tcp_tasks_sync_to_ping_pong", tasks / round_trips);
   figures.add("tcp_tasks_async_per_s",
               rate([&] { pipelined(1000, [&](int i) { return runtime.call<increment>(far, i); }); }, 1000));
   const auto counter = runtime.spawn<Counter>({.node = NodeId{2}});
-  figures.add("tcp_actor_calls_sync_per_s", rate([&] { counter.call<&Counter::add>(1).get(); }));
+  const double actor_calls = rate([&] { counter.call<&Counter::add>(1).get(); });
+  figures.add("tcp_actor_calls_sync_per_s", actor_calls);
+  figures.add("tcp_actor_calls_sync_to_ping_pong", actor_calls / round_trips);
   figures.add("tcp_actor_calls_async_per_s",
               rate([&] { pipelined(1000, [&](int) { return counter.call<&Counter::add>(1); }); }, 1000));
 }
