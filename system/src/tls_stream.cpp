@@ -4,8 +4,12 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <cstdlib>
 #include <utility>
 
 namespace troupe::detail {
@@ -15,6 +19,43 @@ constexpr std::size_t record_bytes = SSL3_RT_MAX_PLAIN_LENGTH;
 constexpr const char* cipher_name = "TLS_AES_128_GCM_SHA256";
 constexpr std::array<unsigned char, 2> cipher_id{0x13, 0x01};
 constexpr std::array<unsigned char, 6> key_identity{'t', 'r', 'o', 'u', 'p', 'e'};
+
+/// OpenSSL tears itself down during `exit`, while other threads and later destructors may still use a stream.
+/// Each use holds one of these, and the teardown waits for it.
+class OpenSslUse {
+ public:
+  OpenSslUse() {
+    // OpenSSL's own exit handler is registered first, so it runs second.
+    static const bool began_in_time = OPENSSL_init_ssl(0, nullptr) == 1 && std::atexit(&await_last_use) == 0;
+    first_process();
+    ++uses;
+    allowed_ = began_in_time && !exiting;
+  }
+  OpenSslUse(const OpenSslUse&) = delete;
+  OpenSslUse& operator=(const OpenSslUse&) = delete;
+  ~OpenSslUse() { --uses; }
+
+  [[nodiscard]] bool is_allowed() const { return allowed_; }
+  void check() const {
+    if (!allowed_)
+      throw Disconnected{"OpenSSL cannot be used: it has failed to start, or the process is exiting"};
+  }
+
+ private:
+  static pid_t first_process() {
+    static const pid_t first = getpid();
+    return first;
+  }
+
+  static void await_last_use() {
+    exiting = true;
+    while (uses > 0 && getpid() == first_process()) sched_yield();  // A fork has none of those threads.
+  }
+
+  static inline std::atomic<int> uses = 0;
+  static inline std::atomic<bool> exiting = false;
+  bool allowed_ = false;
+};
 
 std::string take_openssl_reason() {
   const char* reason = ERR_reason_error_string(ERR_peek_error());
@@ -205,20 +246,34 @@ class TlsStream::Engine {
 
 TlsStream::TlsStream(Role role, std::string_view key, std::uint64_t records_per_key) {
   if (key.empty()) throw InvalidArgument{"a TLS stream's key is empty"};
+  const OpenSslUse use;
+  use.check();
   engine_ = std::make_unique<Engine>(role, key, records_per_key);
 }
 
 TlsStream::TlsStream(TlsStream&& other) noexcept = default;
-TlsStream& TlsStream::operator=(TlsStream&& other) noexcept = default;
-TlsStream::~TlsStream() = default;
+TlsStream& TlsStream::operator=(TlsStream&& other) noexcept {
+  std::swap(engine_, other.engine_);
+  return *this;
+}
+
+TlsStream::~TlsStream() {
+  const OpenSslUse use;
+  if (use.is_allowed()) engine_.reset();
+  [[maybe_unused]] const Engine* left_to_exit = engine_.release();
+}
 
 bool TlsStream::is_established() const { return engine_->is_established(); }
 
 void TlsStream::send(std::string_view plaintext, std::string& outgoing) {
+  const OpenSslUse use;
+  use.check();
   engine_->send(plaintext, outgoing);
 }
 
 void TlsStream::receive(std::string_view incoming, std::string& plaintext, std::string& outgoing) {
+  const OpenSslUse use;
+  use.check();
   engine_->receive(incoming, plaintext, outgoing);
 }
 

@@ -195,5 +195,11 @@ TEST_CASE("a direct connection is encrypted exactly when the link between its no
   runtime.shutdown();  // While the member is there to answer.
 }
 
+TEST_CASE("a program that still talks while it exits is refused TLS, and does not crash") {
+  detail::Child program{other_program({"tls-at-exit"})};
+  REQUIRE(program.await_exit(30'000));
+  CHECK(program.finish() == "exited with status 0");
+}
+
 }  // namespace
 }  // namespace troupe::testing::direct

@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "other_library.hpp"
+#include "system/tls_stream.hpp"
 
 namespace troupe::testing::lifetime {
 namespace {
@@ -61,6 +62,20 @@ int report_from_afar(const Registry& code, const std::string& report, const std:
   return 0;
 }
 
+/// Exits with 0 if TLS is refused in a handler that runs after OpenSSL's own, as a static's destructor may.
+int use_tls_during_exit() {
+  static std::optional<detail::TlsStream> stream;
+  std::atexit([] {
+    try {
+      stream.emplace(detail::TlsStream::Role::Client, "a key");
+    } catch (const Disconnected&) {
+      _exit(0);
+    }
+  });
+  stream.emplace(detail::TlsStream::Role::Client, "a key");
+  return 1;
+}
+
 }  // namespace
 }  // namespace troupe::testing::lifetime
 
@@ -74,5 +89,6 @@ int main(int argc, char** argv) {
   const std::vector<std::string> words{argv, argv + argc};
   if (words.at(1) == "hang") return hang_in_own_cluster(code, words.at(2));
   if (words.at(1) == "afar") return report_from_afar(code, words.at(2), words.at(3));
+  if (words.at(1) == "tls-at-exit") return use_tls_during_exit();
   return leave_a_plotter(code);
 }

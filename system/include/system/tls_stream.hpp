@@ -13,7 +13,7 @@ namespace troupe::detail {
 ///
 /// Each call appends to `outgoing` the bytes that must go to the other end, in order. Between calls the
 /// stream holds no buffer, except for a record that has arrived in part. A process sets OpenSSL up when it
-/// makes its first stream. For one thread at a time.
+/// makes its first stream. Late in `exit`, every call throws Disconnected. For one thread at a time.
 ///
 /// TLS-1 (authentic): `receive` yields only what the other end has sent, in order. A stream that is cut short
 /// just stops, so the messages inside must mark their own ends.
