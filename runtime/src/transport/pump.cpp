@@ -177,9 +177,11 @@ bool Pump::lead(const std::function<bool()>& done, Time deadline) {
     if (any) idle_since = now();
 
     if (time - idle_since < spin_) {
+      // Only a ring answers soon enough to be worth keeping the core for.
+      const bool yields = time - idle_since > spin_before_yielding || links_.has_just_sent_direct();
       mutex_.unlock();
       // Yielding lets the other side run if it shares this core, and costs little if it does not.
-      if (time - idle_since > spin_before_yielding) sched_yield();
+      if (yields) sched_yield();
       mutex_.lock();
       continue;
     }
