@@ -31,6 +31,7 @@ troupe_library(actors
   src/network/old_peers.cpp
   src/node/actor_host.cpp
   src/node/block_store.cpp
+  src/node/direct_pairs.cpp
   src/node/head_keeper.cpp
   src/node/link.cpp
   src/node/link_stream.cpp

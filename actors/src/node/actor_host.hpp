@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "node/direct_pairs.hpp"
 #include "node/link.hpp"
 #include "protocol/environment.hpp"
 #include "system/posix.hpp"
@@ -23,6 +24,7 @@ class ActorHost {
     std::function<void(NodeId peer, const std::string& endpoint)> dial;
     std::function<void(const std::string& why)> on_left;
     std::function<void(NodeId)> on_node_gone;
+    DirectPairs* direct = nullptr;
   };
   using Factory = std::function<std::unique_ptr<Receiver>(Transport&, Clock&)>;
   enum class Blocks : bool { Never, OnDisk };

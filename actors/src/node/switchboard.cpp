@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "node/direct_pairs.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -17,8 +19,9 @@ constexpr std::string_view connection_lost = "the connection closed, and could n
 
 }  // namespace
 
-Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint, HeadRuns head_runs)
-    : exchange_{exchange}, self_{self}, head_runs_{head_runs} {
+Switchboard::Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint, DirectPairs* direct,
+                         HeadRuns head_runs)
+    : exchange_{exchange}, self_{self}, head_runs_{head_runs}, direct_{direct} {
   if (self != head_node) peer_of(head_node).endpoint = std::move(head_endpoint);
 }
 
@@ -112,6 +115,7 @@ void Switchboard::drop(ConnectionId id) {
   if (!entry) return;
   if (const Address process = entry.mapped().process) {
     processes_.erase(process.slot);
+    route_last_frames(process);
     post(node_at(self_), ProcessDisconnected{process});
   }
   Peer* peer = entry.mapped().peer;
@@ -270,6 +274,29 @@ void Switchboard::on(Address from, const LinkEnded& message) {
 void Switchboard::on(Address /*from*/, const HeadGrace& message) { head_grace_ = message.time; }
 
 void Switchboard::on(Address /*from*/, const LeaveCluster& message) { leave(message.why); }
+
+void Switchboard::on(Address from, const AwaitDirect& message) {
+  if (direct_ == nullptr) return;
+  const Peer& peer = peer_of(message.peer.node);
+  // A node that cannot resume a link is of the first release.
+  direct_->expect(from, message, peer.link.resumes() && !peer.unreachable ? peer.endpoint : "");
+}
+
+void Switchboard::on(Address /*from*/, const CloseDirect& message) {
+  if (direct_ != nullptr) direct_->close(message.id);
+}
+
+void Switchboard::route_last_frames(Address process) {
+  if (direct_ == nullptr) return;
+  const std::string frames = direct_->take_last_frames(process);
+  std::string_view rest = frames;
+  try {
+    while (const std::optional<Frame> frame = take_frame(rest)) {
+      if (frame->from == process && frame->to.is_process()) route(*frame);
+    }
+  } catch (const LimitExceeded&) {  // NOLINT(*-empty-catch): a crash may have written over them.
+  }
+}
 
 std::string& Switchboard::output_of(Connection& connection) {
   if (connection.unsent.empty()) unflushed_.push_back(connection.id);

@@ -14,6 +14,8 @@
 
 namespace troupe::detail {
 
+class DirectPairs;
+
 /// What the switchboard needs of the process that hosts it.
 class Exchange : public LinkSockets {
  public:
@@ -41,7 +43,8 @@ class Switchboard : private LinkSockets {
  public:
   static constexpr std::size_t most_queued = std::size_t{16} << 20U;
 
-  Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint,
+  /// Without `direct`, this node's processes get no direct connections.
+  Switchboard(Exchange& exchange, NodeId self, std::string head_endpoint, DirectPairs* direct = nullptr,
               HeadRuns head_runs = HeadRuns::InOwnProcess);
 
   /// A process has connected to the node's private socket.
@@ -62,6 +65,8 @@ class Switchboard : private LinkSockets {
   void on(Address from, const LinkEnded& message);
   void on(Address from, const HeadGrace& message);
   void on(Address from, const LeaveCluster& message);
+  void on(Address from, const AwaitDirect& message);
+  void on(Address from, const CloseDirect& message);
 
  private:
   struct Peer {
@@ -106,6 +111,7 @@ class Switchboard : private LinkSockets {
   void greet(Connection& connection, const Frame& frame);
   void refuse(Connection& connection, const std::string& why);
   void drop(ConnectionId id);
+  void route_last_frames(Address process);
   std::string& output_of(Connection& connection);
   /// `sender` is the process whose frames these were, if one's.
   void flush(std::optional<ConnectionId> sender = std::nullopt);
@@ -119,6 +125,7 @@ class Switchboard : private LinkSockets {
   HeadRuns head_runs_;
   Duration head_grace_ = longest_silence;  ///< Until the head has said.
   bool has_left_ = false;
+  DirectPairs* direct_;
   std::unordered_map<ConnectionId, Connection> connections_;
   std::unordered_map<Slot, Connection*> processes_;
   std::unordered_map<NodeId, Peer> peers_;

@@ -127,6 +127,7 @@ bool Pump::step(Time now, bool check_sockets) {
       any = links_.receive(logic(), check_sockets);
       if (now >= alarm_) {
         alarm_ = never;
+        links_.on_time();
         logic().on_time();
       }
     } catch (const Error& error) {
@@ -170,15 +171,17 @@ bool Pump::lead(const std::function<bool()>& done, Time deadline) {
   Time idle_since = now();
   bool slept = false;
   for (Time time = idle_since;; time = now()) {
-    const bool any = step(time, std::exchange(slept, false));
+    const bool any = step(time, std::exchange(slept, false) || links_.has_just_sent_direct());
     if (done()) return true;
     if (time >= deadline) return false;
     if (any) idle_since = now();
 
     if (time - idle_since < spin_) {
+      // Only a ring answers soon enough to be worth keeping the core for.
+      const bool yields = time - idle_since > spin_before_yielding || links_.has_just_sent_direct();
       mutex_.unlock();
       // Yielding lets the other side run if it shares this core, and costs little if it does not.
-      if (time - idle_since > spin_before_yielding) sched_yield();
+      if (yields) sched_yield();
       mutex_.lock();
       continue;
     }
