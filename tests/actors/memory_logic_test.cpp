@@ -229,7 +229,7 @@ TEST_CASE("the monitor stops a real process near its group's limit, but not for 
 
   machine.set_group("job", 512, 512, 300);
   CHECK(monitor.check({self}).empty());
-  machine.set_group("job", 8000, 7990, 0);  // Far more would have to go than this process holds.
+  machine.set_group("job", 80'000, 79'990, 0);  // Far more would have to go than this process holds.
   CHECK(monitor.check({self}).empty());
   machine.set_group("job", 512, 500, 0);
   const std::vector<Victim> victims = monitor.check({self});

@@ -13,7 +13,7 @@
 #include "system/posix.hpp"
 
 /// This program starts no process, and so does without CAF.
-void troupe::detail::run_node() { std::abort(); }
+void troupe::detail::run_node(const Registry& /*code*/) { std::abort(); }
 
 namespace troupe {
 namespace {

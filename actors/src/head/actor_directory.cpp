@@ -30,7 +30,7 @@ void ActorDirectory::on(Address from, DeclareActor message) {
     const auto [entry, is_new] = names_.try_emplace({spec.name_space, spec.name});
     if (is_new) entry->second = actor = {transport_.self(), ++last_named_};
     transport_.answer(from, message,
-                      {entry->second, is_new ? spec.type : find(entry->second)->spec.type, is_new});
+                      {entry->second, is_new ? spec.type : records_.at(entry->second).spec.type, is_new});
     if (!is_new) return;
   }
   watcher_.watch(from);

@@ -189,7 +189,7 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
   std::optional<HeadKeeper> head;
   if (id == head_node) {
     head.emplace(WorkerProgram::own(code), HeadSettings{membership.head_grace, folders.state, private_socket},
-                 membership.standing ? std::move(peer_listener) : Fd{}, sockets);
+                 membership.standing ? std::exchange(peer_listener, {}) : Fd{}, sockets);
   }
   const JoinNode self{describe_node(settings), settings.endpoint, membership.visitor};
   const Fd arena_file = shared_memory("troupe-store", settings.store_bytes);

@@ -239,12 +239,13 @@ void Switchboard::on_dial_ended(NodeId node, Dialled dialled) {
   Peer& peer = peer_of(node);
   peer.dialling = false;
   if (peer.link.is_connected() || peer.unreachable) return;
-  if (peer.linked_since_dial) {
-    dial(peer);  // That connection has been lost already.
+  // The node actor says when the grace is over.
+  const bool waits_for_head =
+      node == head_node && dialled == Dialled::NoAnswer && head_grace_ > Duration::zero();
+  if (peer.linked_since_dial || waits_for_head) {
+    dial(peer);
   } else if (dialled == Dialled::Refused) {
     report_unreachable(peer, "its address now belongs to another cluster");
-  } else if (dialled == Dialled::NoAnswer && node == head_node && head_grace_ > Duration::zero()) {
-    dial(peer);  // The node actor says when the grace is over.
   } else {
     report_unreachable(peer, std::string{connection_lost});
   }
