@@ -51,6 +51,8 @@ struct Job {
   std::int64_t number = 0;  ///< Never used twice, unlike an id.
   JobRequest request;
   JobState state;
+  std::string submit_key;  ///< If not empty, a submit with the same key is a repeat of this job's.
+  bool stop_wanted = false;
 };
 
 }  // namespace troupe::cli

@@ -26,43 +26,68 @@ std::map<std::uint64_t, Descriptor> open_log_files(const Path& folder) {
 
 }  // namespace
 
-void LogWriter::append(std::string_view bytes) { lost_ += bytes.size() - (report_loss() ? write(bytes) : 0); }
+LogWriter::LogWriter(Path folder, std::uint64_t limit, LogPosition earlier)
+    : folder_{std::move(folder)}, file_bytes_{limit / 2}, at_{std::move(earlier)} {
+  const std::uint64_t size = log_size(folder_);
+  std::uint64_t unexplained = size - std::min(size, at_.size);
+  report_loss([&](std::string_view text) {
+    const std::size_t written = std::min<std::uint64_t>(unexplained, text.size());
+    unexplained -= written;
+    return written;
+  });
+  at_.taken += unexplained;
+  at_.size = size;
+}
 
-bool LogWriter::report_loss() {
-  rest_of_report_.erase(0, write(rest_of_report_));
-  if (!rest_of_report_.empty()) return false;
-  if (reported_ == lost_) return true;
-  const std::string report =
-      fmt::format("\n[troupe: {} bytes could not be written here: {}]\n", lost_ - reported_, why_lost_);
-  const std::size_t written = write(report);
+void LogWriter::append(std::string_view bytes) {
+  const bool reported = report_loss([this](std::string_view text) { return write(text); });
+  at_.lost += bytes.size() - (reported ? write(bytes) : 0);
+  at_.taken += bytes.size();
+}
+
+void LogWriter::skip(std::uint64_t bytes, std::string why) {
+  at_.taken += bytes;
+  at_.lost += bytes;
+  at_.why_lost = std::move(why);
+}
+
+bool LogWriter::report_loss(const std::function<std::size_t(std::string_view)>& put) {
+  at_.rest_of_report.erase(0, put(at_.rest_of_report));
+  if (!at_.rest_of_report.empty()) return false;
+  if (at_.reported == at_.lost) return true;
+  const std::string report = fmt::format("\n[troupe: {} bytes could not be written here: {}]\n",
+                                         at_.lost - at_.reported, at_.why_lost);
+  const std::size_t written = put(report);
   if (written == 0) return false;
-  reported_ = lost_;
-  rest_of_report_ = report.substr(written);
-  return rest_of_report_.empty();
+  at_.reported = at_.lost;
+  at_.rest_of_report = report.substr(written);
+  return at_.rest_of_report.empty();
 }
 
 std::size_t LogWriter::write(std::string_view bytes) {
   std::size_t written = 0;
   const auto give_up = [&] {
-    why_lost_ = std::generic_category().message(errno);
+    at_.why_lost = std::generic_category().message(errno);
     return written;
   };
   while (written < bytes.size()) {
-    if (size_ % file_bytes_ == 0) {
+    const std::uint64_t in_file = at_.size % file_bytes_;
+    if (in_file == 0 || file_.get() < 0) {
+      const std::uint64_t start = at_.size - in_file;
       std::error_code error;
-      if (size_ >= 2 * file_bytes_) remove(folder_ / std::to_string(size_ - 2 * file_bytes_), error);
+      if (start >= 2 * file_bytes_) remove(folder_ / std::to_string(start - 2 * file_bytes_), error);
       create_directories(folder_, error);
-      const Path next = folder_ / std::to_string(size_);
+      const Path next = folder_ / std::to_string(start);
       errno = error.value();
-      const int opened = error ? -1 : open(next.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+      const int opened = error ? -1 : open(next.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
       if (opened < 0) return give_up();
       file_ = Descriptor{opened};
     }
-    const std::string_view piece = bytes.substr(written, file_bytes_ - size_ % file_bytes_);
+    const std::string_view piece = bytes.substr(written, file_bytes_ - in_file);
     const ssize_t count = ::write(file_.get(), piece.data(), piece.size());
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return give_up();
-    size_ += static_cast<std::size_t>(count);
+    at_.size += static_cast<std::size_t>(count);
     written += static_cast<std::size_t>(count);
   }
   return written;

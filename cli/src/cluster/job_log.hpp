@@ -2,6 +2,7 @@
 
 #include "files.hpp"
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -9,33 +10,44 @@ namespace troupe::cli {
 
 // A log is a folder of at most two files, each named by the offset of its first byte.
 
-/// Appends to a new log, and keeps between half of `limit` and `limit` of its last bytes.
+/// How far a LogWriter has come.
+struct LogPosition {
+  std::uint64_t taken = 0;  ///< Bytes of its source that are written or lost.
+  std::uint64_t size = 0;   ///< The offset of the log's end.
+  std::uint64_t lost = 0;
+  std::uint64_t reported = 0;  ///< Those of `lost` that a line in the log tells of.
+  std::string why_lost;        ///< Of the last ones.
+  std::string rest_of_report;  ///< Of a line that was itself cut short.
+};
+
+/// Appends to a log, and keeps between half of `limit` and `limit` of its last bytes.
 class LogWriter {
  public:
-  LogWriter(Path folder, std::uint64_t limit) : folder_{std::move(folder)}, file_bytes_{limit / 2} {}
+  /// Goes on after an earlier writer, which may have died in or after one `append` past `earlier`. What that
+  /// call wrote counts as taken.
+  LogWriter(Path folder, std::uint64_t limit, LogPosition earlier = {});
 
   /// Drops what cannot be written, as on a full disk. The first later call that can write, even one with no
   /// bytes, puts a line in their place that says how many were lost.
   void append(std::string_view bytes);
+  /// Counts bytes of the source as lost. The next `append` says so.
+  void skip(std::uint64_t bytes, std::string why);
 
+  [[nodiscard]] const LogPosition& position() const { return at_; }
   /// All the bytes that have been dropped, and why the last ones were.
-  [[nodiscard]] std::uint64_t lost() const { return lost_; }
-  [[nodiscard]] const std::string& why_lost() const { return why_lost_; }
+  [[nodiscard]] std::uint64_t lost() const { return at_.lost; }
+  [[nodiscard]] const std::string& why_lost() const { return at_.why_lost; }
 
  private:
   /// Returns how many bytes it wrote.
   std::size_t write(std::string_view bytes);
-  /// False if a loss is still unreported.
-  bool report_loss();
+  /// Gives `put` what is due to be said of losses. False if it does not take all of that.
+  bool report_loss(const std::function<std::size_t(std::string_view)>& put);
 
   Path folder_;
   std::uint64_t file_bytes_;
-  std::uint64_t size_ = 0;
   Descriptor file_;
-  std::uint64_t lost_ = 0;
-  std::uint64_t reported_ = 0;
-  std::string why_lost_;
-  std::string rest_of_report_;  ///< Of a line that was itself cut short.
+  LogPosition at_;
 };
 
 struct LogPiece {

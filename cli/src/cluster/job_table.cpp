@@ -25,6 +25,12 @@ constexpr const char* job_schema = R"(
     exit_code    INTEGER);
   PRAGMA user_version = 1;
   COMMIT;)";
+/// A release without these columns ignores them, so the version stays.
+constexpr const char* job_restart_columns = R"(
+  BEGIN;
+  ALTER TABLE jobs ADD COLUMN submit_key TEXT NOT NULL DEFAULT '';
+  ALTER TABLE jobs ADD COLUMN stop_wanted INTEGER NOT NULL DEFAULT 0;
+  COMMIT;)";
 
 void check_sqlite(sqlite3* database, int status) {
   if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) return;
@@ -105,28 +111,37 @@ JobTable::JobTable(const Path& file)
   };
   run("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
   if (version == 0) run(job_schema);
+  if (Query{database, "SELECT 1 FROM pragma_table_info('jobs') WHERE name = 'submit_key'"}.step()) return;
+  reserve_.write([&] {
+    if (sqlite3_get_autocommit(database) == 0) run("ROLLBACK");  // Of a first try, on a full disk.
+    run(job_restart_columns);
+  });
 }
 
 std::vector<Job> JobTable::load() const {
   std::vector<Job> jobs;
   Query row{database_.get(),
-            "SELECT number, request, status, message, submitted_ms, ended_ms, node, exit_code FROM jobs"};
+            "SELECT number, request, status, message, submitted_ms, ended_ms, node, exit_code, submit_key, "
+            "stop_wanted FROM jobs ORDER BY number"};
   while (row.step()) {
     jobs.push_back({row.number(0).value(),
                     parse_job_request(row.text(1)),
                     {status_named(row.text(2)), row.text(3), row.number(4).value(), row.number(5),
-                     row.number(6), row.number(7)}});
+                     row.number(6), row.number(7)},
+                    row.text(8),
+                    row.number(9) == 1});
   }
   return jobs;
 }
 
 std::int64_t JobTable::insert(const Job& job) {
   Query{database_.get(),
-        "INSERT INTO jobs (request, status, message, submitted_ms) VALUES (?, ?, ?, ?)",
+        "INSERT INTO jobs (request, status, message, submitted_ms, submit_key) VALUES (?, ?, ?, ?, ?)",
         to_json_text(job.request),
         name_of(job.state.status),
         job.state.message,
-        job.state.submitted_ms}
+        job.state.submitted_ms,
+        job.submit_key}
       .step();
   return sqlite3_last_insert_rowid(database_.get());
 }
@@ -143,6 +158,11 @@ void JobTable::update(std::int64_t number, const JobState& state) {
           number}
         .step();
   });
+}
+
+void JobTable::want_stop(std::int64_t number) {
+  reserve_.write(
+      [&] { Query{database_.get(), "UPDATE jobs SET stop_wanted = 1 WHERE number = ?", number}.step(); });
 }
 
 void JobTable::erase(std::int64_t number) {
