@@ -8,6 +8,7 @@ add_library(troupe_job_files STATIC
   job.cpp
   job_log.cpp
   job_table.cpp
+  output_spool.cpp
   package_store.cpp
   processes.cpp
   text.cpp
@@ -25,16 +26,22 @@ configure_file(dashboard/dashboard_files.hpp.in dashboard_files.hpp @ONLY)
 troupe_program(cluster
   api.cpp
   cluster_report.cpp
+  command_watcher.cpp
   job_command.cpp
   state_commands.cpp
   submission.cpp
   head_client.cpp
+  head_patience.cpp
   head_service.cpp
   job_manager.cpp
   main.cpp
+  service.cpp
+  service_channel.cpp
+  service_control.cpp
   slurm_command.cpp
   start_command.cpp
   supervisor.cpp
+  supervisor_names.cpp
   daemon.cpp
   http_server.cpp
   shepherd.cpp)

@@ -4,6 +4,7 @@
 
 #include "cluster_report.hpp"
 #include "dashboard_files.hpp"
+#include "head_patience.hpp"
 #include "options.hpp"
 #include "text.hpp"
 #include "zip.hpp"
@@ -18,6 +19,7 @@ namespace troupe::cli {
 namespace {
 
 constexpr std::uint64_t largest_job_request = 1 << 20;
+constexpr std::size_t longest_submit_key = 64;
 constexpr std::size_t output_piece_bytes = 1 << 20;
 constexpr std::chrono::seconds output_patience{1};
 /// Leaves threads for other requests.
@@ -41,8 +43,11 @@ std::string readable_text(const LogPiece& piece) {
 
 class Api {
  public:
-  Api(const Context& context, JobManager& jobs, const std::string& token)
-      : context_{context}, jobs_{jobs}, token_hash_{sha256_hex(token)} {}
+  Api(const Context& context, JobManager& jobs, const ServiceSettings& settings)
+      : context_{context},
+        jobs_{jobs},
+        token_hash_{sha256_hex(settings.token)},
+        grace_{std::chrono::ceil<std::chrono::seconds>(settings.head_grace)} {}
 
   HttpResponse answer(const HttpRequest& request) {
     const std::vector<std::string> path = request.path();
@@ -59,7 +64,9 @@ class Api {
               "takes it as \"Authorization: Bearer TOKEN\"",
           .headers = {{"WWW-Authenticate", "Bearer"}}};
     }
-    return route(request, path);
+    HttpResponse response = route(request, path);
+    response.headers[head_grace_header] = std::to_string(grace_.count());
+    return response;
   }
 
  private:
@@ -138,7 +145,13 @@ class Api {
   }
 
   HttpResponse submit(const Call& call) {
-    const std::string id = jobs_.submit(parse_job_request(call.request.read_body(largest_job_request)));
+    JobRequest request = parse_job_request(call.request.read_body(largest_job_request));
+    const std::string key = call.request.parameter("key").value_or("");
+    const auto fits = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '-'; };
+    if (key.size() > longest_submit_key || !std::ranges::all_of(key, fits)) {
+      throw InvalidArgument{fmt::format("`key` has at most {} letters, digits and '-'", longest_submit_key)};
+    }
+    const std::string id = jobs_.submit(std::move(request), key);
     return json_response({{"job_id", id}, {"submission_id", id}});
   }
 
@@ -176,6 +189,7 @@ class Api {
       std::string unsent;
       for (JobOutput found; !found.ended;) {
         found = jobs_.output(id, found.piece.next, output_piece_bytes / 16, output_patience);
+        if (!found.ended && jobs_.has_left()) throw Disconnected{"the head is restarting"};
         unsent += readable_text(found.piece);
         std::string text = take_utf8(unsent);
         if (found.ended && !unsent.empty()) text += "\uFFFD";
@@ -220,13 +234,14 @@ class Api {
   const Context& context_;
   JobManager& jobs_;
   std::string token_hash_;
+  std::chrono::seconds grace_;
   std::counting_semaphore<> seats_{most_followers};
 };
 
 }  // namespace
 
-HttpServer::Handler make_api(const Context& context, JobManager& jobs, const std::string& token) {
-  return [api = std::make_shared<Api>(context, jobs, token)](const HttpRequest& request) {
+HttpServer::Handler make_api(const Context& context, JobManager& jobs, const ServiceSettings& settings) {
+  return [api = std::make_shared<Api>(context, jobs, settings)](const HttpRequest& request) {
     return api->answer(request);
   };
 }

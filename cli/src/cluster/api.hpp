@@ -2,8 +2,7 @@
 
 #include "http_server.hpp"
 #include "job_manager.hpp"
-
-#include <string>
+#include "service_channel.hpp"
 
 namespace troupe::cli {
 
@@ -12,6 +11,6 @@ namespace troupe::cli {
 ///
 /// HTTP-1 (token): all but the dashboard's fixed files take the token.
 [[nodiscard]] HttpServer::Handler make_api(const Context& context, JobManager& jobs,
-                                           const std::string& token);
+                                           const ServiceSettings& settings);
 
 }  // namespace troupe::cli

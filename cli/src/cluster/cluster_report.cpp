@@ -5,6 +5,7 @@
 #include "text.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <set>
@@ -120,7 +121,8 @@ std::map<std::string, double> count_by_state(const Json& items, std::initializer
 Json status_report(const Context& context, std::span<const Job> jobs) {
   const Allocations allocations = list_allocations(context);
   const std::map<std::string, double> counts = count_by_status(jobs);
-  return {{"nodes", nodes_json(context, allocations)},
+  return {{"head", {{"pid", getpid()}}},
+          {"nodes", nodes_json(context, allocations)},
           {"pending", items_json(allocations.pending)},
           {"jobs", std::map<std::string, std::size_t>{counts.begin(), counts.end()}}};
 }

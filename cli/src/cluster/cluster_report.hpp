@@ -15,7 +15,7 @@ class Context;
 
 namespace troupe::cli {
 
-/// `nodes`, `pending`, and `jobs` counted by status.
+/// `head` with this process's pid, `nodes`, `pending`, and `jobs` counted by status.
 [[nodiscard]] Json status_report(const Context& context, std::span<const Job> jobs);
 
 /// A list of nodes, actors, tasks or objects. Throws NotFound for any other kind.

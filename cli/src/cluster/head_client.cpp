@@ -15,6 +15,7 @@ namespace troupe::cli {
 namespace {
 
 constexpr int answer_patience_ms = 15'000;
+constexpr std::size_t longest_short_request = 1 << 16;
 
 ErrorCode error_code_for(int http_status) {
   if (http_status == 404) return ErrorCode::NotFound;
@@ -23,7 +24,8 @@ ErrorCode error_code_for(int http_status) {
 
 }  // namespace
 
-HeadClient::HeadClient(const std::string& address, std::string token) : token_{std::move(token)} {
+HeadClient::HeadClient(const std::string& address, std::string token, std::shared_ptr<HeadPatience> patience)
+    : patience_{std::move(patience)}, token_{std::move(token)} {
   constexpr std::string_view scheme = "http://";
   std::string_view endpoint = address;
   if (address.starts_with(scheme)) endpoint.remove_prefix(scheme.size());
@@ -35,11 +37,34 @@ HeadClient::HeadClient(const std::string& address, std::string token) : token_{s
   }
   host_ = parts[0];
   port_ = parse_port("the head's address", parts[1]);
-  if (!address.starts_with(scheme)) port_ = greet_head(std::string{endpoint}, token_).http_port;
+  if (!address.starts_with(scheme)) {
+    patience_->repeat(HeadPatience::Request::Greeting,
+                      [&] { port_ = greet_head(std::string{endpoint}, token_).http_port; });
+  }
   mg_init_library(0);
 }
 
 HttpReply HeadClient::call(std::string_view method, const std::string& path, std::string_view body) const {
+  using Request = HeadPatience::Request;
+  HttpReply reply;
+  int attempts = 0;
+  try {
+    patience_->repeat(body.size() > longest_short_request ? Request::Upload : Request::Short, [&] {
+      ++attempts;
+      reply = call_once(method, path, body);
+    });
+  } catch (const NotFound&) {
+    if (method != "DELETE" || attempts == 1) throw;
+    return reply;  // An attempt whose answer was lost has deleted it.
+  }
+  const auto grace = reply.headers.find(head_grace_header);
+  patience_->learn_grace(
+      std::chrono::seconds{grace == reply.headers.end() ? 0 : std::atoi(grace->second.c_str())});
+  return reply;
+}
+
+HttpReply HeadClient::call_once(std::string_view method, const std::string& path,
+                                std::string_view body) const {
   const std::string head = fmt::format("the head at http://{}:{}", host_, port_);
   std::array<char, 16384> buffer{};
   const std::unique_ptr<mg_connection, void (*)(mg_connection*)> connection{
@@ -66,6 +91,8 @@ HttpReply HeadClient::call(std::string_view method, const std::string& path, std
     reply.body.append(buffer.data(), count);
   }
   if (std::ssize(reply.body) < info.content_length) throw Disconnected{head + " broke off its answer"};
+  if (info.status_code == 503 && reply.headers.contains("Retry-After"))
+    throw Disconnected{printable(reply.body)};
   if (info.status_code != 200) Error{error_code_for(info.status_code), printable(reply.body)}.raise();
   return reply;
 }
@@ -79,7 +106,7 @@ HeadChoice::HeadChoice(Options& parser) {
                 "The cluster's token; else TROUPE_TOKEN, else `token` in TROUPE_HOME");
 }
 
-HeadClient HeadChoice::connect() const {
+HeadClient HeadChoice::connect(WhenStalled when_stalled) const {
   const Home home;
   std::optional<std::string> address = address_ ? address_ : variable("TROUPE_ADDRESS");
   if (!address) address = home.remembered_head();
@@ -87,7 +114,8 @@ HeadClient HeadChoice::connect() const {
     throw Disconnected{
         "no head is known. Start one with `troupe start --head`, or give --address or TROUPE_ADDRESS"};
   }
-  return {*address, home.token(token_file_)};
+  return {*address, home.token(token_file_),
+          std::make_shared<HeadPatience>(when_stalled, evidence_of_head(home, *address))};
 }
 
 std::string url_part(const std::string& text) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include "head_patience.hpp"
 #include "options.hpp"
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,14 +20,19 @@ struct HttpReply {
 class HeadClient {
  public:
   /// `address` is the head's HOST:PORT, or http://HOST:PORT for its HTTP port.
-  HeadClient(const std::string& address, std::string token);
+  HeadClient(const std::string& address, std::string token, std::shared_ptr<HeadPatience> patience);
 
   /// Throws the head's message unless it answers 200: as NotFound for 404, and InvalidArgument for a request
-  /// that it refuses. Throws Disconnected if it does not answer.
+  /// that it refuses. Sends the request again for as long as its patience lasts, and then throws
+  /// Disconnected.
   HttpReply call(std::string_view method, const std::string& path, std::string_view body = {}) const;
   [[nodiscard]] std::string get(const std::string& path) const { return call("GET", path).body; }
 
  private:
+  [[nodiscard]] HttpReply call_once(std::string_view method, const std::string& path,
+                                    std::string_view body) const;
+
+  std::shared_ptr<HeadPatience> patience_;
   std::string host_;
   int port_ = 0;
   std::string token_;
@@ -39,7 +46,7 @@ class HeadChoice {
   HeadChoice& operator=(const HeadChoice&) = delete;
   ~HeadChoice() = default;
 
-  [[nodiscard]] HeadClient connect() const;
+  [[nodiscard]] HeadClient connect(WhenStalled when_stalled = WhenStalled::Fail) const;
 
  private:
   std::optional<std::string> address_;

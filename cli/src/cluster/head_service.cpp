@@ -1,45 +1,79 @@
 #include "head_service.hpp"
 
-#include "api.hpp"
 #include "commands.hpp"
+#include "head_patience.hpp"
+#include "job_manager.hpp"
+#include "processes.hpp"
 #include "text.hpp"
 
 #include <fmt/core.h>
 
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 
 namespace troupe::cli {
 namespace {
 
-HeadOptions completed(HeadOptions options, const Claim& claim, const HttpServer& http) {
+/// For a node whose head does not answer, and for shepherds beyond their grace.
+constexpr std::chrono::seconds last_patience{2};
+
+Runtime start_head_node(HeadOptions options, const Claim& claim, int http_port,
+                        const ServiceListener& listener) {
   options.state_folder = claim.folder;
-  options.http_port = http.port();
-  return options;
+  options.http_port = http_port;
+  setenv(service_channel_variable, listener.name().c_str(), 1);
+  return start_head(cluster_code(), options);
+}
+
+ServiceSettings completed(ServiceSettings settings, const HeadOptions& options, const Claim& claim,
+                          int http_port, const Runtime& runtime) {
+  settings.bind = options.network.bind;
+  settings.http_port = http_port;
+  settings.token = options.network.token;
+  settings.head_grace = std::chrono::ceil<std::chrono::milliseconds>(options.head_grace);
+  settings.jobs.folder = claim.folder;
+  settings.jobs.address = runtime.address();
+  const std::vector<Job> earlier = JobTable{claim.folder / "jobs.db"}.load();
+  settings.jobs.last_earlier_job = earlier.empty() ? 0 : earlier.back().number;
+  return settings;
+}
+
+std::string local_host(const HeadOptions& options) {
+  return options.network.bind == "0.0.0.0" ? "127.0.0.1" : options.network.bind;
 }
 
 }  // namespace
 
-HeadService::HeadService(const Home& home, const HeadOptions& options, const JobLimits& limits)
+HeadService::HeadService(const Home& home, const HeadOptions& options, ServiceSettings settings)
     : claim_{home.claim_for_head()},
-      http_{options.network.bind, options.http_port},
-      local_url_{fmt::format("http://{}:{}",
-                             options.network.bind == "0.0.0.0" ? "127.0.0.1" : options.network.bind,
-                             http_.port())},
-      runtime_{start_head(cluster_code(), completed(options, claim_, http_))},
-      jobs_{runtime_, {.folder = claim_.folder, .address = runtime_.address(), .limits = limits}} {
+      http_port_{hold_http_port(options.network.bind, options.http_port)},
+      local_url_{fmt::format("http://{}:{}", local_host(options), http_port_.number)},
+      runtime_{start_head_node(options, claim_, http_port_.number, listener_)},
+      settings_{completed(std::move(settings), options, claim_, http_port_.number, runtime_)},
+      service_{listener_, settings_, [this] { return runtime_.connected(); }} {
+  const std::string& address = settings_.jobs.address;
+  const std::string local_address = local_host(options) + address.substr(address.rfind(':'));
+  record_head_addresses(home, std::array{address, local_address, url(), local_url_});
   home.remember(local_url_, options.network.token);
-  http_.serve(make_api(runtime_, jobs_, options.network.token));
 }
 
 HeadService::~HeadService() {
-  jobs_.shut_down();
-  http_.serve(nullptr);
+  if (!runtime_.connected() || service_.stop()) return;
+  // Ending the cluster ends the jobs' supervisors, and their shepherds then end the commands.
+  try {
+    adopt_orphans();
+    runtime_.shutdown_within(last_patience);
+    record_jobs_as_stopped(settings_.jobs);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "cannot record the jobs as stopped: %s\n", error.what());
+  }
+  await_children(settings_.jobs.limits.stop_grace + last_patience);
 }
 
 std::string HeadService::url() const {
   const std::string address = runtime_.address();
-  return fmt::format("http://{}:{}", address.substr(0, address.rfind(':')), http_.port());
+  return fmt::format("http://{}:{}", address.substr(0, address.rfind(':')), http_port_.number);
 }
 
 void prepare_daemon(const Home& home) {

@@ -4,16 +4,18 @@
 
 #include "home.hpp"
 #include "http_server.hpp"
-#include "job_manager.hpp"
+#include "service_control.hpp"
 
 #include <string>
 
 namespace troupe::cli {
 
-/// A head with its node, its jobs and its HTTP port. Its destructor stops the jobs.
+/// A daemon's head: its node, and the head's process with the jobs and the HTTP port. Its destructor stops
+/// the jobs.
 class HeadService {
  public:
-  HeadService(const Home& home, const HeadOptions& options, const JobLimits& limits);
+  /// Call it before any thread starts. It fills in those of `settings` that follow from `home` and `options`.
+  HeadService(const Home& home, const HeadOptions& options, ServiceSettings settings);
   HeadService(const HeadService&) = delete;
   HeadService& operator=(const HeadService&) = delete;
   ~HeadService();
@@ -25,10 +27,12 @@ class HeadService {
 
  private:
   Claim claim_;
-  HttpServer http_;
+  HeldPort http_port_;
   std::string local_url_;
+  ServiceListener listener_;
   Runtime runtime_;
-  JobManager jobs_;
+  ServiceSettings settings_;
+  ServiceControl service_;
 };
 
 /// Readies a process that is about to be a head or a node, before it has threads. Jobs inherit its

@@ -51,7 +51,8 @@ int http_status_for(ErrorCode code) {
 }
 
 HttpResponse response_of(const HttpServer::Handler* handler, const HttpRequest& request) try {
-  if (handler == nullptr) throw Disconnected{"the head is starting or stopping"};
+  if (handler == nullptr)
+    return {.status = 503, .body = "the head is starting or stopping", .headers = {{"Retry-After", "1"}}};
   HttpResponse response = on_full_stack([&] { return (*handler)(request); });
   if (response.stream && request.header("Sec-WebSocket-Key").empty()) {
     throw InvalidArgument{"this address takes a WebSocket"};
@@ -162,10 +163,23 @@ void WebSocket::send(std::string_view text) const {
   }
 }
 
+HeldPort hold_http_port(const std::string& host, int port) {
+  sockaddr_in address = ipv4_address(host, port);
+  socklen_t size = sizeof address;
+  Descriptor held{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  const int yes = 1;
+  setsockopt(held.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  if (held.get() < 0 || bind(held.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0 ||
+      getsockname(held.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
+    throw_errno(fmt::format("cannot serve HTTP on {}:{} (see --bind and --http-port)", host, port));
+  }
+  return {std::move(held), ntohs(address.sin_port)};
+}
+
 class HttpServer::Listener {
  public:
   Listener(const std::string& host, int port) : address_{ipv4_address(host, port)} {
-    check_bindable(host, port);
+    std::ignore = hold_http_port(host, port);  // CivetWeb does not say why it cannot listen.
     std::array<char, INET_ADDRSTRLEN> dotted{};
     const std::string endpoint =
         fmt::format("{}:{}", inet_ntop(AF_INET, &address_.sin_addr, dotted.data(), dotted.size()), port);
@@ -215,16 +229,6 @@ class HttpServer::Listener {
  private:
   [[nodiscard]] const sockaddr* socket_address() const {
     return reinterpret_cast<const sockaddr*>(&address_);
-  }
-
-  /// CivetWeb does not say why it cannot listen.
-  void check_bindable(const std::string& host, int port) const {
-    const Descriptor probe{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-    const int yes = 1;
-    setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-    if (probe.get() < 0 || bind(probe.get(), socket_address(), sizeof address_) != 0) {
-      throw_errno(fmt::format("cannot serve HTTP on {}:{} (see --bind and --http-port)", host, port));
-    }
   }
 
   /// Returns the status that was sent, or 0 for CivetWeb to go on with a WebSocket's handshake.

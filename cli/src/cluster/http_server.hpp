@@ -1,5 +1,7 @@
 #pragma once
 
+#include "files.hpp"
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -53,6 +55,16 @@ struct HttpResponse {
   /// If set, the connection becomes a WebSocket, which is closed cleanly when this returns.
   std::function<void(const WebSocket&)> stream;
 };
+
+/// A port that is bound but not listened on. An HttpServer can take it, and the system gives it to nobody who
+/// asks for any free port.
+struct HeldPort {
+  Descriptor socket;
+  int number = 0;
+};
+
+/// Takes a free port if `port` is 0. Throws IoError if the port is in use.
+[[nodiscard]] HeldPort hold_http_port(const std::string& host, int port);
 
 /// Answers one request a connection, on many threads.
 class HttpServer {

@@ -46,7 +46,7 @@ int job_submit(Arguments arguments) {
   if (!job.parse(arguments)) return 0;
 
   JobRequest request = job.request();
-  const HeadClient head = choice.connect();
+  const HeadClient head = choice.connect(WhenStalled::Wait);
   const std::string id = submit_job(head, std::move(request), job.zip());
   if (no_wait) {
     fmt::print("{}\n", id);
@@ -63,7 +63,7 @@ int job_list(Arguments arguments) {
   parser.flag("--json", json, "Print a JSON list");
   if (!parser.parse(arguments)) return 0;
 
-  const Json jobs = Json::parse(head.connect().get("/api/jobs/"));
+  const Json jobs = Json::parse(head.connect(WhenStalled::Wait).get("/api/jobs/"));
   std::vector<std::vector<std::string>> rows{{"ID", "STATUS", "SUBMITTED", "TOOK", "COMMAND"}};
   for (const Json& job : jobs) {
     const std::int64_t start = job.at("start_time");
@@ -82,7 +82,7 @@ int job_status(Arguments arguments) {
   OneJob call{"status", "Prints a job's status, and the reason for it on standard error."};
   call.parser.flag("--json", json, "Print all that is known of the job");
   if (!call.parse(arguments)) return 0;
-  const Json job = Json::parse(call.head.connect().get(job_route(call.id)));
+  const Json job = Json::parse(call.head.connect(WhenStalled::Wait).get(job_route(call.id)));
   fmt::print("{}\n", json ? json_text(job, 2) : job.at("status").get<std::string>());
   std::fflush(stdout);
   if (!json) fmt::print(stderr, "{}\n", printable(job.at("message").get<std::string>()));
@@ -94,7 +94,7 @@ int job_logs(Arguments arguments) {
   OneJob call{"logs", "Prints what a job has written to standard output and standard error."};
   call.parser.flag("-f,--follow", follow, "Go on until the job ends");
   if (!call.parse(arguments)) return 0;
-  print_job_log(call.head.connect(), call.id, follow ? Follow::Yes : Follow::No);
+  print_job_log(call.head.connect(WhenStalled::Wait), call.id, follow ? Follow::Yes : Follow::No);
   return 0;
 }
 
@@ -102,7 +102,7 @@ int job_stop(Arguments arguments) {
   OneJob call{"stop",
               "Sends SIGTERM to all of a job's processes, SIGKILL after the grace period, and waits."};
   if (!call.parse(arguments)) return 0;
-  const HeadClient head = call.head.connect();
+  const HeadClient head = call.head.connect(WhenStalled::Wait);
   const bool stopping = Json::parse(head.call("POST", job_route(call.id) + "/stop").body).at("stopped");
   while (Json::parse(head.get(job_route(call.id))).at("end_time").is_null()) {
     std::this_thread::sleep_for(std::chrono::milliseconds{20});
@@ -114,7 +114,9 @@ int job_stop(Arguments arguments) {
 int job_delete(Arguments arguments) {
   OneJob call{"delete", "Forgets a job that has ended, and removes its log."};
   if (!call.parse(arguments)) return 0;
-  call.head.connect().call("DELETE", job_route(call.id));
+  const HeadClient head = call.head.connect(WhenStalled::Wait);
+  head.call("GET", job_route(call.id));  // A DELETE that is sent again takes an unknown id for success.
+  head.call("DELETE", job_route(call.id));
   return 0;
 }
 

@@ -1,11 +1,12 @@
 #include "job_manager.hpp"
 
-#include "supervisor.hpp"
+#include "supervisor_names.hpp"
+#include "text.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
+#include <csignal>
 
 namespace troupe::cli {
 namespace {
@@ -17,22 +18,10 @@ std::int64_t milliseconds_since_1970() {
   return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds{1};
 }
 
-/// A job that asks for nothing runs on the head's node.
-ActorOptions supervisor_options(const JobRequest& request, NodeId head) {
-  const Resources& need = request.resources;
-  const bool asks = need != Resources{} || !request.labels.empty();
-  return {.name = request.id,
-          .name_space = std::string{supervisor_name_space},
-          .cpus = need.cpus,
-          .gpus = need.gpus,
-          .memory = need.memory,
-          .resources = need.custom,
-          .labels = request.labels,
-          .node = asks ? std::nullopt : std::optional{head},
-          .wait_for_nodes = asks};
-}
-
-void describe_end(const JobProgress& last, bool stopped, JobState& state) {
+void describe_end(const JobProgress& last, bool stop_wanted, JobState& state) {
+  // When SIGTERM goes to every process at once, it can end the command before the head asks for that.
+  const bool stopped = last.stopped || (stop_wanted && last.exit_code == 128 + SIGTERM);
+  state.ended_ms = milliseconds_since_1970() - last.ended_ms_ago;
   state.exit_code = last.exit_code;
   state.status = stopped               ? JobStatus::Stopped
                  : last.exit_code == 0 ? JobStatus::Succeeded
@@ -51,33 +40,112 @@ void describe_loss(std::string_view what, const LogWriter& writer, JobState& sta
       fmt::format(" {} bytes of its {} could not be written: {}.", writer.lost(), what, writer.why_lost());
 }
 
-/// Not fmt::print, which throws if the daemon's log is on a full disk.
-void log_for_head(const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); }
+void describe_early_stop(JobState& state) {
+  state.status = JobStatus::Stopped;
+  state.message = "It was stopped before it started.";
+}
+
+JobState failed(JobState state, std::string message) {
+  state.status = JobStatus::Failed;
+  state.message = std::move(message);
+  return state;
+}
+
+/// Whether a failed call tells of this process rather than of a job.
+bool has_lost_cluster(const Context& context) try {
+  std::ignore = context.nodes();
+  return false;
+} catch (const Disconnected&) {
+  return true;
+}
+
+/// A job's upload. It stays at hand although the store drops it.
+class HeldPackage {
+ public:
+  HeldPackage(PackageStore& store, const std::string& name, const Path& folder) {
+    if (name.empty()) return;
+    link_ = link_in(folder);
+    try {
+      create_directories(folder);
+      if (!exists(link_)) store.link(name, link_);
+    } catch (const std::filesystem::filesystem_error&) {  // The disk may be full.
+      unlinked_ = store.open(name);
+    }
+  }
+
+  [[nodiscard]] static Path link_in(const Path& folder) { return folder / "package.zip"; }
+
+  [[nodiscard]] std::string read() const {
+    if (unlinked_) return unlinked_->read();
+    return link_.empty() ? "" : read_file(link_);
+  }
+
+ private:
+  Path link_;
+  std::optional<Descriptor> unlinked_;
+};
+
+void close_job(JobState& state, const Path& folder) {
+  if (!state.ended_ms) state.ended_ms = milliseconds_since_1970();
+  std::error_code ignored;
+  remove(HeldPackage::link_in(folder), ignored);
+}
+
+Path folder_of(const Job& job, const JobSettings& settings) {
+  return settings.folder / "jobs" / std::to_string(job.number);
+}
 
 }  // namespace
 
-JobManager::JobManager(const Context& context, JobSettings settings)
+JobManager::JobManager(const Context& context, JobSettings settings, Log log)
     : context_{context},
       settings_{std::move(settings)},
+      log_{std::move(log)},
       table_{settings_.folder / "jobs.db"},
-      packages_{settings_.folder / "packages", settings_.limits.upload_bytes} {
-  for (Job& job : table_.load()) {
-    const std::shared_ptr<Entry> entry = add_entry(std::move(job));
-    JobState state = entry->job.state;
-    if (state.ended()) continue;
-    state.message = fmt::format("The head died while this job was {}.",
-                                state.status == JobStatus::Running ? "running" : "pending");
-    state.status = JobStatus::Failed;
-    record(*entry, state);
+      packages_{settings_.folder / "packages", settings_.limits.upload_bytes},
+      stopping_{settings_.stopping} {
+  const std::vector<Job> jobs = table_.load();
+  end_idle_supervisors(context_, jobs);
+  try {
+    for (const Job& job : jobs) {
+      const std::shared_ptr<Entry> entry = add_entry(job);
+      if (!job.state.ended()) adopt(entry);
+    }
+  } catch (const std::exception&) {
+    leave();
+    throw;
   }
   saver_ = std::jthread{[this](const std::stop_token& stop) { keep_saving(stop); }};
 }
 
-void JobManager::shut_down() {
+void JobManager::adopt(const std::shared_ptr<Entry>& entry) {
+  const JobRequest& request = entry->job.request;
+  const JobState state = entry->job.state;
+  const bool is_running = state.status == JobStatus::Running;
+  if (entry->job.number <= settings_.last_earlier_job) {
+    record(*entry, failed(state, fmt::format("The head died while this job was {}.",
+                                             is_running ? "running" : "pending")));
+  } else if (!is_running) {
+    // It gets a new supervisor. The last one was another program's, and programs take turns, so jobs that
+    // are submitted from now on would pass it.
+    try {
+      start_runner(entry, spawn_supervisor(context_, request));
+    } catch (const InvalidArgument& error) {
+      record(*entry, failed(state, fmt::format("It could not start: {}", error.what())));
+    }
+  } else if (const auto supervisor = find_supervisor(context_, request.id)) {
+    start_runner(entry, *supervisor);
+  } else {
+    record(*entry, failed(state, fmt::format("It could not run to its end: its supervisor on node {} died "
+                                             "while the head was away.",
+                                             state.node.value_or(0))));
+  }
+}
+
+void JobManager::stop_all() {
   std::list<Runner> runners;
   std::unique_lock lock{mutex_};
-  if (closing_.exchange(true)) return;
-  for (const auto& [id, entry] : entries_) entry->stop_wanted = true;
+  stopping_ = true;
   runners.swap(runners_);
   lock.unlock();
   runners.clear();
@@ -86,14 +154,21 @@ void JobManager::shut_down() {
   for (const auto& [id, entry] : entries_) {
     if (save(*entry)) continue;
     const JobState& state = entry->job.state;
-    log_for_head(fmt::format("job {} is {}, but the next head will list it as FAILED. {}", id,
-                             name_of(state.status), state.message));
+    log_(fmt::format("job {} is {}, but the next head will list it as FAILED. {}", id, name_of(state.status),
+                     state.message));
   }
+}
+
+void JobManager::leave() {
+  std::list<Runner> runners;  // Joined once the lock is free.
+  const std::lock_guard lock{mutex_};
+  leaving_ = true;
+  runners.swap(runners_);
 }
 
 std::shared_ptr<JobManager::Entry> JobManager::add_entry(Job job) {
   auto entry = std::make_shared<Entry>();
-  entry->folder = settings_.folder / "jobs" / std::to_string(job.number);
+  entry->folder = folder_of(job, settings_);
   entry->job = std::move(job);
   return entries_[entry->job.request.id] = entry;
 }
@@ -104,13 +179,17 @@ std::shared_ptr<JobManager::Entry> JobManager::entry_of(const std::string& id) c
   return found->second;
 }
 
-std::string JobManager::submit(JobRequest request) {
+std::string JobManager::submit(JobRequest request, const std::string& key) {
   if (request.id.empty()) request.id = "job-" + random_hex(6);
-  if (!request.package.empty() && !packages_.has(request.package)) {
+  const bool has_package = request.package.empty() || packages_.has(request.package);
+  const std::lock_guard lock{mutex_};
+  for (const auto& [id, entry] : entries_) {
+    if (!key.empty() && entry->job.submit_key == key) return id;
+  }
+  if (!has_package) {
     throw InvalidArgument{"the package " + request.package + " is not on the head; upload it first"};
   }
-  const std::lock_guard lock{mutex_};
-  if (closing_) throw Disconnected{"the head is stopping"};
+  if (stopping_ || leaving_) throw Disconnected{"the head is stopping"};
   if (entries_.contains(request.id)) {
     throw AlreadyExists{
         fmt::format("a job \"{}\" already exists; delete it or choose another id", request.id)};
@@ -121,23 +200,34 @@ std::string JobManager::submit(JobRequest request) {
         fmt::format("{} jobs are pending or running, which is the limit", most_unfinished_jobs)};
   }
 
-  // Starting the actor checks the resources, so a job with bad ones is refused rather than recorded.
-  const auto supervisor = context_.spawn<JobSupervisor>(supervisor_options(request, context_.node()));
   Job job{.request = std::move(request),
-          .state = {.message = "It is waiting to start.", .submitted_ms = milliseconds_since_1970()}};
+          .state = {.message = "It is waiting to start.", .submitted_ms = milliseconds_since_1970()},
+          .submit_key = key};
+  job.number = table_.insert(job);
   try {
-    job.number = table_.insert(job);
-  } catch (const Error&) {
-    supervisor.kill();
+    remove_all(folder_of(job, settings_));  // Left from a job table that has been removed.
+    // Starting the actor checks the resources, so a job with bad ones is refused.
+    const Actor<JobSupervisor> supervisor = spawn_supervisor(context_, job.request);
+    start_runner(add_entry(job), supervisor);
+  } catch (const std::exception&) {
+    entries_.erase(job.request.id);
+    table_.erase(job.number);
     throw;
   }
-  const std::shared_ptr<Entry> entry = add_entry(std::move(job));
+  return job.request.id;
+}
+
+void JobManager::start_runner(const std::shared_ptr<Entry>& entry, const Actor<JobSupervisor>& supervisor) {
   Runner& runner = runners_.emplace_back();
   runner.thread = std::jthread{[this, entry, supervisor, &runner] {
     run(*entry, supervisor);
     runner.done = true;
   }};
-  return entry->job.request.id;
+}
+
+bool JobManager::is_stop_wanted(const Entry& entry) const {
+  const std::lock_guard lock{mutex_};
+  return stopping_ || entry.job.stop_wanted;
 }
 
 void JobManager::run(Entry& entry, const Actor<JobSupervisor>& supervisor) {
@@ -145,60 +235,77 @@ void JobManager::run(Entry& entry, const Actor<JobSupervisor>& supervisor) {
   try {
     supervise(entry, supervisor, state);
   } catch (const std::exception& error) {
-    state.message = fmt::format("It could not {}: {}", state.node ? "run to its end" : "start", error.what());
-    state.status = JobStatus::Failed;
+    if (has_lost_cluster(context_)) return;
+    state = failed(state,
+                   fmt::format("It could not {}: {}", state.node ? "run to its end" : "start", error.what()));
   }
-  if (closing_ && state.status == JobStatus::Stopped)
+  if (!state.ended()) return;
+  if (stopping_ && state.status == JobStatus::Stopped)
     state.message = "The head was stopped. " + state.message;
-  try {
-    supervisor.kill();
-  } catch (const Error& error) {
-    log_for_head(fmt::format("cannot end the supervisor of job {}: {}", entry.job.request.id, error.what()));
-  }
-  record(entry, std::move(state));
+  finish(entry, supervisor, std::move(state));
 }
 
 void JobManager::supervise(Entry& entry, const Actor<JobSupervisor>& supervisor, JobState& state) {
   const JobRequest& request = entry.job.request;
-  const Path package = entry.folder / "package.zip";
-  remove_all(entry.folder);  // Left from a job table that has been removed.
-  std::optional<Descriptor> unlinked_package;
-  try {
-    create_directories(entry.folder);
-    if (!request.package.empty()) packages_.link(request.package, package);
-  } catch (const std::filesystem::filesystem_error&) {  // The disk may be full.
-    if (!request.package.empty()) unlinked_package = packages_.open(request.package);
-  }
-
-  const Future<std::uint32_t> node = supervisor.call<&JobSupervisor::node>();
-  while (!entry.stop_wanted && !node.ready()) wait(std::vector{node}, 1, std::chrono::milliseconds{100});
-  if (entry.stop_wanted) {
-    state.status = JobStatus::Stopped;
-    state.message = "It was stopped before it started.";
-    return;
-  }
-  state.node = node.get();
-  {
-    std::string zip;
-    if (!request.package.empty())
-      zip = unlinked_package ? std::exchange(unlinked_package, std::nullopt)->read() : read_file(package);
+  const Future<SupervisorState> found = supervisor.call<&JobSupervisor::state>();
+  if (state.status == JobStatus::Pending || !found.get().started) {
+    const HeldPackage package{packages_, request.package, entry.folder};
+    while (!found.ready() && !leaving_ && !is_stop_wanted(entry))
+      wait(std::vector{found}, 1, std::chrono::milliseconds{100});
+    if (leaving_) return;
+    if (is_stop_wanted(entry)) {
+      describe_early_stop(state);
+      return;
+    }
+    state.node = found.get().node;
+    const std::string zip = package.read();
+    if (!mark_running(entry, state)) return;
     const JobLaunch launch{.command = request.command,
                            .variables = request.variables,
                            .settings = {{"TROUPE_ADDRESS", settings_.address}, {"TROUPE_JOB_ID", request.id}},
                            .grace_ms = settings_.limits.stop_grace.count(),
                            .zip = {zip, nullptr}};
-    const Future<void> started = supervisor.call<&JobSupervisor::start>(launch);
-    state.status = JobStatus::Running;
-    state.message = fmt::format("It is running on node {}.", *state.node);
-    record(entry, state);
-    started.get();
+    supervisor.call<&JobSupervisor::start>(launch).get();
   }
+  follow(entry, supervisor, found.get().bookmark, state);
+}
 
-  LogWriter output{entry.folder / "output", settings_.limits.log_bytes};
-  LogWriter metrics{entry.folder / "metrics", settings_.limits.log_bytes};
-  while (true) {
-    const bool stop = entry.stop_wanted;
-    const JobProgress progress = supervisor.call<&JobSupervisor::watch>(stop).get();
+bool JobManager::mark_running(Entry& entry, JobState& state) {
+  JobState running = state;
+  running.status = JobStatus::Running;
+  running.message = fmt::format("It is running on node {}.", *state.node);
+  std::unique_lock lock{mutex_};
+  while (!leaving_) {
+    try {
+      table_.update(entry.job.number, running);
+      entry.job.state = state = running;
+      return true;
+    } catch (const Error& error) {
+      entry.job.state.message = fmt::format("It starts once the head can record that: {}", error.what());
+    }
+    entry.changed.wait_for(lock, save_interval);
+    if (stopping_ || entry.job.stop_wanted) {
+      describe_early_stop(state);
+      break;
+    }
+  }
+  return false;
+}
+
+void JobManager::follow(Entry& entry, const Actor<JobSupervisor>& supervisor, const JobBookmark& from,
+                        JobState& state) {
+  LogWriter output{entry.folder / "output", settings_.limits.log_bytes, from.output};
+  LogWriter metrics{entry.folder / "metrics", settings_.limits.log_bytes, from.metrics};
+  while (!leaving_) {
+    const bool stop = is_stop_wanted(entry);
+    const JobProgress progress =
+        supervisor.call<&JobSupervisor::watch>(JobBookmark{output.position(), metrics.position()}, stop)
+            .get();
+    if (progress.dropped > 0) {
+      output.skip(progress.dropped,
+                  "the head was away, and the job's node keeps only " + bytes_text(job_spool_bytes));
+      continue;  // The supervisor must have the new bookmark before more is written.
+    }
     output.append(progress.output);
     metrics.append(progress.metrics);
     if (progress.ended) {
@@ -214,12 +321,35 @@ void JobManager::supervise(Entry& entry, const Actor<JobSupervisor>& supervisor,
   }
 }
 
-void JobManager::record(Entry& entry, JobState state) {
-  if (state.ended()) {
-    state.ended_ms = milliseconds_since_1970();
-    std::error_code ignored;
-    remove(entry.folder / "package.zip", ignored);
+void JobManager::finish(Entry& entry, const Actor<JobSupervisor>& supervisor, JobState state) {
+  close_job(state, entry.folder);
+  std::unique_lock lock{mutex_};
+  bool is_shown = false;
+  try {
+    // It is shown only below, so that whoever sees it finds the job's resources free.
+    table_.update(entry.job.number, state);
+  } catch (const Error&) {
+    lock.unlock();
+    record(entry, state);
+    is_shown = true;
+    lock.lock();
+    while (entry.unsaved && !stopping_ && !leaving_) entry.changed.wait_for(lock, save_interval);
+    if (entry.unsaved && !stopping_) return;
   }
+  lock.unlock();
+  try {
+    supervisor.kill();
+  } catch (const Error& error) {
+    log_(fmt::format("cannot end the supervisor of job {}: {}", entry.job.request.id, error.what()));
+  }
+  if (is_shown) return;
+  lock.lock();
+  entry.job.state = std::move(state);
+  entry.changed.notify_all();
+}
+
+void JobManager::record(Entry& entry, JobState state) {
+  close_job(state, entry.folder);
   const std::lock_guard lock{mutex_};
   entry.unsaved = std::move(state);
   if (!save(entry)) {
@@ -272,8 +402,14 @@ std::vector<Job> JobManager::list() const {
 bool JobManager::stop(const std::string& id) {
   const std::lock_guard lock{mutex_};
   const std::shared_ptr<Entry> entry = entry_of(id);
-  entry->stop_wanted = true;
-  return !entry->job.state.ended();
+  if (entry->job.state.ended()) return false;
+  if (std::exchange(entry->job.stop_wanted, true)) return true;
+  try {
+    table_.want_stop(entry->job.number);
+  } catch (const Error& error) {  // A full disk must not keep a job from being stopped.
+    log_(fmt::format("cannot record that job {} is to stop: {}", id, error.what()));
+  }
+  return true;
 }
 
 void JobManager::erase(const std::string& id) {
@@ -284,6 +420,7 @@ void JobManager::erase(const std::string& id) {
                                       name_of(entry->job.state.status))};
   }
   table_.erase(entry->job.number);
+  entry->unsaved.reset();
   entries_.erase(id);
   remove_all(entry->folder);
 }
@@ -301,6 +438,7 @@ JobOutput JobManager::output(const std::string& id, std::uint64_t offset, std::s
     JobOutput found{read_log(entry->folder / "output", offset, most)};
     found.ended = ended && found.piece.bytes.size() < most;
     if (ended || found.piece.next != offset) return found;
+    if (leaving_) return found;
     lock.lock();
     const auto has_news = [&] { return entry->writes != writes || entry->job.state.ended(); };
     if (!entry->changed.wait_until(lock, deadline, has_news)) return found;
@@ -317,6 +455,17 @@ std::string JobManager::metrics(const std::string& id) const {
   const Path folder = entry_of(id)->folder / "metrics";
   lock.unlock();
   return read_log(folder, 0, SIZE_MAX).bytes;
+}
+
+void record_jobs_as_stopped(const JobSettings& settings) {
+  JobTable table{settings.folder / "jobs.db"};
+  for (Job& job : table.load()) {
+    if (job.state.ended() || job.number <= settings.last_earlier_job) continue;
+    job.state.status = JobStatus::Stopped;
+    job.state.message = "The head was stopped while its process did not answer, so the log may lack its end.";
+    close_job(job.state, folder_of(job, settings));
+    table.update(job.number, job.state);
+  }
 }
 
 }  // namespace troupe::cli

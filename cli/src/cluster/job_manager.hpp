@@ -2,12 +2,14 @@
 
 #include "job.hpp"
 #include "job_log.hpp"
+#include "job_settings.hpp"
 #include "job_table.hpp"
 #include "package_store.hpp"
 
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -23,48 +25,44 @@ class Actor;
 namespace troupe::cli {
 
 class JobSupervisor;
-
-struct JobLimits {
-  std::uint64_t log_bytes = 64ULL << 20;    ///< For each job.
-  std::uint64_t upload_bytes = 2ULL << 30;  ///< For all packages together.
-  std::chrono::milliseconds stop_grace{3000};
-};
-
-struct JobSettings {
-  Path folder;
-  std::string address;  ///< Of the head, for jobs' programs.
-  JobLimits limits;
-};
+struct JobBookmark;
 
 struct JobOutput {
   LogPiece piece;
   bool ended = false;  ///< The job has its final status, and nothing follows this piece.
 };
 
-/// The namespace of jobs' supervisors, which have their jobs' ids as names.
-inline constexpr std::string_view supervisor_name_space = "troupe.jobs";
-
 /// Runs jobs and remembers them. Callable from any thread. An unknown id throws NotFound.
 ///
-/// JOB-2 (remembered): a job is on disk before `submit` returns.
+/// JOB-2 (remembered): a job is on disk before `submit` returns, and a wish to stop it before `stop` does.
 /// JOB-3 (always ends): a job that has not ended has a thread here that will end it.
 /// JOB-4 (a full disk changes no outcome): a status that cannot be written is tried again until it is, and
 /// output that cannot be written is dropped.
+/// JOB-6 (started once): a command starts only after its job is RUNNING on disk, and such a job never gets
+/// another supervisor.
+/// JOB-7 (adopted): wherever a manager is killed, the next goes on with each byte of output and the exit
+/// status, because a supervisor is ended only after its job's last status is on disk.
 class JobManager {
  public:
-  /// Marks the jobs that an earlier head left unfinished as failed.
-  JobManager(const Context& context, JobSettings settings);
+  using Log = std::function<void(const std::string& line)>;
+
+  /// Adopts this cluster's unfinished jobs, and marks those of an earlier cluster as failed.
+  JobManager(const Context& context, JobSettings settings, Log log);
   JobManager(const JobManager&) = delete;
   JobManager& operator=(const JobManager&) = delete;
-  ~JobManager() { shut_down(); }
+  ~JobManager() { leave(); }
 
   /// Refuses new jobs, stops the rest and waits for them.
-  void shut_down();
+  void stop_all();
+  /// Leaves the unfinished jobs to the next manager. From now on, `output` does not wait.
+  void leave();
+  [[nodiscard]] bool has_left() const { return leaving_; }
 
   [[nodiscard]] PackageStore& packages() { return packages_; }
 
-  /// Returns the job's id.
-  std::string submit(JobRequest request);
+  /// Returns the job's id. If a job was submitted with the same `key`, it returns that one's and does no
+  /// more.
+  std::string submit(JobRequest request, const std::string& key = {});
   [[nodiscard]] Job find(const std::string& id) const;
   /// Oldest first.
   [[nodiscard]] std::vector<Job> list() const;
@@ -85,7 +83,6 @@ class JobManager {
     Job job;
     std::optional<JobState> unsaved;  ///< Its state, while that is not on disk.
     Path folder;
-    std::atomic<bool> stop_wanted = false;
     std::uint64_t writes = 0;
     std::condition_variable changed;
   };
@@ -96,8 +93,19 @@ class JobManager {
 
   [[nodiscard]] std::shared_ptr<Entry> entry_of(const std::string& id) const;
   std::shared_ptr<Entry> add_entry(Job job);
+  void adopt(const std::shared_ptr<Entry>& entry);
+  void start_runner(const std::shared_ptr<Entry>& entry, const Actor<JobSupervisor>& supervisor);
+  [[nodiscard]] bool is_stop_wanted(const Entry& entry) const;
+
+  // A runner's steps. Each returns early, with a state that has not ended, when the manager leaves.
   void run(Entry& entry, const Actor<JobSupervisor>& supervisor);
   void supervise(Entry& entry, const Actor<JobSupervisor>& supervisor, JobState& state);
+  /// Returns false if the job is stopped, or the manager leaves, before there is room on the disk.
+  bool mark_running(Entry& entry, JobState& state);
+  void follow(Entry& entry, const Actor<JobSupervisor>& supervisor, const JobBookmark& from, JobState& state);
+  void finish(Entry& entry, const Actor<JobSupervisor>& supervisor, JobState state);
+
+  /// Shows a last state at once, and writes it as soon as that is possible.
   void record(Entry& entry, JobState state);
   /// These two are called with the lock, and return whether the disk is up to date.
   bool save(Entry& entry);
@@ -106,15 +114,20 @@ class JobManager {
 
   const Context& context_;
   JobSettings settings_;
+  Log log_;
   JobTable table_;
   PackageStore packages_;
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Entry>> entries_;
-  std::list<Runner> runners_;
-  std::atomic<bool> closing_ = false;
+  std::atomic<bool> stopping_;
+  std::atomic<bool> leaving_ = false;
   bool has_unsaved_ = false;
   std::condition_variable_any save_failed_;
   std::jthread saver_;
+  std::list<Runner> runners_;
 };
+
+/// For a cluster that was stopped without its manager: records its unfinished jobs as stopped.
+void record_jobs_as_stopped(const JobSettings& settings);
 
 }  // namespace troupe::cli

@@ -1,14 +1,19 @@
 // The program that `troupe` hands cluster and job commands to. Heads, nodes and jobs' supervisors run in it.
 
-#include <troupe/actors/runtime.hpp>
+#include <troupe/actors/cluster.hpp>
 
 #include "commands.hpp"
+#include "service.hpp"
 #include "shepherd.hpp"
 
 #include <array>
 
 int main(int argc, char** argv) {
   using namespace troupe::cli;
+  troupe::serve_if_head([&](const std::string& address) {
+    troupe::serve_if_worker(cluster_code(), argc, argv);
+    run_service(address);
+  });
   troupe::serve_if_worker(cluster_code(), argc, argv);
   // `troupe` has the summaries, and prints the help.
   constexpr auto commands = std::to_array<Command>({{"start", "", run_start},

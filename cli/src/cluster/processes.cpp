@@ -102,6 +102,13 @@ void adopt_orphans() {
   if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("cannot become a subreaper");
 }
 
+void await_children(std::chrono::milliseconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  std::map<int, int> statuses;
+  while (reap_children(statuses) && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds{5});
+}
+
 std::map<int, int> end_descendants(std::chrono::milliseconds grace) {
   std::map<int, int> statuses;
   if (!reap_children(statuses)) return statuses;

@@ -32,6 +32,9 @@ struct Program {
 /// Makes this process the parent of its orphaned descendants, so that none can get away.
 void adopt_orphans();
 
+/// Waits until this process has no child left, or for `patience`.
+void await_children(std::chrono::milliseconds patience);
+
 /// After `adopt_orphans`: sends SIGTERM to every descendant, SIGKILL to those left after `grace`, and returns
 /// once all are gone. Gives the wait status of each child.
 std::map<int, int> end_descendants(std::chrono::milliseconds grace);

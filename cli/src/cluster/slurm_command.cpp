@@ -122,13 +122,15 @@ int run_slurm(Arguments arguments) {
   const TemporaryHome home;
   prepare_daemon(home);
   hold_stop_signals();
-  const HeadService head{home, {.network = network}, {.stop_grace = slurm_stop_grace}};
+  const HeadService head{home, {.network = network}, {.jobs = {.limits = {.stop_grace = slurm_stop_grace}}}};
   std::optional<NodeStep> step;
   if (total > 1) step.emplace(head.runtime(), *this_machine, network.token, total - 1).await_nodes(total);
   fmt::print(stderr, "The cluster is up.\nDashboard: {}\nToken: {}\n", head.url(),
              (home.folder() / "token").string());
 
-  const HeadClient client{head.local_url(), network.token};
+  const HeadEvidence evidence{true, [&head] { return head.runtime().connected(); }};
+  const HeadClient client{head.local_url(), network.token,
+                          std::make_shared<HeadPatience>(WhenStalled::Wait, evidence)};
   const std::string id = submit_job(client, std::move(request), zip);
   // Slurm sends SIGTERM on scancel and at the time limit. The job then gets its grace, and its log is
   // followed.

@@ -16,6 +16,7 @@ namespace {
 constexpr int default_cluster_port = 7420;
 constexpr int default_http_port = 8265;
 constexpr int longest_stop_grace_s = 600;
+constexpr int longest_head_grace_s = 7 * 24 * 3600;
 
 struct StartFlags {
   bool head = false;
@@ -23,7 +24,7 @@ struct StartFlags {
   bool no_locality = false;
   std::optional<std::string> address, port, http_port, bind, advertise, token_file;
   std::optional<std::string> cpus, gpus, memory, memory_limit, store, spill_folder;
-  std::optional<std::string> log_limit, upload_limit, stop_grace;
+  std::optional<std::string> log_limit, upload_limit, stop_grace, head_grace;
   std::vector<std::string> resources, labels;
 };
 
@@ -68,17 +69,19 @@ NetworkOptions network_options_from(const StartFlags& flags, int default_port, s
           .token = std::move(token)};
 }
 
+std::chrono::milliseconds parse_grace(std::string_view option, const std::string& text, int longest_s) {
+  const double seconds = parse_amount(option, text);
+  if (seconds > longest_s) throw InvalidArgument{fmt::format("{} is at most {}", option, longest_s)};
+  return std::chrono::milliseconds{static_cast<std::int64_t>(seconds * 1000)};
+}
+
 JobLimits job_limits_from(const StartFlags& flags) {
   JobLimits limits;
   if (flags.log_limit) limits.log_bytes = parse_size("--log-limit", *flags.log_limit);
   if (limits.log_bytes < 1024) throw InvalidArgument{"--log-limit must be at least 1K"};
   if (flags.upload_limit) limits.upload_bytes = parse_size("--upload-limit", *flags.upload_limit);
-  if (flags.stop_grace) {
-    const double seconds = parse_amount("--stop-grace", *flags.stop_grace);
-    if (seconds > longest_stop_grace_s)
-      throw InvalidArgument{fmt::format("--stop-grace is at most {}", longest_stop_grace_s)};
-    limits.stop_grace = std::chrono::milliseconds{static_cast<std::int64_t>(seconds * 1000)};
-  }
+  if (flags.stop_grace)
+    limits.stop_grace = parse_grace("--stop-grace", *flags.stop_grace, longest_stop_grace_s);
   return limits;
 }
 
@@ -99,19 +102,20 @@ std::string head_announcement(const HeadService& head, const Home& home, const s
 
 void serve_head(const StartFlags& flags, const Ready& ready) {
   const Home home;
-  const HeadOptions options{
+  HeadOptions options{
       .network = network_options_from(flags, default_cluster_port,
                                       home.find_token(flags.token_file).value_or(random_hex(32))),
       .node = node_options_from(flags),
       .http_port = flags.http_port ? parse_port("--http-port", *flags.http_port) : default_http_port,
       .locality = !flags.no_locality};
-  const JobLimits limits = job_limits_from(flags);
+  if (flags.head_grace)
+    options.head_grace = parse_grace("--head-grace", *flags.head_grace, longest_head_grace_s);
+  const ServiceSettings settings{.jobs = {.limits = job_limits_from(flags)}};
   prepare_daemon(home);
-  const HeadService head{home, options, limits};
+  const HeadService head{home, options, settings};
   ready(head_announcement(head, home, options.network.bind), home.folder() / "head" / "log");
-  // This throws if the head's node has died, so that the daemon does not linger without it.
   await_stop([&] {
-    std::ignore = head.runtime().store_stats(head.runtime().node());
+    if (!head.runtime().connected()) throw Disconnected{"the head's node has ended, and its cluster with it"};
     return false;
   });
 }
@@ -166,6 +170,8 @@ int run_start(Arguments arguments) {
       .optional("--log-limit", flags.log_limit, "Head: the most of a job's log to keep, 64M")
       .optional("--upload-limit", flags.upload_limit, "Head: the most of unused uploads to keep, 2G")
       .optional("--stop-grace", flags.stop_grace, "Head: seconds from a job's SIGTERM to its SIGKILL, 3")
+      .optional("--head-grace", flags.head_grace,
+                "Head: seconds that work outlasts a dead or silent head, 300")
       .flag("--no-locality", flags.no_locality, "Head: never place tasks by where their data is");
   if (!parser.parse(arguments)) return 0;
   if (flags.head == flags.address.has_value()) {
@@ -181,6 +187,7 @@ int run_start(Arguments arguments) {
     throw InvalidArgument{
         "--http-port, --log-limit, --upload-limit, --stop-grace and --no-locality need --head"};
   }
+  if (!flags.head && flags.head_grace) throw InvalidArgument{"--head-grace needs --head"};
   (flags.block ? run_in_foreground : run_in_background)([&](const Ready& ready) {
     hold_stop_signals();
     (flags.head ? serve_head : serve_node)(flags, ready);

@@ -80,6 +80,7 @@ int run_status(Arguments arguments) {
   for (const std::string_view status : job_status_names) {
     fmt::print("  {} {}", report.at("jobs").at(status).dump(), status);
   }
+  if (report.contains("head")) fmt::print("\nHead:  pid {}", report.at("head").at("pid").dump());
   Rows pending{{"PENDING", "FOR", "BECAUSE"}};
   for (const Json& wait : report.at("pending")) {
     pending.push_back({cell_text(wait.at("what")), fmt::format("{:.0f} s", wait.at("waited_s").get<double>()),

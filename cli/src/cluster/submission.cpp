@@ -86,8 +86,11 @@ std::optional<std::string> JobFlags::zip() const {
 }
 
 std::string submit_job(const HeadClient& head, JobRequest request, const std::optional<std::string>& zip) {
+  // Only a head that has answered gets the job. A frozen one would run it after this command had given up.
+  head.call("GET", "/api/version");
   if (zip) request.package = upload_package(head, *zip);
-  return Json::parse(head.call("POST", "/api/jobs/", to_json_text(request)).body).at("submission_id");
+  const std::string route = "/api/jobs/?key=" + random_hex(16);
+  return Json::parse(head.call("POST", route, to_json_text(request)).body).at("submission_id");
 }
 
 void print_job_log(const HeadClient& head, const std::string& id, Follow follow) {

@@ -31,7 +31,8 @@ class JobFlags {
   std::vector<std::string> excluded_, variables_, resources_, labels_, command_;
 };
 
-/// Uploads the zip unless the head has it, submits the job, and returns its id.
+/// Uploads the zip unless the head has it, submits the job once however often it has to ask, and returns its
+/// id.
 [[nodiscard]] std::string submit_job(const HeadClient& head, JobRequest request,
                                      const std::optional<std::string>& zip);
 

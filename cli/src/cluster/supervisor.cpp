@@ -3,22 +3,20 @@
 #include <troupe/runtime/registry.hpp>
 
 #include "commands.hpp"
+#include "service_channel.hpp"
 #include "shepherd.hpp"
 #include "text.hpp"
 #include "zip.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdlib>
 
 namespace troupe::cli {
 namespace {
 
-constexpr int watch_ms = 100;
-constexpr std::size_t progress_bytes = 1 << 16;
+constexpr std::chrono::milliseconds watch_patience{100};
 
 std::string with_node_variables(std::string value) {
   for (std::size_t start = 0; (start = value.find("${", start)) != std::string::npos;) {
@@ -36,8 +34,8 @@ std::string with_node_variables(std::string value) {
 const Registry& cluster_code() {
   static const Registry code = [] {
     Registry registry;
-    registry.add_actor<JobSupervisor>("JobSupervisor")
-        .add<&JobSupervisor::node>("node")
+    registry.add_actor<JobSupervisor>(supervisor_type)
+        .add<&JobSupervisor::state>("state")
         .add<&JobSupervisor::start>("start")
         .add<&JobSupervisor::watch>("watch");
     return registry;
@@ -45,12 +43,22 @@ const Registry& cluster_code() {
   return code;
 }
 
-std::uint32_t JobSupervisor::node(Context& context) const {
-  return static_cast<std::uint32_t>(context.node());
+SupervisorState JobSupervisor::state(Context& context) const {
+  return {static_cast<std::uint32_t>(context.node()), command_ || start_failure_, bookmark_};
 }
 
 void JobSupervisor::start(const JobLaunch& launch) {
+  if (command_ || start_failure_) return;
+  try {
+    start_shepherd(launch);
+  } catch (const std::exception&) {
+    start_failure_ = std::current_exception();
+  }
+}
+
+void JobSupervisor::start_shepherd(const JobLaunch& launch) {
   adopt_orphans();
+  unsetenv(service_channel_variable);
   // The environment is the head's, whose temporary folder this machine may lack.
   const std::optional<std::string> temporary = variable("TMPDIR");
   if (temporary && access(temporary->c_str(), W_OK) != 0) unsetenv("TMPDIR");
@@ -77,30 +85,32 @@ void JobSupervisor::start(const JobLaunch& launch) {
                      .own_session = true};
     for (const auto& [name, value] : for_job)
       shepherd.environment[std::string{job_variable_prefix} + name] = value;
-    shepherd_ = start_program(shepherd);
-    exited_ = watch_process(shepherd_);
-    if (exited_.get() < 0) throw_errno("cannot watch the job's command");
-    lifeline_ = std::move(lifeline.writer);
-    output_ = std::move(output.reader);
-    fcntl(output_.get(), F_SETFL, O_NONBLOCK);
+    command_.emplace(start_program(shepherd), std::move(lifeline.writer), std::move(output.reader));
   } catch (const std::exception&) {
     remove_all(scratch_);
     throw;
   }
 }
 
-JobProgress JobSupervisor::watch(bool stop) {
-  if (stop) lifeline_ = {};
-  std::array<pollfd, 2> watched{
-      {{.fd = exited_.get(), .events = POLLIN}, {.fd = output_.get(), .events = POLLIN}}};
-  poll(watched.data(), watched.size(), watch_ms);
-  // The shepherd has descendants left only if it was killed.
-  if (!exit_code_ && watched[0].revents != 0) exit_code_ = exit_code_of(end_descendants({})[shepherd_]);
+JobProgress JobSupervisor::watch(const JobBookmark& bookmark, bool stop) {
+  if (start_failure_) std::rethrow_exception(start_failure_);
+  if (!command_) throw InvalidArgument{"the job has not been started"};
+  if (stop) command_->stop();
+  bookmark_ = bookmark;
+  const auto metrics_from = static_cast<off_t>(bookmark.metrics.taken);
+  const bool has_metrics = lseek(metrics_.get(), 0, SEEK_END) > metrics_from;
+  CommandOutput found = command_->read(bookmark.output.taken, watch_patience * (has_metrics ? 0 : 1));
+  lseek(metrics_.get(), metrics_from, SEEK_SET);
 
-  JobProgress progress{.output = output_.read(progress_bytes), .metrics = metrics_.read(progress_bytes)};
-  if (exit_code_ && progress.output.size() < progress_bytes && progress.metrics.size() < progress_bytes) {
+  JobProgress progress{.dropped = found.piece.skipped,
+                       .output = std::move(found.piece.bytes),
+                       .metrics = metrics_.read(job_piece_bytes)};
+  if (found.exit && progress.metrics.size() < job_piece_bytes) {
     progress.ended = true;
-    progress.exit_code = *exit_code_;
+    progress.stopped = found.exit->stopped;
+    progress.exit_code = found.exit->code;
+    progress.ended_ms_ago =
+        (std::chrono::steady_clock::now() - found.exit->time) / std::chrono::milliseconds{1};
     if (exists(scratch_)) progress.kept_folder = working_folder_in(scratch_);
   }
   return progress;

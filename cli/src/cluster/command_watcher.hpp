@@ -1,0 +1,62 @@
+#pragma once
+
+#include "files.hpp"
+#include "output_spool.hpp"
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+namespace troupe::cli {
+
+/// The most output that a job's node keeps while the head is away.
+inline constexpr std::uint64_t job_spool_bytes = 64ULL << 20;
+/// The most output, and the most metrics, in one answer to the head.
+inline constexpr std::size_t job_piece_bytes = 1 << 16;
+
+struct CommandExit {
+  int code = 0;
+  bool stopped = false;  ///< It was asked to stop before it had ended.
+  std::chrono::steady_clock::time_point time;
+};
+
+struct CommandOutput {
+  LogPiece piece;
+  std::optional<CommandExit> exit;  ///< Set if nothing follows this piece.
+};
+
+/// Takes a shepherd's output and exit status on a thread of its own, and keeps them until they are read.
+///
+/// JOB-5 (never held up): a command waits for a reader that is slow, but not for one that is away.
+class CommandWatcher {
+ public:
+  /// `lifeline` is the shepherd's standard input, and `output` its standard output.
+  CommandWatcher(int shepherd, Descriptor lifeline, Descriptor output);
+
+  /// Asks the command to end.
+  void stop();
+  /// Forgets the output before `offset`, and waits up to `patience` for what follows it or for the end.
+  [[nodiscard]] CommandOutput read(std::uint64_t offset, std::chrono::milliseconds patience);
+
+ private:
+  void watch(const std::stop_token& stop);
+  /// Returns how many bytes may be taken from the command now.
+  std::size_t await_allowance(const std::stop_token& stop);
+
+  int shepherd_;
+  Descriptor exited_;
+  Descriptor output_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  Descriptor lifeline_;
+  OutputSpool spool_{job_spool_bytes};
+  std::uint64_t allowed_end_ = job_piece_bytes;  ///< How far the spool may grow before the next read.
+  std::chrono::steady_clock::time_point last_read_ = std::chrono::steady_clock::now();
+  std::optional<CommandExit> exit_;  ///< Set once all the output is in the spool.
+  std::jthread thread_;
+};
+
+}  // namespace troupe::cli

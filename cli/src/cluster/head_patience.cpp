@@ -1,0 +1,129 @@
+#include "head_patience.hpp"
+
+#include <troupe/actors/cluster.hpp>
+
+#include "processes.hpp"
+#include "text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstdio>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+namespace troupe::cli {
+namespace {
+
+/// An attempt that fails sooner than this was refused or broken off. A later one has met silence.
+constexpr std::chrono::milliseconds shortest_silence{2500};
+constexpr std::chrono::seconds unknown_head_patience{1};
+/// A head that refuses connections for longer is not restarting: it has been stopped.
+constexpr std::chrono::seconds head_restart_patience{15};
+constexpr std::chrono::milliseconds head_retry_interval{100};
+
+Path head_addresses_file(const Home& home) { return home.folder() / "head" / "addresses"; }
+
+/// Says once why a command waits: when asked to, or when an answer is overdue.
+class WaitNotice {
+ public:
+  explicit WaitNotice(bool watch_time) {
+    if (!watch_time) return;
+    timer_ = std::jthread{[this](const std::stop_token& answered) {
+      std::mutex mutex;
+      std::unique_lock lock{mutex};
+      std::condition_variable_any{}.wait_for(lock, answered, shortest_silence, [] { return false; });
+      if (!answered.stop_requested()) say("does not answer");
+    }};
+  }
+
+  void say(const char* why) {
+    if (!said_.exchange(true)) std::fprintf(stderr, "The head %s. Waiting for it; jobs go on.\n", why);
+  }
+
+  void end() {
+    timer_ = {};
+    if (said_) std::fputs("The head is back.\n", stderr);
+  }
+
+ private:
+  std::atomic<bool> said_ = false;
+  std::jthread timer_;
+};
+
+}  // namespace
+
+void record_head_addresses(const Home& home, std::span<const std::string> addresses) {
+  std::string lines;
+  for (const std::string& address : addresses) lines += address + "\n";
+  replace_file(head_addresses_file(home), lines);
+}
+
+HeadEvidence evidence_of_head(const Home& home, const std::string& address) {
+  const bool is_own_cluster = variable("TROUPE_JOB_ID") && variable("TROUPE_ADDRESS") == address;
+  HeadEvidence evidence{.exists = is_own_cluster};
+  try {
+    for (const Daemon& daemon : home.daemons()) {
+      if (daemon.kind != "head") {
+        evidence.exists = evidence.exists || (!home.has_head_state() && home.remembered_head() == address);
+        continue;
+      }
+      const std::string addresses = read_file(head_addresses_file(home));
+      if (std::ranges::count(split(addresses, '\n'), address) == 0) continue;
+      const auto process = std::make_shared<Descriptor>(watch_process(daemon.pid));
+      return {true, [process] { return process->get() >= 0 && !process->ready_within(0); }};
+    }
+  } catch (const std::exception&) {
+    return evidence;  // A command that is given an address needs no home that it can read.
+  }
+  return evidence;
+}
+
+HeadPatience::HeadPatience(WhenStalled when_stalled, HeadEvidence evidence)
+    : when_stalled_{when_stalled},
+      daemon_runs_{std::move(evidence.daemon_runs)},
+      exists_{evidence.exists},
+      grace_{std::chrono::ceil<std::chrono::seconds>(HeadOptions{}.head_grace)} {}
+
+void HeadPatience::learn_grace(std::chrono::seconds grace) {
+  grace_ = grace;
+  exists_ = true;
+}
+
+std::chrono::seconds HeadPatience::patience_for_refusals(Request request) const {
+  if (request == Request::Greeting) return {};
+  if (!exists_) return unknown_head_patience;
+  const bool will_return = daemon_runs_ && when_stalled_ == WhenStalled::Wait;
+  return will_return ? grace_.load() : std::min(grace_.load(), head_restart_patience);
+}
+
+void HeadPatience::repeat(Request request, const std::function<void()>& attempt) {
+  const bool waits_out_stalls = exists_ && when_stalled_ == WhenStalled::Wait;
+  WaitNotice notice{waits_out_stalls && request != Request::Upload};
+  const auto began = std::chrono::steady_clock::now();
+  auto refused_since = began;
+  while (true) {
+    const auto tried = std::chrono::steady_clock::now();
+    try {
+      attempt();
+      notice.end();
+      return;
+    } catch (const Disconnected&) {
+      const auto now = std::chrono::steady_clock::now();
+      if (daemon_runs_ && !daemon_runs_()) throw;
+      if (now - tried >= shortest_silence) {
+        if (!waits_out_stalls || now - began >= grace_.load()) throw;
+        refused_since = now;
+        notice.say("does not answer");
+      } else {
+        if (now - refused_since >= patience_for_refusals(request)) throw;
+        if (exists_) notice.say("cannot be reached, and may be restarting");
+      }
+    }
+    std::this_thread::sleep_for(head_retry_interval);
+  }
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "files.hpp"
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+namespace troupe::cli {
+
+struct JobLimits {
+  std::uint64_t log_bytes = 64ULL << 20;    ///< For each job.
+  std::uint64_t upload_bytes = 2ULL << 30;  ///< For all packages together.
+  std::chrono::milliseconds stop_grace{3000};
+};
+
+struct JobSettings {
+  Path folder;
+  std::string address;  ///< Of the head, for jobs' programs.
+  JobLimits limits;
+  std::int64_t last_earlier_job = 0;  ///< Jobs up to this number were submitted to an earlier cluster.
+  bool stopping = false;              ///< The cluster is being stopped, so no job may start.
+};
+
+}  // namespace troupe::cli

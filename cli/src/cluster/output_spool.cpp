@@ -1,0 +1,42 @@
+#include "output_spool.hpp"
+
+#include <algorithm>
+
+namespace troupe::cli {
+namespace {
+
+constexpr std::uint64_t spool_chunk_bytes = 1 << 16;
+
+}  // namespace
+
+void OutputSpool::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    if (end_ % spool_chunk_bytes == 0) chunks_.emplace_back().reserve(spool_chunk_bytes);
+    const std::string_view piece = bytes.substr(0, spool_chunk_bytes - end_ % spool_chunk_bytes);
+    chunks_.back() += piece;
+    end_ += piece.size();
+    bytes.remove_prefix(piece.size());
+  }
+  if (end_ > capacity_) drop_before(end_ - capacity_);
+}
+
+void OutputSpool::drop_before(std::uint64_t offset) {
+  offset = std::clamp(offset, start_, end_);
+  for (std::uint64_t chunk = start_ / spool_chunk_bytes; chunk < offset / spool_chunk_bytes; ++chunk)
+    chunks_.pop_front();
+  start_ = offset;
+}
+
+LogPiece OutputSpool::read(std::uint64_t offset, std::size_t most) const {
+  LogPiece piece{.next = std::max(offset, start_)};
+  piece.skipped = piece.next - offset;
+  while (piece.next < end_ && piece.bytes.size() < most) {
+    const std::string_view chunk = chunks_.at(piece.next / spool_chunk_bytes - start_ / spool_chunk_bytes);
+    const std::string_view bytes = chunk.substr(piece.next % spool_chunk_bytes, most - piece.bytes.size());
+    piece.bytes += bytes;
+    piece.next += bytes.size();
+  }
+  return piece;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,90 @@
+#include "service.hpp"
+
+#include <troupe/actors/runtime.hpp>
+
+#include "api.hpp"
+#include "commands.hpp"
+#include "service_channel.hpp"
+#include "text.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <thread>
+
+namespace troupe::cli {
+namespace {
+
+constexpr std::chrono::seconds service_retry_interval{1};
+
+/// The HTTP port, the jobs, and the runtime that both use. Its destructor leaves the jobs running.
+class Service {
+ public:
+  Service(const ServiceSettings& settings, const std::string& address, const JobManager::Log& log)
+      : http_{settings.bind, settings.http_port},
+        runtime_{start(cluster_code(), {.address = address,
+                                        .log =
+                                            [log](const LogRecord& record) {
+                                              log(fmt::format("({}) {}", record.source, record.text));
+                                            }})},
+        jobs_{runtime_, settings.jobs, log} {
+    http_.serve(make_api(runtime_, jobs_, settings));
+  }
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  ~Service() {
+    jobs_.leave();
+    http_.serve(nullptr);
+  }
+
+  /// Returns on the daemon's order, with the jobs stopped, or when the daemon has gone.
+  void run(const ServiceChannel& daemon) {
+    while (!daemon.ready_within(200)) check_connected();
+    if (!daemon.receive()) return;
+    jobs_.stop_all();
+    check_connected();
+  }
+
+ private:
+  void check_connected() const {
+    if (!runtime_.connected()) throw Disconnected{"the head's process has lost its node"};
+  }
+
+  HttpServer http_;
+  Runtime runtime_;
+  JobManager jobs_;
+};
+
+/// Returns false if it failed.
+bool serve_daemon(const ServiceChannel& daemon, const std::string& address) {
+  using Kind = ServiceMessage::Kind;
+  const std::optional<ServiceMessage> settings = daemon.receive();
+  if (!settings) return true;
+  const auto fail = [&](ErrorCode code, const std::string& message) {
+    daemon.send(Kind::Failed, static_cast<char>(code) + message);
+    return false;
+  };
+  try {
+    Service service{decode_settings(settings->text), address,
+                    [&daemon](const std::string& line) { daemon.send(Kind::Log, line); }};
+    daemon.send(Kind::Ready);
+    service.run(daemon);
+  } catch (const Error& error) {
+    return fail(error.code(), error.what());
+  } catch (const std::exception& error) {
+    return fail(ErrorCode::Io, error.what());
+  }
+  daemon.send(Kind::Stopped);
+  return true;
+}
+
+}  // namespace
+
+void run_service(const std::string& address) {
+  const std::string channel = variable(service_channel_variable).value_or("");
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then acts as a full disk does.
+  while (!serve_daemon(ServiceChannel{channel}, address)) std::this_thread::sleep_for(service_retry_interval);
+}
+
+}  // namespace troupe::cli
