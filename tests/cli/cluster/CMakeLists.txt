@@ -8,8 +8,8 @@ target_link_libraries(memory_program PRIVATE Troupe::troupe)
 set_target_properties(memory_program PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 
 troupe_test(jobs
-  SOURCES cluster_commands_test.cpp disk_test.cpp http_test.cpp job_files_test.cpp jobs_test.cpp
-          memory_limit_test.cpp site.cpp
+  SOURCES cluster_commands_test.cpp disk_test.cpp head_restart_test.cpp http_test.cpp job_files_test.cpp
+          jobs_test.cpp memory_limit_test.cpp site.cpp waiting_commands_test.cpp
   LIBRARIES test_main troupe_job_files)
 target_compile_definitions(jobs-test PRIVATE
   TROUPE_COMMAND="$<TARGET_FILE:troupe_launcher>"

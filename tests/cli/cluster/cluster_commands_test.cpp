@@ -89,6 +89,9 @@ TEST_CASE("a start that cannot work says why") {
   check_refusal(other.troupe({"start"}), 2, "--head");
   check_refusal(other.troupe({"start", "--head", "--port", "70000"}), 2, "--port");
   check_refusal(other.troupe({"start", "--address", site.address, "--http-port", "0"}), 2, "need --head");
+  check_refusal(other.troupe({"start", "--address", site.address, "--head-grace", "5"}), 2, "needs --head");
+  for (const char* grace : {"-1", "soon", "1e9"})
+    check_refusal(other.troupe({"start", "--head", "--head-grace", grace}), 2, "--head-grace");
   check_refusal(other.troupe({"status"}), 1, "no head is known");
   check_refusal(other.troupe({"slurm", "--", "true"}), 2, "batch script");
   CHECK(site.json({"list", "nodes"}).size() == 1);
@@ -96,6 +99,30 @@ TEST_CASE("a start that cannot work says why") {
   site.troupe({"stop"});
   check_refusal(other.troupe({"start", "--address", site.address}, {{"TROUPE_TOKEN", "any"}}), 1,
                 site.address);
+}
+
+TEST_CASE("a head whose jobs' files are damaged does not start, and says why") {
+  Site site;
+  const std::string damaged = GENERATE("jobs.db", "packages");
+  const Path file = site.folder.write("home/head/" + damaged, std::string(4096, 'x'));
+  check_refusal(site.troupe({"start", "--head", "--port", "0", "--http-port", "0"}), 1, file);
+  CHECK(eventually([&] { return is_empty(site.folder / "tmp"); }));
+  remove(file);
+  site.start_head();
+}
+
+TEST_CASE("slurm runs its job through a restart of the head") {
+  const Site site;
+  const std::string script = R"(
+    head=$(troupe status --json | sed -n '/"head"/{n;s/[^0-9]//gp}')
+    echo before; kill -KILL "$head"; troupe job list >/dev/null 2>&1 && echo after)";
+  const Ran ran = site.troupe({"slurm", "--", "sh", "-c", script},
+                              {{"SLURM_JOB_NUM_NODES", "1"}, {"SLURMD_NODENAME", "here"}});
+  INFO(ran.errors);
+  CHECK(ran.status == 0);
+  CHECK(ran.output == "before\nafter\n");
+  CHECK_THAT(ran.errors, Catch::Contains("the head is back"));
+  CHECK(is_empty(site.folder / "tmp"));
 }
 
 TEST_CASE("another machine's commands find the head by either port, with a token as editors save it") {

@@ -14,11 +14,6 @@ namespace {
 
 using testing::SmallDisk;
 
-/// Shell commands that wait until the test has made the file.
-std::string await_file(const Path& file) {
-  return fmt::format("until [ -e {} ]; do sleep 0.05; done;", file.string());
-}
-
 /// A head with its home on a disk that can be filled.
 struct SiteOnSmallDisk : Site {
   SiteOnSmallDisk() = default;
@@ -122,9 +117,35 @@ TEST_CASE("a job that ends on a full disk keeps its status", "[.full-disk][JOB-4
     CHECK(eventually([&] { return site.job(id)["message"] == "Its command exited with status 0."; }));
     site.kill_head();
   }
+  SECTION("although the reserve is used up and the head's process is killed") {
+    resize_file(site.home() / "head/jobs.db.reserve", 0);
+    site.disk.fill();
+    site.folder.write("full", "");
+    CHECK_THAT(site.finish(id)["message"], Catch::Contains("not on disk yet"));
+    site.kill_head_process();
+    site.disk.make_room();
+    CHECK(eventually([&] { return site.job(id)["message"] == "Its command exited with status 0."; }));
+    site.kill_head();
+  }
   site.start_head();
   CHECK(site.job(id)["status"] == "SUCCEEDED");
   CHECK(site.job(id)["message"] == "Its command exited with status 0.");
+}
+
+TEST_CASE("a pending job starts only once a full disk has room to record that", "[.full-disk][JOB-6]") {
+  SiteOnSmallDisk site;
+  const Path runs = site.folder / "runs";
+  const std::string holder = site.submit("echo $$; exec sleep 600", {"--cpus", "2"});
+  const int command = site.pids(holder, 1).at(0);
+  const std::string id = site.submit("echo >>" + runs.string(), {"--cpus", "2"});
+  resize_file(site.home() / "head/jobs.db.reserve", 0);
+  site.disk.fill();
+  kill(supervisor_above(command), SIGKILL);
+  CHECK(eventually([&] { return site.job(id)["message"].get<std::string>().starts_with("It starts once"); }));
+  CHECK_FALSE(exists(runs));
+  site.disk.make_room();
+  CHECK(site.finish(id)["status"] == "SUCCEEDED");
+  CHECK(read_file(runs) == "\n");
 }
 
 TEST_CASE("a log accounts for every byte that a full disk drops", "[.full-disk][JOB-4]") {

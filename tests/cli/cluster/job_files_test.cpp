@@ -1,5 +1,6 @@
 #include "cluster/job_log.hpp"
 #include "cluster/job_table.hpp"
+#include "cluster/output_spool.hpp"
 #include "cluster/package_store.hpp"
 #include "cluster/text.hpp"
 #include "cluster/zip.hpp"
@@ -127,6 +128,79 @@ TEST_CASE("a log keeps its last bytes, and a reader is told what it missed") {
     REQUIRE(read_log(folder / "log", offset, 30).bytes == all.substr(offset, 30));
     REQUIRE(log_size(folder / "log") == all.size());
   }
+}
+
+TEST_CASE("a log goes on exactly after a writer that died at any byte", "[JOB-7]") {
+  const std::string source = random_hex(60);
+  const bool after_loss = GENERATE(false, true);
+  const std::string report = after_loss ? "\n[troupe: 7 bytes could not be written here: no room]\n" : "";
+  const std::string whole = source.substr(0, 30) + report + source.substr(after_loss ? 37 : 30);
+  for (std::size_t written = 30; written <= whole.size(); ++written) {
+    CAPTURE(after_loss, written);
+    const ScratchFolder folder;
+    LogWriter first{folder / "log", 200};
+    first.append(source.substr(0, 30));
+    if (after_loss) first.skip(7, "no room");
+    LogWriter{folder / "log", 200}.append(whole.substr(30, written - 30));
+
+    LogWriter next{folder / "log", 200, first.position()};
+    next.append(source.substr(next.position().taken));
+    REQUIRE(read_log(folder / "log", 0, SIZE_MAX).bytes == whole);
+    REQUIRE(next.lost() == first.lost());
+  }
+}
+
+TEST_CASE("a spool gives back its last bytes, and says how many it dropped", "[JOB-5]") {
+  std::mt19937 random{GENERATE(1U, 2U, 3U)};
+  constexpr std::size_t capacity = 150'000;
+  OutputSpool spool{capacity};
+  std::string all;
+  std::size_t start = 0;
+  for (int round = 0; round < 100; ++round) {
+    std::string more(round % 7 == 0 ? 65'536 - all.size() % 65'536 : random() % 100'000, '\0');
+    std::ranges::generate(more, [&] { return static_cast<char>(random()); });
+    spool.append(more);
+    all += more;
+    start = std::max(start, all.size() - std::min(all.size(), capacity));
+    if (round % 3 == 0)
+      spool.drop_before(start = std::min<std::size_t>(start + random() % 200'000, all.size()));
+    REQUIRE(spool.room() == capacity - (all.size() - start));
+
+    const std::size_t offset = all.size() - random() % std::min<std::size_t>(all.size() + 1, 200'000);
+    const LogPiece piece = spool.read(offset, 70'000);
+    REQUIRE(offset + piece.skipped == std::max(offset, start));
+    REQUIRE((piece.bytes == all.substr(offset + piece.skipped, 70'000)));
+  }
+}
+
+TEST_CASE("a job table of the first release opens whole, and that release can still use it") {
+  const ScratchFolder folder;
+  const auto run = [&](const char* sql) {
+    sqlite3* database = nullptr;
+    sqlite3_open((folder / "jobs.db").c_str(), &database);
+    CHECK(sqlite3_exec(database, sql, nullptr, nullptr, nullptr) == SQLITE_OK);
+    sqlite3_close(database);
+  };
+  run(R"(
+    PRAGMA journal_mode = WAL;
+    CREATE TABLE jobs (number INTEGER PRIMARY KEY AUTOINCREMENT, request TEXT NOT NULL, status TEXT NOT NULL,
+      message TEXT NOT NULL, submitted_ms INTEGER NOT NULL, ended_ms INTEGER, node INTEGER, exit_code INTEGER);
+    PRAGMA user_version = 1;
+    INSERT INTO jobs VALUES (4, '{"entrypoint": "exit 3", "submission_id": "old"}', 'FAILED', 'Why.', 10, 20, 2, 3))");
+  {
+    JobTable table{folder / "jobs.db"};
+    table.want_stop(table.insert({.request = {.id = "new", .command = "true"}, .submit_key = "k"}));
+  }
+  run(R"(INSERT INTO jobs (request, status, message, submitted_ms) VALUES ('{"entrypoint": "a"}', 'PENDING', '', 1))");
+
+  const std::vector<Job> jobs = JobTable{folder / "jobs.db"}.load();
+  REQUIRE(jobs.size() == 3);
+  const JobState& old = jobs[0].state;
+  CHECK((jobs[0].number == 4 && jobs[0].request.id == "old" && jobs[0].request.command == "exit 3"));
+  CHECK((old.status == JobStatus::Failed && old.message == "Why." && old.submitted_ms == 10));
+  CHECK((old.ended_ms == 20 && old.node == 2 && old.exit_code == 3));
+  CHECK((jobs[0].submit_key.empty() && !jobs[0].stop_wanted));
+  CHECK((jobs[1].number == 5 && jobs[1].submit_key == "k" && jobs[1].stop_wanted));
 }
 
 TEST_CASE("a job table from a newer version is refused") {

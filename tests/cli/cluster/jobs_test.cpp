@@ -17,11 +17,6 @@ const std::string stubborn_family = R"(
 
 bool all_ended(const std::vector<int>& pids) { return std::ranges::all_of(pids, has_ended); }
 
-int parent_of(int pid) {
-  const std::string stat = read_file("/proc/" + std::to_string(pid) + "/stat");
-  return std::stoi(stat.substr(stat.rfind(')') + 3));
-}
-
 TEST_CASE("submit passes on the job's words, output and failure") {
   Site site;
   site.start_head();
@@ -141,7 +136,8 @@ TEST_CASE("a job waits for its resources, says why, and can be stopped meanwhile
   CHECK(site.log(stopped).empty());
 }
 
-TEST_CASE("a killed head comes back with its jobs, logs and nodes", "[JOB-1][JOB-2][JOB-3]") {
+TEST_CASE("a head whose daemon is killed starts again with its jobs, logs and nodes",
+          "[JOB-1][JOB-2][JOB-3]") {
   Site site;
   const int head = site.start_head({"--stop-grace", "0"});
   site.join(site, {"--label", "place=far"});
