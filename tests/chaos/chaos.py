@@ -1,5 +1,5 @@
 """Runs tasks, actors, a shuffle and a training job on three nodes, while killing and freezing workers, nodes
-and the head. It fails if a result is wrong, if work hangs, or if anything is left behind."""
+and the head, and resetting links. It fails if a result is wrong, work hangs, or anything is left behind."""
 
 import argparse
 import os
@@ -84,6 +84,7 @@ def run(cluster: Cluster, seconds: float, seed: int) -> None:
     restarts = training.log.read_bytes().count(b"Restarting the gang")
     seen = {f"finished round of {workload.name}": workload.right for workload in workloads}
     seen |= {"spill file": spilled, "restart of the training gang": restarts}
+    seen |= {"reset link": sum(fault.kind.startswith("reset") for fault in faults.made)}
     if missing := [what for what, count in seen.items() if count == 0]:
         raise Violation(
             f"the run shows too little, with no {' and no '.join(missing)}; give it more --seconds"

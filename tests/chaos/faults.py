@@ -1,4 +1,4 @@
-"""Kills and freezes a cluster's processes, in an order drawn from a seed."""
+"""Kills and freezes a cluster's processes, and resets its links, in an order drawn from a seed."""
 
 import random
 import signal
@@ -10,8 +10,10 @@ from pathlib import Path
 
 from cluster import Cluster
 from family import Process, family_of
+from links import connections_between
 
-# How often each fault comes in a shuffled deck. A machine is a daemon with its node, workers and jobs.
+# How often each fault comes in a shuffled deck. A machine is a daemon with its node, workers and jobs. The
+# head's process is not the head's node, which starts it again.
 DECK = {
     "kill worker": 6,
     "kill training worker": 2,
@@ -21,18 +23,24 @@ DECK = {
     "kill node machine": 1,
     "freeze node process": 1,
     "freeze node machine": 2,
-    "kill head process": 1,
+    "kill head process": 4,
+    "kill head node": 1,
     "kill head daemon": 1,
     "kill head machine": 1,
-    "freeze head process": 1,
+    "freeze head process": 2,
+    "freeze head node": 1,
     "freeze head machine": 1,
     "kill job shepherd": 1,
     "kill job command": 1,
     "freeze job shepherd": 1,
     "freeze job command": 1,
+    "reset one link": 3,
+    "reset every link": 2,
 }
 # Around the 3 s after which an actor pauses, and the 8 s after which a silent node is dead.
 FREEZE_SECONDS = [1, 4, 7, 12]
+# Also past the 15 s that a command waits for one answer.
+HEAD_FREEZE_SECONDS = [*FREEZE_SECONDS, 20]
 
 
 @dataclass(frozen=True)
@@ -42,12 +50,13 @@ class Fault:
     ends_job: bool
 
     @property
-    def hits_head(self) -> bool:
-        return " head " in self.kind
+    def hits_head_node(self) -> bool:
+        """The head's process alone is no excuse for any work to fail."""
+        return " head " in self.kind and not self.kind.endswith(" process")
 
     @property
-    def kills_head(self) -> bool:
-        return self.kind.startswith("kill head")
+    def ends_cluster(self) -> bool:
+        return self.hits_head_node and self.kind.startswith("kill")
 
 
 def is_shepherd(process: Process) -> bool:
@@ -88,7 +97,9 @@ class Faults:
             name = "head" if whom == "head" else self.random.choice(self.cluster.names[1:])
             family = family_of(self.cluster.daemons[name].pid)
             nodes = [each for each in family if each.name == "troupe-node"]
-            return {"machine": family, "daemon": family[:1], "process": nodes}[part]
+            heads = [each for each in family if each.name == "troupe-head"]
+            process = heads if whom == "head" else nodes
+            return {"machine": family, "daemon": family[:1], "node": nodes, "process": process}[part]
         everyone = [each for daemon in self.cluster.daemons.values() for each in family_of(daemon.pid)]
         workers = [each for each in everyone if each.name == "troupe-worker"]
         candidates = {
@@ -100,12 +111,16 @@ class Faults:
         return self.random.sample(candidates, min(len(candidates), 1))
 
     def make_next(self) -> None:
-        """Does nothing before the next is due. Faults overlap, except that the head gets time to recover."""
+        """Does nothing before the next is due. Faults overlap, but the head's node gets time to recover."""
         if time.monotonic() < self.due:
             return
         kind = next(self.kinds)
+        if kind.startswith("reset"):
+            self.reset_links(kind)
+            return
         freezes = kind.startswith("freeze")
-        seconds = self.random.choice(FREEZE_SECONDS) if freezes else 0
+        lengths = HEAD_FREEZE_SECONDS if kind == "freeze head process" else FREEZE_SECONDS
+        seconds = self.random.choice(lengths) if freezes else 0
         victims = self.victims_of(kind)
         # Stopped first, the processes of a machine all die at once, and none tidies up for another.
         victims = [each for each in victims if each.send(signal.SIGSTOP)]
@@ -121,7 +136,18 @@ class Faults:
             self.made.append(fault)
             span = f" for {seconds} s" if freezes else ""
             print(f"{now - self.began:6.1f} s: {kind}{span}: {[each.pid for each in victims]}", flush=True)
-        self.due = now + self.random.uniform(1, 4) + (seconds + 6 if fault.hits_head else 0)
+        self.due = now + self.random.uniform(1, 4) + (seconds + 6 if fault.hits_head_node else 0)
+
+    def reset_links(self, kind: str) -> None:
+        everyone = [each for daemon in self.cluster.daemons.values() for each in family_of(daemon.pid)]
+        with connections_between([each for each in everyone if each.name == "troupe-node"]) as links:
+            chosen = self.random.sample(links, min(len(links), 1)) if kind == "reset one link" else links
+            ports = [link.ports for link in chosen if link.reset()]
+        now = time.monotonic()
+        if ports:
+            self.made.append(Fault(kind, now, ends_job=False))
+            print(f"{now - self.began:6.1f} s: {kind}: {ports}", flush=True)
+        self.due = now + self.random.uniform(1, 4)
 
     def thaw(self, everything: bool = False) -> None:
         now = time.monotonic()

@@ -24,7 +24,7 @@ zero_stage = 2
 checkpoint_every = 50
 max_restarts = 1000
 """
-# How long after a fault the head may still be away, and how long a killed head's node may still answer.
+# How long after a fault the head's node may still be away, and how long it may outlast its killed daemon.
 RECOVERY_SECONDS = 20
 DYING_SECONDS = 3
 
@@ -57,10 +57,10 @@ class Workload(ABC):
         return True
 
     def lost_head(self, faults: Faults, joined: bool) -> bool:
-        """A frozen or absent head turns a newcomer away, but only its death ends one that has joined."""
+        """A frozen or absent head's node turns a newcomer away. Only its death ends one that has joined."""
         if joined:
-            return any(fault.kills_head for fault in faults.since(self.started - DYING_SECONDS))
-        return any(fault.hits_head for fault in faults.since(self.started - RECOVERY_SECONDS))
+            return any(fault.ends_cluster for fault in faults.since(self.started - DYING_SECONDS))
+        return any(fault.hits_head_node for fault in faults.since(self.started - RECOVERY_SECONDS))
 
     def tend(self, faults: Faults, more: bool) -> bool:
         """Returns whether it is still at work."""
@@ -115,7 +115,7 @@ class Program(Workload):
 
 class Training(Workload):
     """A job that goes on by itself after losing workers or nodes, and is submitted again with --resume only
-    after losing the head or a process of its own. It must end as an undisturbed run does, bit for bit."""
+    after losing the cluster or a process of its own. It must end as an undisturbed run does, bit for bit."""
 
     def __init__(self, cluster: Cluster, text: Path) -> None:
         super().__init__("training", cluster)
