@@ -2,6 +2,7 @@
 
 #include <troupe/actors/cluster_state.hpp>
 
+#include <ranges>
 #include <set>
 
 namespace troupe::cli {
@@ -45,9 +46,9 @@ void end_idle_supervisors(const Context& context, std::span<const Job> jobs) {
     if (actor.name_space == supervisor_name_space && actor.type == supervisor_type) names.insert(actor.name);
   }
   // Newest first, so that the room which one leaves does not go to a later job.
-  for (auto job = jobs.rbegin(); job != jobs.rend(); ++job) {
-    const bool may_exist = names.erase(job->request.id) > 0 || is_cut_off;
-    if (may_exist && job->state.status != JobStatus::Running) end_supervisor(context, job->request.id);
+  for (const Job& job : std::views::reverse(jobs)) {
+    const bool may_exist = names.erase(job.request.id) > 0 || is_cut_off;
+    if (may_exist && job.state.status != JobStatus::Running) end_supervisor(context, job.request.id);
   }
   for (const std::string& name : names) end_supervisor(context, name);
 }
