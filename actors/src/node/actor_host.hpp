@@ -39,7 +39,7 @@ class ActorHost {
   /// Starts the actors and accepts connections. No `spawn` may follow.
   void start();
   /// Takes a link to another node, or an empty socket if dialling it failed. Callable from any thread.
-  void adopt(NodeId peer, Fd socket, Resumes resumes, std::optional<Dialled> dialled);
+  void adopt(NodeId peer, Fd socket, LinkTerms terms, std::optional<Dialled> dialled);
   /// From now on nothing that an actor sends arrives, as if the node had died. Callable from any thread.
   void silence();
   /// Tells programs and other nodes why this node ends. `on_left` follows. Callable from any thread.

@@ -18,18 +18,20 @@ namespace {
 /// For a node whose head does not answer, and for shepherds beyond their grace.
 constexpr std::chrono::seconds last_patience{2};
 
-Runtime start_head_node(HeadOptions options, const Claim& claim, int http_port,
+Runtime start_head_node(HeadOptions options, const Claim& claim, const HttpEndpoint& http,
                         const ServiceListener& listener) {
   options.state_folder = claim.folder;
-  options.http_port = http_port;
+  options.http_port = http.port();
+  options.http_certificate_sha256 = http.certificate_sha256();
   setenv(service_channel_variable, listener.name().c_str(), 1);
   return start_head(cluster_code(), options);
 }
 
 ServiceSettings completed(ServiceSettings settings, const HeadOptions& options, const Claim& claim,
-                          int http_port, const Runtime& runtime) {
+                          const HttpEndpoint& http, const Runtime& runtime) {
   settings.bind = options.network.bind;
-  settings.http_port = http_port;
+  settings.http_port = http.port();
+  settings.certificate = http.certificate();
   settings.token = options.network.token;
   settings.head_grace = std::chrono::ceil<std::chrono::milliseconds>(options.head_grace);
   settings.jobs.folder = claim.folder;
@@ -47,14 +49,15 @@ std::string local_host(const HeadOptions& options) {
 
 HeadService::HeadService(const Home& home, const HeadOptions& options, ServiceSettings settings)
     : claim_{home.claim_for_head()},
-      http_port_{hold_http_port(options.network.bind, options.http_port)},
-      local_url_{fmt::format("http://{}:{}", local_host(options), http_port_.number)},
-      runtime_{start_head_node(options, claim_, http_port_.number, listener_)},
-      settings_{completed(std::move(settings), options, claim_, http_port_.number, runtime_)},
+      http_{options.network.bind, options.http_port, settings.certificate},
+      local_url_{http_.pinned_url(local_host(options))},
+      runtime_{start_head_node(options, claim_, http_, listener_)},
+      settings_{completed(std::move(settings), options, claim_, http_, runtime_)},
       service_{listener_, settings_, [this] { return runtime_.connected(); }} {
   const std::string& address = settings_.jobs.address;
   const std::string local_address = local_host(options) + address.substr(address.rfind(':'));
-  record_head_addresses(home, std::array{address, local_address, url(), local_url_});
+  record_head_addresses(
+      home, std::array{address, local_address, url(), http_.url(local_host(options)), local_url_});
   home.remember(local_url_, options.network.token);
 }
 
@@ -73,7 +76,7 @@ HeadService::~HeadService() {
 
 std::string HeadService::url() const {
   const std::string address = runtime_.address();
-  return fmt::format("http://{}:{}", address.substr(0, address.rfind(':')), http_port_.number);
+  return http_.url(address.substr(0, address.rfind(':')));
 }
 
 void prepare_daemon(const Home& home) {

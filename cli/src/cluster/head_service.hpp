@@ -3,7 +3,7 @@
 #include <troupe/actors/cluster.hpp>
 
 #include "home.hpp"
-#include "http_server.hpp"
+#include "http_endpoint.hpp"
 #include "service_control.hpp"
 
 #include <string>
@@ -27,7 +27,7 @@ class HeadService {
 
  private:
   Claim claim_;
-  HeldPort http_port_;
+  HttpEndpoint http_;
   std::string local_url_;
   ServiceListener listener_;
   Runtime runtime_;

@@ -270,12 +270,13 @@ class HttpServer::Listener {
   int under_way_ = 0;
 };
 
-HttpServer::HttpServer(const std::string& host, int port)
-    : listener_{std::make_unique<Listener>(host, port)} {}
+HttpServer::HttpServer(const std::string& host, int port, const std::optional<CertificateFiles>& certificate)
+    : listener_{certificate ? std::make_unique<Listener>("127.0.0.1", 0)
+                            : std::make_unique<Listener>(host, port)} {
+  if (certificate) front_.emplace(*certificate, fmt::format("{}:{}", host, port), listener_->port());
+}
 
 HttpServer::~HttpServer() = default;
-
-int HttpServer::port() const { return listener_->port(); }
 
 void HttpServer::serve(Handler handler) { listener_->serve(std::move(handler)); }
 

@@ -21,7 +21,7 @@ constexpr std::chrono::seconds service_retry_interval{1};
 class Service {
  public:
   Service(const ServiceSettings& settings, const std::string& address, const JobManager::Log& log)
-      : http_{settings.bind, settings.http_port},
+      : http_{settings.bind, settings.http_port, settings.certificate},
         runtime_{start(cluster_code(), {.address = address,
                                         .log =
                                             [log](const LogRecord& record) {

@@ -18,11 +18,21 @@ struct nlohmann::adl_serializer<std::chrono::milliseconds> {
   }
 };
 
+template <>
+struct nlohmann::adl_serializer<std::optional<troupe::cli::CertificateFiles>> {
+  static void to_json(json& value, const std::optional<troupe::cli::CertificateFiles>& files) {
+    if (files) value = json::array({files->chain, files->key});
+  }
+  static void from_json(const json& value, std::optional<troupe::cli::CertificateFiles>& files) {
+    if (!value.is_null()) files = {value.at(0).get<std::string>(), value.at(1).get<std::string>()};
+  }
+};
+
 namespace troupe::cli {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobLimits, log_bytes, upload_bytes, stop_grace)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobSettings, folder, address, limits, last_earlier_job, stopping)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServiceSettings, bind, http_port, token, head_grace, jobs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServiceSettings, bind, http_port, certificate, token, head_grace, jobs)
 
 namespace {
 

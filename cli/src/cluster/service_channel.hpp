@@ -4,6 +4,7 @@
 
 #include "files.hpp"
 #include "job_settings.hpp"
+#include "tls_socket.hpp"
 
 #include <chrono>
 #include <optional>
@@ -19,6 +20,7 @@ inline constexpr const char* service_channel_variable = "TROUPE_SERVICE_CHANNEL"
 struct ServiceSettings {
   std::string bind;
   int http_port = 0;
+  std::optional<CertificateFiles> certificate;
   std::string token;
   std::chrono::milliseconds head_grace{};
   JobSettings jobs;

@@ -106,6 +106,10 @@ Fd connect_to(const std::string& endpoint);
 Fd knock_at(const std::string& endpoint);
 /// This end's.
 std::string endpoint_of(const Fd& socket);
+/// The other end's IPv4 address, or "this machine" for a Unix socket. Throws if the connection was reset.
+std::string peer_host(const Fd& socket);
+/// Whether it is a Unix socket, or its other end is on loopback. Throws as `peer_host` does.
+bool is_local(const Fd& socket);
 
 /// Two Unix sockets that are connected to each other.
 std::array<Fd, 2> socket_pair();
