@@ -15,6 +15,7 @@ namespace troupe::cli {
 namespace {
 
 constexpr int answer_patience_ms = 15'000;
+constexpr std::size_t longest_short_request = 1 << 16;
 
 ErrorCode error_code_for(int http_status) {
   if (http_status == 404) return ErrorCode::NotFound;
@@ -47,9 +48,9 @@ HttpReply call_in_clear(const HttpCall& call) {
 
 }  // namespace
 
-HeadClient::HeadClient(const std::string& address, std::string token,
+HeadClient::HeadClient(const std::string& address, std::string token, std::shared_ptr<HeadPatience> patience,
                        const std::optional<std::string>& ca_file)
-    : token_{std::move(token)} {
+    : patience_{std::move(patience)}, token_{std::move(token)} {
   const bool is_https = address.starts_with("https://");
   const bool is_url = is_https || address.starts_with("http://");
   std::string_view endpoint = address;
@@ -69,7 +70,9 @@ HeadClient::HeadClient(const std::string& address, std::string token,
   host_ = parts[0];
   port_ = parse_port("the head's address", parts[1]);
   if (!is_url) {
-    const HeadInfo head = greet_head(std::string{endpoint}, token_);
+    HeadInfo head;
+    patience_->repeat(HeadPatience::Request::Greeting,
+                      [&] { head = greet_head(std::string{endpoint}, token_); });
     port_ = head.http_port;
     pin = head.http_certificate_sha256;
   }
@@ -78,6 +81,26 @@ HeadClient::HeadClient(const std::string& address, std::string token,
 }
 
 HttpReply HeadClient::call(std::string_view method, const std::string& path, std::string_view body) const {
+  using Request = HeadPatience::Request;
+  HttpReply reply;
+  int attempts = 0;
+  try {
+    patience_->repeat(body.size() > longest_short_request ? Request::Upload : Request::Short, [&] {
+      ++attempts;
+      reply = call_once(method, path, body);
+    });
+  } catch (const NotFound&) {
+    if (method != "DELETE" || attempts == 1) throw;
+    return reply;  // An attempt whose answer was lost has deleted it.
+  }
+  const auto grace = reply.headers.find(head_grace_header);
+  patience_->learn_grace(
+      std::chrono::seconds{grace == reply.headers.end() ? 0 : std::atoi(grace->second.c_str())});
+  return reply;
+}
+
+HttpReply HeadClient::call_once(std::string_view method, const std::string& path,
+                                std::string_view body) const {
   const HttpCall call{
       .host = host_,
       .port = port_,
@@ -89,6 +112,7 @@ HttpReply HeadClient::call(std::string_view method, const std::string& path, std
       .body = body};
   HttpReply reply =
       tls_ ? call_over_tls(call, *tls_, std::chrono::milliseconds{answer_patience_ms}) : call_in_clear(call);
+  if (reply.status == 503 && reply.headers.contains("Retry-After")) throw Disconnected{printable(reply.body)};
   if (reply.status != 200) Error{error_code_for(reply.status), printable(reply.body)}.raise();
   return reply;
 }
@@ -104,7 +128,7 @@ HeadChoice::HeadChoice(Options& parser) {
                 "PEM certificates to trust for https; else TROUPE_CA_FILE, else the system's");
 }
 
-HeadClient HeadChoice::connect() const {
+HeadClient HeadChoice::connect(WhenStalled when_stalled) const {
   const Home home;
   std::optional<std::string> address = address_ ? address_ : variable("TROUPE_ADDRESS");
   if (!address) address = home.remembered_head();
@@ -112,7 +136,9 @@ HeadClient HeadChoice::connect() const {
     throw Disconnected{
         "no head is known. Start one with `troupe start --head`, or give --address or TROUPE_ADDRESS"};
   }
-  HeadClient client{*address, home.token(token_file_), ca_file_ ? ca_file_ : variable("TROUPE_CA_FILE")};
+  HeadClient client{*address, home.token(token_file_),
+                    std::make_shared<HeadPatience>(when_stalled, evidence_of_head(home, *address)),
+                    ca_file_ ? ca_file_ : variable("TROUPE_CA_FILE")};
   if (ca_file_ && !client.is_encrypted())
     throw InvalidArgument{"--ca-file is given, but " + *address + " is reached by http, without TLS"};
   return client;

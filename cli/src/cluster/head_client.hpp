@@ -1,8 +1,10 @@
 #pragma once
 
+#include "head_patience.hpp"
 #include "https_client.hpp"
 #include "options.hpp"
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,17 +17,22 @@ class HeadClient {
   /// `address` is the head's HOST:PORT, or http://HOST:PORT or https://HOST:PORT for its HTTP port. The last
   /// may end in #sha256=HEX, and then only that certificate is trusted. Otherwise those that `ca_file` has
   /// signed are, or without it those that the system trusts.
-  HeadClient(const std::string& address, std::string token, const std::optional<std::string>& ca_file = {});
+  HeadClient(const std::string& address, std::string token, std::shared_ptr<HeadPatience> patience,
+             const std::optional<std::string>& ca_file = {});
 
   [[nodiscard]] bool is_encrypted() const { return tls_.has_value(); }
 
   /// Throws the head's message unless it answers 200: as NotFound for 404, and InvalidArgument for a request
-  /// that it refuses. Throws Disconnected if it does not answer, and IoError if its certificate is not
-  /// trusted.
+  /// that it refuses. Throws IoError if its certificate is not trusted. Sends the request again for as long
+  /// as its patience lasts, and then throws Disconnected.
   HttpReply call(std::string_view method, const std::string& path, std::string_view body = {}) const;
   [[nodiscard]] std::string get(const std::string& path) const { return call("GET", path).body; }
 
  private:
+  [[nodiscard]] HttpReply call_once(std::string_view method, const std::string& path,
+                                    std::string_view body) const;
+
+  std::shared_ptr<HeadPatience> patience_;
   std::string host_;
   int port_ = 0;
   std::string token_;
@@ -40,7 +47,7 @@ class HeadChoice {
   HeadChoice& operator=(const HeadChoice&) = delete;
   ~HeadChoice() = default;
 
-  [[nodiscard]] HeadClient connect() const;
+  [[nodiscard]] HeadClient connect(WhenStalled when_stalled = WhenStalled::Fail) const;
 
  private:
   std::optional<std::string> address_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "files.hpp"
 #include "https_front.hpp"
 
 #include <cstdint>
@@ -56,6 +57,16 @@ struct HttpResponse {
   std::function<void(const WebSocket&)> stream;
 };
 
+/// A port that is bound but not listened on. An HttpServer can take it, and the system gives it to nobody who
+/// asks for any free port.
+struct HeldPort {
+  Descriptor socket;
+  int number = 0;
+};
+
+/// Takes a free port if `port` is 0. Throws IoError if the port is in use.
+[[nodiscard]] HeldPort hold_http_port(const std::string& host, int port);
+
 /// Answers one request a connection, on many threads.
 class HttpServer {
  public:
@@ -69,13 +80,6 @@ class HttpServer {
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();
 
-  [[nodiscard]] int port() const;
-  /// Empty without a certificate.
-  [[nodiscard]] std::string certificate_sha256() const;
-  /// Such as https://HOST:PORT.
-  [[nodiscard]] std::string url(const std::string& host) const;
-  /// The same for a HeadClient, which then trusts this server's certificate whatever names it has.
-  [[nodiscard]] std::string pinned_url(const std::string& host) const;
   /// Waits for the requests under way. With no handler, as at first, every answer is 503.
   void serve(Handler handler);
 

@@ -95,6 +95,26 @@ TEST_CASE("a head with a certificate serves https alone, to clients that trust i
   CHECK_THAT(site.troupe({"stop"}).errors, Catch::StartsWith("Stopped"));
 }
 
+TEST_CASE("a restarted head keeps its certificate, although the files have been replaced") {
+  Site site;
+  const TestIdentity first{site, "head", "IP:127.0.0.1"};
+  const Path trusted = site.folder.write("trusted.pem", read_file(first.files.chain));
+  site.start_head({"--http-cert", first.files.chain, "--http-key", first.files.key, "--require-tls"});
+  site.join(site, {"--label", "place=far"});
+  const std::string script = "echo 1;" + await_file(site.folder / "go") + "echo 2";
+  const Background follower{site, {"job", "submit", "--label", "place=far", "--", "sh", "-c", script}};
+  REQUIRE(eventually([&] { return follower.output() == "1\n"; }));
+
+  const TestIdentity renewed{site, "head", "IP:127.0.0.1"};
+  site.kill_head_process();
+  site.folder.write("go", "");
+  const Ran followed = follower.finish();
+  CHECK(followed.status == 0);
+  CHECK(followed.output == "1\n2\n");
+  CHECK(site.troupe({"status", "--address", "https://127.0.0.1:" + site.http_port, "--ca-file", trusted})
+            .status == 0);
+}
+
 TEST_CASE("a client that is told to use TLS never goes without") {
   Site site;
   const TestIdentity root{site, "root"};
