@@ -222,6 +222,7 @@ TEST_CASE("version 1 groups are found where they are mounted, also inside a cont
 TEST_CASE("the monitor stops a real process near its group's limit, but not for page cache", "[MEMORY-1]") {
   MadeUpMachine machine;
   machine.write("proc/self/cgroup", "0::/job\n");
+  machine.write("proc/meminfo", "MemTotal: 134217728 kB\nMemAvailable: 100663296 kB\n");
   MemoryMonitor monitor{std::nullopt, machine.limits()};
   const Mapping held{128 * mib};
   std::memset(held.data(), 1, held.size());
