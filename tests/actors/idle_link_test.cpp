@@ -55,7 +55,7 @@ class Mesh {
     for (std::uint32_t node = 1; node <= nodes; ++node) {
       hosts_.push_back(std::make_unique<ActorHost>(
           ActorHost::Options{NodeId{node}, "", detail::listen_at(folder_ / std::to_string(node)),
-                             [](NodeId, const std::string&) {}, [] {}}));
+                             [](NodeId, const std::string&) {}, [](const std::string& /*why*/) {}}));
       hosts_.back()->spawn(detail::Slot::Store, [this](detail::Transport& /*out*/, detail::Clock& /*clock*/) {
         return std::make_unique<FrameCounter>(received_);
       });
@@ -69,8 +69,10 @@ class Mesh {
         std::array<int, 2> ends{};
         REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
         const auto tls = encrypted ? established_streams() : std::array<std::shared_ptr<TlsStream>, 2>{};
-        hosts_[one - 1]->adopt(NodeId{other}, detail::Fd{ends[0]}, {detail::Resumes::Yes, tls[0]}, false);
-        hosts_[other - 1]->adopt(NodeId{one}, detail::Fd{ends[1]}, {detail::Resumes::Yes, tls[1]}, false);
+        hosts_[one - 1]->adopt(NodeId{other}, detail::Fd{ends[0]}, {detail::Resumes::Yes, tls[0]},
+                               std::nullopt);
+        hosts_[other - 1]->adopt(NodeId{one}, detail::Fd{ends[1]}, {detail::Resumes::Yes, tls[1]},
+                                 std::nullopt);
       }
     }
   }
