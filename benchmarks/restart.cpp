@@ -42,8 +42,10 @@ double seconds_to_serve_again(const Runtime& runtime) {
 std::vector<double> restart_times(const Registry& code, const std::filesystem::path& folder) {
   const NetworkOptions network{.token = folder};
   const NodeOptions node{.cpus = 1, .gpus = std::vector<std::string>{}};
-  const Runtime runtime =
-      start_head(code, {.network = network, .node = node, .state_folder = folder / "head"});
+  const Runtime runtime = start_head(code, {.network = network,
+                                            .node = node,
+                                            .state_folder = folder / "head",
+                                            .log = [](const LogRecord& /*record*/) {}});
   std::list<Member> members;
   for (int i = 1; i < restart_nodes; ++i)
     members.emplace_back(code, MemberOptions{runtime.address(), network, node, folder / "members"});
