@@ -8,7 +8,6 @@
 
 #include <fstream>
 #include <future>
-#include <numeric>
 
 #include "actors/harness.hpp"
 #include "actors/tcp_relay.hpp"
@@ -83,11 +82,6 @@ struct RelayedCluster {
     }
     return std::ranges::any_of(
         relays, [&](TcpRelay& relay) { return relay.seen().find(secret) != std::string::npos; });
-  }
-
-  [[nodiscard]] int connections() const {
-    return std::accumulate(relays.begin(), relays.end(), 0,
-                           [](int sum, const TcpRelay& relay) { return sum + relay.connections(); });
   }
 
   [[nodiscard]] std::string errors_of_head() const {
@@ -166,13 +160,21 @@ TEST_CASE("records that are altered, shortened or cut off cost a connection, and
   const std::string fault = GENERATE("altered", "shortened", "reset");
   CAPTURE(fault);
   std::atomic<int> faults_due = 0;
+  std::atomic<int> links_dialled = 0;
   RelayedCluster cluster{true};
   const NodeId node = cluster.join();
   const Runtime& runtime = *cluster.runtime;
   const auto sequence = runtime.spawn<Sequence>({.node = node});
   REQUIRE(sequence.call<&Sequence::take>(0, "").get());
   for (TcpRelay& relay : cluster.relays) {
-    relay.set_fault([&](From /*from*/, std::string& piece) {
+    relay.set_fault([&](From from, std::string& piece) {
+      // Direct connections are turned away, so that each fault hits the link.
+      if (from == From::Caller && piece.find(" resume tls ") != std::string::npos) {
+        const bool is_link = static_cast<Purpose>(piece.at(sizeof(std::uint32_t))) == Purpose::Link;
+        if (is_link) ++links_dialled;
+        if (!is_link) piece.clear();
+        return is_link;
+      }
       if (piece.size() < 2000 || faults_due.exchange(0) == 0) return true;
       if (fault == "altered") piece[1000] ^= 1;
       if (fault == "shortened") piece.erase(1000, 10);
@@ -183,7 +185,6 @@ TEST_CASE("records that are altered, shortened or cut off cost a connection, and
 
   int sent = 0;
   for (int round = 0; round < 5; ++round) {
-    const int connections = cluster.connections();
     faults_due = 1;
     const std::string large(1'000'000, static_cast<char>('a' + round));
     const Future<std::string> echoed = runtime.call<echo>({.node = node, .retries = 0}, large);
@@ -192,8 +193,9 @@ TEST_CASE("records that are altered, shortened or cut off cost a connection, and
     CHECK(std::ranges::count(get_all(calls), true) == std::ssize(calls));
     CHECK((echoed.get() == large));
     CHECK(faults_due == 0);
-    CHECK(eventually([&] { return cluster.connections() > connections; }));
   }
+  // Each fault costs a connection. Both ends may dial, so the link may have begun with a spare one.
+  CHECK(eventually([&] { return links_dialled >= 4; }));
   CHECK(runtime.nodes().size() == 2);
   CHECK(std::ranges::all_of(runtime.nodes(), &NodeInfo::alive));
 }

@@ -40,7 +40,6 @@ void TcpRelay::accept_callers() {
       {{.fd = stop_.descriptor(), .events = POLLIN}, {.fd = listener_.get(), .events = POLLIN}}};
   while (poll(events.data(), events.size(), -1) < 0 || events[0].revents == 0) {
     if (events[1].revents == 0) continue;
-    ++connections_;
     carriers.emplace_back(
         [this, caller = Fd{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}]() mutable {
           carry(Fd{std::move(caller)});

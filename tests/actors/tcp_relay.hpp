@@ -25,7 +25,6 @@ class TcpRelay {
   ~TcpRelay();
 
   [[nodiscard]] int port() const;
-  [[nodiscard]] int connections() const { return connections_; }
   /// All the bytes that have come, from either side.
   [[nodiscard]] std::string seen();
   /// It is called for one piece at a time.
@@ -39,7 +38,6 @@ class TcpRelay {
   detail::Fd listener_;
   std::string target_;
   detail::Bell stop_;
-  std::atomic<int> connections_ = 0;
   std::mutex mutex_;
   std::string seen_;
   Fault fault_;
