@@ -184,10 +184,14 @@ class TlsStream::Engine {
   void receive(std::string_view incoming, std::string& plaintext, std::string& outgoing) {
     begin_call(incoming, outgoing);
     if (!shake_hands()) return;
-    std::array<char, record_bytes> record;  // NOLINT(*-member-init): clearing it would cost more than a call.
     while (!buffers_.incoming.empty()) {
-      const int count = SSL_read(ssl(), record.data(), record.size());
-      if (succeeded(count)) plaintext.append(record.data(), static_cast<std::size_t>(count));
+      // Peeking decrypts a record, so that it can be read straight into place. The stack may be small.
+      char first = 0;
+      if (!succeeded(SSL_peek(ssl(), &first, 1))) continue;
+      const int count = SSL_pending(ssl());
+      const std::size_t start = plaintext.size();
+      plaintext.resize(start + static_cast<std::size_t>(count));
+      if (SSL_read(ssl(), &plaintext[start], count) != count) fail();
     }
   }
 

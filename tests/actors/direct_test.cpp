@@ -190,7 +190,12 @@ TEST_CASE("a direct connection is encrypted exactly when the link between its no
   const auto sequence = runtime.spawn<Sequence>({.node = member.node()});
   int taken = 0;
   const std::string secret = "the balance is " + std::to_string(getpid());
-  go_direct([&] { REQUIRE(sequence.call<&Sequence::take>(taken++, secret).get()); }, INADDR_LOOPBACK + 2);
+  const auto call = [&] {
+    bool in_order = false;
+    run_on_small_stack([&] { in_order = sequence.call<&Sequence::take>(taken++, secret).get(); });
+    REQUIRE(in_order);
+  };
+  go_direct(call, INADDR_LOOPBACK + 2);
   CHECK((relay.seen().find(secret) == std::string::npos) == (by_head || by_member));
   runtime.shutdown();  // While the member is there to answer.
 }

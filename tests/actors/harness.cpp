@@ -1,5 +1,6 @@
 #include "actors/harness.hpp"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -80,6 +81,22 @@ detail::Spawn other_program(const std::vector<std::string>& arguments) {
   detail::Spawn spawn{path, {path}, detail::current_environment()};
   spawn.arguments.insert(spawn.arguments.end(), arguments.begin(), arguments.end());
   return spawn;
+}
+
+void run_on_small_stack(std::function<void()> work) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+#ifndef __SANITIZE_ADDRESS__  // Its frames are several times as large.
+  REQUIRE(pthread_attr_setstacksize(&attributes, std::size_t{32} << 10U) == 0);
+#endif
+  const auto run = [](void* given) -> void* {
+    (*static_cast<std::function<void()>*>(given))();
+    return nullptr;
+  };
+  pthread_t thread{};
+  REQUIRE(pthread_create(&thread, &attributes, run, &work) == 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
 }
 
 bool is_running(int pid) {

@@ -42,6 +42,9 @@ int add_one(int value);
 /// How to start other_program.cpp.
 detail::Spawn other_program(const std::vector<std::string>& arguments);
 
+/// Runs `work` on a thread whose stack has 32 KiB, and waits for it.
+void run_on_small_stack(std::function<void()> work);
+
 bool is_running(int pid);
 /// The processes below `root`, by their ids.
 std::vector<int> descendants_of(int root);

@@ -327,16 +327,6 @@ TEST_CASE("within its grace, a node keeps dialling a head that does not answer, 
   CHECK(exchange.head_lost);
 }
 
-TEST_CASE("the switchboard knows which of its links are encrypted") {
-  SlowLink exchange;
-  Switchboard switchboard{exchange, NodeId{2}, "head"};
-  switchboard.on_link(head_node, ConnectionId{1}, Resumes::Yes, Encrypted::Yes);
-  switchboard.on_link(NodeId{3}, ConnectionId{3}, Resumes::Yes, Encrypted::No);
-  CHECK(switchboard.is_encrypted(head_node));
-  CHECK_FALSE(switchboard.is_encrypted(NodeId{3}));
-  CHECK_FALSE(switchboard.is_encrypted(NodeId{4}));
-}
-
 TEST_CASE("a slow link holds up its senders, but not heartbeats", "[LINK-1][LINK-2]") {
   SlowLink exchange;
   Switchboard switchboard{exchange, NodeId{2}, "head"};

@@ -163,26 +163,15 @@ TEST_CASE("a continuation may shut its own runtime down, or destroy it") {
       [] { return lines_with("/proc/self/maps", "troupe-").empty() && descendants_of(getpid()).empty(); }));
 }
 
-#ifndef __SANITIZE_ADDRESS__  // Its frames are several times as large.
 TEST_CASE("a thread with a small stack can make calls and wait for them") {
   Runtime runtime = cluster_with({0, 1});
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  REQUIRE(pthread_attr_setstacksize(&attributes, std::size_t{32} << 10U) == 0);
-  const auto use = [](void* given) -> void* {
-    for (const std::size_t size : {10U, 30'000U, 300'000U}) {
-      if (static_cast<Runtime*>(given)->call<length_of>(std::string(size, 'x')).get() != size) return nullptr;
-    }
-    return given;
-  };
-  pthread_t thread{};
-  void* result = nullptr;
-  REQUIRE(pthread_create(&thread, &attributes, use, &runtime) == 0);
-  pthread_join(thread, &result);
-  pthread_attr_destroy(&attributes);
-  CHECK(result == &runtime);
+  std::size_t total = 0;
+  run_on_small_stack([&] {
+    for (const std::size_t size : {10U, 30'000U, 300'000U})
+      total += runtime.call<length_of>(std::string(size, 'x')).get();
+  });
+  CHECK(total == 330'010);
 }
-#endif
 
 TEST_CASE("200 starts and stops leak no process, thread, descriptor, mapping, file or memory") {
   const bool threads = GENERATE(false, true);

@@ -11,6 +11,7 @@ constexpr int most_handshakes = 512;
 constexpr int most_direct_dials = 64;
 constexpr std::size_t sockets_remembered = 8192;
 constexpr std::size_t sockets_offered = 8;
+constexpr int refusals_believed = 5;
 constexpr std::chrono::milliseconds redial_pause{50};
 
 std::string own_offers(const Membership& membership) {
@@ -115,8 +116,7 @@ void Gate::dial_direct(NodeId peer, const std::string& endpoint, DirectId id) {
       const Introduced direct = introduce(
           endpoint, membership_.token,
           {Purpose::Direct, self_, peer, membership_.epoch, wire::encode(id), own_offers(membership_)});
-      if (old_peers_.admits_callee(direct.socket, direct.reception))
-        on_direct_(peer, id, direct.socket, direct.direct_key);
+      if (offers_in(direct.reception).speaks_tls) on_direct_(peer, id, direct.socket, direct.direct_key);
     } catch (const Error&) {  // NOLINT(*-empty-catch): the pair stays on the switchboards.
     }
     --direct_dials_;
@@ -141,6 +141,7 @@ void Gate::dial(NodeId peer, std::string endpoint) {
     const Time give_up = std::chrono::steady_clock::now() + longest_silence;
     Introduced link;
     Dialled dialled = Dialled::NoAnswer;
+    int refusals = 0;
     while (!link.socket && std::chrono::steady_clock::now() < give_up) {
       try {
         Introduced answered = introduce(endpoint, membership_.token, introduction);
@@ -155,6 +156,8 @@ void Gate::dial(NodeId peer, std::string endpoint) {
         if (dialled == Dialled::NoAnswer) std::this_thread::sleep_for(redial_pause);
         break;
       } catch (const TurnedAway&) {
+        // A challenge that was damaged on the way looks like one with a wrong token.
+        if (++refusals < refusals_believed) continue;
         dialled = Dialled::Refused;
         break;
       } catch (const Error&) {

@@ -203,16 +203,18 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
     ack_writes(handle, true);
     configure_read(handle, caf::io::receive_policy::at_most(LinkStream::first_read_bytes));
     links_.try_emplace(id_of(handle), link.socket, link.terms.tls);
-    switchboard_.on_link(link.peer, id_of(handle), link.terms.resumes,
-                         link.terms.tls ? Encrypted::Yes : Encrypted::No);
+    switchboard_.on_link(link.peer, id_of(handle), link.terms.resumes);
   }
 
   void on_data(ConnectionId id, std::string_view bytes) {
     try {
       if (const auto link = links_.find(id); link != links_.end())
         bytes = link->second.read(bytes, read_buffers_);
-    } catch (const InvalidData&) {
+    } catch (const InvalidData& error) {
       // The fault may be the network's, so the link goes on over a new connection.
+      if (!std::exchange(reported_damage_, true))
+        std::fprintf(stderr, "troupe: %s; this node will make such a connection again each time\n",
+                     error.what());
       hang_up(id);
       switchboard_.on_closed(id);
       return;
@@ -284,6 +286,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
   ActorHost::Options& options_;
   Switchboard switchboard_;
   std::set<ConnectionId> paused_;
+  bool reported_damage_ = false;
   std::unordered_map<ConnectionId, LinkStream> links_;
   std::vector<ConnectionId> unwritten_links_;
   LinkStream::ReadBuffers read_buffers_;

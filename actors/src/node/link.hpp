@@ -36,8 +36,6 @@ enum class Dialled : std::uint8_t {
   Refused,  ///< Whoever listens there is another node, or has another token.
 };
 
-enum class Encrypted : bool { No, Yes };
-
 /// What a connection's handshake has settled.
 struct LinkTerms {
   Resumes resumes = Resumes::No;

@@ -220,19 +220,13 @@ void Switchboard::dial(Peer& peer) {
   exchange_.dial(peer.node, peer.endpoint);
 }
 
-void Switchboard::on_link(NodeId node, ConnectionId id, Resumes resumes, Encrypted encrypted) {
+void Switchboard::on_link(NodeId node, ConnectionId id, Resumes resumes) {
   Peer& peer = peer_of(node);
-  if (encrypted == Encrypted::Yes) peer.encrypted = true;
   peer.linked_since_dial = true;
   connections_[id] = {.id = id, .peer = &peer};
   peer.link.add_connection(id, resumes);
   if (peer.unreachable) peer.link.end(peer.why_ended);
   flush();
-}
-
-bool Switchboard::is_encrypted(NodeId node) const {
-  const auto found = peers_.find(node);
-  return found != peers_.end() && found->second.encrypted;
 }
 
 void Switchboard::on_dial_ended(NodeId node, Dialled dialled) {
@@ -245,7 +239,7 @@ void Switchboard::on_dial_ended(NodeId node, Dialled dialled) {
   if (peer.linked_since_dial || waits_for_head) {
     dial(peer);
   } else if (dialled == Dialled::Refused) {
-    report_unreachable(peer, "its address now belongs to another cluster");
+    report_unreachable(peer, "whoever is at its address now refuses the link");
   } else {
     report_unreachable(peer, std::string{connection_lost});
   }

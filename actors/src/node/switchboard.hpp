@@ -50,15 +50,13 @@ class Switchboard : private LinkSockets {
   /// A process has connected to the node's private socket.
   void on_accept(ConnectionId id);
   /// Another node has passed the handshake, whichever side dialled.
-  void on_link(NodeId node, ConnectionId id, Resumes resumes, Encrypted encrypted = Encrypted::No);
+  void on_link(NodeId node, ConnectionId id, Resumes resumes);
   void on_dial_ended(NodeId node, Dialled dialled);
   void on_data(ConnectionId id, std::string_view bytes);
   void on_written(ConnectionId id, std::size_t bytes);
   void on_closed(ConnectionId id);
   /// For frames from this node's system actors.
   void send(const Frame& frame);
-  /// Whether any connection to that node has been encrypted. Other traffic to it should then be too.
-  [[nodiscard]] bool is_encrypted(NodeId node) const;
 
   void on(Address from, const NodeReachable& message);
   void on(Address from, const NodeGone& message);
@@ -80,7 +78,6 @@ class Switchboard : private LinkSockets {
     std::optional<NodeGone> death;
     bool unreachable = false;
     std::string why_ended;  ///< For the other node to hear.
-    bool encrypted = false;
     bool dialling = false;
     bool linked_since_dial = false;
     int unanswered_heartbeats = 0;

@@ -34,7 +34,9 @@ bool begins_with_tls(const detail::Fd& client) {
 }
 
 void refuse_plain_http(const detail::Fd& client) {
-  constexpr std::string_view why = "this port takes only https; use https:// in the head's address";
+  constexpr std::string_view why =
+      "this port takes only https; use https:// in the head's address. If this request had the token, it was "
+      "sent in the clear";
   send_all(client,
            fmt::format("HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: {}\r\n"
                        "Connection: close\r\n\r\n{}",
