@@ -41,6 +41,7 @@ DECK = {
 FREEZE_SECONDS = [1, 4, 7, 12]
 # Also past the 15 s that a command waits for one answer.
 HEAD_FREEZE_SECONDS = [*FREEZE_SECONDS, 20]
+HANDSHAKE_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,15 @@ class Fault:
     kind: str
     ended: float
     ends_job: bool
+    seconds: int = 0
+
+    @property
+    def outlasts_handshake(self) -> bool:
+        return self.kind == "freeze head process" and self.seconds >= HANDSHAKE_SECONDS
 
     @property
     def hits_head_node(self) -> bool:
-        """The head's process alone is no excuse for any work to fail."""
+        """The head's process alone is no excuse for a job, or a program that has joined, to fail."""
         return " head " in self.kind and not self.kind.endswith(" process")
 
     @property
@@ -125,7 +131,8 @@ class Faults:
         # Stopped first, the processes of a machine all die at once, and none tidies up for another.
         victims = [each for each in victims if each.send(signal.SIGSTOP)]
         now = time.monotonic()
-        fault = Fault(kind, now + seconds, ends_job=not freezes and any(map(is_vital_to_job, victims)))
+        ends_job = not freezes and any(map(is_vital_to_job, victims))
+        fault = Fault(kind, now + seconds, ends_job, seconds)
         if freezes:
             self.frozen += [(now + seconds, each) for each in victims]
         else:

@@ -99,10 +99,17 @@ class Program(Workload):
         before, self.right = self.right, self.log.read_bytes().splitlines().count(b"right")
         return self.right > before
 
+    def met_frozen_head(self, output: str, faults: Faults) -> bool:
+        """A program that is not a job cannot join while the head's process is frozen."""
+        timed_out = "joined\n" not in output and "did not finish the handshake" in output
+        return timed_out and any(fault.outlasts_handshake for fault in faults.since(self.started))
+
     def judge(self, status: int, output: str, faults: Faults) -> None:
         failure = re.search(r"^failed (\w+) .*", output, re.M) if status == 1 else None
         code = failure[1] if failure else ""
         if status == 0 or (code == "Disconnected" and self.lost_head(faults, "joined\n" in output)):
+            return
+        if code == "Disconnected" and self.met_frozen_head(output, faults):
             return
         # A dataset's tasks have three retries, which four losses in one round can use up.
         lost_nodes = len(
