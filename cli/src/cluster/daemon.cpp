@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -35,6 +36,15 @@ void copy_to_log(Descriptor pipe) {
   }).detach();
 }
 
+/// What that pipe holds now, as lines to follow a message.
+std::string early_messages(const Descriptor& pipe) {
+  if (!pipe.ready_within(0)) return {};
+  std::string text(1 << 16, '\0');
+  text.resize(std::max<ssize_t>(read(pipe.get(), text.data(), text.size()), 0));
+  if (text.ends_with('\n')) text.pop_back();
+  return text.empty() ? text : "\n" + text;
+}
+
 [[noreturn]] void be_daemon(const std::function<void(const Ready&)>& serve, const Descriptor& to_parent) {
   // A shell that captures the command's output waits for every copy of its pipes to close.
   setsid();
@@ -43,14 +53,20 @@ void copy_to_log(Descriptor pipe) {
   fcntl(report_number, F_SETFD, FD_CLOEXEC);
   closefrom(report_number + 1);
   std::optional<Descriptor> report{std::in_place, report_number};
+  Pipe early_errors;
+  // Nothing here may throw, although the parent has gone or the log's disk is full.
   const auto fail = [&](ErrorCode code, const std::string& message) {
-    if (report) report->write(static_cast<char>(code) + message, "a report");
-    fmt::print(stderr, "troupe: {}\n", message);
+    if (!report) {
+      std::fprintf(stderr, "troupe: %s\n", message.c_str());
+      return;
+    }
+    const std::string text = static_cast<char>(code) + message + early_messages(early_errors.reader);
+    std::ignore = write(report->get(), text.data(), text.size());
   };
   try {
     const Descriptor nothing{"/dev/null", O_RDWR};
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), stream);
-    Pipe early_errors = make_pipe();
+    early_errors = make_pipe();
     dup2(std::exchange(early_errors.writer, {}).get(), STDERR_FILENO);
     serve([&](const std::string& announcement, const Path& log) {
       std::rename(log.c_str(), (log.string() + ".previous").c_str());

@@ -1,5 +1,7 @@
 #include "site.hpp"
 
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <catch2/catch.hpp>
 
 #include <algorithm>
@@ -74,6 +76,17 @@ TEST_CASE("a start removes the folders of a head that was killed whole, and not 
   REQUIRE(left() == 2);
   site.start_head();
   CHECK(left() == 0);
+}
+
+TEST_CASE("a daemon that cannot start exits, and does not abort") {
+  const Site site;
+  prctl(PR_SET_CHILD_SUBREAPER, 1);  // The daemon becomes this process's child.
+  const Ran ran = site.troupe({"start", "--address", "127.0.0.1:1"});
+  prctl(PR_SET_CHILD_SUBREAPER, 0);
+  check_refusal(ran, 2, "there is no token");
+  int status = 0;
+  REQUIRE(waitpid(-1, &status, 0) > 0);
+  CHECK(exit_code_of(status) == 1);
 }
 
 TEST_CASE("a start that cannot work says why") {
