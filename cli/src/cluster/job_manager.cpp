@@ -97,10 +97,11 @@ Path folder_of(const Job& job, const JobSettings& settings) {
 
 }  // namespace
 
-JobManager::JobManager(const Context& context, JobSettings settings, Log log)
+JobManager::JobManager(const Context& context, JobSettings settings, Log log, KeepStop keep_stop)
     : context_{context},
       settings_{std::move(settings)},
       log_{std::move(log)},
+      keep_stop_{std::move(keep_stop)},
       table_{settings_.folder / "jobs.db"},
       packages_{settings_.folder / "packages", settings_.limits.upload_bytes},
       stopping_{settings_.stopping} {
@@ -109,7 +110,9 @@ JobManager::JobManager(const Context& context, JobSettings settings, Log log)
   try {
     for (const Job& job : jobs) {
       const std::shared_ptr<Entry> entry = add_entry(job);
-      if (!job.state.ended()) adopt(entry);
+      if (job.state.ended()) continue;
+      if (std::ranges::count(settings_.stops_wanted, job.number) > 0) entry->job.stop_wanted = true;
+      adopt(entry);
     }
   } catch (const std::exception&) {
     leave();
@@ -371,8 +374,17 @@ bool JobManager::save(Entry& entry) {
   return !entry.unsaved;
 }
 
+bool JobManager::save_stop(Entry& entry) try {
+  if (entry.is_stop_unsaved) table_.want_stop(entry.job.number);
+  entry.is_stop_unsaved = false;
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
 bool JobManager::save_all() {
-  return std::ranges::all_of(entries_, [this](const auto& entry) { return save(*entry.second); });
+  return std::ranges::all_of(
+      entries_, [this](const auto& entry) { return save(*entry.second) && save_stop(*entry.second); });
 }
 
 void JobManager::keep_saving(const std::stop_token& stop) {
@@ -404,10 +416,11 @@ bool JobManager::stop(const std::string& id) {
   const std::shared_ptr<Entry> entry = entry_of(id);
   if (entry->job.state.ended()) return false;
   if (std::exchange(entry->job.stop_wanted, true)) return true;
-  try {
-    table_.want_stop(entry->job.number);
-  } catch (const Error& error) {  // A full disk must not keep a job from being stopped.
-    log_(fmt::format("cannot record that job {} is to stop: {}", id, error.what()));
+  entry->is_stop_unsaved = true;
+  if (!save_stop(*entry)) {  // A full disk must not keep a job from being stopped.
+    keep_stop_(entry->job.number);
+    has_unsaved_ = true;
+    save_failed_.notify_one();
   }
   return true;
 }

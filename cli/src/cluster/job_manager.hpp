@@ -35,6 +35,7 @@ struct JobOutput {
 /// Runs jobs and remembers them. Callable from any thread. An unknown id throws NotFound.
 ///
 /// JOB-2 (remembered): a job is on disk before `submit` returns, and a wish to stop it before `stop` does.
+/// On a full disk, the wish is with the daemon instead, which lives as long as the cluster.
 /// JOB-3 (always ends): a job that has not ended has a thread here that will end it.
 /// JOB-4 (a full disk changes no outcome): a status that cannot be written is tried again until it is, and
 /// output that cannot be written is dropped.
@@ -45,9 +46,11 @@ struct JobOutput {
 class JobManager {
  public:
   using Log = std::function<void(const std::string& line)>;
+  /// Puts a job's number in the next manager's JobSettings::stops_wanted.
+  using KeepStop = std::function<void(std::int64_t number)>;
 
   /// Adopts this cluster's unfinished jobs, and marks those of an earlier cluster as failed.
-  JobManager(const Context& context, JobSettings settings, Log log);
+  JobManager(const Context& context, JobSettings settings, Log log, KeepStop keep_stop);
   JobManager(const JobManager&) = delete;
   JobManager& operator=(const JobManager&) = delete;
   ~JobManager() { leave(); }
@@ -82,6 +85,7 @@ class JobManager {
   struct Entry {
     Job job;
     std::optional<JobState> unsaved;  ///< Its state, while that is not on disk.
+    bool is_stop_unsaved = false;
     Path folder;
     std::uint64_t writes = 0;
     std::condition_variable changed;
@@ -107,14 +111,16 @@ class JobManager {
 
   /// Shows a last state at once, and writes it as soon as that is possible.
   void record(Entry& entry, JobState state);
-  /// These two are called with the lock, and return whether the disk is up to date.
+  /// These three are called with the lock, and return whether the disk is up to date.
   bool save(Entry& entry);
+  bool save_stop(Entry& entry);
   bool save_all();
   void keep_saving(const std::stop_token& stop);
 
   const Context& context_;
   JobSettings settings_;
   Log log_;
+  KeepStop keep_stop_;
   JobTable table_;
   PackageStore packages_;
   mutable std::mutex mutex_;

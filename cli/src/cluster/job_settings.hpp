@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace troupe::cli {
 
@@ -18,8 +19,9 @@ struct JobSettings {
   Path folder;
   std::string address;  ///< Of the head, for jobs' programs.
   JobLimits limits;
-  std::int64_t last_earlier_job = 0;  ///< Jobs up to this number were submitted to an earlier cluster.
-  bool stopping = false;              ///< The cluster is being stopped, so no job may start.
+  std::int64_t last_earlier_job = 0;       ///< Jobs up to this number were submitted to an earlier cluster.
+  bool stopping = false;                   ///< The cluster is being stopped, so no job may start.
+  std::vector<std::int64_t> stops_wanted;  ///< The numbers of jobs whose stop could not be written.
 };
 
 }  // namespace troupe::cli

@@ -20,14 +20,15 @@ constexpr std::chrono::seconds service_retry_interval{1};
 /// The HTTP port, the jobs, and the runtime that both use. Its destructor leaves the jobs running.
 class Service {
  public:
-  Service(const ServiceSettings& settings, const std::string& address, const JobManager::Log& log)
+  Service(const ServiceSettings& settings, const std::string& address, const JobManager::Log& log,
+          const JobManager::KeepStop& keep_stop)
       : http_{settings.bind, settings.http_port, settings.certificate},
         runtime_{start(cluster_code(), {.address = address,
                                         .log =
                                             [log](const LogRecord& record) {
                                               log(fmt::format("({}) {}", record.source, record.text));
                                             }})},
-        jobs_{runtime_, settings.jobs, log} {
+        jobs_{runtime_, settings.jobs, log, keep_stop} {
     http_.serve(make_api(runtime_, jobs_, settings));
   }
   Service(const Service&) = delete;
@@ -66,7 +67,8 @@ bool serve_daemon(const ServiceChannel& daemon, const std::string& address) {
   };
   try {
     Service service{decode_settings(settings->text), address,
-                    [&daemon](const std::string& line) { daemon.send(Kind::Log, line); }};
+                    [&daemon](const std::string& line) { daemon.send(Kind::Log, line); },
+                    [&daemon](std::int64_t job) { daemon.send(Kind::StopWanted, std::to_string(job)); }};
     daemon.send(Kind::Ready);
     service.run(daemon);
   } catch (const Error& error) {

@@ -37,6 +37,7 @@ struct ServiceMessage {
     Failed,    ///< The text is an ErrorCode's byte and a message.
     Log,
     Stopped,
+    StopWanted,  ///< The text is a job's number, for JobSettings::stops_wanted.
   };
 
   Kind kind;

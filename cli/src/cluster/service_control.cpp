@@ -13,6 +13,8 @@ constexpr std::chrono::seconds service_start_patience{120};
 /// Beyond the jobs' grace. It covers finding a silent node dead, and fits in the 30 s of `troupe stop`.
 constexpr std::chrono::seconds service_stop_patience{15};
 constexpr std::chrono::seconds service_return_patience{5};
+/// Far more than the jobs that can be unfinished at once, and few enough for one message.
+constexpr std::size_t most_stops_kept = 4096;
 
 /// Not fmt::print, which throws if the daemon's log is on a full disk.
 void log_for_head(const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); }
@@ -81,6 +83,11 @@ void ServiceControl::take(const ServiceMessage& message) {
   using Kind = ServiceMessage::Kind;
   if (message.kind == Kind::Log) log_for_head(message.text);
   if (message.kind == Kind::Stopped) stopped_ = true;
+  if (message.kind == Kind::StopWanted) {
+    std::vector<std::int64_t>& stops = settings_.jobs.stops_wanted;
+    if (stops.size() == most_stops_kept) stops.erase(stops.begin());
+    stops.push_back(std::stoll(message.text));
+  }
   if (message.kind == Kind::Ready) {
     if (has_been_ready_)
       log_for_head(fmt::format("(troupe) the head is back (pid {})", service_->peer_pid()));

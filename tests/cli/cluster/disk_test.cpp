@@ -148,6 +148,22 @@ TEST_CASE("a pending job starts only once a full disk has room to record that", 
   CHECK(read_file(runs) == "\n");
 }
 
+TEST_CASE("a pending job that is stopped on a full disk never runs", "[.full-disk][JOB-2]") {
+  SiteOnSmallDisk site;
+  const Path runs = site.folder / "runs";
+  const std::string id = site.submit("echo >>" + runs.string(), {"--resource", "licence=1"});
+  resize_file(site.home() / "head/jobs.db.reserve", 0);
+  site.disk.fill();
+  CHECK(site.troupe({"job", "stop", id}).status == 0);
+  CHECK_THAT(site.job(id)["message"], Catch::Contains("not on disk yet"));
+  site.kill_head_process();
+  site.disk.make_room();
+  std::ignore = site.json({"job", "list"});
+  site.join(site, {"--resource", "licence=1"});
+  CHECK(site.finish(id)["status"] == "STOPPED");
+  CHECK_FALSE(exists(runs));
+}
+
 TEST_CASE("a log accounts for every byte that a full disk drops", "[.full-disk][JOB-4]") {
   const testing::ScratchFolder folder;
   const SmallDisk disk{folder / "disk"};
