@@ -7,14 +7,12 @@
 #include <fcntl.h>
 #include <poll.h>
 
-#include <algorithm>
 #include <array>
 
 namespace troupe::cli {
 namespace {
 
-/// A reader that has not read for this long is away.
-constexpr std::chrono::milliseconds reader_patience{500};
+constexpr std::chrono::milliseconds allowance_poll{100};
 constexpr int command_poll_ms = 1000;
 
 }  // namespace
@@ -37,8 +35,7 @@ void CommandWatcher::stop() {
 CommandOutput CommandWatcher::read(std::uint64_t offset, std::chrono::milliseconds patience) {
   std::unique_lock lock{mutex_};
   spool_.drop_before(offset);
-  allowed_end_ = spool_.end() + std::min<std::uint64_t>(job_piece_bytes, spool_.room());
-  last_read_ = std::chrono::steady_clock::now();
+  pace_.note_read(spool_, std::chrono::steady_clock::now());
   changed_.notify_all();
   changed_.wait_for(lock, patience, [&] { return exit_ || spool_.end() > offset; });
 
@@ -49,13 +46,12 @@ CommandOutput CommandWatcher::read(std::uint64_t offset, std::chrono::millisecon
 
 std::size_t CommandWatcher::await_allowance(const std::stop_token& stop) {
   std::unique_lock lock{mutex_};
-  const auto is_allowed = [this] { return spool_.end() < allowed_end_; };
-  while (!is_allowed()) {
-    const auto away_at = last_read_ + reader_patience;
-    if (stop.stop_requested() || std::chrono::steady_clock::now() >= away_at) return job_piece_bytes;
-    changed_.wait_until(lock, stop, away_at, is_allowed);
+  const auto allowance = [this] { return pace_.allowance(spool_, std::chrono::steady_clock::now()); };
+  std::size_t most = 0;
+  while (!changed_.wait_for(lock, stop, allowance_poll, [&] { return (most = allowance()) > 0; })) {
+    if (stop.stop_requested()) return job_piece_bytes;
   }
-  return allowed_end_ - spool_.end();
+  return most;
 }
 
 void CommandWatcher::watch(const std::stop_token& stop) {

@@ -13,8 +13,6 @@ namespace troupe::cli {
 
 /// The most output that a job's node keeps while the head is away.
 inline constexpr std::uint64_t job_spool_bytes = 64ULL << 20;
-/// The most output, and the most metrics, in one answer to the head.
-inline constexpr std::size_t job_piece_bytes = 1 << 16;
 
 struct CommandExit {
   int code = 0;
@@ -53,8 +51,7 @@ class CommandWatcher {
   std::condition_variable_any changed_;
   Descriptor lifeline_;
   OutputSpool spool_{job_spool_bytes};
-  std::uint64_t allowed_end_ = job_piece_bytes;  ///< How far the spool may grow before the next read.
-  std::chrono::steady_clock::time_point last_read_ = std::chrono::steady_clock::now();
+  SpoolPace pace_{std::chrono::steady_clock::now()};
   std::optional<CommandExit> exit_;  ///< Set once all the output is in the spool.
   std::jthread thread_;
 };

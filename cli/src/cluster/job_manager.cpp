@@ -299,15 +299,18 @@ void JobManager::follow(Entry& entry, const Actor<JobSupervisor>& supervisor, co
                         JobState& state) {
   LogWriter output{entry.folder / "output", settings_.limits.log_bytes, from.output};
   LogWriter metrics{entry.folder / "metrics", settings_.limits.log_bytes, from.metrics};
+  const auto watch = [&](bool stop) {
+    return supervisor.call<&JobSupervisor::watch>(JobBookmark{output.position(), metrics.position()}, stop)
+        .get();
+  };
   while (!leaving_) {
     const bool stop = is_stop_wanted(entry);
-    const JobProgress progress =
-        supervisor.call<&JobSupervisor::watch>(JobBookmark{output.position(), metrics.position()}, stop)
-            .get();
+    const JobProgress progress = watch(stop);
     if (progress.dropped > 0) {
       output.skip(progress.dropped,
                   "the head was away, and the job's node keeps only " + bytes_text(job_spool_bytes));
-      continue;  // The supervisor must have the new bookmark before more is written.
+      // The supervisor must have the new bookmark before more is written.
+      std::ignore = watch(stop);
     }
     output.append(progress.output);
     metrics.append(progress.metrics);

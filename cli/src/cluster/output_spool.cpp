@@ -39,4 +39,18 @@ LogPiece OutputSpool::read(std::uint64_t offset, std::size_t most) const {
   return piece;
 }
 
+void SpoolPace::note_read(const OutputSpool& spool, Time now) {
+  // A backlog drains, because less is added than each read takes.
+  const bool has_backlog = spool.size() > job_piece_bytes;
+  allowed_end_ = spool.end() + (has_backlog ? job_piece_bytes / 2 : job_piece_bytes);
+  last_read_ = now;
+}
+
+std::size_t SpoolPace::allowance(const OutputSpool& spool, Time now) const {
+  const auto silence = now - last_read_;
+  if (silence >= absence) return job_piece_bytes;
+  const std::uint64_t in_step = allowed_end_ - std::min(allowed_end_, spool.end());
+  return std::min<std::uint64_t>(silence >= pause ? job_piece_bytes : in_step, spool.room());
+}
+
 }  // namespace troupe::cli

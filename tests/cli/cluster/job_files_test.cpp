@@ -230,5 +230,36 @@ TEST_CASE("sizes take binary units") {
     CHECK_THROWS_AS(parse_size("--memory", bad), InvalidArgument);
 }
 
+TEST_CASE("a full spool holds its writer back until the reader is away", "[JOB-5]") {
+  const SpoolPace::Time start;
+  const SpoolPace pace{start};
+  OutputSpool spool{10 * job_piece_bytes};
+  const auto fill = [&](SpoolPace::Time now) {
+    for (int piece = 0; piece < 20; ++piece) spool.append(std::string(pace.allowance(spool, now), 'x'));
+    return spool.end();
+  };
+  CHECK(fill(start) == job_piece_bytes);
+  CHECK(fill(start + std::chrono::seconds{1}) == 10 * job_piece_bytes);
+  CHECK(fill(start + std::chrono::seconds{4}) == 10 * job_piece_bytes);
+  CHECK(fill(start + std::chrono::seconds{5}) == 30 * job_piece_bytes);
+}
+
+TEST_CASE("a spool's backlog drains while its writer goes on", "[JOB-5]") {
+  const SpoolPace::Time now;
+  SpoolPace pace{now};
+  OutputSpool spool{10 * job_piece_bytes};
+  spool.append(std::string(spool.room(), 'x'));
+  std::uint64_t offset = 0;
+  for (int read = 0; read < 30; ++read) {
+    offset = spool.read(offset, job_piece_bytes).next;
+    spool.drop_before(offset);
+    pace.note_read(spool, now);
+    const std::size_t allowed = pace.allowance(spool, now);
+    CHECK(allowed > 0);
+    spool.append(std::string(allowed, 'x'));
+  }
+  CHECK(spool.size() <= 2 * job_piece_bytes);
+}
+
 }  // namespace
 }  // namespace troupe::cli
