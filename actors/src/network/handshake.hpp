@@ -20,6 +20,7 @@
 #include "protocol/control_messages.hpp"
 #include "system/posix.hpp"
 #include "system/tls_stream.hpp"
+#include "system/turned_away.hpp"
 
 namespace troupe::detail {
 
@@ -71,15 +72,6 @@ struct Admitted {
   Introduction caller;
   std::shared_ptr<TlsStream> tls;  ///< These two: the same.
   std::string direct_key;
-};
-
-/// Trying again would not help: nobody listens there, or whoever does has refused the caller.
-struct TurnedAway : Disconnected {
-  using Disconnected::Disconnected;
-};
-
-struct NotListening : TurnedAway {
-  using TurnedAway::TurnedAway;
 };
 
 /// Connects and introduces the caller. Throws Disconnected with the reason.

@@ -3,6 +3,7 @@
 #include <troupe/actors/cluster.hpp>
 
 #include "processes.hpp"
+#include "system/turned_away.hpp"
 #include "text.hpp"
 
 #include <fmt/core.h>
@@ -25,6 +26,12 @@ constexpr std::chrono::seconds head_restart_patience{15};
 constexpr std::chrono::milliseconds head_retry_interval{100};
 
 Path head_addresses_file(const Home& home) { return home.folder() / "head" / "addresses"; }
+
+/// Whether the head has answered and said no, as to a wrong token.
+bool is_rejection(const Disconnected& error) {
+  return dynamic_cast<const detail::TurnedAway*>(&error) != nullptr &&
+         dynamic_cast<const detail::NotListening*>(&error) == nullptr;
+}
 
 /// Says once why a command waits: when asked to, or when an answer is overdue.
 class WaitNotice {
@@ -93,8 +100,7 @@ void HeadPatience::learn_grace(std::chrono::seconds grace) {
 }
 
 std::chrono::seconds HeadPatience::patience_for_refusals(Request request) const {
-  if (request == Request::Greeting) return {};
-  if (!exists_) return unknown_head_patience;
+  if (!exists_) return request == Request::Greeting ? std::chrono::seconds{} : unknown_head_patience;
   const bool will_return = daemon_runs_ && when_stalled_ == WhenStalled::Wait;
   return will_return ? grace_.load() : std::min(grace_.load(), head_restart_patience);
 }
@@ -110,7 +116,8 @@ void HeadPatience::repeat(Request request, const std::function<void()>& attempt)
       attempt();
       notice.end();
       return;
-    } catch (const Disconnected&) {
+    } catch (const Disconnected& error) {
+      if (is_rejection(error)) throw;
       const auto now = std::chrono::steady_clock::now();
       if (daemon_runs_ && !daemon_runs_()) throw;
       if (now - tried >= shortest_silence) {

@@ -34,7 +34,7 @@ class HeadPatience {
   HeadPatience(WhenStalled when_stalled, HeadEvidence evidence);
 
   enum class Request : std::uint8_t {
-    Greeting,  ///< It retries a refused connection by itself.
+    Greeting,  ///< It retries by itself for long enough, unless the head is known to exist.
     Short,
     Upload,  ///< It may take long although the head is well.
   };

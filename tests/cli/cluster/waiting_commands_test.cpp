@@ -107,6 +107,20 @@ TEST_CASE("a follower waits for a head that restarts, and not for one whose daem
   CHECK(follower.finish().status == 1);
 }
 
+TEST_CASE("a command on a joined node waits for a head that restarts") {
+  Site site;
+  site.start_head();
+  const Site far;
+  far.join(site);
+  const int node = site.json({"list", "nodes"}).at(0).at("pid");
+  kill(node, SIGSTOP);  // It starts the next head.
+  site.kill_head_process();
+  const Background submit{far, {"job", "submit", "--", "echo", "ran"}};
+  CHECK(says(submit, "Waiting for it"));
+  kill(node, SIGCONT);
+  CHECK(submit.finish().output == "ran\n");
+}
+
 TEST_CASE("a command does not wait for an address where no head is known to be") {
   Site site;
   site.start_head();
