@@ -299,23 +299,24 @@ void JobManager::follow(Entry& entry, const Actor<JobSupervisor>& supervisor, co
                         JobState& state) {
   LogWriter output{entry.folder / "output", settings_.limits.log_bytes, from.output};
   LogWriter metrics{entry.folder / "metrics", settings_.limits.log_bytes, from.metrics};
-  const auto watch = [&](bool stop) {
-    return supervisor.call<&JobSupervisor::watch>(JobBookmark{output.position(), metrics.position()}, stop)
+  const auto watch = [&] {
+    return supervisor
+        .call<&JobSupervisor::watch>(JobBookmark{output.position(), metrics.position()},
+                                     is_stop_wanted(entry))
         .get();
   };
   while (!leaving_) {
-    const bool stop = is_stop_wanted(entry);
-    const JobProgress progress = watch(stop);
+    const JobProgress progress = watch();
     if (progress.dropped > 0) {
       output.skip(progress.dropped,
                   "the head was away, and the job's node keeps only " + bytes_text(job_spool_bytes));
       // The supervisor must have the new bookmark before more is written.
-      std::ignore = watch(stop);
+      std::ignore = watch();
     }
     output.append(progress.output);
     metrics.append(progress.metrics);
     if (progress.ended) {
-      describe_end(progress, stop, state);
+      describe_end(progress, is_stop_wanted(entry), state);
       describe_loss("log", output, state);
       describe_loss("metrics", metrics, state);
       return;
