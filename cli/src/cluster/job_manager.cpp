@@ -478,8 +478,14 @@ void record_jobs_as_stopped(const JobSettings& settings) {
   JobTable table{settings.folder / "jobs.db"};
   for (Job& job : table.load()) {
     if (job.state.ended() || job.number <= settings.last_earlier_job) continue;
-    job.state.status = JobStatus::Stopped;
-    job.state.message = "The head was stopped while its process did not answer, so the log may lack its end.";
+    if (job.state.status == JobStatus::Pending) {
+      describe_early_stop(job.state);
+      job.state.message = "The head was stopped. " + job.state.message;
+    } else {
+      job.state.status = JobStatus::Stopped;
+      job.state.message =
+          "The head was stopped while its process did not answer, so the log may lack its end.";
+    }
     close_job(job.state, folder_of(job, settings));
     table.update(job.number, job.state);
   }

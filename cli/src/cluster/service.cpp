@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include <csignal>
+#include <memory>
 #include <thread>
 
 namespace troupe::cli {
@@ -18,40 +19,65 @@ namespace {
 constexpr std::chrono::seconds service_retry_interval{1};
 
 /// The HTTP port, the jobs, and the runtime that both use. Its destructor leaves the jobs running.
+/// After a restart, it manages the jobs even while it cannot have the port.
 class Service {
  public:
-  Service(const ServiceSettings& settings, const std::string& address, const JobManager::Log& log,
+  Service(ServiceSettings settings, const std::string& address, const JobManager::Log& log,
           const JobManager::KeepStop& keep_stop)
-      : http_{settings.bind, settings.http_port, settings.certificate},
+      : settings_{std::move(settings)},
+        log_{log},
+        http_{listen_for_http()},
         runtime_{start(cluster_code(), {.address = address,
                                         .log =
                                             [log](const LogRecord& record) {
                                               log(fmt::format("({}) {}", record.source, record.text));
                                             }})},
-        jobs_{runtime_, settings.jobs, log, keep_stop} {
-    http_.serve(make_api(runtime_, jobs_, settings));
+        jobs_{runtime_, settings_.jobs, log, keep_stop} {
+    serve_api();
   }
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
   ~Service() {
     jobs_.leave();
-    http_.serve(nullptr);
+    if (http_) http_->serve(nullptr);
   }
 
   /// Returns on the daemon's order, with the jobs stopped, or when the daemon has gone.
   void run(const ServiceChannel& daemon) {
-    while (!daemon.ready_within(200)) check_connected();
+    while (!daemon.ready_within(200)) {
+      check_connected();
+      if (http_) continue;
+      http_ = listen_for_http();
+      serve_api();
+    }
     if (!daemon.receive()) return;
     jobs_.stop_all();
     check_connected();
   }
 
  private:
+  /// Null if that fails after a restart.
+  std::unique_ptr<HttpServer> listen_for_http() try {
+    return std::make_unique<HttpServer>(settings_.bind, settings_.http_port, settings_.certificate);
+  } catch (const Error& error) {
+    if (!settings_.is_restart) throw;
+    if (std::exchange(http_failure_, error.what()) != error.what())
+      log_(fmt::format("(troupe) the HTTP port is not served: {}; still trying", error.what()));
+    return nullptr;
+  }
+
+  void serve_api() {
+    if (http_) http_->serve(make_api(runtime_, jobs_, settings_));
+  }
+
   void check_connected() const {
     if (!runtime_.connected()) throw Disconnected{"the head's process has lost its node"};
   }
 
-  HttpServer http_;
+  ServiceSettings settings_;
+  JobManager::Log log_;
+  std::string http_failure_;  ///< The last that was logged.
+  std::unique_ptr<HttpServer> http_;
   Runtime runtime_;
   JobManager jobs_;
 };

@@ -33,7 +33,8 @@ namespace troupe::cli {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobLimits, log_bytes, upload_bytes, stop_grace)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobSettings, folder, address, limits, last_earlier_job, stopping,
                                    stops_wanted)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServiceSettings, bind, http_port, certificate, token, head_grace, jobs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServiceSettings, bind, http_port, certificate, token, head_grace,
+                                   is_restart, jobs)
 
 namespace {
 

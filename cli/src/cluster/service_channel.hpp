@@ -23,6 +23,7 @@ struct ServiceSettings {
   std::optional<CertificateFiles> certificate;
   std::string token;
   std::chrono::milliseconds head_grace{};
+  bool is_restart = false;  ///< An earlier service of this cluster has been ready.
   JobSettings jobs;
 };
 

@@ -29,7 +29,7 @@ ServiceControl::ServiceControl(const ServiceListener& listener, ServiceSettings 
       thread_{[this](const std::stop_token& stop) { accept_services(stop); }} {
   const auto deadline = std::chrono::steady_clock::now() + service_start_patience;
   std::unique_lock lock{mutex_};
-  while (!has_been_ready_) {
+  while (!settings_.is_restart) {
     if (failure_) failure_->raise();
     if (!cluster_lives_()) throw Disconnected{"the head ended as it started"};
     if (std::chrono::steady_clock::now() > deadline) {
@@ -89,14 +89,14 @@ void ServiceControl::take(const ServiceMessage& message) {
     stops.push_back(std::stoll(message.text));
   }
   if (message.kind == Kind::Ready) {
-    if (has_been_ready_)
+    if (settings_.is_restart)
       log_for_head(fmt::format("(troupe) the head is back (pid {})", service_->peer_pid()));
-    has_been_ready_ = true;
+    settings_.is_restart = true;
     failure_.reset();
   }
   if (message.kind == Kind::Failed && !message.text.empty()) {
     const std::string why = message.text.substr(1);
-    if (has_been_ready_ && (!failure_ || failure_->what() != why))
+    if (settings_.is_restart && (!failure_ || failure_->what() != why))
       log_for_head(fmt::format("(troupe) jobs and the HTTP port are not served: {}; still trying", why));
     failure_.emplace(static_cast<ErrorCode>(message.text.front()), why);
   }

@@ -37,7 +37,6 @@ class ServiceControl {
   std::condition_variable changed_;
   ServiceSettings settings_;
   std::optional<ServiceChannel> service_;  ///< Only the thread sets it.
-  bool has_been_ready_ = false;
   bool stopped_ = false;
   std::optional<Error> failure_;  ///< The last, since the service was last ready.
   std::jthread thread_;

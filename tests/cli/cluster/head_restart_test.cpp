@@ -283,6 +283,20 @@ TEST_CASE("stop ends and records the jobs whatever state the head's process is i
   site.start_head();
   CHECK(site.job(running)["status"] == "STOPPED");
   CHECK(site.job(pending)["status"] == "STOPPED");
+  CHECK(site.job(pending)["message"] == "The head was stopped. It was stopped before it started.");
+}
+
+TEST_CASE("a job that ends while the HTTP port is taken keeps its status", "[JOB-7]") {
+  Site site;
+  site.start_head();
+  const std::string id = site.submit("echo $$;" + await_file(site.folder / "go"));
+  const int supervisor = supervisor_above(site.pids(id, 1).at(0));
+  const Descriptor taken = take_http_port(site);
+  site.folder.write("go", "");
+  CHECK(eventually([&] { return has_ended(supervisor); }));
+  site.troupe({"stop"});
+  site.start_head();
+  CHECK(site.job(id)["status"] == "SUCCEEDED");
 }
 
 TEST_CASE("a head that finds its HTTP port taken says so, and serves once it is free") {
