@@ -6,6 +6,7 @@
 #include "dashboard_files.hpp"
 #include "head_patience.hpp"
 #include "options.hpp"
+#include "refusal.hpp"
 #include "text.hpp"
 #include "zip.hpp"
 
@@ -184,7 +185,7 @@ class Api {
     std::ignore = jobs_.find(call.name);
     const std::shared_ptr<void> seat = take_seat();
     if (!seat)
-      throw Disconnected{fmt::format("{} clients follow logs already, which is the limit", most_followers)};
+      throw RequestRefused{fmt::format("{} clients follow logs already, which is the limit", most_followers)};
     return {.stream = [this, seat, id = call.name](const WebSocket& socket) {
       std::string unsent;
       for (JobOutput found; !found.ended;) {

@@ -3,6 +3,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include "files.hpp"
+#include "refusal.hpp"
 #include "text.hpp"
 
 #include <arpa/inet.h>
@@ -58,8 +59,12 @@ HttpResponse response_of(const HttpServer::Handler* handler, const HttpRequest& 
     throw InvalidArgument{"this address takes a WebSocket"};
   }
   return response;
+} catch (const RequestRefused& error) {
+  return {.status = 503, .body = error.what()};
 } catch (const Error& error) {
-  return {.status = http_status_for(error.code()), .body = error.what()};
+  HttpResponse response{.status = http_status_for(error.code()), .body = error.what()};
+  if (response.status == 503) response.headers["Retry-After"] = "1";
+  return response;
 } catch (const std::exception& error) {
   return {.status = 500, .body = error.what()};
 }

@@ -1,5 +1,6 @@
 #include "job_manager.hpp"
 
+#include "refusal.hpp"
 #include "supervisor_names.hpp"
 #include "text.hpp"
 
@@ -192,14 +193,15 @@ std::string JobManager::submit(JobRequest request, const std::string& key) {
   if (!has_package) {
     throw InvalidArgument{"the package " + request.package + " is not on the head; upload it first"};
   }
-  if (stopping_ || leaving_) throw Disconnected{"the head is stopping"};
+  if (stopping_) throw RequestRefused{"the head is stopping"};
+  if (leaving_) throw Disconnected{"the head is restarting"};
   if (entries_.contains(request.id)) {
     throw AlreadyExists{
         fmt::format("a job \"{}\" already exists; delete it or choose another id", request.id)};
   }
   runners_.remove_if([](const Runner& runner) { return runner.done.load(); });
   if (runners_.size() >= most_unfinished_jobs) {
-    throw Disconnected{
+    throw RequestRefused{
         fmt::format("{} jobs are pending or running, which is the limit", most_unfinished_jobs)};
   }
 

@@ -107,5 +107,22 @@ TEST_CASE("a job's metrics are thinned for plotting, and keep their last line") 
   CHECK(points.back().dump() == R"({"loss":2.5,"step":2000})");
 }
 
+TEST_CASE("a head that is stopping refuses a job, and does not ask the client to try again") {
+  Site site;
+  site.start_head({"--stop-grace", "60"});
+  const Path asked = site.folder / "asked";
+  const std::string id =
+      site.submit("trap 'touch " + asked.string() + "' TERM; echo $$;" + await_file(site.folder / "go"));
+  std::ignore = site.pids(id, 1);
+  const Background stop{site, {"stop"}};
+  CHECK(eventually([&] { return exists(asked); }));
+  const Answer answer = site.http("POST /api/jobs/", R"({"entrypoint": "true"})");
+  site.folder.write("go", "");
+  CHECK(answer.status == 503);
+  CHECK(answer.body == "the head is stopping");
+  CHECK_THAT(answer.head, !Catch::Contains("Retry-After"));
+  CHECK(stop.finish().status == 0);
+}
+
 }  // namespace
 }  // namespace troupe::cli
