@@ -1,5 +1,6 @@
 #include "job_manager.hpp"
 
+#include "refusal.hpp"
 #include "supervisor_names.hpp"
 #include "text.hpp"
 
@@ -97,10 +98,11 @@ Path folder_of(const Job& job, const JobSettings& settings) {
 
 }  // namespace
 
-JobManager::JobManager(const Context& context, JobSettings settings, Log log)
+JobManager::JobManager(const Context& context, JobSettings settings, Log log, KeepStop keep_stop)
     : context_{context},
       settings_{std::move(settings)},
       log_{std::move(log)},
+      keep_stop_{std::move(keep_stop)},
       table_{settings_.folder / "jobs.db"},
       packages_{settings_.folder / "packages", settings_.limits.upload_bytes},
       stopping_{settings_.stopping} {
@@ -109,7 +111,9 @@ JobManager::JobManager(const Context& context, JobSettings settings, Log log)
   try {
     for (const Job& job : jobs) {
       const std::shared_ptr<Entry> entry = add_entry(job);
-      if (!job.state.ended()) adopt(entry);
+      if (job.state.ended()) continue;
+      if (std::ranges::count(settings_.stops_wanted, job.number) > 0) entry->job.stop_wanted = true;
+      adopt(entry);
     }
   } catch (const std::exception&) {
     leave();
@@ -189,14 +193,15 @@ std::string JobManager::submit(JobRequest request, const std::string& key) {
   if (!has_package) {
     throw InvalidArgument{"the package " + request.package + " is not on the head; upload it first"};
   }
-  if (stopping_ || leaving_) throw Disconnected{"the head is stopping"};
+  if (stopping_) throw RequestRefused{"the head is stopping"};
+  if (leaving_) throw Disconnected{"the head is restarting"};
   if (entries_.contains(request.id)) {
     throw AlreadyExists{
         fmt::format("a job \"{}\" already exists; delete it or choose another id", request.id)};
   }
   runners_.remove_if([](const Runner& runner) { return runner.done.load(); });
   if (runners_.size() >= most_unfinished_jobs) {
-    throw Disconnected{
+    throw RequestRefused{
         fmt::format("{} jobs are pending or running, which is the limit", most_unfinished_jobs)};
   }
 
@@ -296,20 +301,24 @@ void JobManager::follow(Entry& entry, const Actor<JobSupervisor>& supervisor, co
                         JobState& state) {
   LogWriter output{entry.folder / "output", settings_.limits.log_bytes, from.output};
   LogWriter metrics{entry.folder / "metrics", settings_.limits.log_bytes, from.metrics};
+  const auto watch = [&] {
+    return supervisor
+        .call<&JobSupervisor::watch>(JobBookmark{output.position(), metrics.position()},
+                                     is_stop_wanted(entry))
+        .get();
+  };
   while (!leaving_) {
-    const bool stop = is_stop_wanted(entry);
-    const JobProgress progress =
-        supervisor.call<&JobSupervisor::watch>(JobBookmark{output.position(), metrics.position()}, stop)
-            .get();
+    const JobProgress progress = watch();
     if (progress.dropped > 0) {
       output.skip(progress.dropped,
                   "the head was away, and the job's node keeps only " + bytes_text(job_spool_bytes));
-      continue;  // The supervisor must have the new bookmark before more is written.
+      // The supervisor must have the new bookmark before more is written.
+      std::ignore = watch();
     }
     output.append(progress.output);
     metrics.append(progress.metrics);
     if (progress.ended) {
-      describe_end(progress, stop, state);
+      describe_end(progress, is_stop_wanted(entry), state);
       describe_loss("log", output, state);
       describe_loss("metrics", metrics, state);
       return;
@@ -371,8 +380,17 @@ bool JobManager::save(Entry& entry) {
   return !entry.unsaved;
 }
 
+bool JobManager::save_stop(Entry& entry) try {
+  if (entry.is_stop_unsaved) table_.want_stop(entry.job.number);
+  entry.is_stop_unsaved = false;
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
 bool JobManager::save_all() {
-  return std::ranges::all_of(entries_, [this](const auto& entry) { return save(*entry.second); });
+  return std::ranges::all_of(
+      entries_, [this](const auto& entry) { return save(*entry.second) && save_stop(*entry.second); });
 }
 
 void JobManager::keep_saving(const std::stop_token& stop) {
@@ -404,10 +422,11 @@ bool JobManager::stop(const std::string& id) {
   const std::shared_ptr<Entry> entry = entry_of(id);
   if (entry->job.state.ended()) return false;
   if (std::exchange(entry->job.stop_wanted, true)) return true;
-  try {
-    table_.want_stop(entry->job.number);
-  } catch (const Error& error) {  // A full disk must not keep a job from being stopped.
-    log_(fmt::format("cannot record that job {} is to stop: {}", id, error.what()));
+  entry->is_stop_unsaved = true;
+  if (!save_stop(*entry)) {  // A full disk must not keep a job from being stopped.
+    keep_stop_(entry->job.number);
+    has_unsaved_ = true;
+    save_failed_.notify_one();
   }
   return true;
 }
@@ -461,8 +480,14 @@ void record_jobs_as_stopped(const JobSettings& settings) {
   JobTable table{settings.folder / "jobs.db"};
   for (Job& job : table.load()) {
     if (job.state.ended() || job.number <= settings.last_earlier_job) continue;
-    job.state.status = JobStatus::Stopped;
-    job.state.message = "The head was stopped while its process did not answer, so the log may lack its end.";
+    if (job.state.status == JobStatus::Pending) {
+      describe_early_stop(job.state);
+      job.state.message = "The head was stopped. " + job.state.message;
+    } else {
+      job.state.status = JobStatus::Stopped;
+      job.state.message =
+          "The head was stopped while its process did not answer, so the log may lack its end.";
+    }
     close_job(job.state, folder_of(job, settings));
     table.update(job.number, job.state);
   }

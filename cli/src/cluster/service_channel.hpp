@@ -23,6 +23,7 @@ struct ServiceSettings {
   std::optional<CertificateFiles> certificate;
   std::string token;
   std::chrono::milliseconds head_grace{};
+  bool is_restart = false;  ///< An earlier service of this cluster has been ready.
   JobSettings jobs;
 };
 
@@ -37,6 +38,7 @@ struct ServiceMessage {
     Failed,    ///< The text is an ErrorCode's byte and a message.
     Log,
     Stopped,
+    StopWanted,  ///< The text is a job's number, for JobSettings::stops_wanted.
   };
 
   Kind kind;
