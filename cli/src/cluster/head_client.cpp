@@ -141,6 +141,11 @@ HeadClient HeadChoice::connect(WhenStalled when_stalled) const {
                     ca_file_ ? ca_file_ : variable("TROUPE_CA_FILE")};
   if (ca_file_ && !client.is_encrypted())
     throw InvalidArgument{"--ca-file is given, but " + *address + " is reached by http, without TLS"};
+  if (ca_file_ && client.is_pinned()) {
+    throw InvalidArgument{"--ca-file has no use with the address " + *address +
+                          ", which trusts one certificate by its fingerprint. Leave --ca-file out, or give "
+                          "--address https://HOST:PORT"};
+  }
   return client;
 }
 

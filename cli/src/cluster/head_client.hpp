@@ -21,6 +21,8 @@ class HeadClient {
              const std::optional<std::string>& ca_file = {});
 
   [[nodiscard]] bool is_encrypted() const { return tls_.has_value(); }
+  /// Whether it trusts one certificate by its fingerprint, and no CA.
+  [[nodiscard]] bool is_pinned() const { return tls_ && !tls_->certificate_sha256().empty(); }
 
   /// Throws the head's message unless it answers 200: as NotFound for 404, and InvalidArgument for a request
   /// that it refuses. Throws IoError if its certificate is not trusted. Sends the request again for as long

@@ -82,7 +82,10 @@ TEST_CASE("a head with a certificate serves https alone, to clients that trust i
   check_failure(other.troupe({"status", "--address", url}), 1, "its certificate is not trusted");
   check_failure(status(url, stranger.files.chain), 1, "its certificate is not trusted");
   check_failure(status("https://127.0.0.1:" + site.http_port, root.files.chain), 1, "IP address mismatch");
-  check_failure(status(url + "#sha256=" + std::string(64, 'A'), root.files.chain), 1, "not the expected one");
+  const std::string wrong_pin = url + "#sha256=" + std::string(64, 'A');
+  check_failure(other.troupe({"status", "--address", wrong_pin}), 1, "not the expected one");
+  check_failure(status(wrong_pin, root.files.chain), 2, "--ca-file has no use");
+  check_failure(site.troupe({"status", "--ca-file", root.files.chain}), 2, "--ca-file has no use");
   check_failure(status(url + "#sha256=", root.files.chain), 2, "64 hexadecimal digits");
   check_failure(status(url, root.files.key), 2, "holds no certificate");
   check_failure(
