@@ -78,6 +78,12 @@ ObjectRef death_of(const ObjectRef& actor) {
   return core.caller.actors.death_of(actor);
 }
 
+bool is_known_dead(const ObjectRef& actor) {
+  Core& core = Core::of(actor);
+  const EventLoop::Locked locked{core.loop};
+  return core.caller.actors.is_known_dead(actor->id);
+}
+
 }  // namespace detail
 
 Core& Context::core() const {

@@ -274,6 +274,17 @@ TEST_CASE("a pool passes over a busy actor") {
   CHECK(std::ranges::count(totals, 100) + std::ranges::count(totals, 5) == 20);
 }
 
+TEST_CASE("a pool passes over dead actors, and fails with the cause once all are dead") {
+  const Runtime runtime = cluster_with({1});
+  const std::vector accounts{runtime.spawn<Account>(100, ""), runtime.spawn<Account>(0, "")};
+  ActorPool<Account> pool{accounts};
+  accounts[0].kill();
+  for (int i = 1; i <= 5; ++i) CHECK(pool.call<&Account::add>(1).get() == i);
+  CHECK(pool.map<&Account::add>(std::vector(20, 0)) == std::vector(20, 5));
+  accounts[1].kill();
+  CHECK_THAT(message_of<ActorDied>([&] { pool.call<&Account::add>(1).get(); }), Contains("was killed"));
+}
+
 TEST_CASE("a detached actor outlives its program, and others end with it") {
   const ScratchFolder folder;
   const Runtime host = cluster_with({1});

@@ -53,6 +53,7 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   void launch(const Launch& launch) override;
   void kill(Address worker) override;
   void output_taken(Address /*worker*/) override {}
+  void log(const std::string& /*line*/) override {}
   std::vector<TaskInfo> running_calls() override { return {}; }
   void allow_serving(Time time) override;
 

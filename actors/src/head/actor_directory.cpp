@@ -15,6 +15,21 @@ constexpr int most_host_starts = 3;
 /// A handle can overtake its actor's declaration, but not by this much.
 constexpr std::chrono::seconds declaration_patience{5};
 
+/// Whether starting the actor again would fail in the same way.
+bool is_permanent(ErrorCode code) {
+  return code == ErrorCode::Unschedulable || code == ErrorCode::Unregistered ||
+         code == ErrorCode::ObjectLost || code == ErrorCode::OwnerDied;
+}
+
+std::string after_restarts(std::uint32_t restarts) {
+  return restarts > 0 ? fmt::format(" after {} restarts", restarts) : "";
+}
+
+std::string when(Duration pause) {
+  return pause > Duration::zero() ? fmt::format("in {:g} s", std::chrono::duration<double>{pause}.count())
+                                  : "now";
+}
+
 }  // namespace
 
 ActorDirectory::Record* ActorDirectory::find(ObjectId actor) {
@@ -45,8 +60,10 @@ void ActorDirectory::restore(ActorSpec spec, const std::vector<std::string>& arg
                              std::uint64_t memory_limit, Time safe_from) {
   const Name name{spec.name_space, spec.name};
   on(transport_.self(), DeclareActor{.spec = std::move(spec)});
-  records_.at(names_.at(name)).memory_limit = memory_limit;
-  std::vector<SentArgument>& sent = records_.at(names_.at(name)).arguments.emplace();
+  Record& record = records_.at(names_.at(name));
+  record.memory_limit = memory_limit;
+  record.was_constructed = true;
+  std::vector<SentArgument>& sent = record.arguments.emplace();
   for (const std::string& bytes : arguments) sent.push_back({.value = {.bytes = bytes}});
   clock_.wake_at(restarts_due_.emplace(safe_from, names_.at(name))->first);
 }
@@ -77,8 +94,7 @@ void ActorDirectory::on(Address /*from*/, LaunchActor message) {
   Record* record = find(message.actor);
   if (record == nullptr) return;
   if (message.failure) {
-    end(message.actor, {message.failure->code, "never started: " + message.failure->message},
-        WorkerFate::Kill);
+    lose(*record, {message.failure->code, "never started: " + message.failure->message}, WorkerFate::Kill);
     return;
   }
   record->arguments = std::move(message.arguments);
@@ -161,10 +177,13 @@ void ActorDirectory::on(Address /*from*/, const LeaseRefused& message) {
     transport_.send(placement_address, found->second.request);
     return;
   }
-  for (const ObjectId actor : std::unordered_set{found->second.actors}) {
-    end(actor, {message.failure.code, "cannot be placed: " + message.failure.message}, WorkerFate::Kill);
-  }
+  const std::unordered_set<ObjectId> actors = std::move(found->second.actors);
   remove_host(message.request, WorkerFate::Kill);
+  for (const ObjectId actor : actors) {
+    on_failed_start(records_.at(actor),
+                    {message.failure.code, "cannot be placed: " + message.failure.message}, WorkerFate::Kill);
+  }
+  on_time();
 }
 
 void ActorDirectory::on(Address /*from*/, const StillWaiting& message) {
@@ -179,14 +198,29 @@ void ActorDirectory::on(Address from, const ActorHosted& message) {
   if (record == nullptr || record->state.incarnation.number != message.incarnation.number) return;
   if (const std::optional<Failure>& failure = message.failure) {
     const ErrorCode code = failure->code == ErrorCode::TaskFailed ? ErrorCode::ActorDied : failure->code;
-    end(message.incarnation.actor, {code, "could not be constructed: " + failure->message},
-        WorkerFate::Retire);
+    on_failed_start(*record,
+                    {code, fmt::format("could not be constructed{}: {}",
+                                       after_restarts(message.incarnation.number), failure->message)},
+                    WorkerFate::Retire);
+    on_time();
     return;
   }
   record->state.worker = from;
-  if (record->spec.detached) listener_.on_detached(record->spec, *record->arguments, record->memory_limit);
+  record->was_constructed = true;
+  record->backoff.on_constructed();
+  if (record->spec.detached) {
+    listener_.on_detached(record->spec, *record->arguments, record->memory_limit);
+    // A node that restarts comes back with its labels and resources, but with another id.
+    if (!record->spec.demand.node) record->spec.demand.wait_for_nodes = true;
+  }
   if (record->spec.restarts == 0) record->arguments->clear();
   publish(*record);
+}
+
+void ActorDirectory::on(Address /*from*/, const ActorProgress& message) {
+  Record* record = find(message.incarnation.actor);
+  if (record != nullptr && record->state.incarnation.number == message.incarnation.number)
+    record->backoff.on_progress(message.has_served);
 }
 
 void ActorDirectory::publish(const Record& record) {
@@ -242,16 +276,37 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate) {
   if (spec.detached) listener_.on_detached_end(spec);
   if (const auto job = jobs_.find(spec.job); job != jobs_.end() && spec.detached)
     --job->second.detached_actors;
-  if (const auto host = hosts_.find(record.host); host != hosts_.end()) {
-    host->second.actors.erase(actor);
-    const bool gently = host->second.shared || fate != WorkerFate::Kill;
-    if (host->second.worker && gently) transport_.send(host->second.worker, DropActor{actor});
-    if (!host->second.shared || (host->second.closed && host->second.actors.empty()))
-      remove_host(record.host, fate);
-  }
+  leave_host(record, fate);
   record.state = {.incarnation = record.state.incarnation, .cause = std::move(cause), .dead = true};
   publish(record);
   followers_.erase(actor);
+}
+
+void ActorDirectory::lose(const Record& record, Failure cause, WorkerFate fate) {
+  if (record.spec.detached) log(record.spec, "is gone for good. It " + cause.message);
+  end(record.state.incarnation.actor, std::move(cause), fate);
+}
+
+/// A detached actor's program may be long gone, so the cluster's log takes its place.
+void ActorDirectory::log(const ActorSpec& spec, const std::string& event) {
+  if (is_job_supervisor(spec)) return;
+  if (!spec.detached) {
+    transport_.send(spec.job.driver, Log::warning(fmt::format("the actor {} {}", spec.type, event)));
+    return;
+  }
+  const std::string name = spec.name_space.empty() ? spec.name : spec.name_space + "/" + spec.name;
+  transport_.send(node_at(head_node), ClusterLog{fmt::format("the detached actor '{}' {}", name, event)});
+}
+
+void ActorDirectory::leave_host(Record& record, WorkerFate fate) {
+  const auto found = hosts_.find(std::exchange(record.host, {}));
+  if (found == hosts_.end()) return;
+  Host& host = found->second;
+  const ObjectId actor = record.state.incarnation.actor;
+  host.actors.erase(actor);
+  const bool gently = host.shared || fate != WorkerFate::Kill;
+  if (host.worker && gently) transport_.send(host.worker, DropActor{actor});
+  if (!host.shared || (host.closed && host.actors.empty())) remove_host(found->first, fate);
 }
 
 void ActorDirectory::remove_host(RequestId id, WorkerFate fate) {
@@ -280,8 +335,8 @@ void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
       const Record* record = find(actor);
       if (record != nullptr && record->creator == gone.process &&
           (record->spec.name.empty() || !record->arguments)) {
-        end(actor, {ErrorCode::ActorDied, "ended with the process that created it: " + gone.report},
-            WorkerFate::Kill);
+        lose(*record, {ErrorCode::ActorDied, "ended with the process that created it: " + gone.report},
+             WorkerFate::Kill);
       }
     }
   }
@@ -291,30 +346,53 @@ void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
   const std::unordered_set<ObjectId> actors = std::move(hosts_.at(id).actors);
   const bool out_of_memory = hosts_.at(id).out_of_memory;
   remove_host(id, WorkerFate::Kill);
-  for (const ObjectId actor : actors) restart_or_end(actor, gone.report, out_of_memory, safe_from);
+  for (const ObjectId actor : actors) on_crash(actor, gone.report, out_of_memory, safe_from);
   on_time();
 }
 
-void ActorDirectory::restart_or_end(ObjectId actor, const std::string& report, bool out_of_memory,
-                                    Time safe_from) {
+void ActorDirectory::on_crash(ObjectId actor, const std::string& report, bool out_of_memory, Time safe_from) {
   Record& record = records_.at(actor);
   if (const auto found = followers_.find(actor); out_of_memory && found != followers_.end()) {
     for (const Address follower : found->second) transport_.send(follower, ActorOutOfMemory{actor});
   }
-  const std::uint32_t restarts = record.state.incarnation.number;
-  if (std::cmp_greater_equal(restarts, record.spec.restarts)) {
-    const std::string after_restarts = restarts > 0 ? fmt::format(" after {} restarts", restarts) : "";
+  if (!has_restarts_left(record)) {
     // The code is for calls that never reached it. A constructor's failure is theirs, as when it throws.
     const ErrorCode code =
         out_of_memory && !record.state.worker ? ErrorCode::OutOfMemory : ErrorCode::ActorDied;
-    end(actor, {code, fmt::format("died{}: {}", after_restarts, report)}, WorkerFate::Kill);
+    lose(record, {code, fmt::format("died{}: {}", after_restarts(record.state.incarnation.number), report)},
+         WorkerFate::Kill);
     return;
   }
-  const std::string cause =
-      fmt::format("the actor {} crashed and is being restarted: {}", record.spec.type, report);
-  record.state = {.incarnation = {actor, restarts + 1}, .cause = Failure{ErrorCode::ActorDied, cause}};
+  const Duration pause = restart(record, "crashed and is being restarted: " + report, safe_from);
+  if (record.spec.detached)
+    log(record.spec, fmt::format("crashed, and restarts {}: {}", when(pause), report));
+}
+
+/// An actor that has never been constructed ends at once, since its arguments are the likely cause.
+void ActorDirectory::on_failed_start(Record& record, const Failure& cause, WorkerFate fate) {
+  if (!record.was_constructed || is_permanent(cause.code) || !has_restarts_left(record)) {
+    lose(record, cause, fate);
+    return;
+  }
+  leave_host(record, fate);
+  const Duration pause = restart(record, cause.message, clock_.now());
+  log(record.spec, fmt::format("restarts {}. It {}", when(pause), cause.message));
+}
+
+bool ActorDirectory::has_restarts_left(const Record& record) {
+  return std::cmp_less(record.state.incarnation.number, record.spec.restarts);
+}
+
+/// `cause` completes the sentence "the actor ...". Returns the pause. The caller then calls `on_time`.
+Duration ActorDirectory::restart(Record& record, const std::string& cause, Time safe_from) {
+  const Incarnation last = record.state.incarnation;
+  record.state = {
+      .incarnation = {last.actor, last.number + 1},
+      .cause = Failure{ErrorCode::ActorDied, fmt::format("the actor {} {}", record.spec.type, cause)}};
   publish(record);
-  restarts_due_.emplace(safe_from, actor);
+  const Time due = std::max(safe_from, clock_.now() + record.backoff.on_failure());
+  restarts_due_.emplace(due, last.actor);
+  return std::chrono::round<std::chrono::milliseconds>(due - clock_.now());
 }
 
 void ActorDirectory::on_time() {

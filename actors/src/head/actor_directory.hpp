@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "head/restart_backoff.hpp"
 #include "listings.hpp"
 #include "protocol/environment.hpp"
 
@@ -68,6 +69,7 @@ class ActorDirectory {
   void on(Address from, const ReleaseActor& message);
   void on(Address from, const FollowActor& message);
   void on(Address from, const ActorHosted& message);
+  void on(Address from, const ActorProgress& message);
   void on(Address from, const LeaseGranted& message);
   void on(Address from, const LeaseRefused& message);
   void on(Address from, const StillWaiting& message);
@@ -86,6 +88,8 @@ class ActorDirectory {
     ActorState state;
     RequestId host{};
     std::uint64_t memory_limit = 0;  ///< 0 for none.
+    bool was_constructed = false;    ///< In any of its lives.
+    RestartBackoff backoff;
   };
 
   /// A worker for one actor, or for a job's shared actors.
@@ -117,8 +121,15 @@ class ActorDirectory {
   void construct(const Record& record, Address worker);
   void publish(const Record& record);
   void end(ObjectId actor, Failure cause, WorkerFate fate);
+  void leave_host(Record& record, WorkerFate fate);
   void remove_host(RequestId id, WorkerFate fate);
-  void restart_or_end(ObjectId actor, const std::string& report, bool out_of_memory, Time safe_from);
+  void on_crash(ObjectId actor, const std::string& report, bool out_of_memory, Time safe_from);
+  void on_failed_start(Record& record, const Failure& cause, WorkerFate fate);
+  [[nodiscard]] static bool has_restarts_left(const Record& record);
+  Duration restart(Record& record, const std::string& cause, Time safe_from);
+  /// Like `end`, for an end that nobody asked for.
+  void lose(const Record& record, Failure cause, WorkerFate fate);
+  void log(const ActorSpec& spec, const std::string& event);
 
   Transport& transport_;
   Clock& clock_;

@@ -2,6 +2,7 @@
 
 #include <troupe/actors/cluster_state.hpp>
 
+#include <cstdio>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,8 @@ class Launcher {
   virtual void set_unleased(Address /*worker*/, bool /*unleased*/) {}
   /// One Log of that worker has been dealt with, so more output may be read.
   virtual void output_taken(Address worker) = 0;
+  /// Adds a line to the node's log.
+  virtual void log(const std::string& line) { std::fprintf(stderr, "troupe: %s\n", line.c_str()); }
   [[nodiscard]] virtual std::vector<TaskInfo> running_calls() = 0;
   /// Lets actors run until `time`. See ACTOR-1.
   virtual void allow_serving(Time time) = 0;

@@ -410,6 +410,8 @@ void NodeActor::on(Address /*from*/, const Log& message) {
   transport_.send(worker->job.driver, forwarded);
 }
 
+void NodeActor::on(Address /*from*/, const ClusterLog& message) { launcher_.log(message.text); }
+
 void NodeActor::on(Address /*from*/, const LogPrinted& message) {
   Worker* worker = find(message.worker);
   if (worker == nullptr || worker->unprinted == 0) return;

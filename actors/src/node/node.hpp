@@ -56,6 +56,7 @@ class NodeActor final : public Receiver {
   void on(Address from, const Log& message);
   void on(Address from, const LogPrinted& message);
   void on(Address from, const LimitWorkerMemory& message);
+  void on(Address from, const ClusterLog& message);
   void on(Address from, const WorkerOutOfMemory& message);
 
  private:

@@ -225,6 +225,10 @@ struct Log {
     return {.records = {{.source = "troupe", .text = std::move(text)}}};
   }
 };
+/// From the head to node 1: a line for the cluster's own log, about something that outlives programs.
+struct ClusterLog {
+  std::string text;
+};
 struct LogPrinted {
   Address worker;
 };
@@ -459,6 +463,12 @@ struct HostActor {
 struct ActorHosted {
   Incarnation incarnation;
   std::optional<Failure> failure;
+};
+/// Of a restarted actor: once before ActorHosted, and again when it has served its first call. A worker of
+/// the first release sends neither. See ACTOR-3.
+struct ActorProgress {
+  Incarnation incarnation;
+  bool has_served = false;
 };
 struct DropActor {
   ObjectId actor;

@@ -25,16 +25,16 @@ using SwitchboardInbox =
 using HeadInbox =
     Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared, DeclareActor,
           LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor, FindActor, ListActors, LeaseGranted,
-          LeaseRefused, StillWaiting, LimitActorMemory, WorkerOutOfMemory>;
+          LeaseRefused, StillWaiting, LimitActorMemory, WorkerOutOfMemory, ActorProgress>;
 
 using PlacementInbox =
     Inbox<RequestLease, WithdrawRequest, WorkerAssigned, ReturnLease, LeaseEnded, LeaseBlocked, ReserveGroup,
           ReleaseGroup, JoinNode, NodeGone, DrainNode, ListNodes, ListPlacements, ListAllocations>;
 
-using NodeInbox =
-    Inbox<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted, ProcessConnected,
-          ProcessDisconnected, WorkerReady, WorkerExited, Lingering, JobStarted, JobEnded, BundleReady,
-          NodeJoined, DrainNode, Reply, ListTasks, LimitWorkerMemory, WorkerOutOfMemory, HeadGrace>;
+using NodeInbox = Inbox<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted,
+                        ProcessConnected, ProcessDisconnected, WorkerReady, WorkerExited, Lingering,
+                        JobStarted, JobEnded, BundleReady, NodeJoined, DrainNode, Reply, ListTasks,
+                        LimitWorkerMemory, WorkerOutOfMemory, HeadGrace, ClusterLog>;
 
 using StoreInbox =
     Inbox<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted, SpillBlock,

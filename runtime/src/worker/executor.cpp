@@ -159,10 +159,12 @@ void Executor::run(Activations::iterator activation) {
   const bool device_lost = activation->failure() && activation->failure()->code == ErrorCode::DeviceLost &&
                            !core_.welcome.gpus.empty();
   if (activation->caller() == head_address) {
+    report_progress(*actor);
     core_.transport.send(head_address, ActorHosted{actor->incarnation, activation->failure()});
   } else if (activation->hand_back()) {
     declined_.emplace(activation->caller(), activation->call().lease);
   } else {
+    if (actor != nullptr && !device_lost && !std::exchange(actor->has_served, true)) report_progress(*actor);
     activation->answer();
   }
   if (device_lost) {
@@ -171,6 +173,13 @@ void Executor::run(Activations::iterator activation) {
     exit(1);
   }
   discard(started_, activation);
+}
+
+/// ACTOR-3. It leaves at once, since the next call may crash this worker.
+void Executor::report_progress(const HostedActor& actor) {
+  if (actor.incarnation.number == 0) return;
+  core_.transport.send(head_address, ActorProgress{actor.incarnation, actor.has_served});
+  core_.loop.flush();
 }
 
 void Executor::discard(Activations& list, Activations::iterator activation) {

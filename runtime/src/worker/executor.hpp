@@ -18,6 +18,7 @@ struct HostedActor {
   int concurrency = 1;
   int admitted = 0;  ///< Calls that have left the mailbox and not ended.
   bool dropped = false;
+  bool has_served = false;
   Activations mailbox;
 };
 
@@ -87,6 +88,7 @@ class Executor final : public ProcessRole {
   bool run_one();
   void start(Activations& list);
   void run(Activations::iterator activation);
+  void report_progress(const HostedActor& actor);
   void tend_idle();
   [[nodiscard]] bool may_exit() const;
   [[nodiscard]] bool must_linger() const;

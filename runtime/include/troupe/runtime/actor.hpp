@@ -14,8 +14,13 @@ ObjectRef submit_method(const ObjectRef& actor, const CodeKey& method, const Met
                         Arguments arguments);
 void kill_actor(const ObjectRef& actor);
 ObjectRef death_of(const ObjectRef& actor);
+/// Whether this process has heard that the actor is gone for good. Never blocks.
+bool is_known_dead(const ObjectRef& actor);
 
 }  // namespace detail
+
+template <class Class>
+class ActorPool;
 
 /// A handle to an actor. It can be copied, passed to tasks and kept inside values, and is callable from
 /// any thread. An actor without a name is destroyed when its last handle and last call are gone.
@@ -61,6 +66,8 @@ class Actor {
   }
 
  private:
+  friend class ActorPool<Class>;
+
   detail::ObjectRef token_;
 };
 

@@ -23,7 +23,8 @@ class ActorPool {
 
   [[nodiscard]] std::size_t size() const { return members_.size(); }
 
-  /// Calls the actor that has the fewest of this pool's calls unfinished. Options may come first.
+  /// Calls the actor that has the fewest of this pool's calls unfinished. Options may come first. A dead
+  /// actor gets no calls, unless all are dead.
   template <auto Method, class... Given>
   detail::HandleOf<Method> call(const MethodOptions& options, Given&&... arguments) {
     const std::lock_guard lock{mutex_};
@@ -55,6 +56,7 @@ class ActorPool {
   struct Member {
     Actor<Class> actor;
     std::deque<detail::ObjectRef> unfinished;
+    bool dead = false;
   };
 
   Member& least_busy() {
@@ -62,8 +64,12 @@ class ActorPool {
       auto& calls = member.unfinished;
       while (!calls.empty() && detail::is_settled(calls.front())) calls.pop_front();
     }
-    return *std::ranges::min_element(members_, {},
-                                     [](const Member& member) { return member.unfinished.size(); });
+    const auto load = [](const Member& member) { return std::pair{member.dead, member.unfinished.size()}; };
+    while (true) {
+      Member& member = *std::ranges::min_element(members_, {}, load);
+      if (member.dead || !detail::is_known_dead(member.actor.token_)) return member;
+      member.dead = true;
+    }
   }
 
   std::mutex mutex_;
