@@ -23,7 +23,9 @@ troupe_library(runtime
   src/driver/node_watch.cpp
   src/driver/timeline.cpp
   src/fibers/coroutine.cpp
+  src/fibers/coroutine_scope.cpp
   src/fibers/fibers.cpp
+  src/fibers/latch.cpp
   src/future.cpp
   src/options.cpp
   src/process/call_admission.cpp
@@ -31,6 +33,7 @@ troupe_library(runtime
   src/process/questions.cpp
   src/process/store_client.cpp
   src/process/waits.cpp
+  src/promise.cpp
   src/registry.cpp
   src/transport/direct_routes.cpp
   src/transport/direct_socket.cpp

@@ -11,6 +11,7 @@ Core::Core(CodeTable code, Welcome welcome, std::shared_ptr<EventLoop> loop, Cal
       loop{*owned_loop_},
       transport{owned_loop_->transport()},
       watcher{transport},
+      fibers{*owned_loop_},
       caller{{transport, *owned_loop_, watcher, this->welcome.job, this->welcome.settings.warn_after}, *this},
       waits{*owned_loop_, fibers},
       questions{*owned_loop_},

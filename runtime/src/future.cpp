@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "core.hpp"
+#include "fibers/coroutine_scope.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -101,13 +102,15 @@ void spill(const ObjectRef& object) {
   core.loop.flush();
 }
 
-ObjectRef continue_with(const ObjectRef& object, std::function<void(const Deliver&)> step) {
+ObjectRef continue_with(const ObjectRef& object, std::function<void(const Deliver&)> step,
+                        IfFailed if_failed) {
   Core& core = Core::of(object);
   const EventLoop::Locked locked{core.loop};
   core.loop.check_connected();
   ObjectRef result = core.caller.objects.make();
-  auto job = [&core, object, result, step = std::move(step)]() mutable {
-    std::shared_ptr<const Failure> failure = result->settled ? result->failure : object->failure;
+  auto job = [&core, object, result, if_failed, step = std::move(step)]() mutable {
+    std::shared_ptr<const Failure> failure = result->failure;
+    if (!failure && if_failed == IfFailed::PassOn) failure = object->failure;
     Payload value;
     {
       const EventLoop::Unlocked unlocked{core.loop};
@@ -131,10 +134,14 @@ ObjectRef continue_with(const ObjectRef& object, std::function<void(const Delive
 }
 
 bool resume_when_settled(const ObjectRef& object, std::coroutine_handle<> coroutine) {
-  if (Core::of(object).fibers.current() != nullptr) return false;
   Core& core = Core::of(object);
   const EventLoop::Locked locked{core.loop};
-  if (object->settled) return false;
+  if (object->settled || core.loop.disconnection()) return false;
+  if (Occupant* call = core.fibers.occupant()) {
+    if (call->cancelled()) return false;
+    core.caller.objects.when_settled(object, call->coroutines().add(coroutine));
+    return true;
+  }
   core.caller.objects.when_settled(object, [&core, coroutine] {
     core.fibers.post([&core, coroutine] {
       const EventLoop::Unlocked unlocked{core.loop};

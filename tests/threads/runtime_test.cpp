@@ -45,6 +45,18 @@ void spin(Context& context) {
   while (!context.cancelled()) std::this_thread::yield();
 }
 
+Async<int> successor_on_helper(Context& context, int value) {
+  const int next = co_await context.call<successor>(value);
+  co_return run_blocking([&] { return next + 1; });
+}
+
+Async<int> two_side_by_side(Context& context, int value) {
+  Async<int> first = successor_on_helper(context, value);
+  Async<int> second = successor_on_helper(context, value);
+  const int half = co_await first;
+  co_return half + co_await second;
+}
+
 struct Shelf {
   Future<Array<int>> swap(Future<Array<int>> next) { return std::exchange(kept, std::move(next)); }
   int count() { return ++calls; }
@@ -57,6 +69,7 @@ Runtime start_threads(StartOptions options = {}) {
   Registry code;
   code.add<successor>("successor").add<depth_of>("depth_of").add<echoed>("echoed").add<filled>("filled");
   code.add<sum_of>("sum_of").add<wrapped>("wrapped").add<numbers_below>("numbers_below").add<spin>("spin");
+  code.add<two_side_by_side>("two_side_by_side");
   code.add_actor<Shelf>("Shelf").add<&Shelf::swap>("swap").add<&Shelf::count>("count");
   options.address = "";
   options.node_options = {{.cpus = 3, .store_bytes = 1U << 20U}};
@@ -83,6 +96,16 @@ bool store_empties(const Runtime& runtime) {
   while (runtime.store_stats(runtime.node()).blocks > 0 && std::chrono::steady_clock::now() < patience)
     runtime.sleep(1ms);
   return runtime.store_stats(runtime.node()).blocks == 0;
+}
+
+TEST_CASE("promises, coroutines and helper threads are used from several threads") {
+  const Runtime runtime = start_threads();
+  CHECK(failures_on_threads(50, [&](int i) {
+          const Promise<int> promise{runtime};
+          const Future<int> total = runtime.call<two_side_by_side>(promise.future());
+          const std::jthread keeper{[promise, i] { promise.set_value(i); }};
+          return total.get() == 2 * (i + 2);
+        }) == 0);
 }
 
 TEST_CASE("two mappings of shared memory have one address here, so that races through them are seen") {

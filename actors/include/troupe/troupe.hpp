@@ -7,8 +7,10 @@
 #include <troupe/runtime/actor_pool.hpp>
 #include <troupe/runtime/array.hpp>
 #include <troupe/runtime/async.hpp>
+#include <troupe/runtime/blocking.hpp>
 #include <troupe/runtime/context.hpp>
 #include <troupe/runtime/error.hpp>
 #include <troupe/runtime/future.hpp>
+#include <troupe/runtime/promise.hpp>
 #include <troupe/runtime/registry.hpp>
 #include <troupe/runtime/stream.hpp>

@@ -81,6 +81,7 @@ void Caller::fail_all(const Failure& failure) {
   for (const auto& [id, weak] : pending_groups_) {
     if (const ObjectRef group = weak.lock()) objects.fail(group, failure);
   }
+  for (const ObjectRef& promise : promises) objects.fail(promise, failure);
   objects.fail_borrowed(failure);
   objects.run_listeners();
 }

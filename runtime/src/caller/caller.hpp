@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "caller/actor_router.hpp"
 #include "caller/call_table.hpp"
@@ -33,6 +34,7 @@ class Caller {
   CallTable calls;
   TaskRouter tasks;
   ActorRouter actors;
+  std::unordered_set<ObjectRef> promises;  ///< The futures of this process's live Promises.
 
  private:
   void on_end(const Remains& remains);

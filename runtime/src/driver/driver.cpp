@@ -140,7 +140,7 @@ void AttachedDriver::run_fibers() {
     const bool ran = core_->fibers.run_next();
     core_->loop.flush();
     if (ran || core_->fibers.has_next()) continue;
-    if (ended_) return;
+    if (ended_ && core_->fibers.unfinished() == 0) return;
     pump_->await(fiber_work_, never);
   }
 }

@@ -3,6 +3,11 @@
 #include "fibers/coroutine.hpp"
 
 namespace troupe::detail {
+namespace {
+
+thread_local Fibers* entered_fibers = nullptr;
+
+}  // namespace
 
 struct Fiber final : Coroutine {
   Fiber(const Fibers& owner, std::size_t index) : Coroutine{&owner}, index{index} {}
@@ -18,7 +23,7 @@ struct Fiber final : Coroutine {
   bool suspended = false;
 };
 
-Fibers::Fibers() = default;
+Fibers::Fibers(EventLoop& loop) : loop_{loop} {}
 Fibers::~Fibers() = default;
 
 void Fibers::start(std::function<void()> job, Occupant* occupant) {
@@ -38,18 +43,24 @@ bool Fibers::run_next() {
     return true;
   }
   if (posted_.empty()) return false;
-  std::function<void()> job = std::move(posted_.front());
+  auto [job, occupant] = std::move(posted_.front());
   posted_.pop_front();
-  start(std::move(job));
+  start(std::move(job), occupant);
   return true;
 }
 
 void Fibers::enter(Fiber& fiber) {
+  Fibers* const outer = std::exchange(entered_fibers, this);
   fiber.resume();
+  entered_fibers = outer;
   if (!fiber.job) idle_.push_back(&fiber);
 }
 
 Fiber* Fibers::current() const { return static_cast<Fiber*>(Coroutine::current(this)); }
+
+Fibers* Fibers::of_caller() {
+  return entered_fibers != nullptr && entered_fibers->current() != nullptr ? entered_fibers : nullptr;
+}
 
 Occupant* Fibers::occupant() const {
   const Fiber* fiber = current();
@@ -63,7 +74,7 @@ void Fibers::suspend(Time deadline, bool on_time) {
   if (fiber.occupant != nullptr) fiber.occupant->on_suspend(on_time);
   fiber.yield();
   if (deadline != never) deadlines_.erase({deadline, fiber.index});
-  if (fiber.occupant != nullptr) fiber.occupant->on_resume();
+  if (fiber.occupant != nullptr) fiber.occupant->on_resume(on_time);
 }
 
 void Fibers::wake(Fiber* fiber) {
@@ -72,6 +83,12 @@ void Fibers::wake(Fiber* fiber) {
 
 void Fibers::wake_all() {
   for (const auto& fiber : all_) wake(fiber.get());
+}
+
+void Fibers::wake_all_of(const Occupant& occupant) {
+  for (const auto& fiber : all_) {
+    if (fiber->occupant == &occupant) wake(fiber.get());
+  }
 }
 
 Time Fibers::wake_overdue(Time now) {

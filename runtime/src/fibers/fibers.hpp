@@ -12,9 +12,11 @@
 
 namespace troupe::detail {
 
+class CoroutineScope;
+class EventLoop;
 struct Fiber;
 
-/// The call that a fiber runs, as waits see it.
+/// The call that a fiber runs, as waits see it. A call with coroutines has several fibers.
 class Occupant {
  public:
   virtual ~Occupant() = default;
@@ -22,15 +24,19 @@ class Occupant {
   [[nodiscard]] virtual bool cancelled() const = 0;
   /// `on_time`: it has a timeout to keep, which another task on this thread could make it miss.
   virtual void on_suspend(bool on_time) = 0;
-  virtual void on_resume() = 0;
+  virtual void on_resume(bool on_time) = 0;
+  /// One of its fibers begins or ceases to wait at a Latch.
+  virtual void on_latch(bool waits) = 0;
+  virtual CoroutineScope& coroutines() = 0;
   virtual void on_child() = 0;
 };
 
-/// Jobs that take turns on one thread, each with a stack of its own. The caller serialises access, and
-/// only that thread may start, resume and suspend.
+/// Jobs that take turns on one thread, each with a stack of its own. Only that thread may start, resume and
+/// suspend.
 class Fibers {
  public:
-  Fibers();
+  /// `loop`'s lock serialises access.
+  explicit Fibers(EventLoop& loop);
   Fibers(const Fibers&) = delete;
   Fibers& operator=(const Fibers&) = delete;
   ~Fibers();
@@ -38,7 +44,9 @@ class Fibers {
   /// Runs `job`, which must not throw, until it ends or suspends.
   void start(std::function<void()> job, Occupant* occupant = nullptr);
   /// Queues `job` for `run_next`.
-  void post(std::function<void()> job) { posted_.push_back(std::move(job)); }
+  void post(std::function<void()> job, Occupant* occupant = nullptr) {
+    posted_.emplace_back(std::move(job), occupant);
+  }
   /// Resumes a woken fiber, or else starts a posted job. False if there was neither.
   bool run_next();
   [[nodiscard]] bool has_next() const { return !woken_.empty() || !posted_.empty(); }
@@ -47,6 +55,9 @@ class Fibers {
   /// The calling fiber, or null if the caller is not on one of these. Needs no serialising.
   [[nodiscard]] Fiber* current() const;
   [[nodiscard]] Occupant* occupant() const;
+  /// The owner of the calling fiber, or null if the caller is not on a fiber. Needs no serialising.
+  static Fibers* of_caller();
+  [[nodiscard]] EventLoop& loop() const { return loop_; }
 
   /// From a fiber: returns after a `wake`, or after `wake_overdue` past the deadline. Wakes may be
   /// spurious, so check the condition again.
@@ -54,16 +65,18 @@ class Fibers {
   /// Does nothing unless `fiber` is suspended. A Fiber* stays valid as long as this object.
   void wake(Fiber* fiber);
   void wake_all();
+  void wake_all_of(const Occupant& occupant);
   /// Returns the next deadline.
   Time wake_overdue(Time now);
 
  private:
   void enter(Fiber& fiber);
 
+  EventLoop& loop_;
   std::vector<std::unique_ptr<Fiber>> all_;
   std::vector<Fiber*> idle_;
   std::deque<Fiber*> woken_;
-  std::deque<std::function<void()>> posted_;
+  std::deque<std::pair<std::function<void()>, Occupant*>> posted_;
   std::set<std::pair<Time, std::size_t>> deadlines_;  ///< With each fiber's place in `all_`.
 };
 

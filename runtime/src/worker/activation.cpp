@@ -21,7 +21,7 @@ void Activation::run(Instance& instance) {
     while (!core.loop.wait(has_left, core.loop.now() + std::chrono::milliseconds{1})) {
     }
   }
-  on_resume();
+  on_resume(false);
   {
     const EventLoop::Unlocked unlocked{core.loop};
     try {
@@ -30,6 +30,7 @@ void Activation::run(Instance& instance) {
       failure_ = current_failure(code_.name);
     }
   }
+  if (coroutines_) coroutines_->join();
   leave_stage();
   if (caller_ == head_address) {
     // An actor's creator lets go of the arguments once it is constructed, so their owners must have counted
@@ -71,13 +72,32 @@ void Activation::abort(Failure failure, bool force) {
 
 void Activation::request_stop(bool force) {
   cancelled_ = true;
-  place_.core.fibers.wake(fiber_);
+  wake_fibers();
+  if (coroutines_) coroutines_->resume_all();
   if (has_children_) place_.core.caller.calls.cancel_children(id(), force);
 }
 
 void Activation::allow_items(std::uint64_t limit) {
   if (call_.stream) call_.stream->limit = limit;
-  place_.core.fibers.wake(fiber_);
+  wake_fibers();
+}
+
+void Activation::wake_fibers() {
+  if (coroutines_) {
+    place_.core.fibers.wake_all_of(*this);
+  } else {
+    place_.core.fibers.wake(fiber_);
+  }
+}
+
+bool Activation::is_running() const {
+  return running_ || fibers_at_latches_ > (coroutines_ ? coroutines_->unfinished() : 0);
+}
+
+CoroutineScope& Activation::coroutines() {
+  if (!coroutines_)
+    coroutines_ = std::make_shared<CoroutineScope>(place_.core.fibers, static_cast<Occupant&>(*this));
+  return *coroutines_;
 }
 
 View Activation::argument(std::size_t index) {
@@ -145,15 +165,14 @@ void Activation::announce_start() {
 }
 
 void Activation::on_suspend(bool on_time) {
-  in_timed_wait_ = on_time && actor == nullptr;
-  place_.timed_waits += in_timed_wait_ ? 1 : 0;
+  if (on_time && actor == nullptr) ++place_.timed_waits;
   leave_stage();
   announce_start();
 }
 
-void Activation::on_resume() {
+void Activation::on_resume(bool on_time) {
   running_ = true;
-  place_.timed_waits -= std::exchange(in_timed_wait_, false) ? 1 : 0;
+  if (on_time && actor == nullptr) --place_.timed_waits;
   StatusPage& page = place_.page;
   page.running = id();
   page.running_name.at(code_.name.copy(page.running_name.data(), page.running_name.size() - 1)) = '\0';

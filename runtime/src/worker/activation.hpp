@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core.hpp"
+#include "fibers/coroutine_scope.hpp"
 #include "protocol/status_page.hpp"
 
 namespace troupe::detail {
@@ -47,7 +48,8 @@ class Activation final : public Invocation, public Occupant {
   void allow_items(std::uint64_t limit);
 
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
-  [[nodiscard]] bool is_running() const { return running_; }
+  /// Whether it is out of reach of `request_stop`: it runs, or waits only for other threads.
+  [[nodiscard]] bool is_running() const;
   [[nodiscard]] const std::string& name() const { return code_.name; }
   [[nodiscard]] Address caller() const { return caller_; }
   [[nodiscard]] const RunCall& call() const { return call_; }
@@ -64,12 +66,15 @@ class Activation final : public Invocation, public Occupant {
   void emit(Encodable item) override;
   void finish(Encodable result) override;
   void on_suspend(bool on_time) override;
-  void on_resume() override;
+  void on_resume(bool on_time) override;
+  void on_latch(bool waits) override { waits ? ++fibers_at_latches_ : --fibers_at_latches_; }
+  CoroutineScope& coroutines() override;
   void on_child() override { has_children_ = true; }
 
   View read_unless_lost(const ObjectRef& input);
   void announce_start();
   void leave_stage();
+  void wake_fibers();
 
   Workplace& place_;
   Address caller_;
@@ -78,6 +83,8 @@ class Activation final : public Invocation, public Occupant {
   std::vector<Input> inputs_;
   std::vector<std::shared_ptr<const void>> pins_;  ///< A string_view parameter points into its block.
   Fiber* fiber_ = nullptr;
+  std::shared_ptr<CoroutineScope> coroutines_;  ///< Null until one awaits a future.
+  std::size_t fibers_at_latches_ = 0;
   std::optional<Fetch> lost_input_;
   Payload result_;
   std::optional<Failure> failure_;
@@ -85,7 +92,6 @@ class Activation final : public Invocation, public Occupant {
   Time on_stage_since_;
   std::atomic<bool> cancelled_ = false;
   bool running_ = false;
-  bool in_timed_wait_ = false;
   bool announced_ = false;
   bool answered_ = false;
   bool has_children_ = false;

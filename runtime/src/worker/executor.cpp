@@ -78,13 +78,16 @@ void Executor::exit(int status) {
   for (Activation& activation : started_) activation.request_stop(false);
 }
 
-/// No wait suspends any more, so one round of the fibers ends them all.
+/// No wait for a future suspends any more, so only a helper thread can hold this up.
 void Executor::wind_up() {
   tasks_.clear();
   for (auto next = actors_.begin(); next != actors_.end();) on({}, DropActor{(next++)->first});
-  do {
+  while (true) {
     core_.loop.settle();
-  } while (core_.fibers.run_next());
+    if (core_.fibers.run_next()) continue;
+    if (core_.fibers.unfinished() == 0) return;
+    core_.loop.wait([this] { return core_.fibers.has_next(); }, never);
+  }
 }
 
 bool Executor::may_serve_actors() const {

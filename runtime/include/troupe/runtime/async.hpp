@@ -9,15 +9,24 @@
 #include <type_traits>
 #include <utility>
 #include <variant>
+#include <vector>
 
 namespace troupe {
 
 namespace detail {
 
+/// Lets a call wait while its worker runs others.
+class Latch;
+/// Null on a thread that runs no calls or continuations.
+std::shared_ptr<Latch> latch_for_this_fiber();
+void wait_at_latch(Latch& latch);
+void open_latch(Latch& latch);
+
 template <class T>
 struct AsyncState {
   std::mutex mutex;
   std::condition_variable finished;
+  std::vector<std::shared_ptr<Latch>> waiting_fibers;
   bool done = false;
   std::coroutine_handle<> awaiter;
   std::optional<std::conditional_t<std::is_void_v<T>, std::monostate, T>> value;
@@ -39,7 +48,8 @@ struct AsyncReturn<void> {
 }  // namespace detail
 
 /// The return type of a coroutine that awaits futures. It starts at once. A task or method that
-/// returns `Async<T>` gives its callers a `Future<T>`.
+/// returns `Async<T>` gives its callers a `Future<T>`. A call ends once all the coroutines that it
+/// started have stopped awaiting futures.
 template <class T = void>
 class [[nodiscard]] Async {
  public:
@@ -51,16 +61,25 @@ class [[nodiscard]] Async {
       std::unique_lock lock{this->state->mutex};
       this->state->done = true;
       const std::coroutine_handle<> awaiter = this->state->awaiter;
+      const auto waiting_fibers = std::move(this->state->waiting_fibers);
       lock.unlock();
+      for (const auto& latch : waiting_fibers) detail::open_latch(*latch);
       this->state->finished.notify_all();
       if (awaiter) awaiter.resume();
       return {};
     }
   };
 
-  /// Blocks until the coroutine has ended, and moves out its result or throws its exception.
+  /// Waits until the coroutine has ended, and moves out its result or throws its exception. Inside a
+  /// task, the worker runs other tasks meanwhile.
   T get() {
     std::unique_lock lock{state_->mutex};
+    if (const auto latch = state_->done ? nullptr : detail::latch_for_this_fiber()) {
+      state_->waiting_fibers.push_back(latch);
+      lock.unlock();
+      detail::wait_at_latch(*latch);
+      lock.lock();
+    }
     state_->finished.wait(lock, [this] { return state_->done; });
     if (!state_->value) std::rethrow_exception(state_->error);
     if constexpr (!std::is_void_v<T>) return std::move(*state_->value);

@@ -21,7 +21,15 @@ enum class Cancel : std::uint8_t {
   Force,        ///< A running task's worker is ended. Not for an actor's method.
 };
 
+template <class T>
+class Future;
+
 namespace detail {
+
+template <class T>
+inline constexpr bool is_future = false;
+template <class T>
+inline constexpr bool is_future<Future<T>> = true;
 
 using Deliver = std::function<void(Encodable)>;
 
@@ -32,9 +40,11 @@ std::vector<bool> wait_for(std::span<const ObjectRef> objects, std::size_t count
 bool is_settled(const ObjectRef& object);
 void cancel(const ObjectRef& object, Cancel how);
 std::optional<Location> location_of(const ObjectRef& object);
+enum class IfFailed : bool { PassOn, RunStep };
 /// Runs `step` once `object` has settled. The new object gets what it delivers or throws.
-ObjectRef continue_with(const ObjectRef& object, std::function<void(const Deliver&)> step);
-/// Arranges to resume a coroutine, or returns false if this thread's fiber should wait instead.
+ObjectRef continue_with(const ObjectRef& object, std::function<void(const Deliver&)> step,
+                        IfFailed if_failed = IfFailed::PassOn);
+/// Arranges to resume a coroutine, or returns false if there is nothing to wait for.
 bool resume_when_settled(const ObjectRef& object, std::coroutine_handle<> coroutine);
 
 /// Hands what `compute` returns, or nil, to `deliver`.
@@ -96,10 +106,39 @@ class Future {
         return next(get());
       }
     };
-    return Future<std::invoke_result_t<decltype(apply)&>>{
-        detail::continue_with(object_, [apply = std::move(apply)](const detail::Deliver& deliver) mutable {
-          detail::deliver_result(apply, deliver);
-        })};
+    return continue_by(std::move(apply), detail::IfFailed::PassOn);
+  }
+
+  /// The same, but if this future fails, the result is that of `on_error(error)`. What `next` itself throws
+  /// passes on.
+  template <class Next, class OnError>
+  auto then(Next next, OnError on_error) const {
+    using Result = typename decltype(then(std::move(next)))::value_type;
+    auto apply = [*this, next = std::move(next), on_error = std::move(on_error)]() mutable -> Result {
+      std::optional<std::conditional_t<std::is_void_v<T>, bool, T>> value;
+      try {
+        if constexpr (std::is_void_v<T>) {
+          get();
+        } else {
+          value.emplace(get());
+        }
+      } catch (const Error& error) {
+        return on_error(error);
+      }
+      if constexpr (std::is_void_v<T>) {
+        return next();
+      } else {
+        return next(std::move(*value));
+      }
+    };
+    return continue_by(std::move(apply), detail::IfFailed::RunStep);
+  }
+
+  /// For a future of a future, as `then` gives when `next` makes a call: a future of the inner value.
+  auto unwrap() const
+    requires detail::is_future<T>
+  {
+    return then([](const T& inner) { return inner.get(); });
   }
 
   /// `co_await future` gives `get()`. In a driver the coroutine goes on where `then` would run.
@@ -121,6 +160,15 @@ class Future {
   }
 
  private:
+  template <class Apply>
+  auto continue_by(Apply apply, detail::IfFailed if_failed) const {
+    using Result = std::invoke_result_t<Apply&>;
+    auto step = [apply = std::move(apply)](const detail::Deliver& deliver) mutable {
+      detail::deliver_result(apply, deliver);
+    };
+    return Future<Result>{detail::continue_with(object_, std::move(step), if_failed)};
+  }
+
   detail::ObjectRef object_;
 };
 
