@@ -61,8 +61,8 @@ void Node::start_head() {
   const ConnectionId id = plug_in(wire, 1);
   head_links_.insert(&wire);
   heads_.emplace_back(world_, *this, journal_).start(wire);
-  world_.send(wire.ends[1].inward, *this,
-              [this, id] { switchboard_.on_link(head_process, id, Resumes::Yes); });
+  world_.send(from_head_keeper_, *this, [this, id] { switchboard_.on_link(head_process, id, Resumes::Yes); });
+  wire.ends[1].inward.last_arrival = from_head_keeper_.last_arrival;
 }
 
 void Node::on_head_died() {
@@ -181,6 +181,7 @@ void Node::on_exit(const ProcessGone& gone) {
 }
 
 void Node::allow_serving(Time time) {
+  world_.require(time >= serve_until, "ACTOR-1", "a node's deadline moved back");
   serve_until = time;
   world_.check_copies();
   for (const auto& [address, process] : processes) {

@@ -85,6 +85,8 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   Mapping arena_{arena_file_, arena_bytes, Access::ReadWrite};
   Switchboard switchboard_;
   Lane to_switchboard_;
+  Lane from_head_keeper_;  ///< One thread hands over the links to the head's processes, so they keep their
+                           ///< order.
   std::map<Slot, std::unique_ptr<Seat>> seats_;
   std::map<ConnectionId, Socket> sockets_;
   std::vector<std::string> journal_;

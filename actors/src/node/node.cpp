@@ -94,7 +94,9 @@ void NodeActor::on(Address /*from*/, const HeadGrace& message) { head_grace_ = m
 void NodeActor::on(Address /*from*/, const Heartbeat& message) {
   if (has_warned_of_head()) tell_drivers(Log::warning("the head answers again"));
   unanswered_heartbeats_ = 0;
-  launcher_.allow_serving(message.sent + serving_time);
+  // Answers can overtake each other when a link moves to a new connection.
+  latest_answered_ = std::max(latest_answered_, message.sent);
+  launcher_.allow_serving(latest_answered_ + serving_time);
 }
 
 void NodeActor::on(Address /*from*/, const NodeJoined& /*message*/) {

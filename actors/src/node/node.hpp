@@ -129,6 +129,7 @@ class NodeActor final : public Receiver {
   std::uint32_t next_slot_ = static_cast<std::uint32_t>(Slot::FirstProcess);
   Time next_heartbeat_;
   std::int64_t unanswered_heartbeats_ = 0;
+  Time latest_answered_;  ///< When the newest heartbeat that the head has answered was sent.
   Duration head_grace_{};
   bool joined_ = false;
   bool draining_ = false;
