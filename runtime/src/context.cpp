@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core.hpp"
+#include "fibers/thread_origin.hpp"
 #include "options.hpp"
 
 namespace troupe {
@@ -37,7 +38,7 @@ std::vector<Input> encode_inputs(Core& core, Arguments arguments) {
 
 /// The task that is making a call, if one is.
 ObjectId parent_of_call(const Core& core) {
-  Occupant* task = core.fibers.occupant();
+  Occupant* task = current_call(core.fibers);
   if (task == nullptr) return {};
   task->on_child();
   return task->id();
@@ -81,7 +82,7 @@ ObjectRef death_of(const ObjectRef& actor) {
 bool is_known_dead(const ObjectRef& actor) {
   Core& core = Core::of(actor);
   const EventLoop::Locked locked{core.loop};
-  return core.caller.actors.is_known_dead(actor->id);
+  return core.caller.actors.is_known_dead(actor);
 }
 
 }  // namespace detail
@@ -177,7 +178,7 @@ PlacementGroup Context::reserve(const GroupOptions& options) const {
 }
 
 bool Context::cancelled() const {
-  const detail::Occupant* task = core().fibers.occupant();
+  const detail::Occupant* task = detail::current_call(core().fibers);
   return task != nullptr && task->cancelled();
 }
 

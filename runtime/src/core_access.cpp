@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core.hpp"
+#include "fibers/thread_origin.hpp"
 
 namespace troupe::detail {
 
@@ -18,7 +19,10 @@ bool is_connected(Core& core) {
 
 bool is_inherited(const Core& core) { return core.is_inherited(); }
 
-bool is_in_continuation(const Core& first) { return first.latest().fibers.current() != nullptr; }
+bool is_in_continuation(const Core& first) {
+  const Fibers& fibers = first.latest().fibers;
+  return fibers.current() != nullptr || thread_origin.helped_fibers == &fibers;
+}
 
 bool drain(Core& core, Time deadline) {
   const EventLoop::Locked locked{core.loop};

@@ -133,6 +133,20 @@ ObjectRef continue_with(const ObjectRef& object, std::function<void(const Delive
   return result;
 }
 
+ObjectRef after_inner(const ObjectRef& outer) {
+  Core& core = Core::of(outer);
+  const EventLoop::Locked locked{core.loop};
+  core.loop.check_connected();
+  ObjectTable& objects = core.caller.objects;
+  ObjectRef both = objects.make();
+  objects.when_settled(outer, [&objects, outer, both] {
+    const std::vector<ObjectRef>& inner = outer->value.references;
+    objects.when_settled(inner.empty() ? outer : inner.front(),
+                         [&objects, both] { objects.settle(both, Payload::of({})); });
+  });
+  return both;
+}
+
 bool resume_when_settled(const ObjectRef& object, std::coroutine_handle<> coroutine) {
   Core& core = Core::of(object);
   const EventLoop::Locked locked{core.loop};

@@ -65,7 +65,35 @@ Async<int> hold_on_helper_later(Context& context, std::string gate) {
   co_return hold_on_helper(gate);
 }
 
+/// Its coroutines outlast it, and yield.
+Async<void> yield_when_settled(Yield<int>& yield, Future<int> future) { yield(co_await future); }
+void leave_yielding(Yield<int>& yield, const Future<int>& future, const std::string& path) {
+  for (int i = 0; i < 2; ++i) std::ignore = yield_when_settled(yield, future);
+  mark(path);
+}
+
+Async<int> value_of(Future<int> future) { co_return co_await future; }
+
+/// Two of its calls share one coroutine.
+struct Cache {
+  void reload(const Future<int>& source) { loading = value_of(source); }
+  Async<int> read_plus(Future<int> more, std::string path) {
+    Async<int> shared = loading.value();
+    mark(path);
+    const int value = co_await shared;
+    co_return value + co_await more;
+  }
+  std::optional<Async<int>> loading;
+};
+
 struct Service {
+  void poll(Context& context, const std::string& path) const {
+    run_blocking([&] {
+      mark(path);
+      while (!context.cancelled()) std::this_thread::yield();
+      mark(path);
+    });
+  }
   int block(const std::string& gate) const { return hold_on_helper(gate); }
   int pid() const { return getpid(); }
   std::string catch_own_type() const try {
@@ -83,12 +111,14 @@ const Registration registration{[](Registry& code) {
   code.add_actor<Service>("BlockingService")
       .add<&Service::block>("block")
       .add<&Service::pid>("pid")
+      .add<&Service::poll>("poll")
       .add<&Service::catch_own_type>("catch_own_type");
   code.add<fan_out>("fan_out")
       .add<fan_out_and_get>("fan_out_and_get")
       .add<leave_coroutines>("leave_coroutines");
   code.add<hold_on_helper>("hold_on_helper").add<hold_on_helper_later>("hold_on_helper_later");
-  code.add<fail_with_text>("fail_with_text");
+  code.add<fail_with_text>("fail_with_text").add<leave_yielding>("leave_yielding");
+  code.add_actor<Cache>("Cache").add<&Cache::reload>("reload").add<&Cache::read_plus>("read_plus");
 }};
 
 TEST_CASE("coroutines fan out wherever they are started") {
@@ -120,6 +150,64 @@ TEST_CASE("a call lasts as long as its coroutines, and cancelling it reaches the
     call.cancel();
     CHECK(marked(folder / "seen.cancelled", 2));
   }
+}
+
+TEST_CASE("a stream's coroutines can yield after its function has returned") {
+  const ScratchFolder folder;
+  const Runtime runtime = cluster_with({1});
+  const Promise<int> promise{runtime};
+  Stream<int> stream = runtime.call<leave_yielding>(promise.future(), (folder / "left").string());
+  REQUIRE(marked(folder / "left"));
+  promise.set_value(4);
+  std::vector<int> items;
+  for (const int item : stream) items.push_back(item);
+  CHECK(items == std::vector{4, 4});
+}
+
+TEST_CASE("a call that awaits another call's coroutine does not hold that call up") {
+  const ScratchFolder folder;
+  const Runtime runtime = cluster_with({1});
+  const auto cache = runtime.spawn<Cache>({.concurrency = 2});
+  const Promise<int> source{runtime};
+  const Promise<int> more{runtime};
+  const Future<void> reloaded = cache.call<&Cache::reload>(source.future());
+  const Future<int> total = cache.call<&Cache::read_plus>(more.future(), (folder / "waits").string());
+  REQUIRE(marked(folder / "waits"));
+  source.set_value(1);
+  reloaded.get(30s);
+  more.set_value(2);
+  CHECK(total.get() == 3);
+}
+
+TEST_CASE("a helper thread sees that its call is cancelled") {
+  const ScratchFolder folder;
+  const Runtime runtime = cluster_with({1});
+  const auto service = runtime.spawn<Service>();
+  const Future<void> polling = service.call<&Service::poll>((folder / "polls").string());
+  REQUIRE(marked(folder / "polls"));
+  polling.cancel();
+  CHECK(marked(folder / "polls", 2));
+}
+
+TEST_CASE("a helper thread can shut its runtime down") {
+  const ScratchFolder folder;
+  Runtime runtime = cluster_with({1});
+  std::ignore = runtime.put(1).then([&](int /*value*/) {
+    run_blocking([&] { runtime.shutdown(); });
+    mark(folder / "returned");
+  });
+  CHECK(marked(folder / "returned"));
+}
+
+TEST_CASE("more futures can be unwrapped at once than continuations can wait") {
+  const Runtime runtime = cluster_with({1});
+  const Promise<int> inner{runtime};
+  const Future<Future<int>> outer = runtime.put(inner.future());
+  std::vector<Future<int>> unwrapped(31'000);
+  for (Future<int>& future : unwrapped) future = outer.unwrap();
+  outer.then([](const Future<int>& /*inner*/) {}).get();  // It runs after all that is queued by now.
+  inner.set_value(1);
+  CHECK((get_all(unwrapped) == std::vector(unwrapped.size(), 1)));
 }
 
 TEST_CASE("an actor serves other calls while one blocks on a helper thread") {

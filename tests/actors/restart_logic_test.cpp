@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 
 /// A directory with one actor, whose placement actor and workers the test plays.
 struct OneActor final : Receiver {
-  explicit OneActor(int restarts) {
+  explicit OneActor(int restarts, std::vector<SentArgument> arguments = {}) {
     directory.add_job({some_driver}, 10s);
     DeclareActor declaration;
     declaration.actor = actor;
@@ -20,7 +20,7 @@ struct OneActor final : Receiver {
     declaration.spec.restarts = restarts;
     directory.on(some_driver, declaration);
     directory.on(some_driver, FollowActor{actor});
-    directory.on(some_driver, LaunchActor{.actor = actor});
+    directory.on(some_driver, LaunchActor{.actor = actor, .arguments = std::move(arguments)});
   }
 
   void on_frame(const Frame& /*frame*/) override {}
@@ -117,7 +117,7 @@ TEST_CASE("a restart that fails spends a restart") {
 
   SECTION("if the constructor throws") {
     one.give_worker();
-    one.fail_to_construct();
+    one.fail_to_construct(GENERATE(ErrorCode::TaskFailed, ErrorCode::Unschedulable, ErrorCode::OwnerDied));
   }
   SECTION("if no worker starts") {
     for (int attempt = 0; attempt < 3; ++attempt) {
@@ -132,7 +132,7 @@ TEST_CASE("a restart that fails spends a restart") {
 }
 
 TEST_CASE("an actor ends at once if another attempt is pointless") {
-  OneActor one{100};
+  OneActor one{100, {{.value = {.references = {ObjectId{some_driver, 2}}}}}};
   one.give_worker();
 
   SECTION("its first constructor throws") { one.fail_to_construct(); }

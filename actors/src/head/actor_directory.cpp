@@ -15,10 +15,13 @@ constexpr int most_host_starts = 3;
 /// A handle can overtake its actor's declaration, but not by this much.
 constexpr std::chrono::seconds declaration_patience{5};
 
-/// Whether starting the actor again would fail in the same way.
-bool is_permanent(ErrorCode code) {
-  return code == ErrorCode::Unschedulable || code == ErrorCode::Unregistered ||
-         code == ErrorCode::ObjectLost || code == ErrorCode::OwnerDied;
+/// Whether constructing an actor again would fail in the same way.
+bool is_permanent(ErrorCode code, const std::vector<SentArgument>& arguments) {
+  const auto can_be_lost = [](const SentArgument& argument) {
+    return argument.value.block || !argument.value.references.empty();
+  };
+  const bool is_loss = code == ErrorCode::ObjectLost || code == ErrorCode::OwnerDied;
+  return code == ErrorCode::Unregistered || (is_loss && std::ranges::any_of(arguments, can_be_lost));
 }
 
 std::string after_restarts(std::uint32_t restarts) {
@@ -180,8 +183,12 @@ void ActorDirectory::on(Address /*from*/, const LeaseRefused& message) {
   const std::unordered_set<ObjectId> actors = std::move(found->second.actors);
   remove_host(message.request, WorkerFate::Kill);
   for (const ObjectId actor : actors) {
-    on_failed_start(records_.at(actor),
-                    {message.failure.code, "cannot be placed: " + message.failure.message}, WorkerFate::Kill);
+    const Failure cause{message.failure.code, "cannot be placed: " + message.failure.message};
+    if (cause.code == ErrorCode::Unschedulable) {
+      lose(records_.at(actor), cause, WorkerFate::Kill);
+    } else {
+      on_failed_start(records_.at(actor), cause, WorkerFate::Kill);
+    }
   }
   on_time();
 }
@@ -370,7 +377,7 @@ void ActorDirectory::on_crash(ObjectId actor, const std::string& report, bool ou
 
 /// An actor that has never been constructed ends at once, since its arguments are the likely cause.
 void ActorDirectory::on_failed_start(Record& record, const Failure& cause, WorkerFate fate) {
-  if (!record.was_constructed || is_permanent(cause.code) || !has_restarts_left(record)) {
+  if (!record.was_constructed || is_permanent(cause.code, *record.arguments) || !has_restarts_left(record)) {
     lose(record, cause, fate);
     return;
   }

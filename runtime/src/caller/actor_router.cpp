@@ -70,11 +70,6 @@ ObjectRef ActorRouter::death_of(const ObjectRef& token) {
   return channel.mourners.emplace_back(objects_.make());
 }
 
-bool ActorRouter::is_known_dead(ObjectId actor) const {
-  const auto found = channels_.find(actor);
-  return found != channels_.end() && found->second.death;
-}
-
 bool ActorRouter::keeps_arguments() const {
   const auto is_owned_here = [](const Input& input) {
     return input.future || !input.literal.references.empty();

@@ -27,7 +27,8 @@ class ActorRouter final : public Route {
   void submit(CallSpec spec, const ObjectRef& result, ObjectId parent);
   /// A new object that settles with the cause of the actor's death.
   ObjectRef death_of(const ObjectRef& token);
-  [[nodiscard]] bool is_known_dead(ObjectId actor) const;
+  /// From now on this process follows the actor.
+  bool is_known_dead(const ObjectRef& token) { return channel_of(token).death.has_value(); }
 
   /// Whether an actor still relies on this process for its constructor's arguments or its group.
   [[nodiscard]] bool keeps_arguments() const;

@@ -1,9 +1,16 @@
 #include "fibers/fibers.hpp"
 
+#include <troupe/runtime/error.hpp>
+
+#include <string>
+
 #include "fibers/coroutine.hpp"
 
 namespace troupe::detail {
 namespace {
+
+/// A stack is two mappings, and Linux allows a process 65,530 by default.
+constexpr std::size_t most_waiting_continuations = 30'000;
 
 thread_local Fibers* entered_fibers = nullptr;
 
@@ -65,6 +72,12 @@ Fibers* Fibers::of_caller() {
 Occupant* Fibers::occupant() const {
   const Fiber* fiber = current();
   return fiber != nullptr ? fiber->occupant : nullptr;
+}
+
+void Fibers::check_room_to_wait() const {
+  if (unfinished() <= most_waiting_continuations || occupant() != nullptr) return;
+  throw LimitExceeded{std::to_string(most_waiting_continuations) +
+                      " continuations are waiting at once, which is the limit"};
 }
 
 void Fibers::suspend(Time deadline, bool on_time) {

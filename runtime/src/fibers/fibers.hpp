@@ -59,6 +59,8 @@ class Fibers {
   static Fibers* of_caller();
   [[nodiscard]] EventLoop& loop() const { return loop_; }
 
+  /// From a fiber: throws LimitExceeded if it runs a continuation, and too many wait already.
+  void check_room_to_wait() const;
   /// From a fiber: returns after a `wake`, or after `wake_overdue` past the deadline. Wakes may be
   /// spurious, so check the condition again.
   void suspend(Time deadline, bool on_time);

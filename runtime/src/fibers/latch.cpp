@@ -10,6 +10,7 @@
 #include <system_error>
 #include <thread>
 
+#include "fibers/thread_origin.hpp"
 #include "transport/event_loop.hpp"
 
 namespace troupe::detail {
@@ -30,7 +31,14 @@ void Latch::open() {
 
 std::shared_ptr<Latch> latch_for_this_fiber() {
   Fibers* fibers = Fibers::of_caller();
-  return fibers != nullptr ? std::make_shared<Latch>(*fibers) : nullptr;
+  if (fibers == nullptr) return nullptr;
+  fibers->check_room_to_wait();
+  return std::make_shared<Latch>(*fibers);
+}
+
+const void* call_of_this_fiber() {
+  const Fibers* fibers = Fibers::of_caller();
+  return fibers != nullptr ? fibers->occupant() : nullptr;
 }
 
 void wait_at_latch(Latch& latch) {
@@ -49,11 +57,14 @@ void run_on_helper_thread(const std::function<void()>& work) {
     work();
     return;
   }
+  const Fibers& fibers = *Fibers::of_caller();
+  const ThreadOrigin origin{thread_origin.worker, &fibers, fibers.occupant()};
   std::exception_ptr error;
   std::thread helper;
   try {
     helper = std::thread{[&] {
       pthread_setname_np(pthread_self(), "troupe-helper");
+      thread_origin = origin;
       try {
         work();
       } catch (...) {

@@ -1,17 +1,9 @@
 #include "process/waits.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
 namespace troupe::detail {
-namespace {
-
-/// A stack is two mappings, and Linux allows a process 65,530 by default.
-constexpr std::size_t most_waiting_continuations = 30'000;
-
-}  // namespace
 
 bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<const ObjectRef> wakers) {
   Fiber* fiber = fibers_.current();
@@ -28,10 +20,7 @@ bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<co
       loop_.poll();  // A loop of waits with no time to spare must still see its replies.
       return done();
     }
-    if (fibers_.unfinished() > most_waiting_continuations && fibers_.occupant() == nullptr) {
-      throw LimitExceeded{fmt::format("{} continuations are waiting at once, which is the limit",
-                                      most_waiting_continuations)};
-    }
+    fibers_.check_room_to_wait();
     // An object forgets its sleepers as it wakes them. Of several wakers, each need do so only once.
     for (const ObjectRef& object : wakers.first(first_time || wakers.size() == 1 ? wakers.size() : 0)) {
       auto& sleepers = object->sleepers;

@@ -30,7 +30,7 @@ void Activation::run(Instance& instance) {
       failure_ = current_failure(code_.name);
     }
   }
-  if (coroutines_) coroutines_->join();
+  if (coroutines_) coroutines_->join();  // Those of a constructor, or of an argument's destructor.
   leave_stage();
   if (caller_ == head_address) {
     // An actor's creator lets go of the arguments once it is constructed, so their owners must have counted
@@ -156,6 +156,12 @@ void Activation::emit(Encodable item) {
 
 void Activation::finish(Encodable result) {
   if (!call_.stream) result_ = place_.core.store.encode(result, caller_);
+}
+
+void Activation::join_coroutines() noexcept {
+  if (!coroutines_) return;
+  const EventLoop::Locked locked{place_.core.loop};
+  coroutines_->join();
 }
 
 void Activation::announce_start() {

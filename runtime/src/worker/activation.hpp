@@ -65,6 +65,7 @@ class Activation final : public Invocation, public Occupant {
   View argument(std::size_t index) override;
   void emit(Encodable item) override;
   void finish(Encodable result) override;
+  void join_coroutines() noexcept override;
   void on_suspend(bool on_time) override;
   void on_resume(bool on_time) override;
   void on_latch(bool waits) override { waits ? ++fibers_at_latches_ : --fibers_at_latches_; }

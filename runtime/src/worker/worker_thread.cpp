@@ -5,14 +5,13 @@
 
 #include <utility>
 
+#include "fibers/thread_origin.hpp"
 #include "system/quiet_thread.hpp"
 #include "transport/pump.hpp"
 #include "worker/executor.hpp"
 
 namespace troupe::detail {
 namespace {
-
-thread_local const WorkerThread* this_threads_worker = nullptr;
 
 class ThreadHost final : public WorkerHost {
  public:
@@ -44,7 +43,7 @@ WorkerThread::~WorkerThread() {
 }
 
 bool WorkerThread::calls_from_node(const std::string& endpoint) {
-  return this_threads_worker != nullptr && this_threads_worker->endpoint_ == endpoint;
+  return thread_origin.worker != nullptr && thread_origin.worker->endpoint_ == endpoint;
 }
 
 void WorkerThread::cut_off() const { shutdown(socket_.get(), SHUT_RDWR); }
@@ -61,7 +60,7 @@ std::optional<WorkerThread::RunningCall> WorkerThread::running_call() {
 }
 
 void WorkerThread::run(const CodeTable& code) noexcept {
-  this_threads_worker = this;
+  thread_origin.worker = this;
   try {
     Admission admission = join_node(endpoint_, std::move(handed_over_), self_);
     const Welcome welcome = admission.welcome;

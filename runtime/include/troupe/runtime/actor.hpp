@@ -14,7 +14,7 @@ ObjectRef submit_method(const ObjectRef& actor, const CodeKey& method, const Met
                         Arguments arguments);
 void kill_actor(const ObjectRef& actor);
 ObjectRef death_of(const ObjectRef& actor);
-/// Whether this process has heard that the actor is gone for good. Never blocks.
+/// Whether this process has heard that the actor is gone for good. The first call asks the head to say so.
 bool is_known_dead(const ObjectRef& actor);
 
 }  // namespace detail

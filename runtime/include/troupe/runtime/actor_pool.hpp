@@ -18,13 +18,15 @@ class ActorPool {
  public:
   explicit ActorPool(const std::vector<Actor<Class>>& actors) {
     if (actors.empty()) throw InvalidArgument{"an ActorPool needs at least one actor"};
-    for (const Actor<Class>& actor : actors) members_.push_back({.actor = actor});
+    for (const Actor<Class>& actor : actors) {
+      members_.push_back({.actor = actor, .dead = actor.valid() && detail::is_known_dead(actor.token_)});
+    }
   }
 
   [[nodiscard]] std::size_t size() const { return members_.size(); }
 
-  /// Calls the actor that has the fewest of this pool's calls unfinished. Options may come first. A dead
-  /// actor gets no calls, unless all are dead.
+  /// Calls the actor that has the fewest of this pool's calls unfinished. Options may come first. An actor
+  /// that this process knows to be dead gets no calls, unless all are dead.
   template <auto Method, class... Given>
   detail::HandleOf<Method> call(const MethodOptions& options, Given&&... arguments) {
     const std::lock_guard lock{mutex_};

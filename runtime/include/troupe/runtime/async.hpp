@@ -21,12 +21,15 @@ class Latch;
 std::shared_ptr<Latch> latch_for_this_fiber();
 void wait_at_latch(Latch& latch);
 void open_latch(Latch& latch);
+/// Only for comparing. Null outside a task or method.
+const void* call_of_this_fiber();
 
 template <class T>
 struct AsyncState {
   std::mutex mutex;
   std::condition_variable finished;
   std::vector<std::shared_ptr<Latch>> waiting_fibers;
+  const void* call = call_of_this_fiber();
   bool done = false;
   std::coroutine_handle<> awaiter;
   std::optional<std::conditional_t<std::is_void_v<T>, std::monostate, T>> value;
@@ -87,6 +90,8 @@ class [[nodiscard]] Async {
 
   [[nodiscard]] bool await_ready() const { return false; }
   bool await_suspend(std::coroutine_handle<> awaiter) {
+    // The awaiter would go on as part of the other call, so it waits in `get` instead.
+    if (state_->call != detail::call_of_this_fiber()) return false;
     const std::lock_guard lock{state_->mutex};
     state_->awaiter = awaiter;
     return !state_->done;

@@ -44,6 +44,8 @@ enum class IfFailed : bool { PassOn, RunStep };
 /// Runs `step` once `object` has settled. The new object gets what it delivers or throws.
 ObjectRef continue_with(const ObjectRef& object, std::function<void(const Deliver&)> step,
                         IfFailed if_failed = IfFailed::PassOn);
+/// A new object that settles with nil once `outer`, and the future that it holds, have settled.
+ObjectRef after_inner(const ObjectRef& outer);
 /// Arranges to resume a coroutine, or returns false if there is nothing to wait for.
 bool resume_when_settled(const ObjectRef& object, std::coroutine_handle<> coroutine);
 
@@ -138,7 +140,7 @@ class Future {
   auto unwrap() const
     requires detail::is_future<T>
   {
-    return then([](const T& inner) { return inner.get(); });
+    return Future<void>{detail::after_inner(object_)}.then([outer = *this] { return outer.get().get(); });
   }
 
   /// `co_await future` gives `get()`. In a driver the coroutine goes on where `then` would run.

@@ -45,11 +45,18 @@ decltype(auto) call_callee([[maybe_unused]] Instance& instance, Given&&... given
   }
 }
 
+/// Keeps what is declared before it alive for as long as a call's coroutines may use it.
+struct CoroutineGuard {
+  ~CoroutineGuard() { invocation.join_coroutines(); }
+  Invocation& invocation;
+};
+
 template <auto Callee, class Class, class... Ps>
 void run_callee(Invocation& invocation, Context& context, Instance& instance) {
   using Form = ShapeOf<Callee>;
   auto arguments = decode_arguments<Ps...>(invocation, std::index_sequence_for<Ps...>{});
   Yield<std::conditional_t<Form::streams, typename Form::Result, int>> yield{invocation};
+  const CoroutineGuard guard{invocation};
   const auto call = [&](auto&... values) -> decltype(auto) {
     if constexpr (Form::takes_context && Form::streams) {
       return call_callee<Callee, Class>(instance, context, yield, std::move(values)...);

@@ -21,6 +21,8 @@ class Invocation {
   virtual View argument(std::size_t index) = 0;
   virtual void emit(Encodable item) = 0;
   virtual void finish(Encodable result) = 0;
+  /// Waits for the coroutines that the call has left unfinished.
+  virtual void join_coroutines() noexcept = 0;
 
  protected:
   ~Invocation() = default;

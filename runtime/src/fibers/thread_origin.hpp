@@ -1,0 +1,23 @@
+#pragma once
+
+#include "fibers/fibers.hpp"
+
+namespace troupe::detail {
+
+class WorkerThread;
+
+/// Whom the calling thread works for.
+struct ThreadOrigin {
+  const WorkerThread* worker = nullptr;   ///< With `worker_threads`: on such a thread, and on its helpers.
+  const Fibers* helped_fibers = nullptr;  ///< These two: on a helper thread of `run_blocking`.
+  Occupant* helped_call = nullptr;
+};
+
+inline thread_local ThreadOrigin thread_origin;
+
+/// The call whose code the caller runs, on one of `fibers` or on its helper thread. Null if there is none.
+inline Occupant* current_call(const Fibers& fibers) {
+  return thread_origin.helped_fibers == &fibers ? thread_origin.helped_call : fibers.occupant();
+}
+
+}  // namespace troupe::detail
