@@ -52,3 +52,8 @@ function(troupe_test name)
   add_test(NAME ${name} COMMAND ${name}-test)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
+
+# For a test that takes minutes. It starts first, so that it does not run alone at the end.
+function(troupe_long_test name)
+  set_tests_properties(${name} PROPERTIES COST 1000 TIMEOUT 1500)
+endfunction()

@@ -7,6 +7,7 @@ troupe_test(cluster
           standing_test.cpp stream_test.cpp task_test.cpp wait_test.cpp
           encryption_test.cpp idle_link_test.cpp tcp_relay.cpp direct_test.cpp restart_test.cpp async_test.cpp
   LIBRARIES cluster_test_main nlohmann_json::nlohmann_json SQLite::SQLite3)
+troupe_long_test(cluster)
 troupe_test(actors
   SOURCES journal_test.cpp link_test.cpp logic_test.cpp memory_logic_test.cpp relay_test.cpp scheduling_test.cpp
           timed_cluster.cpp wait_queue_test.cpp direct_routes_test.cpp restart_logic_test.cpp

@@ -58,12 +58,13 @@ unsigned segments_of(const Fd& socket) {
 /// Calls until 100 calls in a row, and their answers, have taken a direct connection. Returns that.
 Fd go_direct(const std::function<void()>& call, in_addr_t host = INADDR_LOOPBACK) {
   Fd socket;
-  REQUIRE(eventually([&] {
+  const auto all_go_direct = [&] {
     socket = direct_socket(host);
     const unsigned before = segments_of(socket);
     for (int i = 0; i < 100; ++i) call();
     return segments_of(socket) >= before + 100;
-  }));
+  };
+  REQUIRE(eventually(all_go_direct));
   return socket;
 }
 

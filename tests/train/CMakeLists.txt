@@ -16,6 +16,7 @@ troupe_test(train
   SOURCES gang_test.cpp generation_test.cpp instruction_test.cpp own_loop_test.cpp recovery_test.cpp
           trainer_test.cpp
   LIBRARIES cluster_test_main tiny_run Troupe::train)
+troupe_long_test(train)
 
 troupe_test(locality SOURCES locality_test.cpp LIBRARIES cluster_test_main Troupe::train)
 target_compile_definitions(train-test PRIVATE RELEASED_RUN="${CMAKE_CURRENT_SOURCE_DIR}/released_run")

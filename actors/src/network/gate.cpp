@@ -65,10 +65,11 @@ void Gate::receive(Fd socket) {
           const std::string refusal = old_peers_.refusal_for_caller(socket, said);
           return refusal.empty() ? decide(said) : Reception{.refusal = refusal};
         });
-    if (caller.purpose == Purpose::Link)
+    if (caller.purpose == Purpose::Link) {
       on_link_(caller.node, std::move(socket), terms_with(Offers::parse(caller.socket), tls), std::nullopt);
-    if (caller.purpose == Purpose::Direct && on_direct_)
+    } else if (caller.purpose == Purpose::Direct && on_direct_) {
       on_direct_(caller.node, wire::decode<DirectId>(caller.machine), socket, key);
+    }
   } catch (const Error&) {  // NOLINT(*-empty-catch): the caller has been told, if it listens.
   }
 }
@@ -136,36 +137,39 @@ void Gate::forget(NodeId node) {
 
 void Gate::dial(NodeId peer, std::string endpoint) {
   quiet_thread("troupe-gate", [this, peer, endpoint = std::move(endpoint)] {
-    const Introduction introduction{Purpose::Link,     self_, peer,
-                                    membership_.epoch, "",    own_offers(membership_)};
-    const Time give_up = std::chrono::steady_clock::now() + longest_silence;
-    Introduced link;
-    Dialled dialled = Dialled::NoAnswer;
-    int refusals = 0;
-    while (!link.socket && std::chrono::steady_clock::now() < give_up) {
-      try {
-        Introduced answered = introduce(endpoint, membership_.token, introduction);
-        dialled = old_peers_.admits_callee(answered.socket, answered.reception) ? Dialled::Linked
-                                                                                : Dialled::Refused;
-        if (dialled == Dialled::Refused) break;
-        link = std::move(answered);
-      } catch (const NotListening&) {
-        // A standing head's port is closed while its process restarts. Any other is open while its node
-        // lives.
-        if (peer != head_node || !membership_.standing) dialled = Dialled::Dead;
-        if (dialled == Dialled::NoAnswer) std::this_thread::sleep_for(redial_pause);
-        break;
-      } catch (const TurnedAway&) {
-        // A challenge that was damaged on the way looks like one with a wrong token.
-        if (++refusals < refusals_believed) continue;
-        dialled = Dialled::Refused;
-        break;
-      } catch (const Error&) {
-        std::this_thread::sleep_for(redial_pause);
-      }
-    }
-    on_link_(peer, std::move(link.socket), terms_with(offers_in(link.reception), link.tls), dialled);
+    dial_and_report(peer, endpoint);
   }).detach();
+}
+
+void Gate::dial_and_report(NodeId peer, const std::string& endpoint) {
+  const Introduction introduction{Purpose::Link, self_, peer, membership_.epoch, "", own_offers(membership_)};
+  const Time give_up = std::chrono::steady_clock::now() + longest_silence;
+  Introduced link;
+  Dialled dialled = Dialled::NoAnswer;
+  int refusals = 0;
+  while (!link.socket && std::chrono::steady_clock::now() < give_up) {
+    try {
+      Introduced answered = introduce(endpoint, membership_.token, introduction);
+      dialled =
+          old_peers_.admits_callee(answered.socket, answered.reception) ? Dialled::Linked : Dialled::Refused;
+      if (dialled == Dialled::Refused) break;
+      link = std::move(answered);
+    } catch (const NotListening&) {
+      // A standing head's port is closed while its process restarts. Any other is open while its node
+      // lives.
+      if (peer != head_node || !membership_.standing) dialled = Dialled::Dead;
+      if (dialled == Dialled::NoAnswer) std::this_thread::sleep_for(redial_pause);
+      break;
+    } catch (const TurnedAway&) {
+      // A challenge that was damaged on the way looks like one with a wrong token.
+      if (++refusals < refusals_believed) continue;
+      dialled = Dialled::Refused;
+      break;
+    } catch (const Error&) {
+      std::this_thread::sleep_for(redial_pause);
+    }
+  }
+  on_link_(peer, std::move(link.socket), terms_with(offers_in(link.reception), link.tls), dialled);
 }
 
 }  // namespace troupe::detail

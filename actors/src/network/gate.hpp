@@ -69,6 +69,7 @@ class Gate {
 
   void accept_callers(const Fd& listener);
   void receive(Fd socket);
+  void dial_and_report(NodeId peer, const std::string& endpoint);
   Reception decide(const Introduction& caller);
 
   NodeId self_;

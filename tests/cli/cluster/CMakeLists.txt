@@ -12,6 +12,7 @@ troupe_test(jobs
           job_files_test.cpp jobs_test.cpp memory_limit_test.cpp require_tls_test.cpp site.cpp
           waiting_commands_test.cpp
   LIBRARIES test_main troupe_job_files)
+troupe_long_test(jobs)
 target_compile_definitions(jobs-test PRIVATE
   TROUPE_COMMAND="$<TARGET_FILE:troupe_launcher>"
   JOB_PROGRAM="$<TARGET_FILE:job_program>"
