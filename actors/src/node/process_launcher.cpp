@@ -113,6 +113,7 @@ void ProcessLauncher::launch(const Launch& launch) {
   if (!launch.bundle_folder.empty()) run_from_bundle(spawn, program.bundle, launch.bundle_folder);
   if (!token_.empty()) spawn.set_variable(token_variable, token_);
   spawn.set_variable("TROUPE_NODE_HOST", host_);
+  spawn.set_variable("TROUPE_NODE_TMPDIR", temporary_folder_);
   if (!program.prefix.empty()) {
     spawn.arguments.front() = std::exchange(spawn.executable, program.prefix.front());
     spawn.arguments.insert(spawn.arguments.begin(), program.prefix.begin(), program.prefix.end());

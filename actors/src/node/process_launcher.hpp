@@ -10,6 +10,7 @@
 #include "bundle/held_libraries.hpp"
 #include "node/launcher.hpp"
 #include "node/worker_process.hpp"
+#include "private_folder.hpp"
 #include "protocol/environment.hpp"
 
 namespace troupe::detail {
@@ -65,6 +66,7 @@ class ProcessLauncher final : public Launcher {
   std::string node_endpoint_;
   std::string token_;
   std::string host_;
+  std::string temporary_folder_ = temporary_folder();  ///< Workers get it as TROUPE_NODE_TMPDIR.
   std::mutex mutex_;
   std::map<JobId, HeldProgram> programs_;
   std::map<Address, Watched> workers_;

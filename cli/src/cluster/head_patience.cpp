@@ -119,8 +119,16 @@ void HeadPatience::repeat(Request request, const std::function<void()>& attempt)
     } catch (const Disconnected& error) {
       if (is_rejection(error)) throw;
       const auto now = std::chrono::steady_clock::now();
-      if (daemon_runs_ && !daemon_runs_()) throw;
+      if (daemon_runs_ && !daemon_runs_()) {
+        throw Disconnected{fmt::format(
+            "{}. The head's daemon has ended, and its running jobs with it; head/log in TROUPE_HOME says why",
+            error.what())};
+      }
       if (now - tried >= shortest_silence) {
+        if (exists_ && !waits_out_stalls) {
+          throw Disconnected{fmt::format(
+              "{}. If the head is only stalled, jobs go on until its grace is over", error.what())};
+        }
         if (!waits_out_stalls || now - began >= grace_.load()) throw;
         refused_since = now;
         notice.say("does not answer");

@@ -73,7 +73,7 @@ NetworkOptions network_options_from(const StartFlags& flags, int default_port, s
 }
 
 std::chrono::milliseconds parse_grace(std::string_view option, const std::string& text, int longest_s) {
-  const double seconds = parse_amount(option, text);
+  const double seconds = parse_amount(fmt::format("{}, in seconds,", option), text);
   if (seconds > longest_s) throw InvalidArgument{fmt::format("{} is at most {}", option, longest_s)};
   return std::chrono::milliseconds{static_cast<std::int64_t>(seconds * 1000)};
 }

@@ -59,7 +59,8 @@ void JobSupervisor::start(const JobLaunch& launch) {
 void JobSupervisor::start_shepherd(const JobLaunch& launch) {
   adopt_orphans();
   unsetenv(service_channel_variable);
-  // The environment is the head's, whose temporary folder this machine may lack.
+  // The environment is the head's. A node of the first release does not name its own temporary folder.
+  if (const auto of_node = variable("TROUPE_NODE_TMPDIR")) setenv("TMPDIR", of_node->c_str(), 1);
   const std::optional<std::string> temporary = variable("TMPDIR");
   if (temporary && access(temporary->c_str(), W_OK) != 0) unsetenv("TMPDIR");
   scratch_ = make_temporary_folder("troupe-job-");

@@ -57,7 +57,11 @@ class PemFile {
     while (X509* next = PEM_read_bio_X509(reader_.get(), nullptr, no_passphrase, nullptr))
       all.emplace_back(next, X509_free);
     if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) refuse("holds a damaged certificate");
-    if (all.empty()) refuse("holds no certificate; it must be PEM, with a line -----BEGIN CERTIFICATE-----");
+    if (all.empty()) {
+      refuse(
+          "holds no certificate; it must be PEM, not DER: ASCII text with LF or CRLF line ends, and a line "
+          "-----BEGIN CERTIFICATE-----");
+    }
     ERR_clear_error();
     return all;
   }

@@ -33,6 +33,17 @@ TEST_CASE("a head makes a private token once, and stop ends it with its nodes") 
   CHECK(read_file(site.home() / "token") == token);
 }
 
+TEST_CASE("a job runs in the temporary folder of its own node") {
+  Site head;
+  head.start_head();
+  const Site member;
+  member.join(head, {"--label", "disk=scratch"});
+  const std::string id = head.submit("echo $TMPDIR; pwd", {"--label", "disk=scratch"});
+  CHECK(head.finish(id).at("status") == "SUCCEEDED");
+  const std::string folder = member.folder / "tmp";
+  CHECK(head.log(id).starts_with(folder + "\n" + folder + "/troupe-job-"));
+}
+
 TEST_CASE("a relative TMPDIR is taken from the folder that a head is started in") {
   const Site site;
   const Path here = std::filesystem::current_path();

@@ -104,7 +104,9 @@ TEST_CASE("a follower waits for a head that restarts, and not for one whose daem
   CHECK(eventually([&] { return follower.output() == "1\n2\n"; }));
 
   kill(daemon, SIGKILL);
-  CHECK(follower.finish().status == 1);
+  const Ran ended = follower.finish();
+  CHECK(ended.status == 1);
+  CHECK_THAT(ended.errors, Catch::Contains("daemon has ended"));
 }
 
 TEST_CASE("a command on a joined node waits for a head that restarts") {
