@@ -164,6 +164,20 @@ TEST_CASE("a kill that overtakes its actor's declaration starts nothing") {
   CHECK(bench.take<ActorState>().at(0).dead);
 }
 
+TEST_CASE("a node that comes before the head's own joins after it, and outlasts a stall meanwhile") {
+  Bench bench{head_address};
+  HeadActor head{bench, bench, nullptr};
+  bench.deliver(head, node_at(NodeId{2}), JoinNode{node_with(2, 1)});
+  bench.advance(head, 20s);
+  CHECK(bench.take<JoinNode>().empty());
+  bench.deliver(head, node_at(head_node), JoinNode{node_with(1, 1)});
+  bench.advance(head, 500ms);
+  const std::vector<JoinNode> joined = bench.take<JoinNode>();
+  REQUIRE(joined.size() == 2);
+  CHECK(joined[0].info.id == head_node);
+  CHECK(bench.take<NodeGone>().empty());
+}
+
 TEST_CASE("a visitor that cannot reach a live node is dropped in its place") {
   Bench bench{head_address};
   HeadActor head{bench, bench, nullptr};

@@ -174,7 +174,17 @@ void HeadActor::on_time() {
   }
 }
 
+/// Node 1 joins first, because only its silence tells the head that it has been cut off itself.
 void HeadActor::on(Address /*from*/, const JoinNode& message) {
+  if (message.info.id != head_node && !members_.contains(head_node)) {
+    early_joins_.push_back(message);
+    return;
+  }
+  admit(message);
+  for (const JoinNode& early : std::exchange(early_joins_, {})) admit(early);
+}
+
+void HeadActor::admit(const JoinNode& message) {
   const NodeId node = message.info.id;
   if (members_.contains(node)) return;
   transport_.send(switchboard_at(node), HeadGrace{grace_});
@@ -291,7 +301,7 @@ void HeadActor::tidy_jobs() {
 }
 
 void HeadActor::persist(Snapshot& snapshot) {
-  snapshot(watcher_, actors_, unwritten_, next_archive_retry_, members_, jobs_);
+  snapshot(watcher_, actors_, unwritten_, next_archive_retry_, members_, early_joins_, jobs_);
 }
 
 }  // namespace troupe::detail

@@ -67,6 +67,7 @@ class HeadActor final : public Receiver {
   void tell_nodes(TypedAddress<ItsInbox> (*actor_at)(NodeId), const Message& message);
   [[nodiscard]] bool is_alive(NodeId node) const;
   void declare_dead(NodeId node, std::string why);
+  void admit(const JoinNode& message);
   void count_cpus();
   void excuse_silence_if_cut_off();
   void archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments, std::uint64_t memory_limit);
@@ -86,6 +87,7 @@ class HeadActor final : public Receiver {
   std::vector<ArchiveChange> unwritten_;  ///< At most one for each name.
   Time next_archive_retry_ = never;
   std::map<NodeId, Member> members_;
+  std::vector<JoinNode> early_joins_;
   std::map<JobId, Job> jobs_;
 };
 
