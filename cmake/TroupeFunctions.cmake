@@ -33,7 +33,7 @@ endfunction()
 
 # troupe_optimize_for_compile_time(<target>...)
 #
-# For code that runs once per command, such as reading arguments. -Og compiles in 0.6 of -O2's time.
+# For code that runs once per command or step, such as reading arguments. -Og compiles in 0.6 of -O2's time.
 function(troupe_optimize_for_compile_time)
   foreach(target IN LISTS ARGN)
     target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Og>)

@@ -80,6 +80,7 @@ target_include_directories(troupe_trainer PRIVATE src)
 target_link_libraries(troupe_trainer
   PUBLIC Troupe::compute Troupe::datasets Troupe::train_local
   PRIVATE Troupe::gpu fmt::fmt)
+troupe_optimize_for_compile_time(troupe_trainer)  # A step's time is spent in the engine.
 
 # All of training: the libraries above, and RLHF.
 troupe_library(train
