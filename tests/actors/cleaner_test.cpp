@@ -12,6 +12,7 @@
 #include "network/handshake.hpp"
 #include "node/node_main.hpp"
 #include "node/spill_files.hpp"
+#include "support/remove_busy.hpp"
 
 namespace troupe::testing::cleaner {
 namespace {
@@ -52,9 +53,9 @@ class TemporaryFolder {
     }
   }
   void remove_folders() const {
-    for (const fs::path& folder : folders()) fs::remove_all(folder);
+    for (const fs::path& folder : folders()) remove_busy_folder(folder);
   }
-  void remove_itself() const { fs::remove_all(path.parent_path()); }
+  void remove_itself() const { remove_busy_folder(path.parent_path()); }
 
   ScratchFolder scratch;
   fs::path path = scratch / "user/tmp";
@@ -181,7 +182,7 @@ TEST_CASE("folders in use are locked, and a killed node's replacements go with i
 TEST_CASE("a folder that cannot be replaced is named, until it can") {
   const TemporaryFolder temporary;
   const Runtime runtime = cluster_with({1}, {.node_options = {{.store_bytes = small_store}}});
-  fs::remove_all(temporary.path);
+  remove_busy_folder(temporary.path);
   mark(temporary.path);
   const auto names_the_cause = Contains("cannot make a folder in " + temporary.path.string());
   CHECK_THAT(message_of<Error>([&] { starts_worker(runtime, NodeId{1}); }), names_the_cause);

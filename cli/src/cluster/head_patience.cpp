@@ -105,6 +105,18 @@ std::chrono::seconds HeadPatience::patience_for_refusals(Request request) const 
   return will_return ? grace_.load() : std::min(grace_.load(), head_restart_patience);
 }
 
+void HeadPatience::explain_if_giving_up(const std::exception& error, bool met_silence) const {
+  if (daemon_runs_ && !daemon_runs_()) {
+    throw Disconnected{fmt::format(
+        "{}. The head's daemon has ended, and its running jobs with it; head/log in TROUPE_HOME says why",
+        error.what())};
+  }
+  if (met_silence && exists_ && when_stalled_ != WhenStalled::Wait) {
+    throw Disconnected{
+        fmt::format("{}. If the head is only stalled, jobs go on until its grace is over", error.what())};
+  }
+}
+
 void HeadPatience::repeat(Request request, const std::function<void()>& attempt) {
   const bool waits_out_stalls = exists_ && when_stalled_ == WhenStalled::Wait;
   WaitNotice notice{waits_out_stalls && request != Request::Upload};
@@ -119,16 +131,9 @@ void HeadPatience::repeat(Request request, const std::function<void()>& attempt)
     } catch (const Disconnected& error) {
       if (is_rejection(error)) throw;
       const auto now = std::chrono::steady_clock::now();
-      if (daemon_runs_ && !daemon_runs_()) {
-        throw Disconnected{fmt::format(
-            "{}. The head's daemon has ended, and its running jobs with it; head/log in TROUPE_HOME says why",
-            error.what())};
-      }
-      if (now - tried >= shortest_silence) {
-        if (exists_ && !waits_out_stalls) {
-          throw Disconnected{fmt::format(
-              "{}. If the head is only stalled, jobs go on until its grace is over", error.what())};
-        }
+      const bool met_silence = now - tried >= shortest_silence;
+      explain_if_giving_up(error, met_silence);
+      if (met_silence) {
         if (!waits_out_stalls || now - began >= grace_.load()) throw;
         refused_since = now;
         notice.say("does not answer");

@@ -45,6 +45,8 @@ class HeadPatience {
 
  private:
   [[nodiscard]] std::chrono::seconds patience_for_refusals(Request request) const;
+  /// Throws if the command is not to wait, and there is more to say than `error` does.
+  void explain_if_giving_up(const std::exception& error, bool met_silence) const;
 
   WhenStalled when_stalled_;
   std::function<bool()> daemon_runs_;

@@ -2,6 +2,7 @@
 
 #include "cluster/job_log.hpp"
 #include "site.hpp"
+#include "support/remove_busy.hpp"
 #include "support/small_disk.hpp"
 
 #include <fmt/core.h>
@@ -42,7 +43,8 @@ TEST_CASE("jobs and their programs run on every node after the temporary folders
   for (const Path file : {JOB_PROGRAM, JOB_LIBRARY}) copy_file(file, work / file.filename());
 
   const auto clean = [&] {
-    for (const Path& temporary : {site.folder / "tmp", far.folder / "tmp"}) remove_all(temporary);
+    for (const Path& temporary : {site.folder / "tmp", far.folder / "tmp"})
+      testing::remove_busy_folder(temporary);
   };
   clean();
   CHECK(site.troupe({"job", "submit", "--working-dir", work, "--", "./job_program"}).output ==
@@ -60,7 +62,7 @@ TEST_CASE("a start removes the folders that a head made after a cleaning, if it 
   Site site;
   const int daemon = site.start_head();
   const int node = site.json({"list", "nodes"}).at(0).at("pid");
-  remove_all(site.folder / "tmp");
+  testing::remove_busy_folder(site.folder / "tmp");
   CHECK(site.troupe({"job", "submit", "--", "true"}).status == 0);
   kill(node, SIGSTOP);
   kill(daemon, SIGKILL);
