@@ -8,6 +8,8 @@ troupe_library(actors
   src/embedded/machine_share.cpp
   src/head/actor_archive.cpp
   src/head/actor_directory.cpp
+  src/head/actor_listing.cpp
+  src/head/actor_moves.cpp
   src/head/explanations.cpp
   src/head/fair_share.cpp
   src/head/head.cpp
@@ -31,6 +33,7 @@ troupe_library(actors
   src/network/old_peers.cpp
   src/node/actor_host.cpp
   src/node/block_store.cpp
+  src/node/device_owner.cpp
   src/node/direct_pairs.cpp
   src/node/head_keeper.cpp
   src/node/link.cpp
@@ -45,11 +48,18 @@ troupe_library(actors
   src/node/switchboard.cpp
   src/node/thread_launcher.cpp
   src/node/thread_node.cpp
+  src/node/threaded_actor.cpp
   src/node/worker_process.cpp
   src/private_folder.cpp
   src/runtime.cpp
+  src/services/actor_logs.cpp
+  src/services/restore_state.cpp
+  src/services/state_database.cpp
+  src/services/state_store.cpp
+  src/services/topic_broker.cpp
   src/session.cpp
   src/spawn.cpp
+  src/sqlite.cpp
   src/standing.cpp)
 target_include_directories(troupe_actors PRIVATE src)
 target_link_libraries(troupe_actors

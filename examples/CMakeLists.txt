@@ -20,6 +20,14 @@ target_link_libraries(score_parquet PRIVATE Troupe::datasets)
 troupe_example(train_classifier "Held-out accuracy: (9[5-9]|100)%")
 target_link_libraries(train_classifier PRIVATE Troupe::train)
 
+add_executable(key_value key_value/main.cpp)
+target_link_libraries(key_value PRIVATE Troupe::troupe)
+set_target_properties(key_value PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
+add_test(NAME example-key_value
+         COMMAND sh -c [[rm -rf kv-state && "$0" add a 2 && "$0" add a 3 && "$0" add b 1 && "$0" total]]
+                 $<TARGET_FILE:key_value>)
+set_tests_properties(example-key_value PROPERTIES PASS_REGULAR_EXPRESSION "^2\n5\n1\n6\n$" TIMEOUT 120)
+
 if(NOT TROUPE_SANITIZE)
   set(rlhf_output "${CMAKE_CURRENT_BINARY_DIR}/rlhf-run")
   add_test(NAME example-rlhf

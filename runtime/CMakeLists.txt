@@ -8,9 +8,11 @@ troupe_library(machine src/machine.cpp)
 target_link_libraries(troupe_machine PRIVATE troupe_system)
 
 troupe_library(runtime
+  src/actor_group.cpp
   src/caller/actor_router.cpp
   src/caller/call.cpp
   src/caller/call_table.cpp
+  src/caller/call_waits.cpp
   src/caller/caller.cpp
   src/caller/object.cpp
   src/caller/object_table.cpp
@@ -19,9 +21,14 @@ troupe_library(runtime
   src/context.cpp
   src/core.cpp
   src/core_access.cpp
+  src/device/array_keeper.cpp
+  src/device/device_arrays.cpp
   src/driver/driver.cpp
   src/driver/node_watch.cpp
   src/driver/timeline.cpp
+  src/durable/kept_state.cpp
+  src/durable/output_gate.cpp
+  src/durable_state.cpp
   src/fibers/coroutine.cpp
   src/fibers/coroutine_scope.cpp
   src/fibers/fibers.cpp
@@ -35,18 +42,33 @@ troupe_library(runtime
   src/process/waits.cpp
   src/promise.cpp
   src/registry.cpp
+  src/spawning.cpp
+  src/topic.cpp
   src/transport/direct_routes.cpp
   src/transport/direct_socket.cpp
   src/transport/direct_stream.cpp
   src/transport/links.cpp
   src/transport/pump.cpp
+  src/types/adaptors.cpp
+  src/types/build_id.cpp
+  src/types/exceptions.cpp
+  src/types/schema.cpp
+  src/types/schema_comparison.cpp
   src/worker/activation.cpp
+  src/worker/actor_context.cpp
+  src/worker/actor_timers.cpp
+  src/worker/caller_builds.cpp
   src/worker/crash_handler.cpp
+  src/worker/deadlock_search.cpp
   src/worker/executor.cpp
+  src/worker/hosted_actors.cpp
+  src/worker/wait_graph.cpp
   src/worker/worker_main.cpp
   src/worker/worker_thread.cpp)
 target_include_directories(troupe_runtime PRIVATE src internal)
 target_compile_definitions(troupe_runtime PUBLIC MSGPACK_NO_BOOST)
+# Two builds of a program are told apart by this id.
+target_link_options(troupe_runtime INTERFACE LINKER:--build-id)
 target_link_libraries(troupe_runtime
   PUBLIC Troupe::errors Troupe::machine TroupeDependency::msgpack
   PRIVATE troupe_protocol troupe_system TroupeDependency::backtrace TroupeDependency::boost_context fmt::fmt)

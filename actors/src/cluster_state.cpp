@@ -27,7 +27,25 @@ typename Question::Answer ask_every_node(const Context& context,
 }  // namespace
 
 std::vector<ActorInfo> list_actors(const Context& context) {
-  return detail::ask(context.core(), detail::head_address, detail::ListActors{});
+  detail::Core& core = context.core();
+  if (detail::has_actor_services(core))
+    return detail::ask(core, detail::head_address, detail::ListActorDetails{});
+  std::vector<ActorInfo> actors;
+  for (const detail::ListedActor& actor : detail::ask(core, detail::head_address, detail::ListActors{}))
+    actors.push_back({actor.id, actor.type, actor.name, actor.name_space, actor.state, actor.node,
+                      actor.detached, actor.restarts});
+  return actors;
+}
+
+std::vector<ActorInfo> list_dead_actors(const Context& context) {
+  detail::require_actor_services(context.core(), "a list of dead actors");
+  return detail::ask(context.core(), detail::head_address, detail::ListActorDetails{.dead = true});
+}
+
+std::string actor_log(const Context& context, std::string_view name, std::string_view name_space) {
+  detail::require_actor_services(context.core(), "an actor's log");
+  return detail::ask(context.core(), detail::actor_logs_address,
+                     detail::ReadActorLog{.log = {std::string{name_space}, std::string{name}}});
 }
 
 std::vector<TaskInfo> list_tasks(const Context& context) {

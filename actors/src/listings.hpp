@@ -10,15 +10,25 @@
 
 namespace troupe::detail {
 
-template <class Tag>
-std::string to_string(Minted<Tag> id) {
-  return troupe::to_string(id.owner.node) + "." + std::to_string(static_cast<std::uint32_t>(id.owner.slot)) +
-         "." + std::to_string(id.serial);
-}
-
+/// The fields of ActorInfo that every release has.
+struct ListedActor {
+  std::string id;
+  std::string type;
+  std::string name;
+  std::string name_space;
+  ActorInfo::State state = ActorInfo::State::Pending;
+  NodeId node{};
+  bool detached = false;
+  std::uint32_t restarts = 0;
+};
 struct ListActors {
+  using Answer = std::vector<ListedActor>;
+  Ticket ticket{};
+};
+struct ListActorDetails {
   using Answer = std::vector<ActorInfo>;
   Ticket ticket{};
+  bool dead = false;  ///< In place of the others.
 };
 struct ListTasks {
   using Answer = std::vector<TaskInfo>;

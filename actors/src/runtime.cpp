@@ -23,10 +23,12 @@ using detail::WorkerProgram;
 std::string address_to_join(const StartOptions& options) {
   const char* variable = std::getenv("TROUPE_ADDRESS");
   std::string address = options.address.value_or(variable != nullptr ? variable : "");
-  if (!address.empty() && (options.nodes || !options.node_options.empty() || options.locality ||
-                           options.tcp || options.worker_threads || options.head_grace)) {
+  if (!address.empty() &&
+      (options.nodes || !options.node_options.empty() || options.locality || options.tcp ||
+       options.worker_threads || options.head_grace || !options.state_folder.empty())) {
     throw InvalidArgument{
-        "`nodes`, `node_options`, `locality`, `tcp`, `head_grace` and `worker_threads` describe an embedded "
+        "`nodes`, `node_options`, `locality`, `tcp`, `head_grace`, `state_folder` and `worker_threads` "
+        "describe an embedded "
         "cluster, but " +
         std::string{options.address ? "`address`" : "TROUPE_ADDRESS"} + " names one to join: " + address};
   }

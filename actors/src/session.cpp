@@ -61,6 +61,7 @@ Session::Session(const Registry& code, const StartOptions& options,
   if (!options.timeline.empty()) {
     driver_options_.timeline = &timeline_.emplace(options.timeline, std::chrono::steady_clock::now());
   }
+  driver_options_.runs_head = entrance.nodes && entrance.nodes->has_head();
   driver_ = attach(entrance);
   first_core_ = driver_->core();
   address_ = std::move(entrance.address);

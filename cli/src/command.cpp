@@ -68,4 +68,21 @@ int dispatch(std::span<const Command> commands, Arguments command_line) {
   }
 }
 
+int run_verb(std::string_view command, std::span<const Command> verbs, std::string_view examples,
+             Arguments arguments) {
+  const std::string_view name = arguments.size() > 1 ? arguments[1] : "";
+  const auto verb = std::ranges::find(verbs, name, &Command::name);
+  if (verb != verbs.end()) return verb->run(arguments.subspan(1));
+  if (name != "--help" && name != "-h") {
+    std::string names{verbs.front().name};
+    for (const Command& other : verbs.subspan(1))
+      names.append(&other == &verbs.back() ? " or " : ", ").append(other.name);
+    throw InvalidArgument{fmt::format("`troupe {0}` takes {1}; see `troupe {0} --help`", command, names)};
+  }
+  fmt::print("Usage: troupe {} COMMAND [ARGUMENT]...\n\nCommands:\n", command);
+  for (const Command& each : verbs) fmt::print("  {:<9}{}\n", each.name, each.summary);
+  fmt::print("\nExamples:\n{}", examples);
+  return 0;
+}
+
 }  // namespace troupe::cli

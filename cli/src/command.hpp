@@ -26,4 +26,8 @@ struct Command {
 /// command throws. Returns the exit status.
 [[nodiscard]] int dispatch(std::span<const Command> commands, Arguments command_line);
 
+/// Runs the one of `verbs` that follows `command`, as in `troupe job list`, or prints their help.
+[[nodiscard]] int run_verb(std::string_view command, std::span<const Command> verbs,
+                           std::string_view examples, Arguments arguments);
+
 }  // namespace troupe::cli

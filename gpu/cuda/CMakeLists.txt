@@ -39,8 +39,8 @@ find_path(TROUPE_CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_path(TROUPE_CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h HINTS "${PROJECT_SOURCE_DIR}/.deps/cudnn-frontend/include")
 
 add_library(troupe_cuda_host OBJECT
-  attention.cpp context.cpp cublas.cpp device.cpp errors.cpp handles.cpp linear.cpp lone_collective.cpp
-  matmul.cpp module.cpp product_attention.cpp queue.cpp)
+  array_backend.cpp attention.cpp context.cpp cublas.cpp device.cpp errors.cpp handles.cpp linear.cpp
+  lone_collective.cpp matmul.cpp module.cpp product_attention.cpp queue.cpp shareable_memory.cpp)
 target_include_directories(troupe_cuda_host PUBLIC .)
 target_include_directories(troupe_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(troupe_cuda_host PUBLIC Troupe::cuda fmt::fmt Threads::Threads)
@@ -93,6 +93,15 @@ if(TROUPE_CUDNN_INCLUDE_DIR AND TROUPE_CUDNN_FRONTEND_INCLUDE_DIR)
 else()
   message(NOTICE "cuDNN's headers were not found, so attention in bf16 will be slower")
   target_sources(troupe_cuda_native PRIVATE without_cudnn.cpp)
+endif()
+
+# CUDA is enabled in this folder alone. tests/gpu runs the example on the emulator.
+if(TROUPE_BUILD_TESTS)
+  add_executable(gpu_pipeline ../../examples/gpu_pipeline.cu)
+  target_link_libraries(gpu_pipeline PRIVATE Troupe::troupe Troupe::cuda CUDA::cudart_static)
+  set_target_properties(gpu_pipeline PROPERTIES
+    CUDA_STANDARD 20 CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}" LINKER_LANGUAGE CXX
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples" EXCLUDE_FROM_ALL ${TROUPE_SANITIZE})
 endif()
 
 add_library(troupe_cuda_module MODULE)

@@ -27,7 +27,8 @@ std::string spell_uuid(const cudaUUID_t& uuid) {
   return text;
 }
 
-/// CUDA and NVML need not number GPUs alike.
+}  // namespace
+
 int ordinal_of(const GpuInfo& gpu) {
   int count = 0;
   check_cuda(cudaGetDeviceCount(&count), "cannot start CUDA");
@@ -39,8 +40,6 @@ int ordinal_of(const GpuInfo& gpu) {
                   "CUDA may number GPUs otherwise; name it by UUID in CUDA_VISIBLE_DEVICES",
                   gpu.index, gpu.uuid)};
 }
-
-}  // namespace
 
 GpuContext::GpuContext(GpuInfo gpu, Watchdog& watchdog)
     : watchdog_{watchdog}, gpu_{std::move(gpu)}, ordinal_{ordinal_of(gpu_)} {

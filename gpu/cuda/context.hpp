@@ -10,6 +10,9 @@
 
 namespace troupe::gpu {
 
+/// CUDA's number for a GPU, which need not be NVML's.
+[[nodiscard]] int ordinal_of(const GpuInfo& gpu);
+
 /// One GPU with the streams and events of a Device.
 class GpuContext {
  public:

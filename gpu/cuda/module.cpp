@@ -1,6 +1,7 @@
-// The module's entry point.
+// The module's entry points.
 
 #include "../src/cuda_module.hpp"
+#include "array_backend.hpp"
 #include "device.hpp"
 #include "errors.hpp"
 #include "libraries.hpp"
@@ -32,5 +33,10 @@ CudaBuild describe_build() {
 extern "C" const troupe::gpu::CudaModule* troupe_cuda_module() {
   static constexpr troupe::gpu::CudaModule entry{TROUPE_VERSION, troupe::gpu::describe_build,
                                                  troupe::gpu::make_cuda_device};
+  return &entry;
+}
+
+extern "C" const troupe::gpu::CudaArrays* troupe_cuda_arrays() {
+  static constexpr troupe::gpu::CudaArrays entry{troupe::gpu::make_array_backend};
   return &entry;
 }

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
@@ -73,6 +74,20 @@ std::pair<CudaStatus, const CudaModule*> examine_with(Inventory inventory) {
   return {std::move(status), loaded};
 }
 
+/// The module, and its file. Throws Unsupported if it cannot use that GPU.
+std::pair<std::string, const CudaModule*> module_for(const GpuInfo& gpu, Inventory inventory,
+                                                     const Warn& warn) {
+  inventory.gpus = {gpu};
+  const auto [status, loaded] = examine_with(std::move(inventory));
+  if (!loaded || !status.why_unusable.empty()) {
+    throw Unsupported{fmt::format("GPU {} cannot be used. {}", gpu.index, status.why_unusable)};
+  }
+  for (const Finding& finding : status.findings) {
+    if (finding.verdict == Verdict::Warning) warn(as_sentences(finding));
+  }
+  return {status.module, loaded};
+}
+
 }  // namespace
 
 CudaStatus examine_cuda() { return examine_with(discover()).first; }
@@ -87,16 +102,31 @@ std::unique_ptr<CudaDevice> open_cuda_device(std::size_t position, Warn warn) {
         fmt::format("there is no GPU at position {}; this process sees {}", position, inventory.gpus.size())};
   }
   const GpuInfo gpu = inventory.gpus[position];
-  inventory.gpus = {gpu};
-
-  const auto [status, loaded] = examine_with(std::move(inventory));
-  if (!loaded || !status.why_unusable.empty()) {
-    throw Unsupported{fmt::format("GPU {} cannot be used. {}", gpu.index, status.why_unusable)};
-  }
-  for (const Finding& finding : status.findings) {
-    if (finding.verdict == Verdict::Warning) warn(as_sentences(finding));
-  }
-  return loaded->open(gpu, std::move(warn));
+  return module_for(gpu, std::move(inventory), warn).second->open(gpu, warn);
 }
 
 }  // namespace troupe::gpu
+
+namespace troupe::detail {
+
+std::unique_ptr<DeviceBackend> open_array_backend(const std::string& uuid) {
+  const gpu::Inventory inventory = gpu::discover();
+  const auto found = std::ranges::find(inventory.gpus, uuid, &gpu::GpuInfo::uuid);
+  if (found == inventory.gpus.end())
+    throw Unsupported{"this worker cannot see its GPU, " + uuid + ". " + inventory.why_empty};
+  // The warnings are about libraries that device arrays do not use.
+  const gpu::SharedLibrary module{{gpu::module_for(*found, inventory, [](const std::string&) {}).first}};
+  return module.function<const gpu::CudaArrays*()>("troupe_cuda_arrays")()->open(*found);
+}
+
+std::uint64_t bytes_of_shape(std::span<const std::int64_t> shape, std::size_t element_bytes) {
+  std::uint64_t bytes = element_bytes;
+  for (const std::int64_t length : shape) {
+    if (length < 0) throw InvalidArgument{fmt::format("a DeviceArray's shape has the length {}", length)};
+    if (__builtin_mul_overflow(bytes, length, &bytes))
+      throw LimitExceeded{"a DeviceArray's shape is past the limit of 4 GiB"};
+  }
+  return bytes;
+}
+
+}  // namespace troupe::detail

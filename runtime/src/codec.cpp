@@ -8,6 +8,8 @@
 #include <string>
 #include <utility>
 
+#include "caller/object.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -64,13 +66,17 @@ ValueWriter& ValueWriter::current() {
 }
 
 void ValueWriter::write_array(std::span<const std::byte> elements, std::uint8_t element_tag) {
+  const std::span<char> room = reserve_array(elements.size(), element_tag);
+  if (!room.empty()) std::memcpy(room.data(), elements.data(), room.size());
+}
+
+std::span<char> ValueWriter::reserve_array(std::size_t bytes, std::uint8_t element_tag) {
   std::array<char, 2 + array_alignment> prefix{};
-  if (elements.size() > std::numeric_limits<std::uint32_t>::max() - prefix.size()) {
-    throw LimitExceeded{"an array of " + std::to_string(elements.size()) +
-                        " bytes is past the limit of 4 GiB"};
+  if (bytes > std::numeric_limits<std::uint32_t>::max() - prefix.size()) {
+    throw LimitExceeded{"an array of " + std::to_string(bytes) + " bytes is past the limit of 4 GiB"};
   }
   const std::size_t padding = -(size_ + extension_header_bytes + 2) % array_alignment;
-  const auto body = static_cast<std::uint32_t>(2 + padding + elements.size());
+  const auto body = static_cast<std::uint32_t>(2 + padding + bytes);
   const std::array<std::uint8_t, extension_header_bytes> header{0xc9,
                                                                 static_cast<std::uint8_t>(body >> 24U),
                                                                 static_cast<std::uint8_t>(body >> 16U),
@@ -81,7 +87,8 @@ void ValueWriter::write_array(std::span<const std::byte> elements, std::uint8_t 
   prefix[1] = static_cast<char>(padding);
   write(reinterpret_cast<const char*>(header.data()), header.size());
   write(prefix.data(), 2 + padding);
-  write(reinterpret_cast<const char*>(elements.data()), elements.size());
+  size_ += bytes;
+  return size_ <= room_.size() ? room_.subspan(size_ - bytes, bytes) : std::span<char>{};
 }
 
 void ValueWriter::write_reference(const ObjectRef& object) {
@@ -109,6 +116,10 @@ ValueReader::~ValueReader() {
   }
 }
 
+ValueReader::Paused::Paused() : reader_{std::exchange(active_reader, nullptr)} {}
+
+ValueReader::Paused::~Paused() { active_reader = reader_; }
+
 ValueReader& ValueReader::current() {
   if (active_reader == nullptr) {
     throw InvalidArgument{"a Future, Actor or Array can be unpacked only from an argument or a future"};
@@ -132,6 +143,18 @@ std::span<const std::byte> ValueReader::array(const msgpack::object& packed, std
   if (start > body.size()) throw msgpack::type_error{};
   return body.subspan(start);
 }
+
+void Encodable::pack_nil(ValueWriter& writer, const void* /*erased*/) {
+  msgpack::packer<ValueWriter>{writer}.pack_nil();
+}
+
+View read_again(const View& view, const ObjectLost& loss) { return view.read_again->read(loss.what()); }
+
+#define TROUPE_DEFINE_CODEC(T)                             \
+  template void pack_erased<T>(ValueWriter&, const void*); \
+  template T decode<T>(const View&);
+TROUPE_FOR_COMMON_TYPES(TROUPE_DEFINE_CODEC)
+#undef TROUPE_DEFINE_CODEC
 
 void throw_not_a(const std::type_info& wanted) {
   throw TypeMismatch{"a value cannot be read as " + type_name(wanted)};

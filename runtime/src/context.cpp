@@ -1,6 +1,5 @@
+#include <troupe/runtime/actor_group.hpp>
 #include <troupe/runtime/context.hpp>
-
-#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -17,7 +16,16 @@ using detail::ObjectRef;
 namespace detail {
 namespace {
 
-/// Stores the large arguments. Called without the lock.
+/// The task that is making a call, if one is.
+ObjectId parent_of_call(const Core& core) {
+  Occupant* task = current_call(core.fibers);
+  if (task == nullptr) return {};
+  task->on_child();
+  return task->id();
+}
+
+}  // namespace
+
 std::vector<Input> encode_inputs(Core& core, Arguments arguments) {
   std::vector<Input> inputs(arguments.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -36,22 +44,6 @@ std::vector<Input> encode_inputs(Core& core, Arguments arguments) {
   return inputs;
 }
 
-/// The task that is making a call, if one is.
-ObjectId parent_of_call(const Core& core) {
-  Occupant* task = current_call(core.fibers);
-  if (task == nullptr) return {};
-  task->on_child();
-  return task->id();
-}
-
-void check_type(const NamedActor& found, std::string_view name, const Code& wanted) {
-  if (found.type != wanted.name) {
-    throw TypeMismatch{fmt::format("the actor named '{}' is a {}, not a {}", name, found.type, wanted.name)};
-  }
-}
-
-}  // namespace
-
 ObjectRef submit_method(const ObjectRef& actor, const CodeKey& method, const MethodOptions& options,
                         Arguments arguments) {
   Core& core = Core::of(actor);
@@ -64,6 +56,25 @@ ObjectRef submit_method(const ObjectRef& actor, const CodeKey& method, const Met
   core.caller.actors.submit(std::move(spec), result, parent_of_call(core));
   core.admission.count_call();
   return result;
+}
+
+std::vector<ObjectRef> submit_to_all(std::span<const ObjectRef> actors, const CodeKey& method,
+                                     const MethodOptions& options, Arguments arguments) {
+  if (actors.empty()) throw InvalidArgument{"an empty ActorGroup was used"};
+  Core& core = Core::of(actors.front());
+  for (const ObjectRef& actor : actors) core.check_own(actor);
+  CallSpec spec = method_spec(core.code.at(method), options);
+  spec.inputs = encode_inputs(core, arguments);
+  std::vector<ObjectRef> results;
+  results.reserve(actors.size());
+  const EventLoop::Locked locked{core.loop};
+  for (const ObjectRef& actor : actors) {
+    core.admission.admit();
+    spec.venue = actor;
+    core.caller.actors.submit(spec, results.emplace_back(core.caller.objects.make()), parent_of_call(core));
+    core.admission.count_call();
+  }
+  return results;
 }
 
 void kill_actor(const ObjectRef& actor) {
@@ -85,6 +96,29 @@ bool is_known_dead(const ObjectRef& actor) {
   return core.caller.actors.is_known_dead(actor);
 }
 
+void await_news_of_deaths(const ObjectRef& any_actor) {
+  Core& core = Core::of(any_actor);
+  const EventLoop::Locked locked{core.loop};
+  core.questions.ask(head_address, FindActor{});
+}
+
+ObjectRef restart_of(const ObjectRef& actor, std::uint32_t seen) {
+  Core& core = Core::of(actor);
+  const EventLoop::Locked locked{core.loop};
+  core.loop.check_connected();
+  return core.caller.actors.restart_of(actor, seen);
+}
+
+void send_warning(Core& core, std::string text) {
+  const EventLoop::Locked locked{core.loop};
+  const Log warning = Log::warning(std::move(text));
+  if (const std::optional<ActorName> log = core.reports.actor_log(); log && !core.loop.disconnection())
+    core.questions.ask(
+        actor_logs_address,
+        AppendActorLog{.log = *log, .lines = warning, .is_only_copy = core.reports.is_driver_gone()});
+  core.reports.send(warning);
+}
+
 }  // namespace detail
 
 Core& Context::core() const {
@@ -104,59 +138,6 @@ ObjectRef Context::submit_task(const detail::CodeKey& function, const CallOption
   core.caller.calls.add(std::move(spec), result, core.caller.tasks, detail::parent_of_call(core));
   core.admission.count_call();
   return result;
-}
-
-ObjectRef Context::submit_actor(const detail::CodeKey& type, const ActorOptions& options,
-                                IfNameTaken if_taken, detail::Arguments arguments) const {
-  Core& core = this->core();
-  const detail::Code& constructor = core.code.at(type);
-  if (arguments.size() != constructor.callable.parameters) {
-    throw InvalidArgument{fmt::format(
-        "{} was given {} constructor arguments, but is registered with {}: `{}`", constructor.name,
-        arguments.size(), constructor.callable.parameters, constructor.callable.signature)};
-  }
-  if (if_taken == IfNameTaken::Share && options.name.empty())
-    throw InvalidArgument{"get_or_spawn needs a `name`"};
-  detail::DeclareActor declaration{.spec = detail::actor_spec(constructor, options)};
-  declaration.spec.job = core.welcome.job;
-  const ObjectRef& group = options.group.ready().object();
-  if (group) core.check_own(group);
-  std::vector<detail::Input> inputs = detail::encode_inputs(core, arguments);
-
-  const EventLoop::Locked locked{core.loop};
-  core.loop.check_connected();
-  ObjectRef token;
-  if (options.name.empty()) {
-    token = core.caller.objects.make();
-    declaration.actor = token->id;
-    core.transport.send(detail::head_address, declaration);
-  } else {
-    const detail::NamedActor named = core.questions.ask(detail::head_address, declaration);
-    if (!named.created && if_taken == IfNameTaken::Fail) {
-      throw AlreadyExists{
-          fmt::format("there is already an actor named '{}', a {}", options.name, named.type)};
-    }
-    detail::check_type(named, options.name, constructor);
-    token = core.caller.objects.adopt(named.actor);
-    if (!named.created) return token;
-  }
-  if (options.memory_limit) core.caller.actors.limit_memory(token->id, *options.memory_limit);
-  core.caller.actors.launch(token, std::move(inputs), group, options.restarts > 0);
-  core.admission.count_call();
-  return token;
-}
-
-ObjectRef Context::look_up(const detail::CodeKey& type, std::string_view name,
-                           std::string_view name_space) const {
-  Core& core = this->core();
-  const detail::Code& constructor = core.code.at(type);
-  const EventLoop::Locked locked{core.loop};
-  const detail::NamedActor named =
-      core.questions.ask(detail::head_address,
-                         detail::FindActor{.name = std::string{name}, .name_space = std::string{name_space}});
-  if (!named.actor) return nullptr;
-  detail::check_type(named, name, constructor);
-  return core.caller.objects.adopt(named.actor);
 }
 
 ObjectRef Context::store(detail::Encodable value) const {
@@ -198,11 +179,7 @@ bool Context::locality() const { return core().welcome.locality; }
 
 bool Context::is_registered(const detail::CodeKey& key) const { return core().code.contains(key); }
 
-void Context::warn(std::string text) const {
-  Core& core = this->core();
-  const EventLoop::Locked locked{core.loop};
-  core.reports.send(detail::Log::warning(std::move(text)));
-}
+void Context::warn(std::string text) const { detail::send_warning(core(), std::move(text)); }
 
 std::vector<NodeInfo> Context::nodes() const {
   Core& core = this->core();

@@ -2,11 +2,14 @@
 
 #include <utility>
 
+#include "caller/call_waits.hpp"
+#include "device/device_arrays.hpp"
+
 namespace troupe::detail {
 
 Core::Core(CodeTable code, Welcome welcome, std::shared_ptr<EventLoop> loop, CallLimit limit)
     : owned_loop_{std::move(loop)},
-      code{std::move(code)},
+      code{std::move(code.add_lambdas())},
       welcome{std::move(welcome)},
       loop{*owned_loop_},
       transport{owned_loop_->transport()},
@@ -57,6 +60,7 @@ void Core::on_frame(const Frame& frame) {
     return;
   }
   dispatch(Inbox<Reply, NodeGone, LogPrinted>{}, frame, questions, reports);
+  dispatch<AskWaits, SpillDeviceArray>(frame, *this);
   for (const ProcessGone& gone : watcher.deaths_in(frame)) {
     loop.forget(gone.process);
     reports.on_death(gone.process);
@@ -65,6 +69,30 @@ void Core::on_frame(const Frame& frame) {
   }
   role_->on_frame(frame);
 }
+
+void Core::on(Address from, const AskWaits& message) {
+  WaitsFound found{.search = message.search};
+  for (const WaitTarget& subject : message.subjects) {
+    if (subject.kind != WaitTarget::Kind::Future) continue;
+    if (std::optional<WaitReport> report = waits_of_future(caller, subject))
+      found.reports.push_back(std::move(*report));
+  }
+  role_->report_waits(message.subjects, found.reports);
+  transport.send(from, found);
+}
+
+DeviceArrays& Core::device_arrays() {
+  if (!device_arrays_) device_arrays_ = std::make_shared<DeviceArrays>(*this);
+  return *device_arrays_;
+}
+
+void Core::on(Address /*from*/, const SpillDeviceArray& message) {
+  device_arrays().keeper().spill(message.array);
+}
+
+void Core::on_device_array_wanted(ObjectId array) { device_arrays().keeper().copy_to_host(array); }
+
+void Core::on_device_array_ended(ObjectId array) { device_arrays().keeper().free(array); }
 
 void Core::on_time() {
   loop.wake_at(fibers.wake_overdue(loop.now()));

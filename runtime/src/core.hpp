@@ -22,6 +22,8 @@
 
 namespace troupe::detail {
 
+class DeviceArrays;
+
 /// What a process does besides calling: a driver's part or a worker's. Called with the lock.
 class ProcessRole : public Receiver {
  public:
@@ -29,6 +31,9 @@ class ProcessRole : public Receiver {
   /// The fibers have something to run.
   virtual void on_fiber_work() = 0;
   virtual void on_disconnected() {}
+  /// Adds what those of `subjects` that are its calls or actors wait for.
+  virtual void report_waits(const std::vector<WaitTarget>& /*subjects*/,
+                            std::vector<WaitReport>& /*reports*/) {}
 };
 
 /// One process's membership of a cluster. It owns the parts that every driver and worker has, and hands each
@@ -57,6 +62,14 @@ class Core : public ObjectHome, private EventLoop::Logic {
   [[nodiscard]] Core& latest() const { return *latest_.load(std::memory_order_acquire); }
 
   void wake_waiters(Object& object) override { waits.wake_waiters(object); }
+  void on_device_array_wanted(ObjectId array) override;
+  void on_device_array_ended(ObjectId array) override;
+
+  /// Made on first use. Needs the lock.
+  DeviceArrays& device_arrays();
+
+  void on(Address from, const AskWaits& message);
+  void on(Address from, const SpillDeviceArray& message);
 
  private:
   void on_frame(const Frame& frame) override;
@@ -84,6 +97,14 @@ class Core : public ObjectHome, private EventLoop::Logic {
   CallAdmission admission;
   DriverReports reports;
   StoreClient store;
+
+ private:
+  std::shared_ptr<DeviceArrays> device_arrays_;
 };
+
+/// Stores the large arguments. These two are called without the lock.
+std::vector<Input> encode_inputs(Core& core, Arguments arguments);
+/// Writes to the driver's log, and to a detached actor's own. It may wait for them.
+void send_warning(Core& core, std::string text);
 
 }  // namespace troupe::detail

@@ -12,6 +12,16 @@ std::string ask_encoded(Core& core, Address to, Kind kind, std::string question)
   return core.questions.ask_encoded(to, kind, std::move(question));
 }
 
+bool has_actor_services(Core& core) {
+  const EventLoop::Locked locked{core.loop};
+  return core.questions.has_actor_services();
+}
+
+void require_actor_services(Core& core, std::string_view feature) {
+  const EventLoop::Locked locked{core.loop};
+  core.questions.require_actor_services(feature);
+}
+
 bool is_connected(Core& core) {
   const EventLoop::Locked locked{core.loop};
   return !core.loop.disconnection();

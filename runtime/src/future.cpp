@@ -8,6 +8,7 @@
 
 #include "core.hpp"
 #include "fibers/coroutine_scope.hpp"
+#include "types/exceptions.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -18,6 +19,28 @@ namespace {
   throw Timeout{fmt::format("{} gave no result within {:g} s",
                             call != nullptr ? call->spec.code->name : "a future",
                             std::chrono::duration<double>{timeout}.count())};
+}
+
+/// Entered and left with the lock.
+[[noreturn]] void throw_failure(Core& core, const Object& object) {
+  const std::shared_ptr<const Failure> failure = object.failure;
+  const EventLoop::Unlocked unlocked{core.loop};
+  throw_as_registered(*failure, core.code);
+}
+
+/// For a value of which a device array is lost.
+View read_rebuilt(const ObjectRef& object, BlockId block, const std::string& why,
+                  std::optional<Duration> timeout) {
+  Core& core = Core::of(object);
+  {
+    const EventLoop::Locked locked{core.loop};
+    core.caller.objects.report_lost(object, block);
+  }
+  try {
+    return read(object, timeout);
+  } catch (const ObjectLost&) {
+    throw ObjectLost{why + ". It cannot be made again: only the results of tasks with retries are rebuilt"};
+  }
 }
 
 }  // namespace
@@ -32,15 +55,19 @@ View read(const ObjectRef& object, std::optional<Duration> timeout) {
       if (!core.waits.until([&] { return object->settled; }, deadline, {&object, 1}))
         throw_timeout(core, *object, *timeout);
     }
-    if (object->failure) object->failure->raise();
+    if (object->failure) throw_failure(core, *object);
     const Payload& value = object->value;
     if (!value.block) return {.bytes = value.bytes, .references = value.references};
 
     // Pinning gives up the lock, and a rebuild may replace the value meanwhile.
     const Block block = *value.block;
+    const bool has_device_arrays = value.has_device_arrays();
     std::vector<ObjectRef> references = value.references;
     if (std::optional<View> view = core.store.pin(block, deadline)) {
       view->references = std::move(references);
+      if (has_device_arrays)
+        view->read_again = ReadAgain::by(
+            [=](const std::string& why) { return read_rebuilt(object, block.id, why, timeout); });
       return std::move(*view);
     }
     core.caller.objects.report_lost(object, block.id);
@@ -72,6 +99,11 @@ bool is_settled(const ObjectRef& object) {
   core.caller.objects.want(object);
   core.loop.poll();
   return object->settled;
+}
+
+void throw_if_failed(const ObjectRef& object) {
+  const EventLoop::Locked locked{Core::of(object).loop};
+  if (object->failure) object->failure->raise();
 }
 
 void cancel(const ObjectRef& object, Cancel how) {
@@ -108,7 +140,9 @@ ObjectRef continue_with(const ObjectRef& object, std::function<void(const Delive
   const EventLoop::Locked locked{core.loop};
   core.loop.check_connected();
   ObjectRef result = core.caller.objects.make();
+  core.caller.continuations[result->id] = object->id;
   auto job = [&core, object, result, if_failed, step = std::move(step)]() mutable {
+    core.caller.continuations.erase(result->id);
     std::shared_ptr<const Failure> failure = result->failure;
     if (!failure && if_failed == IfFailed::PassOn) failure = object->failure;
     Payload value;
@@ -118,7 +152,7 @@ ObjectRef continue_with(const ObjectRef& object, std::function<void(const Delive
         if (!failure)
           step([&](Encodable delivered) { value = core.store.encode(delivered, core.transport.self()); });
       } catch (...) {
-        failure = std::make_shared<const Failure>(current_failure("a continuation"));
+        failure = std::make_shared<const Failure>(current_failure("a continuation", core.code));
       }
       step = nullptr;  // What it captured may make calls as it goes.
     }
@@ -139,10 +173,14 @@ ObjectRef after_inner(const ObjectRef& outer) {
   core.loop.check_connected();
   ObjectTable& objects = core.caller.objects;
   ObjectRef both = objects.make();
-  objects.when_settled(outer, [&objects, outer, both] {
-    const std::vector<ObjectRef>& inner = outer->value.references;
-    objects.when_settled(inner.empty() ? outer : inner.front(),
-                         [&objects, both] { objects.settle(both, Payload::of({})); });
+  core.caller.continuations[both->id] = outer->id;
+  objects.when_settled(outer, [&caller = core.caller, outer, both] {
+    const ObjectRef& inner = outer->value.references.empty() ? outer : outer->value.references.front();
+    caller.continuations[both->id] = inner->id;
+    caller.objects.when_settled(inner, [&caller, both] {
+      caller.continuations.erase(both->id);
+      caller.objects.settle(both, Payload::of({}));
+    });
   });
   return both;
 }
@@ -153,7 +191,7 @@ bool resume_when_settled(const ObjectRef& object, std::coroutine_handle<> corout
   if (object->settled || core.loop.disconnection()) return false;
   if (Occupant* call = core.fibers.occupant()) {
     if (call->cancelled()) return false;
-    core.caller.objects.when_settled(object, call->coroutines().add(coroutine));
+    core.caller.objects.when_settled(object, call->coroutines().add(coroutine, object->id));
     return true;
   }
   core.caller.objects.when_settled(object, [&core, coroutine] {
@@ -172,7 +210,7 @@ ObjectRef next_item(const ObjectRef& stream, std::optional<Duration> timeout) {
   if (!core.waits.until(has_news, deadline_of(core.loop, timeout), {&stream, 1}))
     throw_timeout(core, *stream, *timeout);
   if (!stream->stream->items.empty()) return core.caller.calls.take_item(*stream);
-  if (stream->failure) stream->failure->raise();
+  if (stream->failure) throw_failure(core, *stream);
   return nullptr;
 }
 

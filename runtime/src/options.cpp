@@ -134,6 +134,26 @@ ActorSpec actor_spec(const Code& constructor, const ActorOptions& options) {
           .shared_worker = options.shared_worker};
 }
 
+ActorExtras actor_extras(const Code& constructor, const ActorTraits& traits, const ActorOptions& options) {
+  if (options.snapshot_every && !options.durable) throw InvalidArgument{"`snapshot_every` needs `durable`"};
+  if (options.snapshot_every && *options.snapshot_every <= Duration::zero())
+    throw InvalidArgument{"`snapshot_every` must be more than zero"};
+  if (options.durable && options.name.empty())
+    throw InvalidArgument{"`durable` needs a `name`, under which the state is stored"};
+  if (options.durable && traits.kept.empty()) {
+    throw InvalidArgument{
+        "`durable` is set, but " + constructor.name +
+        " keeps no member. Name them in the Registry: add_actor<A>(...).keep<&A::member>()"};
+  }
+  if (options.durable && !options.snapshot_every && options.concurrency > 1) {
+    throw InvalidArgument{
+        "a `durable` actor stores each call whole, so its `concurrency` must be 1, unless `snapshot_every` "
+        "is set"};
+  }
+  return {options.name.empty() ? "" : build_of(constructor.callable),
+          constructor.has_details ? constructor.schema : "", options.durable, options.snapshot_every};
+}
+
 ReserveGroup group_request(const GroupOptions& options) {
   if (options.bundles.empty() || options.bundles.size() > most_bundles) {
     throw InvalidArgument{fmt::format("`bundles` has {} entries; it must have from 1 to {}",

@@ -6,7 +6,7 @@
 #include <troupe/runtime/options.hpp>
 
 #include "caller/call.hpp"
-#include "protocol/control_messages.hpp"
+#include "protocol/actor_messages.hpp"
 
 namespace troupe::detail {
 
@@ -14,6 +14,7 @@ namespace troupe::detail {
 CallSpec task_spec(const Code& function, const CallOptions* options, bool cluster_locality);
 CallSpec method_spec(const Code& method, const MethodOptions& options);
 ActorSpec actor_spec(const Code& constructor, const ActorOptions& options);
+ActorExtras actor_extras(const Code& constructor, const ActorTraits& traits, const ActorOptions& options);
 ReserveGroup group_request(const GroupOptions& options);
 
 }  // namespace troupe::detail

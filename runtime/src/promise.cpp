@@ -1,6 +1,7 @@
 #include <troupe/runtime/promise.hpp>
 
 #include "core.hpp"
+#include "types/exceptions.hpp"
 
 namespace troupe::detail {
 
@@ -39,7 +40,7 @@ bool PromiseState::set_error(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (...) {
-    failure = current_failure("a promise");
+    failure = current_failure("a promise", Core::of(object_).code);
   }
   Core& core = Core::of(object_);
   const EventLoop::Locked locked{core.loop};

@@ -16,6 +16,9 @@ BINARIES = [
     "libexec/troupe-rlhf",
     "lib/troupe/libtroupe_cuda_module.so",
     "tests/gpu-hardware-test",
+    "tests/gpu-arrays-test",
+    "tests/emulated-pipeline",
+    "examples/gpu_pipeline",
 ]
 # These bring no libraries along: the tracer's CUPTI must be that of the GPU machine.
 TOOL_PATTERNS = ["tests/libkernel_tracer.so", "tests/stand-ins/*.so", "tests/stand-ins/*.so.*"]

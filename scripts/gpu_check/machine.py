@@ -91,9 +91,15 @@ class Machine:
         with self._start(command, {"HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1"}) as program:
             return [json.loads(line) for line in program.wait().splitlines() if line.startswith("{")]
 
-    def run_tests(self, tag: str, under: Sequence[str] = ()) -> str:
+    def run_tests(
+        self,
+        tag: str,
+        under: Sequence[str] = (),
+        program: str = "gpu-hardware-test",
+        variables: Variables | None = None,
+    ) -> str:
         """Runs the hardware tests that have a tag, and returns Catch2's count of them."""
-        output = self.run([*under, self.build / "tests/gpu-hardware-test", tag])
+        output = self.run([*under, self.build / "tests" / program, tag], variables)
         for line in output.splitlines():
             if line.startswith("All tests passed"):
                 return line.removeprefix("All tests passed ").strip("()")

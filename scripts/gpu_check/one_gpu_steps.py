@@ -38,6 +38,23 @@ def check_kernels(machine: Machine) -> str:
     return machine.run_cases({tag: partial(machine.run_tests, tag) for tag in tags})
 
 
+def run_pipeline(machine: Machine) -> str:
+    program = "tests/emulated-pipeline" if machine.rehearsal else "examples/gpu_pipeline"
+    output = machine.run([machine.build / program]).strip()
+    if output != "the last sum is 10035":
+        raise Failed(f"it printed {output!r}")
+    return output
+
+
+def check_arrays(machine: Machine) -> str:
+    tags = ["[one-gpu]", "[two-gpus]"][: len(machine.gpus)]
+    visible = {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in machine.gpus[:2])}
+    tests = {
+        tag: partial(machine.run_tests, tag, program="gpu-arrays-test", variables=visible) for tag in tags
+    }
+    return machine.run_cases({**tests, "the example": partial(run_pipeline, machine)})
+
+
 def check_sanitizer(machine: Machine) -> str:
     if machine.rehearsal:
         raise Skipped("compute-sanitizer needs a real GPU")

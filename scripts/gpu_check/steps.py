@@ -41,6 +41,7 @@ STEPS = [
     Step("speed-llama", "speed", 200, partial(full_size.check_speed, "llama-1b")),
     Step("profile", "speed", 100, full_size.check_profile),
     Step("libraries", "speed", 50, full_size.check_libraries),
+    Step("arrays", "thorough", 80, one_gpu.check_arrays),
     Step("full-size", "thorough", 260, full_size.check_full_size),
     Step("sanitizer", "thorough", 250, one_gpu.check_sanitizer),
 ]

@@ -196,7 +196,7 @@ TEST_CASE("a visitor that cannot reach a live node is dropped in its place") {
 
 TEST_CASE("a device owner never grants more than its GPU", "[GPU-1]") {
   Bench bench{device_owner_at(head_node, 0)};
-  DeviceOwnerActor owner{bench, "GPU-a"};
+  DeviceOwnerActor owner{bench, bench, "GPU-a"};
   const auto claim = [&](std::uint64_t lease) {
     bench.deliver(owner, some_driver, ClaimGpu{LeaseId{lease}, Amounts::unit / 2});
     return !bench.take<GpuGranted>().at(0).failure;

@@ -27,7 +27,7 @@ endif()
 # The CUDA module's host code and kernel source, on the emulator and the stand-in libraries.
 find_package(Boost REQUIRED COMPONENTS context)
 add_library(emulated_cuda SHARED
-  emulator/blocks.cpp emulator/kernels.cpp emulator/runtime.cpp emulator/tracing.cpp
+  emulator/blocks.cpp emulator/kernels.cpp emulator/runtime.cpp emulator/shared_memory.cpp emulator/tracing.cpp
   stand_ins/cublas.cpp stand_ins/cudnn.cpp stand_ins/library_search.cpp stand_ins/nccl.cpp)
 target_include_directories(emulated_cuda PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(emulated_cuda PUBLIC troupe_cuda_host PRIVATE Boost::context TroupeDependency::backtrace)
@@ -47,9 +47,25 @@ troupe_test(gpu-emulated
 add_test(NAME gpu-emulated-reversed COMMAND gpu-emulated-test "~[failures]~[.]")
 set_tests_properties(gpu-emulated-reversed PROPERTIES ENVIRONMENT EMULATOR_REVERSED=1 TIMEOUT 600)
 
+# Device arrays between real processes. scripts/gpu-check runs the same two programs on real GPUs.
+set(on_emulator STAND_IN_GPUS=hh "TROUPE_CUDA_MODULE=$<TARGET_FILE:emulated_cuda>")
+set(finds_stand_ins CUDA_VISIBLE_DEVICES=unset: TROUPE_ADDRESS=unset:
+                    "LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/tests/stand-ins")
+troupe_test(gpu-arrays SOURCES device_array_test.cpp LIBRARIES cluster_test_main Troupe::cuda)
+add_dependencies(gpu-arrays-test emulated_cuda)
+add_executable(emulated-pipeline emulated_pipeline.cpp)
+target_include_directories(emulated-pipeline PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(emulated-pipeline PRIVATE Troupe::troupe emulated_cuda)
+set_target_properties(emulated-pipeline PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+add_test(NAME example-gpu_pipeline COMMAND emulated-pipeline)
+set_tests_properties(example-gpu_pipeline PROPERTIES PASS_REGULAR_EXPRESSION "^the last sum is 10035\n$" TIMEOUT 120)
+set_tests_properties(gpu-arrays example-gpu_pipeline PROPERTIES
+  ENVIRONMENT "${on_emulator}" ENVIRONMENT_MODIFICATION "${finds_stand_ins}")
+
 # What scripts/gpu-check runs. It is built in a release build alone.
 add_custom_target(gpu_check_programs)
-add_dependencies(gpu_check_programs troupe_cli troupe_cuda_module emulated_cuda gpu-hardware-test)
+add_dependencies(gpu_check_programs troupe_cli troupe_cuda_module emulated_cuda gpu-hardware-test
+                 gpu-arrays-test emulated-pipeline gpu_pipeline)
 
 add_executable(gpu-hardware-test hardware_main.cpp)
 target_link_libraries(gpu-hardware-test PRIVATE cuda_device_tests)

@@ -45,7 +45,7 @@ std::string Inspector::unfinished_calls() {
 
 std::string Inspector::leftovers_of_work() {
   std::string found;
-  for (const ActorInfo& actor : ask(head_address, ListActors{})) {
+  for (const ActorInfo& actor : ask(head_address, ListActorDetails{})) {
     found += "actor " + actor.id + "; ";
     if (!actor.detached) continue;
     ask(head_address, KillActor{.actor = ask(head_address, FindActor{.name = actor.name}).actor});

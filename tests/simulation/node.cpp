@@ -46,7 +46,7 @@ Node::Node(World& world, NodeInfo info, const std::string& endpoint, const std::
   store.logic = std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, nullptr);
   for (std::uint32_t i = 0; i < this->info.gpus.size(); ++i) {
     Seat& owner = seat(device_owner_at(id(), i).slot);
-    owner.logic = std::make_unique<DeviceOwnerActor>(owner, this->info.gpus[i]);
+    owner.logic = std::make_unique<DeviceOwnerActor>(owner, owner, this->info.gpus[i]);
   }
   Seat& own = seat(Slot::Node);
   own.logic = std::make_unique<NodeActor>(

@@ -39,6 +39,11 @@ std::size_t node_count(const StartOptions& options) {
   return static_cast<std::size_t>(count);
 }
 
+/// Empty for none.
+std::string durable_folder_in(const std::string& state_folder) {
+  return state_folder.empty() ? "" : std::filesystem::absolute(state_folder) / "durable";
+}
+
 }  // namespace
 
 Duration checked_head_grace(Duration grace) {
@@ -64,6 +69,7 @@ EmbeddedCluster::EmbeddedCluster(const CodeTable& code, int error_output, const 
         "with `worker_threads` the head is a part of this process, so `head_grace` cannot be set"};
   NodeSettings settings = settings_for(node);
   settings.membership.locality = options.locality.value_or(true);
+  settings.folders.durable = durable_folder_in(options.state_folder);
   thread_node_ = std::make_unique<ThreadNode>(code, settings, folder_, make_spill_folder(node), error_output);
   has_head_ = true;
 }
@@ -76,6 +82,7 @@ EmbeddedCluster::EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, i
                   .locality = options.locality.value_or(true),
                   .head_grace = checked_head_grace(options.head_grace.value_or(default_head_grace))};
   tcp_ = options.tcp;
+  durable_folder_ = durable_folder_in(options.state_folder);
   std::vector<NodeOptions> nodes = options.node_options;
   nodes.resize(planned_nodes_, nodes.empty() ? NodeOptions{} : nodes.front());
   GpuDeal deal{.among = 0};
@@ -169,6 +176,7 @@ NodeSettings EmbeddedCluster::settings_for(const NodeOptions& options) {
   settings.info.gpus = gpus;
   settings.store_bytes = store_bytes;
   settings.memory_limit = options.memory_limit;
+  settings.gpu_store_bytes = options.gpu_store_bytes;
   return settings;
 }
 
@@ -199,6 +207,8 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
   PrivateFolder& spill = make_spill_folder(options);
   settings.folders.sockets = folder_.name();
   settings.folders.spill = spill.name();
+  settings.folders.durable =
+      seat.state_folder.empty() ? durable_folder_ : durable_folder_in(seat.state_folder);
   settings.info.id = seat.id;
   settings.gpu_deal = deal;
   settings.membership = std::move(seat.membership);

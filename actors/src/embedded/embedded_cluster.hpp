@@ -85,6 +85,7 @@ class EmbeddedCluster {
   std::size_t planned_nodes_ = 1;
   std::optional<Membership> own_cluster_;
   bool tcp_ = false;
+  std::string durable_folder_;
   bool has_head_ = false;
   std::vector<std::string> listed_gpus_;
   PrivateFolder folder_;

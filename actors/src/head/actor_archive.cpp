@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sqlite3.h>
 
-#include <msgpack.hpp>
+#include <troupe/runtime/detail/adaptors.hpp>
 
+#include "sqlite.hpp"
 #include "system/disk_reserve.hpp"
 #include "system/posix.hpp"
 
@@ -36,10 +36,13 @@ struct StoredActor {
   std::string start_in;
   std::vector<File> files;
   std::uint64_t memory_limit = 0;
+  std::string build;
+  bool durable = false;
+  std::optional<std::int64_t> snapshot_every_ns;
 
   MSGPACK_DEFINE_MAP(type, type_hash, constructor_arguments, cpus, gpus, memory, resources, labels, on_head,
                      spread, restarts, concurrency, shared_worker, settings, command, environment, prefix,
-                     folder, start_in, files, memory_limit)
+                     folder, start_in, files, memory_limit, build, durable, snapshot_every_ns)
 };
 
 namespace {
@@ -74,6 +77,9 @@ StoredActor to_stored(const ArchivedActor& actor) {
   for (const BundleFile& file : program.bundle.files)
     stored.files.emplace_back(file.path, file.hash, file.size, file.runs);
   stored.memory_limit = actor.memory_limit;
+  stored.build = actor.extras.build;
+  stored.durable = actor.extras.durable;
+  if (actor.extras.snapshot_every) stored.snapshot_every_ns = actor.extras.snapshot_every->count();
   return stored;
 }
 
@@ -94,6 +100,8 @@ ArchivedActor from_stored(const StoredActor& stored) {
   spec.shared_worker = stored.shared_worker;
   actor.settings = stored.settings;
   actor.memory_limit = stored.memory_limit;
+  actor.extras = {.build = stored.build, .durable = stored.durable};
+  if (stored.snapshot_every_ns) actor.extras.snapshot_every = Duration{*stored.snapshot_every_ns};
   actor.program = {
       "", stored.command, stored.environment, stored.folder, stored.prefix, {{}, stored.start_in}};
   for (const auto& argument : stored.constructor_arguments)
@@ -103,88 +111,59 @@ ArchivedActor from_stored(const StoredActor& stored) {
   return actor;
 }
 
+/// It holds environments, so only its user may read it.
+std::string made_private(std::string path) {
+  Fd::checked(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600), "cannot open " + path);
+  return path;
+}
+
 class SqliteArchive final : public ActorArchive {
  public:
-  explicit SqliteArchive(std::string path) : path_{std::move(path)}, reserve_{path_ + ".reserve"} {
-    const std::string action = "cannot open " + path_;
-    Fd::checked(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600), action);  // It holds environments.
-    sqlite3* opened = nullptr;
-    const int status = sqlite3_open(path_.c_str(), &opened);
-    database_.reset(opened);
-    check(status);
-    const int version = std::stoi(run("PRAGMA user_version").at(0).at(0));
-    if (version > schema_version) {
-      throw InvalidData{fmt::format("{} has schema version {}, and this release reads up to {}", path_,
-                                    version, schema_version)};
-    }
-    if (version == schema_version) return;
-    run("BEGIN");
-    run("CREATE TABLE actors (name_space BLOB, name BLOB, record BLOB NOT NULL, PRIMARY KEY (name_space, "
-        "name))");
-    run(fmt::format("PRAGMA user_version = {}", schema_version));
-    run("COMMIT");
+  explicit SqliteArchive(const std::string& path) : reserve_{path + ".reserve"}, file_{made_private(path)} {
+    if (file_.version(schema_version) == schema_version) return;
+    file_.execute(
+        fmt::format("BEGIN; CREATE TABLE actors (name_space BLOB, name BLOB, record BLOB NOT NULL, PRIMARY "
+                    "KEY (name_space, name));"
+                    "PRAGMA user_version = {}; COMMIT",
+                    schema_version));
   }
 
   void save(const ArchivedActor& actor) override {
     msgpack::sbuffer record;
     msgpack::pack(record, to_stored(actor));
     reserve_.write([&] {
-      run("INSERT OR REPLACE INTO actors VALUES (?, ?, ?)",
-          {actor.spec.name_space, actor.spec.name, {record.data(), record.size()}});
+      SqliteStatement{file_, "INSERT OR REPLACE INTO actors VALUES (?, ?, ?)"}.run(
+          actor.spec.name_space, actor.spec.name, std::string_view{record.data(), record.size()});
     });
   }
 
   void erase(const std::string& name_space, const std::string& name) override {
-    reserve_.write([&] { run("DELETE FROM actors WHERE name_space = ? AND name = ?", {name_space, name}); });
+    reserve_.write([&] {
+      SqliteStatement{file_, "DELETE FROM actors WHERE name_space = ? AND name = ?"}.run(name_space, name);
+    });
   }
 
   std::vector<ArchivedActor> load() override {
     std::vector<ArchivedActor> actors;
-    for (const std::vector<std::string>& row : run("SELECT name_space, name, record FROM actors")) {
+    const SqliteStatement statement{file_, "SELECT name_space, name, record FROM actors"};
+    for (SqliteStatement::Rows rows = statement.query(); rows.step();) {
+      const std::string_view record = rows.bytes(2);
       try {
         msgpack::zone zone;
-        actors.push_back(from_stored(msgpack::unpack(zone, row[2].data(), row[2].size()).as<StoredActor>()));
+        actors.push_back(from_stored(msgpack::unpack(zone, record.data(), record.size()).as<StoredActor>()));
       } catch (const std::exception& error) {
-        throw InvalidData{
-            fmt::format("{} has a damaged record of the actor '{}': {}", path_, row[1], error.what())};
+        throw InvalidData{fmt::format("{} has a damaged record of the actor '{}': {}", file_.path(),
+                                      rows.bytes(1), error.what())};
       }
-      actors.back().spec.name_space = row[0];
-      actors.back().spec.name = row[1];
+      actors.back().spec.name_space = rows.bytes(0);
+      actors.back().spec.name = rows.bytes(1);
     }
     return actors;
   }
 
  private:
-  void check(int status) const {
-    if (status == SQLITE_OK || status == SQLITE_DONE) return;
-    const ErrorCode code = status == SQLITE_FULL ? ErrorCode::DiskFull : ErrorCode::InvalidData;
-    Error{code, fmt::format("cannot use {}: {}", path_, sqlite3_errmsg(database_.get()))}.raise();
-  }
-
-  std::vector<std::vector<std::string>> run(const std::string& sql,
-                                            const std::vector<std::string>& values = {}) {
-    sqlite3_stmt* prepared = nullptr;
-    check(sqlite3_prepare_v2(database_.get(), sql.c_str(), -1, &prepared, nullptr));
-    const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement{prepared, &sqlite3_finalize};
-    int index = 0;
-    for (const std::string& value : values)
-      check(sqlite3_bind_blob64(prepared, ++index, value.data(), value.size(), nullptr));
-    std::vector<std::vector<std::string>> rows;
-    int status = sqlite3_step(prepared);
-    for (; status == SQLITE_ROW; status = sqlite3_step(prepared)) {
-      std::vector<std::string>& row = rows.emplace_back();
-      for (int column = 0; column < sqlite3_column_count(prepared); ++column) {
-        const auto* bytes = static_cast<const char*>(sqlite3_column_blob(prepared, column));
-        row.emplace_back(bytes, bytes + sqlite3_column_bytes(prepared, column));
-      }
-    }
-    check(status);
-    return rows;
-  }
-
-  std::string path_;
   DiskReserve reserve_;
-  std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_{nullptr, &sqlite3_close};
+  SqliteFile file_;
 };
 
 }  // namespace

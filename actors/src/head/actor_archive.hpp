@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "protocol/control_messages.hpp"
+#include "protocol/actor_messages.hpp"
 
 namespace troupe::detail {
 
@@ -15,6 +15,7 @@ struct ArchivedActor {
   Program program;
   Settings settings;
   std::uint64_t memory_limit = 0;  ///< 0 for none.
+  ActorExtras extras;
 };
 
 /// Keeps detached actors across restarts of the head. Failures throw Error.

@@ -40,13 +40,23 @@ ActorDirectory::Record* ActorDirectory::find(ObjectId actor) {
   return found == records_.end() ? nullptr : &found->second;
 }
 
+ActorDirectory::Record* ActorDirectory::find(Incarnation incarnation) {
+  Record* record = find(incarnation.actor);
+  return record != nullptr && record->state.incarnation.number == incarnation.number ? record : nullptr;
+}
+
+void ActorDirectory::on(Address from, DescribeActor message) { descriptions_[from] = std::move(message); }
+
 void ActorDirectory::on(Address from, DeclareActor message) {
+  auto described = descriptions_.extract(from);
+  DescribeActor description = described ? std::move(described.mapped()) : DescribeActor{};
   ActorSpec& spec = message.spec;
   ObjectId actor = message.actor;
   if (recent_deaths_.contains(actor)) return;  // Its handle got ahead, and was used to kill it.
   if (!spec.name.empty()) {
     const auto [entry, is_new] = names_.try_emplace({spec.name_space, spec.name});
     if (is_new) entry->second = actor = {transport_.self(), ++last_named_};
+    if (!is_new) warn_of_other_build(records_.at(entry->second), spec.job, description);
     transport_.answer(from, message,
                       {entry->second, is_new ? spec.type : records_.at(entry->second).spec.type, is_new});
     if (!is_new) return;
@@ -55,35 +65,37 @@ void ActorDirectory::on(Address from, DeclareActor message) {
   following_[from].insert(actor);
   const auto job = jobs_.find(spec.job);
   if (job != jobs_.end() && spec.detached) ++job->second.detached_actors;
-  records_[actor] = {.spec = std::move(spec), .creator = from, .state = {.incarnation = {actor}}};
+  records_[actor] = {.spec = std::move(spec),
+                     .creator = from,
+                     .state = {.incarnation = {actor}},
+                     .extras = std::move(description.extras)};
   if (job == jobs_.end()) end(actor, {ErrorCode::ActorDied, "lost its program"}, WorkerFate::Kill);
 }
 
-void ActorDirectory::restore(ActorSpec spec, const std::vector<std::string>& arguments,
-                             std::uint64_t memory_limit, Time safe_from) {
-  const Name name{spec.name_space, spec.name};
-  on(transport_.self(), DeclareActor{.spec = std::move(spec)});
-  Record& record = records_.at(names_.at(name));
-  record.memory_limit = memory_limit;
-  record.was_constructed = true;
-  std::vector<SentArgument>& sent = record.arguments.emplace();
-  for (const std::string& bytes : arguments) sent.push_back({.value = {.bytes = bytes}});
-  clock_.wake_at(restarts_due_.emplace(safe_from, names_.at(name))->first);
+void ActorDirectory::warn_of_other_build(Record& record, JobId job, const DescribeActor& description) {
+  if (!description.shares || is_job_supervisor(record.spec) || record.warned_of_build == job) return;
+  std::string difference;
+  if (record.extras.durable != description.extras.durable)
+    difference = record.extras.durable ? "is durable" : "is not durable";
+  if (record.extras.build != description.extras.build) difference = "runs another build of the program";
+  if (difference.empty()) return;
+  record.warned_of_build = job;
+  transport_.send(job.driver, Log::warning(fmt::format(
+                                  "the actor '{}' exists already, and {}{}", record.spec.name, difference,
+                                  record.spec.detached ? ". To replace it, call `upgrade`" : "")));
 }
 
-void ActorDirectory::on(Address from, const ListActors& message) {
-  using State = ActorInfo::State;
-  std::vector<ActorInfo> actors;
-  for (const auto& [id, record] : records_) {
-    if (actors.size() == longest_listing) break;
-    const ActorState& state = record.state;
-    const State not_alive = state.incarnation.number > 0 ? State::Restarting : State::Pending;
-    actors.push_back({to_string(id), record.spec.type, record.spec.name, record.spec.name_space,
-                      state.worker ? State::Alive : not_alive, state.worker.node, record.spec.detached,
-                      state.incarnation.number});
-  }
-  std::ranges::sort(actors, {}, &ActorInfo::id);
-  transport_.answer(from, message, actors);
+void ActorDirectory::restore(ArchivedActor actor, Time safe_from) {
+  const Name name{actor.spec.name_space, actor.spec.name};
+  on(transport_.self(), DeclareActor{.spec = std::move(actor.spec)});
+  Record& record = records_.at(names_.at(name));
+  record.memory_limit = actor.memory_limit;
+  record.extras = std::move(actor.extras);
+  record.was_constructed = true;
+  record.state.cause = {ErrorCode::ActorDied, "the cluster was restarted"};
+  std::vector<SentArgument>& sent = record.arguments.emplace();
+  for (std::string& bytes : actor.arguments) sent.push_back({.value = {.bytes = std::move(bytes)}});
+  clock_.wake_at(restarts_due_.emplace(safe_from, names_.at(name))->first);
 }
 
 void ActorDirectory::on(Address from, const FindActor& message) {
@@ -109,9 +121,14 @@ void ActorDirectory::on(Address /*from*/, const LimitActorMemory& message) {
 }
 
 void ActorDirectory::place(Record& record) {
-  record.host = host_for(record.spec);
+  const ObjectId actor = record.state.incarnation.actor;
+  if (const auto upgrade = upgrades_.find(actor); upgrade != upgrades_.end() && !upgrade->second.is_tried) {
+    vacate(std::exchange(record.next_host, {}), actor, WorkerFate::Retire);
+    swap_builds(record, upgrade->second);
+  }
+  record.host = record.next_host != RequestId{} ? std::exchange(record.next_host, {}) : host_for(record.spec);
   Host& host = hosts_.at(record.host);
-  host.actors.insert(record.state.incarnation.actor);
+  host.actors.insert(actor);
   if (host.worker) construct(record, host.worker);
 }
 
@@ -154,6 +171,15 @@ RequestId ActorDirectory::host_for(const ActorSpec& spec) {
 void ActorDirectory::construct(const Record& record, Address worker) {
   if (record.memory_limit != 0)
     transport_.send(node_at(worker.node), LimitWorkerMemory{worker, record.memory_limit});
+  const ActorSpec& spec = record.spec;
+  SetUpActor setup{record.state.incarnation, {spec.name_space, spec.name}, record.extras};
+  if (record.state.cause) setup.restart_cause = record.state.cause->message;
+  if (spec.detached && !is_job_supervisor(spec)) {
+    setup.log = spec.shared_worker ? ActorName{"troupe", "shared-workers"} : setup.name;
+    transport_.send(node_at(worker.node), NameWorkerLog{worker, *setup.log});
+  }
+  if (!spec.name.empty() || spec.restarts > 0 || !record.extras.constructor_schema.empty())
+    transport_.send(worker, setup);
   transport_.send(worker, HostActor{record.state.incarnation, record.spec.constructor, *record.arguments,
                                     record.spec.concurrency});
 }
@@ -167,10 +193,14 @@ void ActorDirectory::on(Address /*from*/, const LeaseGranted& message) {
   Host& host = found->second;
   host.lease = message.lease;
   host.worker = message.worker;
+  host.closed = closed_nodes_.contains(host.worker.node);
   host_at_[host.worker] = message.request;
   watcher_.watch(host.worker);
   transport_.send(host.worker, PauseWithoutHead{host.pauses});
-  for (const ObjectId actor : host.actors) construct(records_.at(actor), host.worker);
+  for (const ObjectId actor : host.actors) {
+    Record& record = records_.at(actor);
+    record.host == message.request ? construct(record, host.worker) : stop(record);
+  }
 }
 
 void ActorDirectory::on(Address /*from*/, const LeaseRefused& message) {
@@ -180,11 +210,9 @@ void ActorDirectory::on(Address /*from*/, const LeaseRefused& message) {
     transport_.send(placement_address, found->second.request);
     return;
   }
-  const std::unordered_set<ObjectId> actors = std::move(found->second.actors);
-  remove_host(message.request, WorkerFate::Kill);
-  for (const ObjectId actor : actors) {
-    const Failure cause{message.failure.code, "cannot be placed: " + message.failure.message};
-    if (cause.code == ErrorCode::Unschedulable) {
+  const Failure cause{message.failure.code, "cannot be placed: " + message.failure.message};
+  for (const ObjectId actor : abandon_host(message.request)) {
+    if (cause.code == ErrorCode::Unschedulable && !upgrades_.contains(actor)) {
       lose(records_.at(actor), cause, WorkerFate::Kill);
     } else {
       on_failed_start(records_.at(actor), cause, WorkerFate::Kill);
@@ -201,9 +229,13 @@ void ActorDirectory::on(Address /*from*/, const StillWaiting& message) {
 }
 
 void ActorDirectory::on(Address from, const ActorHosted& message) {
-  Record* record = find(message.incarnation.actor);
-  if (record == nullptr || record->state.incarnation.number != message.incarnation.number) return;
-  if (const std::optional<Failure>& failure = message.failure) {
+  Record* record = find(message.incarnation);
+  if (record == nullptr) return;
+  std::optional<Failure> failure = message.failure;
+  if (!failure && record->extras.durable && !record->life.can_stop)
+    failure = {ErrorCode::Unsupported,
+               "the worker's program is built with a release of Troupe that has no durable actors"};
+  if (failure) {
     const ErrorCode code = failure->code == ErrorCode::TaskFailed ? ErrorCode::ActorDied : failure->code;
     on_failed_start(*record,
                     {code, fmt::format("could not be constructed{}: {}",
@@ -216,18 +248,19 @@ void ActorDirectory::on(Address from, const ActorHosted& message) {
   record->was_constructed = true;
   record->backoff.on_constructed();
   if (record->spec.detached) {
-    listener_.on_detached(record->spec, *record->arguments, record->memory_limit);
+    listener_.on_detached(record->spec, *record->arguments, record->memory_limit, record->extras);
     // A node that restarts comes back with its labels and resources, but with another id.
     if (!record->spec.demand.node) record->spec.demand.wait_for_nodes = true;
   }
-  if (record->spec.restarts == 0) record->arguments->clear();
+  if (record->spec.restarts == 0 && !record->spec.detached && !record->extras.durable)
+    record->arguments->clear();
   publish(*record);
+  continue_upgrade(*record);
+  move_if_draining(*record);
 }
 
 void ActorDirectory::on(Address /*from*/, const ActorProgress& message) {
-  Record* record = find(message.incarnation.actor);
-  if (record != nullptr && record->state.incarnation.number == message.incarnation.number)
-    record->backoff.on_progress(message.has_served);
+  if (Record* record = find(message.incarnation)) record->backoff.on_progress(message.has_served);
 }
 
 void ActorDirectory::publish(const Record& record) {
@@ -267,7 +300,7 @@ void ActorDirectory::on(Address /*from*/, const ReleaseActor& message) {
 }
 
 /// `cause` completes the sentence "the actor ...".
-void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate) {
+void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate, Ending ending) {
   auto entry = records_.extract(actor);
   Record record = entry ? std::move(entry.mapped()) : Record{.state = {.incarnation = {actor}}};
   const ActorSpec& spec = record.spec;
@@ -283,15 +316,19 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate) {
   if (spec.detached) listener_.on_detached_end(spec);
   if (const auto job = jobs_.find(spec.job); job != jobs_.end() && spec.detached)
     --job->second.detached_actors;
+  if (record.extras.durable) transport_.send(state_address, CloseState{{spec.name_space, spec.name}, actor});
   leave_host(record, fate);
+  vacate(record.next_host, actor, WorkerFate::Retire);
+  end_upgrade(record, cause);
   record.state = {.incarnation = record.state.incarnation, .cause = std::move(cause), .dead = true};
+  if (!spec.name.empty() || ending == Ending::Unasked) list_as_dead(record);
   publish(record);
   followers_.erase(actor);
 }
 
 void ActorDirectory::lose(const Record& record, Failure cause, WorkerFate fate) {
   if (record.spec.detached) log(record.spec, "is gone for good. It " + cause.message);
-  end(record.state.incarnation.actor, std::move(cause), fate);
+  end(record.state.incarnation.actor, std::move(cause), fate, Ending::Unasked);
 }
 
 /// A detached actor's program may be long gone, so the cluster's log takes its place.
@@ -301,19 +338,35 @@ void ActorDirectory::log(const ActorSpec& spec, const std::string& event) {
     transport_.send(spec.job.driver, Log::warning(fmt::format("the actor {} {}", spec.type, event)));
     return;
   }
-  const std::string name = spec.name_space.empty() ? spec.name : spec.name_space + "/" + spec.name;
-  transport_.send(node_at(head_node), ClusterLog{fmt::format("the detached actor '{}' {}", name, event)});
+  const ActorName name{spec.name_space, spec.name};
+  const std::string line = fmt::format("the detached actor '{}' {}", to_string(name), event);
+  transport_.send(node_at(head_node), ClusterLog{line});
+  transport_.send(actor_logs_address, AppendActorLog{.log = name, .lines = Log::warning(line)});
 }
 
 void ActorDirectory::leave_host(Record& record, WorkerFate fate) {
-  const auto found = hosts_.find(std::exchange(record.host, {}));
+  vacate(std::exchange(record.host, {}), record.state.incarnation.actor, fate);
+}
+
+void ActorDirectory::vacate(RequestId id, ObjectId actor, WorkerFate fate) {
+  const auto found = hosts_.find(id);
   if (found == hosts_.end()) return;
   Host& host = found->second;
-  const ObjectId actor = record.state.incarnation.actor;
   host.actors.erase(actor);
   const bool gently = host.shared || fate != WorkerFate::Kill;
   if (host.worker && gently) transport_.send(host.worker, DropActor{actor});
-  if (!host.shared || (host.closed && host.actors.empty())) remove_host(found->first, fate);
+  if (!host.shared || (host.closed && host.actors.empty())) remove_host(id, fate);
+}
+
+std::vector<ObjectId> ActorDirectory::abandon_host(RequestId id) {
+  const std::unordered_set<ObjectId> actors = std::move(hosts_.at(id).actors);
+  remove_host(id, WorkerFate::Kill);
+  std::vector<ObjectId> residents;
+  for (const ObjectId actor : actors) {
+    Record& record = records_.at(actor);
+    record.host == id ? residents.push_back(actor) : postpone_move(record);
+  }
+  return residents;
 }
 
 void ActorDirectory::remove_host(RequestId id, WorkerFate fate) {
@@ -335,6 +388,7 @@ void ActorDirectory::on(Address /*from*/, const WorkerOutOfMemory& message) {
 }
 
 void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
+  descriptions_.erase(gone.process);
   if (const auto followed = following_.extract(gone.process)) {
     for (const ObjectId actor : followed.mapped()) {
       if (const auto found = followers_.find(actor); found != followers_.end())
@@ -350,10 +404,8 @@ void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
   const auto found = host_at_.find(gone.process);
   if (found == host_at_.end()) return;
   const RequestId id = found->second;
-  const std::unordered_set<ObjectId> actors = std::move(hosts_.at(id).actors);
   const bool out_of_memory = hosts_.at(id).out_of_memory;
-  remove_host(id, WorkerFate::Kill);
-  for (const ObjectId actor : actors) on_crash(actor, gone.report, out_of_memory, safe_from);
+  for (const ObjectId actor : abandon_host(id)) on_crash(actor, gone.report, out_of_memory, safe_from);
   on_time();
 }
 
@@ -362,7 +414,10 @@ void ActorDirectory::on_crash(ObjectId actor, const std::string& report, bool ou
   if (const auto found = followers_.find(actor); out_of_memory && found != followers_.end()) {
     for (const Address follower : found->second) transport_.send(follower, ActorOutOfMemory{actor});
   }
-  if (!has_restarts_left(record)) {
+  if (recover_in_upgrade(record, {ErrorCode::ActorDied, "crashed: " + report}, WorkerFate::Kill, safe_from))
+    return;
+  if (record.life.is_stopping) ++record.free_restarts;  // It was to start again anyway.
+  if (!record.life.is_stopping && !has_restarts_left(record)) {
     // The code is for calls that never reached it. A constructor's failure is theirs, as when it throws.
     const ErrorCode code =
         out_of_memory && !record.state.worker ? ErrorCode::OutOfMemory : ErrorCode::ActorDied;
@@ -377,6 +432,7 @@ void ActorDirectory::on_crash(ObjectId actor, const std::string& report, bool ou
 
 /// An actor that has never been constructed ends at once, since its arguments are the likely cause.
 void ActorDirectory::on_failed_start(Record& record, const Failure& cause, WorkerFate fate) {
+  if (recover_in_upgrade(record, cause, fate, clock_.now())) return;
   if (!record.was_constructed || is_permanent(cause.code, *record.arguments) || !has_restarts_left(record)) {
     lose(record, cause, fate);
     return;
@@ -387,24 +443,32 @@ void ActorDirectory::on_failed_start(Record& record, const Failure& cause, Worke
 }
 
 bool ActorDirectory::has_restarts_left(const Record& record) {
-  return std::cmp_less(record.state.incarnation.number, record.spec.restarts);
+  return std::cmp_less(record.state.incarnation.number - record.free_restarts, record.spec.restarts);
 }
 
 /// `cause` completes the sentence "the actor ...". Returns the pause. The caller then calls `on_time`.
 Duration ActorDirectory::restart(Record& record, const std::string& cause, Time safe_from) {
+  const Time due = std::max(safe_from, clock_.now() + record.backoff.on_failure());
+  begin_next_life(record, cause, due);
+  return std::chrono::round<std::chrono::milliseconds>(due - clock_.now());
+}
+
+void ActorDirectory::begin_next_life(Record& record, const std::string& cause, Time due) {
   const Incarnation last = record.state.incarnation;
   record.state = {
       .incarnation = {last.actor, last.number + 1},
       .cause = Failure{ErrorCode::ActorDied, fmt::format("the actor {} {}", record.spec.type, cause)}};
+  record.life = {};
   publish(record);
-  const Time due = std::max(safe_from, clock_.now() + record.backoff.on_failure());
   restarts_due_.emplace(due, last.actor);
-  return std::chrono::round<std::chrono::milliseconds>(due - clock_.now());
 }
 
 void ActorDirectory::on_time() {
   while (!restarts_due_.empty() && clock_.reached(restarts_due_.begin()->first)) {
     if (Record* record = find(restarts_due_.extract(restarts_due_.begin()).mapped())) place(*record);
+  }
+  while (!moves_due_.empty() && clock_.reached(moves_due_.begin()->first)) {
+    if (Record* record = find(moves_due_.extract(moves_due_.begin()).mapped())) move_if_draining(*record);
   }
   while (!unknown_due_.empty() && clock_.reached(unknown_due_.begin()->first)) {
     const ObjectId actor = unknown_due_.extract(unknown_due_.begin()).mapped();
@@ -415,14 +479,6 @@ void ActorDirectory::on_time() {
 void ActorDirectory::excuse_silence() {
   for (const auto& [time, actor] : std::exchange(unknown_due_, {}))
     clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_patience, actor)->first);
-}
-
-void ActorDirectory::close_node(NodeId node) {
-  for (auto next = hosts_.begin(); next != hosts_.end();) {
-    auto& [id, host] = *next++;
-    host.closed = host.closed || host.worker.node == node;
-    if (host.closed && host.actors.empty()) remove_host(id, WorkerFate::Retire);
-  }
 }
 
 void ActorDirectory::end_job(JobId job) {
@@ -446,7 +502,8 @@ bool ActorDirectory::keeps(JobId job) {
 
 void ActorDirectory::persist(Snapshot& snapshot) {
   snapshot(records_, names_, jobs_, hosts_, host_at_, followers_, following_, recent_deaths_, death_order_,
-           restarts_due_, unknown_due_, most_shared_, last_named_, last_request_);
+           restarts_due_, unknown_due_, moves_due_, descriptions_, upgrades_, closed_nodes_, dead_actors_,
+           is_ending_, most_shared_, last_named_, last_request_);
 }
 
 }  // namespace troupe::detail

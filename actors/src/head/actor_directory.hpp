@@ -4,12 +4,14 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
+#include "head/actor_archive.hpp"
 #include "head/restart_backoff.hpp"
 #include "listings.hpp"
 #include "protocol/environment.hpp"
@@ -28,7 +30,8 @@ class ActorDirectory {
  public:
   /// Hears when a detached actor's constructor has succeeded, and when the actor ends.
   struct Listener {
-    std::function<void(const ActorSpec&, const std::vector<SentArgument>&, std::uint64_t memory_limit)>
+    std::function<void(const ActorSpec&, const std::vector<SentArgument>&, std::uint64_t memory_limit,
+                       const ActorExtras&)>
         on_detached;
     std::function<void(const ActorSpec&)> on_detached_end;
   };
@@ -42,10 +45,13 @@ class ActorDirectory {
         grace_{grace} {}
 
   /// Starts a detached actor from an earlier life of the head.
-  void restore(ActorSpec spec, const std::vector<std::string>& arguments, std::uint64_t memory_limit,
-               Time safe_from);
-  /// Puts no more actors in that node's shared workers, and ends each once it is empty.
+  void restore(ArchivedActor actor, Time safe_from);
+  /// Moves the actors that can move off that node. Its shared workers get no more, and end once they are
+  /// empty.
   void close_node(NodeId node);
+  /// For the cluster's end: stops the actors that have something to do then. They stay in the archive.
+  void stop_all();
+  [[nodiscard]] bool is_stopping_all() const;
 
   void add_job(JobId job, Duration warn_after) { jobs_[job].warn_after = warn_after; }
   /// Ends the job's actors, but for detached ones.
@@ -61,7 +67,13 @@ class ActorDirectory {
   /// The head has been away, so declarations may be late through no fault of theirs.
   void excuse_silence();
 
+  void on(Address from, DescribeActor message);
   void on(Address from, DeclareActor message);
+  void on(Address from, UpgradeActor message);
+  void on(Address from, const ListActorDetails& message);
+  void on(Address from, const ActorSetUp& message);
+  void on(Address from, const ActorStopped& message);
+  void on(Address from, const StopRefused& message);
   void on(Address from, const FindActor& message);
   void on(Address from, const ListActors& message);
   void on(Address from, LaunchActor message);
@@ -81,6 +93,13 @@ class ActorDirectory {
  private:
   using Name = std::pair<std::string, std::string>;
 
+  /// What is known of an actor's present life.
+  struct Life {
+    bool can_stop = false;  ///< Its worker knows StopActor.
+    bool has_work_at_stop = false;
+    bool is_stopping = false;
+  };
+
   struct Record {
     ActorSpec spec;
     Address creator;
@@ -90,7 +109,25 @@ class ActorDirectory {
     std::uint64_t memory_limit = 0;  ///< 0 for none.
     bool was_constructed = false;    ///< In any of its lives.
     RestartBackoff backoff;
+    ActorExtras extras;
+    Life life;
+    std::uint32_t free_restarts = 0;  ///< Moves and upgrades, which spend none of `spec.restarts`.
+    RequestId next_host{};            ///< While it moves. It is among that host's actors already.
+    JobId warned_of_build;
   };
+
+  /// Holds the build that the record does not: the new one, or the old one while the new one is tried.
+  struct Upgrade {
+    Address asker;
+    Ticket ticket{};
+    ActorSpec spec;
+    ActorExtras extras;
+    std::vector<SentArgument> arguments;
+    std::uint64_t memory_limit = 0;
+    bool is_tried = false;
+  };
+
+  enum class Ending : bool { Asked, Unasked };
 
   /// A worker for one actor, or for a job's shared actors.
   struct Host {
@@ -115,21 +152,47 @@ class ActorDirectory {
   };
 
   Record* find(ObjectId actor);
+  /// Null unless that is the actor's present life.
+  Record* find(Incarnation incarnation);
+  void warn_of_other_build(Record& record, JobId job, const DescribeActor& description);
   void place(Record& record);
   [[nodiscard]] bool must_pause(const ActorSpec& spec) const;
   RequestId host_for(const ActorSpec& spec);
   void construct(const Record& record, Address worker);
   void publish(const Record& record);
-  void end(ObjectId actor, Failure cause, WorkerFate fate);
+  void end(ObjectId actor, Failure cause, WorkerFate fate, Ending ending = Ending::Asked);
   void leave_host(Record& record, WorkerFate fate);
+  void vacate(RequestId id, ObjectId actor, WorkerFate fate);
+  /// Removes a host that has failed, and returns the actors that were to run in it.
+  std::vector<ObjectId> abandon_host(RequestId id);
   void remove_host(RequestId id, WorkerFate fate);
   void on_crash(ObjectId actor, const std::string& report, bool out_of_memory, Time safe_from);
   void on_failed_start(Record& record, const Failure& cause, WorkerFate fate);
   [[nodiscard]] static bool has_restarts_left(const Record& record);
   Duration restart(Record& record, const std::string& cause, Time safe_from);
+  void begin_next_life(Record& record, const std::string& cause, Time due);
   /// Like `end`, for an end that nobody asked for.
   void lose(const Record& record, Failure cause, WorkerFate fate);
   void log(const ActorSpec& spec, const std::string& event);
+
+  // In actor_moves.cpp.
+  void stop(Record& record, bool cancels_calls = false);
+  void move_if_draining(Record& record);
+  void postpone_move(Record& record);
+  [[nodiscard]] std::optional<Failure> obstacle_to_upgrade(const Record& record,
+                                                           const UpgradeActor& request) const;
+  static Failure cannot_stop();
+  static void swap_builds(Record& record, Upgrade& upgrade);
+  /// For a life that has just begun to serve.
+  void continue_upgrade(Record& record);
+  /// For a life that has failed: starts the other build. False if no upgrade is under way.
+  bool recover_in_upgrade(Record& record, const Failure& cause, WorkerFate fate, Time safe_from);
+  void end_upgrade(const Record& record, const std::optional<Failure>& failure);
+
+  // In actor_listing.cpp.
+  static ActorInfo info_of(const Record& record);
+  [[nodiscard]] std::vector<ActorInfo> live_actors() const;
+  void list_as_dead(const Record& record);
 
   Transport& transport_;
   Clock& clock_;
@@ -147,6 +210,12 @@ class ActorDirectory {
   std::deque<ObjectId> death_order_;
   std::multimap<Time, ObjectId> restarts_due_;
   std::multimap<Time, ObjectId> unknown_due_;  ///< Followed, but not declared yet.
+  std::multimap<Time, ObjectId> moves_due_;
+  std::map<Address, DescribeActor> descriptions_;  ///< For each sender's next DeclareActor.
+  std::map<ObjectId, Upgrade> upgrades_;
+  std::set<NodeId> closed_nodes_;
+  std::deque<ActorInfo> dead_actors_;
+  bool is_ending_ = false;
   std::size_t most_shared_ = 1;
   std::uint64_t last_named_ = 0;
   RequestId last_request_{};

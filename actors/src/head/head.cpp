@@ -48,17 +48,16 @@ void HeadActor::restore_actors() {
         .ended = true};
     actors_.add_job(id, restored_warn_after);
     // ACTOR-1: its last life may be on a node that has not yet noticed the head's death.
-    actors_.restore(std::move(actor.spec), actor.arguments, actor.memory_limit,
-                    clock_.now() + serving_time + restart_margin);
+    actors_.restore(std::move(actor), clock_.now() + serving_time + restart_margin);
   }
 }
 
 void HeadActor::archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments,
-                        std::uint64_t memory_limit) {
+                        std::uint64_t memory_limit, const ActorExtras& extras) {
   if (archive_ == nullptr || is_job_supervisor(spec)) return;
   try {
     const JobStarted& job = jobs_.at(spec.job).started;
-    ArchivedActor actor{spec, {}, job.program, job.settings.settings, memory_limit};
+    ArchivedActor actor{spec, {}, job.program, job.settings.settings, memory_limit, extras};
     for (const SentArgument& argument : arguments) {
       if (argument.value.block || !argument.value.references.empty()) {
         throw Unsupported{"a constructor argument is over 64 KiB, or holds a future or a handle"};
@@ -270,8 +269,11 @@ void HeadActor::on(Address from, StartJob message) {
 void HeadActor::on(Address from, const EndJob& message) {
   if (const auto found = jobs_.find({from}); found != jobs_.end()) found->second.farewell = message;
   end_job({from});
+  if (last_job_ == JobId{from}) actors_.stop_all();
   retry_archive();  // It may be the program that runs the head, which then ends without notice.
 }
+
+void HeadActor::on(Address from, const ClusterEnding& /*message*/) { last_job_ = {from}; }
 
 void HeadActor::end_job(JobId id) {
   const auto found = jobs_.find(id);
@@ -291,7 +293,7 @@ void HeadActor::on(Address from, const JobCleared& message) {
 void HeadActor::tidy_jobs() {
   for (auto next = jobs_.begin(); next != jobs_.end();) {
     auto& [id, job] = *next++;
-    if (!job.ended || !job.uncleared.empty()) continue;
+    if (!job.ended || !job.uncleared.empty() || (last_job_ == id && actors_.is_stopping_all())) continue;
     if (const auto farewell = std::exchange(job.farewell, std::nullopt))
       transport_.answer(id.driver, *farewell, {});
     if (actors_.keeps(id)) continue;
@@ -301,7 +303,7 @@ void HeadActor::tidy_jobs() {
 }
 
 void HeadActor::persist(Snapshot& snapshot) {
-  snapshot(watcher_, actors_, unwritten_, next_archive_retry_, members_, early_joins_, jobs_);
+  snapshot(watcher_, actors_, unwritten_, next_archive_retry_, members_, early_joins_, jobs_, last_job_);
 }
 
 }  // namespace troupe::detail

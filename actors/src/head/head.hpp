@@ -36,6 +36,8 @@ class HeadActor final : public Receiver {
   void on(Address from, StartJob message);
   void on(Address from, const EndJob& message);
   void on(Address from, const JobCleared& message);
+  void on(Address from, const AskActorServices& message) { transport_.answer(from, message, {}); }
+  void on(Address from, const ClusterEnding& message);
 
   void persist(Snapshot& snapshot);
 
@@ -70,7 +72,8 @@ class HeadActor final : public Receiver {
   void admit(const JoinNode& message);
   void count_cpus();
   void excuse_silence_if_cut_off();
-  void archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments, std::uint64_t memory_limit);
+  void archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments, std::uint64_t memory_limit,
+               const ActorExtras& extras);
   void unarchive(const ActorSpec& spec);
   void change_archive(ArchiveChange change);
   void write_to_archive(const ArchiveChange& change);
@@ -89,6 +92,7 @@ class HeadActor final : public Receiver {
   std::map<NodeId, Member> members_;
   std::vector<JoinNode> early_joins_;
   std::map<JobId, Job> jobs_;
+  std::optional<JobId> last_job_;  ///< The cluster ends with it.
 };
 
 }  // namespace troupe::detail

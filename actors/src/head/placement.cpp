@@ -9,8 +9,8 @@ namespace troupe::detail {
 void PlacementActor::on_frame(const Frame& frame) {
   dispatch(PlacementInbox{}, frame, *this);
   // These free nothing, so no request needs a second look.
-  if (is_any_of<RequestLease, ReserveGroup, WorkerAssigned, ListNodes, ListPlacements, ListAllocations>(
-          frame))
+  if (is_any_of<RequestLease, PreferGpu, ReserveGroup, WorkerAssigned, ListNodes, ListPlacements,
+                ListAllocations>(frame))
     return;
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) on_death(gone.process);
   schedule();
@@ -117,7 +117,12 @@ void PlacementActor::on(Address from, const ListPlacements& message) {
   transport_.answer(from, message, {scheduler_.decisions().begin(), scheduler_.decisions().end()});
 }
 
-void PlacementActor::on(Address from, RequestLease message) { scheduler_.request(from, std::move(message)); }
+void PlacementActor::on(Address from, PreferGpu message) { preferred_gpus_[from] = std::move(message.gpu); }
+
+void PlacementActor::on(Address from, RequestLease message) {
+  if (const auto gpu = preferred_gpus_.extract(from)) message.demand.labels[data_gpu_label] = gpu.mapped();
+  scheduler_.request(from, std::move(message));
+}
 
 void PlacementActor::on(Address from, const WithdrawRequest& message) {
   scheduler_.withdraw(from, message.request);
@@ -164,6 +169,8 @@ void PlacementActor::on(Address /*from*/, ReserveGroup message) {
 
 void PlacementActor::on(Address /*from*/, const ReleaseGroup& message) { release(message.group); }
 
-void PlacementActor::persist(Snapshot& snapshot) { snapshot(watcher_, ledger_, scheduler_, draining_); }
+void PlacementActor::persist(Snapshot& snapshot) {
+  snapshot(watcher_, ledger_, scheduler_, draining_, preferred_gpus_);
+}
 
 }  // namespace troupe::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "head/lease_scheduler.hpp"
@@ -27,6 +29,7 @@ class PlacementActor final : public Receiver {
   void on(Address from, const ListAllocations& message);
   void on(Address from, const ListNodes& message);
   void on(Address from, const ListPlacements& message);
+  void on(Address from, PreferGpu message);
   void on(Address from, RequestLease message);
   void on(Address from, const WithdrawRequest& message);
   void on(Address from, const WorkerAssigned& message);
@@ -52,6 +55,7 @@ class PlacementActor final : public Receiver {
   Ledger ledger_;
   LeaseScheduler scheduler_;
   std::vector<NodeId> draining_;
+  std::map<Address, std::string> preferred_gpus_;  ///< For each sender's next RequestLease.
 };
 
 }  // namespace troupe::detail

@@ -8,6 +8,8 @@
 #include <numeric>
 #include <tuple>
 
+#include "protocol/device_messages.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -15,10 +17,21 @@ constexpr const char* gpu_label = "troupe.gpu";
 
 bool has_labels(const Site& site, const Labels& wanted) {
   return std::ranges::all_of(wanted, [&](const auto& label) {
+    if (label.first == data_gpu_label) return true;
     if (label.first == gpu_label) return std::ranges::count(site.gpu_uuids, label.second) > 0;
     const auto found = site.labels.find(label.first);
     return found != site.labels.end() && found->second == label.second;
   });
+}
+
+bool is_data_gpu(std::uint32_t index, const Labels& wanted) {
+  const auto label = wanted.find(data_gpu_label);
+  return label != wanted.end() && label->second == std::to_string(index);
+}
+
+bool has_data_gpu(const Demand& demand, std::span<const GpuShare> gpus) {
+  const auto has_data = [&](const GpuShare& share) { return is_data_gpu(share.index, demand.labels); };
+  return !demand.labels.contains(data_gpu_label) || std::ranges::any_of(gpus, has_data);
 }
 
 bool names_too_few_gpus(const Demand& demand) {
@@ -35,7 +48,8 @@ std::string why_none_allowed(const Demand& demand, std::span<const Site> sites) 
                        demand.group ? "in its group" : "alive and taking work");
   }
   std::string labels;
-  for (const auto& [key, value] : demand.labels) labels += fmt::format(" {}={}", key, value);
+  for (const auto& [key, value] : demand.labels)
+    labels += key == data_gpu_label ? "" : fmt::format(" {}={}", key, value);
   return fmt::format("no {} has the labels{}", demand.node || demand.group ? "node that it may use" : "node",
                      labels);
 }
@@ -153,11 +167,14 @@ std::optional<std::vector<GpuShare>> Site::fit(const Amounts& need, const Labels
   std::vector<GpuShare> shares;
   const std::int64_t each = std::min(need.gpus, Amounts::unit);
   for (std::int64_t left = need.gpus; left > 0; left -= each) {
-    // The fullest GPU that has room, which keeps whole ones whole.
+    // The GPU with the arguments, or else the fullest that has room, which keeps whole ones whole.
+    const auto rank = [&](std::uint32_t i) {
+      return std::pair{left != each || !is_data_gpu(i, wanted), gpu_room[i]};
+    };
     std::optional<std::uint32_t> best;
     for (std::uint32_t i = shares.empty() ? 0 : shares.back().index + 1; i < gpu_room.size(); ++i) {
       if (named != wanted.end() && gpu_uuids[i] != named->second) continue;
-      if (gpu_room[i] >= each && (!best || gpu_room[i] < gpu_room[*best])) best = i;
+      if (gpu_room[i] >= each && (!best || rank(i) < rank(*best))) best = i;
     }
     if (!best) return std::nullopt;
     shares.push_back({*best, each});
@@ -217,6 +234,8 @@ Placement place(const Demand& demand, std::optional<NodeId> caller, std::span<co
   if (!feasible) return explain(demand, sites);
   if (!best) return WaitForRoom{};
   best->reason = reason_for(demand, caller, sites[best->site].node, sites);
+  if (best->reason == PlacementReason::Locality && !has_data_gpu(demand, best->gpus))
+    best->reason = PlacementReason::DataNodeFull;
   return std::move(*best);
 }
 

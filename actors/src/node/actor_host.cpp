@@ -135,7 +135,12 @@ class HostedSystemActor final : public SystemActor::base, private Clock {
   void wake_at(Time time) override {
     if (time >= alarm_) return;
     alarm_ = time;
-    delayed_anon_send(this, std::max(time - now(), Duration{}), Alarm{time});
+    if (const Duration left = time - now(); left > Duration::zero()) {
+      delayed_anon_send(this, left, Alarm{time});
+    } else {
+      anon_send(this,
+                Alarm{time});  // Behind what is in its mailbox, and without a visit to the clock's thread.
+    }
   }
 
   MailTransport transport_;

@@ -28,6 +28,7 @@ NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, Nod
       launcher_{launcher},
       life_{life},
       welcome_{std::move(welcome)},
+      gpus_{self.info.gpus},
       most_idle_{static_cast<std::size_t>(std::ceil(self.info.capacity.cpus))},
       next_heartbeat_{clock.now()} {
   transport_.send(head_address, self);
@@ -403,13 +404,27 @@ void NodeActor::on(Address /*from*/, const Log& message) {
   Worker* worker = find(message.worker);
   if (worker == nullptr) return;
   const auto job = jobs_.find(worker->job);
-  Log forwarded = message;
-  if (job == jobs_.end() || job->second.ended) {  // Its driver may be gone, and never answer.
-    launcher_.output_taken(std::exchange(forwarded.worker, {}));
-  } else {
+  // One receiver sets the pace. The driver of a job that has ended may be gone, and never answer.
+  const bool has_driver = job != jobs_.end() && !job->second.ended;
+  const Log without_receipt{.records = message.records};
+  transport_.send(worker->job.driver, has_driver ? message : without_receipt);
+  if (worker->log)
+    transport_.send(actor_logs_address,
+                    AppendActorLog{{}, *worker->log, has_driver ? without_receipt : message, !has_driver});
+  if (has_driver || worker->log) {
     ++worker->unprinted;
+  } else {
+    launcher_.output_taken(message.worker);
   }
-  transport_.send(worker->job.driver, forwarded);
+}
+
+void NodeActor::on(Address /*from*/, const NameWorkerLog& message) {
+  if (Worker* worker = find(message.worker)) worker->log = message.log;
+}
+
+void NodeActor::on(Address from, const FindGpu& message) {
+  transport_.answer(from, message,
+                    static_cast<std::uint32_t>(std::ranges::find(gpus_, message.uuid) - gpus_.begin()));
 }
 
 void NodeActor::on(Address /*from*/, const ClusterLog& message) { launcher_.log(message.text); }

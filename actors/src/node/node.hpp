@@ -57,6 +57,8 @@ class NodeActor final : public Receiver {
   void on(Address from, const LogPrinted& message);
   void on(Address from, const LimitWorkerMemory& message);
   void on(Address from, const ClusterLog& message);
+  void on(Address from, const NameWorkerLog& message);
+  void on(Address from, const FindGpu& message);
   void on(Address from, const WorkerOutOfMemory& message);
 
  private:
@@ -81,6 +83,7 @@ class NodeActor final : public Receiver {
     Time kill_at = never;
     std::optional<ProcessGone> exit;
     std::optional<WorkerOutOfMemory> out_of_memory;
+    std::optional<ActorName> log;
   };
 
   struct Death {
@@ -119,6 +122,7 @@ class NodeActor final : public Receiver {
   Launcher& launcher_;
   NodeLife& life_;
   Welcome welcome_;
+  std::vector<std::string> gpus_;
   std::size_t most_idle_;
   std::map<JobId, Job> jobs_;
   std::map<LeaseId, Assignment> assignments_;

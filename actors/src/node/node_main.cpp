@@ -27,6 +27,9 @@
 #include "node/node.hpp"
 #include "node/process_launcher.hpp"
 #include "node/spill_files.hpp"
+#include "services/actor_logs.hpp"
+#include "services/state_store.hpp"
+#include "services/topic_broker.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -173,6 +176,25 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
       ActorHost::Blocks::OnDisk);
 }
 
+void spawn_services(ActorHost& host, const NodeFolders& folders, Launcher& launcher) {
+  host.spawn(
+      Slot::State,
+      [&](Transport& out, Clock& clock) {
+        return std::make_unique<StateStoreActor>(out, clock, [&] { return open_state_in(folders.durable); });
+      },
+      ActorHost::Blocks::OnDisk);
+  host.spawn(Slot::Topics,
+             [](Transport& out, Clock& /*clock*/) { return std::make_unique<TopicBrokerActor>(out); });
+  host.spawn(
+      Slot::ActorLogs,
+      [&](Transport& out, Clock& /*clock*/) {
+        return std::make_unique<ActorLogsActor>(out,
+                                                folders.state.empty() ? "" : folders.state + "/actor-logs",
+                                                [&](const std::string& line) { launcher.log(line); });
+      },
+      ActorHost::Blocks::OnDisk);
+}
+
 [[noreturn]] void serve_as_node(const Registry& code, const NodeSettings& settings) {
   NodeEnding ending;
   const NodeId id = settings.info.id;
@@ -213,12 +235,13 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
                   [&](const std::string& why) { life.on_left(why, membership); },
                   [&](NodeId node) { gate.forget(node); }, &direct}};
   spawn_storage(host, settings, arena, spill_files);
+  if (id == head_node) spawn_services(host, folders, launcher);
   host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {
     return std::make_unique<NodeActor>(out, clock, launcher, life, self, welcome);
   });
   for (std::uint32_t i = 0; i < self.info.gpus.size(); ++i) {
-    host.spawn(device_owner_at(id, i).slot, [&, i](Transport& out, Clock& /*clock*/) {
-      return std::make_unique<DeviceOwnerActor>(out, self.info.gpus[i]);
+    host.spawn(device_owner_at(id, i).slot, [&, i](Transport& out, Clock& clock) {
+      return std::make_unique<DeviceOwnerActor>(out, clock, self.info.gpus[i], settings.gpu_store_bytes);
     });
   }
   launcher.start(host.outside_transport(), settings.memory_limit);

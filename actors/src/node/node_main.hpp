@@ -26,6 +26,7 @@ struct NodeFolders {
   std::string state;  ///< This and the next two are for a standing node that takes work.
   std::string bundles;
   std::string bundle_scratch;
+  std::string durable;  ///< For node 1. Empty if the cluster stores no durable state.
 };
 
 struct NodeSettings {
@@ -33,6 +34,7 @@ struct NodeSettings {
   std::optional<GpuDeal> gpu_deal;
   std::uint64_t store_bytes = 0;
   std::optional<std::uint64_t> memory_limit;
+  std::optional<std::uint64_t> gpu_store_bytes;
   NodeFolders folders;
   Membership membership;
   std::string endpoint;

@@ -206,6 +206,7 @@ void ProcessLauncher::tend(Address address, bool exited, Transport& to_node) {
   }
   if (!gone) return;
   unlink(process_endpoint(folder_, address).c_str());
+  unlink(array_endpoint(folder_, address).c_str());
   if (const std::optional<Victim>& victim = worker.process->memory_stop())
     to_node.send(node, WorkerOutOfMemory{address, victim->crowded});
   workers_.erase(address);

@@ -14,6 +14,9 @@
 #include "head/head.hpp"
 #include "head/placement.hpp"
 #include "node/block_store.hpp"
+#include "services/actor_logs.hpp"
+#include "services/state_store.hpp"
+#include "services/topic_broker.hpp"
 #include "system/quiet_thread.hpp"
 
 namespace troupe::detail {
@@ -59,6 +62,12 @@ ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, Priv
       spill_files_{spill, spill_files_to_hold(true)},
       listener_{sockets.listen("node1")},
       launcher_{code, sockets.path(), endpoint(), bell_},
+      state_store_{state_address,
+                   [folder = settings.folders.durable](Transport& out, Clock& clock) {
+                     return std::make_unique<StateStoreActor>(out, clock,
+                                                              [folder] { return open_state_in(folder); });
+                   },
+                   bell_},
       piece_(thread_node_piece),
       switchboard_{*this, head_node, "", nullptr, HeadRuns::InNode} {
   fcntl(listener_.socket.get(), F_SETFL, O_NONBLOCK);
@@ -75,6 +84,11 @@ ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, Priv
   Seat& store = seat(Slot::Store);
   store.logic =
       std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, &spill_files_);
+  Seat& topics = seat(Slot::Topics);
+  topics.logic = std::make_unique<TopicBrokerActor>(topics);
+  Seat& logs = seat(Slot::ActorLogs);
+  logs.logic =
+      std::make_unique<ActorLogsActor>(logs, "", [this](const std::string& line) { launcher_.log(line); });
   Seat& node = seat(Slot::Node);
   NodeLife& life = *this;
   node.logic =
@@ -112,6 +126,7 @@ Time ThreadNode::work() {
     seat->alarm = never;
     seat->logic->on_time();
   }
+  outbox_ += state_store_.take_output();
   while (!outbox_.empty()) {
     const std::string sent = std::exchange(outbox_, {});
     std::string_view rest = sent;
@@ -171,6 +186,7 @@ void ThreadNode::write(ConnectionId connection, std::string_view bytes) {
 }
 
 void ThreadNode::deliver(const Frame& frame) {
+  if (frame.to == state_address) state_store_.deliver(frame);
   if (const auto found = seats_.find(frame.to.slot); found != seats_.end())
     found->second->logic->on_frame(frame);
 }

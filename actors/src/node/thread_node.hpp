@@ -13,6 +13,7 @@
 #include "node/spill_files.hpp"
 #include "node/switchboard.hpp"
 #include "node/thread_launcher.hpp"
+#include "node/threaded_actor.hpp"
 
 namespace troupe::detail {
 
@@ -64,6 +65,7 @@ class ThreadNode final : private Exchange, private NodeLife {
   SpillFiles spill_files_;
   HeldListener listener_;
   ThreadLauncher launcher_;
+  ThreadedActor state_store_;
   std::map<ConnectionId, Socket> sockets_;
   ConnectionId last_connection_{};
   std::vector<char> piece_;

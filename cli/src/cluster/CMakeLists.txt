@@ -28,6 +28,7 @@ endforeach()
 configure_file(dashboard/dashboard_files.hpp.in dashboard_files.hpp @ONLY)
 
 troupe_program(cluster
+  actor_commands.cpp
   api.cpp
   cluster_report.cpp
   command_watcher.cpp

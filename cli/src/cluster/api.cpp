@@ -1,6 +1,8 @@
 #include "api.hpp"
 
 #include <troupe/actors/cluster.hpp>
+#include <troupe/actors/cluster_state.hpp>
+#include <troupe/runtime/durable_state.hpp>
 
 #include "cluster_report.hpp"
 #include "dashboard_files.hpp"
@@ -98,6 +100,10 @@ class Api {
         {"GET", "api/cluster", &Api::status},
         {"GET", "api/cluster/*", &Api::list},
         {"POST", "api/cluster/nodes/*/drain", &Api::drain},
+        {"GET", "api/actors/log", &Api::log_of_actor},
+        {"GET", "api/state", &Api::states},
+        {"POST", "api/state/erase", &Api::erase_one_state},
+        {"GET", "api/state/backup", &Api::backup},
         {"GET", "metrics", &Api::prometheus},
     });
     std::string allowed;
@@ -218,7 +224,37 @@ class Api {
 
   HttpResponse status(const Call& /*call*/) { return json_response(status_report(context_, jobs_.list())); }
 
-  HttpResponse list(const Call& call) { return json_response(list_report(context_, call.name)); }
+  HttpResponse list(const Call& call) {
+    return json_response(list_report(context_, call.name, call.request.parameter("all") == "1"));
+  }
+
+  static std::string name_in(const Call& call) {
+    const std::optional<std::string> name = call.request.parameter("name");
+    if (!name) throw InvalidArgument{"this route needs the parameter `name`"};
+    return *name;
+  }
+
+  HttpResponse log_of_actor(const Call& call) {
+    return {.type = "application/octet-stream",
+            .body = actor_log(context_, name_in(call), call.request.parameter("namespace").value_or(""))};
+  }
+
+  HttpResponse states(const Call& /*call*/) { return json_response(states_report(context_)); }
+
+  HttpResponse erase_one_state(const Call& call) {
+    erase_state(context_, name_in(call), call.request.parameter("namespace").value_or(""));
+    return json_response({{"erased", true}});
+  }
+
+  HttpResponse backup(const Call& call) {
+    detail::BackupPiece piece =
+        detail::read_backup(context_, parse_count("`backup`", call.request.parameter("backup").value_or("0")),
+                            parse_count("`offset`", call.request.parameter("offset").value_or("0")));
+    return {.type = "application/octet-stream",
+            .body = std::move(piece.bytes),
+            .headers = {{"Troupe-Backup", std::to_string(piece.backup)},
+                        {"Troupe-Backup-Size", std::to_string(piece.size)}}};
+  }
 
   HttpResponse drain(const Call& call) {
     const std::uint64_t node = parse_count("the node's id", call.name);

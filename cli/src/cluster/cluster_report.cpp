@@ -1,6 +1,7 @@
 #include "cluster_report.hpp"
 
 #include <troupe/actors/cluster_state.hpp>
+#include <troupe/runtime/durable_state.hpp>
 
 #include "text.hpp"
 
@@ -58,7 +59,7 @@ Json nodes_json(const Context& context, const Allocations& allocations) {
 }
 
 Json item_json(const ActorInfo& actor) {
-  constexpr std::array states{"pending", "alive", "restarting"};
+  constexpr std::array states{"pending", "alive", "restarting", "dead"};
   return {{"id", actor.id},
           {"type", actor.type},
           {"name", actor.name},
@@ -66,7 +67,9 @@ Json item_json(const ActorInfo& actor) {
           {"state", states.at(static_cast<std::size_t>(actor.state))},
           {"node", actor.node == NodeId{} ? Json() : Json(actor.node)},
           {"detached", actor.detached},
-          {"restarts", actor.restarts}};
+          {"restarts", actor.restarts},
+          {"durable", actor.durable},
+          {"cause", actor.cause.empty() ? Json() : Json(actor.cause)}};
 }
 
 Json item_json(const TaskInfo& task) {
@@ -127,12 +130,26 @@ Json status_report(const Context& context, std::span<const Job> jobs) {
           {"jobs", std::map<std::string, std::size_t>{counts.begin(), counts.end()}}};
 }
 
-Json list_report(const Context& context, std::string_view kind) {
+Json list_report(const Context& context, std::string_view kind, bool with_dead) {
   if (kind == "nodes") return nodes_json(context, list_allocations(context));
-  if (kind == "actors") return items_json(list_actors(context));
+  if (kind == "actors") {
+    std::vector<ActorInfo> actors = list_actors(context);
+    if (with_dead) std::ranges::move(list_dead_actors(context), std::back_inserter(actors));
+    return items_json(actors);
+  }
   if (kind == "tasks") return items_json(list_tasks(context));
   if (kind == "objects") return items_json(list_objects(context));
   throw NotFound{fmt::format("cannot list \"{}\"; there are nodes, actors, tasks and objects", kind)};
+}
+
+Json states_report(const Context& context) {
+  Json states = Json::array();
+  for (const StateInfo& state : list_states(context))
+    states.push_back({{"name", state.name},
+                      {"namespace", state.name_space},
+                      {"type", state.type},
+                      {"in_use", state.in_use}});
+  return states;
 }
 
 void explain_pending(const Context& context, std::span<Job> jobs) {

@@ -19,7 +19,9 @@ namespace troupe::cli {
 [[nodiscard]] Json status_report(const Context& context, std::span<const Job> jobs);
 
 /// A list of nodes, actors, tasks or objects. Throws NotFound for any other kind.
-[[nodiscard]] Json list_report(const Context& context, std::string_view kind);
+[[nodiscard]] Json list_report(const Context& context, std::string_view kind, bool with_dead);
+
+[[nodiscard]] Json states_report(const Context& context);
 
 /// Adds to each pending job's message why it waits.
 void explain_pending(const Context& context, std::span<Job> jobs);

@@ -16,6 +16,8 @@ int run_stop(Arguments arguments);
 int run_status(Arguments arguments);
 int run_list(Arguments arguments);
 int run_drain(Arguments arguments);
+int run_actor(Arguments arguments);
+int run_state(Arguments arguments);
 int run_job(Arguments arguments);
 int run_slurm(Arguments arguments);
 /// What `run_slurm` has srun start on each further node.

@@ -129,19 +129,10 @@ int run_job(Arguments arguments) {
                                                  {"logs", "Print or follow a job's log", job_logs},
                                                  {"stop", "End a job and all its processes", job_stop},
                                                  {"delete", "Forget a job that has ended", job_delete}});
-  const std::string_view name = arguments.size() > 1 ? arguments[1] : "";
-  const auto* verb = std::ranges::find(verbs, name, &Command::name);
-  if (verb != verbs.end()) return verb->run(arguments.subspan(1));
-  if (name != "--help" && name != "-h") {
-    throw InvalidArgument{
-        "`troupe job` takes submit, list, status, logs, stop or delete; see `troupe job --help`"};
-  }
-  fmt::print("Usage: troupe job COMMAND [ARGUMENT]...\n\nCommands:\n");
-  for (const Command& command : verbs) fmt::print("  {:<8}{}\n", command.name, command.summary);
-  fmt::print(
-      "\nExamples:\n  troupe job submit --working-dir build -- ./simulate --days 30\n  troupe job logs "
-      "job-3fa85f64c2d1 --follow\n");
-  return 0;
+  return run_verb("job", verbs,
+                  "  troupe job submit --working-dir build -- ./simulate --days 30\n"
+                  "  troupe job logs job-3fa85f64c2d1 --follow\n",
+                  arguments);
 }
 
 }  // namespace troupe::cli

@@ -21,6 +21,8 @@ int main(int argc, char** argv) {
                                                     {"status", "", run_status},
                                                     {"list", "", run_list},
                                                     {"drain", "", run_drain},
+                                                    {"actor", "", run_actor},
+                                                    {"state", "", run_state},
                                                     {"job", "", run_job},
                                                     {"slurm", "", run_slurm},
                                                     {"slurm-node", "", run_slurm_node},

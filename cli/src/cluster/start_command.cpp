@@ -25,7 +25,7 @@ struct StartFlags {
   bool require_tls = false;
   std::optional<std::string> http_cert, http_key;
   std::optional<std::string> address, port, http_port, bind, advertise, token_file;
-  std::optional<std::string> cpus, gpus, memory, memory_limit, store, spill_folder;
+  std::optional<std::string> cpus, gpus, memory, memory_limit, store, spill_folder, gpu_store;
   std::optional<std::string> log_limit, upload_limit, stop_grace, head_grace;
   std::vector<std::string> resources, labels;
 };
@@ -52,6 +52,7 @@ NodeOptions node_options_from(const StartFlags& flags) {
     }
   }
   if (flags.store) node.store_bytes = parse_size("--store", *flags.store);
+  if (flags.gpu_store) node.gpu_store_bytes = parse_size("--gpu-store", *flags.gpu_store);
   if (flags.spill_folder) node.spill_folder = std::filesystem::absolute(*flags.spill_folder);
   for (const std::string& resource : flags.resources) {
     const auto [name, amount] = parse_assignment("--resource", resource);
@@ -169,6 +170,7 @@ int run_start(Arguments arguments) {
                 "The most real memory that all workers together may hold")
       .optional("--store", flags.store, "Memory for blocks; by default 30% of the memory")
       .optional("--spill-folder", flags.spill_folder, "Where blocks past that go")
+      .optional("--gpu-store", flags.gpu_store, "Memory for device arrays on each GPU; by default half of it")
       .repeated("--resource", flags.resources, "NAME=AMOUNT of a custom resource")
       .repeated("--label", flags.labels, "NAME=VALUE")
       .optional("--http-port", flags.http_port,

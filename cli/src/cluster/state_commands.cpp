@@ -55,7 +55,11 @@ std::string plain_table(const Json& items, const std::vector<std::string>& keys)
   }
   for (const Json& item : items) {
     auto& row = rows.emplace_back();
-    for (const std::string& key : keys) row.push_back(cell_text(item.at(key)));
+    for (const std::string& key : keys) {
+      // The head may be of a release without that key. A cause may go on with a stack, which the JSON has.
+      const std::string text = cell_text(item.value(key, Json()));
+      row.push_back(key == "cause" ? text.substr(0, text.find('\n')) : text);
+    }
   }
   return table_text(rows);
 }
@@ -97,17 +101,21 @@ int run_list(Arguments arguments) {
                  "Lists the nodes, the actors, the running tasks or the stored objects of all programs.\n\n"
                  "Examples:\n  troupe list actors\n  troupe list nodes --json\n"};
   const HeadChoice head{parser};
-  parser.required("KIND", kind, "nodes, actors, tasks or objects").flag("--json", json, "Print a JSON list");
+  bool all = false;
+  parser.required("KIND", kind, "nodes, actors, tasks or objects")
+      .flag("--all", all, "For actors: add those that have ended, with the cause")
+      .flag("--json", json, "Print a JSON list");
   if (!parser.parse(arguments)) return 0;
 
   const std::map<std::string, std::vector<std::string>> columns{
-      {"actors", {"id", "type", "name", "namespace", "state", "node", "detached", "restarts"}},
+      {"actors", {"id", "type", "name", "namespace", "state", "node", "detached", "restarts", "cause"}},
       {"tasks", {"id", "name", "node", "pid"}},
       {"objects", {"id", "node", "bytes", "spilled", "copy", "readers"}}};
   if (kind != "nodes" && !columns.contains(kind)) {
     throw InvalidArgument{fmt::format("KIND is \"{}\"; it must be nodes, actors, tasks or objects", kind)};
   }
-  const Json items = Json::parse(head.connect().get("/api/cluster/" + kind));
+  if (all && kind != "actors") throw InvalidArgument{"--all is for `troupe list actors`"};
+  const Json items = Json::parse(head.connect().get("/api/cluster/" + kind + (all ? "?all=1" : "")));
   fmt::print("{}", json              ? json_text(items, 2) + "\n"
                    : kind == "nodes" ? nodes_table(items)
                                      : plain_table(items, columns.at(kind)));
@@ -117,7 +125,9 @@ int run_list(Arguments arguments) {
 int run_drain(Arguments arguments) {
   std::string node;
   Options parser{"drain",
-                 "Places nothing more on a node, which leaves once its tasks and actors have ended.\n\n"
+                 "Places nothing more on a node, and moves its durable and restartable actors away. It "
+                 "leaves once its tasks "
+                 "and other actors have ended.\n\n"
                  "Example:\n  troupe drain 3\n"};
   const HeadChoice head{parser};
   parser.required("NODE", node, "An id from `troupe list nodes`");

@@ -19,6 +19,9 @@ enum class Slot : std::uint32_t {
   Node = 3,
   Store = 4,
   Depot = 5,
+  State = 6,  ///< This and the next two are on node 1 alone.
+  Topics = 7,
+  ActorLogs = 8,
   FirstDeviceOwner = 16,
   FirstProcess = 1024,  ///< Workers take the even slots from here, and drivers the odd ones.
 };
@@ -49,6 +52,12 @@ struct Minted {
   explicit operator bool() const { return serial != 0; }
   auto operator<=>(const Minted&) const = default;
 };
+
+template <class Tag>
+std::string to_string(Minted<Tag> id) {
+  return troupe::to_string(id.owner.node) + "." + std::to_string(static_cast<std::uint32_t>(id.owner.slot)) +
+         "." + std::to_string(id.serial);
+}
 
 /// Also names the call that makes the object, and the actor or placement group that it stands for.
 using ObjectId = Minted<struct ObjectTag>;

@@ -14,13 +14,15 @@
 
 namespace troupe::detail {
 
-/// An Error as a value.
+/// An Error as a value. For a registered exception, `message` goes on after a zero byte with its encoded
+/// members, where an earlier release does not look.
 struct Failure {
   ErrorCode code = ErrorCode::Internal;
   std::string message;
 
   static Failure of(const Error& error) { return {error.code(), error.what()}; }
   [[noreturn]] void raise() const { Error{code, message}.raise(); }
+  [[nodiscard]] Failure without_exception() const { return {code, message.substr(0, message.find('\0'))}; }
 };
 
 /// A large value in a node's store.

@@ -31,23 +31,28 @@ struct Numbered {
 
 /// A message's kind is its place here. Any change after the first two needs a new protocol_version, but for
 /// a kind added at the end that an older peer may ignore.
-using Protocol =
-    Numbered<Hello, Refused, Welcome, Reply, ProcessConnected, ProcessDisconnected, Watch, ProcessGone,
-             NodeGone, JoinNode, NodeReachable, NodeUnreachable, Heartbeat, ListNodes, NodeJoined, DrainNode,
-             ListActors, ListTasks, ListObjects, ListAllocations, OfferFiles, PutFile, ReadFile, FilePiece,
-             PrepareBundle, BundleReady, StartJob, EndJob, JobStarted, JobEnded, JobCleared, Log, LogPrinted,
-             Span, RequestLease, WithdrawRequest, LeaseGranted, LeaseRefused, StillWaiting, LeaseWanted,
-             ReturnLease, LeaseBlocked, LeaseLent, ListPlacements, AssignWorker, WorkerAssigned, EndLease,
-             LeaseEnded, ClaimGpu, GpuGranted, ReturnGpu, WorkerReady, Retire, Lingering, ExitNow,
-             WorkerExited, ReserveGroup, GroupReserved, ReleaseGroup, DeclareActor, FindActor, LaunchActor,
-             KillActor, ReleaseActor, FollowActor, ActorState, HostActor, ActorHosted, DropActor,
-             AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk, Chunk, AskStoreStats,
-             TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched, StreamItem,
-             CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, AdoptBlock,
-             FreeUnadopted, SpillBlock, LinkStart, LinkAck, LinkEnded, OfferRelay, ReadFromRelay, RelayFailed,
-             LimitWorkerMemory, LimitActorMemory, WorkerOutOfMemory, ActorOutOfMemory, OfferDirect,
-             AcceptDirect, DirectMark, EndDirect, AwaitDirect, CloseDirect, HeadGrace, LeaveCluster,
-             PauseWithoutHead, ActorProgress, ClusterLog>;
+using Protocol = Numbered<
+    Hello, Refused, Welcome, Reply, ProcessConnected, ProcessDisconnected, Watch, ProcessGone, NodeGone,
+    JoinNode, NodeReachable, NodeUnreachable, Heartbeat, ListNodes, NodeJoined, DrainNode, ListActors,
+    ListTasks, ListObjects, ListAllocations, OfferFiles, PutFile, ReadFile, FilePiece, PrepareBundle,
+    BundleReady, StartJob, EndJob, JobStarted, JobEnded, JobCleared, Log, LogPrinted, Span, RequestLease,
+    WithdrawRequest, LeaseGranted, LeaseRefused, StillWaiting, LeaseWanted, ReturnLease, LeaseBlocked,
+    LeaseLent, ListPlacements, AssignWorker, WorkerAssigned, EndLease, LeaseEnded, ClaimGpu, GpuGranted,
+    ReturnGpu, WorkerReady, Retire, Lingering, ExitNow, WorkerExited, ReserveGroup, GroupReserved,
+    ReleaseGroup, DeclareActor, FindActor, LaunchActor, KillActor, ReleaseActor, FollowActor, ActorState,
+    HostActor, ActorHosted, DropActor, AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk,
+    Chunk, AskStoreStats, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
+    StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, AdoptBlock,
+    FreeUnadopted, SpillBlock, LinkStart, LinkAck, LinkEnded, OfferRelay, ReadFromRelay, RelayFailed,
+    LimitWorkerMemory, LimitActorMemory, WorkerOutOfMemory, ActorOutOfMemory, OfferDirect, AcceptDirect,
+    DirectMark, EndDirect, AwaitDirect, CloseDirect, HeadGrace, LeaveCluster, PauseWithoutHead, ActorProgress,
+    ClusterLog, AskActorServices, DescribeActor, UpgradeActor, ClusterEnding, ActorMoving, ListActorDetails,
+    SetUpActor, ActorSetUp, StopActor, ActorStopped, StopRefused, ActorLeft, ActorConcurrency, DescribeCode,
+    NameWorkerLog, AppendActorLog, ReadActorLog, CheckStateStore, OpenState, ReadEntries, ReadReceipts,
+    CommitState, StateCommitted, CloseState, AskSettledCalls, SettledCalls, ListStates, EraseState,
+    ReadBackup, JoinTopic, LeaveTopic, Publish, PullTopic, AskWaits, WaitsFound, PreferGpu, FindGpu,
+    ReserveDeviceArray, MakeDeviceRoom, HoldDeviceArray, ReleaseDeviceArray, DeviceArrayFreed,
+    DeviceSpillFailed, AskDeviceStats, SpillDeviceArray>;
 
 template <class Message>
 inline constexpr Kind kind_of = Protocol::kind<Message>();

@@ -7,9 +7,14 @@
 #include <string>
 #include <type_traits>
 
+#include "protocol/actor_messages.hpp"
 #include "protocol/call_messages.hpp"
 #include "protocol/control_messages.hpp"
+#include "protocol/device_messages.hpp"
 #include "protocol/direct_messages.hpp"
+#include "protocol/state_messages.hpp"
+#include "protocol/topic_messages.hpp"
+#include "protocol/wait_messages.hpp"
 
 namespace troupe::detail {
 
@@ -22,19 +27,20 @@ struct Inbox {
 using SwitchboardInbox =
     Inbox<NodeReachable, NodeGone, LinkEnded, AwaitDirect, CloseDirect, HeadGrace, LeaveCluster>;
 
-using HeadInbox =
-    Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared, DeclareActor,
-          LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor, FindActor, ListActors, LeaseGranted,
-          LeaseRefused, StillWaiting, LimitActorMemory, WorkerOutOfMemory, ActorProgress>;
+using HeadInbox = Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared,
+                        DeclareActor, LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor,
+                        FindActor, ListActors, LeaseGranted, LeaseRefused, StillWaiting, LimitActorMemory,
+                        WorkerOutOfMemory, ActorProgress, AskActorServices, DescribeActor, UpgradeActor,
+                        ClusterEnding, ListActorDetails, ActorSetUp, ActorStopped, StopRefused>;
 
 using PlacementInbox =
     Inbox<RequestLease, WithdrawRequest, WorkerAssigned, ReturnLease, LeaseEnded, LeaseBlocked, ReserveGroup,
-          ReleaseGroup, JoinNode, NodeGone, DrainNode, ListNodes, ListPlacements, ListAllocations>;
+          ReleaseGroup, JoinNode, NodeGone, DrainNode, ListNodes, ListPlacements, ListAllocations, PreferGpu>;
 
 using NodeInbox = Inbox<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted,
                         ProcessConnected, ProcessDisconnected, WorkerReady, WorkerExited, Lingering,
                         JobStarted, JobEnded, BundleReady, NodeJoined, DrainNode, Reply, ListTasks,
-                        LimitWorkerMemory, WorkerOutOfMemory, HeadGrace, ClusterLog>;
+                        LimitWorkerMemory, WorkerOutOfMemory, HeadGrace, ClusterLog, NameWorkerLog, FindGpu>;
 
 using StoreInbox =
     Inbox<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted, SpillBlock,
@@ -42,7 +48,15 @@ using StoreInbox =
 
 using DepotInbox = Inbox<OfferFiles, PutFile, ReadFile, FilePiece, JobStarted, JobEnded, PrepareBundle>;
 
-using DeviceOwnerInbox = Inbox<ClaimGpu, ReturnGpu>;
+using DeviceOwnerInbox = Inbox<ClaimGpu, ReturnGpu, ReserveDeviceArray, MakeDeviceRoom, HoldDeviceArray,
+                               ReleaseDeviceArray, DeviceArrayFreed, DeviceSpillFailed, AskDeviceStats>;
+
+using StateInbox = Inbox<CheckStateStore, OpenState, ReadEntries, ReadReceipts, CommitState, CloseState,
+                         ListStates, EraseState, ReadBackup>;
+
+using TopicsInbox = Inbox<JoinTopic, LeaveTopic, Publish, PullTopic>;
+
+using ActorLogsInbox = Inbox<AppendActorLog, ReadActorLog>;
 
 /// What may be sent to a plain Address. That is a driver or a worker, or else whoever has asked for the
 /// message by a question, a Watch or a request for a lease.
@@ -51,7 +65,9 @@ using ProcessInbox =
           StillWaiting, LeaseWanted, LeaseLent, GroupReserved, ActorState, HostActor, DropActor, Retire,
           ExitNow, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
           StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, Refused,
-          WorkerOutOfMemory, ActorOutOfMemory, OfferDirect, AcceptDirect, EndDirect, PauseWithoutHead>;
+          WorkerOutOfMemory, ActorOutOfMemory, OfferDirect, AcceptDirect, EndDirect, PauseWithoutHead,
+          ActorMoving, SetUpActor, StopActor, ActorLeft, ActorConcurrency, DescribeCode, StateCommitted,
+          AskSettledCalls, SettledCalls, AskWaits, WaitsFound, SpillDeviceArray>;
 
 template <class ItsInbox>
 struct TypedAddress : Address {};
@@ -65,6 +81,9 @@ concept Takes = decltype(inbox_at(To{}))::template takes<Message>;
 
 inline constexpr TypedAddress<HeadInbox> head_address{{head_node, Slot::Head}};
 inline constexpr TypedAddress<PlacementInbox> placement_address{{head_node, Slot::Placement}};
+inline constexpr TypedAddress<StateInbox> state_address{{head_node, Slot::State}};
+inline constexpr TypedAddress<TopicsInbox> topics_address{{head_node, Slot::Topics}};
+inline constexpr TypedAddress<ActorLogsInbox> actor_logs_address{{head_node, Slot::ActorLogs}};
 
 constexpr bool is_in_head(Address address) { return address == head_address || address == placement_address; }
 
@@ -80,6 +99,12 @@ constexpr TypedAddress<DeviceOwnerInbox> device_owner_at(NodeId node, std::uint3
 inline std::string process_endpoint(const std::string& folder, Address process) {
   return folder + "/" + troupe::to_string(process.node) + "." +
          std::to_string(static_cast<std::uint32_t>(process.slot));
+}
+
+/// Where a producer hands out the descriptors of its device arrays. A reader connects, and sends an array's
+/// serial.
+inline std::string array_endpoint(const std::string& folder, Address producer) {
+  return process_endpoint(folder, producer) + ".gpu";
 }
 
 /// Where a process waits for its node to pass it a direct connection to `peer`.

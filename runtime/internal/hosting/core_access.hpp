@@ -23,6 +23,11 @@ typename Question::Answer ask(Core& core, To to, const Question& question) {
       ask_encoded(core, to, kind_of<Question>, wire::encode(question)));
 }
 
+/// Whether the head has durable state, upgrades, topics and actors' logs. The first call waits for it.
+[[nodiscard]] bool has_actor_services(Core& core);
+/// Throws Unsupported, naming `feature`, if it has not.
+void require_actor_services(Core& core, std::string_view feature);
+
 [[nodiscard]] bool is_connected(Core& core);
 /// Whether this is a fork's copy, which has none of the threads, and must leave the cluster alone.
 [[nodiscard]] bool is_inherited(const Core& core);

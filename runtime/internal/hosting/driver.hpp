@@ -27,6 +27,7 @@ struct DriverOptions {
   JobSettings settings;
   CallLimit limit;
   Timeline* timeline = nullptr;
+  bool runs_head = false;  ///< The cluster ends with this job.
   /// How often to check that the node is not frozen. None for a node that is a thread of this process.
   std::optional<Duration> node_check_interval = std::chrono::seconds{1};
   std::function<void(const LogRecord&)> log;  ///< Must not throw.

@@ -1,12 +1,14 @@
 #include "caller/actor_router.hpp"
 
+#include <troupe/runtime/actor.hpp>
+
 #include <algorithm>
 #include <utility>
 
 namespace troupe::detail {
 namespace {
 
-/// Calls that one process may have at one actor. The rest wait here.
+/// Calls that one process may have at one actor, beyond those that can run there at once. The rest wait here.
 constexpr int actor_window = 4096;
 
 }  // namespace
@@ -45,7 +47,7 @@ void ActorRouter::launch(const ObjectRef& token, std::vector<Input> inputs, Obje
     if (found == channels_.end()) return;
     LaunchActor message{.actor = actor};
     if (failure) {
-      message.failure = *failure;
+      message.failure = failure->without_exception();
     } else {
       message.arguments = objects_.send(found->second.inputs, head_address);
     }
@@ -67,7 +69,28 @@ void ActorRouter::submit(CallSpec spec, const ObjectRef& result, ObjectId parent
 ObjectRef ActorRouter::death_of(const ObjectRef& token) {
   Channel& channel = channel_of(token);
   touch(channel);
-  return channel.mourners.emplace_back(objects_.make());
+  return channel.death_watchers.emplace_back(objects_.make());
+}
+
+ObjectRef ActorRouter::restart_of(const ObjectRef& token, std::uint32_t seen) {
+  Channel& channel = channel_of(token);
+  touch(channel);
+  channel.restart_watchers.push_back({seen, objects_.make()});
+  return channel.restart_watchers.back().object;
+}
+
+ObjectRef ActorRouter::handle_to(ObjectId actor) {
+  const auto found = channels_.find(actor);
+  const ObjectRef token = found != channels_.end() ? found->second.token.lock() : nullptr;
+  return token ? token : objects_.adopt(actor);
+}
+
+WaitTarget ActorRouter::obstacle_to(const Call& call) {
+  const Channel& channel = channel_of(call.spec.venue);
+  const Call* first =
+      channel.sent < channel.queue.size() ? calls_.find(channel.queue[channel.sent]) : nullptr;
+  if (first != nullptr && !first->ready) return WaitTarget::future(first->result->id);
+  return {WaitTarget::Kind::Turn, channel.incarnation.actor, channel.worker};
 }
 
 bool ActorRouter::keeps_arguments() const {
@@ -100,7 +123,9 @@ void ActorRouter::tidy() {
     Channel& channel = found->second;
     serve(channel);
     channel.dirty = false;
-    if (channel.token.expired() && channel.mourners.empty() && channel.inputs.empty() && !channel.group) {
+    const bool is_watched = !channel.death_watchers.empty() || !channel.restart_watchers.empty();
+    if (channel.token.expired() && !is_watched && channel.inputs.empty() && !channel.group) {
+      held_states_.erase(found->first);
       around_.transport.send(head_address, FollowActor{found->first, false});
       channels_.erase(found);
     }
@@ -116,7 +141,7 @@ void ActorRouter::serve(Channel& channel) {
                   {channel.death->code, call->spec.code->name + " cannot run: " + channel.death->message});
       continue;
     }
-    if (!channel.worker || !call->ready || channel.unfinished >= actor_window) break;
+    if (!channel.worker || !call->ready || channel.unfinished - channel.concurrency >= actor_window) break;
     ++channel.unfinished;
     calls_.send(*call, channel.worker, channel.incarnation);
   }
@@ -124,20 +149,37 @@ void ActorRouter::serve(Channel& channel) {
     const auto sent = static_cast<std::ptrdiff_t>(std::exchange(channel.sent, 0));
     channel.queue.erase(channel.queue.begin(), channel.queue.begin() + sent);
   }
+  if (channel.death || !channel.restart_watchers.empty()) tell_watchers(channel);
+}
+
+void ActorRouter::tell_watchers(Channel& channel) {
+  const Restart restart{channel.incarnation.number, channel.restart_cause};
+  for (RestartWatcher& watcher : std::exchange(channel.restart_watchers, {})) {
+    if (channel.death) {
+      objects_.fail(watcher.object, {ErrorCode::ActorDied, channel.death->message});
+    } else if (channel.worker && restart.count > watcher.seen) {
+      objects_.settle(watcher.object, Payload::of(Encodable{&restart}));
+    } else if (!watcher.object->settled) {
+      channel.restart_watchers.push_back(std::move(watcher));
+    }
+  }
   if (!channel.death) return;
-  for (const ObjectRef& mourner : std::exchange(channel.mourners, {})) {
-    objects_.settle(mourner, Payload::of(Encodable{&channel.death->message}));
+  for (const ObjectRef& watcher : std::exchange(channel.death_watchers, {})) {
+    objects_.settle(watcher, Payload::of(Encodable{&channel.death->message}));
   }
 }
 
-void ActorRouter::take_back_calls(Channel& channel, const ActorState& state) {
+void ActorRouter::take_back_calls(Channel& channel, const ActorState* crash) {
+  if (channel.unfinished == 0) return;
   const ErrorCode code = channel.out_of_memory ? ErrorCode::OutOfMemory : ErrorCode::ActorDied;
   std::vector<CallId> again;
   for (Call* call : calls_.held_by(channel.worker)) {
     if (call->spec.demand || call->spec.venue->id != channel.incarnation.actor) continue;
-    if (state.dead || call->result->settled || ++call->crashes > call->spec.retries) {
-      calls_.fail(*call,
-                  {code, call->spec.code->name + " was cut off: " + state.cause.value_or(Failure{}).message});
+    if (call->result->settled) {  // It has been cancelled.
+      calls_.forget(*call);
+    } else if (crash != nullptr && (crash->dead || ++call->crashes > call->spec.retries)) {
+      calls_.fail(
+          *call, {code, call->spec.code->name + " was cut off: " + crash->cause.value_or(Failure{}).message});
     } else {
       call->worker = {};
       again.push_back(call->id());
@@ -151,10 +193,15 @@ void ActorRouter::take_back_calls(Channel& channel, const ActorState& state) {
 void ActorRouter::on(Address /*from*/, const ActorState& message) {
   const auto found = channels_.find(message.incarnation.actor);
   if (found == channels_.end()) return;
+  if (const auto held = held_states_.find(found->first); held != held_states_.end()) {
+    held->second.push_back(message);
+    return;
+  }
   Channel& channel = found->second;
   const bool moved =
       message.worker != channel.worker || message.incarnation.number != channel.incarnation.number;
-  if (moved && channel.unfinished > 0) take_back_calls(channel, message);
+  if (moved) take_back_calls(channel, &message);
+  if (message.cause) channel.restart_cause = message.cause->message;
   channel.out_of_memory = false;
   channel.incarnation = message.incarnation;
   channel.worker = message.worker;
@@ -172,10 +219,70 @@ void ActorRouter::on(Address /*from*/, const ActorOutOfMemory& message) {
     found->second.out_of_memory = true;
 }
 
+ActorRouter::Channel* ActorRouter::channel_to(Incarnation incarnation) {
+  const auto found = channels_.find(incarnation.actor);
+  if (found == channels_.end()) return nullptr;
+  Channel& channel = found->second;
+  return channel.worker && channel.incarnation.number == incarnation.number ? &channel : nullptr;
+}
+
+/// The head's word can overtake the worker's last answers. Only the worker's own says that none is left.
+void ActorRouter::on(Address /*from*/, const ActorMoving& message) {
+  Channel* channel = channel_to(message.incarnation);
+  if (channel == nullptr || held_states_.contains(message.incarnation.actor)) return;
+  if (message.has_seen_calls && channel->unfinished > 0) {
+    held_states_[message.incarnation.actor];
+    around_.watcher.watch(channel->worker);  // If its end has been told already, it is told again.
+  } else {
+    on_clean_stop(*channel);
+  }
+}
+
+void ActorRouter::on(Address /*from*/, const ActorLeft& message) {
+  if (Channel* channel = channel_to(message.incarnation)) on_clean_stop(*channel);
+}
+
+/// ACTOR-4
+void ActorRouter::on_clean_stop(Channel& channel) {
+  take_back_calls(channel, nullptr);
+  channel.worker = {};
+  apply_held_states(channel.incarnation.actor);
+}
+
+void ActorRouter::apply_held_states(ObjectId actor) {
+  if (const auto held = held_states_.extract(actor)) {
+    for (const ActorState& state : held.mapped()) on(head_address, state);
+  }
+}
+
+/// A worker that ends before its ActorLeft has come may have lost answers, so that counts as a crash.
+void ActorRouter::on_death(Address process) {
+  for (auto next = held_states_.begin(); next != held_states_.end();) {
+    const ObjectId actor = (next++)->first;
+    if (channels_.at(actor).worker == process) apply_held_states(actor);
+  }
+}
+
+void ActorRouter::on(Address /*from*/, const ActorConcurrency& message) {
+  if (Channel* channel = channel_to(message.incarnation)) {
+    channel->concurrency = message.concurrency;
+    touch(*channel);
+  }
+}
+
+void ActorRouter::on(Address from, const AskSettledCalls& message) {
+  SettledCalls settled{.actor = message.actor};
+  std::ranges::copy_if(message.calls, std::back_inserter(settled.calls),
+                       [&](CallId call) { return calls_.find(call) == nullptr; });
+  around_.transport.send(from, settled);
+}
+
 void ActorRouter::fail_all(const Failure& failure) {
   for (const auto& [actor, channel] : channels_) {
-    for (const ObjectRef& mourner : channel.mourners) objects_.fail(mourner, failure);
+    for (const ObjectRef& watcher : channel.death_watchers) objects_.fail(watcher, failure);
+    for (const RestartWatcher& watcher : channel.restart_watchers) objects_.fail(watcher.object, failure);
   }
+  held_states_.clear();
   channels_.clear();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -14,6 +15,8 @@ namespace troupe::detail {
 /// Takes calls to actors, and follows where each actor is.
 ///
 /// ACTOR-2 (in order): one process's calls reach an actor in the order made, also across a restart.
+/// ACTOR-4 (no call lost): when an actor stops cleanly, the calls that it has not started go to its next
+/// life, and spend no retry.
 class ActorRouter final : public Route {
  public:
   ActorRouter(Surroundings around, ObjectTable& objects, CallTable& calls)
@@ -27,6 +30,12 @@ class ActorRouter final : public Route {
   void submit(CallSpec spec, const ObjectRef& result, ObjectId parent);
   /// A new object that settles with the cause of the actor's death.
   ObjectRef death_of(const ObjectRef& token);
+  /// A new object that settles with a Restart.
+  ObjectRef restart_of(const ObjectRef& token, std::uint32_t seen);
+  /// A handle to an actor that runs in this process.
+  ObjectRef handle_to(ObjectId actor);
+  /// What a call that is ready, and has not been sent, waits for.
+  WaitTarget obstacle_to(const Call& call);
   /// From now on this process follows the actor.
   bool is_known_dead(const ObjectRef& token) { return channel_of(token).death.has_value(); }
 
@@ -36,13 +45,23 @@ class ActorRouter final : public Route {
   void on_ready(Call& call) override;
   void on_ended(const Call& call) override;
   void on_last_handle(ObjectId actor);
+  void on_death(Address process);
   void tidy();
   void fail_all(const Failure& failure);
 
   void on(Address from, const ActorState& message);
   void on(Address from, const ActorOutOfMemory& message);
+  void on(Address from, const ActorMoving& message);
+  void on(Address from, const ActorLeft& message);
+  void on(Address from, const ActorConcurrency& message);
+  void on(Address from, const AskSettledCalls& message);
 
  private:
+  struct RestartWatcher {
+    std::uint32_t seen = 0;
+    ObjectRef object;
+  };
+
   struct Channel {
     Incarnation incarnation;
     std::weak_ptr<Object> token;
@@ -51,7 +70,10 @@ class ActorRouter final : public Route {
     std::vector<CallId> queue;  ///< From `sent` on. May hold ids of calls that have ended.
     std::size_t sent = 0;
     int unfinished = 0;
-    std::vector<ObjectRef> mourners;
+    int concurrency = 0;  ///< If the actor has told it.
+    std::vector<ObjectRef> death_watchers;
+    std::vector<RestartWatcher> restart_watchers;
+    std::string restart_cause;
     std::vector<Input> inputs;
     ObjectRef group;
     bool restartable = false;
@@ -62,13 +84,21 @@ class ActorRouter final : public Route {
   Channel& channel_of(const ObjectRef& token);
   void touch(Channel& channel);
   void serve(Channel& channel);
-  void take_back_calls(Channel& channel, const ActorState& state);
+  void tell_watchers(Channel& channel);
+  /// Null unless this process sends its calls to that life of the actor.
+  Channel* channel_to(Incarnation incarnation);
+  /// With no `crash`, none of the calls has started.
+  void take_back_calls(Channel& channel, const ActorState* crash);
+  void on_clean_stop(Channel& channel);
+  void apply_held_states(ObjectId actor);
 
   Surroundings around_;
   ObjectTable& objects_;
   CallTable& calls_;
   std::unordered_map<ObjectId, Channel> channels_;
   std::vector<ObjectId> dirty_;
+  /// For each actor whose ActorLeft is awaited, what the head has said of it since.
+  std::map<ObjectId, std::vector<ActorState>> held_states_;
 };
 
 }  // namespace troupe::detail

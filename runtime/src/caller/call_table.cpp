@@ -113,9 +113,20 @@ void CallTable::send(Call& call, Address worker, std::optional<Incarnation> acto
   // Also with no limit, since the worker may have declined a task that had one.
   if (spec.demand && spec.demand->max_calls == 1)
     around_.transport.send(node_at(worker.node), LimitWorkerMemory{worker, spec.memory_limit});
+  if (spec.code->has_details) describe_once(spec, worker);
   call.worker = worker;
   call.started = false;
   around_.transport.send(worker, message);
+}
+
+void CallTable::describe_once(const CallSpec& spec, Address worker) {
+  const Code& code = *spec.code;
+  if (worker == around_.self() || !described_[worker].insert(&code).second) return;
+  // All of a program's tasks run on one build, so one warning is enough for them.
+  const bool may_warn = !spec.demand || described_tasks_.insert(&code).second;
+  around_.transport.send(worker,
+                         DescribeCode{code.id, code.schema, code.callable.signature, build_of(code.callable),
+                                      program_path(), may_warn ? around_.job.driver : Address{}});
 }
 
 void CallTable::forget(Call& call) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "caller/call.hpp"
@@ -40,6 +41,8 @@ class CallTable {
   /// Removes a stream's first item, and lets the producer go on.
   ObjectRef take_item(Object& stream);
 
+  void on_death(Address process) { described_.erase(process); }
+
   void on(Address from, const CallStarted& message);
   void on(Address from, CallDone message);
   void on(Address from, const CallMismatched& message);
@@ -49,10 +52,13 @@ class CallTable {
  private:
   void on_inputs(CallId id, const std::shared_ptr<const Failure>& failure);
   Call* find_at(CallId id, Address worker);
+  void describe_once(const CallSpec& spec, Address worker);
 
   Surroundings around_;
   ObjectTable& objects_;
   std::unordered_map<CallId, Call> calls_;
+  std::unordered_map<Address, std::unordered_set<const Code*>> described_;  ///< To each worker.
+  std::unordered_set<const Code*> described_tasks_;
 };
 
 }  // namespace troupe::detail

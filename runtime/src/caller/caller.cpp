@@ -37,18 +37,22 @@ bool Caller::on_frame(const Frame& frame) {
          dispatch<CallDeclined, Hungry, LeaseGranted, LeaseRefused, LeaseWanted, StillWaiting>(frame,
                                                                                                tasks) ||
          dispatch<Borrow, Borrowed, Release, Fetch, Fetched>(frame, objects) ||
-         dispatch<ActorState, ActorOutOfMemory>(frame, actors) || dispatch<WorkerOutOfMemory>(frame, tasks) ||
-         dispatch<GroupReserved>(frame, *this);
+         dispatch<ActorState, ActorOutOfMemory, ActorMoving, ActorLeft, ActorConcurrency, AskSettledCalls>(
+             frame, actors) ||
+         dispatch<WorkerOutOfMemory>(frame, tasks) || dispatch<GroupReserved>(frame, *this);
 }
 
 void Caller::on_death(const ProcessGone& gone) {
   tasks.on_death(gone);
+  actors.on_death(gone.process);
+  calls.on_death(gone.process);
   objects.on_death(gone);
 }
 
 void Caller::on_end(const Remains& remains) {
   objects.on_end(remains);
   if (remains.role == Role::Actor) actors.on_last_handle(remains.id);
+  if (remains.role == Role::DeviceArray) home_.on_device_array_ended(remains.id);
   if (remains.role == Role::Group) {
     pending_groups_.erase(remains.id);
     around_.transport.send(placement_address, ReleaseGroup{remains.id});

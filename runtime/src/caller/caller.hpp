@@ -34,7 +34,8 @@ class Caller {
   CallTable calls;
   TaskRouter tasks;
   ActorRouter actors;
-  std::unordered_set<ObjectRef> promises;  ///< The futures of this process's live Promises.
+  std::unordered_set<ObjectRef> promises;                ///< The futures of this process's live Promises.
+  std::unordered_map<ObjectId, ObjectId> continuations;  ///< The future that each one's result waits for.
 
  private:
   void on_end(const Remains& remains);

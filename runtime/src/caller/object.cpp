@@ -1,18 +1,31 @@
 #include "caller/object.hpp"
 
+#include <algorithm>
+#include <array>
 #include <utility>
+
+#include "protocol/device_messages.hpp"
 
 namespace troupe::detail {
 
 Payload Payload::of(Encodable value) {
-  Payload payload;
-  for (int pass = 0; pass < 2; ++pass) {
-    ValueWriter writer{payload.bytes};
-    value.write_to(writer);
+  std::array<char, 1024> room;  // NOLINT(*-member-init): only what is written is read.
+  ValueWriter writer{room};
+  value.write_to(writer);
+  Payload payload{.references = writer.take_references()};
+  if (writer.size() <= room.size()) {
+    payload.bytes.assign(room.data(), writer.size());
+  } else {
     payload.bytes.resize(writer.size());
-    payload.references = writer.take_references();
+    ValueWriter second_pass{payload.bytes};
+    value.write_to(second_pass);
   }
   return payload;
+}
+
+bool Payload::has_device_arrays() const {
+  return std::ranges::any_of(references,
+                             [](const ObjectRef& object) { return DeviceArrayId::is_one(object->id); });
 }
 
 ObjectHome& ObjectHome::of(const ObjectRef& object) {

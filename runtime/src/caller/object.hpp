@@ -25,8 +25,17 @@ struct Payload {
   std::optional<Block> block;
   std::vector<ObjectRef> references;
 
-  /// Encodes a value that is known to be small.
+  /// Encodes a value into `bytes`, whatever its size.
   static Payload of(Encodable value);
+  [[nodiscard]] bool has_device_arrays() const;
+};
+
+struct ReadAgain {
+  std::function<View(const std::string& why_lost)> read;
+
+  static std::shared_ptr<const ReadAgain> by(decltype(read) read) {
+    return std::make_shared<ReadAgain>(ReadAgain{std::move(read)});
+  }
 };
 
 /// One argument of a call: a small value, or the object that has it.
@@ -42,7 +51,7 @@ struct StreamBuffer {
 };
 
 /// What ends when the last reference to an object does.
-enum class Role : std::uint8_t { Value, Actor, Group };
+enum class Role : std::uint8_t { Value, Actor, Group, DeviceArray };
 
 /// What is left to do for an object whose last local reference has gone.
 struct Remains {
@@ -82,6 +91,10 @@ class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
 
   /// Wakes whoever waits for `object`. Called with the lock.
   virtual void wake_waiters(Object& object) = 0;
+  /// These two are for this process's own device arrays. One's object settles with its bytes only once
+  /// another process wants them on the host.
+  virtual void on_device_array_wanted(ObjectId /*array*/) {}
+  virtual void on_device_array_ended(ObjectId /*array*/) {}
 
  private:
   virtual void on_note() = 0;

@@ -15,6 +15,20 @@ ObjectRef ObjectTable::make() {
   return std::make_shared<Object>(ObjectId{around_.self(), ++last_serial_}, home_.shared_from_this());
 }
 
+ObjectRef ObjectTable::make_listed() {
+  ObjectRef object = make();
+  send(object, {});
+  return object;
+}
+
+ObjectRef ObjectTable::make_device_array(std::uint32_t gpu, std::uint64_t bytes) {
+  const ObjectId id{around_.self(), DeviceArrayId::serial_for(gpu, bytes, ++last_device_array_)};
+  auto object = std::make_shared<Object>(id, home_.shared_from_this());
+  object->role = Role::DeviceArray;
+  send(object, {});
+  return object;
+}
+
 ObjectRef ObjectTable::find(ObjectId id) const {
   const auto found = listed_.find(id);
   return found == listed_.end() ? nullptr : found->second.lock();
@@ -250,6 +264,7 @@ void ObjectTable::on(Address from, const Fetch& message) {
     return;
   }
   if (message.lost) report_lost(object, *message.lost);
+  if (object->role == Role::DeviceArray && !object->settled) home_.on_device_array_wanted(object->id);
   when_settled(object, [this, object, from] {
     Fetched fetched{.object = object->id};
     if (object->failure) {

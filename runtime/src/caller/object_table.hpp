@@ -26,8 +26,12 @@ class ObjectTable {
       : around_{around}, home_{home}, rebuild_{std::move(rebuild)} {}
 
   ObjectRef make();
-  /// The object of an id that the head made, which is not counted.
-  ObjectRef adopt(ObjectId id) { return receive(id, id.owner); }
+  /// One that can be found by its id from the start.
+  ObjectRef make_listed();
+  ObjectRef make_device_array(std::uint32_t gpu, std::uint64_t bytes);
+  /// The object of an id that this process has been told by the head. Those that the head made are not
+  /// counted.
+  ObjectRef adopt(ObjectId id) { return receive(id, head_address); }
   [[nodiscard]] ObjectRef find(ObjectId id) const;
   [[nodiscard]] bool owns(ObjectId id) const { return id.owner == around_.self(); }
 
@@ -90,6 +94,7 @@ class ObjectTable {
   ObjectHome& home_;
   Rebuild rebuild_;
   std::uint64_t last_serial_ = 0;
+  std::uint64_t last_device_array_ = 0;
   std::unordered_map<ObjectId, std::weak_ptr<Object>> listed_;
   std::unordered_map<Address, std::unordered_map<ObjectId, Hold>> holds_;
   std::unordered_map<ObjectId, Registration> registering_;

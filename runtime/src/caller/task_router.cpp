@@ -23,26 +23,49 @@ Duration memory_delay(int runs, std::size_t already_waiting) {
   return step * static_cast<int>(1 + (already_waiting % 4));
 }
 
-/// The node that holds most of the argument bytes; a tie goes to the lowest id.
-std::optional<NodeId> data_node_of(const CallSpec& spec) {
+template <class Place>
+Place with_most(const std::map<Place, std::uint64_t>& bytes) {
+  return std::ranges::max_element(bytes, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
+struct DataPlace {
+  NodeId node{};
+  std::optional<std::uint32_t> gpu;
+};
+
+/// The node that holds most of the argument bytes, and the GPU there that holds most. A tie goes to the
+/// lowest.
+std::optional<DataPlace> data_place_of(const CallSpec& spec) {
   std::map<NodeId, std::uint64_t> bytes;
+  std::map<NodeId, std::map<std::uint32_t, std::uint64_t>> gpu_bytes;
   for (const Input& input : spec.inputs) {
-    if (!input.future) continue;
-    if (const std::optional<Block>& block = input.future->value.block) bytes[block->node] += block->size;
+    if (!input.future || !input.future->value.block) continue;
+    const Payload& value = input.future->value;
+    bytes[value.block->node] += value.block->size;
+    for (const ObjectRef& object : value.references) {
+      if (!DeviceArrayId::is_one(object->id)) continue;
+      const DeviceArrayId array{object->id};
+      bytes[array.id.owner.node] += array.rough_bytes();
+      gpu_bytes[array.id.owner.node][array.gpu()] += array.rough_bytes();
+    }
   }
   if (bytes.empty()) return std::nullopt;
-  return std::ranges::max_element(bytes, {}, [](const auto& entry) { return entry.second; })->first;
+  DataPlace place{with_most(bytes)};
+  if (spec.demand->need.gpus > 0 && gpu_bytes.contains(place.node))
+    place.gpu = with_most(gpu_bytes[place.node]);
+  return place;
 }
 
 }  // namespace
 
 TaskRouter::Pool& TaskRouter::pool_of(const Call& call) {
   const Demand* demand = call.spec.demand.get();
-  const std::optional<NodeId> data_node = call.spec.locality ? data_node_of(call.spec) : std::nullopt;
+  const std::optional<DataPlace> data = call.spec.locality ? data_place_of(call.spec) : std::nullopt;
   std::optional<Demand> adjusted;
-  if (data_node || call.isolated) {
+  if (data || call.isolated) {
     demand = &adjusted.emplace(*demand);
-    adjusted->data_node = data_node;
+    if (data) adjusted->data_node = data->node;
+    if (data && data->gpu) adjusted->labels[data_gpu_label] = std::to_string(*data->gpu);
     adjusted->own_worker = adjusted->own_worker || call.isolated;
   }
   if (last_used_ != nullptr && last_used_->demand == *demand) return *last_used_;
@@ -185,9 +208,11 @@ void TaskRouter::request_leases(Pool& pool, const Call& first) {
   while (pool.requests.size() < wanted) {
     const RequestId request = pool.requests.emplace_back(next_id(last_request_));
     requests_[request] = &pool;
-    around_.transport.send(
-        placement_address,
-        RequestLease{request, pool.id, around_.job, first.spec.code->name, pool.demand, around_.warn_after});
+    RequestLease message{request,     pool.id,           around_.job, first.spec.code->name,
+                         pool.demand, around_.warn_after};
+    if (const auto gpu = message.demand.labels.extract(data_gpu_label))
+      around_.transport.send(placement_address, PreferGpu{gpu.mapped()});
+    around_.transport.send(placement_address, message);
   }
 }
 

@@ -82,6 +82,8 @@ void AttachedDriver::end_job(Time deadline) noexcept {
   } else {
     core_->loop.settle();  // Actors whose handles have just gone get to run their destructors.
     core_->caller.fail_all({ErrorCode::Disconnected, "the runtime has shut down"});
+    if (options_.runs_head && !core_->loop.disconnection())
+      core_->transport.send(head_address, ClusterEnding{});
     try {
       core_->questions.ask(head_address, EndJob{}, deadline);
     } catch (const Error&) {  // NOLINT(*-empty-catch): the head ends the job when the connection closes.

@@ -5,9 +5,9 @@
 
 namespace troupe::detail {
 
-std::function<void()> CoroutineScope::add(std::coroutine_handle<> coroutine) {
+std::function<void()> CoroutineScope::add(std::coroutine_handle<> coroutine, ObjectId awaited) {
   ++unfinished_;
-  suspended_[++last_id_] = coroutine;
+  suspended_[++last_id_] = {coroutine, awaited, fibers_.loop().now()};
   return [weak = weak_from_this(), id = last_id_] {
     if (const std::shared_ptr<CoroutineScope> scope = weak.lock()) scope->resume(id);
   };
@@ -20,7 +20,7 @@ void CoroutineScope::resume_all() {
 void CoroutineScope::resume(std::uint64_t id) {
   const auto entry = suspended_.extract(id);
   if (!entry) return;
-  const auto job = [this, coroutine = entry.mapped()] {
+  const auto job = [this, coroutine = entry.mapped().coroutine] {
     call_.on_resume(false);
     {
       const EventLoop::Unlocked unlocked{fibers_.loop()};

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <set>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -15,6 +16,14 @@ namespace troupe::detail {
 class CoroutineScope;
 class EventLoop;
 struct Fiber;
+class Object;
+
+/// A fiber's wait for `needed` of some objects.
+struct ObjectWait {
+  std::span<const std::shared_ptr<Object>> objects;
+  std::size_t needed = 1;
+  Time since;
+};
 
 /// The call that a fiber runs, as waits see it. A call with coroutines has several fibers.
 class Occupant {
@@ -29,6 +38,8 @@ class Occupant {
   virtual void on_latch(bool waits) = 0;
   virtual CoroutineScope& coroutines() = 0;
   virtual void on_child() = 0;
+
+  std::vector<const ObjectWait*> object_waits;  ///< Of its suspended fibers.
 };
 
 /// Jobs that take turns on one thread, each with a stack of its own. Only that thread may start, resume and

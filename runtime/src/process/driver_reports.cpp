@@ -15,6 +15,18 @@ void DriverReports::send(Log warning) {
   loop_.wait([this] { return !is_far_ahead(); }, never);
 }
 
+void DriverReports::send_at_once(std::string warning) {
+  const Log log = Log::warning(std::move(warning));
+  loop_.transport().send(driver_, log);
+  if (actor_log_)
+    loop_.transport().send(actor_logs_address, AppendActorLog{{}, *actor_log_, log, driver_gone_});
+}
+
+void DriverReports::copy_to(ActorName log) {
+  actor_log_ = std::move(log);
+  watcher_.watch(driver_);
+}
+
 void DriverReports::send(const Span& span) {
   loop_.transport().send(driver_, span);
   if (is_receipt_due(span.name.size()))

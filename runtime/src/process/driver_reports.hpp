@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <string>
 
 #include "transport/event_loop.hpp"
 
@@ -17,7 +19,14 @@ class DriverReports {
 
   void send(Log warning);
   void send(const Span& span);
+  /// For a rare warning from code that must not wait.
+  void send_at_once(std::string warning);
   [[nodiscard]] bool is_far_ahead() const;
+  [[nodiscard]] bool is_driver_gone() const { return driver_gone_; }
+
+  /// In the worker of a detached actor: warnings go to this log too.
+  void copy_to(ActorName log);
+  [[nodiscard]] const std::optional<ActorName>& actor_log() const { return actor_log_; }
 
   void on(Address from, const LogPrinted& message);
   void on_death(Address process) { driver_gone_ = driver_gone_ || process == driver_; }
@@ -32,6 +41,7 @@ class DriverReports {
   std::size_t reported_bytes_ = 0;  ///< Since a receipt was last asked for.
   int missing_receipts_ = 0;
   bool driver_gone_ = false;
+  std::optional<ActorName> actor_log_;
 };
 
 }  // namespace troupe::detail

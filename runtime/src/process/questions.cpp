@@ -11,6 +11,18 @@ std::string Questions::ask_encoded(Address to, Kind kind, std::string question) 
   return await_reply(ticket, to, never);
 }
 
+bool Questions::has_actor_services() {
+  if (!has_actor_services_)
+    has_actor_services_ = ask_if_known(head_address, AskActorServices{}, kind_of<ListActors>).has_value();
+  return *has_actor_services_;
+}
+
+void Questions::require_actor_services(std::string_view feature) {
+  if (!has_actor_services())
+    throw Unsupported{std::string{feature} +
+                      " needs a later release of Troupe than this cluster's head runs"};
+}
+
 std::string Questions::await_reply(Ticket ticket, Address to, Time deadline) {
   const Asked& asked = asked_[ticket] = {.node = to.node};
   loop_.wait([&] { return asked.reply || loop_.disconnection(); }, deadline);

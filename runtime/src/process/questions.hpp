@@ -23,7 +23,31 @@ class Questions {
     return wire::decode<typename Question::Answer>(await_reply(question.ticket, to, deadline));
   }
 
-  /// The same for a question that is encoded already, with room for its ticket at the start.
+  /// For a question that an earlier release ignores, and a later one answers at once. `old_kind` is a
+  /// question that both answer, and that is only a ticket. Its answer shows that no other will come.
+  template <class Question, Takes<Question> To>
+  std::optional<typename Question::Answer> ask_if_known(To to, Question question, Kind old_kind) {
+    const Ticket ticket = question.ticket = next_id(last_ticket_);
+    asked_[ticket] = {.node = to.node};
+    loop_.transport().send(to, question);
+    try {
+      ask_encoded(to, old_kind, wire::encode(Ticket{}));
+    } catch (const Error&) {
+      asked_.erase(ticket);
+      throw;
+    }
+    const std::optional<Reply> reply = std::move(asked_.extract(ticket).mapped().reply);
+    if (!reply) return std::nullopt;
+    if (reply->failure) reply->failure->raise();
+    return wire::decode<typename Question::Answer>(reply->answer);
+  }
+
+  /// Whether the head has durable state, upgrades, topics and actors' logs. It is asked once.
+  bool has_actor_services();
+  /// Throws Unsupported, naming `feature`, if it has not.
+  void require_actor_services(std::string_view feature);
+
+  /// The same as `ask` for a question that is encoded already, with room for its ticket at the start.
   std::string ask_encoded(Address to, Kind kind, std::string question);
 
   void on(Address from, Reply message);
@@ -40,6 +64,7 @@ class Questions {
   EventLoop& loop_;
   std::unordered_map<Ticket, Asked> asked_;
   Ticket last_ticket_{};
+  std::optional<bool> has_actor_services_;
 };
 
 }  // namespace troupe::detail

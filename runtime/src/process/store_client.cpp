@@ -54,13 +54,15 @@ Payload StoreClient::encode(Encodable value, Address owner) {
                         " futures"};
   }
   for (const ObjectRef& object : payload.references) home_.check_own(object);
-  if (writer.size() <= room.size()) {
+  // As a block, a value with device arrays has a place and can be made again, however small the rest of it
+  // is.
+  if (writer.size() > largest_inline_value || payload.has_device_arrays()) {
+    payload.block = write_block(value, writer.size(), owner);
+  } else if (writer.size() <= room.size()) {
     payload.bytes.assign(room.data(), writer.size());
-  } else if (writer.size() <= largest_inline_value) {
+  } else {
     payload.bytes.resize(writer.size());
     encode_again(value, payload.bytes);
-  } else {
-    payload.block = write_block(value, writer.size(), owner);
   }
   return payload;
 }

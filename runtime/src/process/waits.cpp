@@ -5,7 +5,8 @@
 
 namespace troupe::detail {
 
-bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<const ObjectRef> wakers) {
+bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<const ObjectRef> wakers,
+                  std::size_t wakers_needed) {
   Fiber* fiber = fibers_.current();
   if (fiber == nullptr) {
     loop_.wait([&] { return done() || loop_.disconnection(); }, deadline);
@@ -26,7 +27,11 @@ bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<co
       auto& sleepers = object->sleepers;
       if (std::ranges::find(sleepers, fiber) == sleepers.end()) sleepers.push_back(fiber);
     }
+    Occupant* call = wakers.empty() ? nullptr : fibers_.occupant();
+    const ObjectWait wait{wakers, wakers_needed, call != nullptr ? loop_.now() : Time{}};
+    if (call != nullptr) call->object_waits.push_back(&wait);
     fibers_.suspend(deadline, deadline != never && !wakers.empty());
+    if (call != nullptr) std::erase(call->object_waits, &wait);
   }
   return true;
 }
@@ -44,7 +49,7 @@ void Waits::until_settled(std::span<const ObjectRef> objects, std::size_t count,
     if (missing == 0) return;
     // Looking again is pointless until that many more objects have settled, be they these or others.
     const std::uint64_t enough = wakes_ + (any_repeated ? 1 : missing);
-    if (!until([&] { return wakes_ >= enough; }, deadline, objects) || loop_.now() >= deadline) return;
+    if (!until([&] { return wakes_ >= enough; }, deadline, objects, count) || loop_.now() >= deadline) return;
   }
 }
 

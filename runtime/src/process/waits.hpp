@@ -17,7 +17,8 @@ class Waits {
   /// Returns true once `done`, or false at the deadline. A fiber is woken by one of `wakers` or by
   /// Fibers::wake. Throws Disconnected, Cancelled in a cancelled task, and LimitExceeded in one continuation
   /// too many.
-  bool until(const std::function<bool()>& done, Time deadline, std::span<const ObjectRef> wakers = {});
+  bool until(const std::function<bool()>& done, Time deadline, std::span<const ObjectRef> wakers = {},
+             std::size_t wakers_needed = 1);
 
   /// Returns once `count` of the objects have settled, or at the deadline. Throws as `until` does. It scans
   /// them again only when enough more may have settled.

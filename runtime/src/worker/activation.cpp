@@ -4,6 +4,9 @@
 
 #include <utility>
 
+#include "types/exceptions.hpp"
+#include "worker/hosted_actor.hpp"
+
 namespace troupe::detail {
 
 Activation::Activation(Workplace& place, Address caller, const Code& code, RunCall call,
@@ -27,12 +30,15 @@ void Activation::run(Instance& instance) {
     try {
       code_.callable.run(*this, place_.context, instance);
     } catch (...) {
-      failure_ = current_failure(code_.name);
+      failure_ =
+          purpose == Purpose::Start ? current_failure(code_.name) : current_failure(code_.name, core.code);
     }
   }
   if (coroutines_) coroutines_->join();  // Those of a constructor, or of an argument's destructor.
+  if (purpose == Purpose::Start && !failure_) start_actor();
+  if (saves_state()) collect_changes();
   leave_stage();
-  if (caller_ == head_address) {
+  if (purpose == Purpose::Start) {
     // An actor's creator lets go of the arguments once it is constructed, so their owners must have counted
     // this process by then.
     core.loop.wait([&] { return !core.caller.objects.registering(); }, never);
@@ -46,15 +52,83 @@ void Activation::run(Instance& instance) {
   }
 }
 
-void Activation::answer() {
-  Core& core = place_.core;
-  if (failure_ || answered_) {
-    if (result_.block) core.transport.send(store_at(result_.block->node), FreeBlock{result_.block->id});
-    result_ = {};
+void Activation::start_actor() {
+  Durability* durable = actor->durable.get();
+  const Code* hook = actor->traits->on_start.get();
+  if (durable == nullptr && hook == nullptr) return;
+  EventLoop& loop = place_.core.loop;
+  const EventLoop::Unlocked unlocked{loop};
+  std::string_view step = "restoring its state";
+  try {
+    if (durable != nullptr) {
+      durable->members.restore(actor->instance.get());
+      const EventLoop::Locked locked{loop};
+      durable->gate.load_receipts();
+    }
+    if (hook == nullptr) return;
+    step = hook->name;
+    hook->callable.run(*this, place_.context, actor->instance);
+  } catch (...) {
+    failure_ = current_failure(step);
   }
-  if (std::exchange(answered_, true)) return;
-  core.transport.send(caller_,
-                      CallDone{call_.call, core.caller.objects.send(result_, caller_), std::move(failure_)});
+}
+
+bool Activation::saves_state() const {
+  if (actor == nullptr || !actor->durable || purpose == Purpose::Start) return false;
+  return actor->stores_each_call() || purpose == Purpose::Snapshot || purpose == Purpose::Stop;
+}
+
+void Activation::collect_changes() {
+  if (!effect_) effect_ = std::make_unique<Effect>();
+  const EventLoop::Unlocked unlocked{place_.core.loop};
+  try {
+    if (!effect_->saving_failure)
+      effect_->changes = actor->durable->members.take_changes(actor->instance.get());
+    effect_->has_changed_state = effect_->has_changed_state || !effect_->changes.empty();
+  } catch (...) {
+    effect_->saving_failure = current_failure("storing the state after " + code_.name);
+  }
+  if (effect_->saving_failure) failure_ = effect_->saving_failure;
+}
+
+const std::optional<Failure>& Activation::saving_failure() const {
+  static const std::optional<Failure> none;
+  return effect_ ? effect_->saving_failure : none;
+}
+
+ChangedMembers Activation::take_changes() { return std::exchange(effect_->changes, {}); }
+
+std::optional<Receipt> Activation::receipt() const {
+  if (purpose != Purpose::Call) return std::nullopt;
+  if (!call_.stream && failure_) return Receipt{.failure = failure_};
+  if (!call_.stream && !result_.block && result_.references.empty()) return Receipt{.result = result_.bytes};
+  if (!effect_->has_changed_state) return std::nullopt;
+  if (call_.stream) {
+    return Receipt{.failure = Failure{
+                       ErrorCode::ActorDied,
+                       code_.name + " was cut off, and cannot run again: it had changed the actor's state"}};
+  }
+  return Receipt{.failure = Failure{ErrorCode::ObjectLost,
+                                    code_.name +
+                                        " has taken effect, but its result was lost in a crash. A result is "
+                                        "stored only up to 64 KiB, and with no future or handle in it"}};
+}
+
+/// DURABLE-1 holds for a stream's items too.
+void Activation::store_before_item() {
+  OutputGate& gate = actor->durable->gate;
+  collect_changes();
+  if (const std::optional<Failure>& failure = saving_failure()) failure->raise();
+  gate.add(take_changes(), id(), receipt());
+  place_.core.waits.until([&] { return gate.is_idle(); }, never);
+  if (const std::optional<Failure>& failure = gate.failure()) failure->raise();
+}
+
+std::optional<Answer> Activation::take_answer() {
+  Answer answer{caller_, call_.call, std::move(result_), std::move(failure_)};
+  if (purpose == Purpose::Call && !std::exchange(answered_, true)) return answer;
+  answer.drop_value(place_.core);
+  return std::nullopt;
 }
 
 bool Activation::hand_back() {
@@ -111,20 +185,31 @@ View Activation::argument(std::size_t index) {
 
 View Activation::read_unless_lost(const ObjectRef& input) {
   Core& core = place_.core;
+  std::optional<Block> block;
   {
     const EventLoop::Locked locked{core.loop};
-    if (const std::optional<Block> block = input->value.block;
-        block && !core.caller.objects.owns(input->id)) {
-      std::vector<ObjectRef> references = input->value.references;
-      if (std::optional<View> view = input->settled ? core.store.pin(*block, never) : std::nullopt) {
-        view->references = std::move(references);
-        return std::move(*view);
-      }
-      core.caller.objects.report_lost(input, block->id);
-      if (!input->settled && place_.handed_back.emplace(id(), block->id).second) {
-        lost_input_ = Fetch{input->id, block->id};
-        throw ObjectLost{"an input is being made again"};
-      }
+    if (!core.caller.objects.owns(input->id)) block = input->value.block;
+    Payload value = block && input->settled ? input->value : Payload{};
+    if (std::optional<View> view = value.block ? core.store.pin(*block, never) : std::nullopt) {
+      if (value.has_device_arrays())
+        view->read_again = ReadAgain::by(
+            [this, input, id = block->id](const std::string&) { return hand_back_unless_seen(input, id); });
+      view->references = std::move(value.references);
+      return std::move(*view);
+    }
+  }
+  return block ? hand_back_unless_seen(input, block->id) : read(input, std::nullopt);
+}
+
+/// Throws, for the task to be handed back. If that has been done for this loss already, it waits here
+/// instead.
+View Activation::hand_back_unless_seen(const ObjectRef& input, BlockId lost) {
+  {
+    const EventLoop::Locked locked{place_.core.loop};
+    place_.core.caller.objects.report_lost(input, lost);
+    if (!input->settled && place_.handed_back.emplace(id(), lost).second) {
+      lost_input_ = Fetch{input->id, lost};
+      throw ObjectLost{"an input is being made again"};
     }
   }
   return read(input, std::nullopt);
@@ -147,6 +232,7 @@ void Activation::emit(Encodable item) {
   {
     const EventLoop::Locked locked{core.loop};
     core.waits.until([&] { return index < range.limit; }, never);
+    if (saves_state()) store_before_item();
   }
   const Payload value = core.store.encode(item, caller_);
   const EventLoop::Locked locked{core.loop};
@@ -172,6 +258,7 @@ void Activation::announce_start() {
 
 void Activation::on_suspend(bool on_time) {
   if (on_time && actor == nullptr) ++place_.timed_waits;
+  if (actor != nullptr) place_.on_actor_waits();
   leave_stage();
   announce_start();
 }

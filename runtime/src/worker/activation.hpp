@@ -3,15 +3,20 @@
 #include <troupe/runtime/context.hpp>
 
 #include <atomic>
+#include <functional>
 #include <list>
+#include <memory>
 #include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include "core.hpp"
+#include "durable/kept_state.hpp"
 #include "fibers/coroutine_scope.hpp"
 #include "protocol/status_page.hpp"
+#include "worker/actor_timers.hpp"
+#include "worker/answer.hpp"
 
 namespace troupe::detail {
 
@@ -20,6 +25,8 @@ struct Workplace {
   Core& core;
   Context context;
   StatusPage& page;
+  std::function<void()> on_actor_waits;
+  std::shared_ptr<ActorTimers> timers = std::make_shared<ActorTimers>(core.loop);
   int timed_waits = 0;  ///< Tasks that are suspended with a timeout.
   bool holds_more_than_cpus = false;
   /// Under this lease, each task that was handed back and the input that it lacked. A caller built with an
@@ -32,13 +39,21 @@ struct HostedActor;
 /// One call in the worker that runs it, from its arrival to its answer.
 class Activation final : public Invocation, public Occupant {
  public:
+  enum class Purpose : std::uint8_t {
+    Call,   ///< Only this has a caller who waits.
+    Start,  ///< An actor's constructor, the restoring of its state, and its start hook.
+    Timer,
+    Snapshot,
+    Stop,
+  };
+
   Activation(Workplace& place, Address caller, const Code& code, RunCall call, std::vector<Input> inputs);
 
   /// Runs the user's code, on a fiber. Entered and left with the lock.
   void run(Instance& instance);
-  /// Sends the outcome to the caller, unless that has been done.
-  void answer();
-  /// In place of `answer`, for a task that did not begin because an input is lost: tells the caller so, and
+  /// The outcome for the caller, unless one has been sent already.
+  std::optional<Answer> take_answer();
+  /// In place of an answer, for a task that did not begin because an input is lost: tells the caller so, and
   /// returns the task to it. False if this is no such task.
   /// TASK-3 (no hostage): a task does not keep a GPU, memory or a custom resource while an input is rebuilt.
   bool hand_back();
@@ -46,6 +61,14 @@ class Activation final : public Invocation, public Occupant {
   void abort(Failure failure, bool force);
   void request_stop(bool force);
   void allow_items(std::uint64_t limit);
+  void wake_fibers();
+
+  /// For a durable actor's call: whether `run` ends by collecting the changes to the state.
+  [[nodiscard]] bool saves_state() const;
+  [[nodiscard]] const std::optional<Failure>& saving_failure() const;
+  /// What a retry is to be told. Nothing if it may as well run again.
+  [[nodiscard]] std::optional<Receipt> receipt() const;
+  ChangedMembers take_changes();
 
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
   /// Whether it is out of reach of `request_stop`: it runs, or waits only for other threads.
@@ -53,11 +76,15 @@ class Activation final : public Invocation, public Occupant {
   [[nodiscard]] const std::string& name() const { return code_.name; }
   [[nodiscard]] Address caller() const { return caller_; }
   [[nodiscard]] const RunCall& call() const { return call_; }
+  [[nodiscard]] const Workplace& place() const { return place_; }
+  [[nodiscard]] const CoroutineScope* coroutines_if_any() const { return coroutines_.get(); }
 
   ObjectId id() const override { return {caller_, static_cast<std::uint64_t>(call_.call)}; }
   bool cancelled() const override { return cancelled_.load(std::memory_order_relaxed); }
 
   HostedActor* actor = nullptr;
+  Purpose purpose = Purpose::Call;
+  TimerId timer;
   Time arrived;
   Time deadline = never;  ///< Of its time limit, or for a task that is to be ended by force.
 
@@ -75,7 +102,17 @@ class Activation final : public Invocation, public Occupant {
   View read_unless_lost(const ObjectRef& input);
   void announce_start();
   void leave_stage();
-  void wake_fibers();
+  View hand_back_unless_seen(const ObjectRef& input, BlockId lost);
+  void start_actor();
+  void collect_changes();
+  void store_before_item();
+
+  /// What a durable actor's call has done to its state.
+  struct Effect {
+    ChangedMembers changes;
+    bool has_changed_state = false;
+    std::optional<Failure> saving_failure;
+  };
 
   Workplace& place_;
   Address caller_;
@@ -87,6 +124,7 @@ class Activation final : public Invocation, public Occupant {
   std::shared_ptr<CoroutineScope> coroutines_;  ///< Null until one awaits a future.
   std::size_t fibers_at_latches_ = 0;
   std::optional<Fetch> lost_input_;
+  std::unique_ptr<Effect> effect_;
   Payload result_;
   std::optional<Failure> failure_;
   std::uint64_t yielded_ = 0;

@@ -29,7 +29,7 @@ void serve(Core& core, Executor& executor) {
 }
 
 Executor::Executor(const std::shared_ptr<Core>& core, StatusPage& page, WorkerHost& host)
-    : core_{*core}, place_{*core, Context{core}, page}, host_{host} {}
+    : core_{*core}, place_{*core, Context{core}, page, [this] { deadlocks_.arm(); }}, host_{host} {}
 
 bool Executor::step() {
   if (is_held_up_by_driver()) {
@@ -43,7 +43,7 @@ bool Executor::step() {
 }
 
 bool Executor::has_step() {
-  if (lifecycle_ >= Lifecycle::Stopping) return true;
+  if (lifecycle_ == Lifecycle::Exited) return true;
   return !is_held_up_by_driver() && (has_work() || may_exit() || must_linger() || must_ask_for_tasks() ||
                                      (must_report_waiting() && report_waiting_at_ == never));
 }
@@ -81,7 +81,7 @@ void Executor::exit(int status) {
 /// No wait for a future suspends any more, so only a helper thread can hold this up.
 void Executor::wind_up() {
   tasks_.clear();
-  for (auto next = actors_.begin(); next != actors_.end();) on({}, DropActor{(next++)->first});
+  actors_.drop_all();
   while (true) {
     core_.loop.settle();
     if (core_.fibers.run_next()) continue;
@@ -155,20 +155,21 @@ void Executor::run(Activations::iterator activation) {
     ++started_tasks_;
     activation->run(none);
     --started_tasks_;
+  } else if (activation->timer.actor && place_.timers->find(activation->timer) == nullptr) {
+    discard(started_, activation);  // Its timer has been cancelled.
+    return;
   } else {
     activation->run(actor->instance);
   }
 
   const bool device_lost = activation->failure() && activation->failure()->code == ErrorCode::DeviceLost &&
                            !core_.welcome.gpus.empty();
-  if (activation->caller() == head_address) {
-    report_progress(*actor);
-    core_.transport.send(head_address, ActorHosted{actor->incarnation, activation->failure()});
+  if (actor != nullptr) {
+    actors_.finish(*activation, !device_lost);
   } else if (activation->hand_back()) {
     declined_.emplace(activation->caller(), activation->call().lease);
-  } else {
-    if (actor != nullptr && !device_lost && !std::exchange(actor->has_served, true)) report_progress(*actor);
-    activation->answer();
+  } else if (std::optional<Answer> answer = activation->take_answer()) {
+    answer->send(core_);
   }
   if (device_lost) {
     fmt::print(stderr, "{} lost its GPU context, so this worker is being replaced\n", activation->name());
@@ -178,24 +179,15 @@ void Executor::run(Activations::iterator activation) {
   discard(started_, activation);
 }
 
-/// ACTOR-3. It leaves at once, since the next call may crash this worker.
-void Executor::report_progress(const HostedActor& actor) {
-  if (actor.incarnation.number == 0) return;
-  core_.transport.send(head_address, ActorProgress{actor.incarnation, actor.has_served});
-  core_.loop.flush();
-}
-
 void Executor::discard(Activations& list, Activations::iterator activation) {
   HostedActor* actor = activation->actor;
   list.erase(activation);
-  if (actor == nullptr || &list == &actor->mailbox) return;
-  --actor->admitted;
-  admit(*actor);
-  end_if_done(*actor);
+  if (actor != nullptr && &list != &actor->mailbox) actors_.on_call_ended(*actor);
 }
 
 bool Executor::may_exit() const {
-  return lifecycle_ == Lifecycle::Stopping || (lifecycle_ >= Lifecycle::Retiring && !is_needed());
+  if (lifecycle_ == Lifecycle::Stopping) return actors_.empty();
+  return lifecycle_ >= Lifecycle::Retiring && !is_needed();
 }
 
 bool Executor::must_linger() const {
@@ -246,21 +238,6 @@ void Executor::report_blocked(bool blocked) {
   core_.loop.flush();
 }
 
-void Executor::admit(HostedActor& actor) {
-  for (; !actor.mailbox.empty() && actor.admitted < actor.concurrency; ++actor.admitted) {
-    methods_.splice(methods_.end(), actor.mailbox, actor.mailbox.begin());
-  }
-}
-
-void Executor::end_if_done(HostedActor& actor) {
-  if (!actor.dropped || actor.admitted > 0) return;
-  core_.fibers.post([this, instance = std::move(actor.instance)]() mutable {
-    const EventLoop::Unlocked unlocked{core_.loop};
-    instance = nullptr;
-  });
-  actors_.erase(ObjectId{actor.incarnation.actor});
-}
-
 template <class Visit>
 void Executor::for_each_activation(Visit visit) {
   const auto visit_all = [&](Activations& list) {
@@ -268,13 +245,16 @@ void Executor::for_each_activation(Visit visit) {
   };
   visit_all(started_);
   visit_all(tasks_);
-  for (auto& [id, actor] : actors_) visit_all(actor.mailbox);
+  for (auto& [id, actor] : actors_.all()) visit_all(actor.mailbox);
   visit_all(methods_);
 }
 
 void Executor::on_frame(const Frame& frame) {
-  dispatch<RunCall, StreamCredit, CancelCall, TakeLease, LeaseLent, PauseWithoutHead, HostActor, DropActor,
-           Retire, ExitNow>(frame, *this);
+  dispatch(Inbox<RunCall, StreamCredit, CancelCall, TakeLease, LeaseLent, PauseWithoutHead, Retire, ExitNow,
+                 StateCommitted, SettledCalls, SetUpActor, HostActor, StopActor, DropActor, DescribeCode,
+                 WaitsFound>{},
+           frame, *this, actors_, builds_, deadlocks_);
+  if (is_any_of<HostActor>(frame)) core_.loop.wake_at(serving_deadline());
   core_.loop.changed();
 }
 
@@ -294,23 +274,12 @@ void Executor::on(Address /*from*/, const LeaseLent& /*message*/) {
 
 void Executor::on(Address from, RunCall message) {
   std::vector<Input> inputs = core_.caller.objects.receive(std::move(message.arguments), from);
-  const Code* code = core_.code.find(message.code);
-  if (code == nullptr || code->id.signature_hash != message.code.signature_hash) {
-    CallMismatched mismatch{.call = message.call, .program = program_path()};
-    if (code != nullptr) mismatch.signature = code->callable.signature;
-    core_.transport.send(from, mismatch);
-    return;
-  }
+  const Code* code = builds_.accept(from, message);
+  if (code == nullptr) return;
   core_.watcher.watch(from);
 
   if (message.actor) {
-    // The head tells the caller what became of an actor that is not here.
-    const auto found = actors_.find(message.actor->actor);
-    if (found == actors_.end()) return;
-    HostedActor& actor = found->second;
-    if (actor.dropped || actor.incarnation.number != message.actor->number) return;
-    actor.mailbox.emplace_back(place_, from, *code, std::move(message), std::move(inputs)).actor = &actor;
-    admit(actor);
+    actors_.accept(from, *code, std::move(message), std::move(inputs));
   } else if (message.lease == LeaseId{}) {
     tasks_.emplace_front(place_, from, *code, std::move(message), std::move(inputs));
   } else {
@@ -349,52 +318,17 @@ void Executor::on(Address /*from*/, const PauseWithoutHead& message) {
   pauses_without_head_ = message.pauses;
 }
 
-void Executor::on(Address from, HostActor message) {
-  std::vector<Input> inputs = core_.caller.objects.receive(std::move(message.arguments), from);
-  const Code* code = core_.code.find(message.constructor);
-  if (code == nullptr) {
-    const Failure missing{ErrorCode::Unregistered, "it is not registered in the worker's program, " +
-                                                       program_path() +
-                                                       ": add it to the Registry before serve_if_worker"};
-    core_.transport.send(head_address, ActorHosted{message.incarnation, missing});
-    return;
-  }
-  HostedActor& actor = actors_[message.incarnation.actor];
-  core_.loop.wake_at(serving_deadline());
-  actor.incarnation = message.incarnation;
-  actor.concurrency = message.concurrency;
-  const RunCall construction{.call = CallId{message.incarnation.actor.serial}};
-  actor.mailbox.emplace_back(place_, from, *code, construction, std::move(inputs)).actor = &actor;
-  admit(actor);
-}
-
-void Executor::on(Address /*from*/, const DropActor& message) {
-  const auto found = actors_.find(message.actor);
-  if (found == actors_.end()) return;
-  HostedActor& actor = found->second;
-  actor.dropped = true;
-  actor.mailbox.clear();
-  if (actor.admitted > 0) {
-    actor.admitted -=
-        static_cast<int>(methods_.remove_if([&](const Activation& call) { return call.actor == &actor; }));
-    for (Activation& activation : started_) {
-      if (activation.actor == &actor) activation.request_stop(false);
-    }
-  }
-  end_if_done(actor);
-}
-
 void Executor::on(Address /*from*/, const Retire& /*message*/) { advance_to(Lifecycle::Retiring); }
 
 void Executor::on(Address /*from*/, const ExitNow& /*message*/) {
-  if (!started_.empty()) {
+  if (!started_.empty() && !actors_.any_has_work_at_stop()) {
     exit(0);
     return;
   }
-  // An idle worker has time to run its actors' destructors.
+  // Its node allows a little time for its actors' stop hooks and destructors.
   advance_to(Lifecycle::Stopping);
   tasks_.clear();
-  for (auto next = actors_.begin(); next != actors_.end();) on({}, DropActor{(next++)->first});
+  actors_.drop_all();
 }
 
 void Executor::on_death(const ProcessGone& gone) {
@@ -410,12 +344,20 @@ void Executor::on_death(const ProcessGone& gone) {
       discard(list, activation);
     }
   });
+  actors_.on_death(gone.process);
+  builds_.on_death(gone.process);
   core_.loop.changed();
 }
 
 void Executor::on_time() {
   pause_if_overdue();
   if (!actors_.empty()) core_.loop.wake_at(serving_deadline());
+  if (const std::optional<std::string> stuck = actors_.on_time()) {
+    fmt::print(stderr, "{} has taken too long to stop, so this worker is being ended\n", *stuck);
+    exit(1);
+    return;
+  }
+  deadlocks_.on_time();
   for (auto task = tasks_.begin(); task != tasks_.end();) {
     if (task->call().lease == LeaseId{}) {
       ++task;

@@ -4,23 +4,14 @@
 #include <functional>
 #include <optional>
 #include <set>
-#include <unordered_map>
 #include <utility>
 
 #include "core.hpp"
-#include "worker/activation.hpp"
+#include "worker/caller_builds.hpp"
+#include "worker/deadlock_search.hpp"
+#include "worker/hosted_actors.hpp"
 
 namespace troupe::detail {
-
-struct HostedActor {
-  Incarnation incarnation;
-  Instance instance;
-  int concurrency = 1;
-  int admitted = 0;  ///< Calls that have left the mailbox and not ended.
-  bool dropped = false;
-  bool has_served = false;
-  Activations mailbox;
-};
 
 /// What an Executor needs of the process or thread that it runs in. Called with the lock.
 class WorkerHost {
@@ -39,7 +30,7 @@ enum class Lifecycle : std::uint8_t {
   Serving,
   Retiring,   ///< It gets no new lease, and ends once nothing depends on it.
   Lingering,  ///< It has told its node that it stays only as the owner of objects or calls.
-  Stopping,   ///< Its job has ended, and its actors' destructors are all that still runs.
+  Stopping,   ///< Its job has ended, and only its actors' stop hooks and destructors still run.
   Exited,
 };
 
@@ -72,8 +63,6 @@ class Executor final : public ProcessRole {
   void on(Address from, const StreamCredit& message);
   void on(Address from, const LeaseLent& message);
   void on(Address from, const PauseWithoutHead& message);
-  void on(Address from, HostActor message);
-  void on(Address from, const DropActor& message);
   void on(Address from, const Retire& message);
   void on(Address from, const ExitNow& message);
 
@@ -83,12 +72,14 @@ class Executor final : public ProcessRole {
   void on_death(const ProcessGone& gone) override;
   void on_fiber_work() override { core_.loop.changed(); }
   void on_disconnected() override { exit(1); }
+  void report_waits(const std::vector<WaitTarget>& subjects, std::vector<WaitReport>& reports) override {
+    deadlocks_.report_waits(subjects, reports);
+  }
 
   void advance_to(Lifecycle stage) { lifecycle_ = std::max(lifecycle_, stage); }
   bool run_one();
   void start(Activations& list);
   void run(Activations::iterator activation);
-  void report_progress(const HostedActor& actor);
   void tend_idle();
   [[nodiscard]] bool may_exit() const;
   [[nodiscard]] bool must_linger() const;
@@ -105,8 +96,6 @@ class Executor final : public ProcessRole {
   [[nodiscard]] bool is_held_up_by_driver() const;
   void exit(int status);
 
-  void admit(HostedActor& actor);
-  void end_if_done(HostedActor& actor);
   void enforce_deadline(Activation& activation);
   /// Calls `visit(list, position)` for every activation. It may erase that one.
   template <class Visit>
@@ -120,7 +109,9 @@ class Executor final : public ProcessRole {
   Activations tasks_;
   Activations methods_;
   Activations started_;
-  std::unordered_map<ObjectId, HostedActor> actors_;
+  HostedActors actors_{place_, methods_, started_};
+  CallerBuilds builds_{core_};
+  DeadlockSearch deadlocks_{core_, actors_, started_};
   std::size_t started_tasks_ = 0;
   bool pauses_without_head_ = true;
 

@@ -40,6 +40,10 @@ struct Counts {
 /// while the stream holds too much. Work that has a name is shown to a tracer.
 void enqueue(cudaStream_t stream, std::function<bool()> work, const char* name = nullptr);
 
+/// For memory that does not come from cudaMalloc.
+void add_device_memory(void* start, std::size_t bytes);
+void remove_device_memory(void* start);
+
 /// The number that nvidia-smi would give the calling thread's GPU.
 [[nodiscard]] unsigned current_gpu();
 

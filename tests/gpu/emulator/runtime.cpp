@@ -147,6 +147,19 @@ void enqueue(cudaStream_t stream, std::function<bool()> work, const char* name) 
   stream->work.push_back(std::move(work));
 }
 
+void add_device_memory(void* start, std::size_t bytes) {
+  const std::scoped_lock lock{runtime_mutex};
+  allocations[static_cast<std::byte*>(start)] = {bytes, true};
+  show_device_memory(false);
+}
+
+void remove_device_memory(void* start) {
+  const std::scoped_lock lock{runtime_mutex};
+  show_device_memory(true);
+  allocations.erase(static_cast<std::byte*>(start));
+  show_device_memory(false);
+}
+
 unsigned current_gpu() {
   cudaDeviceProp properties{};
   cudaGetDeviceProperties(&properties, current_ordinal);
@@ -183,6 +196,11 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
   *properties = {};
   properties->multiProcessorCount = 2;
   properties->uuid.bytes[0] = static_cast<char>(gpus.at(gpus.size() - 1 - ordinal).index);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* ordinal) {
+  *ordinal = current_ordinal;
   return cudaSuccess;
 }
 

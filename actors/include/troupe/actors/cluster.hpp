@@ -27,7 +27,8 @@ struct NetworkOptions {
 struct HeadOptions {
   NetworkOptions network;
   NodeOptions node;
-  /// Keeps named, detached actors (in actors.db) and programs' bundles (in bundles/) across restarts.
+  /// Keeps detached actors (in actors.db), their logs (in actor-logs/), durable state (in durable/) and
+  /// programs' bundles (in bundles/) across restarts.
   std::string state_folder;
   int http_port = 0;  ///< Only passed on, by `greet_head`.
   bool locality = true;
@@ -85,8 +86,13 @@ class Member {
   std::unique_ptr<Keeper> keeper_;
 };
 
-/// Places nothing more on a node, which leaves once its tasks and actors have ended. Throws NotFound for a
-/// node that is not alive, and InvalidArgument for the head's.
+/// Makes a file from `back_up_state` the durable state in `state_folder`, which no cluster may be using.
+/// Throws AlreadyExists if that folder has state already, and InvalidData if the file is damaged.
+void restore_state(const std::string& backup, const std::string& state_folder);
+
+/// Places nothing more on a node, and moves its durable and restartable actors away. It leaves once its tasks
+/// and other actors have ended. Throws NotFound for a node that is not alive, and InvalidArgument for the
+/// head's.
 void drain_node(const Context& context, NodeId node);
 
 }  // namespace troupe

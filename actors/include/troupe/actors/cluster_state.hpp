@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace troupe {
@@ -15,7 +16,7 @@ namespace troupe {
 inline constexpr std::size_t longest_listing = 10'000;
 
 struct ActorInfo {
-  enum class State : std::uint8_t { Pending, Alive, Restarting };
+  enum class State : std::uint8_t { Pending, Alive, Restarting, Dead };
 
   std::string id;
   std::string type;
@@ -25,6 +26,8 @@ struct ActorInfo {
   NodeId node{};  ///< Zero unless it is alive.
   bool detached = false;
   std::uint32_t restarts = 0;
+  bool durable = false;
+  std::string cause;  ///< Of its last restart, or of its death.
 };
 
 /// A call that a worker is running at this moment.
@@ -69,6 +72,11 @@ struct Allocations {
 };
 
 [[nodiscard]] std::vector<ActorInfo> list_actors(const Context& context);
+/// The last 1,000 named actors that have ended, and others that were lost, oldest first.
+[[nodiscard]] std::vector<ActorInfo> list_dead_actors(const Context& context);
+/// The last 1 to 2 MiB of a detached actor's output, warnings and restarts. Throws NotFound if there is none.
+[[nodiscard]] std::string actor_log(const Context& context, std::string_view name,
+                                    std::string_view name_space = {});
 [[nodiscard]] std::vector<TaskInfo> list_tasks(const Context& context);
 [[nodiscard]] std::vector<ObjectInfo> list_objects(const Context& context);
 [[nodiscard]] Allocations list_allocations(const Context& context);

@@ -30,6 +30,8 @@ struct NodeOptions {
   std::string spill_folder;                  ///< By default, in the temporary folder.
   /// Bounds the real memory of all the node's workers together. `memory` is only a count for placement.
   std::optional<std::uint64_t> memory_limit;
+  /// Device arrays past this, on one GPU, spill to the host. Half of the GPU's memory by default.
+  std::optional<std::uint64_t> gpu_store_bytes;
 
   bool operator==(const NodeOptions&) const = default;
 };
@@ -76,6 +78,10 @@ struct StartOptions {
   /// How long an embedded cluster's work outlives a dead or frozen head; `default_head_grace` by default.
   /// With 0 a dead head is not started again. Not for `worker_threads`, whose head is a part of this process.
   std::optional<Duration> head_grace;
+
+  /// Where an embedded cluster stores durable actors. It is made if it is missing. A standing cluster uses
+  /// its head's folder, so setting this while joining one is an error.
+  std::string state_folder;
 };
 
 /// A program's connection to a cluster, and the cluster itself if it is embedded. Callable from any thread.

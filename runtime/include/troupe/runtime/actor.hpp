@@ -3,6 +3,7 @@
 #include <troupe/runtime/detail/signature.hpp>
 #include <troupe/runtime/options.hpp>
 
+#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -16,11 +17,22 @@ void kill_actor(const ObjectRef& actor);
 ObjectRef death_of(const ObjectRef& actor);
 /// Whether this process has heard that the actor is gone for good. The first call asks the head to say so.
 bool is_known_dead(const ObjectRef& actor);
+/// Returns once this process has heard all that the head had to say of the actors that it follows.
+void await_news_of_deaths(const ObjectRef& any_actor);
+ObjectRef restart_of(const ObjectRef& actor, std::uint32_t seen);
 
 }  // namespace detail
 
 template <class Class>
+class ActorGroup;
+template <class Class>
 class ActorPool;
+
+/// The start of an actor's second or later life.
+struct Restart {
+  std::uint32_t count = 0;  ///< In this cluster. A move or an upgrade counts too.
+  std::string cause;
+};
 
 /// A handle to an actor. It can be copied, passed to tasks and kept inside values, and is callable from
 /// any thread. An actor without a name is destroyed when its last handle and last call are gone.
@@ -34,6 +46,7 @@ class Actor {
   /// Calls a method and returns its Future or Stream. One process's calls start in the order made.
   template <auto Method, class... Given>
   detail::HandleOf<Method> call(const MethodOptions& options, Given&&... arguments) const {
+    detail::check_method_of<Method, Class>();
     return detail::HandleOf<Method>{detail::bind_arguments(
         typename detail::ShapeOf<Method>::Parameters{},
         [&](detail::Arguments bound) {
@@ -48,15 +61,26 @@ class Actor {
   }
 
   /// Ends the actor now, with no restart, and returns once its name is free. Its unfinished calls fail
-  /// with ActorDied.
+  /// with ActorDied. A durable actor's state stays.
   void kill() const { detail::kill_actor(token_); }
 
   /// Settles with the cause once the actor is gone for good. It does not keep the actor alive.
   [[nodiscard]] Future<std::string> death() const { return Future<std::string>{detail::death_of(token_)}; }
 
+  /// Settles once the actor serves again after more than `seen` restarts, which may be at once. Fails with
+  /// ActorDied if it is gone for good. It does not keep the actor alive.
+  [[nodiscard]] Future<Restart> next_restart(std::uint32_t seen = 0) const {
+    return Future<Restart>{detail::restart_of(token_, seen)};
+  }
+
   [[nodiscard]] bool valid() const { return token_ != nullptr; }
   bool operator==(const Actor&) const = default;
 
+  using PacksEmptyAsNil = void;
+  static void describe_schema(detail::SchemaWriter& schema) {
+    schema.set_kind(detail::TypeKind::Handle);
+    schema.add_part({&typeid(Actor)});
+  }
   template <class Packer>
   void msgpack_pack(Packer& /*packer*/) const {
     detail::ValueWriter::current().write_reference(token_);
@@ -66,6 +90,7 @@ class Actor {
   }
 
  private:
+  friend class ActorGroup<Class>;
   friend class ActorPool<Class>;
 
   detail::ObjectRef token_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <troupe/runtime/detail/codec.hpp>
+#include <troupe/runtime/detail/schema.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -38,6 +38,7 @@ class Array {
   [[nodiscard]] auto end() const { return elements_.end(); }
   [[nodiscard]] std::span<const T> span() const { return elements_; }
 
+  static void describe_schema(detail::SchemaWriter& schema) { detail::describe_memory_layout<T>(schema); }
   template <class Packer>
   void msgpack_pack(Packer& /*packer*/) const {
     detail::ValueWriter::current().write_array(std::as_bytes(elements_), detail::element_tag<T>);

@@ -2,9 +2,11 @@
 
 #include <troupe/runtime/actor.hpp>
 #include <troupe/runtime/cluster_info.hpp>
-#include <troupe/runtime/detail/signature.hpp>
+#include <troupe/runtime/detail/lambda_tasks.hpp>
 #include <troupe/runtime/options.hpp>
+#include <troupe/runtime/timer.hpp>
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,7 +19,8 @@ namespace troupe {
 
 namespace detail {
 class Core;
-}
+const ActorOptions& default_actor_options();
+}  // namespace detail
 
 /// A process's way into its cluster. A task, method or constructor gets one by taking a leading
 /// `Context&`, which stays valid for the life of the worker; a `Runtime` is one too. Callable from any
@@ -26,7 +29,8 @@ class Context {
  public:
   explicit Context(std::shared_ptr<detail::Core> core) : core_{std::move(core)} {}
 
-  /// Runs a registered function in a worker, and returns its Future or Stream without waiting.
+  /// Runs a registered function, or any lambda without captures, in a worker. Returns its Future or Stream
+  /// without waiting.
   template <auto Function, class... Given>
   detail::HandleOf<Function> call(const CallOptions& options, Given&&... arguments) const {
     return submit<Function>(&options, std::forward<Given>(arguments)...);
@@ -35,6 +39,24 @@ class Context {
     requires(!detail::starts_with<CallOptions, Given...>)
   detail::HandleOf<Function> call(Given&&... arguments) const {
     return submit<Function>(nullptr, std::forward<Given>(arguments)...);
+  }
+  /// The same for a lambda that is written in place: `call([](int x) { return x * x; }, 3)`.
+  template <class Lambda, class... Given>
+  auto call(const CallOptions& options, Lambda /*lambda*/, Given&&... arguments) const {
+    if constexpr (std::is_class_v<Lambda> && std::is_empty_v<Lambda> &&
+                  std::is_default_constructible_v<Lambda>) {
+      return submit<Lambda{}>(&options, std::forward<Given>(arguments)...);
+    } else {
+      static_assert(
+          sizeof(Lambda) == 0,
+          "troupe: captures cannot be sent, so pass them as arguments. For a function, write call<f>(x)");
+      return Future<void>{};
+    }
+  }
+  template <class Lambda, class... Given>
+    requires(!detail::starts_with<CallOptions, Lambda>)
+  auto call(Lambda lambda, Given&&... arguments) const {
+    return call(CallOptions{}, std::move(lambda), std::forward<Given>(arguments)...);
   }
 
   /// Starts an actor. Calls can be made at once; if the constructor fails, they fail with its error.
@@ -46,7 +68,7 @@ class Context {
   template <class Class, class... Given>
     requires(!detail::starts_with<ActorOptions, Given...>)
   [[nodiscard]] Actor<Class> spawn(Given&&... arguments) const {
-    return spawn<Class>(ActorOptions{}, std::forward<Given>(arguments)...);
+    return spawn<Class>(detail::default_actor_options(), std::forward<Given>(arguments)...);
   }
 
   /// The actor called `options.name`, started first if there is none. Callers that race get the same one.
@@ -55,12 +77,40 @@ class Context {
     return construct<Class>(options, IfNameTaken::Share, std::forward<Given>(arguments)...);
   }
 
+  /// The same, but if the detached actor exists, this program's build takes it over, with these options and
+  /// arguments. Its handles, its waiting calls and its durable state carry over. Returns once the new build
+  /// serves. If that cannot start, this throws why, and the old build goes on.
+  template <class Class, class... Given>
+  Actor<Class> upgrade(const ActorOptions& options, Given&&... arguments) const {
+    return construct<Class>(options, IfNameTaken::Upgrade, std::forward<Given>(arguments)...);
+  }
+
   /// The actor with this name, if there is one. Throws TypeMismatch if it is of another class.
   template <class Class>
   [[nodiscard]] std::optional<Actor<Class>> find_actor(std::string_view name,
                                                        std::string_view name_space = {}) const {
     detail::ObjectRef token = look_up(detail::code_key<0, Class>, name, name_space);
     return token ? std::optional{Actor<Class>{std::move(token)}} : std::nullopt;
+  }
+
+  /// The next four are for an actor's constructor, methods and hooks. Elsewhere they throw InvalidArgument.
+  /// An actor without a name that stores its own handle lives as long as the process that spawned it.
+  template <class Class>
+  [[nodiscard]] Actor<Class> self() const {
+    return Actor<Class>{own_actor(detail::code_key<0, Class>)};
+  }
+  /// Nothing in the actor's first life.
+  [[nodiscard]] std::optional<Restart> last_restart() const;
+  /// Calls one of the actor's own methods after `delay`. It takes its turn like any call, and a failure is
+  /// logged. Timers end with this life of the actor.
+  template <auto Method, class... Given>
+  Timer after(Duration delay, Given&&... arguments) const {
+    return set_timer<Method>(delay, Repeat::No, std::forward<Given>(arguments)...);
+  }
+  /// The same, once in each `period`. Its calls never overlap, and periods that are missed are skipped.
+  template <auto Method, class... Given>
+  Timer every(Duration period, Given&&... arguments) const {
+    return set_timer<Method>(period, Repeat::Yes, std::forward<Given>(arguments)...);
   }
 
   /// Stores a value once, to pass to many calls. A large one goes to this node's block store.
@@ -104,10 +154,12 @@ class Context {
   [[nodiscard]] detail::Core& core() const;
 
  private:
-  enum class IfNameTaken : bool { Fail, Share };
+  enum class IfNameTaken : std::uint8_t { Fail, Share, Upgrade };
+  enum class Repeat : bool { No, Yes };
 
   template <auto Function, class... Given>
   detail::HandleOf<Function> submit(const CallOptions* options, Given&&... arguments) const {
+    if constexpr (std::is_class_v<decltype(Function)>) static_cast<void>(&detail::is_enrolled<Function>);
     return detail::HandleOf<Function>{detail::bind_arguments(
         typename detail::ShapeOf<Function>::Parameters{},
         [&](detail::Arguments bound) { return submit_task(detail::code_key<Function>, options, bound); },
@@ -124,6 +176,22 @@ class Context {
         std::forward<Given>(arguments)...)};
   }
 
+  template <auto Method, class... Given>
+  Timer set_timer(Duration time, Repeat repeat, Given&&... arguments) const {
+    static_assert(!detail::ShapeOf<Method>::streams, "troupe: a timer cannot call a method that yields");
+    Timer timer;
+    const auto submit = [&](detail::Arguments bound) {
+      timer = submit_timer(detail::code_key<Method, detail::ClassOf<Method>>, time, repeat, bound);
+      return nullptr;
+    };
+    detail::bind_arguments(typename detail::ShapeOf<Method>::Parameters{}, submit,
+                           std::forward<Given>(arguments)...);
+    return timer;
+  }
+
+  [[nodiscard]] Timer submit_timer(const detail::CodeKey& method, Duration time, Repeat repeat,
+                                   detail::Arguments arguments) const;
+  [[nodiscard]] detail::ObjectRef own_actor(const detail::CodeKey& type) const;
   [[nodiscard]] detail::ObjectRef submit_task(const detail::CodeKey& function, const CallOptions* options,
                                               detail::Arguments arguments) const;
   [[nodiscard]] detail::ObjectRef submit_actor(const detail::CodeKey& type, const ActorOptions& options,

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <troupe/runtime/cluster_info.hpp>
-#include <troupe/runtime/detail/codec.hpp>
+#include <troupe/runtime/detail/schema.hpp>
 #include <troupe/runtime/error.hpp>
 
 #include <coroutine>
@@ -38,6 +38,8 @@ View read(const ObjectRef& object, std::optional<Duration> timeout);
 std::vector<bool> wait_for(std::span<const ObjectRef> objects, std::size_t count,
                            std::optional<Duration> timeout);
 bool is_settled(const ObjectRef& object);
+/// Of a settled object. A registered exception is given as the Error that it would otherwise be.
+void throw_if_failed(const ObjectRef& object);
 void cancel(const ObjectRef& object, Cancel how);
 std::optional<Location> location_of(const ObjectRef& object);
 enum class IfFailed : bool { PassOn, RunStep };
@@ -78,8 +80,8 @@ class Future {
   Future() = default;
   explicit Future(detail::ObjectRef object) : object_{std::move(object)} {}
 
-  /// Waits for the value and returns a copy, or throws the Error that the call ended with. Inside a
-  /// task, the worker runs other tasks meanwhile.
+  /// Waits for the value and returns a copy, or throws the Error or the registered exception that the call
+  /// ended with. Inside a task, the worker runs other tasks meanwhile.
   T get() const { return detail::decode<T>(detail::read(object_, std::nullopt)); }
   /// The same, but throws Timeout once `timeout` has passed. The task goes on.
   T get(Duration timeout) const { return detail::decode<T>(detail::read(object_, timeout)); }
@@ -119,11 +121,8 @@ class Future {
     auto apply = [*this, next = std::move(next), on_error = std::move(on_error)]() mutable -> Result {
       std::optional<std::conditional_t<std::is_void_v<T>, bool, T>> value;
       try {
-        if constexpr (std::is_void_v<T>) {
-          get();
-        } else {
-          value.emplace(get());
-        }
+        detail::throw_if_failed(object_);
+        if constexpr (!std::is_void_v<T>) value.emplace(get());
       } catch (const Error& error) {
         return on_error(error);
       }
@@ -153,6 +152,10 @@ class Future {
   bool operator==(const Future&) const = default;
 
   [[nodiscard]] const detail::ObjectRef& object() const { return object_; }
+  using PacksEmptyAsNil = void;
+  static void describe_schema(detail::SchemaWriter& schema) {
+    detail::describe_parts<T>(schema, detail::TypeKind::Handle);
+  }
   template <class Packer>
   void msgpack_pack(Packer& /*packer*/) const {
     detail::ValueWriter::current().write_reference(object_);

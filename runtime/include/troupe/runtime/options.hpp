@@ -90,6 +90,10 @@ struct ActorOptions {
   int concurrency = 1;
   bool shared_worker = false;  ///< Share a process with other such actors. Takes no placement fields.
   std::optional<std::uint64_t> memory_limit;  ///< Bytes of real memory, past which it is stopped.
+  /// Store the members that its class keeps, under its name. Each answer waits until they are on disk.
+  bool durable = false;
+  /// For a durable actor that can lose its last changes: answers do not wait, and it is stored this often.
+  std::optional<Duration> snapshot_every;
 };
 
 }  // namespace troupe

@@ -1,107 +1,22 @@
 #pragma once
 
 #include <troupe/runtime/cluster_info.hpp>
-#include <troupe/runtime/detail/signature.hpp>
-#include <troupe/runtime/detail/type_text.hpp>
+#include <troupe/runtime/detail/callable.hpp>
+#include <troupe/runtime/detail/exception_type.hpp>
+#include <troupe/runtime/detail/kept_member.hpp>
 
-#include <cstddef>
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 
 namespace troupe {
 
 namespace detail {
-
-/// The actor that a method runs on, or that a constructor fills. Empty for a task.
-using Instance = std::shared_ptr<void>;
-
-/// A registered function, method or constructor.
-struct Callable {
-  std::string signature;
-  std::size_t parameters = 0;
-  bool streams = false;
-  void (*run)(Invocation&, Context&, Instance&) = nullptr;
-};
-
 class CodeTable;
-
-template <class... Ps, std::size_t... Index>
-std::tuple<Ps...> decode_arguments([[maybe_unused]] Invocation& invocation,
-                                   std::index_sequence<Index...> /*indices*/) {
-  return std::tuple<Ps...>{decode<Ps>(invocation.argument(Index))...};
-}
-
-template <auto Callee, class Class, class... Given>
-decltype(auto) call_callee([[maybe_unused]] Instance& instance, Given&&... given) {
-  if constexpr (std::is_void_v<Class>) {
-    return Callee(std::forward<Given>(given)...);
-  } else {
-    return (static_cast<Class*>(instance.get())->*Callee)(std::forward<Given>(given)...);
-  }
-}
-
-/// Keeps what is declared before it alive for as long as a call's coroutines may use it.
-struct CoroutineGuard {
-  ~CoroutineGuard() { invocation.join_coroutines(); }
-  Invocation& invocation;
-};
-
-template <auto Callee, class Class, class... Ps>
-void run_callee(Invocation& invocation, Context& context, Instance& instance) {
-  using Form = ShapeOf<Callee>;
-  auto arguments = decode_arguments<Ps...>(invocation, std::index_sequence_for<Ps...>{});
-  Yield<std::conditional_t<Form::streams, typename Form::Result, int>> yield{invocation};
-  const CoroutineGuard guard{invocation};
-  const auto call = [&](auto&... values) -> decltype(auto) {
-    if constexpr (Form::takes_context && Form::streams) {
-      return call_callee<Callee, Class>(instance, context, yield, std::move(values)...);
-    } else if constexpr (Form::takes_context) {
-      return call_callee<Callee, Class>(instance, context, std::move(values)...);
-    } else if constexpr (Form::streams) {
-      return call_callee<Callee, Class>(instance, yield, std::move(values)...);
-    } else {
-      return call_callee<Callee, Class>(instance, std::move(values)...);
-    }
-  };
-  deliver_result(
-      [&]() -> decltype(auto) {
-        if constexpr (Form::is_coroutine) {
-          return std::apply(call, arguments).get();
-        } else {
-          return std::apply(call, arguments);
-        }
-      },
-      [&](Encodable result) { invocation.finish(result); });
-}
-
-template <auto Callee, class Class, class... Ps>
-Callable callable_of(Types<Ps...> /*parameters*/) {
-  using Form = ShapeOf<Callee>;
-  return {.signature = (Form::streams ? "stream of " : "") + signature_text<typename Form::Result, Ps...>(),
-          .parameters = sizeof...(Ps),
-          .streams = Form::streams,
-          .run = &run_callee<Callee, Class, Ps...>};
-}
-
-template <class Class, class... Ps>
-void run_constructor(Invocation& invocation, Context& context, Instance& instance) {
-  instance = std::apply(
-      [&](Ps&&... values) {
-        if constexpr (std::is_constructible_v<Class, Ps...>) {
-          return std::make_shared<Class>(std::move(values)...);
-        } else {
-          return std::make_shared<Class>(context, std::move(values)...);
-        }
-      },
-      decode_arguments<Ps...>(invocation, std::index_sequence_for<Ps...>{}));
-  invocation.finish(Encodable{});
-}
-
+enum class Hook : bool { Start, Stop };
 }  // namespace detail
 
 /// The functions and actor classes of a program, by name. Fill it the same way in every process, before
@@ -117,12 +32,54 @@ class Registry {
 
     template <auto Method>
     ActorClass& add(std::string_view name) {
-      registry_.insert(detail::code_key<Method, Class>, name_ + "." + std::string{name},
-                       detail::callable_of<Method, Class>(typename detail::ShapeOf<Method>::Parameters{}));
+      if constexpr (detail::check_method_of<Method, Class>()) {
+        registry_.insert_method(
+            detail::code_key<0, Class>, detail::code_key<Method, Class>,
+            detail::code_key<Method, detail::ClassOf<Method>>, name_ + "." + std::string{name},
+            detail::callable_of<Method, Class>(typename detail::ShapeOf<Method>::Parameters{}));
+      }
       return *this;
     }
 
+    /// Names a member that a durable actor stores. It is restored after the constructor and before the first
+    /// call. After renaming the member, give the name that it is stored under.
+    template <auto Member>
+    ActorClass& keep(std::string_view stored_as = detail::name_of<Member>) {
+      registry_.keep(detail::code_key<0, Class>, detail::kept_member<Member, Class>(stored_as));
+      return *this;
+    }
+
+    /// Deletes what an earlier build has stored under that name.
+    ActorClass& discard(std::string_view stored_as) {
+      registry_.discard(detail::code_key<0, Class>, stored_as);
+      return *this;
+    }
+
+    /// A method to run in each life, after the state is restored and before the first call.
+    template <auto Method>
+    ActorClass& on_start() {
+      return add_hook<Method>(detail::Hook::Start);
+    }
+
+    /// A method to run after the last call, when the actor ends cleanly, moves or is upgraded.
+    template <auto Method>
+    ActorClass& on_stop() {
+      return add_hook<Method>(detail::Hook::Stop);
+    }
+
    private:
+    template <auto Method>
+    ActorClass& add_hook(detail::Hook hook) {
+      using Form = detail::ShapeOf<Method>;
+      static_assert(std::is_same_v<typename Form::Parameters, detail::Types<>> && !Form::streams,
+                    "troupe: a hook takes a Context& or nothing");
+      if constexpr (detail::check_method_of<Method, Class>()) {
+        registry_.set_hook(detail::code_key<0, Class>, hook,
+                           detail::callable_of<Method, Class>(typename Form::Parameters{}));
+      }
+      return *this;
+    }
+
     Registry& registry_;
     std::string name_;
   };
@@ -148,8 +105,28 @@ class Registry {
     insert(detail::code_key<0, Class>, std::string{name},
            {.signature = detail::signature_text<void, Parameters...>(),
             .parameters = sizeof...(Parameters),
-            .run = &detail::run_constructor<Class, Parameters...>});
+            .run = &detail::run_constructor<Class, Parameters...>,
+            .describe = &detail::describe_parts<void, Parameters...>});
     return {*this, std::string{name}};
+  }
+
+  /// When a call throws an `Exception`, `get()` throws one too, with the same text and the listed members.
+  template <class Exception, auto... Members>
+  Registry& add_exception(std::string_view name) {
+    if constexpr (!std::is_base_of_v<std::exception, Exception> ||
+                  !(std::is_default_constructible_v<Exception> ||
+                    std::is_constructible_v<Exception, std::string>)) {
+      static_assert(
+          sizeof(Exception) == 0,
+          "troupe: an exception must derive from std::exception, and have a default constructor or one "
+          "that takes its text");
+    } else {
+      static_assert(
+          sizeof...(Members) > 0 || !detail::has_members_of_its_own<Exception>(),
+          "troupe: list the exception's members, or they are lost: add_exception<E, &E::member>(name)");
+      insert_exception(name, detail::exception_type<Exception, Members...>());
+    }
+    return *this;
   }
 
   /// Adds a function that each worker runs once, before any call, with `StartOptions::settings`. If it
@@ -160,6 +137,12 @@ class Registry {
 
  private:
   void insert(const detail::CodeKey& key, std::string name, detail::Callable callable);
+  void insert_method(const detail::CodeKey& type, const detail::CodeKey& key,
+                     const detail::CodeKey& as_declared, std::string name, detail::Callable callable);
+  void insert_exception(std::string_view name, const detail::ExceptionType& type);
+  void keep(const detail::CodeKey& type, detail::KeptMember member);
+  void discard(const detail::CodeKey& type, std::string_view name);
+  void set_hook(const detail::CodeKey& type, detail::Hook hook, detail::Callable callable);
 
   std::unique_ptr<detail::CodeTable> table_;
 };

@@ -2,6 +2,8 @@
 
 // Values as msgpack. Nothing in troupe::detail is for users to call.
 
+#include <troupe/runtime/detail/adaptors.hpp>
+#include <troupe/runtime/error.hpp>
 #include <troupe/runtime/ids.hpp>
 
 #include <msgpack.hpp>
@@ -11,6 +13,7 @@
 #include <cstring>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <typeinfo>
@@ -41,6 +44,8 @@ class ValueWriter {
   }
   /// Writes the elements as they lie in memory, aligned so that readers can use them in place.
   void write_array(std::span<const std::byte> elements, std::uint8_t element_tag);
+  /// The same, but leaves the elements for the caller to write. Their room is empty if they do not fit.
+  std::span<char> reserve_array(std::size_t bytes, std::uint8_t element_tag);
   /// Writes a future or handle, or nil for an empty one.
   void write_reference(const ObjectRef& object);
 
@@ -54,12 +59,18 @@ class ValueWriter {
   ValueWriter* outer_;
 };
 
+struct ReadAgain;
+
 /// An encoded value, ready to read.
 struct View {
   std::string_view bytes;
   std::shared_ptr<const void> pin;  ///< Keeps `bytes` mapped. Empty for a small value.
   std::vector<ObjectRef> references;
+  std::shared_ptr<const ReadAgain> read_again;  ///< For a value with device arrays.
 };
+
+/// Has a value made again because one of its device arrays is lost, or else throws ObjectLost.
+View read_again(const View& view, const ObjectLost& loss);
 
 /// Parses a view, and serves the futures and arrays in it while they are converted.
 class ValueReader {
@@ -72,6 +83,18 @@ class ValueReader {
 
   /// The reader that is converting on this thread. Throws InvalidArgument if there is none.
   static ValueReader& current();
+
+  /// Lets other fibers of this thread read values while the present one waits.
+  class Paused {
+   public:
+    Paused();
+    Paused(const Paused&) = delete;
+    Paused& operator=(const Paused&) = delete;
+    ~Paused();
+
+   private:
+    ValueReader* reader_;
+  };
 
   [[nodiscard]] const msgpack::object& root() const { return root_; }
   [[nodiscard]] const std::shared_ptr<const void>& pin() const { return view_.pin; }
@@ -103,28 +126,28 @@ inline constexpr bool is_number_vector = false;
 template <class T>
 inline constexpr bool is_number_vector<std::vector<T>> = std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
 
+template <class T>
+void pack_erased(ValueWriter& writer, const void* erased) {
+  const T& value = *static_cast<const T*>(erased);
+  if constexpr (is_number_vector<T>) {
+    writer.write_array(std::as_bytes(std::span{value}), element_tag<typename T::value_type>);
+  } else if constexpr (check_sendable<T>()) {
+    refuse_slicing<T>(value);
+    msgpack::pack(writer, value);
+  }
+}
+
 /// A borrowed value and the way to pack it. By default, nil.
 class Encodable {
  public:
   Encodable() = default;
   template <class T>
-  explicit Encodable(const T* value) : value_{value}, pack_{&pack<T>} {}
+  explicit Encodable(const T* value) : value_{value}, pack_{&pack_erased<T>} {}
 
   void write_to(ValueWriter& writer) const { pack_(writer, value_); }
 
  private:
-  template <class T>
-  static void pack(ValueWriter& writer, const void* erased) {
-    const T& value = *static_cast<const T*>(erased);
-    if constexpr (is_number_vector<T>) {
-      writer.write_array(std::as_bytes(std::span{value}), element_tag<typename T::value_type>);
-    } else {
-      msgpack::pack(writer, value);
-    }
-  }
-  static void pack_nil(ValueWriter& writer, const void* /*erased*/) {
-    msgpack::packer<ValueWriter>{writer}.pack_nil();
-  }
+  static void pack_nil(ValueWriter& writer, const void* erased);
 
   const void* value_ = nullptr;
   void (*pack_)(ValueWriter&, const void*) = &pack_nil;
@@ -134,9 +157,13 @@ class Encodable {
 
 template <class T>
 T decode(const View& view) {
-  if constexpr (!std::is_void_v<T>) {
-    const ValueReader reader{view};
+  if constexpr (std::is_void_v<T>) {
+    return;
+  } else if constexpr (!check_sendable<T>()) {
+    throw_not_a(typeid(T));
+  } else {
     try {
+      const ValueReader reader{view};
       if constexpr (is_number_vector<T>) {
         using Element = typename T::value_type;
         return copy_elements<Element>(ValueReader::array(reader.root(), element_tag<Element>));
@@ -145,8 +172,20 @@ T decode(const View& view) {
       }
     } catch (const msgpack::type_error&) {
       throw_not_a(typeid(T));
+    } catch (const ObjectLost& loss) {
+      if (!view.read_again) throw;
+      return decode<T>(read_again(view, loss));
     }
   }
 }
+
+// The library has the code for the commonest types, so that programs need not compile it.
+#define TROUPE_FOR_COMMON_TYPES(DO) \
+  DO(bool) DO(int) DO(unsigned) DO(long) DO(unsigned long) DO(float) DO(double) DO(std::string)
+#define TROUPE_DECLARE_CODEC(T)                                   \
+  extern template void pack_erased<T>(ValueWriter&, const void*); \
+  extern template T decode<T>(const View&);
+TROUPE_FOR_COMMON_TYPES(TROUPE_DECLARE_CODEC)
+#undef TROUPE_DECLARE_CODEC
 
 }  // namespace troupe::detail

@@ -79,6 +79,21 @@ template <class R, class C, class... Ps>
 Shape<R, Ps...> shape_of(R (C::*)(Ps...));
 template <class R, class C, class... Ps>
 Shape<R, Ps...> shape_of(R (C::*)(Ps...) const);
+template <class Lambda>
+auto shape_of(Lambda) -> decltype(shape_of(&Lambda::operator()));
+
+template <class Member, class Class>
+Class class_of(Member Class::*);
+template <auto Method>
+using ClassOf = decltype(class_of(Method));
+
+/// False, after a compile error, unless an actor of `Class` has `Method`.
+template <auto Method, class Class>
+constexpr bool check_method_of() {
+  constexpr bool has_it = requires { requires std::is_base_of_v<ClassOf<Method>, Class>; };
+  static_assert(has_it, "troupe: this method is not of the actor's class; on an Actor<A>, call &A::method");
+  return has_it;
+}
 
 template <auto Callee>
 using ShapeOf = decltype(shape_of(Callee));
@@ -105,6 +120,8 @@ decltype(auto) converted(Given&& given) {
   if constexpr (std::is_same_v<Plain, Parameter> || std::is_same_v<Plain, Future<Parameter>>) {
     return std::as_const(given);
   } else {
+    if constexpr (std::is_class_v<Plain> && std::is_base_of_v<Parameter, Plain>)
+      refuse_slicing<Parameter>(given);
     return static_cast<Parameter>(std::forward<Given>(given));
   }
 }

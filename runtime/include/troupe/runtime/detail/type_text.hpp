@@ -1,6 +1,6 @@
 #pragma once
 
-#include <troupe/runtime/detail/codec.hpp>
+#include <troupe/runtime/detail/schema.hpp>
 
 #include <cstddef>
 #include <string>
@@ -13,7 +13,8 @@ namespace troupe::detail {
 
 [[nodiscard]] std::string type_name(const std::type_info& type);
 
-/// Spells out the fields of the users' structs within a type, so that two builds can be compared.
+/// Spells out the fields of the users' structs within a type, so that two builds can be compared. Earlier
+/// releases know no schemas and compare this text, so it never changes.
 class Layouts {
  public:
   template <class T>
@@ -73,10 +74,14 @@ class Layouts {
 /// Such as "int (Point); Point is {double, double}".
 template <class Result, class... Parameters>
 std::string signature_text() {
-  Layouts layouts;
-  layouts.add<Result>();
-  (layouts.add<Parameters>(), ...);
-  return type_name(typeid(Result(Parameters...))) + layouts.text();
+  if constexpr (is_simple_type<Result> && (is_simple_type<Parameters> && ...)) {
+    return type_name(typeid(Result(Parameters...)));
+  } else {
+    Layouts layouts;
+    layouts.add<Result>();
+    (layouts.add<Parameters>(), ...);
+    return type_name(typeid(Result(Parameters...))) + layouts.text();
+  }
 }
 
 }  // namespace troupe::detail

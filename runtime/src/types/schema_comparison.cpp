@@ -1,0 +1,146 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "hosting/schema.hpp"
+#include "types/schema_format.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// What must be equal of two types' names. A struct may move to another namespace, and a template's arguments
+/// are compared as parts.
+std::string outline_of(const SchemaType& type) {
+  const std::string& name = type.name;
+  if (type.kind == TypeKind::Simple || type.kind == TypeKind::Opaque) return name;
+  if (name.ends_with(']')) return name.substr(name.find_last_not_of("[]0123456789") + 1);
+  if (name.starts_with("std::array<")) return name.substr(name.rfind(','));
+  return std::string{last_identifier(name.ends_with('>') ? name.substr(0, name.find('<')) : name)};
+}
+
+std::string names_of_parts(const SchemaType& type) {
+  std::string names;
+  for (const SchemaPart& part : type.parts) names += (names.empty() ? "" : ", ") + part.name;
+  return names;
+}
+
+const SchemaPart* part_named(const SchemaType& type, const std::string& name) {
+  const auto found = std::ranges::find(type.parts, name, &SchemaPart::name);
+  return found == type.parts.end() ? nullptr : &*found;
+}
+
+class SchemaComparer {
+ public:
+  SchemaComparer(Schema first, Schema second) : first_{std::move(first)}, second_{std::move(second)} {}
+
+  SchemaComparison run() {
+    pair_up(0, 0);
+    while (!to_compare_.empty() && !result_.conflict) {
+      const auto [first, second] = to_compare_.back();
+      to_compare_.pop_back();
+      compare(first_.types[first], second_.types[second]);
+    }
+    return result_;
+  }
+
+ private:
+  void pair_up(std::uint32_t first, std::uint32_t second) {
+    if (seen_.emplace(first, second).second) to_compare_.emplace_back(first, second);
+  }
+
+  void compare(const SchemaType& first, const SchemaType& second) {
+    if (outline_of(first) != outline_of(second)) {
+      result_.conflict = fmt::format("one has {} where the other has {}", first.name, second.name);
+    } else if (first.kind != second.kind) {
+      result_.conflict = first.name + " is encoded in two different ways";
+    } else if (first.kind == TypeKind::Enum) {
+      compare_enumerators(first, second);
+    } else if (first.kind == TypeKind::NamedFields) {
+      compare_by_name(first, second);
+    } else {
+      compare_by_position(first, second);
+    }
+  }
+
+  void compare_enumerators(const SchemaType& first, const SchemaType& second) {
+    for (const SchemaPart& one : first.parts) {
+      for (const SchemaPart& other : second.parts) {
+        if ((one.name == other.name) == (one.type == other.type)) continue;
+        result_.conflict = fmt::format("{} has {} = {} in one, and {} = {} in the other", first.name,
+                                       one.name, one.type, other.name, other.type);
+        return;
+      }
+    }
+  }
+
+  void compare_by_name(const SchemaType& first, const SchemaType& second) {
+    std::vector<const SchemaPart*> only_in_first;
+    std::vector<const SchemaPart*> only_in_second;
+    for (const SchemaPart& part : first.parts) {
+      const SchemaPart* other = part_named(second, part.name);
+      other != nullptr ? pair_up(part.type, other->type) : only_in_first.push_back(&part);
+    }
+    for (const SchemaPart& part : second.parts) {
+      if (part_named(first, part.name) == nullptr) only_in_second.push_back(&part);
+    }
+    // A renamed field would look like this.
+    if (!only_in_first.empty() && !only_in_second.empty()) return refuse_fields(first, second);
+    for (const SchemaPart* part : only_in_first) require_optional(first_, first, *part);
+    for (const SchemaPart* part : only_in_second) require_optional(second_, second, *part);
+  }
+
+  void compare_by_position(const SchemaType& first, const SchemaType& second) {
+    const std::size_t shared = std::min(first.parts.size(), second.parts.size());
+    const bool has_fields = first.kind == TypeKind::OrderedFields;
+    if (first.kind == TypeKind::Opaque) result_.unchecked = first.name;
+    for (std::size_t i = 0; i < shared; ++i) {
+      const SchemaPart& one = first.parts[i];
+      const SchemaPart& other = second.parts[i];
+      if (one.name.empty() || other.name.empty()) {
+        if (has_fields) result_.unchecked = first.name;
+      } else if (one.name != other.name) {
+        return refuse_fields(first, second);
+      }
+      pair_up(one.type, other.type);
+    }
+    if (has_fields) {
+      for (std::size_t i = shared; i < first.parts.size(); ++i)
+        require_optional(first_, first, first.parts[i]);
+      for (std::size_t i = shared; i < second.parts.size(); ++i)
+        require_optional(second_, second, second.parts[i]);
+    } else if (first.parts.size() != second.parts.size() && first.kind != TypeKind::Variant) {
+      result_.conflict = first.name + " has more parts in one than in the other";
+    }
+  }
+
+  void refuse_fields(const SchemaType& first, const SchemaType& second) {
+    result_.conflict = fmt::format("{} has the fields ({}) in one, and ({}) in the other", first.name,
+                                   names_of_parts(first), names_of_parts(second));
+  }
+
+  void require_optional(const Schema& schema, const SchemaType& type, const SchemaPart& field) {
+    if (schema.types[field.type].kind == TypeKind::Optional) return;
+    result_.conflict =
+        fmt::format("only one has the field {}::{}, which is not a std::optional", type.name, field.name);
+  }
+
+  Schema first_;
+  Schema second_;
+  std::set<std::pair<std::uint32_t, std::uint32_t>> seen_;
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> to_compare_;
+  SchemaComparison result_;
+};
+
+}  // namespace
+
+SchemaComparison compare_schemas(std::string_view first, std::string_view second) {
+  try {
+    return SchemaComparer{Schema::decode(first), Schema::decode(second)}.run();
+  } catch (const InvalidData& error) {
+    return {.conflict = error.what()};
+  }
+}
+
+}  // namespace troupe::detail

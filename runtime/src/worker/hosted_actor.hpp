@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "durable/kept_state.hpp"
+#include "durable/output_gate.hpp"
+#include "worker/activation.hpp"
+
+namespace troupe::detail {
+
+/// What only a durable actor has.
+struct Durability {
+  KeptState members;
+  OutputGate gate;
+  bool takes_snapshots = false;  ///< Rather than store each call.
+  bool has_unsaved_calls = true;
+};
+
+/// One life of an actor, in its worker.
+struct HostedActor {
+  enum class Stage : std::uint8_t {
+    Starting,
+    Serving,
+    Draining,  ///< No call starts, and the running ones finish.
+    Stopping,  ///< Its stop hook runs, and the last of its state is stored.
+    Leaving,   ///< Its destructor runs, and then its next life may begin.
+  };
+
+  Incarnation incarnation;
+  const Code* type = nullptr;
+  const ActorTraits* traits = nullptr;
+  std::unique_ptr<const SetUpActor> setup;
+  std::unique_ptr<Durability> durable;
+  Instance instance;
+
+  int concurrency = 1;
+  int admitted = 0;  ///< Calls that have left the mailbox and not ended.
+  Activations mailbox;
+  std::set<Address> callers;  ///< Left empty if it has nothing to tell them.
+
+  Stage stage = Stage::Starting;
+  bool has_started = false;
+  bool has_served = false;
+  bool dropped = false;  ///< It has no next life.
+  /// Why its memory is ahead of its stored state. It then starts again from that state.
+  std::optional<std::string> rollback_cause;
+  std::string last_warning;
+
+  [[nodiscard]] bool stores_each_call() const { return durable && !durable->takes_snapshots; }
+  [[nodiscard]] bool has_work_at_stop() const {
+    return traits->on_stop || (durable && durable->takes_snapshots);
+  }
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,16 @@
+// examples/gpu_pipeline.cu, with its kernels on the emulator.
+
+#include <troupe/gpu/device_array.hpp>
+#include <troupe/troupe.hpp>
+
+#include "gpu/emulator/cuda_language.hpp"
+
+template <class Kernel, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config,
+                               Kernel kernel,  // NOLINT(*-identifier-naming)
+                               Arguments... arguments) {
+  troupe::gpu::kernels::launch(config->stream, {config->gridDim.x, config->blockDim.x}, kernel, arguments...);
+  return cudaSuccess;
+}
+
+#include "../../examples/gpu_pipeline.cu"
