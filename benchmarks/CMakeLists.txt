@@ -1,6 +1,6 @@
 add_executable(troupe-bench
-  core.cpp encryption.cpp main.cpp measure.cpp ping_pong.cpp placement.cpp restart.cpp scale.cpp)
-target_link_libraries(troupe-bench PRIVATE troupe_internals fmt::fmt)
+  core.cpp encryption.cpp main.cpp measure.cpp ping_pong.cpp placement.cpp restart.cpp scale.cpp services.cpp)
+target_link_libraries(troupe-bench PRIVATE troupe_internals fmt::fmt SQLite::SQLite3)
 
 add_executable(troupe-bench-data data.cpp measure.cpp)
 target_link_libraries(troupe-bench-data PRIVATE Troupe::datasets fmt::fmt)

@@ -27,13 +27,18 @@ int main(int argc, char** argv) {
       .add<bench::recurse>("recurse")
       .add<bench::compute>("compute")
       .add<bench::wait_for_cancel>("wait_for_cancel");
-  code.add_actor<bench::Counter>("Counter").add<&bench::Counter::add>("add");
+  code.add_actor<bench::Counter>("Counter").keep<&bench::Counter::total>().add<&bench::Counter::add>("add");
+  code.add_actor<bench::KeyedCounts>("KeyedCounts")
+      .keep<&bench::KeyedCounts::counts>()
+      .add<&bench::KeyedCounts::fill>("fill")
+      .add<&bench::KeyedCounts::add>("add");
   troupe::serve_if_worker(code, argc, argv);
 
   const std::string_view suite = argc == 2 ? argv[1] : "";
   const std::map<std::string_view, std::function<bench::Figures()>> suites{
       {"core", [&] { return bench::measure_core(code); }},
       {"scale", [&] { return bench::measure_scale(code); }},
+      {"services", [&] { return bench::measure_services(code); }},
       {"restart", [&] { return bench::measure_restart(code); }},
       {"placement", &bench::measure_placement}};
   if (!suites.contains(suite)) {
@@ -43,6 +48,7 @@ int main(int argc, char** argv) {
                "Prints one JSON object of figures. A suite takes up to 3 min, and wants a quiet machine.\n\n"
                "  core       calls, actors and objects, on one node and between two, with and without TLS\n"
                "  scale      balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n"
+               "  services   durable calls, a topic and groups; it writes in the working folder\n"
                "  restart    how soon a killed head serves again, with 60 nodes and 2,000 actors\n"
                "  placement  leases from the placement actor, with 1,000 simulated nodes\n"
                "  data DIR   ingest and shuffle, of files that it makes in DIR if they are missing\n"

@@ -51,6 +51,14 @@ struct Counter {
   std::int64_t add(int amount) { return total += amount; }
 };
 
+struct KeyedCounts {
+  void fill(int keys) {
+    for (int key = 0; key < keys; ++key) counts[key] = 1;
+  }
+  std::int64_t add(int key) { return ++counts[key]; }
+  DurableMap<int, std::int64_t> counts;
+};
+
 /// Calls `make_call(i)` `count` times, then waits for all the results.
 template <class MakeCall>
 void pipelined(int count, MakeCall make_call) {
@@ -68,6 +76,9 @@ void measure_encryption(const Registry& code, Figures& figures);
 
 /// Balance, idleness and growth, which have no peer.
 Figures measure_scale(const Registry& code);
+
+/// Durable calls beside SQLite's own commits, a topic, and groups.
+Figures measure_services(const Registry& code);
 
 /// How soon a killed head serves again, with 60 nodes and 2,000 live actors.
 Figures measure_restart(const Registry& code);

@@ -13,12 +13,12 @@ using troupe::gpu::DeviceArray;
 constexpr unsigned block_threads = 256;
 
 __global__ void write_ramp(float* values, unsigned count, float start) {
-  const unsigned i = (blockIdx.x * blockDim.x) + threadIdx.x;
+  const unsigned i = (blockIdx.x * block_threads) + threadIdx.x;
   if (i < count) values[i] = start + static_cast<float>(i);
 }
 
 __global__ void add_to(float* sums, const float* values, unsigned count) {
-  const unsigned i = (blockIdx.x * blockDim.x) + threadIdx.x;
+  const unsigned i = (blockIdx.x * block_threads) + threadIdx.x;
   if (i < count) sums[i] += values[i];
 }
 

@@ -85,7 +85,7 @@ detail::ObjectRef Context::submit_actor(const detail::CodeKey& type, const Actor
     core.transport.send(detail::head_address, detail::DescribeActor{extras, if_taken != IfNameTaken::Fail});
   detail::ObjectRef token;
   if (options.name.empty()) {
-    token = core.caller.objects.make();
+    token = core.caller.objects.make_listed();  // The actor itself may ask for it.
     declaration.actor = token->id;
     core.transport.send(detail::head_address, declaration);
   } else {

@@ -5,6 +5,10 @@
 
 #include "gpu/emulator/cuda_language.hpp"
 
+// These are also the names of two fields of a launch.
+#undef blockDim
+#undef gridDim
+
 template <class Kernel, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config,
                                Kernel kernel,  // NOLINT(*-identifier-naming)

@@ -1,6 +1,7 @@
 #include "simulation/driver.hpp"
 
 #include "listings.hpp"
+#include "simulation/durable_work.hpp"
 #include "simulation/node.hpp"
 #include "simulation/world.hpp"
 
@@ -54,8 +55,10 @@ void RandomDriver::dismiss() {
 }
 
 void RandomDriver::act() {
-  const std::size_t choice = world.below(20);
-  if (choice < 8) {
+  const std::size_t choice = world.below(23);
+  if (choice >= 20) {
+    add_durable_writes();
+  } else if (choice < 8) {
     add_task();
   } else if (choice < 12) {
     actors_.empty() ? add_actor() : add_method();
@@ -179,6 +182,38 @@ void RandomDriver::add_method() {
   const auto [first, second] = two_futures(total);
   const MethodOptions options{.retries = static_cast<int>(world.below(3))};
   keep({any_of(world, actors_)->call<&Adder::add>(options, plan, CallNumber::next(), first, second), total});
+}
+
+void RandomDriver::add_durable_writes() {
+  const ActorOptions options{
+      .name = WriteOrder::name, .detached = true, .spread = true, .restarts = 1000, .durable = true};
+  const ActorOptions shared{
+      .name = WriteOrder::name, .detached = true, .restarts = 1000, .shared_worker = true, .durable = true};
+  const auto order = context().get_or_spawn<WriteOrder>(world.one_in(3) ? shared : options);
+  for (std::size_t left = 1 + world.below(8); left > 0; --left) {
+    const std::uint64_t write = world.draw();
+    const Duration wait = world.one_in(3) ? world.up_to(50ms) : Duration{};
+    // With no harm done, even a call without retries must outlast a move or an upgrade.
+    const MethodOptions retried{.retries = world.is_calm() ? 0 : 100};
+    start_thread([this, write, place = order.call<&WriteOrder::append>(retried, write, wait)] {
+      try {
+        world.state_disk->acknowledge(write, place.get());
+      } catch (const DiskFull&) {
+        world.state_disk->refused.insert(write);
+      } catch (const Error& error) {
+        world.require(disconnection().has_value(), "ACTOR-4",
+                      std::string{"a durable write failed: "} + error.what());
+      }
+    });
+  }
+  if (!world.one_in(6)) return;
+  try {
+    context().upgrade<WriteOrder>(world.one_in(3) ? shared : options);
+    world.count("upgrades");
+  } catch (const AlreadyExists&) {  // NOLINT(*-empty-catch): the other program's is under way.
+  } catch (const Error& error) {
+    tolerate(error);
+  }
 }
 
 void RandomDriver::undo_something() {

@@ -30,6 +30,7 @@ class RandomDriver final : public SimulatedProgram {
   void add_stream();
   void add_actor();
   void add_method();
+  void add_durable_writes();
   void undo_something();
 
   Plan new_plan();

@@ -2,6 +2,8 @@
 
 #include "node/block_store.hpp"
 #include "node/device_owner.hpp"
+#include "services/state_store.hpp"
+#include "simulation/durable_work.hpp"
 #include "simulation/worker.hpp"
 #include "simulation/world.hpp"
 
@@ -41,7 +43,11 @@ class Node::Seat final : public Transport, public Clock {
 
 Node::Node(World& world, NodeInfo info, const std::string& endpoint, const std::string& head_endpoint)
     : info{std::move(info)}, world_{world}, switchboard_{*this, id(), head_endpoint} {
-  if (id() == head_node) start_head();
+  if (id() == head_node) {
+    start_head();
+    Seat& state = seat(Slot::State);
+    state.logic = std::make_unique<StateStoreActor>(state, state, [this] { return world_.state_disk; });
+  }
   Seat& store = seat(Slot::Store);
   store.logic = std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, nullptr);
   for (std::uint32_t i = 0; i < this->info.gpus.size(); ++i) {

@@ -11,7 +11,8 @@ namespace troupe::detail::simulation {
 namespace {
 
 TEST_CASE("under faults, resources add up, futures settle once, actors have one copy and nothing leaks",
-          "[LEASE-1][OBJECT-1][OBJECT-2][OBJECT-3][ACTOR-1][ACTOR-2][TASK-2][LINK-3][HEAD-1][HEAD-2]") {
+          "[LEASE-1][OBJECT-1][OBJECT-2][OBJECT-3][ACTOR-1][ACTOR-2][TASK-2][LINK-3][HEAD-1][HEAD-2]"
+          "[ACTOR-4][DURABLE-1][DURABLE-2][DURABLE-3]") {
   const char* chosen = std::getenv("TROUPE_SEEDS");
   const std::string seeds = chosen != nullptr ? chosen : "0-199";
   const std::uint64_t first = std::stoull(seeds);
@@ -35,10 +36,11 @@ TEST_CASE("under faults, resources add up, futures settle once, actors have one 
     return;
   }
   CHECK(std::ranges::count_if(counts, [](const auto& entry) { return entry.first.starts_with("faults"); }) ==
-        16);
+        17);
   for (const char* what :
        {"results checked", "actors restarted", "blocks found lost", "leases lent", "workers kept as owners",
-        "workers paused", "tasks handed back", "failures: Timeout", "journals replayed", "snapshots taken"}) {
+        "workers paused", "tasks handed back", "failures: Timeout", "journals replayed", "snapshots taken",
+        "durable writes acknowledged", "actors stopped cleanly", "upgrades"}) {
     CAPTURE(what);
     CHECK(counts[what] >= 20);
   }

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "simulation/durable_work.hpp"
 #include "simulation/node.hpp"
 #include "simulation/worker.hpp"
 #include "simulation/world.hpp"
@@ -103,6 +104,11 @@ const Registry& simulated_code() {
     Registry registry;
     registry.add<add_up>("add_up").add<count_up>("count_up");
     registry.add_actor<Adder, Plan, Value, Value>("Adder").add<&Adder::add>("add");
+    registry.add_actor<WriteOrder>("WriteOrder")
+        .keep<&WriteOrder::places>()
+        .keep<&WriteOrder::count>()
+        .on_start<&WriteOrder::check_restored_state>()
+        .add<&WriteOrder::append>("append");
     return registry;
   }();
   return code;

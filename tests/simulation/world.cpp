@@ -5,6 +5,7 @@
 
 #include "listings.hpp"
 #include "simulation/driver.hpp"
+#include "simulation/durable_work.hpp"
 #include "simulation/inspector.hpp"
 #include "simulation/node.hpp"
 #include "simulation/worker.hpp"
@@ -34,6 +35,7 @@ std::string label_of(Address address) {
 
 World::World(std::uint64_t seed, bool trace)
     : Scheduler{seed},
+      state_disk{std::make_shared<StateDisk>(*this)},
       trace_{trace},
       harm_{static_cast<Harm>(std::min<std::size_t>(below(6), 2))},
       crash_one_in_{std::array{40U, 200U, 100'000U}.at(below(3))} {}
@@ -303,6 +305,9 @@ void World::check_copies() {
 void World::count_turns(const Frame& frame) {
   if (is_any_of<LeaseLent>(frame)) count("leases lent");
   if (is_any_of<Lingering>(frame)) count("workers kept as owners");
+  if (is_any_of<ActorStopped>(frame)) count("actors stopped cleanly");
+  if (is_any_of<Log>(frame))
+    require(frame.body.find("deadlock") == std::string_view::npos, "DEADLOCK-1", "a false alarm");
   if (is_any_of<CallDeclined>(frame)) count("tasks handed back");
   if (is_any_of<HostActor>(frame) && wire::decode<HostActor>(frame.body).incarnation.number > 0)
     count("actors restarted");

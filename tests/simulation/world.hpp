@@ -19,6 +19,7 @@ namespace troupe::detail::simulation {
 class Node;
 class Process;
 class RandomDriver;
+class StateDisk;
 
 /// A frame that owns its body.
 class Letter {
@@ -83,6 +84,7 @@ class World final : public Scheduler, public Party {
   std::vector<std::shared_ptr<Process>> processes;
   std::vector<RandomDriver*> drivers;
   std::map<std::string, ArchivedActor> disk;
+  std::shared_ptr<StateDisk> state_disk;
   std::set<std::uint64_t> started_once;
 
  private:

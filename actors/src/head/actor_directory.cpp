@@ -239,7 +239,7 @@ void ActorDirectory::on(Address from, const ActorHosted& message) {
     const ErrorCode code = failure->code == ErrorCode::TaskFailed ? ErrorCode::ActorDied : failure->code;
     on_failed_start(*record,
                     {code, fmt::format("could not be constructed{}: {}",
-                                       after_restarts(message.incarnation.number), failure->message)},
+                                       after_restarts(spent_restarts(*record)), failure->message)},
                     WorkerFate::Retire);
     on_time();
     return;
@@ -283,6 +283,7 @@ void ActorDirectory::on(Address from, const FollowActor& message) {
   watcher_.watch(from);
   followers_[actor].push_back(from);
   following_[from].insert(actor);
+  tell_of_clean_stop(from, actor);
   if (const Record* record = find(actor); record == nullptr) {
     clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_patience, actor)->first);
   } else if (record->state.worker) {
@@ -324,6 +325,7 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate, Ending 
   if (!spec.name.empty() || ending == Ending::Unasked) list_as_dead(record);
   publish(record);
   followers_.erase(actor);
+  clean_stops_.erase(actor);
 }
 
 void ActorDirectory::lose(const Record& record, Failure cause, WorkerFate fate) {
@@ -421,7 +423,7 @@ void ActorDirectory::on_crash(ObjectId actor, const std::string& report, bool ou
     // The code is for calls that never reached it. A constructor's failure is theirs, as when it throws.
     const ErrorCode code =
         out_of_memory && !record.state.worker ? ErrorCode::OutOfMemory : ErrorCode::ActorDied;
-    lose(record, {code, fmt::format("died{}: {}", after_restarts(record.state.incarnation.number), report)},
+    lose(record, {code, fmt::format("died{}: {}", after_restarts(spent_restarts(record)), report)},
          WorkerFate::Kill);
     return;
   }
@@ -443,7 +445,7 @@ void ActorDirectory::on_failed_start(Record& record, const Failure& cause, Worke
 }
 
 bool ActorDirectory::has_restarts_left(const Record& record) {
-  return std::cmp_less(record.state.incarnation.number - record.free_restarts, record.spec.restarts);
+  return std::cmp_less(spent_restarts(record), record.spec.restarts);
 }
 
 /// `cause` completes the sentence "the actor ...". Returns the pause. The caller then calls `on_time`.
@@ -502,8 +504,8 @@ bool ActorDirectory::keeps(JobId job) {
 
 void ActorDirectory::persist(Snapshot& snapshot) {
   snapshot(records_, names_, jobs_, hosts_, host_at_, followers_, following_, recent_deaths_, death_order_,
-           restarts_due_, unknown_due_, moves_due_, descriptions_, upgrades_, closed_nodes_, dead_actors_,
-           is_ending_, most_shared_, last_named_, last_request_);
+           restarts_due_, unknown_due_, moves_due_, descriptions_, upgrades_, clean_stops_, closed_nodes_,
+           dead_actors_, is_ending_, most_shared_, last_named_, last_request_);
 }
 
 }  // namespace troupe::detail

@@ -168,6 +168,9 @@ class ActorDirectory {
   void remove_host(RequestId id, WorkerFate fate);
   void on_crash(ObjectId actor, const std::string& report, bool out_of_memory, Time safe_from);
   void on_failed_start(Record& record, const Failure& cause, WorkerFate fate);
+  static std::uint32_t spent_restarts(const Record& record) {
+    return record.state.incarnation.number - record.free_restarts;
+  }
   [[nodiscard]] static bool has_restarts_left(const Record& record);
   Duration restart(Record& record, const std::string& cause, Time safe_from);
   void begin_next_life(Record& record, const std::string& cause, Time due);
@@ -177,6 +180,7 @@ class ActorDirectory {
 
   // In actor_moves.cpp.
   void stop(Record& record, bool cancels_calls = false);
+  void tell_of_clean_stop(Address follower, ObjectId actor);
   void move_if_draining(Record& record);
   void postpone_move(Record& record);
   [[nodiscard]] std::optional<Failure> obstacle_to_upgrade(const Record& record,
@@ -213,6 +217,7 @@ class ActorDirectory {
   std::multimap<Time, ObjectId> moves_due_;
   std::map<Address, DescribeActor> descriptions_;  ///< For each sender's next DeclareActor.
   std::map<ObjectId, Upgrade> upgrades_;
+  std::map<ObjectId, ActorStopped> clean_stops_;  ///< Each actor's latest.
   std::set<NodeId> closed_nodes_;
   std::deque<ActorInfo> dead_actors_;
   bool is_ending_ = false;

@@ -35,19 +35,29 @@ void ActorDirectory::on(Address /*from*/, const ActorStopped& message) {
     record->life = {};
     return;
   }
-  for (const Address follower : followers_[actor])
-    transport_.send(follower,
-                    ActorMoving{message.incarnation, std::ranges::binary_search(message.callers, follower)});
+  clean_stops_[actor] = message;
+  for (const Address follower : followers_[actor]) tell_of_clean_stop(follower, actor);
 
   std::string cause =
       "was moved from node " + troupe::to_string(record->state.worker.node) + ", which is draining";
   if (message.own_cause) cause = "was started again from its stored state: " + *message.own_cause;
   if (upgrades_.contains(actor)) cause = "was upgraded";
-  if (!record->state.cause || !record->state.cause->message.ends_with(cause)) log(record->spec, cause);
+  const bool is_news =
+      !message.own_cause || !record->state.cause || !record->state.cause->message.ends_with(cause);
+  if (is_news && !upgrades_.contains(actor)) log(record->spec, cause);
   leave_host(*record, WorkerFate::Retire);
   ++record->free_restarts;
   begin_next_life(*record, cause, clock_.now() + (message.own_cause ? rollback_pause : Duration{}));
   on_time();
+}
+
+/// A new follower is told too. It may have followed before, and have the old address on its way.
+void ActorDirectory::tell_of_clean_stop(Address follower, ObjectId actor) {
+  const auto found = clean_stops_.find(actor);
+  if (found == clean_stops_.end()) return;
+  const ActorStopped& stop = found->second;
+  transport_.send(follower,
+                  ActorMoving{stop.incarnation, std::ranges::binary_search(stop.callers, follower)});
 }
 
 void ActorDirectory::on(Address /*from*/, const StopRefused& message) {
@@ -162,6 +172,7 @@ void ActorDirectory::continue_upgrade(Record& record) {
   if (upgrade == upgrades_.end()) return;
   if (upgrade->second.is_tried) {
     record.free_restarts = record.state.incarnation.number;  // The new build has all its restarts.
+    log(record.spec, "was upgraded");
     end_upgrade(record, std::nullopt);
   } else if (record.life.can_stop) {
     stop(record);

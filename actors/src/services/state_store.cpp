@@ -3,18 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <tuple>
 
 namespace troupe::detail {
 namespace {
 
 constexpr std::size_t answer_page_bytes = std::size_t{1} << 20U;
 constexpr std::chrono::seconds backup_patience{30};
-
-/// The head numbers named actors in order, so a later actor with the same name has a later id.
-bool is_earlier(Incarnation one, Incarnation other) {
-  return std::tie(one.actor, one.number) < std::tie(other.actor, other.number);
-}
 
 Failure superseded() {
   return {ErrorCode::ActorDied, "the actor has ended, or has been started again elsewhere"};
@@ -57,8 +51,7 @@ void StateStoreActor::on(Address from, const OpenState& message) {
   answer(from, message, [&] {
     Writer& writer = writers_[message.actor];
     const bool is_same_actor = writer.incarnation.actor == message.incarnation.actor;
-    if (is_earlier(message.incarnation, writer.incarnation) || (is_same_actor && writer.has_ended))
-      superseded().raise();
+    if (message.incarnation < writer.incarnation || (is_same_actor && writer.has_ended)) superseded().raise();
     if (!is_same_actor) writer.receipts.clear();
     writer = {message.incarnation, from, message.type, false, {}, std::move(writer.receipts)};
     if (const std::optional<std::string> type = database().type_of(message.actor);
@@ -90,7 +83,7 @@ void StateStoreActor::on(Address from, const ReadReceipts& message) {
 
 void StateStoreActor::on(Address from, const CommitState& message) {
   Writer& writer = writers_[message.actor];
-  if (writer.worker != from || is_earlier(message.incarnation, writer.incarnation)) {  // DURABLE-3
+  if (writer.worker != from || message.incarnation < writer.incarnation) {  // DURABLE-3
     if (message.is_last) transport_.send(from, StateCommitted{message.incarnation, superseded()});
     return;
   }

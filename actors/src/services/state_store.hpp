@@ -42,7 +42,8 @@ class StateStoreActor final : public Receiver {
   void on(Address from, const ReadBackup& message);
 
  private:
-  /// The latest life that has had a name.
+  /// The latest life that has had a name. The head numbers named actors in order, so later lives compare
+  /// greater.
   struct Writer {
     Incarnation incarnation;
     Address worker;

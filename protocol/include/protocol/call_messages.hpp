@@ -54,6 +54,8 @@ struct CodeId {
 struct Incarnation {
   ObjectId actor;
   std::uint32_t number = 0;
+
+  auto operator<=>(const Incarnation&) const = default;
 };
 
 struct StreamRange {

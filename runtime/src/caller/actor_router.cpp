@@ -10,6 +10,7 @@ namespace {
 
 /// Calls that one process may have at one actor, beyond those that can run there at once. The rest wait here.
 constexpr int actor_window = 4096;
+constexpr std::size_t departures_remembered = 10'000;
 
 }  // namespace
 
@@ -230,7 +231,8 @@ ActorRouter::Channel* ActorRouter::channel_to(Incarnation incarnation) {
 void ActorRouter::on(Address /*from*/, const ActorMoving& message) {
   Channel* channel = channel_to(message.incarnation);
   if (channel == nullptr || held_states_.contains(message.incarnation.actor)) return;
-  if (message.has_seen_calls && channel->unfinished > 0) {
+  if (message.has_seen_calls && channel->unfinished > 0 &&
+      std::ranges::count(left_unfollowed_, message.incarnation) == 0) {
     held_states_[message.incarnation.actor];
     around_.watcher.watch(channel->worker);  // If its end has been told already, it is told again.
   } else {
@@ -239,7 +241,12 @@ void ActorRouter::on(Address /*from*/, const ActorMoving& message) {
 }
 
 void ActorRouter::on(Address /*from*/, const ActorLeft& message) {
-  if (Channel* channel = channel_to(message.incarnation)) on_clean_stop(*channel);
+  if (Channel* channel = channel_to(message.incarnation)) {
+    on_clean_stop(*channel);
+    return;
+  }
+  left_unfollowed_.push_back(message.incarnation);
+  if (left_unfollowed_.size() > departures_remembered) left_unfollowed_.pop_front();
 }
 
 /// ACTOR-4

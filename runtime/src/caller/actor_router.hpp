@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -99,6 +100,8 @@ class ActorRouter final : public Route {
   std::vector<ObjectId> dirty_;
   /// For each actor whose ActorLeft is awaited, what the head has said of it since.
   std::map<ObjectId, std::vector<ActorState>> held_states_;
+  /// Lives that have left while this process had no channel to them. The head may still give their address.
+  std::deque<Incarnation> left_unfollowed_;
 };
 
 }  // namespace troupe::detail

@@ -26,7 +26,10 @@ detail::ObjectRef Context::own_actor(const detail::CodeKey& type) const {
     throw TypeMismatch{
         fmt::format("this actor is a {}, not a {}", actor.type->name, detail::source_name(type))};
   const detail::EventLoop::Locked locked{core.loop};
-  return core.caller.actors.handle_to(actor.incarnation.actor);
+  detail::ObjectRef handle = core.caller.actors.handle_to(actor.incarnation.actor);
+  // OBJECT-2: no sender holds it, so its owner must count this process before it is passed on.
+  core.loop.wait([&] { return !core.caller.objects.registering(); }, detail::never);
+  return handle;
 }
 
 std::optional<Restart> Context::last_restart() const {
