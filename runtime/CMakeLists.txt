@@ -49,6 +49,7 @@ troupe_library(runtime
   src/transport/direct_stream.cpp
   src/transport/links.cpp
   src/transport/pump.cpp
+  src/transport/worker_rings.cpp
   src/types/adaptors.cpp
   src/types/build_id.cpp
   src/types/exceptions.cpp

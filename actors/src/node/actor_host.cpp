@@ -19,6 +19,7 @@
 
 #include "node/link_stream.hpp"
 #include "node/switchboard.hpp"
+#include "node/threaded_actor.hpp"
 
 namespace troupe::detail {
 
@@ -75,12 +76,19 @@ using SystemActor = caf::typed_actor<caf::reacts_to<Begin>, caf::reacts_to<Lette
 struct Directory {
   NodeId node{};
   std::map<Slot, SystemActor> actors;
+  std::map<Slot, std::unique_ptr<ThreadedActor>> with_rings;
   caf::actor switchboard;
   std::atomic<bool> silenced = false;
 
   void deliver(const Frame& frame) const {
-    if (const auto found = actors.find(frame.to.slot); found != actors.end())
+    if (const auto found = actors.find(frame.to.slot); found != actors.end()) {
       caf::anon_send(found->second, Letter::of(frame));
+    } else if (const auto threaded = with_rings.find(frame.to.slot); threaded != with_rings.end()) {
+      threaded->second->deliver(frame);
+    }
+  }
+  void send(const Frame& frame) const {
+    if (!silenced) caf::anon_send(switchboard, Letter::of(frame));
   }
 };
 
@@ -91,9 +99,7 @@ class MailTransport final : public Transport {
   MailTransport(Address self, const Directory& directory) : Transport{self}, directory_{directory} {}
 
  private:
-  void transmit(const Frame& frame) override {
-    if (!directory_.silenced) caf::anon_send(directory_.switchboard, Letter::of(frame));
-  }
+  void transmit(const Frame& frame) override { directory_.send(frame); }
 
   const Directory& directory_;
 };
@@ -135,12 +141,7 @@ class HostedSystemActor final : public SystemActor::base, private Clock {
   void wake_at(Time time) override {
     if (time >= alarm_) return;
     alarm_ = time;
-    if (const Duration left = time - now(); left > Duration::zero()) {
-      delayed_anon_send(this, left, Alarm{time});
-    } else {
-      anon_send(this,
-                Alarm{time});  // Behind what is in its mailbox, and without a visit to the clock's thread.
-    }
+    delayed_anon_send(this, std::max(time - now(), Duration{}), Alarm{time});
   }
 
   MailTransport transport_;
@@ -339,6 +340,12 @@ void ActorHost::spawn(Slot slot, Factory make, Blocks blocks) {
       blocks == Blocks::OnDisk
           ? actors.spawn<HostedSystemActor, caf::detached>(slot, directory, std::move(make))
           : actors.spawn<HostedSystemActor>(slot, directory, std::move(make));
+}
+
+void ActorHost::spawn_with_rings(Slot slot, const std::string& socket_folder, const Factory& make) {
+  Directory& directory = system_->directory;
+  directory.with_rings[slot] = std::make_unique<ThreadedActor>(
+      Address{directory.node, slot}, socket_folder, make, std::bind_front(&Directory::send, &directory));
 }
 
 Transport& ActorHost::outside_transport() { return system_->outside; }

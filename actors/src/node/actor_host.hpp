@@ -36,6 +36,8 @@ class ActorHost {
 
   /// Adds an actor. One that blocks gets a thread of its own.
   void spawn(Slot slot, Factory make, Blocks blocks = Blocks::Never);
+  /// Adds an actor that runs outside CAF, as a ThreadedActor.
+  void spawn_with_rings(Slot slot, const std::string& socket_folder, const Factory& make);
   /// A transport for one thread that is no actor. It lives as long as this host.
   Transport& outside_transport();
   /// Starts the actors and accepts connections. No `spawn` may follow.

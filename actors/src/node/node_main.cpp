@@ -176,13 +176,11 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
       ActorHost::Blocks::OnDisk);
 }
 
-void spawn_services(ActorHost& host, const NodeFolders& folders, Launcher& launcher) {
-  host.spawn(
-      Slot::State,
-      [&](Transport& out, Clock& clock) {
-        return std::make_unique<StateStoreActor>(out, clock, [&] { return open_state_in(folders.durable); });
-      },
-      ActorHost::Blocks::OnDisk);
+void spawn_services(ActorHost& host, const NodeFolders& folders, const std::string& socket_folder,
+                    Launcher& launcher) {
+  host.spawn_with_rings(Slot::State, socket_folder, [&](Transport& out, Clock& clock) {
+    return std::make_unique<StateStoreActor>(out, clock, [&] { return open_state_in(folders.durable); });
+  });
   host.spawn(Slot::Topics,
              [](Transport& out, Clock& /*clock*/) { return std::make_unique<TopicBrokerActor>(out); });
   host.spawn(
@@ -235,7 +233,7 @@ void spawn_services(ActorHost& host, const NodeFolders& folders, Launcher& launc
                   [&](const std::string& why) { life.on_left(why, membership); },
                   [&](NodeId node) { gate.forget(node); }, &direct}};
   spawn_storage(host, settings, arena, spill_files);
-  if (id == head_node) spawn_services(host, folders, launcher);
+  if (id == head_node) spawn_services(host, folders, sockets.path(), launcher);
   host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {
     return std::make_unique<NodeActor>(out, clock, launcher, life, self, welcome);
   });

@@ -62,12 +62,16 @@ ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, Priv
       spill_files_{spill, spill_files_to_hold(true)},
       listener_{sockets.listen("node1")},
       launcher_{code, sockets.path(), endpoint(), bell_},
-      state_store_{state_address,
+      state_store_{state_address, sockets.path(),
                    [folder = settings.folders.durable](Transport& out, Clock& clock) {
                      return std::make_unique<StateStoreActor>(out, clock,
                                                               [folder] { return open_state_in(folder); });
                    },
-                   bell_},
+                   [this](const Frame& frame) {
+                     const std::lock_guard lock{from_state_store_mutex_};
+                     append_frame(from_state_store_, frame);
+                     bell_.ring();
+                   }},
       piece_(thread_node_piece),
       switchboard_{*this, head_node, "", nullptr, HeadRuns::InNode} {
   fcntl(listener_.socket.get(), F_SETFL, O_NONBLOCK);
@@ -126,7 +130,10 @@ Time ThreadNode::work() {
     seat->alarm = never;
     seat->logic->on_time();
   }
-  outbox_ += state_store_.take_output();
+  {
+    const std::lock_guard lock{from_state_store_mutex_};
+    outbox_ += std::exchange(from_state_store_, {});
+  }
   while (!outbox_.empty()) {
     const std::string sent = std::exchange(outbox_, {});
     std::string_view rest = sent;

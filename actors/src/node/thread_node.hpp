@@ -65,6 +65,8 @@ class ThreadNode final : private Exchange, private NodeLife {
   SpillFiles spill_files_;
   HeldListener listener_;
   ThreadLauncher launcher_;
+  std::mutex from_state_store_mutex_;
+  std::string from_state_store_;
   ThreadedActor state_store_;
   std::map<ConnectionId, Socket> sockets_;
   ConnectionId last_connection_{};

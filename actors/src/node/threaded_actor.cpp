@@ -11,38 +11,31 @@ ThreadedActor::~ThreadedActor() {
     const std::lock_guard lock{mutex_};
     stopping_ = true;
   }
-  has_input_.notify_one();
+  bell_.ring();
   if (thread_.joinable()) thread_.join();
 }
 
 void ThreadedActor::deliver(const Frame& frame) {
   if (!thread_.joinable()) thread_ = quiet_thread("troupe-disk", [this] { run(); });
   const std::lock_guard lock{mutex_};
+  if (input_.empty()) bell_.ring();
   append_frame(input_, frame);
-  has_input_.notify_one();
-}
-
-std::string ThreadedActor::take_output() {
-  const std::lock_guard lock{mutex_};
-  return std::exchange(output_, {});
 }
 
 void ThreadedActor::transmit(const Frame& frame) {
-  const std::lock_guard lock{mutex_};
-  if (output_.empty()) bell_.ring();
-  append_frame(output_, frame);
+  if (!rings_.send(frame)) route_(frame);
 }
 
 void ThreadedActor::run() {
   while (true) {
+    rings_.wait(alarm_);
     std::unique_lock lock{mutex_};
-    has_input_.wait_until(lock, std::min(alarm_, now() + std::chrono::hours{1}),
-                          [&] { return stopping_ || !input_.empty(); });
     if (stopping_) return;
     const std::string frames = std::exchange(input_, {});
     lock.unlock();
     std::string_view rest = frames;
     while (const std::optional<Frame> frame = take_frame(rest)) logic_->on_frame(*frame);
+    rings_.receive(*logic_);
     if (now() < alarm_) continue;
     alarm_ = never;
     logic_->on_time();

@@ -1,34 +1,37 @@
 #pragma once
 
 #include <algorithm>
-#include <condition_variable>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <thread>
 
+#include "hosting/worker_rings.hpp"
 #include "protocol/environment.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
 
-/// Runs a system actor that blocks on a thread of its own, for a node that does not use CAF. The thread
-/// starts with the first message.
+/// Runs a system actor that blocks on a thread of its own, which starts with the first message. The node's
+/// workers reach it by WorkerRings.
 class ThreadedActor final : private Transport, private Clock {
  public:
   using Factory = std::function<std::unique_ptr<Receiver>(Transport&, Clock&)>;
+  /// Passes a frame to the switchboard. It is called on the actor's thread.
+  using Route = std::function<void(const Frame&)>;
 
-  /// Rings `bell` when there is something to take.
-  ThreadedActor(Address self, const Factory& make, const Bell& bell)
-      : Transport{self}, bell_{bell}, logic_{make(*this, *this)} {}
+  ThreadedActor(Address self, std::string socket_folder, const Factory& make, Route route)
+      : Transport{self},
+        route_{std::move(route)},
+        rings_{self, std::move(socket_folder), bell_},
+        logic_{make(*this, *this)} {}
   ThreadedActor(const ThreadedActor&) = delete;
   ThreadedActor& operator=(const ThreadedActor&) = delete;
   ~ThreadedActor() override;
 
+  /// For the switchboard's thread.
   void deliver(const Frame& frame);
-  /// The frames that it has sent.
-  std::string take_output();
 
  private:
   void run();
@@ -36,14 +39,14 @@ class ThreadedActor final : private Transport, private Clock {
   [[nodiscard]] Time now() const override { return std::chrono::steady_clock::now(); }
   void wake_at(Time time) override { alarm_ = std::min(alarm_, time); }
 
-  const Bell& bell_;
+  Route route_;
+  Bell bell_;
+  WorkerRings rings_;
   Time alarm_ = never;
   std::unique_ptr<Receiver> logic_;
-  std::mutex mutex_;  ///< Guards the next three.
+  std::mutex mutex_;  ///< Guards the next two.
   std::string input_;
-  std::string output_;
   bool stopping_ = false;
-  std::condition_variable has_input_;
   std::thread thread_;
 };
 

@@ -19,6 +19,9 @@ namespace troupe::detail {
 /// Receipts stay in memory. A retry comes only from a process of this cluster, and the cluster ends with this
 /// store.
 ///
+/// It does not depend on the order of a worker's messages, except among the pieces of one commit, which are
+/// sent together.
+///
 /// DURABLE-3 (one writer): once a life of an actor has opened its state, no earlier life can change it.
 class StateStoreActor final : public Receiver {
  public:

@@ -9,14 +9,11 @@
 #include <cerrno>
 #include <span>
 
-#include "transport/ring.hpp"
+#include "transport/ring_link.hpp"
 
 namespace troupe::detail {
 namespace {
 
-/// Every ring is polled, so past this many a process reaches further neighbours through its node.
-constexpr std::size_t most_links = 128;
-constexpr std::size_t link_bytes = 2 * sizeof(Ring);
 constexpr std::chrono::seconds longest_shortage{30};
 constexpr std::size_t socket_piece_bytes = std::size_t{64} << 10U;
 
@@ -37,17 +34,6 @@ bool read_socket(const Fd& socket, std::span<char> piece, std::string& into) {
   }
   return true;
 }
-
-template <class Handle>
-bool deliver_frames(std::string& stream, Handle handle) {
-  std::string_view rest = stream;
-  while (const std::optional<Frame> frame = take_frame(rest)) handle(*frame);
-  const std::size_t used = stream.size() - rest.size();
-  stream.erase(0, used);
-  return used != 0;
-}
-
-void wake_peer(const Fd& socket) { send(socket.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
 
 }  // namespace
 
@@ -82,24 +68,6 @@ Admission join_node(const std::string& endpoint, Fd socket, Address self) {
     if (!open) throw Disconnected{"the node at " + endpoint + " closed the connection"};
   }
 }
-
-/// The socket carries the rings' memory, then wake-ups, then the news that the peer has gone.
-struct Links::Link {
-  Fd socket;
-  Mapping memory;
-  Ring* in = nullptr;  ///< Null until the memory has come.
-  Ring* out = nullptr;
-  std::string received;
-  std::string unsent;
-  bool closed = false;
-
-  void attach(const Fd& shared, bool dialled) {
-    memory = Mapping{shared, link_bytes, Access::ReadWrite};
-    auto* rings = reinterpret_cast<Ring*>(memory.data());
-    out = &rings[dialled ? 0 : 1];
-    in = &rings[dialled ? 1 : 0];
-  }
-};
 
 Links::Links(Admission admission, Clock& clock)
     : Transport{admission.welcome.self},
@@ -146,7 +114,7 @@ void Links::transmit(const Frame& frame) {
   if (hung_up_) return;
   if (frame.to == self()) {
     append_frame(to_self_, frame);
-  } else if (Link* link = route_to(frame.to)) {
+  } else if (RingLink* link = route_to(frame.to)) {
     if (link->unsent.empty()) unflushed_.push_back(link);
     append_frame(link->unsent, frame);
     sent_direct_ = false;
@@ -155,28 +123,24 @@ void Links::transmit(const Frame& frame) {
   }
 }
 
-Links::Link* Links::route_to(Address process) {
-  if (process.node != self().node || !process.is_process()) return nullptr;
+RingLink* Links::route_to(Address process) {
+  if (process.node != self().node) return nullptr;
   // The first route stays, even if the peer dials too: that keeps each direction in order.
   if (const auto known = routes_.find(process); known != routes_.end()) return known->second;
+  if (!process.is_process()) return nullptr;  // A system actor that wants a ring dials.
   return routes_[process] = dial(process);
 }
 
-Links::Link* Links::dial(Address process) {
-  if (links_.size() >= most_links) return nullptr;
+RingLink* Links::dial(Address process) {
+  if (links_.size() >= most_ring_links) return nullptr;
   try {
-    auto link = std::make_unique<Link>(Link{.socket = connect_to(process_endpoint(folder_, process))});
-    const Fd memory = shared_memory("troupe-ring", link_bytes);
-    link->attach(memory, true);
-    if (asleep_) link->in->await_bytes();
-    send_descriptor(link->socket, memory, wire::encode(self()));
-    return &adopt(std::move(link));
+    return &adopt(RingLink::dial(folder_, self(), process, asleep_));
   } catch (const Error&) {
     return nullptr;  // The peer is gone or descriptors have run out. The node copes with both.
   }
 }
 
-Links::Link& Links::adopt(std::unique_ptr<Link> link) {
+RingLink& Links::adopt(std::unique_ptr<RingLink> link) {
   control(EPOLL_CTL_ADD, link->socket, link.get(), EPOLLIN);
   return *links_.emplace_back(std::move(link));
 }
@@ -190,15 +154,13 @@ void Links::accept_links() {
       return;
     }
     if (!socket) throw_errno("cannot accept a connection from another worker");
-    check(adopt(std::make_unique<Link>(Link{.socket = std::move(socket)})));
+    check(adopt(std::make_unique<RingLink>(RingLink{.socket = std::move(socket)})));
   }
 }
 
-void Links::check(Link& link) {
+void Links::check(RingLink& link) {
   if (link.in != nullptr) {
-    std::array<char, 256> wakes{};
-    const ssize_t count = receive_now(link.socket, wakes);
-    link.closed = count == 0 || (count < 0 && !would_block());
+    link.take_wakes();
     return;
   }
   std::string peer(sizeof(Address), '\0');
@@ -239,7 +201,7 @@ bool Links::poll_sockets() {
       accept_links();
       any_closed = true;
     } else if (!direct_.notice(event.data.ptr)) {
-      Link& link = *static_cast<Link*>(event.data.ptr);
+      RingLink& link = *static_cast<RingLink*>(event.data.ptr);
       check(link);
       any_closed = any_closed || link.closed;
     }
@@ -252,9 +214,8 @@ bool Links::receive(Receiver& receiver, bool check_sockets) {
   bool any = false;
   // The rings go before the node's messages, so a worker's last words precede the news of its death.
   for (std::size_t i = 0; i < links_.size(); ++i) {  // NOLINT(*-loop-convert): receivers add links.
-    Link& link = *links_[i];
-    if (link.in == nullptr || !link.in->read(link.received)) continue;
-    if (link.in->writer_needs_wake()) wake_peer(link.socket);
+    RingLink& link = *links_[i];
+    if (!link.read()) continue;
     deliver_frames(link.received, [&](const Frame& frame) { receiver.on_frame(frame); });
     any = true;
   }
@@ -278,9 +239,9 @@ bool Links::receive_own(Receiver& receiver) {
 }
 
 void Links::remove_closed() {
-  std::erase_if(unflushed_, [](const Link* link) { return link->closed; });
+  std::erase_if(unflushed_, [](const RingLink* link) { return link->closed; });
   std::erase_if(routes_, [](const auto& route) { return route.second != nullptr && route.second->closed; });
-  std::erase_if(links_, [&](const std::unique_ptr<Link>& link) {
+  std::erase_if(links_, [&](const std::unique_ptr<RingLink>& link) {
     // A forked child may share the socket, so closing it would not take it out of the poller.
     if (link->closed) control(EPOLL_CTL_DEL, link->socket, nullptr, 0);
     return link->closed;
@@ -294,15 +255,7 @@ bool Links::holds_back_from(Address process) const {
 }
 
 void Links::flush_rings() {
-  std::erase_if(unflushed_, [](Link* link) {
-    link->unsent.erase(0, link->out->write(link->unsent));
-    if (!link->unsent.empty()) {
-      link->out->await_room();
-      link->unsent.erase(0, link->out->write(link->unsent));
-    }
-    if (link->out->reader_needs_wake()) wake_peer(link->socket);
-    return link->unsent.empty();
-  });
+  std::erase_if(unflushed_, [](RingLink* link) { return link->flush(); });
 }
 
 void Links::flush_socket() {

@@ -12,6 +12,8 @@
 
 namespace troupe::detail {
 
+struct RingLink;
+
 /// A connection to a node that has said Welcome.
 struct Admission {
   Fd socket;
@@ -68,13 +70,11 @@ class Links final : public Transport {
   void forget(Address process) { routes_.erase(process); }
 
  private:
-  struct Link;
-
   void transmit(const Frame& frame) override;
-  Link* route_to(Address process);
-  Link* dial(Address process);
-  Link& adopt(std::unique_ptr<Link> link);
-  void check(Link& link);
+  RingLink* route_to(Address process);
+  RingLink* dial(Address process);
+  RingLink& adopt(std::unique_ptr<RingLink> link);
+  void check(RingLink& link);
   /// Returns whether a link may have closed.
   bool poll_sockets();
   void accept_links();
@@ -95,9 +95,9 @@ class Links final : public Transport {
   bool node_closed_ = false;
   std::string to_self_;
   std::string from_self_;
-  std::vector<std::unique_ptr<Link>> links_;
-  std::vector<Link*> unflushed_;
-  std::unordered_map<Address, Link*> routes_;  ///< Null: through the node.
+  std::vector<std::unique_ptr<RingLink>> links_;
+  std::vector<RingLink*> unflushed_;
+  std::unordered_map<Address, RingLink*> routes_;  ///< Null: through the node.
   DirectRoutes direct_;
   bool sent_direct_ = false;
   bool asleep_ = false;
