@@ -1,7 +1,9 @@
 #include <sqlite3.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <random>
 #include <string>
@@ -52,13 +54,31 @@ class SyncedCommits {
   std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> update_{nullptr, &sqlite3_finalize};
 };
 
+/// The disk's speed drifts, so the two take turns of 200 operations, for 6 s in all.
+std::array<double, 2> rates_in_turns(const std::function<void()>& first,
+                                     const std::function<void()>& second) {
+  constexpr int turn = 200;
+  const auto time_of_turn = [](const std::function<void()>& work) {
+    const Stopwatch watch;
+    for (int i = 0; i < turn; ++i) work();
+    return watch.seconds();
+  };
+  time_of_turn(first);
+  time_of_turn(second);
+  std::array<double, 2> seconds{};
+  double count = 0;
+  for (; seconds[0] + seconds[1] < 6; count += turn) {
+    seconds[0] += time_of_turn(first);
+    seconds[1] += time_of_turn(second);
+  }
+  return {count / seconds[0], count / seconds[1]};
+}
+
 void measure_durable_calls(const Runtime& runtime, const StateFolder& folder, Figures& figures) {
   const SyncedCommits sqlite{folder.path + "/alone.db"};
   const auto counter = runtime.spawn<Counter>({.name = "counter", .durable = true});
-  // The disk's speed drifts, so SQLite is measured before and after.
-  const double before = rate([&] { sqlite.commit(); });
-  const double calls = rate([&] { counter.call<&Counter::add>(1).get(); });
-  const double commits = (before + rate([&] { sqlite.commit(); })) / 2;
+  const auto [commits, calls] =
+      rates_in_turns([&] { sqlite.commit(); }, [&] { counter.call<&Counter::add>(1).get(); });
   figures.add("sqlite_synced_commits_per_s", commits);
   figures.add("durable_calls_sync_per_s", calls);
   figures.add("durable_calls_sync_to_sqlite", calls / commits);

@@ -148,7 +148,17 @@ void Encodable::pack_nil(ValueWriter& writer, const void* /*erased*/) {
   msgpack::packer<ValueWriter>{writer}.pack_nil();
 }
 
-View read_again(const View& view, const ObjectLost& loss) { return view.read_again->read(loss.what()); }
+/// A kernel that fails after its task has returned loses the array each time.
+View read_again(const View& view, const ObjectLost& loss) {
+  constexpr int most_rebuilds = 3;
+  const int losses = view.read_again->earlier_losses + 1;
+  if (losses > most_rebuilds)
+    throw ObjectLost{std::string{loss.what()} + ". It has been made again three times"};
+  View again = view.read_again->read(loss.what());
+  if (again.read_again)
+    again.read_again = std::make_shared<ReadAgain>(ReadAgain{again.read_again->read, losses});
+  return again;
+}
 
 #define TROUPE_DEFINE_CODEC(T)                             \
   template void pack_erased<T>(ValueWriter&, const void*); \

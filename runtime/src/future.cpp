@@ -29,9 +29,10 @@ namespace {
 }
 
 /// For a value of which a device array is lost.
-View read_rebuilt(const ObjectRef& object, BlockId block, const std::string& why,
-                  std::optional<Duration> timeout) {
+View read_rebuilt(const ObjectRef& object, BlockId block, const std::string& why, Time deadline) {
   Core& core = Core::of(object);
+  std::optional<Duration> timeout;
+  if (deadline != never) timeout = std::max<Duration>(deadline - core.loop.now(), {});
   {
     const EventLoop::Locked locked{core.loop};
     core.caller.objects.report_lost(object, block);
@@ -67,7 +68,7 @@ View read(const ObjectRef& object, std::optional<Duration> timeout) {
       view->references = std::move(references);
       if (has_device_arrays)
         view->read_again = ReadAgain::by(
-            [=](const std::string& why) { return read_rebuilt(object, block.id, why, timeout); });
+            [=](const std::string& why) { return read_rebuilt(object, block.id, why, deadline); });
       return std::move(*view);
     }
     core.caller.objects.report_lost(object, block.id);

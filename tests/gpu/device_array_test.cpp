@@ -74,6 +74,16 @@ struct Holder {
   Numbers upload(Context& context, int first, int count) const {
     return upload_numbers(context, first, count);
   }
+  /// As a library would: it writes on a stream of its own, and still has the tensor when the array is sent.
+  Numbers fill_as_library(Context& context, int first) {
+    library = detail::open_array_backend(context.gpus().front());
+    const Numbers& source = held.emplace_back(upload_numbers(context, first, 100));
+    Numbers numbers = upload_numbers(context, 0, 100);
+    lent.reset(gpu::to_dlpack(numbers, library->stream()),
+               [](DLManagedTensor* tensor) { tensor->deleter(tensor); });
+    library->copy_on_device(lent->dl_tensor.data, source.data(), 100 * sizeof(std::int32_t));
+    return numbers;
+  }
   void hold(Numbers numbers) { held.push_back(std::move(numbers)); }
   Reading read(Context& context, const Numbers& numbers, int first) const {
     return read_numbers(context, numbers, first);
@@ -82,6 +92,8 @@ struct Holder {
   void write_to_held() { std::ignore = held.back().mutable_data(); }
   void drop() { held.clear(); }
   std::vector<Numbers> held;
+  std::unique_ptr<detail::DeviceBackend> library;
+  std::shared_ptr<DLManagedTensor> lent;
 };
 
 std::vector<std::string> gpus_of(const Runtime& runtime) { return runtime.nodes().at(0).gpus; }
@@ -234,6 +246,13 @@ TEST_CASE("a task's array is made again when its producer has died, also for a t
   CHECK(again.numbers.to_host() == counting_from(4, 1000));
 }
 
+TEST_CASE("what a library writes through DLPack on its own stream is sent with the array",
+          "[one-gpu][DEVICE-1]") {
+  const Runtime runtime = start_cluster();
+  const auto producer = runtime.spawn<Holder>(quarter_of(gpus_of(runtime).at(0)));
+  CHECK(producer.call<&Holder::fill_as_library>(7).get().to_host() == counting_from(7, 100));
+}
+
 TEST_CASE("DLPack tensors of another type or layout are refused", "[one-gpu]") {
   const Runtime runtime = start_cluster();
   DLManagedTensor* managed = gpu::to_dlpack(Numbers::from_host(runtime, counting_from(0, 6), {2, 3}));
@@ -259,6 +278,7 @@ void register_code(Registry& code) {
   code.add_actor<Holder>("Holder")
       .add<&Holder::make>("make")
       .add<&Holder::upload>("upload")
+      .add<&Holder::fill_as_library>("fill_as_library")
       .add<&Holder::hold>("hold")
       .add<&Holder::read>("read")
       .add<&Holder::read_held>("read_held")

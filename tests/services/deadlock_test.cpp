@@ -14,6 +14,9 @@ struct Peer {
     context.sleep(time);
     return 1;
   }
+  void count(Yield<int>& yield) const {
+    while (true) yield(1);
+  }
   int await_nap(const Actor<Peer>& other, Duration time) const { return other.call<&Peer::nap>(time).get(); }
 };
 
@@ -54,6 +57,7 @@ const Registration registration{[](Registry& code) {
       .add<&Peer::ping>("ping")
       .add<&Peer::ask>("ask")
       .add<&Peer::nap>("nap")
+      .add<&Peer::count>("count")
       .add<&Peer::await_nap>("await_nap");
   code.add_actor<Eager>("Eager").add<&Eager::ping>("ping");
   code.add_actor<Barrier>("Barrier").add<&Barrier::wait>("wait").add<&Barrier::open>("open");
@@ -88,6 +92,17 @@ TEST_CASE("a constructor that waits for its own actor is a deadlock") {
   const auto eager = runtime.spawn<Eager>();
   CHECK_THAT(log.await("deadlock").text,
              Contains("the constructor of Eager") && Contains("waits for Eager.ping"));
+}
+
+TEST_CASE("a call behind a stream that nobody reads is named") {
+  CapturedLog log;
+  const Runtime runtime = cluster_with({1}, {.log = log.sink(), .warn_after = 50ms});
+  const auto peer = runtime.spawn<Peer>({.name = "peer"});
+  std::optional<Stream<int>> unread = peer.call<&Peer::count>();
+  const Future<int> behind = peer.call<&Peer::ping>();
+  log.await("Peer.ping on actor 'peer' is queued behind Peer.count");
+  unread.reset();
+  CHECK(behind.get() == 1);
 }
 
 TEST_CASE("a long wait is no deadlock, and neither is a cycle with room to spare", "[DEADLOCK-1]") {

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <fstream>
+
 #include "actors/harness.hpp"
 #include "support/small_disk.hpp"
 
@@ -31,6 +33,19 @@ struct Account {
   void count_up(Yield<long>& yield, bool changes) {
     for (int i = 0; i < 100; ++i) yield(deposit(changes ? 1 : 0));
   }
+  /// These two go on writing through one reference.
+  void spell(Yield<int>& yield) {
+    std::string& word = notes["word"];
+    for (const char letter : {'a', 'b', 'c'}) yield((word += letter).front());
+  }
+  void spell_slowly(Context& context, const std::string& gate) {
+    std::string& word = notes["word"];
+    while (list_states(context).empty()) context.sleep(1ms);
+    word = "abc";
+    mark(gate);
+    context.sleep(1h);
+  }
+  [[nodiscard]] std::string word() const { return notes.at("word"); }
   void deposit_later(Context& context) const { context.after<&Account::deposit>(0s, 100); }
   [[nodiscard]] int pid() const { return getpid(); }
 
@@ -52,6 +67,9 @@ const Registration registration{[](Registry& code) {
       .add<&Account::forget>("forget")
       .add<&Account::keys>("keys")
       .add<&Account::count_up>("count_up")
+      .add<&Account::spell>("spell")
+      .add<&Account::spell_slowly>("spell_slowly")
+      .add<&Account::word>("word")
       .add<&Account::deposit_later>("deposit_later")
       .add<&Account::pid>("pid");
 }};
@@ -137,6 +155,41 @@ TEST_CASE_METHOD(WithState,
   }
   CHECK(balance_of(account) >= seen);
   CHECK(balance_of(account) < 5);
+}
+
+TEST_CASE_METHOD(WithState, "a write through a reference is stored after the call's first save too",
+                 "[DURABLE-1]") {
+  const Runtime runtime = start();
+  const auto account = runtime.get_or_spawn<Account>(account_options);
+  if (GENERATE(false, true)) account.call<&Account::note>("other", 1);
+  for (Stream<int> letters = account.call<&Account::spell>(); letters.next();) {
+  }
+  crash(account);
+  CHECK(account.call<&Account::word>().get() == "abc");
+}
+
+TEST_CASE_METHOD(WithState, "snapshots go on during one long call") {
+  const Runtime runtime = start();
+  const auto account =
+      runtime.spawn<Account>({.name = "account", .concurrency = 2, .durable = true, .snapshot_every = 5ms});
+  account.call<&Account::spell_slowly>((folder / "gate").string());
+  marked(folder / "gate", 1);
+  CHECK(eventually([&] {
+    back_up_state(runtime, folder / "backup");
+    std::ifstream backup{folder / "backup"};
+    return std::string{std::istreambuf_iterator<char>{backup}, {}}.find("abc") != std::string::npos;
+  }));
+}
+
+TEST_CASE_METHOD(WithState, "the state of an actor that waits for a node cannot be erased") {
+  const Runtime runtime = start();
+  const auto account = runtime.spawn<Account>({.name = "account", .durable = true});
+  account.call<&Account::deposit>(1).get();
+  account.kill();
+  runtime.spawn<Account>({.name = "account", .cpus = 99, .wait_for_nodes = true, .durable = true});
+  CHECK_THAT(message_of<InvalidArgument>([&] { erase_state(runtime, "account"); }), Contains("in use"));
+  runtime.get_or_spawn<Account>({.name = "account", .durable = true, .snapshot_every = 1s});
+  log.await("has another `snapshot_every`");
 }
 
 TEST_CASE_METHOD(WithState, "a change that cannot be stored fails, and is undone") {

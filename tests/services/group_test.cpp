@@ -12,6 +12,12 @@ struct Part {
   int number;
 };
 
+struct Titled {
+  explicit Titled(std::string given) : title{std::move(given)} {}
+  [[nodiscard]] std::string get() const { return title; }
+  std::string title;
+};
+
 int sum_over(ActorGroup<Part> group) {
   const std::vector<int> numbers = group.gather<&Part::add>(0);
   try {
@@ -24,6 +30,7 @@ int sum_over(ActorGroup<Part> group) {
 
 const Registration registration{[](Registry& code) {
   code.add<sum_over>("sum_over");
+  code.add_actor<Titled, std::string>("Titled").add<&Titled::get>("get");
   code.add_actor<Part, std::size_t, int>("Part")
       .keep<&Part::number>()
       .add<&Part::add>("add")
@@ -43,6 +50,16 @@ TEST_CASE("a group is called as one, and replaces its dead") {
   CHECK(group.gather<&Part::add>({.retries = 1}, 0) == std::vector{11, 11, 12});
   CHECK_THROWS_AS(group[3], InvalidArgument);
   CHECK_THROWS_AS(spawn_group<Part>(runtime, 0, {}, member_index, 0), InvalidArgument);
+}
+
+TEST_CASE("a replacement gets the text that the group was spawned with") {
+  const Runtime runtime = cluster_with({1});
+  std::string title = "first";
+  ActorGroup<Titled> group = spawn_group<Titled>(runtime, 1, {}, title.c_str());
+  title.front() = 'w';
+  group[0].kill();
+  group.replace_dead();
+  CHECK(group[0].call<&Titled::get>().get() == "first");
 }
 
 TEST_CASE("keys spread evenly, and go to the same member in every release") {

@@ -76,6 +76,43 @@ struct Tree {
 };
 }  // namespace broken
 
+struct Deposit {
+  struct Request {
+    int amount;
+  };
+  enum class Status : std::int16_t { Banned = -1, Missing = 404, Flag = 1 << 12 };
+};
+struct Withdrawal {
+  struct Request {
+    int amount;
+  };
+};
+template <int Banned, int Missing, int Flag>
+struct Renumbered {
+  enum class Status : std::int16_t { First = Banned, Second = Missing, Third = Flag };
+};
+template <class Unit>
+struct Quantity {
+  double value;
+};
+enum class Switch : bool { Off, On };
+
+struct PackedByHand {
+  template <class Packer>
+  void msgpack_pack(Packer& packer) const {
+    packer.pack_int(a);
+  }
+  void msgpack_unpack(const msgpack::object& packed) { packed.convert(a); }
+  template <class Object>
+  void msgpack_object(Object* packed, msgpack::zone& /*zone*/) const {
+    *packed = Object{a};
+  }
+  int a = 0;
+};
+struct Longer : before::Listed {
+  int c = 0;
+};
+
 template <class First, class Second>
 std::string conflict_of() {
   const std::string first = schema_of(type_ref<First>());
@@ -110,9 +147,38 @@ TEST_CASE("whatever would be misread is a conflict, and is named", "[SCHEMA-1]")
   CHECK_THAT((conflict_of<std::tuple<int>, std::tuple<int, int>>()), Contains("more parts"));
 }
 
+TEST_CASE("types that differ only in a scope or a template's argument are told apart", "[SCHEMA-1]") {
+  using Requests = std::variant<Deposit::Request, Withdrawal::Request>;
+  CHECK(conflict_of<Requests, std::variant<Withdrawal::Request, Deposit::Request>>() != "none");
+  CHECK(conflict_of<Quantity<Deposit>, Quantity<Withdrawal>>() != "none");
+  CHECK(conflict_of<Quantity<before::Plain>, Quantity<extended::Plain>>() == "none");
+}
+
+TEST_CASE("negative, large and boolean enumerators are compared", "[SCHEMA-1]") {
+  using Catch::Contains;
+  CHECK_THAT((conflict_of<Deposit::Status, Renumbered<-1, 1, 2>::Status>()), Contains("Banned = -1"));
+  CHECK_THAT((conflict_of<Deposit::Status, Renumbered<0, 404, 2>::Status>()), Contains("Missing = 404"));
+  CHECK_THAT((conflict_of<Deposit::Status, Renumbered<0, 1, 4096>::Status>()), Contains("Flag = 4096"));
+  CHECK(conflict_of<Switch, Switch>() == "none");
+  CHECK_THROWS_AS(msgpack::object{256}.as<before::Color>(), msgpack::type_error);
+}
+
+TEST_CASE("a class that adds members to its base's list is refused, wherever it is") {
+  CHECK_THROWS_WITH(schema_of(type_ref<std::vector<Longer>>()), Catch::Contains("MSGPACK_BASE"));
+}
+
+TEST_CASE("a field that only the first has is reported") {
+  const std::string shorter = schema_of(type_ref<before::Listed>());
+  const std::string longer = schema_of(type_ref<extended::Listed>());
+  CHECK_THAT(compare_schemas(longer, shorter).only_in_first.value(), Catch::EndsWith("Listed::c"));
+  CHECK_FALSE(compare_schemas(shorter, longer).only_in_first);
+}
+
 TEST_CASE("fields that cannot be seen are reported, and a damaged schema is refused") {
   const std::string unnamed = schema_of(type_ref<before::Unnamed>());
   CHECK(compare_schemas(unnamed, unnamed).unchecked);
+  const std::string by_hand = schema_of(type_ref<PackedByHand>());
+  CHECK(compare_schemas(by_hand, by_hand).unchecked);
   const std::string listed = schema_of(type_ref<before::Listed>());
   CHECK_FALSE(compare_schemas(listed, listed).unchecked);
   for (std::size_t size = 0; size < listed.size(); ++size)

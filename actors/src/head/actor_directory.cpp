@@ -65,6 +65,7 @@ void ActorDirectory::on(Address from, DeclareActor message) {
   following_[from].insert(actor);
   const auto job = jobs_.find(spec.job);
   if (job != jobs_.end() && spec.detached) ++job->second.detached_actors;
+  if (description.extras.durable) transport_.send(state_address, ClaimState{{spec.name_space, spec.name}});
   records_[actor] = {.spec = std::move(spec),
                      .creator = from,
                      .state = {.incarnation = {actor}},
@@ -75,9 +76,13 @@ void ActorDirectory::on(Address from, DeclareActor message) {
 void ActorDirectory::warn_of_other_build(Record& record, JobId job, const DescribeActor& description) {
   if (!description.shares || is_job_supervisor(record.spec) || record.warned_of_build == job) return;
   std::string difference;
-  if (record.extras.durable != description.extras.durable)
+  if (record.extras.durable != description.extras.durable) {
     difference = record.extras.durable ? "is durable" : "is not durable";
-  if (record.extras.build != description.extras.build) difference = "runs another build of the program";
+  } else if (record.extras.snapshot_every != description.extras.snapshot_every) {
+    difference = "has another `snapshot_every`";
+  }
+  if (record.extras.build != description.extras.build)
+    difference += (difference.empty() ? "" : ", and ") + std::string{"runs another build of the program"};
   if (difference.empty()) return;
   record.warned_of_build = job;
   transport_.send(job.driver, Log::warning(fmt::format(
@@ -91,6 +96,7 @@ void ActorDirectory::restore(ArchivedActor actor, Time safe_from) {
   Record& record = records_.at(names_.at(name));
   record.memory_limit = actor.memory_limit;
   record.extras = std::move(actor.extras);
+  if (record.extras.durable) transport_.send(state_address, ClaimState{{name.first, name.second}});
   record.was_constructed = true;
   record.state.cause = {ErrorCode::ActorDied, "the cluster was restarted"};
   std::vector<SentArgument>& sent = record.arguments.emplace();

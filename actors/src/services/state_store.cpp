@@ -124,6 +124,7 @@ void StateStoreActor::store(std::span<Commit> commits) {
 }
 
 void StateStoreActor::on(Address /*from*/, const CloseState& message) {
+  claimed_.erase(message.actor);
   Writer& writer = writers_[message.actor];
   if (writer.incarnation.actor != message.id) writer = {.incarnation = {message.id}};
   writer.has_ended = true;
@@ -131,6 +132,7 @@ void StateStoreActor::on(Address /*from*/, const CloseState& message) {
 }
 
 bool StateStoreActor::is_in_use(const ActorName& actor) const {
+  if (claimed_.contains(actor)) return true;
   const auto writer = writers_.find(actor);
   return writer != writers_.end() && writer->second.worker && !writer->second.has_ended;
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,6 +40,7 @@ class StateStoreActor final : public Receiver {
   void on(Address from, const ReadEntries& message);
   void on(Address from, const ReadReceipts& message);
   void on(Address from, const CommitState& message);
+  void on(Address /*from*/, const ClaimState& message) { claimed_.insert(message.actor); }
   void on(Address from, const CloseState& message);
   void on(Address from, const ListStates& message);
   void on(Address from, const EraseState& message);
@@ -80,6 +82,7 @@ class StateStoreActor final : public Receiver {
   Open open_;
   std::shared_ptr<StateDatabase> database_;
   std::map<ActorName, Writer> writers_;
+  std::set<ActorName> claimed_;
   std::vector<Commit> unwritten_;
   std::optional<Backup> backup_;
   std::uint64_t last_backup_ = 0;

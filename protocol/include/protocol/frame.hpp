@@ -52,7 +52,7 @@ using Protocol = Numbered<
     CommitState, StateCommitted, CloseState, AskSettledCalls, SettledCalls, ListStates, EraseState,
     ReadBackup, JoinTopic, LeaveTopic, Publish, PullTopic, AskWaits, WaitsFound, PreferGpu, FindGpu,
     ReserveDeviceArray, MakeDeviceRoom, HoldDeviceArray, ReleaseDeviceArray, DeviceArrayFreed,
-    DeviceSpillFailed, AskDeviceStats, SpillDeviceArray>;
+    DeviceSpillFailed, AskDeviceStats, SpillDeviceArray, ClaimState>;
 
 template <class Message>
 inline constexpr Kind kind_of = Protocol::kind<Message>();

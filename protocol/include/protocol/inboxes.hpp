@@ -51,8 +51,8 @@ using DepotInbox = Inbox<OfferFiles, PutFile, ReadFile, FilePiece, JobStarted, J
 using DeviceOwnerInbox = Inbox<ClaimGpu, ReturnGpu, ReserveDeviceArray, MakeDeviceRoom, HoldDeviceArray,
                                ReleaseDeviceArray, DeviceArrayFreed, DeviceSpillFailed, AskDeviceStats>;
 
-using StateInbox = Inbox<CheckStateStore, OpenState, ReadEntries, ReadReceipts, CommitState, CloseState,
-                         ListStates, EraseState, ReadBackup>;
+using StateInbox = Inbox<CheckStateStore, OpenState, ReadEntries, ReadReceipts, CommitState, ClaimState,
+                         CloseState, ListStates, EraseState, ReadBackup>;
 
 using TopicsInbox = Inbox<JoinTopic, LeaveTopic, Publish, PullTopic>;
 

@@ -76,6 +76,10 @@ struct StateCommitted {
   Incarnation incarnation;
   std::optional<Failure> failure;
 };
+/// From the head: an actor has that name, though it may not have started yet.
+struct ClaimState {
+  ActorName actor;
+};
 /// From the head: the actor has ended for good.
 struct CloseState {
   ActorName actor;

@@ -19,8 +19,9 @@ namespace troupe::detail {
 [[nodiscard]] bool has_handles(std::string_view schema);
 
 struct SchemaComparison {
-  std::optional<std::string> conflict;   ///< Why one build would misread the other's values.
-  std::optional<std::string> unchecked;  ///< A struct whose fields could not be compared.
+  std::optional<std::string> conflict;       ///< Why one build would misread the other's values.
+  std::optional<std::string> unchecked;      ///< A struct whose fields could not be compared.
+  std::optional<std::string> only_in_first;  ///< An optional field.
 };
 
 /// SCHEMA-1 (read rightly or refused): with no conflict, each side reads the other's values as they were

@@ -232,7 +232,7 @@ void ActorRouter::on(Address /*from*/, const ActorMoving& message) {
   Channel* channel = channel_to(message.incarnation);
   if (channel == nullptr || held_states_.contains(message.incarnation.actor)) return;
   if (message.has_seen_calls && channel->unfinished > 0 &&
-      std::ranges::count(left_unfollowed_, message.incarnation) == 0) {
+      std::ranges::count(departures_, message.incarnation) == 0) {
     held_states_[message.incarnation.actor];
     around_.watcher.watch(channel->worker);  // If its end has been told already, it is told again.
   } else {
@@ -241,12 +241,9 @@ void ActorRouter::on(Address /*from*/, const ActorMoving& message) {
 }
 
 void ActorRouter::on(Address /*from*/, const ActorLeft& message) {
-  if (Channel* channel = channel_to(message.incarnation)) {
-    on_clean_stop(*channel);
-    return;
-  }
-  left_unfollowed_.push_back(message.incarnation);
-  if (left_unfollowed_.size() > departures_remembered) left_unfollowed_.pop_front();
+  if (Channel* channel = channel_to(message.incarnation)) on_clean_stop(*channel);
+  departures_.push_back(message.incarnation);
+  if (departures_.size() > departures_remembered) departures_.pop_front();
 }
 
 /// ACTOR-4

@@ -100,8 +100,8 @@ class ActorRouter final : public Route {
   std::vector<ObjectId> dirty_;
   /// For each actor whose ActorLeft is awaited, what the head has said of it since.
   std::map<ObjectId, std::vector<ActorState>> held_states_;
-  /// Lives that have left while this process had no channel to them. The head may still give their address.
-  std::deque<Incarnation> left_unfollowed_;
+  /// Lives that have left. The head may still give their address to a new channel.
+  std::deque<Incarnation> departures_;
 };
 
 }  // namespace troupe::detail

@@ -32,6 +32,7 @@ struct Payload {
 
 struct ReadAgain {
   std::function<View(const std::string& why_lost)> read;
+  int earlier_losses = 0;
 
   static std::shared_ptr<const ReadAgain> by(decltype(read) read) {
     return std::make_shared<ReadAgain>(ReadAgain{std::move(read)});

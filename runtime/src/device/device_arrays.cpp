@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <set>
 
 #include "fibers/thread_origin.hpp"
 
@@ -45,23 +46,42 @@ class GpuBlock final : public DeviceBlock {
   }
   [[nodiscard]] DeviceBackend* backend() const override { return held_.backend; }
   void copy_to_host(std::span<std::byte> to) const override {
-    held_.backend->download(to, data(), *held_.backend->record());
+    std::unique_lock lock{mutex_};
+    const std::unique_ptr<DeviceEvent> written = record_all_streams();
+    lock.unlock();
+    held_.backend->download(to, data(), *written);
+  }
+
+  void add_stream(CUstream_st* stream) override {
+    held_.backend->order(held_.backend->stream(), stream);
+    const std::lock_guard lock{mutex_};
+    other_streams_.insert(stream);
+  }
+  void remove_stream(CUstream_st* stream) override {
+    const std::lock_guard lock{mutex_};
+    other_streams_.erase(other_streams_.find(stream));
+    held_.backend->order(stream, held_.backend->stream());
   }
 
   DeviceBlockAddress send() override {
-    const std::lock_guard lock{sending_};
-    if (!is_sent_) keeper_.set_written(id(), held_.backend->record());
+    const std::lock_guard lock{mutex_};
+    if (!is_sent_) keeper_.set_written(id(), record_all_streams());
     is_sent_ = true;
     return address_;
   }
 
  private:
   [[nodiscard]] ObjectId id() const { return address_.on_host.object()->id; }
+  [[nodiscard]] std::unique_ptr<DeviceEvent> record_all_streams() const {
+    for (CUstream_st* stream : other_streams_) held_.backend->order(stream, held_.backend->stream());
+    return held_.backend->record();
+  }
 
   ArrayKeeper& keeper_;
   DeviceBlockAddress address_;
   ArrayKeeper::Kept held_;
-  std::mutex sending_;
+  mutable std::mutex mutex_;
+  std::multiset<CUstream_st*> other_streams_;
   std::atomic<bool> is_sent_;
 };
 

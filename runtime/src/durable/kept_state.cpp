@@ -16,7 +16,7 @@ constexpr std::size_t largest_entry = std::size_t{64} << 20U;
 
 class KeptState::Writer final : public EntryWriter {
  public:
-  explicit Writer(Member& member) : member_{member} {}
+  Writer(Member& member, Calls calls) : member_{member}, calls_{calls} {}
 
   void put(Encodable key, Encodable value) override {
     std::string encoded = encode(value);
@@ -24,14 +24,26 @@ class KeptState::Writer final : public EntryWriter {
       if (member_.is_stored && encoded == member_.stored_value) return;
       member_.stored_value = encoded;
     }
-    changes.entries.insert_or_assign(encode(key), std::move(encoded));
+    change(encode(key), std::move(encoded));
   }
-  void erase(Encodable key) override { changes.entries.insert_or_assign(encode(key), std::nullopt); }
-  void clear() override { changes = {.cleared = true}; }
+  void erase(Encodable key) override { change(encode(key), std::nullopt); }
+  void clear() override {
+    changes = {.cleared = true};
+    member_.saved_in_call.clear();
+  }
 
   MemberChanges changes;
 
  private:
+  void change(std::string key, std::optional<std::string> value) {
+    if (member_.code->has_keys && calls_ == Calls::GoOn) {
+      const auto [saved, is_new] = member_.saved_in_call.try_emplace(key);
+      if (!is_new && saved->second == value) return;
+      saved->second = value;
+    }
+    changes.entries.insert_or_assign(std::move(key), std::move(value));
+  }
+
   [[nodiscard]] std::string encode(Encodable value) const {
     Payload encoded = Payload::of(value);
     if (!encoded.references.empty())
@@ -45,6 +57,7 @@ class KeptState::Writer final : public EntryWriter {
   }
 
   Member& member_;
+  Calls calls_;
 };
 
 KeptState::KeptState(Core& core, const ActorTraits& traits, OpenState identity)
@@ -93,6 +106,10 @@ void KeptState::load(Member& member, const std::string& stored_schema, void* act
         core_, fmt::format("{} holds {}, whose fields Troupe cannot see. If they have changed, it is misread",
                            title(), *comparison.unchecked));
   }
+  if (comparison.only_in_first) {
+    send_warning(core_, fmt::format("{} has the field {}, which this build lacks. Its values are dropped",
+                                    title(), *comparison.only_in_first));
+  }
   code.begin_loading(actor);
   ReadEntries next{.actor = identity_.actor, .member = code.name};
   for (StateEntries entries; !(entries = ask(core_, state_address, next)).empty();) {
@@ -100,18 +117,19 @@ void KeptState::load(Member& member, const std::string& stored_schema, void* act
     next.after = entries.rbegin()->first;
   }
   if (!code.has_keys) {  // The same value may encode otherwise now, as a hash table's order does.
-    Writer writer{member};
-    code.save(actor, writer, Save::Changes);
+    Writer writer{member, Calls::HaveEnded};
+    code.save(actor, writer, Save::Changes, Calls::HaveEnded);
   }
   // After a change of type all is written again, so that the one stored schema is true of every entry.
   member.is_stored = stored_schema == member.schema;
 }
 
-ChangedMembers KeptState::take_changes(void* actor) {
+ChangedMembers KeptState::take_changes(void* actor, Calls calls) {
   ChangedMembers changed;
   for (Member& member : members_) {
-    Writer writer{member};
-    member.code->save(actor, writer, member.is_stored ? Save::Changes : Save::Everything);
+    Writer writer{member, calls};
+    member.code->save(actor, writer, member.is_stored ? Save::Changes : Save::Everything, calls);
+    if (calls == Calls::HaveEnded) member.saved_in_call.clear();
     MemberChanges& changes = writer.changes;
     if (!std::exchange(member.is_stored, true)) changes.schema = member.schema;
     if (changes.schema || changes.cleared || !changes.entries.empty())

@@ -21,7 +21,7 @@ class KeptState {
   void restore(void* actor);
 
   /// What has changed since the last call. Throws LimitExceeded for an entry that is too large.
-  ChangedMembers take_changes(void* actor);
+  ChangedMembers take_changes(void* actor, Calls calls);
   /// For changes that were taken and then not stored.
   void save_everything_next();
 
@@ -31,6 +31,8 @@ class KeptState {
     std::string schema;
     bool is_stored = false;    ///< Whole, and as this build writes it.
     std::string stored_value;  ///< Of a member without keys.
+    /// While calls go on, a map gives all that they have touched at each save. These need no second write.
+    std::map<std::string, std::optional<std::string>> saved_in_call;
   };
   class Writer;
 

@@ -5,6 +5,9 @@ namespace {
 
 constexpr std::size_t commit_piece_bytes = std::size_t{1} << 20U;
 
+/// On a disk that is this fast, waking the worker would be a good part of a call's time.
+constexpr Duration longest_polled_commit = std::chrono::microseconds{500};
+
 // A caller is asked which answers it has got, once there are this many.
 constexpr std::size_t answers_per_question = 256;
 constexpr std::size_t answer_bytes_per_question = std::size_t{1} << 20U;
@@ -70,6 +73,9 @@ void OutputGate::commit() {
     core_.transport.send(state_address, CommitState{actor_, incarnation_, piece, rest.empty()});
   }
   ++sent_;
+  sent_at_ = core_.loop.now();
+  if (last_commit_time_ < longest_polled_commit)
+    core_.loop.expect_message_by(sent_at_ + (2 * last_commit_time_));
 }
 
 void OutputGate::release(Answer answer) {
@@ -83,6 +89,7 @@ void OutputGate::release(Answer answer) {
 
 void OutputGate::on(const StateCommitted& message) {
   ++stored_;
+  last_commit_time_ = core_.loop.now() - sent_at_;
   if (message.failure) {
     failure_ = {message.failure->code,
                 "the state of '" + to_string(actor_) + "' cannot be stored: " + message.failure->message};

@@ -69,6 +69,8 @@ class OutputGate {
   StateChanges pending_;
   std::uint64_t sent_ = 0;  ///< These two count commits.
   std::uint64_t stored_ = 0;
+  Time sent_at_;
+  Duration last_commit_time_{};
   std::deque<HeldAnswer> held_;
   std::optional<Failure> failure_;
   std::map<ObjectId, Receipt> inherited_;

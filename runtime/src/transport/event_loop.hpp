@@ -68,6 +68,8 @@ class EventLoop : public Clock {
   virtual void flush() = 0;
   /// For a process that is about to end: waits briefly until what it has sent has left it. Handles nothing.
   virtual void send_last_messages() = 0;
+  /// A hint that it is worth polling until then, rather than sleeping.
+  virtual void expect_message_by(Time /*time*/) {}
   /// Says that what some thread waits for may have happened.
   void changed() { changed_ = true; }
 

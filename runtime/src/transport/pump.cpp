@@ -176,7 +176,7 @@ bool Pump::lead(const std::function<bool()>& done, Time deadline) {
     if (time >= deadline) return false;
     if (any) idle_since = now();
 
-    if (time - idle_since < spin_) {
+    if (time - idle_since < spin_ || time < spin_until_) {
       // Only a ring answers soon enough to be worth keeping the core for.
       const bool yields = time - idle_since > spin_before_yielding || links_.has_just_sent_direct();
       mutex_.unlock();

@@ -35,6 +35,7 @@ class Pump final : public EventLoop {
   void settle() override;
   void flush() override;
   void send_last_messages() override;
+  void expect_message_by(Time time) override { spin_until_ = time; }
 
   [[nodiscard]] bool holds_back_from(Address process) const override {
     return links_.holds_back_from(process);
@@ -76,6 +77,7 @@ class Pump final : public EventLoop {
   Time sockets_checked_;
   Time socket_flushed_;
   Duration spin_{};
+  Time spin_until_;
 };
 
 }  // namespace troupe::detail

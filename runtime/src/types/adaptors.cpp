@@ -11,6 +11,13 @@ void throw_sliced(const std::type_info& actual, const std::type_info& declared) 
                         ". Send it as its own type, or in a std::variant"};
 }
 
+void throw_inherited_packing(const std::type_info& type, const std::type_info& base) {
+  throw InvalidArgument{
+      "a " + type_name(type) +
+      " would arrive without its own members. List them in it: MSGPACK_DEFINE(MSGPACK_BASE(" +
+      type_name(base) + "), ...)"};
+}
+
 std::size_t alternative_in(const msgpack::object& packed) {
   if (packed.type != msgpack::type::ARRAY || packed.via.array.size != 2) throw msgpack::type_error{};
   return packed.via.array.ptr[0].as<std::size_t>();

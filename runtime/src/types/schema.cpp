@@ -65,14 +65,15 @@ class SchemaBuilder final : public SchemaWriter {
   }
 
   /// A value with no name is spelled as a cast, such as "(Color)7".
-  void add_enumerators(std::string_view spelling) override {
+  void add_enumerators(std::string_view spelling, std::span<const int> values) override {
     constexpr std::string_view before = "Values = ";
     const std::size_t start = spelling.find(before) + before.size() + 1;
-    std::uint32_t value = 0;
+    auto value = values.begin();
     for (const std::string_view item : items_of(spelling.substr(start, spelling.size() - start - 2))) {
+      if (value == values.end()) break;
       const std::string_view name = last_identifier(item);
       if (!name.empty() && std::isdigit(static_cast<unsigned char>(name.front())) == 0)
-        parts().push_back({std::string{name}, value});
+        parts().push_back({std::string{name}, static_cast<std::uint32_t>(*value)});
       ++value;
     }
   }

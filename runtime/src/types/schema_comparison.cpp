@@ -10,11 +10,37 @@
 namespace troupe::detail {
 namespace {
 
-/// What must be equal of two types' names. A struct may move to another namespace, and a template's arguments
-/// are compared as parts.
+/// "shop::Id<shop::User>" gives "Id<User>".
+std::string without_scopes(std::string_view name) {
+  std::string rest;
+  std::vector<std::size_t> starts{0};  // Of the name that is being read, at each depth of brackets.
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    const char letter = name[at];
+    if (name.substr(at, 2) == "::") {
+      rest.resize(starts.back());
+      ++at;
+      continue;
+    }
+    rest += letter;
+    if (letter == '<' || letter == '(') starts.push_back(rest.size());
+    if ((letter == '>' || letter == ')') && starts.size() > 1) starts.pop_back();
+    if (letter == ',') starts.back() = rest.size();
+  }
+  std::erase(rest, ' ');
+  return rest;
+}
+
+bool is_declared_by_program(const SchemaType& type) {
+  return type.kind == TypeKind::NamedFields || type.kind == TypeKind::OrderedFields ||
+         type.kind == TypeKind::Enum;
+}
+
+/// What must be equal of two types' names. A struct may move to another namespace, and a container's
+/// arguments are compared as parts.
 std::string outline_of(const SchemaType& type) {
   const std::string& name = type.name;
   if (type.kind == TypeKind::Simple || type.kind == TypeKind::Opaque) return name;
+  if (is_declared_by_program(type)) return without_scopes(name);
   if (name.ends_with(']')) return name.substr(name.find_last_not_of("[]0123456789") + 1);
   if (name.starts_with("std::array<")) return name.substr(name.rfind(','));
   return std::string{last_identifier(name.ends_with('>') ? name.substr(0, name.find('<')) : name)};
@@ -51,7 +77,7 @@ class SchemaComparer {
   }
 
   void compare(const SchemaType& first, const SchemaType& second) {
-    if (outline_of(first) != outline_of(second)) {
+    if (outline_of(first) != outline_of(second) || have_changed_places(first, second)) {
       result_.conflict = fmt::format("one has {} where the other has {}", first.name, second.name);
     } else if (first.kind != second.kind) {
       result_.conflict = first.name + " is encoded in two different ways";
@@ -64,12 +90,22 @@ class SchemaComparer {
     }
   }
 
+  /// Such as Deposit::Request and Withdrawal::Request, where neither has merely moved.
+  [[nodiscard]] bool have_changed_places(const SchemaType& first, const SchemaType& second) const {
+    const auto has = [](const Schema& schema, const SchemaType& type) {
+      return std::ranges::count(schema.types, type.name, &SchemaType::name) > 0;
+    };
+    return is_declared_by_program(first) && first.name != second.name &&
+           (has(second_, first) || has(first_, second));
+  }
+
   void compare_enumerators(const SchemaType& first, const SchemaType& second) {
     for (const SchemaPart& one : first.parts) {
       for (const SchemaPart& other : second.parts) {
         if ((one.name == other.name) == (one.type == other.type)) continue;
         result_.conflict = fmt::format("{} has {} = {} in one, and {} = {} in the other", first.name,
-                                       one.name, one.type, other.name, other.type);
+                                       one.name, static_cast<std::int32_t>(one.type), other.name,
+                                       static_cast<std::int32_t>(other.type));
         return;
       }
     }
@@ -121,6 +157,7 @@ class SchemaComparer {
   }
 
   void require_optional(const Schema& schema, const SchemaType& type, const SchemaPart& field) {
+    if (&schema == &first_) result_.only_in_first = type.name + "::" + field.name;
     if (schema.types[field.type].kind == TypeKind::Optional) return;
     result_.conflict =
         fmt::format("only one has the field {}::{}, which is not a std::optional", type.name, field.name);

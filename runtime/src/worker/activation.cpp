@@ -36,7 +36,7 @@ void Activation::run(Instance& instance) {
   }
   if (coroutines_) coroutines_->join();  // Those of a constructor, or of an argument's destructor.
   if (purpose == Purpose::Start && !failure_) start_actor();
-  if (saves_state()) collect_changes();
+  if (saves_state()) collect_changes(actor->admitted > 1 ? Calls::GoOn : Calls::HaveEnded);
   leave_stage();
   if (purpose == Purpose::Start) {
     // An actor's creator lets go of the arguments once it is constructed, so their owners must have counted
@@ -67,6 +67,7 @@ void Activation::start_actor() {
     }
     if (hook == nullptr) return;
     step = hook->name;
+    is_start_hook = true;
     hook->callable.run(*this, place_.context, actor->instance);
   } catch (...) {
     failure_ = current_failure(step);
@@ -78,16 +79,20 @@ bool Activation::saves_state() const {
   return actor->stores_each_call() || purpose == Purpose::Snapshot || purpose == Purpose::Stop;
 }
 
-void Activation::collect_changes() {
+void Activation::collect_changes(Calls calls) {
   if (!effect_) effect_ = std::make_unique<Effect>();
-  const EventLoop::Unlocked unlocked{place_.core.loop};
-  try {
-    if (!effect_->saving_failure)
-      effect_->changes = actor->durable->members.take_changes(actor->instance.get());
-    effect_->has_changed_state = effect_->has_changed_state || !effect_->changes.empty();
-  } catch (...) {
-    effect_->saving_failure = current_failure("storing the state after " + code_.name);
-  }
+  Durability& durable = *actor->durable;
+  do {  // The last snapshot may fail while the lock is given up.
+    if (std::exchange(durable.has_lost_snapshot, false)) durable.members.save_everything_next();
+    const EventLoop::Unlocked unlocked{place_.core.loop};
+    try {
+      if (!effect_->saving_failure)
+        effect_->changes = durable.members.take_changes(actor->instance.get(), calls);
+      effect_->has_changed_state = effect_->has_changed_state || !effect_->changes.empty();
+    } catch (...) {
+      effect_->saving_failure = current_failure("storing the state after " + code_.name);
+    }
+  } while (durable.has_lost_snapshot);
   if (effect_->saving_failure) failure_ = effect_->saving_failure;
 }
 
@@ -117,7 +122,7 @@ std::optional<Receipt> Activation::receipt() const {
 /// DURABLE-1 holds for a stream's items too.
 void Activation::store_before_item() {
   OutputGate& gate = actor->durable->gate;
-  collect_changes();
+  collect_changes(Calls::GoOn);
   if (const std::optional<Failure>& failure = saving_failure()) failure->raise();
   gate.add(take_changes(), id(), receipt());
   place_.core.waits.until([&] { return gate.is_idle(); }, never);
@@ -231,13 +236,28 @@ void Activation::emit(Encodable item) {
   }
   {
     const EventLoop::Locked locked{core.loop};
-    core.waits.until([&] { return index < range.limit; }, never);
+    if (index >= range.limit) await_reader([&] { return index < range.limit; });
     if (saves_state()) store_before_item();
   }
   const Payload value = core.store.encode(item, caller_);
   const EventLoop::Locked locked{core.loop};
   ++yielded_;
   core.transport.send(caller_, StreamItem{call_.call, core.caller.objects.send(value, caller_)});
+}
+
+/// Nobody knows which call is to read the stream, so the search for deadlocks cannot follow this wait.
+void Activation::await_reader(const std::function<bool()>& has_room) {
+  Core& core = place_.core;
+  const Duration patience =
+      std::max<Duration>(core.welcome.settings.warn_after, std::chrono::milliseconds{10});
+  while (actor != nullptr && !has_warned_of_reader_ &&
+         !core.waits.until(has_room, deadline_of(core.loop, patience))) {
+    if (actor->mailbox.empty()) continue;
+    has_warned_of_reader_ = true;
+    core.reports.send_at_once(actor->mailbox.front().name() + " on " + title_of(*actor) +
+                              " is queued behind " + code_.name + ", which waits for its stream to be read");
+  }
+  core.waits.until(has_room, never);
 }
 
 void Activation::finish(Encodable result) {

@@ -84,6 +84,7 @@ class Activation final : public Invocation, public Occupant {
 
   HostedActor* actor = nullptr;
   Purpose purpose = Purpose::Call;
+  bool is_start_hook = false;
   TimerId timer;
   Time arrived;
   Time deadline = never;  ///< Of its time limit, or for a task that is to be ended by force.
@@ -104,7 +105,8 @@ class Activation final : public Invocation, public Occupant {
   void leave_stage();
   View hand_back_unless_seen(const ObjectRef& input, BlockId lost);
   void start_actor();
-  void collect_changes();
+  void collect_changes(Calls calls);
+  void await_reader(const std::function<bool()>& has_room);
   void store_before_item();
 
   /// What a durable actor's call has done to its state.
@@ -132,6 +134,7 @@ class Activation final : public Invocation, public Occupant {
   std::atomic<bool> cancelled_ = false;
   bool running_ = false;
   bool announced_ = false;
+  bool has_warned_of_reader_ = false;
   bool answered_ = false;
   bool has_children_ = false;
 };

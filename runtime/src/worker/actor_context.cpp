@@ -54,6 +54,7 @@ Timer Context::submit_timer(const detail::CodeKey& method, Duration time, Repeat
     throw InvalidArgument{"a timer's period must be more than zero"};
   detail::ActorTimers::Entry entry{code->second, detail::encode_inputs(core, arguments)};
   if (repeat == Repeat::Yes) entry.period = time;
+  entry.is_of_start_hook = call.is_start_hook;
 
   const detail::EventLoop::Locked locked{core.loop};
   entry.due = detail::deadline_of(core.loop, std::max(time, Duration::zero()));

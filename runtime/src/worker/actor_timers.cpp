@@ -19,6 +19,13 @@ void ActorTimers::cancel_all(ObjectId actor) {
     cancel((next++)->first);
 }
 
+void ActorTimers::cancel_those_of_start_hook(ObjectId actor) {
+  for (auto next = entries_.lower_bound({actor}); next != entries_.end() && next->first.actor == actor;) {
+    const auto& [id, entry] = *next++;
+    if (entry.is_of_start_hook) cancel(id);
+  }
+}
+
 const ActorTimers::Entry* ActorTimers::find(TimerId id) const {
   const auto found = entries_.find(id);
   return found == entries_.end() ? nullptr : &found->second;

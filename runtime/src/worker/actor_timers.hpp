@@ -28,6 +28,7 @@ class ActorTimers {
     std::vector<Input> inputs;
     std::optional<Duration> period;
     Time due;
+    bool is_of_start_hook = false;
   };
 
   explicit ActorTimers(Clock& clock) : clock_{clock} {}
@@ -35,6 +36,7 @@ class ActorTimers {
   TimerId add(ObjectId actor, Entry entry);
   void cancel(TimerId id);
   void cancel_all(ObjectId actor);
+  void cancel_those_of_start_hook(ObjectId actor);
   /// Null once it has been cancelled, or has had its only call.
   [[nodiscard]] const Entry* find(TimerId id) const;
 

@@ -18,6 +18,8 @@ struct Durability {
   OutputGate gate;
   bool takes_snapshots = false;  ///< Rather than store each call.
   bool has_unsaved_calls = true;
+  bool has_lost_snapshot =
+      false;  ///< Its changes were taken and not stored, so the next must have everything.
 };
 
 /// One life of an actor, in its worker.
@@ -55,5 +57,8 @@ struct HostedActor {
     return traits->on_stop || (durable && durable->takes_snapshots);
   }
 };
+
+/// Such as "actor 'shop/till'", or "actor 1.1025.3".
+std::string title_of(const HostedActor& actor);
 
 }  // namespace troupe::detail

@@ -150,12 +150,14 @@ void HostedActors::fire(TimerId id) {
   const ActorTimers::Entry* timer = place_.timers->find(id);
   if (actor == nullptr || timer == nullptr) return;
   const bool is_snapshot = timer->method == &snapshot_code();
-  if (is_snapshot && !actor->durable->has_unsaved_calls) {
+  if (is_snapshot && !actor->durable->has_unsaved_calls && actor->admitted == 0) {
     place_.timers->on_call_ended(id);
     return;
   }
   const Purpose purpose = is_snapshot ? Purpose::Snapshot : Purpose::Timer;
   add_own_call(actor->mailbox, *actor, *timer->method, purpose, timer->inputs).timer = id;
+  Activations& mailbox = actor->mailbox;
+  if (is_snapshot) mailbox.splice(mailbox.begin(), mailbox, std::prev(mailbox.end()));
   advance(*actor);
   core_.loop.changed();
 }
@@ -183,7 +185,7 @@ void HostedActors::store(HostedActor& actor, Activation& call) {
   Durability& durable = *actor.durable;
   if (const std::optional<Failure>& failure = call.saving_failure()) {
     if (durable.takes_snapshots) {
-      durable.members.save_everything_next();
+      durable.has_lost_snapshot = true;
       if (call.purpose == Purpose::Stop && !actor.dropped) refuse_to_stop(actor, *failure);
     } else {
       roll_back(actor, failure->message);
@@ -204,7 +206,7 @@ void HostedActors::on(Address /*from*/, const StateCommitted& message) {
   durable.gate.on(message);
   if (const std::optional<Failure> failure = durable.gate.failure(); failure && durable.takes_snapshots) {
     durable.gate.forget_failure();
-    durable.members.save_everything_next();
+    durable.has_lost_snapshot = true;
     durable.has_unsaved_calls = true;
     warn(*actor, failure->message);
     if (actor->stage == Stage::Stopping && !actor->dropped && actor->admitted == 0)
@@ -316,7 +318,8 @@ void HostedActors::begin_stopping(HostedActor& actor) {
 
 void HostedActors::refuse_to_stop(HostedActor& actor, Failure why) {
   if (actor.stage == Stage::Stopping && actor.traits->on_start) {  // To undo the stop hook.
-    add_own_call(ready_, actor, *actor.traits->on_start, Purpose::Timer);
+    place_.timers->cancel_those_of_start_hook(actor.incarnation.actor);
+    add_own_call(ready_, actor, *actor.traits->on_start, Purpose::Timer).is_start_hook = true;
     ++actor.admitted;
   }
   actor.stage = Stage::Serving;

@@ -73,7 +73,4 @@ class HostedActors {
   std::map<ObjectId, Time> stop_deadlines_;
 };
 
-/// Such as "actor 'shop/till'", or "actor 1.1025.3".
-std::string title_of(const HostedActor& actor);
-
 }  // namespace troupe::detail

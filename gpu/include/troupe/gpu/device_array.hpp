@@ -89,7 +89,11 @@ class DeviceArray {
     return elements;
   }
 
-  /// For Troupe's own libraries.
+  /// These two are for Troupe's own libraries.
+  [[nodiscard]] detail::DeviceBlock& block() const {
+    if (!block_) throw InvalidArgument{"an empty DeviceArray was used"};
+    return *block_;
+  }
   [[nodiscard]] detail::DeviceBackend& backend() const {
     if (!on_gpu())
       throw InvalidArgument{"this DeviceArray is in host memory, because this process has no GPU"};
@@ -116,10 +120,6 @@ class DeviceArray {
 
  private:
   [[nodiscard]] std::uint64_t bytes() const { return detail::bytes_of_shape(shape_, sizeof(T)); }
-  [[nodiscard]] detail::DeviceBlock& block() const {
-    if (!block_) throw InvalidArgument{"an empty DeviceArray was used"};
-    return *block_;
-  }
 
   Shape shape_{0};
   std::shared_ptr<detail::DeviceBlock> block_;

@@ -56,7 +56,7 @@ template <class T>
     DLManagedTensor managed{};
   };
   auto exported = std::make_unique<Exported>(Exported{array, array.on_gpu() ? stream : std::nullopt});
-  if (exported->stream) array.begin_use_on(*stream);
+  if (exported->stream) array.block().add_stream(*stream);
   DLTensor& tensor = exported->managed.dl_tensor;
   tensor.data = const_cast<T*>(array.data());  // DLPack has no const.
   tensor.device = array.on_gpu() ? DLDevice{kDLCUDA, array.device()} : DLDevice{kDLCPU, 0};
@@ -67,7 +67,7 @@ template <class T>
   exported->managed.deleter = [](DLManagedTensor* managed) {
     const std::unique_ptr<Exported> ended{static_cast<Exported*>(managed->manager_ctx)};
     try {
-      if (ended->stream) ended->array.end_use_on(*ended->stream);
+      if (ended->stream) ended->array.block().remove_stream(*ended->stream);
     } catch (const Error&) {  // NOLINT(*-empty-catch): a lost GPU runs nothing more.
     }
   };
@@ -86,16 +86,18 @@ template <class T>
   const std::size_t bytes = detail::bytes_of_shape(shape, sizeof(T));
   const auto* elements =
       reinterpret_cast<const T*>(static_cast<const char*>(tensor.data) + tensor.byte_offset);
-  if (tensor.device.device_type == kDLCPU || tensor.device.device_type == kDLCUDAHost)
+  // A copy to pinned memory may still be queued on the stream.
+  const bool is_pinned = tensor.device.device_type == kDLCUDAHost;
+  if (tensor.device.device_type == kDLCPU || (is_pinned && !stream))
     return DeviceArray<T>::from_host(context, {elements, bytes / sizeof(T)}, std::move(shape), gpu);
-  if (tensor.device.device_type != kDLCUDA)
+  if (tensor.device.device_type != kDLCUDA && !is_pinned)
     throw Unsupported{"the DLPack tensor is neither on the host nor on a CUDA GPU"};
   if (!stream)
     throw InvalidArgument{
         "from_dlpack needs the stream on which a GPU's tensor is written; CUDA's default is nullptr"};
 
   DeviceArray<T> array{context, std::move(shape), gpu};
-  if (tensor.device.device_id != array.device()) {
+  if (!is_pinned && tensor.device.device_id != array.device()) {
     throw InvalidArgument{"the DLPack tensor is on CUDA device " + std::to_string(tensor.device.device_id) +
                           ", and the array is to be on " + std::to_string(array.device())};
   }

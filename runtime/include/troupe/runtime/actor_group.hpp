@@ -8,6 +8,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -34,6 +35,10 @@ decltype(auto) for_member([[maybe_unused]] const T& argument, [[maybe_unused]] s
     return argument;
   }
 }
+
+/// A group keeps its arguments for replacements, so a view of a text becomes a copy.
+template <class T>
+using OwnedArgument = std::conditional_t<std::is_convertible_v<T, std::string_view>, std::string, T>;
 
 }  // namespace detail
 
@@ -126,10 +131,12 @@ template <class Class, class... Given>
 ActorGroup<Class> spawn_group(const Context& context, std::size_t size, const ActorOptions& options = {},
                               Given... arguments) {
   detail::check_group(context, size, options);
-  const auto spawn_member = [=](std::size_t index) {
-    if (options.name.empty()) return context.spawn<Class>(options, detail::for_member(arguments, index)...);
+  const auto spawn_member = [context, options, size,
+                             ... kept =
+                                 detail::OwnedArgument<Given>(std::move(arguments))](std::size_t index) {
+    if (options.name.empty()) return context.spawn<Class>(options, detail::for_member(kept, index)...);
     return context.get_or_spawn<Class>(detail::options_of_member(options, index, size),
-                                       detail::for_member(arguments, index)...);
+                                       detail::for_member(kept, index)...);
   };
   std::vector<Actor<Class>> members;
   members.reserve(size);

@@ -101,7 +101,7 @@ struct Keeping<DurableMap<Key, Value>> {
   using Map = DurableMap<Key, Value>;
   static constexpr bool has_keys = true;
 
-  static void save(Map& map, EntryWriter& writer, Save what) {
+  static void save(Map& map, EntryWriter& writer, Save what, Calls calls) {
     if (map.replaced_ || what == Save::Everything) {
       writer.clear();
       for (const auto& [key, value] : map.entries_) writer.put(Encodable{&key}, Encodable{&value});
@@ -111,8 +111,10 @@ struct Keeping<DurableMap<Key, Value>> {
         value != nullptr ? writer.put(Encodable{&key}, Encodable{value}) : writer.erase(Encodable{&key});
       }
     }
-    map.changed_.clear();
-    map.replaced_ = false;
+    if (calls == Calls::HaveEnded || map.replaced_) map.changed_.clear();
+    if (std::exchange(map.replaced_, false) && calls == Calls::GoOn) {
+      for (const auto& [key, value] : map.entries_) map.changed_.push_back(key);
+    }
   }
 
   static void begin_loading(Map& map) {

@@ -65,9 +65,25 @@ concept StandardValue =
 
 [[noreturn]] void throw_sliced(const std::type_info& actual, const std::type_info& declared);
 
+[[noreturn]] void throw_inherited_packing(const std::type_info& type, const std::type_info& base);
+
+template <class Base>
+Base* class_of_unpacker(void (Base::*)(const msgpack::object&));
+
+/// A base's MSGPACK_DEFINE knows nothing of the members that T adds.
+template <class T>
+void refuse_inherited_packing() {
+  if constexpr (requires { class_of_unpacker(&T::msgpack_unpack); }) {
+    using Base = std::remove_pointer_t<decltype(class_of_unpacker(&T::msgpack_unpack))>;
+    if constexpr (sizeof(T) > sizeof(Base) && requires { Base::troupe_field_names(); })
+      throw_inherited_packing(typeid(T), typeid(Base));
+  }
+}
+
 /// Only the part that is a T would arrive, and it would behave as one.
 template <class T, class Given>
 void refuse_slicing([[maybe_unused]] const Given& value) {
+  refuse_inherited_packing<T>();
   if constexpr (std::is_polymorphic_v<T> && (HasOwnPacking<T> || Described<T>)) {
     if (typeid(value) != typeid(T)) throw_sliced(typeid(value), typeid(T));
   }
@@ -111,7 +127,10 @@ struct LastAdaptor {
     if constexpr (Described<T> || (!StandardValue<T> && PlainStruct<T>)) {
       unpack_fields(packed, value);
     } else if constexpr (std::is_enum_v<T>) {
-      value = static_cast<T>(packed.as<decltype(+std::underlying_type_t<T>{})>());
+      using Number = std::underlying_type_t<T>;
+      const auto number = packed.as<decltype(+Number{})>();
+      if (+static_cast<Number>(number) != number) throw msgpack::type_error{};
+      value = static_cast<T>(number);
     } else if constexpr (PathLike<T>) {
       value = packed.as<typename T::string_type>();
     } else if constexpr (is_instance_of<T, std::chrono::duration>) {

@@ -48,6 +48,9 @@ class DeviceBlock {
   [[nodiscard]] virtual DeviceBackend* backend() const = 0;
   /// Waits for what is queued on the stream.
   virtual void copy_to_host(std::span<std::byte> to) const = 0;
+  /// Between these two, another library may work on the bytes on that stream. Only for a block on a GPU.
+  virtual void add_stream(CUstream_st* /*stream*/) {}
+  virtual void remove_stream(CUstream_st* /*stream*/) {}
   /// Ends the writing: readers get the bytes once what is queued on the stream now has run.
   virtual DeviceBlockAddress send() = 0;
 };

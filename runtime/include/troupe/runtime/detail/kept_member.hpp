@@ -20,12 +20,14 @@ class EntryWriter {
 };
 
 enum class Save : bool { Changes, Everything };
+/// A call that goes on may still write through a reference that it has.
+enum class Calls : bool { HaveEnded, GoOn };
 
 struct KeptMember {
   std::string name;
   TypeRef type;
   bool has_keys = false;
-  void (*save)(void* actor, EntryWriter& writer, Save what) = nullptr;
+  void (*save)(void* actor, EntryWriter& writer, Save what, Calls calls) = nullptr;
   /// Comes before the first `load`, if the store has this member.
   void (*begin_loading)(void* actor) = nullptr;
   void (*load)(void* actor, const View& key, const View& value) = nullptr;
@@ -35,7 +37,9 @@ struct KeptMember {
 template <class T>
 struct Keeping {
   static constexpr bool has_keys = false;
-  static void save(T& member, EntryWriter& writer, Save /*what*/) { writer.put({}, Encodable{&member}); }
+  static void save(T& member, EntryWriter& writer, Save /*what*/, Calls /*calls*/) {
+    writer.put({}, Encodable{&member});
+  }
   static void begin_loading(T& /*member*/) {}
   static void load(T& member, const View& /*key*/, const View& value) { member = decode<T>(value); }
 };
@@ -46,8 +50,8 @@ KeptMember kept_member(std::string_view name) {
   return {std::string{name},
           type_ref<T>(),
           Keeping<T>::has_keys,
-          [](void* actor, EntryWriter& writer, Save what) {
-            Keeping<T>::save(static_cast<Class*>(actor)->*Member, writer, what);
+          [](void* actor, EntryWriter& writer, Save what, Calls calls) {
+            Keeping<T>::save(static_cast<Class*>(actor)->*Member, writer, what, calls);
           },
           [](void* actor) { Keeping<T>::begin_loading(static_cast<Class*>(actor)->*Member); },
           [](void* actor, const View& key, const View& value) {

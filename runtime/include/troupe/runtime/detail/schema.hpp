@@ -4,8 +4,10 @@
 
 #include <troupe/runtime/detail/codec.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -16,7 +18,7 @@ namespace troupe::detail {
 
 /// Schemas are sent and stored, so new kinds go at the end.
 enum class TypeKind : std::uint8_t {
-  Simple,     ///< Its name says all: a number, a text, or a type with an encoding of the program's own.
+  Simple,     ///< Its name says all: a number, a text or a time.
   Opaque,     ///< A struct whose fields cannot be seen.
   Container,  ///< A template, with the types that it holds as its parts.
   Optional,
@@ -41,8 +43,8 @@ class SchemaWriter {
   virtual void add_part(TypeRef type, std::string_view name = {}) = 0;
   /// Names the parts so far, from the text of a macro's arguments.
   virtual void name_parts(std::string_view list) = 0;
-  /// `spelling` lists the values 0, 1, 2 and so on.
-  virtual void add_enumerators(std::string_view spelling) = 0;
+  /// `spelling` lists the values as the compiler writes them.
+  virtual void add_enumerators(std::string_view spelling, std::span<const int> values) = 0;
 
  protected:
   ~SchemaWriter() = default;
@@ -79,38 +81,70 @@ void describe_arguments(SchemaWriter& schema, TypeKind kind, const Template<Part
 #pragma clang diagnostic ignored "-Wenum-constexpr-conversion"  // Later versions let `requires` ask.
 #endif
 /// An enum with no fixed type has only the values that its enumerators' bits allow.
-template <class Enum, int Last = 127>
-void describe_enum(SchemaWriter& schema) {
-  if constexpr (Last == 0 || requires { typename std::integral_constant<Enum, static_cast<Enum>(Last)>; }) {
-    schema.set_kind(TypeKind::Enum);
-    [&]<int... Values>(std::integer_sequence<int, Values...>) {
-      schema.add_enumerators(spelling_of_values<static_cast<Enum>(Values)...>());
-    }(std::make_integer_sequence<int, Last + 1>{});
-  } else {
-    describe_enum<Enum, Last / 2>(schema);
+template <class Enum, int Value>
+concept CanHold = (std::is_signed_v<std::underlying_type_t<Enum>> || Value >= 0) &&
+                  static_cast<int>(static_cast<std::underlying_type_t<Enum>>(Value)) == Value &&
+                  requires { typename std::integral_constant<Enum, static_cast<Enum>(Value)>; };
+
+template <class Enum, int... Values>
+void add_enumerators(SchemaWriter& schema) {
+  static constexpr std::array<int, sizeof...(Values)> values{Values...};
+  schema.add_enumerators(spelling_of_values<static_cast<Enum>(Values)...>(), values);
+}
+
+/// Tries `Count` values, from `First` in steps of `Step`, or as many as the enum can hold.
+template <class Enum, int First, int Step, int Count>
+void describe_enum_range([[maybe_unused]] SchemaWriter& schema) {
+  if constexpr (CanHold<Enum, First + (Step * (Count - 1))>) {
+    [&]<int... Index>(std::integer_sequence<int, Index...>) {
+      add_enumerators<Enum, (First + (Step * Index))...>(schema);
+    }(std::make_integer_sequence<int, Count>{});
+  } else if constexpr (Count > 1) {
+    describe_enum_range<Enum, First, Step, Count / 2>(schema);
   }
+}
+
+/// C++ cannot list enumerators, so this tries the values from -128 to 1,024, and larger powers of two.
+template <class Enum>
+void describe_enum(SchemaWriter& schema) {
+  schema.set_kind(TypeKind::Enum);
+  describe_enum_range<Enum, 0, 1, 1024>(schema);
+  describe_enum_range<Enum, -1, -1, 128>(schema);
+  [&]<int... Bit>(std::integer_sequence<int, Bit...>) {
+    (describe_enum_range<Enum, (1024 << Bit), 1, 1>(schema), ...);
+  }(std::make_integer_sequence<int, 21>{});
 }
 #if defined(__clang__) && __clang_major__ >= 16 && __clang_major__ < 20
 #pragma clang diagnostic pop
 #endif
 
-/// Stands in for the packer of MSGPACK_DEFINE and its kin, and describes each field in place of packing it.
-class FieldDescriber {
- public:
-  explicit FieldDescriber(SchemaWriter& schema) : schema_{schema} {}
+struct NoOutput {
+  void write(const char* /*bytes*/, std::size_t /*count*/) {}
+};
 
-  void pack_array(std::size_t /*count*/) { schema_.set_kind(TypeKind::OrderedFields); }
-  void pack_map(std::size_t /*count*/) {
+/// Stands in for the packer of MSGPACK_DEFINE and its kin, and describes each field in place of packing it.
+class FieldDescriber : public msgpack::packer<NoOutput> {
+ public:
+  FieldDescriber(SchemaWriter& schema, NoOutput& output)
+      : msgpack::packer<NoOutput>{output}, schema_{schema} {}
+
+  FieldDescriber& pack_array(std::size_t /*count*/) {
+    schema_.set_kind(TypeKind::OrderedFields);
+    return *this;
+  }
+  FieldDescriber& pack_map(std::size_t /*count*/) {
     schema_.set_kind(TypeKind::NamedFields);
     has_keys_ = true;
+    return *this;
   }
   template <class Field>
-  void pack([[maybe_unused]] const Field& field) {
+  FieldDescriber& pack([[maybe_unused]] const Field& field) {
     if (!has_keys_ || std::exchange(has_key_, !has_key_)) {
       schema_.add_part(type_ref<Field>(), key_);
     } else if constexpr (std::is_convertible_v<const Field&, std::string_view>) {
       key_ = field;
     }
+    return *this;
   }
 
  private:
@@ -126,15 +160,16 @@ concept PackedByMacro = requires(const T& value, msgpack::object* packed, msgpac
 };
 
 template <class T>
-void describe_self_packing([[maybe_unused]] SchemaWriter& schema) {
+void describe_self_packing(SchemaWriter& schema) {
+  refuse_inherited_packing<T>();
+  schema.set_kind(TypeKind::Opaque);
   if constexpr (requires { T::describe_schema(schema); }) {
     T::describe_schema(schema);
   } else if constexpr (PackedByMacro<T> && requires { T{}; }) {
-    FieldDescriber describer{schema};
+    NoOutput output;
+    FieldDescriber describer{schema, output};
     T{}.msgpack_pack(describer);
     if constexpr (requires { T::troupe_field_names(); }) schema.name_parts(T::troupe_field_names());
-  } else if constexpr (PackedByMacro<T>) {
-    schema.set_kind(TypeKind::Opaque);
   }
 }
 
@@ -170,7 +205,7 @@ void describe([[maybe_unused]] SchemaWriter& schema) {
   if constexpr (std::is_enum_v<T>) {
     describe_enum<T>(schema);
   } else if constexpr (!std::is_base_of_v<msgpack::v1::adaptor::pack<T>, msgpack::adaptor::pack<T>>) {
-    return;  // The program has its own adaptor.
+    schema.set_kind(TypeKind::Opaque);  // The program has its own adaptor.
   } else if constexpr (HasOwnPacking<T>) {
     describe_self_packing<T>(schema);
   } else if constexpr (!LeftToTroupe<T>) {
