@@ -106,7 +106,7 @@ ObjectRef restart_of(const ObjectRef& actor, std::uint32_t seen) {
   Core& core = Core::of(actor);
   const EventLoop::Locked locked{core.loop};
   core.loop.check_connected();
-  return core.caller.actors.restart_of(actor, seen);
+  return core.caller.actors.life_of(actor, std::uint64_t{seen} + 1);
 }
 
 void send_warning(Core& core, std::string text) {

@@ -37,6 +37,12 @@ ObjectRef upgrade_existing(Core& core, const UpgradeActor& request, const Code& 
   return core.caller.objects.adopt(named.actor);
 }
 
+void await_start(Core& core, const ObjectRef& actor) {
+  const ObjectRef started = core.caller.actors.life_of(actor, 0);
+  core.waits.until_settled({&started, 1}, 1, never);
+  if (started->failure) started->failure->raise();
+}
+
 }  // namespace
 
 const ActorOptions& default_actor_options() {
@@ -101,6 +107,7 @@ detail::ObjectRef Context::submit_actor(const detail::CodeKey& type, const Actor
   if (options.memory_limit) core.caller.actors.limit_memory(token->id, *options.memory_limit);
   core.caller.actors.launch(token, std::move(inputs), group, options.restarts > 0 || options.durable);
   core.admission.count_call();
+  if (if_taken == IfNameTaken::Upgrade) detail::await_start(core, token);
   return token;
 }
 

@@ -37,11 +37,11 @@ STEPS = [
     Step("nccl-zero", "ranks", 180, ranks.check_zero),
     Step("nccl-split", "ranks", 100, ranks.check_split),
     Step("nccl-kill", "ranks", 150, ranks.check_killed_rank),
+    Step("arrays", "sharing", 180, one_gpu.check_arrays),
     Step("speed-gpt2", "speed", 160, partial(full_size.check_speed, "gpt2")),
     Step("speed-llama", "speed", 200, partial(full_size.check_speed, "llama-1b")),
     Step("profile", "speed", 100, full_size.check_profile),
     Step("libraries", "speed", 50, full_size.check_libraries),
-    Step("arrays", "thorough", 80, one_gpu.check_arrays),
     Step("full-size", "thorough", 260, full_size.check_full_size),
     Step("sanitizer", "thorough", 250, one_gpu.check_sanitizer),
 ]

@@ -13,7 +13,7 @@ expect() {
   [[ ${COMPREPLY[*]} == "$1" ]] || { echo "troupe ${*:2}: got '${COMPREPLY[*]}', not '$1'" >&2; exit 1; }
 }
 
-expect 'start status stop' st
+expect 'start state status stop' st
 expect --version --v
 expect 'delete list logs status stop submit' job ''
 expect 'export reshard verify' checkpoint ''

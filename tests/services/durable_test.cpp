@@ -270,6 +270,22 @@ TEST_CASE_METHOD(WithState, "a backup taken under load is the state at one momen
   CHECK(account.call<&Account::keys>().get() == "large");
 }
 
+TEST_CASE_METHOD(WithState,
+                 "a cluster's own file is restored with its log, and refused if it is empty without it") {
+  {
+    const Runtime runtime = start();
+    runtime.get_or_spawn<Account>(account_options).call<&Account::deposit>(7).get();
+  }
+  const std::string file = state + "/durable/state.db";
+  state = folder / "new disk";
+  std::filesystem::copy_file(file, folder / "alone.db");
+  CHECK_THAT(message_of<InvalidData>([&] { restore_state(folder / "alone.db", state); }),
+             Contains("holds no"));
+  restore_state(file, state);
+  const Runtime runtime = start();
+  CHECK(balance_of(runtime.get_or_spawn<Account>(account_options)) == 7);
+}
+
 struct Profile {
   void visit() { ++visits; }
   [[nodiscard]] int count() const { return visits; }
@@ -297,7 +313,7 @@ TEST_CASE("a kept member that has been renamed or retyped is refused, with the r
              Contains(R"(write keep<...>("hits"))"));
   CHECK_THAT(message_of<TypeMismatch>(
                  [&] { count_with([](auto type) { type.template keep<&Profile::text>("hits"); }); }),
-             Contains("one has int where the other has std::string"));
+             Contains("the state has int where this build has std::string"));
   CHECK_THAT(message_of<TypeMismatch>([&] {
                count_with([](auto type) { type.template keep<&Profile::visits>("hits"); }, "Other");
              }),
@@ -329,13 +345,11 @@ TEST_CASE_METHOD(WithState,
     int refused = 0;
     for (const Future<long>& deposit : deposits) {
       try {
-        CHECK(deposit.get() == acknowledged + 1);
-        ++acknowledged;
+        const long balance = deposit.get();
+        CHECK(balance == ++acknowledged);
       } catch (const DiskFull& error) {
-        refused +=
-            std::string{error.what()}.find("the state of 'account' cannot be stored") != std::string::npos
-                ? 1
-                : 0;
+        CHECK_THAT(error.what(), Contains("the state of 'account' cannot be stored"));
+        ++refused;
       }
     }
     CHECK(refused > 0);

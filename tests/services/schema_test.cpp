@@ -144,7 +144,7 @@ TEST_CASE("whatever would be misread is a conflict, and is named", "[SCHEMA-1]")
   CHECK_THAT((conflict_of<std::array<int, 2>, std::array<int, 3>>()), Contains("where the other has"));
   CHECK_THAT((conflict_of<std::variant<int, bool>, std::variant<bool, int>>()),
              Contains("where the other has"));
-  CHECK_THAT((conflict_of<std::tuple<int>, std::tuple<int, int>>()), Contains("more parts"));
+  CHECK_THAT((conflict_of<std::tuple<int>, std::tuple<int, int>>()), Contains("1 parts in one, and 2"));
 }
 
 TEST_CASE("types that differ only in a scope or a template's argument are told apart", "[SCHEMA-1]") {

@@ -89,7 +89,7 @@ TEST_CASE_METHOD(WithOlderStore, "two builds share what they agree on, and refus
   CHECK(found.user == "newer");
   CHECK_FALSE(found.lifetime);
   CHECK_THAT(message_of<TypeMismatch>([&] { store.call<&Store::move>(Move{2, 1}).get(); }),
-             Contains("has the fields (to, from) in one, and (from, to) in the other"));
+             Contains("has the fields (to, from) in the caller, and (from, to) in the worker"));
   CHECK_THROWS_AS(store.call<&Store::size>().get(), Unregistered);
 }
 
@@ -134,6 +134,26 @@ TEST_CASE_METHOD(WithOlderStore, "if the new build cannot start, the old one goe
              Contains("the old build goes on") && Contains(cause));
   CHECK(store().call<&Store::version>().get() == 1);
   CHECK(store().call<&Store::put>(Session{}).get() == 2);
+}
+
+TEST_CASE("an upgrade that finds no actor waits for the new one to start") {
+  const Runtime runtime = cluster_with({1});
+  const ActorOptions options{.name = "new", .detached = true};
+  CHECK_THAT(message_of<ActorDied>([&] { runtime.upgrade<Store>(options, Start::Throwing); }),
+             Contains("the new build is broken"));
+  CHECK(runtime.upgrade<Store>(options, Start::Well).call<&Store::version>().get() == 2);
+}
+
+TEST_CASE("a group is upgraded member by member, and not by its name alone") {
+  const Runtime runtime = cluster_with({1});
+  const ActorOptions options{.name = "stores", .detached = true};
+  const ActorGroup<Store> group = spawn_group<Store>(runtime, 2, options, Start::Well);
+  group.gather<&Store::version>();
+  CHECK_THAT(message_of<InvalidArgument>([&] { runtime.upgrade<Store>(options, Start::Well); }),
+             Contains("upgrade_group"));
+  CHECK(upgrade_group<Store>(runtime, 2, options, Start::Well).size() == 2);
+  for (const Actor<Store>& member : group.members())
+    CHECK_THAT(member.next_restart().get().cause, Contains("was upgraded"));
 }
 
 TEST_CASE_METHOD(WithOlderStore, "an upgrade gives up on a call that does not end, and names it") {

@@ -85,9 +85,10 @@ void ActorDirectory::warn_of_other_build(Record& record, JobId job, const Descri
     difference += (difference.empty() ? "" : ", and ") + std::string{"runs another build of the program"};
   if (difference.empty()) return;
   record.warned_of_build = job;
+  const bool can_upgrade = record.spec.detached && (description.extras.durable || !record.extras.durable);
   transport_.send(job.driver, Log::warning(fmt::format(
                                   "the actor '{}' exists already, and {}{}", record.spec.name, difference,
-                                  record.spec.detached ? ". To replace it, call `upgrade`" : "")));
+                                  can_upgrade ? ". To replace it, call `upgrade`" : "")));
 }
 
 void ActorDirectory::restore(ArchivedActor actor, Time safe_from) {

@@ -183,6 +183,7 @@ class ActorDirectory {
   void tell_of_clean_stop(Address follower, ObjectId actor);
   void move_if_draining(Record& record);
   void postpone_move(Record& record);
+  [[nodiscard]] bool is_name_of_group(const ActorSpec& spec) const;
   [[nodiscard]] std::optional<Failure> obstacle_to_upgrade(const Record& record,
                                                            const UpgradeActor& request) const;
   static Failure cannot_stop();

@@ -116,6 +116,12 @@ void ActorDirectory::postpone_move(Record& record) {
 void ActorDirectory::on(Address from, UpgradeActor message) {
   const auto named = names_.find({message.spec.name_space, message.spec.name});
   Record* record = named != names_.end() ? find(named->second) : nullptr;
+  if (record == nullptr && is_name_of_group(message.spec)) {
+    transport_.refuse(
+        from, message.ticket,
+        {ErrorCode::InvalidArgument, "'" + message.spec.name + "' is a group; call `upgrade_group`"});
+    return;
+  }
   if (record == nullptr || record->spec.type != message.spec.type) {
     transport_.answer(from, message,
                       record == nullptr ? NamedActor{} : NamedActor{named->second, record->spec.type});
@@ -140,6 +146,13 @@ void ActorDirectory::on(Address from, UpgradeActor message) {
   } else {
     stop(*record);  // One that is starting is stopped once it serves, or is replaced when it fails.
   }
+}
+
+bool ActorDirectory::is_name_of_group(const ActorSpec& spec) const {
+  const std::string first_member = spec.name + "/0-of-";
+  const auto next = names_.lower_bound({spec.name_space, first_member});
+  return next != names_.end() && next->first.first == spec.name_space &&
+         next->first.second.starts_with(first_member);
 }
 
 std::optional<Failure> ActorDirectory::obstacle_to_upgrade(const Record& record,

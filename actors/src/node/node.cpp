@@ -409,8 +409,10 @@ void NodeActor::on(Address /*from*/, const Log& message) {
   const Log without_receipt{.records = message.records};
   transport_.send(worker->job.driver, has_driver ? message : without_receipt);
   if (worker->log)
-    transport_.send(actor_logs_address,
-                    AppendActorLog{{}, *worker->log, has_driver ? without_receipt : message, !has_driver});
+    transport_.send(actor_logs_address, AppendActorLog{{},
+                                                       *worker->log,
+                                                       has_driver ? without_receipt : message,
+                                                       !has_driver && worker->job.driver != first_driver});
   if (has_driver || worker->log) {
     ++worker->unprinted;
   } else {

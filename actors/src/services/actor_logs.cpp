@@ -81,7 +81,8 @@ void ActorLogsActor::on(Address from, const ReadActorLog& message) {
     if (folder_.empty()) throw Unsupported{"only a standing cluster keeps actors' logs"};
     const std::string file = file_of(message.log);
     if (access(file.c_str(), F_OK) != 0)
-      throw NotFound{"no detached actor named '" + to_string(message.log) + "' has written to its log"};
+      throw NotFound{"no detached actor named '" + to_string(message.log) + "' has written to its log" +
+                     namespace_hint(message.log)};
     std::string text;
     for (const std::string& part : {older_file(file), file}) {
       if (access(part.c_str(), F_OK) == 0)

@@ -9,6 +9,27 @@
 #include "system/posix.hpp"
 
 namespace troupe {
+namespace {
+
+void copy_for_owner(const std::filesystem::path& from, const std::filesystem::path& to) {
+  std::filesystem::copy_file(from, to);
+  std::filesystem::permissions(to, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
+}
+
+void check_copy(const std::filesystem::path& folder) {
+  try {
+    const std::unique_ptr<detail::StateDatabase> copy = detail::open_state_in(folder);
+    copy->check_integrity();
+    if (copy->list({}).empty()) throw InvalidData{"it holds no actor's state"};
+  } catch (const InvalidData& error) {
+    const std::string path = folder / "state.db";
+    std::string why = error.what();
+    if (const std::size_t at = why.find(path); at != std::string::npos) why.replace(at, path.size(), "it");
+    throw InvalidData{why};
+  }
+}
+
+}  // namespace
 
 /// The copy is checked in a folder of its own, which then takes the place of the real one in one step.
 void restore_state(const std::string& backup, const std::string& state_folder) {
@@ -24,10 +45,10 @@ void restore_state(const std::string& backup, const std::string& state_folder) {
     fs::remove_all(partial);
     fs::create_directories(partial);
     fs::permissions(partial, fs::perms::owner_all);
-    fs::copy_file(backup, partial / "state.db");
-    fs::permissions(partial / "state.db", fs::perms::owner_read | fs::perms::owner_write);
-    if (fs::file_size(backup) == 0) throw InvalidData{"it is empty"};
-    detail::open_state_in(partial)->check_integrity();
+    copy_for_owner(backup, partial / "state.db");
+    // It may be a cluster's own file, whose latest changes are in its log.
+    if (fs::exists(backup + "-wal")) copy_for_owner(backup + "-wal", partial / "state.db-wal");
+    check_copy(partial);
     if (fsync(detail::open_file(partial / "state.db", detail::Access::ReadOnly).get()) != 0)
       throw_errno("cannot write the copy");
     fs::remove_all(target);

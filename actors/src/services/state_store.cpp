@@ -150,7 +150,8 @@ void StateStoreActor::on(Address from, const EraseState& message) {
     const std::string name = to_string(message.actor);
     if (is_in_use(message.actor))
       throw InvalidArgument{"the state of '" + name + "' is in use; kill the actor first"};
-    if (!database().type_of(message.actor)) throw NotFound{"no state is stored as '" + name + "'"};
+    if (!database().type_of(message.actor))
+      throw NotFound{"no state is stored as '" + name + "'" + namespace_hint(message.actor)};
     database().erase(message.actor);
     if (const auto writer = writers_.find(message.actor); writer != writers_.end())
       writer->second.worker = {};

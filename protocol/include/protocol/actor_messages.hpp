@@ -24,6 +24,11 @@ inline std::string to_string(const ActorName& actor) {
   return actor.name_space.empty() ? actor.name : actor.name_space + "/" + actor.name;
 }
 
+/// For the end of a message about a name that was not found.
+inline std::string namespace_hint(const ActorName& actor) {
+  return actor.name_space.empty() ? ". If it has a namespace, give that separately" : "";
+}
+
 /// Answered at once by a head that knows the messages in this file, and those of topics and durable state.
 struct AskActorServices {
   using Answer = Nothing;

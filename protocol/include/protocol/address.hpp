@@ -39,6 +39,8 @@ struct Address {
 };
 
 inline constexpr NodeId head_node{1};
+/// The program that started the cluster. It listens until the cluster ends.
+inline constexpr Address first_driver{head_node, Slot{static_cast<std::uint32_t>(Slot::FirstProcess) + 1}};
 /// What node 1 calls the head's process on the link between them. Addresses do not use it: to everyone else,
 /// the head is in node 1.
 inline constexpr NodeId head_process{UINT32_MAX};

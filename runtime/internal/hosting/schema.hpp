@@ -24,8 +24,15 @@ struct SchemaComparison {
   std::optional<std::string> only_in_first;  ///< An optional field.
 };
 
+/// What a conflict calls the two schemas.
+struct SchemaOwners {
+  std::string_view first = "one";
+  std::string_view second = "the other";
+};
+
 /// SCHEMA-1 (read rightly or refused): with no conflict, each side reads the other's values as they were
 /// meant. One side may have optional fields, alternatives or enumerators that the other lacks.
-[[nodiscard]] SchemaComparison compare_schemas(std::string_view first, std::string_view second);
+[[nodiscard]] SchemaComparison compare_schemas(std::string_view first, std::string_view second,
+                                               SchemaOwners owners = {});
 
 }  // namespace troupe::detail

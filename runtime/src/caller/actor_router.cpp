@@ -73,10 +73,10 @@ ObjectRef ActorRouter::death_of(const ObjectRef& token) {
   return channel.death_watchers.emplace_back(objects_.make());
 }
 
-ObjectRef ActorRouter::restart_of(const ObjectRef& token, std::uint32_t seen) {
+ObjectRef ActorRouter::life_of(const ObjectRef& token, std::uint64_t first) {
   Channel& channel = channel_of(token);
   touch(channel);
-  channel.restart_watchers.push_back({seen, objects_.make()});
+  channel.restart_watchers.push_back({first, objects_.make()});
   return channel.restart_watchers.back().object;
 }
 
@@ -158,7 +158,7 @@ void ActorRouter::tell_watchers(Channel& channel) {
   for (RestartWatcher& watcher : std::exchange(channel.restart_watchers, {})) {
     if (channel.death) {
       objects_.fail(watcher.object, {ErrorCode::ActorDied, channel.death->message});
-    } else if (channel.worker && restart.count > watcher.seen) {
+    } else if (channel.worker && restart.count >= watcher.first) {
       objects_.settle(watcher.object, Payload::of(Encodable{&restart}));
     } else if (!watcher.object->settled) {
       channel.restart_watchers.push_back(std::move(watcher));

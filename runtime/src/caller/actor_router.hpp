@@ -32,7 +32,8 @@ class ActorRouter final : public Route {
   /// A new object that settles with the cause of the actor's death.
   ObjectRef death_of(const ObjectRef& token);
   /// A new object that settles with a Restart.
-  ObjectRef restart_of(const ObjectRef& token, std::uint32_t seen);
+  /// Settles once that life of the actor, or a later one, serves. They count from 0.
+  ObjectRef life_of(const ObjectRef& token, std::uint64_t first);
   /// A handle to an actor that runs in this process.
   ObjectRef handle_to(ObjectId actor);
   /// What a call that is ready, and has not been sent, waits for.
@@ -59,7 +60,7 @@ class ActorRouter final : public Route {
 
  private:
   struct RestartWatcher {
-    std::uint32_t seen = 0;
+    std::uint64_t first = 0;
     ObjectRef object;
   };
 

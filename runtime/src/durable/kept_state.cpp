@@ -97,7 +97,8 @@ void KeptState::check_names(const std::map<std::string, std::string>& stored) {
 
 void KeptState::load(Member& member, const std::string& stored_schema, void* actor) {
   const KeptMember& code = *member.code;
-  const SchemaComparison comparison = compare_schemas(stored_schema, member.schema);
+  const SchemaComparison comparison =
+      compare_schemas(stored_schema, member.schema, {"the state", "this build"});
   if (comparison.conflict)
     throw TypeMismatch{
         fmt::format("{} and this build differ in '{}': {}", title(), code.name, *comparison.conflict)};

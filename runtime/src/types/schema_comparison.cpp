@@ -59,7 +59,8 @@ const SchemaPart* part_named(const SchemaType& type, const std::string& name) {
 
 class SchemaComparer {
  public:
-  SchemaComparer(Schema first, Schema second) : first_{std::move(first)}, second_{std::move(second)} {}
+  SchemaComparer(Schema first, Schema second, SchemaOwners owners)
+      : first_{std::move(first)}, second_{std::move(second)}, owners_{owners} {}
 
   SchemaComparison run() {
     pair_up(0, 0);
@@ -78,7 +79,8 @@ class SchemaComparer {
 
   void compare(const SchemaType& first, const SchemaType& second) {
     if (outline_of(first) != outline_of(second) || have_changed_places(first, second)) {
-      result_.conflict = fmt::format("one has {} where the other has {}", first.name, second.name);
+      result_.conflict =
+          fmt::format("{} has {} where {} has {}", owners_.first, first.name, owners_.second, second.name);
     } else if (first.kind != second.kind) {
       result_.conflict = first.name + " is encoded in two different ways";
     } else if (first.kind == TypeKind::Enum) {
@@ -103,9 +105,9 @@ class SchemaComparer {
     for (const SchemaPart& one : first.parts) {
       for (const SchemaPart& other : second.parts) {
         if ((one.name == other.name) == (one.type == other.type)) continue;
-        result_.conflict = fmt::format("{} has {} = {} in one, and {} = {} in the other", first.name,
-                                       one.name, static_cast<std::int32_t>(one.type), other.name,
-                                       static_cast<std::int32_t>(other.type));
+        result_.conflict = fmt::format("{} has {} = {} in {}, and {} = {} in {}", first.name, one.name,
+                                       static_cast<std::int32_t>(one.type), owners_.first, other.name,
+                                       static_cast<std::int32_t>(other.type), owners_.second);
         return;
       }
     }
@@ -147,24 +149,28 @@ class SchemaComparer {
       for (std::size_t i = shared; i < second.parts.size(); ++i)
         require_optional(second_, second, second.parts[i]);
     } else if (first.parts.size() != second.parts.size() && first.kind != TypeKind::Variant) {
-      result_.conflict = first.name + " has more parts in one than in the other";
+      result_.conflict = fmt::format("{} has {} parts in {}, and {} in {}", first.name, first.parts.size(),
+                                     owners_.first, second.parts.size(), owners_.second);
     }
   }
 
   void refuse_fields(const SchemaType& first, const SchemaType& second) {
-    result_.conflict = fmt::format("{} has the fields ({}) in one, and ({}) in the other", first.name,
-                                   names_of_parts(first), names_of_parts(second));
+    result_.conflict =
+        fmt::format("{} has the fields ({}) in {}, and ({}) in {}", first.name, names_of_parts(first),
+                    owners_.first, names_of_parts(second), owners_.second);
   }
 
   void require_optional(const Schema& schema, const SchemaType& type, const SchemaPart& field) {
     if (&schema == &first_) result_.only_in_first = type.name + "::" + field.name;
     if (schema.types[field.type].kind == TypeKind::Optional) return;
     result_.conflict =
-        fmt::format("only one has the field {}::{}, which is not a std::optional", type.name, field.name);
+        fmt::format("only {} has the field {}::{}, which is not a std::optional",
+                    &schema == &first_ ? owners_.first : owners_.second, type.name, field.name);
   }
 
   Schema first_;
   Schema second_;
+  SchemaOwners owners_;
   std::set<std::pair<std::uint32_t, std::uint32_t>> seen_;
   std::vector<std::pair<std::uint32_t, std::uint32_t>> to_compare_;
   SchemaComparison result_;
@@ -172,9 +178,9 @@ class SchemaComparer {
 
 }  // namespace
 
-SchemaComparison compare_schemas(std::string_view first, std::string_view second) {
+SchemaComparison compare_schemas(std::string_view first, std::string_view second, SchemaOwners owners) {
   try {
-    return SchemaComparer{Schema::decode(first), Schema::decode(second)}.run();
+    return SchemaComparer{Schema::decode(first), Schema::decode(second), owners}.run();
   } catch (const InvalidData& error) {
     return {.conflict = error.what()};
   }

@@ -27,7 +27,8 @@ void CallerBuilds::on(Address caller, const DescribeCode& message) {
       code->schema == message.schema && code->id.signature_hash == message.code.signature_hash;
   if (is_same && message.build == build_of(code->callable)) return;
 
-  const SchemaComparison comparison = compare_schemas(message.schema, code->schema);
+  const SchemaComparison comparison =
+      compare_schemas(message.schema, code->schema, {"the caller", "the worker"});
   if (comparison.unchecked && !comparison.conflict && message.warns) {
     core_.transport.send(
         message.warns,

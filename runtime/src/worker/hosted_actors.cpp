@@ -30,7 +30,8 @@ std::optional<Failure> why_not_constructible(const Code* code, const HostActor& 
   }
   std::optional<std::string> conflict;
   if (setup && !setup->extras.constructor_schema.empty()) {
-    conflict = compare_schemas(setup->extras.constructor_schema, code->schema).conflict;
+    conflict = compare_schemas(setup->extras.constructor_schema, code->schema, {"the caller", "the worker"})
+                   .conflict;
   } else if (const auto hash = message.constructor.signature_hash;
              hash != 0 && hash != code->id.signature_hash) {
     conflict = "here it is `" + code->callable.signature + "`";

@@ -26,7 +26,8 @@ TEST_CASE("a backup of a running cluster restores its durable state on another m
   const Json state = site.json({"state", "list"}).at(0);
   CHECK(state.at("type") == "Shard");
   CHECK_THAT(site.troupe({"state", "erase", state.at("name")}).errors, Catch::Contains("is in use"));
-  CHECK(site.troupe({"state", "erase", "a & b"}).errors.ends_with("no state is stored as 'a & b'\n"));
+  CHECK_THAT(site.troupe({"state", "erase", "a & b"}).errors,
+             Catch::Contains("no state is stored as 'a & b'. If"));
   CHECK(site.troupe({"state", "restore", backup}).status != 0);
   CHECK(site.json({"list", "actors", "--all"}).at(0).at("durable") == true);
   CHECK(site.troupe({"actor", "logs", "nobody"}).status == 2);

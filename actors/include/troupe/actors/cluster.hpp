@@ -87,7 +87,8 @@ class Member {
 };
 
 /// Makes a file from `back_up_state` the durable state in `state_folder`, which no cluster may be using.
-/// Throws AlreadyExists if that folder has state already, and InvalidData if the file is damaged.
+/// Throws AlreadyExists if that folder has state already, and InvalidData if the file is damaged or holds
+/// none.
 void restore_state(const std::string& backup, const std::string& state_folder);
 
 /// Places nothing more on a node, and moves its durable and restartable actors away. It leaves once its tasks

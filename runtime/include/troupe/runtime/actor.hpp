@@ -28,7 +28,7 @@ class ActorGroup;
 template <class Class>
 class ActorPool;
 
-/// The start of an actor's second or later life.
+/// The start of an actor's second or later life. In its first life in a new cluster, `count` is 0.
 struct Restart {
   std::uint32_t count = 0;  ///< In this cluster. A move or an upgrade counts too.
   std::string cause;

@@ -125,23 +125,47 @@ class ActorGroup {
   std::function<Actor<Class>(std::size_t)> spawn_member_;
 };
 
+namespace detail {
+
+template <class Class, class... Given>
+std::function<Actor<Class>(std::size_t)> member_spawner(const Context& context, std::size_t size,
+                                                        const ActorOptions& options,
+                                                        const Given&... arguments) {
+  return [context, options, size, ... kept = OwnedArgument<Given>(arguments)](std::size_t index) {
+    if (options.name.empty()) return context.spawn<Class>(options, for_member(kept, index)...);
+    return context.get_or_spawn<Class>(options_of_member(options, index, size), for_member(kept, index)...);
+  };
+}
+
+}  // namespace detail
+
 /// Starts `size` actors with the same options and arguments. With a name, such as "kv", the members are
 /// called "kv/0-of-4" and so on, and those that exist already are shared, as by `get_or_spawn`.
 template <class Class, class... Given>
 ActorGroup<Class> spawn_group(const Context& context, std::size_t size, const ActorOptions& options = {},
                               Given... arguments) {
   detail::check_group(context, size, options);
-  const auto spawn_member = [context, options, size,
-                             ... kept =
-                                 detail::OwnedArgument<Given>(std::move(arguments))](std::size_t index) {
-    if (options.name.empty()) return context.spawn<Class>(options, detail::for_member(kept, index)...);
-    return context.get_or_spawn<Class>(detail::options_of_member(options, index, size),
-                                       detail::for_member(kept, index)...);
-  };
+  const auto spawn_member = detail::member_spawner<Class>(context, size, options, arguments...);
   std::vector<Actor<Class>> members;
   members.reserve(size);
   for (std::size_t index = 0; index < size; ++index) members.push_back(spawn_member(index));
   return ActorGroup<Class>{std::move(members), spawn_member};
+}
+
+/// Calls `Context::upgrade` for each member in turn. If one fails, the earlier ones keep the new build.
+template <class Class, class... Given>
+ActorGroup<Class> upgrade_group(const Context& context, std::size_t size, const ActorOptions& options,
+                                Given... arguments) {
+  if (options.name.empty()) throw InvalidArgument{"upgrade_group needs a `name`"};
+  detail::check_group(context, size, options);
+  std::vector<Actor<Class>> members;
+  members.reserve(size);
+  for (std::size_t index = 0; index < size; ++index) {
+    members.push_back(context.upgrade<Class>(detail::options_of_member(options, index, size),
+                                             detail::for_member(arguments, index)...));
+  }
+  return ActorGroup<Class>{std::move(members),
+                           detail::member_spawner<Class>(context, size, options, arguments...)};
 }
 
 }  // namespace troupe
