@@ -104,7 +104,8 @@ class TopicMember : public std::enable_shared_from_this<TopicMember> {
     }
     while (!received_.empty()) {
       try {
-        return forward_after(call_(next(std::nullopt).value()));
+        forward_after(call_(next(std::nullopt).value()));
+        return;
       } catch (const Error& error) {
         warn(error);
       }

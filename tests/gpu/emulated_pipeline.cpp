@@ -10,9 +10,8 @@
 #undef gridDim
 
 template <class Kernel, class... Arguments>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config,
-                               Kernel kernel,  // NOLINT(*-identifier-naming)
-                               Arguments... arguments) {
+// NOLINTNEXTLINE(*-identifier-naming)
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel, Arguments... arguments) {
   troupe::gpu::kernels::launch(config->stream, {config->gridDim.x, config->blockDim.x}, kernel, arguments...);
   return cudaSuccess;
 }

@@ -25,7 +25,8 @@ struct Ticker {
     if (std::exchange(is_ticking_, true)) die();
     context.sleep(2ms);
     is_ticking_ = false;
-    if ((ticks_ += amount) >= 5) timer_.cancel();
+    ticks_ += amount;
+    if (ticks_ >= 5) timer_.cancel();
   }
   void start_ticking(Context& context) { timer_ = context.every<&Ticker::tick>(1ms, 1); }
   void tick_once(Context& context, int amount) const { context.after<&Ticker::tick>(1ms, amount); }
@@ -44,7 +45,7 @@ struct Ticker {
   NodeId node(Context& context) const { return context.node(); }
   void crash() const { die(); }
   void say(Context& context, const std::string& text) const {
-    std::cout << text << std::endl;
+    std::cout << text << '\n' << std::flush;
     context.warn("warned: " + text);
   }
 

@@ -34,7 +34,7 @@ class KeptState {
     /// While calls go on, a map gives all that they have touched at each save. These need no second write.
     std::map<std::string, std::optional<std::string>> saved_in_call;
   };
-  class Writer;
+  class Writer;  // NOLINT(*-virtual-class-destructor): it is final.
 
   void check_names(const std::map<std::string, std::string>& stored);
   void load(Member& member, const std::string& stored_schema, void* actor);

@@ -124,7 +124,10 @@ class SchemaComparer {
       if (part_named(first, part.name) == nullptr) only_in_second.push_back(&part);
     }
     // A renamed field would look like this.
-    if (!only_in_first.empty() && !only_in_second.empty()) return refuse_fields(first, second);
+    if (!only_in_first.empty() && !only_in_second.empty()) {
+      refuse_fields(first, second);
+      return;
+    }
     for (const SchemaPart* part : only_in_first) require_optional(first_, first, *part);
     for (const SchemaPart* part : only_in_second) require_optional(second_, second, *part);
   }
@@ -139,7 +142,8 @@ class SchemaComparer {
       if (one.name.empty() || other.name.empty()) {
         if (has_fields) result_.unchecked = first.name;
       } else if (one.name != other.name) {
-        return refuse_fields(first, second);
+        refuse_fields(first, second);
+        return;
       }
       pair_up(one.type, other.type);
     }

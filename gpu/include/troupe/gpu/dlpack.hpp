@@ -53,13 +53,13 @@ template <class T>
   struct Exported {
     DeviceArray<T> array;
     std::optional<CudaStream> stream;
-    DLManagedTensor managed{};
+    DLManagedTensor managed{.dl_tensor = {.device = {kDLCPU, 0}}};
   };
   auto exported = std::make_unique<Exported>(Exported{array, array.on_gpu() ? stream : std::nullopt});
   if (exported->stream) array.block().add_stream(*stream);
   DLTensor& tensor = exported->managed.dl_tensor;
   tensor.data = const_cast<T*>(array.data());  // DLPack has no const.
-  tensor.device = array.on_gpu() ? DLDevice{kDLCUDA, array.device()} : DLDevice{kDLCPU, 0};
+  if (array.on_gpu()) tensor.device = {kDLCUDA, array.device()};
   tensor.ndim = static_cast<int>(array.shape().size());
   tensor.dtype = detail::dlpack_type<T>();
   tensor.shape = const_cast<std::int64_t*>(exported->array.shape().data());

@@ -70,8 +70,9 @@ template <class T>
 class Topic {
  public:
   /// Throws TypeMismatch if others use that name for another type.
-  Topic(Context context, std::string name)
-      : context_{std::move(context)},
+  // NOLINTNEXTLINE(*-pass-by-value): a Runtime would be sliced in the caller's code.
+  Topic(const Context& context, std::string name)
+      : context_{context},
         name_{std::move(name)},
         publisher_{detail::join_topic(context_, name_, detail::type_ref<T>(), 0)} {}
 

@@ -145,7 +145,7 @@ struct LastAdaptor {
     } else if constexpr (!std::is_same_v<T, std::monostate>) {
       CannotSend<T>{};
     }
-    return packed;
+    return packed;  // NOLINT(*-return-const-ref-from-parameter): msgpack requires it.
   }
 
  private:
@@ -212,13 +212,13 @@ struct NullableAdaptor {
   template <class T>
   const msgpack::object& operator()(const msgpack::object& packed, T& value) const {
     if (packed.is_nil()) {
-      value.reset();
+      value = T{};
     } else if (packed.type == msgpack::type::EXT && packed.via.ext.type() == extension) {
       make_nil_at(*packed.via.ext.data(), value);
     } else {
       hold(value, packed.as<std::remove_cvref_t<decltype(*value)>>());
     }
-    return packed;
+    return packed;  // NOLINT(*-return-const-ref-from-parameter): msgpack requires it.
   }
 
  private:
@@ -274,7 +274,7 @@ constexpr bool check_sendable() {
 
 }  // namespace troupe::detail
 
-namespace msgpack {
+namespace msgpack {  // NOLINT(*-concat-nested-namespaces): the next one is a macro.
 MSGPACK_API_VERSION_NAMESPACE(v1) {
   namespace adaptor {
 

@@ -22,10 +22,12 @@ inline constexpr std::size_t most_plain_fields = 32;
 #define TROUPE_BRACES(depth, index, unused) \
   {                                         \
   }
+// NOLINTBEGIN(*-macro-parentheses): each is one term of a sum.
 #define TROUPE_TAKES(depth, count, unused)                   \
   +std::size_t {                                             \
     requires { T{MSGPACK_PP_ENUM(count, TROUPE_BRACES, )}; } \
   }
+// NOLINTEND(*-macro-parentheses)
 template <class T>
 inline constexpr std::size_t plain_field_count = 0 MSGPACK_PP_REPEAT_FROM_TO(1, 34, TROUPE_TAKES, );
 #undef TROUPE_TAKES
