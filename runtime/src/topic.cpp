@@ -30,11 +30,10 @@ class TopicMember : public std::enable_shared_from_this<TopicMember> {
   ~TopicMember() {
     if (core_.is_inherited()) return;
     const EventLoop::Locked locked{core_.loop};
+    core_.caller.promises.erase(batch_);
     if (core_.loop.disconnection()) return;
     core_.transport.send(topics_address, LeaveTopic{id_});
-    if (!batch_) return;
-    core_.caller.promises.erase(batch_);
-    core_.caller.objects.fail(batch_, {ErrorCode::Cancelled, "the subscription has ended"});
+    if (batch_) core_.caller.objects.fail(batch_, {ErrorCode::Cancelled, "the subscription has ended"});
   }
 
   std::size_t publish(Encodable message) {
