@@ -97,28 +97,29 @@ struct Scene {
   Runtime runtime;
 };
 
+// The sizes in these two leave room for AddressSanitizer, with which an empty worker holds nearly 50 MiB.
 TEST_CASE("a task past its node's memory limit is retried, and then fails with OutOfMemory", "[MEMORY-2]") {
-  const Scene scene{200 * mib};
+  const Scene scene{300 * mib};
   const auto hoarder = scene.runtime.spawn<Hoarder>(0, "");
-  const int pid = hoarder.call<&Hoarder::keep>(120).get();
+  const int pid = hoarder.call<&Hoarder::keep>(180).get();
 
-  const auto hog = scene.runtime.call<hold_memory>({.retries = 2}, 100, scene.gate());
+  const auto hog = scene.runtime.call<hold_memory>({.retries = 2}, 150, scene.gate());
   CHECK_THAT(message_of<OutOfMemory>([&] { hog.get(); }),
              Contains("hold_memory lost its worker 3 times") && Contains("stopped by the memory monitor") &&
-                 Contains("its memory limit is 200.0 MiB") && Contains("MiB task hold_memory (pid ") &&
+                 Contains("its memory limit is 300.0 MiB") && Contains("MiB task hold_memory (pid ") &&
                  Contains("MiB actor Hoarder (pid " + std::to_string(pid) + ")"));
   CHECK(marks(scene.gate() + ".runs") == 3);
-  CHECK(scene.runtime.call<hold_memory_once>(100, scene.gate("once")).get() == 0);
+  CHECK(scene.runtime.call<hold_memory_once>(150, scene.gate("once")).get() == 0);
   CHECK(hoarder.call<&Hoarder::keep>(1).get() == pid);
 }
 
 TEST_CASE("two tasks that fit only one at a time both finish") {
-  const Scene scene{200 * mib};
-  const auto first = scene.runtime.call<hold_memory>({.retries = 0}, 110, scene.gate("first"));
+  const Scene scene{300 * mib};
+  const auto first = scene.runtime.call<hold_memory>({.retries = 0}, 170, scene.gate("first"));
   REQUIRE(marked(scene.gate("first.entered")));
   scene.await_monitor();
   const auto start = std::chrono::steady_clock::now();
-  const auto second = scene.runtime.call<hold_memory>({.retries = 5}, 100, scene.gate("second"));
+  const auto second = scene.runtime.call<hold_memory>({.retries = 5}, 150, scene.gate("second"));
   REQUIRE(marked(scene.gate("second.runs"), 2));
   CHECK(std::chrono::steady_clock::now() - start >= 1s);  // The retry waited.
   mark(scene.gate("first"));
