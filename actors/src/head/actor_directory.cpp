@@ -33,6 +33,11 @@ std::string when(Duration pause) {
                                   : "now";
 }
 
+std::string name_of_host(const ActorSpec& spec) {
+  if (is_job_supervisor(spec)) return "job " + spec.name;
+  return spec.shared_worker ? "shared actors" : spec.type;
+}
+
 }  // namespace
 
 ActorDirectory::Record* ActorDirectory::find(ObjectId actor) {
@@ -167,7 +172,7 @@ RequestId ActorDirectory::host_for(const ActorSpec& spec) {
   if (spec.shared_worker) job.shared_hosts.push_back(id);
   host.request = {.request = id,
                   .job = spec.job,
-                  .what = spec.shared_worker ? "shared actors" : spec.type,
+                  .what = name_of_host(spec),
                   .demand = spec.demand,
                   .warn_after = job.warn_after,
                   .detached = spec.detached};

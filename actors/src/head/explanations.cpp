@@ -19,7 +19,10 @@ std::string why_group_never_fits(const Ledger& ledger, const Group& group) {
                      to_string(total_of(group)), std::ranges::count_if(nodes, &Site::alive));
 }
 
-std::string holders_of(const Ledger& ledger, const Demand& demand) {
+/// The supervisor of a job's command, as the ActorDirectory names it.
+bool is_job(const std::string& what) { return what.starts_with("job "); }
+
+WaitExplainer::Holders holders_of(const Ledger& ledger, const Demand& demand) {
   std::map<std::string, int> holders;
   const auto add = [&](const std::string& what, const Amounts& held, NodeId node) {
     if (held.overlaps(demand.need))
@@ -28,7 +31,8 @@ std::string holders_of(const Ledger& ledger, const Demand& demand) {
   for (const auto& [id, lease] : ledger.leases()) {
     if (lease.asked.demand.group == demand.group &&
         allows(demand, ledger.sites(demand.group)[lease.site], lease.site)) {
-      add((lease.for_tasks() ? "task " : "actor ") + lease.asked.what, lease.asked.demand.need, lease.node);
+      const char* kind = lease.for_tasks() ? "task " : "actor ";
+      add((is_job(lease.asked.what) ? "" : kind) + lease.asked.what, lease.asked.demand.need, lease.node);
     }
   }
   for (const auto& [id, group] : ledger.groups()) {
@@ -36,13 +40,13 @@ std::string holders_of(const Ledger& ledger, const Demand& demand) {
       if (!demand.group && bundle.alive) add("a placement group", bundle.capacity, bundle.node);
     }
   }
-  if (holders.empty()) return "";
+  if (holders.empty()) return {};
   std::string text;
   for (const auto& [holder, count] : holders) {
     text += fmt::format("{}{}{}", text.empty() ? "Held by " : "; ",
                         count > 1 ? fmt::format("{} x ", count) : "", holder);
   }
-  return text + ".";
+  return {text + ".", std::ranges::all_of(holders, [](const auto& holder) { return is_job(holder.first); })};
 }
 
 /// The claim that keeps a request out of room that is free, if any.
@@ -89,7 +93,12 @@ std::string WaitExplainer::why_waiting(const WaitingRequest& request) {
   if (request.line == nullptr) return "Its placement group is waiting for a node.";
   const auto [known, is_new] = holders_.try_emplace(request.line);
   if (is_new) known->second = holders_of(ledger_, demand);
-  const std::string& holders = known->second;
+  std::string holders = known->second.text;
+  if (known->second.are_all_jobs && !is_job(request.asked.what)) {
+    holders +=
+        " A job's own command holds that until it ends, and its tasks and actors ask for their own. "
+        "Submit it without --cpus, --gpus, --memory or --resource, or stop one of those jobs.";
+  }
   const Claim* claim = claim_against(ledger_, request, claims_);
   if (claim == nullptr) return holders.empty() ? "It waits for running tasks to end." : holders;
   return fmt::format("{}{}The free room is kept for {}, which is ahead of it.", holders,

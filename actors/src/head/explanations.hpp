@@ -20,6 +20,11 @@ std::string why_not_reserved(const Ledger& ledger, const Group& group);
 /// Says why requests wait, in whole sentences. It is valid only while the ledger and the queue do not change.
 class WaitExplainer {
  public:
+  struct Holders {
+    std::string text;
+    bool are_all_jobs = false;
+  };
+
   WaitExplainer(const Ledger& ledger, std::span<const Claim> claims) : ledger_{ledger}, claims_{claims} {}
 
   std::string why_waiting(const WaitingRequest& request);
@@ -27,7 +32,7 @@ class WaitExplainer {
  private:
   const Ledger& ledger_;
   std::span<const Claim> claims_;
-  std::map<const WaitLine*, std::string> holders_;  ///< The same for all of a line's requests.
+  std::map<const WaitLine*, Holders> holders_;  ///< The same for all of a line's requests.
 };
 
 }  // namespace troupe::detail

@@ -10,6 +10,7 @@ add_library(troupe_job_files STATIC
   job.cpp
   job_log.cpp
   job_table.cpp
+  job_variables.cpp
   output_spool.cpp
   package_store.cpp
   processes.cpp

@@ -122,8 +122,13 @@ class Api {
   }
 
   [[nodiscard]] bool has_token(const HttpRequest& request) const {
+    // A proxy may use the first header for itself.
+    return holds_token(request.header("Authorization")) || holds_token(request.header("X-Ray-Authorization"));
+  }
+
+  [[nodiscard]] bool holds_token(std::string_view header) const {
     constexpr std::string_view scheme = "Bearer ";
-    const std::string given{request.header("Authorization")};
+    const std::string given{header};
     if (strncasecmp(given.c_str(), scheme.data(), scheme.size()) != 0) return false;
     return CRYPTO_memcmp(sha256_hex(given.substr(scheme.size())).data(), token_hash_.data(),
                          token_hash_.size()) == 0;

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <set>
 
 namespace troupe::cli {
 namespace {
@@ -158,13 +157,9 @@ void explain_pending(const Context& context, std::span<Job> jobs) {
   const std::vector<PendingInfo> waits = list_allocations(context).pending;
   for (Job& job : jobs) {
     if (!is_pending(job)) continue;
-    std::set<std::string> reasons;  // Several, if jobs ask for the same amounts on nodes with other labels.
-    for (const PendingInfo& wait : waits) {
-      if (wait.what.starts_with("JobSupervisor") && wait.need == job.request.resources)
-        reasons.insert(wait.why);
-    }
-    if (reasons.size() == 1) job.state.message = *reasons.begin();
-    if (reasons.size() > 1) job.state.message = "It waits for a node; `troupe status` says why.";
+    const auto wait = std::ranges::find(waits, "job " + job.request.id, &PendingInfo::what);
+    if (wait == waits.end()) continue;
+    job.state.message = job.state.retries_used > 0 ? job.state.message + " " + wait->why : wait->why;
   }
 }
 

@@ -17,7 +17,8 @@ constexpr int command_poll_ms = 1000;
 
 }  // namespace
 
-CommandWatcher::CommandWatcher(int shepherd, Descriptor lifeline, Descriptor output)
+CommandWatcher::CommandWatcher(int shepherd, Descriptor lifeline, Descriptor output,
+                               std::chrono::milliseconds time_limit)
     : shepherd_{shepherd},
       exited_{watch_process(shepherd)},
       output_{std::move(output)},
@@ -25,6 +26,16 @@ CommandWatcher::CommandWatcher(int shepherd, Descriptor lifeline, Descriptor out
   if (exited_.get() < 0) throw_errno("cannot watch the job's command");
   fcntl(output_.get(), F_SETFL, O_NONBLOCK);
   thread_ = std::jthread{[this](const std::stop_token& stop) { watch(stop); }};
+  if (time_limit.count() > 0)
+    timer_ = std::jthread{[this, time_limit](const std::stop_token& stop) { stop_after(stop, time_limit); }};
+}
+
+void CommandWatcher::stop_after(const std::stop_token& stop, std::chrono::milliseconds time_limit) {
+  std::unique_lock lock{mutex_};
+  std::condition_variable_any{}.wait_for(lock, stop, time_limit, [] { return false; });
+  if (stop.stop_requested() || lifeline_.get() < 0 || exited_.ready_within(0)) return;
+  timed_out_ = true;
+  lifeline_ = {};
 }
 
 void CommandWatcher::stop() {
@@ -64,7 +75,7 @@ void CommandWatcher::watch(const std::stop_token& stop) {
       // The shepherd has descendants left only if it was killed.
       const int code = exit_code_of(end_descendants({})[shepherd_]);
       const std::lock_guard lock{mutex_};
-      exit = {code, lifeline_.get() < 0, std::chrono::steady_clock::now()};
+      exit = {code, lifeline_.get() < 0, timed_out_, std::chrono::steady_clock::now()};
     }
     const std::size_t most = await_allowance(stop);
     const std::string bytes = output_.read(most);

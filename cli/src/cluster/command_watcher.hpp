@@ -16,7 +16,8 @@ inline constexpr std::uint64_t job_spool_bytes = 64ULL << 20;
 
 struct CommandExit {
   int code = 0;
-  bool stopped = false;  ///< It was asked to stop before it had ended.
+  bool stopped = false;    ///< It was asked to stop before it had ended.
+  bool timed_out = false;  ///< Its time limit did the asking.
   std::chrono::steady_clock::time_point time;
 };
 
@@ -30,8 +31,9 @@ struct CommandOutput {
 /// JOB-5 (never held up): a command waits for a reader that is slow, but not for one that is away.
 class CommandWatcher {
  public:
-  /// `lifeline` is the shepherd's standard input, and `output` its standard output.
-  CommandWatcher(int shepherd, Descriptor lifeline, Descriptor output);
+  /// `lifeline` is the shepherd's standard input, and `output` its standard output. A `time_limit` of 0 is
+  /// none.
+  CommandWatcher(int shepherd, Descriptor lifeline, Descriptor output, std::chrono::milliseconds time_limit);
 
   /// Asks the command to end.
   void stop();
@@ -40,6 +42,7 @@ class CommandWatcher {
 
  private:
   void watch(const std::stop_token& stop);
+  void stop_after(const std::stop_token& stop, std::chrono::milliseconds time_limit);
   /// Returns how many bytes may be taken from the command now.
   std::size_t await_allowance(const std::stop_token& stop);
 
@@ -53,7 +56,9 @@ class CommandWatcher {
   OutputSpool spool_{job_spool_bytes};
   SpoolPace pace_{std::chrono::steady_clock::now()};
   std::optional<CommandExit> exit_;  ///< Set once all the output is in the spool.
+  bool timed_out_ = false;
   std::jthread thread_;
+  std::jthread timer_;
 };
 
 }  // namespace troupe::cli

@@ -162,7 +162,7 @@ std::string HttpRequest::read_body(std::uint64_t most) const {
 }
 
 void WebSocket::send(std::string_view text) const {
-  const int kind = text.empty() ? MG_WEBSOCKET_OPCODE_PING : MG_WEBSOCKET_OPCODE_TEXT;
+  const int kind = text.empty() ? MG_WEBSOCKET_OPCODE_PONG : MG_WEBSOCKET_OPCODE_TEXT;
   if (mg_websocket_write(connection_, kind, text.data(), text.size()) < std::max<int>(std::ssize(text), 1)) {
     throw Disconnected{"the client has gone, or has stopped reading"};
   }

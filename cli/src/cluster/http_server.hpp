@@ -41,7 +41,8 @@ class WebSocket {
  public:
   explicit WebSocket(mg_connection* connection) : connection_{connection} {}
 
-  /// Sends UTF-8 text, or a ping if there is none. Throws Disconnected once the client has gone.
+  /// Sends UTF-8 text, or if there is none a pong, which unlike a ping gets no answer that would have to be
+  /// read. Throws Disconnected once the client has gone.
   void send(std::string_view text) const;
 
  private:

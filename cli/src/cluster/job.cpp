@@ -14,6 +14,7 @@ namespace {
 constexpr std::string_view package_scheme = "gcs://";
 constexpr std::size_t longest_job_id = 200;
 constexpr std::size_t longest_job_text = 100'000;  // The kernel passes no argument or variable past 128 KiB.
+constexpr int most_job_retries = 1000;
 constexpr int deepest_request = 8;
 constexpr int most_request_objects = 100;  // After each, the parser looks through all that is beside it.
 
@@ -123,6 +124,14 @@ void read_request_field(const std::string& field, const Json& value, JobRequest&
     request.resources.custom = map_field(field, value, amount_field);
   } else if (field == "entrypoint_label_selector") {
     request.labels = map_field(field, value, label_field);
+  } else if (field == "retries") {
+    if (!value.is_number_integer() || value < 0 || value > most_job_retries)
+      refuse_field(field, "must be a whole number from 0 to 1000");
+    request.retries = value;
+  } else if (field == "time_limit_s") {
+    if (!value.is_number() || value < 0.001 || value > 1e9)
+      refuse_field(field, "must be a number from 0.001 to 1e9");
+    request.time_limit_s = value;
   } else {
     refuse_field(field, "is not a field of a job");
   }
@@ -159,15 +168,18 @@ JobRequest parse_job_request(std::string_view json) {
 }
 
 std::string to_json_text(const JobRequest& request) {
-  const Json body{{"entrypoint", request.command},
-                  {"submission_id", request.id},
-                  {"runtime_env", runtime_env_of(request)},
-                  {"metadata", request.metadata},
-                  {"entrypoint_num_cpus", request.resources.cpus},
-                  {"entrypoint_num_gpus", request.resources.gpus},
-                  {"entrypoint_memory", request.resources.memory},
-                  {"entrypoint_resources", request.resources.custom},
-                  {"entrypoint_label_selector", request.labels}};
+  Json body{{"entrypoint", request.command},
+            {"submission_id", request.id},
+            {"runtime_env", runtime_env_of(request)},
+            {"metadata", request.metadata},
+            {"entrypoint_num_cpus", request.resources.cpus},
+            {"entrypoint_num_gpus", request.resources.gpus},
+            {"entrypoint_memory", request.resources.memory},
+            {"entrypoint_resources", request.resources.custom},
+            {"entrypoint_label_selector", request.labels}};
+  // An earlier head refuses these by name.
+  if (request.retries != 0) body["retries"] = request.retries;
+  if (request.time_limit_s != 0) body["time_limit_s"] = request.time_limit_s;
   try {
     return body.dump();
   } catch (const Json::type_error&) {

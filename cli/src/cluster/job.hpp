@@ -29,6 +29,8 @@ struct JobRequest {
   std::map<std::string, std::string> metadata;
   Resources resources;
   Labels labels;
+  std::int64_t retries = 0;
+  double time_limit_s = 0;  ///< For each try; 0 for none.
 };
 
 /// Reads the body of Ray's POST /api/jobs/. Throws InvalidArgument naming the field that it cannot honour.
@@ -43,6 +45,7 @@ struct JobState {
   std::optional<std::int64_t> ended_ms;
   std::optional<std::int64_t> node;
   std::optional<std::int64_t> exit_code;
+  std::int64_t retries_used = 0;
 
   [[nodiscard]] bool ended() const { return status != JobStatus::Pending && status != JobStatus::Running; }
 };

@@ -7,12 +7,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 
 namespace troupe::cli {
 namespace {
 
 constexpr std::size_t most_unfinished_jobs = 1000;
+constexpr std::size_t longest_retry_cause = 1000;
 constexpr std::chrono::milliseconds save_interval{250};
 
 std::int64_t milliseconds_since_1970() {
@@ -24,11 +26,16 @@ void describe_end(const JobProgress& last, bool stop_wanted, JobState& state) {
   const bool stopped = last.stopped || (stop_wanted && last.exit_code == 128 + SIGTERM);
   state.ended_ms = milliseconds_since_1970() - last.ended_ms_ago;
   state.exit_code = last.exit_code;
-  state.status = stopped               ? JobStatus::Stopped
-                 : last.exit_code == 0 ? JobStatus::Succeeded
-                                       : JobStatus::Failed;
-  state.message =
-      stopped ? "It was stopped." : fmt::format("Its command exited with status {}.", last.exit_code);
+  if (last.timed_out) {
+    state.status = JobStatus::Failed;
+    state.message = "It ran past its time limit.";
+  } else if (stopped) {
+    state.status = JobStatus::Stopped;
+    state.message = "It was stopped.";
+  } else {
+    state.status = last.exit_code == 0 ? JobStatus::Succeeded : JobStatus::Failed;
+    state.message = fmt::format("Its command exited with status {}.", last.exit_code);
+  }
   if (!last.kept_folder.empty()) {
     state.message +=
         fmt::format(" The files that it wrote are in {} on node {}.", last.kept_folder, *state.node);
@@ -124,25 +131,32 @@ JobManager::JobManager(const Context& context, JobSettings settings, Log log, Ke
 
 void JobManager::adopt(const std::shared_ptr<Entry>& entry) {
   const JobRequest& request = entry->job.request;
-  const JobState state = entry->job.state;
+  JobState state = entry->job.state;
   const bool is_running = state.status == JobStatus::Running;
   if (entry->job.number <= settings_.last_earlier_job) {
     record(*entry, failed(state, fmt::format("The head died while this job was {}.",
                                              is_running ? "running" : "pending")));
-  } else if (!is_running) {
-    // It gets a new supervisor. The last one was another program's, and programs take turns, so jobs that
-    // are submitted from now on would pass it.
-    try {
-      start_runner(entry, spawn_supervisor(context_, request));
-    } catch (const InvalidArgument& error) {
-      record(*entry, failed(state, fmt::format("It could not start: {}", error.what())));
+    return;
+  }
+  if (is_running) {
+    if (const auto supervisor = find_supervisor(context_, request.id)) {
+      start_runner(entry, *supervisor);
+      return;
     }
-  } else if (const auto supervisor = find_supervisor(context_, request.id)) {
-    start_runner(entry, *supervisor);
-  } else {
-    record(*entry, failed(state, fmt::format("It could not run to its end: its supervisor on node {} died "
-                                             "while the head was away.",
-                                             state.node.value_or(0))));
+    state = failed(state, fmt::format("It could not run to its end: its supervisor on node {} died "
+                                      "while the head was away.",
+                                      state.node.value_or(0)));
+    if (!retry(*entry, state)) {
+      record(*entry, state);
+      return;
+    }
+  }
+  // It gets a new supervisor. The last one was another program's, and programs take turns, so jobs that
+  // are submitted from now on would pass it.
+  try {
+    start_runner(entry, spawn_supervisor(context_, request));
+  } catch (const InvalidArgument& error) {
+    record(*entry, failed(state, fmt::format("It could not start: {}", error.what())));
   }
 }
 
@@ -235,14 +249,41 @@ bool JobManager::is_stop_wanted(const Entry& entry) const {
   return stopping_ || entry.job.stop_wanted;
 }
 
-void JobManager::run(Entry& entry, const Actor<JobSupervisor>& supervisor) {
-  JobState state = entry.job.state;
+bool JobManager::retry(Entry& entry, JobState& state) {
+  const std::int64_t retries = entry.job.request.retries;
+  if (state.status != JobStatus::Failed || retries == 0 || is_stop_wanted(entry)) return false;
+  const std::string cause = state.message.substr(0, std::min(state.message.find('\n'), longest_retry_cause));
+  if (state.retries_used >= retries) {
+    state.message = fmt::format("It was tried {} times. {}", retries + 1, state.message);
+    return false;
+  }
+  const JobState next{
+      .message = fmt::format("Try {} of {} has failed. {}", state.retries_used + 1, retries + 1, cause),
+      .submitted_ms = state.submitted_ms,
+      .retries_used = state.retries_used + 1};
+  const std::lock_guard lock{mutex_};
   try {
-    supervise(entry, supervisor, state);
-  } catch (const std::exception& error) {
-    if (has_lost_cluster(context_)) return;
-    state = failed(state,
-                   fmt::format("It could not {}: {}", state.node ? "run to its end" : "start", error.what()));
+    table_.update(entry.job.number, next);
+  } catch (const Error& error) {
+    state.message +=
+        fmt::format(" It is not run again, because the head cannot record that: {}", error.what());
+    return false;
+  }
+  entry.job.state = state = next;
+  return true;
+}
+
+void JobManager::run(Entry& entry, Actor<JobSupervisor> supervisor) {
+  JobState state = entry.job.state;
+  for (bool is_first = true; is_first || retry(entry, state); is_first = false) {
+    try {
+      if (!is_first) supervisor = spawn_supervisor(context_, entry.job.request);
+      supervise(entry, supervisor, state);
+    } catch (const std::exception& error) {
+      if (has_lost_cluster(context_)) return;
+      state = failed(
+          state, fmt::format("It could not {}: {}", state.node ? "run to its end" : "start", error.what()));
+    }
   }
   if (!state.ended()) return;
   if (stopping_ && state.status == JobStatus::Stopped)
@@ -253,7 +294,10 @@ void JobManager::run(Entry& entry, const Actor<JobSupervisor>& supervisor) {
 void JobManager::supervise(Entry& entry, const Actor<JobSupervisor>& supervisor, JobState& state) {
   const JobRequest& request = entry.job.request;
   const Future<SupervisorState> found = supervisor.call<&JobSupervisor::state>();
-  if (state.status == JobStatus::Pending || !found.get().started) {
+  JobBookmark bookmark;
+  if (state.status != JobStatus::Pending && found.get().started) {
+    bookmark = found.get().bookmark;
+  } else {
     const HeldPackage package{packages_, request.package, entry.folder};
     while (!found.ready() && !leaving_ && !is_stop_wanted(entry))
       wait(std::vector{found}, 1, std::chrono::milliseconds{100});
@@ -264,15 +308,21 @@ void JobManager::supervise(Entry& entry, const Actor<JobSupervisor>& supervisor,
     }
     state.node = found.get().node;
     const std::string zip = package.read();
+    const std::string notice = state.retries_used > 0 ? "[troupe: " + state.message + "]\n" : "";
     if (!mark_running(entry, state)) return;
     const JobLaunch launch{.command = request.command,
                            .variables = request.variables,
                            .settings = {{"TROUPE_ADDRESS", settings_.address}, {"TROUPE_JOB_ID", request.id}},
                            .grace_ms = settings_.limits.stop_grace.count(),
-                           .zip = {zip, nullptr}};
+                           .time_limit_ms = std::llround(request.time_limit_s * 1000),
+                           .zip = {zip, nullptr},
+                           .bookmark = {{.size = log_size(entry.folder / "output")},
+                                        {.size = log_size(entry.folder / "metrics")}},
+                           .notice = notice};
     supervisor.call<&JobSupervisor::start>(launch).get();
+    bookmark = launch.bookmark;
   }
-  follow(entry, supervisor, found.get().bookmark, state);
+  follow(entry, supervisor, bookmark, state);
 }
 
 bool JobManager::mark_running(Entry& entry, JobState& state) {

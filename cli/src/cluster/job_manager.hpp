@@ -39,8 +39,8 @@ struct JobOutput {
 /// JOB-3 (always ends): a job that has not ended has a thread here that will end it.
 /// JOB-4 (a full disk changes no outcome): a status that cannot be written is tried again until it is, and
 /// output that cannot be written is dropped.
-/// JOB-6 (started once): a command starts only after its job is RUNNING on disk, and such a job never gets
-/// another supervisor.
+/// JOB-6 (started once): a command starts only after its job is RUNNING on disk, and such a job gets
+/// another supervisor only once a retry has been counted on disk.
 /// JOB-7 (adopted): wherever a manager is killed, the next goes on with each byte of output and the exit
 /// status, because a supervisor is ended only after its job's last status is on disk.
 class JobManager {
@@ -102,7 +102,9 @@ class JobManager {
   [[nodiscard]] bool is_stop_wanted(const Entry& entry) const;
 
   // A runner's steps. Each returns early, with a state that has not ended, when the manager leaves.
-  void run(Entry& entry, const Actor<JobSupervisor>& supervisor);
+  void run(Entry& entry, Actor<JobSupervisor> supervisor);
+  /// Makes a job that has failed PENDING again, if it may run again. Called without the lock.
+  bool retry(Entry& entry, JobState& state);
   void supervise(Entry& entry, const Actor<JobSupervisor>& supervisor, JobState& state);
   /// Returns false if the job is stopped, or the manager leaves, before there is room on the disk.
   bool mark_running(Entry& entry, JobState& state);

@@ -32,6 +32,9 @@ constexpr const char* job_restart_columns = R"(
   ALTER TABLE jobs ADD COLUMN stop_wanted INTEGER NOT NULL DEFAULT 0;
   COMMIT;)";
 
+constexpr const char* job_retry_column =
+    "ALTER TABLE jobs ADD COLUMN retries_used INTEGER NOT NULL DEFAULT 0";
+
 void check_sqlite(sqlite3* database, int status) {
   if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) return;
   const char* file = sqlite3_db_filename(database, "main");
@@ -111,23 +114,27 @@ JobTable::JobTable(const Path& file)
   };
   run("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
   if (version == 0) run(job_schema);
-  if (Query{database, "SELECT 1 FROM pragma_table_info('jobs') WHERE name = 'submit_key'"}.step()) return;
-  reserve_.write([&] {
-    if (sqlite3_get_autocommit(database) == 0) run("ROLLBACK");  // Of a first try, on a full disk.
-    run(job_restart_columns);
-  });
+  const auto add_if_missing = [&](std::string_view column, const char* sql) {
+    if (Query{database, "SELECT 1 FROM pragma_table_info('jobs') WHERE name = ?", column}.step()) return;
+    reserve_.write([&] {
+      if (sqlite3_get_autocommit(database) == 0) run("ROLLBACK");  // Of a first try, on a full disk.
+      run(sql);
+    });
+  };
+  add_if_missing("submit_key", job_restart_columns);
+  add_if_missing("retries_used", job_retry_column);
 }
 
 std::vector<Job> JobTable::load() const {
   std::vector<Job> jobs;
   Query row{database_.get(),
             "SELECT number, request, status, message, submitted_ms, ended_ms, node, exit_code, submit_key, "
-            "stop_wanted FROM jobs ORDER BY number"};
+            "stop_wanted, retries_used FROM jobs ORDER BY number"};
   while (row.step()) {
     jobs.push_back({row.number(0).value(),
                     parse_job_request(row.text(1)),
                     {status_named(row.text(2)), row.text(3), row.number(4).value(), row.number(5),
-                     row.number(6), row.number(7)},
+                     row.number(6), row.number(7), row.number(10).value()},
                     row.text(8),
                     row.number(9) == 1});
   }
@@ -149,12 +156,14 @@ std::int64_t JobTable::insert(const Job& job) {
 void JobTable::update(std::int64_t number, const JobState& state) {
   reserve_.write([&] {
     Query{database_.get(),
-          "UPDATE jobs SET status = ?, message = ?, ended_ms = ?, node = ?, exit_code = ? WHERE number = ?",
+          "UPDATE jobs SET status = ?, message = ?, ended_ms = ?, node = ?, exit_code = ?, retries_used = ? "
+          "WHERE number = ?",
           name_of(state.status),
           state.message,
           state.ended_ms,
           state.node,
           state.exit_code,
+          state.retries_used,
           number}
         .step();
   });

@@ -7,10 +7,17 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 namespace troupe::cli {
 namespace {
+
+bool is_archive(std::string_view name) {
+  return std::ranges::any_of(std::array{".zip", ".tar.gz", ".tgz", ".tar.xz"}, [&](std::string_view ending) {
+    return name.size() > ending.size() && name.ends_with(ending);
+  });
+}
 
 bool mark_used(const Path& file) {
   std::error_code missing;
@@ -24,7 +31,7 @@ PackageStore::PackageStore(Path folder, std::uint64_t capacity)
     : folder_{std::move(folder)}, capacity_{capacity} {
   create_directories(folder_);
   for (const Path& file : std::filesystem::directory_iterator{folder_}) {
-    if (file.extension() != ".zip") remove(file);  // An upload that a crash cut short.
+    if (!is_archive(file.filename().native())) remove(file);  // An upload that a crash cut short.
   }
 }
 
@@ -32,9 +39,10 @@ Path PackageStore::path_of(const std::string& name) const {
   const bool plain = std::ranges::all_of(name, [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.';
   });
-  if (!plain || name.size() > 200 || Path{name}.extension() != ".zip") {
+  if (!plain || name.size() > 200 || !is_archive(name)) {
     throw InvalidArgument{
-        "a package's name has at most 200 letters, digits, '_', '-' and '.', and ends in .zip"};
+        "a package's name has at most 200 letters, digits, '_', '-' and '.', and ends in .zip, .tar.gz, .tgz "
+        "or .tar.xz"};
   }
   return folder_ / name;
 }

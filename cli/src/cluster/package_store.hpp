@@ -11,8 +11,9 @@ namespace troupe::cli {
 /// Starts the name of a package whose name goes on with its SHA-256.
 inline constexpr std::string_view hashed_package_prefix = "troupe_";
 
-/// Uploaded working folders, as zip files. Past its capacity it drops those used longest ago, but never the
-/// newest. Callable from any thread. A name that is not a plain NAME.zip throws InvalidArgument.
+/// Uploaded working folders, as zip or tar files. Past its capacity it drops those used longest ago, but
+/// never the newest. Callable from any thread. A name that is not an archive's plain name throws
+/// InvalidArgument.
 class PackageStore {
  public:
   PackageStore(Path folder, std::uint64_t capacity);

@@ -21,6 +21,12 @@ constexpr std::chrono::seconds slurm_stop_grace{25};
 constexpr std::chrono::seconds slurm_join_patience{120};
 constexpr int slurm_leave_patience_ms = 10'000;
 
+/// sbatch sets these for the whole allocation. srun would take them as its own options, and then ignore
+/// --whole.
+constexpr std::array slurm_request_variables{"SLURM_GPUS",           "SLURM_GPUS_PER_TASK",
+                                             "SLURM_NTASKS_PER_GPU", "SLURM_TRES_PER_TASK",
+                                             "SLURM_CPUS_PER_GPU",   "SLURM_CPUS_PER_TASK"};
+
 /// A home on this node's own disk, for the length of the allocation.
 class TemporaryHome : public Home {
  public:
@@ -49,6 +55,7 @@ class NodeStep {
                                "slurm-node", head.address()},
                  .descriptors = {{STDOUT_FILENO, STDERR_FILENO}}};
     srun.environment["TROUPE_TOKEN"] = token;
+    for (const char* name : slurm_request_variables) srun.environment.erase(name);
     pid_ = start_program(srun);
     exited_ = watch_process(pid_);
   }

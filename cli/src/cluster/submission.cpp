@@ -48,7 +48,9 @@ JobFlags::JobFlags(Options& parser) : parser_{parser} {
       .optional("--gpus", gpus_, "GPUs to hold for it")
       .optional("--memory", memory_, "Memory to reserve for it, such as 4G")
       .repeated("--resource", resources_, "NAME=AMOUNT of a custom resource to hold for it")
-      .repeated("--label", labels_, "NAME=VALUE that its node must have");
+      .repeated("--label", labels_, "NAME=VALUE that its node must have")
+      .optional("--retries", retries_, "How many times to run it again if it fails or its node is lost")
+      .optional("--time-limit", time_limit_, "Seconds after which a try is stopped, and counts as failed");
 }
 
 bool JobFlags::parse(Arguments arguments) {
@@ -77,6 +79,9 @@ JobRequest JobFlags::request() const {
   for (const auto& [name, amount] : assignments_in("--resource", resources_)) {
     request.resources.custom[name] = parse_amount("--resource", amount);
   }
+  request.retries = static_cast<std::int64_t>(parse_count("--retries", retries_.value_or("0")));
+  request.time_limit_s = parse_amount("--time-limit", time_limit_.value_or("0"));
+  if (time_limit_ && request.time_limit_s == 0) throw InvalidArgument{"--time-limit must be more than 0"};
   return request;
 }
 

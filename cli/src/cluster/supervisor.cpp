@@ -3,6 +3,7 @@
 #include <troupe/runtime/registry.hpp>
 
 #include "commands.hpp"
+#include "job_variables.hpp"
 #include "service_channel.hpp"
 #include "shepherd.hpp"
 #include "text.hpp"
@@ -18,15 +19,16 @@ namespace {
 
 constexpr std::chrono::milliseconds watch_patience{100};
 
-std::string with_node_variables(std::string value) {
-  for (std::size_t start = 0; (start = value.find("${", start)) != std::string::npos;) {
-    const std::size_t end = value.find('}', start);
-    if (end == std::string::npos) break;
-    const std::string replacement = variable(value.substr(start + 2, end - start - 2).c_str()).value_or("");
-    value.replace(start, end + 1 - start, replacement);
-    start += replacement.size();
+/// It is written before anybody reads, so it must fit in a pipe.
+std::string warning_of(const std::set<std::string>& unknown) {
+  constexpr std::size_t longest_warning = 2048;
+  std::string text;
+  for (const std::string& name : unknown) {
+    if (text.size() < longest_warning)
+      text += "[troupe: the variable " + printable(name.substr(0, 200)) +
+              " is not set, so it stands for nothing]\n";
   }
-  return value;
+  return text;
 }
 
 }  // namespace
@@ -49,6 +51,7 @@ SupervisorState JobSupervisor::state(Context& context) const {
 
 void JobSupervisor::start(const JobLaunch& launch) {
   if (command_ || start_failure_) return;
+  bookmark_ = launch.bookmark;
   try {
     start_shepherd(launch);
   } catch (const std::exception&) {
@@ -74,10 +77,14 @@ void JobSupervisor::start_shepherd(const JobLaunch& launch) {
     Environment for_job = launch.settings;
     for_job["TROUPE_WORKING_DIR"] = for_job["PWD"] = folder;
     for_job["TROUPE_JOB_METRICS"] = metrics_file_in(scratch_);
-    for (const auto& [name, value] : launch.variables) for_job[name] = with_node_variables(value);
+    Environment inherited = for_job;
+    inherited.merge(own_environment());
+    const ExpandedVariables given = expand_variables(launch.variables, inherited);
+    for (const auto& [name, value] : given.values) for_job[name] = value;
 
     Pipe lifeline = make_pipe();
     Pipe output = make_pipe();
+    output.writer.write(launch.notice + warning_of(given.unknown), "the job's log");
     Program shepherd{.arguments = {"/proc/self/exe", "shepherd", scratch_, std::to_string(launch.grace_ms),
                                    launch.command},
                      .descriptors = {{STDIN_FILENO, lifeline.reader.get()},
@@ -86,7 +93,8 @@ void JobSupervisor::start_shepherd(const JobLaunch& launch) {
                      .own_session = true};
     for (const auto& [name, value] : for_job)
       shepherd.environment[std::string{job_variable_prefix} + name] = value;
-    command_.emplace(start_program(shepherd), std::move(lifeline.writer), std::move(output.reader));
+    command_.emplace(start_program(shepherd), std::move(lifeline.writer), std::move(output.reader),
+                     std::chrono::milliseconds{launch.time_limit_ms});
   } catch (const std::exception&) {
     remove_all(scratch_);
     throw;
@@ -109,6 +117,7 @@ JobProgress JobSupervisor::watch(const JobBookmark& bookmark, bool stop) {
   if (found.exit && progress.metrics.size() < job_piece_bytes) {
     progress.ended = true;
     progress.stopped = found.exit->stopped;
+    progress.timed_out = found.exit->timed_out;
     progress.exit_code = found.exit->code;
     progress.ended_ms_ago =
         (std::chrono::steady_clock::now() - found.exit->time) / std::chrono::milliseconds{1};

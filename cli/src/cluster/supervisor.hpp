@@ -16,16 +16,6 @@ namespace troupe::cli {
 
 inline constexpr const char* supervisor_type = "JobSupervisor";
 
-struct JobLaunch {
-  std::string command;
-  Environment variables;  ///< The user's. `${NAME}` in a value stands for the node's variable.
-  Environment settings;   ///< Troupe's.
-  std::int64_t grace_ms = 0;
-  Array<char> zip;
-
-  MSGPACK_DEFINE(command, variables, settings, grace_ms, zip)
-};
-
 /// How far the head has written a job's files. The supervisor keeps it for the head's next process, since
 /// the head's own disk may be full.
 struct JobBookmark {
@@ -35,6 +25,19 @@ struct JobBookmark {
   MSGPACK_DEFINE(output.taken, output.size, output.lost, output.reported, output.why_lost,
                  output.rest_of_report, metrics.taken, metrics.size, metrics.lost, metrics.reported,
                  metrics.why_lost, metrics.rest_of_report)
+};
+
+struct JobLaunch {
+  std::string command;
+  Environment variables;  ///< The user's, before `expand_variables`.
+  Environment settings;   ///< Troupe's.
+  std::int64_t grace_ms = 0;
+  std::int64_t time_limit_ms = 0;  ///< 0 for none.
+  Array<char> zip;
+  JobBookmark bookmark;  ///< Past what earlier tries have written.
+  std::string notice;    ///< A short text to begin the output with.
+
+  MSGPACK_DEFINE(command, variables, settings, grace_ms, time_limit_ms, zip, bookmark, notice)
 };
 
 struct SupervisorState {
@@ -51,11 +54,12 @@ struct JobProgress {
   std::string metrics;
   bool ended = false;  ///< Nothing more will come, and the rest are set.
   bool stopped = false;
+  bool timed_out = false;
   int exit_code = 0;
   std::int64_t ended_ms_ago = 0;
   std::string kept_folder;  ///< The working folder, if the command wrote to it.
 
-  MSGPACK_DEFINE(dropped, output, metrics, ended, stopped, exit_code, ended_ms_ago, kept_folder)
+  MSGPACK_DEFINE(dropped, output, metrics, ended, stopped, timed_out, exit_code, ended_ms_ago, kept_folder)
 };
 
 /// The actor that holds a job's resources and runs its command. It outlives the head's process, so every

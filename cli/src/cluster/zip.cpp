@@ -68,7 +68,11 @@ std::string complaint_of(const Archive& zip) {
 class ZipReader {
  public:
   ZipReader(std::string_view bytes, ZipLimits limits) : declared_{limits} {
+    if (bytes.empty()) throw InvalidData{"cannot read the archive: it is empty"};
     archive_read_support_format_zip_seekable(zip_.get());
+    archive_read_support_format_tar(zip_.get());
+    archive_read_support_filter_gzip(zip_.get());
+    archive_read_support_filter_xz(zip_.get());
     if (archive_read_open_memory(zip_.get(), bytes.data(), bytes.size()) != ARCHIVE_OK) refuse();
   }
 
@@ -81,7 +85,8 @@ class ZipReader {
     if (name.empty() || name.is_absolute() || std::ranges::count(name, Path{".."}) > 0) {
       throw InvalidData{fmt::format("the archive's entry \"{}\" lies outside its folder", name.string())};
     }
-    if (!is_folder() && archive_entry_filetype(entry_) != AE_IFREG) {
+    if (archive_entry_hardlink(entry_) != nullptr ||
+        (!is_folder() && archive_entry_filetype(entry_) != AE_IFREG)) {
       throw InvalidData{fmt::format("the archive's entry \"{}\" is a link or a device", name.string())};
     }
     declared_.add_entry();
@@ -102,9 +107,7 @@ class ZipReader {
   }
 
  private:
-  [[noreturn]] void refuse() const {
-    throw InvalidData{"cannot read the zip archive: " + complaint_of(zip_)};
-  }
+  [[noreturn]] void refuse() const { throw InvalidData{"cannot read the archive: " + complaint_of(zip_)}; }
 
   Utf8Names names_;
   Archive zip_{archive_read_new(), archive_read_free};

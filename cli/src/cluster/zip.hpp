@@ -19,6 +19,7 @@ struct ZipLimits {
 /// whatever's name or relative path matches one of the globs. Throws LimitExceeded.
 [[nodiscard]] std::string zip_folder(const Path& folder, std::span<const std::string> excluded);
 
+/// These two also read a tar archive, which may be compressed with gzip or xz.
 /// Throws InvalidData or LimitExceeded for an archive whose table of contents `unzip` would refuse.
 void check_zip(std::string_view zip, ZipLimits limits = {});
 

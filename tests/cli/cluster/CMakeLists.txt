@@ -9,15 +9,17 @@ set_target_properties(memory_program PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJ
 
 troupe_test(jobs
   SOURCES cluster_commands_test.cpp disk_test.cpp head_restart_test.cpp http_test.cpp https_test.cpp
-          job_files_test.cpp jobs_test.cpp memory_limit_test.cpp require_tls_test.cpp site.cpp
+          job_files_test.cpp job_options_test.cpp jobs_test.cpp
+          memory_limit_test.cpp require_tls_test.cpp site.cpp
           state_commands_test.cpp waiting_commands_test.cpp
   LIBRARIES test_main troupe_job_files)
 troupe_long_test(jobs)
 target_compile_definitions(jobs-test PRIVATE
   TROUPE_COMMAND="$<TARGET_FILE:troupe_launcher>"
+  FIRST_PROGRAM="$<TARGET_FILE:first_program>"
   JOB_PROGRAM="$<TARGET_FILE:job_program>"
   KEY_VALUE_PROGRAM="$<TARGET_FILE:key_value>"
   MEMORY_PROGRAM="$<TARGET_FILE:memory_program>"
   JOB_LIBRARY="$<TARGET_FILE:job_greeting>")
-add_dependencies(jobs-test troupe_cli job_program key_value memory_program)
+add_dependencies(jobs-test troupe_cli first_program job_program key_value memory_program)
 troupe_full_disk_test(jobs)

@@ -18,6 +18,9 @@ TEST_CASE("only the dashboard's fixed files are served without the token", "[HTT
                 .status == 401);
     }
   }
+  const std::string behind_proxy = "GET /api/version HTTP/1.1\r\nAuthorization: Basic other\r\nX-Ray-";
+  CHECK(answer_on(site.send(behind_proxy + site.authorization() + "\r\n")).status == 200);
+  CHECK(answer_on(site.send(behind_proxy + "Authorization: Bearer wrong\r\n\r\n")).status == 401);
   CHECK_THAT(answer_on(site.send("GET / HTTP/1.1\r\n\r\n")).body, Catch::Contains("<title>Troupe</title>"));
   CHECK_THAT(site.http("GET /metrics").body, Catch::Contains("troupe_node_cpus{node=\"1\"} 2\n"));
 }
@@ -84,9 +87,9 @@ TEST_CASE("the WebSocket sends whole characters, and closes cleanly after the fi
       id, site.authorization()));
   REQUIRE(answer_on(socket).status == 101);
   const auto next_frame = [&] {
-    const std::string ping{"\x89\0", 2};
-    std::string frame = ping;
-    while (frame == ping) frame = socket.read(2);
+    const std::string pong{"\x8A\0", 2};
+    std::string frame = pong;
+    while (frame == pong) frame = socket.read(2);
     return frame + socket.read(frame.at(1));
   };
   CHECK(next_frame() == "\x81\001a");

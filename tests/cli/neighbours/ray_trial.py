@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -58,6 +59,10 @@ def try_client(work: Path) -> None:
     eventually("it is then stopped", lambda: client.get_job_status(pending) == "STOPPED")
     check("and can be deleted", client.delete_job(pending))
     check("the list has the rest", [each.submission_id for each in client.list_jobs()] == [job, long, quiet])
+    for kind in ("gztar", "xztar"):
+        archive = shutil.make_archive(str(work.parent / "packed"), kind, work)
+        packed = client.submit_job(entrypoint="./run", runtime_env={"working_dir": archive})
+        check(f"a {kind} archive is a working folder", "é.txt" in asyncio.run(tail(client, packed)))
     refusal = refusal_of(lambda: client.submit_job(entrypoint="true", runtime_env={"pip": ["torch"]}))
     check("pip is refused by name", "`runtime_env.pip`" in refusal)
 

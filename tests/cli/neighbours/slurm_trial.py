@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from trial import check, eventually
@@ -22,13 +22,14 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
+GresTypes=gpu
 SlurmdParameters=config_overrides
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd-%n.pid
-NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 Port=7001 CPUs=1
-NodeName=two NodeHostname={host} NodeAddr=127.0.0.1 Port=7002 CPUs=1
+NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 Port=7001 CPUs=4 Gres=gpu:2
+NodeName=two NodeHostname={host} NodeAddr=127.0.0.1 Port=7002 CPUs=4 Gres=gpu:2
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
 
@@ -56,6 +57,7 @@ def running_slurm(folder: Path) -> Iterator[None]:
     (folder / "slurm.conf").write_text(
         SLURM_CONF.format(folder=folder, host=socket.gethostname().split(".")[0])
     )
+    (folder / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")  # Made-up GPUs.
     (folder / "munge.key").write_bytes(os.urandom(64))
     (folder / "munge.key").chmod(0o600)
     os.environ["SLURM_CONF"] = str(folder / "slurm.conf")
@@ -75,7 +77,7 @@ def running_slurm(folder: Path) -> Iterator[None]:
         yield
 
 
-def batch(folder: Path, nodes: int, *arguments: str) -> tuple[int, str]:
+def batch(folder: Path, nodes: int, *arguments: str, asks: Sequence[str] = ()) -> tuple[int, str]:
     """Returns the batch job's exit status and standard output."""
     script = shlex.join([sys.argv[1], "slurm", "--advertise", "127.0.0.1", *arguments])
     command = [
@@ -83,6 +85,7 @@ def batch(folder: Path, nodes: int, *arguments: str) -> tuple[int, str]:
         "--quiet",
         "--wait",
         f"--nodes={nodes}",
+        *asks,
         "--output=out",
         "--error=err",
         "--wrap",
@@ -91,6 +94,20 @@ def batch(folder: Path, nodes: int, *arguments: str) -> tuple[int, str]:
     status = subprocess.run(command, cwd=folder, timeout=300).returncode
     print((folder / "err").read_text(), end="", file=sys.stderr)
     return status, (folder / "out").read_text()
+
+
+def try_allocations(folder: Path) -> None:
+    """Looks at what Slurm has given the step that runs the second node."""
+    for asks in (
+        ["--exclusive", "--gpus=4"],
+        ["--ntasks-per-node=2", "--gpus-per-task=1", "--cpus-per-task=2"],
+        ["--gpus-per-node=2", "--cpus-per-gpu=2"],
+        ["--gres=gpu:2", "--ntasks-per-node=2", "--cpus-per-task=2"],
+        ["--gpus=4", "--ntasks-per-gpu=2"],
+    ):
+        status, step = batch(folder, 2, "--", "sh", "-c", "scontrol show step $SLURM_JOB_ID.0", asks=asks)
+        check(f"{' '.join(asks)} gives a node all its CPUs", status == 0 and "cpu=4" in step)
+        check("and all its GPUs", "gres/gpu=2" in step)
 
 
 def main() -> None:
@@ -112,6 +129,7 @@ def main() -> None:
         check(
             "a job runs in the batch job's folder, and its failure is passed on", failed == (1, f"{folder}\n")
         )
+        try_allocations(folder)
         check("no file is left", not any((folder / "tmp").iterdir()))
 
 
