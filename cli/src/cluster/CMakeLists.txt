@@ -14,6 +14,7 @@ add_library(troupe_job_files STATIC
   output_spool.cpp
   package_store.cpp
   processes.cpp
+  slurm_allocation.cpp
   text.cpp
   tls_socket.cpp
   zip.cpp)

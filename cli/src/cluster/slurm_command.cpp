@@ -2,10 +2,11 @@
 #include "daemon.hpp"
 #include "head_service.hpp"
 #include "processes.hpp"
+#include "slurm_allocation.hpp"
 #include "submission.hpp"
 #include "text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,9 +24,9 @@ constexpr int slurm_leave_patience_ms = 10'000;
 
 /// sbatch sets these for the whole allocation. srun would take them as its own options, and then ignore
 /// --whole.
-constexpr std::array slurm_request_variables{"SLURM_GPUS",           "SLURM_GPUS_PER_TASK",
-                                             "SLURM_NTASKS_PER_GPU", "SLURM_TRES_PER_TASK",
-                                             "SLURM_CPUS_PER_GPU",   "SLURM_CPUS_PER_TASK"};
+constexpr std::array slurm_request_variables{
+    "SLURM_GPUS",           "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_SOCKET", "SLURM_GPUS_PER_TASK",
+    "SLURM_NTASKS_PER_GPU", "SLURM_TRES_PER_TASK", "SLURM_CPUS_PER_GPU",    "SLURM_CPUS_PER_TASK"};
 
 /// A home on this node's own disk, for the length of the allocation.
 class TemporaryHome : public Home {
@@ -42,28 +43,32 @@ class TemporaryHome : public Home {
   Descriptor lock_ = lock_against_cleaners(folder());
 };
 
-/// The job step that runs a node on each of the allocation's other machines.
-class NodeStep {
+/// The job steps that run a node on each of the allocation's other machines. A step would inherit the GPUs
+/// that the whole job asked for, so each names its own, and machines with different numbers get different
+/// steps.
+class NodeSteps {
  public:
-  NodeStep(const Runtime& head, const std::string& head_machine, const std::string& token,
-           std::uint64_t count)
-      : head_{head} {
-    const std::string nodes = std::to_string(count);
-    Program srun{.arguments = {"srun", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1",
-                               "--exclude=" + head_machine, "--whole", "--overlap", "--export=ALL",
-                               "--input=none", "--wait=0", std::filesystem::read_symlink("/proc/self/exe"),
-                               "slurm-node", head.address()},
-                 .descriptors = {{STDOUT_FILENO, STDERR_FILENO}}};
-    srun.environment["TROUPE_TOKEN"] = token;
-    for (const char* name : slurm_request_variables) srun.environment.erase(name);
-    pid_ = start_program(srun);
-    exited_ = watch_process(pid_);
+  NodeSteps(const Runtime& head, const std::string& head_machine, const std::string& token) : head_{head} {
+    for (const auto& [gpus, machines] : slurm_machines_by_gpus(head_machine)) {
+      const std::string nodes = std::to_string(machines.size());
+      Program srun{
+          .arguments = {"srun", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1",
+                        fmt::format("--nodelist={}", fmt::join(machines, ",")),
+                        gpus > 0 ? fmt::format("--gres=gpu:{}", gpus) : "--gres=none", "--whole", "--overlap",
+                        "--export=ALL", "--input=none", "--wait=0",
+                        std::filesystem::read_symlink("/proc/self/exe"), "slurm-node", head.address()},
+          .descriptors = {{STDOUT_FILENO, STDERR_FILENO}}};
+      srun.environment["TROUPE_TOKEN"] = token;
+      for (const char* name : slurm_request_variables) srun.environment.erase(name);
+      const int pid = start_program(srun);
+      exits_[pid] = watch_process(pid);
+    }
   }
-  NodeStep(const NodeStep&) = delete;
-  NodeStep& operator=(const NodeStep&) = delete;
+  NodeSteps(const NodeSteps&) = delete;
+  NodeSteps& operator=(const NodeSteps&) = delete;
 
   /// Drained nodes end by themselves and remove their files, which nodes that srun kills cannot.
-  ~NodeStep() {
+  ~NodeSteps() {
     try {
       for (const NodeInfo& node : head_.nodes()) {
         if (node.alive && node.id != head_.node()) drain_node(head_, node.id);
@@ -71,8 +76,10 @@ class NodeStep {
     } catch (const Error& error) {
       fmt::print(stderr, "Cannot drain the nodes: {}\n", error.what());
     }
-    if (!exited_.ready_within(slurm_leave_patience_ms)) kill(pid_, SIGTERM);
-    waitpid(pid_, nullptr, 0);
+    for (const auto& [pid, exited] : exits_) {
+      if (!exited.ready_within(slurm_leave_patience_ms)) kill(pid, SIGTERM);
+      waitpid(pid, nullptr, 0);
+    }
   }
 
   void await_nodes(std::size_t total) const {
@@ -80,7 +87,7 @@ class NodeStep {
     while (true) {
       const std::size_t joined = std::ranges::count(head_.nodes(), true, &NodeInfo::alive);
       if (joined >= total) return;
-      if (exited_.ready_within(50))
+      if (std::ranges::any_of(exits_, [](const auto& step) { return step.second.ready_within(50); }))
         throw IoError{fmt::format("srun ended with {} of {} nodes joined", joined, total)};
       if (std::chrono::steady_clock::now() > deadline) {
         throw Timeout{fmt::format("only {} of {} nodes joined within {} s", joined, total,
@@ -91,8 +98,7 @@ class NodeStep {
 
  private:
   const Runtime& head_;
-  int pid_ = 0;
-  Descriptor exited_;
+  std::map<int, Descriptor> exits_;  ///< Of each srun, by its pid.
 };
 
 }  // namespace
@@ -130,8 +136,8 @@ int run_slurm(Arguments arguments) {
   prepare_daemon(home);
   hold_stop_signals();
   const HeadService head{home, {.network = network}, {.jobs = {.limits = {.stop_grace = slurm_stop_grace}}}};
-  std::optional<NodeStep> step;
-  if (total > 1) step.emplace(head.runtime(), *this_machine, network.token, total - 1).await_nodes(total);
+  std::optional<NodeSteps> step;
+  if (total > 1) step.emplace(head.runtime(), *this_machine, network.token).await_nodes(total);
   fmt::print(stderr, "The cluster is up.\nDashboard: {}\nToken: {}\n", head.url(),
              (home.folder() / "token").string());
 

@@ -1,6 +1,7 @@
 // A job's retries, time limit, variables and archives, and what is said of a job that waits.
 
 #include "cluster/job_variables.hpp"
+#include "cluster/slurm_allocation.hpp"
 #include "site.hpp"
 
 #include <troupe/runtime/error.hpp>
@@ -85,6 +86,14 @@ TEST_CASE("a variable refers to the job's others, or extends the one that it rep
   Environment doubling{{"V0", "x"}};
   for (int i = 0; i < 40; ++i) doubling[fmt::format("V{}", i + 1)] = fmt::format("${{V{0}}}${{V{0}}}", i);
   CHECK_THROWS_AS(expand_variables(doubling, {}), LimitExceeded);
+}
+
+TEST_CASE("the GPUs of a Slurm job's machines are read from scontrol") {
+  CHECK(gpus_by_host_list("   NumNodes=6 NumCPUs=9\n   JOB_GRES=gpu:9\n"
+                          "     Nodes=a[1-2,5] CPU_IDs=0-3 Mem=1 GRES=gpu:2(IDX:0-1)\n"
+                          "     Nodes=b CPU_IDs=0 Mem=1 GRES=nic:1,gpu:a100:2(IDX:0,3),gpu:t4:1(IDX:4)\n"
+                          "     Nodes=c,d CPU_IDs=0 Mem=1 GRES=\n") ==
+        std::map<std::string, std::uint64_t>{{"a[1-2,5]", 2}, {"b", 3}, {"c,d", 0}});
 }
 
 TEST_CASE("a tar archive is a working folder, unless it holds a link", "[ZIP-1]") {

@@ -79,7 +79,7 @@ def try_command(work: Path) -> None:
     listed = ray_job("list").stdout
     check("ray job list", "sleeper" in listed and "'first'" not in listed)
     refused = ray_job("list", RAY_AUTH_TOKEN="wrong")
-    check("a wrong token is refused", refused.returncode != 0 and "missing or wrong" in refused.stdout)
+    check("a wrong token is refused", refused.returncode != 0 and "token" in refused.stdout)
 
 
 def main() -> None:

@@ -97,17 +97,20 @@ def batch(folder: Path, nodes: int, *arguments: str, asks: Sequence[str] = ()) -
 
 
 def try_allocations(folder: Path) -> None:
-    """Looks at what Slurm has given the step that runs the second node."""
-    for asks in (
-        ["--exclusive", "--gpus=4"],
-        ["--ntasks-per-node=2", "--gpus-per-task=1", "--cpus-per-task=2"],
-        ["--gpus-per-node=2", "--cpus-per-gpu=2"],
-        ["--gres=gpu:2", "--ntasks-per-node=2", "--cpus-per-task=2"],
-        ["--gpus=4", "--ntasks-per-gpu=2"],
+    """Looks at what Slurm has given the process that runs the second node."""
+    node = "$(pgrep --oldest --full '^[^ ]*troupe-cluster slurm-node')"
+    report = f"grep -zE '^(CUDA_VISIBLE_DEVICES|SLURM_CPUS_ON_NODE)=' /proc/{node}/environ | sort -z"
+    for asks, gpus, cpus in (
+        ("--exclusive --gpus=4", "0,1", 4),
+        ("--ntasks-per-node=2 --gpus-per-task=1 --cpus-per-task=2", "0,1", 4),
+        ("--gpus-per-node=2 --cpus-per-gpu=2", "0,1", 4),
+        ("--gres=gpu:2 --ntasks-per-node=2 --cpus-per-task=2", "0,1", 4),
+        ("--gpus=4 --ntasks-per-gpu=2", "0,1", 4),
+        ("--gpus=3 --ntasks=4", "0", 1),
     ):
-        status, step = batch(folder, 2, "--", "sh", "-c", "scontrol show step $SLURM_JOB_ID.0", asks=asks)
-        check(f"{' '.join(asks)} gives a node all its CPUs", status == 0 and "cpu=4" in step)
-        check("and all its GPUs", "gres/gpu=2" in step)
+        found = batch(folder, 2, "--", "sh", "-c", report, asks=asks.split())
+        expected = f"CUDA_VISIBLE_DEVICES={gpus}\0SLURM_CPUS_ON_NODE={cpus}\0"
+        check(f"with {asks}, a node has all its GPUs and CPUs", found == (0, expected))
 
 
 def main() -> None:
