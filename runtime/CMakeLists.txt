@@ -81,6 +81,8 @@ target_include_directories(troupe_hosting INTERFACE "$<BUILD_INTERFACE:${CMAKE_C
 target_link_libraries(troupe_hosting INTERFACE Troupe::runtime troupe_protocol troupe_system)
 install(TARGETS troupe_hosting EXPORT TroupeTargets)
 
-
 # At -Og, g++ 12 takes the operator new and delete of msgpack's zone for a mismatched pair.
 target_compile_options(troupe_runtime PRIVATE $<$<CONFIG:Debug>:-Wno-mismatched-new-delete>)
+
+# The library is one large unit, where g++ would otherwise stop inlining before it reaches the path of a call.
+target_compile_options(troupe_runtime PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=100>)

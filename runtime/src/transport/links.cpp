@@ -255,7 +255,7 @@ bool Links::holds_back_from(Address process) const {
 }
 
 void Links::flush_rings() {
-  std::erase_if(unflushed_, [](RingLink* link) { return link->flush(); });
+  if (!unflushed_.empty()) std::erase_if(unflushed_, [](RingLink* link) { return link->flush(); });
 }
 
 void Links::flush_socket() {

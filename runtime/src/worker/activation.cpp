@@ -129,6 +129,16 @@ void Activation::store_before_item() {
   if (const std::optional<Failure>& failure = gate.failure()) failure->raise();
 }
 
+void Activation::answer() {
+  Core& core = place_.core;
+  if (purpose == Purpose::Call && !answered_ && !failure_) {  // The usual case, which moves nothing.
+    answered_ = true;
+    core.transport.send(caller_, CallDone{call_.call, core.caller.objects.send(result_, caller_)});
+  } else if (std::optional<Answer> answer = take_answer()) {
+    answer->send(core);
+  }
+}
+
 std::optional<Answer> Activation::take_answer() {
   Answer answer{caller_, call_.call, std::move(result_), std::move(failure_)};
   if (purpose == Purpose::Call && !std::exchange(answered_, true)) return answer;

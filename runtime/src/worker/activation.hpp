@@ -51,7 +51,9 @@ class Activation final : public Invocation, public Occupant {
 
   /// Runs the user's code, on a fiber. Entered and left with the lock.
   void run(Instance& instance);
-  /// The outcome for the caller, unless one has been sent already.
+  /// Sends the outcome to the caller, unless one has been sent already.
+  void answer();
+  /// The same, for sending later.
   std::optional<Answer> take_answer();
   /// In place of an answer, for a task that did not begin because an input is lost: tells the caller so, and
   /// returns the task to it. False if this is no such task.

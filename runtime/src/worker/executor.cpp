@@ -168,8 +168,8 @@ void Executor::run(Activations::iterator activation) {
     actors_.finish(*activation, !device_lost);
   } else if (activation->hand_back()) {
     declined_.emplace(activation->caller(), activation->call().lease);
-  } else if (std::optional<Answer> answer = activation->take_answer()) {
-    answer->send(core_);
+  } else {
+    activation->answer();
   }
   if (device_lost) {
     fmt::print(stderr, "{} lost its GPU context, so this worker is being replaced\n", activation->name());

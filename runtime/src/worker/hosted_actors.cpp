@@ -122,7 +122,7 @@ void HostedActors::report_progress(const HostedActor& actor) {
 
 // Serving.
 
-void HostedActors::accept(Address from, const Code& method, RunCall call, std::vector<Input> inputs) {
+void HostedActors::accept(Address from, const Code& method, RunCall&& call, std::vector<Input>&& inputs) {
   // The head tells the caller what became of an actor that is not here.
   HostedActor* actor = find(call.actor.value());
   if (actor == nullptr || actor->dropped || actor->stage == Stage::Leaving) return;
@@ -176,10 +176,11 @@ void HostedActors::finish(Activation& call, bool stores_state) {
     place_.timers->on_call_ended(call.timer);
   }
   if (actor.durable && stores_state) store(actor, call);
-  std::optional<Answer> answer = call.take_answer();
-  if (!answer) return;
-  actor.stores_each_call() && stores_state ? actor.durable->gate.release(std::move(*answer))
-                                           : answer->send(core_);
+  if (!actor.stores_each_call() || !stores_state) {
+    call.answer();
+  } else if (std::optional<Answer> answer = call.take_answer()) {
+    actor.durable->gate.release(std::move(*answer));
+  }
 }
 
 void HostedActors::store(HostedActor& actor, Activation& call) {

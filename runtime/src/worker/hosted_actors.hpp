@@ -22,7 +22,7 @@ class HostedActors {
   [[nodiscard]] bool any_has_work_at_stop() const;
   [[nodiscard]] std::unordered_map<ObjectId, HostedActor>& all() { return actors_; }
 
-  void accept(Address from, const Code& method, RunCall call, std::vector<Input> inputs);
+  void accept(Address from, const Code& method, RunCall&& call, std::vector<Input>&& inputs);
   /// Reports or answers a call that has run. If `stores_state` is false, the worker is about to end.
   void finish(Activation& call, bool stores_state);
   /// One of its admitted calls is gone.
