@@ -30,7 +30,6 @@ Descriptor take_http_port(const Site& site) {
   const int head = site.head_process();
   kill(node, SIGSTOP);
   kill(head, SIGKILL);
-  CHECK(eventually([&] { return listeners_on(site.http_port).empty(); }));
   Descriptor taken = listen_on_loopback(site.http_port);
   kill(node, SIGCONT);
   return taken;

@@ -7,9 +7,9 @@ namespace {
 
 TEST_CASE("--memory-limit bounds the workers of a job") {
   Site site;
-  site.start_head({"--memory-limit", "64M"});
+  site.start_head({"--memory-limit", "256M"});  // Far above what idle workers hold under a sanitizer.
   CHECK_THAT(site.troupe({"job", "submit", "--", MEMORY_PROGRAM}).output,
-             Catch::Contains("its memory limit is 64.0 MiB") && Catch::Contains("task hoard"));
+             Catch::Contains("its memory limit is 256.0 MiB") && Catch::Contains("task hoard"));
 }
 
 TEST_CASE("a --memory-limit that is no size, or has lost its unit, is refused") {

@@ -1,4 +1,4 @@
-// A job's program. Its task holds 100 MiB for a minute, and it prints how the task failed.
+// A job's program. Its task holds 300 MiB for a minute, and it prints how the task failed.
 
 #include <troupe/troupe.hpp>
 
@@ -10,7 +10,7 @@
 namespace {
 
 std::size_t hoard() {
-  const std::string held(std::size_t{100} << 20U, 'x');
+  const std::string held(std::size_t{300} << 20U, 'x');
   sleep(60);
   return held.find('y');
 }

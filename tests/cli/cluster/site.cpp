@@ -117,7 +117,10 @@ Descriptor listen_on_loopback(const std::string& port) {
   const int yes = 1;
   setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   const sockaddr_in address = loopback_at(port);
-  CHECK(bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
+  // A killed process keeps its port until its last thread has gone, which is after /proc stops showing that.
+  REQUIRE(eventually([&] {
+    return bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+  }));
   CHECK(listen(listener.get(), SOMAXCONN) == 0);
   return listener;
 }
