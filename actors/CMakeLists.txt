@@ -10,11 +10,13 @@ troupe_library(actors
   src/head/actor_directory.cpp
   src/head/actor_listing.cpp
   src/head/actor_moves.cpp
+  src/head/actor_restarts.cpp
   src/head/explanations.cpp
   src/head/fair_share.cpp
   src/head/head.cpp
   src/head/head_machine.cpp
   src/head/head_main.cpp
+  src/head/job_queue.cpp
   src/head/journal.cpp
   src/head/journaled_head.cpp
   src/head/lease_scheduler.cpp
@@ -26,6 +28,14 @@ troupe_library(actors
   src/head/wait_queue.cpp
   src/head/wait_warnings.cpp
   src/host_log.cpp
+  src/monitoring/call_history.cpp
+  src/monitoring/inspector.cpp
+  src/monitoring/metric_store.cpp
+  src/monitoring/monitor.cpp
+  src/monitoring/monitoring.cpp
+  src/monitoring/process_meter.cpp
+  src/monitoring/surveys.cpp
+  src/monitoring/usage_history.cpp
   src/network/digest.cpp
   src/network/gate.cpp
   src/network/handshake.cpp

@@ -10,7 +10,7 @@ list(JOIN debian_packages ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 
 # dpkg-shlibdeps finds the rest for the .deb. The tarball carries a list.
 if(TROUPE_BUILD_CLI)
-  list(APPEND debian_packages libarchive13 libcivetweb1)
+  list(APPEND debian_packages libarchive13 libcivetweb1 libdw1)
 endif()
 list(JOIN debian_packages "\n" debian_packages)
 file(CONFIGURE OUTPUT debian-packages.txt CONTENT "${debian_packages}\n")

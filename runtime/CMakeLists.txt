@@ -34,6 +34,11 @@ troupe_library(runtime
   src/fibers/fibers.cpp
   src/fibers/latch.cpp
   src/future.cpp
+  src/monitoring/activity_reporter.cpp
+  src/monitoring/call_recorder.cpp
+  src/monitoring/metrics.cpp
+  src/monitoring/open_calls.cpp
+  src/monitoring/unread_failures.cpp
   src/options.cpp
   src/process/call_admission.cpp
   src/process/driver_reports.cpp
@@ -63,6 +68,7 @@ troupe_library(runtime
   src/worker/deadlock_search.cpp
   src/worker/executor.cpp
   src/worker/hosted_actors.cpp
+  src/worker/running_calls.cpp
   src/worker/wait_graph.cpp
   src/worker/worker_main.cpp
   src/worker/worker_thread.cpp)

@@ -4,11 +4,23 @@
 
 #include <troupe/actors/cluster_state.hpp>
 
+#include <algorithm>
+#include <sstream>
 #include <string>
 
 #include "protocol/address.hpp"
 
 namespace troupe::detail {
+
+/// The inverse of `to_string`. Other text gives another id.
+[[nodiscard]] inline ObjectId parse_id(std::string_view text) {
+  std::uint32_t node = 0;
+  std::uint32_t slot = 0;
+  std::uint64_t serial = 0;
+  char dot = 0;
+  std::istringstream{std::string{text}} >> node >> dot >> slot >> dot >> serial;
+  return {{NodeId{node}, Slot{slot}}, serial};
+}
 
 /// The fields of ActorInfo that every release has.
 struct ListedActor {
@@ -38,6 +50,10 @@ struct ListObjects {
   using Answer = std::vector<ObjectInfo>;
   Ticket ticket{};
 };
+/// Whether a store's listing has, or may have had cut off, a block that is no copy of another node's.
+[[nodiscard]] inline bool may_hold_originals(const ListObjects::Answer& objects) {
+  return objects.size() == longest_listing || !std::ranges::all_of(objects, &ObjectInfo::copy);
+}
 struct ListAllocations {
   using Answer = Allocations;
   Ticket ticket{};

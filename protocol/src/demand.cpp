@@ -8,6 +8,8 @@
 #include <cmath>
 #include <limits>
 
+#include "system/bytes_text.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -97,7 +99,7 @@ std::string to_string(const Amounts& amounts) {
   };
   add(from_units(amounts.cpus), "cpus");
   add(from_units(amounts.gpus), "gpus");
-  add(static_cast<double>(amounts.memory), "bytes of memory");
+  if (amounts.memory != 0) text += (text.empty() ? "" : ", ") + bytes_text(amounts.memory) + " of memory";
   for (const auto& [name, units] : amounts.custom) add(from_units(units), name);
   return text.empty() ? "nothing" : text;
 }

@@ -4,6 +4,7 @@
 
 #include "caller/call_waits.hpp"
 #include "device/device_arrays.hpp"
+#include "monitoring/open_calls.hpp"
 
 namespace troupe::detail {
 
@@ -15,7 +16,10 @@ Core::Core(CodeTable code, Welcome welcome, std::shared_ptr<EventLoop> loop, Cal
       transport{owned_loop_->transport()},
       watcher{transport},
       fibers{*owned_loop_},
-      caller{{transport, *owned_loop_, watcher, this->welcome.job, this->welcome.settings.warn_after}, *this},
+      activity{*owned_loop_, this->welcome},
+      caller{{transport, *owned_loop_, watcher, this->welcome.job, this->welcome.settings.warn_after,
+              activity.recorder()},
+             *this},
       waits{*owned_loop_, fibers},
       questions{*owned_loop_},
       admission{*owned_loop_, caller.calls, fibers, limit},
@@ -33,8 +37,14 @@ void Core::start(ProcessRole& role) {
   {
     const EventLoop::Locked locked{loop};
     role_ = &role;
+    activity.introduce();
   }
   loop.start();
+}
+
+void Core::send_last_reports() {
+  unread_failures_.sum_up();
+  activity.report();
 }
 
 void Core::disconnect(const std::string& why) {
@@ -60,7 +70,7 @@ void Core::on_frame(const Frame& frame) {
     return;
   }
   dispatch(Inbox<Reply, NodeGone, LogPrinted>{}, frame, questions, reports);
-  dispatch<AskWaits, SpillDeviceArray>(frame, *this);
+  dispatch<AskWaits, SpillDeviceArray, InspectProcess, ListFibers>(frame, *this);
   for (const ProcessGone& gone : watcher.deaths_in(frame)) {
     loop.forget(gone.process);
     reports.on_death(gone.process);
@@ -81,6 +91,20 @@ void Core::on(Address from, const AskWaits& message) {
   transport.send(from, found);
 }
 
+void Core::on(Address from, const InspectProcess& message) {
+  activity.report();
+  ProcessState state;
+  caller.actors.count_unsent(state.actors);
+  if (message.with_calls) list_open_calls(caller, loop.now(), state);
+  role_->inspect(message, state);
+  transport.answer(from, message, state);
+}
+
+void Core::on(Address from, const ListFibers& message) {
+  constexpr std::size_t most_fibers = 200;
+  transport.answer(from, message, fibers.snapshots(most_fibers));
+}
+
 DeviceArrays& Core::device_arrays() {
   if (!device_arrays_) device_arrays_ = std::make_shared<DeviceArrays>(*this);
   return *device_arrays_;
@@ -98,6 +122,8 @@ void Core::on_time() {
   loop.wake_at(fibers.wake_overdue(loop.now()));
   if (loop.disconnection()) return;
   caller.on_time();
+  activity.on_time();
+  unread_failures_.on_time();
   role_->on_time();
 }
 

@@ -13,6 +13,8 @@
 #include "fibers/fibers.hpp"
 #include "hosting/code_table.hpp"
 #include "hosting/core_access.hpp"
+#include "monitoring/activity_reporter.hpp"
+#include "monitoring/unread_failures.hpp"
 #include "process/call_admission.hpp"
 #include "process/driver_reports.hpp"
 #include "process/questions.hpp"
@@ -34,6 +36,8 @@ class ProcessRole : public Receiver {
   /// Adds what those of `subjects` that are its calls or actors wait for.
   virtual void report_waits(const std::vector<WaitTarget>& /*subjects*/,
                             std::vector<WaitReport>& /*reports*/) {}
+  /// Adds its actors and the calls that it runs.
+  virtual void inspect(const InspectProcess& /*question*/, ProcessState& /*state*/) {}
 };
 
 /// One process's membership of a cluster. It owns the parts that every driver and worker has, and hands each
@@ -50,6 +54,9 @@ class Core : public ObjectHome, private EventLoop::Logic {
 
   /// Starts receiving. `role` must last until `close`.
   void start(ProcessRole& role);
+  /// For a process that is about to end: sends what it has been saving up for the log and the monitor. Needs
+  /// the lock.
+  void send_last_reports();
   /// Fails all that is unfinished. Needs the lock.
   void disconnect(const std::string& why);
   /// Lets go of threads, links and the store. Called without the lock, after `disconnect`.
@@ -62,6 +69,7 @@ class Core : public ObjectHome, private EventLoop::Logic {
   [[nodiscard]] Core& latest() const { return *latest_.load(std::memory_order_acquire); }
 
   void wake_waiters(Object& object) override { waits.wake_waiters(object); }
+  void on_unread_failure(const std::string& message) override { unread_failures_.add(message); }
   void on_device_array_wanted(ObjectId array) override;
   void on_device_array_ended(ObjectId array) override;
 
@@ -70,6 +78,8 @@ class Core : public ObjectHome, private EventLoop::Logic {
 
   void on(Address from, const AskWaits& message);
   void on(Address from, const SpillDeviceArray& message);
+  void on(Address from, const InspectProcess& message);
+  void on(Address from, const ListFibers& message);
 
  private:
   void on_frame(const Frame& frame) override;
@@ -91,6 +101,7 @@ class Core : public ObjectHome, private EventLoop::Logic {
   Transport& transport;
   Watcher watcher;
   Fibers fibers;
+  ActivityReporter activity;
   Caller caller;
   Waits waits;
   Questions questions;
@@ -99,6 +110,7 @@ class Core : public ObjectHome, private EventLoop::Logic {
   StoreClient store;
 
  private:
+  UnreadFailures unread_failures_{loop, reports};
   std::shared_ptr<DeviceArrays> device_arrays_;
 };
 

@@ -22,6 +22,12 @@ void require_actor_services(Core& core, std::string_view feature) {
   core.questions.require_actor_services(feature);
 }
 
+void require_monitor(Core& core) {
+  const EventLoop::Locked locked{core.loop};
+  if (!core.questions.has_monitor())
+    throw Unsupported{"monitoring needs a later release of Troupe than this cluster's head runs"};
+}
+
 bool is_connected(Core& core) {
   const EventLoop::Locked locked{core.loop};
   return !core.loop.disconnection();

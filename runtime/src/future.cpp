@@ -24,6 +24,7 @@ namespace {
 /// Entered and left with the lock.
 [[noreturn]] void throw_failure(Core& core, const Object& object) {
   const std::shared_ptr<const Failure> failure = object.failure;
+  mark_read(failure);
   const EventLoop::Unlocked unlocked{core.loop};
   throw_as_registered(*failure, core.code);
 }
@@ -104,7 +105,7 @@ bool is_settled(const ObjectRef& object) {
 
 void throw_if_failed(const ObjectRef& object) {
   const EventLoop::Locked locked{Core::of(object).loop};
-  if (object->failure) object->failure->raise();
+  if (object->failure) mark_read(object->failure).raise();
 }
 
 void cancel(const ObjectRef& object, Cancel how) {
@@ -153,7 +154,7 @@ ObjectRef continue_with(const ObjectRef& object, std::function<void(const Delive
         if (!failure)
           step([&](Encodable delivered) { value = core.store.encode(delivered, core.transport.self()); });
       } catch (...) {
-        failure = std::make_shared<const Failure>(current_failure("a continuation", core.code));
+        failure = core.expect_reader(current_failure("a continuation", core.code));
       }
       step = nullptr;  // What it captured may make calls as it goes.
     }

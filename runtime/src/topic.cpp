@@ -78,7 +78,7 @@ class TopicMember : public std::enable_shared_from_this<TopicMember> {
     const EventLoop::Locked locked{core_.loop};
     const ObjectRef settled = std::exchange(batch_, nullptr);
     core_.caller.promises.erase(settled);
-    if (settled->failure) settled->failure->raise();
+    if (settled->failure) mark_read(settled->failure).raise();
     auto batch = wire::decode<TopicBatch>(settled->value.bytes);
     std::ranges::move(batch.messages, std::back_inserter(received_));
     if (batch.dropped == 0) return;

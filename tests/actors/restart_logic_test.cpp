@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 /// A directory with one actor, whose placement actor and workers the test plays.
 struct OneActor final : Receiver {
   explicit OneActor(int restarts, std::vector<SentArgument> arguments = {}) {
-    directory.add_job({some_driver}, 10s);
+    directory.add_job({some_driver}, 10s, {});
     DeclareActor declaration;
     declaration.actor = actor;
     declaration.spec.job = {some_driver};

@@ -1,6 +1,7 @@
 #include <troupe/runtime/options.hpp>
 
 #include "listings.hpp"
+#include "monitoring/questions.hpp"
 #include "node/block_store.hpp"
 #include "node/link.hpp"
 #include "protocol/frame.hpp"

@@ -1,6 +1,7 @@
 # What long-lived actors need: their own types, durable state, timers, moves, groups and topics.
 troupe_test(services
   SOURCES ../actors/harness.cpp deadlock_test.cpp durable_test.cpp group_test.cpp key_value_test.cpp lifecycle_test.cpp
+          monitoring_logic_test.cpp monitoring_test.cpp
           schema_test.cpp state_file_test.cpp topic_test.cpp types_test.cpp upgrade_test.cpp
   LIBRARIES cluster_test_main troupe_internals SQLite::SQLite3)
 target_include_directories(services-test PRIVATE "${PROJECT_SOURCE_DIR}/examples")

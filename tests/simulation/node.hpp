@@ -54,7 +54,7 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   void kill(Address worker) override;
   void output_taken(Address /*worker*/) override {}
   void log(const std::string& /*line*/) override {}
-  std::vector<TaskInfo> running_calls() override { return {}; }
+  std::vector<WorkerSummary> workers() override { return {}; }
   void allow_serving(Time time) override;
 
   const NodeInfo info;

@@ -15,26 +15,8 @@ constexpr int most_host_starts = 3;
 /// A handle can overtake its actor's declaration, but not by this much.
 constexpr std::chrono::seconds declaration_patience{5};
 
-/// Whether constructing an actor again would fail in the same way.
-bool is_permanent(ErrorCode code, const std::vector<SentArgument>& arguments) {
-  const auto can_be_lost = [](const SentArgument& argument) {
-    return argument.value.block || !argument.value.references.empty();
-  };
-  const bool is_loss = code == ErrorCode::ObjectLost || code == ErrorCode::OwnerDied;
-  return code == ErrorCode::Unregistered || (is_loss && std::ranges::any_of(arguments, can_be_lost));
-}
-
-std::string after_restarts(std::uint32_t restarts) {
-  return restarts > 0 ? fmt::format(" after {} restarts", restarts) : "";
-}
-
-std::string when(Duration pause) {
-  return pause > Duration::zero() ? fmt::format("in {:g} s", std::chrono::duration<double>{pause}.count())
-                                  : "now";
-}
-
 std::string name_of_host(const ActorSpec& spec) {
-  if (is_job_supervisor(spec)) return "job " + spec.name;
+  if (is_job_supervisor(spec)) return std::string{job_prefix} + spec.name;
   return spec.shared_worker ? "shared actors" : spec.type;
 }
 
@@ -189,6 +171,10 @@ void ActorDirectory::construct(const Record& record, Address worker) {
   if (spec.detached && !is_job_supervisor(spec)) {
     setup.log = spec.shared_worker ? ActorName{"troupe", "shared-workers"} : setup.name;
     transport_.send(node_at(worker.node), NameWorkerLog{worker, *setup.log});
+  } else if (keeps_all_logs_ && !spec.detached && !spec.shared_worker) {
+    transport_.send(
+        node_at(worker.node),
+        NameWorkerLog{worker, {std::string{logs_by_id}, to_string(record.state.incarnation.actor)}});
   }
   if (!spec.name.empty() || spec.restarts > 0 || !record.extras.constructor_schema.empty())
     transport_.send(worker, setup);
@@ -249,14 +235,14 @@ void ActorDirectory::on(Address from, const ActorHosted& message) {
                "the worker's program is built with a release of Troupe that has no durable actors"};
   if (failure) {
     const ErrorCode code = failure->code == ErrorCode::TaskFailed ? ErrorCode::ActorDied : failure->code;
-    on_failed_start(*record,
-                    {code, fmt::format("could not be constructed{}: {}",
-                                       after_restarts(spent_restarts(*record)), failure->message)},
-                    WorkerFate::Retire);
+    on_failed_start(
+        *record,
+        {code, fmt::format("could not be constructed{}: {}", after_restarts(*record), failure->message)},
+        WorkerFate::Retire);
     on_time();
     return;
   }
-  record->state.worker = from;
+  record->state.worker = record->last_worker = from;
   record->was_constructed = true;
   record->backoff.on_constructed();
   if (record->spec.detached) {
@@ -264,8 +250,7 @@ void ActorDirectory::on(Address from, const ActorHosted& message) {
     // A node that restarts comes back with its labels and resources, but with another id.
     if (!record->spec.demand.node) record->spec.demand.wait_for_nodes = true;
   }
-  if (record->spec.restarts == 0 && !record->spec.detached && !record->extras.durable)
-    record->arguments->clear();
+  if (!keeps_arguments(*record)) record->arguments->clear();
   publish(*record);
   continue_upgrade(*record);
   move_if_draining(*record);
@@ -304,6 +289,8 @@ void ActorDirectory::on(Address from, const FollowActor& message) {
 }
 
 void ActorDirectory::on(Address from, const KillActor& message) {
+  if (const Record* record = find(message.actor); record != nullptr && record->spec.detached)
+    log(record->spec, message.actor, "was killed");
   end(message.actor, {ErrorCode::ActorDied, "was killed"}, WorkerFate::Kill);
   transport_.answer(from, message, {});
 }
@@ -341,21 +328,31 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate, Ending 
 }
 
 void ActorDirectory::lose(const Record& record, Failure cause, WorkerFate fate) {
-  if (record.spec.detached) log(record.spec, "is gone for good. It " + cause.message);
-  end(record.state.incarnation.actor, std::move(cause), fate, Ending::Unasked);
+  const ObjectId actor = record.state.incarnation.actor;
+  const std::string event = "is gone for good. It " + cause.message;
+  record.spec.detached ? log(record.spec, actor, event) : log_by_id(record.spec, actor, event);
+  end(actor, std::move(cause), fate, Ending::Unasked);
 }
 
 /// A detached actor's program may be long gone, so the cluster's log takes its place.
-void ActorDirectory::log(const ActorSpec& spec, const std::string& event) {
+void ActorDirectory::log(const ActorSpec& spec, ObjectId actor, const std::string& event) {
   if (is_job_supervisor(spec)) return;
   if (!spec.detached) {
     transport_.send(spec.job.driver, Log::warning(fmt::format("the actor {} {}", spec.type, event)));
+    log_by_id(spec, actor, event);
     return;
   }
   const ActorName name{spec.name_space, spec.name};
   const std::string line = fmt::format("the detached actor '{}' {}", to_string(name), event);
   transport_.send(node_at(head_node), ClusterLog{line});
   transport_.send(actor_logs_address, AppendActorLog{.log = name, .lines = Log::warning(line)});
+}
+
+void ActorDirectory::log_by_id(const ActorSpec& spec, ObjectId actor, const std::string& event) {
+  if (!keeps_all_logs_) return;
+  transport_.send(actor_logs_address,
+                  AppendActorLog{.log = {std::string{logs_by_id}, to_string(actor)},
+                                 .lines = Log::warning(fmt::format("the actor {} {}", spec.type, event))});
 }
 
 void ActorDirectory::leave_host(Record& record, WorkerFate fate) {
@@ -423,60 +420,6 @@ void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
   on_time();
 }
 
-void ActorDirectory::on_crash(ObjectId actor, const std::string& report, bool out_of_memory, Time safe_from) {
-  Record& record = records_.at(actor);
-  if (const auto found = followers_.find(actor); out_of_memory && found != followers_.end()) {
-    for (const Address follower : found->second) transport_.send(follower, ActorOutOfMemory{actor});
-  }
-  if (recover_in_upgrade(record, {ErrorCode::ActorDied, "crashed: " + report}, WorkerFate::Kill, safe_from))
-    return;
-  if (record.life.is_stopping) ++record.free_restarts;  // It was to start again anyway.
-  if (!record.life.is_stopping && !has_restarts_left(record)) {
-    // The code is for calls that never reached it. A constructor's failure is theirs, as when it throws.
-    const ErrorCode code =
-        out_of_memory && !record.state.worker ? ErrorCode::OutOfMemory : ErrorCode::ActorDied;
-    lose(record, {code, fmt::format("died{}: {}", after_restarts(spent_restarts(record)), report)},
-         WorkerFate::Kill);
-    return;
-  }
-  const Duration pause = restart(record, "crashed and is being restarted: " + report, safe_from);
-  if (record.spec.detached)
-    log(record.spec, fmt::format("crashed, and restarts {}: {}", when(pause), report));
-}
-
-/// An actor that has never been constructed ends at once, since its arguments are the likely cause.
-void ActorDirectory::on_failed_start(Record& record, const Failure& cause, WorkerFate fate) {
-  if (recover_in_upgrade(record, cause, fate, clock_.now())) return;
-  if (!record.was_constructed || is_permanent(cause.code, *record.arguments) || !has_restarts_left(record)) {
-    lose(record, cause, fate);
-    return;
-  }
-  leave_host(record, fate);
-  const Duration pause = restart(record, cause.message, clock_.now());
-  log(record.spec, fmt::format("restarts {}. It {}", when(pause), cause.message));
-}
-
-bool ActorDirectory::has_restarts_left(const Record& record) {
-  return std::cmp_less(spent_restarts(record), record.spec.restarts);
-}
-
-/// `cause` completes the sentence "the actor ...". Returns the pause. The caller then calls `on_time`.
-Duration ActorDirectory::restart(Record& record, const std::string& cause, Time safe_from) {
-  const Time due = std::max(safe_from, clock_.now() + record.backoff.on_failure());
-  begin_next_life(record, cause, due);
-  return std::chrono::round<std::chrono::milliseconds>(due - clock_.now());
-}
-
-void ActorDirectory::begin_next_life(Record& record, const std::string& cause, Time due) {
-  const Incarnation last = record.state.incarnation;
-  record.state = {
-      .incarnation = {last.actor, last.number + 1},
-      .cause = Failure{ErrorCode::ActorDied, fmt::format("the actor {} {}", record.spec.type, cause)}};
-  record.life = {};
-  publish(record);
-  restarts_due_.emplace(due, last.actor);
-}
-
 void ActorDirectory::on_time() {
   while (!restarts_due_.empty() && clock_.reached(restarts_due_.begin()->first)) {
     if (Record* record = find(restarts_due_.extract(restarts_due_.begin()).mapped())) place(*record);
@@ -484,6 +427,8 @@ void ActorDirectory::on_time() {
   while (!moves_due_.empty() && clock_.reached(moves_due_.begin()->first)) {
     if (Record* record = find(moves_due_.extract(moves_due_.begin()).mapped())) move_if_draining(*record);
   }
+  while (!forced_stops_due_.empty() && clock_.reached(forced_stops_due_.begin()->first))
+    force_stop(forced_stops_due_.extract(forced_stops_due_.begin()).mapped());
   while (!unknown_due_.empty() && clock_.reached(unknown_due_.begin()->first)) {
     const ObjectId actor = unknown_due_.extract(unknown_due_.begin()).mapped();
     if (find(actor) == nullptr) end(actor, {ErrorCode::ActorDied, "ended long ago"}, WorkerFate::Kill);
@@ -516,8 +461,8 @@ bool ActorDirectory::keeps(JobId job) {
 
 void ActorDirectory::persist(Snapshot& snapshot) {
   snapshot(records_, names_, jobs_, hosts_, host_at_, followers_, following_, recent_deaths_, death_order_,
-           restarts_due_, unknown_due_, moves_due_, descriptions_, upgrades_, clean_stops_, closed_nodes_,
-           dead_actors_, is_ending_, most_shared_, last_named_, last_request_);
+           restarts_due_, unknown_due_, moves_due_, forced_stops_due_, descriptions_, upgrades_, clean_stops_,
+           closed_nodes_, dead_actors_, is_ending_, most_shared_, last_named_, last_request_);
 }
 
 }  // namespace troupe::detail

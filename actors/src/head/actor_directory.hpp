@@ -14,6 +14,7 @@
 #include "head/actor_archive.hpp"
 #include "head/restart_backoff.hpp"
 #include "listings.hpp"
+#include "monitoring/questions.hpp"
 #include "protocol/environment.hpp"
 
 namespace troupe::detail {
@@ -22,7 +23,7 @@ class Snapshot;
 
 /// A job's supervisor has a name only so that a restarted head can find it. It is never started again.
 [[nodiscard]] inline bool is_job_supervisor(const ActorSpec& spec) {
-  return spec.name_space == "troupe.jobs";
+  return spec.name_space == job_name_space;
 }
 
 /// The head's record of actors: their names, their workers, their restarts, and who follows them.
@@ -53,7 +54,13 @@ class ActorDirectory {
   void stop_all();
   [[nodiscard]] bool is_stopping_all() const;
 
-  void add_job(JobId job, Duration warn_after) { jobs_[job].warn_after = warn_after; }
+  /// From now on actors that are not detached have logs too.
+  void keep_all_logs() { keeps_all_logs_ = true; }
+
+  void add_job(JobId job, Duration warn_after, Origin origin) {
+    jobs_[job].warn_after = warn_after;
+    jobs_[job].origin = std::move(origin);
+  }
   /// Ends the job's actors, but for detached ones.
   void end_job(JobId job);
   /// Whether an ended job still has actors. Once it has none, it is forgotten.
@@ -71,6 +78,8 @@ class ActorDirectory {
   void on(Address from, DeclareActor message);
   void on(Address from, UpgradeActor message);
   void on(Address from, const ListActorDetails& message);
+  void on(Address from, const ListActorRecords& message);
+  void on(Address from, const RestartActor& message);
   void on(Address from, const ActorSetUp& message);
   void on(Address from, const ActorStopped& message);
   void on(Address from, const StopRefused& message);
@@ -98,6 +107,7 @@ class ActorDirectory {
     bool can_stop = false;  ///< Its worker knows StopActor.
     bool has_work_at_stop = false;
     bool is_stopping = false;
+    bool is_restart_asked = false;
   };
 
   struct Record {
@@ -114,6 +124,7 @@ class ActorDirectory {
     std::uint32_t free_restarts = 0;  ///< Moves and upgrades, which spend none of `spec.restarts`.
     RequestId next_host{};            ///< While it moves. It is among that host's actors already.
     JobId warned_of_build;
+    Address last_worker;
   };
 
   /// Holds the build that the record does not: the new one, or the old one while the new one is tried.
@@ -149,6 +160,7 @@ class ActorDirectory {
     Duration warn_after{};
     std::size_t detached_actors = 0;
     std::vector<RequestId> shared_hosts;
+    Origin origin;
   };
 
   Record* find(ObjectId actor);
@@ -166,6 +178,16 @@ class ActorDirectory {
   /// Removes a host that has failed, and returns the actors that were to run in it.
   std::vector<ObjectId> abandon_host(RequestId id);
   void remove_host(RequestId id, WorkerFate fate);
+  /// Like `end`, for an end that nobody asked for.
+  void lose(const Record& record, Failure cause, WorkerFate fate);
+  void log(const ActorSpec& spec, ObjectId actor, const std::string& event);
+  void log_by_id(const ActorSpec& spec, ObjectId actor, const std::string& event);
+
+  // In actor_restarts.cpp.
+  static bool keeps_arguments(const Record& record) {
+    return record.spec.restarts > 0 || record.spec.detached || record.extras.durable;
+  }
+  static std::string after_restarts(const Record& record);
   void on_crash(ObjectId actor, const std::string& report, bool out_of_memory, Time safe_from);
   void on_failed_start(Record& record, const Failure& cause, WorkerFate fate);
   static std::uint32_t spent_restarts(const Record& record) {
@@ -174,9 +196,7 @@ class ActorDirectory {
   [[nodiscard]] static bool has_restarts_left(const Record& record);
   Duration restart(Record& record, const std::string& cause, Time safe_from);
   void begin_next_life(Record& record, const std::string& cause, Time due);
-  /// Like `end`, for an end that nobody asked for.
-  void lose(const Record& record, Failure cause, WorkerFate fate);
-  void log(const ActorSpec& spec, const std::string& event);
+  void force_stop(Incarnation incarnation);
 
   // In actor_moves.cpp.
   void stop(Record& record, bool cancels_calls = false);
@@ -195,8 +215,8 @@ class ActorDirectory {
   void end_upgrade(const Record& record, const std::optional<Failure>& failure);
 
   // In actor_listing.cpp.
-  static ActorInfo info_of(const Record& record);
-  [[nodiscard]] std::vector<ActorInfo> live_actors() const;
+  [[nodiscard]] ActorRecord listing_of(const Record& record) const;
+  [[nodiscard]] std::vector<ActorRecord> live_actors() const;
   void list_as_dead(const Record& record);
 
   Transport& transport_;
@@ -204,6 +224,7 @@ class ActorDirectory {
   Watcher& watcher_;
   Listener listener_;
   Duration grace_;
+  bool keeps_all_logs_ = false;
   std::unordered_map<ObjectId, Record> records_;
   std::map<Name, ObjectId> names_;
   std::map<JobId, Job> jobs_;
@@ -216,11 +237,12 @@ class ActorDirectory {
   std::multimap<Time, ObjectId> restarts_due_;
   std::multimap<Time, ObjectId> unknown_due_;  ///< Followed, but not declared yet.
   std::multimap<Time, ObjectId> moves_due_;
+  std::multimap<Time, Incarnation> forced_stops_due_;
   std::map<Address, DescribeActor> descriptions_;  ///< For each sender's next DeclareActor.
   std::map<ObjectId, Upgrade> upgrades_;
   std::map<ObjectId, ActorStopped> clean_stops_;  ///< Each actor's latest.
   std::set<NodeId> closed_nodes_;
-  std::deque<ActorInfo> dead_actors_;
+  std::deque<ActorRecord> dead_actors_;
   bool is_ending_ = false;
   std::size_t most_shared_ = 1;
   std::uint64_t last_named_ = 0;

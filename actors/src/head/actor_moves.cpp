@@ -40,11 +40,12 @@ void ActorDirectory::on(Address /*from*/, const ActorStopped& message) {
 
   std::string cause =
       "was moved from node " + troupe::to_string(record->state.worker.node) + ", which is draining";
+  if (record->life.is_restart_asked) cause = "was restarted on request";
   if (message.own_cause) cause = "was started again from its stored state: " + *message.own_cause;
   if (upgrades_.contains(actor)) cause = "was upgraded";
   const bool is_news =
       !message.own_cause || !record->state.cause || !record->state.cause->message.ends_with(cause);
-  if (is_news && !upgrades_.contains(actor)) log(record->spec, cause);
+  if (is_news && !upgrades_.contains(actor)) log(record->spec, actor, cause);
   leave_host(*record, WorkerFate::Retire);
   ++record->free_restarts;
   begin_next_life(*record, cause, clock_.now() + (message.own_cause ? rollback_pause : Duration{}));
@@ -67,8 +68,11 @@ void ActorDirectory::on(Address /*from*/, const StopRefused& message) {
   if (is_ending_) record->life.has_work_at_stop = false;
   if (upgrades_.contains(message.incarnation.actor)) {
     end_upgrade(*record, Failure{message.why.code, "the old build goes on, because " + message.why.message});
-  } else if (!is_ending_) {
-    log(record->spec, "cannot move yet: " + message.why.message);
+  } else if (record->life.is_restart_asked && record->spec.shared_worker) {
+    record->life.is_restart_asked = false;
+    log(record->spec, message.incarnation.actor, "was not restarted: " + message.why.message);
+  } else if (!is_ending_ && !record->life.is_restart_asked) {
+    log(record->spec, message.incarnation.actor, "cannot move yet: " + message.why.message);
   }
   postpone_move(*record);
 }
@@ -185,7 +189,7 @@ void ActorDirectory::continue_upgrade(Record& record) {
   if (upgrade == upgrades_.end()) return;
   if (upgrade->second.is_tried) {
     record.free_restarts = record.state.incarnation.number;  // The new build has all its restarts.
-    log(record.spec, "was upgraded");
+    log(record.spec, record.state.incarnation.actor, "was upgraded");
     end_upgrade(record, std::nullopt);
   } else if (record.life.can_stop) {
     stop(record);
@@ -205,7 +209,7 @@ bool ActorDirectory::recover_in_upgrade(Record& record, const Failure& cause, Wo
     end_upgrade(record, Failure{cause.code, "the old build goes on, because the new one " + cause.message});
     event = "went back to its old build, because the new one " + cause.message;
   }
-  log(record.spec, event);
+  log(record.spec, record.state.incarnation.actor, event);
   ++record.free_restarts;
   begin_next_life(record, event, safe_from);
   return true;

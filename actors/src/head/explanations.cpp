@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "origin.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -18,9 +20,6 @@ std::string why_group_never_fits(const Ledger& ledger, const Group& group) {
   return fmt::format("together they need {}, which the {} live nodes cannot hold with this strategy",
                      to_string(total_of(group)), std::ranges::count_if(nodes, &Site::alive));
 }
-
-/// The supervisor of a job's command, as the ActorDirectory names it.
-bool is_job(const std::string& what) { return what.starts_with("job "); }
 
 WaitExplainer::Holders holders_of(const Ledger& ledger, const Demand& demand) {
   std::map<std::string, int> holders;

@@ -4,6 +4,7 @@
 
 #include "head/snapshot.hpp"
 #include "heartbeats.hpp"
+#include "origin.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -36,7 +37,9 @@ HeadActor::HeadActor(Transport& transport, Clock& clock, ActorArchive* archive, 
               {std::bind_front(&HeadActor::archive, this), std::bind_front(&HeadActor::unarchive, this)},
               grace},
       archive_{archive},
-      grace_{grace} {}
+      grace_{grace} {
+  if (archive != nullptr) actors_.keep_all_logs();
+}
 
 void HeadActor::restore_actors() {
   if (archive_ == nullptr) return;
@@ -46,7 +49,7 @@ void HeadActor::restore_actors() {
     jobs_[id] = {
         .started = {id, std::move(actor.program), {std::move(actor.settings), false, restored_warn_after}},
         .ended = true};
-    actors_.add_job(id, restored_warn_after);
+    actors_.add_job(id, restored_warn_after, origin_of(jobs_[id].started.program));
     // ACTOR-1: its last life may be on a node that has not yet noticed the head's death.
     actors_.restore(std::move(actor), clock_.now() + serving_time + restart_margin);
   }
@@ -259,7 +262,7 @@ void HeadActor::declare_dead(NodeId node, std::string why) {
 
 void HeadActor::on(Address from, StartJob message) {
   const JobId id{from};
-  actors_.add_job(id, message.settings.warn_after);
+  actors_.add_job(id, message.settings.warn_after, origin_of(message.program));
   watcher_.watch(from);
   const Job& job = jobs_[id] = {.started = {id, std::move(message.program), std::move(message.settings)}};
   tell_nodes(node_at, job.started);

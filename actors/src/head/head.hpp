@@ -37,6 +37,7 @@ class HeadActor final : public Receiver {
   void on(Address from, const EndJob& message);
   void on(Address from, const JobCleared& message);
   void on(Address from, const AskActorServices& message) { transport_.answer(from, message, {}); }
+  void on(Address from, const AskMonitoring& message) { transport_.answer(from, message, true); }
   void on(Address from, const ClusterEnding& message);
 
   void persist(Snapshot& snapshot);

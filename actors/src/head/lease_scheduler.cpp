@@ -38,6 +38,7 @@ WaitingRequest LeaseScheduler::describe_request(Address from, RequestLease asked
 
 WaitingRequest& LeaseScheduler::enqueue(WaitingRequest request) {
   WaitingRequest& queued = queue_.add(std::move(request));
+  jobs_.add(queued);
   warnings_.expect(queued, after(queued.since, queued.asked.warn_after));
   return queued;
 }
@@ -99,6 +100,21 @@ void LeaseScheduler::on_death(Address process) {
 
 void LeaseScheduler::on_nodes_changed() { classify_all(queue_.all()); }
 
+void LeaseScheduler::expect(const std::vector<ExpectedNodes>& nodes) {
+  expected_.clear();
+  for (const ExpectedNodes& kind : nodes) {
+    const Amounts capacity = Amounts::from(kind.capacity);
+    const auto gpus = static_cast<std::size_t>(capacity.gpus / Amounts::unit);
+    expected_.insert(expected_.end(), kind.most,
+                     {.labels = kind.labels,
+                      .capacity = capacity,
+                      .available = capacity,
+                      .gpu_room = std::vector(gpus, Amounts::unit),
+                      .gpu_uuids = std::vector<std::string>(gpus)});
+  }
+  on_nodes_changed();
+}
+
 void LeaseScheduler::on_lease_back(const Lease& lease) {
   const Time now = clock_.now();
   for (const LeaseId id : ledger_.blocked()) {
@@ -141,7 +157,13 @@ bool LeaseScheduler::classify(WaitingRequest& request) {
     }
   }
   const bool feasible = is_feasible(demand, ledger_.sites(demand.group));
-  if (!feasible && (!demand.wait_for_nodes || demand.group)) return refuse(why_infeasible(ledger_, demand));
+  const bool may_wait =
+      !feasible && !demand.group && (demand.wait_for_nodes || is_feasible(demand, expected_));
+  if (!feasible && !may_wait) {
+    const bool scales = !expected_.empty() && !demand.group && !demand.node;
+    return refuse(why_infeasible(ledger_, demand) +
+                  (scales ? "; no type of node that can be started would do" : ""));
+  }
   set_infeasible(request, !feasible);
   if (feasible) queue_.join_line(request, nullptr);
   return feasible;
@@ -155,7 +177,14 @@ bool LeaseScheduler::classify_group(WaitingRequest& request) {
     return false;
   }
   const bool feasible = group->plan(ledger_.emptied_nodes(*group)).has_value();
-  if (!feasible && !group->request.wait_for_nodes) {
+  const auto fits_with_expected = [&] {
+    // A node that has been started is among both, so the expected ones stand in for it.
+    std::vector<Site> nodes = ledger_.emptied_nodes(*group);
+    std::erase_if(nodes, [](const Site& node) { return node.labels.contains(node_type_label); });
+    nodes.insert(nodes.end(), expected_.begin(), expected_.end());
+    return !expected_.empty() && group->plan(std::move(nodes)).has_value();
+  };
+  if (!feasible && !group->request.wait_for_nodes && !fits_with_expected()) {
     const Failure failure{ErrorCode::Unschedulable, why_not_reserved(ledger_, *group)};
     transport_.send(id.owner, GroupReserved{.group = id, .failure = failure});
     queue_.remove(request);
@@ -182,8 +211,9 @@ void LeaseScheduler::schedule() {
   do {
     while (classify_changed_groups()) {
     }
+    has_started_job_ = false;
     serve_lines();
-  } while (!changed_groups_.empty());
+  } while (!changed_groups_.empty() || has_started_job_);
   warnings_.send_due(queue_, ledger_, claims_);
 }
 
@@ -235,6 +265,7 @@ Placement LeaseScheduler::place_now(const WaitingRequest& request) const {
 
 LeaseScheduler::Outcome LeaseScheduler::serve(WaitingRequest& request) {
   if (request.reserves) return serve_group(request);
+  if (JobQueue::is_queued(request)) return serve_job(request);
   Demand demand = request.asked.demand;
   const Placement placement = place_now(request);
   const auto* where = std::get_if<RunOn>(&placement);
@@ -247,6 +278,21 @@ LeaseScheduler::Outcome LeaseScheduler::serve(WaitingRequest& request) {
   }
   if (lend(request, demand)) return Outcome::Served;
   gather_room(request, demand);
+  return Outcome::Waits;
+}
+
+LeaseScheduler::Outcome LeaseScheduler::serve_job(WaitingRequest& request) {
+  JobQueue::Turn turn = jobs_.turn_of(request, queue_, ledger_, clock_.now());
+  set_aside(turn.sites, std::nullopt, request.from, claims_);
+  const Placement placement = place(request.asked.demand, std::nullopt, turn.sites);
+  if (const auto* where = std::get_if<RunOn>(&placement)) {
+    if (yields_to_children(request, {*where})) return Outcome::LineWaits;
+    grant(request, *where);
+    has_started_job_ = true;
+    return Outcome::Served;
+  }
+  if (turn.behind != nullptr) return Outcome::LineWaits;
+  gather_room(request, request.asked.demand);
   return Outcome::Waits;
 }
 
@@ -414,16 +460,43 @@ void LeaseScheduler::record(std::string what, NodeId node, PlacementReason reaso
 std::vector<PendingInfo> LeaseScheduler::pending() {
   std::vector<PendingInfo> pending;
   WaitExplainer explainer{ledger_, claims_};
+  std::map<Demand, const WaitingRequest*> jobs_ahead;
   for (const auto& [arrival, request] : queue_.requests()) {
     if (pending.size() == longest_listing) break;
-    pending.push_back({request.asked.what, request.asked.demand.need.to_resources(),
-                       clock_.now() - request.since, explainer.why_waiting(request)});
+    const WaitingRequest* ahead = nullptr;
+    if (JobQueue::is_queued(request)) {
+      const auto [known, is_new] = jobs_ahead.try_emplace(request.asked.demand);
+      if (is_new) known->second = jobs_.turn_of(request, queue_, ledger_, clock_.now()).behind;
+      ahead = known->second;
+    }
+    pending.push_back(
+        {request.asked.what, request.asked.demand.need.to_resources(), clock_.now() - request.since,
+         ahead != nullptr ? "The free room is kept for " + ahead->asked.what + ", which is ahead of it."
+                          : explainer.why_waiting(request)});
   }
   return pending;
 }
 
+std::vector<WaitingDemand> LeaseScheduler::demand() {
+  std::vector<WaitingDemand> waiting;
+  for (const auto& [arrival, request] : queue_.requests()) {
+    const Demand& demand = request.asked.demand;
+    if (waiting.size() == longest_listing) break;
+    if (demand.node || demand.group) continue;
+    WaitingDemand& entry = waiting.emplace_back(WaitingDemand{request.asked.what});
+    const Group* group = request.reserves ? ledger_.find_group(request.reserves) : nullptr;
+    if (group != nullptr) entry.strategy = group->request.strategy;
+    for (const Amounts& need : group != nullptr ? group->missing_bundles() : std::vector{demand.need})
+      entry.bundles.push_back(need.to_resources());
+    entry.labels = demand.labels;
+    std::erase_if(entry.labels, [](const auto& label) { return is_hint(label.first); });
+    entry.waited = clock_.now() - request.since;
+  }
+  return waiting;
+}
+
 void LeaseScheduler::persist(Snapshot& snapshot) {
-  snapshot(queue_, shares_, warnings_, claims_, changed_groups_, decisions_, sequence_);
+  snapshot(queue_, shares_, jobs_, expected_, warnings_, claims_, changed_groups_, decisions_, sequence_);
 }
 
 }  // namespace troupe::detail

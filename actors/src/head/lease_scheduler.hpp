@@ -5,8 +5,10 @@
 #include <vector>
 
 #include "head/fair_share.hpp"
+#include "head/job_queue.hpp"
 #include "head/wait_warnings.hpp"
 #include "listings.hpp"
+#include "monitoring/questions.hpp"
 
 namespace troupe::detail {
 
@@ -39,6 +41,8 @@ class LeaseScheduler {
 
   /// What was feasible may no longer be, and the other way round.
   void on_nodes_changed();
+  /// Requests that only such nodes could meet then wait for them.
+  void expect(const std::vector<ExpectedNodes>& nodes);
   void on_group_changed(ObjectId group) { changed_groups_.push_back(group); }
   /// Its last holder has let go.
   void on_lease_back(const Lease& lease);
@@ -48,6 +52,7 @@ class LeaseScheduler {
   void recall(LeaseId id, Lease& lease);
 
   [[nodiscard]] std::vector<PendingInfo> pending();
+  [[nodiscard]] std::vector<WaitingDemand> demand();
   [[nodiscard]] const std::deque<PlacementDecision>& decisions() const { return decisions_; }
 
   void persist(Snapshot& snapshot);
@@ -72,6 +77,7 @@ class LeaseScheduler {
   /// A request that is served stays in the queue, for the caller to remove.
   Outcome serve(WaitingRequest& request);
   Outcome serve_group(WaitingRequest& request);
+  Outcome serve_job(WaitingRequest& request);
   [[nodiscard]] Placement place_now(const WaitingRequest& request) const;
   bool waits_for_data(WaitingRequest& request);
   bool yields_to_children(WaitingRequest& request, const std::vector<RunOn>& plan);
@@ -90,6 +96,9 @@ class LeaseScheduler {
   Ledger& ledger_;
   WaitQueue queue_;
   FairShare shares_;
+  JobQueue jobs_;
+  bool has_started_job_ = false;  ///< In this round of `schedule`, so the jobs behind it need another.
+  std::vector<Site> expected_;    ///< As many of each kind as could be started.
   WaitWarnings warnings_;
   std::vector<Claim> claims_;
   std::vector<ObjectId> changed_groups_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "head/snapshot.hpp"
+#include "origin.hpp"
 
 namespace troupe::detail {
 
@@ -10,7 +11,7 @@ void PlacementActor::on_frame(const Frame& frame) {
   dispatch(PlacementInbox{}, frame, *this);
   // These free nothing, so no request needs a second look.
   if (is_any_of<RequestLease, PreferGpu, ReserveGroup, WorkerAssigned, ListNodes, ListPlacements,
-                ListAllocations>(frame))
+                ListAllocations, ListWorkerLeases, ListDemand>(frame))
     return;
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) on_death(gone.process);
   schedule();
@@ -115,6 +116,35 @@ void PlacementActor::on(Address from, const ListNodes& message) {
 
 void PlacementActor::on(Address from, const ListPlacements& message) {
   transport_.answer(from, message, {scheduler_.decisions().begin(), scheduler_.decisions().end()});
+}
+
+void PlacementActor::on(Address from, const ListWorkerLeases& message) {
+  ListWorkerLeases::Answer held;
+  for (const auto& [id, lease] : ledger_.leases()) {
+    if (lease.worker) held[process_id(lease.worker)] = lease.asked.demand.need.to_resources();
+  }
+  transport_.answer(from, message, held);
+}
+
+void PlacementActor::on(Address from, const ListDemand& message) {
+  DemandReport report{.waiting = scheduler_.demand()};
+  std::set<NodeId> held;
+  for (const auto& [id, lease] : ledger_.leases()) held.insert(lease.node);
+  std::map<NodeId, const Site*> sites;
+  for (const Site& site : ledger_.sites(std::nullopt)) sites[site.node] = &site;
+  for (NodeInfo& node : ledger_.node_infos()) {
+    const Site& site = *sites.at(node.id);
+    const bool is_draining = std::ranges::count(draining_, site.node) > 0;
+    if (node.alive)
+      report.nodes.push_back(
+          {std::move(node), is_draining, site.leases > 0 || held.contains(site.node), site.last_chosen});
+  }
+  transport_.answer(from, message, report);
+}
+
+void PlacementActor::on(Address from, const ExpectNodes& message) {
+  scheduler_.expect(message.nodes);
+  transport_.answer(from, message, {});
 }
 
 void PlacementActor::on(Address from, PreferGpu message) { preferred_gpus_[from] = std::move(message.gpu); }

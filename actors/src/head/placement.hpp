@@ -29,6 +29,9 @@ class PlacementActor final : public Receiver {
   void on(Address from, const ListAllocations& message);
   void on(Address from, const ListNodes& message);
   void on(Address from, const ListPlacements& message);
+  void on(Address from, const ListWorkerLeases& message);
+  void on(Address from, const ListDemand& message);
+  void on(Address from, const ExpectNodes& message);
   void on(Address from, PreferGpu message);
   void on(Address from, RequestLease message);
   void on(Address from, const WithdrawRequest& message);

@@ -1,5 +1,6 @@
 #include "head/placement_policy.hpp"
 
+#include <troupe/actors/detail/operations.hpp>
 #include <troupe/runtime/options.hpp>
 
 #include <fmt/core.h>
@@ -17,7 +18,7 @@ constexpr const char* gpu_label = "troupe.gpu";
 
 bool has_labels(const Site& site, const Labels& wanted) {
   return std::ranges::all_of(wanted, [&](const auto& label) {
-    if (label.first == data_gpu_label) return true;
+    if (is_hint(label.first)) return true;
     if (label.first == gpu_label) return std::ranges::count(site.gpu_uuids, label.second) > 0;
     const auto found = site.labels.find(label.first);
     return found != site.labels.end() && found->second == label.second;
@@ -49,7 +50,7 @@ std::string why_none_allowed(const Demand& demand, std::span<const Site> sites) 
   }
   std::string labels;
   for (const auto& [key, value] : demand.labels)
-    labels += key == data_gpu_label ? "" : fmt::format(" {}={}", key, value);
+    labels += is_hint(key) ? "" : fmt::format(" {}={}", key, value);
   return fmt::format("no {} has the labels{}", demand.node || demand.group ? "node that it may use" : "node",
                      labels);
 }
@@ -160,6 +161,10 @@ class GroupPlanner {
 };
 
 }  // namespace
+
+bool is_hint(std::string_view label) {
+  return label == data_gpu_label || label == priority_label || label == backfill_label;
+}
 
 std::optional<std::vector<GpuShare>> Site::fit(const Amounts& need, const Labels& wanted) const {
   if (!available.covers(need)) return std::nullopt;

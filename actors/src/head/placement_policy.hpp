@@ -47,6 +47,9 @@ struct Infeasible {
 };
 using Placement = std::variant<RunOn, WaitForRoom, Infeasible>;
 
+/// Whether a label among a demand's only informs the placement actor, and asks nothing of a node.
+[[nodiscard]] bool is_hint(std::string_view label);
+
 /// Whether `demand` allows the site at `index`, whatever room it has.
 [[nodiscard]] bool allows(const Demand& demand, const Site& site, std::size_t index);
 

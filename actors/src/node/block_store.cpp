@@ -10,6 +10,8 @@
 
 #include "system/posix.hpp"
 
+#include "system/bytes_text.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -66,10 +68,11 @@ BlockStoreActor::Entry& BlockStoreActor::create(const Block& block) {
       entry.place.file = make_file(block.size, nullptr);
     }
   } catch (const Error& error) {
-    throw Error{error.code(),
-                fmt::format("the store of node {} has no room for {} bytes ({} of {} are in use), and {}",
-                            troupe::to_string(transport_.self().node), block.size, stats_.memory_bytes,
-                            stats_.capacity_bytes, error.what())};
+    throw Error{
+        error.code(),
+        fmt::format("the store of node {} has no room for {} ({} of {} are in use), and {}",
+                    troupe::to_string(transport_.self().node), bytes_text(block.size),
+                    bytes_text(stats_.memory_bytes), bytes_text(stats_.capacity_bytes), error.what())};
   }
   return entries_[block.id] = std::move(entry);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <troupe/actors/cluster_state.hpp>
+#include <troupe/runtime/monitoring_info.hpp>
 
 #include <cstdio>
 #include <string>
@@ -17,6 +18,16 @@ struct Launch {
   std::vector<std::string> gpus;
   std::string bundle_folder;  ///< Empty if the driver's own executable is within reach.
   bool hosts_actors = false;
+};
+
+struct WorkerSummary {
+  Address address;
+  int pid = 0;
+  Time started;
+  Origin origin;
+  std::string actor;  ///< Empty in a worker for tasks.
+  std::vector<std::string> gpus;
+  std::optional<TaskInfo> running;
 };
 
 /// Starts and ends a node's worker processes. It tells the node of their output, as Log, and of their
@@ -42,7 +53,9 @@ class Launcher {
   virtual void output_taken(Address worker) = 0;
   /// Adds a line to the node's log.
   virtual void log(const std::string& line) { std::fprintf(stderr, "troupe: %s\n", line.c_str()); }
-  [[nodiscard]] virtual std::vector<TaskInfo> running_calls() = 0;
+  [[nodiscard]] virtual std::vector<WorkerSummary> workers() = 0;
+  /// The last lines of all its workers, and their crashes.
+  [[nodiscard]] virtual std::string recent_output() { return {}; }
   /// Lets actors run until `time`. See ACTOR-1.
   virtual void allow_serving(Time time) = 0;
 };

@@ -6,6 +6,8 @@
 #include <span>
 #include <utility>
 
+#include "origin.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -135,7 +137,7 @@ class VictimSearch {
   std::string largest_users() const {
     std::string text = "\n  largest users:";
     for (const WorkerMemory* worker : std::span{live_}.first(std::min(live_.size(), users_named))) {
-      const std::string_view kind = worker->hosts_actors ? "actor " : "task ";
+      const std::string_view kind = !worker->hosts_actors ? "task " : is_job(worker->name) ? "" : "actor ";
       text += fmt::format("\n    {} {}{} (pid {})", memory_text(worker->bytes),
                           worker->name.empty() ? "a worker with no running task" : kind, worker->name,
                           worker->pid);

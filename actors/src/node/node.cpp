@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "heartbeats.hpp"
+#include "origin.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -67,7 +68,7 @@ void NodeActor::send_heartbeat() {
   } else if (unanswered_heartbeats_ == heartbeats_before_warning + 1) {
     tell_drivers(head_warning());
   }
-  if (draining_) transport_.send(store_at(own_id()), AskStoreStats{});
+  if (draining_) transport_.send(store_at(own_id()), ListObjects{});
   transport_.send(head_address, Heartbeat{clock_.now()});
   clock_.wake_at(next_heartbeat_ = clock_.now() + heartbeat_interval);
 }
@@ -111,14 +112,21 @@ void NodeActor::on(Address /*from*/, const DrainNode& /*message*/) {
   for (const Address worker : std::exchange(idle_, {})) retire(worker, *find(worker));
 }
 
-/// The store's answer to a draining node, which leaves when no process and no block is left.
+/// The store's answer to a draining node, which leaves when no process and no block of its own is left.
 void NodeActor::on(Address /*from*/, const Reply& message) {
-  if (watchers_.empty() && assignments_.empty() && wire::decode<StoreStats>(message.answer).blocks == 0)
+  if (watchers_.empty() && assignments_.empty() &&
+      !may_hold_originals(wire::decode<ListObjects::Answer>(message.answer)))
     life_.on_drained();
 }
 
 void NodeActor::on(Address from, const ListTasks& message) {
-  transport_.answer(from, message, launcher_.running_calls());
+  std::vector<TaskInfo> calls;
+  for (WorkerSummary& worker : launcher_.workers()) {
+    if (!worker.running) continue;
+    if (is_job(worker.actor)) worker.running->name = worker.actor;
+    calls.push_back(std::move(*worker.running));
+  }
+  transport_.answer(from, message, calls);
 }
 
 NodeActor::Worker* NodeActor::find(Address worker) {

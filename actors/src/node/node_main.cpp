@@ -20,6 +20,8 @@
 #include <filesystem>
 
 #include "bundle/depot.hpp"
+#include "monitoring/inspector.hpp"
+#include "monitoring/monitor.hpp"
 #include "node/actor_host.hpp"
 #include "node/block_store.hpp"
 #include "node/device_owner.hpp"
@@ -191,6 +193,14 @@ void spawn_services(ActorHost& host, const NodeFolders& folders, const std::stri
                                                 [&](const std::string& line) { launcher.log(line); });
       },
       ActorHost::Blocks::OnDisk);
+  host.spawn(
+      Slot::Monitor,
+      [&](Transport& out, Clock& clock) {
+        using Samples = MonitorActor::Samples;
+        return std::make_unique<MonitorActor>(out, clock,
+                                              folders.state.empty() ? Samples::Never : Samples::Periodically);
+      },
+      ActorHost::Blocks::OnDisk);
 }
 
 [[noreturn]] void serve_as_node(const Registry& code, const NodeSettings& settings) {
@@ -237,6 +247,12 @@ void spawn_services(ActorHost& host, const NodeFolders& folders, const std::stri
   host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {
     return std::make_unique<NodeActor>(out, clock, launcher, life, self, welcome);
   });
+  host.spawn(
+      Slot::Inspector,
+      [&](Transport& out, Clock& clock) {
+        return std::make_unique<InspectorActor>(out, clock, launcher, self.info.gpus);
+      },
+      ActorHost::Blocks::OnDisk);
   for (std::uint32_t i = 0; i < self.info.gpus.size(); ++i) {
     host.spawn(device_owner_at(id, i).slot, [&, i](Transport& out, Clock& clock) {
       return std::make_unique<DeviceOwnerActor>(out, clock, self.info.gpus[i], settings.gpu_store_bytes);

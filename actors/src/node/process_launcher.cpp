@@ -10,6 +10,7 @@
 
 #include "bundle/bundle.hpp"
 #include "node/memory_monitor.hpp"
+#include "origin.hpp"
 #include "system/quiet_thread.hpp"
 
 namespace troupe::detail {
@@ -17,6 +18,7 @@ namespace {
 
 /// Past this many unprinted pieces of output, a worker's pipes are left to fill.
 constexpr int most_untaken = 8;
+constexpr std::size_t least_output_remembered = std::size_t{64} << 10U;
 
 void run_from_bundle(Spawn& spawn, const Bundle& bundle, const std::filesystem::path& folder) {
   spawn.executable = folder / bundle.files.at(0).path;
@@ -122,7 +124,15 @@ void ProcessLauncher::launch(const Launch& launch) {
                      fmt::format("worker {} {} {}", troupe::to_string(launch.worker.node),
                                  static_cast<std::uint32_t>(launch.worker.slot), node_endpoint_));
   spawn.set_variable("CUDA_VISIBLE_DEVICES", fmt::format("{}", fmt::join(launch.gpus, ",")));
-  workers_[launch.worker] = {std::make_unique<WorkerProcess>(launch, std::move(spawn), serve_until_)};
+  const Time started = std::chrono::steady_clock::now();
+  auto process = std::make_unique<WorkerProcess>(launch, std::move(spawn), serve_until_);
+  WorkerSummary summary{launch.worker,
+                        process->child().pid(),
+                        started,
+                        origin_of(program),
+                        launch.hosts_actors ? launch.label : "",
+                        launch.gpus};
+  workers_[launch.worker] = {std::move(process), std::move(summary)};
   changed_.ring();
   if (workers_.size() == 1) memory_watch_changed_.notify_one();
 }
@@ -152,13 +162,23 @@ void ProcessLauncher::output_taken(Address worker) {
   if (found != workers_.end() && found->second.untaken-- == most_untaken) changed_.ring();
 }
 
-std::vector<TaskInfo> ProcessLauncher::running_calls() {
+std::vector<WorkerSummary> ProcessLauncher::workers() {
   const std::lock_guard lock{mutex_};
-  std::vector<TaskInfo> calls;
-  for (const auto& [address, worker] : workers_) {
-    if (std::optional<TaskInfo> call = worker.process->running_call()) calls.push_back(std::move(*call));
-  }
-  return calls;
+  std::vector<WorkerSummary> all;
+  for (const auto& [address, worker] : workers_)
+    all.emplace_back(worker.summary).running = worker.process->running_call();
+  return all;
+}
+
+std::string ProcessLauncher::recent_output() {
+  const std::lock_guard lock{mutex_};
+  return recent_output_;
+}
+
+void ProcessLauncher::remember_output(std::string_view source, std::string_view text) {
+  recent_output_.append("(").append(source).append(") ").append(text).append("\n");
+  if (recent_output_.size() > 2 * least_output_remembered)
+    recent_output_.erase(0, recent_output_.rfind('\n', recent_output_.size() - least_output_remembered) + 1);
 }
 
 void ProcessLauncher::allow_serving(Time time) {
@@ -200,6 +220,8 @@ void ProcessLauncher::tend(Address address, bool exited, Transport& to_node) {
   Log output{worker.process->read_output(), address};
   std::optional<ProcessGone> gone;
   if (exited) gone = worker.process->finish(output.records);
+  for (const LogRecord& record : output.records) remember_output(record.source, record.text);
+  if (gone && gone->culprit && !is_job(worker.summary.actor)) remember_output("troupe", gone->report);
   if (!output.records.empty()) {
     ++worker.untaken;
     to_node.send(node, output);

@@ -40,7 +40,8 @@ class ProcessLauncher final : public Launcher {
   bool limit_memory(Address worker, std::uint64_t bytes) override;
   void set_unleased(Address worker, bool unleased) override;
   void output_taken(Address worker) override;
-  std::vector<TaskInfo> running_calls() override;
+  std::vector<WorkerSummary> workers() override;
+  std::string recent_output() override;
   void allow_serving(Time time) override;
 
  private:
@@ -53,6 +54,7 @@ class ProcessLauncher final : public Launcher {
   };
   struct Watched {
     std::unique_ptr<WorkerProcess> process;
+    WorkerSummary summary;
     int untaken = 0;
   };
 
@@ -60,6 +62,7 @@ class ProcessLauncher final : public Launcher {
   [[nodiscard]] std::string library_folder(JobId job) const;
   void watch(Transport& to_node);
   void tend(Address address, bool exited, Transport& to_node);
+  void remember_output(std::string_view source, std::string_view text);
   void watch_memory(std::optional<std::uint64_t> limit);
 
   std::string folder_;
@@ -70,6 +73,7 @@ class ProcessLauncher final : public Launcher {
   std::mutex mutex_;
   std::map<JobId, HeldProgram> programs_;
   std::map<Address, Watched> workers_;
+  std::string recent_output_;
   Time serve_until_;
   bool stopping_ = false;
   Bell changed_;

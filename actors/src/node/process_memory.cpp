@@ -23,21 +23,10 @@ std::string process_file(int pid, std::string_view name) {
 
 /// The worker, and those of its descendants that are killed with it.
 std::vector<int> processes_of(int worker) {
-  std::vector<int> found{worker};
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    std::error_code gone;
-    for (std::filesystem::directory_iterator thread{fmt::format("/proc/{}/task", found[i]), gone};
-         thread != std::filesystem::directory_iterator{}; thread.increment(gone)) {
-      const std::string children = read_kernel_file(thread->path().native() + "/children");
-      for (std::string_view rest = children; const auto number = leading_number(take_until(rest, ' '));) {
-        const auto child = static_cast<int>(*number);
-        // Between vfork and exec a child has its parent's very memory.
-        if (getpgid(child) == worker && syscall(SYS_kcmp, found[i], child, KCMP_VM, 0, 0) != 0)
-          found.push_back(child);
-      }
-    }
-  }
-  return found;
+  // Between vfork and exec a child has its parent's very memory.
+  return process_tree(worker, [worker](int parent, int child) {
+    return getpgid(child) == worker && syscall(SYS_kcmp, parent, child, KCMP_VM, 0, 0) != 0;
+  });
 }
 
 /// For a line of /proc/PID/maps: whether that is shared memory, but for the store and Troupe's small rings.
@@ -90,6 +79,22 @@ std::optional<std::uint64_t> proportional_memory(int pid) {
 }
 
 }  // namespace
+
+std::vector<int> process_tree(int root, const std::function<bool(int parent, int child)>& includes) {
+  std::vector<int> found{root};
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    std::error_code gone;
+    for (std::filesystem::directory_iterator thread{fmt::format("/proc/{}/task", found[i]), gone};
+         thread != std::filesystem::directory_iterator{}; thread.increment(gone)) {
+      const std::string children = read_kernel_file(thread->path().native() + "/children");
+      for (std::string_view rest = children; const auto number = leading_number(take_until(rest, ' '));) {
+        const auto child = static_cast<int>(*number);
+        if (!includes || includes(found[i], child)) found.push_back(child);
+      }
+    }
+  }
+  return found;
+}
 
 std::uint64_t estimate_memory(int worker) {
   std::uint64_t bytes = 0;

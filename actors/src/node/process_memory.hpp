@@ -5,8 +5,14 @@
 // gone holds nothing.
 
 #include <cstdint>
+#include <functional>
+#include <vector>
 
 namespace troupe::detail {
+
+/// `root` and its descendants, parents first. A child that `includes` refuses is left out with its own.
+[[nodiscard]] std::vector<int> process_tree(int root,
+                                            const std::function<bool(int parent, int child)>& includes = {});
 
 /// Quick, and never less than `measure_memory`. It counts a shared page once for each process.
 [[nodiscard]] std::uint64_t estimate_memory(int worker);

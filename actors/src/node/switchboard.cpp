@@ -258,7 +258,8 @@ void Switchboard::on(Address /*from*/, const NodeGone& message) {
   peer.death = message;
   end_link(peer, "the head gave this node up, because " + message.why);
   exchange_.on_node_gone(message.node);
-  for (const Slot slot : {Slot::Placement, Slot::Head, Slot::Store}) post(Address{self_, slot}, message);
+  for (const Slot slot : {Slot::Placement, Slot::Head, Slot::Store, Slot::Monitor})
+    post(Address{self_, slot}, message);
   for (const auto& [slot, connection] : processes_) post(Address{self_, slot}, message);
 }
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cerrno>
 #include <utility>
 
 #include "listings.hpp"
@@ -50,13 +51,15 @@ void ThreadLauncher::kill(Address worker) {
   if (const auto found = workers_.find(worker); found != workers_.end()) found->second.cut_off();
 }
 
-std::vector<TaskInfo> ThreadLauncher::running_calls() {
-  std::vector<TaskInfo> calls;
+std::vector<WorkerSummary> ThreadLauncher::workers() {
+  std::vector<WorkerSummary> all;
   for (auto& [address, worker] : workers_) {
+    WorkerSummary& summary = all.emplace_back(WorkerSummary{address, getpid()});
+    summary.origin.program = program_invocation_short_name;
     if (const auto call = worker.running_call())
-      calls.push_back({to_string(call->id), call->name, address.node, getpid()});
+      summary.running = {to_string(call->id), call->name, address.node, getpid()};
   }
-  return calls;
+  return all;
 }
 
 }  // namespace troupe::detail

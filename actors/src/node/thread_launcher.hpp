@@ -29,7 +29,7 @@ class ThreadLauncher final : public Launcher {
   void launch(const Launch& launch) override;
   void kill(Address worker) override;
   void output_taken(Address /*worker*/) override {}
-  std::vector<TaskInfo> running_calls() override;
+  std::vector<WorkerSummary> workers() override;
   void allow_serving(Time /*time*/) override {}
 
   /// What a job's Program has as its path to say that it is this process.

@@ -13,6 +13,8 @@
 
 #include "head/head.hpp"
 #include "head/placement.hpp"
+#include "monitoring/inspector.hpp"
+#include "monitoring/monitor.hpp"
 #include "node/block_store.hpp"
 #include "services/actor_logs.hpp"
 #include "services/state_store.hpp"
@@ -93,6 +95,11 @@ ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, Priv
   Seat& logs = seat(Slot::ActorLogs);
   logs.logic =
       std::make_unique<ActorLogsActor>(logs, "", [this](const std::string& line) { launcher_.log(line); });
+  Seat& monitor = seat(Slot::Monitor);
+  monitor.logic = std::make_unique<MonitorActor>(monitor, monitor, MonitorActor::Samples::Never);
+  Seat& inspector = seat(Slot::Inspector);
+  inspector.logic =
+      std::make_unique<InspectorActor>(inspector, inspector, launcher_, std::vector<std::string>{});
   Seat& node = seat(Slot::Node);
   NodeLife& life = *this;
   node.logic =

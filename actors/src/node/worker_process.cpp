@@ -32,6 +32,7 @@ std::string readable_stack(std::string_view recorded) {
         &std::free};
     const std::string_view name = demangled ? demangled.get() : symbol.c_str();
     if (name.find("troupe::detail::run_c") != std::string::npos ||
+        name.find("troupe::detail::call_callee") != std::string::npos ||
         place.find("troupe/runtime/registry.hpp") != std::string::npos)
       break;
     text +=

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "hosting/code_table.hpp"
+#include "monitoring/questions.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
@@ -20,16 +21,25 @@ namespace {
 constexpr off_t log_file_bytes = off_t{1} << 20U;
 constexpr std::size_t most_log_files = 1000;
 constexpr std::size_t readable_name_length = 100;
+constexpr const char* by_id_folder = "by-id";
 
 std::string older_file(const std::filesystem::path& file) { return file.string() + ".old"; }
 
 }  // namespace
 
+ActorLogsActor::ActorLogsActor(Transport& transport, std::filesystem::path folder, Print print)
+    : transport_{transport}, folder_{std::move(folder)}, print_{std::move(print)} {
+  std::error_code ignored;
+  if (!folder_.empty())
+    remove_all(folder_ / by_id_folder, ignored);  // This cluster will use those ids again.
+}
+
 /// The hash keeps names apart that look alike once they are cut and cleaned.
 std::filesystem::path ActorLogsActor::file_of(const ActorName& actor) const {
   std::string readable = actor.name.substr(0, readable_name_length);
   std::ranges::replace_if(readable, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
-  return folder_ / fmt::format("{}-{:016x}.log", readable, stable_hash(wire::encode(actor)));
+  return (actor.name_space == logs_by_id ? folder_ / by_id_folder : folder_) /
+         fmt::format("{}-{:016x}.log", readable, stable_hash(wire::encode(actor)));
 }
 
 void ActorLogsActor::on(Address from, const AppendActorLog& message) {
@@ -54,7 +64,7 @@ void ActorLogsActor::append(const ActorName& actor, const std::string& text) {
   const std::filesystem::path file = file_of(actor);
   struct stat status{};
   if (stat(file.c_str(), &status) != 0) {
-    make_room_for_a_log();
+    make_room_for_a_log(file.parent_path());
   } else if (status.st_size >= log_file_bytes) {
     rename(file.c_str(), older_file(file).c_str());
   }
@@ -63,11 +73,12 @@ void ActorLogsActor::append(const ActorName& actor, const std::string& text) {
             action);
 }
 
-void ActorLogsActor::make_room_for_a_log() const {
+void ActorLogsActor::make_room_for_a_log(const std::filesystem::path& folder) const {
   mkdir(folder_.c_str(), 0700);
+  mkdir(folder.c_str(), 0700);
   std::error_code ignored;
   std::vector<std::pair<std::filesystem::file_time_type, std::filesystem::path>> logs;
-  for (const auto& entry : std::filesystem::directory_iterator{folder_, ignored}) {
+  for (const auto& entry : std::filesystem::directory_iterator{folder, ignored}) {
     if (entry.path().extension() == ".log") logs.emplace_back(entry.last_write_time(ignored), entry.path());
   }
   if (logs.size() < most_log_files) return;
@@ -80,7 +91,10 @@ void ActorLogsActor::on(Address from, const ReadActorLog& message) {
   try {
     if (folder_.empty()) throw Unsupported{"only a standing cluster keeps actors' logs"};
     const std::string file = file_of(message.log);
-    if (access(file.c_str(), F_OK) != 0)
+    const bool exists = access(file.c_str(), F_OK) == 0;
+    if (!exists && message.log.name_space == logs_by_id)
+      throw NotFound{"no actor with the id " + message.log.name + " has written to its log"};
+    if (!exists)
       throw NotFound{"no detached actor named '" + to_string(message.log) + "' has written to its log" +
                      namespace_hint(message.log)};
     std::string text;

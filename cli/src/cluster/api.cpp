@@ -1,10 +1,7 @@
 #include "api.hpp"
 
-#include <troupe/actors/cluster.hpp>
-#include <troupe/actors/cluster_state.hpp>
-#include <troupe/runtime/durable_state.hpp>
-
 #include "cluster_report.hpp"
+#include "cluster_routes.hpp"
 #include "dashboard_files.hpp"
 #include "head_patience.hpp"
 #include "options.hpp"
@@ -28,10 +25,6 @@ constexpr std::chrono::seconds output_patience{1};
 /// Leaves threads for other requests.
 constexpr int most_followers = http_threads - 32;
 
-HttpResponse json_response(const Json& value) {
-  return {.type = "application/json", .body = json_text(value)};
-}
-
 HttpResponse page_response(std::string type, std::string_view content) {
   return {.type = std::move(type) + "; charset=utf-8",
           .body = std::string{content},
@@ -46,18 +39,22 @@ std::string readable_text(const LogPiece& piece) {
 
 class Api {
  public:
-  Api(const Context& context, JobManager& jobs, const ServiceSettings& settings)
+  Api(const Context& context, JobManager& jobs, const Autoscaler* autoscaler, const ServiceSettings& settings)
       : context_{context},
         jobs_{jobs},
+        routes_{cluster_routes(context, jobs, autoscaler)},
         token_hash_{sha256_hex(settings.token)},
-        grace_{std::chrono::ceil<std::chrono::seconds>(settings.head_grace)} {}
+        grace_{std::chrono::ceil<std::chrono::seconds>(settings.head_grace)} {
+    add_job_routes();
+  }
 
   HttpResponse answer(const HttpRequest& request) {
     const std::vector<std::string> path = request.path();
     if (request.method() == "GET" && path.size() <= 1) {
-      if (path.empty()) return page_response("text/html", dashboard_html);
-      if (path[0] == "dashboard.js") return page_response("text/javascript", dashboard_js);
-      if (path[0] == "dashboard.css") return page_response("text/css", dashboard_css);
+      const std::string name = path.empty() ? "dashboard.html" : path[0];
+      if (name == "healthz") return {.body = "ok\n"};
+      const auto* file = std::ranges::find(dashboard_files, name, &DashboardFile::name);
+      if (file != dashboard_files.end()) return page_response(std::string{file->type}, file->content);
     }
     if (!has_token(request)) {
       return {
@@ -73,48 +70,37 @@ class Api {
   }
 
  private:
-  struct Call {
-    const HttpRequest& request;
-    std::string name;  ///< The part of the path that the route has as `*`.
-  };
-  struct Route {
-    std::string_view method;
-    std::string_view pattern;
-    HttpResponse (Api::*answer)(const Call&);
-  };
+  using Call = RouteCall;
+
+  void add_job_routes() {
+    const auto add = [this](std::string_view method, std::string_view pattern,
+                            HttpResponse (Api::*answer)(const Call&)) {
+      routes_.push_back({method, pattern, std::bind_front(answer, this)});
+    };
+    add("GET", "api/version", &Api::version);
+    add("GET", "api/packages/gcs/*", &Api::find_package);
+    add("PUT", "api/packages/gcs/*", &Api::add_package);
+    add("POST", "api/jobs", &Api::submit);
+    add("GET", "api/jobs", &Api::list_jobs);
+    add("GET", "api/jobs/*", &Api::find_job);
+    add("DELETE", "api/jobs/*", &Api::erase);
+    add("POST", "api/jobs/*/stop", &Api::stop);
+    add("GET", "api/jobs/*/logs", &Api::logs);
+    add("GET", "api/jobs/*/logs/tail", &Api::tail);
+    add("GET", "api/jobs/*/output", &Api::output);
+    add("GET", "api/jobs/*/metrics", &Api::plot);
+  }
 
   HttpResponse route(const HttpRequest& request, const std::vector<std::string>& path) {
-    static constexpr auto routes = std::to_array<Route>({
-        {"GET", "api/version", &Api::version},
-        {"GET", "api/packages/gcs/*", &Api::find_package},
-        {"PUT", "api/packages/gcs/*", &Api::add_package},
-        {"POST", "api/jobs", &Api::submit},
-        {"GET", "api/jobs", &Api::list_jobs},
-        {"GET", "api/jobs/*", &Api::find_job},
-        {"DELETE", "api/jobs/*", &Api::erase},
-        {"POST", "api/jobs/*/stop", &Api::stop},
-        {"GET", "api/jobs/*/logs", &Api::logs},
-        {"GET", "api/jobs/*/logs/tail", &Api::tail},
-        {"GET", "api/jobs/*/output", &Api::output},
-        {"GET", "api/jobs/*/metrics", &Api::plot},
-        {"GET", "api/cluster", &Api::status},
-        {"GET", "api/cluster/*", &Api::list},
-        {"POST", "api/cluster/nodes/*/drain", &Api::drain},
-        {"GET", "api/actors/log", &Api::log_of_actor},
-        {"GET", "api/state", &Api::states},
-        {"POST", "api/state/erase", &Api::erase_one_state},
-        {"GET", "api/state/backup", &Api::backup},
-        {"GET", "metrics", &Api::prometheus},
-    });
     std::string allowed;
-    for (const Route& candidate : routes) {
+    for (const Route& candidate : routes_) {
       Call call{request};
       const auto fits = [&](std::string_view wanted, const std::string& part) {
         if (wanted == "*") call.name = part;
         return wanted == "*" || wanted == part;
       };
       if (!std::ranges::equal(split(candidate.pattern, '/'), path, fits)) continue;
-      if (candidate.method == request.method()) return (this->*candidate.answer)(call);
+      if (candidate.method == request.method()) return candidate.answer(call);
       allowed.append(allowed.empty() ? "" : ", ").append(candidate.method);
     }
     if (allowed.empty()) throw NotFound{"the head has no such route"};
@@ -227,54 +213,9 @@ class Api {
 
   HttpResponse plot(const Call& call) { return json_response(plot_points(jobs_.metrics(call.name))); }
 
-  HttpResponse status(const Call& /*call*/) { return json_response(status_report(context_, jobs_.list())); }
-
-  HttpResponse list(const Call& call) {
-    return json_response(list_report(context_, call.name, call.request.parameter("all") == "1"));
-  }
-
-  static std::string name_in(const Call& call) {
-    const std::optional<std::string> name = call.request.parameter("name");
-    if (!name) throw InvalidArgument{"this route needs the parameter `name`"};
-    return *name;
-  }
-
-  HttpResponse log_of_actor(const Call& call) {
-    return {.type = "application/octet-stream",
-            .body = actor_log(context_, name_in(call), call.request.parameter("namespace").value_or(""))};
-  }
-
-  HttpResponse states(const Call& /*call*/) { return json_response(states_report(context_)); }
-
-  HttpResponse erase_one_state(const Call& call) {
-    erase_state(context_, name_in(call), call.request.parameter("namespace").value_or(""));
-    return json_response({{"erased", true}});
-  }
-
-  HttpResponse backup(const Call& call) {
-    detail::BackupPiece piece =
-        detail::read_backup(context_, parse_count("`backup`", call.request.parameter("backup").value_or("0")),
-                            parse_count("`offset`", call.request.parameter("offset").value_or("0")));
-    return {.type = "application/octet-stream",
-            .body = std::move(piece.bytes),
-            .headers = {{"Troupe-Backup", std::to_string(piece.backup)},
-                        {"Troupe-Backup-Size", std::to_string(piece.size)}}};
-  }
-
-  HttpResponse drain(const Call& call) {
-    const std::uint64_t node = parse_count("the node's id", call.name);
-    if (!std::in_range<std::uint32_t>(node)) throw NotFound{"there is no node " + call.name};
-    drain_node(context_, static_cast<NodeId>(node));
-    return json_response({{"draining", true}});
-  }
-
-  HttpResponse prometheus(const Call& /*call*/) {
-    return {.type = "text/plain; version=0.0.4; charset=utf-8",
-            .body = prometheus_report(context_, jobs_.list())};
-  }
-
   const Context& context_;
   JobManager& jobs_;
+  std::vector<Route> routes_;
   std::string token_hash_;
   std::chrono::seconds grace_;
   std::counting_semaphore<> seats_{most_followers};
@@ -282,8 +223,9 @@ class Api {
 
 }  // namespace
 
-HttpServer::Handler make_api(const Context& context, JobManager& jobs, const ServiceSettings& settings) {
-  return [api = std::make_shared<Api>(context, jobs, settings)](const HttpRequest& request) {
+HttpServer::Handler make_api(const Context& context, JobManager& jobs, const Autoscaler* autoscaler,
+                             const ServiceSettings& settings) {
+  return [api = std::make_shared<Api>(context, jobs, autoscaler, settings)](const HttpRequest& request) {
     return api->answer(request);
   };
 }

@@ -6,11 +6,13 @@
 
 namespace troupe::cli {
 
-/// Answers Ray's Jobs API, Troupe's own routes, /metrics and the dashboard. The context and the manager must
-/// outlive it.
+class Autoscaler;
+
+/// Answers Ray's Jobs API, Troupe's own routes, /metrics and the dashboard. The arguments must
+/// outlive it. `autoscaler` may be null.
 ///
-/// HTTP-1 (token): all but the dashboard's fixed files take the token.
+/// HTTP-1 (token): all but the dashboard's fixed files and /healthz take the token.
 [[nodiscard]] HttpServer::Handler make_api(const Context& context, JobManager& jobs,
-                                           const ServiceSettings& settings);
+                                           const Autoscaler* autoscaler, const ServiceSettings& settings);
 
 }  // namespace troupe::cli

@@ -15,19 +15,15 @@ class Context;
 
 namespace troupe::cli {
 
+[[nodiscard]] std::map<std::string, double> count_by_status(std::span<const Job> jobs);
+
 /// `head` with this process's pid, `nodes`, `pending`, and `jobs` counted by status.
 [[nodiscard]] Json status_report(const Context& context, std::span<const Job> jobs);
-
-/// A list of nodes, actors, tasks or objects. Throws NotFound for any other kind.
-[[nodiscard]] Json list_report(const Context& context, std::string_view kind, bool with_dead);
 
 [[nodiscard]] Json states_report(const Context& context);
 
 /// Adds to each pending job's message why it waits.
 void explain_pending(const Context& context, std::span<Job> jobs);
-
-/// Prometheus's text format.
-[[nodiscard]] std::string prometheus_report(const Context& context, std::span<const Job> jobs);
 
 /// `step`, `loss` and `tokens_per_s` from at most about 500 evenly spaced lines of metrics, and the last.
 [[nodiscard]] Json plot_points(std::string_view metrics);

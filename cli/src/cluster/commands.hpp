@@ -14,6 +14,7 @@ namespace troupe::cli {
 int run_start(Arguments arguments);
 int run_stop(Arguments arguments);
 int run_status(Arguments arguments);
+int run_top(Arguments arguments);
 int run_list(Arguments arguments);
 int run_drain(Arguments arguments);
 int run_actor(Arguments arguments);

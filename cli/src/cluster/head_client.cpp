@@ -109,7 +109,8 @@ HttpReply HeadClient::call_once(std::string_view method, const std::string& path
           "{} {} HTTP/1.1\r\nHost: {}:{}\r\nAuthorization: Bearer {}\r\nContent-Length: {}\r\nConnection: "
           "close\r\n\r\n",
           method, path, host_, port_, token_, body.size()),
-      .body = body};
+      .body = body,
+      .advice = ". Is it running? `troupe start --head` starts one"};
   HttpReply reply =
       tls_ ? call_over_tls(call, *tls_, std::chrono::milliseconds{answer_patience_ms}) : call_in_clear(call);
   if (reply.status == 503 && reply.headers.contains("Retry-After")) throw Disconnected{printable(reply.body)};

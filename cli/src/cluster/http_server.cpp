@@ -183,11 +183,9 @@ HeldPort hold_http_port(const std::string& host, int port) {
 
 class HttpServer::Listener {
  public:
-  Listener(const std::string& host, int port) : address_{ipv4_address(host, port)} {
-    std::ignore = hold_http_port(host, port);  // CivetWeb does not say why it cannot listen.
-    std::array<char, INET_ADDRSTRLEN> dotted{};
-    const std::string endpoint =
-        fmt::format("{}:{}", inet_ntop(AF_INET, &address_.sin_addr, dotted.data(), dotted.size()), port);
+  /// On a free port of loopback.
+  Listener() : address_{ipv4_address("127.0.0.1", 0)} {
+    const std::string endpoint = "127.0.0.1:0";
     const std::string threads = std::to_string(http_threads);
     // clang-format off
     std::array<const char*, 15> options{"listening_ports", endpoint.c_str(),
@@ -276,9 +274,8 @@ class HttpServer::Listener {
 };
 
 HttpServer::HttpServer(const std::string& host, int port, const std::optional<CertificateFiles>& certificate)
-    : listener_{certificate ? std::make_unique<Listener>("127.0.0.1", 0)
-                            : std::make_unique<Listener>(host, port)} {
-  if (certificate) front_.emplace(*certificate, fmt::format("{}:{}", host, port), listener_->port());
+    : listener_{std::make_unique<Listener>()} {
+  front_.emplace(certificate, fmt::format("{}:{}", host, port), listener_->port());
 }
 
 HttpServer::~HttpServer() = default;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "files.hpp"
-#include "https_front.hpp"
+#include "http_front.hpp"
 
 #include <cstdint>
 #include <functional>
@@ -16,7 +16,7 @@ struct mg_connection;
 
 namespace troupe::cli {
 
-/// Each connection takes one thread while it is open.
+/// Each request takes one thread until it is answered.
 inline constexpr int http_threads = 128;
 
 class HttpRequest {
@@ -86,7 +86,7 @@ class HttpServer {
 
  private:
   class Listener;
-  std::optional<HttpsFront> front_;  ///< It outlasts the listener, to pass its last answers on.
+  std::optional<HttpFront> front_;  ///< It outlasts the listener, to pass its last answers on.
   std::unique_ptr<Listener> listener_;
 };
 

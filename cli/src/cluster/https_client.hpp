@@ -15,10 +15,9 @@ struct HttpCall {
   std::string server;  ///< Its name in messages.
   std::string head;    ///< The request up to its body. It asks the server to close the connection.
   std::string_view body;
+  std::string advice;  ///< For when it cannot be reached.
 
-  [[nodiscard]] Disconnected unreachable() const {
-    return Disconnected{"cannot reach " + server + ". Is it running? `troupe start --head` starts one"};
-  }
+  [[nodiscard]] Disconnected unreachable() const { return Disconnected{"cannot reach " + server + advice}; }
 };
 
 struct HttpReply {

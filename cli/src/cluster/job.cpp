@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace troupe::cli {
 namespace {
@@ -15,6 +16,7 @@ constexpr std::string_view package_scheme = "gcs://";
 constexpr std::size_t longest_job_id = 200;
 constexpr std::size_t longest_job_text = 100'000;  // The kernel passes no argument or variable past 128 KiB.
 constexpr int most_job_retries = 1000;
+constexpr int highest_priority = 1'000'000;
 constexpr int deepest_request = 8;
 constexpr int most_request_objects = 100;  // After each, the parser looks through all that is beside it.
 
@@ -128,6 +130,10 @@ void read_request_field(const std::string& field, const Json& value, JobRequest&
     if (!value.is_number_integer() || value < 0 || value > most_job_retries)
       refuse_field(field, "must be a whole number from 0 to 1000");
     request.retries = value;
+  } else if (field == "priority") {
+    if (!value.is_number_integer() || std::abs(value.get<double>()) > highest_priority)
+      refuse_field(field, "must be a whole number from -1000000 to 1000000");
+    request.priority = value;
   } else if (field == "time_limit_s") {
     if (!value.is_number() || value < 0.001 || value > 1e9)
       refuse_field(field, "must be a number from 0.001 to 1e9");
@@ -180,6 +186,7 @@ std::string to_json_text(const JobRequest& request) {
   // An earlier head refuses these by name.
   if (request.retries != 0) body["retries"] = request.retries;
   if (request.time_limit_s != 0) body["time_limit_s"] = request.time_limit_s;
+  if (request.priority != 0) body["priority"] = request.priority;
   try {
     return body.dump();
   } catch (const Json::type_error&) {
@@ -204,6 +211,7 @@ Json details_of(const Job& job) {
           {"runtime_env", runtime_env_of(job.request)},
           {"driver_agent_http_address", nullptr},
           {"driver_node_id", state.node ? Json(std::to_string(*state.node)) : Json()},
+          {"priority", job.request.priority},
           {"driver_exit_code", number_or_null(state.exit_code)}};
 }
 

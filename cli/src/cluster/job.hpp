@@ -30,7 +30,8 @@ struct JobRequest {
   Resources resources;
   Labels labels;
   std::int64_t retries = 0;
-  double time_limit_s = 0;  ///< For each try; 0 for none.
+  double time_limit_s = 0;    ///< For each try; 0 for none.
+  std::int64_t priority = 0;  ///< The highest starts first.
 };
 
 /// Reads the body of Ray's POST /api/jobs/. Throws InvalidArgument naming the field that it cannot honour.

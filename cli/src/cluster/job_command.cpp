@@ -2,6 +2,7 @@
 
 #include "commands.hpp"
 #include "json.hpp"
+#include "monitoring/tables.hpp"
 #include "submission.hpp"
 #include "text.hpp"
 
@@ -64,11 +65,11 @@ int job_list(Arguments arguments) {
   if (!parser.parse(arguments)) return 0;
 
   const Json jobs = Json::parse(head.connect(WhenStalled::Wait).get("/api/jobs/"));
-  std::vector<std::vector<std::string>> rows{{"ID", "STATUS", "SUBMITTED", "TOOK", "COMMAND"}};
+  std::vector<std::vector<std::string>> rows{{"ID", "STATUS", "PRIORITY", "SUBMITTED", "TOOK", "COMMAND"}};
   for (const Json& job : jobs) {
     const std::int64_t start = job.at("start_time");
     const Json& end = job.at("end_time");
-    rows.push_back({job.at("submission_id"), job.at("status"),
+    rows.push_back({job.at("submission_id"), job.at("status"), std::to_string(job.value("priority", 0)),
                     fmt::format("{:%F %T}", fmt::localtime(start / 1000)),
                     end.is_null() ? "-" : fmt::format("{:.2f} s", (end.get<std::int64_t>() - start) / 1000.0),
                     job.at("entrypoint")});
@@ -96,6 +97,24 @@ int job_logs(Arguments arguments) {
   if (!call.parse(arguments)) return 0;
   print_job_log(call.head.connect(WhenStalled::Wait), call.id, follow ? Follow::Yes : Follow::No);
   return 0;
+}
+
+int job_stack(Arguments arguments) {
+  OneJob call{"stack", "Prints the stacks of a job's command and of all its workers. They go on."};
+  if (!call.parse(arguments)) return 0;
+  const HeadClient head = call.head.connect();
+  const std::string status = Json::parse(head.get(job_route(call.id))).at("status");
+  const Json workers = Json::parse(head.get("/api/cluster/workers?job=" + url_part(call.id)));
+  if (workers.empty()) throw NotFound{fmt::format("the job is {}, and has no process", status)};
+  bool has_any = false;
+  for (const Json& worker : workers) {
+    try {
+      has_any = print_stacks(head, worker) || has_any;
+    } catch (const Error& error) {  // It may have just ended.
+      fmt::print(stderr, "{}\n", error.what());
+    }
+  }
+  return has_any ? 0 : exit_failure;
 }
 
 int job_stop(Arguments arguments) {
@@ -127,6 +146,7 @@ int run_job(Arguments arguments) {
                                                  {"list", "List the jobs", job_list},
                                                  {"status", "Print a job's status", job_status},
                                                  {"logs", "Print or follow a job's log", job_logs},
+                                                 {"stack", "Print where a job's processes are", job_stack},
                                                  {"stop", "End a job and all its processes", job_stop},
                                                  {"delete", "Forget a job that has ended", job_delete}});
   return run_verb("job", verbs,

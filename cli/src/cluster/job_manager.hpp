@@ -73,6 +73,8 @@ class JobManager {
   bool stop(const std::string& id);
   /// Throws InvalidArgument unless the job has ended.
   void erase(const std::string& id);
+  /// Erases the jobs that ended first, if there are more than the limit.
+  void erase_past_limit();
 
   /// Waits up to `patience` for output past `offset`, or for the job's end.
   [[nodiscard]] JobOutput output(const std::string& id, std::uint64_t offset, std::size_t most,
@@ -82,6 +84,8 @@ class JobManager {
   [[nodiscard]] std::string metrics(const std::string& id) const;
 
  private:
+  static constexpr std::chrono::milliseconds save_interval{250};
+
   struct Entry {
     Job job;
     std::optional<JobState> unsaved;  ///< Its state, while that is not on disk.
@@ -101,7 +105,8 @@ class JobManager {
   void start_runner(const std::shared_ptr<Entry>& entry, const Actor<JobSupervisor>& supervisor);
   [[nodiscard]] bool is_stop_wanted(const Entry& entry) const;
 
-  // A runner's steps. Each returns early, with a state that has not ended, when the manager leaves.
+  // A runner's steps, in job_runner.cpp. Each returns early, with a state that has not ended, when the
+  // manager leaves.
   void run(Entry& entry, Actor<JobSupervisor> supervisor);
   /// Makes a job that has failed PENDING again, if it may run again. Called without the lock.
   bool retry(Entry& entry, JobState& state);

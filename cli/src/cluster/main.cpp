@@ -1,8 +1,10 @@
 // The program that `troupe` hands cluster and job commands to. Heads, nodes and jobs' supervisors run in it.
 
 #include <troupe/actors/cluster.hpp>
+#include <troupe/actors/detail/operations.hpp>
 
 #include "commands.hpp"
+#include "monitoring/stack_reader.hpp"
 #include "service.hpp"
 #include "shepherd.hpp"
 
@@ -10,6 +12,7 @@
 
 int main(int argc, char** argv) {
   using namespace troupe::cli;
+  troupe::detail::set_stack_reader(read_process_stacks);
   troupe::serve_if_head([&](const std::string& address) {
     troupe::serve_if_worker(cluster_code(), argc, argv);
     run_service(address);
@@ -19,6 +22,7 @@ int main(int argc, char** argv) {
   constexpr auto commands = std::to_array<Command>({{"start", "", run_start},
                                                     {"stop", "", run_stop},
                                                     {"status", "", run_status},
+                                                    {"top", "", run_top},
                                                     {"list", "", run_list},
                                                     {"drain", "", run_drain},
                                                     {"actor", "", run_actor},

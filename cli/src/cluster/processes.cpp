@@ -2,6 +2,10 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "system/posix.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -90,6 +94,31 @@ int start_program(const Program& program) {
   errno = failure;
   if (failure != 0) throw_errno("cannot run " + arguments.front());
   return pid;
+}
+
+std::string output_of(Program program, std::chrono::seconds patience) {
+  constexpr std::size_t longest_complaint = 500;
+  // Files, because whatever the program leaves running would keep a pipe open.
+  const detail::Fd output = detail::shared_memory("troupe-output", 0);
+  const detail::Fd errors = detail::shared_memory("troupe-errors", 0);
+  const Descriptor no_input{"/dev/null", O_RDONLY};
+  program.descriptors = {
+      {STDIN_FILENO, no_input.get()}, {STDOUT_FILENO, output.get()}, {STDERR_FILENO, errors.get()}};
+  program.own_session = true;
+  const int pid = start_program(program);
+  const bool has_ended =
+      watch_process(pid).ready_within(static_cast<int>(patience / std::chrono::milliseconds{1}));
+  if (!has_ended) kill(-pid, SIGKILL);
+  int status = 0;
+  waitpid(pid, &status, 0);
+  if (status == 0) return read_file(detail::path_for_others(output));
+  std::string said = read_file(detail::path_for_others(errors));
+  said.erase(said.find_last_not_of(" \r\n.") + 1);
+  throw IoError{fmt::format("{} {}{}{}", program.arguments.front(),
+                            has_ended ? fmt::format("exited with status {}", exit_code_of(status))
+                                      : fmt::format("did not end within {} s", patience.count()),
+                            said.empty() ? "" : ": ",
+                            said.substr(said.size() - std::min(said.size(), longest_complaint)))};
 }
 
 Descriptor watch_process(int pid) { return Descriptor{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))}; }

@@ -23,6 +23,10 @@ struct Program {
 /// Starts a program with default signal handling, and returns its pid.
 [[nodiscard]] int start_program(const Program& program);
 
+/// Runs a program to its end, and returns its standard output. Throws IoError, with the end of its standard
+/// error, if it fails; and kills it if it takes longer than `patience`. What it leaves running is left alone.
+std::string output_of(Program program, std::chrono::seconds patience);
+
 /// Becomes readable when the process ends. Its number is negative if there is no such process.
 [[nodiscard]] Descriptor watch_process(int pid);
 

@@ -3,6 +3,7 @@
 #include <troupe/actors/runtime.hpp>
 
 #include "api.hpp"
+#include "autoscaler/autoscaler.hpp"
 #include "commands.hpp"
 #include "service_channel.hpp"
 #include "text.hpp"
@@ -28,11 +29,17 @@ class Service {
         log_{log},
         http_{listen_for_http()},
         runtime_{start(cluster_code(), {.address = address,
+                                        .settings = {{record_calls_setting, "no"}},
                                         .log =
                                             [log](const LogRecord& record) {
                                               log(fmt::format("({}) {}", record.source, record.text));
                                             }})},
         jobs_{runtime_, settings_.jobs, log, keep_stop} {
+    if (!settings_.autoscaler_file.empty()) {
+      autoscaler_.emplace(
+          runtime_, parse_autoscaler_config(settings_.autoscaler_config, settings_.autoscaler_file),
+          settings_.jobs.address, ClusterAccess{settings_.jobs.cluster_name(), settings_.token}, log);
+    }
     serve_api();
   }
   Service(const Service&) = delete;
@@ -44,14 +51,16 @@ class Service {
 
   /// Returns on the daemon's order, with the jobs stopped, or when the daemon has gone.
   void run(const ServiceChannel& daemon) {
-    while (!daemon.ready_within(200)) {
+    for (std::uint64_t round = 0; !daemon.ready_within(200); ++round) {
       check_connected();
+      if (round % 10 == 0) jobs_.erase_past_limit();
       if (http_) continue;
       http_ = listen_for_http();
       serve_api();
     }
     if (!daemon.receive()) return;
     jobs_.stop_all();
+    if (autoscaler_) autoscaler_->remove_all();
     check_connected();
   }
 
@@ -67,7 +76,7 @@ class Service {
   }
 
   void serve_api() {
-    if (http_) http_->serve(make_api(runtime_, jobs_, settings_));
+    if (http_) http_->serve(make_api(runtime_, jobs_, autoscaler_ ? &*autoscaler_ : nullptr, settings_));
   }
 
   void check_connected() const {
@@ -80,6 +89,7 @@ class Service {
   std::unique_ptr<HttpServer> http_;
   Runtime runtime_;
   JobManager jobs_;
+  std::optional<Autoscaler> autoscaler_;
 };
 
 /// Returns false if it failed.

@@ -30,11 +30,12 @@ struct nlohmann::adl_serializer<std::optional<troupe::cli::CertificateFiles>> {
 
 namespace troupe::cli {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobLimits, log_bytes, upload_bytes, stop_grace)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobLimits, log_bytes, upload_bytes, stop_grace, backfill, ended_jobs,
+                                   kept_folders)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobSettings, folder, address, limits, last_earlier_job, stopping,
                                    stops_wanted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServiceSettings, bind, http_port, certificate, token, head_grace,
-                                   is_restart, jobs)
+                                   is_restart, jobs, autoscaler_file, autoscaler_config)
 
 namespace {
 

@@ -25,6 +25,8 @@ struct ServiceSettings {
   std::chrono::milliseconds head_grace{};
   bool is_restart = false;  ///< An earlier service of this cluster has been ready.
   JobSettings jobs;
+  Path autoscaler_file;           ///< Empty for none.
+  std::string autoscaler_config;  ///< What that file held at the start.
 };
 
 [[nodiscard]] std::string encode_settings(const ServiceSettings& settings);

@@ -2,6 +2,7 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "kept_folders.hpp"
 #include "options.hpp"
 #include "processes.hpp"
 
@@ -67,7 +68,7 @@ std::optional<int> await_command(int command, const Descriptor& signals) {
 }  // namespace
 
 int run_shepherd(Arguments arguments) {
-  if (arguments.size() != 4) throw InvalidArgument{"a shepherd is started by a job's supervisor alone"};
+  if (arguments.size() != 6) throw InvalidArgument{"a shepherd is started by a job's supervisor alone"};
   const Path scratch = arguments[1];
   const std::chrono::milliseconds grace{parse_count("the grace period", arguments[2])};
   prctl(PR_SET_NAME, "troupe-shepherd");
@@ -92,6 +93,9 @@ int run_shepherd(Arguments arguments) {
   const std::optional<FileVersions> after = files_under(folder);
   std::error_code ignored;
   remove_all(after && std::ranges::includes(before, *after) ? scratch : metrics_file_in(scratch), ignored);
+  const std::uint64_t most_kept = parse_count("the limit on kept folders", arguments[5]);
+  if (most_kept != UINT64_MAX && exists(scratch, ignored))
+    limit_kept_folders(scratch, arguments[4], most_kept);
   return exit_code_of(status.value_or(statuses[command]));
 }
 

@@ -6,23 +6,12 @@
 #include "processes.hpp"
 #include "text.hpp"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 namespace troupe::cli {
 namespace {
 
 std::string output_of_scontrol(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), "scontrol");
-  Pipe pipe = make_pipe();
-  const int pid =
-      start_program({.arguments = arguments, .descriptors = {{STDOUT_FILENO, pipe.writer.get()}}});
-  pipe.writer = {};
-  std::string output = pipe.reader.read();
-  int status = 0;
-  waitpid(pid, &status, 0);
-  if (status != 0) throw IoError{"`" + shell_words(arguments) + "` has failed"};
-  return output;
+  return output_of({.arguments = arguments}, std::chrono::minutes{2});
 }
 
 /// Of a list such as "gpu:a100:2(IDX:0,3),nic:1".

@@ -1,5 +1,7 @@
+#include "autoscaler/config.hpp"
 #include "commands.hpp"
 #include "daemon.hpp"
+#include "head_client.hpp"
 #include "head_service.hpp"
 #include "options.hpp"
 #include "processes.hpp"
@@ -27,6 +29,7 @@ struct StartFlags {
   std::optional<std::string> address, port, http_port, bind, advertise, token_file;
   std::optional<std::string> cpus, gpus, memory, memory_limit, store, spill_folder, gpu_store;
   std::optional<std::string> log_limit, upload_limit, stop_grace, head_grace;
+  std::optional<std::string> backfill, keep_jobs, keep_job_folders, autoscale, drain_for;
   std::vector<std::string> resources, labels;
 };
 
@@ -86,7 +89,40 @@ JobLimits job_limits_from(const StartFlags& flags) {
   if (flags.upload_limit) limits.upload_bytes = parse_size("--upload-limit", *flags.upload_limit);
   if (flags.stop_grace)
     limits.stop_grace = parse_grace("--stop-grace", *flags.stop_grace, longest_stop_grace_s);
+  if (flags.backfill) limits.backfill = parse_grace("--backfill", *flags.backfill, longest_head_grace_s);
+  if (flags.keep_jobs) limits.ended_jobs = parse_count("--keep-jobs", *flags.keep_jobs);
+  if (flags.keep_job_folders)
+    limits.kept_folders = parse_count("--keep-job-folders", *flags.keep_job_folders);
   return limits;
+}
+
+ServiceSettings service_settings_from(const StartFlags& flags) {
+  ServiceSettings settings{.certificate = certificate_files(flags.http_cert, flags.http_key),
+                           .jobs = {.limits = job_limits_from(flags)}};
+  if (!flags.autoscale) return settings;
+  if (flags.autoscale->empty()) throw InvalidArgument{"--autoscale needs the name of a file"};
+  settings.autoscaler_file = std::filesystem::absolute(*flags.autoscale);
+  settings.autoscaler_config = read_autoscaler_config(settings.autoscaler_file);
+  std::ignore = parse_autoscaler_config(settings.autoscaler_config, settings.autoscaler_file);
+  return settings;
+}
+
+/// Returns when the node has left, the time is up, or another signal comes.
+void drain_before_stopping(const Member& member, const MemberOptions& options,
+                           std::chrono::milliseconds time) {
+  const auto deadline = std::chrono::steady_clock::now() + time;
+  const std::string node = to_string(member.node());
+  try {
+    const HeadClient head{options.head, options.network.token,
+                          std::make_shared<HeadPatience>(WhenStalled::Fail, HeadEvidence{})};
+    head.call("POST", "/api/cluster/nodes/" + node + "/drain");
+  } catch (const Error& error) {
+    fmt::print(stderr, "Node {} stops without draining: {}\n", node, error.what());
+    return;
+  }
+  fmt::print(stderr, "Node {} drains for up to {:g} s before it stops.\n", node,
+             std::chrono::duration<double>{time}.count());
+  await_stop([&] { return member.has_left() || std::chrono::steady_clock::now() > deadline; });
 }
 
 std::string head_announcement(const HeadService& head, const Home& home, const std::string& bind) {
@@ -114,8 +150,7 @@ void serve_head(const StartFlags& flags, const Ready& ready) {
       .locality = !flags.no_locality};
   if (flags.head_grace)
     options.head_grace = parse_grace("--head-grace", *flags.head_grace, longest_head_grace_s);
-  const ServiceSettings settings{.certificate = certificate_files(flags.http_cert, flags.http_key),
-                                 .jobs = {.limits = job_limits_from(flags)}};
+  const ServiceSettings settings = service_settings_from(flags);
   prepare_daemon(home);
   const HeadService head{home, options, settings};
   ready(head_announcement(head, home, options.network.bind), home.folder() / "head" / "log");
@@ -130,6 +165,7 @@ void serve_node(const StartFlags& flags, const Ready& ready) {
   MemberOptions options{.head = *flags.address,
                         .network = network_options_from(flags, 0, home.token(flags.token_file)),
                         .node = node_options_from(flags)};
+  const auto drain_time = parse_grace("--drain-for", flags.drain_for.value_or("0"), longest_head_grace_s);
   prepare_daemon(home);
   const Claim claim = home.claim_for_node();
   options.state_folder = claim.folder;
@@ -142,6 +178,21 @@ void serve_node(const StartFlags& flags, const Ready& ready) {
                     caveat),
         claim.folder / "log");
   await_stop([&] { return member.has_left(); });
+  if (drain_time.count() > 0 && !member.has_left()) drain_before_stopping(member, options, drain_time);
+}
+
+void check_flags_suit_role(const StartFlags& flags) {
+  if (flags.head && flags.drain_for)
+    throw InvalidArgument{"--drain-for is for a node that joins; a head's cannot be drained"};
+  if (flags.head) return;
+  if (flags.http_port || flags.log_limit || flags.upload_limit || flags.stop_grace || flags.no_locality) {
+    throw InvalidArgument{
+        "--http-port, --log-limit, --upload-limit, --stop-grace and --no-locality need --head"};
+  }
+  if (flags.head_grace) throw InvalidArgument{"--head-grace needs --head"};
+  if (flags.http_cert || flags.http_key) throw InvalidArgument{"--http-cert and --http-key need --head"};
+  if (flags.backfill || flags.keep_jobs || flags.keep_job_folders || flags.autoscale)
+    throw InvalidArgument{"--backfill, --keep-jobs, --keep-job-folders and --autoscale need --head"};
 }
 
 }  // namespace
@@ -173,6 +224,7 @@ int run_start(Arguments arguments) {
       .optional("--gpu-store", flags.gpu_store, "Memory for device arrays on each GPU; by default half of it")
       .repeated("--resource", flags.resources, "NAME=AMOUNT of a custom resource")
       .repeated("--label", flags.labels, "NAME=VALUE")
+      .optional("--drain-for", flags.drain_for, "On SIGTERM, first drain for up to this many seconds")
       .optional("--http-port", flags.http_port,
                 "Head: the port of the dashboard and jobs API, 8265; 0 for any")
       .optional("--http-cert", flags.http_cert, "Head: serve https with this PEM certificate and its chain")
@@ -182,6 +234,12 @@ int run_start(Arguments arguments) {
       .optional("--stop-grace", flags.stop_grace, "Head: seconds from a job's SIGTERM to its SIGKILL, 3")
       .optional("--head-grace", flags.head_grace,
                 "Head: seconds that work outlasts a dead or silent head, 300")
+      .optional("--backfill", flags.backfill,
+                "Head: seconds for which later jobs may pass one that waits, 10")
+      .optional("--keep-jobs", flags.keep_jobs, "Head: the most ended jobs to remember; by default all")
+      .optional("--keep-job-folders", flags.keep_job_folders,
+                "Head: the most folders of ended jobs to keep on each machine; by default all")
+      .optional("--autoscale", flags.autoscale, "Head: start and remove nodes as this TOML file says")
       .flag("--no-locality", flags.no_locality, "Head: never place tasks by where their data is");
   if (!parser.parse(arguments)) return 0;
   if (flags.head == flags.address.has_value()) {
@@ -192,14 +250,7 @@ int run_start(Arguments arguments) {
     throw InvalidArgument{
         "--address takes the head's HOST:PORT for nodes (7420 by default), not its HTTP address"};
   }
-  if (!flags.head &&
-      (flags.http_port || flags.log_limit || flags.upload_limit || flags.stop_grace || flags.no_locality)) {
-    throw InvalidArgument{
-        "--http-port, --log-limit, --upload-limit, --stop-grace and --no-locality need --head"};
-  }
-  if (!flags.head && flags.head_grace) throw InvalidArgument{"--head-grace needs --head"};
-  if (!flags.head && (flags.http_cert || flags.http_key))
-    throw InvalidArgument{"--http-cert and --http-key need --head"};
+  check_flags_suit_role(flags);
   (flags.block ? run_in_foreground : run_in_background)([&](const Ready& ready) {
     hold_stop_signals();
     (flags.head ? serve_head : serve_node)(flags, ready);

@@ -1,8 +1,10 @@
-#include <troupe/runtime/error.hpp>
+#include <troupe/actors/detail/operations.hpp>
 
 #include "commands.hpp"
 #include "head_client.hpp"
 #include "json.hpp"
+#include "monitoring/listings.hpp"
+#include "monitoring/tables.hpp"
 #include "text.hpp"
 
 #include <fmt/core.h>
@@ -12,65 +14,41 @@
 namespace troupe::cli {
 namespace {
 
-using Rows = std::vector<std::vector<std::string>>;
+constexpr const char* calls_shown_of_each_state = "20";
 
-std::string cell_text(const Json& value) {
-  if (value.is_null()) return "-";
-  if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
-
-std::string use_text(const Json& capacity, const Json& available, const std::string& resource) {
-  const double total = capacity.at(resource);
-  const double used = total - available.value(resource, 0.0);
-  if (resource != "memory") return fmt::format("{:g}/{:g}", used, total);
-  return bytes_text(static_cast<std::uint64_t>(used)) + "/" + bytes_text(static_cast<std::uint64_t>(total));
-}
-
-std::string nodes_table(const Json& nodes) {
-  Rows rows{{"NODE", "STATE", "HOST", "CPUS", "GPUS", "MEMORY", "RESOURCES AND LABELS"}};
+/// The autoscaler's decisions tell of the nodes that it has removed.
+Json without_removed(const Json& nodes) {
+  Json left = Json::array();
   for (const Json& node : nodes) {
-    auto& row = rows.emplace_back(
-        std::vector{cell_text(node.at("id")), cell_text(node.at("state")), cell_text(node.at("host"))});
-    const Json& capacity = node.at("capacity");
-    const Json& available = node.at("available");
-    for (const char* resource : {"cpus", "gpus", "memory"}) {
-      row.push_back(node.at("alive").get<bool>() ? use_text(capacity, available, resource) : "-");
-    }
-    std::string& rest = row.emplace_back();
-    for (const auto& [name, amount] : capacity.at("custom").items()) {
-      rest += fmt::format("{}:{} ", name, use_text(capacity.at("custom"), available.at("custom"), name));
-    }
-    for (const auto& [name, value] : node.at("labels").items())
-      rest += fmt::format("{}={} ", name, cell_text(value));
+    if (node.at("alive").get<bool>() || !node.at("labels").contains(detail::machine_label))
+      left.push_back(node);
   }
-  return table_text(rows);
+  return left;
 }
 
-std::string plain_table(const Json& items, const std::vector<std::string>& keys) {
-  Rows rows{keys};
-  for (std::string& heading : rows.front()) {
-    std::ranges::transform(heading, heading.begin(),
-                           [](unsigned char letter) { return std::toupper(letter); });
+std::string query_of(const std::map<std::string, std::optional<std::string>>& filters) {
+  std::string query;
+  for (const auto& [name, value] : filters) {
+    if (value) query += fmt::format("{}{}={}", query.empty() ? "?" : "&", name, url_part(*value));
   }
-  for (const Json& item : items) {
-    auto& row = rows.emplace_back();
-    for (const std::string& key : keys) {
-      // The head may be of a release without that key. A cause may go on with a stack, which the JSON has.
-      const std::string text = cell_text(item.value(key, Json()));
-      row.push_back(key == "cause" ? text.substr(0, text.find('\n')) : text);
-    }
-  }
-  return table_text(rows);
+  return query;
+}
+
+void tell_of_gaps(HttpReply& reply) {
+  if (const std::string& count = reply.headers[left_out_header]; !count.empty() && count != "0")
+    fmt::print(stderr, "{} more are not shown; see --all and --limit.\n", printable(count));
+  if (const std::string& nodes = reply.headers[silent_nodes_header]; !nodes.empty())
+    fmt::print(stderr, "These nodes did not answer in time: {}\n", printable(nodes));
 }
 
 }  // namespace
 
 int run_status(Arguments arguments) {
   bool json = false;
-  Options parser{"status",
-                 "Shows the nodes and what is held of each, the jobs, and why anything is pending.\n\n"
-                 "Examples:\n  troupe status\n  troupe status --address 10.0.0.5:7420 --json\n"};
+  Options parser{
+      "status",
+      "Shows the nodes and their use, the jobs, why anything is pending, and what the autoscaler does.\n\n"
+      "Examples:\n  troupe status\n  troupe status --address 10.0.0.5:7420 --json\n"};
   const HeadChoice head{parser};
   parser.flag("--json", json, "Print one JSON object");
   if (!parser.parse(arguments)) return 0;
@@ -80,45 +58,60 @@ int run_status(Arguments arguments) {
     fmt::print("{}\n", json_text(report, 2));
     return 0;
   }
-  fmt::print("{}\nJobs:", nodes_table(report.at("nodes")));
+  fmt::print("{}\nJobs:", nodes_table(without_removed(report.at("nodes"))));
   for (const std::string_view status : job_status_names) {
     fmt::print("  {} {}", report.at("jobs").at(status).dump(), status);
   }
   if (report.contains("head")) fmt::print("\nHead:  pid {}", report.at("head").at("pid").dump());
-  Rows pending{{"PENDING", "FOR", "BECAUSE"}};
-  for (const Json& wait : report.at("pending")) {
-    pending.push_back({cell_text(wait.at("what")), fmt::format("{:.0f} s", wait.at("waited_s").get<double>()),
-                       cell_text(wait.at("why"))});
-  }
-  fmt::print("\n\n{}", pending.size() > 1 ? table_text(pending) : "Nothing is pending.\n");
+  const Json& pending = report.at("pending");
+  fmt::print("\n\n{}", pending.empty() ? "Nothing is pending.\n" : pending_table(pending));
+  if (report.contains("autoscaler")) fmt::print("\n{}", autoscaler_text(report.at("autoscaler")));
   return 0;
 }
 
 int run_list(Arguments arguments) {
   std::string kind;
   bool json = false;
-  Options parser{"list",
-                 "Lists the nodes, the actors, the running tasks or the stored objects of all programs.\n\n"
-                 "Examples:\n  troupe list actors\n  troupe list nodes --json\n"};
-  const HeadChoice head{parser};
   bool all = false;
-  parser.required("KIND", kind, "nodes, actors, tasks or objects")
-      .flag("--all", all, "For actors: add those that have ended, with the cause")
-      .flag("--json", json, "Print a JSON list");
+  std::map<std::string, std::optional<std::string>> filters;
+  Options parser{"list",
+                 "Lists the nodes, workers, actors, calls or stored objects of all programs.\n\n"
+                 "Examples:\n  troupe list actors --all\n  troupe list tasks --state failed --job nightly\n"
+                 "  troupe list nodes --json\n"};
+  const HeadChoice head{parser};
+  parser.required("KIND", kind, "nodes, workers, actors, tasks or objects")
+      .flag("--all", all, "Add the actors that have ended; or list every known call, also with --json")
+      .optional("--job", filters["job"], "Only those of this job, or of the program with this name")
+      .optional("--state", filters["state"], "Only those in these states, such as queued,waiting")
+      .optional("--name", filters["name"], "Only those whose name, or actor's type, matches this glob")
+      .optional("--node", filters["node"], "Only those on this node")
+      .optional("--actor", filters["actor"], "Only the calls to the actor with this id")
+      .optional("--limit", filters["limit"], "The most calls of each state; in a table without --all, 20")
+      .flag("--json", json, "Print a JSON list. Without --all or --state, its calls are the running ones");
   if (!parser.parse(arguments)) return 0;
 
-  const std::map<std::string, std::vector<std::string>> columns{
-      {"actors", {"id", "type", "name", "namespace", "state", "node", "detached", "restarts", "cause"}},
-      {"tasks", {"id", "name", "node", "pid"}},
-      {"objects", {"id", "node", "bytes", "spilled", "copy", "readers"}}};
-  if (kind != "nodes" && !columns.contains(kind)) {
-    throw InvalidArgument{fmt::format("KIND is \"{}\"; it must be nodes, actors, tasks or objects", kind)};
-  }
-  if (all && kind != "actors") throw InvalidArgument{"--all is for `troupe list actors`"};
-  const Json items = Json::parse(head.connect().get("/api/cluster/" + kind + (all ? "?all=1" : "")));
-  fmt::print("{}", json              ? json_text(items, 2) + "\n"
-                   : kind == "nodes" ? nodes_table(items)
-                                     : plain_table(items, columns.at(kind)));
+  const std::map<std::string, std::string (*)(const Json&)> tables{{"nodes", nodes_table},
+                                                                   {"workers", workers_table},
+                                                                   {"actors", actors_table},
+                                                                   {"tasks", tasks_table},
+                                                                   {"objects", objects_table}};
+  if (!tables.contains(kind))
+    throw InvalidArgument{
+        fmt::format("KIND is \"{}\"; it must be nodes, workers, actors, tasks or objects", kind)};
+  if (all && kind != "actors" && kind != "tasks") throw InvalidArgument{"--all is for actors and tasks"};
+  const bool needs_new_head = !query_of(filters).empty() || (all && kind == "tasks");
+  const bool is_table_of_calls = kind == "tasks" && !json;
+  if (all || is_table_of_calls) filters["all"] = "1";
+  if (is_table_of_calls && !all && !filters["limit"]) filters["limit"] = calls_shown_of_each_state;
+
+  HttpReply reply = head.connect().call("GET", "/api/cluster/" + kind + query_of(filters));
+  if (needs_new_head && !reply.headers.contains(left_out_header))
+    throw Unsupported{
+        "the head runs an earlier release of Troupe, which has no filters and no history of calls"};
+  const Json items = Json::parse(reply.body);
+  fmt::print("{}", json ? json_text(items, 2) + "\n" : tables.at(kind)(items));
+  std::fflush(stdout);
+  tell_of_gaps(reply);
   return 0;
 }
 

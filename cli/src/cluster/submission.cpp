@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <thread>
 
 namespace troupe::cli {
@@ -49,6 +50,8 @@ JobFlags::JobFlags(Options& parser) : parser_{parser} {
       .optional("--memory", memory_, "Memory to reserve for it, such as 4G")
       .repeated("--resource", resources_, "NAME=AMOUNT of a custom resource to hold for it")
       .repeated("--label", labels_, "NAME=VALUE that its node must have")
+      .optional("--priority", priority_,
+                "Of the jobs that wait for resources, the highest starts first; 0 by default")
       .optional("--retries", retries_, "How many times to run it again if it fails or its node is lost")
       .optional("--time-limit", time_limit_, "Seconds after which a try is stopped, and counts as failed");
 }
@@ -82,6 +85,10 @@ JobRequest JobFlags::request() const {
   request.retries = static_cast<std::int64_t>(parse_count("--retries", retries_.value_or("0")));
   request.time_limit_s = parse_amount("--time-limit", time_limit_.value_or("0"));
   if (time_limit_ && request.time_limit_s == 0) throw InvalidArgument{"--time-limit must be more than 0"};
+  const double priority = parse_number("--priority", priority_.value_or("0"));
+  if (std::trunc(priority) != priority || std::abs(priority) > 1e6)
+    throw InvalidArgument{"--priority must be a whole number from -1000000 to 1000000"};
+  request.priority = static_cast<std::int64_t>(priority);
   return request;
 }
 

@@ -27,7 +27,7 @@ class JobFlags {
 
  private:
   Options& parser_;
-  std::optional<std::string> folder_, id_, cpus_, gpus_, memory_, retries_, time_limit_;
+  std::optional<std::string> folder_, id_, cpus_, gpus_, memory_, retries_, time_limit_, priority_;
   std::vector<std::string> excluded_, variables_, resources_, labels_, command_;
 };
 

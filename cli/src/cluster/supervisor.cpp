@@ -86,7 +86,7 @@ void JobSupervisor::start_shepherd(const JobLaunch& launch) {
     Pipe output = make_pipe();
     output.writer.write(launch.notice + warning_of(given.unknown), "the job's log");
     Program shepherd{.arguments = {"/proc/self/exe", "shepherd", scratch_, std::to_string(launch.grace_ms),
-                                   launch.command},
+                                   launch.command, launch.cluster, std::to_string(launch.kept_folders)},
                      .descriptors = {{STDIN_FILENO, lifeline.reader.get()},
                                      {STDOUT_FILENO, output.writer.get()},
                                      {STDERR_FILENO, output.writer.get()}},

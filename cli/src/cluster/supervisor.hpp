@@ -14,7 +14,7 @@
 
 namespace troupe::cli {
 
-inline constexpr const char* supervisor_type = "JobSupervisor";
+inline constexpr const char* supervisor_type = "job";
 
 /// How far the head has written a job's files. The supervisor keeps it for the head's next process, since
 /// the head's own disk may be full.
@@ -36,8 +36,11 @@ struct JobLaunch {
   Array<char> zip;
   JobBookmark bookmark;  ///< Past what earlier tries have written.
   std::string notice;    ///< A short text to begin the output with.
+  std::string cluster;
+  std::uint64_t kept_folders = UINT64_MAX;
 
-  MSGPACK_DEFINE(command, variables, settings, grace_ms, time_limit_ms, zip, bookmark, notice)
+  MSGPACK_DEFINE(command, variables, settings, grace_ms, time_limit_ms, zip, bookmark, notice, cluster,
+                 kept_folders)
 };
 
 struct SupervisorState {

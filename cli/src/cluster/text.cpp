@@ -70,13 +70,6 @@ std::string shell_words(std::span<const std::string> words) {
   return line;
 }
 
-std::string bytes_text(std::uint64_t bytes) {
-  constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  const int unit = static_cast<int>(std::bit_width(bytes | 1U) - 1) / 10;
-  const double amount = std::ldexp(static_cast<double>(bytes), -10 * unit);
-  return fmt::format("{:g} {}", std::round(amount * 10) / 10, units.at(unit));
-}
-
 std::uint64_t parse_size(std::string_view option, std::string_view text) {
   double amount = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "system/bytes_text.hpp"
+
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -19,8 +21,7 @@ namespace troupe::cli {
 /// A command line that a shell turns back into exactly these words.
 [[nodiscard]] std::string shell_words(std::span<const std::string> words);
 
-/// Such as "1.5 GiB".
-[[nodiscard]] std::string bytes_text(std::uint64_t bytes);
+using detail::bytes_text;
 
 /// Each throws InvalidArgument, naming the option. A size is bytes, or has K, M, G or T after it.
 [[nodiscard]] std::uint64_t parse_size(std::string_view option, std::string_view text);

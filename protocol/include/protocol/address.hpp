@@ -19,9 +19,11 @@ enum class Slot : std::uint32_t {
   Node = 3,
   Store = 4,
   Depot = 5,
-  State = 6,  ///< This and the next two are on node 1 alone.
+  State = 6,  ///< This and the next three are on node 1 alone.
   Topics = 7,
   ActorLogs = 8,
+  Monitor = 9,
+  Inspector = 10,
   FirstDeviceOwner = 16,
   FirstProcess = 1024,  ///< Workers take the even slots from here, and drivers the odd ones.
 };

@@ -15,6 +15,8 @@ class Clock {
  public:
   virtual ~Clock() = default;
   [[nodiscard]] virtual Time now() const = 0;
+  /// A cheaper `now`. While messages are handled, it may be the time at which their batch was taken in.
+  [[nodiscard]] virtual Time recent() const { return now(); }
   /// Asks for `on_time` by `time`. Each `on_time` forgets what was asked, so it asks again.
   virtual void wake_at(Time time) = 0;
 

@@ -52,7 +52,10 @@ using Protocol = Numbered<
     CommitState, StateCommitted, CloseState, AskSettledCalls, SettledCalls, ListStates, EraseState,
     ReadBackup, JoinTopic, LeaveTopic, Publish, PullTopic, AskWaits, WaitsFound, PreferGpu, FindGpu,
     ReserveDeviceArray, MakeDeviceRoom, HoldDeviceArray, ReleaseDeviceArray, DeviceArrayFreed,
-    DeviceSpillFailed, AskDeviceStats, SpillDeviceArray, ClaimState>;
+    DeviceSpillFailed, AskDeviceStats, SpillDeviceArray, ClaimState, AskMonitoring, Activity, ProcessStarted,
+    InspectProcess, ListFibers, InspectorStarted, RestartActor, InspectNode, ReadStacks, ReadNodeOutput,
+    InspectCluster, ReadUsageHistory, ReadMetrics, ListActorRecords, ListWorkerLeases, ListDemand,
+    ExpectNodes>;
 
 template <class Message>
 inline constexpr Kind kind_of = Protocol::kind<Message>();

@@ -12,6 +12,7 @@
 #include "protocol/control_messages.hpp"
 #include "protocol/device_messages.hpp"
 #include "protocol/direct_messages.hpp"
+#include "protocol/monitor_messages.hpp"
 #include "protocol/state_messages.hpp"
 #include "protocol/topic_messages.hpp"
 #include "protocol/wait_messages.hpp"
@@ -27,15 +28,17 @@ struct Inbox {
 using SwitchboardInbox =
     Inbox<NodeReachable, NodeGone, LinkEnded, AwaitDirect, CloseDirect, HeadGrace, LeaveCluster>;
 
-using HeadInbox = Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared,
-                        DeclareActor, LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor,
-                        FindActor, ListActors, LeaseGranted, LeaseRefused, StillWaiting, LimitActorMemory,
-                        WorkerOutOfMemory, ActorProgress, AskActorServices, DescribeActor, UpgradeActor,
-                        ClusterEnding, ListActorDetails, ActorSetUp, ActorStopped, StopRefused>;
+using HeadInbox =
+    Inbox<Heartbeat, JoinNode, NodeUnreachable, DrainNode, StartJob, EndJob, JobCleared, DeclareActor,
+          LaunchActor, FollowActor, ActorHosted, ReleaseActor, KillActor, FindActor, ListActors, LeaseGranted,
+          LeaseRefused, StillWaiting, LimitActorMemory, WorkerOutOfMemory, ActorProgress, AskActorServices,
+          DescribeActor, UpgradeActor, ClusterEnding, ListActorDetails, ActorSetUp, ActorStopped, StopRefused,
+          AskMonitoring, ListActorRecords, RestartActor>;
 
 using PlacementInbox =
     Inbox<RequestLease, WithdrawRequest, WorkerAssigned, ReturnLease, LeaseEnded, LeaseBlocked, ReserveGroup,
-          ReleaseGroup, JoinNode, NodeGone, DrainNode, ListNodes, ListPlacements, ListAllocations, PreferGpu>;
+          ReleaseGroup, JoinNode, NodeGone, DrainNode, ListNodes, ListPlacements, ListAllocations, PreferGpu,
+          ListWorkerLeases, ListDemand, ExpectNodes>;
 
 using NodeInbox = Inbox<AssignWorker, EndLease, Watch, Log, LogPrinted, Heartbeat, GpuGranted,
                         ProcessConnected, ProcessDisconnected, WorkerReady, WorkerExited, Lingering,
@@ -58,6 +61,11 @@ using TopicsInbox = Inbox<JoinTopic, LeaveTopic, Publish, PullTopic>;
 
 using ActorLogsInbox = Inbox<AppendActorLog, ReadActorLog>;
 
+using MonitorInbox = Inbox<Activity, InspectorStarted, InspectCluster, ReadUsageHistory, ReadMetrics,
+                           ReadStacks, ReadNodeOutput, NodeGone, Reply>;
+
+using InspectorInbox = Inbox<ProcessStarted, InspectNode, ReadStacks, ReadNodeOutput, Reply>;
+
 /// What may be sent to a plain Address. That is a driver or a worker, or else whoever has asked for the
 /// message by a question, a Watch or a request for a lease.
 using ProcessInbox =
@@ -67,7 +75,7 @@ using ProcessInbox =
           StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, Refused,
           WorkerOutOfMemory, ActorOutOfMemory, OfferDirect, AcceptDirect, EndDirect, PauseWithoutHead,
           ActorMoving, SetUpActor, StopActor, ActorLeft, ActorConcurrency, DescribeCode, StateCommitted,
-          AskSettledCalls, SettledCalls, AskWaits, WaitsFound, SpillDeviceArray>;
+          AskSettledCalls, SettledCalls, AskWaits, WaitsFound, SpillDeviceArray, InspectProcess, ListFibers>;
 
 template <class ItsInbox>
 struct TypedAddress : Address {};
@@ -84,6 +92,7 @@ inline constexpr TypedAddress<PlacementInbox> placement_address{{head_node, Slot
 inline constexpr TypedAddress<StateInbox> state_address{{head_node, Slot::State}};
 inline constexpr TypedAddress<TopicsInbox> topics_address{{head_node, Slot::Topics}};
 inline constexpr TypedAddress<ActorLogsInbox> actor_logs_address{{head_node, Slot::ActorLogs}};
+inline constexpr TypedAddress<MonitorInbox> monitor_address{{head_node, Slot::Monitor}};
 
 constexpr bool is_in_head(Address address) { return address == head_address || address == placement_address; }
 
@@ -91,6 +100,7 @@ constexpr TypedAddress<SwitchboardInbox> switchboard_at(NodeId node) { return {{
 constexpr TypedAddress<NodeInbox> node_at(NodeId node) { return {{node, Slot::Node}}; }
 constexpr TypedAddress<StoreInbox> store_at(NodeId node) { return {{node, Slot::Store}}; }
 constexpr TypedAddress<DepotInbox> depot_at(NodeId node) { return {{node, Slot::Depot}}; }
+constexpr TypedAddress<InspectorInbox> inspector_at(NodeId node) { return {{node, Slot::Inspector}}; }
 constexpr TypedAddress<DeviceOwnerInbox> device_owner_at(NodeId node, std::uint32_t gpu) {
   return {{node, Slot{static_cast<std::uint32_t>(Slot::FirstDeviceOwner) + gpu}}};
 }

@@ -27,6 +27,8 @@ typename Question::Answer ask(Core& core, To to, const Question& question) {
 [[nodiscard]] bool has_actor_services(Core& core);
 /// Throws Unsupported, naming `feature`, if it has not.
 void require_actor_services(Core& core, std::string_view feature);
+/// Throws Unsupported if the head is of a release without a monitor. The first call waits for it.
+void require_monitor(Core& core);
 
 [[nodiscard]] bool is_connected(Core& core);
 /// Whether this is a fork's copy, which has none of the threads, and must leave the cluster alone.

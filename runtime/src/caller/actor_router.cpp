@@ -48,7 +48,7 @@ void ActorRouter::launch(const ObjectRef& token, std::vector<Input> inputs, Obje
     if (found == channels_.end()) return;
     LaunchActor message{.actor = actor};
     if (failure) {
-      message.failure = failure->without_exception();
+      message.failure = mark_read(failure).without_exception();
     } else {
       message.arguments = objects_.send(found->second.inputs, head_address);
     }
@@ -92,6 +92,12 @@ WaitTarget ActorRouter::obstacle_to(const Call& call) {
       channel.sent < channel.queue.size() ? calls_.find(channel.queue[channel.sent]) : nullptr;
   if (first != nullptr && !first->ready) return WaitTarget::future(first->result->id);
   return {WaitTarget::Kind::Turn, channel.incarnation.actor, channel.worker};
+}
+
+void ActorRouter::count_unsent(std::vector<ActorLoad>& loads) const {
+  for (const auto& [actor, channel] : channels_) {
+    if (channel.sent < channel.queue.size()) loads.push_back({actor, channel.queue.size() - channel.sent});
+  }
 }
 
 bool ActorRouter::keeps_arguments() const {

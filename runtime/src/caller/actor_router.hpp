@@ -41,6 +41,9 @@ class ActorRouter final : public Route {
   /// From now on this process follows the actor.
   bool is_known_dead(const ObjectRef& token) { return channel_of(token).death.has_value(); }
 
+  /// Adds the number of calls that this process holds back from each actor.
+  void count_unsent(std::vector<ActorLoad>& loads) const;
+
   /// Whether an actor still relies on this process for its constructor's arguments or its group.
   [[nodiscard]] bool keeps_arguments() const;
 

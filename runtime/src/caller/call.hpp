@@ -64,12 +64,16 @@ struct Call {
   Address worker;   ///< Set while a worker has it.
   LeaseId lease{};
   PoolId pool{};
+  Time made;
   int crashes = 0;
+  bool answered = false;  ///< Its worker has put it in the history.
   bool ready = false;
   bool started = false;   ///< The worker has said CallStarted.
   bool isolated = false;  ///< It was waiting in a worker that crashed, and now gets one of its own.
 
   [[nodiscard]] CallId id() const { return CallId{result->id.serial}; }
+  /// Empty for a task.
+  [[nodiscard]] ObjectId actor() const { return spec.demand || !spec.venue ? ObjectId{} : spec.venue->id; }
 };
 
 }  // namespace troupe::detail

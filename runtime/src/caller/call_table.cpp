@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "monitoring/call_recorder.hpp"
+
 namespace troupe::detail {
 
 void CallTable::add(CallSpec spec, const ObjectRef& result, Route& route, ObjectId parent) {
@@ -22,6 +24,7 @@ void CallTable::add(CallSpec spec, const ObjectRef& result, Route& route, Object
   call.result = result;
   call.route = &route;
   call.parent = parent;
+  call.made = around_.clock.now();
   if (awaited.empty()) {
     call.ready = true;
     route.on_ready(call);
@@ -95,6 +98,17 @@ std::vector<Call*> CallTable::held_by(Address worker) {
   return held;
 }
 
+std::vector<const Call*> CallTable::oldest(std::size_t most) const {
+  std::vector<std::pair<CallId, const Call*>> all;
+  all.reserve(calls_.size());
+  for (const auto& [id, call] : calls_) all.emplace_back(id, &call);
+  const auto end = all.begin() + static_cast<std::ptrdiff_t>(std::min(most, all.size()));
+  std::nth_element(all.begin(), end, all.end());
+  std::vector<const Call*> found;
+  std::transform(all.begin(), end, std::back_inserter(found), [](const auto& entry) { return entry.second; });
+  return found;
+}
+
 void CallTable::send(Call& call, Address worker, std::optional<Incarnation> actor) {
   const CallSpec& spec = call.spec;
   RunCall message{.call = call.id(),
@@ -129,13 +143,23 @@ void CallTable::describe_once(const CallSpec& spec, Address worker) {
                                       program_path(), may_warn ? around_.job.driver : Address{}});
 }
 
+void CallTable::note_failure(const Call& call, const Failure& failure) const {
+  if (around_.recorder != nullptr)
+    around_.recorder->note({*call.spec.code, call.result->id, call.actor(), &failure, around_.clock.now()});
+}
+
 void CallTable::forget(Call& call) {
+  if (around_.recorder != nullptr) {
+    const Failure* failure = call.result->failure.get();
+    around_.recorder->count_result(*call.spec.code, state_after(failure), around_.clock.recent() - call.made);
+    if (failure != nullptr && !call.answered) note_failure(call, *failure);
+  }
   call.route->on_ended(call);
   calls_.erase(call.id());
 }
 
 void CallTable::fail(Call& call, Failure failure) {
-  objects_.fail(call.result, std::move(failure));
+  objects_.fail(call.result, call.result->home->expect_reader(std::move(failure)));
   forget(call);
 }
 
@@ -192,7 +216,10 @@ void CallTable::on(Address from, CallDone message) {
   Call* call = find_at(message.call, from);
   if (call == nullptr) {
     objects_.settle(objects_.make(), std::move(value));  // Which frees it.
-  } else if (message.failure) {
+    return;
+  }
+  call->answered = true;
+  if (message.failure) {
     fail(*call, std::move(*message.failure));
   } else {
     if (value.block && !call->result->recipe) call->result->recipe = recipe_for(call->spec);

@@ -29,12 +29,17 @@ class CallTable {
   [[nodiscard]] std::size_t size() const { return calls_.size(); }
   /// The calls that `worker` has, oldest first.
   std::vector<Call*> held_by(Address worker);
+  /// In no order.
+  [[nodiscard]] std::vector<const Call*> oldest(std::size_t most) const;
 
   void send(Call& call, Address worker, std::optional<Incarnation> actor = std::nullopt);
   void forget(Call& call);
   /// These forget the calls too.
   void fail(Call& call, Failure failure);
   void fail_all(const Failure& failure);
+
+  /// Puts a failure in the history that no worker has seen.
+  void note_failure(const Call& call, const Failure& failure) const;
 
   void cancel(const ObjectRef& object, bool force);
   void cancel_children(ObjectId parent, bool force);

@@ -71,6 +71,7 @@ void Caller::tidy() {
       for (const BlockId block : notes.pins)
         around_.transport.send(store_at(around_.self().node), UnpinBlock{block});
       for (const Remains& remains : notes.objects) on_end(remains);
+      for (const std::string& message : notes.unread_failures) home_.on_unread_failure(message);
     }
     tasks.tidy();
     actors.tidy();

@@ -2,11 +2,38 @@
 
 #include <algorithm>
 #include <array>
+#include <exception>
 #include <utility>
 
 #include "protocol/device_messages.hpp"
 
 namespace troupe::detail {
+namespace {
+
+/// The deleter of a failure that expects a reader.
+struct UnreadCheck {
+  std::weak_ptr<ObjectHome> home;
+  bool was_read = false;
+
+  void operator()(const Failure* failure) const {
+    const std::unique_ptr<const Failure> owned{failure};
+    // Code that an exception is leaving has heard of trouble already.
+    if (was_read || std::uncaught_exceptions() > 0) return;
+    if (const auto alive = home.lock()) alive->note_unread(failure->without_exception().message);
+  }
+};
+
+}  // namespace
+
+const Failure& mark_read(const std::shared_ptr<const Failure>& failure) {
+  if (auto* check = std::get_deleter<UnreadCheck>(failure)) check->was_read = true;
+  return *failure;
+}
+
+std::shared_ptr<const Failure> ObjectHome::expect_reader(Failure failure) {
+  const bool is_no_news = failure.code == ErrorCode::Cancelled || failure.code == ErrorCode::Disconnected;
+  return {new Failure{std::move(failure)}, UnreadCheck{weak_from_this(), is_no_news}};
+}
 
 Payload Payload::of(Encodable value) {
   std::array<char, 1024> room;  // NOLINT(*-member-init): only what is written is read.
@@ -53,6 +80,14 @@ void ObjectHome::note_unpin(BlockId block) {
   const std::lock_guard lock{mutex_};
   if (stopped_) return;
   notes_.pins.push_back(block);
+  has_notes_.store(true);
+  on_note();
+}
+
+void ObjectHome::note_unread(std::string failure) {
+  const std::lock_guard lock{mutex_};
+  if (stopped_) return;
+  notes_.unread_failures.push_back(std::move(failure));
   has_notes_.store(true);
   on_note();
 }

@@ -70,6 +70,7 @@ class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
   struct Notes {
     std::vector<Remains> objects;
     std::vector<BlockId> pins;
+    std::vector<std::string> unread_failures;
   };
 
   virtual ~ObjectHome() = default;
@@ -79,6 +80,9 @@ class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
 
   void note_end(Remains remains);
   void note_unpin(BlockId block);
+  void note_unread(std::string failure);
+  /// A failure to share among futures. If the last of them goes before `mark_read`, that is noted.
+  std::shared_ptr<const Failure> expect_reader(Failure failure);
   [[nodiscard]] bool has_notes() const { return has_notes_.load(); }
   Notes take_notes();
   /// Drops the notes, and all later ones.
@@ -92,6 +96,7 @@ class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
 
   /// Wakes whoever waits for `object`. Called with the lock.
   virtual void wake_waiters(Object& object) = 0;
+  virtual void on_unread_failure(const std::string& /*message*/) {}
   /// These two are for this process's own device arrays. One's object settles with its bytes only once
   /// another process wants them on the host.
   virtual void on_device_array_wanted(ObjectId /*array*/) {}
@@ -106,6 +111,9 @@ class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
   std::atomic<bool> has_notes_ = false;
   bool stopped_ = false;
 };
+
+/// For a failure that is about to be thrown or sent. Needs the lock.
+const Failure& mark_read(const std::shared_ptr<const Failure>& failure);
 
 /// One process's record of a future's value. Guarded by that process's lock.
 ///

@@ -44,7 +44,10 @@ void ObjectTable::settle(const ObjectRef& object, Payload value) {
 }
 
 void ObjectTable::fail(const ObjectRef& object, std::shared_ptr<const Failure> failure) {
-  if (object->settled) return;
+  if (object->settled) {  // It has been cancelled, so nobody wants to know.
+    mark_read(failure);
+    return;
+  }
   object->failure = std::move(failure);
   announce(object);
 }
@@ -268,7 +271,7 @@ void ObjectTable::on(Address from, const Fetch& message) {
   when_settled(object, [this, object, from] {
     Fetched fetched{.object = object->id};
     if (object->failure) {
-      fetched.failure = *object->failure;
+      fetched.failure = mark_read(object->failure);
     } else {
       fetched.value = send(object->value, from);
     }

@@ -7,6 +7,8 @@
 
 namespace troupe::detail {
 
+class CallRecorder;
+
 /// What the caller's side of a process is given to work with.
 struct Surroundings {
   Transport& transport;
@@ -14,6 +16,7 @@ struct Surroundings {
   Watcher& watcher;
   JobId job;
   Duration warn_after;
+  CallRecorder* recorder = nullptr;
 
   [[nodiscard]] Address self() const { return transport.self(); }
   void warn(std::string text) const { transport.send(job.driver, Log::warning(std::move(text))); }

@@ -335,6 +335,8 @@ void TaskRouter::recover(Call& call, const ProcessGone& gone, bool culprit,
                        fmt::format("{} lost its worker{}: {}", call.spec.code->name, runs, gone.report)});
     return;
   }
+  if (culprit)
+    calls_.note_failure(call, {ErrorCode::WorkerDied, "it lost its worker, and runs again: " + gone.report});
   // A task that was waiting may be waiting for the culprit, and must outlive it to hear of the crash.
   call.isolated = call.isolated || (call.started && !culprit);
   if (!culprit || !out_of_memory || !out_of_memory->crowded || call.result->settled) {

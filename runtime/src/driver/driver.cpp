@@ -81,6 +81,7 @@ void AttachedDriver::end_job(Time deadline) noexcept {
     core_->loop.wait([this] { return core_->loop.disconnection().has_value(); }, deadline);
   } else {
     core_->loop.settle();  // Actors whose handles have just gone get to run their destructors.
+    core_->send_last_reports();
     core_->caller.fail_all({ErrorCode::Disconnected, "the runtime has shut down"});
     if (options_.runs_head && !core_->loop.disconnection())
       core_->transport.send(head_address, ClusterEnding{});

@@ -22,6 +22,8 @@ class Coroutine {
   /// Goes on after the last `yield`, or else calls `run` anew. Returns when it yields or `run` returns.
   void resume();
   void yield();
+  /// Just past the highest address of its stack.
+  [[nodiscard]] const char* stack_end() const { return stack_.data() + stack_.size(); }
 
  private:
   /// The per-thread state of exceptions in flight, as the Itanium C++ ABI lays it out. Each coroutine needs

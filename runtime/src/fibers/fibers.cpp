@@ -2,6 +2,8 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include <algorithm>
+#include <cstring>
 #include <string>
 
 #include "fibers/coroutine.hpp"
@@ -12,7 +14,16 @@ namespace {
 /// A stack is two mappings, and Linux allows a process 65,530 by default.
 constexpr std::size_t most_waiting_continuations = 30'000;
 
+constexpr std::ptrdiff_t largest_stack_copy = std::ptrdiff_t{256} << 10U;
+
 thread_local Fibers* entered_fibers = nullptr;
+
+/// A stack has AddressSanitizer's guards between its variables, so this copies without its checks.
+[[gnu::no_sanitize_address]] std::string copy_stack(const volatile char* begin, std::ptrdiff_t size) {
+  std::string bytes(static_cast<std::size_t>(size), '\0');
+  for (char& byte : bytes) byte = *begin++;
+  return bytes;
+}
 
 }  // namespace
 
@@ -28,6 +39,7 @@ struct Fiber final : Coroutine {
   std::function<void()> job;
   Occupant* occupant = nullptr;
   bool suspended = false;
+  const char* frame = nullptr;  ///< That of `suspend`, until it has returned.
 };
 
 Fibers::Fibers(EventLoop& loop) : loop_{loop} {}
@@ -80,12 +92,14 @@ void Fibers::check_room_to_wait() const {
                       " continuations are waiting at once, which is the limit"};
 }
 
-void Fibers::suspend(Time deadline, bool on_time) {
+[[gnu::noinline]] void Fibers::suspend(Time deadline, bool on_time) {
   Fiber& fiber = *current();
   fiber.suspended = true;
   if (deadline != never) deadlines_.emplace(deadline, fiber.index);
   if (fiber.occupant != nullptr) fiber.occupant->on_suspend(on_time);
+  fiber.frame = static_cast<const char*>(__builtin_frame_address(0));
   fiber.yield();
+  fiber.frame = nullptr;
   if (deadline != never) deadlines_.erase({deadline, fiber.index});
   if (fiber.occupant != nullptr) fiber.occupant->on_resume(on_time);
 }
@@ -110,6 +124,24 @@ Time Fibers::wake_overdue(Time now) {
     wake(all_[index].get());
   }
   return never;
+}
+
+std::vector<FiberSnapshot> Fibers::snapshots(std::size_t most) const {
+  std::vector<FiberSnapshot> snapshots;
+  for (const auto& fiber : all_) {
+    if (fiber->frame == nullptr || snapshots.size() == most) continue;
+    FiberSnapshot& snapshot = snapshots.emplace_back();
+    snapshot.title = fiber->occupant != nullptr ? fiber->occupant->title() : "a continuation";
+    // A frame begins with its caller's frame pointer and the return address. The caller's stack follows.
+    constexpr std::ptrdiff_t word = sizeof(std::uint64_t);
+    const std::string bytes =
+        copy_stack(fiber->frame, std::min(fiber->stack_end() - fiber->frame, largest_stack_copy));
+    std::memcpy(&snapshot.frame_pointer, bytes.data(), word);
+    std::memcpy(&snapshot.program_counter, bytes.data() + word, word);
+    snapshot.stack_pointer = reinterpret_cast<std::uintptr_t>(fiber->frame + (2 * word));
+    snapshot.stack = bytes.substr(2 * word);
+  }
+  return snapshots;
 }
 
 }  // namespace troupe::detail

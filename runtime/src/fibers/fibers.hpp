@@ -1,5 +1,7 @@
 #pragma once
 
+#include <troupe/runtime/monitoring_info.hpp>
+
 #include <cstddef>
 #include <deque>
 #include <functional>
@@ -30,6 +32,8 @@ class Occupant {
  public:
   virtual ~Occupant() = default;
   [[nodiscard]] virtual ObjectId id() const = 0;
+  /// Such as "Shard.put on actor 'kv'".
+  [[nodiscard]] virtual std::string title() const = 0;
   [[nodiscard]] virtual bool cancelled() const = 0;
   /// `on_time`: it has a timeout to keep, which another task on this thread could make it miss.
   virtual void on_suspend(bool on_time) = 0;
@@ -81,6 +85,9 @@ class Fibers {
   void wake_all_of(const Occupant& occupant);
   /// Returns the next deadline.
   Time wake_overdue(Time now);
+
+  /// Of the first `most` fibers that have left off.
+  [[nodiscard]] std::vector<FiberSnapshot> snapshots(std::size_t most) const;
 
  private:
   void enter(Fiber& fiber);

@@ -17,6 +17,12 @@ bool Questions::has_actor_services() {
   return *has_actor_services_;
 }
 
+bool Questions::has_monitor() {
+  if (!has_monitor_)
+    has_monitor_ = ask_if_known(head_address, AskMonitoring{}, kind_of<ListActors>).has_value();
+  return *has_monitor_;
+}
+
 void Questions::require_actor_services(std::string_view feature) {
   if (!has_actor_services())
     throw Unsupported{std::string{feature} +

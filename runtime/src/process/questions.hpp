@@ -47,6 +47,9 @@ class Questions {
   /// Throws Unsupported, naming `feature`, if it has not.
   void require_actor_services(std::string_view feature);
 
+  /// Whether the head has a monitor. It is asked once.
+  bool has_monitor();
+
   /// The same as `ask` for a question that is encoded already, with room for its ticket at the start.
   std::string ask_encoded(Address to, Kind kind, std::string question);
 
@@ -65,6 +68,7 @@ class Questions {
   std::unordered_map<Ticket, Asked> asked_;
   Ticket last_ticket_{};
   std::optional<bool> has_actor_services_;
+  std::optional<bool> has_monitor_;
 };
 
 }  // namespace troupe::detail

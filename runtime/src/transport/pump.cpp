@@ -124,13 +124,16 @@ bool Pump::step(Time now, bool check_sockets) {
     check_sockets = check_sockets || now - sockets_checked_ >= socket_check_interval;
     if (check_sockets) sockets_checked_ = now;
     try {
+      batch_time_ = now;
       any = links_.receive(logic(), check_sockets);
+      batch_time_ = never;
       if (now >= alarm_) {
         alarm_ = never;
         links_.on_time();
         logic().on_time();
       }
     } catch (const Error& error) {
+      batch_time_ = never;
       broken_ = true;
       logic().on_broken(error);
     }

@@ -44,6 +44,7 @@ class Pump final : public EventLoop {
   void hang_up() override { links_.hang_up(); }
 
   [[nodiscard]] Time now() const override { return std::chrono::steady_clock::now(); }
+  [[nodiscard]] Time recent() const override { return batch_time_ != never ? batch_time_ : now(); }
   void wake_at(Time time) override;
 
  private:
@@ -74,6 +75,7 @@ class Pump final : public EventLoop {
   bool broken_ = false;
   bool stopping_ = false;
   Time alarm_ = never;
+  Time batch_time_ = never;  ///< Set only while messages are handed to the logic.
   Time sockets_checked_;
   Time socket_flushed_;
   Duration spin_{};

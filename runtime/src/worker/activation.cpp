@@ -24,6 +24,7 @@ void Activation::run(Instance& instance) {
     while (!core.loop.wait(has_left, core.loop.now() + std::chrono::milliseconds{1})) {
     }
   }
+  if (core.activity.recorder() != nullptr) began = core.loop.now();
   on_resume(false);
   {
     const EventLoop::Unlocked unlocked{core.loop};
@@ -50,6 +51,23 @@ void Activation::run(Instance& instance) {
       failure_ = {ErrorCode::ObjectLost, code_.name + " yielded fewer items when run again to rebuild one"};
     }
   }
+  if (!answered_ && !lost_input_) record_end(failure_ ? &*failure_ : nullptr);
+}
+
+void Activation::record_end(const Failure* failure) {
+  CallRecorder* recorder = place_.core.activity.recorder();
+  if (recorder == nullptr || purpose == Purpose::Snapshot) return;
+  const Time now = place_.core.loop.now();
+  const Duration ran = began != Time{} ? now - began : Duration{};
+  if (began != Time{}) recorder->count_run(code_, ran);
+  recorder->note({code_, listed_id(), actor_id(), failure, now, ran});
+}
+
+ObjectId Activation::actor_id() const { return actor != nullptr ? actor->incarnation.actor : ObjectId{}; }
+
+std::string Activation::title() const {
+  const std::string call = purpose == Purpose::Start ? "the constructor of " + name() : name();
+  return actor != nullptr ? call + " on " + title_of(*actor) : call;
 }
 
 void Activation::start_actor() {
@@ -156,6 +174,7 @@ bool Activation::hand_back() {
 void Activation::abort(Failure failure, bool force) {
   request_stop(force);
   if (std::exchange(answered_, true)) return;
+  record_end(&failure);
   place_.core.transport.send(caller_, CallDone{.call = call_.call, .failure = std::move(failure)});
 }
 

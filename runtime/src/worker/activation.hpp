@@ -82,6 +82,11 @@ class Activation final : public Invocation, public Occupant {
   [[nodiscard]] const CoroutineScope* coroutines_if_any() const { return coroutines_.get(); }
 
   ObjectId id() const override { return {caller_, static_cast<std::uint64_t>(call_.call)}; }
+  std::string title() const override;
+  /// Unlike `id`, it is unique for a constructor too.
+  [[nodiscard]] ObjectId listed_id() const { return purpose == Purpose::Start ? actor_id() : id(); }
+  /// Empty for a task.
+  [[nodiscard]] ObjectId actor_id() const;
   bool cancelled() const override { return cancelled_.load(std::memory_order_relaxed); }
 
   HostedActor* actor = nullptr;
@@ -89,6 +94,7 @@ class Activation final : public Invocation, public Occupant {
   bool is_start_hook = false;
   TimerId timer;
   Time arrived;
+  Time began;             ///< Set only if calls are recorded.
   Time deadline = never;  ///< Of its time limit, or for a task that is to be ended by force.
 
  private:
@@ -105,6 +111,7 @@ class Activation final : public Invocation, public Occupant {
   View read_unless_lost(const ObjectRef& input);
   void announce_start();
   void leave_stage();
+  void record_end(const Failure* failure);
   View hand_back_unless_seen(const ObjectRef& input, BlockId lost);
   void start_actor();
   void collect_changes(Calls calls);

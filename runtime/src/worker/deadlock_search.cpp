@@ -30,16 +30,11 @@ std::optional<WaitClause> clause_for(const ObjectWait& wait, Time now) {
 }  // namespace
 
 WaitTarget DeadlockSearch::target_for(const Activation& call) const {
-  const bool is_constructor = call.purpose == Activation::Purpose::Start;
-  return {WaitTarget::Kind::Call, is_constructor ? call.actor->incarnation.actor : call.id(),
-          core_.transport.self()};
+  return {WaitTarget::Kind::Call, call.listed_id(), core_.transport.self()};
 }
 
 WaitReport DeadlockSearch::report_of(const Activation& call) const {
-  WaitReport report{.subject = target_for(call), .call = call.name(), .driver = core_.welcome.job.driver};
-  if (call.purpose == Activation::Purpose::Start) report.call = "the constructor of " + report.call;
-  if (call.actor != nullptr) report.call += " on " + title_of(*call.actor);
-  return report;
+  return {.subject = target_for(call), .call = call.title(), .driver = core_.welcome.job.driver};
 }
 
 std::vector<WaitClause> DeadlockSearch::clauses_of(const Activation& call) const {

@@ -6,6 +6,8 @@
 #include <cstdio>
 #include <map>
 
+#include "worker/running_calls.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -70,6 +72,7 @@ void Executor::set_up() {
 
 void Executor::exit(int status) {
   if (std::exchange(lifecycle_, Lifecycle::Exited) == Lifecycle::Exited) return;
+  core_.send_last_reports();
   core_.loop.send_last_messages();
   host_.exit(status);
   // A thread cannot be ended from outside, so it is cut off, and its calls are asked to stop.
@@ -91,7 +94,8 @@ void Executor::wind_up() {
 }
 
 bool Executor::may_serve_actors() const {
-  return actors_.empty() || lifecycle_ >= Lifecycle::Stopping || core_.loop.now() < serving_deadline();
+  if (actors_.empty() || !pauses_without_head_ || lifecycle_ >= Lifecycle::Stopping) return true;
+  return core_.loop.now() < serving_deadline();
 }
 
 Time Executor::serving_deadline() const {
@@ -258,6 +262,10 @@ void Executor::on_frame(const Frame& frame) {
   core_.loop.changed();
 }
 
+void Executor::inspect(const InspectProcess& question, ProcessState& state) {
+  list_running_calls(started_, actors_, question, core_.loop.now(), state);
+}
+
 void Executor::on(Address /*from*/, TakeLease message) {
   if (!lease_ || lease_->lease < message.lease) {  // An earlier holder's message may come late.
     reported_blocked_ = false;
@@ -283,7 +291,7 @@ void Executor::on(Address from, RunCall message) {
   } else if (message.lease == LeaseId{}) {
     tasks_.emplace_front(place_, from, *code, std::move(message), std::move(inputs));
   } else {
-    const Time now = core_.loop.now();
+    const Time now = core_.loop.recent();
     tasks_.emplace_back(place_, from, *code, std::move(message), std::move(inputs)).arrived = now;
     core_.loop.wake_at(now + longest_queueing);
   }

@@ -75,6 +75,7 @@ class Executor final : public ProcessRole {
   void report_waits(const std::vector<WaitTarget>& subjects, std::vector<WaitReport>& reports) override {
     deadlocks_.report_waits(subjects, reports);
   }
+  void inspect(const InspectProcess& question, ProcessState& state) override;
 
   void advance_to(Lifecycle stage) { lifecycle_ = std::max(lifecycle_, stage); }
   bool run_one();

@@ -177,9 +177,10 @@ TEST_CASE("status and list show what a job holds, and a drained node leaves when
   CHECK(site.json({"list", "nodes"})[1]["available"]["cpus"] == 0.75);
   CHECK_THAT(site.troupe({"status"}).output, Catch::Contains("0.25/1") && Catch::Contains("1 RUNNING"));
   CHECK(site.json({"list", "actors"})[0]["name"] == "holder");
-  CHECK_THAT(site.troupe({"list", "actors"}).output, Catch::Contains("JobSupervisor  holder"));
+  CHECK_THAT(site.troupe({"list", "actors"}).output,
+             Catch::Contains("job   holder") && !Catch::Contains("Supervisor"));
   CHECK(eventually([&] {
-    return site.troupe({"list", "tasks"}).output.find("JobSupervisor.watch") != std::string::npos;
+    return site.json({"list", "tasks"}).dump().find(R"("name":"job holder")") != std::string::npos;
   }));
   CHECK(site.json({"list", "objects"}).is_array());
 

@@ -25,6 +25,19 @@ TEST_CASE("only the dashboard's fixed files are served without the token", "[HTT
   CHECK_THAT(site.http("GET /metrics").body, Catch::Contains("troupe_node_cpus{node=\"1\"} 2\n"));
 }
 
+TEST_CASE("connections that send no whole request hold nothing up", "[HTTP-2]") {
+  Site site;
+  site.start_head();
+  std::vector<Descriptor> idle;
+  for (int i = 0; i < 600; ++i)
+    idle.push_back(site.send(i % 2 == 0 ? "" : "GET /api/version HTTP/1.1\r\nHost: he"));
+  CHECK(answer_on(site.send("GET /healthz HTTP/1.1\r\n\r\n")).body == "ok\n");
+  // The answer did not wait for them to time out: the newest are still open, and can still be served.
+  CHECK(idle.front().read().empty());
+  idle.back().write("ad\r\n" + site.authorization() + "\r\n", "the rest of a request");
+  CHECK(answer_on(idle.back()).status == 200);
+}
+
 TEST_CASE("replies have the shapes that Ray's client takes") {
   Site site;
   site.start_head();

@@ -156,9 +156,9 @@ Json Site::json(Words arguments) const {
   return Json::parse(output_of(troupe(with(std::move(arguments), {"--json"}))));
 }
 
-int Site::start_head(const Words& flags, const std::string& wanted_port) {
-  const std::string said = output_of(
-      troupe(with({"start", "--head", "--port", wanted_port, "--http-port", "0", "--cpus", "2"}, flags)));
+int Site::start_head(const Words& flags, const std::string& wanted_port, const Environment& variables) {
+  const std::string said = output_of(troupe(
+      with({"start", "--head", "--port", wanted_port, "--http-port", "0", "--cpus", "2"}, flags), variables));
   port = number_after(said, "troupe start --address 127.0.0.1:");
   address = "127.0.0.1:" + port;
   http_port = number_after(said, "://127.0.0.1:");

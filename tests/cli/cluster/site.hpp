@@ -52,7 +52,7 @@ class Site {
   [[nodiscard]] Json json(Words arguments) const;
 
   /// On free ports, unless `port` is given. Returns its daemon's pid.
-  int start_head(const Words& flags = {}, const std::string& port = "0");
+  int start_head(const Words& flags = {}, const std::string& port = "0", const Environment& variables = {});
   /// Waits until the head's process listens on the HTTP port, and returns its pid.
   [[nodiscard]] int head_process() const;
   /// Returns once it has ended.

@@ -4,6 +4,8 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <string>
 #include <string_view>
 
 namespace {
@@ -96,6 +98,26 @@ int nvmlDeviceGetMemoryInfo(void* gpu, unsigned long long* total_free_used) {
   total_free_used[0] = 80ULL << 30U;
   total_free_used[1] = (made_up_gpus()[static_cast<char*>(gpu) - nvml_handles] == 'b' ? 1ULL : 79ULL) << 30U;
   total_free_used[2] = total_free_used[0] - total_free_used[1];
+  return nvml_status();
+}
+
+int nvmlDeviceGetHandleByUUID(const char* uuid, void** gpu) {
+  return nvmlDeviceGetHandleByIndex_v2(std::strtoul(std::string{uuid}.substr(4, 2).c_str(), nullptr, 16),
+                                       gpu);
+}
+
+int nvmlDeviceGetUtilizationRates(void* gpu, unsigned* gpu_and_memory) {
+  gpu_and_memory[0] = made_up_gpus()[static_cast<char*>(gpu) - nvml_handles] == 'b' ? 97 : 0;
+  gpu_and_memory[1] = 0;
+  return nvml_status();
+}
+
+/// The one process on a GPU holds 512 MiB, and has its pid in the file STAND_IN_GPU_USER.
+int nvmlDeviceGetComputeRunningProcesses_v3(void* /*gpu*/, unsigned* count,
+                                            unsigned long long* pid_and_bytes) {
+  const char* file = std::getenv("STAND_IN_GPU_USER");
+  *count = file != nullptr && std::ifstream{file} >> pid_and_bytes[0] ? 1 : 0;
+  pid_and_bytes[1] = 512ULL << 20U;
   return nvml_status();
 }
 

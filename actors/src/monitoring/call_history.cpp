@@ -1,0 +1,87 @@
+#include "monitoring/call_history.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace troupe::detail {
+namespace {
+
+std::string id_or_nothing(ObjectId id) { return id ? to_string(id) : ""; }
+
+/// The two views of one call.
+struct Sightings {
+  const OpenCall* at_caller = nullptr;
+  const OpenCall* at_worker = nullptr;
+  const ProcessUsage* process = nullptr;  ///< Its worker, or else its caller.
+
+  [[nodiscard]] const OpenCall& best() const { return at_worker != nullptr ? *at_worker : *at_caller; }
+};
+
+using SightingsById = std::unordered_map<ObjectId, Sightings>;
+
+std::string obstacle_of(const OpenCall& call, const SightingsById& all) {
+  std::string text = call.obstacle;
+  for (const ObjectId awaited : call.awaited) {
+    const auto found = all.find(awaited);
+    text += text.empty() ? "" : ", ";
+    text += (found != all.end() ? found->second.best().name : "a future") + " (" + to_string(awaited) + ")";
+  }
+  return text;
+}
+
+CallInfo info_of(const Sightings& seen, const SightingsById& all) {
+  const OpenCall& call = seen.best();
+  CallInfo info{to_string(call.id), call.name, call.state, seen.process->origin, id_or_nothing(call.actor)};
+  info.age = seen.at_caller != nullptr ? std::max(seen.at_caller->age, call.age) : call.age;
+  info.waits_for = obstacle_of(call, all);
+  if (seen.at_worker == nullptr) return info;
+  info.node = seen.process->node;
+  info.pid = seen.process->pid;
+  if (call.age > Duration::zero()) info.ran = call.age;
+  return info;
+}
+
+}  // namespace
+
+void CallHistory::add(Address process, const Activity& activity, Time now) {
+  for (const EndedCall& call : activity.calls) {
+    CallInfo info{to_string(call.id), call.name, call.state, activity.origin, id_or_nothing(call.actor)};
+    info.ran = call.ran;
+    info.failure = call.failure;
+    if (call.ran) {
+      info.node = process.node;
+      info.pid = activity.pid;
+    }
+    (call.state == CallState::Failed ? failures_ : others_).push_back({std::move(info), now - call.ago});
+  }
+  while (failures_.size() > most_failures) failures_.pop_front();
+  while (others_.size() > most_others) others_.pop_front();
+}
+
+std::vector<CallInfo> CallHistory::list(Time now) const {
+  std::vector<CallInfo> calls;
+  for (const std::deque<Entry>* entries : {&failures_, &others_}) {
+    for (const Entry& entry : *entries) calls.emplace_back(entry.call).age = now - entry.ended;
+  }
+  std::ranges::stable_sort(calls, {}, &CallInfo::age);
+  return calls;
+}
+
+std::vector<CallInfo> merge_open_calls(std::span<const NodeReport> nodes) {
+  SightingsById all;
+  for (const NodeReport& node : nodes) {
+    for (const ProcessReport& process : node.processes) {
+      for (const OpenCall& call : process.state.calls) {
+        Sightings& seen = all[call.id];
+        (call.is_from_worker ? seen.at_worker : seen.at_caller) = &call;
+        if (call.is_from_worker || seen.process == nullptr) seen.process = &process.usage;
+      }
+    }
+  }
+  std::vector<CallInfo> calls;
+  for (const auto& [id, seen] : all) calls.push_back(info_of(seen, all));
+  std::ranges::sort(calls, std::greater{}, &CallInfo::age);
+  return calls;
+}
+
+}  // namespace troupe::detail

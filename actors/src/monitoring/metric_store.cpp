@@ -1,0 +1,89 @@
+#include "monitoring/metric_store.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace troupe::detail {
+namespace {
+
+constexpr const char* program_label = "program";
+
+}  // namespace
+
+std::optional<std::string> MetricStore::add(Address process, const Activity& activity, Time now) {
+  const std::string& title = activity.origin.title();
+  if (!programs_.contains(title)) forget_programs(now - time_kept);
+  if (program_of_.try_emplace(process, title).second) ++programs_[title].processes;
+  std::optional<std::string> warning;
+  for (MetricSeries news : activity.metrics) {
+    news.labels[program_label] = title;
+    if (auto problem = add(process, std::move(news), now)) warning = std::move(problem);
+  }
+  return warning && !std::exchange(programs_[title].was_warned, true) ? warning : std::nullopt;
+}
+
+std::optional<std::string> MetricStore::add(Address process, MetricSeries news, Time now) {
+  const Key key{news.name, news.labels};
+  std::optional<std::string> warning;
+  const auto namesake = entries_.lower_bound({news.name, {}});
+  if (namesake != entries_.end() && namesake->first.first == news.name &&
+      namesake->second.series.kind != news.kind) {
+    warning = fmt::format("the metric '{}' was of another kind so far, and starts afresh", news.name);
+    std::erase_if(entries_, [&](const auto& entry) { return entry.first.first == news.name; });
+  } else if (const auto old = entries_.find(key);
+             old != entries_.end() && old->second.series.bounds != news.bounds) {
+    warning = fmt::format("the histogram '{}' had other bounds so far, and starts afresh", news.name);
+    entries_.erase(old);
+  }
+  if (!entries_.contains(key) && entries_.size() >= most_series) {
+    forget_programs(now);
+    if (entries_.size() >= most_series)
+      return fmt::format("the metric '{}' is dropped: the head keeps {} names and sets of labels", news.name,
+                         most_series);
+  }
+  const auto [found, is_new] = entries_.try_emplace(key, Entry{news});
+  Entry& entry = found->second;
+  if (news.kind == MetricKind::Gauge) {
+    entry.levels[process] = news.value;
+  } else if (!is_new) {
+    entry.series.value += news.value;
+    for (std::size_t i = 0; i < std::min(news.counts.size(), entry.series.counts.size()); ++i)
+      entry.series.counts[i] += news.counts[i];
+  }
+  return warning;
+}
+
+void MetricStore::on_death(Address process, Time now) {
+  const auto title = program_of_.extract(process);
+  if (!title) return;
+  Program& program = programs_.at(title.mapped());
+  if (--program.processes == 0) program.was_warned = false;
+  program.last_death = now;
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    std::map<Address, double>& levels = next->second.levels;
+    next = levels.erase(process) > 0 && levels.empty() ? entries_.erase(next) : std::next(next);
+  }
+}
+
+void MetricStore::forget_programs(Time time) {
+  const auto is_over = [&](const auto& program) {
+    return program.second.processes == 0 && program.second.last_death <= time;
+  };
+  if (std::erase_if(programs_, is_over) == 0) return;
+  std::erase_if(entries_,
+                [&](const auto& entry) { return !programs_.contains(entry.first.second.at(program_label)); });
+}
+
+std::vector<MetricSeries> MetricStore::list(Time now) {
+  forget_programs(now - time_kept);
+  std::vector<MetricSeries> all;
+  for (const auto& [key, entry] : entries_) {
+    MetricSeries& series = all.emplace_back(entry.series);
+    if (series.kind == MetricKind::Gauge) series.value = 0;
+    for (const auto& [process, level] : entry.levels) series.value += level;
+  }
+  return all;
+}
+
+}  // namespace troupe::detail

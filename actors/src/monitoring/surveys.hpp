@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "protocol/environment.hpp"
+
+namespace troupe::detail {
+
+/// Lets a system actor put one question to many, and go on with the replies that come in time.
+class Surveys {
+ public:
+  using Replies = std::map<Address, Reply>;
+
+  Surveys(Transport& transport, Clock& clock) : transport_{transport}, clock_{clock} {}
+
+  /// `done` is called once, and before this returns if there is nobody to ask.
+  template <class To, class Question>
+  void ask(const std::vector<To>& everyone, Question question, Duration patience,
+           std::function<void(const Replies&)> done) {
+    if (everyone.empty()) {
+      done({});
+      return;
+    }
+    question.ticket = next_id(last_ticket_);
+    for (const To& one : everyone) transport_.send(one, question);
+    const Time deadline = clock_.now() + patience;
+    surveys_[question.ticket] = {{everyone.begin(), everyone.end()}, {}, deadline, std::move(done)};
+    clock_.wake_at(deadline);
+  }
+
+  void on(Address from, Reply message);
+  /// Stops waiting for it.
+  void on_gone(Address address);
+  void on_time();
+
+ private:
+  struct Survey {
+    std::set<Address> missing;
+    Replies replies;
+    Time deadline;
+    std::function<void(const Replies&)> done;
+  };
+
+  void finish_due();
+
+  Transport& transport_;
+  Clock& clock_;
+  std::map<Ticket, Survey> surveys_;
+  Ticket last_ticket_{};
+};
+
+}  // namespace troupe::detail

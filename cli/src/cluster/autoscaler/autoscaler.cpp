@@ -1,0 +1,226 @@
+#include "cluster/autoscaler/autoscaler.hpp"
+
+#include <troupe/actors/cluster.hpp>
+
+#include "protocol/demand.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace troupe::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration scaling_interval = 1s;
+/// Asking a provider costs it more than asking the head, so that is done more often only while it matters.
+constexpr Duration busy_list_interval = 5s;
+constexpr Duration quiet_list_interval = 60s;
+constexpr Duration removal_retry_interval = 30s;
+constexpr std::size_t decisions_remembered = 100;
+
+Fleet::Time present() { return std::chrono::steady_clock::now(); }
+
+std::unique_ptr<Provider> provider_for(const AutoscalerConfig& config, const ClusterAccess& cluster) try {
+  if (config.provider == ProviderKind::Slurm) return slurm_provider(config, cluster);
+  if (config.provider == ProviderKind::Kubernetes) return kubernetes_provider(config, cluster);
+  return command_provider(config, cluster);
+} catch (const Error& error) {
+  throw InvalidArgument{std::string{"--autoscale: "} + error.what()};
+}
+
+std::vector<std::string> start_options_for(const std::string& id, const NodeType& type,
+                                           const std::string& address) {
+  std::vector<std::string> options{"--address", address, "--block", "--cpus",
+                                   fmt::format("{}", type.offers.cpus)};
+  const auto add = [&](const char* option, std::string value) {
+    options.insert(options.end(), {option, std::move(value)});
+  };
+  const auto add_default = [&](const char* option, const char* value) {
+    const auto is_it = [&](const std::string& given) { return given.substr(0, given.find('=')) == option; };
+    if (std::ranges::none_of(type.start_options, is_it)) add(option, value);
+  };
+  if (type.offers.memory > 0) add("--memory", std::to_string(type.offers.memory));
+  for (const auto& [name, amount] : type.offers.custom) add("--resource", fmt::format("{}={}", name, amount));
+  Labels labels = labels_of(type);
+  labels[detail::machine_label] = id;
+  for (const auto& [name, value] : labels) add("--label", fmt::format("{}={}", name, value));
+  if (type.offers.gpus == 0) add_default("--gpus", "none");
+  add_default("--bind", address.starts_with("127.") ? "127.0.0.1" : "0.0.0.0");
+  add_default("--drain-for", "25");  // Slurm and Kubernetes both allow 30 s by default.
+  options.insert(options.end(), type.start_options.begin(), type.start_options.end());
+  return options;
+}
+
+}  // namespace
+
+Autoscaler::Autoscaler(const Context& context, AutoscalerConfig config, std::string address,
+                       const ClusterAccess& cluster, Log log)
+    : context_{context},
+      config_{std::move(config)},
+      address_{std::move(address)},
+      log_{std::move(log)},
+      provider_{provider_for(config_, cluster)},
+      fleet_{cluster.name} {
+  std::vector<detail::ExpectedNodes> expected;
+  for (const NodeType& type : config_.types) expected.push_back({type.offers, labels_of(type), type.max});
+  detail::expect_nodes(context_, expected);
+  thread_ = std::jthread{[this](const std::stop_token& stop) { run(stop); }};
+}
+
+void Autoscaler::run(const std::stop_token& stop) {
+  std::condition_variable_any never_signalled;
+  while (!stop.stop_requested()) {
+    std::optional<std::string> failure;
+    try {
+      scale(stop);
+    } catch (const std::exception& error) {
+      failure = error.what();
+    }
+    std::unique_lock lock{mutex_};
+    if (failure) notes_ = {"It cannot go on for now: " + *failure};
+    never_signalled.wait_for(lock, stop, scaling_interval, [] { return false; });
+  }
+}
+
+/// Without a list it could start more than the maximum, so a failure holds up all else.
+void Autoscaler::list_if_due() {
+  const auto is_changing = [](const MachineView& machine) {
+    return machine.stage != MachineView::Stage::Serving;
+  };
+  const bool is_busy = !list_failure_.empty() || std::ranges::any_of(fleet_.machines(present()), is_changing);
+  if (listed_at_ == Time{} ||
+      present() - listed_at_ >= (is_busy ? busy_list_interval : quiet_list_interval)) {
+    try {
+      fleet_.on_listed(provider_->list(), present());
+      list_failure_.clear();
+    } catch (const std::exception& error) {
+      if (std::exchange(list_failure_, error.what()) != error.what())
+        decide("Cannot list the machines: " + list_failure_);
+    }
+    listed_at_ = present();
+  }
+  if (!list_failure_.empty()) throw IoError{list_failure_};
+}
+
+void Autoscaler::scale(const std::stop_token& stop) {
+  list_if_due();
+  ScalingSnapshot snapshot{.demand = detail::list_demand(context_)};
+  for (const detail::NodeLoad* node : fleet_.on_nodes(snapshot.demand.nodes, present())) greet(node->info);
+  snapshot.machines = fleet_.machines(present());
+  snapshot.pauses = fleet_.pauses(present());
+  std::vector<std::string> notes;
+  for (MachineView& machine : snapshot.machines) {
+    const bool may_go =
+        machine.stage == MachineView::Stage::Serving && machine.idle_for >= config_.idle_timeout;
+    if (!may_go || !detail::stores_results(context_, machine.node)) continue;
+    machine.idle_for.reset();
+    notes.push_back(
+        fmt::format("Node {} is idle, but stays for the results in its store.", to_string(machine.node)));
+  }
+
+  const ScalingPlan plan = plan_scaling(config_, snapshot);
+  for (const ScalingPlan::Removal& removal : plan.removals) remove(removal);
+  for (const ScalingPlan::Start& one : plan.starts) {
+    if (!stop.stop_requested() && fleet_.pauses(present())[one.type] <= Duration::zero()) start(one);
+  }
+  for (const ScalingPlan::Drain& drain : plan.drains) {
+    drain_node(context_, drain.node);
+    fleet_.on_drained(drain.node, present());
+    decide(fmt::format("Drains node {}: {}.", to_string(drain.node), drain.why));
+  }
+  notes.insert(notes.begin(), plan.notes.begin(), plan.notes.end());
+  const std::lock_guard lock{mutex_};
+  notes_ = std::move(notes);
+  machines_ = fleet_.machines(present());
+}
+
+void Autoscaler::greet(const NodeInfo& node) {
+  const std::string& id = node.labels.at(detail::machine_label);
+  const std::string joined = fmt::format("{} has joined as node {}", id, to_string(node.id));
+  const auto type = std::ranges::find(config_.types, fleet_.type_of(id), &NodeType::name);
+  const auto offered = detail::Amounts::from(node.capacity);
+  if (type != config_.types.end() && !offered.covers(detail::Amounts::from(type->offers))) {
+    decide(fmt::format("{}, but has only {}. {}", joined, to_string(offered), back_off(type->name)));
+    return;
+  }
+  fleet_.on_success(fleet_.type_of(id));
+  decide(joined + ".");
+}
+
+std::string Autoscaler::back_off(const std::string& type) {
+  const auto pause = std::chrono::ceil<std::chrono::seconds>(fleet_.on_failure(type, present()));
+  return fmt::format("No {} is started for {} s.", type, pause.count());
+}
+
+void Autoscaler::start(const ScalingPlan::Start& start) {
+  const NodeType& type = *std::ranges::find(config_.types, start.type, &NodeType::name);
+  const std::string id = fleet_.new_id(type);
+  try {
+    provider_->start(id, type, start_options_for(id, type, address_));
+    fleet_.on_started(id, present());
+    decide(fmt::format("Starts {}: {}.", id, start.why));
+  } catch (const std::exception& error) {
+    listed_at_ = {};  // It may exist all the same.
+    decide(fmt::format("Cannot start {}: {}. {}", id, error.what(), back_off(type.name)));
+  }
+}
+
+void Autoscaler::remove(const ScalingPlan::Removal& removal) {
+  const std::string& id = removal.machine;
+  if (present() < removal_retries_[id]) return;
+  try {
+    provider_->remove(id);
+    fleet_.on_removed(id);
+    removal_retries_.erase(id);
+    decide(fmt::format("Removes {}: {}.{}", id, removal.why,
+                       removal.never_came ? " " + back_off(fleet_.type_of(id)) : ""));
+  } catch (const std::exception& error) {
+    removal_retries_[id] = present() + removal_retry_interval;
+    decide(fmt::format("Cannot remove {}: {}.", id, error.what()));
+  }
+}
+
+void Autoscaler::remove_all() {
+  thread_ = {};
+  removal_retries_.clear();
+  try {
+    fleet_.on_listed(provider_->list(), present());
+  } catch (const std::exception& error) {
+    decide(std::string{"Cannot list the machines: "} + error.what());
+  }
+  for (const MachineView& machine : fleet_.machines(present())) remove({machine.id, "the head is stopping"});
+}
+
+void Autoscaler::decide(std::string text) {
+  log_("(autoscaler) " + text);
+  const std::lock_guard lock{mutex_};
+  decisions_.emplace_front(present(), std::move(text));
+  if (decisions_.size() > decisions_remembered) decisions_.pop_back();
+}
+
+Json Autoscaler::report() const {
+  using Stage = MachineView::Stage;
+  const std::lock_guard lock{mutex_};
+  Json types = Json::array();
+  for (const NodeType& type : config_.types) {
+    const auto count = [&](Stage stage) {
+      return std::ranges::count_if(
+          machines_, [&](const MachineView& one) { return one.type == type.name && one.stage == stage; });
+    };
+    types.push_back({{"name", type.name},
+                     {"min", type.min},
+                     {"max", type.max},
+                     {"serving", count(Stage::Serving)},
+                     {"starting", count(Stage::Starting)},
+                     {"draining", count(Stage::Draining)}});
+  }
+  Json decisions = Json::array();
+  for (const auto& [time, text] : decisions_)
+    decisions.push_back({{"age_s", std::chrono::duration<double>{present() - time}.count()}, {"text", text}});
+  return {
+      {"provider", name_of(config_.provider)}, {"types", types}, {"notes", notes_}, {"decisions", decisions}};
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,128 @@
+// The providers that run programs: Slurm's own, or a command of the user's.
+
+#include <troupe/runtime/error.hpp>
+
+#include "cluster/autoscaler/provider.hpp"
+#include "cluster/processes.hpp"
+#include "cluster/service_channel.hpp"
+#include "cluster/text.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+
+namespace troupe::cli {
+namespace {
+
+constexpr std::chrono::seconds provider_patience{60};
+
+using Words = std::vector<std::string>;
+
+Words joined(Words first, const Words& rest) {
+  first.insert(first.end(), rest.begin(), rest.end());
+  return first;
+}
+
+/// The token travels in the environment, where other users cannot see it.
+Environment environment_with(const ClusterAccess& cluster) {
+  Environment environment = own_environment();
+  environment.erase(service_channel_variable);
+  environment["TROUPE_TOKEN"] = cluster.token;
+  return environment;
+}
+
+/// Each line has an id, and may go on with a detail.
+std::vector<ListedMachine> machines_in(std::string_view output) {
+  std::vector<ListedMachine> machines;
+  for (std::string_view line : split(output, '\n')) {
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    const std::size_t end = std::min(line.find_first_of(" \t"), line.size());
+    machines.push_back(
+        {std::string{line.substr(0, end)}, false, std::string{line.substr(std::min(end + 1, line.size()))}});
+  }
+  return machines;
+}
+
+class CommandProvider final : public Provider {
+ public:
+  CommandProvider(Words command, const ClusterAccess& cluster)
+      : command_{std::move(command)}, environment_{environment_with(cluster)} {}
+
+  std::vector<ListedMachine> list() override { return machines_in(run({"list"})); }
+  void start(const std::string& id, const NodeType& type, const Words& options) override {
+    run(joined({"start", id, type.name}, options));
+  }
+  void remove(const std::string& id) override { run({"stop", id}); }
+
+ private:
+  std::string run(const Words& arguments) {
+    return output_of({.arguments = joined(command_, arguments), .environment = environment_},
+                     provider_patience);
+  }
+
+  Words command_;
+  Environment environment_;
+};
+
+/// A machine is a batch job on one of Slurm's nodes, and has the machine's id as its name.
+class SlurmProvider final : public Provider {
+ public:
+  SlurmProvider(Path folder, const ClusterAccess& cluster)
+      : folder_{std::move(folder)}, environment_{environment_with(cluster)} {
+    // A head that runs in an allocation must not pass that one's sizes on, or its GPUs.
+    std::erase_if(environment_, [](const auto& variable) {
+      const std::string& name = variable.first;
+      return (name.starts_with("SLURM_") && name != "SLURM_CONF") || name == "CUDA_VISIBLE_DEVICES";
+    });
+  }
+
+  std::vector<ListedMachine> list() override {
+    return machines_in(run({"squeue", "--me", "--noheader", "--format=%j %T %R"}));
+  }
+
+  void start(const std::string& id, const NodeType& type, const Words& options) override {
+    const Path command =
+        std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "bin/troupe";
+    // The shell outlasts a SIGTERM, so that it still removes the node's folder.
+    const std::string script = "export TROUPE_HOME=\"$(mktemp -d)\"; trap : TERM; " +
+                               shell_words(joined({command, "start"}, options)) +
+                               "; status=$?; rm -rf \"$TROUPE_HOME\"; exit $status";
+    Words sbatch{"sbatch",
+                 "--job-name=" + id,
+                 "--nodes=1",
+                 "--ntasks=1",
+                 fmt::format("--cpus-per-task={}", std::max(std::ceil(type.offers.cpus), 1.0)),
+                 "--export=ALL",
+                 "--no-requeue",
+                 "--chdir=" + folder_.string(),
+                 "--output=%x.log"};
+    if (type.offers.gpus > 0) sbatch.push_back(fmt::format("--gres=gpu:{}", type.offers.gpus));
+    if (type.offers.memory > 0)
+      sbatch.push_back(fmt::format("--mem={}M", ((type.offers.memory - 1) >> 20U) + 1));
+    run(joined(joined(sbatch, type.sbatch_options),
+               {"--wrap", script}));  // Of two equal options, the later counts.
+  }
+
+  void remove(const std::string& id) override { run({"scancel", "--me", "--name=" + id}); }
+
+ private:
+  std::string run(const Words& command) {
+    return output_of({.arguments = command, .environment = environment_}, provider_patience);
+  }
+
+  Path folder_;
+  Environment environment_;
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> command_provider(const AutoscalerConfig& config, ClusterAccess cluster) {
+  return std::make_unique<CommandProvider>(config.command, cluster);
+}
+
+std::unique_ptr<Provider> slurm_provider(const AutoscalerConfig& config, ClusterAccess cluster) {
+  return std::make_unique<SlurmProvider>(config.folder, cluster);
+}
+
+}  // namespace troupe::cli

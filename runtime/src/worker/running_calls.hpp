@@ -1,0 +1,11 @@
+#pragma once
+
+#include "worker/hosted_actors.hpp"
+
+namespace troupe::detail {
+
+/// Adds the load of a worker's actors, and on request the calls that have started or are in their mailboxes.
+void list_running_calls(const Activations& started, HostedActors& actors, const InspectProcess& question,
+                        Time now, ProcessState& state);
+
+}  // namespace troupe::detail
