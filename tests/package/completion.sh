@@ -15,13 +15,13 @@ expect() {
 
 expect 'start state status stop' st
 expect --version --v
-expect 'delete list logs status stop submit' job ''
+expect 'delete list logs stack status stop submit' job ''
 expect 'export reshard verify' checkpoint ''
 expect --follow job logs some-id --f
 expect --resume train run.toml --res
 expect --json doctor --j
 expect --as-text data show --as
-expect 'actors nodes objects tasks' list ''
+expect 'actors nodes objects tasks workers' list ''
 expect '' list nodes ''
 expect 'cpu cuda' generate model --device ''
 expect row generate model --split-mode r

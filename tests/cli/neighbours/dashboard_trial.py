@@ -2,13 +2,14 @@
 
 import base64
 import json
+import re
 import socket
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from trial import URL, Head, check, eventually, running_head, troupe
+from trial import URL, Head, check, eventually, running_head, trouble_program, troupe
 
 MARKUP = "<img src=x onerror=document.title='ran'>"
 CONFIG = """
@@ -37,7 +38,7 @@ class Browser:
         self.call("Runtime.enable")
         self.call("Network.enable")
         self.call(
-            "Emulation.setDeviceMetricsOverride", width=1000, height=900, deviceScaleFactor=1, mobile=False
+            "Emulation.setDeviceMetricsOverride", width=1200, height=900, deviceScaleFactor=1, mobile=False
         )
 
     def call(self, method: str, **parameters: object) -> dict[str, Any]:
@@ -62,17 +63,82 @@ class Browser:
         element = f"document.querySelector({json.dumps(selector)})"
         eventually(what, lambda: text in str(self.run(f"{element}.checkVisibility() && {element}.innerText")))
 
+    def click(self, selector: str, text: str) -> None:
+        elements = f"[...document.querySelectorAll({json.dumps(selector)})]"
+        element = f"{elements}.find((each) => each.innerText.includes({json.dumps(text)}))"
+        eventually(f"a click on {text}", lambda: self.run(f"{element}?.click() ?? Boolean({element})"))
+
+    def is_clean(self) -> bool:
+        """Whether no markup has made an element, and the page has no word that is not meant for people."""
+        text = str(self.run("document.body.innerText"))
+        has_no_image = self.run("document.images.length === 0 && document.title") == "Troupe"
+        return has_no_image and not re.search(r"Supervisor|\d bytes|undefined|null|NaN|false", text)
+
     def log_in(self, token: str) -> None:
         self.shows("it asks for the token", "#login", "Token")
         self.run(f"token.value = {json.dumps(token)}; login.requestSubmit()")
 
     def screenshot(self, name: str) -> None:
-        image = self.call("Page.captureScreenshot")["data"]
+        page = {"x": 0, "y": 0, "width": 1200, "height": self.run("document.body.scrollHeight"), "scale": 1}
+        image = self.call("Page.captureScreenshot", clip=page, captureBeyondViewport=True)["data"]
         (Path(sys.argv[2]) / name).write_bytes(base64.b64decode(image))
 
     def close(self) -> None:
         self.socket.close()
         self.process.wait()
+
+
+def try_markup(browser: Browser, head: Head) -> None:
+    go = head.folder / "go"
+    script = 'echo "$1"; "$3" detach "$1"; until [ -e "$2" ]; do sleep 0.1; done; echo later'
+    flags = ["--no-wait", "--id", MARKUP, "--gpus", "0.5"]
+    troupe("job", "submit", *flags, "--", "sh", "-c", script, "sh", MARKUP, go, trouble_program())
+    for place in ("#jobs", "#actors", "#gpus"):
+        browser.shows(f"markup stays text in {place}", place, MARKUP)
+    browser.shows("the GPU has its holder", "#gpus", "(50%)")
+    check("the overview is clean", browser.is_clean())
+    browser.click("#jobs a", MARKUP)
+    for place in ("#title", "#log", "#actors", "#workers"):
+        browser.shows(f"markup stays text in the job's {place}", place, MARKUP)
+    check("the job's page is clean", browser.is_clean())
+    browser.screenshot("markup.png")
+    go.touch()
+    browser.shows("the log is live", "#log", "later")
+    browser.shows("the status follows", "#title", "SUCCEEDED")
+    browser.click("#actors a", MARKUP)
+    browser.shows("markup stays text on the actor's page", "#title", f"Actor {MARKUP}")
+    browser.click("button", "Read stacks")
+    browser.shows("the actor has a stack", "#stacks", "troupe-worker")
+    check("the actor's page is clean", browser.is_clean())
+    troupe("actor", "kill", MARKUP)
+    troupe("job", "delete", MARKUP)
+
+
+def try_troubles(browser: Browser) -> None:
+    for trouble in ("busy-loop", "deadlock", "leak", "crash-loop"):
+        troupe("job", "submit", "--no-wait", "--id", trouble, "--", trouble_program(), trouble)
+    browser.click("h1 a", "Troupe")
+    browser.shows("a crash loop shows on the overview", "#actors", "SIGABRT")
+    browser.click("#actors a", "cache")
+    browser.shows("a leak shows in the actor's plot", "#usage", "Memory: 2")
+    browser.shows("its calls are on the timeline", "#timeline", "node ")
+    browser.screenshot("actor.png")
+
+    browser.call("Page.navigate", url=f"{URL}/#deadlock")
+    browser.shows("a deadlock shows in the job's calls", "#calls", "its turn at actor 'left'")
+    browser.click("button", "Read stacks")
+    browser.shows("and in its stacks", "#stacks", "Peer.ask on actor 'left', waiting")
+    check("that page is clean", browser.is_clean())
+    browser.screenshot("job.png")
+
+    browser.click("#about a", "1")
+    browser.shows("the node has a page", "#title", "Node 1 alive")
+    browser.shows("with its processes", "#workers", "the job's command")
+    browser.shows("and their use over time", "#usage", "CPU")
+    check("the node's page is clean", browser.is_clean())
+    browser.screenshot("node.png")
+    troupe("job", "stop", "busy-loop")
+    browser.click("h1 a", "Troupe")
 
 
 def try_dashboard(browser: Browser, head: Head) -> None:
@@ -85,33 +151,8 @@ def try_dashboard(browser: Browser, head: Head) -> None:
     browser.call("Page.reload")
     browser.shows("the token is asked for once", "#nodes", "zone=b")
 
-    go = head.folder / "go"
-    script = 'echo "$1"; until [ -e "$2" ]; do sleep 0.1; done; echo later'
-    troupe(
-        "job",
-        "submit",
-        "--no-wait",
-        "--id",
-        MARKUP,
-        "--gpus",
-        "0.5",
-        "--",
-        "sh",
-        "-c",
-        script,
-        "sh",
-        MARKUP,
-        go,
-    )
-    for place in ("#jobs", "#job-title", "#log", "#actors"):
-        browser.shows(f"markup stays text in {place}", place, MARKUP)
-    check("and makes no element", browser.run("document.images.length === 0 && document.title") == "Troupe")
-    browser.shows("the GPU has its holder", "#gpus", "(50%)")
-    browser.screenshot("markup.png")
-    go.touch()
-    browser.shows("the log is live", "#log", "later")
-    browser.shows("the status follows", "#job-title", "SUCCEEDED")
-    troupe("job", "delete", MARKUP)
+    try_markup(browser, head)
+    try_troubles(browser)
 
     work = head.folder / "work"
     work.mkdir()
@@ -121,10 +162,12 @@ def try_dashboard(browser: Browser, head: Head) -> None:
     troupe("job", "submit", "--no-wait", "--id", "too-big", "--cpus", "64", "--", "./simulate")
     troupe("job", "submit", "--id", "training", "--working-dir", work, "--", "troupe", "train", "run.toml")
     browser.shows("the pending job has a reason", "#pending", "64")
-    browser.shows("the run has ended", "#job-title", "training SUCCEEDED")
-    steps = "[...document.querySelectorAll('polyline')].map((line) => line.points.length)"
+    browser.shows("the run has ended", "#jobs", "training\tSUCCEEDED")
+    browser.screenshot("overview.png")
+    browser.click("#jobs a", "training")
+    steps = "[...document.querySelectorAll('#plots polyline')].map((line) => line.points.length)"
     eventually("loss and throughput are plotted for every step", lambda: browser.run(steps) == [150, 150])
-    browser.screenshot("dashboard.png")
+    browser.screenshot("training.png")
 
     fetched = [
         each["params"]["request"]["url"]

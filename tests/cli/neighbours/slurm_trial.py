@@ -1,4 +1,4 @@
-"""`troupe slurm` in a batch job, on a Slurm of its own with two nodes that are both this machine."""
+"""`troupe slurm` and the autoscaler, on a Slurm of their own with two nodes that are both this machine."""
 
 import contextlib
 import json
@@ -11,7 +11,8 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from trial import check, eventually
+from scaling import live_nodes, status_shows, try_burst
+from trial import check, eventually, running_head, service, troupe
 
 SLURM_CONF = """
 ClusterName=trial
@@ -28,26 +29,21 @@ StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd-%n.pid
-NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 Port=7001 CPUs=4 Gres=gpu:2
-NodeName=two NodeHostname={host} NodeAddr=127.0.0.1 Port=7002 CPUs=4 Gres=gpu:2
+NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 Port=7001 CPUs=4 RealMemory=4096 Gres=gpu:2
+NodeName=two NodeHostname={host} NodeAddr=127.0.0.1 Port=7002 CPUs=4 RealMemory=4096 Gres=gpu:2
 PartitionName=all Nodes=ALL Default=YES State=UP
+"""
+
+AUTOSCALER = """
+provider = "slurm"
+idle_timeout = 3
+node_types.cpu = { cpus = 1, memory = "512M", max = 3 }
+node_types.gpu = { cpus = 1, gpus = 1, max = 1, sbatch_options = ["--partition=absent"] }
 """
 
 
 def output_of(*command: str) -> str:
     return subprocess.run(command, capture_output=True, text=True).stdout
-
-
-@contextlib.contextmanager
-def service(folder: Path, *command: str) -> Iterator[None]:
-    with (
-        (folder / "services.log").open("a") as log,
-        subprocess.Popen(command, stdout=log, stderr=log) as process,
-    ):
-        try:
-            yield
-        finally:
-            process.terminate()
 
 
 @contextlib.contextmanager
@@ -113,6 +109,20 @@ def try_allocations(folder: Path) -> None:
         check(f"with {asks}, a node has all its GPUs and CPUs", found == (0, expected))
 
 
+def try_autoscaler(folder: Path) -> None:
+    def batch_jobs() -> int:
+        return len(output_of("squeue", "--noheader").splitlines())
+
+    (folder / "scale.toml").write_text(AUTOSCALER)
+    with running_head("--cpus", "1", "--autoscale", str(folder / "scale.toml")):
+        try_burst(folder, str(folder), batch_jobs)
+        troupe("job", "submit", "--no-wait", "--gpus", "1", "--", "true")
+        status_shows("Slurm's refusal is in the status", "Invalid partition name specified")
+        troupe("job", "submit", "--no-wait", "--label", "troupe.node_type=cpu", "--", "sleep", "600")
+        eventually("a job gets the type of node that it asks for", lambda: len(live_nodes()) == 2)
+    eventually("stopping the head ends its batch jobs", lambda: batch_jobs() == 0)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name, running_slurm(folder := Path(name)):
         (folder / "tmp").mkdir()
@@ -134,6 +144,7 @@ def main() -> None:
         )
         try_allocations(folder)
         check("no file is left", not any((folder / "tmp").iterdir()))
+        try_autoscaler(folder)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,10 @@ def troupe(*arguments: str | Path) -> str:
     return done.stdout.strip()
 
 
+def trouble_program() -> Path:
+    return Path(sys.argv[1]).parents[1] / "tests/trouble_program"
+
+
 @dataclass
 class Head:
     folder: Path
@@ -36,6 +40,18 @@ def running_head(*flags: str) -> Iterator[Head]:
             yield Head(folder, (folder / "home/token").read_text().strip())
         finally:
             troupe("stop")
+
+
+@contextlib.contextmanager
+def service(folder: Path, *command: str) -> Iterator[None]:
+    with (
+        (folder / "services.log").open("a") as log,
+        subprocess.Popen(command, stdout=log, stderr=log) as process,
+    ):
+        try:
+            yield
+        finally:
+            process.terminate()
 
 
 def check(what: str, holds: object) -> None:
