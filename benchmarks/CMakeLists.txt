@@ -1,5 +1,6 @@
 add_executable(troupe-bench
-  core.cpp encryption.cpp main.cpp measure.cpp ping_pong.cpp placement.cpp restart.cpp scale.cpp services.cpp)
+  core.cpp encryption.cpp main.cpp measure.cpp monitoring.cpp ping_pong.cpp placement.cpp restart.cpp scale.cpp
+  services.cpp)
 target_link_libraries(troupe-bench PRIVATE troupe_internals fmt::fmt SQLite::SQLite3)
 
 add_executable(troupe-bench-data data.cpp measure.cpp)

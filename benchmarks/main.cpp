@@ -40,6 +40,7 @@ int main(int argc, char** argv) {
       {"scale", [&] { return bench::measure_scale(code); }},
       {"services", [&] { return bench::measure_services(code); }},
       {"restart", [&] { return bench::measure_restart(code); }},
+      {"monitoring", [&] { return bench::measure_monitoring(code); }},
       {"placement", &bench::measure_placement}};
   if (!suites.contains(suite)) {
     const bool asked = suite == "--help" || suite == "-h";
@@ -50,6 +51,7 @@ int main(int argc, char** argv) {
                "  scale      balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n"
                "  services   durable calls, a topic and groups; it writes in the working folder\n"
                "  restart    how soon a killed head serves again, with 60 nodes and 2,000 actors\n"
+               "  monitoring calls with and without their record, and an idle standing cluster\n"
                "  placement  leases from the placement actor, with 1,000 simulated nodes\n"
                "  data DIR   ingest and shuffle, of files that it makes in DIR if they are missing\n"
                "  data-scale ten times the rows, and 5 GiB within a 256 MiB budget; needs 11 GiB of disk\n");

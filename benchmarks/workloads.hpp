@@ -83,6 +83,9 @@ Figures measure_services(const Registry& code);
 /// How soon a killed head serves again, with 60 nodes and 2,000 live actors.
 Figures measure_restart(const Registry& code);
 
+/// What the record of calls costs, and the sampling of an idle cluster.
+Figures measure_monitoring(const Registry& code);
+
 /// The real placement actor, with 1,000 simulated nodes.
 Figures measure_placement();
 

@@ -9,7 +9,7 @@ install(FILES cmake/TroupeRuntimeDependencies.cmake "${PROJECT_BINARY_DIR}/Troup
         DESTINATION "${package_folder}")
 install(FILES cmake/TroupeConfig.cmake.in DESTINATION "${package_folder}" RENAME TroupeConfig.cmake)
 install(FILES LICENSE README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY docs deploy TYPE DOC USE_SOURCE_PERMISSIONS)
 if(TROUPE_BUILD_DATASETS)
   troupe_install_arrow()
 endif()

@@ -24,7 +24,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SHELL_BLOCKS = {"", "sh", "bash", "shell", "console"}
-PROJECT_PATH = re.compile(r"(?:\./)?((?:scripts|benchmarks|examples|tests|\.ci)/[\w./-]*)")
+PROJECT_PATH = re.compile(r"(?:\./)?((?:scripts|benchmarks|deploy|examples|tests|\.ci)/[\w./-]*)")
 WELL_FORMED = "The call is well formed"
 
 
@@ -118,11 +118,23 @@ class Checker:
         ).stderr.strip()
         return "" if re.match(r"troupe: empty\.toml: [\w.]+ is missing", error) else error
 
+    def autoscaler_faults(self, text: str) -> Iterator[str]:
+        """A head checks its config first. Then it cannot start, because a file is where its folder would be."""
+        self.checked += 1
+        (self.scratch / "scale.toml").write_text(text)
+        (self.scratch / "head").touch()
+        error = self.call(self.troupe, ["start", "--head", "--autoscale", "scale.toml"], parse_only="").stderr
+        if "scale.toml" in error:
+            yield error.strip()
+
     def toml_faults(self, text: str) -> Iterator[str]:
         try:
             sections = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
             yield f"this is not TOML: {error}"
+            return
+        if "provider" in sections:
+            yield from self.autoscaler_faults(text)
             return
         for section, keys in sections.items():
             if not isinstance(keys, dict):
