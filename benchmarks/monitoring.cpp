@@ -17,7 +17,8 @@ namespace {
 /// The time of a burst of pipelined calls, on a new cluster, since some start out slower than others.
 double time_of_burst(const Registry& code, const char* records_calls, bool on_actor) {
   const Runtime runtime = start(
-      code, {.address = "", .node_options = {{.cpus = 2}}, .settings = {{record_calls_setting, records_calls}}});
+      code,
+      {.address = "", .node_options = {{.cpus = 2}}, .settings = {{record_calls_setting, records_calls}}});
   const auto counter = runtime.spawn<Counter>();
   const auto burst = [&](int rounds) {
     const Stopwatch watch;
@@ -52,7 +53,8 @@ double idle_cpu_percent(const Registry& code, int actor_count) {
   {
     const Runtime runtime = start_head(code, {.network = {.token = "bench"}, .state_folder = folder});
     std::vector<Actor<Counter>> actors;
-    pipelined(actor_count, [&](int) { return actors.emplace_back(runtime.spawn<Counter>()).call<&Counter::add>(1); });
+    pipelined(actor_count,
+              [&](int) { return actors.emplace_back(runtime.spawn<Counter>()).call<&Counter::add>(1); });
     std::this_thread::sleep_for(std::chrono::seconds{3});
     const double before = cpu_seconds();
     const Stopwatch idle;

@@ -165,6 +165,7 @@ void Session::join_again() {
     driver_ = joined;
     hand_over(*first_core_, joined->core());
   }
+  move_metrics(*lost->core(), *joined->core());
   {
     const std::lock_guard lock{nodes_mutex_};
     nodes_ = std::move(entrance.nodes);

@@ -33,7 +33,8 @@ bool Rebatcher::load_next() {
     supplied_ = !segment;
     if (!segment || segment->piece.rows() == 0) continue;
     if (!ahead_.empty() && segment->remote) {
-      (void)context_.call<fetch_task>(errand_on(context_.node()), segment->piece.parcel);
+      troupe::detail::expect_no_reader(
+          context_.call<fetch_task>(errand_on(context_.node()), segment->piece.parcel).object());
     }
     ahead_.push_back(std::move(*segment));
   }

@@ -47,6 +47,16 @@ bool drain(Core& core, Time deadline) {
 
 void hand_over(Core& first, std::shared_ptr<Core> successor) { first.hand_over(std::move(successor)); }
 
+void move_metrics(Core& lost, Core& successor) {
+  ActivityReporter::Cells cells;
+  {
+    const EventLoop::Locked locked{lost.loop};
+    cells = lost.activity.release_cells();
+  }
+  const EventLoop::Locked locked{successor.loop};
+  successor.activity.adopt(std::move(cells));
+}
+
 Failure current_failure(std::string_view name) {
   try {
     throw;

@@ -108,6 +108,13 @@ void throw_if_failed(const ObjectRef& object) {
   if (object->failure) mark_read(object->failure).raise();
 }
 
+void expect_no_reader(const ObjectRef& object) {
+  if (!object || Core::of(object).is_inherited()) return;
+  const EventLoop::Locked locked{Core::of(object).loop};
+  object->expects_reader = false;
+  if (object->failure) mark_read(object->failure);
+}
+
 void cancel(const ObjectRef& object, Cancel how) {
   Core& core = Core::of(object);
   const EventLoop::Locked locked{core.loop};

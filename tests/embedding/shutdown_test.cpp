@@ -1,6 +1,8 @@
 // A runtime under strain: a full queue, a lost head, and a deadline to end by.
 
 #include <troupe/actors/cluster.hpp>
+#include <troupe/actors/monitoring.hpp>
+#include <troupe/runtime/metrics.hpp>
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -139,6 +141,9 @@ TEST_CASE("calls fail while the head is lost, and work again once it is back") {
   const auto lasting = runtime.spawn<Echo>({.name = "lasting", .detached = true});
   const Future<int> earlier = lasting.call<&Echo::echo>(1);
   CHECK(earlier.get() == 1);
+  const GaugeMetric level{runtime, {"level"}};
+  const CounterMetric losses{runtime, {"losses_total"}};
+  level.set(40);
 
   for (int loss = 0; loss < 2; ++loss) {
     const Future<int> unfinished = runtime.call<hold>(folder / "gate");
@@ -146,6 +151,7 @@ TEST_CASE("calls fail while the head is lost, and work again once it is back") {
     CHECK_THROWS_AS(unfinished.get(), Disconnected);
     CHECK_THROWS_AS(runtime.call<add_one>(1), Disconnected);
     CHECK_FALSE(runtime.connected());
+    losses.add();
     log.await("still trying");
     head.shutdown();
     head = start_head(registered_code(), options);
@@ -153,6 +159,11 @@ TEST_CASE("calls fail while the head is lost, and work again once it is back") {
     CHECK(copy.call<add_one>(loss).get() == loss + 1);
   }
   log.await("joined the cluster at " + address + " again");
+  CHECK(eventually([&] {
+    const std::vector<MetricSeries> metrics = read_metrics(runtime);
+    return metrics.size() >= 2 && metrics[0].value == 40 && metrics[1].name == "losses_total" &&
+           metrics[1].value >= 1;
+  }));
   CHECK(runtime.find_actor<Echo>("lasting").value().call<&Echo::echo>(2).get() == 2);
   CHECK_THROWS_AS(lasting.call<&Echo::echo>(3), Disconnected);
   CHECK_THROWS_AS(runtime.call<add_one>(earlier), Disconnected);

@@ -3,6 +3,7 @@
 #include "actors/harness.hpp"
 #include "monitoring/call_history.hpp"
 #include "monitoring/metric_store.hpp"
+#include "monitoring/process_meter.hpp"
 #include "monitoring/usage_history.hpp"
 
 namespace troupe::detail::monitoring_logic {
@@ -57,14 +58,27 @@ TEST_CASE("metrics outlast their program for a while, and past the limit the pro
   CHECK(store.list(noon + 1h + 11min).empty());
 }
 
-TEST_CASE("a metric that changes its kind starts afresh, with a warning") {
+TEST_CASE("a metric that changes its kind starts afresh, once the program with the old kind has ended") {
   MetricStore store;
   CHECK_FALSE(store.add(worker, {.origin = {"old"}, .metrics = {{.name = "m", .value = 5}}}, noon));
   const Activity changed{.origin = {"new"},
                          .metrics = {{.name = "m", .kind = MetricKind::Gauge, .value = 1}}};
-  CHECK(store.add({NodeId{2}, Slot::FirstProcess}, changed, noon));
+  const Address other{NodeId{2}, Slot::FirstProcess};
+  CHECK_THAT(store.add(other, changed, noon).value(), Catch::Contains("is dropped"));
+  CHECK(store.list(noon).at(0).value == 5);
+  store.on_death(worker, noon);
+  store.add(other, changed, noon);
   REQUIRE(store.list(noon).size() == 1);
   CHECK(store.list(noon)[0].value == 1);
+}
+
+TEST_CASE("CPU use is right again after a process has taken its time out of the total") {
+  ProcessMeter meter;
+  CHECK(meter.measure(worker, {.cpu = 1h}, noon, noon + 1h).cpu_percent == 100);
+  CHECK(meter.measure(worker, {.cpu = 1s}, noon, noon + 1h + 2s).cpu_percent == 0);
+  const Usage usage = meter.measure(worker, {.cpu = 2s}, noon, noon + 1h + 4s);
+  CHECK(usage.cpu_percent == 50);
+  CHECK(usage.cpu_seconds == 3601);
 }
 
 }  // namespace

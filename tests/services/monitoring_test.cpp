@@ -1,4 +1,5 @@
 #include <troupe/actors/cluster.hpp>
+#include <troupe/actors/cluster_state.hpp>
 #include <troupe/actors/monitoring.hpp>
 #include <troupe/runtime/metrics.hpp>
 
@@ -26,7 +27,27 @@ struct Stock {
   CounterMetric moves;
 };
 
+int refuse_later(const std::string& gate) {
+  hold(gate);
+  return refuse("late");
+}
+
+struct Saver {
+  explicit Saver(std::string gate) : gate{std::move(gate)} {}
+  std::string gate;
+  void save() const { hold(gate); }
+  void stick() const { hold(gate + "-never"); }
+  [[nodiscard]] std::string last_cause(Context& context) const {
+    return context.last_restart().value_or(Restart{}).cause;
+  }
+};
+
 const Registration registration{[](Registry& code) {
+  code.add<refuse_later>("refuse_later");
+  code.add_actor<Saver, std::string>("Saver")
+      .on_stop<&Saver::save>()
+      .add<&Saver::stick>("stick")
+      .add<&Saver::last_cause>("last_cause");
   code.add<refuse>("refuse").add<crash_once>("crash_once");
   code.add_actor<Stock>("Stock").add<&Stock::set>("set");
 }};
@@ -96,7 +117,16 @@ TEST_CASE("a program can turn the record of its calls off") {
 TEST_CASE("only a failure that nobody has read is logged, and a flood of them is summed up") {
   CapturedLog log;
   {
+    const ScratchFolder folder;
     const Runtime runtime = cluster_with({1}, {.log = log.sink()});
+    {
+      const Future<int> first = runtime.call<refuse>("first");
+      wait(std::vector{first});
+      const std::vector batch{first, runtime.call<refuse_later>(folder / "gate")};
+      CHECK_THROWS(get_all(batch));
+      mark(folder / "gate");
+      wait(batch, 2);
+    }
     CHECK_THROWS(runtime.call<refuse>("read").get());
     CHECK_THROWS(runtime.call<add_one>(runtime.call<refuse>("inherited")).get());
     CHECK_THROWS(runtime.call<refuse>("continued").then([](int value) { return value; }).get());
@@ -114,6 +144,25 @@ TEST_CASE("only a failure that nobody has read is logged, and a flood of them is
   }
   CHECK(failures == 51);
   CHECK(log.records().size() < 20);
+}
+
+TEST_CASE("a restart on request cuts a call short, but not a stop hook") {
+  const ScratchFolder folder;
+  const Runtime runtime = cluster_with({1}, {.log = [](const LogRecord& /*record*/) {}});
+  const auto saver = runtime.spawn<Saver>({.restarts = 1}, folder / "gate");
+  CHECK(saver.call<&Saver::last_cause>().get().empty());
+  const std::string id = list_actors(runtime).at(0).id;
+  restart_actor(runtime, id);
+  REQUIRE(marked(folder / "gate.entered"));
+  runtime.sleep(4s);  // The fault itself.
+  mark(folder / "gate");
+  CHECK_THAT(saver.call<&Saver::last_cause>().get(), Catch::EndsWith("was restarted on request"));
+
+  const Future<void> stuck = saver.call<&Saver::stick>();
+  REQUIRE(marked(folder / "gate-never.entered"));
+  restart_actor(runtime, id);
+  CHECK_THROWS_AS(stuck.get(), ActorDied);
+  CHECK_THAT(saver.call<&Saver::last_cause>().get(), Catch::EndsWith("by force"));
 }
 
 TEST_CASE("a gauge sums its live processes, and a counter keeps what dead ones added") {

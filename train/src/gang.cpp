@@ -22,6 +22,7 @@ template <class Call>
 auto ask_every_rank(std::size_t ranks, const Call& call) {
   std::vector<std::invoke_result_t<Call, std::size_t>> answers(ranks);
   for (std::size_t rank = 0; rank < ranks; ++rank) answers[rank] = call(rank);
+  for (const auto& answer : answers) troupe::detail::expect_no_reader(answer.object());
   for (auto pending = answers; !pending.empty();) {
     auto waited = wait(pending);
     for (const auto& answer : waited.ready) {

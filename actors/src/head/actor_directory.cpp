@@ -349,7 +349,7 @@ void ActorDirectory::log(const ActorSpec& spec, ObjectId actor, const std::strin
 }
 
 void ActorDirectory::log_by_id(const ActorSpec& spec, ObjectId actor, const std::string& event) {
-  if (!keeps_all_logs_) return;
+  if (!keeps_all_logs_ || spec.shared_worker) return;  // One crash could end thousands of those.
   transport_.send(actor_logs_address,
                   AppendActorLog{.log = {std::string{logs_by_id}, to_string(actor)},
                                  .lines = Log::warning(fmt::format("the actor {} {}", spec.type, event))});

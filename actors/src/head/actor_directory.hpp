@@ -108,6 +108,7 @@ class ActorDirectory {
     bool has_work_at_stop = false;
     bool is_stopping = false;
     bool is_restart_asked = false;
+    bool was_hurried = false;  ///< It has had a second StopActor.
   };
 
   struct Record {
@@ -196,6 +197,7 @@ class ActorDirectory {
   [[nodiscard]] static bool has_restarts_left(const Record& record);
   Duration restart(Record& record, const std::string& cause, Time safe_from);
   void begin_next_life(Record& record, const std::string& cause, Time due);
+  void on_restart_refused(Record& record, const Failure& why);
   void force_stop(Incarnation incarnation);
 
   // In actor_moves.cpp.

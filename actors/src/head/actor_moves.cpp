@@ -68,10 +68,9 @@ void ActorDirectory::on(Address /*from*/, const StopRefused& message) {
   if (is_ending_) record->life.has_work_at_stop = false;
   if (upgrades_.contains(message.incarnation.actor)) {
     end_upgrade(*record, Failure{message.why.code, "the old build goes on, because " + message.why.message});
-  } else if (record->life.is_restart_asked && record->spec.shared_worker) {
-    record->life.is_restart_asked = false;
-    log(record->spec, message.incarnation.actor, "was not restarted: " + message.why.message);
-  } else if (!is_ending_ && !record->life.is_restart_asked) {
+  } else if (record->life.is_restart_asked) {
+    on_restart_refused(*record, message.why);
+  } else if (!is_ending_) {
     log(record->spec, message.incarnation.actor, "cannot move yet: " + message.why.message);
   }
   postpone_move(*record);

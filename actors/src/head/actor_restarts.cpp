@@ -10,6 +10,8 @@ namespace troupe::detail {
 namespace {
 
 constexpr std::chrono::seconds time_to_stop_on_request{3};
+/// A worker ends itself after 60 s in a stop hook or a last snapshot, unless it is frozen.
+constexpr std::chrono::seconds time_for_work_at_stop{65};
 
 /// Whether constructing an actor again would fail in the same way.
 bool is_permanent(ErrorCode code, const std::vector<SentArgument>& arguments) {
@@ -113,18 +115,36 @@ void ActorDirectory::on(Address from, const RestartActor& message) {
                       {obstacle->code, "cannot restart the actor: " + obstacle->message});
     return;
   }
-  record->life.is_restart_asked = true;
+  transport_.answer(from, message, true);
+  if (std::exchange(record->life.is_restart_asked, true)) return;
   stop(*record);
   const Time due = clock_.now() + (record->life.can_stop ? time_to_stop_on_request : Duration{});
   // Ending a shared worker would cost other actors their state.
   if (!record->spec.shared_worker)
     clock_.wake_at(forced_stops_due_.emplace(due, record->state.incarnation)->first);
-  transport_.answer(from, message, true);
+}
+
+void ActorDirectory::on_restart_refused(Record& record, const Failure& why) {
+  const Incarnation incarnation = record.state.incarnation;
+  std::erase_if(forced_stops_due_, [&](const auto& due) { return due.second == incarnation; });
+  if (why.code == ErrorCode::Timeout && !record.spec.shared_worker) {
+    record.life.was_hurried = true;
+    force_stop(incarnation);
+    return;
+  }
+  record.life.is_restart_asked = record.life.was_hurried = false;
+  log(record.spec, incarnation.actor, "was not restarted: " + why.message);
 }
 
 void ActorDirectory::force_stop(Incarnation incarnation) {
-  const Record* record = find(incarnation);
+  Record* record = find(incarnation);
   if (record == nullptr || !record->state.worker) return;
+  // Only its worker knows whether the time has gone to its calls, or to saving its state.
+  if (record->life.has_work_at_stop && !std::exchange(record->life.was_hurried, true)) {
+    transport_.send(record->state.worker, StopActor{incarnation});
+    clock_.wake_at(forced_stops_due_.emplace(clock_.now() + time_for_work_at_stop, incarnation)->first);
+    return;
+  }
   transport_.send(node_at(record->state.worker.node),
                   EndLease{hosts_.at(record->host).lease, WorkerFate::Kill});
 }

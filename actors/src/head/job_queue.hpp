@@ -16,15 +16,23 @@ namespace troupe::detail {
 /// get.
 class JobQueue {
  public:
+  /// For each node, the jobs to which later ones must leave it, in order. It holds until anything is granted,
+  /// returned or withdrawn.
+  using Blockers = std::vector<std::vector<const WaitingRequest*>>;
+
   struct Turn {
     const WaitingRequest* behind = nullptr;  ///< A job that holds this one back, on some nodes or on all.
     std::vector<Site> sites;                 ///< The nodes as they are now, with those closed.
   };
 
   [[nodiscard]] static bool is_queued(const WaitingRequest& request);
+  /// This and `turn_of` require `is_queued`.
+  [[nodiscard]] static bool is_ahead(const WaitingRequest& one, const WaitingRequest& other);
+  [[nodiscard]] static Turn turn_of(const WaitingRequest& request, const Blockers& blockers,
+                                    const Ledger& ledger);
+
   void add(const WaitingRequest& request);
-  /// Requires `is_queued`.
-  [[nodiscard]] Turn turn_of(const WaitingRequest& request, WaitQueue& queue, const Ledger& ledger, Time now);
+  [[nodiscard]] Blockers blockers(WaitQueue& queue, const Ledger& ledger, Time now);
 
   void persist(Snapshot& snapshot);
 

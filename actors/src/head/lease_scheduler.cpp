@@ -70,6 +70,7 @@ void LeaseScheduler::request(Address from, RequestLease asked) {
 void LeaseScheduler::request(const Group& group) { admit(enqueue(group)); }
 
 void LeaseScheduler::admit(WaitingRequest& request) {
+  blockers_.reset();
   if (classify(request) && serve(request) == Outcome::Served) queue_.remove(request);
   if (!changed_groups_.empty()) schedule();
   warnings_.send_due(queue_, ledger_, claims_);
@@ -219,6 +220,7 @@ void LeaseScheduler::schedule() {
 
 void LeaseScheduler::serve_lines() {
   claims_.clear();
+  blockers_.reset();
   queue_.reset_lines();
   std::vector<WaitingRequest*> candidates;
   for (const auto& [key, line] : queue_.lines()) {
@@ -282,8 +284,13 @@ LeaseScheduler::Outcome LeaseScheduler::serve(WaitingRequest& request) {
 }
 
 LeaseScheduler::Outcome LeaseScheduler::serve_job(WaitingRequest& request) {
-  JobQueue::Turn turn = jobs_.turn_of(request, queue_, ledger_, clock_.now());
-  set_aside(turn.sites, std::nullopt, request.from, claims_);
+  if (!blockers_) blockers_ = jobs_.blockers(queue_, ledger_, clock_.now());
+  JobQueue::Turn turn = JobQueue::turn_of(request, *blockers_, ledger_);
+  for (const Claim& claim : claims_) {
+    const WaitingRequest* other = queue_.find(claim.request);
+    if (other == nullptr || !JobQueue::is_queued(*other) || JobQueue::is_ahead(*other, request))
+      set_aside(turn.sites, std::nullopt, request.from, {&claim, 1});
+  }
   const Placement placement = place(request.asked.demand, std::nullopt, turn.sites);
   if (const auto* where = std::get_if<RunOn>(&placement)) {
     if (yields_to_children(request, {*where})) return Outcome::LineWaits;
@@ -448,6 +455,7 @@ bool LeaseScheduler::lend(const WaitingRequest& request, const Demand& demand) {
 }
 
 Sequence LeaseScheduler::count_grant(JobId job) {
+  blockers_.reset();
   if (shares_.on_grant(job, ++sequence_)) watcher_.watch(job.driver);
   return sequence_;
 }
@@ -460,15 +468,11 @@ void LeaseScheduler::record(std::string what, NodeId node, PlacementReason reaso
 std::vector<PendingInfo> LeaseScheduler::pending() {
   std::vector<PendingInfo> pending;
   WaitExplainer explainer{ledger_, claims_};
-  std::map<Demand, const WaitingRequest*> jobs_ahead;
+  const JobQueue::Blockers blockers = jobs_.blockers(queue_, ledger_, clock_.now());
   for (const auto& [arrival, request] : queue_.requests()) {
     if (pending.size() == longest_listing) break;
-    const WaitingRequest* ahead = nullptr;
-    if (JobQueue::is_queued(request)) {
-      const auto [known, is_new] = jobs_ahead.try_emplace(request.asked.demand);
-      if (is_new) known->second = jobs_.turn_of(request, queue_, ledger_, clock_.now()).behind;
-      ahead = known->second;
-    }
+    const WaitingRequest* ahead =
+        JobQueue::is_queued(request) ? JobQueue::turn_of(request, blockers, ledger_).behind : nullptr;
     pending.push_back(
         {request.asked.what, request.asked.demand.need.to_resources(), clock_.now() - request.since,
          ahead != nullptr ? "The free room is kept for " + ahead->asked.what + ", which is ahead of it."
@@ -485,7 +489,10 @@ std::vector<WaitingDemand> LeaseScheduler::demand() {
     if (demand.node || demand.group) continue;
     WaitingDemand& entry = waiting.emplace_back(WaitingDemand{request.asked.what});
     const Group* group = request.reserves ? ledger_.find_group(request.reserves) : nullptr;
-    if (group != nullptr) entry.strategy = group->request.strategy;
+    if (group != nullptr) {
+      entry.strategy = group->request.strategy;
+      entry.kept_nodes = group->kept_nodes();
+    }
     for (const Amounts& need : group != nullptr ? group->missing_bundles() : std::vector{demand.need})
       entry.bundles.push_back(need.to_resources());
     entry.labels = demand.labels;

@@ -97,6 +97,7 @@ class LeaseScheduler {
   WaitQueue queue_;
   FairShare shares_;
   JobQueue jobs_;
+  std::optional<JobQueue::Blockers> blockers_;  ///< Since the last grant in this round.
   bool has_started_job_ = false;  ///< In this round of `schedule`, so the jobs behind it need another.
   std::vector<Site> expected_;    ///< As many of each kind as could be started.
   WaitWarnings warnings_;

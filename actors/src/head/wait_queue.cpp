@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "head/snapshot.hpp"
+#include "origin.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -131,6 +132,8 @@ void WaitQueue::join_line(WaitingRequest& request, const Group* group) {
     key.kept = group->kept_nodes();
   }
   for (const Amounts& need : request.needs) key.magnitudes.push_back(magnitude_of(need));
+  // A job that is held back holds up its line, in which a smaller one might fit elsewhere.
+  if (!request.for_tasks() && is_job(request.asked.what)) key.magnitudes = request.needs;
   if (request.line != nullptr && request.line->key == key) return;
   leave_line(request);
   lines_.try_emplace(key, key).first->second.add(request);

@@ -46,7 +46,7 @@ struct LineKey {
   JobId job;
   bool for_tasks = false;
   Demand where;                           ///< Only the fields that choose among sites.
-  std::vector<Amounts> magnitudes;        ///< The number of digits in each amount.
+  std::vector<Amounts> magnitudes;        ///< The number of digits in each amount, or a job's own amounts.
   std::optional<GroupStrategy> strategy;  ///< These two: for groups.
   std::vector<NodeId> kept;
 

@@ -17,6 +17,8 @@ namespace {
 constexpr Duration store_patience = std::chrono::milliseconds{500};
 constexpr Duration process_patience = std::chrono::seconds{1};
 constexpr std::size_t most_processes_read = 16;
+/// No further process is begun after it, so that the answer is in time.
+constexpr Duration time_to_read_stacks = std::chrono::seconds{4};
 
 StackReader stack_reader = nullptr;
 
@@ -228,11 +230,14 @@ void InspectorActor::on(Address from, const ReadStacks& message) {
       processes.push_back(address_of[process.self.pid] = address);
   }
   surveys_.ask(processes, ListFibers{}, process_patience, [=, this](const Surveys::Replies& replies) {
+    const Time deadline = clock_.now() + time_to_read_stacks;
     std::vector<ProcessStacks> found;
     for (const int pid : pids) {
-      if (found.size() >= most_processes_read) {
-        found.push_back(
-            {.pid = pid, .problem = fmt::format("only {} processes are read", most_processes_read)});
+      if (found.size() >= most_processes_read || clock_.now() > deadline) {
+        found.push_back({.pid = pid,
+                         .problem = found.size() >= most_processes_read
+                                        ? fmt::format("only {} processes are read", most_processes_read)
+                                        : "the others took too long"});
         continue;
       }
       const auto address = address_of.find(pid);

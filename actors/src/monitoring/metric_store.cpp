@@ -29,8 +29,15 @@ std::optional<std::string> MetricStore::add(Address process, MetricSeries news, 
   const auto namesake = entries_.lower_bound({news.name, {}});
   if (namesake != entries_.end() && namesake->first.first == news.name &&
       namesake->second.series.kind != news.kind) {
+    const auto is_namesake = [&](const auto& entry) { return entry.first.first == news.name; };
+    for (auto next = namesake; next != entries_.end() && is_namesake(*next); ++next) {
+      const std::string& program = next->first.second.at(program_label);
+      if (program != news.labels.at(program_label) && programs_.at(program).processes > 0)
+        return fmt::format("the metric '{}' is dropped: {} has one of that name and another kind", news.name,
+                           program);
+    }
     warning = fmt::format("the metric '{}' was of another kind so far, and starts afresh", news.name);
-    std::erase_if(entries_, [&](const auto& entry) { return entry.first.first == news.name; });
+    std::erase_if(entries_, is_namesake);
   } else if (const auto old = entries_.find(key);
              old != entries_.end() && old->second.series.bounds != news.bounds) {
     warning = fmt::format("the histogram '{}' had other bounds so far, and starts afresh", news.name);

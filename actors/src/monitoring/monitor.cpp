@@ -9,7 +9,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration node_patience = 3s;
-constexpr Duration stack_patience = 12s;
+constexpr Duration stack_patience = 14s;
 constexpr Duration shortest_sample_interval = 2s;
 /// Measuring a process takes about 0.1 ms, so this keeps a node of many below 0.5% of a core.
 constexpr Duration sample_interval_per_process = 25ms;

@@ -81,8 +81,13 @@ detail::DemandReport detail::list_demand(const Context& context) {
   return ask_if_monitored(context, placement_address, ListDemand{});
 }
 
-bool detail::stores_results(const Context& context, NodeId node) {
-  return may_hold_originals(ask(context.core(), store_at(node), ListObjects{}));
+bool detail::holds_results(const Context& context, NodeId node) {
+  if (may_hold_originals(ask(context.core(), store_at(node), ListObjects{}))) return true;
+  const NodeReport report =
+      ask(context.core(), inspector_at(node), InspectNode{.depth = InspectionDepth::Queues});
+  return std::ranges::any_of(report.processes, [](const ProcessReport& process) {
+    return process.state.is_needed || process.usage.role == ProcessUsage::Role::Driver;
+  });
 }
 
 }  // namespace troupe

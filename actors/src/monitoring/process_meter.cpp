@@ -61,11 +61,12 @@ ProcessTotals& ProcessTotals::operator+=(const ProcessTotals& other) {
 Usage ProcessMeter::measure(Address subject, const ProcessTotals& totals, Time started, Time now) {
   const auto [entry, is_new] = samples_.try_emplace(subject, Sample{.time = started});
   Sample& last = entry->second;
-  // The total dips when a child's exact time turns into whole ticks at its parent.
-  const Duration cpu = std::max(totals.cpu + totals.reaped_cpu, last.cpu);
+  // The total dips when an orphan ends, or a child's exact time turns into whole ticks at its parent.
+  last.lost = std::max(last.lost, last.cpu - totals.cpu - totals.reaped_cpu);
+  const Duration cpu = totals.cpu + totals.reaped_cpu + last.lost;
   if (now > last.time && (is_new || now - last.time >= shortest_cpu_window)) {
     const std::chrono::duration<double> used = cpu - last.cpu;
-    last = {now, cpu, 100 * (used / (now - last.time))};
+    last = {.time = now, .cpu = cpu, .percent = 100 * (used / (now - last.time)), .lost = last.lost};
   }
   last.seen = now;
   return {last.percent, std::chrono::duration<double>{cpu}.count(),

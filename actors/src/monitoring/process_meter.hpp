@@ -36,6 +36,7 @@ class ProcessMeter {
     Duration cpu{};
     double percent = 0;
     Time seen;
+    Duration lost{};  ///< Used by processes that nobody here has waited for.
   };
 
   std::map<Address, Sample> samples_;

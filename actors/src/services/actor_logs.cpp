@@ -79,12 +79,17 @@ void ActorLogsActor::make_room_for_a_log(const std::filesystem::path& folder) co
   std::error_code ignored;
   std::vector<std::pair<std::filesystem::file_time_type, std::filesystem::path>> logs;
   for (const auto& entry : std::filesystem::directory_iterator{folder, ignored}) {
-    if (entry.path().extension() == ".log") logs.emplace_back(entry.last_write_time(ignored), entry.path());
+    if (entry.path().extension() == ".log")
+      logs.emplace_back(std::filesystem::file_time_type{}, entry.path());
   }
   if (logs.size() < most_log_files) return;
-  const std::filesystem::path oldest = std::ranges::min(logs).second;
-  unlink(oldest.c_str());
-  unlink(older_file(oldest).c_str());
+  for (auto& [time, file] : logs) time = last_write_time(file, ignored);
+  std::ranges::sort(logs);
+  logs.resize(folder == folder_ ? 1 : most_log_files / 10);  // Logs by id come fast, so they go in batches.
+  for (const auto& [time, file] : logs) {
+    unlink(file.c_str());
+    unlink(older_file(file).c_str());
+  }
 }
 
 void ActorLogsActor::on(Address from, const ReadActorLog& message) {

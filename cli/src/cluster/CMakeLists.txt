@@ -1,6 +1,6 @@
 troupe_import(archive libarchive-dev HEADER archive.h LIBRARIES archive)
 troupe_import(civetweb libcivetweb-dev HEADER civetweb.h LIBRARIES civetweb)
-troupe_import(dw libdw-dev HEADER elfutils/libdwfl.h LIBRARIES dw)
+troupe_import(dw libdw-dev HEADER elfutils/libdwfl.h LIBRARIES dw elf)
 find_package(tomlplusplus REQUIRED)
 
 # The parts that need no cluster.

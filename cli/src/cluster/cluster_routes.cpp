@@ -92,7 +92,9 @@ std::string log_of_actor(const Context& context, const RouteCall& call) {
 
 HttpResponse list(const Context& context, const RouteCall& call) {
   const HttpRequest& request = call.request;
-  ListFilter filter{.all = request.parameter("all") == "1",
+  const std::string all = request.parameter("all").value_or("0");
+  if (all != "0" && all != "1") throw InvalidArgument{"`all` must be 0 or 1"};
+  ListFilter filter{.all = all == "1",
                     .job = request.parameter("job"),
                     .state = request.parameter("state"),
                     .name = request.parameter("name"),

@@ -28,6 +28,8 @@ class Home {
   explicit Home(Path folder) : folder_{std::move(folder)} {}
 
   [[nodiscard]] const Path& folder() const { return folder_; }
+  /// Has the id of each machine that a stopping head's autoscaler has not removed, one on a line.
+  [[nodiscard]] Path machines_left_file() const { return folder_ / "machines-left"; }
 
   /// From `file` if given, else TROUPE_TOKEN, else the file `token` here.
   [[nodiscard]] std::optional<std::string> find_token(const std::optional<std::string>& file) const;

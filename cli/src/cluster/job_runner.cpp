@@ -46,6 +46,12 @@ class HeldPackage {
   std::optional<Descriptor> unlinked_;
 };
 
+bool is_autoscaled(const Context& context, NodeId node) {
+  return std::ranges::any_of(context.nodes(), [&](const NodeInfo& info) {
+    return info.id == node && info.labels.contains(detail::machine_label);
+  });
+}
+
 }  // namespace
 
 bool JobManager::is_stop_wanted(const Entry& entry) const {
@@ -98,6 +104,7 @@ void JobManager::run(Entry& entry, Actor<JobSupervisor> supervisor) {
 void JobManager::supervise(Entry& entry, const Actor<JobSupervisor>& supervisor, JobState& state) {
   const JobRequest& request = entry.job.request;
   const Future<SupervisorState> found = supervisor.call<&JobSupervisor::state>();
+  detail::expect_no_reader(found.object());  // If the job is stopped while it waits.
   JobBookmark bookmark;
   if (state.status != JobStatus::Pending && found.get().started) {
     bookmark = found.get().bookmark;
@@ -175,6 +182,8 @@ void JobManager::follow(Entry& entry, const Actor<JobSupervisor>& supervisor, co
     metrics.append(progress.metrics);
     if (progress.ended) {
       describe_end(progress, is_stop_wanted(entry), state);
+      if (!progress.kept_folder.empty() && is_autoscaled(context_, static_cast<NodeId>(*state.node)))
+        state.message += " They are lost when the autoscaler removes that node.";
       describe_loss("log", output, state);
       describe_loss("metrics", metrics, state);
       return;

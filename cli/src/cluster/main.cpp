@@ -30,6 +30,7 @@ int main(int argc, char** argv) {
                                                     {"job", "", run_job},
                                                     {"slurm", "", run_slurm},
                                                     {"slurm-node", "", run_slurm_node},
-                                                    {"shepherd", "", run_shepherd}});
+                                                    {"shepherd", "", run_shepherd},
+                                                    {"unwind", "", run_unwind}});
   return dispatch(commands, {argv, static_cast<std::size_t>(argc)});
 }

@@ -20,7 +20,7 @@ namespace {
 constexpr std::chrono::seconds service_retry_interval{1};
 
 /// The HTTP port, the jobs, and the runtime that both use. Its destructor leaves the jobs running.
-/// After a restart, it manages the jobs even while it cannot have the port.
+/// After a restart, it manages the jobs even while it cannot have the port or the autoscaler.
 class Service {
  public:
   Service(ServiceSettings settings, const std::string& address, const JobManager::Log& log,
@@ -35,11 +35,7 @@ class Service {
                                               log(fmt::format("({}) {}", record.source, record.text));
                                             }})},
         jobs_{runtime_, settings_.jobs, log, keep_stop} {
-    if (!settings_.autoscaler_file.empty()) {
-      autoscaler_.emplace(
-          runtime_, parse_autoscaler_config(settings_.autoscaler_config, settings_.autoscaler_file),
-          settings_.jobs.address, ClusterAccess{settings_.jobs.cluster_name(), settings_.token}, log);
-    }
+    start_autoscaler();
     serve_api();
   }
   Service(const Service&) = delete;
@@ -54,11 +50,13 @@ class Service {
     for (std::uint64_t round = 0; !daemon.ready_within(200); ++round) {
       check_connected();
       if (round % 10 == 0) jobs_.erase_past_limit();
+      if (round % 10 == 0 && start_autoscaler()) serve_api();
       if (http_) continue;
       http_ = listen_for_http();
       serve_api();
     }
     if (!daemon.receive()) return;
+    if (autoscaler_) autoscaler_->stop_scaling();
     jobs_.stop_all();
     if (autoscaler_) autoscaler_->remove_all();
     check_connected();
@@ -75,6 +73,20 @@ class Service {
     return nullptr;
   }
 
+  /// Returns whether it has started one. After a restart, the files that it needs may be gone.
+  bool start_autoscaler() try {
+    if (autoscaler_ || settings_.autoscaler_file.empty()) return false;
+    autoscaler_.emplace(
+        runtime_, parse_autoscaler_config(settings_.autoscaler_config, settings_.autoscaler_file),
+        settings_.jobs.address, ClusterAccess{settings_.jobs.cluster_name(), settings_.token}, log_);
+    return true;
+  } catch (const InvalidArgument& error) {
+    if (!settings_.is_restart) throw;
+    if (std::exchange(autoscaler_failure_, error.what()) != error.what())
+      log_(fmt::format("(troupe) the cluster is not scaled: {}; still trying", error.what()));
+    return false;
+  }
+
   void serve_api() {
     if (http_) http_->serve(make_api(runtime_, jobs_, autoscaler_ ? &*autoscaler_ : nullptr, settings_));
   }
@@ -85,7 +97,8 @@ class Service {
 
   ServiceSettings settings_;
   JobManager::Log log_;
-  std::string http_failure_;  ///< The last that was logged.
+  std::string http_failure_;  ///< Of each, the last that was logged.
+  std::string autoscaler_failure_;
   std::unique_ptr<HttpServer> http_;
   Runtime runtime_;
   JobManager jobs_;

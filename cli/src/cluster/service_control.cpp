@@ -12,6 +12,8 @@ constexpr std::chrono::milliseconds service_glance{50};
 constexpr std::chrono::seconds service_start_patience{120};
 /// Beyond the jobs' grace. It covers finding a silent node dead, and fits in the 30 s of `troupe stop`.
 constexpr std::chrono::seconds service_stop_patience{15};
+/// For three calls of a provider: one that is under way, the list and the removals.
+constexpr std::chrono::seconds machines_patience{180};
 constexpr std::chrono::seconds service_return_patience{5};
 /// Far more than the jobs that can be unfinished at once, and few enough for one message.
 constexpr std::size_t most_stops_kept = 4096;
@@ -45,7 +47,8 @@ bool ServiceControl::stop() {
   settings_.jobs.stopping = true;
   if (service_) service_->send(ServiceMessage::Kind::Stop);
   auto last_seen = std::chrono::steady_clock::now();
-  const auto deadline = last_seen + settings_.jobs.limits.stop_grace + service_stop_patience;
+  const auto deadline = last_seen + settings_.jobs.limits.stop_grace + service_stop_patience +
+                        (settings_.autoscaler_file.empty() ? std::chrono::seconds{} : machines_patience);
   while (!stopped_ && cluster_lives_()) {
     const auto now = std::chrono::steady_clock::now();
     if (service_) kill(service_->peer_pid(), SIGCONT);

@@ -283,7 +283,12 @@ int run_stop(Arguments arguments) {
     fmt::print(stderr, "{} the {} (pid {}).\n", ended ? "Stopped" : "Killed", kind, pid);
     if (!ended) fmt::print(stderr, "Its jobs' processes may live until their grace period is over.\n");
   }
-  return 0;
+  if (!exists(home.machines_left_file())) return 0;
+  const std::string machines = read_file(home.machines_left_file());
+  remove(home.machines_left_file());
+  if (machines.empty()) return 0;
+  fmt::print(stderr, "The autoscaler has not removed these machines, which may still run:\n{}", machines);
+  return 1;
 }
 
 }  // namespace troupe::cli

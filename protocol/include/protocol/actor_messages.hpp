@@ -84,7 +84,8 @@ struct ActorSetUp {
   Incarnation incarnation;
   bool has_work_at_stop = false;  ///< A hook, or a last snapshot.
 };
-/// Asks an actor to finish its running calls and stop, so that its next life can begin.
+/// Asks an actor to finish its running calls and stop, so that its next life can begin. A second one has it
+/// refuse at once if those calls still run.
 struct StopActor {
   Incarnation incarnation;
   bool cancels_calls = false;

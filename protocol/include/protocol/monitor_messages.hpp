@@ -69,6 +69,7 @@ struct ProcessState {
   std::vector<ActorLoad> actors;
   std::vector<OpenCall> calls;
   std::uint64_t calls_left_out = 0;
+  bool is_needed = false;  ///< A worker would stay if it were retired.
 };
 /// The process sends its Activity first.
 struct InspectProcess {

@@ -40,6 +40,8 @@ void require_monitor(Core& core);
 bool drain(Core& core, Time deadline);
 /// From now on, `first` passes new calls to `successor`. For one thread at a time.
 void hand_over(Core& first, std::shared_ptr<Core> successor);
+/// After `hand_over`. It takes the lock of each in turn.
+void move_metrics(Core& lost, Core& successor);
 
 /// The exception being handled, as the failure of `name`.
 Failure current_failure(std::string_view name);

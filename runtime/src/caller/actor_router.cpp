@@ -96,7 +96,10 @@ WaitTarget ActorRouter::obstacle_to(const Call& call) {
 
 void ActorRouter::count_unsent(std::vector<ActorLoad>& loads) const {
   for (const auto& [actor, channel] : channels_) {
-    if (channel.sent < channel.queue.size()) loads.push_back({actor, channel.queue.size() - channel.sent});
+    std::uint64_t unsent = 0;
+    for (std::size_t i = channel.sent; i < channel.queue.size(); ++i)
+      unsent += calls_.find(channel.queue[i]) != nullptr ? 1 : 0;  // A cancelled one is gone.
+    if (unsent > 0) loads.push_back({actor, unsent});
   }
 }
 

@@ -159,7 +159,9 @@ void CallTable::forget(Call& call) {
 }
 
 void CallTable::fail(Call& call, Failure failure) {
-  objects_.fail(call.result, call.result->home->expect_reader(std::move(failure)));
+  const std::shared_ptr<const Failure> shared = call.result->home->expect_reader(std::move(failure));
+  if (!call.result->expects_reader) mark_read(shared);
+  objects_.fail(call.result, shared);
   forget(call);
 }
 

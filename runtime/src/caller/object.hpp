@@ -129,8 +129,9 @@ class Object {
   const std::shared_ptr<ObjectHome> home;
   Role role = Role::Value;
   bool settled = false;
-  bool listed = false;    ///< Other processes may know its id.
-  bool fetching = false;  ///< The owner has been asked for it.
+  bool listed = false;         ///< Other processes may know its id.
+  bool fetching = false;       ///< The owner has been asked for it.
+  bool expects_reader = true;  ///< So a failure that nobody reads is logged.
   Payload value;
   std::shared_ptr<const Failure> failure;
   std::shared_ptr<const Recipe> recipe;

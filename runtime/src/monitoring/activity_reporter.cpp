@@ -63,6 +63,11 @@ void ActivityReporter::on_changed(std::shared_ptr<MetricCell> cell) {
   schedule();
 }
 
+void ActivityReporter::adopt(Cells cells) {
+  for (const auto& [key, cell] : cells) on_changed(cell);
+  cells_.merge(cells);
+}
+
 void ActivityReporter::schedule() {
   if (next_report_ == never) loop_.wake_at(next_report_ = loop_.now() + report_delay);
 }

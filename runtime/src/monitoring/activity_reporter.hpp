@@ -16,6 +16,8 @@ namespace troupe::detail {
 /// nothing and never wakes. Needs the lock.
 class ActivityReporter {
  public:
+  using Cells = std::map<std::pair<std::string, Labels>, std::shared_ptr<MetricCell>>;
+
   ActivityReporter(EventLoop& loop, const Welcome& welcome);
 
   /// Null if the program does not record its calls.
@@ -26,6 +28,9 @@ class ActivityReporter {
   /// The cell that this process has for that name and those labels, or a new one.
   std::shared_ptr<MetricCell> cell_for(MetricSeries description);
   void on_changed(std::shared_ptr<MetricCell> cell);
+  /// These two move the metrics of a program that has joined its cluster again.
+  [[nodiscard]] Cells release_cells() { return std::exchange(cells_, {}); }
+  void adopt(Cells cells);
 
   void on_time();
   /// Sends what is new at once.
@@ -39,7 +44,7 @@ class ActivityReporter {
   Origin origin_;
   bool records_calls_;
   CallRecorder recorder_{[this] { schedule(); }};
-  std::map<std::pair<std::string, Labels>, std::shared_ptr<MetricCell>> cells_;
+  Cells cells_;
   std::vector<std::shared_ptr<MetricCell>> changed_;
   Time next_report_ = never;
 };

@@ -72,7 +72,9 @@ bool MetricCell::update(double value) {
 MetricSeries MetricCell::take() {
   const std::lock_guard lock{mutex_};
   is_changed_ = false;
-  return std::exchange(news_, description_);
+  MetricSeries news = std::exchange(news_, description_);
+  if (news.kind == MetricKind::Gauge) news_.value = news.value;  // For a new head.
+  return news;
 }
 
 MetricHandle::MetricHandle(const Context& context, MetricKind kind, const MetricOptions& options,

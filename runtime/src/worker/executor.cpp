@@ -264,6 +264,7 @@ void Executor::on_frame(const Frame& frame) {
 
 void Executor::inspect(const InspectProcess& question, ProcessState& state) {
   list_running_calls(started_, actors_, question, core_.loop.now(), state);
+  state.is_needed = is_needed();
 }
 
 void Executor::on(Address /*from*/, TakeLease message) {

@@ -260,7 +260,13 @@ void HostedActors::advance(HostedActor& actor) {
 
 void HostedActors::on(Address /*from*/, const StopActor& message) {
   HostedActor* actor = find(message.incarnation);
-  if (actor == nullptr || actor->stage != Stage::Serving) return;
+  if (actor == nullptr) return;
+  if (actor->stage == Stage::Draining && !actor->dropped && !actor->rollback_cause) {
+    refuse_to_stop(*actor, {ErrorCode::Timeout, "a call was still running"});
+    advance(*actor);
+    return;
+  }
+  if (actor->stage != Stage::Serving) return;
   actor->stage = Stage::Draining;
   set_deadline(*actor, core_.welcome.settings.warn_after);
   if (message.cancels_calls) cancel_running_calls(*actor);

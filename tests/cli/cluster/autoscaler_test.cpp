@@ -6,6 +6,7 @@
 #include <catch2/catch.hpp>
 
 #include <csignal>
+#include <sstream>
 
 namespace troupe::cli {
 namespace {
@@ -78,6 +79,30 @@ TEST_CASE("a provider's refusal shows in the status, and the next try waits") {
   CHECK(status_shows(site, "sh exited with status 3: out of stock. No small is started for 10 s."));
   CHECK(status_shows(site,
                      "fewer nodes than the minimum, but small has failed to start, and is tried again in"));
+}
+
+TEST_CASE("stopping the head names the machines that could not be removed") {
+  Site site;
+  const std::string script =
+      fmt::format("case $0 in start) echo $1 >>{0};; list) cat {0};; stop) exit 1;; esac",
+                  site.folder.write("ids", "").string());
+  site.start_head(
+      autoscale(site, "['sh', '-c', '" + script + "']", "[node_types.small]\ncpus = 1\nmin = 2\nmax = 2\n"));
+  REQUIRE(eventually([&] { return std::ranges::count(read_file(site.folder / "ids"), '\n') == 2; }));
+  const auto stop = site.troupe({"stop"});
+  CHECK(stop.status == 1);
+  std::istringstream ids{read_file(site.folder / "ids")};
+  for (std::string id; ids >> id;) CHECK_THAT(stop.errors, Catch::Contains(id));
+}
+
+TEST_CASE("an idle node stays while one of its workers owns a value that is in use") {
+  Site site;
+  site.start_head(autoscale_locally(site, "idle_timeout = 1\n[node_types.far]\ncpus = 1\nmax = 1\n"));
+  const std::string job =
+      site.submit(fmt::format("{} borrow {}", TROUBLE_PROGRAM, (site.folder / "go").string()));
+  CHECK(status_shows(site, "Node 2 is idle, but stays for its results"));
+  site.folder.write("go", "");
+  CHECK(site.finish(job)["status"] == "SUCCEEDED");
 }
 
 TEST_CASE("with --drain-for, a node that gets SIGTERM lets its work end first") {

@@ -73,6 +73,22 @@ TEST_CASE("after the backfill time a large job keeps later ones out, but no task
   }
 }
 
+TEST_CASE("a job that is held back keeps no smaller one off a node that it could not use", "[QUEUE-2]") {
+  Site site;
+  site.start_head({"--backfill", "0"});
+  hold_cpus(site, "first", "0.25");
+  site.join(site, {"--label", "size=small"});
+  site.submit("echo $$;" + await_file(site.folder / "second"),
+              {"--id", "second", "--cpus", "1", "--label", "size=small"});
+  std::ignore = site.pids("second", 1);
+  sign_in(site, "large", {"--cpus", "2"});
+  sign_in(site, "middle", {"--cpus", "1.5"});
+  sign_in(site, "small", {"--cpus", "1"});
+  REQUIRE(eventually([&] { return site.json({"status"})["pending"].size() == 3; }));
+  site.folder.write("second", "");
+  CHECK(site.finish("small")["driver_node_id"] == "2");
+}
+
 TEST_CASE("the oldest ended jobs and their folders go once there are more than the limits") {
   Site site;
   site.start_head({"--keep-jobs", "2", "--keep-job-folders", "1"});

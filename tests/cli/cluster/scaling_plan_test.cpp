@@ -75,13 +75,30 @@ TEST_CASE(
   CHECK(plan.starts.size() == 1);
 }
 
+TEST_CASE("a group gets the nodes that the scheduler would need for it") {
+  const auto spread = [](std::size_t bundles) {
+    return detail::WaitingDemand{
+        "a group", std::vector(bundles, Resources{.cpus = 1}), GroupStrategy::StrictSpread, {}, 5s};
+  };
+  CHECK(starts_for({spread(6)}) == TypeNames{"small", "small", "small", "big", "big", "gpu"});
+  CHECK(
+      starts_for({{"a group", std::vector(5, Resources{.gpus = 0.6}), GroupStrategy::Pack, {}, 5s}}).size() ==
+      2);
+
+  const ScalingSnapshot survivor{.demand = {{{{.id = NodeId{2}, .available = {.cpus = 3}}}}}};
+  detail::WaitingDemand rest = spread(1);
+  CHECK(starts_for({rest}, survivor).empty());
+  rest.kept_nodes = {NodeId{2}};
+  CHECK(starts_for({rest}, survivor) == TypeNames{"small"});
+}
+
 ScalingSnapshot random_snapshot(const AutoscalerConfig& config, std::mt19937& random) {
   ScalingSnapshot snapshot;
   for (const NodeType& type : config.types) {
     for (auto left = random() % (type.max + 1); left > 0; --left) {
       const NodeId node{static_cast<std::uint32_t>(snapshot.machines.size() + 2)};
       MachineView& machine = snapshot.machines.emplace_back(
-          MachineView{to_string(node), type.name, static_cast<MachineStage>(random() % 5),
+          MachineView{to_string(node), type.name, static_cast<MachineStage>(random() % 6),
                       1min * (random() % 20), random() % 4 == 0, "", node});
       if (random() % 2 == 0) machine.idle_for = 1s * (random() % 120);
     }
@@ -162,6 +179,28 @@ TEST_CASE("only this cluster's machines count, and a lease between two looks mak
   CHECK(fleet.machines(start + 12s)[0].stage == MachineStage::Lost);
 }
 
+TEST_CASE("a machine counts until it is no longer listed, and one that does not last is a failure") {
+  Fleet fleet{"c"};
+  const Fleet::Time start{1h};
+  const std::string id = "c-small-0a0b0c";
+  const auto removals_at = [&](Duration time) {
+    return plan_scaling(three_types(), {.machines = fleet.machines(start + time)}).removals;
+  };
+  const detail::NodeLoad node{{.id = NodeId{2}, .labels = {{detail::machine_label, id}}}};
+  const Duration served = GENERATE(Duration{10s}, Duration{70s});
+  fleet.on_nodes({node}, start);
+  fleet.on_nodes({node}, start + served);
+  fleet.on_nodes({}, start + served);
+  CHECK(removals_at(3min).at(0).is_failure == (served == 10s));
+
+  fleet.on_removed(id, start + 3min);
+  fleet.on_listed({{id}}, start + 3min);
+  CHECK(removals_at(3min + 30s).empty());
+  CHECK(removals_at(5min).at(0).why == "it is still there");
+  fleet.on_listed({}, start + 5min);
+  CHECK(fleet.machines(start + 5min).empty());
+}
+
 TEST_CASE("a wrong key of the autoscaler's config is refused by name") {
   const std::string type = "provider = 'slurm'\n[node_types.a]\ncpus = 1\nmax = 2\n";
   for (const auto& [config, cause] : std::map<std::string, std::string>{
@@ -178,6 +217,7 @@ TEST_CASE("a wrong key of the autoscaler's config is refused by name") {
            {type + "pod = 'a.json'", "`node_types.a.pod` is not a key"},
            {type + "labels = { zone = 1 }", "`node_types.a.labels.zone`"},
            {type + "start_options = ['--cpus=3']", "--cpus"},
+           {type + "sbatch_options = ['-Jmine']", "has -J"},
            {type + "[node_types.B]", "`node_types.B`"},
            {type + "[node_types.b]\nmax = 1", "`node_types.b.cpus` is missing"}})
     CHECK_THROWS_WITH(parse_autoscaler_config(config, "/scale.toml"), Catch::Contains(cause));

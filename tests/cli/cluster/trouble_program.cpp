@@ -71,6 +71,10 @@ int work(troupe::Context& context, const std::string& folder, int item) {
   return item;
 }
 
+troupe::Future<std::string> keep(troupe::Context& context, const std::string& text) {
+  return context.put(text);
+}
+
 using Runtime = const troupe::Runtime&;
 
 void busy_loop(Runtime runtime, const std::string& /*argument*/) {
@@ -130,12 +134,20 @@ void burst(Runtime runtime, const std::string& folder) {
   std::printf("sum %d\n", sum);
 }
 
+/// Holds a value that a worker on an autoscaled node owns, and then needs that node again.
+void borrow(Runtime runtime, const std::string& file) {
+  const troupe::CallOptions far{.labels = {{"troupe.node_type", "far"}}};
+  const troupe::Future<std::string> kept = runtime.call<keep>(far, file).get();
+  sleep_until_made(file);
+  runtime.call<sleep_until_made>(far, kept).get();
+}
+
 }  // namespace trouble
 
 int main(int argc, char** argv) {
   using namespace trouble;
   troupe::Registry code;
-  code.add<work>("work").add<sleep_until_made>("sleep_until_made");
+  code.add<work>("work").add<keep>("keep").add<sleep_until_made>("sleep_until_made");
   code.add_actor<Solver>("Solver").add<&Solver::count>("count").add<&Solver::solve>("solve");
   code.add_actor<Peer>("Peer").add<&Peer::ping>("ping").add<&Peer::ask>("ask").add<&Peer::ask_back>(
       "ask_back");
@@ -143,15 +155,10 @@ int main(int argc, char** argv) {
   code.add_actor<Parser>("Parser").add<&Parser::parse>("parse");
   troupe::serve_if_worker(code, argc, argv);
 
-  const std::map<std::string, void (*)(Runtime, const std::string&)> troubles{{"busy-loop", busy_loop},
-                                                                              {"deadlock", deadlock},
-                                                                              {"leak", leak},
-                                                                              {"crash-loop", crash_loop},
-                                                                              {"impossible", impossible},
-                                                                              {"detach", detach},
-                                                                              {"nap", nap},
-                                                                              {"measure", measure},
-                                                                              {"burst", burst}};
+  const std::map<std::string, void (*)(Runtime, const std::string&)> troubles{
+      {"busy-loop", busy_loop},   {"deadlock", deadlock}, {"leak", leak}, {"crash-loop", crash_loop},
+      {"impossible", impossible}, {"detach", detach},     {"nap", nap},   {"measure", measure},
+      {"borrow", borrow},         {"burst", burst}};
   try {
     troubles.at(argc > 1 ? argv[1] : "")(troupe::start(code), argc > 2 ? argv[2] : "");
   } catch (const std::exception& error) {

@@ -2,11 +2,14 @@
 
 #include <troupe/actors/cluster.hpp>
 
+#include "cluster/home.hpp"
 #include "protocol/demand.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <future>
+#include <set>
 
 namespace troupe::cli {
 namespace {
@@ -19,6 +22,7 @@ constexpr Duration busy_list_interval = 5s;
 constexpr Duration quiet_list_interval = 60s;
 constexpr Duration removal_retry_interval = 30s;
 constexpr std::size_t decisions_remembered = 100;
+constexpr std::size_t most_removals_at_once = 64;
 
 Fleet::Time present() { return std::chrono::steady_clock::now(); }
 
@@ -28,6 +32,14 @@ std::unique_ptr<Provider> provider_for(const AutoscalerConfig& config, const Clu
   return command_provider(config, cluster);
 } catch (const Error& error) {
   throw InvalidArgument{std::string{"--autoscale: "} + error.what()};
+}
+
+/// For `troupe stop` to name, even if it has had to kill the head.
+void record_machines_left(const std::set<std::string>& ids) try {
+  std::string lines;
+  for (const std::string& id : ids) lines += id + "\n";
+  replace_file(Home{}.machines_left_file(), lines);
+} catch (const Error&) {  // NOLINT(*-empty-catch): a full disk must not keep the machines running.
 }
 
 std::vector<std::string> start_options_for(const std::string& id, const NodeType& type,
@@ -66,6 +78,7 @@ Autoscaler::Autoscaler(const Context& context, AutoscalerConfig config, std::str
   std::vector<detail::ExpectedNodes> expected;
   for (const NodeType& type : config_.types) expected.push_back({type.offers, labels_of(type), type.max});
   detail::expect_nodes(context_, expected);
+  record_machines_left({});
   thread_ = std::jthread{[this](const std::stop_token& stop) { run(stop); }};
 }
 
@@ -114,21 +127,23 @@ void Autoscaler::scale(const std::stop_token& stop) {
   for (MachineView& machine : snapshot.machines) {
     const bool may_go =
         machine.stage == MachineView::Stage::Serving && machine.idle_for >= config_.idle_timeout;
-    if (!may_go || !detail::stores_results(context_, machine.node)) continue;
+    if (!may_go || !detail::holds_results(context_, machine.node)) continue;
     machine.idle_for.reset();
-    notes.push_back(
-        fmt::format("Node {} is idle, but stays for the results in its store.", to_string(machine.node)));
+    notes.push_back(fmt::format("Node {} is idle, but stays for its results or for a program attached to it.",
+                                to_string(machine.node)));
   }
 
   const ScalingPlan plan = plan_scaling(config_, snapshot);
-  for (const ScalingPlan::Removal& removal : plan.removals) remove(removal);
-  for (const ScalingPlan::Start& one : plan.starts) {
-    if (!stop.stop_requested() && fleet_.pauses(present())[one.type] <= Duration::zero()) start(one);
-  }
-  for (const ScalingPlan::Drain& drain : plan.drains) {
+  for (const ScalingPlan::Drain& drain : plan.drains) {  // First, while the snapshot is fresh.
     drain_node(context_, drain.node);
     fleet_.on_drained(drain.node, present());
     decide(fmt::format("Drains node {}: {}.", to_string(drain.node), drain.why));
+  }
+  for (const ScalingPlan::Removal& removal : plan.removals) {
+    if (!stop.stop_requested()) remove(removal);
+  }
+  for (const ScalingPlan::Start& one : plan.starts) {
+    if (!stop.stop_requested() && fleet_.pauses(present())[one.type] <= Duration::zero()) start(one);
   }
   notes.insert(notes.begin(), plan.notes.begin(), plan.notes.end());
   const std::lock_guard lock{mutex_};
@@ -145,7 +160,6 @@ void Autoscaler::greet(const NodeInfo& node) {
     decide(fmt::format("{}, but has only {}. {}", joined, to_string(offered), back_off(type->name)));
     return;
   }
-  fleet_.on_success(fleet_.type_of(id));
   decide(joined + ".");
 }
 
@@ -172,25 +186,57 @@ void Autoscaler::remove(const ScalingPlan::Removal& removal) {
   if (present() < removal_retries_[id]) return;
   try {
     provider_->remove(id);
-    fleet_.on_removed(id);
-    removal_retries_.erase(id);
-    decide(fmt::format("Removes {}: {}.{}", id, removal.why,
-                       removal.never_came ? " " + back_off(fleet_.type_of(id)) : ""));
+    fleet_.on_removed(id, present());
+    listed_at_ = {};
   } catch (const std::exception& error) {
-    removal_retries_[id] = present() + removal_retry_interval;
     decide(fmt::format("Cannot remove {}: {}.", id, error.what()));
+    if (!fleet_.forget_if_unlisted(id)) {
+      removal_retries_[id] = present() + removal_retry_interval;
+      return;
+    }
   }
+  removal_retries_.erase(id);
+  std::string text = fmt::format("Removes {}: {}.", id, removal.why);
+  if (removal.is_failure) text += " " + back_off(fleet_.type_of(id));
+  if (removal.is_failure && address_.starts_with("127."))
+    text += " Only this machine can reach the head; others need it started with --bind 0.0.0.0.";
+  decide(std::move(text));
 }
 
 void Autoscaler::remove_all() {
   thread_ = {};
-  removal_retries_.clear();
+  std::set<std::string> left;
+  const auto record = [&] {
+    for (const MachineView& machine : fleet_.machines(present())) left.insert(machine.id);
+    record_machines_left(left);
+  };
+  record();
   try {
     fleet_.on_listed(provider_->list(), present());
+    record();
   } catch (const std::exception& error) {
     decide(std::string{"Cannot list the machines: "} + error.what());
   }
-  for (const MachineView& machine : fleet_.machines(present())) remove({machine.id, "the head is stopping"});
+  std::deque<std::pair<std::string, std::future<void>>> removals;
+  const auto finish_oldest = [&] {
+    auto [id, removal] = std::move(removals.front());
+    removals.pop_front();
+    try {
+      removal.get();
+      decide(fmt::format("Removes {}: the head is stopping.", id));
+    } catch (const std::exception& error) {
+      decide(fmt::format("Cannot remove {}: {}.", id, error.what()));
+      if (!fleet_.forget_if_unlisted(id)) return;
+    }
+    left.erase(id);
+    record_machines_left(left);
+  };
+  for (const MachineView& machine : fleet_.machines(present())) {
+    if (removals.size() == most_removals_at_once) finish_oldest();
+    removals.emplace_back(machine.id,
+                          std::async(std::launch::async, &Provider::remove, provider_.get(), machine.id));
+  }
+  while (!removals.empty()) finish_oldest();
 }
 
 void Autoscaler::decide(std::string text) {

@@ -22,7 +22,8 @@ class Autoscaler {
   Autoscaler(const Context& context, AutoscalerConfig config, std::string address,
              const ClusterAccess& cluster, Log log);
 
-  /// For the cluster's end: stops scaling, and removes every machine.
+  /// These two are for the cluster's end. The first does not wait.
+  void stop_scaling() { thread_.request_stop(); }
   void remove_all();
 
   /// The provider, the counts of each type, why it does no more, and its last decisions. Callable from any

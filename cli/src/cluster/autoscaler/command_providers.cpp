@@ -70,22 +70,24 @@ class SlurmProvider final : public Provider {
  public:
   SlurmProvider(Path folder, const ClusterAccess& cluster)
       : folder_{std::move(folder)}, environment_{environment_with(cluster)} {
-    // A head that runs in an allocation must not pass that one's sizes on, or its GPUs.
+    // A head that runs in an allocation must not pass that one's sizes on, or its GPUs or its folder.
+    // Filters for squeue and scancel would hide the machines.
     std::erase_if(environment_, [](const auto& variable) {
       const std::string& name = variable.first;
-      return (name.starts_with("SLURM_") && name != "SLURM_CONF") || name == "CUDA_VISIBLE_DEVICES";
+      return (name.starts_with("SLURM_") && name != "SLURM_CONF") || name == "CUDA_VISIBLE_DEVICES" ||
+             name == "TMPDIR" || name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_");
     });
   }
 
   std::vector<ListedMachine> list() override {
-    return machines_in(run({"squeue", "--me", "--noheader", "--format=%j %T %R"}));
+    return machines_in(run({"squeue", "--me", "--all", "--noheader", "--format=%j %T %R"}));
   }
 
   void start(const std::string& id, const NodeType& type, const Words& options) override {
     const Path command =
         std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "bin/troupe";
     // The shell outlasts a SIGTERM, so that it still removes the node's folder.
-    const std::string script = "export TROUPE_HOME=\"$(mktemp -d)\"; trap : TERM; " +
+    const std::string script = "TROUPE_HOME=$(mktemp -d) || exit; export TROUPE_HOME; trap : TERM; " +
                                shell_words(joined({command, "start"}, options)) +
                                "; status=$?; rm -rf \"$TROUPE_HOME\"; exit $status";
     Words sbatch{"sbatch",

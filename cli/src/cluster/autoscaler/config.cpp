@@ -125,6 +125,16 @@ void check_start_options(const Section& keys, const std::vector<std::string>& op
   }
 }
 
+/// The autoscaler finds a machine by its job's name.
+void check_sbatch_options(const Section& keys, const std::vector<std::string>& options) {
+  for (const std::string& option : options) {
+    for (const char* own : {"--job-name", "-J", "--wrap", "--array", "-a", "--clusters", "-M"}) {
+      if (option.starts_with(own))
+        keys.refuse("sbatch_options", fmt::format("has {}, which the autoscaler decides", own));
+    }
+  }
+}
+
 NodeType node_type_in(Section& types, const std::string& name, const AutoscalerConfig& config) {
   // It becomes a part of a pod's name.
   if (name.empty() || name.size() > longest_type_name ||
@@ -145,6 +155,7 @@ NodeType node_type_in(Section& types, const std::string& name, const AutoscalerC
   type.start_options = keys.words("start_options");
   check_start_options(keys, type.start_options);
   if (config.provider == ProviderKind::Slurm) type.sbatch_options = keys.words("sbatch_options");
+  check_sbatch_options(keys, type.sbatch_options);
   if (config.provider == ProviderKind::Kubernetes) {
     keys.require("pod");
     type.pod = config.folder / keys.text("pod");

@@ -1,11 +1,13 @@
 #include "cluster/autoscaler/fleet.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace troupe::cli {
 namespace {
 
 constexpr std::size_t random_id_bytes = 3;
+constexpr Duration time_to_prove = std::chrono::minutes{1};
 constexpr Duration first_start_pause = std::chrono::seconds{10};
 constexpr Duration longest_start_pause = std::chrono::minutes{10};
 
@@ -27,15 +29,21 @@ std::string Fleet::type_of(const std::string& id) const {
 
 Fleet::Machine* Fleet::find_or_add(const std::string& id, Time now) {
   const std::string type = type_of(id);
-  if (type.empty() || removed_.contains(id)) return nullptr;
+  if (type.empty()) return nullptr;
   return &machines_.try_emplace(id, Machine{{id, type}, now}).first->second;
 }
 
 void Fleet::on_started(const std::string& id, Time now) { find_or_add(id, now); }
 
-void Fleet::on_removed(const std::string& id) {
-  machines_.erase(id);
-  removed_.insert(id);
+void Fleet::on_removed(const std::string& id, Time now) {
+  if (forget_if_unlisted(id)) return;
+  Machine& machine = machines_.at(id);
+  machine.view.stage = MachineView::Stage::Removing;
+  machine.since = now;
+}
+
+bool Fleet::forget_if_unlisted(const std::string& id) {
+  return !machines_.at(id).is_listed && machines_.erase(id) > 0;
 }
 
 void Fleet::on_drained(NodeId node, Time now) {
@@ -45,10 +53,8 @@ void Fleet::on_drained(NodeId node, Time now) {
 }
 
 void Fleet::on_listed(const std::vector<ListedMachine>& listed, Time now) {
-  std::erase_if(removed_, [&](const std::string& id) {
-    return std::ranges::count(listed, id, &ListedMachine::id) == 0;
-  });
   for (auto& [id, machine] : machines_) {
+    machine.is_listed = false;
     machine.view.has_ended = true;
     machine.view.detail.clear();
   }
@@ -56,8 +62,12 @@ void Fleet::on_listed(const std::vector<ListedMachine>& listed, Time now) {
     if (Machine* machine = find_or_add(entry.id, now)) {
       machine->view.has_ended = entry.has_ended;
       machine->view.detail = entry.detail;
+      machine->is_listed = true;
     }
   }
+  std::erase_if(machines_, [](const auto& entry) {
+    return !entry.second.is_listed && entry.second.view.stage == MachineView::Stage::Removing;
+  });
 }
 
 std::vector<const detail::NodeLoad*> Fleet::on_nodes(const std::vector<detail::NodeLoad>& nodes, Time now) {
@@ -71,6 +81,9 @@ std::vector<const detail::NodeLoad*> Fleet::on_nodes(const std::vector<detail::N
     alive.insert(label->second);
     if (machine->view.stage == Stage::Starting) joined.push_back(&node);
     machine->enter(node.is_draining ? Stage::Draining : Stage::Serving, now);
+    if ((node.is_draining || now - machine->since >= time_to_prove) &&
+        !std::exchange(machine->view.has_lasted, true))
+      on_success(machine->view.type);
     const bool was_used = std::exchange(machine->last_lease, node.last_lease) != node.last_lease;
     const bool is_new = std::exchange(machine->view.node, node.info.id) != node.info.id;
     if (node.is_held) {
@@ -103,6 +116,7 @@ std::vector<MachineView> Fleet::machines(Time now) const {
     view.time_in_stage = now - machine.since;
     if (machine.idle_since) view.idle_for = now - *machine.idle_since;
   }
+  std::ranges::stable_sort(views, std::greater{}, &MachineView::time_in_stage);
   return views;
 }
 

@@ -5,7 +5,6 @@
 
 #include <chrono>
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -21,7 +20,9 @@ class Fleet {
 
   [[nodiscard]] std::string new_id(const NodeType& type) const;
   void on_started(const std::string& id, Time now);
-  void on_removed(const std::string& id);
+  /// It counts until the provider no longer lists it.
+  void on_removed(const std::string& id, Time now);
+  bool forget_if_unlisted(const std::string& id);
   void on_drained(NodeId node, Time now);
   void on_listed(const std::vector<ListedMachine>& listed, Time now);
   /// Returns those that have just joined for the first time.
@@ -42,6 +43,7 @@ class Fleet {
     Time since;  ///< In its stage.
     std::optional<Time> idle_since;
     std::uint64_t last_lease = 0;
+    bool is_listed = true;
 
     void enter(MachineView::Stage stage, Time now);
   };
@@ -50,12 +52,11 @@ class Fleet {
     Time until;
   };
 
-  /// Null if it is not this cluster's, or has been removed.
+  /// Null if it is not this cluster's.
   Machine* find_or_add(const std::string& id, Time now);
 
   std::string prefix_;
   std::map<std::string, Machine> machines_;
-  std::set<std::string> removed_;  ///< Until the provider no longer lists them.
   std::map<std::string, Failures> failures_;
 };
 

@@ -66,6 +66,8 @@ class KubernetesProvider final : public Provider {
     const std::string in_pod = variable("KUBERNETES_SERVICE_HOST").value_or("") + ":" +
                                variable("KUBERNETES_SERVICE_PORT").value_or("");
     const std::vector<std::string_view> parts = split(config.server.empty() ? in_pod : config.server, ':');
+    if (parts.size() > 2)
+      throw InvalidArgument{"Kubernetes's API has an IPv6 address; give `server` a name or an IPv4 address"};
     if (parts.size() != 2)
       throw InvalidArgument{"outside a pod, the autoscaler needs `server`, as HOST:PORT"};
     host_ = parts[0];

@@ -15,6 +15,7 @@ using detail::Amounts;
 using Stage = MachineView::Stage;
 
 constexpr Duration longest_rejoin = std::chrono::minutes{1};
+constexpr Duration longest_removal = std::chrono::minutes{1};
 constexpr std::size_t most_plan_notes = 20;
 
 std::int64_t whole_seconds(Duration time) { return time / std::chrono::seconds{1}; }
@@ -25,9 +26,11 @@ std::string with_detail(const std::string& text, const MachineView& machine) {
 
 std::optional<ScalingPlan::Removal> removal_of(const MachineView& machine, const AutoscalerConfig& config) {
   const auto remove = [&](const std::string& why) {
-    return ScalingPlan::Removal{machine.id, with_detail(why, machine), machine.stage == Stage::Starting};
+    return ScalingPlan::Removal{machine.id, with_detail(why, machine), !machine.has_lasted};
   };
   if (machine.stage == Stage::Left) return ScalingPlan::Removal{machine.id, "its node has left"};
+  if (machine.stage == Stage::Removing && machine.time_in_stage > longest_removal)
+    return ScalingPlan::Removal{machine.id, with_detail("it is still there", machine)};
   if (machine.stage == Stage::Starting && machine.has_ended) return remove("it ended before its node joined");
   if (machine.stage == Stage::Starting && machine.time_in_stage > config.start_timeout)
     return remove(fmt::format("its node did not join within {} s", whole_seconds(config.start_timeout)));
@@ -37,17 +40,58 @@ std::optional<ScalingPlan::Removal> removal_of(const MachineView& machine, const
 }
 
 /// What is free on a node that lives or is on its way.
-struct Room {
-  Amounts free;
-  Labels labels;
-  NodeId node{};  ///< Zero for one on its way.
+class Room {
+ public:
+  Room(const Resources& free, Labels labels, NodeId node)
+      : free_{Amounts::from(free)}, labels_{std::move(labels)}, node_{node} {
+    for (std::int64_t left = free_.gpus; left > 0; left -= Amounts::unit)
+      gpus_.insert(std::min(left, Amounts::unit));
+  }
+  explicit Room(const NodeType& type) : Room{type.offers, labels_of(type), {}} {}
+
+  /// Zero for one on its way.
+  [[nodiscard]] NodeId node() const { return node_; }
 
   [[nodiscard]] bool takes(const Amounts& need, const Labels& wanted) const {
-    return free.covers(need) && std::ranges::includes(labels, wanted);
+    const auto suitable = std::distance(gpus_.lower_bound(share_in(need)), gpus_.end());
+    return free_.covers(need) && suitable * share_in(need) >= need.gpus &&
+           std::ranges::includes(labels_, wanted);
   }
+
+  void take(const Amounts& need) {
+    free_ -= need;
+    const std::int64_t share = share_in(need);
+    for (std::int64_t left = need.gpus; left > 0; left -= share)
+      gpus_.insert(gpus_.extract(gpus_.lower_bound(share)).value() - share);
+  }
+
+ private:
+  /// A need is for a part of one GPU, or for whole ones.
+  static std::int64_t share_in(const Amounts& need) { return std::min(need.gpus, Amounts::unit); }
+
+  Amounts free_;
+  std::multiset<std::int64_t> gpus_;  ///< What is free of each.
+  Labels labels_;
+  NodeId node_;
 };
 
-Room empty_room(const NodeType& type) { return {Amounts::from(type.offers), labels_of(type)}; }
+/// The first room that can take a part of the request, or their count. `used` have its other parts.
+std::size_t room_for(const Amounts& need, const detail::WaitingDemand& request,
+                     const std::vector<Room>& rooms, const std::set<std::size_t>& used) {
+  for (std::size_t i = 0; i < rooms.size(); ++i) {
+    const NodeId node = rooms[i].node();
+    // A lone request that a live node could meet would not be waiting, so only a group counts on those.
+    if (!request.strategy && node != NodeId{}) continue;
+    const bool has_other_part = used.contains(i) || std::ranges::count(request.kept_nodes, node) > 0;
+    if (request.strategy == GroupStrategy::StrictSpread && has_other_part) continue;
+    if (rooms[i].takes(need, request.labels)) return i;
+  }
+  return rooms.size();
+}
+
+bool wants_gpus(const detail::WaitingDemand& request) {
+  return std::ranges::any_of(request.bundles, [](const Resources& bundle) { return bundle.gpus > 0; });
+}
 
 std::vector<Amounts> needs_of(const detail::WaitingDemand& request) {
   std::vector<Amounts> needs;
@@ -73,8 +117,11 @@ class Planner {
   ScalingPlan plan() {
     count_machines();
     for (const NodeType& type : config_.types) start_up_to_minimum(type);
-    for (const detail::WaitingDemand& request : snapshot_.demand.waiting) {
-      if (request.waited >= least_wait_to_grow) meet(request);
+    // Other work would take the CPUs of a machine that was started for its GPUs.
+    for (const bool with_gpus : {true, false}) {
+      for (const detail::WaitingDemand& request : snapshot_.demand.waiting) {
+        if (request.waited >= least_wait_to_grow && wants_gpus(request) == with_gpus) meet(request);
+      }
     }
     drain_idle_nodes();
     plan_.starts = std::move(growth_.starts);
@@ -102,8 +149,7 @@ class Planner {
 
   void count_machines() {
     for (const detail::NodeLoad& node : snapshot_.demand.nodes) {
-      if (!node.is_draining)
-        growth_.rooms.push_back({Amounts::from(node.info.available), node.info.labels, node.info.id});
+      if (!node.is_draining) growth_.rooms.emplace_back(node.info.available, node.info.labels, node.info.id);
     }
     for (const MachineView& machine : snapshot_.machines) {
       ++growth_.machines[machine.type];  // One that is being removed may still cost money.
@@ -116,10 +162,12 @@ class Planner {
         note(fmt::format("{} drains, and is removed once its work has ended.", machine.id));
       if (machine.stage == Stage::Lost)
         note(fmt::format("{} has lost its node, which may join again.", machine.id));
+      if (machine.stage == Stage::Removing)
+        note(with_detail(machine.id + " is being removed", machine) + ".");
       if (machine.stage != Stage::Starting) continue;
       ++coming_[machine.type];
       note(with_detail(machine.id + " is starting", machine) + ".");
-      if (const NodeType* type = type_named(machine.type)) growth_.rooms.push_back(empty_room(*type));
+      if (const NodeType* type = type_named(machine.type)) growth_.rooms.emplace_back(*type);
     }
   }
 
@@ -135,7 +183,7 @@ class Planner {
 
   void start(const NodeType& type, std::string why) {
     ++growth_.machines[type.name];
-    growth_.rooms.push_back(empty_room(type));
+    growth_.rooms.emplace_back(type);
     growth_.starts.push_back({type.name, std::move(why)});
   }
 
@@ -149,13 +197,42 @@ class Planner {
     }
   }
 
+  /// Whether it would fit if all were free, and every machine without GPUs had been started.
+  [[nodiscard]] bool could_do_without_gpu_types(const detail::WaitingDemand& request) const {
+    std::vector<Room> rooms;
+    for (const detail::NodeLoad& node : snapshot_.demand.nodes) {
+      if (!node.info.labels.contains(detail::machine_label))
+        rooms.emplace_back(node.info.capacity, node.info.labels, node.info.id);
+    }
+    for (const NodeType& type : config_.types) {
+      const auto kept =
+          static_cast<std::size_t>(std::ranges::count_if(snapshot_.machines, [&](const MachineView& machine) {
+            return request.strategy == GroupStrategy::StrictSpread && machine.type == type.name &&
+                   std::ranges::count(request.kept_nodes, machine.node) > 0;
+          }));
+      const std::size_t most =
+          std::min(type.max - std::min<std::size_t>(kept, type.max), request.bundles.size());
+      if (type.offers.gpus == 0) rooms.insert(rooms.end(), most, Room{type});
+    }
+    std::set<std::size_t> used;
+    for (const Amounts& need : needs_of(request)) {
+      const std::size_t place = room_for(need, request, rooms, used);
+      if (place == rooms.size()) return false;
+      rooms[place].take(need);
+      used.insert(place);
+    }
+    return true;
+  }
+
   /// Returns why it could start none.
   std::optional<std::string> start_for(const detail::WaitingDemand& request, const Amounts& need) {
     std::string obstacles;
     for (const NodeType* type : smallest_first_) {
-      if (!empty_room(*type).takes(need, request.labels)) continue;
-      // GPUs are not rented for work that needs none, as long as some other type could do it.
-      if (need.gpus == 0 && type->offers.gpus > 0 && !obstacles.empty()) break;
+      if (!Room{*type}.takes(need, request.labels)) continue;
+      // GPUs are not rented for work that needs none, as long as other types could do it.
+      if (need.gpus == 0 && type->offers.gpus > 0 && !obstacles.empty() &&
+          could_do_without_gpu_types(request))
+        break;
       const std::optional<std::string> obstacle = obstacle_to(*type);
       if (!obstacle) {
         start(*type, fmt::format("{} waits for {}", request.what, to_string(need)));
@@ -170,21 +247,14 @@ class Planner {
     const std::optional<Growth> before = request.strategy ? std::optional{growth_} : std::nullopt;
     std::set<std::size_t> used;
     for (const Amounts& need : needs_of(request)) {
-      const auto suits = [&](std::size_t i) {
-        // A lone request that a live node could meet would not be waiting, so only a group counts on those.
-        const Room& room = growth_.rooms[i];
-        return (request.strategy || room.node == NodeId{}) && room.takes(need, request.labels) &&
-               !(request.strategy == GroupStrategy::StrictSpread && used.contains(i));
-      };
-      std::size_t place = 0;
-      while (place < growth_.rooms.size() && !suits(place)) ++place;
+      const std::size_t place = room_for(need, request, growth_.rooms, used);
       if (const auto obstacle = place == growth_.rooms.size() ? start_for(request, need) : std::nullopt) {
         note(fmt::format("{} waits for {}, but {}.", request.what, to_string(need), *obstacle));
         if (before) growth_ = *before;
         return;
       }
-      growth_.rooms[place].free -= need;
-      growth_.needed.insert(growth_.rooms[place].node);
+      growth_.rooms[place].take(need);
+      growth_.needed.insert(growth_.rooms[place].node());
       used.insert(place);
     }
   }

@@ -21,8 +21,9 @@ struct MachineView {
     Starting,  ///< Its node has not joined yet.
     Serving,
     Draining,
-    Lost,  ///< Its node has died, and may join again.
-    Left,  ///< Its node has been drained, and has gone.
+    Lost,      ///< Its node has died, and may join again.
+    Left,      ///< Its node has been drained, and has gone.
+    Removing,  ///< Its provider has been told, and may still have it.
   };
 
   std::string id;
@@ -33,10 +34,11 @@ struct MachineView {
   std::string detail;      ///< What its provider says of it.
   NodeId node{};
   std::optional<Duration> idle_for;  ///< Nothing while it holds work or results.
+  bool has_lasted = false;           ///< Its node has served for a minute, or until it was drained.
 };
 
 struct ScalingSnapshot {
-  std::vector<MachineView> machines;
+  std::vector<MachineView> machines;  ///< Those that are starting, in the order in which they were started.
   detail::DemandReport demand;
   std::map<std::string, Duration> pauses;  ///< The time for which each type may not be started.
 };
@@ -53,7 +55,7 @@ struct ScalingPlan {
   struct Removal {
     std::string machine;
     std::string why;
-    bool never_came = false;
+    bool is_failure = false;  ///< Its node never came, or did not last.
   };
 
   std::vector<Start> starts;

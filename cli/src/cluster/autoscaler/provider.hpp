@@ -20,8 +20,8 @@ struct ClusterAccess {
   std::string token;
 };
 
-/// Where machines come from. For one thread at a time. Its calls block, and throw an Error that says what the
-/// other side answered.
+/// Where machines come from. Only `remove` is called from several threads at once. Its calls block, and throw
+/// an Error that says what the other side answered.
 class Provider {
  public:
   virtual ~Provider() = default;

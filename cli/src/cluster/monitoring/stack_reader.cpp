@@ -2,11 +2,15 @@
 
 #include "cluster/monitoring/symbols.hpp"
 #include "cluster/monitoring/thread_snapshot.hpp"
+#include "cluster/processes.hpp"
+#include "protocol/wire.hpp"
 #include "system/kernel_files.hpp"
+#include "system/posix.hpp"
 
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <cstring>
@@ -18,6 +22,7 @@ namespace {
 
 constexpr std::size_t most_stack_frames = 100;
 constexpr std::size_t most_titles_named = 3;
+constexpr std::chrono::seconds unwinding_patience{10};
 
 /// Unwinds snapshots with libdw, which takes each for a thread of the process.
 class Unwinder {
@@ -64,6 +69,15 @@ class Unwinder {
   static int find_file(Dwfl_Module* module, void** data, const char* name, Dwarf_Addr base, char** path,
                        Elf** elf) {
     std::error_code gone;
+    if (std::string_view{name}.starts_with("[vdso")) {  // Only an ancestor may read the process's own.
+      Dwarf_Addr end = 0;
+      dwfl_module_info(module, nullptr, nullptr, &end, nullptr, nullptr, nullptr, nullptr);
+      std::string& image = self(*data).vdso_;
+      // NOLINTNEXTLINE(*-reinterpret-cast, *-int-to-ptr): the kernel gives its address as a number.
+      image.assign(reinterpret_cast<const char*>(getauxval(AT_SYSINFO_EHDR)), end - base);
+      *elf = elf_memory(image.data(), image.size());
+      return -1;
+    }
     const std::filesystem::path& executable = self(*data).executable_;
     if (read_symlink(executable, gone) != name)
       return dwfl_linux_proc_find_elf(module, data, name, base, path, elf);
@@ -102,6 +116,7 @@ class Unwinder {
   }
 
   std::filesystem::path executable_;
+  std::string vdso_;
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_{nullptr, dwfl_end};
   const ThreadSnapshot* snapshot_ = nullptr;
   std::vector<Dwarf_Addr> addresses_;
@@ -149,7 +164,23 @@ std::vector<Stack> unwind_all(int pid, const std::vector<ThreadSnapshot>& snapsh
   return stacks;
 }
 
+/// libdw maps and parses the files of any program, and a crash in that must not end the node.
+std::vector<Stack> unwind_apart(int pid, const std::vector<ThreadSnapshot>& snapshots) {
+  const detail::Fd input = detail::shared_memory("troupe-snapshots", 0);
+  detail::write_all(input, detail::wire::encode(snapshots), "cannot keep the stacks");
+  return detail::wire::decode<std::vector<Stack>>(output_of(
+      {.arguments = {"/proc/self/exe", "unwind", std::to_string(pid), detail::path_for_others(input)}},
+      unwinding_patience));
+}
+
 }  // namespace
+
+int run_unwind(Arguments arguments) {
+  if (arguments.size() != 3) throw InvalidArgument{"`unwind` is only for a node to run"};
+  const auto snapshots = detail::wire::decode<std::vector<ThreadSnapshot>>(read_file(arguments[2]));
+  const std::string stacks = detail::wire::encode(unwind_all(std::stoi(arguments[1]), snapshots));
+  return std::fwrite(stacks.data(), 1, stacks.size(), stdout) == stacks.size() ? 0 : 1;
+}
 
 ProcessStacks read_process_stacks(int pid, std::span<const detail::FiberSnapshot> fibers) {
   const std::string command = detail::read_kernel_file(fmt::format("/proc/{}/cmdline", pid));
@@ -158,7 +189,7 @@ ProcessStacks read_process_stacks(int pid, std::span<const detail::FiberSnapshot
     ThreadSnapshots found = snapshot_threads(pid);
     process.problem = std::move(found.problem);
     std::ranges::transform(fibers, std::back_inserter(found.threads), snapshot_of);
-    if (!found.threads.empty()) process.stacks = unwind_all(pid, found.threads);
+    if (!found.threads.empty()) process.stacks = unwind_apart(pid, found.threads);
   } catch (const std::exception& error) {
     process.problem = error.what();
   }

@@ -25,13 +25,16 @@ constexpr std::size_t largest_stack_read = std::size_t{256} << 10U;
 /// A function may keep values this far below the stack pointer, and has saved registers there as it returns.
 constexpr std::uint64_t red_zone = 128;
 constexpr std::size_t most_threads_read = 256;
-constexpr std::chrono::seconds time_to_stop_threads{2};
+constexpr std::size_t longest_problem = 300;
+constexpr std::chrono::seconds time_to_stop_thread{1};
+constexpr std::chrono::seconds time_for_all_threads{3};
 
 using Deadline = std::chrono::steady_clock::time_point;
 
 /// Returns the signal that was about to be delivered, or 0. The node may be the thread's real parent, so this
 /// never takes an exit status away.
-int await_trap(int thread, Deadline deadline) {
+int await_trap(int thread) {
+  const Deadline deadline = std::chrono::steady_clock::now() + time_to_stop_thread;
   while (true) {
     siginfo_t event{};
     const int flags = WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL;
@@ -43,13 +46,13 @@ int await_trap(int thread, Deadline deadline) {
   }
 }
 
-ThreadSnapshot copy_thread(int thread, Deadline deadline) {
+ThreadSnapshot copy_thread(int thread) {
   if (ptrace(PTRACE_SEIZE, thread, nullptr, nullptr) != 0 ||
       ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr) != 0)
     throw_errno("ptrace is refused, as it is under a debugger or by kernel.yama.ptrace_scope");
   const Descriptor memory{fmt::format("/proc/{}/mem", thread), O_RDONLY};
   ThreadSnapshot snapshot{.stack = std::string(largest_stack_read, '\0')};
-  const long signal = await_trap(thread, deadline);
+  const long signal = await_trap(thread);
   user_regs_struct r{};
   ptrace(PTRACE_GETREGS, thread, nullptr, &r);
   snapshot.stack_start = r.rsp - red_zone;
@@ -76,7 +79,7 @@ std::string_view state_in(std::string_view stat) {
 
 ThreadSnapshots snapshot_threads(int pid) {
   constexpr auto own_threads = std::to_array<std::string_view>({"troupe-io", "troupe-rejoin"});
-  const Deadline deadline = std::chrono::steady_clock::now() + time_to_stop_threads;
+  const Deadline deadline = std::chrono::steady_clock::now() + time_for_all_threads;
   ThreadSnapshots found;
   std::error_code gone;
   for (std::filesystem::directory_iterator next{fmt::format("/proc/{}/task", pid), gone}; next != end(next);
@@ -85,18 +88,20 @@ ThreadSnapshots snapshot_threads(int pid) {
     std::string name = detail::read_kernel_file(next->path() / "comm");
     if (name.ends_with('\n')) name.pop_back();
     if (std::ranges::count(own_threads, name) > 0) continue;
-    if (found.threads.size() == most_threads_read) {
-      found.problem = fmt::format("only {} threads are read", most_threads_read);
+    if (found.threads.size() == most_threads_read || std::chrono::steady_clock::now() > deadline) {
+      found.problem +=
+          fmt::format("{}only {} threads were read", found.problem.empty() ? "" : "; ", found.threads.size());
       break;
     }
     const std::string title = fmt::format("thread {} ({}){}", thread, name,
                                           state_in(detail::read_kernel_file(next->path() / "stat")));
     try {
       // When a tracing thread ends, the kernel lets go of what it traced, in whatever state that was left.
-      found.threads.emplace_back(std::async(std::launch::async, copy_thread, thread, deadline).get()).title =
-          title;
+      found.threads.emplace_back(std::async(std::launch::async, copy_thread, thread).get()).title = title;
     } catch (const std::exception& error) {
-      found.problem = fmt::format("cannot read {}: {}", title, error.what());
+      if (found.problem.size() < longest_problem)
+        found.problem +=
+            fmt::format("{}cannot read {}: {}", found.problem.empty() ? "" : "; ", title, error.what());
     }
   }
   if (found.threads.empty() && found.problem.empty()) found.problem = "it has ended";

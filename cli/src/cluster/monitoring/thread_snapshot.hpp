@@ -22,11 +22,11 @@ inline constexpr int program_counter_register = 16;
 
 struct ThreadSnapshots {
   std::vector<ThreadSnapshot> threads;
-  std::string problem;  ///< With the last thread that could not be read.
+  std::string problem;  ///< With the threads that could not be read.
 };
 
 /// Stops each thread of a process in turn, just long enough to copy it. Unlike a signal, that cuts no sleep
-/// short. Troupe's own idle threads are left out.
+/// short, but epoll_wait and a few other calls return EINTR. Troupe's own idle threads are left out.
 [[nodiscard]] ThreadSnapshots snapshot_threads(int pid);
 
 }  // namespace troupe::cli

@@ -40,6 +40,8 @@ std::vector<bool> wait_for(std::span<const ObjectRef> objects, std::size_t count
 bool is_settled(const ObjectRef& object);
 /// Of a settled object. A registered exception is given as the Error that it would otherwise be.
 void throw_if_failed(const ObjectRef& object);
+/// Keeps its failure out of the log, although nobody will read it.
+void expect_no_reader(const ObjectRef& object);
 void cancel(const ObjectRef& object, Cancel how);
 std::optional<Location> location_of(const ObjectRef& object);
 enum class IfFailed : bool { PassOn, RunStep };
@@ -200,7 +202,7 @@ Waited<T> wait(const std::vector<Future<T>>& futures, std::size_t count = 1,
 
 /// The values of all the futures, in order. Throws the first error in that order.
 template <class T>
-auto get_all(const std::vector<Future<T>>& futures) {
+auto get_all(const std::vector<Future<T>>& futures) try {
   if constexpr (std::is_void_v<T>) {
     for (const Future<T>& future : futures) future.get();
   } else {
@@ -209,6 +211,9 @@ auto get_all(const std::vector<Future<T>>& futures) {
     for (const Future<T>& future : futures) values.push_back(future.get());
     return values;
   }
+} catch (...) {
+  for (const Future<T>& future : futures) detail::expect_no_reader(future.object());
+  throw;
 }
 
 }  // namespace troupe

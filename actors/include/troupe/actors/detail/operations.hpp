@@ -47,6 +47,7 @@ struct WaitingDemand {
   std::optional<GroupStrategy> strategy;
   Labels labels;
   Duration waited{};
+  std::vector<NodeId> kept_nodes;  ///< Those of a group's other bundles.
 };
 struct NodeLoad {
   NodeInfo info;
@@ -60,7 +61,7 @@ struct DemandReport {
 };
 [[nodiscard]] DemandReport list_demand(const Context& context);
 
-/// Whether the node's store has a value that would be lost with it.
-[[nodiscard]] bool stores_results(const Context& context, NodeId node);
+/// Whether the node has a value that would be lost with it, or a driver.
+[[nodiscard]] bool holds_results(const Context& context, NodeId node);
 
 }  // namespace troupe::detail
