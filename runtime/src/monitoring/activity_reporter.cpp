@@ -77,7 +77,7 @@ void ActivityReporter::on_time() {
 }
 
 void ActivityReporter::report() {
-  if (std::exchange(next_report_, never) == never) return;
+  if (std::exchange(next_report_, never) == never || loop_.disconnection()) return;
   Activity activity{origin_, getpid(), driver_};
   recorder_.report(activity, loop_.now());
   for (const std::shared_ptr<MetricCell>& cell : std::exchange(changed_, {}))
