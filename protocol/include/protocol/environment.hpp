@@ -17,6 +17,8 @@ class Clock {
   [[nodiscard]] virtual Time now() const = 0;
   /// A cheaper `now`. While messages are handled, it may be the time at which their batch was taken in.
   [[nodiscard]] virtual Time recent() const { return now(); }
+  /// For each of a flood of events. It may be behind by a tick of the kernel, which is at most 10 ms.
+  [[nodiscard]] virtual Time roughly_now() { return now(); }
   /// Asks for `on_time` by `time`. Each `on_time` forgets what was asked, so it asks again.
   virtual void wake_at(Time time) = 0;
 

@@ -8,6 +8,11 @@
 #include "monitoring/call_recorder.hpp"
 
 namespace troupe::detail {
+namespace {
+
+constexpr std::size_t calls_timed_exactly = 32;
+
+}  // namespace
 
 void CallTable::add(CallSpec spec, const ObjectRef& result, Route& route, ObjectId parent) {
   std::vector<ObjectRef> awaited;
@@ -24,7 +29,7 @@ void CallTable::add(CallSpec spec, const ObjectRef& result, Route& route, Object
   call.result = result;
   call.route = &route;
   call.parent = parent;
-  call.made = around_.clock.now();
+  call.made = calls_.size() > calls_timed_exactly ? around_.clock.roughly_now() : around_.clock.now();
   if (awaited.empty()) {
     call.ready = true;
     route.on_ready(call);

@@ -118,6 +118,16 @@ void Pump::unlock() {
   mutex_.unlock();
 }
 
+Time Pump::roughly_now() {
+  constexpr unsigned readings_shared = 16;
+  timespec tick{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);  // A fraction of the cost of the exact time.
+  const bool has_ticked =
+      Time{std::chrono::seconds{tick.tv_sec} + std::chrono::nanoseconds{tick.tv_nsec}} > rough_time_;
+  if (has_ticked || ++rough_readings_ % readings_shared == 0) rough_time_ = now();
+  return rough_time_;
+}
+
 bool Pump::step(Time now, bool check_sockets) {
   bool any = false;
   if (!broken_) {

@@ -45,6 +45,7 @@ class Pump final : public EventLoop {
 
   [[nodiscard]] Time now() const override { return std::chrono::steady_clock::now(); }
   [[nodiscard]] Time recent() const override { return batch_time_ != never ? batch_time_ : now(); }
+  [[nodiscard]] Time roughly_now() override;
   void wake_at(Time time) override;
 
  private:
@@ -75,6 +76,8 @@ class Pump final : public EventLoop {
   bool broken_ = false;
   bool stopping_ = false;
   Time alarm_ = never;
+  Time rough_time_;
+  unsigned rough_readings_ = 0;
   Time batch_time_ = never;  ///< Set only while messages are handed to the logic.
   Time sockets_checked_;
   Time socket_flushed_;
