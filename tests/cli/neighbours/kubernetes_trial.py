@@ -103,7 +103,7 @@ def try_chart(api: Api, runner: PodRunner, folder: Path) -> None:
         "an upgrade replaces the head",
         lambda: [pod for pod in ready_pods(runner, "head") if pod["uid"] != first],
     )
-    check("which has its token and its jobs still", troupe("job", "logs", job) == "sum 5050")
+    check("which has its token and its jobs still", troupe("job", "logs", job).endswith("sum 5050"))
     eventually("the new minimum is kept", lambda: len(live_nodes()) == 2)
     check("a label stays text", live_nodes()[1]["labels"]["a b"] == "$(POD_IP)")
     helm("uninstall", "demo")

@@ -94,7 +94,7 @@ class PodRunner(threading.Thread):
         elif running is None:
             binding = {"metadata": {"name": metadata["name"]}, "target": {"name": "stand-in"}}
             self.api.call("POST", f"{path}/binding", binding)
-            self.running[metadata["uid"]] = self.start(pod)
+            self.running[metadata["uid"]] = self.launch(pod)
         elif "deletionTimestamp" in metadata:
             if running.kill_at is None:
                 running.kill_at = time.monotonic() + metadata["deletionGracePeriodSeconds"]
@@ -144,7 +144,7 @@ class PodRunner(threading.Thread):
             (folder / name).write_text(text)
         return folder
 
-    def start(self, pod: Object) -> Running:
+    def launch(self, pod: Object) -> Running:
         spec, address = pod["spec"], f"127.0.1.{len(self.running) + 1}"
         container = spec["containers"][0]
         variables = self.variables_of(pod, address)

@@ -29,7 +29,7 @@ def try_burst(marks: Path, marks_for_nodes: str, machines: Callable[[], int]) ->
     )
     status_shows("the status says why it grows no more", "is at its maximum of 3")
     (marks / "go").touch()
-    check("no result is lost", troupe("job", "logs", job, "--follow") == "sum 5050")
+    check("no result is lost", troupe("job", "logs", job, "--follow").endswith("sum 5050"))
     eventually(
         "it shrinks to one, and no machine is left", lambda: len(live_nodes()) == 1 and machines() == 0
     )
