@@ -44,6 +44,7 @@ VARIABLES = """\
 | `TROUPE_HOME` | [Where a head or node keeps its state](clusters.md#finding-the-head-and-the-token) |
 | `TROUPE_WORKING_DIR` | [A folder that goes with a program to other nodes](networking.md#programs) |
 | `TROUPE_JOB_ID`, `TROUPE_JOB_METRICS` | [What a job is told](jobs.md#how-a-job-runs) |
+| `TROUPE_POD_NAME`, `TROUPE_POD_UID` | [The pod that owns the pods which a head starts](kubernetes.md) |
 | `CUDA_VISIBLE_DEVICES` | [The GPUs that a node offers](gpu.md#gpus-for-your-own-tasks-and-actors) |
 | `TROUPE_CUDA_MODULE` | [Another file for the CUDA module](gpu.md#building) |
 | `TROUPE_SKIP_CUDA_CHECK` | [Whether CUDA's versions must go together](gpu.md#version-rules) |

@@ -73,7 +73,7 @@ int actor_kill(Arguments arguments) {
 }
 
 int actor_restart(Arguments arguments) {
-  constexpr std::chrono::seconds patience{60};
+  constexpr std::chrono::seconds patience{90};
   OneActor call{"actor restart",
                 "Starts an actor again, and waits until it serves. Its running calls get 3 s to end.\n\n"
                 "Example:\n  troupe actor restart till --namespace shop\n"};
@@ -87,6 +87,8 @@ int actor_restart(Arguments arguments) {
     const Json actor = Json::parse(head.get("/api/actors/find" + by_id));
     if (actor.at("state") == "alive" && actor.at("restarts") > before.at("restarts")) {
       fmt::print(stderr, "The actor serves again, on node {}.\n", actor.at("node").dump());
+      if (actor.at("cause").is_string() && actor["cause"].get<std::string>().ends_with("by force"))
+        fmt::print(stderr, "Its worker had to be killed, so its running and queued calls were cut off.\n");
       return 0;
     }
     if (actor.at("state") == "dead") throw ActorDied{printable(actor.at("cause"))};

@@ -35,8 +35,14 @@ HttpResponse bytes_response(std::string bytes) {
   return {.type = "application/octet-stream", .body = std::move(bytes)};
 }
 
+bool looks_like_id(const std::string& text) {
+  return std::ranges::count(text, '.') == 2 && text.find_first_not_of("0123456789.") == std::string::npos;
+}
+
 /// By its id, or else by its name. Of several with that name it is the live one, or else the last.
-std::optional<ActorRecord> look_up_actor(const Context& context, const RouteCall& call) {
+/// `elsewhere` gets a namespace that has the name, if none was given.
+std::optional<ActorRecord> look_up_actor(const Context& context, const RouteCall& call,
+                                         std::string& elsewhere) {
   const std::string name = required(call, "name");
   const std::string name_space = name_space_in(call);
   std::optional<ActorRecord> found;
@@ -44,16 +50,24 @@ std::optional<ActorRecord> look_up_actor(const Context& context, const RouteCall
     const ActorInfo& info = actor.info;
     if (info.id == name) return std::move(actor);
     const bool is_named = !name.empty() && info.name == name && info.name_space == name_space;
+    if (info.name == name && name_space.empty() && !info.name_space.empty()) elsewhere = info.name_space;
     if (is_named && (!found || found->info.state == ActorInfo::State::Dead)) found = std::move(actor);
   }
   return found;
 }
 
+[[noreturn]] void throw_no_such_actor(const RouteCall& call, const std::string& elsewhere) {
+  const std::string hint =
+      elsewhere.empty() ? ""
+                        : ". One in the namespace '" + elsewhere + "' has; give that namespace separately";
+  throw NotFound{fmt::format("no actor has the name or id '{}'{}", required(call, "name"),
+                             name_space_in(call).empty() ? hint : " in that namespace")};
+}
+
 ActorRecord actor_in(const Context& context, const RouteCall& call) {
-  if (std::optional<ActorRecord> actor = look_up_actor(context, call)) return std::move(*actor);
-  throw NotFound{fmt::format(
-      "no actor has the name or id '{}'{}", required(call, "name"),
-      name_space_in(call).empty() ? ". If it has a namespace, give that separately" : " in that namespace")};
+  std::string elsewhere;
+  if (std::optional<ActorRecord> actor = look_up_actor(context, call, elsewhere)) return std::move(*actor);
+  throw_no_such_actor(call, elsewhere);
 }
 
 /// The id of an actor that may be killed or restarted.
@@ -67,11 +81,16 @@ std::string id_of_live_actor(const Context& context, const RouteCall& call) {
 
 std::string log_of_actor(const Context& context, const RouteCall& call) {
   const std::string name = required(call, "name");
-  const std::optional<ActorRecord> actor = look_up_actor(context, call);
+  std::string elsewhere;
+  const std::optional<ActorRecord> actor = look_up_actor(context, call, elsewhere);
   if (!actor) {  // A log outlasts its actor's place in the listing.
-    const bool looks_like_id =
-        std::ranges::count(name, '.') == 2 && name.find_first_not_of("0123456789.") == std::string::npos;
-    return looks_like_id ? actor_log_by_id(context, name) : actor_log(context, name, name_space_in(call));
+    try {
+      return looks_like_id(name) ? actor_log_by_id(context, name)
+                                 : actor_log(context, name, name_space_in(call));
+    } catch (const NotFound&) {
+      if (elsewhere.empty()) throw;
+      throw_no_such_actor(call, elsewhere);
+    }
   }
   const ActorInfo& info = actor->info;
   if (info.name_space == detail::job_name_space)
@@ -99,6 +118,9 @@ HttpResponse list(const Context& context, const RouteCall& call) {
                     .state = request.parameter("state"),
                     .name = request.parameter("name"),
                     .actor = request.parameter("actor")};
+  if (filter.actor && !looks_like_id(*filter.actor))
+    throw InvalidArgument{
+        fmt::format("'{}' is not an actor's id; `troupe list actors` has those", *filter.actor)};
   if (const auto node = request.parameter("node")) filter.node = node_named(*node);
   if (const auto limit = request.parameter("limit")) filter.limit = parse_count("`limit`", *limit);
   const Listing listing = list_report(context, call.name, filter);

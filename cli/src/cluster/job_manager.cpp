@@ -1,6 +1,7 @@
 #include "job_manager.hpp"
 
 #include "job_endings.hpp"
+#include "job_variables.hpp"
 #include "refusal.hpp"
 #include "supervisor_names.hpp"
 #include "text.hpp"
@@ -112,6 +113,7 @@ std::shared_ptr<JobManager::Entry> JobManager::entry_of(const std::string& id) c
 }
 
 std::string JobManager::submit(JobRequest request, const std::string& key) {
+  std::ignore = expand_variables(request.variables, {});  // Which refuses a cycle.
   if (request.id.empty()) request.id = "job-" + random_hex(6);
   const bool has_package = request.package.empty() || packages_.has(request.package);
   const std::lock_guard lock{mutex_};

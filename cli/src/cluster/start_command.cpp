@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 namespace troupe::cli {
@@ -96,6 +97,74 @@ JobLimits job_limits_from(const StartFlags& flags) {
   return limits;
 }
 
+void declare_start_flags(Options& parser, StartFlags& flags) {
+  parser.flag("--head", flags.head, "Start a head, with a node of its own")
+      .optional("--address", flags.address, "Join the head at this HOST:PORT")
+      .flag("--block", flags.block, "Stay in the foreground until SIGTERM or Ctrl-C")
+      .optional("--bind", flags.bind, "The address to listen on: 127.0.0.1, or 0.0.0.0 for every interface")
+      .optional("--advertise", flags.advertise, "The host by which other nodes reach this one")
+      .optional("--port", flags.port, "The cluster port: 7420 on a head; 0, as on a node, for any")
+      .optional("--token-file", flags.token_file, "The token; else TROUPE_TOKEN, else `token` in TROUPE_HOME")
+      .flag("--require-tls", flags.require_tls,
+            "Encrypt links on loopback too, and refuse peers without TLS; on a head, for all nodes")
+      .optional("--cpus", flags.cpus, "CPUs to offer; by default all that cgroups and Slurm allow")
+      .optional("--gpus", flags.gpus, "UUIDs with commas between them, or none; by default all visible")
+      .optional("--memory", flags.memory, "Memory to offer, such as 64G")
+      .optional("--memory-limit", flags.memory_limit,
+                "The most real memory that all workers together may hold")
+      .optional("--store", flags.store, "Memory for blocks; by default 30% of the memory")
+      .optional("--spill-folder", flags.spill_folder, "Where blocks past that go")
+      .optional("--gpu-store", flags.gpu_store, "Memory for device arrays on each GPU; by default half of it")
+      .repeated("--resource", flags.resources, "NAME=AMOUNT of a custom resource")
+      .repeated("--label", flags.labels, "NAME=VALUE")
+      .optional("--drain-for", flags.drain_for, "On SIGTERM, first drain for up to this many seconds")
+      .optional("--http-port", flags.http_port,
+                "Head: the port of the dashboard and jobs API, 8265; 0 for any")
+      .optional("--http-cert", flags.http_cert, "Head: serve https with this PEM certificate and its chain")
+      .optional("--http-key", flags.http_key, "Head: that certificate's PEM key")
+      .optional("--log-limit", flags.log_limit, "Head: the most of a job's log to keep, 64M")
+      .optional("--upload-limit", flags.upload_limit, "Head: the most of unused uploads to keep, 2G")
+      .optional("--stop-grace", flags.stop_grace, "Head: seconds from a job's SIGTERM to its SIGKILL, 3")
+      .optional("--head-grace", flags.head_grace,
+                "Head: seconds that work outlasts a dead or silent head, 300")
+      .optional("--backfill", flags.backfill,
+                "Head: seconds for which later jobs may pass one that waits, 10")
+      .optional("--keep-jobs", flags.keep_jobs, "Head: the most ended jobs to remember; by default all")
+      .optional("--keep-job-folders", flags.keep_job_folders,
+                "Head: the most folders of ended jobs to keep on each machine; by default all")
+      .optional("--autoscale", flags.autoscale, "Head: start and remove nodes as this TOML file says")
+      .flag("--no-locality", flags.no_locality, "Head: never place tasks by where their data is");
+}
+
+void check_flags_suit_role(const StartFlags& flags) {
+  if (flags.head && flags.drain_for)
+    throw InvalidArgument{"--drain-for is for a node that joins; a head's cannot be drained"};
+  if (flags.head) return;
+  if (flags.http_port || flags.log_limit || flags.upload_limit || flags.stop_grace || flags.no_locality) {
+    throw InvalidArgument{
+        "--http-port, --log-limit, --upload-limit, --stop-grace and --no-locality need --head"};
+  }
+  if (flags.head_grace) throw InvalidArgument{"--head-grace needs --head"};
+  if (flags.http_cert || flags.http_key) throw InvalidArgument{"--http-cert and --http-key need --head"};
+  if (flags.backfill || flags.keep_jobs || flags.keep_job_folders || flags.autoscale)
+    throw InvalidArgument{"--backfill, --keep-jobs, --keep-job-folders and --autoscale need --head"};
+}
+
+/// A mistake there would otherwise show only on a machine that is about to be removed.
+void check_options_of(NodeType type) try {
+  std::string verb = "start";
+  std::vector<char*> words{verb.data()};
+  for (std::string& option : type.start_options) words.push_back(option.data());
+  StartFlags flags;
+  Options parser{verb, ""};
+  declare_start_flags(parser, flags);
+  std::ignore = parser.parse(words);
+  check_flags_suit_role(flags);
+} catch (const InvalidArgument& error) {
+  throw InvalidArgument{
+      fmt::format("--autoscale: `node_types.{}.start_options`: {}", type.name, error.what())};
+}
+
 ServiceSettings service_settings_from(const StartFlags& flags) {
   ServiceSettings settings{.certificate = certificate_files(flags.http_cert, flags.http_key),
                            .jobs = {.limits = job_limits_from(flags)}};
@@ -103,7 +172,9 @@ ServiceSettings service_settings_from(const StartFlags& flags) {
   if (flags.autoscale->empty()) throw InvalidArgument{"--autoscale needs the name of a file"};
   settings.autoscaler_file = std::filesystem::absolute(*flags.autoscale);
   settings.autoscaler_config = read_autoscaler_config(settings.autoscaler_file);
-  std::ignore = parse_autoscaler_config(settings.autoscaler_config, settings.autoscaler_file);
+  const AutoscalerConfig config =
+      parse_autoscaler_config(settings.autoscaler_config, settings.autoscaler_file);
+  std::ranges::for_each(config.types, check_options_of);
   return settings;
 }
 
@@ -181,20 +252,6 @@ void serve_node(const StartFlags& flags, const Ready& ready) {
   if (drain_time.count() > 0 && !member.has_left()) drain_before_stopping(member, options, drain_time);
 }
 
-void check_flags_suit_role(const StartFlags& flags) {
-  if (flags.head && flags.drain_for)
-    throw InvalidArgument{"--drain-for is for a node that joins; a head's cannot be drained"};
-  if (flags.head) return;
-  if (flags.http_port || flags.log_limit || flags.upload_limit || flags.stop_grace || flags.no_locality) {
-    throw InvalidArgument{
-        "--http-port, --log-limit, --upload-limit, --stop-grace and --no-locality need --head"};
-  }
-  if (flags.head_grace) throw InvalidArgument{"--head-grace needs --head"};
-  if (flags.http_cert || flags.http_key) throw InvalidArgument{"--http-cert and --http-key need --head"};
-  if (flags.backfill || flags.keep_jobs || flags.keep_job_folders || flags.autoscale)
-    throw InvalidArgument{"--backfill, --keep-jobs, --keep-job-folders and --autoscale need --head"};
-}
-
 }  // namespace
 
 int run_start(Arguments arguments) {
@@ -205,42 +262,7 @@ int run_start(Arguments arguments) {
                  "  troupe start --head\n"
                  "  troupe start --head --bind 0.0.0.0\n"
                  "  troupe start --address 10.0.0.5:7420 --bind 0.0.0.0 --token-file token --label zone=a\n"};
-  parser.flag("--head", flags.head, "Start a head, with a node of its own")
-      .optional("--address", flags.address, "Join the head at this HOST:PORT")
-      .flag("--block", flags.block, "Stay in the foreground until SIGTERM or Ctrl-C")
-      .optional("--bind", flags.bind, "The address to listen on: 127.0.0.1, or 0.0.0.0 for every interface")
-      .optional("--advertise", flags.advertise, "The host by which other nodes reach this one")
-      .optional("--port", flags.port, "The cluster port: 7420 on a head; 0, as on a node, for any")
-      .optional("--token-file", flags.token_file, "The token; else TROUPE_TOKEN, else `token` in TROUPE_HOME")
-      .flag("--require-tls", flags.require_tls,
-            "Encrypt links on loopback too, and refuse peers without TLS; on a head, for all nodes")
-      .optional("--cpus", flags.cpus, "CPUs to offer; by default all that cgroups and Slurm allow")
-      .optional("--gpus", flags.gpus, "UUIDs with commas between them, or none; by default all visible")
-      .optional("--memory", flags.memory, "Memory to offer, such as 64G")
-      .optional("--memory-limit", flags.memory_limit,
-                "The most real memory that all workers together may hold")
-      .optional("--store", flags.store, "Memory for blocks; by default 30% of the memory")
-      .optional("--spill-folder", flags.spill_folder, "Where blocks past that go")
-      .optional("--gpu-store", flags.gpu_store, "Memory for device arrays on each GPU; by default half of it")
-      .repeated("--resource", flags.resources, "NAME=AMOUNT of a custom resource")
-      .repeated("--label", flags.labels, "NAME=VALUE")
-      .optional("--drain-for", flags.drain_for, "On SIGTERM, first drain for up to this many seconds")
-      .optional("--http-port", flags.http_port,
-                "Head: the port of the dashboard and jobs API, 8265; 0 for any")
-      .optional("--http-cert", flags.http_cert, "Head: serve https with this PEM certificate and its chain")
-      .optional("--http-key", flags.http_key, "Head: that certificate's PEM key")
-      .optional("--log-limit", flags.log_limit, "Head: the most of a job's log to keep, 64M")
-      .optional("--upload-limit", flags.upload_limit, "Head: the most of unused uploads to keep, 2G")
-      .optional("--stop-grace", flags.stop_grace, "Head: seconds from a job's SIGTERM to its SIGKILL, 3")
-      .optional("--head-grace", flags.head_grace,
-                "Head: seconds that work outlasts a dead or silent head, 300")
-      .optional("--backfill", flags.backfill,
-                "Head: seconds for which later jobs may pass one that waits, 10")
-      .optional("--keep-jobs", flags.keep_jobs, "Head: the most ended jobs to remember; by default all")
-      .optional("--keep-job-folders", flags.keep_job_folders,
-                "Head: the most folders of ended jobs to keep on each machine; by default all")
-      .optional("--autoscale", flags.autoscale, "Head: start and remove nodes as this TOML file says")
-      .flag("--no-locality", flags.no_locality, "Head: never place tasks by where their data is");
+  declare_start_flags(parser, flags);
   if (!parser.parse(arguments)) return 0;
   if (flags.head == flags.address.has_value()) {
     throw InvalidArgument{"give one of --head and --address HOST:PORT; see `troupe start --help`"};

@@ -55,6 +55,7 @@ TEST_CASE("a node is started for a label that no node has, and stopping the head
   site.start_head(
       autoscale_locally(site, "[node_types.far]\ncpus = 1\nmax = 1\nlabels = { zone = 'b c' }\n"));
   CHECK(site.finish(site.submit("true", {"--label", "zone=b c"}))["driver_node_id"] == "2");
+  CHECK(status_shows(site, "waits for a node with zone=b c."));
   CHECK_THAT(site.troupe({"job", "submit", "--", TROUBLE_PROGRAM, "impossible"}).output,
              Catch::Contains("no type of node that can be started would do"));
   const int node = site.json({"list", "nodes"}).at(1)["pid"];
@@ -127,6 +128,10 @@ TEST_CASE("a head does not start with an autoscaler's config that is wrong") {
     return ran.errors;
   };
   CHECK_THAT(refusal("provider = 'cloud'"), Catch::Contains("scale.toml: `provider` must be"));
+  const std::string type =
+      "provider = 'command'\ncommand = ['./absent']\n[node_types.a]\ncpus = 1\nmax = 1\n";
+  CHECK_THAT(refusal(type), Catch::Contains("/absent: No such file"));
+  CHECK_THAT(refusal(type + "start_options = ['--stor', '1G']"), Catch::Contains("--stor"));
   CHECK_THAT(refusal("provider = 'kubernetes'\ncredentials = 'absent'\n[node_types.a]\ncpus = 1\nmax = "
                      "1\npod = 'a.json'"),
              Catch::Contains("absent/ca.crt"));

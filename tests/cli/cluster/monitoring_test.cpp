@@ -176,6 +176,10 @@ TEST_CASE("wrong filters, actors and processes are refused by name") {
            {{"list", "tasks", "--state", "asleep"}, "queued, waiting"},
            {{"list", "nodes", "--job", "a"}, "no filter `job`"},
            {{"list", "tasks", "--node", "x"}, "node"},
+           {{"list", "tasks", "--actor", "solver"}, "not an actor's id"},
+           {{"actor", "logs", job}, "One in the namespace 'troupe.jobs' has"},
+           {{"job", "submit", "--no-wait", "--env", "A=${B}", "--env", "B=${A}", "--", "true"},
+            "depends on itself"},
            {{"actor", "stack", "nobody"}, "'nobody'"},
            {{"actor", "logs", "9.9.9"}, "9.9.9"},
            {{"actor", "kill", job, "--namespace", "troupe.jobs"}, "troupe job stop"}}) {

@@ -155,9 +155,9 @@ void Autoscaler::greet(const NodeInfo& node) {
   const std::string& id = node.labels.at(detail::machine_label);
   const std::string joined = fmt::format("{} has joined as node {}", id, to_string(node.id));
   const auto type = std::ranges::find(config_.types, fleet_.type_of(id), &NodeType::name);
-  const auto offered = detail::Amounts::from(node.capacity);
-  if (type != config_.types.end() && !offered.covers(detail::Amounts::from(type->offers))) {
-    decide(fmt::format("{}, but has only {}. {}", joined, to_string(offered), back_off(type->name)));
+  const auto promised = type != config_.types.end() ? detail::Amounts::from(type->offers) : detail::Amounts{};
+  if (const auto lacking = detail::Amounts::from(node.capacity).lacks(promised)) {
+    decide(fmt::format("{}, but lacks the {} of its type. {}", joined, *lacking, back_off(type->name)));
     return;
   }
   decide(joined + ".");
@@ -199,7 +199,7 @@ void Autoscaler::remove(const ScalingPlan::Removal& removal) {
   std::string text = fmt::format("Removes {}: {}.", id, removal.why);
   if (removal.is_failure) text += " " + back_off(fleet_.type_of(id));
   if (removal.is_failure && address_.starts_with("127."))
-    text += " Only this machine can reach the head; others need it started with --bind 0.0.0.0.";
+    text += " If it is not this machine, the head needs --bind 0.0.0.0.";
   decide(std::move(text));
 }
 

@@ -8,6 +8,7 @@
 #include "cluster/text.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
 #include <cmath>
@@ -120,6 +121,8 @@ class SlurmProvider final : public Provider {
 }  // namespace
 
 std::unique_ptr<Provider> command_provider(const AutoscalerConfig& config, ClusterAccess cluster) {
+  const std::string& program = config.command.front();
+  if (program.starts_with('/') && access(program.c_str(), X_OK) != 0) throw_errno("cannot run " + program);
   return std::make_unique<CommandProvider>(config.command, cluster);
 }
 

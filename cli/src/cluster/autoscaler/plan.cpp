@@ -89,6 +89,12 @@ std::size_t room_for(const Amounts& need, const detail::WaitingDemand& request,
   return rooms.size();
 }
 
+std::string wait_text(const detail::WaitingDemand& request, const Amounts& need) {
+  std::string text = request.what + " waits for " + (need == Amounts{} ? "a node" : to_string(need));
+  for (const auto& [name, value] : request.labels) text += fmt::format(" with {}={}", name, value);
+  return text;
+}
+
 bool wants_gpus(const detail::WaitingDemand& request) {
   return std::ranges::any_of(request.bundles, [](const Resources& bundle) { return bundle.gpus > 0; });
 }
@@ -235,7 +241,7 @@ class Planner {
         break;
       const std::optional<std::string> obstacle = obstacle_to(*type);
       if (!obstacle) {
-        start(*type, fmt::format("{} waits for {}", request.what, to_string(need)));
+        start(*type, wait_text(request, need));
         return std::nullopt;
       }
       if (type->max > 0) obstacles += (obstacles.empty() ? "" : ", and ") + *obstacle;
@@ -249,7 +255,7 @@ class Planner {
     for (const Amounts& need : needs_of(request)) {
       const std::size_t place = room_for(need, request, growth_.rooms, used);
       if (const auto obstacle = place == growth_.rooms.size() ? start_for(request, need) : std::nullopt) {
-        note(fmt::format("{} waits for {}, but {}.", request.what, to_string(need), *obstacle));
+        note(fmt::format("{}, but {}.", wait_text(request, need), *obstacle));
         if (before) growth_ = *before;
         return;
       }
