@@ -119,7 +119,7 @@ class Checker:
         return "" if re.match(r"troupe: empty\.toml: [\w.]+ is missing", error) else error
 
     def autoscaler_faults(self, text: str) -> Iterator[str]:
-        """A head checks its config first. Then it cannot start, because a file is where its folder would be."""
+        """A head checks its config first. Then it cannot start, because its folder is a file."""
         self.checked += 1
         (self.scratch / "scale.toml").write_text(text)
         (self.scratch / "head").touch()

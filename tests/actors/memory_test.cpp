@@ -97,7 +97,7 @@ struct Scene {
   Runtime runtime;
 };
 
-// The sizes in these two leave room for AddressSanitizer, with which an empty worker holds nearly 50 MiB.
+// The sizes in these tests leave room for AddressSanitizer, with which an empty worker holds about 50 MiB.
 TEST_CASE("a task past its node's memory limit is retried, and then fails with OutOfMemory", "[MEMORY-2]") {
   const Scene scene{300 * mib};
   const auto hoarder = scene.runtime.spawn<Hoarder>(0, "");
@@ -154,8 +154,8 @@ TEST_CASE("a task's own memory limit binds no other task, and `memory` is only a
       scene.runtime.call<hold_memory>({.retries = 0, .max_calls = 1}, 60, scene.gate("open"));
   REQUIRE(marked(scene.gate("open.entered"), 3));
   const auto past =
-      scene.runtime.call<hold_memory>({.retries = 1, .memory_limit = 40 * mib}, 60, scene.gate());
-  CHECK_THAT(message_of<OutOfMemory>([&] { past.get(); }), Contains("its own `memory_limit` is 40.0 MiB"));
+      scene.runtime.call<hold_memory>({.retries = 1, .memory_limit = 90 * mib}, 100, scene.gate());
+  CHECK_THAT(message_of<OutOfMemory>([&] { past.get(); }), Contains("its own `memory_limit` is 90.0 MiB"));
   CHECK(marks(scene.gate() + ".runs") == 2);
   mark(scene.gate("open"));
   for (const Future<int>& survivor : {counted, within, unlimited}) CHECK(survivor.get() > 0);
@@ -193,9 +193,9 @@ TEST_CASE("a detached actor keeps its memory limit when the head starts again") 
 }
 
 TEST_CASE("blocks that workers read in place count against no memory limit") {
-  const Scene scene{150 * mib};
-  const auto block = scene.runtime.put(Array<char>{std::vector<char>(160 * mib, 1)});
-  const CallOptions options{.retries = 0, .memory_limit = 50 * mib};  // Under a third of the block.
+  const Scene scene{300 * mib};
+  const auto block = scene.runtime.put(Array<char>{std::vector<char>(320 * mib, 1)});
+  const CallOptions options{.retries = 0, .memory_limit = 100 * mib};  // Under a third of the block.
   const std::vector readers{scene.runtime.call<hold_block>(options, block, scene.gate()),
                             scene.runtime.call<hold_block>(options, block, scene.gate())};
   REQUIRE(marked(scene.gate() + ".entered", 2));

@@ -94,6 +94,7 @@ TEST_CASE("a flood of calls is counted in full, and pushes no failure out of the
   const Runtime runtime = cluster_with({1});
   CHECK(runtime.call<crash_once>((folder / "crashes").string()).get() == 1);
   std::vector<Future<int>> results;
+  results.reserve(5000);
   for (int i = 0; i < 5000; ++i) results.push_back(runtime.call<add_one>(i));
   get_all(results);
   CHECK_THROWS(runtime.call<refuse>("no").get());

@@ -1,6 +1,7 @@
 #include "monitoring/call_history.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
 
 namespace troupe::detail {
@@ -63,7 +64,7 @@ std::vector<CallInfo> CallHistory::list(Time now) const {
   for (const std::deque<Entry>* entries : {&failures_, &others_}) {
     for (const Entry& entry : *entries) calls.emplace_back(entry.call).age = now - entry.ended;
   }
-  std::ranges::stable_sort(calls, {}, &CallInfo::age);
+  std::ranges::sort(calls, {}, [](const CallInfo& call) { return std::tie(call.age, call.id); });
   return calls;
 }
 

@@ -28,7 +28,7 @@ JobManager::JobManager(const Context& context, JobSettings settings, Log log, Ke
       packages_{settings_.folder / "packages", settings_.limits.upload_bytes},
       stopping_{settings_.stopping} {
   std::vector<Job> jobs = table_.load();
-  std::ranges::stable_sort(jobs, std::greater{}, [](const Job& job) { return job.request.priority; });
+  std::ranges::sort(jobs, {}, [](const Job& job) { return std::pair{-job.request.priority, job.number}; });
   end_idle_supervisors(context_, jobs);
   try {
     for (const Job& job : jobs) {

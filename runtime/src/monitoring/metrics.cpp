@@ -77,9 +77,9 @@ MetricSeries MetricCell::take() {
   return news;
 }
 
-MetricHandle::MetricHandle(const Context& context, MetricKind kind, const MetricOptions& options,
+MetricHandle::MetricHandle(Context context, MetricKind kind, const MetricOptions& options,
                            std::vector<double> bounds)
-    : context_{context} {
+    : context_{std::move(context)} {
   check_metric_options(options);
   MetricSeries description{options.name, options.help, kind, options.labels};
   if (kind == MetricKind::Histogram) {

@@ -29,6 +29,7 @@ TEST_CASE("connections that send no whole request hold nothing up", "[HTTP-2]") 
   Site site;
   site.start_head();
   std::vector<Descriptor> idle;
+  idle.reserve(600);
   for (int i = 0; i < 600; ++i)
     idle.push_back(site.send(i % 2 == 0 ? "" : "GET /api/version HTTP/1.1\r\nHost: he"));
   CHECK(answer_on(site.send("GET /healthz HTTP/1.1\r\n\r\n")).body == "ok\n");

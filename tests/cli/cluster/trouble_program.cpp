@@ -33,7 +33,7 @@ struct Solver {
   }
   int solve() {
     iterate_until_converged();
-    return calls;
+    return ++calls;
   }
 };
 

@@ -116,7 +116,7 @@ std::vector<MachineView> Fleet::machines(Time now) const {
     view.time_in_stage = now - machine.since;
     if (machine.idle_since) view.idle_for = now - *machine.idle_since;
   }
-  std::ranges::stable_sort(views, std::greater{}, &MachineView::time_in_stage);
+  std::ranges::sort(views, std::greater{}, &MachineView::time_in_stage);
   return views;
 }
 

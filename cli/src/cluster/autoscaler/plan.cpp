@@ -115,8 +115,8 @@ class Planner {
   Planner(const AutoscalerConfig& config, const ScalingSnapshot& snapshot)
       : config_{config}, snapshot_{snapshot} {
     for (const NodeType& type : config.types) smallest_first_.push_back(&type);
-    std::ranges::stable_sort(smallest_first_, {}, [](const NodeType* type) {
-      return std::tuple{type->offers.gpus, type->offers.cpus, type->offers.memory};
+    std::ranges::sort(smallest_first_, {}, [](const NodeType* type) {
+      return std::tuple{type->offers.gpus, type->offers.cpus, type->offers.memory, type->name};
     });
   }
 
@@ -272,7 +272,7 @@ class Planner {
           !growth_.needed.contains(machine.node))
         idle.push_back(&machine);
     }
-    std::ranges::stable_sort(idle, std::greater{}, &MachineView::idle_for);
+    std::ranges::sort(idle, std::greater{}, &MachineView::idle_for);
     for (const MachineView* machine : idle) {
       const NodeType* type = type_named(machine->type);
       if (type != nullptr && serving_[machine->type] <= type->min) continue;

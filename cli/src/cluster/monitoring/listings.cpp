@@ -160,9 +160,13 @@ Listing calls_listing(const Context& context, const ListFilter& filter) {
     calls = std::move(inspection.calls);
     explain_queued(context, calls);
     // Those that have started come first, so that a limit cuts the queue and not them.
-    std::ranges::stable_partition(calls, [](const CallInfo& call) {
-      return call.state == CallState::Running || (call.state == CallState::Waiting && call.pid != 0);
-    });
+    std::vector<CallInfo> others;
+    for (CallInfo& call : std::exchange(calls, {})) {
+      const bool has_started =
+          call.state == CallState::Running || (call.state == CallState::Waiting && call.pid != 0);
+      (has_started ? calls : others).push_back(std::move(call));
+    }
+    std::ranges::move(others, std::back_inserter(calls));
     if (has_state(filter, "queued") || has_state(filter, "waiting"))
       listing.left_out = inspection.calls_left_out;
   } else {

@@ -48,7 +48,7 @@ std::string histogram_lines(const MetricSeries& series) {
 
 std::string exposition_of(std::vector<MetricSeries> all) {
   constexpr std::array kinds{"counter", "gauge", "histogram"};
-  std::ranges::stable_sort(all, {}, &MetricSeries::name);
+  std::ranges::sort(all, {}, [](const MetricSeries& series) { return std::tie(series.name, series.labels); });
   std::string text;
   std::string_view family;
   for (const MetricSeries& series : all) {

@@ -19,8 +19,7 @@ Json at(const Json& item, const char* pointer) {
 
 std::string cell(const Json& item, const char* pointer) {
   const Json value = at(item, pointer);
-  if (value.is_null() || value == "")
-    return "-";  // NOLINT(*-container-size-empty): a string is never empty().
+  if (value.is_null() || (value.is_string() && value.get_ref<const std::string&>().empty())) return "-";
   if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
   if (value.is_number_float()) return fmt::format("{:g}", value.get<double>());
   return value.is_string() ? value.get<std::string>() : value.dump();
@@ -81,7 +80,7 @@ std::string extras_of(const Json& node) {
 
 /// Such as "actor Shard 'kv'".
 std::string role_of(const Json& worker) {
-  const std::string role = cell(worker, "/role");
+  std::string role = cell(worker, "/role");
   if (role == "job") return "the job's command";
   if (role == "tasks" || role == "driver") return role;
   if (role == "actors" && at(worker, "/actor").is_null()) return cell(worker, "/type");

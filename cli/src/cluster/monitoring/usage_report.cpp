@@ -131,8 +131,9 @@ Json workers_json(std::span<const ProcessUsage> processes, std::span<const Actor
     add_origin(item, process.origin);
     add_usage(item, &process.usage);
   }
-  std::ranges::stable_sort(workers, std::greater{}, [](const Json& worker) {
-    return std::pair{worker["cpu_percent"].get<double>(), worker["rss_bytes"].get<std::uint64_t>()};
+  std::ranges::sort(workers, std::greater{}, [](const Json& worker) {
+    return std::tuple{worker["cpu_percent"].get<double>(), worker["rss_bytes"].get<std::uint64_t>(),
+                      worker["pid"].get<int>()};
   });
   return workers;
 }

@@ -28,7 +28,7 @@ class MetricCell;
 
 class MetricHandle {
  public:
-  MetricHandle(const Context& context, MetricKind kind, const MetricOptions& options,
+  MetricHandle(Context context, MetricKind kind, const MetricOptions& options,
                std::vector<double> bounds = {});
   /// Throws InvalidArgument for a value that is not finite, or that would take from a counter.
   void update(double value) const;
