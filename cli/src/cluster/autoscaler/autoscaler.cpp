@@ -76,6 +76,7 @@ Autoscaler::Autoscaler(const Context& context, AutoscalerConfig config, std::str
       provider_{provider_for(config_, cluster)},
       fleet_{cluster.name} {
   std::vector<detail::ExpectedNodes> expected;
+  expected.reserve(config_.types.size());
   for (const NodeType& type : config_.types) expected.push_back({type.offers, labels_of(type), type.max});
   detail::expect_nodes(context_, expected);
   record_machines_left({});
