@@ -139,6 +139,24 @@ std::vector<CallInfo> running_calls(const Context& context, const Inspection& in
   return calls;
 }
 
+/// A node of an earlier release has no inspector, but still tells which calls are running.
+void add_calls_of_older_nodes(const Context& context, Inspection& inspection) {
+  const auto is_older = [&](NodeId node) {
+    return std::ranges::count(inspection.nodes, node, &NodeUsage::node) == 0 &&
+           std::ranges::count(inspection.silent_nodes, node) == 0;
+  };
+  if (std::ranges::none_of(context.nodes(),
+                           [&](const NodeInfo& node) { return node.alive && is_older(node.id); }))
+    return;
+  for (CallInfo& call : running_calls(context, inspection)) {
+    if (!is_older(call.node)) continue;
+    std::erase_if(inspection.calls, [&](const CallInfo& seen) {
+      return seen.id == call.id && seen.state <= CallState::Running;
+    });
+    inspection.calls.push_back(std::move(call));
+  }
+}
+
 /// Adds why there is no worker to the tasks that wait for one.
 void explain_queued(const Context& context, std::vector<CallInfo>& calls) {
   std::map<std::string, std::string> reasons;
@@ -157,6 +175,7 @@ Listing calls_listing(const Context& context, const ListFilter& filter) {
   Listing listing{.silent_nodes = inspection.silent_nodes};
   std::vector<CallInfo> calls;
   if (filter.all || filter.state) {
+    add_calls_of_older_nodes(context, inspection);
     calls = std::move(inspection.calls);
     explain_queued(context, calls);
     // Those that have started come first, so that a limit cuts the queue and not them.
