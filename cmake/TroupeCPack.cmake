@@ -4,7 +4,8 @@
 # what they bring to run. A test compares the list with what the installed package links.
 set(debian_packages libboost-context-dev libcaf-dev libfmt-dev libmsgpack-cxx-dev libsqlite3-dev libssl-dev)
 if(TROUPE_BUILD_TRAIN)
-  list(APPEND debian_packages libdnnl-dev libgloo-dev libhwy-dev libpcre2-dev libtomlplusplus-dev)
+  list(APPEND debian_packages libcurl4-openssl-dev libdnnl-dev libgloo-dev libhwy-dev libpcre2-dev
+                              libtomlplusplus-dev libutf8proc-dev)
 endif()
 list(JOIN debian_packages ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 

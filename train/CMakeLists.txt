@@ -19,22 +19,19 @@ target_link_libraries(troupe_train_engine PUBLIC Troupe::compute_interface)
 find_package(nlohmann_json 3 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(tomlplusplus REQUIRED)
-find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 
 # Configs, tokenizers, model folders, checkpoints and generation: all else that needs no cluster.
 troupe_library(train_local
   src/backend.cpp
-  src/chat/cells.cpp
-  src/chat/chat.cpp
-  src/chat/chat_model.cpp
   src/checkpoint/checkpoint_files.cpp
   src/checkpoint/checkpoint_tools.cpp
   src/checkpoint/checkpoints.cpp
   src/checkpoint/manifest.cpp
   src/checkpoint/sha256.cpp
-  src/config_file.cpp
-  src/config_keys.cpp
-  src/config_rules.cpp
+  src/config/config_file.cpp
+  src/config/config_keys.cpp
+  src/config/config_rules.cpp
+  src/config/data_keys.cpp
   src/files/hugging_face.cpp
   src/files/json.cpp
   src/files/metrics_lines.cpp
@@ -46,16 +43,12 @@ troupe_library(train_local
   src/generation/model_split.cpp
   src/generation/sampling.cpp
   src/generation/split_projectors.cpp
-  src/tensor_split.cpp
-  src/tokenizer/merges.cpp
-  src/tokenizer/pipeline.cpp
-  src/tokenizer/tokenizer.cpp
-  src/tokenizer/word_splitter.cpp)
+  src/tensor_split.cpp)
 target_include_directories(troupe_train_local PRIVATE src)
 target_link_libraries(troupe_train_local
   PUBLIC Troupe::train_engine
   PRIVATE Troupe::compute Troupe::cuda Troupe::dataset_files fmt::fmt OpenSSL::Crypto tomlplusplus::tomlplusplus
-          "${PCRE2_LIBRARY}" $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Gangs, the trainer and generation on actors.
 troupe_library(trainer
@@ -67,14 +60,11 @@ troupe_library(trainer
   src/gang/run_watcher.cpp
   src/gang/shared_folder.cpp
   src/generation/device_actors.cpp
-  src/trainer/corpus.cpp
-  src/trainer/examples.cpp
   src/trainer/memory_check.cpp
   src/trainer/rank_loop.cpp
   src/trainer/rank_shares.cpp
   src/trainer/run_folder.cpp
   src/trainer/share_reader.cpp
-  src/trainer/text_rows.cpp
   src/trainer/trainer.cpp)
 target_include_directories(troupe_trainer PRIVATE src)
 target_link_libraries(troupe_trainer
@@ -102,3 +92,8 @@ target_include_directories(troupe_train PRIVATE src)
 target_link_libraries(troupe_train
   PUBLIC Troupe::trainer
   PRIVATE fmt::fmt tomlplusplus::tomlplusplus $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+add_subdirectory(src/chat)
+add_subdirectory(src/data)
+add_subdirectory(src/hub)
+add_subdirectory(src/tokenizer)

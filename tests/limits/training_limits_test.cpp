@@ -7,7 +7,7 @@
 #include "cap.hpp"
 #include "chat/cells.hpp"
 #include "chat/chat_model.hpp"
-#include "config_rules.hpp"
+#include "config/config_rules.hpp"
 #include "support/cluster.hpp"
 #include "support/scratch_folder.hpp"
 

@@ -8,8 +8,7 @@ troupe_test(engine
   LIBRARIES test_main compute_twins tiny_run Troupe::compute Threads::Threads)
 
 troupe_test(train-files
-  SOURCES chat_test.cpp checkpoint_test.cpp config_test.cpp model_folder_test.cpp sampling_test.cpp
-          tokenizer_test.cpp
+  SOURCES checkpoint_test.cpp config_test.cpp model_folder_test.cpp sampling_test.cpp
   LIBRARIES test_main tiny_run Troupe::compute Troupe::train_local Troupe::dataset_files)
 
 troupe_test(train
@@ -24,3 +23,6 @@ target_compile_definitions(train-test PRIVATE RELEASED_RUN="${CMAKE_CURRENT_SOUR
 troupe_test(rlhf
   SOURCES rlhf_maths_test.cpp rlhf_model_test.cpp rlhf_steps_test.cpp
   LIBRARIES cluster_test_main tiny_run Troupe::train)
+
+add_subdirectory(hub)
+add_subdirectory(text)

@@ -1,6 +1,6 @@
 #include <troupe/train/config.hpp>
 
-#include "config_rules.hpp"
+#include "config/config_rules.hpp"
 #include "support/scratch_folder.hpp"
 
 #include <catch2/catch.hpp>

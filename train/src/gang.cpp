@@ -1,7 +1,7 @@
 #include <troupe/train/gang.hpp>
 
 #include "backend.hpp"
-#include "config_rules.hpp"
+#include "config/config_rules.hpp"
 #include "gang/rank_state.hpp"
 #include "gang/run_watcher.hpp"
 #include "gang/shared_folder.hpp"

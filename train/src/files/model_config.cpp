@@ -1,6 +1,6 @@
 #include "files/model_config.hpp"
 
-#include "config_rules.hpp"
+#include "config/config_rules.hpp"
 
 #include <cmath>
 

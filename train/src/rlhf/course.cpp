@@ -4,7 +4,7 @@
 
 #include "backend.hpp"
 #include "checkpoint/spare.hpp"
-#include "config_rules.hpp"
+#include "config/config_rules.hpp"
 #include "files/metrics_lines.hpp"
 #include "files/output_file.hpp"
 #include "files/scalar_log.hpp"

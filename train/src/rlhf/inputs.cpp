@@ -4,8 +4,8 @@
 
 #include "chat/chat_model.hpp"
 #include "checkpoint/sha256.hpp"
-#include "config_rules.hpp"
-#include "trainer/corpus.hpp"
+#include "config/config_rules.hpp"
+#include "data/corpus.hpp"
 #include "trainer/run_folder.hpp"
 
 #include <fmt/core.h>

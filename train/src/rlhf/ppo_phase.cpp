@@ -1,8 +1,8 @@
+#include "data/examples.hpp"
 #include "files/json.hpp"
 #include "files/output_file.hpp"
 #include "rlhf/inputs.hpp"
 #include "rlhf/phases.hpp"
-#include "trainer/examples.hpp"
 
 #include <fmt/core.h>
 

@@ -2,7 +2,7 @@
 
 #include <troupe/datasets/sequences.hpp>
 
-#include "trainer/text_rows.hpp"
+#include "data/text_rows.hpp"
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
+#include "data/examples.hpp"
 #include "rlhf/inputs.hpp"
 #include "rlhf/phases.hpp"
-#include "trainer/examples.hpp"
 
 #include <fmt/core.h>
 

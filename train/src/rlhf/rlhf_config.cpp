@@ -1,7 +1,7 @@
 #include "rlhf/rlhf_config.hpp"
 
-#include "config_file.hpp"
-#include "config_rules.hpp"
+#include "config/config_file.hpp"
+#include "config/config_rules.hpp"
 
 #include <algorithm>
 #include <cmath>

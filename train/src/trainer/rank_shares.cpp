@@ -2,7 +2,7 @@
 
 #include <troupe/train/tensor_split.hpp>
 
-#include "config_rules.hpp"
+#include "config/config_rules.hpp"
 
 namespace troupe::train {
 

@@ -4,13 +4,6 @@
 
 namespace troupe::train {
 
-datasets::SequenceOrder Samples::order(const datasets::SequenceOptions& options) const {
-  if (!are_examples()) return {text.size(), options};
-  // A shuffle's reach counts tokens, so it goes by the rows' own length and not by the limit.
-  const std::uint64_t length = examples.counts.longest;
-  return {examples.counts.rows * length + 1, {length, options.shuffle, options.seed}};
-}
-
 std::size_t padded_length(std::size_t longest, std::size_t limit) {
   return std::min(compute::round_up(std::max<std::size_t>(longest, 1), 16), limit);
 }

@@ -2,26 +2,13 @@
 
 #include <troupe/datasets/sequences.hpp>
 
+#include "data/samples.hpp"
 #include "engine.hpp"
-#include "trainer/examples.hpp"
 
 #include <cstdint>
 #include <vector>
 
 namespace troupe::train {
-
-/// What a run trains or validates on: running text, or else conversations.
-struct Samples {
-  datasets::Tokens text;
-  Examples examples;
-
-  [[nodiscard]] bool are_examples() const { return examples.counts.rows != 0; }
-  [[nodiscard]] std::uint64_t tokens() const { return are_examples() ? examples.counts.tokens : text.size(); }
-  /// Of the sequences in an epoch.
-  [[nodiscard]] datasets::SequenceOrder order(const datasets::SequenceOptions& options) const;
-
-  MSGPACK_DEFINE(text, examples)
-};
 
 /// What conversations are padded to. There are few such lengths, because a GPU plans for each.
 [[nodiscard]] std::size_t padded_length(std::size_t longest, std::size_t limit);

@@ -8,12 +8,12 @@
 #include "backend.hpp"
 #include "checkpoint/checkpoint_files.hpp"
 #include "checkpoint/spare.hpp"
-#include "config_rules.hpp"
+#include "config/config_rules.hpp"
+#include "data/corpus.hpp"
 #include "files/metrics_lines.hpp"
 #include "files/output_file.hpp"
 #include "gang/proportions.hpp"
 #include "registration.hpp"
-#include "trainer/corpus.hpp"
 #include "trainer/memory_check.hpp"
 #include "trainer/rank_loop.hpp"
 #include "trainer/rank_shares.hpp"
@@ -51,7 +51,7 @@ class Trainer {
   }
 
   std::filesystem::path run() {
-    const Corpus corpus{context_, config_.data, model_, folder_};
+    const Corpus corpus{context_, config_.data, model_, folder_, std::bind_front(&Trainer::notify, this)};
     plan_.model_texts = model_.texts;
     const DeviceChoice device = choose_device();
     if (!plan_.run.tensor_split.empty()) settle_split(device);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <troupe/train/data_config.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -13,7 +15,6 @@ namespace troupe::train {
 enum class Schedule : std::uint8_t { Cosine, Constant };
 enum class Precision : std::uint8_t { Fp32, Bf16 };
 enum class DeviceChoice : std::uint8_t { Cpu, Cuda, Auto };
-enum class ChatFormat : std::uint8_t { ChatMl, Llama3, Plain };
 
 enum class Architecture : std::uint8_t { Gpt2, Llama };
 
@@ -66,19 +67,6 @@ struct ModelShape {
 struct ModelConfig {
   std::string from;  ///< A Hugging Face model folder, or empty for new weights of the shape below.
   ModelShape shape;
-};
-
-struct DataConfig {
-  std::vector<std::string> train;
-  std::vector<std::string> validation;
-  std::string tokenizer;  ///< "bytes", a tokenizer.json, or empty for the model's own or else bytes.
-  std::optional<std::size_t> sequence_length;  ///< The model's context unless given.
-  bool shuffle = true;
-  std::optional<bool> locality;      ///< As the cluster has it unless given.
-  std::string text_column = "text";  ///< In Parquet, CSV, TSV and JSON Lines files.
-  std::optional<ChatFormat>
-      chat_format;  ///< Given, the rows are conversations, and only answers have a loss.
-  std::optional<std::string> system_prompt;  ///< That of the model's ChatML template unless given.
 };
 
 struct OptimizerConfig {

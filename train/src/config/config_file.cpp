@@ -1,10 +1,10 @@
 // Reads a config's keys and checks their types. Whether the values make sense is check_config's job.
 
-#include "config_file.hpp"
+#include "config/config_file.hpp"
 
 #include <troupe/train/tensor_split.hpp>
 
-#include "config_rules.hpp"
+#include "config/config_rules.hpp"
 
 #include <algorithm>
 #include <array>
@@ -19,10 +19,6 @@ void set_betas(Config& config, const Setting& setting) {
   }
   config.optimizer.beta1 = (*pair)[0].value_or(-1.0);
   config.optimizer.beta2 = (*pair)[1].value_or(-1.0);
-}
-
-void set_tokenizer(Config& config, const Setting& setting) {
-  config.data.tokenizer = setting.text() == "bytes" ? "bytes" : setting.path();
 }
 
 void set_tensor_split(Config& config, const Setting& setting) {
@@ -42,13 +38,8 @@ void set_tensor_split(Config& config, const Setting& setting) {
   check_tensor_split(proportions, setting.key);
 }
 
-struct Key {
-  std::string_view name;
-  void (*set)(Config&, const Setting&);
-};
-
 // clang-format off
-constexpr auto config_keys = std::to_array<Key>({
+constexpr auto config_keys = std::to_array<ConfigKey>({
     {"model.from",                    [](Config& c, const Setting& s) { c.model.from = s.path(); }},
     {"model.architecture",            [](Config& c, const Setting& s) {
                                         c.model.shape.architecture = s.choice<Architecture>({"gpt2", "llama"}); }},
@@ -61,16 +52,6 @@ constexpr auto config_keys = std::to_array<Key>({
     {"model.kv_heads",                [](Config& c, const Setting& s) { c.model.shape.kv_heads = s.count(); }},
     {"model.tied_head",               [](Config& c, const Setting& s) { c.model.shape.tied_head = s.flag(); }},
     {"model.rope_theta",              [](Config& c, const Setting& s) { c.model.shape.rotary.base = s.number(); }},
-    {"data.train",                    [](Config& c, const Setting& s) { c.data.train = s.paths(); }},
-    {"data.validation",               [](Config& c, const Setting& s) { c.data.validation = s.paths(); }},
-    {"data.tokenizer",                set_tokenizer},
-    {"data.sequence_length",          [](Config& c, const Setting& s) { c.data.sequence_length = s.count(); }},
-    {"data.shuffle",                  [](Config& c, const Setting& s) { c.data.shuffle = s.flag(); }},
-    {"data.text_column",              [](Config& c, const Setting& s) { c.data.text_column = s.text(); }},
-    {"data.chat_format",              [](Config& c, const Setting& s) {
-                                        c.data.chat_format = s.choice<ChatFormat>({"chatml", "llama3", "plain"}); }},
-    {"data.system_prompt",            [](Config& c, const Setting& s) { c.data.system_prompt = s.any_text(); }},
-    {"data.locality",                 [](Config& c, const Setting& s) { c.data.locality = s.flag(); }},
     {"optimizer.learning_rate",       [](Config& c, const Setting& s) { c.optimizer.learning_rate = s.number(); }},
     {"optimizer.betas",               set_betas},
     {"optimizer.epsilon",             [](Config& c, const Setting& s) { c.optimizer.epsilon = s.number(); }},
@@ -106,20 +87,23 @@ constexpr auto config_sections = std::to_array<std::string_view>({"model", "data
 }  // namespace
 
 std::vector<std::string> config_key_names() {
-  std::vector<std::string> names(config_keys.size());
-  std::ranges::transform(config_keys, names.begin(), &Key::name);
+  std::vector<std::string> names;
+  for (const std::span<const ConfigKey> keys : {std::span<const ConfigKey>{config_keys}, data_keys()}) {
+    for (const ConfigKey& key : keys) names.emplace_back(key.name);
+  }
   return names;
 }
 
 bool set_config_key(Config& config, std::string_view name, const Setting& setting) {
-  const auto* key = std::ranges::find(config_keys, name, &Key::name);
-  if (key != config_keys.end()) key->set(config, setting);
-  return key != config_keys.end();
+  const std::span<const ConfigKey> keys = name.starts_with("data.") ? data_keys() : config_keys;
+  const auto key = std::ranges::find(keys, name, &ConfigKey::name);
+  if (key != keys.end()) key->set(config, setting);
+  return key != keys.end();
 }
 
 void require_one_model(const GivenKeys& settings, const ModelShape& shape) {
   if (settings.has("model.from")) {
-    for (const Key& key : config_keys) {
+    for (const ConfigKey& key : config_keys) {
       const std::string name{key.name};
       if (name.starts_with("model.") && name != "model.from" && settings.has(name)) {
         throw InvalidArgument{name + " cannot be given with model.from, whose config.json settles it"};

@@ -4,13 +4,21 @@
 
 #include <troupe/train/config.hpp>
 
-#include "config_keys.hpp"
+#include "config/config_keys.hpp"
 
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace troupe::train {
+
+struct ConfigKey {
+  std::string_view name;
+  void (*set)(Config&, const Setting&);
+};
+
+/// Those of the `[data]` section.
+[[nodiscard]] std::span<const ConfigKey> data_keys();
 
 [[nodiscard]] std::vector<std::string> config_key_names();
 

@@ -1,7 +1,7 @@
-#include "trainer/examples.hpp"
+#include "data/examples.hpp"
 
+#include "data/text_rows.hpp"
 #include "tokenizer/cached.hpp"
-#include "trainer/text_rows.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "trainer/text_rows.hpp"
+#include "data/text_rows.hpp"
 
 #include <troupe/datasets/dataset.hpp>
 

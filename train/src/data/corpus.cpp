@@ -1,4 +1,4 @@
-#include "trainer/corpus.hpp"
+#include "data/corpus.hpp"
 
 #include <troupe/datasets/text.hpp>
 #include <troupe/train/tokenizer.hpp>
@@ -62,8 +62,10 @@ void require_added(const Context& context) {
   }
 }
 
-Corpus::Corpus(const Context& context, const DataConfig& data, ModelFiles& model, const RunFolder& output)
+Corpus::Corpus(const Context& context, const DataConfig& data, ModelFiles& model, const RunFolder& output,
+               std::function<void(const std::string&)> notify)
     : context_{context},
+      notify_{std::move(notify)},
       train_{for_key("data.train", [&] { return data_files(data.train, output); })},
       validation_{for_key("data.validation", [&] { return data_files(data.validation, output); })},
       sequence_length_{data.sequence_length.value_or(model.shape.context)},

@@ -1,4 +1,4 @@
-#include "config_rules.hpp"
+#include "config/config_rules.hpp"
 
 #include <troupe/runtime/error.hpp>
 #include <troupe/train/tensor_split.hpp>
@@ -94,13 +94,7 @@ void check_config(const Config& config, const ModelShape& shape) {
     throw InvalidArgument{fmt::format(
         "data.sequence_length is {}; it must be from 1 to the model's context, {}", length, shape.context)};
   }
-  if (config.data.system_prompt && !config.data.chat_format) {
-    throw InvalidArgument{"data.system_prompt needs data.chat_format"};
-  }
-  if (config.data.chat_format && config.data.text_column != DataConfig{}.text_column) {
-    throw InvalidArgument{
-        "data.text_column cannot be given with data.chat_format, whose columns have fixed names"};
-  }
+  check_data(config.data);
   check_optimizer(config.optimizer);
   const RunConfig& run = config.run;
   if (run.epochs) {

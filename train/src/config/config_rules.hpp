@@ -21,6 +21,7 @@ struct ShapeNames {
 
 /// Each throws InvalidArgument, naming the key and what would work, for a value that cannot be trained with.
 void check_shape(const ModelShape& shape, const ShapeNames& names = {});
+void check_data(const DataConfig& data);
 /// `shape` is the config's own, or that of `model.from`.
 void check_config(const Config& config, const ModelShape& shape);
 

@@ -2,9 +2,9 @@
 
 #include <troupe/train/config.hpp>
 
+#include "data/samples.hpp"
 #include "files/hugging_face.hpp"
 #include "trainer/run_folder.hpp"
-#include "trainer/share_reader.hpp"
 
 #include <optional>
 #include <string>
@@ -20,7 +20,11 @@ class Corpus {
  public:
   /// Finds the files and checks the tokenizer and the chat format, which become `model`'s if they are not
   /// already. The `output` of the run is left out, where it lies among the data.
-  Corpus(const Context& context, const DataConfig& data, ModelFiles& model, const RunFolder& output);
+  Corpus(const Context& context, const DataConfig& data, ModelFiles& model, const RunFolder& output,
+         std::function<void(const std::string&)> notify);
+
+  /// Whether the rows are conversations, and not running text.
+  [[nodiscard]] bool has_conversations() const { return chat_.has_value(); }
 
   /// Each reads its files, for ranks on the `consumers`' nodes. There is at least one sequence, unless no
   /// validation files were named.
@@ -36,6 +40,7 @@ class Corpus {
                                             const std::vector<NodeId>& consumers) const;
 
   const Context& context_;
+  std::function<void(const std::string&)> notify_;
   std::vector<std::string> train_;
   std::vector<std::string> validation_;
   std::size_t sequence_length_;
