@@ -57,3 +57,31 @@ endfunction()
 function(troupe_long_test name)
   set_tests_properties(${name} PROPERTIES COST 1000 TIMEOUT 1500)
 endfunction()
+
+# troupe_register_files(<target> <folder> <suffix> <namespace> <registry>)
+#
+# Lets the files of a folder register themselves. Each NAME.cpp or NAME.cu there defines
+# `void add_NAME_<suffix>(<registry>&)`. This writes the header all_<suffix>.hpp, whose `add_all_<suffix>` calls
+# them all, and sets `registered_files` to their paths. A static initialiser would not do, because a linker
+# drops the files of a library that nothing refers to.
+function(troupe_register_files target folder suffix namespace registry)
+  file(GLOB files CONFIGURE_DEPENDS "${folder}/*.cpp" "${folder}/*.cu")
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM stem)
+    string(APPEND declarations "void add_${stem}_${suffix}(${registry}& registry);\n")
+    string(APPEND calls "  add_${stem}_${suffix}(registry);\n")
+  endforeach()
+  file(CONFIGURE OUTPUT "generated/all_${suffix}.hpp" @ONLY CONTENT [[
+#pragma once
+
+namespace @namespace@ {
+
+@declarations@
+inline void add_all_@suffix@(@registry@& registry) {
+@calls@}
+
+}  // namespace @namespace@
+]])
+  target_include_directories(${target} SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
+  set(registered_files ${files} PARENT_SCOPE)
+endfunction()

@@ -2,13 +2,6 @@
 #include <troupe/runtime/error.hpp>
 
 namespace troupe::compute {
-namespace {
-
-void check_summable(const Tensor& tensor) {
-  if (tensor.type != DType::F32) throw InvalidArgument{"ranks sum only f32, not " + to_string(tensor)};
-}
-
-}  // namespace
 
 Collective::Collective(Rank rank, WorldSize world) : rank_{rank}, world_{world} {
   if (rank.value >= world.value) {
@@ -24,6 +17,12 @@ Tensor Collective::shard_of(const Tensor& whole) const {
   }
   const std::size_t length = whole.size() / world_.value;
   return whole.slice(rank_.value * length, length);
+}
+
+void Collective::check_summable(const Tensor& tensor) const {
+  if (tensor.type == DType::F32 || (tensor.type == DType::BF16 && sums_bf16())) return;
+  throw InvalidArgument{std::string{"these ranks sum only f32"} + (sums_bf16() ? " and bf16" : "") +
+                        ", not " + to_string(tensor)};
 }
 
 void Collective::check_shard(const Tensor& shard, const Tensor& whole) const {

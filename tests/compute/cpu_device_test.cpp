@@ -2,11 +2,14 @@
 #include <troupe/runtime/error.hpp>
 
 #include "compute/kernel_checks.hpp"
+#include "cpu/cpu_ops.hpp"
+#include "cpu/gemm.hpp"
 
 #include <hwy/targets.h>
 #include <catch2/catch.hpp>
 
 #include <cmath>
+#include <numeric>
 
 namespace troupe::compute {
 namespace {
@@ -23,13 +26,82 @@ TEST_CASE("each CPU kernel matches its twin on several threads") {
   testing::check_every_kernel(*make_cpu_device(3));
 }
 
-TEST_CASE("narrow products of round sizes, which are packed, match their twins") {
+TEST_CASE("multiplications of several blocks in each direction match their twins") {
   const auto device = make_cpu_device(GENERATE(1U, 2U));
-  // Between them: two blocks of columns and of depth, two bands of rows, and tiles of both heights.
   testing::compare_with_twin(*device, DType::F32, [](testing::Trial& trial) {
-    testing::try_linear(trial, 128, 32, 288);
-    testing::try_linear(trial, 288, 32, 128);
+    testing::try_matmul(trial, 1601, 3, 19);
+    testing::try_matmul(trial, 7, 301, 421);
+    testing::try_linear(trial, 101, 290, 23);
   });
+}
+
+TEST_CASE("oneDNN, which multiplies bf16 where the processor can, is given the right matrices") {
+  const DType type = has_bf16_instructions() ? DType::BF16 : DType::F32;
+  const auto device = make_cpu_device(1);
+  CpuContext cpu;
+  CpuOps{*device, cpu}.add_in_f32<MatMul>(
+      [](CpuContext& context, const MatMul& op) {
+        multiply_with_onednn(context, {op.left, op.right, op.output, op.scale, op.accumulate});
+      },
+      [](MatMul& op) { return Operands{{&op.output.whole}, {&op.output.whole}}; });
+  testing::compare_with_twin(*device, type, [](testing::Trial& trial) {
+    testing::try_matmul(trial, 19, 37, 11);
+    testing::try_matmul(trial, 1, 1, 1);
+  });
+}
+
+TEST_CASE("stochastic rounding keeps the mean, and gives the bits that RoundingNoise does") {
+  const auto device = make_cpu_device(3);
+  testing::Trial trial{*device, DType::BF16, 0};
+  constexpr std::size_t count = 10'001;
+  constexpr float change = 1.0F / 1024;  // An eighth of the step from 1 to the next bf16.
+  const Tensor total = trial.upload(DType::BF16, 1, count, std::vector(count, 1.0F));
+  const RoundingNoise noise = RoundingNoise{}.for_number(4).from(17);
+  device->run(Accumulate{trial.upload(DType::F32, 1, count, std::vector(count, change)), total, noise});
+  const std::vector<float> rounded = trial.download(total);
+  std::vector<float> expected(count);
+  for (std::size_t i = 0; i < count; ++i) expected[i] = noise.round(1 + change, i).value();
+  CHECK(rounded == expected);
+  CHECK(std::accumulate(rounded.begin(), rounded.end(), 0.0) / count - 1 == Approx(change).epsilon(0.1));
+}
+
+/// An op of a user's own.
+struct Halve {
+  static constexpr const char* name = "Halve";
+  Tensor values;
+};
+
+void check(const Halve& op) { ArgumentCheck{Halve::name}.vector("values", op.values, DType::F32, 1); }
+
+TEST_CASE("a device runs an op once it has been given a kernel for it") {
+  const auto device = make_cpu_device(1);
+  float value = 6;
+  const Halve halve{{&value, DType::F32, 1, 1}};
+  CHECK_THROWS_WITH(device->run(halve), Catch::EndsWith("has no kernel Halve"));
+  device->add_op<Halve>([](const Halve& op) { op.values.elements<float>()[0] /= 2; });
+  device->run(halve);
+  CHECK(value == 3);
+  CHECK_THROWS_AS(device->run(Halve{}), InvalidArgument);
+}
+
+TEST_CASE("a subclass of Device may override a kernel's method") {
+  class Counting final : public Device {
+   public:
+    [[nodiscard]] std::string name() const override { return "counting"; }
+    Buffer allocate(std::size_t /*bytes*/, Memory /*memory*/) override { return {}; }
+    Event make_event() override { return {}; }
+    void record(Stream /*stream*/, Event /*event*/) override {}
+    void wait(Stream /*stream*/, Event /*event*/) override {}
+    void synchronize(Event /*event*/, std::chrono::milliseconds /*timeout*/) override {}
+    int zeroed = 0;
+
+   protected:
+    void copy_bytes(Stream /*stream*/, const void* /*from*/, void* /*to*/, std::size_t /*bytes*/) override {}
+    void launch(const Zero& /*op*/) override { ++zeroed; }
+  } device;
+  device.run(Zero{});
+  CHECK(device.zeroed == 1);
+  CHECK_THROWS_WITH(device.run(SwiGlu{}), "counting has no kernel SwiGlu");
 }
 
 TEST_CASE("a kernel names the argument whose shape is wrong") {

@@ -8,6 +8,10 @@
 namespace troupe::testing {
 
 void try_elementwise(Trial& trial, std::size_t rows, std::size_t cols);
+void try_sums(Trial& trial, std::size_t rows, std::size_t cols);
+void try_activations(Trial& trial, std::size_t rows, std::size_t cols);
+void try_matmul(Trial& trial, std::size_t rows, std::size_t depth, std::size_t cols);
+void try_head_norm(Trial& trial, std::size_t rows, const compute::Heads& heads);
 void try_embedding(Trial& trial, std::size_t rows, std::size_t cols);
 void try_layer_norm(Trial& trial, std::size_t rows, std::size_t cols, bool rms = false);
 void try_cross_entropy(Trial& trial, std::size_t rows, std::size_t classes);
@@ -16,6 +20,21 @@ void try_linear(Trial& trial, std::size_t rows, std::size_t inputs, std::size_t 
 void try_attention(Trial& trial, const compute::AttentionShape& shape);
 void try_rotary(Trial& trial, compute::AttentionShape shape);
 void try_cache(Trial& trial, compute::AttentionShape shape);
+
+struct PackedTrial {
+  compute::Heads heads;
+  std::vector<std::size_t> lengths;
+  std::size_t window = 0;
+  std::size_t padding = 0;
+  // Each is raised to what the lengths need.
+  std::size_t most_sequences = 0;
+  std::size_t most_length = 0;
+  std::size_t most_rows = 0;
+};
+
+void try_packed_attention(Trial& trial, const PackedTrial& shape);
+/// Equal lengths, uneven ones with grouped queries and padding, and a sliding window.
+void try_packings(Trial& trial, const compute::AttentionShape& shape);
 
 /// Compares every kernel with its twin in F32 and BF16: on empty, single-element, odd and round sizes,
 /// at aligned and misaligned addresses, and with and without each optional argument.

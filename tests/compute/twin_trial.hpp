@@ -17,6 +17,8 @@ class Trial {
 
   [[nodiscard]] compute::Device& device() const { return device_; }
 
+  [[nodiscard]] compute::DType working_type() const { return working_type_; }
+
   /// Values of the working type, spread evenly over [-limit, limit].
   compute::Tensor working(std::size_t rows, std::size_t cols, float limit = 1);
   /// Values of any floating type, spread evenly over [low, high].

@@ -2,6 +2,8 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "cpu/staged_floats.hpp"
+
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -23,6 +25,34 @@ Buffer allocate_on_host(std::size_t bytes) {
 std::span<float> Scratch::take(std::size_t count) {
   if (buffer_.bytes() < count * sizeof(float)) buffer_ = allocate_on_host(count * sizeof(float));
   return buffer_.tensor(DType::F32, 1, count).elements<float>();
+}
+
+void CpuContext::convert(const Tensor& input, const Tensor& output) const {
+  in_parallel(input.size(), [&](Share share) {
+    math->convert(input.slice(share.begin, share.size()), output.slice(share.begin, share.size()));
+  });
+}
+
+void CpuContext::add_rows(const Tensor& input, const Tensor& total) const {
+  in_parallel(input.cols, [&](Share share) {
+    StagedFloats staged;
+    for (std::size_t first = share.begin; first < share.end; first += StagedFloats::most) {
+      const std::size_t count = std::min(StagedFloats::most, share.end - first);
+      float* sums = row_of(total) + first;
+      for (std::size_t row = 0; row < input.rows; ++row)
+        math->add(staged.load(*math, input.slice(row * input.cols + first, count)), sums, sums, count);
+    }
+  });
+}
+
+std::span<const std::int32_t> indices_below(const Tensor& indices, std::size_t limit) {
+  const auto values = indices.elements<const std::int32_t>();
+  for (const std::int32_t index : values) {
+    if (index >= 0 && static_cast<std::size_t>(index) >= limit) {
+      throw InvalidArgument{"index " + std::to_string(index) + " is not below " + std::to_string(limit)};
+    }
+  }
+  return values;
 }
 
 }  // namespace troupe::compute

@@ -1,9 +1,11 @@
 #pragma once
 
-#include <troupe/compute/kernels.hpp>
+#include <troupe/compute/tensor.hpp>
 
 #include "cpu/vector_math.hpp"
 
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <span>
 
@@ -36,6 +38,12 @@ struct CpuContext {
   const VectorMath* math = &vector_math();
   std::size_t threads = 1;
   Scratch scratch;
+  std::array<Scratch, 6> copies;  ///< For F32 copies of BF16 operands.
+
+  /// output = input, where each is F32 or BF16.
+  void convert(const Tensor& input, const Tensor& output) const;
+  /// Adds each row of F32 or BF16 `input` to F32 `total`.
+  void add_rows(const Tensor& input, const Tensor& total) const;
 
   /// Calls `body`, which must not throw, once for each thread. The shares of [0, count) depend only on
   /// the number of threads, so sums come out the same on every run.
@@ -49,6 +57,16 @@ struct CpuContext {
     for (std::size_t thread = 0; thread < threads; ++thread) {
       body(Share{thread, count * thread / threads, count * (thread + 1) / threads});
     }
+  }
+
+  /// Calls `body(thread, index)`, which must not throw, for each index below `count`. A thread takes the next
+  /// index when it is free, so this suits items of uneven size whose results do not depend on each other.
+  template <class Body>
+  void share_out(std::size_t count, const Body& body) const {
+    std::atomic<std::size_t> next = 0;
+    in_parallel(threads, [&](Share share) {
+      for (std::size_t index = next++; index < count; index = next++) body(share.thread, index);
+    });
   }
 };
 
@@ -66,31 +84,5 @@ inline void prefetch(const float* first, std::size_t count) {
 /// The elements of an I32 tensor. Throws InvalidArgument unless each is below `limit`: a CPU can afford to
 /// check what a GPU must trust.
 std::span<const std::int32_t> indices_below(const Tensor& indices, std::size_t limit);
-
-/// A Linear with no more rows than this waits for memory rather than for arithmetic.
-inline constexpr std::size_t most_thin_rows = 12;
-
-// The kernels, for the working type F32. BF16 is also taken by Convert, CopyColumns, Embed and FillCache, and
-// as AdamW's `rounded`, CachedAttention's cache and a thin Linear's weight.
-void run_on_cpu(CpuContext& cpu, const Convert& kernel);
-void run_on_cpu(CpuContext& cpu, const Add& kernel);
-void run_on_cpu(CpuContext& cpu, const Sum& kernel);
-void run_on_cpu(CpuContext& cpu, const Embed& kernel);
-void run_on_cpu(CpuContext& cpu, const EmbedBackward& kernel);
-void run_on_cpu(CpuContext& cpu, const LayerNorm& kernel);
-void run_on_cpu(CpuContext& cpu, const LayerNormBackward& kernel);
-void run_on_cpu(CpuContext& cpu, const Linear& kernel);
-void run_on_cpu(CpuContext& cpu, const LinearBackward& kernel);
-void run_on_cpu(CpuContext& cpu, const Attention& kernel);
-void run_on_cpu(CpuContext& cpu, const AttentionBackward& kernel);
-void run_on_cpu(CpuContext& cpu, const CrossEntropy& kernel);
-void run_on_cpu(CpuContext& cpu, const AdamW& kernel);
-void run_on_cpu(CpuContext& cpu, const CopyColumns& kernel);
-void run_on_cpu(CpuContext& cpu, const SwiGlu& kernel);
-void run_on_cpu(CpuContext& cpu, const SwiGluBackward& kernel);
-void run_on_cpu(CpuContext& cpu, const Rotate& kernel);
-void run_on_cpu(CpuContext& cpu, const RotateBackward& kernel);
-void run_on_cpu(CpuContext& cpu, const FillCache& kernel);
-void run_on_cpu(CpuContext& cpu, const CachedAttention& kernel);
 
 }  // namespace troupe::compute

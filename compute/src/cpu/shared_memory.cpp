@@ -22,6 +22,7 @@ class SharedMemoryCollective final : public Collective {
 
  protected:
   void queue_all_reduce(const Tensor& values) override {
+    if (world().value == 1) return;
     // Dividing the additions among the ranks takes a second meeting, which pays only for many values.
     const std::size_t direct = values.size() <= few_values ? values.size() : values.size() % world().value;
     if (direct < values.size()) {
@@ -30,34 +31,36 @@ class SharedMemoryCollective final : public Collective {
       queue_all_gather(shard_of(divided), divided);
     }
     if (direct == 0) return;
-    auto* sums = static_cast<float*>(values.data);
-    std::memcpy(exchange_->outbox(), sums, direct * sizeof(float));
+    const Tensor sums = values.slice(0, direct);
+    std::memcpy(exchange_->outbox(), sums.data, sums.bytes());
     meet(Operation::AllReduce, values);
-    std::copy_n(received(0), direct, sums);
+    std::memcpy(sums.data, exchange_->inbox(0), sums.bytes());
     for (std::size_t sender = 1; sender < world().value; ++sender)
-      math_.add(sums, received(sender), sums, direct);
+      math_.accumulate(exchange_->inbox(sender), sums);
   }
 
   void queue_reduce_scatter(const Tensor& whole, const Tensor& shard) override {
-    const auto* terms = static_cast<const float*>(whole.data);
     const std::size_t own = rank().value;
     const std::size_t piece = Exchange::box_bytes / sizeof(float) / world().value;
+    const std::size_t piece_bytes = piece * sizeof(float);
     for (std::size_t first = 0; first < shard.size(); first += piece) {
-      const std::size_t count = std::min(piece, shard.size() - first);
+      const Tensor sums = shard.slice(first, std::min(piece, shard.size() - first));
+      const auto terms_for = [&](std::size_t receiver) {
+        return whole.slice(receiver * shard.size() + first, 0).data;
+      };
       for (std::size_t receiver = 0; receiver < world().value; ++receiver) {
-        if (receiver == own) continue;
-        std::memcpy(exchange_->outbox() + receiver * piece * sizeof(float),
-                    terms + receiver * shard.size() + first, count * sizeof(float));
+        if (receiver != own)
+          std::memcpy(exchange_->outbox() + receiver * piece_bytes, terms_for(receiver), sums.bytes());
       }
       meet(Operation::ReduceScatter, whole);
-      float* sums = static_cast<float*>(shard.data) + first;
-      const float* own_terms = terms + own * shard.size() + first;
-      if (sums != own_terms) std::copy_n(own_terms, count, sums);
+      if (sums.data != terms_for(own)) std::memcpy(sums.data, terms_for(own), sums.bytes());
       for (std::size_t sender = 0; sender < world().value; ++sender) {
-        if (sender != own) math_.add(sums, received(sender) + own * piece, sums, count);
+        if (sender != own) math_.accumulate(exchange_->inbox(sender) + own * piece_bytes, sums);
       }
     }
   }
+
+  [[nodiscard]] bool sums_bf16() const override { return true; }
 
   void queue_all_gather(const Tensor& shard, const Tensor& whole) override {
     if (void* own = shard_of(whole).data; own != shard.data) std::memcpy(own, shard.data, shard.bytes());
@@ -81,10 +84,6 @@ class SharedMemoryCollective final : public Collective {
 
   void meet(Operation operation, const Tensor& whole) {
     exchange_->meet(whole.bytes() << 8U | static_cast<std::uint8_t>(operation));
-  }
-
-  [[nodiscard]] const float* received(std::size_t sender) const {
-    return reinterpret_cast<const float*>(exchange_->inbox(sender));
   }
 
   std::unique_ptr<Exchange> exchange_;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <numbers>
 
-// Highway includes this file again for each instruction set. Those left out add build time for little.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#include "cpu/highway_targets.hpp"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/vector_math.cpp"
 #include <hwy/foreach_target.h>
@@ -27,6 +27,24 @@ using Vector = hn::Vec<hn::ScalableTag<float>>;
 HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
 HWY_INLINE float total(Vector values) { return hn::GetLane(hn::SumOfLanes(floats, values)); }
 
+constexpr hn::RebindToUnsigned<decltype(floats)> integers;
+using Bits = hn::Vec<hn::RebindToUnsigned<decltype(floats)>>;
+
+HWY_INLINE Bits splat_bits(std::uint32_t bits) { return hn::Set(integers, bits); }
+
+/// The bits of `values` as BFloat16, given what to add to the 16 bits that are cut off. A NaN stays a NaN.
+HWY_INLINE Bits narrow(Vector values, Bits rounding) {
+  const Bits bits = hn::BitCast(integers, values);
+  const auto is_nan = hn::RebindMask(integers, hn::IsNaN(values));
+  return hn::ShiftRight<16>(hn::IfThenElse(is_nan, hn::Or(bits, splat_bits(0x40'0000U)), bits + rounding));
+}
+
+/// To nearest, with ties to even.
+HWY_INLINE Bits narrow(Vector values) {
+  return narrow(values, splat_bits(0x7FFFU) +
+                            hn::And(hn::ShiftRight<16>(hn::BitCast(integers, values)), splat_bits(1)));
+}
+
 /// One vector's worth of a row.
 struct WholeVector {
   std::size_t at;
@@ -36,11 +54,15 @@ struct WholeVector {
   }
   [[nodiscard]] HWY_INLINE Vector load(const BFloat16* row) const {
     const hn::Rebind<std::uint16_t, decltype(floats)> halves;
-    const hn::RebindToUnsigned<decltype(floats)> integers;
     const auto bits = hn::LoadU(halves, &row[at].bits);
     return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(integers, bits)));
   }
   HWY_INLINE void store(Vector values, float* row) const { hn::StoreU(values, floats, row + at); }
+  HWY_INLINE void store(Bits narrowed, BFloat16* row) const {
+    const hn::Rebind<std::uint16_t, decltype(floats)> halves;
+    hn::StoreU(hn::DemoteTo(halves, hn::BitCast(hn::RebindToSigned<decltype(floats)>{}, narrowed)), halves,
+               &row[at].bits);
+  }
 };
 
 /// The end of a row, too short for a vector. Loads are filled up with `filler`.
@@ -62,6 +84,11 @@ struct PartVector {
   HWY_INLINE void store(Vector values, float* row) const {
     std::array<float, lanes> copy{};
     hn::StoreU(values, floats, copy.data());
+    std::copy_n(copy.data(), count, row + at);
+  }
+  HWY_INLINE void store(Bits narrowed, BFloat16* row) const {
+    std::array<BFloat16, lanes> copy{};
+    WholeVector{0}.store(narrowed, copy.data());
     std::copy_n(copy.data(), count, row + at);
   }
 };
@@ -92,13 +119,59 @@ HWY_INLINE Vector exponential(Vector x) {
   series = hn::MulAdd(r, series, splat(0.5F));
   series = hn::MulAdd(r, series, splat(1));
   series = hn::MulAdd(r, series, splat(1));
-  const hn::RebindToUnsigned<decltype(floats)> integers;
   const Vector power = hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(integers, biased)));
   return hn::IfThenZeroElse(x < splat(-exponent_limit), series * power);
 }
 
 void add(const float* a, const float* b, float* output, std::size_t size) {
   for_each_vector(size, [=](auto part) HWY_ATTR { part.store(part.load(a) + part.load(b), output); });
+}
+
+void accumulate(const void* terms, const Tensor& total) {
+  if (total.type == DType::F32) {
+    auto* sums = static_cast<float*>(total.data);
+    add(sums, static_cast<const float*>(terms), sums, total.size());
+    return;
+  }
+  auto* sums = static_cast<BFloat16*>(total.data);
+  for_each_vector(total.size(), [=](auto part) HWY_ATTR {
+    part.store(narrow(part.load(sums) + part.load(static_cast<const BFloat16*>(terms))), sums);
+  });
+}
+
+void convert(const Tensor& input, const Tensor& output) {
+  const void* from = input.data;
+  void* to = output.data;
+  if (input.type == output.type) {
+    if (input.size() != 0) std::memmove(to, from, input.bytes());
+  } else if (input.type == DType::F32) {
+    for_each_vector(input.size(), [=](auto part) HWY_ATTR {
+      part.store(narrow(part.load(static_cast<const float*>(from))), static_cast<BFloat16*>(to));
+    });
+  } else {
+    for_each_vector(input.size(), [=](auto part) HWY_ATTR {
+      part.store(part.load(static_cast<const BFloat16*>(from)), static_cast<float*>(to));
+    });
+  }
+}
+
+/// As `RoundingNoise::round`.
+void round_stochastically(const float* input, std::span<BFloat16> output, RoundingNoise noise) {
+  for_each_vector(output.size(), [=](auto part) HWY_ATTR {
+    Bits bits = hn::Iota(integers, 0) + splat_bits(noise.seed + noise.from(part.at).first);
+    bits = hn::Xor(bits, hn::ShiftRight<16>(bits)) * splat_bits(0x85EB'CA6BU);
+    bits = hn::Xor(bits, hn::ShiftRight<13>(bits)) * splat_bits(0xC2B2'AE35U);
+    part.store(narrow(part.load(input), hn::ShiftRight<16>(bits)), output.data());
+  });
+}
+
+void rotate_pairs(float* values, const float* cosines, const float* sines, std::size_t half) {
+  for_each_vector(half, [=](auto part) HWY_ATTR {
+    const Vector x = part.load(values);
+    const Vector y = part.load(values + half);
+    part.store(hn::NegMulAdd(y, part.load(sines), x * part.load(cosines)), values);
+    part.store(hn::MulAdd(x, part.load(sines), y * part.load(cosines)), values + half);
+  });
 }
 
 void scale(const float* input, float factor, float* output, std::size_t size) {
@@ -157,8 +230,8 @@ void swiglu_backward(const float* input, const float* d_output, float* d_input, 
     const Vector gate = part.load(input);
     const Vector open = sigmoid(gate);
     const Vector gradient = part.load(d_output);
-    const Vector slope = hn::MulAdd(hn::NegMulAdd(open, open, open), gate, open);
-    part.store(gradient * part.load(input + size) * slope, d_input);
+    const Vector derivative = hn::MulAdd(hn::NegMulAdd(open, open, open), gate, open);
+    part.store(gradient * part.load(input + size) * derivative, d_input);
     part.store(gradient * gate * open, d_input + size);
   });
 }
@@ -351,8 +424,11 @@ void mix_rows(const Tensor& matrix, const float* weights, float* output) {
 
 const VectorMath* loops() {
   static const VectorMath table{.instruction_set = hwy::TargetName(HWY_TARGET),
-                                .tile_cols = 2 * lanes,
                                 .add = add,
+                                .accumulate = accumulate,
+                                .convert = convert,
+                                .round_stochastically = round_stochastically,
+                                .rotate_pairs = rotate_pairs,
                                 .scale = scale,
                                 .sum = sum,
                                 .dot = dot,

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <troupe/compute/rounding.hpp>
 #include <troupe/compute/tensor.hpp>
 
 #include <cstddef>
 
 namespace troupe::compute {
 
-/// A multiple of every instruction set's `tile_cols`.
+/// A multiple of two vectors, in every instruction set.
 inline constexpr std::size_t product_block = 32;
 
 /// The height of the next tile when an even number of rows, other than two, is left. Six rows fill the
@@ -16,7 +17,7 @@ inline constexpr std::size_t product_block = 32;
 /// c = a * b, or c += a * b, for matrices that fit the cache. Strides count elements.
 struct SmallProduct {
   std::size_t rows = 0;  ///< Even, and at least 4.
-  std::size_t cols = 0;  ///< A multiple of `tile_cols`.
+  std::size_t cols = 0;  ///< A multiple of `product_block`.
   std::size_t depth = 0;
   const float* a = nullptr;
   std::size_t a_row_stride = 0;
@@ -73,9 +74,15 @@ struct AdamWRange {
 /// An output may be one of the inputs.
 struct VectorMath {
   const char* instruction_set;
-  std::size_t tile_cols;
 
   void (*add)(const float* a, const float* b, float* output, std::size_t size);
+  /// total += terms, which have its type and size
+  void (*accumulate)(const void* terms, const Tensor& total);
+  /// Each is F32 or BF16.
+  void (*convert)(const Tensor& input, const Tensor& output);
+  void (*round_stochastically)(const float* input, std::span<BFloat16> output, RoundingNoise noise);
+  /// Turns elements i and half + i as a pair, for each i.
+  void (*rotate_pairs)(float* values, const float* cosines, const float* sines, std::size_t half);
   void (*scale)(const float* input, float factor, float* output, std::size_t size);
   float (*sum)(const float* input, std::size_t size);
   float (*dot)(const float* a, const float* b, std::size_t size);
@@ -87,7 +94,7 @@ struct VectorMath {
   void (*softmax_backward)(const float* probabilities, float mean, float* gradient, std::size_t size);
 
   void (*gelu)(const float* input, float* output, std::size_t size);
-  /// gradient *= the slope of GELU at input
+  /// gradient *= the derivative of GELU at input
   void (*gelu_backward)(const float* input, float* gradient, std::size_t size);
 
   /// Each of the inputs holds `size` gates and then as many ups.

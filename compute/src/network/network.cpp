@@ -44,6 +44,7 @@ class NetworkCollective final : public Collective {
   void queue_all_gather(const Tensor& shard, const Tensor& whole) override {
     run([this, shard, whole] { gather_shards(shard, whole); });
   }
+  [[nodiscard]] bool sums_bf16() const override { return true; }
 
  private:
   enum class Purpose : std::uint8_t { AllReduce = 1, ReduceScatter, AllGather };
@@ -57,8 +58,8 @@ class NetworkCollective final : public Collective {
   static std::span<std::byte> bytes_of(const Tensor& tensor) {
     return {static_cast<std::byte*>(tensor.data), tensor.bytes()};
   }
-  [[nodiscard]] Tensor inbox_of(std::size_t sender, std::size_t count) {
-    return {&inbox_[sender * piece_], DType::F32, 1, count};
+  [[nodiscard]] Tensor inbox_of(std::size_t sender, const Tensor& like) {
+    return {&inbox_[sender * piece_], like.type, 1, like.size()};
   }
 
   void run(std::function<void()> operation) {
@@ -67,8 +68,7 @@ class NetworkCollective final : public Collective {
   }
 
   void add_inbox(std::size_t sender, const Tensor& total) {
-    auto* sums = static_cast<float*>(total.data);
-    math_.add(sums, &inbox_[sender * piece_], sums, total.size());
+    math_.accumulate(&inbox_[sender * piece_], total);
   }
 
   void sum_everywhere(const Tensor& values) {
@@ -81,9 +81,9 @@ class NetworkCollective final : public Collective {
     for (std::size_t first = 0; first < direct; first += piece_) {
       const Tensor part = values.slice(first, std::min(piece_, direct - first));
       mesh_->swap(tag(Purpose::AllReduce, values), [&](std::size_t peer) {
-        return Mesh::Parcels{bytes_of(part), bytes_of(inbox_of(peer, part.size()))};
+        return Mesh::Parcels{bytes_of(part), bytes_of(inbox_of(peer, part))};
       });
-      std::memcpy(inbox_of(rank().value, part.size()).data, part.data, part.bytes());
+      std::memcpy(inbox_of(rank().value, part).data, part.data, part.bytes());
       std::memcpy(part.data, inbox_.data(), part.bytes());
       for (std::size_t sender = 1; sender < world().value; ++sender) add_inbox(sender, part);
     }
@@ -96,7 +96,7 @@ class NetworkCollective final : public Collective {
       const std::size_t count = std::min(piece_, shard.size() - first);
       mesh_->swap(tag(Purpose::ReduceScatter, whole), [&](std::size_t peer) {
         return Mesh::Parcels{bytes_of(whole.slice(peer * shard.size() + first, count)),
-                             bytes_of(inbox_of(peer, count))};
+                             bytes_of(inbox_of(peer, shard.slice(first, count)))};
       });
       for (std::size_t sender = 0; sender < world().value; ++sender) {
         if (sender != rank().value) add_inbox(sender, shard.slice(first, count));

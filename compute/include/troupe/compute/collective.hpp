@@ -44,10 +44,11 @@ class Collective {
   /// This rank's part of a tensor whose size is a multiple of the world size.
   [[nodiscard]] Tensor shard_of(const Tensor& whole) const;
 
-  /// Replaces F32 `values` by their sum over the ranks. Every rank gets the same bits.
+  /// Replaces `values` by their sum over the ranks. Every rank gets the same bits. They are F32, or BF16 if
+  /// `sums_bf16` says so; a BF16 sum is rounded after each addition.
   void all_reduce(const Tensor& values);
 
-  /// Gives `shard` this rank's part of the sum of F32 `whole` over the ranks.
+  /// Gives `shard` this rank's part of the sum of `whole` over the ranks, for the types of `all_reduce`.
   /// `shard` is `shard_of(whole)` or lies outside `whole`.
   void reduce_scatter(const Tensor& whole, const Tensor& shard);
 
@@ -69,8 +70,11 @@ class Collective {
   virtual void queue_all_reduce(const Tensor& values) = 0;
   virtual void queue_reduce_scatter(const Tensor& whole, const Tensor& shard) = 0;
   virtual void queue_all_gather(const Tensor& shard, const Tensor& whole) = 0;
+  /// Troupe's own groups all do.
+  [[nodiscard]] virtual bool sums_bf16() const { return false; }
 
  private:
+  void check_summable(const Tensor& tensor) const;
   void check_shard(const Tensor& shard, const Tensor& whole) const;
 
   Rank rank_;

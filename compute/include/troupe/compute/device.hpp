@@ -6,7 +6,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <typeindex>
+#include <unordered_map>
 
 namespace troupe::compute {
 
@@ -45,11 +48,29 @@ class Device {
   /// Uninitialised memory on a multiple of `alignment`, never null. May block. Throws OutOfMemory.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes, Memory memory) = 0;
 
-  /// Queues a kernel of kernels.hpp on `Stream::Compute`. Its tensors are in `Memory::Device`.
-  template <class Kernel>
-  void run(const Kernel& kernel) {
-    check(kernel);
-    launch(kernel);
+  /// Queues an op on `Stream::Compute`; see op.hpp. Its tensors are in `Memory::Device`. Throws Unsupported
+  /// if this device has no kernel for it.
+  template <class Op>
+  void run(const Op& op) {
+    check(op);
+    if constexpr (requires { launch(op); }) {
+      launch(op);
+    } else {
+      launch_added(op);
+    }
+  }
+
+  /// Gives this device a kernel for an op, in place of any earlier one. `kernel(op)` gets arguments that have
+  /// passed `check`, and that may have no rows or no elements.
+  template <class Op, class Kernel>
+  void add_op(Kernel kernel) {
+    kernels_[typeid(Op)] = [kernel](const void* op) { kernel(*static_cast<const Op*>(op)); };
+  }
+
+  /// Whether `add_op` has been called for it.
+  template <class Op>
+  [[nodiscard]] bool has_op() const {
+    return kernels_.contains(typeid(Op));
   }
 
   /// Queues a copy between tensors of one type and size, each in either kind of Memory or in ordinary
@@ -72,30 +93,38 @@ class Device {
  protected:
   virtual void copy_bytes(Stream stream, const void* from, void* to, std::size_t bytes) = 0;
 
-  // The arguments have passed `check`. They may have no rows or no elements.
-  virtual void launch(const Zero& kernel) = 0;
-  virtual void launch(const Convert& kernel) = 0;
-  virtual void launch(const Add& kernel) = 0;
-  virtual void launch(const Sum& kernel) = 0;
-  virtual void launch(const Embed& kernel) = 0;
-  virtual void launch(const EmbedBackward& kernel) = 0;
-  virtual void launch(const LayerNorm& kernel) = 0;
-  virtual void launch(const LayerNormBackward& kernel) = 0;
-  virtual void launch(const Linear& kernel) = 0;
-  virtual void launch(const LinearBackward& kernel) = 0;
-  virtual void launch(const Attention& kernel) = 0;
-  virtual void launch(const AttentionBackward& kernel) = 0;
-  virtual void launch(const CrossEntropy& kernel) = 0;
-  virtual void launch(const AdamW& kernel) = 0;
+  // A subclass may override these in place of calling `add_op`. No other op has such a method.
+  virtual void launch(const Zero& op) { launch_added(op); }
+  virtual void launch(const Convert& op) { launch_added(op); }
+  virtual void launch(const Add& op) { launch_added(op); }
+  virtual void launch(const Sum& op) { launch_added(op); }
+  virtual void launch(const Embed& op) { launch_added(op); }
+  virtual void launch(const EmbedBackward& op) { launch_added(op); }
+  virtual void launch(const LayerNorm& op) { launch_added(op); }
+  virtual void launch(const LayerNormBackward& op) { launch_added(op); }
+  virtual void launch(const Linear& op) { launch_added(op); }
+  virtual void launch(const LinearBackward& op) { launch_added(op); }
+  virtual void launch(const Attention& op) { launch_added(op); }
+  virtual void launch(const AttentionBackward& op) { launch_added(op); }
+  virtual void launch(const CrossEntropy& op) { launch_added(op); }
+  virtual void launch(const AdamW& op) { launch_added(op); }
+  virtual void launch(const CopyColumns& op) { launch_added(op); }
+  virtual void launch(const SwiGlu& op) { launch_added(op); }
+  virtual void launch(const SwiGluBackward& op) { launch_added(op); }
+  virtual void launch(const Rotate& op) { launch_added(op); }
+  virtual void launch(const RotateBackward& op) { launch_added(op); }
+  virtual void launch(const FillCache& op) { launch_added(op); }
+  virtual void launch(const CachedAttention& op) { launch_added(op); }
 
-  // Only Llamas and generation need these. They throw Unsupported unless overridden.
-  virtual void launch(const CopyColumns& kernel);
-  virtual void launch(const SwiGlu& kernel);
-  virtual void launch(const SwiGluBackward& kernel);
-  virtual void launch(const Rotate& kernel);
-  virtual void launch(const RotateBackward& kernel);
-  virtual void launch(const FillCache& kernel);
-  virtual void launch(const CachedAttention& kernel);
+ private:
+  template <class Op>
+  void launch_added(const Op& op) {
+    kernel_for(typeid(Op), Op::name)(&op);
+  }
+  [[nodiscard]] const std::function<void(const void*)>& kernel_for(std::type_index op,
+                                                                   const char* op_name) const;
+
+  std::unordered_map<std::type_index, std::function<void(const void*)>> kernels_;
 };
 
 }  // namespace troupe::compute

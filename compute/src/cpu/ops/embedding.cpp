@@ -1,0 +1,49 @@
+#include <troupe/compute/ops/embedding.hpp>
+
+#include "cpu/cpu_ops.hpp"
+
+#include <cstring>
+
+namespace troupe::compute {
+namespace {
+
+void run_on_cpu(CpuContext& cpu, const Embed& op) {
+  const auto tokens = indices_below(op.tokens, op.token_table.rows);
+  const auto positions = indices_below(op.positions, op.position_table.rows);
+  const auto row_at = [](const Tensor& table, std::int32_t index) {
+    return table.slice_rows(static_cast<std::size_t>(index), 1);
+  };
+  cpu.in_parallel(op.output.rows, [&](Share share) {
+    for (std::size_t row = share.begin; row < share.end; ++row) {
+      const Tensor output = op.output.slice_rows(row, 1);
+      if (tokens[row] < 0) {
+        std::memset(output.data, 0, output.bytes());
+      } else {
+        cpu.math->convert(row_at(op.token_table, tokens[row]), output);
+      }
+      if (!positions.empty() && positions[row] >= 0)
+        cpu.math->accumulate(row_at(op.position_table, positions[row]).data, output);
+    }
+  });
+}
+
+void run_on_cpu(CpuContext& cpu, const EmbedBackward& op) {
+  const auto indices = indices_below(op.indices, op.d_table.rows);
+  // Indices repeat, so threads divide the columns.
+  cpu.in_parallel(op.d_output.cols, [&](Share share) {
+    for (std::size_t row = 0; row < indices.size(); ++row) {
+      if (indices[row] < 0) continue;
+      float* total = row_of(op.d_table, static_cast<std::size_t>(indices[row])) + share.begin;
+      cpu.math->add(row_of(op.d_output, row) + share.begin, total, total, share.size());
+    }
+  });
+}
+
+}  // namespace
+
+void add_embedding_ops(CpuOps& ops) {
+  ops.add<Embed>(run_on_cpu);
+  ops.add_in_f32<EmbedBackward>(run_on_cpu, [](EmbedBackward& op) { return Operands{{&op.d_output}, {}}; });
+}
+
+}  // namespace troupe::compute
