@@ -39,7 +39,8 @@ function(troupe_program name)
   add_dependencies(troupe_cli troupe_${name}_program)
 endfunction()
 
-add_library(troupe_progress STATIC src/progress_bar.cpp src/stop_signals.cpp)
+add_library(troupe_progress STATIC src/download_bar.cpp src/progress_bar.cpp src/stop_signals.cpp)
+target_include_directories(troupe_progress PUBLIC "${PROJECT_SOURCE_DIR}/train/include")  # For hub.hpp's structs.
 target_link_libraries(troupe_progress PRIVATE Troupe::errors fmt::fmt)
 
 troupe_program(compute src/checkpoint_command.cpp src/compute_main.cpp src/generate_command.cpp src/train_command.cpp)

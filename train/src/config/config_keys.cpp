@@ -2,55 +2,13 @@
 
 #include <troupe/datasets/text.hpp>
 
-#include <array>
-#include <numeric>
+#include "config/key_suggestions.hpp"
 
 namespace troupe::train {
 namespace {
 
 constexpr std::uint64_t most_config_bytes = 64 << 10U;
 constexpr int deepest_toml = 256;  // What toml++ allows lists. It does not count dotted keys.
-
-/// What other trainers call some of the keys, where no spelling would lead to them.
-constexpr auto foreign_names =
-    std::to_array<std::pair<std::string_view, std::string_view>>({{"lr", "optimizer.learning_rate"},
-                                                                  {"min_lr", "optimizer.final_learning_rate"},
-                                                                  {"grad_clip", "optimizer.clip_norm"},
-                                                                  {"max_grad_norm", "optimizer.clip_norm"},
-                                                                  {"block_size", "data.sequence_length"},
-                                                                  {"seq_len", "data.sequence_length"},
-                                                                  {"n_embd", "model.width"},
-                                                                  {"hidden_size", "model.width"},
-                                                                  {"vocab_size", "model.vocabulary"},
-                                                                  {"dtype", "run.precision"}});
-
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t at = 1; at < row.size(); ++at) {
-      const std::size_t replaced =
-          diagonal + (std::tolower(static_cast<unsigned char>(letter)) == b[at - 1] ? 0 : 1);
-      diagonal = std::exchange(row[at], std::min({row[at] + 1, row[at - 1] + 1, replaced}));
-    }
-  }
-  return row.back();
-}
-
-std::string nearest_key(std::string_view unknown, const std::vector<std::string>& known) {
-  const auto last_part = [](std::string_view key) { return key.substr(key.rfind('.') + 1); };
-  for (const auto& [foreign, key] : foreign_names) {
-    if (foreign == last_part(unknown)) return std::string{key};
-  }
-  // The name counts for more than the section, since a right name is often put in a wrong section.
-  return std::ranges::min(known, {}, [&](std::string_view key) {
-    const std::string_view name = last_part(key);
-    const bool contained = last_part(unknown).find(name) != std::string_view::npos;
-    return std::pair{std::min<std::size_t>(edit_distance(last_part(unknown), name), contained ? 3 : SIZE_MAX),
-                     edit_distance(unknown, key)};
-  });
-}
 
 std::string_view without_spaces(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
@@ -76,8 +34,7 @@ void require_shallow(const Setting& setting) {
 
 void Setting::refuse_key(const std::vector<std::string>& known) const {
   const std::string shown = key.substr(0, 200);
-  throw InvalidArgument{
-      fmt::format("{}: unknown key {}; did you mean {}?", origin, shown, nearest_key(shown, known))};
+  throw InvalidArgument{fmt::format("{}: unknown key {}; {}", origin, shown, advice_on_key(shown, known))};
 }
 
 GivenKeys::GivenKeys(const std::filesystem::path& file, std::span<const std::string_view> sections,

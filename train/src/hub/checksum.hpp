@@ -1,0 +1,25 @@
+#pragma once
+
+#include "hub/hub_client.hpp"
+
+struct evp_md_ctx_st;
+
+namespace troupe::train::hub {
+
+/// Compares a file's content with its ETag. That is a SHA-256 for a large file, and for a small one the SHA-1
+/// by which Git knows it. A mirror's ETag may be neither, and then any content matches.
+class Checksum {
+ public:
+  explicit Checksum(const RemoteFile& file);
+
+  void add(std::string_view bytes);
+  /// Call it once.
+  [[nodiscard]] bool matches();
+
+ private:
+  std::string expected_;
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)>
+      context_;  ///< Null if there is nothing to compare.
+};
+
+}  // namespace troupe::train::hub
