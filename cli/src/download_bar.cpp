@@ -21,8 +21,12 @@ std::string download_size(double bytes) {
   if (bytes < 1000) return fmt::format("{:.0f} B", bytes);
   constexpr auto units = std::to_array<const char*>({"kB", "MB", "GB", "TB"});
   std::size_t unit = 0;
-  for (bytes /= 1000; bytes >= 999.95 && unit + 1 < units.size(); bytes /= 1000) ++unit;
-  return fmt::format("{:.1f} {}", bytes, units.at(unit));
+  double count = bytes / 1000;
+  while (count >= 999.95 && unit + 1 < units.size()) {
+    count /= 1000;
+    ++unit;
+  }
+  return fmt::format("{:.1f} {}", count, units.at(unit));
 }
 
 bool download_bars_are_disabled() {

@@ -132,10 +132,10 @@ TEST_CASE_METHOD(HubFixture, "the longest incomplete file is resumed, whoever le
 
 TEST_CASE_METHOD(HubFixture, "an incomplete file of any content ends as the right one", "[HUB-2]") {
   using Ranges = std::vector<std::string>;
-  const auto [left, ranges] = GENERATE_COPY(table<std::string, Ranges>({{"junk", {"bytes=4-", ""}},
-                                                                        {weights, {}},
-                                                                        {weights + "more", {""}},
-                                                                        {random_bytes(100'000, 2), {""}}}));
+  const auto [left, ranges] = GENERATE_REF(table<std::string, Ranges>({{"junk", {"bytes=4-", ""}},
+                                                                       {weights, {}},
+                                                                       {weights + "more", {""}},
+                                                                       {random_bytes(100'000, 2), {""}}}));
   home.write(weights_partial.string(), left);
   CHECK(holds(find(), files));
   CHECK(downloads_of("model.safetensors") == ranges);

@@ -181,10 +181,8 @@ TEST_CASE_METHOD(HubFixture, "the token goes to the hub and not to where it redi
 }
 
 TEST_CASE_METHOD(HubFixture, "a redirect must lead to a web address, and soon") {
-  const auto [location, message] =
-      GENERATE_COPY(table<std::string, std::string>({{"/again", "more than 10 times"},
-                                                     {"file://" + (home / "x").string(), "not an HTTP"},
-                                                     {"", "not an HTTP"}}));
+  const auto [location, message] = GENERATE(table<std::string, std::string>(
+      {{"/again", "more than 10 times"}, {"file:///dev/null", "not an HTTP"}, {"", "not an HTTP"}}));
   const HubReply redirect{.status = 302, .headers = {{"Location", location}}};
   hub.inject([=](const HubRequest&, HubReply& reply) { reply = redirect; });
   CHECK_THAT(failure<IoError>(), Contains(message));

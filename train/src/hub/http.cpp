@@ -187,8 +187,11 @@ HttpResponse HttpClient::send_to(const std::string& url, const HttpRequest& requ
   set_option(curl, CURLOPT_ACCEPT_ENCODING, "identity");  // Sizes and ranges must count the file's own bytes.
   if (request.first_byte != 0)
     set_option(curl, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
-  if (!settings_->ca_file.empty()) set_option(curl, CURLOPT_CAINFO, settings_->ca_file.c_str());
-  if (!settings_->ca_folder.empty()) set_option(curl, CURLOPT_CAPATH, settings_->ca_folder.c_str());
+  if (!settings_->ca_file.empty() || !settings_->ca_folder.empty()) {
+    // As in Python, these replace the system's authorities.
+    set_option(curl, CURLOPT_CAINFO, settings_->ca_file.empty() ? nullptr : settings_->ca_file.c_str());
+    set_option(curl, CURLOPT_CAPATH, settings_->ca_folder.empty() ? nullptr : settings_->ca_folder.c_str());
+  }
 
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers{nullptr, &curl_slist_free_all};
   if (!settings_->token.empty() && origin == origin_of(settings_->endpoint))  // HUB-1
