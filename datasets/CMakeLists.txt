@@ -18,12 +18,14 @@ troupe_library(dataset_formats
   src/formats/dates.cpp
   src/formats/inputs.cpp
   src/formats/json_lines.cpp
+  src/formats/json_list.cpp
   src/formats/parquet.cpp
   src/formats/parquet_depth.cpp
   src/formats/paths.cpp
   src/formats/records.cpp
   src/formats/render.cpp
   src/formats/source.cpp
+  src/formats/token_file.cpp
   src/formats/transcoder.cpp
   src/formats/writer.cpp
   src/take.cpp)

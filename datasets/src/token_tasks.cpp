@@ -26,14 +26,15 @@ Block decode_part(Context& context, const Part& part, const ReadOptions& options
   const auto take_in = [&](const Batch& batch, std::uint64_t /*skipped*/) {
     if (batch->num_rows() == 0) return;
     if (part.format == Format::Tokens) {
-      const auto* ids = batch->column_data(0)->GetValues<std::uint16_t>(1);
-      tokens.insert(tokens.end(), ids, ids + batch->num_rows());
+      const auto append = [&](const auto* ids) { tokens.insert(tokens.end(), ids, ids + batch->num_rows()); };
+      if (part.layout.token_bytes == 2) append(batch->column_data(0)->GetValues<std::uint16_t>(1));
+      if (part.layout.token_bytes == 4) append(batch->column_data(0)->GetValues<std::int32_t>(1));
       return;
     }
     if (batch->num_columns() == 0) {
       throw InvalidArgument{
           fmt::format("{} has no column \"{}\"; name the one that holds the text with data.text_column, "
-                      "or set data.chat_format for rows of prompts and answers",
+                      "or set data.chat_format and data.columns for rows of prompts and answers",
                       part.path, options.columns[0])};
     }
     const auto rows = std::static_pointer_cast<arrow::StringArray>(to_text(batch->column(0)));

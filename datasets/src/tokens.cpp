@@ -1,20 +1,19 @@
 #include <troupe/datasets/datasets.hpp>
 #include <troupe/datasets/text.hpp>
 
+#include "columns.hpp"
 #include "execution/tasks.hpp"
 #include "formats/source.hpp"
+#include "formats/token_file.hpp"
 #include "token_tasks.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <deque>
 
 namespace troupe::datasets {
 namespace {
-
-static_assert(std::endian::native == std::endian::little, "token files are read as they lie");
 
 Block read_text_range(Context& context, const std::string& path, std::uint64_t begin, std::uint64_t end) {
   const Text text = read_text(InputFile{path}, {begin, end});
@@ -25,8 +24,9 @@ Block read_text_range(Context& context, const std::string& path, std::uint64_t b
   return text_block(text.content);
 }
 
+template <class Id>
 Block read_token_range(const std::string& path, std::uint64_t begin, std::uint64_t end) {
-  std::vector<std::uint16_t> ids((end - begin) / sizeof(std::uint16_t));
+  std::vector<Id> ids((end - begin) / sizeof(Id));
   InputFile{path}.read(begin, std::as_writable_bytes(std::span{ids}));
   return token_block(std::vector<std::int32_t>(ids.begin(), ids.end()));
 }
@@ -55,23 +55,18 @@ TokenCensus take_census(const Block& block, std::uint64_t vocabulary) {
 struct FilePart {
   std::string path;
   ByteRange range;
+  std::optional<Part> encoded;    ///< In place of the range, for a file that `needs_decoding`.
+  std::uint64_t token_bytes = 0;  ///< Of each id, in a token file.
+  bool first = false;
   bool last = false;
-  std::optional<Part> encoded;  ///< In place of the range, for a file that `needs_decoding`.
 };
 
-std::vector<ByteRange> split_token_file(const InputFile& file, std::uint64_t bytes) {
-  if (file.read_some(0, 6) == "\x93NUMPY") {
-    throw InvalidData{file.path().string() + " has a NumPy header; write the ids alone, with tofile()"};
-  }
-  if (file.size() % 2 != 0) {
-    throw InvalidData{fmt::format("{} has {} bytes, an odd number, so it cannot hold uint16 token ids",
-                                  file.path().string(), file.size())};
-  }
-  const std::uint64_t even = std::max<std::uint64_t>(bytes / 2, 1) * 2;
-  std::vector<ByteRange> ranges;
-  for (std::uint64_t begin = 0; begin < file.size(); begin += even)
-    ranges.push_back({begin, std::min(begin + even, file.size())});
-  return ranges;
+/// Unless `type` settles it, a file whose ids look wider than uint16 is refused.
+Layout checked_token_layout(const std::string& path, std::optional<TokenType> type) {
+  Layout layout = token_layout(path, type);
+  const std::optional<std::string> doubt = doubt_about_width(path, layout);
+  if (!doubt || type == TokenType::Uint16) return layout;
+  throw InvalidData{*doubt + R"(; set data.token_type to "uint32", or to "uint16" if that is what it holds)"};
 }
 
 bool holds_tokens(const std::string& path) {
@@ -80,10 +75,37 @@ bool holds_tokens(const std::string& path) {
 
 ReadOptions decoding_options(const std::string& path, const TokenOptions& options) {
   ReadOptions read{.format = format_of(path).value_or(Format::Text), .block_bytes = options.block_bytes};
-  if (read.format == Format::Tokens) return read;
+  if (read.format == Format::Tokens) {
+    read.token_type = options.token_type.value_or(TokenType::Uint16);
+    return read;
+  }
   read.columns = {options.text_column};
   read.as_text = true;
   return read;
+}
+
+std::vector<FilePart> parts_of_file(const InputFile& file, const TokenOptions& options) {
+  const std::string path = file.path();
+  const Layout layout = holds_tokens(path) ? checked_token_layout(path, options.token_type) : Layout{};
+  std::vector<FilePart> parts;
+  if (needs_decoding(path)) {
+    PartLister lister{{path}, decoding_options(path, options)};
+    while (const std::optional<Part> part = lister.next()) parts.push_back({.path = path, .encoded = part});
+  } else if (holds_tokens(path)) {
+    const std::uint64_t step =
+        std::max<std::uint64_t>(options.block_bytes / layout.token_bytes, 1) * layout.token_bytes;
+    for (std::uint64_t begin = layout.preamble_bytes; begin < file.size(); begin += step)
+      parts.push_back({.path = path,
+                       .range = {begin, std::min(begin + step, file.size())},
+                       .token_bytes = layout.token_bytes});
+  } else {
+    std::ranges::transform(split_text(file, options.block_bytes), std::back_inserter(parts),
+                           [&](ByteRange range) { return FilePart{path, range}; });
+  }
+  if (parts.empty()) throw InvalidData{path + " is empty"};
+  parts.front().first = true;
+  parts.back().last = true;
+  return parts;
 }
 
 std::vector<FilePart> plan_parts(const std::vector<std::string>& files, const TokenOptions& options) {
@@ -94,17 +116,7 @@ std::vector<FilePart> plan_parts(const std::vector<std::string>& files, const To
     if (file.size() == 0) throw InvalidData{path + " is empty"};
     if (!holds_tokens(path) && !options.tokenize)
       throw InvalidArgument{path + " is text, and no tokenizer was given"};
-    if (needs_decoding(path)) {
-      PartLister lister{{path}, decoding_options(path, options)};
-      while (const std::optional<Part> part = lister.next())
-        parts.push_back({path, {part->begin, part->end}, false, part});
-      parts.back().last = true;
-      continue;
-    }
-    for (const ByteRange& range :
-         (is_token_file(path) ? split_token_file : split_text)(file, options.block_bytes)) {
-      parts.push_back({path, range, range.end == file.size()});
-    }
+    std::ranges::move(parts_of_file(file, options), std::back_inserter(parts));
   }
   return parts;
 }
@@ -135,26 +147,34 @@ class TokenPipeline {
     if (const std::vector<NodeId>& consumers = options_.consumers; locality_ && !consumers.empty()) {
       read = {.node = consumers[tokens_.blocks.size() % consumers.size()]};
     }
-    const auto& [begin, end] = part.range;
-    const bool has_tokens = holds_tokens(part.path);
-    const Future<Block> block =
-        part.encoded ? context_.call<decode_part>(read, *part.encoded, decoding_options(part.path, options_))
-        : has_tokens ? context_.call<read_token_range>(read, part.path, begin, end)
-                     : context_.call<read_text_range>(read, part.path, begin, end);
-    tokens_.blocks.push_back(has_tokens ? block : options_.tokenize(map, block));
+    const Future<Block> block = read_block(part, read);
+    const bool continues = !part.first && options_.tokenize_continuation;
+    const auto& tokenize = continues ? options_.tokenize_continuation : options_.tokenize;
+    tokens_.blocks.push_back(holds_tokens(part.path) ? block : tokenize(map, block));
     in_flight_.emplace_back(&part,
                             context_.call<take_census>(map, tokens_.blocks.back(), options_.vocabulary));
+  }
+
+  [[nodiscard]] Future<Block> read_block(const FilePart& part, const CallOptions& where) const {
+    const auto& [begin, end] = part.range;
+    if (part.encoded)
+      return context_.call<decode_part>(where, *part.encoded, decoding_options(part.path, options_));
+    if (part.token_bytes == 2)
+      return context_.call<read_token_range<std::uint16_t>>(where, part.path, begin, end);
+    if (part.token_bytes == 4)
+      return context_.call<read_token_range<std::uint32_t>>(where, part.path, begin, end);
+    return context_.call<read_text_range>(where, part.path, begin, end);
   }
 
   void collect_oldest() {
     const FilePart& part = *in_flight_.front().first;
     const TokenCensus census = in_flight_.front().second.get();
     in_flight_.pop_front();
-    if (part.range.begin == 0) file_start_ = tokens_.size();
+    if (part.first) file_start_ = tokens_.size();
     if (census.valid != census.count) {
       throw InvalidData{fmt::format("{}: token {}, at position {}, is outside the model's vocabulary of {}",
-                                    part.path, census.outsider, tokens_.size() - file_start_ + census.valid,
-                                    options_.vocabulary)};
+                                    part.path, static_cast<std::uint32_t>(census.outsider),
+                                    tokens_.size() - file_start_ + census.valid, options_.vocabulary)};
     }
     tokens_.ends.push_back(tokens_.size() + census.count);
     if (part.last && tokens_.size() == file_start_) throw InvalidData{part.path + " is empty"};
@@ -178,6 +198,14 @@ bool is_token_file(const std::string& path) {
                             [](unsigned char given, char wanted) { return std::tolower(given) == wanted; });
 }
 
+std::vector<std::string> first_columns(const std::string& path) {
+  const Format format = format_of(path).value_or(Format::Text);
+  if (format == Format::Text || format == Format::Tokens || InputFile{path}.size() == 0) return {};
+  load_kernels();
+  const Schema schema = first_schema({std::filesystem::absolute(path)}, {.as_text = true});
+  return schema ? schema->field_names() : std::vector<std::string>{};
+}
+
 Tokens read_tokens(const Context& context, const std::vector<std::string>& files,
                    const TokenOptions& options) {
   detail::require_datasets_added(context);
@@ -195,7 +223,8 @@ Tokens read_tokens(const Context& context, const std::vector<std::string>& files
 
 void add_token_tasks(Registry& code) {
   code.add<read_text_range>("troupe.datasets.read_text")
-      .add<read_token_range>("troupe.datasets.read_tokens")
+      .add<read_token_range<std::uint16_t>>("troupe.datasets.read_tokens")
+      .add<read_token_range<std::uint32_t>>("troupe.datasets.read_wide_tokens")
       .add<decode_part>("troupe.datasets.decode")
       .add<take_census>("troupe.datasets.count_tokens");
 }

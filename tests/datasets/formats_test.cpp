@@ -46,6 +46,26 @@ TEST_CASE_METHOD(DataFixture,
   CHECK(show("c.jsonl", "{\"id\":123456789012345678901}") == "{\"id\":\"123456789012345678901\"}\n");
 }
 
+TEST_CASE_METHOD(DataFixture, "a JSON list of objects gives a row for each, whatever its lines") {
+  const std::string rows = "{\"a\":\"é],{\",\"b\":[1]}\n{\"a\":\"x\",\"b\":[]}\n";
+  const ReadOptions options{.block_bytes = GENERATE(16U, 4096U)};
+  CHECK(show("a.json", R"([{"a":"é],{","b":[1]},{"a":"x","b":[]}])", options) == rows);
+  CHECK(show("a.jsonl",
+             "\xEF\xBB\xBF\r\n[\r\n {\r\n \"a\": \"é],{\", \"b\": [1]\r\n }\r\n,{\"a\":\"x\",\"b\":[]}]\r\n",
+             options) == rows);
+  CHECK(show("a.json", as_utf16(uR"([{"a":"é],{","b":[1]}, {"a":"x","b":[]}])"), options) == rows);
+  CHECK(show("a.json", " [ ]\n", options).empty());
+
+  CHECK_THROWS_WITH(show("a.json", "[{},\n{}\n{}]", options),
+                    Contains("a.json, line 3: a comma must follow row 2"));
+  CHECK_THROWS_WITH(show("a.json", "[{},\n7]", options),
+                    Contains("line 2: row 2 of the JSON list is no object"));
+  CHECK_THROWS_WITH(show("a.json", "[{},\n{\"a\":}]", options), Contains("line 2") && Contains("is broken"));
+  CHECK_THROWS_WITH(show("a.json", "[{},\n{}", options), Contains("no closing ]"));
+  CHECK_THROWS_WITH(show("a.json", "[{},\n{}] {}", options), Contains("more text after the end"));
+  CHECK(show("a.jsonl", "[{}]\n{\"a\":1}", {.skip_bad_rows = true}) == "{\"a\":1}\n");
+}
+
 TEST_CASE_METHOD(DataFixture, "addresses and codes that would read as numbers stay text") {
   CHECK(show("a.csv", "ip,gene,sum,big\n192.168.100.101,2310009E13,1.500.000.000,1.5E13\n") ==
         R"({"ip":"192.168.100.101","gene":"2310009E13","sum":1500000000,"big":1.5e+13})"

@@ -1,6 +1,7 @@
 #include <troupe/datasets/datasets.hpp>
 
 #include "datasets/rows.hpp"
+#include "formats/paths.hpp"
 #include "support/cluster.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -123,6 +124,53 @@ TEST_CASE("text and token files are joined into sequences, whatever the blocks")
   CHECK_THROWS_WITH(read_one("far.bin", {"\x01\x00\x64\x00", 4}),
                     Contains("far.bin: token 100, at position 1,"));
   CHECK_THROWS_WITH(read_one("far.txt", "abc abz"), Contains("far.txt: token 122, at position 6,"));
+}
+
+template <class Id>
+std::string bytes_of(const std::vector<Id>& ids) {
+  return {reinterpret_cast<const char*>(ids.data()), ids.size() * sizeof(Id)};
+}
+
+std::string llmc_header(std::int32_t magic, std::int32_t version, std::int32_t count) {
+  Ids header{magic, version, count};
+  header.resize(256);
+  return bytes_of(header);
+}
+
+TEST_CASE_METHOD(DataFixture, "a token file's header, or else the token type, says how wide its ids are") {
+  const Ids wide{151'643, 7, 70'000, 0, 9, 300, 11, 12, 13};
+  const std::vector<std::uint16_t> narrow{5, 60'000, 0};
+  const std::uint64_t block_bytes = GENERATE(18U, 4096U);
+  const auto ids_in = [&](const std::string& content, std::optional<TokenType> type = {}) {
+    return all_of(read_tokens(runtime, {folder.write("a.bin", content)},
+                              {.block_bytes = block_bytes, .token_type = type}));
+  };
+  CHECK(ids_in(bytes_of(wide), TokenType::Uint32) == wide);
+  CHECK(ids_in(bytes_of(wide), TokenType::Uint16).size() == 18);
+  CHECK(ids_in(llmc_header(20240801, 7, 9) + bytes_of(wide)) == wide);
+  CHECK(ids_in(llmc_header(20240520, 1, 3) + bytes_of(narrow), TokenType::Uint32) == Ids{5, 60'000, 0});
+  CHECK_THROWS_WITH(ids_in(bytes_of(wide)), Contains("seems to hold uint32") && Contains("data.token_type"));
+  CHECK_THROWS_WITH(ids_in(bytes_of(std::vector<std::int64_t>(8, 500)), TokenType::Uint32),
+                    Contains("int64"));
+  CHECK_THROWS_WITH(ids_in(bytes_of(narrow), TokenType::Uint32),
+                    Contains("6 bytes, which 4 does not divide"));
+  CHECK_THROWS_WITH(ids_in(llmc_header(20240520, 1, 4) + bytes_of(narrow)),
+                    Contains("header counts 4 tokens"));
+  CHECK_THROWS_WITH(ids_in(llmc_header(20240520, 2, 3) + bytes_of(narrow)), Contains("version 2"));
+
+  const std::string rows =
+      show("a.bin", bytes_of(wide), {.block_bytes = block_bytes, .token_type = TokenType::Uint32});
+  CHECK_THAT(rows, Catch::StartsWith("{\"token\":151643}\n{\"token\":7}\n") && Catch::EndsWith(":13}\n"));
+  CHECK(show("a.bin", llmc_header(20240801, 7, 9) + bytes_of(wide), {.block_bytes = block_bytes}) == rows);
+
+  const auto packed = [&](const std::string& content) {
+    const auto file = open_output(folder / "packed.bin.gz");
+    REQUIRE((file->Write(content).ok() && file->Close().ok()));
+    return all_of(read_tokens(runtime, {folder / "packed.bin.gz"}, {.block_bytes = block_bytes}));
+  };
+  CHECK(packed(llmc_header(20240801, 7, 9) + bytes_of(wide)) == wide);
+  CHECK_THROWS_WITH(packed(llmc_header(20240801, 7, 10) + bytes_of(wide)),
+                    Contains("header counts 10 tokens"));
 }
 
 TEST_CASE("locality keeps the work on the consumers' nodes, and without it every node works") {

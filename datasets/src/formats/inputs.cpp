@@ -40,6 +40,8 @@ void check_read_options(const std::vector<std::string>& files, const ReadOptions
     throw InvalidArgument{"a dialect is given, but no file is CSV or TSV"};
   if (!options.encoding.empty() && std::ranges::none_of(formats, is_text))
     throw InvalidArgument{"an encoding is given, but no file holds text"};
+  if (options.token_type && std::ranges::count(formats, Format::Tokens) == 0)
+    throw InvalidArgument{"a token type is given, but no file holds tokens"};
 }
 
 /// Spark and its kin keep their own books beside the data, such as _SUCCESS and _temporary/.

@@ -1,8 +1,10 @@
-// Reads JSON Lines. Arrow's own reader fails on a column that changes type, and rounds long ids.
+// Reads JSON Lines, and JSON lists. Arrow's own reader fails on a column that changes type, and rounds long
+// ids.
 
 #include <troupe/runtime/error.hpp>
 
 #include "formats/cells.hpp"
+#include "formats/json_list.hpp"
 #include "formats/paths.hpp"
 #include "formats/records.hpp"
 #include "formats/render.hpp"
@@ -14,6 +16,7 @@
 #include <nlohmann/json.hpp>
 
 #include <charconv>
+#include <istream>
 #include <span>
 #include <unordered_map>
 
@@ -53,7 +56,7 @@ struct JsonValue {
   }
 };
 
-/// Receives nlohmann's parsing events for one line.
+/// Receives nlohmann's parsing events for one row.
 class JsonTree {
  public:
   using Kind = JsonValue::Kind;
@@ -248,9 +251,32 @@ void emit_json(std::span<const JsonValue> rows, std::uint64_t skipped, const Rea
     emit_json(rows.subspan(first, std::min(share, rows.size() - first)), std::exchange(skipped, 0), reading);
 }
 
+/// After broken JSON there is no telling where the next row begins, so no row of a list is ever skipped.
+void read_json_list(const Reading& reading) {
+  JsonListText text{reading};
+  std::istream stream{&text};
+  std::vector<JsonValue> rows;
+  std::uint64_t emitted = 0;
+  while (text.next_object()) {
+    if (!rows.empty() && text.position() - emitted >= reading.options.block_bytes) {
+      emit_json(std::exchange(rows, {}), 0, reading);
+      emitted = text.position();
+    }
+    JsonTree tree;
+    if (!nlohmann::json::sax_parse(stream, &tree, nlohmann::json::input_format_t::json, /*strict=*/false))
+      text.refuse("in a row of the JSON list, " + tree.problem);
+    rows.push_back(std::move(tree.root));
+  }
+  emit_json(rows, 0, reading);
+}
+
 }  // namespace
 
 void read_json_lines(const Reading& reading) {
+  if (reading.part.layout.json_list) {
+    read_json_list(reading);
+    return;
+  }
   RecordChunks chunks{reading};
   while (const auto chunk = chunks.next()) {
     std::vector<JsonValue> rows;
@@ -265,11 +291,10 @@ void read_json_lines(const Reading& reading) {
       }
       ++skipped;
       if (reading.options.skip_bad_rows) return;
-      throw InvalidData{fmt::format("{}: {}; JSON Lines has one object on each line. {}",
-                                    chunks.place_of(offset), parsed ? "this is no object" : tree.problem,
-                                    trimmed(line).starts_with('[')
-                                        ? "`jq -c '.[]'` turns a JSON list into that"
-                                        : "Mend it, or use --skip-bad-rows")};
+      throw InvalidData{fmt::format(
+          "{}: {}; a JSON file must have one object on each line, or be one list of objects. Fix it, or use "
+          "--skip-bad-rows",
+          chunks.place_of(offset), parsed ? "this is no object" : tree.problem)};
     });
     emit_json(rows, skipped, reading);
   }

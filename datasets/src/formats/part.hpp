@@ -9,16 +9,20 @@
 
 namespace troupe::datasets {
 
-/// Where a text file's records end and, for a table, what its head has shown.
+/// Where a file's records end, and what its head has shown.
 struct Layout {
   char delimiter = '\0';
   char quote = '\0';
   std::vector<std::string> names;    ///< Empty for a column that has none.
-  std::uint64_t preamble_bytes = 0;  ///< Of decoded text, before the first row.
+  std::uint64_t preamble_bytes = 0;  ///< Of decoded text or of a header, before the first row.
   std::uint64_t title_lines = 0;     ///< Above the header, not blank, and skipped without being asked to.
   std::optional<char> decimal;       ///< If the first rows show which mark the file uses.
+  bool json_list = false;            ///< The rows are the objects of one JSON list, whatever its lines.
+  std::uint64_t token_bytes = 2;     ///< Of each id in a token file.
+  std::optional<std::uint64_t> token_count;  ///< If a token file has a header.
 
-  MSGPACK_DEFINE(delimiter, quote, names, preamble_bytes, title_lines, decimal)
+  MSGPACK_DEFINE(delimiter, quote, names, preamble_bytes, title_lines, decimal, json_list, token_bytes,
+                 token_count)
 };
 
 /// What one task reads of a file: bytes [begin, end), or those row groups.
@@ -50,6 +54,7 @@ struct Reading {
 void read_parquet(const Reading& reading);
 void read_csv(const Reading& reading);
 void read_json_lines(const Reading& reading);
+void read_token_ids(const Reading& reading);
 
 /// The columns that reading a Parquet file gives, and its parts.
 [[nodiscard]] Schema parquet_schema(const std::string& path);

@@ -138,7 +138,8 @@ std::optional<std::string_view> RecordChunks::next() {
   do {
     if (text_.size() > longest_record) refuse_long_record(place_of(0));
     fill();
-    chunk_size_ = exhausted_ ? text_.size() : scan_records(text_, part_.layout).whole;
+    chunk_size_ =
+        exhausted_ || part_.layout.json_list ? text_.size() : scan_records(text_, part_.layout).whole;
   } while (!exhausted_ && chunk_size_ == 0);
   finished_ = exhausted_;
   return std::string_view{text_}.substr(0, chunk_size_);

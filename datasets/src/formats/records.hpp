@@ -19,7 +19,8 @@ inline constexpr std::uint64_t longest_record = std::uint64_t{64} << 20U;
 /// Where the part that starts at `begin` in a plain file should end: after a record, about `bytes` on.
 [[nodiscard]] std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64_t bytes);
 
-/// A part's text in chunks of whole records, unpacked and decoded as text.hpp describes.
+/// A part's text in chunks of whole records, unpacked and decoded as text.hpp describes. The chunks of a JSON
+/// list may end anywhere.
 class RecordChunks {
  public:
   RecordChunks(Part part, std::uint64_t chunk_bytes);

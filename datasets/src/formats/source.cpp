@@ -4,8 +4,10 @@
 
 #include "formats/cells.hpp"
 #include "formats/inputs.hpp"
+#include "formats/json_list.hpp"
 #include "formats/paths.hpp"
 #include "formats/records.hpp"
+#include "formats/token_file.hpp"
 
 #include <arrow/compute/cast.h>
 #include <fmt/format.h>
@@ -20,6 +22,8 @@ Part whole_file(const std::string& path, const ReadOptions& options) {
   Part part{path, format_to_read(path, options)};
   if (is_text(part.format)) part.encoding = options.encoding;
   if (is_table_text(part.format)) part.layout = csv_layout(part, options.dialect);
+  if (part.format == Format::JsonLines) part.layout.json_list = holds_json_list(part);
+  if (part.format == Format::Tokens) part.layout = token_layout(path, options.token_type);
   return part;
 }
 
@@ -31,25 +35,6 @@ void read_lines(const Reading& reading) {
       if (reading.options.keep_blank_lines || !trimmed(line).empty()) lines.push_back(line);
     });
     reading.emit(batch_of({"text"}, {text_cells(lines, true)}, std::ssize(lines)), 0);
-  }
-}
-
-void read_token_ids(const Reading& reading) {
-  const Part& part = reading.part;
-  std::shared_ptr<arrow::io::InputStream> stream = open_unpacked(part.path);
-  if (part.begin > 0) {
-    const auto file = open_input(part.path);
-    must(file->Seek(static_cast<std::int64_t>(part.begin)), part.path);
-    stream = file;
-  }
-  const auto wanted = static_cast<std::int64_t>(reading.options.block_bytes / 2 * 2);
-  for (bool more = true; more;) {
-    const auto bytes = must(stream->Read(wanted), part.path);
-    if (bytes->size() % 2 != 0)
-      throw InvalidData{part.path + " has an odd number of bytes, so it cannot hold uint16 token ids"};
-    const std::int64_t count = bytes->size() / 2;
-    reading.emit(batch_of({"token"}, {std::make_shared<arrow::UInt16Array>(count, bytes)}, count), 0);
-    more = part.end == Part::to_the_end && bytes->size() == wanted;
   }
 }
 
@@ -198,7 +183,7 @@ std::optional<Part> PartLister::next() {
     files_.pop_front();
     if (file.format == Format::Parquet) {
       std::ranges::copy(parquet_parts(file.path, options_.block_bytes), std::back_inserter(listed_));
-    } else if (is_compressed(file.path) || !file.encoding.empty() ||
+    } else if (is_compressed(file.path) || !file.encoding.empty() || file.layout.json_list ||
                (is_text(file.format) &&
                 encoding_of(file.path, first_bytes(file.path, 4096)).unit_bytes > 1)) {
       return file;
@@ -213,8 +198,9 @@ std::optional<Part> PartLister::next() {
   }
   Part part = *rest_;
   // Decoding never shrinks a preamble to less than a quarter, so this keeps it within the first part.
+  const std::uint64_t unit = part.layout.token_bytes;
   const std::uint64_t bytes =
-      options_.block_bytes / 2 * 2 + (part.begin == 0 ? 4 * part.layout.preamble_bytes : 0);
+      options_.block_bytes / unit * unit + (part.begin == 0 ? 4 * part.layout.preamble_bytes : 0);
   if (std::cmp_less(part.begin + bytes, must(open_input(part.path)->GetSize(), part.path))) {
     part.end = part.format == Format::Tokens ? part.begin + bytes : next_record_cut(part, part.begin, bytes);
   }

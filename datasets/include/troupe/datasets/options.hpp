@@ -15,10 +15,12 @@ enum class Format : std::uint8_t {
   Parquet,
   Csv,
   Tsv,
-  JsonLines,
-  Text,    ///< A row for each line, in a column `text`.
-  Tokens,  ///< A row for each little-endian uint16, in a column `token`.
+  JsonLines,  ///< An object on each line. A file that is one JSON list of objects is read too.
+  Text,       ///< A row for each line, in a column `text`.
+  Tokens,     ///< A row for each little-endian token id, in a column `token`.
 };
+
+enum class TokenType : std::uint8_t { Uint16, Uint32 };
 
 enum class DateOrder : std::uint8_t { DayFirst, MonthFirst };
 
@@ -27,6 +29,7 @@ enum class Statistic : std::uint8_t { Count, Sum, Mean, Min, Max };
 }  // namespace troupe::datasets
 
 MSGPACK_ADD_ENUM(troupe::datasets::Format)
+MSGPACK_ADD_ENUM(troupe::datasets::TokenType)
 MSGPACK_ADD_ENUM(troupe::datasets::DateOrder)
 MSGPACK_ADD_ENUM(troupe::datasets::Statistic)
 
@@ -62,11 +65,12 @@ struct ReadOptions {
   bool skip_bad_rows = false;     ///< Count ragged rows and broken JSON lines in the stats, rather than fail.
   bool keep_blank_lines = false;  ///< In text files.
   std::uint64_t block_bytes = std::uint64_t{8} << 20U;  ///< About how much input makes one block.
-  std::string encoding;       ///< Of text files, as iconv names it. By default it is worked out.
-  bool path_columns = false;  ///< A folder such as year=2025 gives the rows below it a text column.
+  std::string encoding;                 ///< Of text files, as iconv names it. By default it is worked out.
+  bool path_columns = false;            ///< A folder such as year=2025 gives the rows below it a text column.
+  std::optional<TokenType> token_type;  ///< Of token files that have no header. By default, Uint16.
 
   MSGPACK_DEFINE(format, columns, types, dialect, as_text, skip_bad_rows, keep_blank_lines, block_bytes,
-                 encoding, path_columns)
+                 encoding, path_columns, token_type)
 };
 
 struct WriteOptions {

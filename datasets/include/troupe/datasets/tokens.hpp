@@ -1,6 +1,7 @@
 #pragma once
 
 #include <troupe/datasets/block.hpp>
+#include <troupe/datasets/options.hpp>
 #include <troupe/runtime/context.hpp>
 
 #include <cstdint>
@@ -35,10 +36,18 @@ struct TokenOptions {
   std::uint64_t block_bytes = std::uint64_t{2} << 20U;  ///< About how much of a file makes one block.
   /// In Parquet, CSV, TSV and JSON Lines files. Each of its rows is followed by a line end.
   std::string text_column = "text";
+  /// Of token files that have no header. Unless given it is Uint16, and a file that looks wider is an error.
+  std::optional<TokenType> token_type;
+  /// If it is set, this takes the place of `tokenize` for each block of a file but the first. A tokenizer
+  /// that marks the start of a text needs it.
+  std::function<Future<Block>(const CallOptions&, const Future<Block>&)> tokenize_continuation;
 };
 
-/// Whether a file holds little-endian uint16 token ids, rather than text. Its name tells: *.bin.
+/// Whether a file holds little-endian token ids, rather than text. Its name tells: *.bin.
 [[nodiscard]] bool is_token_file(const std::string& path);
+
+/// The columns of a table's first rows. It is empty for a file of text or of tokens.
+[[nodiscard]] std::vector<std::string> first_columns(const std::string& path);
 
 /// Reads and tokenizes files, in the order given, as tasks, and waits for them. Throws an Error that names
 /// a file that is missing, empty or unreadable, or has a token outside the vocabulary.
