@@ -98,6 +98,16 @@ TEST_CASE_METHOD(TuningJob, "either form of row gives the same loss in every for
   }
 }
 
+TEST_CASE_METHOD(TuningJob, "a tuned model is tuned further in the format of its own template",
+                 "[instruction]") {
+  config.optimizer.learning_rate = 0;
+  const double asked = train()[0].at("loss");
+  config.model.from = config.run.output + "/model";
+  config.data.chat_format.reset();
+  CHECK(train()[0].at("loss") == asked);
+  CHECK_THAT(notices, Contains(R"(the model's chat template has the format "plain")"));
+}
+
 TEST_CASE_METHOD(TuningJob, "a system column is the first message", "[instruction]") {
   config.data.train = {folder.write("column.jsonl", R"({"system": "s", "prompt": "a", "completion": "b"})")};
   const double from_column = train()[0].at("loss");
@@ -137,15 +147,15 @@ TEST_CASE_METHOD(TuningJob, "a bad row is named", "[instruction]") {
   const std::vector<std::pair<std::string, std::string>> faults{
       {R"({"prompt": "a"})", R"("completion" is missing or empty)"},
       {R"({"text": "a"})", R"(it has neither "messages" nor "prompt")"},
-      {R"({"prompt": "a", "completion": [{"from": "gpt", "value": "b"}]})",
-       R"(message 1 of "completion" has no "role")"},
+      {R"({"prompt": "a", "completion": [{"from": "human", "value": "b"}]})",
+       R"("completion" must be one message from the assistant)"},
       {R"({"messages": [{"role": "assistant", "content": "", "tool_calls": [{"id": "a"}]}]})",
-       R"(message 1 of "messages" has "tool_calls")"},
-      {R"({"messages": [{"role": "assistant", "content": "a", "weight": 0}]})",
-       R"(message 1 of "messages" has "weight")"},
+       R"(message 1 of "messages" has a tool call without a "name")"},
+      {R"({"messages": [{"role": "assistant", "content": "a", "weight": 0.5}]})",
+       R"(message 1 of "messages" has the "weight" 0.5)"},
       {R"({"messages": "hello"})", R"("messages" must be a list)"},
       {R"({"messages": [{"role": "user", "content": "a"}]})", R"("messages" has none from the assistant)"},
-      {R"({"messages": [{"role": "gpt", "content": "a"}]})", R"(message 1 of "messages" has the role "gpt")"},
+      {R"({"messages": [{"role": "bot", "content": "a"}]})", R"(message 1 of "messages" has the role "bot")"},
       {R"({"messages": [{"role": "assistant"}]})", R"(message 1 of "messages" has no "content")"}};
   for (const auto& [row, fault] : faults) {
     config.data.train = {folder.write("bad.jsonl", std::string{five_rows} + row)};

@@ -22,6 +22,7 @@ TEST_CASE("the byte tokenizer's ids are the bytes") {
   CHECK(bytes.encode("a é\n\u00AD") == ids);
   CHECK(bytes.decode(ids) == "a é\n\u00AD");
   CHECK(bytes.decode(Ids{0xC3, 'x', 300}) == "\uFFFDx\uFFFD");
+  CHECK(bytes.decode(Ids{0xF0, 0x9F, 0x99, 'x', 0xE0, 0x80}) == "\uFFFDx\uFFFD\uFFFD");
   CHECK_THROWS_AS(bytes.encode("\xFF"), InvalidData);
 }
 
@@ -34,7 +35,16 @@ TEST_CASE("merges apply best first, within words, in either spelling") {
   CHECK(tokenizer.encode("a ab<end>b") == Ids{0, 5, 9, 1});
   CHECK(tokenizer.decode(Ids{0, 5, 9, 1}) == "a ab<end>b");
   CHECK(tokenizer.encode(std::string(20'000, 'a')) == Ids(10'000, 3));
-  CHECK_THROWS_WITH(tokenizer.encode("c"), "small.json has no token for the byte 99");
+}
+
+TEST_CASE("a byte that has no token is dropped, and a warning names it") {
+  const Tokenizer tokenizer{small_tokenizer(R"(["a b"])"), "small.json"};
+  CHECK(tokenizer.encode("ab\x04"
+                         "ba") == Ids{4, 1, 0});
+  CHECK_THAT(tokenizer.drop_warning("ab\x04").value(),
+             Catch::StartsWith("small.json has no token for the byte 0x04"));
+  CHECK(!tokenizer.drop_warning("ab<end>"));
+  CHECK(!Tokenizer{Tokenizer::bytes_json(), "bytes"}.may_drop());
 }
 
 TEST_CASE("text is split into words as GPT-2 splits it") {
@@ -98,9 +108,85 @@ TEST_CASE("start tokens come before a prompt, once") {
                     Catch::Contains("tokens after it are not supported"));
 }
 
+TEST_CASE("the NFC normalizer composes characters") {
+  const Tokenizer tokenizer{R"({"normalizer": {"type": "NFC"},)" + Tokenizer::bytes_json().substr(1),
+                            "t.json"};
+  const auto normalized = [&](std::string_view text) { return tokenizer.decode(tokenizer.encode(text)); };
+  CHECK(normalized("e\u0301 \u212B \u1112\u1161\u11AB") == "\u00E9 \u00C5 \uD55C");
+  CHECK(normalized("\uAC00\u11A7") == "\uAC00\u11A7");
+}
+
+/// A vocabulary in SentencePiece's spelling, in which only the bytes of a line end and of é have tokens.
+Tokenizer sentencepiece(const std::string& stages, const std::string& token_options = R"("special": true)") {
+  return {"{" + stages + R"(, "added_tokens": [{"id": 1, "content": "<s>", )" + token_options + R"(}],
+      "decoder": {"type": "Sequence", "decoders": [{"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+          {"type": "ByteFallback"}, {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}]},
+      "model": {"byte_fallback": true, "unk_token": "<unk>", "fuse_unk": true, "merges": ["▁ a", "▁ ▁"],
+          "vocab": {"<unk>": 0, "<s>": 1, "▁": 2, "a": 3, "▁a": 4, "▁▁": 5, "<0x0A>": 6, "<0xC3>": 7, "<0xA9>": 8,
+                    "<": 9, "s": 10, ">": 11}}})",
+          "t.json"};
+}
+
+constexpr const char* legacy_normalizer = R"("normalizer": {"type": "Sequence", "normalizers": [
+    {"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]})";
+
+std::string metaspace(const std::string& scheme, const std::string& split = "false") {
+  return R"("pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": ")" + scheme +
+         R"(", "split": )" + split + "}";
+}
+
+TEST_CASE("each form of SentencePiece puts a space before its own stretches of text") {
+  CHECK(sentencepiece(legacy_normalizer).encode("a<s>a<s> a") == Ids{4, 1, 4, 1, 2, 4});
+  CHECK(sentencepiece(metaspace("always")).encode("a<s>a<s> a") == Ids{4, 1, 4, 1, 4});
+  CHECK(sentencepiece(metaspace("first")).encode("a<s>a<s> a") == Ids{4, 1, 3, 1, 4});
+  CHECK(sentencepiece(metaspace("never")).encode("a<s>a<s> a") == Ids{3, 1, 3, 1, 4});
+  CHECK(sentencepiece(metaspace("first")).encode("a   a") == Ids{4, 5, 4});
+  CHECK(sentencepiece(metaspace("first", "true")).encode("a   a") == Ids{4, 2, 2, 4});
+}
+
+TEST_CASE("a continuation gains no space when it is encoded, and loses none when it is decoded") {
+  const Tokenizer tokenizer = sentencepiece(GENERATE(std::string{legacy_normalizer}, metaspace("first")));
+  CHECK(tokenizer.encode(" a\n", {.continues = true}) == Ids{4, 6});
+  CHECK(tokenizer.encode("\n", {.continues = true}) == Ids{6});
+  CHECK(tokenizer.decode(Ids{4, 4}) == "a a");
+  CHECK(tokenizer.decode_continuation(Ids{4, 4}) == " a a");
+}
+
+TEST_CASE("a character without a token falls back to its bytes, and then to the unknown token") {
+  const Tokenizer tokenizer = sentencepiece(legacy_normalizer);
+  CHECK(tokenizer.encode("aé\na世界a") == Ids{4, 7, 8, 6, 3, 0, 3});
+  CHECK(tokenizer.decode(Ids{4, 7, 8, 6}) == "aé\n");
+  CHECK(tokenizer.decode(Ids{4, 6, 7, 3}) == "a\uFFFD\uFFFDa");
+  CHECK(!tokenizer.may_drop());
+}
+
+TEST_CASE("an added token may take the spaces beside it, or be found after normalizing") {
+  CHECK(sentencepiece(metaspace("first"), R"("lstrip": true)").encode("a \n<s> a") == Ids{4, 1, 4});
+  CHECK(sentencepiece(metaspace("first"), R"("rstrip": true)").encode("a <s>\u00A0 a") == Ids{4, 2, 1, 3});
+  CHECK(sentencepiece(legacy_normalizer, R"("normalized": true)").encode("<s>a<s> <s>") ==
+        Ids{1, 3, 9, 10, 11, 1});
+}
+
+TEST_CASE("a special token in a literal range stays text") {
+  const EncodeOptions second{.literal = {{3, 7}}};
+  CHECK(sentencepiece(metaspace("first")).encode("<s> <s> <s>", second) == Ids{1, 2, 9, 10, 11, 2, 1});
+  CHECK(sentencepiece(legacy_normalizer, R"("normalized": true)").encode("<s> <s> <s>", second) ==
+        Ids{1, 2, 9, 10, 11, 1});
+  const Tokenizer ordinary = sentencepiece(metaspace("first"), R"("special": false)");
+  CHECK(ordinary.encode("<s> <s>", second) == Ids{1, 2, 1});
+  CHECK(ordinary.encode("<s> <s>", {.literal = second.literal, .also_special = {1}}) == Ids{1, 2, 9, 10, 11});
+}
+
 TEST_CASE("another kind of tokenizer is refused by name") {
-  CHECK_THROWS_WITH(Tokenizer(small_tokenizer("[]", "Metaspace"), "small.json"),
-                    R"(small.json: pre_tokenizer.type is "Metaspace"; only "ByteLevel" is supported)");
+  CHECK_THROWS_WITH(Tokenizer(small_tokenizer("[]", "Whitespace"), "small.json"),
+                    Catch::StartsWith(R"(small.json: pre_tokenizer.type is "Whitespace")"));
+  CHECK_THROWS_WITH(sentencepiece(R"("normalizer": {"type": "NFKC"})"),
+                    Catch::Contains(R"(normalizer.type is "NFKC")"));
+  CHECK_THROWS_AS(sentencepiece(R"("normalizer": {"type": "Lowercase"})"), Unsupported);
+  const std::string tenfold = R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aaaaaaaaaa"})";
+  CHECK_THROWS_WITH(sentencepiece(R"("normalizer": {"type": "Sequence", "normalizers": [)" + tenfold + "," +
+                                  tenfold + "," + tenfold + "]}"),
+                    Catch::Contains("at most 256 times"));
   CHECK_THROWS_WITH(Tokenizer(small_tokenizer(R"(["b a"])"), "small.json"),
                     Catch::Contains("model.merges[0] is \"b a\""));
 }

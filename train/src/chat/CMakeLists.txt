@@ -1,1 +1,3 @@
-target_sources(troupe_train_local PRIVATE cells.cpp chat.cpp chat_model.cpp)
+target_sources(troupe_train_local PRIVATE
+  cells.cpp chat.cpp chat_model.cpp chat_style.cpp chat_text.cpp known_templates.cpp python_json.cpp
+  saved_template.cpp template_outline.cpp)

@@ -5,21 +5,36 @@
 
 #include "chat/chat.hpp"
 
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace troupe::train {
 
 /// Nothing stands for a null, or for a column that the row lacks.
 using Cell = std::optional<std::string>;
 
-/// A list of messages, with at least one answer.
-[[nodiscard]] Conversation conversation_in(const std::string& messages);
+/// A list of messages in OpenAI's or ShareGPT's spelling, such as a request to a server holds.
+[[nodiscard]] Conversation messages_in(const std::string& messages, const std::string& column = "messages");
+
+/// The same, with at least one answer to learn.
+[[nodiscard]] Conversation conversation_in(const std::string& messages,
+                                           const std::string& column = "messages");
 
 /// The user's text, or a list of messages.
 [[nodiscard]] Conversation prompt_in(const Cell& cell);
 
 /// Text, or a list of one answer, before which the prompt's messages may be repeated.
 [[nodiscard]] Message answer_in(const Cell& cell, const std::string& column, const Conversation& prompt);
+
+/// Alpaca's earlier turns: a list of [question, answer] pairs.
+[[nodiscard]] Conversation history_in(const Cell& cell);
+
+/// A list of objects that describe functions.
+[[nodiscard]] Tools tools_in(const Cell& cell);
+
+/// A list of whole numbers, in which true and false count as 1 and 0.
+[[nodiscard]] std::vector<std::int32_t> integers_in(const std::string& list, const std::string& column);
 
 }  // namespace troupe::train

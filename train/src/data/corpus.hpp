@@ -7,6 +7,7 @@
 #include "trainer/run_folder.hpp"
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,11 +20,12 @@ std::string settle_tokenizer(const std::string& asked, ModelFiles& model);
 class Corpus {
  public:
   /// Finds the files and checks the tokenizer and the chat format, which become `model`'s if they are not
-  /// already. The `output` of the run is left out, where it lies among the data.
+  /// already. The `output` of the run is left out, where it lies among the data. `notify` is told which
+  /// chat format was found and, once each, what the files hold that is not trained on.
   Corpus(const Context& context, const DataConfig& data, ModelFiles& model, const RunFolder& output,
          std::function<void(const std::string&)> notify);
 
-  /// Whether the rows are conversations, and not running text.
+  /// Whether the rows are conversations or lists of token ids, and not running text.
   [[nodiscard]] bool has_conversations() const { return chat_.has_value(); }
 
   /// Each reads its files, for ranks on the `consumers`' nodes. There is at least one sequence, unless no
@@ -32,11 +34,15 @@ class Corpus {
   [[nodiscard]] Samples read_validation(const std::vector<NodeId>& consumers) const;
 
  private:
+  [[nodiscard]] ChatStyle settle_chat_format(const DataConfig& data, const Tokenizer& tokenizer,
+                                             ModelFiles& model) const;
+  void report(std::string_view key, const RowWarnings& warnings) const;
   [[nodiscard]] Samples read(std::string_view key, const std::vector<std::string>& files,
                              const std::vector<NodeId>& consumers) const;
-  [[nodiscard]] datasets::Tokens read_text(const std::vector<std::string>& files,
+  [[nodiscard]] datasets::Tokens read_text(std::string_view key, const std::vector<std::string>& files,
                                            const std::vector<NodeId>& consumers) const;
-  [[nodiscard]] Examples read_conversations(ExampleOptions options, const std::vector<std::string>& files,
+  [[nodiscard]] Examples read_conversations(std::string_view key, ExampleOptions options,
+                                            const std::vector<std::string>& files,
                                             const std::vector<NodeId>& consumers) const;
 
   const Context& context_;
@@ -46,6 +52,12 @@ class Corpus {
   std::size_t sequence_length_;
   datasets::TokenOptions options_;
   std::optional<ExampleOptions> chat_;
+  std::string tokenizer_name_;
+  std::optional<Future<std::string>> tokenizer_json_;  ///< Token files need none.
+  bool tokenizer_may_drop_ = false;
+  // A run reads its files again after each restart.
+  mutable std::set<std::string> reported_;
+  mutable bool reported_drop_ = false;
 };
 
 }  // namespace troupe::train

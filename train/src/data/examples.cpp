@@ -1,6 +1,6 @@
 #include "data/examples.hpp"
 
-#include "data/text_rows.hpp"
+#include "data/row_forms.hpp"
 #include "tokenizer/cached.hpp"
 
 #include <fmt/core.h>
@@ -14,38 +14,38 @@ namespace {
 /// More than the rows that a shuffle mixes at one time.
 constexpr std::uint64_t most_held_example_tokens = std::uint64_t{1} << 28U;
 
-Conversation turns_at(const TextRows& rows, std::size_t row) {
-  const Cell& prompt = rows.at("prompt", row);
-  const Cell& completion = rows.at("completion", row);
-  if (const Cell& messages = rows.at("messages", row)) {
-    // Well-known datasets repeat the first message as "prompt", so only a second answer is in doubt.
-    if (completion) throw InvalidData{R"(it has both "messages" and "completion"; keep one)"};
-    return conversation_in(*messages);
-  }
-  if (!prompt && !completion) throw InvalidData{R"(it has neither "messages" nor "prompt" and "completion")"};
-  Conversation conversation = prompt_in(prompt);
-  conversation.push_back(answer_in(completion, "completion", conversation));
-  return conversation;
-}
+constexpr std::size_t most_row_warnings = 100;
 
-Conversation conversation_at(const TextRows& rows, std::size_t row) {
-  Conversation conversation = turns_at(rows, row);
-  const Message system{"system", rows.at("system", row).value_or("")};
-  if (system.content.empty() || conversation.front() == system) return conversation;
-  if (conversation.front().role == "system")
-    throw InvalidData{R"(its "system" differs from its first message; keep one)"};
-  conversation.insert(conversation.begin(), system);
-  return conversation;
+EncodedChat encode_row(RowReader& reader, const std::optional<ChatEncoder>& encoder) {
+  if (reader.has_token_ids()) return reader.token_ids();
+  const Conversation conversation = reader.conversation();
+  if (!encoder)
+    throw InvalidData{R"(it is a conversation among rows of "input_ids", so set data.chat_format)"};
+  return encoder->encode(conversation, encoder->style().lists_tools() ? reader.tools() : Tools{});
 }
 
 ExampleBlock tokenize_rows(const TextRows& rows, const std::string& tokenizer_json,
                            const ExampleRecipe& recipe) {
-  const ChatEncoder encoder{cached_tokenizer(tokenizer_json, recipe.tokenizer_name), recipe.style};
+  std::optional<ChatEncoder> encoder;
+  if (recipe.has_style)
+    encoder.emplace(cached_tokenizer(tokenizer_json, recipe.tokenizer_name), recipe.style);
   std::vector<std::int32_t> tokens;
   std::vector<std::uint64_t> ends;
   ExampleCounts counts;
+  RowWarnings& warnings = counts.warnings;
+  warnings.unused_columns = unknown_columns(rows);
   rows.for_each([&](std::size_t row) {
-    const EncodedChat chat = encoder.encode(conversation_at(rows, row));
+    RowReader reader{rows, row};
+    const EncodedChat chat = encode_row(reader, encoder);
+    reader.add_unread_columns(warnings.unused_columns);
+    for (const std::string& sentence : chat.warnings) warnings.add(sentence, rows.place_of(row));
+    if (chat.drop_warning && !warnings.drop_warning)
+      warnings.drop_warning = fmt::format("{} (first in {})", *chat.drop_warning, rows.place_of(row));
+    // The first token is only ever an input.
+    if (chat.tokens.empty() || std::count(chat.in_answer.begin() + 1, chat.in_answer.end(), true) == 0) {
+      warnings.add("a row in which no token has a loss is left out", rows.place_of(row));
+      return;
+    }
     require_in_vocabulary(chat.tokens, recipe.vocabulary);
     std::size_t length = std::min<std::size_t>(chat.tokens.size(), recipe.most_inputs + 1);
     if (length < chat.tokens.size()) ++counts.truncated;
@@ -73,9 +73,25 @@ void add_counts(ExampleCounts& total, const ExampleCounts& more) {
   total.dropped += more.dropped;
   total.tokens += more.tokens;
   total.longest = std::max(total.longest, more.longest);
+  total.warnings.add(more.warnings);
 }
 
 }  // namespace
+
+void RowWarnings::add(const std::string& sentence, const std::string& place) {
+  if (sentences.size() < most_row_warnings || sentences.contains(sentence)) {
+    sentences.emplace(sentence, place);
+  } else {
+    sentences.emplace(fmt::format("there are more warnings about rows than the {} shown", most_row_warnings),
+                      place);
+  }
+}
+
+void RowWarnings::add(const RowWarnings& later) {
+  for (const auto& [sentence, place] : later.sentences) add(sentence, place);
+  unused_columns.insert(later.unused_columns.begin(), later.unused_columns.end());
+  if (!drop_warning) drop_warning = later.drop_warning;
+}
 
 void add_example_tasks(Registry& code) {
   code.add<tokenize_rows>("troupe.train.tokenize_rows").add<count_examples>("troupe.train.count_examples");
@@ -102,18 +118,19 @@ Examples read_examples(const Context& context, const std::vector<std::string>& f
     in_flight.pop_front();
     examples.ends.push_back(examples.counts.rows);
   };
-  read_text_rows(context, files, {"messages", "prompt", "completion", "system"}, options.locality,
-                 [&](const TextRows& rows) {
-                   if (in_flight.size() >= most_in_flight) collect_oldest();
-                   CallOptions place{.spread = true, .locality = false};
-                   if (locality && !options.consumers.empty()) {
-                     place = {.node = options.consumers[examples.blocks.size() % options.consumers.size()]};
-                   }
-                   examples.blocks.push_back(
-                       context.call<tokenize_rows>(place, rows, options.tokenizer_json, options.recipe));
-                   in_flight.push_back(context.call<count_examples>(
-                       {.spread = !locality, .locality = locality}, examples.blocks.back()));
-                 });
+  const auto launch = [&](const TextRows& rows) {
+    if (in_flight.size() >= most_in_flight) collect_oldest();
+    CallOptions place{.spread = true, .locality = false};
+    if (locality && !options.consumers.empty()) {
+      place = {.node = options.consumers[examples.blocks.size() % options.consumers.size()]};
+    }
+    examples.blocks.push_back(
+        context.call<tokenize_rows>(place, rows, options.tokenizer_json, options.recipe));
+    in_flight.push_back(
+        context.call<count_examples>({.spread = !locality, .locality = locality}, examples.blocks.back()));
+  };
+  read_text_rows(context, files, {example_columns.begin(), example_columns.end()}, options.locality, launch,
+                 options.renamed);
   while (!in_flight.empty()) collect_oldest();
   return examples;
 }

@@ -3,6 +3,7 @@
 #include <troupe/runtime/context.hpp>
 
 #include "chat/cells.hpp"
+#include "data/column_names.hpp"
 
 #include <cstdint>
 #include <functional>
@@ -20,23 +21,28 @@ struct TextRows {
   std::uint64_t count = 0;
   std::map<std::string, std::vector<Cell>> columns;
   std::vector<std::string> names;  ///< Of all the columns that these rows have, asked for or not.
+  ColumnNames renamed;
 
   /// `column` is one of those that were asked for.
   [[nodiscard]] const Cell& at(const std::string& column, std::size_t row) const {
     return columns.at(column)[row];
   }
   [[nodiscard]] bool has(const std::string& column) const;
+  /// Whether `column` is read from the file's column `name`.
+  [[nodiscard]] bool is_source_of(const std::string& column, const std::string& name) const;
+  /// Such as "rows.jsonl, row 7".
+  [[nodiscard]] std::string place_of(std::size_t row) const;
 
   /// Calls `visit` with each row's index. Names the file and the row in an InvalidData that it throws.
   void for_each(const std::function<void(std::size_t)>& visit) const;
 
-  MSGPACK_DEFINE(file, first, count, columns, names)
+  MSGPACK_DEFINE(file, first, count, columns, names, renamed)
 };
 
 /// Reads files of any dataset format, in order. `columns` are in lower case, and match names in any case.
-/// Throws InvalidData for a file without rows.
+/// Throws InvalidData for a file without rows, or without a column that `renamed` names.
 void read_text_rows(const Context& context, const std::vector<std::string>& files,
                     const std::vector<std::string>& columns, std::optional<bool> locality,
-                    const std::function<void(const TextRows&)>& visit);
+                    const std::function<void(const TextRows&)>& visit, const ColumnNames& renamed = {});
 
 }  // namespace troupe::train

@@ -1,5 +1,7 @@
 #include "tokenizer/pipeline.hpp"
 
+#include <troupe/datasets/text.hpp>
+
 #include <cctype>
 
 namespace troupe::train {
@@ -7,14 +9,7 @@ namespace {
 
 constexpr std::size_t most_stages = 64;
 constexpr std::size_t most_start_tokens = 1024;
-
-/// A Sequence's stages, or else the one stage that `field` is.
-std::vector<JsonField> stages_of(const JsonField& field, const std::string& list) {
-  if (field["type"].text() != "Sequence") return {field};
-  std::vector<JsonField> stages = field[list].items();
-  if (stages.empty() || stages.size() > most_stages) field[list].refuse("a list of 1 to 64 stages");
-  return stages;
-}
+constexpr std::size_t most_growth = 256;
 
 std::string literal_pattern(const std::string& text) {
   std::string pattern;
@@ -38,11 +33,28 @@ void add_split(const JsonField& stage, WordSplitter& splitter) {
 
 }  // namespace
 
-WordSplitter read_pre_tokenizer(const JsonField& field) {
-  if (!field.has("type")) field.refuse("ByteLevel");
+std::vector<JsonField> stages_of(const JsonField& field, const std::string& list) {
+  if (field["type"].text() != "Sequence") return {field};
+  std::vector<JsonField> stages = field[list].items();
+  if (stages.empty() || stages.size() > most_stages) field[list].refuse("a list of 1 to 64 stages");
+  return stages;
+}
+
+void refuse_stage(const JsonField& stage, std::string_view supported) {
+  try {
+    stage["type"].refuse("one of " + std::string{supported} + ", the only stages supported there");
+  } catch (const InvalidData& error) {
+    throw Unsupported{error.what()};
+  }
+}
+
+PreTokenizer read_pre_tokenizer(const JsonField& field) {
   std::vector<JsonField> stages = stages_of(field, "pretokenizers");
   const JsonField last = stages.back();
   stages.pop_back();
+  if (stages.empty() && last["type"].text() == "Metaspace") return {.metaspace = read_metaspace(last)};
+  if (stages.empty() && last["type"].text() != "ByteLevel")
+    refuse_stage(last, R"("ByteLevel" and "Metaspace")");
 
   WordSplitter splitter;
   for (const JsonField& stage : stages) {
@@ -56,8 +68,8 @@ WordSplitter read_pre_tokenizer(const JsonField& field) {
   }
   last.only_supports("type", "ByteLevel");
   last.only_supports("add_prefix_space", false);
-  if (!last.has("use_regex") || last["use_regex"].flag()) splitter.add(gpt2_word_pattern);
-  return splitter;
+  if (read_flag(last, "use_regex", true)) splitter.add(gpt2_word_pattern);
+  return {.byte_level = true, .splitter = std::move(splitter)};
 }
 
 std::vector<std::int32_t> read_post_processor(const JsonField& field) {
@@ -80,6 +92,42 @@ std::vector<std::int32_t> read_post_processor(const JsonField& field) {
     start.insert(start.begin(), added.begin(), added.end());
   }
   return start;
+}
+
+Metaspace read_metaspace(const JsonField& stage) {
+  Metaspace metaspace{.mark = read_character(stage["replacement"]), .split = read_flag(stage, "split", true)};
+  const std::string scheme = stage.has("prepend_scheme") ? stage["prepend_scheme"].text() : "always";
+  if (scheme == "never" || !read_flag(stage, "add_prefix_space", true)) {
+    metaspace.prepend = PrependScheme::Never;
+  } else if (scheme == "first") {
+    metaspace.prepend = PrependScheme::First;
+  } else if (scheme != "always") {
+    stage["prepend_scheme"].refuse(R"("always", "first" or "never")");
+  }
+  return metaspace;
+}
+
+std::string read_replaced_text(const JsonField& stage) {
+  const JsonField pattern = stage["pattern"];
+  if (!pattern.has("String") || pattern["String"].text().empty())
+    pattern.refuse(R"(a "String" that is not empty; a "Regex" is not supported here)");
+  return pattern["String"].text();
+}
+
+std::string read_character(const JsonField& field) {
+  const std::string& text = field.text();
+  if (text.empty() || datasets::utf8_length(text) != text.size()) field.refuse("one character");
+  return text;
+}
+
+bool read_flag(const JsonField& object, const std::string& key, bool otherwise) {
+  return object.has(key) ? object[key].flag() : otherwise;
+}
+
+std::string Growth::admit(const JsonField& inserted) {
+  factor_ *= std::max<std::size_t>(inserted.text().size(), 1);
+  if (factor_ > most_growth) inserted.refuse("shorter; the stages may lengthen a text at most 256 times");
+  return inserted.text();
 }
 
 std::int32_t read_token_id(const JsonField& field) {

@@ -1,158 +1,208 @@
-#include <troupe/datasets/text.hpp>
 #include <troupe/train/tokenizer.hpp>
 
 #include "files/json.hpp"
-#include "tokenizer/merges.hpp"
+#include "tokenizer/added_tokens.hpp"
+#include "tokenizer/bpe_model.hpp"
+#include "tokenizer/detokenizer.hpp"
+#include "tokenizer/normalizer.hpp"
 #include "tokenizer/pipeline.hpp"
+#include "tokenizer/unicode.hpp"
+
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <map>
 #include <unordered_map>
 
 namespace troupe::train {
 namespace {
 
-constexpr std::string_view replacement_character = "\uFFFD";
+constexpr const char* sentencepiece_mark = "\u2581";
 
-/// How a tokenizer.json writes each byte: as itself if it is visible, else as a character from U+0100 on.
-std::array<std::string, 256> byte_spellings() {
-  std::array<std::string, 256> spellings;
-  char32_t spare = 0x100;
-  for (char32_t byte = 0; byte < spellings.size(); ++byte) {
-    const bool visible = (byte > ' ' && byte <= '~') || (byte > 0xA0 && byte != 0xAD);
-    datasets::append_utf8(spellings.at(byte), visible ? byte : spare++);
-  }
-  return spellings;
-}
-
-void refuse_other_tokenizers(const JsonField& file) {
-  const JsonField model = file["model"];
+void refuse_other_models(const JsonField& model) {
   model.only_supports("type", "BPE");
   model.only_supports("dropout", 0);
   model.only_supports("continuing_subword_prefix", "");
   model.only_supports("end_of_word_suffix", "");
-  file.only_supports("normalizer", nullptr);
+}
+
+/// Cuts `text` before each `mark`. With `whole_runs`, it cuts only before the first of a run of marks.
+void for_each_marked_word(std::string_view text, std::string_view mark, bool whole_runs,
+                          const WordSplitter::Visitor& visit) {
+  while (!text.empty()) {
+    std::size_t from = 0;
+    while (whole_runs && text.substr(from).starts_with(mark)) from += mark.size();
+    const std::string_view word = text.substr(0, text.find(mark, std::max<std::size_t>(from, 1)));
+    visit(word);
+    text.remove_prefix(word.size());
+  }
+}
+
+/// Normalized text, and where its literal ranges now are.
+struct NormalizedText {
+  std::string text;
+  std::vector<TextRange> literal;
+};
+
+/// Normalizes the literal ranges of `piece` and the text between them one by one, to keep track of them.
+NormalizedText normalize_by_ranges(const Normalizer& normalizer, std::string_view text, TextRange piece,
+                                   std::span<const TextRange> literal, bool continues) {
+  NormalizedText result;
+  std::size_t done = piece.begin;
+  const auto advance_to = [&](std::size_t offset) {
+    const std::size_t end = std::clamp(offset, done, piece.end);
+    result.text += normalizer.apply(text.substr(done, end - done), continues || done != piece.begin);
+    done = end;
+    return result.text.size();
+  };
+  for (auto range = std::ranges::upper_bound(literal, piece.begin, {}, &TextRange::end);
+       range != literal.end() && range->begin < piece.end; ++range) {
+    const std::size_t begin = advance_to(range->begin);
+    result.literal.push_back({begin, advance_to(range->end)});
+  }
+  advance_to(piece.end);
+  return result;
 }
 
 }  // namespace
 
 struct Tokenizer::Tables {
-  std::string name;
-  std::array<std::int32_t, 256> byte_tokens{};  ///< Negative where there is none.
-  std::unordered_map<std::int32_t, std::string> token_bytes;
-  WordSplitter splitter;
-  Merges merges;
-  /// With ignore_merges, a word that is in the vocabulary is its token, wherever the merges would lead.
-  std::unordered_map<std::string, std::int32_t> whole_words;
-  std::vector<std::int32_t> start_tokens;
-  /// Matched whole wherever they occur, such as <|endoftext|>. By first byte, longest first.
-  std::array<std::vector<std::pair<std::string, std::int32_t>>, 256> added;
+  Tables(const JsonField& file, std::string file_name);
 
-  void read_model(const JsonField& model);
+  /// Visits the added tokens of a text, and what lies between them in the form that the model takes.
+  void split(std::string_view text, const EncodeOptions& options, const WordSplitter::Visitor& visit_text,
+             const std::function<void(std::int32_t)>& visit_token) const;
+  void encode_words(std::string_view text, std::vector<std::int32_t>& tokens) const;
+  [[nodiscard]] std::string decode(std::span<const std::int32_t> tokens, bool continues) const;
+
+  std::string name;
+  Normalizer normalizer;
+  PreTokenizer pre_tokenizer;
+  std::vector<std::int32_t> start_tokens;
+  BpeModel model;
+  Detokenizer detokenizer;
+  /// SentencePiece encodes a text as one long word. Its words are still encoded apart, and so only once
+  /// each, if this says that the tokens are the same.
+  bool words_are_independent = false;
+
+  AddedTokens raw_added;         ///< Found before the text is normalized.
+  AddedTokens normalized_added;  ///< Found after.
+  std::map<std::string, std::int32_t, std::less<>> added_ids;
+  std::unordered_map<std::int32_t, std::string> added_contents;
+
+ private:
   void read_added_tokens(const JsonField& list, const JsonField& vocabulary);
-  void encode_plain(std::string_view text, std::vector<std::int32_t>& tokens) const;
+  [[nodiscard]] std::string with_marks(std::string_view text, bool is_first, bool continues) const;
+  [[nodiscard]] std::string mark() const {
+    return pre_tokenizer.metaspace ? pre_tokenizer.metaspace->mark : sentencepiece_mark;
+  }
 };
 
-void Tokenizer::Tables::read_model(const JsonField& model) {
-  std::unordered_map<std::string, char> bytes;
-  for (const std::string& spelling : byte_spellings())
-    bytes.emplace(spelling, static_cast<char>(bytes.size()));
-
-  std::unordered_map<std::string, std::int32_t> ids;
-  byte_tokens.fill(-1);
-  const bool ignore_merges = model.has("ignore_merges") && model["ignore_merges"].flag();
-  for (const auto& [spelling, field] : model["vocab"].members()) {
-    const std::int32_t id = ids[spelling] = read_token_id(field);
-    if (token_bytes.contains(id)) field.refuse("an id that no other token has");
-    std::string& content = token_bytes[id];
-    for (std::size_t at = 0; at < spelling.size();) {
-      const std::string character =
-          spelling.substr(at, datasets::utf8_length(std::string_view{spelling}.substr(at)));
-      content += bytes.contains(character) ? std::string(1, bytes[character]) : character;
-      at += character.size();
-    }
-    if (ignore_merges) whole_words.emplace(content, id);
-    if (bytes.contains(spelling)) byte_tokens.at(static_cast<unsigned char>(bytes[spelling])) = id;
-  }
-
-  // A merge is "left right" in older files, and ["left", "right"] in newer ones.
-  for (const JsonField& merge : model["merges"].items()) {
-    std::string left;
-    std::string right;
-    if (merge.json().is_string()) {
-      if (merge.text().find(' ') == std::string::npos) merge.refuse("two tokens with a space between them");
-      left = merge.text().substr(0, merge.text().find(' '));
-      right = merge.text().substr(merge.text().find(' ') + 1);
-    } else if (const std::vector<JsonField> pair = merge.items(); pair.size() == 2) {
-      left = pair[0].text();
-      right = pair[1].text();
-    }
-    if (!ids.contains(left) || !ids.contains(right) || !ids.contains(left + right)) {
-      merge.refuse("two tokens of the vocabulary that join into a third");
-    }
-    merges.add(ids[left], ids[right], ids[left + right]);
-  }
+Tokenizer::Tables::Tables(const JsonField& file, std::string file_name)
+    : name{std::move(file_name)},
+      normalizer{file.has("normalizer") ? Normalizer{file["normalizer"]} : Normalizer{}},
+      pre_tokenizer{file.has("pre_tokenizer") ? read_pre_tokenizer(file["pre_tokenizer"]) : PreTokenizer{}},
+      start_tokens{file.has("post_processor") ? read_post_processor(file["post_processor"])
+                                              : std::vector<std::int32_t>{}},
+      model{file["model"], pre_tokenizer.byte_level},
+      words_are_independent{model.never_merges_into(mark())} {
+  if (!pre_tokenizer.byte_level && file.has("decoder")) detokenizer = Detokenizer{file["decoder"]};
+  if (file.has("added_tokens")) read_added_tokens(file["added_tokens"], file["model"]["vocab"]);
 }
 
 void Tokenizer::Tables::read_added_tokens(const JsonField& list, const JsonField& vocabulary) {
-  std::unordered_map<std::string, std::int32_t> ids;
+  std::vector<AddedToken> raw;
+  std::vector<AddedToken> normalized;
   for (const JsonField& token : list.items()) {
-    for (const char* option : {"single_word", "lstrip", "rstrip"}) token.only_supports(option, false);
-    const std::string content = token["content"].text();
-    if (content.empty()) token["content"].refuse("some text");
+    token.only_supports("single_word", false);
+    const std::string& content = token["content"].text();
+    const bool is_normalized = read_flag(token, "normalized", false);
+    const std::string pattern = is_normalized ? normalizer.apply(content, false) : content;
+    if (pattern.empty()) token["content"].refuse("some text");
     // The tokenizers library would give another id than the file's in each of these cases.
     const std::int32_t id = read_token_id(token["id"]);
     const bool listed = vocabulary.has(content);
     const std::int32_t first_id =
-        ids.emplace(content, listed ? read_token_id(vocabulary[content]) : id).first->second;
+        added_ids.emplace(content, listed ? read_token_id(vocabulary[content]) : id).first->second;
     if (id != first_id) token["id"].refuse(std::to_string(first_id) + ", which this token already has");
-    if (!listed && token_bytes.contains(id) && token_bytes[id] != content)
+    const bool model_has_id = !listed && model.contents().contains(id) && model.contents().at(id) != content;
+    if (model_has_id || added_contents.emplace(id, pattern).first->second != pattern)
       token["id"].refuse("an id that no other token has");
-    token_bytes[id] = content;
-    added.at(static_cast<unsigned char>(content[0])).emplace_back(content, id);
+    (is_normalized ? normalized : raw)
+        .push_back({pattern, id, read_flag(token, "special", true), read_flag(token, "lstrip", false),
+                    read_flag(token, "rstrip", false)});
   }
-  // In descending order, a token comes before those that it begins with.
-  for (auto& tokens : added) std::ranges::sort(tokens, std::greater{});
+  raw_added = AddedTokens{std::move(raw)};
+  normalized_added = AddedTokens{std::move(normalized)};
 }
 
-void Tokenizer::Tables::encode_plain(std::string_view text, std::vector<std::int32_t>& tokens) const {
-  const auto append_bytes = [&](std::string_view bytes, std::vector<std::int32_t>& target) {
-    for (const unsigned char byte : bytes) {
-      if (byte_tokens.at(byte) < 0)
-        throw InvalidData{name + " has no token for the byte " + std::to_string(byte)};
-      target.push_back(byte_tokens.at(byte));
-    }
+std::string Tokenizer::Tables::with_marks(std::string_view text, bool is_first, bool continues) const {
+  const Metaspace& metaspace = *pre_tokenizer.metaspace;
+  std::string marked = with_replaced(text, " ", metaspace.mark);
+  const bool prepends = is_first ? metaspace.prepend != PrependScheme::Never && !continues
+                                 : metaspace.prepend == PrependScheme::Always;
+  if (prepends && !marked.starts_with(metaspace.mark)) marked.insert(0, metaspace.mark);
+  return marked;
+}
+
+void Tokenizer::Tables::split(std::string_view text, const EncodeOptions& options,
+                              const WordSplitter::Visitor& visit_text,
+                              const std::function<void(std::int32_t)>& visit_token) const {
+  if (const std::size_t at = find_invalid_utf8(text); at != std::string_view::npos)
+    throw InvalidData{"the text to tokenize is not UTF-8 at byte " + std::to_string(at)};
+  const bool tracks_ranges = !options.literal.empty() && normalized_added.any_special(options.also_special);
+  const std::span<const TextRange> tracked{options.literal.data(),
+                                           tracks_ranges ? options.literal.size() : 0};
+  const auto normalize = [&](TextRange piece) {
+    const NormalizedText normal =
+        normalize_by_ranges(normalizer, text, piece, tracked, options.continues && piece.begin == 0);
+    const auto pre_tokenize = [&](TextRange part) {
+      const std::string_view plain = std::string_view{normal.text}.substr(part.begin, part.end - part.begin);
+      if (pre_tokenizer.metaspace) {
+        visit_text(with_marks(plain, piece.begin == 0 && part.begin == 0, options.continues));
+      } else {
+        visit_text(plain);
+      }
+    };
+    normalized_added.split(normal.text, normal.literal, options.also_special, pre_tokenize, visit_token);
   };
-  if (merges.empty() && whole_words.empty()) {
-    append_bytes(text, tokens);
-    return;
-  }
+  raw_added.split(text, options.literal, options.also_special, normalize, visit_token);
+}
+
+void Tokenizer::Tables::encode_words(std::string_view text, std::vector<std::int32_t>& tokens) const {
   std::unordered_map<std::string_view, std::vector<std::int32_t>> seen;
-  splitter.for_each_word(text, [&](std::string_view word) {
-    std::vector<std::int32_t>& encoded = seen[word];
-    if (encoded.empty() && !whole_words.empty()) {
-      if (const auto whole = whole_words.find(std::string{word}); whole != whole_words.end())
-        encoded = {whole->second};
-    }
-    if (encoded.empty()) {
-      append_bytes(word, encoded);
-      merges.apply(encoded);
-    }
-    tokens.insert(tokens.end(), encoded.begin(), encoded.end());
-  });
+  const auto encode_word = [&](std::string_view word) {
+    const auto [entry, is_new] = seen.try_emplace(word);
+    if (is_new) entry->second = model.encode(word);
+    tokens.insert(tokens.end(), entry->second.begin(), entry->second.end());
+  };
+  const bool splits_at_marks = pre_tokenizer.metaspace && pre_tokenizer.metaspace->split;
+  if (splits_at_marks || words_are_independent) {
+    for_each_marked_word(text, mark(), !splits_at_marks, encode_word);
+  } else if (model.joins_tokens()) {
+    pre_tokenizer.splitter.for_each_word(text, encode_word);
+  } else {
+    encode_word(text);
+  }
+}
+
+std::string Tokenizer::Tables::decode(std::span<const std::int32_t> tokens, bool continues) const {
+  std::vector<std::string> contents;
+  contents.reserve(tokens.size());
+  for (const std::int32_t token : tokens) {
+    const auto& table = added_contents.contains(token) ? added_contents : model.contents();
+    const auto found = table.find(token);
+    contents.push_back(found == table.end() ? "\uFFFD" : found->second);
+  }
+  if (!pre_tokenizer.byte_level) return detokenizer.apply(std::move(contents), continues);
+  return to_valid_utf8(fmt::format("{}", fmt::join(contents, "")));
 }
 
 Tokenizer::Tokenizer(std::string_view json, const std::string& name) {
   const Json root = JsonField::parse(json, name);
   const JsonField file{root, name};
-  refuse_other_tokenizers(file);
-  auto tables = std::make_shared<Tables>();
-  tables->name = name;
-  tables->splitter = read_pre_tokenizer(file["pre_tokenizer"]);
-  if (file.has("post_processor")) tables->start_tokens = read_post_processor(file["post_processor"]);
-  tables->read_model(file["model"]);
-  if (file.has("added_tokens")) tables->read_added_tokens(file["added_tokens"], file["model"]["vocab"]);
-  tables_ = std::move(tables);
+  refuse_other_models(file["model"]);
+  tables_ = std::make_shared<const Tables>(file, name);
 }
 
 std::string Tokenizer::bytes_json() {
@@ -168,26 +218,32 @@ std::string Tokenizer::bytes_json() {
   return file.dump() + "\n";
 }
 
-std::vector<std::int32_t> Tokenizer::encode(std::string_view text) const {
+std::vector<std::int32_t> Tokenizer::encode(std::string_view text) const { return encode(text, {}); }
+
+std::vector<std::int32_t> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
   std::vector<std::int32_t> tokens;
-  std::size_t plain_from = 0;
-  for (std::size_t at = 0; at < text.size();) {
-    const std::string_view rest = text.substr(at);
-    const auto& candidates = tables_->added.at(static_cast<unsigned char>(rest[0]));
-    const auto match =
-        std::ranges::find_if(candidates, [&](const auto& token) { return rest.starts_with(token.first); });
-    if (match != candidates.end()) {
-      tables_->encode_plain(text.substr(plain_from, at - plain_from), tokens);
-      tokens.push_back(match->second);
-      plain_from = at += match->first.size();
-    } else if (const std::size_t length = datasets::utf8_length(rest)) {
-      at += length;
-    } else {
-      throw InvalidData{"the text to tokenize is not UTF-8 at byte " + std::to_string(at)};
-    }
-  }
-  tables_->encode_plain(text.substr(plain_from), tokens);
+  tables_->split(
+      text, options, [&](std::string_view plain) { tables_->encode_words(plain, tokens); },
+      [&](std::int32_t token) { tokens.push_back(token); });
   return tokens;
+}
+
+bool Tokenizer::may_drop() const { return tables_->model.may_drop(); }
+
+std::optional<std::string> Tokenizer::drop_warning(std::string_view text) const {
+  if (!may_drop()) return std::nullopt;
+  std::string dropped;
+  const auto look_in = [&](std::string_view plain) {
+    if (dropped.empty()) dropped = tables_->model.first_dropped(plain);
+  };
+  tables_->split(text, {}, look_in, [](std::int32_t /*token*/) {});
+  if (dropped.empty()) return std::nullopt;
+  const std::string shown = dropped.size() == 1
+                                ? fmt::format("the byte 0x{:02X}", static_cast<unsigned char>(dropped[0]))
+                                : "the character " + dropped;
+  return fmt::format(
+      "{} has no token for {}; whatever has no token is dropped, as the tokenizers library does",
+      tables_->name, shown);
 }
 
 const std::vector<std::int32_t>& Tokenizer::start_tokens() const { return tables_->start_tokens; }
@@ -201,26 +257,16 @@ std::vector<std::int32_t> Tokenizer::encode_prompt(std::string_view text) const 
 }
 
 std::optional<std::int32_t> Tokenizer::added_token(std::string_view text) const {
-  if (text.empty()) return std::nullopt;
-  for (const auto& [content, id] : tables_->added.at(static_cast<unsigned char>(text[0]))) {
-    if (content == text) return id;
-  }
-  return std::nullopt;
+  const auto found = tables_->added_ids.find(text);
+  return found == tables_->added_ids.end() ? std::nullopt : std::optional{found->second};
 }
 
 std::string Tokenizer::decode(std::span<const std::int32_t> tokens) const {
-  std::string bytes;
-  for (const std::int32_t token : tokens) {
-    const auto found = tables_->token_bytes.find(token);
-    bytes += found == tables_->token_bytes.end() ? replacement_character : found->second;
-  }
-  std::string text;
-  for (std::string_view rest = bytes; !rest.empty();) {
-    const std::size_t length = datasets::utf8_length(rest);
-    text += length == 0 ? replacement_character : rest.substr(0, length);
-    rest.remove_prefix(std::max<std::size_t>(length, 1));
-  }
-  return text;
+  return tables_->decode(tokens, false);
+}
+
+std::string Tokenizer::decode_continuation(std::span<const std::int32_t> tokens) const {
+  return tables_->decode(tokens, true);
 }
 
 }  // namespace troupe::train
