@@ -61,6 +61,7 @@ TEST_CASE_METHOD(DataFixture, "a JSON list of objects gives a row for each, what
   CHECK_THROWS_WITH(show("a.json", "[{},\n7]", options),
                     Contains("line 2: row 2 of the JSON list is no object"));
   CHECK_THROWS_WITH(show("a.json", "[{},\n{\"a\":}]", options), Contains("line 2") && Contains("is broken"));
+  CHECK_THROWS_WITH(show("a.json", "[{},]", options), Contains("no comma after the last row"));
   CHECK_THROWS_WITH(show("a.json", "[{},\n{}", options), Contains("no closing ]"));
   CHECK_THROWS_WITH(show("a.json", "[{},\n{}] {}", options), Contains("more text after the end"));
   CHECK(show("a.jsonl", "[{}]\n{\"a\":1}", {.skip_bad_rows = true}) == "{\"a\":1}\n");

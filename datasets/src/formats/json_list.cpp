@@ -33,6 +33,7 @@ bool JsonListText::next_object() {
   if (separator == traits_type::eof()) refuse("the JSON list has no closing ]");
   if (separator != (objects_ == 0 ? '[' : ','))
     refuse(fmt::format("a comma must follow row {} of the JSON list", objects_));
+  if (peek() == ']') refuse("JSON allows no comma after the last row of a list");
   ++objects_;
   if (peek() != '{') refuse(fmt::format("row {} of the JSON list is no object", objects_));
   object_begin_ = position();

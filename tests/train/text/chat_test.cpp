@@ -251,7 +251,7 @@ TEST_CASE("of a list of templates, only the default is read or replaced") {
 TEST_CASE("messages are read in OpenAI's and in ShareGPT's spelling") {
   const Conversation talk{{"system", "s"}, {"user", "ab"}, {"assistant", "c"}};
   CHECK(conversation_in(R"([{"from": "system", "value": "s"}, {"from": "human", "value": "ab", "weight": 0.0},
-                            {"from": "gpt", "value": "c", "weight": 1.0}])") == talk);
+                            {"from": "GPT ", "value": "c", "weight": 1.0}])") == talk);
   CHECK(conversation_in(R"([{"role": "developer", "content": "s"},
       {"role": "user", "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b", "image": null}]},
       {"role": "assistant", "content": "c", "tool_calls": null}])") == talk);

@@ -154,7 +154,7 @@ class MessageReader {
   std::string read_role() {
     const std::optional<std::string> given = item_.take_text({"role", "from"});
     if (!given) refuse(R"(has no "role" that is text)");
-    std::string spelling = *given;
+    std::string spelling{python_strip(*given)};
     for (char& letter : spelling)
       letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
     const auto* known =

@@ -257,7 +257,7 @@ std::optional<ChatStyle> saved_plain_style(const TemplateOutline& outline, const
 std::optional<ChatStyle> recognize_template(const ModelTemplate& own, const Tokenizer& tokenizer) {
   const TemplateOutline outline{own.jinja};
   for (const TemplateSignature& signature : template_signatures()) {
-    const ChatStyle style = style_in_outline(signature.format, outline, own, tokenizer);
+    ChatStyle style = style_in_outline(signature.format, outline, own, tokenizer);
     if (has_signature(outline, signature, style) && has_tokens_of(style, outline, own)) return style;
   }
   return saved_plain_style(outline, own, tokenizer);
