@@ -36,6 +36,8 @@ extern "C" const troupe::gpu::CudaModule* troupe_cuda_module() {
   return &entry;
 }
 
+extern "C" unsigned troupe_cuda_device_revision() { return troupe::gpu::device_revision; }
+
 extern "C" const troupe::gpu::CudaArrays* troupe_cuda_arrays() {
   static constexpr troupe::gpu::CudaArrays entry{troupe::gpu::make_array_backend};
   return &entry;

@@ -30,14 +30,27 @@ std::string locate_module() {
   return module_file;
 }
 
+unsigned device_revision_of(const SharedLibrary& module) {
+  try {
+    return module.function<unsigned()>("troupe_cuda_device_revision")();
+  } catch (const NotFound&) {
+    return 0;
+  }
+}
+
 /// Null if there is none. `location` gets its file, or the reason.
 const CudaModule* load_module(std::string& location) {
   try {
     const SharedLibrary library{{locate_module()}};
     const CudaModule* loaded = library.function<const CudaModule*()>("troupe_cuda_module")();
     location = library.path();
-    if (std::string_view{loaded->troupe_version} == TROUPE_VERSION) return loaded;
-    location += fmt::format(" is from Troupe {}, and this is {}", loaded->troupe_version, TROUPE_VERSION);
+    if (std::string_view{loaded->troupe_version} != TROUPE_VERSION) {
+      location += fmt::format(" is from Troupe {}, and this is {}", loaded->troupe_version, TROUPE_VERSION);
+    } else if (device_revision_of(library) < device_revision) {
+      location += " is from an earlier release of Troupe than this program, which needs its own release's";
+    } else {
+      return loaded;
+    }
   } catch (const NotFound& error) {
     location = error.what();
   }

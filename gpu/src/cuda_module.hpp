@@ -12,6 +12,14 @@ struct CudaModule {
   std::unique_ptr<CudaDevice> (*open)(const GpuInfo& gpu, Warn warn);
 };
 
+/// What it exports through `troupe_cuda_device_revision`. A module makes the devices that a program then
+/// uses, so the number rises when programs come to need more of them. A module also serves programs of
+/// earlier revisions.
+///
+/// 0: The module lacks the function. `compute::Device` has no data.
+/// 1: `compute::Device` holds a table of ops.
+inline constexpr unsigned device_revision = 1;
+
 /// What it exports through `troupe_cuda_arrays`, which a module of an earlier release lacks.
 struct CudaArrays {
   std::unique_ptr<detail::DeviceBackend> (*open)(const GpuInfo& gpu);
