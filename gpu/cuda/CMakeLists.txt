@@ -39,8 +39,22 @@ find_path(TROUPE_CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_path(TROUPE_CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h HINTS "${PROJECT_SOURCE_DIR}/.deps/cudnn-frontend/include")
 
 add_library(troupe_cuda_host OBJECT
-  array_backend.cpp attention.cpp context.cpp cublas.cpp device.cpp errors.cpp handles.cpp linear.cpp
-  lone_collective.cpp matmul.cpp module.cpp product_attention.cpp queue.cpp shareable_memory.cpp)
+  array_backend.cpp context.cpp cublas.cpp cuda_ops.cpp device.cpp errors.cpp gemm.cpp handles.cpp
+  lone_collective.cpp module.cpp queue.cpp scratch.cpp shareable_memory.cpp
+  attention/fused_plans.cpp attention/fused_shapes.cpp attention/unfused.cpp
+  nccl/device_groups.cpp nccl/peer_watch.cpp)
+
+# Each file of ops/ registers its ops. The .cu files hold kernels, as do those of kernels/.
+troupe_register_files(troupe_cuda_host ops ops troupe::gpu::kernels CudaOps)
+file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*.cu)
+foreach(file IN LISTS registered_files)
+  if(file MATCHES "[.]cu$")
+    list(APPEND kernel_files "${file}")
+  else()
+    target_sources(troupe_cuda_host PRIVATE "${file}")
+  endif()
+endforeach()
+
 target_include_directories(troupe_cuda_host PUBLIC .)
 target_include_directories(troupe_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(troupe_cuda_host PUBLIC Troupe::cuda fmt::fmt Threads::Threads)
@@ -48,23 +62,19 @@ target_compile_definitions(troupe_cuda_host PRIVATE
   TROUPE_VERSION="${PROJECT_VERSION}" "TROUPE_CUDA_MACHINE_CODE=${machine_code}" "TROUPE_CUDA_PTX=${ptx}")
 if(TROUPE_NCCL_INCLUDE_DIR)
   target_include_directories(troupe_cuda_host SYSTEM PUBLIC "${TROUPE_NCCL_INCLUDE_DIR}")
-  target_sources(troupe_cuda_host PRIVATE
-    nccl/collective.cpp nccl/communicator.cpp nccl/library.cpp nccl/members.cpp nccl/peer_watch.cpp)
+  target_sources(troupe_cuda_host PRIVATE nccl/collective.cpp nccl/communicator.cpp nccl/library.cpp nccl/members.cpp)
 else()
   message(NOTICE "NCCL's header was not found, so a run can use only one GPU")
   target_sources(troupe_cuda_host PRIVATE without_nccl.cpp)
 endif()
 
 # What the emulator replaces: the kernels, cuDNN, the search for libraries, and the CUDA runtime.
-add_library(troupe_cuda_native OBJECT EXCLUDE_FROM_ALL
-  library_search.cpp kernels/cached_attention.cu kernels/cross_entropy.cu kernels/elementwise.cu
-  kernels/embedding.cu kernels/layer_norm.cu kernels/rotary.cu kernels/softmax.cu kernels/sums.cu
-  kernels/swiglu.cu)
+add_library(troupe_cuda_native OBJECT EXCLUDE_FROM_ALL library_search.cpp ${kernel_files})
 target_link_libraries(troupe_cuda_native PUBLIC troupe_cuda_host CUDA::cudart_static)
 set_target_properties(troupe_cuda_native PROPERTIES
   UNITY_BUILD OFF CUDA_STANDARD 20 CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
-# Line tables let compute-sanitizer name a line.
-target_compile_options(troupe_cuda_native PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo>")
+# Line tables let compute-sanitizer name a line. The other option lets kernels call RoundingNoise::round itself.
+target_compile_options(troupe_cuda_native PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo;--expt-relaxed-constexpr>")
 if(TROUPE_WARNINGS_AS_ERRORS)
   target_compile_options(troupe_cuda_native PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()
@@ -83,16 +93,16 @@ set_source_files_properties(library_search.cpp PROPERTIES
   COMPILE_DEFINITIONS "TROUPE_NVIDIA_LIBRARY_FOLDERS=${library_folders}")
 
 if(TROUPE_CUDNN_INCLUDE_DIR AND TROUPE_CUDNN_FRONTEND_INCLUDE_DIR)
-  target_sources(troupe_cuda_native PRIVATE cudnn_attention.cpp)
+  target_sources(troupe_cuda_native PRIVATE attention/cudnn.cpp)
   target_include_directories(troupe_cuda_native SYSTEM PRIVATE
     "${TROUPE_CUDNN_INCLUDE_DIR}" "${TROUPE_CUDNN_FRONTEND_INCLUDE_DIR}")
   # It runs for microseconds a layer, while the GPU is busy, and optimising it takes minutes.
-  set_source_files_properties(cudnn_attention.cpp PROPERTIES
+  set_source_files_properties(attention/cudnn.cpp PROPERTIES
     COMPILE_OPTIONS "-O0;-g0"
     COMPILE_DEFINITIONS "NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING;CUDNN_FRONTEND_SKIP_JSON_LIB")
 else()
   message(NOTICE "cuDNN's headers were not found, so attention in bf16 will be slower")
-  target_sources(troupe_cuda_native PRIVATE without_cudnn.cpp)
+  target_sources(troupe_cuda_native PRIVATE attention/without_cudnn.cpp)
 endif()
 
 # CUDA is enabled in this folder alone. tests/gpu runs the example on the emulator.

@@ -8,12 +8,13 @@
 #include <thread>
 #include <utility>
 
-#include "attention.hpp"
 #include "collectives.hpp"
 #include "context.hpp"
+#include "cuda_ops.hpp"
 #include "errors.hpp"
-#include "kernels/kernels.hpp"
-#include "linear.hpp"
+#include "gemm.hpp"
+
+#include "all_ops.hpp"
 
 namespace troupe::gpu {
 namespace {
@@ -21,15 +22,22 @@ namespace {
 using compute::Event;
 using compute::Stream;
 
+/// Whether the memory is the host's, and not pinned.
+bool is_pageable_memory(const void* address) {
+  cudaPointerAttributes attributes{};
+  check_cuda(cudaPointerGetAttributes(&attributes, address), "cannot look up an address");
+  return attributes.type == cudaMemoryTypeUnregistered;
+}
+
 class GpuDevice final : public CudaDevice {
  public:
   GpuDevice(const GpuInfo& gpu, Warn warn)
       : context_{gpu, *watchdog_},
         queue_{context_.stream(Stream::Compute), context_.multiprocessors()},
-        matmul_{queue_},
-        linear_{queue_, matmul_, gpu.compute_capability},
-        attention_{queue_, matmul_, gpu.compute_capability, warn},
-        warn_{std::move(warn)} {}
+        gemm_{queue_},
+        ops_{*this, {context_, queue_, gemm_, gpu.compute_capability, std::move(warn)}} {
+    kernels::add_all_ops(ops_);
+  }
   GpuDevice(const GpuDevice&) = delete;
   GpuDevice& operator=(const GpuDevice&) = delete;
   ~GpuDevice() override { closing_.emplace(*watchdog_, "closing the GPU"); }
@@ -51,11 +59,13 @@ class GpuDevice final : public CudaDevice {
   Event make_event() override { return context_.make_event(); }
 
   void record(Stream stream, Event event) override {
+    refuse_in_graph("records an event");
     const Scope scope{context_, "recording an event"};
     check_cuda(cudaEventRecord(context_.event(event), context_.stream(stream)), "cannot record an event");
   }
 
   void wait(Stream stream, Event event) override {
+    refuse_in_graph("waits for an event");
     const Scope scope{context_, "queueing a wait for an event"};
     check_cuda(cudaStreamWaitEvent(context_.stream(stream), context_.event(event), 0),
                "cannot wait for an event");
@@ -72,73 +82,54 @@ class GpuDevice final : public CudaDevice {
     }
   }
 
-  std::string introduce(compute::Rank rank) override { return introduce_to_nccl(context_, rank, warn_); }
+  std::string introduce(compute::Rank rank) override {
+    if (!nccl_settings_chosen_) choose_nccl_settings(ops_.resources().warn);
+    nccl_settings_chosen_ = true;
+    return introduce_to_nccl(context_, rank);
+  }
 
   std::unique_ptr<compute::Collective> join(compute::Rank rank, std::span<const std::string> introductions,
                                             std::chrono::milliseconds timeout) override {
     watchdog_->start(timeout);
-    return join_nccl_group(context_, rank, introductions, timeout);
+    return join_nccl_group(context_, working_groups(), rank, introductions, timeout);
   }
 
   std::unique_ptr<compute::Collective> alone(std::chrono::milliseconds timeout) override {
     watchdog_->start(timeout);
-    return make_lone_collective(*this, timeout);
+    return make_lone_collective(*this, working_groups(), timeout);
   }
 
  protected:
   void copy_bytes(Stream stream, const void* from, void* to, std::size_t bytes) override {
     const Scope scope{context_, "copying memory"};
+    if (stream != Stream::Compute) refuse_in_graph("copies on another stream");
+    if (queue_.is_capturing() && (is_pageable_memory(from) || is_pageable_memory(to)))
+      refuse_in_graph("copies ordinary host memory");
     check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context_.stream(stream)), "cannot copy");
   }
-
-  void launch(const compute::Zero& kernel) override {
-    if (kernel.target.size() == 0) return;
-    const Scope scope{context_, "clearing memory"};
-    check_cuda(cudaMemsetAsync(kernel.target.data, 0, kernel.target.bytes(), queue_.stream()),
-               "cannot clear memory");
-  }
-  void launch(const compute::Convert& kernel) override { run_kernel(kernel); }
-  void launch(const compute::Add& kernel) override { run_kernel(kernel); }
-  void launch(const compute::Sum& kernel) override { run_kernel(kernel); }
-  void launch(const compute::Embed& kernel) override { run_kernel(kernel); }
-  void launch(const compute::EmbedBackward& kernel) override { run_kernel(kernel); }
-  void launch(const compute::LayerNorm& kernel) override { run_kernel(kernel); }
-  void launch(const compute::LayerNormBackward& kernel) override { run_kernel(kernel); }
-  void launch(const compute::CrossEntropy& kernel) override { run_kernel(kernel); }
-  void launch(const compute::AdamW& kernel) override { run_kernel(kernel); }
-  void launch(const compute::CopyColumns& kernel) override { run_kernel(kernel); }
-  void launch(const compute::SwiGlu& kernel) override { run_kernel(kernel); }
-  void launch(const compute::SwiGluBackward& kernel) override { run_kernel(kernel); }
-  void launch(const compute::Rotate& kernel) override { run_kernel(kernel); }
-  void launch(const compute::RotateBackward& kernel) override { run_kernel(kernel); }
-  void launch(const compute::FillCache& kernel) override { run_kernel(kernel); }
-  void launch(const compute::CachedAttention& kernel) override { run_kernel(kernel); }
-  void launch(const compute::Linear& kernel) override { run_on(linear_, kernel); }
-  void launch(const compute::LinearBackward& kernel) override { run_on(linear_, kernel); }
-  void launch(const compute::Attention& kernel) override { run_on(attention_, kernel); }
-  void launch(const compute::AttentionBackward& kernel) override { run_on(attention_, kernel); }
 
  private:
   using Scope = GpuContext::Scope;
 
-  void run_kernel(const auto& kernel) {
-    const Scope scope{context_, "launching a kernel"};
-    kernels::run(queue_, kernel);
+  /// For work that a graph would leave out or get wrong. Replay catches the error, and does without a graph.
+  void refuse_in_graph(const char* deed) const {
+    if (queue_.is_capturing()) throw InternalError{fmt::format("it {}", deed)};
   }
 
-  void run_on(auto& layers, const auto& kernel) {
-    const Scope scope{context_, "calling cuBLAS or cuDNN"};
-    layers.run(kernel);
+  /// A new group does not inherit the failure of earlier ones.
+  [[nodiscard]] std::shared_ptr<DeviceGroups> working_groups() {
+    if (!groups_ || groups_->has_failed()) groups_ = std::make_shared<DeviceGroups>();
+    return groups_;
   }
 
   std::shared_ptr<Watchdog> watchdog_ = std::make_shared<Watchdog>();
   std::optional<Watchdog::Call> closing_;  ///< Lasts while the members below are destroyed.
   GpuContext context_;
   Queue queue_;
-  Matmul matmul_;
-  LinearLayers linear_;
-  AttentionLayers attention_;
-  Warn warn_;
+  GemmEngine gemm_;
+  CudaOps ops_;
+  std::shared_ptr<DeviceGroups> groups_;
+  bool nccl_settings_chosen_ = false;
 };
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "collectives.hpp"
 
 namespace troupe::gpu {
@@ -5,10 +7,17 @@ namespace {
 
 class LoneCollective final : public compute::Collective {
  public:
-  LoneCollective(compute::Device& device, std::chrono::milliseconds timeout)
-      : Collective{compute::Rank{0}, compute::WorldSize{1}}, device_{device}, timeout_{timeout} {}
+  LoneCollective(compute::Device& device, std::shared_ptr<DeviceGroups> groups,
+                 std::chrono::milliseconds timeout)
+      : Collective{compute::Rank{0}, compute::WorldSize{1}},
+        device_{device},
+        groups_{std::move(groups)},
+        timeout_{timeout} {}
 
-  void synchronize(compute::Event event) override { device_.synchronize(event, timeout_); }
+  void synchronize(compute::Event event) override {
+    device_.synchronize(event, timeout_);
+    groups_->throw_unless_sound();  // NCCL-4
+  }
 
  protected:
   void queue_all_reduce(const compute::Tensor& /*values*/) override {}
@@ -18,6 +27,7 @@ class LoneCollective final : public compute::Collective {
   void queue_all_gather(const compute::Tensor& shard, const compute::Tensor& whole) override {
     pass(shard, whole);
   }
+  [[nodiscard]] bool sums_bf16() const override { return true; }
 
  private:
   void pass(const compute::Tensor& from, const compute::Tensor& to) {
@@ -25,14 +35,16 @@ class LoneCollective final : public compute::Collective {
   }
 
   compute::Device& device_;
+  std::shared_ptr<DeviceGroups> groups_;
   std::chrono::milliseconds timeout_;
 };
 
 }  // namespace
 
 std::unique_ptr<compute::Collective> make_lone_collective(compute::Device& device,
+                                                          std::shared_ptr<DeviceGroups> groups,
                                                           std::chrono::milliseconds timeout) {
-  return std::make_unique<LoneCollective>(device, timeout);
+  return std::make_unique<LoneCollective>(device, std::move(groups), timeout);
 }
 
 }  // namespace troupe::gpu

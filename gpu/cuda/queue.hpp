@@ -4,8 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include <cstddef>
-#include <vector>
+#include "scratch.hpp"
 
 namespace troupe::gpu {
 
@@ -16,15 +15,20 @@ class Queue {
 
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
   [[nodiscard]] unsigned multiprocessors() const { return multiprocessors_; }
+  [[nodiscard]] Scratch& scratch() { return scratch_; }
 
-  /// GPU memory for work that is queued before the next call, on a multiple of `compute::alignment`.
-  /// Allocates only when asked for more than ever before.
-  [[nodiscard]] void* scratch(std::size_t bytes);
+  /// Queues the zeroing of a tensor, which may be empty.
+  void clear(const compute::Tensor& tensor) const;
+
+  /// Whether the stream's work now goes into a CUDA graph.
+  [[nodiscard]] bool is_capturing() const { return capturing_; }
+  void set_capturing(bool capturing) { capturing_ = capturing; }
 
  private:
   cudaStream_t stream_;
   unsigned multiprocessors_;
-  std::vector<compute::Buffer> scratch_;
+  Scratch scratch_;
+  bool capturing_ = false;
 };
 
 }  // namespace troupe::gpu

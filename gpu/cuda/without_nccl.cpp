@@ -1,4 +1,4 @@
-// Takes the place of the nccl folder in a build that has no NCCL.
+// Takes the place of the files that call NCCL in a build that lacks it.
 
 #include <troupe/runtime/error.hpp>
 
@@ -14,12 +14,12 @@ constexpr const char* needs_nccl = "several GPUs need NCCL, and Troupe was built
 
 LibraryUse describe_nccl() { return {.name = "NCCL", .without_it = without_nccl}; }
 
-std::string introduce_to_nccl(const GpuContext&, compute::Rank, const Warn&) {
-  throw Unsupported{needs_nccl};
-}
+void choose_nccl_settings(const Warn&) {}
 
-std::unique_ptr<compute::Collective> join_nccl_group(const GpuContext&, compute::Rank,
-                                                     std::span<const std::string>,
+std::string introduce_to_nccl(const GpuContext&, compute::Rank) { throw Unsupported{needs_nccl}; }
+
+std::unique_ptr<compute::Collective> join_nccl_group(const GpuContext&, std::shared_ptr<DeviceGroups>,
+                                                     compute::Rank, std::span<const std::string>,
                                                      std::chrono::milliseconds) {
   throw Unsupported{needs_nccl};
 }

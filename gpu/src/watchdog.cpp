@@ -55,7 +55,7 @@ Watchdog::FailureCheck::~FailureCheck() {
 Watchdog::Watchdog()
     : grace_{std::chrono::seconds{read_number_variable("TROUPE_STUCK_CALL_GRACE", longest_grace_seconds)
                                       .value_or(default_grace_seconds)}} {
-  calls_.reserve(8);  // A training step allocates nothing.
+  calls_.reserve(16);  // A training step allocates nothing.
 }
 
 void Watchdog::start(std::chrono::milliseconds timeout) {

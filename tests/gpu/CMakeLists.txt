@@ -27,9 +27,14 @@ endif()
 # The CUDA module's host code and kernel source, on the emulator and the stand-in libraries.
 find_package(Boost REQUIRED COMPONENTS context)
 add_library(emulated_cuda SHARED
-  emulator/blocks.cpp emulator/kernels.cpp emulator/runtime.cpp emulator/shared_memory.cpp emulator/tracing.cpp
-  stand_ins/cublas.cpp stand_ins/cudnn.cpp stand_ins/library_search.cpp stand_ins/nccl.cpp)
-target_include_directories(emulated_cuda PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  emulator/blocks.cpp emulator/graphs.cpp emulator/kernels.cpp emulator/runtime.cpp emulator/shared_memory.cpp
+  emulator/tracing.cpp stand_ins/cublas.cpp stand_ins/cudnn.cpp stand_ins/library_search.cpp stand_ins/nccl.cpp)
+get_target_property(kernel_includes troupe_cuda_native SOURCES)
+list(FILTER kernel_includes INCLUDE REGEX "[.]cu$")
+list(TRANSFORM kernel_includes REPLACE "^.*/([^/]+/[^/]+)$" "#include \"\\1\"")
+list(JOIN kernel_includes "\n" kernel_includes)
+file(CONFIGURE OUTPUT generated/all_kernels.inc CONTENT "@kernel_includes@\n" @ONLY)
+target_include_directories(emulated_cuda PRIVATE "${PROJECT_SOURCE_DIR}/tests" "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_link_libraries(emulated_cuda PUBLIC troupe_cuda_host PRIVATE Boost::context TroupeDependency::backtrace)
 target_compile_options(emulated_cuda PRIVATE $<IF:$<CONFIG:Debug>,-Og,-O2> -Wno-unknown-pragmas -fno-strict-aliasing)
 set_source_files_properties(emulator/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -38,12 +43,18 @@ add_dependencies(emulated_cuda stand_in_nvml)
 add_dependencies(gpu-test emulated_cuda)
 target_compile_definitions(gpu-test PRIVATE HAVE_EMULATED_CUDA)
 
+add_library(earlier_cuda_module MODULE stand_ins/earlier_module.cpp)
+target_compile_definitions(earlier_cuda_module PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
+set_target_properties(earlier_cuda_module PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/stand-ins")
+
 add_library(cuda_device_tests OBJECT device_test.cpp rank_processes.cpp)
 target_link_libraries(cuda_device_tests PUBLIC Troupe::cuda compute_twins tiny_run)
 
 troupe_test(gpu-emulated
-  SOURCES emulated_device_test.cpp emulated_main.cpp emulator_test.cpp nccl_test.cpp stuck_rank_test.cpp
+  SOURCES emulated_attention_test.cpp emulated_device_test.cpp emulated_main.cpp emulated_replay_test.cpp
+          emulator_test.cpp nccl_groups_test.cpp nccl_test.cpp stuck_rank_test.cpp
   LIBRARIES cuda_device_tests emulated_cuda Troupe::compute)
+add_dependencies(gpu-emulated-test earlier_cuda_module)
 add_test(NAME gpu-emulated-reversed COMMAND gpu-emulated-test "~[failures]~[.]")
 set_tests_properties(gpu-emulated-reversed PROPERTIES ENVIRONMENT EMULATOR_REVERSED=1 TIMEOUT 600)
 

@@ -10,6 +10,8 @@
 #include "compute/kernel_checks.hpp"
 #include "gpu/emulator/emulator.hpp"
 #include "gpu/scoped_variable.hpp"
+#include "gpu/stand_in_path.hpp"
+#include "gpu/warnings.hpp"
 #include "train/tiny_run.hpp"
 
 namespace troupe::gpu {
@@ -22,14 +24,7 @@ using emulator::controls;
 using emulator::counts;
 using testing::ScopedVariable;
 using testing::Trial;
-
-struct Warnings {
-  std::vector<std::string> heard;
-
-  [[nodiscard]] Warn listener() {
-    return [this](const std::string& warning) { heard.push_back(warning); };
-  }
-};
+using testing::Warnings;
 
 TEST_CASE("training steps on a GPU match those on the CPU") {
   const bool bf16 = GENERATE(false, true);
@@ -67,7 +62,7 @@ TEST_CASE("a repeated step creates nothing, and the host waits once", "[ENGINE-2
   CHECK(long_waits == short_waits + 3);
 }
 
-TEST_CASE("GELU rides in the product in bf16, unless cuBLAS refuses epilogues") {
+TEST_CASE("GELU rides in the multiplication in bf16, unless cuBLAS refuses epilogues") {
   const bool refused = GENERATE(true, false);
   const DType type = GENERATE(DType::F32, DType::BF16);
   controls().cublas_refuses_epilogues = refused;
@@ -76,25 +71,6 @@ TEST_CASE("GELU rides in the product in bf16, unless cuBLAS refuses epilogues") 
                              [](Trial& trial) { testing::try_linear(trial, 5, 16, 24); });
   controls().cublas_refuses_epilogues = false;
   CHECK(counts().gelu_epilogues - before == (type == DType::BF16 && !refused ? 2 : 0));
-}
-
-TEST_CASE("attention in bf16 is fused, and one warning says when it cannot be") {
-  Warnings warnings;
-  const auto device = open_cuda_device(0, warnings.listener());
-  const auto fused_runs = [&](DType type, std::size_t head_width, std::size_t sequences = 2) {
-    const std::size_t before = counts().fused_attentions;
-    testing::compare_with_twin(
-        *device, type, [&](Trial& trial) { testing::try_attention(trial, {sequences, 5, 3, head_width}); });
-    return counts().fused_attentions - before;
-  };
-  CHECK(fused_runs(DType::BF16, 8) == 2);
-  CHECK(fused_runs(DType::F32, 8) == 0);
-  CHECK(fused_runs(DType::BF16, 8, 1) == 0);
-  CHECK(warnings.heard.empty());
-  CHECK(fused_runs(DType::BF16, 6) == 0);
-  CHECK(fused_runs(DType::BF16, 136) == 1);
-  REQUIRE(warnings.heard.size() == 1);
-  CHECK_THAT(warnings.heard[0], Contains("heads of width 6") && Contains("multiple of 8"));
 }
 
 TEST_CASE("a sticky error is DeviceLost, whichever call meets it") {
@@ -130,6 +106,13 @@ TEST_CASE("a GPU that cannot be used is refused with the reason") {
   CHECK_THROWS_AS(open_cuda_device(), Unsupported);
   CHECK_THROWS_WITH(open_cuda_device(), Contains(reason));
   CHECK_THAT(examine_cuda().why_unusable, Contains(reason));
+}
+
+TEST_CASE("a CUDA module of the last release is refused, since its devices lack a table of ops") {
+  const std::string module = testing::stand_in_path("libearlier_cuda_module.so");
+  const ScopedVariable chosen{"TROUPE_CUDA_MODULE", module.c_str()};
+  CHECK_THROWS_AS(open_cuda_device(), Unsupported);
+  CHECK_THAT(examine_cuda().why_unusable, Contains(module + " is from an earlier release"));
 }
 
 TEST_CASE("TROUPE_SKIP_CUDA_CHECK=1 lets a worker start on an old driver, with a warning") {

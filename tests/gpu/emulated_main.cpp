@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
   const ScopedVariable machine{"STAND_IN_GPUS", "hhh"};
   const ScopedVariable visible{"CUDA_VISIBLE_DEVICES", nullptr};
   const ScopedVariable skip{"TROUPE_SKIP_CUDA_CHECK", nullptr};
+  const ScopedVariable graphs{"TROUPE_CUDA_GRAPHS", nullptr};
   const ScopedVariable cumem{"NCCL_CUMEM_HOST_ENABLE", nullptr};
   const ScopedVariable emulated{"TROUPE_CUDA_MODULE", stand_in_path("libemulated_cuda.so").c_str()};
   return run_tests(argc, argv);

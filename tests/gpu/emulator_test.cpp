@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <thread>
 
 #include "gpu/emulator/blocks.hpp"
 #include "gpu/emulator/emulator.hpp"
@@ -53,6 +54,33 @@ TEST_CASE("the emulator shows a missing wait between streams") {
   cudaEventRecord(event.get(), reader);
   REQUIRE(cudaEventQuery(event.get()) == cudaSuccess);
   CHECK(seen == (waits ? 1 : 0));
+}
+
+TEST_CASE("the emulator runs captured work only when it is launched, and forbids what CUDA forbids") {
+  const bool by_own_thread = GENERATE(true, false);
+  const auto stream = gpu::make_stream(gpu::Priority::Normal);
+  const auto event = gpu::make_cuda_event();
+  int runs = 0;
+  REQUIRE(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeThreadLocal) == cudaSuccess);
+  enqueue(stream.get(), [&] { return ++runs != 0; });
+  cudaError_t asked = cudaSuccess;
+  const auto ask = [&] { asked = cudaEventQuery(event.get()); };
+  by_own_thread ? ask() : std::thread{ask}.join();
+  CHECK(asked == (by_own_thread ? cudaErrorStreamCaptureUnsupported : cudaSuccess));
+
+  cudaGraph_t graph = nullptr;
+  CHECK(cudaStreamEndCapture(stream.get(), &graph) ==
+        (by_own_thread ? cudaErrorStreamCaptureInvalidated : cudaSuccess));
+  REQUIRE((graph == nullptr) == by_own_thread);
+  if (graph) {
+    cudaGraphExec_t executable = nullptr;
+    cudaGraphInstantiateWithFlags(&executable, graph, 0);
+    cudaGraphDestroy(graph);
+    for (int launch = 0; launch < 3; ++launch) cudaGraphLaunch(executable, stream.get());
+    cudaGraphExecDestroy(executable);
+  }
+  wait_for_all_streams();
+  CHECK(runs == (by_own_thread ? 0 : 3));
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 #include <fmt/core.h>
 #include <catch2/catch.hpp>
 
-#include "attention.hpp"
-#include "cudnn_attention.hpp"
+#include "attention/cudnn.hpp"
+#include "attention/fused_shapes.hpp"
 
 namespace troupe::gpu {
 namespace {
@@ -37,18 +37,59 @@ TEST_CASE("the module loads, and finds every function that it needs in each libr
   }
 }
 
-TEST_CASE("cuDNN has an engine for GPT-2's attention, and declines a head of odd width") {
-  // cuDNN asks for the driver's library, though it calls nothing in it until it loads a kernel.
-  const SharedLibrary driver{{"libcuda.so.1", CUDA_DRIVER_STUB}};
+/// cuDNN asks for the driver's library, though it calls nothing in it until it loads a kernel.
+struct DescribedGpu {
+  SharedLibrary driver{{"libcuda.so.1", CUDA_DRIVER_STUB}};
+
+  /// By default, the workspace may hold the scores and a little more.
+  static void rehearse(const FusedShape& shape, Version capability,
+                       std::size_t most_workspace_bytes = most_fused_score_bytes / 4 * 5) {
+    rehearse_fused_attention(shape, capability, properties_of(capability), most_workspace_bytes);
+  }
+};
+
+TEST_CASE_METHOD(DescribedGpu, "cuDNN has an engine for dense attention, and declines a head of odd width") {
   const Version capability = GENERATE(Version{9, 0}, Version{8, 0});
   const bool backward = GENERATE(false, true);
   CAPTURE(capability.major, backward);
-  const auto rehearse = [&](std::size_t head_width) {
-    rehearse_fused_attention(fused_shape_of({32, 1024, 12, head_width}, backward), capability,
-                             properties_of(capability));
+  const auto rehearse_batch = [&](const DenseBatch& batch, FusedLayout layout = FusedLayout::Dense) {
+    rehearse(dense_shape_of(batch, layout, backward), capability);
   };
-  CHECK_NOTHROW(rehearse(64));
-  CHECK_THROWS_AS(rehearse(63), Unsupported);
+  CHECK_NOTHROW(rehearse_batch({32, 1024, {12, 12, 64}}));
+  CHECK_NOTHROW(rehearse_batch({8, 2048, {32, 8, 64}}));
+  CHECK_NOTHROW(rehearse_batch({2, 8192, {32, 8, 128}, 4096}));
+  CHECK_NOTHROW(rehearse_batch({3, 100, {4, 2, 16}}, backward ? FusedLayout::Padded : FusedLayout::Dense));
+  CHECK_THROWS_AS(rehearse_batch({32, 1024, {12, 12, 63}}), Unsupported);
+}
+
+TEST_CASE_METHOD(DescribedGpu,
+                 "cuDNN has engines for packed attention, whose workspace ignores unused sequences",
+                 "[ATTENTION-3]") {
+  const Version capability = GENERATE(Version{9, 0}, Version{8, 0});
+  const compute::Heads heads = GENERATE(compute::Heads{12, 12, 64}, compute::Heads{32, 8, 128});
+  const std::size_t window = GENERATE(0U, 100U);
+  CAPTURE(capability.major, heads.queries, window);
+  const compute::PackedAttention op{
+      .sequences = {.most_sequences = 512, .most_length = 4096, .most_rows = 16384},
+      .heads = heads,
+      .window = window};
+  constexpr std::size_t small = std::size_t{1} << 20U;
+  if (capability.major == 9) CHECK_NOTHROW(rehearse(ragged_shape_of(op), capability, small));
+  for (const std::size_t length : {128U, 1024U, 4096U}) {
+    CAPTURE(length);
+    CHECK_NOTHROW(rehearse(padded_shape_of(op, length, false), capability, small));
+    CHECK_NOTHROW(rehearse(padded_shape_of(op, length, true), capability));
+  }
+}
+
+TEST_CASE_METHOD(DescribedGpu,
+                 "cuDNN's deterministic backward pass needs the workspace that Troupe plans for") {
+  const Version capability = GENERATE(Version{9, 0}, Version{8, 0});
+  const DenseBatch batch{8, 2048, {32, 8, 64}};
+  const FusedShape whole = dense_shape_of(batch, FusedLayout::Dense, true, 4 * most_fused_score_bytes);
+  REQUIRE(whole.sequences == 8);
+  CHECK_THROWS_AS(rehearse(whole, capability, 3 * most_fused_score_bytes), Unsupported);
+  CHECK_NOTHROW(rehearse(whole, capability, 5 * most_fused_score_bytes));
 }
 
 }  // namespace

@@ -50,6 +50,13 @@ struct Pack {
 };
 
 template <int N>
+__device__ float dot_of(const Pack<N>& a, const Pack<N>& b) {
+  float sum = 0;
+  for (int i = 0; i < N; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+template <int N>
 __device__ Pack<N> load(const float* from) {
   Pack<N> pack;
   if constexpr (N == 1) {
@@ -126,6 +133,11 @@ void with_type(compute::DType type, Body body) {
   } else {
     body(float{});
   }
+}
+
+/// A tensor as a matrix with rows of `cols`, such as one for each head, to choose a format by.
+[[nodiscard]] inline Tensor in_rows_of(const Tensor& tensor, std::size_t cols) {
+  return {tensor.data, tensor.type, tensor.size() / cols, cols};
 }
 
 template <class T, int N>

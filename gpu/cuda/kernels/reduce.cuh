@@ -3,9 +3,10 @@
 // Reductions in a fixed order. Every thread of the warp or block must call them, and gets the result.
 
 #include <algorithm>
+#include <bit>
 
-#include "kernels.hpp"
 #include "packs.cuh"
+#include "queue.hpp"
 
 namespace troupe::gpu::kernels {
 
@@ -21,6 +22,20 @@ template <class Combine>
 __device__ float across_warp(float value, Combine combine) {
   for (int distance = warp_size / 2; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(0xFFFFFFFFU, value, distance));
+  }
+  return value;
+}
+
+/// A team is some neighbouring lanes of a warp that share a short row. This is the smallest that has a lane
+/// for each pack, or else the whole warp.
+[[nodiscard]] inline unsigned team_size_for(std::size_t packs) {
+  return static_cast<unsigned>(std::bit_ceil(std::min<std::size_t>(packs, warp_size)));
+}
+
+/// Each team gets its own sum.
+__device__ inline float sum_across_team(float value, unsigned team_size) {
+  for (auto distance = static_cast<int>(team_size / 2); distance > 0; distance /= 2) {
+    value += __shfl_xor_sync(0xFFFFFFFFU, value, distance);
   }
   return value;
 }
@@ -85,16 +100,22 @@ void launch_column_sums(Queue& queue, const ColumnSums<N, Terms>& job) {
 /// total[col] += the sum of that column of a short matrix, in one pass.
 void add_bands(Queue& queue, const float* band_sums, unsigned bands, std::size_t cols, float* total);
 
+/// Enough bands for their blocks to fill the GPU.
+template <int N>
+[[nodiscard]] unsigned bands_for(const Queue& queue, std::size_t rows, std::size_t cols) {
+  const std::size_t to_fill =
+      std::max<std::size_t>(4 * queue.multiprocessors() / divide_up(cols, warp_size * N), 1);
+  return static_cast<unsigned>(std::min(to_fill, divide_up(rows, block_warps)));
+}
+
 /// totals[k][col] += the sum over all rows of term k. One pass sums bands of rows, in enough blocks to
 /// fill the GPU, and a second adds up the bands.
 template <int N, class Terms>
 void add_column_sums(Queue& queue, const Terms& terms, std::size_t rows, std::size_t cols,
                      float* const (&totals)[Terms::count]) {
   if (rows * cols == 0) return;
-  const std::size_t to_fill =
-      std::max<std::size_t>(4 * queue.multiprocessors() / divide_up(cols, warp_size * N), 1);
-  const auto bands = static_cast<unsigned>(std::min(to_fill, divide_up(rows, block_warps)));
-  auto* band_sums = static_cast<float*>(queue.scratch(Terms::count * bands * cols * sizeof(float)));
+  const unsigned bands = bands_for<N>(queue, rows, cols);
+  auto* band_sums = static_cast<float*>(queue.scratch().take(Terms::count * bands * cols * sizeof(float)));
 
   ColumnSums<N, Terms> first{terms, rows, cols, bands, {}, false};
   for (int k = 0; k < Terms::count; ++k) first.sums[k] = band_sums + k * bands * cols;

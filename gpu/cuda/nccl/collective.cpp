@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <utility>
 
 #include "collectives.hpp"
 #include "communicator.hpp"
@@ -12,26 +13,32 @@
 namespace troupe::gpu {
 namespace {
 
+ncclDataType_t nccl_type_of(const compute::Tensor& summed) {
+  return summed.type == compute::DType::BF16 ? ncclBfloat16 : ncclFloat32;
+}
+
 class NcclCollective final : public compute::Collective {
  public:
-  NcclCollective(const GpuContext& context, const std::vector<Member>& members, compute::Rank rank,
-                 std::chrono::milliseconds timeout)
+  NcclCollective(const GpuContext& context, std::shared_ptr<DeviceGroups> groups,
+                 const std::vector<Member>& members, compute::Rank rank, std::chrono::milliseconds timeout)
       : Collective{rank, compute::WorldSize{members.size()}},
         context_{context},
-        communicator_{context, members, rank, timeout} {}
+        communicator_{context, std::move(groups), members, rank, timeout} {}
 
   void synchronize(compute::Event event) override { communicator_.await(context_.event(event)); }
 
  protected:
   void queue_all_reduce(const compute::Tensor& values) override {
     communicator_.queue("all-reduce", [&](ncclComm_t group, cudaStream_t stream) {
-      return nccl().all_reduce(values.data, values.data, values.size(), ncclFloat32, ncclSum, group, stream);
+      return nccl().all_reduce(values.data, values.data, values.size(), nccl_type_of(values), ncclSum, group,
+                               stream);
     });
   }
 
   void queue_reduce_scatter(const compute::Tensor& whole, const compute::Tensor& shard) override {
     communicator_.queue("reduce-scatter", [&](ncclComm_t group, cudaStream_t stream) {
-      return nccl().reduce_scatter(whole.data, shard.data, shard.size(), ncclFloat32, ncclSum, group, stream);
+      return nccl().reduce_scatter(whole.data, shard.data, shard.size(), nccl_type_of(shard), ncclSum, group,
+                                   stream);
     });
   }
 
@@ -40,6 +47,8 @@ class NcclCollective final : public compute::Collective {
       return nccl().all_gather(shard.data, whole.data, shard.bytes(), ncclUint8, group, stream);
     });
   }
+
+  [[nodiscard]] bool sums_bf16() const override { return true; }
 
  private:
   const GpuContext& context_;
@@ -64,10 +73,13 @@ void pose_as_separate_host() {
 
 }  // namespace
 
-std::string introduce_to_nccl(const GpuContext& context, compute::Rank rank, const Warn& warn) {
-  const GpuContext::Scope scope{context, "starting NCCL"};
+void choose_nccl_settings(const Warn& warn) {
   avoid_cumem_without_peer_access(warn);
   if (ranks_per_gpu() > 1) pose_as_separate_host();
+}
+
+std::string introduce_to_nccl(const GpuContext& context, compute::Rank rank) {
+  const GpuContext::Scope scope{context, "starting NCCL"};
   if (const LibraryUse use = describe_nccl(); !use.loaded) {
     throw Unsupported{fmt::format("several GPUs need NCCL, and it does not load ({})", use.location)};
   }
@@ -82,7 +94,8 @@ std::string introduce_to_nccl(const GpuContext& context, compute::Rank rank, con
   return to_introduction(member);
 }
 
-std::unique_ptr<compute::Collective> join_nccl_group(const GpuContext& context, compute::Rank rank,
+std::unique_ptr<compute::Collective> join_nccl_group(const GpuContext& context,
+                                                     std::shared_ptr<DeviceGroups> groups, compute::Rank rank,
                                                      std::span<const std::string> introductions,
                                                      std::chrono::milliseconds timeout) {
   const std::vector<Member> members = read_introductions(introductions, ranks_per_gpu());
@@ -90,7 +103,7 @@ std::unique_ptr<compute::Collective> join_nccl_group(const GpuContext& context, 
     throw InvalidArgument{fmt::format("introduction {} of {} is not this device's; pass them in rank order",
                                       rank.value, members.size())};
   }
-  return std::make_unique<NcclCollective>(context, members, rank, timeout);
+  return std::make_unique<NcclCollective>(context, std::move(groups), members, rank, timeout);
 }
 
 }  // namespace troupe::gpu

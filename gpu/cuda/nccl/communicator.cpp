@@ -34,14 +34,18 @@ ncclUniqueId group_id_of(const Member& first) {
 
 }  // namespace
 
-Communicator::Communicator(const GpuContext& context, const std::vector<Member>& members, compute::Rank rank,
+Communicator::Communicator(const GpuContext& context, std::shared_ptr<DeviceGroups> groups,
+                           const std::vector<Member>& members, compute::Rank rank,
                            std::chrono::milliseconds timeout)
     : context_{context},
+      groups_{std::move(groups)},
       stream_{context.stream(compute::Stream::Collective)},
       timeout_{timeout},
       peers_{members, rank},
+      watching_{*groups_, peers_},
       last_progress_{std::chrono::steady_clock::now()},
-      failure_check_{context.watchdog(), [this] { return failed_ || peers_.any_has_ended(); }} {
+      failure_check_{context.watchdog(),
+                     [this] { return failed_ || groups_->has_failed() || peers_.any_has_ended(); }} {
   const GpuContext::Scope scope{context_, "starting an NCCL group"};
   while (markers_.size() < marker_count) {
     markers_.push_back(make_cuda_event());
@@ -65,6 +69,7 @@ Communicator::~Communicator() {
   const Watchdog::Call call{context_.watchdog(), "shutting NCCL down"};
   {
     const std::scoped_lock lock{mutex_};
+    closing_ = true;
     timeout_ = std::min(timeout_, longest_shutdown);
     last_progress_ = std::chrono::steady_clock::now();
   }
@@ -79,14 +84,15 @@ Communicator::~Communicator() {
   progress_follower_.request_stop();
   watcher_.join();
   progress_follower_.join();
+  groups_->note_finished(queued_markers_.size());
   markers_.clear();
 }
 
 void Communicator::await(cudaEvent_t event) {
   auto alone_since = std::chrono::steady_clock::now();
-  while (!failed_ && !context_.has_finished(event)) {
-    // While an operation is under way, the deadline is the watcher's.
-    if (oldest_marker() != nullptr) alone_since = std::chrono::steady_clock::now();
+  while (!groups_->has_failed() && !context_.has_finished(event)) {
+    // While an operation is under way, the deadline is that of its group's watcher.
+    if (groups_->has_unfinished_operations()) alone_since = std::chrono::steady_clock::now();
     if (elapsed_since(alone_since) > timeout_) {
       context_.watchdog().note_timeout(timeout_);
       throw Timeout{fmt::format("GPU {} has not finished its work after {} ms", context_.gpu().index,
@@ -94,11 +100,12 @@ void Communicator::await(cudaEvent_t event) {
     }
     std::this_thread::sleep_for(poll_interval);
   }
-  throw_if_failed();  // NCCL-2
+  groups_->throw_unless_sound();  // NCCL-2
 }
 
 /// Returns whether NCCL can take a call. Throws if the group has failed.
 bool Communicator::inspect() {
+  groups_->throw_if_failed();  // NCCL-4
   ncclResult_t state = ncclSuccess;
   check_nccl(nccl().poll(communicator_, &state), "report its state");
   check_result(state, "go on");
@@ -108,11 +115,12 @@ bool Communicator::inspect() {
 }
 
 void Communicator::check_deadlines() {
-  const std::optional<PeerWatch::Death>& death = peers_.first_death();
-  if (death && elapsed_since(std::max(death->noticed, last_progress_)) > grace_after_death) {
+  const std::optional<PeerWatch::Death> death = groups_->first_death();
+  const auto progress = std::max(last_progress_, groups_->last_progress());
+  if (death && elapsed_since(std::max(death->noticed, progress)) > grace_after_death) {
     throw PeerLost{death->ranks + " died"};
   }
-  if (elapsed_since(last_progress_) > timeout_) {
+  if (elapsed_since(progress) > timeout_) {
     throw PeerLost{death ? death->ranks + " died"
                          : fmt::format("{} has not answered for {} ms", peers_.suspects(), timeout_.count())};
   }
@@ -122,7 +130,7 @@ void Communicator::check_result(ncclResult_t result, const char* action) {
   if (result == ncclRemoteError || result == ncclSystemError) {
     const std::string reason = nccl().explain(result);
     // A dying process closes its sockets some time before it ends.
-    if (const auto& death = peers_.await_death(grace_after_death))
+    if (const auto death = groups_->await_death(grace_after_death))
       throw PeerLost{fmt::format("{} died ({})", death->ranks, reason)};
     if (result == ncclRemoteError)
       throw PeerLost{fmt::format("NCCL lost {} ({})", peers_.suspects(), reason)};
@@ -133,6 +141,7 @@ void Communicator::check_result(ncclResult_t result, const char* action) {
 void Communicator::mark_queued() {
   std::unique_lock lock{mutex_};
   // With no marker to spare, the newest moves on to cover this operation too.
+  if (!spare_markers_.empty()) groups_->note_queued();
   std::vector<cudaEvent_t>& source = spare_markers_.empty() ? queued_markers_ : spare_markers_;
   cudaEvent_t marker = source.back();
   source.pop_back();
@@ -150,7 +159,7 @@ void Communicator::note_progress() {
     const std::scoped_lock lock{mutex_};
     queued_markers_.erase(queued_markers_.begin());
     spare_markers_.push_back(marker);
-    last_progress_ = std::chrono::steady_clock::now();
+    groups_->note_finished(1);
   }
 }
 
@@ -162,7 +171,8 @@ cudaEvent_t Communicator::oldest_marker() {
 void Communicator::fail(const Error& error) {
   std::unique_lock lock{mutex_};
   if (failed_) return;
-  failure_ = error;
+  // A group that closes with nothing on the stream can be aborted without harm to the others.
+  failure_ = closing_ && queued_markers_.empty() ? error : groups_->fail(error);
   failed_ = true;  // NCCL-2
   ncclComm_t broken = std::exchange(communicator_, nullptr);
   lock.unlock();  // NCCL-3

@@ -5,12 +5,14 @@
 
 #include <atomic>
 #include <chrono>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
 
 #include "context.hpp"
+#include "device_groups.hpp"
 #include "library.hpp"
 #include "peer_watch.hpp"
 
@@ -29,11 +31,14 @@ namespace troupe::gpu {
 /// NCCL-3 (the watcher stays free): the mutex is not held during an abort or a use of an event, which can
 ///   block. The watcher makes no CUDA call, since a blocked launch may hold the driver's lock. A third thread
 ///   asks CUDA for progress.
+///
+/// An abort waits for the kernels of the device's other communicators. So when one fails (NCCL-4), the
+/// watcher of each aborts its own, side by side.
 class Communicator {
  public:
   /// Starts to connect, and returns.
-  Communicator(const GpuContext& context, const std::vector<Member>& members, compute::Rank rank,
-               std::chrono::milliseconds timeout);
+  Communicator(const GpuContext& context, std::shared_ptr<DeviceGroups> groups,
+               const std::vector<Member>& members, compute::Rank rank, std::chrono::milliseconds timeout);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
@@ -46,7 +51,7 @@ class Communicator {
     guard([&] { mark_queued(); });
   }
 
-  /// Blocks until the event has finished. Throws the group's failure, or Timeout.
+  /// Blocks until the event has finished. Throws the failure of any of the device's groups, or Timeout.
   void await(cudaEvent_t event);
 
  private:
@@ -92,13 +97,16 @@ class Communicator {
   void follow_progress(const std::stop_token& stop);
 
   const GpuContext& context_;
+  std::shared_ptr<DeviceGroups> groups_;
   cudaStream_t stream_;
   std::vector<Owned<cudaEvent_t>> markers_;
 
   std::mutex mutex_;
   std::chrono::milliseconds timeout_;
   ncclComm_t communicator_ = nullptr;  ///< Null once a thread has taken it, to abort or destroy it.
+  bool closing_ = false;
   PeerWatch peers_;
+  DeviceGroups::Watching watching_;
   std::vector<cudaEvent_t> spare_markers_;
   std::vector<cudaEvent_t> queued_markers_;  ///< Oldest first. Each follows an operation on the stream.
   std::chrono::steady_clock::time_point last_progress_;

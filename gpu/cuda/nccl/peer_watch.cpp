@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <thread>
 #include <utility>
 
 namespace troupe::gpu {
@@ -44,14 +43,6 @@ const std::optional<PeerWatch::Death>& PeerWatch::first_death() {
     if (peer.has_ended()) ranks += (ranks.empty() ? "" : " and ") + describe(peer.rank);
   }
   if (!ranks.empty()) first_death_ = Death{ranks, std::chrono::steady_clock::now()};
-  return first_death_;
-}
-
-const std::optional<PeerWatch::Death>& PeerWatch::await_death(std::chrono::milliseconds limit) {
-  const auto deadline = std::chrono::steady_clock::now() + limit;
-  while (!watched_.empty() && !first_death() && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds{5});
-  }
   return first_death_;
 }
 

@@ -28,11 +28,10 @@ class PeerWatch {
   /// The first death that was noticed, since later ones are likely to follow from it. Does not block.
   [[nodiscard]] const std::optional<Death>& first_death();
 
-  /// Does not block. Unlike the rest, it is callable from any thread at any time.
+  /// Does not block. Like the other const methods, it is callable from any thread at any time.
   [[nodiscard]] bool any_has_ended() const;
 
-  /// Blocks until there is a first death, for at most `limit`, unless no rank can be watched.
-  [[nodiscard]] const std::optional<Death>& await_death(std::chrono::milliseconds limit);
+  [[nodiscard]] bool can_watch_any() const { return !watched_.empty(); }
 
   /// Who may be at fault when no death was noticed: the other rank, or "another rank".
   [[nodiscard]] std::string suspects() const;

@@ -43,7 +43,7 @@ template <class... Parameters, class... Arguments>
 void launch(cudaStream_t stream, const Grid& grid, void (*kernel)(Parameters...),
             const Arguments&... arguments) {
   if (grid.blocks == 0) return;
-  check_cuda(emulator::controls().sticky_error, "cannot launch a kernel");
+  check_cuda(emulator::status_of(stream), "cannot launch a kernel");
   const auto work = [grid, kernel, arguments...] {
     if (!emulator::run_grid(grid, [&] { kernel(arguments...); })) {
       emulator::controls().sticky_error = cudaErrorIllegalInstruction;

@@ -18,6 +18,7 @@ struct Controls {
   /// Whether streams, blocks, warps and lanes take their turns last to first. Set by EMULATOR_REVERSED=1.
   bool reversed = false;
   bool cublas_refuses_epilogues = false;
+  bool cudnn_refuses_ragged = false;
   std::atomic<cudaError_t> sticky_error = cudaSuccess;
   std::atomic<int> nccl_async_error = 0;
   int nccl_version_offset = 0;
@@ -28,7 +29,12 @@ struct Counts {
   std::atomic<std::size_t> creations = 0;   ///< Of memory, events and cuBLAS descriptors.
   std::atomic<std::size_t> host_waits = 0;  ///< Times that the host needed unfinished work.
   std::atomic<std::size_t> gelu_epilogues = 0;
-  std::atomic<std::size_t> fused_attentions = 0;
+  std::atomic<std::size_t> fused_attentions =
+      0;  ///< Calls of a cuDNN plan, which a graph launch does not repeat.
+  std::atomic<std::size_t> ragged_attentions = 0;  ///< Those of them that had ragged offsets.
+  std::atomic<std::size_t> cudnn_plans = 0;
+  std::atomic<std::size_t> largest_allocation = 0;  ///< In bytes. A test may reset it.
+  std::atomic<std::size_t> graph_launches = 0;
   std::atomic<std::size_t> nccl_aborts = 0;
   std::atomic<std::size_t> nccl_clean_shutdowns = 0;
 };
@@ -37,8 +43,15 @@ struct Counts {
 [[nodiscard]] Counts& counts();
 
 /// Adds work to a stream. It is called again for as long as it returns false. Blocks, as CUDA does,
-/// while the stream holds too much. Work that has a name is shown to a tracer.
+/// while the stream holds too much. Work that has a name is shown to a tracer. If the stream is being
+/// captured, the work goes into the graph instead.
 void enqueue(cudaStream_t stream, std::function<bool()> work, const char* name = nullptr);
+
+/// What a call that has queued work on a stream returns.
+[[nodiscard]] cudaError_t status_of(cudaStream_t stream);
+
+/// Blocks until every stream is idle, as freeing memory does.
+void wait_for_all_streams();
 
 /// For memory that does not come from cudaMalloc.
 void add_device_memory(void* start, std::size_t bytes);

@@ -22,6 +22,7 @@
 #include <vector>
 
 #include "emulator.hpp"
+#include "graphs.hpp"
 #include "tracing.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's headers declare these.
@@ -92,19 +93,24 @@ bool all_streams_idle() {
   return std::ranges::all_of(streams, [](const CUstream_st& stream) { return stream.work.empty(); });
 }
 
-/// Whether the bytes are outside all memory that CUDA handed out.
-bool is_pageable(const void* data, std::size_t bytes) {
+/// Unregistered if the bytes are outside all memory that CUDA handed out.
+cudaMemoryType memory_type_of(const void* data, std::size_t bytes) {
   const std::scoped_lock lock{runtime_mutex};
   const auto* start = static_cast<const std::byte*>(data);
   auto after = allocations.upper_bound(start);
-  if (after == allocations.begin()) return true;
+  if (after == allocations.begin()) return cudaMemoryTypeUnregistered;
   const auto& [base, allocation] = *--after;
-  if (start >= base + allocation.bytes) return true;
+  if (start >= base + allocation.bytes) return cudaMemoryTypeUnregistered;
   require(start + bytes <= base + allocation.bytes, "a copy stays inside its allocation");
-  return false;
+  return allocation.on_device ? cudaMemoryTypeDevice : cudaMemoryTypeHost;
+}
+
+bool is_pageable(const void* data, std::size_t bytes) {
+  return memory_type_of(data, bytes) == cudaMemoryTypeUnregistered;
 }
 
 cudaError_t allocate_memory(void** data, std::size_t bytes, bool on_device) {
+  if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
   if (bytes > emulated_memory_bytes) return cudaErrorMemoryAllocation;
   if (controls().sticky_error != cudaSuccess) return controls().sticky_error;
   const std::scoped_lock lock{runtime_mutex};
@@ -113,11 +119,13 @@ cudaError_t allocate_memory(void** data, std::size_t bytes, bool on_device) {
   allocations[static_cast<std::byte*>(*data)] = {bytes, on_device};
   show_device_memory(false);
   ++counts().creations;
+  counts().largest_allocation = std::max(counts().largest_allocation.load(), bytes);
   return cudaSuccess;
 }
 
 cudaError_t free_memory(void* data, bool on_device) {
-  block_until(all_streams_idle);
+  if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
+  wait_for_all_streams();
   const std::scoped_lock lock{runtime_mutex};
   const auto node = allocations.extract(static_cast<std::byte*>(data));
   require(node && node.mapped().on_device == on_device, "memory is freed once, by the function for its kind");
@@ -140,12 +148,23 @@ Counts& counts() {
 void enqueue(cudaStream_t stream, std::function<bool()> work, const char* name) {
   work = traced(std::move(work), name);
   require(stream != nullptr, "Troupe does not use the default stream");
+  if (is_being_captured(stream)) {
+    add_to_capture(std::move(work));
+    return;
+  }
   ++launches_under_way;
   block_until([&] { return stream->work.size() < most_queued; });
   --launches_under_way;
   const std::scoped_lock lock{runtime_mutex};
   stream->work.push_back(std::move(work));
 }
+
+cudaError_t status_of(cudaStream_t stream) {
+  if (controls().sticky_error != cudaSuccess) return controls().sticky_error;
+  return is_being_captured(stream) && capture_is_broken() ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
+}
+
+void wait_for_all_streams() { block_until(all_streams_idle); }
 
 void add_device_memory(void* start, std::size_t bytes) {
   const std::scoped_lock lock{runtime_mutex};
@@ -226,6 +245,25 @@ cudaError_t cudaMemsetAsync(void* data, int value, std::size_t bytes, cudaStream
   hang_if_chosen(__func__);
   require(!is_pageable(data, bytes), "cudaMemsetAsync takes CUDA's memory");
   enqueue(stream, [=] { return std::memset(data, value, bytes) != nullptr; }, "memset");
+  return status_of(stream);
+}
+
+cudaError_t cudaMemset2DAsync(void* data, std::size_t pitch, int value, std::size_t width, std::size_t height,
+                              cudaStream_t stream) {
+  require(height > 0 && width <= pitch && !is_pageable(data, (height - 1) * pitch + width),
+          "cudaMemset2DAsync takes rows of CUDA's memory that fit their pitch");
+  const auto fill = [=] {
+    for (std::size_t row = 0; row < height; ++row)
+      std::memset(static_cast<std::byte*>(data) + row * pitch, value, width);
+    return true;
+  };
+  enqueue(stream, fill, "memset");
+  return status_of(stream);
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
+  *attributes = {};
+  attributes->type = memory_type_of(address, 0);
   return controls().sticky_error;
 }
 
@@ -233,9 +271,10 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
                             cudaStream_t stream) {
   require(kind == cudaMemcpyDefault, "the emulator infers a copy's direction");
   const bool blocks = is_pageable(from, bytes) || is_pageable(to, bytes);
+  require(!blocks || !is_being_captured(stream), "a graph does not keep the address of pageable memory");
   enqueue(stream, [=] { return std::memcpy(to, from, bytes) != nullptr; }, "memcpy");
   if (blocks) block_until([&] { return stream->work.empty(); });
-  return controls().sticky_error;
+  return status_of(stream);
 }
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
@@ -252,8 +291,9 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, i
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  require(!is_being_captured(stream), "a capture is ended before its stream is destroyed");
   hang_if_chosen(__func__);
-  block_until(all_streams_idle);
+  wait_for_all_streams();
   const std::scoped_lock lock{runtime_mutex};
   streams.remove_if([&](const CUstream_st& other) { return &other == stream; });
   return cudaSuccess;
@@ -261,6 +301,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   require(stream == nullptr, "the emulator answers only for the default stream, which is idle");
+  if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
   return controls().sticky_error;
 }
 
@@ -277,18 +318,21 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   hang_if_chosen(__func__);
+  require(!is_being_captured(stream), "the emulator does not capture events");
   event->reached = std::make_shared<bool>(false);
   enqueue(stream, [reached = event->reached] { return *reached = true; });
   return controls().sticky_error;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  if (is_being_captured(stream) && breaks_capture()) return cudaErrorStreamCaptureIsolation;
   enqueue(stream, [reached = event->reached] { return *reached; });
   return controls().sticky_error;
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   hang_if_chosen(__func__);
+  if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
   // A real driver may hold its lock for as long as a launch is blocked.
   while (launches_under_way > 0) std::this_thread::yield();
   const bool reached = run_until([&] { return *event->reached; });

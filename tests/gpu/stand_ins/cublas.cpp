@@ -1,4 +1,4 @@
-// cuBLASLt for tests: a column-major product in plain loops, which holds its caller to cublasLt.h.
+// cuBLASLt for tests: a column-major multiplication in plain loops, which holds its caller to cublasLt.h.
 
 #include <troupe/compute/tensor.hpp>
 
@@ -127,9 +127,9 @@ struct Multiplication {
   void check() const {
     require(d.rows == (a_transposed() ? a.cols : a.rows) && d.cols == (b_transposed() ? b.rows : b.cols) &&
                 depth() == (b_transposed() ? b.cols : b.rows) && c.rows == d.rows && c.cols == d.cols,
-            "a product's shapes agree");
+            "a multiplication's shapes agree");
     require(a.type == b.type && c.type == d.type && (d.type == a.type || d.type == CUDA_R_32F),
-            "a product's types are a documented combination");
+            "a multiplication's types are a documented combination");
     require(a.batches == d.batches && b.batches == d.batches && c.batches == d.batches, "batch counts agree");
     require((operation.epilogue & CUBLASLT_EPILOGUE_BIAS) == 0 || operation.bias != nullptr,
             "a bias epilogue has a bias");
@@ -179,7 +179,7 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) { return destroy_object<
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* handle, cublasComputeType_t sums,
                                         cudaDataType_t scale) {
-  require(sums == CUBLAS_COMPUTE_32F && scale == CUDA_R_32F, "products are summed in true fp32");
+  require(sums == CUBLAS_COMPUTE_32F && scale == CUDA_R_32F, "sums are taken in true fp32");
   return create_object<Operation>(handle);
 }
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t handle) {
@@ -198,7 +198,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
     return assign_field(operation.aux, value, bytes);
   if (attribute == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD)
     return assign_field(operation.aux_leading, value, bytes);
-  rule_broken("the stand-in knows each attribute of a product");
+  rule_broken("the stand-in knows each attribute of a multiplication");
 }
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* handle, cudaDataType type,
@@ -247,16 +247,15 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
                                               cublasLtMatmulPreference_t preference, int /*wanted*/,
                                               cublasLtMatmulHeuristicResult_t results[], int* found) {
-  const Multiplication product{object_of<Operation>(operation), object_of<Layout>(a), object_of<Layout>(b),
-                               object_of<Layout>(c), object_of<Layout>(d)};
-  product.check();
-  require(product.d.type == CUDA_R_32F ||
+  const Multiplication gemm{object_of<Operation>(operation), object_of<Layout>(a), object_of<Layout>(b),
+                            object_of<Layout>(c), object_of<Layout>(d)};
+  gemm.check();
+  require(gemm.d.type == CUDA_R_32F ||
               object_of<Preference>(preference).reductions == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,
           "partial sums are never rounded to bf16");
   *found = 0;
-  if (controls().cublas_refuses_epilogues && product.operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
-    return product.uses_aux() ? CUBLAS_STATUS_NOT_SUPPORTED
-                              : CUBLAS_STATUS_SUCCESS;  // Its two ways to say no.
+  if (controls().cublas_refuses_epilogues && gemm.operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
+    return gemm.uses_aux() ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;  // Its two ways to say no.
   }
   *found = 1;
   results[0] = {};
@@ -270,19 +269,19 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
                               cublasLtMatrixLayout_t c, void* d_data, cublasLtMatrixLayout_t d,
                               const cublasLtMatmulAlgo_t* algorithm, void* workspace,
                               std::size_t workspace_bytes, cudaStream_t stream) {
-  if (controls().sticky_error != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
-  const Multiplication product{object_of<Operation>(operation),
-                               object_of<Layout>(a),
-                               object_of<Layout>(b),
-                               object_of<Layout>(c),
-                               object_of<Layout>(d),
-                               a_data,
-                               b_data,
-                               c_data,
-                               d_data,
-                               *static_cast<const float*>(alpha),
-                               *static_cast<const float*>(beta)};
-  product.check();
+  if (status_of(stream) != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
+  const Multiplication gemm{object_of<Operation>(operation),
+                            object_of<Layout>(a),
+                            object_of<Layout>(b),
+                            object_of<Layout>(c),
+                            object_of<Layout>(d),
+                            a_data,
+                            b_data,
+                            c_data,
+                            d_data,
+                            *static_cast<const float*>(alpha),
+                            *static_cast<const float*>(beta)};
+  gemm.check();
   Preference promised;
   std::memcpy(static_cast<void*>(&promised), algorithm, sizeof promised);
   require(is_multiple(a_data, promised.alignments[0]) && is_multiple(b_data, promised.alignments[1]) &&
@@ -290,8 +289,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
           "matrices are as aligned as the heuristic was told");
   require(is_multiple(workspace, 256) && workspace_bytes >= promised.workspace,
           "the workspace is as promised");
-  if (product.uses_aux()) ++counts().gelu_epilogues;
-  enqueue(stream, product, "stand_in_cublas_gemm");
+  if (gemm.uses_aux()) ++counts().gelu_epilogues;
+  enqueue(stream, gemm, "stand_in_cublas_gemm");
   return CUBLAS_STATUS_SUCCESS;
 }
 

@@ -1,13 +1,16 @@
-// Takes the place of cudnn_attention.cpp: causal attention in plain loops, which knows the tensors only by
-// the dimensions and strides that cuDNN would be given.
+// Takes the place of attention/cudnn.cpp: causal attention in plain loops, which knows the tensors only by
+// the dimensions, strides, lengths and offsets that cuDNN would be given. It writes nothing past a sequence's
+// length. It asks for as much workspace as cuDNN 9.19 does, and spoils the start of it.
 
 #include <troupe/runtime/error.hpp>
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <vector>
 
-#include "fused_attention.hpp"
+#include "attention/fused.hpp"
+#include "errors.hpp"
 #include "gpu/emulator/emulator.hpp"
 #include "libraries.hpp"
 
@@ -16,135 +19,226 @@ namespace {
 
 using compute::BFloat16;
 
-/// One head of one sequence.
-class StridedHead {
- public:
-  StridedHead(const FusedShape& shape, const FusedTensors& tensors, std::int64_t sequence, std::int64_t head)
-      : shape_{shape}, tensors_{tensors}, sequence_{sequence}, head_{head} {}
+/// One head of one sequence, in one tensor.
+template <class Element>
+struct StridedRows {
+  Element* start;
+  FusedShape::Strides strides;
 
-  void forward() const {
-    for (std::int64_t row = 0; row < length(); ++row) {
-      double denominator = 0;
-      for (std::int64_t seen = 0; seen <= row; ++seen) denominator += std::exp(score(row, seen));
-      statistic(row) = static_cast<float>(std::log(denominator));
-      std::vector<double> sums(width());
-      for (std::int64_t seen = 0; seen <= row; ++seen) {
-        const double weight = probability(row, seen);
-        for (std::int64_t i = 0; i < width(); ++i)
-          sums[i] += weight * input(tensors_.qkv[2], seen, i).value();
-      }
-      for (std::int64_t i = 0; i < width(); ++i) output(tensors_.output, row, i) = BFloat16::from(sums[i]);
-    }
+  [[nodiscard]] Element& at(std::int64_t row, std::int64_t i = 0) const {
+    return start[row * strides[2] + i * strides[3]];
+  }
+};
+
+class StridedSequence {
+ public:
+  StridedSequence(const FusedShape& shape, const FusedTensors& tensors, std::int64_t sequence)
+      : shape_{shape},
+        tensors_{tensors},
+        sequence_{sequence},
+        length_{shape.layout == FusedLayout::Dense ? shape.length : tensors.lengths[sequence]} {
+    emulator::require(length_ >= 0 && length_ <= shape.length, "a sequence fits the plan's length");
+    if (shape.layout != FusedLayout::Ragged) return;
+    const auto fits = [&](const std::int64_t* offsets, const FusedShape::Strides& strides) {
+      return offsets[sequence] >= 0 && offsets[sequence + 1] - offsets[sequence] == length_ * strides[2];
+    };
+    emulator::require(fits(tensors.offsets.qkv, shape.qkv_strides) &&
+                          fits(tensors.offsets.output, shape.output_strides) &&
+                          fits(tensors.offsets.statistics, shape.statistics_strides),
+                      "ragged offsets count elements, and agree with the lengths");
   }
 
-  void backward() const {
-    std::array<std::vector<double>, 3> sums;
-    sums.fill(std::vector<double>(length() * width()));
-    for (std::int64_t row = 0; row < length(); ++row) {
-      for (std::int64_t seen = 0; seen <= row; ++seen) {
-        const double weight = probability(row, seen);
-        double d_score = 0;
-        for (std::int64_t i = 0; i < width(); ++i) {
-          d_score += shape_.scale * weight * output(tensors_.d_output, row, i).value() *
-                     (input(tensors_.qkv[2], seen, i).value() - output(tensors_.output, row, i).value());
-        }
-        for (std::int64_t i = 0; i < width(); ++i) {
-          sums[0][row * width() + i] += d_score * input(tensors_.qkv[1], seen, i).value();
-          sums[1][seen * width() + i] += d_score * input(tensors_.qkv[0], row, i).value();
-          sums[2][seen * width() + i] += weight * output(tensors_.d_output, row, i).value();
+  void run() const {
+    for (std::int64_t head = 0; length_ > 0 && head < shape_.key_heads; ++head) {
+      std::vector<double> d_keys(length_ * shape_.width);
+      std::vector<double> d_values(d_keys.size());
+      for (std::int64_t at = 0; at < group() * length_; ++at) {
+        const Query query{head * group() + at / length_, at % length_};
+        if (shape_.backward) {
+          backward(query, d_keys, d_values);
+        } else {
+          forward(query);
         }
       }
-    }
-    for (std::size_t part = 0; part < 3; ++part) {
-      for (std::int64_t at = 0; at < length() * width(); ++at) {
-        input(tensors_.d_qkv.at(part), at / width(), at % width()) = BFloat16::from(sums.at(part)[at]);
-      }
+      if (!shape_.backward) continue;
+      write(d_keys, input(tensors_.d_qkv[1], head), 0);
+      write(d_values, input(tensors_.d_qkv[2], head), 0);
     }
   }
 
  private:
-  [[nodiscard]] std::int64_t length() const { return shape_.dimensions[2]; }
-  [[nodiscard]] std::int64_t width() const { return shape_.dimensions[3]; }
+  struct Query {
+    std::int64_t head;
+    std::int64_t row;
+  };
 
-  [[nodiscard]] std::int64_t offset(const FusedShape::Four& strides, std::int64_t row, std::int64_t i) const {
-    return sequence_ * strides[0] + head_ * strides[1] + row * strides[2] + i * strides[3];
-  }
-  [[nodiscard]] BFloat16& input(void* data, std::int64_t row, std::int64_t i) const {
-    return static_cast<BFloat16*>(data)[offset(shape_.input_strides, row, i)];
-  }
-  [[nodiscard]] BFloat16& output(void* data, std::int64_t row, std::int64_t i) const {
-    return static_cast<BFloat16*>(data)[offset(shape_.output_strides, row, i)];
-  }
-  [[nodiscard]] float& statistic(std::int64_t row) const {
-    return static_cast<float*>(tensors_.statistics)[offset(shape_.statistics_strides, row, 0)];
-  }
-
-  [[nodiscard]] double score(std::int64_t row, std::int64_t seen) const {
-    double sum = 0;
-    for (std::int64_t i = 0; i < width(); ++i) {
-      sum += input(tensors_.qkv[0], row, i).value() * input(tensors_.qkv[1], seen, i).value();
+  void forward(const Query& query) const {
+    double denominator = 0;
+    for (std::int64_t seen = first_seen(query); seen <= query.row; ++seen)
+      denominator += std::exp(score(query, seen));
+    statistic(query) = static_cast<float>(std::log(denominator));
+    const auto values = input(tensors_.qkv[2], query.head / group());
+    std::vector<double> sums(shape_.width);
+    for (std::int64_t seen = first_seen(query); seen <= query.row; ++seen) {
+      const double weight = probability(query, seen);
+      for (std::int64_t i = 0; i < shape_.width; ++i) sums[i] += weight * values.at(seen, i).value();
     }
+    write(sums, output(tensors_.output, query.head), query.row);
+  }
+
+  void backward(const Query& query, std::vector<double>& d_keys, std::vector<double>& d_values) const {
+    const auto queries = input(tensors_.qkv[0], query.head);
+    const auto keys = input(tensors_.qkv[1], query.head / group());
+    const auto values = input(tensors_.qkv[2], query.head / group());
+    const auto attended = output(tensors_.output, query.head);
+    const auto d_output = output(tensors_.d_output, query.head);
+    std::vector<double> d_query(shape_.width);
+    for (std::int64_t seen = first_seen(query); seen <= query.row; ++seen) {
+      const double weight = probability(query, seen);
+      double d_score = 0;
+      for (std::int64_t i = 0; i < shape_.width; ++i) {
+        d_score += shape_.scale * weight * d_output.at(query.row, i).value() *
+                   (values.at(seen, i).value() - attended.at(query.row, i).value());
+      }
+      for (std::int64_t i = 0; i < shape_.width; ++i) {
+        d_query[i] += d_score * keys.at(seen, i).value();
+        d_keys[seen * shape_.width + i] += d_score * queries.at(query.row, i).value();
+        d_values[seen * shape_.width + i] += weight * d_output.at(query.row, i).value();
+      }
+    }
+    write(d_query, input(tensors_.d_qkv[0], query.head), query.row);
+  }
+
+  void write(const std::vector<double>& rows, const StridedRows<BFloat16>& to, std::int64_t first_row) const {
+    for (std::int64_t at = 0; at < std::ssize(rows); ++at)
+      to.at(first_row + at / shape_.width, at % shape_.width) = BFloat16::from(static_cast<float>(rows[at]));
+  }
+
+  [[nodiscard]] std::int64_t group() const { return shape_.query_heads / shape_.key_heads; }
+  [[nodiscard]] std::int64_t first_seen(const Query& query) const {
+    return shape_.window == 0 ? 0 : std::max<std::int64_t>(query.row + 1 - shape_.window, 0);
+  }
+
+  template <class Element>
+  [[nodiscard]] StridedRows<Element> rows_of(void* data, const FusedShape::Strides& strides,
+                                             const std::int64_t* offsets, std::int64_t head) const {
+    const std::int64_t start =
+        shape_.layout == FusedLayout::Ragged ? offsets[sequence_] : sequence_ * strides[0];
+    return {static_cast<Element*>(data) + start + head * strides[1], strides};
+  }
+  [[nodiscard]] StridedRows<BFloat16> input(void* data, std::int64_t head) const {
+    return rows_of<BFloat16>(data, shape_.qkv_strides, tensors_.offsets.qkv, head);
+  }
+  [[nodiscard]] StridedRows<BFloat16> output(void* data, std::int64_t head) const {
+    return rows_of<BFloat16>(data, shape_.output_strides, tensors_.offsets.output, head);
+  }
+  [[nodiscard]] float& statistic(const Query& query) const {
+    return rows_of<float>(tensors_.statistics, shape_.statistics_strides, tensors_.offsets.statistics,
+                          query.head)
+        .at(query.row);
+  }
+
+  [[nodiscard]] double score(const Query& query, std::int64_t seen) const {
+    const auto queries = input(tensors_.qkv[0], query.head);
+    const auto keys = input(tensors_.qkv[1], query.head / group());
+    double sum = 0;
+    for (std::int64_t i = 0; i < shape_.width; ++i)
+      sum += queries.at(query.row, i).value() * keys.at(seen, i).value();
     return sum * shape_.scale;
   }
-  [[nodiscard]] double probability(std::int64_t row, std::int64_t seen) const {
-    return std::exp(score(row, seen) - statistic(row));
+  [[nodiscard]] double probability(const Query& query, std::int64_t seen) const {
+    return std::exp(score(query, seen) - statistic(query));
   }
 
   const FusedShape& shape_;
   const FusedTensors& tensors_;
   std::int64_t sequence_;
-  std::int64_t head_;
+  std::int64_t length_;
 };
 
 class StandInPlan final : public FusedPlan {
  public:
-  StandInPlan(cudaStream_t stream, const FusedShape& shape) : stream_{stream}, shape_{shape} {}
+  StandInPlan(Queue& queue, const FusedShape& shape) : queue_{queue}, shape_{shape} {}
 
   void run(const FusedTensors& tensors) override {
-    for (void* address : {tensors.qkv[0], tensors.qkv[1], tensors.qkv[2], tensors.output, tensors.statistics,
-                          tensors.d_output, tensors.d_qkv[0], tensors.d_qkv[1], tensors.d_qkv[2]}) {
+    const RaggedOffsets& offsets = tensors.offsets;
+    for (const void* address : std::initializer_list<const void*>{
+             tensors.qkv[0], tensors.qkv[1], tensors.qkv[2], tensors.output, tensors.statistics,
+             tensors.d_output, tensors.d_qkv[0], tensors.d_qkv[1], tensors.d_qkv[2], tensors.lengths,
+             offsets.qkv, offsets.output, offsets.statistics}) {
       emulator::require(reinterpret_cast<std::uintptr_t>(address) % 16 == 0,
                         "cuDNN's tensors are aligned to 16 bytes");
     }
+    void* workspace = queue_.scratch().take(workspace_bytes());
+    if (emulator::status_of(queue_.stream()) != cudaSuccess)
+      throw_library_failure("cuDNN cannot run attention");
     ++emulator::counts().fused_attentions;
-    const auto attend = [shape = shape_, tensors] {
-      for (std::int64_t sequence = 0; sequence < shape.dimensions[0]; ++sequence) {
-        for (std::int64_t head = 0; head < shape.dimensions[1]; ++head) {
-          const StridedHead one{shape, tensors, sequence, head};
-          shape.backward ? one.backward() : one.forward();
-        }
-      }
+    if (shape_.layout == FusedLayout::Ragged) ++emulator::counts().ragged_attentions;
+    const auto attend = [shape = shape_, tensors, workspace] {
+      std::memset(workspace, 0xFF, least_workspace_bytes);
+      for (std::int64_t sequence = 0; sequence < shape.sequences; ++sequence)
+        StridedSequence{shape, tensors, sequence}.run();
       return true;
     };
-    emulator::enqueue(stream_, attend, "stand_in_cudnn_sdpa");
+    emulator::enqueue(queue_.stream(), attend, "stand_in_cudnn_sdpa");
   }
 
  private:
-  cudaStream_t stream_;
+  static constexpr std::size_t least_workspace_bytes = 1024;
+
+  [[nodiscard]] std::size_t workspace_bytes() const {
+    const std::size_t side = compute::round_up(shape_.length, 64);
+    const std::size_t scores = shape_.backward ? shape_.sequences * shape_.query_heads * side * side : 0;
+    return std::max(least_workspace_bytes, scores * sizeof(BFloat16));
+  }
+
+  Queue& queue_;
   FusedShape shape_;
 };
 
 class StandInAttention final : public FusedAttention {
  public:
-  explicit StandInAttention(cudaStream_t stream) : stream_{stream} {}
+  StandInAttention(Queue& queue, Version compute_capability)
+      : queue_{queue}, compute_capability_{compute_capability} {}
 
   std::unique_ptr<FusedPlan> plan(const FusedShape& shape) override {
-    if (shape.dimensions[3] % 8 != 0) throw Unsupported{"hidden_dim should be multiple of 8"};
+    check_layout(shape);
+    if (shape.width % 8 != 0) throw Unsupported{"hidden_dim should be multiple of 8"};
     // As on Ampere, where only forward takes wide heads.
-    if (shape.backward && shape.dimensions[3] > 128) throw Unsupported{"hidden_dim should be at most 128"};
-    return std::make_unique<StandInPlan>(stream_, shape);
+    if (shape.backward && shape.width > 128) throw Unsupported{"hidden_dim should be at most 128"};
+    if (shape.layout == FusedLayout::Ragged && emulator::controls().cudnn_refuses_ragged)
+      throw Unsupported{"they need cuDNN 9.6"};
+    ++emulator::counts().cudnn_plans;
+    return std::make_unique<StandInPlan>(queue_, shape);
   }
 
  private:
-  cudaStream_t stream_;
+  void check_layout(const FusedShape& shape) const {
+    emulator::require(shape.sequences > 0 && shape.key_heads > 0 && shape.query_heads % shape.key_heads == 0,
+                      "a plan has a sequence, and key heads that divide its query heads");
+    emulator::require(shape.qkv_strides[3] == 1 && shape.output_strides[3] == 1,
+                      "a head's elements are neighbours");
+    if (shape.layout == FusedLayout::Ragged) {
+      emulator::require(!shape.backward, "no backward plan is ragged");
+      emulator::require(compute_capability_.major != 8 && compute_capability_.major != 12,
+                        "statistics are not ragged on compute capability 8.x or 12.x");
+    } else {
+      emulator::require(shape.statistics_strides ==
+                            FusedShape::Strides{shape.query_heads * shape.length, shape.length, 1, 1},
+                        "statistics that are not ragged are dense, by sequence, head and position");
+    }
+  }
+
+  Queue& queue_;
+  Version compute_capability_;
 };
 
 }  // namespace
 
 LibraryUse describe_cudnn() { return {"cuDNN", Version{9, 0}, Version{9, 0}, "a stand-in", without_cudnn}; }
 
-std::unique_ptr<FusedAttention> make_fused_attention(Queue& queue, Version /*compute_capability*/) {
-  return std::make_unique<StandInAttention>(queue.stream());
+std::unique_ptr<FusedAttention> make_fused_attention(Queue& queue, Version compute_capability) {
+  return std::make_unique<StandInAttention>(queue, compute_capability);
 }
 
 }  // namespace troupe::gpu

@@ -1,8 +1,11 @@
 // NCCL for tests. Ranks are processes that meet in shared memory. It ends the process when a documented
 // rule is broken, and is as awkward as NCCL may be: every call is "in progress" for a while, an operation
 // reaches its stream only then, a dead rank makes the others wait for ever, and an abort lets the stream
-// go on with nothing written. It also has two of NCCL's own failures: two ranks on one GPU of one host, and
-// "Cuda failure 217" between GPUs without peer access.
+// go on with nothing written. An abort also waits for the work of other communicators. It also has two of
+// NCCL's own failures: two ranks on one GPU of one host, and "Cuda failure 217" between GPUs without peer
+// access.
+
+#include <troupe/compute/tensor.hpp>
 
 #include <fcntl.h>
 #include <nccl.h>
@@ -83,7 +86,8 @@ struct Exchange {
   std::byte* receive;
 
   [[nodiscard]] std::size_t part_bytes() const {
-    return signature.count * (signature.type == ncclFloat32 ? 4 : 1);
+    if (signature.type == ncclUint8) return signature.count;
+    return signature.count * (signature.type == ncclFloat32 ? 4 : 2);
   }
   [[nodiscard]] std::size_t bytes_if(Kind whole) const {
     return part_bytes() * (signature.kind == whole ? group->world : 1);
@@ -122,12 +126,24 @@ struct Exchange {
       require(seat.signature == signature, "all ranks call the same operations in the same order");
       if (signature.kind == Kind::AllGather) {
         std::memcpy(receive + rank * part_bytes(), seat.data, part_bytes());
-        continue;
+      } else if (signature.type == ncclFloat32) {
+        add_terms(reinterpret_cast<const float*>(seat.data) + first, rank == 0);
+      } else {
+        add_terms(reinterpret_cast<const compute::BFloat16*>(seat.data) + first, rank == 0);
       }
-      auto* sums = reinterpret_cast<float*>(receive);
-      const float* terms = reinterpret_cast<const float*>(seat.data) + first;
-      for (std::size_t i = 0; i < signature.count; ++i) sums[i] = (rank == 0 ? 0 : sums[i]) + terms[i];
     }
+  }
+
+  static float sum_of(float a, float b) { return a + b; }
+  static compute::BFloat16 sum_of(compute::BFloat16 a, compute::BFloat16 b) {
+    return compute::BFloat16::from(a.value() + b.value());
+  }
+
+  template <class Number>
+  void add_terms(const Number* terms, bool is_first) const {
+    auto* sums = reinterpret_cast<Number*>(receive);
+    for (std::size_t i = 0; i < signature.count; ++i)
+      sums[i] = is_first ? terms[i] : sum_of(sums[i], terms[i]);
   }
 };
 
@@ -171,8 +187,9 @@ ncclResult_t begin_call(ncclComm_t comm, std::function<bool()> completion) {
 
 ncclResult_t begin_exchange(ncclComm_t comm, const Signature& signature, const void* send, void* receive,
                             cudaStream_t stream) {
-  require(signature.type == (signature.kind == Kind::AllGather ? ncclUint8 : ncclFloat32),
-          "the stand-in gathers bytes and sums fp32");
+  require(signature.kind == Kind::AllGather ? signature.type == ncclUint8
+                                            : signature.type == ncclFloat32 || signature.type == ncclBfloat16,
+          "the stand-in gathers bytes, and sums fp32 and bf16");
   if (comm->group->world > 1 && cumem_import_fails()) {
     last_nccl_error = "Cuda failure 217 'peer access is not supported between these two devices'";
     return ncclUnhandledCudaError;
@@ -286,6 +303,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   hang_if_chosen(__func__);
   require(!comm->entered.test_and_set(), "no other thread is inside NCCL during an abort");
   comm->group->aborted = true;
+  wait_for_all_streams();  // NCCL frees GPU memory here.
   ++counts().nccl_aborts;
   delete comm;
   return ncclSuccess;

@@ -1,6 +1,6 @@
 // A libnvidia-ml.so.1 for tests. STAND_IN_GPUS has a letter for each GPU of the made-up machine:
-// 'h' for one that works, 'b' for one whose memory is mostly taken, 'p' for one without peer access, and 'x'
-// for one that is lost. Unset, the driver is not loaded.
+// 'h' for one that works, 'a' for an Ampere that does, 'b' for one whose memory is mostly taken, 'p' for one
+// without peer access, and 'x' for one that is lost. Unset, the driver is not loaded.
 
 #include <cstdio>
 #include <cstdlib>
@@ -79,8 +79,8 @@ int nvmlDeviceGetName(void* /*gpu*/, char* text, unsigned size) {
   return nvml_status();
 }
 
-int nvmlDeviceGetCudaComputeCapability(void* /*gpu*/, int* major, int* minor) {
-  *major = 9;
+int nvmlDeviceGetCudaComputeCapability(void* gpu, int* major, int* minor) {
+  *major = made_up_gpus().at(static_cast<char*>(gpu) - nvml_handles) == 'a' ? 8 : 9;
   *minor = 0;
   return nvml_status();
 }

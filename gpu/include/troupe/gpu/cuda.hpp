@@ -22,6 +22,10 @@ namespace troupe::gpu {
 ///
 /// Once `join` or `alone` has made it a rank, a Watchdog with that timeout ends the process if a call into
 /// CUDA or its libraries does not return.
+///
+/// It may be in several groups at once, with another rank in each. Ranks must then use and close the groups
+/// that they share in the same order. When one of the groups fails, they all do, and so they do when a
+/// process ends that is in any of them.
 class CudaDevice : public compute::Device {
  public:
   /// The first step of forming a group: text that this rank must pass to all the others, by any means.

@@ -1,11 +1,12 @@
 // The only file that includes cuDNN's front end, which is very slow to compile.
 
-#include "cudnn_attention.hpp"
+#include "cudnn.hpp"
 
 #include <troupe/runtime/error.hpp>
 
 #include <cudnn_frontend.h>
 
+#include <limits>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -23,7 +24,24 @@ namespace fe = cudnn_frontend;
 using Graph = fe::graph::Graph;
 
 /// Names the tensors of a graph.
-enum Uid : std::int64_t { Query = 1, Key, Value, Output, Statistics, DOutput, DQuery, DKey, DValue };
+enum Uid : std::int64_t {
+  Query = 1,
+  Key,
+  Value,
+  Output,
+  Statistics,
+  DOutput,
+  DQuery,
+  DKey,
+  DValue,
+  QueryLengths,
+  KeyLengths,
+  QueryOffsets,
+  KeyOffsets,
+  ValueOffsets,
+  OutputOffsets,
+  StatisticsOffsets,
+};
 
 const SharedLibrary& cudnn_library() {
   static const SharedLibrary library = [] {
@@ -43,45 +61,91 @@ void check_cudnn(cudnnStatus_t status, const std::string& action) {
   throw_library_failure("cuDNN cannot " + action + ": " + fe::detail::get_error_string(status));
 }
 
-void lay_out(fe::graph::Tensor_attributes& tensor, Uid uid, const FusedShape& shape) {
-  FusedShape::Four dimensions = shape.dimensions;
-  FusedShape::Four strides = uid == Output || uid == DOutput ? shape.output_strides : shape.input_strides;
-  if (uid == Statistics) {
-    dimensions.back() = 1;
-    strides = shape.statistics_strides;
+/// Adds the tensors and the one node of a shape to a graph.
+class AttentionGraphWriter {
+ public:
+  AttentionGraphWriter(Graph& graph, const FusedShape& shape) : graph_{graph}, shape_{shape} {}
+
+  void write_forward() const {
+    auto options = masked<fe::graph::SDPA_attributes>();
+    options.set_generate_stats(true);
+    const auto [attended, statistics] = graph_.sdpa(input(Query), input(Key), input(Value), options);
+    lay_out(attended->set_output(true), Output);
+    lay_out(statistics->set_output(true), Statistics);
   }
-  tensor.set_uid(uid)
-      .set_data_type(uid == Statistics ? fe::DataType_t::FLOAT : fe::DataType_t::BFLOAT16)
-      .set_dim({dimensions.begin(), dimensions.end()})
-      .set_stride({strides.begin(), strides.end()});
-}
+
+  void write_backward() const {
+    auto options = masked<fe::graph::SDPA_backward_attributes>();
+    options.set_deterministic_algorithm(true);
+    const auto [d_query, d_key, d_value] = graph_.sdpa_backward(
+        input(Query), input(Key), input(Value), input(Output), input(DOutput), input(Statistics), options);
+    lay_out(d_query->set_output(true), DQuery);
+    lay_out(d_key->set_output(true), DKey);
+    lay_out(d_value->set_output(true), DValue);
+  }
+
+ private:
+  using Attributes = fe::graph::Tensor_attributes;
+
+  template <class Options>
+  [[nodiscard]] Options masked() const {
+    Options options;
+    options.set_causal_mask(true).set_attn_scale(shape_.scale);
+    // cuDNN keeps a key if its position plus this bound is greater than the query's.
+    if (shape_.window != 0) options.set_diagonal_band_left_bound(static_cast<int>(shape_.window));
+    if (shape_.layout != FusedLayout::Dense) {
+      options.set_padding_mask(true)
+          .set_seq_len_q(list(QueryLengths, fe::DataType_t::INT32, shape_.sequences))
+          .set_seq_len_kv(list(KeyLengths, fe::DataType_t::INT32, shape_.sequences));
+    }
+    return options;
+  }
+
+  [[nodiscard]] std::shared_ptr<Attributes> list(std::int64_t uid, fe::DataType_t type,
+                                                 std::int64_t size) const {
+    return graph_.tensor(
+        Attributes{}.set_uid(uid).set_data_type(type).set_dim({size, 1, 1, 1}).set_stride({1, 1, 1, 1}));
+  }
+
+  [[nodiscard]] std::shared_ptr<Attributes> input(Uid uid) const {
+    Attributes tensor;
+    lay_out(tensor, uid);
+    return graph_.tensor(tensor);
+  }
+
+  void lay_out(Attributes& tensor, Uid uid) const {
+    const bool is_shared = uid == Key || uid == Value || uid == DKey || uid == DValue;
+    FusedShape::Strides strides =
+        uid == Output || uid == DOutput ? shape_.output_strides : shape_.qkv_strides;
+    if (uid == Statistics) strides = shape_.statistics_strides;
+    tensor.set_uid(uid)
+        .set_data_type(uid == Statistics ? fe::DataType_t::FLOAT : fe::DataType_t::BFLOAT16)
+        .set_dim({shape_.sequences, is_shared ? shape_.key_heads : shape_.query_heads, shape_.length,
+                  uid == Statistics ? 1 : shape_.width})
+        .set_stride({strides.begin(), strides.end()});
+    if (shape_.layout == FusedLayout::Ragged) {
+      tensor.set_ragged_offset(
+          list(QueryOffsets + (uid - Query), fe::DataType_t::INT64, shape_.sequences + 1));
+    }
+  }
+
+  Graph& graph_;
+  const FusedShape& shape_;
+};
 
 void describe_attention(Graph& graph, const FusedShape& shape, Version compute_capability) {
+  constexpr std::size_t first_with_ragged_statistics = 90600;
+  if (shape.layout == FusedLayout::Ragged && fe::detail::get_backend_version() < first_with_ragged_statistics)
+    throw Unsupported{"they need cuDNN 9.6"};
   graph.set_io_data_type(fe::DataType_t::BFLOAT16)
       .set_intermediate_data_type(fe::DataType_t::FLOAT)
       .set_compute_data_type(fe::DataType_t::FLOAT)
       .set_sm_version(10 * compute_capability.major + compute_capability.minor);
-  const auto input = [&](Uid uid) {
-    fe::graph::Tensor_attributes tensor;
-    lay_out(tensor, uid, shape);
-    return graph.tensor(tensor);
-  };
-  const auto output = [&](const auto& tensor, Uid uid) { lay_out(tensor->set_output(true), uid, shape); };
-
+  const AttentionGraphWriter writer{graph, shape};
   if (shape.backward) {
-    fe::graph::SDPA_backward_attributes options;
-    options.set_causal_mask(true).set_attn_scale(shape.scale).set_deterministic_algorithm(true);
-    const auto [d_query, d_key, d_value] = graph.sdpa_backward(
-        input(Query), input(Key), input(Value), input(Output), input(DOutput), input(Statistics), options);
-    output(d_query, DQuery);
-    output(d_key, DKey);
-    output(d_value, DValue);
+    writer.write_backward();
   } else {
-    fe::graph::SDPA_attributes options;
-    options.set_causal_mask(true).set_attn_scale(shape.scale).set_generate_stats(true);
-    const auto [attended, statistics] = graph.sdpa(input(Query), input(Key), input(Value), options);
-    output(attended, Output);
-    output(statistics, Statistics);
+    writer.write_forward();
   }
 }
 
@@ -92,17 +156,19 @@ void require_support(fe::error_t status) {
 }
 
 /// With a null handle, the graph must have device properties.
-void choose_engine(Graph& graph, cudnnHandle_t handle) {
+void choose_engine(Graph& graph, cudnnHandle_t handle,
+                   std::int64_t most_workspace_bytes = std::numeric_limits<std::int64_t>::max()) {
   require_support(graph.validate());
   require_support(handle ? graph.build_operation_graph(handle) : graph.build_operation_graph());
   require_support(graph.create_execution_plans({fe::HeurMode_t::A}));
+  graph.deselect_workspace_greater_than(most_workspace_bytes);
   require_support(graph.check_support());
 }
 
 class CudnnPlan final : public FusedPlan {
  public:
   CudnnPlan(Queue& queue, cudnnHandle_t handle, const FusedShape& shape, Version compute_capability)
-      : queue_{queue}, handle_{handle}, backward_{shape.backward} {
+      : queue_{queue}, handle_{handle}, backward_{shape.backward}, layout_{shape.layout} {
     describe_attention(graph_, shape, compute_capability);
     choose_engine(graph_, handle);
     require_support(graph_.build_plans());
@@ -117,7 +183,13 @@ class CudnnPlan final : public FusedPlan {
     addresses_[Output] = tensors.output;
     addresses_[Statistics] = tensors.statistics;
     if (backward_) addresses_[DOutput] = tensors.d_output;
-    fe::error_t status = graph_.execute(handle_, addresses_, queue_.scratch(workspace_bytes_));
+    if (layout_ != FusedLayout::Dense) addresses_[QueryLengths] = addresses_[KeyLengths] = tensors.lengths;
+    if (layout_ == FusedLayout::Ragged) {
+      for (const Uid uid : {QueryOffsets, KeyOffsets, ValueOffsets}) addresses_[uid] = tensors.offsets.qkv;
+      addresses_[OutputOffsets] = tensors.offsets.output;
+      addresses_[StatisticsOffsets] = tensors.offsets.statistics;
+    }
+    fe::error_t status = graph_.execute(handle_, addresses_, queue_.scratch().take(workspace_bytes_));
     if (status.is_bad()) throw_library_failure("cuDNN cannot run attention: " + status.get_message());
   }
 
@@ -125,6 +197,7 @@ class CudnnPlan final : public FusedPlan {
   Queue& queue_;
   cudnnHandle_t handle_;
   bool backward_;
+  FusedLayout layout_;
   Graph graph_;
   std::int64_t workspace_bytes_ = 0;
   std::unordered_map<std::int64_t, void*> addresses_;
@@ -171,7 +244,7 @@ std::unique_ptr<FusedAttention> make_fused_attention(Queue& queue, Version compu
 }
 
 void rehearse_fused_attention(const FusedShape& shape, Version compute_capability,
-                              std::string_view properties) {
+                              std::string_view properties, std::size_t most_workspace_bytes) {
   cudnn_library();
   const auto gpu = std::make_shared<fe::DeviceProperties>();
   if (fe::error_t status = gpu->deserialize({properties.begin(), properties.end()}); status.is_bad()) {
@@ -180,7 +253,7 @@ void rehearse_fused_attention(const FusedShape& shape, Version compute_capabilit
   Graph graph;
   graph.set_device_properties(gpu);
   describe_attention(graph, shape, compute_capability);
-  choose_engine(graph, nullptr);
+  choose_engine(graph, nullptr, static_cast<std::int64_t>(most_workspace_bytes));
 }
 
 }  // namespace troupe::gpu

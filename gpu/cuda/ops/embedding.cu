@@ -1,9 +1,11 @@
 // Looking up embeddings, and adding up their gradients.
 
+#include <troupe/compute/ops/embedding.hpp>
+
 #include <algorithm>
 
-#include "kernels.hpp"
-#include "packs.cuh"
+#include "cuda_ops.hpp"
+#include "kernels/packs.cuh"
 
 namespace troupe::gpu::kernels {
 namespace {
@@ -79,8 +81,6 @@ __global__ void __launch_bounds__(block_threads)
   store(target, sum);
 }
 
-}  // namespace
-
 void run(Queue& queue, const compute::Embed& kernel) {
   with_format(kernel.output, {kernel.token_table, kernel.position_table}, [&]<class T, int N>(Format<T, N>) {
     launch(queue.stream(), warp_for_each(kernel.output.rows), embed_kernel<T, N>, kernel);
@@ -90,7 +90,7 @@ void run(Queue& queue, const compute::Embed& kernel) {
 void run(Queue& queue, const compute::EmbedBackward& kernel) {
   if (kernel.d_output.size() == 0) return;
   const std::size_t rows = kernel.d_output.rows;
-  auto* runs = static_cast<Run*>(queue.scratch(rows * (sizeof(Run) + sizeof(std::uint32_t))));
+  auto* runs = static_cast<Run*>(queue.scratch().take(rows * (sizeof(Run) + sizeof(std::uint32_t))));
   auto* sorted = reinterpret_cast<std::uint32_t*>(runs + rows);
   launch(queue.stream(), thread_for_each(rows), find_runs_kernel, data_of<std::int32_t>(kernel.indices), rows,
          sorted, runs);
@@ -104,6 +104,13 @@ void run(Queue& queue, const compute::EmbedBackward& kernel) {
              sorted + first, runs + first);
     }
   });
+}
+
+}  // namespace
+
+void add_embedding_ops(CudaOps& ops) {
+  ops.add<compute::Embed>(run);
+  ops.add<compute::EmbedBackward>(run);
 }
 
 }  // namespace troupe::gpu::kernels

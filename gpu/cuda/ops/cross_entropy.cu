@@ -1,12 +1,14 @@
 // Softmax, loss and gradient in one kernel. A block takes a row: one pass finds the softmax's largest
 // logit and denominator together, and a second writes the gradient.
 
+#include <troupe/compute/ops/cross_entropy.hpp>
+
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
 
-#include "kernels.hpp"
-#include "reduce.cuh"
+#include "cuda_ops.hpp"
+#include "kernels/reduce.cuh"
 
 namespace troupe::gpu::kernels {
 namespace {
@@ -74,8 +76,6 @@ __global__ void __launch_bounds__(most_loss_threads)
   }
 }
 
-}  // namespace
-
 void run(Queue& queue, const compute::CrossEntropy& kernel) {
   with_format(kernel.logits, {kernel.d_logits}, [&]<class T, int N>(Format<T, N>) {
     constexpr std::size_t packs_per_thread = 4;
@@ -84,5 +84,9 @@ void run(Queue& queue, const compute::CrossEntropy& kernel) {
     launch(queue.stream(), {kernel.logits.rows, threads, 2 * warp_size}, cross_entropy_kernel<T, N>, kernel);
   });
 }
+
+}  // namespace
+
+void add_cross_entropy_ops(CudaOps& ops) { ops.add<compute::CrossEntropy>(run); }
 
 }  // namespace troupe::gpu::kernels

@@ -1,7 +1,9 @@
 // A warp takes a row. It goes over it more than once, and all but the first time it is in the L1 cache.
 
-#include "kernels.hpp"
-#include "reduce.cuh"
+#include <troupe/compute/ops/layer_norm.hpp>
+
+#include "cuda_ops.hpp"
+#include "kernels/reduce.cuh"
 
 namespace troupe::gpu::kernels {
 namespace {
@@ -61,22 +63,22 @@ __global__ void __launch_bounds__(block_threads)
   Pack<N> d_normal;
 
   float shift = 0;
-  float slope = 0;
+  float projection = 0;
   for (unsigned col = lane() * N; col < cols; col += warp_size * N) {
     read(col, normal, d_normal);
     for (int i = 0; i < N; ++i) {
       shift += d_normal[i];
-      slope += d_normal[i] * normal[i];
+      projection += d_normal[i] * normal[i];
     }
   }
   shift = kernel.rms ? 0 : across_warp(shift, Plus{}) / static_cast<float>(cols);
-  slope = across_warp(slope, Plus{}) / static_cast<float>(cols);
+  projection = across_warp(projection, Plus{}) / static_cast<float>(cols);
 
   const T* d_residual = data_of<T>(kernel.d_residual);
   for (unsigned col = lane() * N; col < cols; col += warp_size * N) {
     Pack<N> result = d_residual ? load<N>(d_residual + start + col) : Pack<N>{};
     read(col, normal, d_normal);
-    for (int i = 0; i < N; ++i) result[i] += scale * (d_normal[i] - shift - slope * normal[i]);
+    for (int i = 0; i < N; ++i) result[i] += scale * (d_normal[i] - shift - projection * normal[i]);
     store(data_of<T>(kernel.d_input) + start + col, result);
   }
 }
@@ -98,8 +100,6 @@ struct NormParameterTerms {
     if constexpr (Count == 2) sums[1] += gradient;
   }
 };
-
-}  // namespace
 
 void run(Queue& queue, const compute::LayerNorm& kernel) {
   with_format(kernel.input, {kernel.weight, kernel.bias, kernel.output}, [&]<class T, int N>(Format<T, N>) {
@@ -124,6 +124,13 @@ void run(Queue& queue, const compute::LayerNormBackward& kernel) {
                 }
                 launch(queue.stream(), warp_for_each(input.rows), layer_norm_backward_kernel<T, N>, kernel);
               });
+}
+
+}  // namespace
+
+void add_layer_norm_ops(CudaOps& ops) {
+  ops.add<compute::LayerNorm>(run);
+  ops.add<compute::LayerNormBackward>(run);
 }
 
 }  // namespace troupe::gpu::kernels

@@ -1,6 +1,6 @@
-// Takes the place of cudnn_attention.cpp in a build that has no cuDNN.
+// Takes the place of cudnn.cpp in a build that has no cuDNN.
 
-#include "fused_attention.hpp"
+#include "fused.hpp"
 #include "libraries.hpp"
 
 namespace troupe::gpu {

@@ -2,7 +2,7 @@
 // own transpose, so it is asked for transpose(output) = transpose(right) * transpose(left): its A is our
 // right, and its B our left.
 
-#include "matmul.hpp"
+#include "gemm.hpp"
 
 #include <troupe/runtime/error.hpp>
 
@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <list>
 #include <map>
 #include <optional>
 #include <type_traits>
@@ -31,7 +32,7 @@ using CublasOwned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_
 template <class Setter, class Owner, class Attribute, class Value>
 void set_attribute(Setter setter, const Owner& owner, Attribute attribute, const Value& value) {
   check_cublas(setter(owner.get(), attribute, static_cast<const void*>(&value), sizeof(Value)),
-               "describe a product");
+               "describe a matrix multiplication");
 }
 
 /// At most 256, the most that cuBLAS can use. Null has that too.
@@ -39,27 +40,24 @@ std::uint32_t alignment_of(const void* address) {
   return 1U << std::countr_zero(reinterpret_cast<std::uintptr_t>(address) | 256U);
 }
 
-const void* addend_or_output(const Product& product) {
-  return product.addend ? product.addend : product.output.data;
-}
+const void* addend_or_output(const Gemm& gemm) { return gemm.addend ? gemm.addend : gemm.output.data; }
 
 /// Everything that the choice of a kernel depends on.
-struct ProductShape {
+struct GemmShape {
   std::array<MatrixLayout, 3> layouts;
   std::size_t batches;
   Epilogue epilogue;
   std::array<std::uint32_t, 6> alignments;
 
-  auto operator<=>(const ProductShape&) const = default;
+  auto operator<=>(const GemmShape&) const = default;
 };
 
-ProductShape shape_of(const Product& product) {
-  return {
-      {product.left.layout, product.right.layout, product.output.layout},
-      product.batches,
-      product.epilogue,
-      {alignment_of(product.left.data), alignment_of(product.right.data), alignment_of(product.output.data),
-       alignment_of(addend_or_output(product)), alignment_of(product.bias), alignment_of(product.pre_gelu)}};
+GemmShape shape_of(const Gemm& gemm) {
+  return {{gemm.left.layout, gemm.right.layout, gemm.output.layout},
+          gemm.batches,
+          gemm.epilogue,
+          {alignment_of(gemm.left.data), alignment_of(gemm.right.data), alignment_of(gemm.output.data),
+           alignment_of(addend_or_output(gemm)), alignment_of(gemm.bias), alignment_of(gemm.pre_gelu)}};
 }
 
 CublasOwned<cublasLtMatrixLayout_t> make_layout(const MatrixLayout& layout, std::size_t batches) {
@@ -84,81 +82,82 @@ std::uint32_t cublas_epilogue(Epilogue epilogue) {
   return codes.at(static_cast<std::size_t>(epilogue));
 }
 
-CublasOwned<cublasLtMatmulDesc_t> make_operation(const Product& product) {
+CublasOwned<cublasLtMatmulDesc_t> make_operation(const Gemm& gemm) {
   cublasLtMatmulDesc_t handle = nullptr;
-  check_cublas(cublas().create_operation(&handle, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describe a product");
+  check_cublas(cublas().create_operation(&handle, CUBLAS_COMPUTE_32F, CUDA_R_32F),
+               "describe a matrix multiplication");
   CublasOwned<cublasLtMatmulDesc_t> owned{handle, cublas().destroy_operation};
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
     set_attribute(cublas().set_on_operation, owned, attribute, value);
   };
-  set(CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{product.right.layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N});
-  set(CUBLASLT_MATMUL_DESC_TRANSB, std::int32_t{product.left.layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N});
-  set(CUBLASLT_MATMUL_DESC_EPILOGUE, cublas_epilogue(product.epilogue));
-  if (product.pre_gelu) {
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, static_cast<std::int64_t>(product.output.layout.row_stride));
+  set(CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{gemm.right.layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N});
+  set(CUBLASLT_MATMUL_DESC_TRANSB, std::int32_t{gemm.left.layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N});
+  set(CUBLASLT_MATMUL_DESC_EPILOGUE, cublas_epilogue(gemm.epilogue));
+  if (gemm.pre_gelu) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, static_cast<std::int64_t>(gemm.output.layout.row_stride));
   }
   return owned;
 }
 
-CublasOwned<cublasLtMatmulPreference_t> make_preference(const Product& product) {
+CublasOwned<cublasLtMatmulPreference_t> make_preference(const Gemm& gemm) {
   cublasLtMatmulPreference_t handle = nullptr;
-  check_cublas(cublas().create_preference(&handle), "describe a product");
+  check_cublas(cublas().create_preference(&handle), "describe a matrix multiplication");
   CublasOwned<cublasLtMatmulPreference_t> owned{handle, cublas().destroy_preference};
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     set_attribute(cublas().set_on_preference, owned, attribute, value);
   };
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{cublas_workspace_bytes});
-  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(product.right.data));
-  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(product.left.data));
-  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(addend_or_output(product)));
-  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(product.output.data));
-  if (product.output.layout.type == compute::DType::BF16) {
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(gemm.right.data));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(gemm.left.data));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(addend_or_output(gemm)));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(gemm.output.data));
+  if (gemm.output.layout.type == compute::DType::BF16) {
     // The other ways to split a sum keep its parts in the output's type.
     set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   }
   return owned;
 }
 
-class ProductPlan {
+class GemmPlan {
  public:
-  ProductPlan(cublasLtHandle_t handle, const Product& product)
-      : operation_{make_operation(product)},
-        a_{make_layout(product.right.layout, product.batches)},
-        b_{make_layout(product.left.layout, product.batches)},
-        output_{make_layout(product.output.layout, product.batches)} {
-    point_epilogue_at(product);  // The heuristic looks at the alignment of these addresses.
+  GemmPlan(cublasLtHandle_t handle, const Gemm& gemm)
+      : operation_{make_operation(gemm)},
+        a_{make_layout(gemm.right.layout, gemm.batches)},
+        b_{make_layout(gemm.left.layout, gemm.batches)},
+        output_{make_layout(gemm.output.layout, gemm.batches)} {
+    point_epilogue_at(gemm);  // The heuristic looks at the alignment of these addresses.
     cublasLtMatmulHeuristicResult_t best{};
     int found = 0;
     const cublasStatus_t status =
         cublas().suggest(handle, operation_.get(), a_.get(), b_.get(), output_.get(), output_.get(),
-                         make_preference(product).get(), 1, &best, &found);
-    const bool epilogue_refused = status == CUBLAS_STATUS_INVALID_VALUE && product.epilogue != Epilogue::None;
+                         make_preference(gemm).get(), 1, &best, &found);
+    const bool epilogue_refused = status == CUBLAS_STATUS_INVALID_VALUE && gemm.epilogue != Epilogue::None;
     if (status == CUBLAS_STATUS_NOT_SUPPORTED || epilogue_refused) return;
-    check_cublas(status, "plan a product");
+    check_cublas(status, "plan a matrix multiplication");
     if (found > 0 && best.state == CUBLAS_STATUS_SUCCESS) algorithm_ = best.algo;
   }
 
-  [[nodiscard]] bool try_run(cublasLtHandle_t handle, const Product& product, void* workspace,
+  [[nodiscard]] bool try_run(cublasLtHandle_t handle, const Gemm& gemm, void* workspace,
                              cudaStream_t stream) {
     if (!algorithm_) return false;
-    point_epilogue_at(product);
-    const float addend_weight = product.addend ? 1 : 0;
-    const cublasStatus_t status = cublas().multiply(
-        handle, operation_.get(), &product.scale, product.right.data, a_.get(), product.left.data, b_.get(),
-        &addend_weight, addend_or_output(product), output_.get(), product.output.data, output_.get(),
-        &*algorithm_, workspace, cublas_workspace_bytes, stream);
+    point_epilogue_at(gemm);
+    const float addend_weight = gemm.addend ? 1 : 0;
+    const cublasStatus_t status =
+        cublas().multiply(handle, operation_.get(), &gemm.scale, gemm.right.data, a_.get(), gemm.left.data,
+                          b_.get(), &addend_weight, addend_or_output(gemm), output_.get(), gemm.output.data,
+                          output_.get(), &*algorithm_, workspace, cublas_workspace_bytes, stream);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
     check_cublas(status, "multiply");
     return true;
   }
 
  private:
-  void point_epilogue_at(const Product& product) {
-    if (product.bias)
-      set_attribute(cublas().set_on_operation, operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias);
-    if (product.pre_gelu) {
+  void point_epilogue_at(const Gemm& gemm) {
+    if (gemm.bias)
+      set_attribute(cublas().set_on_operation, operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, gemm.bias);
+    if (gemm.pre_gelu) {
       set_attribute(cublas().set_on_operation, operation_, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER,
-                    product.pre_gelu);
+                    gemm.pre_gelu);
     }
   }
 
@@ -167,6 +166,35 @@ class ProductPlan {
   CublasOwned<cublasLtMatrixLayout_t> b_;
   CublasOwned<cublasLtMatrixLayout_t> output_;
   std::optional<cublasLtMatmulAlgo_t> algorithm_;
+};
+
+/// The plans of the shapes that were used most recently.
+class GemmPlanCache {
+ public:
+  /// The plan lives until the next call.
+  [[nodiscard]] GemmPlan& plan_for(cublasLtHandle_t handle, const Gemm& gemm) {
+    const GemmShape shape = shape_of(gemm);
+    if (const auto known = index_.find(shape); known != index_.end()) {
+      newest_first_.splice(newest_first_.begin(), newest_first_, known->second);
+      return known->second->plan;
+    }
+    newest_first_.push_front({shape, GemmPlan{handle, gemm}});
+    index_.emplace(shape, newest_first_.begin());
+    if (newest_first_.size() > GemmEngine::most_plans) {
+      index_.erase(newest_first_.back().shape);
+      newest_first_.pop_back();
+    }
+    return newest_first_.front().plan;
+  }
+
+ private:
+  struct Entry {
+    GemmShape shape;
+    GemmPlan plan;
+  };
+
+  std::list<Entry> newest_first_;
+  std::map<GemmShape, std::list<Entry>::iterator> index_;
 };
 
 CublasOwned<cublasLtHandle_t> make_cublas_handle() {
@@ -183,28 +211,28 @@ std::string describe_matrix(const Matrix& matrix) {
 
 }  // namespace
 
-struct Matmul::State {
+struct GemmEngine::State {
   cudaStream_t stream;
   CublasOwned<cublasLtHandle_t> handle = make_cublas_handle();
   compute::Buffer workspace = allocate_buffer(cublas_workspace_bytes, compute::Memory::Device);
-  std::map<ProductShape, ProductPlan> plans;
+  GemmPlanCache plans;
 };
 
-Matmul::Matmul(const Queue& queue) : state_{std::make_unique<State>(queue.stream())} {}
+GemmEngine::GemmEngine(const Queue& queue) : state_{std::make_unique<State>(queue.stream())} {}
 
-Matmul::~Matmul() = default;
+GemmEngine::~GemmEngine() = default;
 
-bool Matmul::try_run(const Product& product) {
+bool GemmEngine::try_run(const Gemm& gemm) {
   cublasLtHandle_t handle = state_->handle.get();
-  ProductPlan& plan = state_->plans.try_emplace(shape_of(product), handle, product).first->second;
-  return plan.try_run(handle, product, address_of(state_->workspace), state_->stream);
+  GemmPlan& plan = state_->plans.plan_for(handle, gemm);
+  return plan.try_run(handle, gemm, address_of(state_->workspace), state_->stream);
 }
 
-void Matmul::run(const Product& product) {
-  if (try_run(product)) return;
+void GemmEngine::run(const Gemm& gemm) {
+  if (try_run(gemm)) return;
   throw Unsupported{fmt::format("cuBLAS has no kernel to multiply {} by {} into {} on this GPU",
-                                describe_matrix(product.left), describe_matrix(product.right),
-                                describe_matrix(product.output))};
+                                describe_matrix(gemm.left), describe_matrix(gemm.right),
+                                describe_matrix(gemm.output))};
 }
 
 }  // namespace troupe::gpu
