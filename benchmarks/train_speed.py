@@ -116,7 +116,7 @@ def main() -> None:
         ratios["memory_of_fsdp"] = peaks["troupe"] / peaks["fsdp"]
         met = ratios["ratio_to_fsdp"] >= 1.5 and ratios["memory_of_fsdp"] <= 0.6
     else:
-        met = ratios["ratio_to_fastest"] >= 1.2
+        met = ratios["ratio_to_fastest"] >= 1.35 and rates["troupe"] >= 0.85 * rates["limit"]
     report = {
         "model": args.model,
         **{name: round(rate) for name, rate in rates.items()},

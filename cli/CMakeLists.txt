@@ -43,7 +43,9 @@ add_library(troupe_progress STATIC src/download_bar.cpp src/progress_bar.cpp src
 target_include_directories(troupe_progress PUBLIC "${PROJECT_SOURCE_DIR}/train/include")  # For hub.hpp's structs.
 target_link_libraries(troupe_progress PRIVATE Troupe::errors fmt::fmt)
 
-troupe_program(compute src/checkpoint_command.cpp src/compute_main.cpp src/generate_command.cpp src/train_command.cpp)
+troupe_program(compute
+  src/checkpoint_command.cpp src/compute_main.cpp src/eval_command.cpp src/generate_command.cpp src/merge_command.cpp
+  src/train_command.cpp)
 target_link_libraries(troupe_compute_program
   PRIVATE troupe_progress Troupe::gpu Troupe::trainer nlohmann_json::nlohmann_json)
 

@@ -68,7 +68,7 @@ function(troupe_register_files target folder suffix namespace registry)
   file(GLOB files CONFIGURE_DEPENDS "${folder}/*.cpp" "${folder}/*.cu")
   foreach(file IN LISTS files)
     cmake_path(GET file STEM stem)
-    string(APPEND declarations "void add_${stem}_${suffix}(${registry}& registry);\n")
+    string(APPEND declarations "void add_${stem}_${suffix}(${registry}&);\n")
     string(APPEND calls "  add_${stem}_${suffix}(registry);\n")
   endforeach()
   file(CONFIGURE OUTPUT "generated/all_${suffix}.hpp" @ONLY CONTENT [[

@@ -20,6 +20,21 @@ target_link_libraries(score_parquet PRIVATE Troupe::datasets)
 troupe_example(train_classifier "Held-out accuracy: (9[5-9]|100)%")
 target_link_libraries(train_classifier PRIVATE Troupe::train)
 
+# Name libtorch's folder, or that of Python's torch package, in CMAKE_PREFIX_PATH.
+find_path(TORCH_HEADERS ATen/DLConvertor.h)
+find_library(TORCH_CPU_LIBRARY torch_cpu)
+find_library(TORCH_CORE_LIBRARY c10)
+if(TORCH_HEADERS AND TORCH_CPU_LIBRARY AND TORCH_CORE_LIBRARY)
+  add_executable(train_libtorch train_libtorch.cpp)
+  target_include_directories(train_libtorch SYSTEM PRIVATE "${TORCH_HEADERS}" "${TORCH_HEADERS}/torch/csrc/api/include")
+  target_link_libraries(train_libtorch PRIVATE Troupe::gpu Troupe::train "${TORCH_CPU_LIBRARY}" "${TORCH_CORE_LIBRARY}")
+  set_target_properties(train_libtorch PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
+  add_test(NAME example-train_libtorch
+           COMMAND sh -c [[rm -rf libtorch-run && "$0" libtorch-run 1 && "$0" libtorch-run 2]] $<TARGET_FILE:train_libtorch>)
+  set_tests_properties(example-train_libtorch PROPERTIES TIMEOUT 120
+    PASS_REGULAR_EXPRESSION "^Step 50[^\n]*\nStep 100[^\n]*\nStep 150[^\n]*\nStep 200: loss 0.0[0-9]*\n$")
+endif()
+
 add_executable(key_value key_value/main.cpp)
 target_link_libraries(key_value PRIVATE Troupe::troupe)
 set_target_properties(key_value PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")

@@ -141,7 +141,8 @@ class Checker:
                 yield f"{section} is in no section"
                 continue
             for key, value in keys.items():
-                setting = f"{section}.{key}={json.dumps(value).replace('Infinity', 'inf')}"
+                written = json.dumps(value, separators=(", ", " = ")).replace("Infinity", "inf")
+                setting = f"{section}.{key}={written}"
                 if self.setting_fault("train", setting) and (fault := self.setting_fault("rlhf", setting)):
                     yield fault
 

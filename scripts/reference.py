@@ -47,6 +47,7 @@ VARIABLES = """\
 | `TROUPE_POD_NAME`, `TROUPE_POD_UID` | [The pod that owns the pods which a head starts](kubernetes.md) |
 | `CUDA_VISIBLE_DEVICES` | [The GPUs that a node offers](gpu.md#gpus-for-your-own-tasks-and-actors) |
 | `TROUPE_CUDA_MODULE` | [Another file for the CUDA module](gpu.md#building) |
+| `TROUPE_CUDA_GRAPHS` | [Whether steps replay as CUDA graphs](gpu.md#cuda-graphs) |
 | `TROUPE_SKIP_CUDA_CHECK` | [Whether CUDA's versions must go together](gpu.md#version-rules) |
 | `TROUPE_STUCK_CALL_GRACE` | [When a rank that is stuck in CUDA is ended](gpu.md#when-something-fails) |
 | `NCCL_SOCKET_IFNAME`, `NCCL_CUMEM_HOST_ENABLE` | [How GPU ranks talk](gpu.md#nccls-settings) |
@@ -85,7 +86,11 @@ def describe_command(troupe: Path, words: list[str], owners: dict[str, str]) -> 
 
 def keys_in_code() -> list[str]:
     """Each table of keys has a row such as {"run.steps", setter}, for each."""
-    sources = sorted((ROOT / "train" / "src").rglob("*config*.cpp"))
+    sources = [
+        file
+        for name in ("*config*.cpp", "data_keys.cpp")
+        for file in sorted((ROOT / "train" / "src").rglob(name))
+    ]
     rows = [re.findall(r'^    \{"([a-z_]+\.[a-z_]+)", ', source.read_text(), re.M) for source in sources]
     return list(dict.fromkeys(key for keys in rows for key in keys))
 

@@ -1,24 +1,58 @@
-# One rank's model and sharded step. It needs no cluster, and runs on any Device and Collective.
-troupe_library(train_engine
-  src/engine.cpp
-  src/generation/decoder.cpp
-  src/model/language_head.cpp
-  src/model/layout.cpp
-  src/model/parameters.cpp
-  src/model/resident_parameters.cpp
-  src/model/rotary.cpp
-  src/model/trunk.cpp
-  src/schedule.cpp
-  src/zero/flat_layer.cpp
-  src/zero/host_exchange.cpp
-  src/zero/optimizer.cpp
-  src/zero/sharded_parameters.cpp)
-target_include_directories(troupe_train_engine PRIVATE src)
-target_link_libraries(troupe_train_engine PUBLIC Troupe::compute_interface)
-
 find_package(nlohmann_json 3 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(tomlplusplus REQUIRED)
+
+# Modules, the sharded optimizer, and how a model is divided among ranks. They run on any Device and Collective.
+troupe_library(train_nn
+  src/nn/graph.cpp
+  src/nn/host_link.cpp
+  src/nn/memory_plan.cpp
+  src/nn/model.cpp
+  src/nn/modules.cpp
+  src/nn/program.cpp
+  src/nn/schedule.cpp
+  src/nn/workspace.cpp
+  src/nn/ops/attention.cpp
+  src/nn/ops/elementwise.cpp
+  src/nn/ops/embedding.cpp
+  src/nn/ops/linear.cpp
+  src/nn/ops/losses.cpp
+  src/nn/ops/low_rank.cpp
+  src/nn/ops/normalize.cpp
+  src/parallel/parts.cpp
+  src/parallel/tensor_parallel.cpp
+  src/parameters.cpp
+  src/schedule.cpp
+  src/zero/adam_state.cpp
+  src/zero/flat_layer.cpp
+  src/zero/gradients.cpp
+  src/zero/host_exchange.cpp
+  src/zero/layer_shards.cpp
+  src/zero/optimizer.cpp
+  src/zero/parameter_group.cpp
+  src/zero/weights.cpp)
+target_include_directories(troupe_train_nn PRIVATE src)
+target_link_libraries(troupe_train_nn PUBLIC Troupe::compute_interface)
+
+# The model families, and one rank's steps with them. It needs no cluster.
+troupe_library(train_engine
+  src/engine/engine.cpp
+  src/engine/pass_plan.cpp
+  src/files/json.cpp
+  src/generation/decoder.cpp
+  src/generation/resident_parameters.cpp
+  src/models/family.cpp
+  src/models/language_model.cpp
+  src/models/llama_block.cpp
+  src/models/llama_config.cpp
+  src/models/rotary.cpp
+  src/models/shape_rules.cpp)
+troupe_register_files(troupe_train_engine src/models/families families troupe::train Families)
+target_sources(troupe_train_engine PRIVATE ${registered_files})
+target_include_directories(troupe_train_engine PRIVATE src)
+target_link_libraries(troupe_train_engine
+  PUBLIC Troupe::train_nn
+  PRIVATE fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Configs, tokenizers, model folders, checkpoints and generation: all else that needs no cluster.
 troupe_library(train_local
@@ -32,17 +66,20 @@ troupe_library(train_local
   src/config/config_keys.cpp
   src/config/config_rules.cpp
   src/config/data_keys.cpp
+  src/config/foreign_keys.cpp
+  src/config/key_suggestions.cpp
+  src/files/adapter.cpp
   src/files/hugging_face.cpp
-  src/files/json.cpp
   src/files/metrics_lines.cpp
-  src/files/model_config.cpp
+  src/files/model_source.cpp
+  src/files/model_weights.cpp
   src/files/output_file.cpp
   src/files/safetensors.cpp
   src/files/scalar_log.cpp
   src/generation/generator.cpp
-  src/generation/model_split.cpp
   src/generation/sampling.cpp
-  src/generation/split_projectors.cpp
+  src/parallel/model_split.cpp
+  src/parallel/split_sharding.cpp
   src/tensor_split.cpp)
 target_include_directories(troupe_train_local PRIVATE src)
 target_link_libraries(troupe_train_local
@@ -60,38 +97,49 @@ troupe_library(trainer
   src/gang/run_watcher.cpp
   src/gang/shared_folder.cpp
   src/generation/device_actors.cpp
+  src/language/corpus_steps.cpp
+  src/language/evaluate.cpp
+  src/language/language_modelling.cpp
+  src/language/pass_reader.cpp
+  src/language/starting_model.cpp
+  src/trainer/checkpoint_keeper.cpp
   src/trainer/memory_check.cpp
-  src/trainer/rank_loop.cpp
+  src/trainer/model_group.cpp
+  src/trainer/model_plan.cpp
+  src/trainer/rank_model.cpp
   src/trainer/rank_shares.cpp
+  src/trainer/registration.cpp
   src/trainer/run_folder.cpp
-  src/trainer/share_reader.cpp
+  src/trainer/run_notices.cpp
   src/trainer/trainer.cpp)
 target_include_directories(troupe_trainer PRIVATE src)
 target_link_libraries(troupe_trainer
   PUBLIC Troupe::compute Troupe::datasets Troupe::train_local
   PRIVATE Troupe::gpu fmt::fmt)
-troupe_optimize_for_compile_time(troupe_trainer)  # A step's time is spent in the engine.
 
 # All of training: the libraries above, and RLHF.
 troupe_library(train
   src/registration.cpp
-  src/rlhf/course.cpp
-  src/rlhf/exercise.cpp
   src/rlhf/inputs.cpp
-  src/rlhf/model_group.cpp
+  src/rlhf/loss_batch.cpp
   src/rlhf/objectives.cpp
+  src/rlhf/phase_algorithm.cpp
   src/rlhf/phase_runner.cpp
   src/rlhf/pipeline.cpp
   src/rlhf/ppo_phase.cpp
   src/rlhf/preferences.cpp
+  src/rlhf/rank_sequences.cpp
   src/rlhf/reward_phase.cpp
   src/rlhf/rlhf_config.cpp
-  src/rlhf/sft_phase.cpp
-  src/rlhf/token_model.cpp)
+  src/rlhf/sequence_calls.cpp
+  src/rlhf/sft_phase.cpp)
 target_include_directories(troupe_train PRIVATE src)
 target_link_libraries(troupe_train
   PUBLIC Troupe::trainer
   PRIVATE fmt::fmt tomlplusplus::tomlplusplus $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+# A step's time is spent in the kernels.
+troupe_optimize_for_compile_time(troupe_trainer troupe_train)
 
 add_subdirectory(src/chat)
 add_subdirectory(src/data)

@@ -2,7 +2,7 @@
 
     torch_reference.py CONFIG.toml [--device cuda] [--dtype float32]
 
-Covers configs with `model.from`, a `.bin` token file, `shuffle = false` and a constant rate.
+Covers configs with `model.from`, perhaps `lora.from`, a `.bin` file, `shuffle = false` and a constant rate.
 One process, float64 by default, the whole batch at once: `workers`, `zero_stage` and `micro_batch`
 must not change these numbers, so they are not read.
 """
@@ -31,8 +31,12 @@ def main() -> None:
         sys.exit('the reference needs shuffle = false and schedule = "constant"')
 
     model = AutoModelForCausalLM.from_pretrained(path.parent / config["model"]["from"])
+    if "lora" in config:
+        from peft import PeftModel  # noqa: PLC0415 - only these configs need it
+
+        model = PeftModel.from_pretrained(model, path.parent / config["lora"]["from"], is_trainable=True)
     model = model.to(args.device, getattr(torch, args.dtype)).eval()  # eval() switches dropout off
-    parameters = list(model.parameters())
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(
         [
             {"params": [p for p in parameters if p.dim() >= 2], "weight_decay": settings["weight_decay"]},

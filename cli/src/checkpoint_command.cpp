@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view checkpoint_usage =
     "troupe checkpoint verify CHECKPOINT\n"
     "troupe checkpoint reshard CHECKPOINT DESTINATION --shards N\n"
-    "troupe checkpoint export CHECKPOINT DESTINATION";
+    "troupe checkpoint export CHECKPOINT DESTINATION [--precision fp32|bf16]";
 
 constexpr std::string_view checkpoint_commands =
     "Commands:\n"
@@ -62,12 +62,14 @@ void reshard(Arguments arguments) {
 void export_model(Arguments arguments) {
   std::string folder;
   std::string destination;
-  Options parser{"checkpoint export", "Writes the weights as a Hugging Face model folder."};
+  std::optional<std::string> precision;
+  Options parser{"checkpoint export", "Writes the weights as a Hugging Face model folder or PEFT adapter."};
   parser.required("CHECKPOINT", folder, checkpoint_help)
-      .required("DESTINATION", destination, destination_help);
+      .required("DESTINATION", destination, destination_help)
+      .optional("--precision", precision, "fp32 or bf16 (fp32)");
   if (!parser.parse(arguments)) return;
   refuse_folder_of_checkpoints(folder);
-  train::export_checkpoint(folder, destination);
+  train::export_checkpoint(folder, destination, parse_precision(precision));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The program behind `troupe train`, `generate` and `checkpoint`. Its workers are this program again.
+// The program behind `troupe train`, `eval`, `generate`, `merge` and `checkpoint`. Its workers are this
+// program again.
 
 #include <troupe/actors/runtime.hpp>
 
@@ -10,7 +11,10 @@ int main(int argc, char** argv) {
   using namespace troupe::cli;
   troupe::serve_if_worker(training_code(), argc, argv);
   // `troupe` has the summaries, and prints the help.
-  constexpr auto commands = std::to_array<Command>(
-      {{"train", "", run_train}, {"generate", "", run_generate}, {"checkpoint", "", run_checkpoint}});
+  constexpr auto commands = std::to_array<Command>({{"train", "", run_train},
+                                                    {"eval", "", run_eval},
+                                                    {"generate", "", run_generate},
+                                                    {"merge", "", run_merge},
+                                                    {"checkpoint", "", run_checkpoint}});
   return dispatch(commands, {argv, static_cast<std::size_t>(argc)});
 }

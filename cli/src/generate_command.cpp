@@ -3,6 +3,7 @@
 #include <troupe/train/generate.hpp>
 #include <troupe/train/tensor_split.hpp>
 
+#include "download_bar.hpp"
 #include "options.hpp"
 #include "training_commands.hpp"
 
@@ -40,18 +41,6 @@ std::vector<std::int32_t> parse_tokens(std::string_view list) {
   return tokens;
 }
 
-/// The enumerator at the position of the name that was given, or the first if none was.
-template <class Enum>
-Enum parse_choice(std::string_view option, const std::optional<std::string>& given,
-                  std::initializer_list<std::string_view> names) {
-  const auto* found = given ? std::ranges::find(names, *given) : names.begin();
-  if (found == names.end()) {
-    throw InvalidArgument{
-        fmt::format("{} has \"{}\"; it must be {}", option, *given, fmt::join(names, " or "))};
-  }
-  return static_cast<Enum>(found - names.begin());
-}
-
 std::optional<GenerateCall> parse_generate(Arguments arguments) {
   GenerateCall call;
   std::vector<std::string> tokens;
@@ -65,7 +54,7 @@ std::optional<GenerateCall> parse_generate(Arguments arguments) {
   std::optional<std::string> tensor_split;
   std::optional<std::string> split_mode;
   Options parser{"generate", "Continues prompts."};
-  parser.required("MODEL", call.model, "A Hugging Face model folder")
+  parser.required("MODEL", call.model, model_help)
       .repeated("--prompt", call.prompts, "The text to continue; repeat it for a batch")
       .repeated("--tokens", tokens, "Token ids in place of text, such as 5,17,2")
       .optional("--max-tokens", max_tokens, "The most tokens to add (100)")
@@ -88,7 +77,8 @@ std::optional<GenerateCall> parse_generate(Arguments arguments) {
   if (top_p) call.sampling.top_p = parse_number("--top-p", *top_p);
   if (seed) call.sampling.seed = parse_count("--seed", *seed);
   call.loading.device = parse_choice<train::DeviceChoice>("--device", device, {"cpu", "cuda"});
-  call.loading.precision = parse_choice<train::Precision>("--precision", precision, {"fp32", "bf16"});
+  call.loading.precision = parse_precision(precision);
+  call.loading.hub = hub_options_for_command();
   call.loading.split_mode = parse_choice<train::SplitMode>("--split-mode", split_mode, {"layer", "row"});
   if (tensor_split) call.loading.tensor_split = train::parse_tensor_split(*tensor_split, "--tensor-split");
   return call;
@@ -108,7 +98,7 @@ void print_now(std::string_view text) {
 
 std::string text_of(const train::Generator& generator, std::span<const std::int32_t> tokens) {
   if (!tokens.empty() && generator.is_end_token(tokens.back())) tokens = tokens.first(tokens.size() - 1);
-  return generator.tokenizer().value().decode(tokens);
+  return generator.tokenizer().value().decode_continuation(tokens);
 }
 
 /// Prints each prompt with its continuation, the first as it comes.
@@ -147,6 +137,7 @@ void generate_with(train::Generator generator, GenerateCall& call) {
       throw InvalidArgument{call.model +
                             " has no tokenizer.json, so it cannot take --prompt; give ids with --tokens"};
     }
+    if (const auto warning = tokenizer->drop_warning(prompt)) fmt::print(stderr, "--prompt: {}\n", *warning);
     call.tokens.push_back(tokenizer->encode_prompt(prompt));
   }
   if (call.json) {

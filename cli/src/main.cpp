@@ -35,7 +35,9 @@ int to_cluster_program(Arguments arguments) { become("troupe-cluster", arguments
 constexpr auto commands = std::to_array<Command>({
     {"train", "Train a model as a config file describes", to_compute_program},
     {"rlhf", "Fine-tune, train a reward model and run PPO, on preference pairs", to_rlhf_program},
+    {"eval", "Print a model's loss and perplexity on some files", to_compute_program},
     {"generate", "Sample text or tokens from a model", to_compute_program},
+    {"merge", "Merge a LoRA adapter into its base model", to_compute_program},
     {"checkpoint", "Verify, reshard or export a checkpoint", to_compute_program},
     {"data", "Show, count or convert data files", to_data_program},
     {"doctor", "Check this machine, its GPUs and its CUDA libraries", doctor},

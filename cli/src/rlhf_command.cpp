@@ -5,6 +5,7 @@
 #include <troupe/train/rlhf.hpp>
 #include <troupe/train/train.hpp>
 
+#include "download_bar.hpp"
 #include "options.hpp"
 #include "progress_bar.hpp"
 #include "stop_signals.hpp"
@@ -106,6 +107,7 @@ int run_rlhf(Arguments arguments) {
   std::vector<std::string> steps;
   std::vector<std::string> overrides;
   rlhf::Options options;
+  options.hub = hub_options_for_command();
   Options parser{"rlhf",
                  "Fine-tunes a model (step 1), trains a reward model (2) and runs PPO (3), on rows of "
                  "prompt, chosen and\nrejected. Prints the folder of the last step's model."};

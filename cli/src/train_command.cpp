@@ -1,6 +1,7 @@
 #include <troupe/actors/runtime.hpp>
 #include <troupe/train/train.hpp>
 
+#include "download_bar.hpp"
 #include "options.hpp"
 #include "progress_bar.hpp"
 #include "stop_signals.hpp"
@@ -24,6 +25,13 @@ StartOptions cluster_for(const train::Config& config) {
 /// Unlike fmt::print it does not throw, so a reader that has gone cannot keep the run from saving.
 void show_progress(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
+void print_plan(const train::MemoryEstimate& estimate) {
+  constexpr double gib = 1 << 30U;
+  fmt::print("parameters     {}\ntrained        {}\ndevice memory  {:.2f} GiB\nhost memory    {:.2f} GiB\n",
+             estimate.parameters, estimate.trained_parameters, estimate.device_bytes / gib,
+             estimate.host_bytes / gib);
+}
+
 }  // namespace
 
 const Registry& training_code() {
@@ -38,14 +46,20 @@ const Registry& training_code() {
 int run_train(Arguments arguments) {
   std::string file;
   std::vector<std::string> overrides;
-  train::RunOptions options;
+  train::RunOptions options{.hub = hub_options_for_command()};
+  bool plan = false;
   Options parser{"train", "Trains a model, and prints the folder that it is saved in."};
   parser.required("CONFIG", file, "A TOML file")
       .repeated("--set", overrides, "section.key=value, in place of the file's")
-      .flag("--resume", options.resume, "Go on from the newest complete checkpoint");
+      .flag("--resume", options.resume, "Go on from the newest complete checkpoint")
+      .flag("--plan", plan, "Print the memory that each worker would need, and do not train");
   if (!parser.parse(arguments)) return 0;
 
   const train::Config config = train::read_config(file, overrides);
+  if (plan) {
+    print_plan(train::estimate_memory(config, options));
+    return 0;
+  }
   ProgressBar bar{config.run.steps, terminal_columns()};
   options.on_start = [&](std::uint64_t steps) { bar = ProgressBar{steps, terminal_columns()}; };
   options.on_notice = [&](const std::string& sentence) {

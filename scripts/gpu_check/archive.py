@@ -62,11 +62,14 @@ def pack(build: Path, archive: Path) -> None:
         tools = [file.relative_to(build) for pattern in TOOL_PATTERNS for file in build.glob(pattern)]
         for binary in [*map(Path, BINARIES), *tools]:
             copy(build / binary, packed_build / binary)
-            subprocess.run(["strip", "--strip-debug", packed_build / binary], check=True)
+            # Troupe's own programs keep the names that the report of a crash shows.
+            unwanted = "--strip-unneeded" if binary.parts[0] in ("tests", "examples") else "--strip-debug"
+            subprocess.run(["strip", unwanted, packed_build / binary], check=True)
         for name in [*BINARIES, "tests/stand-ins/libemulated_cuda.so"]:
             for library, path in libraries_of(build / name).items():
                 copy(path, packed_build / BUNDLED_LIBRARIES / library)
-        with tarfile.open(archive, "w:gz", compresslevel=4) as output:
+        subprocess.run(["strip", *(packed_build / BUNDLED_LIBRARIES).iterdir()], check=True)
+        with tarfile.open(archive, "w:gz", compresslevel=7) as output:
             output.add(top, top.name)
     size = archive.stat().st_size
     if size >= MOST_BYTES:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from gpu_memory import with_peak_memory
-from kernel_table import STEP_MARK, format_table, profile_of, read_trace
+from kernel_table import MARKS_IN_A_STEP, STEP_MARK, format_table, profile_of, read_trace
 from machine import Machine, require_modules
 from training import ENDLESS, SMALL_GPT2, SMALL_LLAMA, Training, Workload, read_metrics, shape
 from verdicts import BF16_TOLERANCE, Failed, Skipped, missed_speed_targets, require_close
@@ -146,7 +146,9 @@ def profile_model(machine: Machine, model: str) -> str:
             raise Failed(f"the driver did not load {machine.tracer.name}; is libcupti on LD_LIBRARY_PATH?")
         if complaint := re.search("kernel tracer: .*", program.errors()):
             raise Failed(complaint[0])
-        program.wait_until(lambda: longest_trace().count(STEP_MARK) >= steps, "a trace of enough steps")
+        program.wait_until(
+            lambda: longest_trace().count(STEP_MARK) >= steps * MARKS_IN_A_STEP, "a trace of enough steps"
+        )
     profile = profile_of(read_trace(longest_trace()), WARMUP_STEPS)
     with (machine.logs / "kernels.txt").open("a") as tables:
         print(f"{model}: {format_table(profile)}\n", file=tables)

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-STEP_MARK = "cross_entropy_kernel"  # It runs once in each step.
+STEP_MARK = "embed_kernel"
+MARKS_IN_A_STEP = 2  # It looks up the tokens, and later picks the rows that have a loss.
 
 
 @dataclass(frozen=True, order=True)
@@ -42,7 +43,8 @@ def read_trace(text: str) -> list[Activity]:
 
 
 def profile_of(trace: list[Activity], warmup_steps: int) -> Profile:
-    marks = [activity.start for activity in trace if STEP_MARK in activity.name][warmup_steps:]
+    marks = [activity.start for activity in trace if STEP_MARK in activity.name]
+    marks = marks[::MARKS_IN_A_STEP][warmup_steps:]
     first, last, steps = marks[0], marks[-1], len(marks) - 1
     calls: Counter[str] = Counter()
     nanoseconds: Counter[str] = Counter()

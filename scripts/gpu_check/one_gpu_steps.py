@@ -93,20 +93,24 @@ def write_rows(file: Path, rows: list[dict[str, str]]) -> None:
     file.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
-def check_conversations(machine: Machine) -> str:
-    """Each step's longest row has another length, so cuDNN needs a new plan for each."""
+def uneven_conversations(machine: Machine) -> Workload:
+    """Each step's longest row has another length."""
     longest_rows, batch = (24, 70, 41, 130), 3
     draw, text = random.Random(1), SENTENCE * 4
     lengths = [length for most in longest_rows for length in (most, *draw.sample(range(2, most), batch - 1))]
     file = machine.new_folder() / "conversations.jsonl"
     write_rows(file, [{"prompt": text[: n // 2], "completion": text[n // 2 : n]} for n in lengths])
-    workload = Workload(
+    return Workload(
         {**SMALL_LLAMA.model, "layers": 1, "context": 160},
         length=160,
         batch=batch,
         steps=len(longest_rows),
         data={"train": str(file), "chat_format": "plain"},
     )
+
+
+def check_conversations(machine: Machine) -> str:
+    workload = uneven_conversations(machine)
     return machine.run_cases(
         {each: partial(compare_with_cpu, machine, workload, each) for each in TOLERANCES}
     )

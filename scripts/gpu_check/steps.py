@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import fine_tuning_steps as fine_tuning
 import full_size_steps as full_size
 import one_gpu_steps as one_gpu
 import rank_steps as ranks
@@ -26,17 +27,24 @@ class Step:
 DOCTOR = Step("doctor", "", 60, one_gpu.check_doctor)
 STEPS = [
     DOCTOR,
-    Step("kernels", "one-gpu", 120, one_gpu.check_kernels),
+    Step("kernels", "one-gpu", 190, one_gpu.check_kernels),
     Step("parity", "one-gpu", 70, one_gpu.check_parity),
     Step("conversations", "one-gpu", 60, one_gpu.check_conversations),
     Step("generation", "one-gpu", 60, one_gpu.check_generation),
     Step("rlhf", "one-gpu", 80, one_gpu.check_rlhf),
     Step("restart", "one-gpu", 50, ranks.check_restart),
-    Step("startup", "one-gpu", 70, full_size.check_startup),
+    Step("startup", "fine-tuning", 70, full_size.check_startup),
+    Step("families", "fine-tuning", 100, fine_tuning.check_families),
+    Step("lora", "fine-tuning", 60, fine_tuning.check_lora),
+    Step("packing", "fine-tuning", 70, fine_tuning.check_packing),
+    Step("memory", "fine-tuning", 70, fine_tuning.check_memory_savers),
+    Step("graphs", "fine-tuning", 60, fine_tuning.check_graphs),
+    Step("validation", "fine-tuning", 60, fine_tuning.check_validation),
     Step("nccl", "ranks", 80, ranks.check_nccl),
     Step("nccl-zero", "ranks", 180, ranks.check_zero),
     Step("nccl-split", "ranks", 100, ranks.check_split),
     Step("nccl-kill", "ranks", 150, ranks.check_killed_rank),
+    Step("nccl-tensor", "sharing", 180, fine_tuning.check_tensor_parallel),
     Step("arrays", "sharing", 180, one_gpu.check_arrays),
     Step("speed-gpt2", "speed", 160, partial(full_size.check_speed, "gpt2")),
     Step("speed-llama", "speed", 200, partial(full_size.check_speed, "llama-1b")),

@@ -24,6 +24,8 @@ class Workload:
     token_ids: int = 256  # The data's ids are below this.
     learning_rate: float = 1e-3
     data: Settings = field(default_factory=dict)  # If it names no file, the data is random tokens.
+    optimizer: Settings = field(default_factory=dict)
+    lora: Settings = field(default_factory=dict)
     zipf: bool = True  # Such tokens can be learned at once, so a wrong update shows in the next loss.
 
 
@@ -86,7 +88,12 @@ class Training:
                 "shuffle": False,
                 **workload.data,
             },
-            "optimizer": {**optimizer, "learning_rate": workload.learning_rate, "clip_norm": 1.0},
+            "optimizer": {
+                **optimizer,
+                "learning_rate": workload.learning_rate,
+                "clip_norm": 1.0,
+                **workload.optimizer,
+            },
             "run": {
                 "steps": workload.steps,
                 "batch": workload.batch,
@@ -95,6 +102,8 @@ class Training:
                 **run,
             },
         }
+        if workload.lora:
+            sections["lora"] = workload.lora
         write_config(self.config, sections)
         machine.log(f"{self.config}: {json.dumps(sections)}")
 

@@ -26,6 +26,21 @@ using testing::ScopedVariable;
 using testing::Trial;
 using testing::Warnings;
 
+TEST_CASE("a training step of a fixed shape is replayed as graphs") {
+  const auto device = open_cuda_device();
+  const auto collective = device->alone(60s);
+  const auto launches_in = [&](std::size_t steps) {
+    const std::size_t before = counts().graph_launches;
+    const testing::TinyRun run{.model = testing::tiny_family("qwen3"), .batch = 1, .steps = steps};
+    std::ignore = run.run(*device, *collective);
+    return counts().graph_launches - before;
+  };
+  CHECK(launches_in(1) == 0);
+  const std::size_t in_a_step = launches_in(2);
+  CHECK(in_a_step >= 2 * testing::tiny_llama().layers);
+  CHECK(launches_in(3) == 2 * in_a_step);
+}
+
 TEST_CASE("training steps on a GPU match those on the CPU") {
   const bool bf16 = GENERATE(false, true);
   const testing::TinyRun run{.model = {.layers = 2, .heads = 2, .width = 16, .context = 8, .vocabulary = 50},
@@ -56,8 +71,8 @@ TEST_CASE("a repeated step creates nothing, and the host waits once", "[ENGINE-2
     return std::pair{counts().creations - before.first, counts().host_waits - before.second};
   };
   std::ignore = cost_of(1);
-  const auto [short_creations, short_waits] = cost_of(1);
-  const auto [long_creations, long_waits] = cost_of(4);
+  const auto [short_creations, short_waits] = cost_of(2);  // The second step makes the graphs.
+  const auto [long_creations, long_waits] = cost_of(5);
   CHECK(long_creations == short_creations);
   CHECK(long_waits == short_waits + 3);
 }

@@ -97,17 +97,18 @@ class VerdictsTest(unittest.TestCase):
 
 class KernelTableTest(unittest.TestCase):
     def test_overlapping_streams_count_once_towards_the_busy_time(self) -> None:
-        mark = "void troupe::gpu::(anonymous namespace)::cross_entropy_kernel<float, 4>(float*, int)"
-        lines = ["1 900 compiled once", f"900 910 {mark}", "0 0 memcpy"]
+        mark = "void troupe::gpu::(anonymous namespace)::embed_kernel<float, 4>(float*, int)"
+        lines = ["1 900 compiled once", f"900 910 {mark}", f"920 930 {mark}", "0 0 memcpy"]
         for start in (1000, 1100, 1200):
-            lines += [f"{start + 20} {start + 70} gemm", f"{start} {start + 10} {mark}"]
+            lines += [f"{start + 20} {start + 70} gemm", f"{start} {start + 5} {mark}"]
+            lines += [f"{start + 5} {start + 10} {mark}"]
             lines += [f"{start + 30} {start + 40} memcpy", f"{start + 60} {start + 80} memcpy"]
         profile = profile_of(read_trace("\n".join(lines) + "\n1300 13"), warmup_steps=1)
         self.assertEqual(profile.step_nanoseconds, 100)
         self.assertAlmostEqual(profile.idle_share, 0.3)
         self.assertEqual(
             [(kernel.name, kernel.calls, kernel.nanoseconds) for kernel in profile.kernels],
-            [("gemm", 1, 50), ("memcpy", 2, 30), ("cross_entropy_kernel<float, 4>", 1, 10)],
+            [("gemm", 1, 50), ("memcpy", 2, 30), ("embed_kernel<float, 4>", 2, 10)],
         )
 
 

@@ -4,7 +4,7 @@ target_include_directories(tiny_run PUBLIC "${PROJECT_SOURCE_DIR}/train/src")
 target_link_libraries(tiny_run PUBLIC Troupe::train_engine catch2_runner)
 
 troupe_test(engine
-  SOURCES engine_test.cpp optimizer_test.cpp
+  SOURCES engine_test.cpp layouts_test.cpp modules_test.cpp optimizer_test.cpp
   LIBRARIES test_main compute_twins tiny_run Troupe::compute Threads::Threads)
 
 troupe_test(train-files
@@ -16,6 +16,10 @@ troupe_test(train
           trainer_test.cpp
   LIBRARIES cluster_test_main tiny_run Troupe::train)
 troupe_long_test(train)
+
+troupe_test(fine-tuning
+  SOURCES fine_tuning_test.cpp memory_test.cpp
+  LIBRARIES cluster_test_main tiny_run Troupe::train)
 
 troupe_test(locality SOURCES locality_test.cpp LIBRARIES cluster_test_main Troupe::train)
 target_compile_definitions(train-test PRIVATE RELEASED_RUN="${CMAKE_CURRENT_SOURCE_DIR}/released_run")

@@ -1,8 +1,5 @@
-#include <troupe/compute/cpu_device.hpp>
-
 #include "compute/plain_device.hpp"
-#include "compute/rank_threads.hpp"
-#include "train/tiny_run.hpp"
+#include "train/cpu_runs.hpp"
 #include "zero/flat_layer.hpp"
 
 #include <catch2/catch.hpp>
@@ -13,33 +10,9 @@
 namespace troupe::train {
 namespace {
 
+using testing::LoneEngine;
+using testing::run_on_cpu;
 using testing::TinyRun;
-
-std::vector<StepResult> run_on_cpu(const TinyRun& run, std::size_t ranks) {
-  return testing::on_rank_threads(
-             ranks, [&](compute::Collective& group) { return run.run(*compute::make_cpu_device(1), group); })
-      .back();
-}
-
-/// An engine with a group of its own.
-struct LoneEngine {
-  explicit LoneEngine(const TinyRun& run, std::unique_ptr<compute::Device> own = compute::make_cpu_device(1))
-      : device{std::move(own)}, engine{run.engine_options({1}), *device, *collective} {
-    engine.parameters().load(State::Weights, testing::tiny_weights());
-  }
-
-  std::vector<float> read(State state, const Parameter& parameter) {
-    std::vector<float> values(parameter.size());
-    engine.parameters().read(state, parameter, 0, values);
-    return values;
-  }
-
-  std::unique_ptr<compute::Device> device;
-  compute::SharedMemoryGroup group{compute::WorldSize{1}};
-  std::unique_ptr<compute::Collective> collective =
-      compute::SharedMemoryGroup::join(group.address(), {0}, std::chrono::minutes{1});
-  Engine engine;
-};
 
 TEST_CASE("ten steps match PyTorch at every stage and worker count", "[ENGINE-1]") {
   const std::size_t ranks = GENERATE(1U, 2U, 3U);
@@ -63,14 +36,14 @@ TEST_CASE("recomputing activations changes no bit") {
               .micro_batch = 2,
               .precision = GENERATE(Precision::Fp32, Precision::Bf16)};
   const auto kept = run_on_cpu(run, 2);
-  const double kept_bytes = Engine::bytes_per_rank(run.engine_options({2}), {2});
+  const double kept_bytes = Engine::memory_per_rank(run.engine_options({2}), {2}).device;
   run.recompute = true;
   const auto recomputed = run_on_cpu(run, 2);
   for (std::size_t step = 0; step < run.steps; ++step) {
     CHECK(recomputed.at(step).loss == kept.at(step).loss);
     CHECK(recomputed.at(step).gradient_norm == kept.at(step).gradient_norm);
   }
-  CHECK(Engine::bytes_per_rank(run.engine_options({2}), {2}) < kept_bytes);
+  CHECK(Engine::memory_per_rank(run.engine_options({2}), {2}).device < kept_bytes);
 }
 
 TEST_CASE("a Llama's padding token learns as an output, and not as an input") {
@@ -80,8 +53,8 @@ TEST_CASE("a Llama's padding token learns as an output, and not as an input") {
     run.model.padding_token = padding;
     LoneEngine lone{run};
     const std::vector<std::int32_t> tokens{4, 9};
-    lone.engine.train({tokens, tokens}, {.targets = 2});
-    return lone.read(State::Gradients, lone.engine.layout()[0][0]).at(4 * run.model.width);
+    lone.train({tokens, tokens, {0, 2}}, {.targets = 2});
+    return lone.read(State::Gradients, lone.layout()[0][0]).at(4 * run.model.width);
   };
   CHECK(gradient_of_token_4(false, std::nullopt) != 0);
   CHECK(gradient_of_token_4(false, 4) == 0);
@@ -107,18 +80,24 @@ TEST_CASE("each parameter's gradient matches finite differences") {
   TinyRun run{.model = {.layers = 2, .heads = 2, .width = 6, .context = 5, .vocabulary = 11},
               .sequence_length = 5,
               .batch = 2};
-  if (GENERATE(false, true)) {
+  const std::string family = GENERATE("gpt2", "llama", "mistral", "qwen2", "qwen3");
+  if (family != "gpt2") {
     run.model.architecture = Architecture::Llama;
+    run.model.family = family == "llama" ? "" : family;
     run.model.kv_heads = 1;
     run.model.head_width = 4;
-    run.model.tied_head = GENERATE(false, true);
+    run.model.tied_head = family == "qwen2";
+    run.model.attention_bias = run.model.mlp_bias = family == "llama";
+    run.model.sliding_window = family == "mistral" ? 2 : 0;
   }
+  if (GENERATE(false, true)) run.adapter = testing::tiny_adapter();
+  CAPTURE(family, run.adapter.has_value());
   LoneEngine lone{run, GENERATE(true, false) ? compute::make_cpu_device(1) : testing::make_plain_device()};
   const std::vector<std::int32_t> tokens = run.tokens();
-  const Batch batch{std::span{tokens}.first(10), std::span{tokens}.subspan(1, 10)};
-  lone.engine.train(batch, {.learning_rate = 0, .targets = 1});
+  const TokenBatch batch = testing::batch_of(tokens, {5, 3});
+  lone.train(batch, {.learning_rate = 0, .targets = 1});
 
-  for (const Layer& layer : lone.engine.layout()) {
+  for (const Layer& layer : trained_part(lone.layout())) {
     for (const Parameter& nudged : layer) {
       const std::vector<float> gradient = lone.read(State::Gradients, nudged);
       for (const std::size_t element : {std::size_t{1}, nudged.size() / 2, nudged.size() - 1}) {
@@ -128,7 +107,7 @@ TEST_CASE("each parameter's gradient matches finite differences") {
                 testing::tiny_weights()(parameter, first, values);
                 if (parameter.name == nudged.name) values[element] += nudge;
               });
-          return lone.engine.summed_loss(batch);
+          return lone.engine.summed_loss({&batch, 1});
         };
         CAPTURE(nudged.name, element);
         constexpr float nudge = 4e-3F;
@@ -139,29 +118,42 @@ TEST_CASE("each parameter's gradient matches finite differences") {
   }
 }
 
-TEST_CASE("padding at a sequence's end changes neither loss nor gradients") {
-  const std::vector<std::int32_t> inputs{4, 9, 2, -1, -1};
-  const std::vector<std::int32_t> targets{9, 2, 7, -1, -1};
-  const StepResult padded =
-      LoneEngine{{.sequence_length = 5}}.engine.train({inputs, targets}, {.targets = 3});
-  const StepResult bare = LoneEngine{{.sequence_length = 3}}.engine.train(
-      {std::span{inputs}.first(3), std::span{targets}.first(3)}, {.targets = 3});
-  CHECK(padded.loss == Approx(bare.loss));
-  CHECK(padded.gradient_norm == Approx(bare.gradient_norm));
+TEST_CASE("tokens without a target at a sequence's end change neither loss nor gradients") {
+  const StepResult longer =
+      LoneEngine{{.sequence_length = 5}}.train({{4, 9, 2, 7, 1}, {9, 2, 7, -1, -1}, {0, 5}}, {.targets = 3});
+  const StepResult bare =
+      LoneEngine{{.sequence_length = 3}}.train({{4, 9, 2}, {9, 2, 7}, {0, 3}}, {.targets = 3});
+  CHECK(longer.loss == Approx(bare.loss));
+  CHECK(longer.gradient_norm == Approx(bare.gradient_norm));
+}
+
+TEST_CASE("sequences that share a pass do not see each other") {
+  const TinyRun run{.model = GENERATE(TinyRun{}.model, testing::tiny_llama(), testing::tiny_family("qwen3"))};
+  const std::vector<std::int32_t> tokens = run.tokens();
+  const std::vector<std::size_t> lengths{11, 1, 7, 2, 9};
+  std::vector<TokenBatch> apart;
+  std::size_t total = 0;
+  for (const std::size_t length : lengths) {
+    apart.push_back(testing::batch_of(std::span{tokens}.subspan(total), {length}));
+    total += length;
+  }
+  const StepResult packed = LoneEngine{run}.train(testing::batch_of(tokens, lengths), {.targets = total});
+  const StepResult alone = LoneEngine{run}.engine.train(apart, {.targets = total});
+  testing::check_same_steps({&packed, 1}, {&alone, 1}, 1e-5);
 }
 
 TEST_CASE("a step whose gradients are not finite leaves the weights alone") {
   LoneEngine lone{{.sequence_length = 2}};
-  const Parameter& poisoned = lone.engine.layout().back().back();
+  const Parameter& poisoned = lone.layout().back().back();
   lone.engine.parameters().load(State::Weights,
                                 [&](const Parameter& parameter, std::size_t first, std::span<float> values) {
                                   testing::tiny_weights()(parameter, first, values);
                                   if (parameter.name == poisoned.name) values[0] = NAN;
                                 });
-  const Parameter& watched = lone.engine.layout()[1][2];
+  const Parameter& watched = lone.layout()[1][2];
   const std::vector<float> before = lone.read(State::Weights, watched);
   const std::vector<std::int32_t> tokens{1, 2};
-  CHECK(std::isnan(lone.engine.train({tokens, tokens}, {.learning_rate = 1, .targets = 2}).loss));
+  CHECK(std::isnan(lone.train({tokens, tokens, {0, 2}}, {.learning_rate = 1, .targets = 2}).loss));
   CHECK(lone.read(State::Weights, watched) == before);
 }
 
@@ -183,7 +175,8 @@ TEST_CASE("shards are aligned and cover each element once", "[FLAT-1][FLAT-2]") 
 }
 
 TEST_CASE("new weights are drawn as GPT-2 draws them") {
-  const Layout layout = model_layout({.layers = 8, .heads = 1, .width = 128, .context = 1, .vocabulary = 1});
+  const Layout layout =
+      model_layout(ModelShape{.layers = 8, .heads = 1, .width = 128, .context = 1, .vocabulary = 1});
   const auto deviation = [](const Parameter& parameter) {
     std::vector<float> values(parameter.size());
     initial_weights(1)(parameter, 0, values);
@@ -206,6 +199,12 @@ TEST_CASE("the rate warms up, then follows its schedule") {
   optimizer.schedule = Schedule::Constant;
   CHECK(learning_rate_at(optimizer, 5, 110) == Approx(5e-4));
   CHECK(learning_rate_at(optimizer, 110, 110) == Approx(1e-3));
+  optimizer.schedule = Schedule::Linear;
+  CHECK(learning_rate_at(optimizer, 35, 110) == Approx(8e-4));
+  CHECK(learning_rate_at(optimizer, 110, 110) == Approx(2e-4));
+  optimizer.warmup_steps = 0;
+  optimizer.warmup_share = 0.03;
+  CHECK(learning_rate_at(optimizer, 1, 110) == Approx(2.5e-4));  // 3.3 steps are rounded up.
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include "files/hugging_face.hpp"
 #include "generation/decoder.hpp"
-#include "model/resident_parameters.hpp"
+#include "generation/resident_parameters.hpp"
 #include "support/cluster.hpp"
 #include "support/scratch_folder.hpp"
 #include "train/tiny_run.hpp"
@@ -48,13 +48,16 @@ auto close_to(std::span<const float> logits, Precision precision) {
 }
 
 TEST_CASE("the cache gives the logits of a whole pass, for texts of unequal lengths") {
-  const ModelShape shape = generating_shape(GENERATE(Architecture::Gpt2, Architecture::Llama));
+  const ModelShape shape =
+      GENERATE(generating_shape(Architecture::Gpt2), generating_shape(Architecture::Llama),
+               testing::tiny_family("mistral"), testing::tiny_family("qwen3"));
+  const LanguageModel model{{shape}};
   const Precision precision = GENERATE(Precision::Fp32, Precision::Bf16);
   const auto device = compute::make_cpu_device(2);
   Arena arena{*device};
   ResidentParameters parameters{model_layout(shape), testing::tiny_weights(), working_type(precision), arena};
-  Decoder cached{shape, parameters, *device, {working_type(precision)}};
-  Decoder afresh{shape, parameters, *device, {working_type(precision)}};
+  Decoder cached{model, parameters, *device, {working_type(precision)}};
+  Decoder afresh{model, parameters, *device, {working_type(precision)}};
 
   Texts texts{{5, 17, 2}, {52}, {1, 2, 3, 4, 5, 6}};
   cached.start(texts, shape.context);

@@ -1,9 +1,10 @@
 #include <troupe/datasets/text.hpp>
 #include <troupe/train/generate.hpp>
 
+#include "files/adapter.hpp"
 #include "files/hugging_face.hpp"
 #include "files/json.hpp"
-#include "model/rotary.hpp"
+#include "models/rotary.hpp"
 #include "support/scratch_folder.hpp"
 #include "train/tiny_run.hpp"
 
@@ -140,8 +141,7 @@ TEST_CASE("a padding token is an index as PyTorch takes it") {
 
 TEST_CASE("a Llama feature that Troupe lacks is refused by name") {
   const auto [members, message] = GENERATE(table<std::string, std::string>({
-      {R"("attention_bias": true)", "attention_bias is true"},
-      {R"("mlp_bias": true)", "mlp_bias is true"},
+      {R"("is_causal": false)", "is_causal is false"},
       {R"("hidden_act": "gelu")", R"(hidden_act is "gelu")"},
       {R"("quantization_config": {"bits": 4})", "quantization_config is"},
       {R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is 0.5"},
@@ -156,6 +156,39 @@ TEST_CASE("a Llama feature that Troupe lacks is refused by name") {
       {R"("head_dim": 7)", "rotary positions need an even width"},
   }));
   CHECK_THROWS_WITH(llama_with(members), Contains(message));
+}
+
+TEST_CASE("each family's sliding window is read as transformers reads it") {
+  const auto [members, windows] = GENERATE(table<std::string, std::vector<std::size_t>>({
+      {R"("model_type": "mistral")", {4096, 4096}},
+      {R"("model_type": "mistral", "sliding_window": null)", {0, 0}},
+      {R"("model_type": "qwen2", "sliding_window": 9, "max_window_layers": 1)", {0, 0}},
+      {R"("model_type": "qwen2", "sliding_window": 9, "max_window_layers": 1, "use_sliding_window": true)",
+       {0, 9}},
+      {R"("model_type": "qwen3", "sliding_window": 9, "use_sliding_window": true,
+          "layer_types": ["sliding_attention", "full_attention"])",
+       {9, 0}},
+  }));
+  const ModelShape shape =
+      ModelFiles::parse({{"config.json", R"({"num_hidden_layers": 2, )" + members + "}"}}, "model").shape;
+  CHECK(std::vector{shape.window_of(0), shape.window_of(1)} == windows);
+  CHECK(ModelFiles::parse(ModelFiles::describe(shape).texts, "again").shape.window_of(1) == windows[1]);
+}
+
+TEST_CASE("the end tokens of generation_config.json replace those of config.json") {
+  std::map<std::string, std::string> texts{{"config.json", R"({"model_type": "qwen2", "eos_token_id": 7})"}};
+  CHECK(ModelFiles::parse(texts, "model").end_tokens == std::vector{7});
+  texts["generation_config.json"] = R"({"eos_token_id": [9, 7]})";
+  CHECK(ModelFiles::parse(texts, "model").end_tokens == std::vector{9, 7});
+}
+
+TEST_CASE("a PEFT feature that Troupe lacks is refused by name") {
+  const std::string member =
+      GENERATE(R"("use_dora": true)", R"("bias": "all")", R"("modules_to_save": ["lm_head"])",
+               R"("rank_pattern": {"q_proj": 4})");
+  const std::string name = member.substr(1, member.find('"', 1) - 1);
+  CHECK_THROWS_WITH(parse_adapter(R"({"peft_type": "LORA", "r": 8, )" + member + "}", "adapter_config.json"),
+                    Contains(name));
 }
 
 TEST_CASE("older files, with short names and causal masks, load and are transposed") {

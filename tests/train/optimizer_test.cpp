@@ -86,25 +86,6 @@ TEST_CASE("a language model whose exchanges run behind its kernels matches PyTor
   CHECK(results.back().loss == testing::on_rank_threads(3, train).front().back().loss);
 }
 
-TEST_CASE("a batch of shorter sequences has the loss that an engine of that length gives") {
-  const testing::TinyRun tiny;
-  const std::vector<std::int32_t> tokens = tiny.tokens();
-  const auto losses = testing::on_rank_threads(1, [&](compute::Collective& group) {
-    const auto device = compute::make_cpu_device(1);
-    const auto loss_with = [&](const testing::TinyRun& run) {
-      Engine engine{run.engine_options({1}), *device, group};
-      engine.parameters().load(State::Weights, testing::tiny_weights());
-      const auto batch_of = [&](std::size_t length) {
-        return Batch{std::span{tokens}.first(3 * length), std::span{tokens}.subspan(1, 3 * length), length};
-      };
-      static_cast<void>(engine.summed_loss(batch_of(run.sequence_length)));
-      return engine.summed_loss(batch_of(4));
-    };
-    return std::pair{loss_with(tiny), loss_with({.sequence_length = 4})};
-  });
-  CHECK(losses[0].first == Approx(losses[0].second));
-}
-
 TEST_CASE("an optimizer refuses a layout or an order of calls that would give wrong numbers") {
   using Catch::Contains;
   const auto device = compute::make_cpu_device(1);

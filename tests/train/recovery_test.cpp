@@ -1,4 +1,4 @@
-#include <troupe/actors/cluster_state.hpp>
+#include <troupe/actors/monitoring.hpp>
 
 #include "train/tiny_job.hpp"
 
@@ -18,7 +18,7 @@ std::vector<std::string> steps_and_losses(const std::filesystem::path& run) {
   return lines;
 }
 
-/// Long enough that ranks, which may be 16 reports ahead of the driver, cannot finish before a fault.
+/// A run with several checkpoints, and the same run without a fault.
 struct LongJob : TinyJob {
   LongJob() {
     std::string tokens;
@@ -46,7 +46,9 @@ struct LongJob : TinyJob {
   [[nodiscard]] int pid_of_a_rank() const {
     int pid = 0;
     REQUIRE(testing::eventually([&] {
-      for (const TaskInfo& task : list_tasks(runtime)) pid = task.pid;
+      for (const ProcessUsage& process : inspect_cluster(runtime, InspectionDepth::Usage).processes) {
+        if (process.role == ProcessUsage::Role::Actors) pid = process.pid;
+      }
       return pid != 0;
     }));
     return pid;

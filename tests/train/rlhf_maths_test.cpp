@@ -1,4 +1,4 @@
-#include "rlhf/exercise.hpp"
+#include "rlhf/loss_batch.hpp"
 
 #include <catch2/catch.hpp>
 
@@ -13,13 +13,14 @@ TEST_CASE("the reward loss is -log sigmoid of the margin", "[rlhf]") {
   CHECK(reward_loss(0).value == Approx(0.693147).margin(1e-6));
   CHECK(reward_loss(1).value == Approx(0.313262).margin(1e-6));
   CHECK(reward_loss(-1000).value == 1000);
-  CHECK(reward_loss(-1000).slope == -1);
+  CHECK(reward_loss(-1000).derivative == -1);
   CHECK(reward_loss(1000).value == 0);
 
-  const Exercise pairs{.rows = std::vector(4, Row::of_last_token({7, 8}))};
-  const Series scores{{2}, {2}, {4}, {3}};
+  const LossBatch pairs{.sequences = std::vector(4, Sequence::of_last_token({7, 8}))};
+  const TokenValues scores{{2}, {2}, {4}, {3}};
   CHECK(pairs.loss(scores) == Approx((0.693147 + 0.313262) / 2));
-  CHECK(pairs.slopes()(0, {scores[0], scores[1]}) == Series{{-0.25}, {0.25}});
+  CHECK(pairs.gradients(0, scores) == Numbers{-0.25});
+  CHECK(pairs.gradients(1, scores) == Numbers{0.25});
   CHECK(ranking_accuracy(scores) == 0.5);
 }
 
@@ -35,25 +36,25 @@ TEST_CASE("PPO's defaults turn log-ratios, a score and values into rewards and a
              Catch::Approx(Numbers{0.5, 2}));
 }
 
-TEST_CASE("an experience gives the policy its advantages, and the critic its returns", "[rlhf][RLHF-1]") {
-  const Experience experience{
-      .rows = {Row::of_answer({9, 9}, std::vector{1, 2, 3}), Row::of_answer({9, 9, 9, 9}, std::vector{1})},
-      .log_probabilities = {{-1, -1.2, -3}, {-2}},
-      .reference_log_probabilities = {{-1.5, -1, -3}, {-2}},
-      .values = {{1, 2, 3}, {0}},
-      .scores = {{7}, {1}}};
-  const auto [policy, critic] = experience.exercises({});
-  CHECK_THAT(policy.aims[0], Catch::Approx(Numbers{3.724, 2.92, 2}));
-  CHECK_THAT(critic.aims[0], Catch::Approx(Numbers{4.724, 4.92, 5}));
-  CHECK(experience.divergence() == Approx(0.15));
+TEST_CASE("a rollout gives the policy its advantages, and the critic its returns", "[rlhf][RLHF-1]") {
+  const Rollout rollout{.sequences = {Sequence::of_answer({9, 9}, std::vector{1, 2, 3}),
+                                      Sequence::of_answer({9, 9, 9, 9}, std::vector{1})},
+                        .log_probabilities = {{-1, -1.2, -3}, {-2}},
+                        .reference_log_probabilities = {{-1.5, -1, -3}, {-2}},
+                        .values = {{1, 2, 3}, {0}},
+                        .scores = {{7}, {1}}};
+  const auto [policy, critic] = rollout.batches({});
+  CHECK_THAT(policy.targets[0], Catch::Approx(Numbers{3.724, 2.92, 2}));
+  CHECK_THAT(critic.targets[0], Catch::Approx(Numbers{4.724, 4.92, 5}));
+  CHECK(rollout.divergence() == Approx(0.15));
   // Four answer tokens, however long the prompts are.
-  CHECK(policy.loss(experience.log_probabilities) == Approx(-(3.724 + 2.92 + 2 + 1) / 4));
-  CHECK(critic.slopes()(1, {{0}}) == Series{{-0.25}});
+  CHECK(policy.loss(rollout.log_probabilities) == Approx(-(3.724 + 2.92 + 2 + 1) / 4));
+  CHECK(critic.gradients(1, rollout.values) == Numbers{-0.25});
 
-  const auto [whitened, same] = experience.exercises({.whiten_advantages = true});
-  CHECK(mean_of_sums(whitened.aims) == Approx(0).margin(1e-9));
-  CHECK(whitened.aims[1][0] == Approx(-1.3867).margin(1e-3));
-  CHECK(same.aims == critic.aims);
+  const auto [whitened, same] = rollout.batches({.whiten_advantages = true});
+  CHECK(mean_of_sums(whitened.targets) == Approx(0).margin(1e-9));
+  CHECK(whitened.targets[1][0] == Approx(-1.3867).margin(1e-3));
+  CHECK(same.targets == critic.targets);
 }
 
 TEST_CASE("each PPO loss is the worse of its free and its clipped form", "[rlhf]") {
@@ -65,15 +66,15 @@ TEST_CASE("each PPO loss is the worse of its free and its clipped form", "[rlhf]
   CHECK(value_loss(0, 1, 3, {}).value == Approx(4.5));
 }
 
-TEST_CASE("each slope is the derivative of its loss", "[rlhf]") {
+TEST_CASE("each derivative is that of its loss", "[rlhf]") {
   const double at = GENERATE(-2.0, -0.5, -0.1, 0.0, 0.1, 0.5, 2.0);
-  const double aim = GENERATE(-1.5, 0.7);
-  const auto check_slope = [&](const auto& loss) {
-    CHECK(loss(at).slope == Approx((loss(at + 1e-6).value - loss(at - 1e-6).value) / 2e-6).margin(1e-6));
+  const double target = GENERATE(-1.5, 0.7);
+  const auto check_derivative = [&](const auto& loss) {
+    CHECK(loss(at).derivative == Approx((loss(at + 1e-6).value - loss(at - 1e-6).value) / 2e-6).margin(1e-6));
   };
-  check_slope(reward_loss);
-  check_slope([&](double log_ratio) { return policy_loss(log_ratio, aim, {}); });
-  check_slope([&](double value) { return value_loss(value, 0, aim, {}); });
+  check_derivative(reward_loss);
+  check_derivative([&](double log_ratio) { return policy_loss(log_ratio, target, {}); });
+  check_derivative([&](double value) { return value_loss(value, 0, target, {}); });
 }
 
 }  // namespace

@@ -158,18 +158,14 @@ TEST_CASE_METHOD(RunningProject,
   CHECK(steps[Phase::Ppo].at(0).at("kl") == 0);
   CHECK(steps[Phase::Ppo].at(3).at("validation_kl") != 0);
 
-  // Step 1's workers do not wait for the driver, so its stop is staged: as if killed after step 2.
-  run(runtime, config({stage, "sft.checkpoint_every=2"}), {.phases = {Phase::Sft}});
-  remove_all(folder / "out/1-sft/model");
-  remove_all(folder / "out/1-sft/checkpoints/step-4");
-  for (const Phase broken : {Phase::Reward, Phase::Ppo}) {
+  for (const Phase broken : {Phase::Sft, Phase::Reward, Phase::Ppo}) {
     bool stop = false;
     const Options options{
         .resume = true,
         .on_step = [&](Phase phase,
                        const Metrics& metrics) { stop = phase == broken && metrics.at("step") == 2; },
         .stop_requested = [&] { return stop; }};
-    CHECK_THROWS_WITH(run(runtime, config({stage}), options), Contains("stopped on request"));
+    CHECK_THROWS_WITH(run(runtime, config({stage}), options), Contains("Stopped after step 2"));
     CHECK(verify_checkpoint(folder_of(config(), broken) / "checkpoints/step-2").shards == 2);
   }
   // As if it had been killed between the critic's save and the policy's.

@@ -1,8 +1,9 @@
 #include <troupe/train/tensor_split.hpp>
 
-#include "generation/model_split.hpp"
+#include "compute/rank_threads.hpp"
 #include "generation/sampling.hpp"
-#include "model/layout.hpp"
+#include "models/language_model.hpp"
+#include "parallel/split_sharding.hpp"
 
 #include <catch2/catch.hpp>
 
@@ -53,19 +54,27 @@ TEST_CASE("proportions divide a total with nothing left, and give a zero nothing
 }
 
 TEST_CASE("3,1 gives two devices three quarters and a quarter of the rows, or of the blocks", "[SPLIT-1]") {
-  const Layout layout = model_layout({.layers = 4, .heads = 4, .width = 256, .context = 8, .vocabulary = 64});
-  const std::size_t expanding = index_of(Role::MlpIn, {});
-  const ModelSplit rows{layout, SplitMode::Row, {3, 1}};
-  CHECK(rows.part_of({0})[1][expanding].rows == 768);
-  CHECK(rows.part_of({1})[1][expanding].rows == 256);
+  const ModelShape shape{.layers = 4, .heads = 4, .width = 256, .context = 8, .vocabulary = 64};
+  const Layout layout = model_layout(shape);
+  const auto parts = [&](SplitMode mode) {
+    const ModelSplit split{layout, mode, {3, 1}};
+    return testing::on_rank_threads(2, [&](compute::Collective& group) {
+      return LanguageModel{{shape}, sharding_for(split, group)}.model().layout();
+    });
+  };
+  const std::vector<Layout> rows = parts(SplitMode::Row);
+  const std::string expanding = "transformer.h.0.mlp.c_fc.weight";
+  CHECK(std::ranges::find(rows[0][1], expanding, &Parameter::name)->rows == 768);
+  CHECK(std::ranges::find(rows[1][1], expanding, &Parameter::name)->rows == 256);
 
-  const ModelSplit layers{layout, SplitMode::Layer, {3, 1}};
-  CHECK(count_parameters(layers.part_of({1})) == count_parameters({layout[4]}));
-  CHECK(count_parameters(layers.part_of({0})) == count_parameters(layout) - count_parameters({layout[4]}));
+  const std::vector<Layout> layers = parts(SplitMode::Layer);
+  CHECK(count_parameters(layers[1]) == count_parameters({layout[4]}));
+  CHECK(count_parameters(layers[0]) == count_parameters(layout) - count_parameters({layout[4]}));
 }
 
 TEST_CASE("a vocabulary's padding is nobody's share", "[SPLIT-2]") {
-  const Layout layout = model_layout({.layers = 1, .heads = 1, .width = 2, .context = 2, .vocabulary = 5});
+  const Layout layout =
+      model_layout(ModelShape{.layers = 1, .heads = 1, .width = 2, .context = 2, .vocabulary = 5});
   CHECK(ModelSplit(layout, SplitMode::Row, {40, 1}).entries() == Counts{0});
 }
 

@@ -1,35 +1,24 @@
 #include "train/tiny_run.hpp"
 
+#include "engine/pass_plan.hpp"
+
 #include <catch2/catch.hpp>
 
+#include <algorithm>
 #include <array>
 
 namespace troupe::testing {
-namespace {
 
-/// From benchmarks/peers/torch_reference.py, on tiny_weights() saved as a model and tokens() as a .bin.
-using ReferenceSteps = std::array<train::StepResult, 10>;
-
-void check_steps(const std::vector<train::StepResult>& results, const ReferenceSteps& expected,
-                 double tolerance) {
-  REQUIRE(!results.empty());
-  for (std::size_t step = 0; step < results.size(); ++step) {
-    CAPTURE(step);
-    CHECK(results[step].loss == Approx(expected.at(step).loss).epsilon(tolerance));
-    CHECK(results[step].gradient_norm == Approx(expected.at(step).gradient_norm).epsilon(tolerance));
-  }
-}
-
-}  // namespace
-
-train::EngineOptions TinyRun::engine_options(compute::WorldSize world) const {
-  return {.model = model,
-          .optimizer = optimizer,
-          .precision = precision,
-          .zero_stage = zero_stage,
-          .sequence_length = sequence_length,
-          .most_sequences = (batch + world.value - 1) / world.value,
-          .micro_batch = micro_batch,
+train::EngineOptions TinyRun::engine_options(compute::WorldSize data_ranks) const {
+  const std::size_t share = (batch + data_ranks.value - 1) / data_ranks.value;
+  const std::size_t sequences = micro_batch == 0 ? share : std::min(micro_batch, share);
+  return {.model = {.shape = model, .adapter = adapter},
+          .optimizer = {.adamw = optimizer,
+                        .zero_stage = zero_stage,
+                        .precision = precision,
+                        .offload = offload,
+                        .reduce_precision = reduce_precision},
+          .limits = {sequences * sequence_length, sequences, sequence_length},
           .recompute = recompute};
 }
 
@@ -41,20 +30,39 @@ std::vector<std::int32_t> TinyRun::tokens() const {
   return result;
 }
 
-std::vector<train::StepResult> TinyRun::run(compute::Device& device, compute::Collective& collective) const {
-  train::Engine engine{engine_options(collective.world()), device, collective};
-  engine.parameters().load(train::State::Weights, tiny_weights());
+std::vector<train::StepResult> TinyRun::run(compute::Device& device, compute::Collective& collective,
+                                            compute::Collective* tensor_group) const {
+  train::Engine engine{engine_options(collective.world()), device, {collective, tensor_group}};
+  engine.load(tiny_weights());
+  const std::size_t ranks = collective.world().value;
+  train::Dealing dealing{.micro_batch = micro_batch};
+  for (std::size_t rank = 0; rank < ranks; ++rank)
+    dealing.shares.push_back(batch * (rank + 1) / ranks - batch * rank / ranks);
+  const train::Passes plan =
+      plan_passes(dealing, std::vector(batch, sequence_length), collective.rank().value);
+
   const std::vector<std::int32_t> all = tokens();
-  const std::size_t first = batch * collective.rank().value / collective.world().value;
-  const std::size_t end = batch * (collective.rank().value + 1) / collective.world().value;
-  const std::size_t count = (end - first) * sequence_length;
   std::vector<train::StepResult> results;
   for (std::size_t step = 0; step < steps; ++step) {
-    const auto own = std::span{all}.subspan((step * batch + first) * sequence_length);
-    results.push_back(engine.train({own.first(count), own.subspan(1, count)},
-                                   {step + 1, optimizer.learning_rate, batch * sequence_length}));
+    std::vector<train::TokenBatch> passes(plan.size());
+    for (std::size_t pass = 0; pass < plan.size(); ++pass) {
+      for (const std::size_t sequence : plan[pass]) {
+        const auto own = std::span{all}.subspan((step * batch + sequence) * sequence_length);
+        passes[pass].add(own.first(sequence_length), own.subspan(1, sequence_length));
+      }
+    }
+    results.push_back(engine.train(passes, {step + 1, optimizer.learning_rate, batch * sequence_length}));
   }
   return results;
+}
+
+train::TokenBatch batch_of(std::span<const std::int32_t> tokens, const std::vector<std::size_t>& lengths) {
+  train::TokenBatch batch;
+  for (const std::size_t length : lengths) {
+    batch.add(tokens.first(length), tokens.subspan(1, length));
+    tokens = tokens.subspan(length);
+  }
+  return batch;
 }
 
 train::ModelShape tiny_llama() {
@@ -78,6 +86,20 @@ train::ModelShape tiny_llama() {
           .padding_token = 4};
 }
 
+train::ModelShape tiny_family(const std::string& family) {
+  train::ModelShape shape = tiny_llama();
+  shape.family = family;
+  shape.sliding_window = 4;
+  if (family != "mistral") shape.full_attention_layers = {0};
+  return shape;
+}
+
+train::AdapterSpec tiny_adapter() {
+  return {.rank = 3,
+          .alpha = 5,
+          .targets = {"q_proj", "v_proj", "o_proj", "up_proj", "down_proj", "c_attn", "c_fc", "c_proj"}};
+}
+
 train::ParameterSource tiny_weights() {
   return [](const train::Parameter& parameter, std::size_t first, std::span<float> values) {
     train::Parameter wider = parameter;
@@ -85,6 +107,20 @@ train::ParameterSource tiny_weights() {
     train::initial_weights(7)(wider, first, values);
   };
 }
+
+void check_same_steps(std::span<const train::StepResult> results, std::span<const train::StepResult> expected,
+                      double tolerance) {
+  REQUIRE(!results.empty());
+  REQUIRE(results.size() <= expected.size());
+  for (std::size_t step = 0; step < results.size(); ++step) {
+    CAPTURE(step);
+    CHECK(results[step].loss == Approx(expected[step].loss).epsilon(tolerance));
+    CHECK(results[step].gradient_norm == Approx(expected[step].gradient_norm).epsilon(tolerance));
+  }
+}
+
+// The tables are from benchmarks/peers/torch_reference.py, on tiny_weights() saved as a model and tokens() as
+// a .bin.
 
 void check_against_pytorch(const std::vector<train::StepResult>& results, double tolerance) {
   constexpr auto expected = std::to_array<train::StepResult>({
@@ -99,7 +135,7 @@ void check_against_pytorch(const std::vector<train::StepResult>& results, double
       {4.11937337, 1.19095998},
       {4.01851496, 1.17208161},
   });
-  check_steps(results, expected, tolerance);
+  check_same_steps(results, expected, tolerance);
 }
 
 void check_llama_against_pytorch(const std::vector<train::StepResult>& results, double tolerance) {
@@ -115,7 +151,7 @@ void check_llama_against_pytorch(const std::vector<train::StepResult>& results, 
       {4.19061167, 2.80525734},
       {4.21843049, 2.51314330},
   });
-  check_steps(results, expected, tolerance);
+  check_same_steps(results, expected, tolerance);
 }
 
 }  // namespace troupe::testing

@@ -1,5 +1,4 @@
 #include "train/tiny_job.hpp"
-#include "trainer/memory_check.hpp"
 
 #include <catch2/catch.hpp>
 
@@ -195,25 +194,6 @@ TEST_CASE_METHOD(TinyJob, "bad data is named before a run leaves anything behind
       train("out"),
       Contains("letters.txt: token 120, at position 16, is outside the model's vocabulary of 53"));
   CHECK(!exists(folder / "out"));
-}
-
-TEST_CASE("a run that cannot fit in memory is told what would help") {
-  const EngineOptions options{
-      .model = {.layers = 12, .heads = 12, .width = 768, .context = 1024, .vocabulary = 50'257},
-      .sequence_length = 1024,
-      .most_sequences = 64};
-  constexpr double gib = 1 << 30U;
-  CHECK_NOTHROW(require_memory(options, {2}, 200 * gib));
-  CHECK_THROWS_WITH(require_memory(options, {2}, 16 * gib),
-                    Contains("16.0 GiB is available; run.micro_batch = 1 would need"));
-  CHECK_THROWS_WITH(require_memory(options, {2}, 50 * gib), Contains("; run.recompute = true would need"));
-  EngineOptions lean = options;
-  lean.micro_batch = 1;
-  const double needed = 2 * Engine::bytes_per_rank(lean, {2});
-  CHECK_THROWS_WITH(require_memory(options, {2}, needed),
-                    Contains("run.micro_batch = 1 with run.recompute = true"));
-  CHECK_NOTHROW(require_memory(lean, {2}, needed, 1));
-  CHECK_THROWS_WITH(require_memory(options, {2}, gib), Contains("a smaller model"));
 }
 
 }  // namespace

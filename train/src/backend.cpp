@@ -23,36 +23,60 @@ std::string advertised_host() {
   return host != nullptr ? host : "";
 }
 
-class CpuBackend final : public RankBackend {
+/// A CPU rank's place in a group, until it has joined.
+class CpuSeat {
  public:
-  explicit CpuBackend(const RankOptions& options)
-      : options_{options},
-        device_{compute::make_cpu_device(
-            std::max<std::size_t>(1, compute::usable_cores() / options.ranks_on_machine))} {
-    if (const std::string host = advertised_host(); options.several_nodes && !host.empty()) {
-      seat_.emplace(host, options.rank, options.world, options.timeout);
-    } else if (options.rank.value == 0) {
-      group_.emplace(options.world);
+  CpuSeat(compute::Rank rank, compute::WorldSize world, bool several_nodes, std::chrono::milliseconds timeout)
+      : rank_{rank}, timeout_{timeout} {
+    if (const std::string host = advertised_host(); several_nodes && !host.empty()) {
+      seat_.emplace(host, rank, world, timeout);
+    } else if (rank.value == 0) {
+      group_.emplace(world);
     }
   }
 
-  compute::Device& device() override { return *device_; }
-
-  std::string introduction() override {
+  [[nodiscard]] std::string introduction() const {
     if (seat_) return seat_->introduction();
     return group_ ? group_->address() : "";
   }
 
-  std::unique_ptr<compute::Collective> connect(const std::vector<std::string>& introductions) override {
+  std::unique_ptr<compute::Collective> join(const std::vector<std::string>& introductions) {
     if (seat_) return seat_->join(introductions);
-    return compute::SharedMemoryGroup::join(introductions.at(0), options_.rank, options_.timeout);
+    return compute::SharedMemoryGroup::join(introductions.at(0), rank_, timeout_);
   }
 
  private:
-  RankOptions options_;
-  std::unique_ptr<compute::Device> device_;
+  compute::Rank rank_;
+  std::chrono::milliseconds timeout_;
   std::optional<compute::NetworkSeat> seat_;
   std::optional<compute::SharedMemoryGroup> group_;
+};
+
+class CpuBackend final : public RankBackend {
+ public:
+  explicit CpuBackend(const RankOptions& options)
+      : timeout_{options.timeout},
+        device_{compute::make_cpu_device(
+            std::max<std::size_t>(1, compute::usable_cores() / options.ranks_on_machine))},
+        seat_{options.rank, options.world, options.several_nodes, options.timeout} {}
+
+  compute::Device& device() override { return *device_; }
+  std::string introduction() override { return seat_.introduction(); }
+  std::unique_ptr<compute::Collective> connect(const std::vector<std::string>& introductions) override {
+    return seat_.join(introductions);
+  }
+
+  std::unique_ptr<compute::Collective> join_subgroup(const Subgroup& subgroup) override {
+    CpuSeat seat{subgroup.rank, subgroup.world, subgroup.several_nodes, timeout_};
+    std::unique_ptr<compute::Collective> joined = seat.join(subgroup.exchange(seat.introduction()));
+    subgroup.exchange("");  // Shared memory must stay until every rank has opened it.
+    return joined;
+  }
+
+ private:
+  std::chrono::milliseconds timeout_;
+  std::unique_ptr<compute::Device> device_;
+  CpuSeat seat_;
 };
 
 /// NCCL would otherwise take whichever interface it likes best.
@@ -81,6 +105,14 @@ class CudaBackend final : public RankBackend {
   std::unique_ptr<compute::Collective> connect(const std::vector<std::string>& introductions) override {
     return alone() ? device_->alone(options_.timeout)
                    : device_->join(options_.rank, introductions, options_.timeout);
+  }
+
+  std::unique_ptr<compute::Collective> join_subgroup(const Subgroup& subgroup) override {
+    const bool lone = subgroup.world.value == 1;
+    const std::vector<std::string> introductions =
+        subgroup.exchange(lone ? "" : device_->introduce(subgroup.rank));
+    return lone ? device_->alone(options_.timeout)
+                : device_->join(subgroup.rank, introductions, options_.timeout);
   }
 
  private:

@@ -8,6 +8,7 @@
 #include <troupe/train/config.hpp>
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -45,6 +46,16 @@ struct RankOptions {
   bool several_nodes = false;
 };
 
+/// Some of a gang's ranks, as one of them sees them.
+struct Subgroup {
+  compute::Rank rank;
+  compute::WorldSize world;
+  bool several_nodes = false;
+  /// Gives every member's text, in rank order. All ranks of the gang call it together, whatever their
+  /// subgroup.
+  std::function<std::vector<std::string>(const std::string&)> exchange;
+};
+
 /// One rank's Device and, once every rank has been introduced, its Collective.
 class RankBackend {
  public:
@@ -61,6 +72,9 @@ class RankBackend {
   /// Given every rank's introduction, in rank order. The result must not outlive this.
   [[nodiscard]] virtual std::unique_ptr<compute::Collective> connect(
       const std::vector<std::string>& introductions) = 0;
+
+  /// Forms one more Collective on the same device. The result must not outlive this.
+  [[nodiscard]] virtual std::unique_ptr<compute::Collective> join_subgroup(const Subgroup& subgroup) = 0;
 };
 
 /// Called in the rank's own worker.

@@ -6,7 +6,7 @@ namespace troupe::train {
 
 void add_to(Registry& code) {
   add_trainer_to(code);
-  rlhf::add_model_groups(code);
+  rlhf::add_sequence_calls(code);
 }
 
 }  // namespace troupe::train

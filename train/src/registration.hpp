@@ -10,8 +10,10 @@ void add_gang_actor(Registry& code);
 void add_generation(Registry& code);
 void add_memory_probe(Registry& code);
 void add_tokenizing(Registry& code);
-namespace rlhf {
 void add_model_groups(Registry& code);
+void add_corpus_steps(Registry& code);
+namespace rlhf {
+void add_sequence_calls(Registry& code);
 }
 
 /// Throws Unregistered, saying what to do, if the program has not called `add_to`.

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace troupe::train {
 namespace {
@@ -35,6 +36,18 @@ std::vector<NamedShape> tensors_of(const Layout& layout) {
 }
 
 }  // namespace
+
+StateSource finite_only(std::uint64_t step, StateSource source) {
+  return [step, source = std::move(source)](State state, const Parameter& parameter, std::size_t first,
+                                            std::span<float> values) {
+    source(state, parameter, first, values);
+    if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return;
+    throw InvalidData{
+        fmt::format("training diverged at step {}: the state of {} is not finite, so it is not saved. "
+                    "Earlier checkpoints are kept",
+                    step, parameter.name)};
+  };
+}
 
 CheckpointWriter::CheckpointWriter(std::filesystem::path folder, const Layout& layout,
                                    compute::WorldSize world)

@@ -19,6 +19,9 @@ inline constexpr std::array saved_states{State::Weights, State::FirstMoment, Sta
 /// A ParameterSource for each kind of state.
 using StateSource = std::function<void(State, const Parameter&, std::size_t first, std::span<float> values)>;
 
+/// The same source, which throws InvalidData if a number of a step's state is not finite.
+[[nodiscard]] StateSource finite_only(std::uint64_t step, StateSource source);
+
 /// Writes a checkpoint whose shards are those of `world` ranks. Any process may write any of them.
 class CheckpointWriter {
  public:
@@ -31,9 +34,10 @@ class CheckpointWriter {
   /// Makes the checkpoint complete, given every shard's seal. Throws IoError if a shard cannot be seen.
   void write_manifest(RunRecord run, std::span<const ShardSeal> seals) const;
 
- private:
+  /// What one shard holds.
   [[nodiscard]] std::vector<Piece> pieces_of(compute::Rank rank) const;
 
+ private:
   std::filesystem::path folder_;
   const Layout& layout_;
   std::vector<FlatLayer> flat_layers_;

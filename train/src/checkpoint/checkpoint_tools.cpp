@@ -23,19 +23,6 @@ struct VerifiedCheckpoint {
   Layout layout;
 };
 
-void export_bare_weights(VerifiedCheckpoint& source, const std::filesystem::path& destination) {
-  PendingFolder pending{destination};
-  OutputFile file{pending.path() / "model.safetensors"};
-  file.write(safetensors_header(source.reader.manifest().tensors, {{"format", "pt"}}));
-  for (const Parameter& parameter : source.layout.front()) {
-    std::vector<float> values(parameter.size());
-    source.reader.read(State::Weights, parameter, 0, values);
-    file.write(std::as_bytes(std::span{values}));
-  }
-  file.sync();
-  pending.publish();
-}
-
 }  // namespace
 
 CheckpointSummary verify_checkpoint(const std::filesystem::path& checkpoint) {
@@ -64,15 +51,23 @@ void reshard_checkpoint(const std::filesystem::path& checkpoint, const std::file
 }
 
 void export_checkpoint(const std::filesystem::path& checkpoint, const std::filesystem::path& destination) {
+  export_checkpoint(checkpoint, destination, Precision::Fp32);
+}
+
+void export_checkpoint(const std::filesystem::path& checkpoint, const std::filesystem::path& destination,
+                       Precision precision) {
   VerifiedCheckpoint source{checkpoint};
+  const ParameterSource weights = source.reader.source(State::Weights);
   const std::map<std::string, std::string>& texts = source.reader.manifest().run.model_texts;
   if (texts.empty()) {
-    export_bare_weights(source, destination);
+    PendingFolder pending{destination};
+    write_weights(pending.path() / "model.safetensors", source.layout, weights, precision);
+    pending.publish();
     return;
   }
   const ModelFiles model = ModelFiles::parse(texts, checkpoint / Manifest::file_name);
-  source.reader.require_layout(model.layout());
-  save_model(destination, model, source.reader.source(State::Weights));
+  source.reader.require_layout(trained_part(model.layout()));
+  save_model(destination, model, weights, precision);
 }
 
 ParameterSource checkpoint_weights(const std::filesystem::path& checkpoint) {

@@ -2,7 +2,7 @@
 #include <troupe/train/checkpoint.hpp>
 
 #include "checkpoint/checkpoint_files.hpp"
-#include "checkpoint/spare.hpp"
+#include "checkpoint/retention.hpp"
 #include "zero/host_exchange.hpp"
 
 #include <fmt/core.h>
@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cmath>
 
 namespace troupe::train {
 namespace {
@@ -40,8 +39,8 @@ void remove_checkpoint(const std::filesystem::path& checkpoint) {
   remove_all(checkpoint);
 }
 
-/// Of complete and unfinished checkpoints, in no order.
-std::vector<std::uint64_t> steps_in(const Checkpoints& checkpoints) {
+/// Of complete and unfinished checkpoints.
+std::vector<std::uint64_t> steps_from_newest(const Checkpoints& checkpoints) {
   std::vector<std::uint64_t> steps;
   std::error_code absent;
   for (const auto& entry : std::filesystem::directory_iterator{checkpoints.folder(), absent}) {
@@ -52,6 +51,7 @@ std::vector<std::uint64_t> steps_in(const Checkpoints& checkpoints) {
     if (step != 0 && name == checkpoints.path_of(step).filename() && entry.is_directory())
       steps.push_back(step);
   }
+  std::ranges::sort(steps, std::greater{});
   return steps;
 }
 
@@ -67,6 +67,12 @@ std::vector<ShardSeal> gather_seals(HostExchange& ranks, const ShardSeal& own) {
   return seals;
 }
 
+Layout saved_layout_of(const ShardedOptimizer& optimizer) {
+  if (optimizer.options().tensor_group != nullptr)
+    throw Unsupported{"`Checkpoints` cannot save or restore an optimizer that has a `tensor_group`"};
+  return trained_part(optimizer.layout());
+}
+
 }  // namespace
 
 Checkpoints::Checkpoints(const std::filesystem::path& folder, std::size_t keep) : keep_{keep} {
@@ -79,16 +85,10 @@ std::filesystem::path Checkpoints::path_of(std::uint64_t step) const {
   return folder_ / fmt::format("{}{}", checkpoint_prefix, step);
 }
 
-std::vector<std::uint64_t> Checkpoints::steps_from_newest() const {
-  std::vector<std::uint64_t> steps = steps_in(*this);
-  std::ranges::sort(steps, std::greater{});
-  return steps;
-}
-
-bool Checkpoints::any() const { return !steps_from_newest().empty(); }
+bool Checkpoints::any() const { return !steps_from_newest(*this).empty(); }
 
 std::optional<std::uint64_t> Checkpoints::newest() const {
-  for (const std::uint64_t step : steps_from_newest()) {
+  for (const std::uint64_t step : steps_from_newest(*this)) {
     if (has_manifest(path_of(step))) return step;
   }
   return std::nullopt;
@@ -102,7 +102,7 @@ RunRecord Checkpoints::record_of(std::uint64_t step) const {
 }
 
 void Checkpoints::require_own() const {
-  for (const std::uint64_t step : steps_from_newest()) {
+  for (const std::uint64_t step : steps_from_newest(*this)) {
     if (const auto file = foreign_file_in(path_of(step))) {
       throw AlreadyExists{file->string() + " is not Troupe's, and is in a checkpoint's place; move it, or " +
                           "choose another folder"};
@@ -111,30 +111,26 @@ void Checkpoints::require_own() const {
 }
 
 void Checkpoints::discard_after(std::uint64_t step) const {
-  for (const std::uint64_t later : steps_from_newest()) {
+  for (const std::uint64_t later : steps_from_newest(*this)) {
     if (later > step) remove_checkpoint(path_of(later));
   }
 }
 
 bool has_any_before(const Checkpoints& checkpoints, std::uint64_t step) {
-  return std::ranges::any_of(steps_in(checkpoints), [&](std::uint64_t earlier) {
+  return std::ranges::any_of(steps_from_newest(checkpoints), [&](std::uint64_t earlier) {
     return earlier < step && has_manifest(checkpoints.path_of(earlier));
   });
 }
 
-void discard_before(const Checkpoints& checkpoints, std::uint64_t step) {
-  for (const std::uint64_t earlier : steps_in(checkpoints)) {
-    if (earlier < step) remove_checkpoint(checkpoints.path_of(earlier));
-  }
-}
-
-void Checkpoints::keep_newest() const {
+void keep_newest_up_to(const Checkpoints& checkpoints, std::uint64_t step, std::size_t keep,
+                       std::optional<std::uint64_t> also) {
   std::size_t kept = 0;
-  for (const std::uint64_t step : steps_from_newest()) {
-    if (kept < keep_ && has_manifest(path_of(step))) {
+  for (const std::uint64_t earlier : steps_from_newest(checkpoints)) {
+    if (earlier > step) continue;
+    if (kept < keep && has_manifest(checkpoints.path_of(earlier))) {
       ++kept;
-    } else {
-      remove_checkpoint(path_of(step));
+    } else if (earlier != also) {
+      remove_checkpoint(checkpoints.path_of(earlier));
     }
   }
 }
@@ -149,21 +145,13 @@ void Checkpoints::save(ShardedOptimizer& optimizer, const RunRecord& record) con
   require_own();
   const compute::Rank rank = optimizer.collective().rank();
   HostExchange ranks{optimizer.device(), optimizer.collective()};
-  const CheckpointWriter writer{path_of(record.step), optimizer.layout(), optimizer.collective().world()};
-  const auto finite_state = [&](State state, const Parameter& parameter, std::size_t first,
-                                std::span<float> values) {
-    optimizer.read(state, parameter, first, values);
-    if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return;
-    throw InvalidData{
-        fmt::format("training diverged at step {}: the state of {} is not finite, so it is not saved. "
-                    "Earlier checkpoints are kept",
-                    record.step, parameter.name)};
-  };
-  const std::vector<ShardSeal> seals =
-      gather_seals(ranks, writer.write_shard(rank, record.step, finite_state));
+  const Layout layout = saved_layout_of(optimizer);
+  const CheckpointWriter writer{path_of(record.step), layout, optimizer.collective().world()};
+  const StateSource state = finite_only(record.step, std::bind_front(&ShardedOptimizer::read, &optimizer));
+  const std::vector<ShardSeal> seals = gather_seals(ranks, writer.write_shard(rank, record.step, state));
   if (rank.value == 0) {
     writer.write_manifest(record, seals);
-    keep_newest();
+    keep_newest_up_to(*this, UINT64_MAX, keep_);
   }
   ranks.meet();
 }
@@ -175,10 +163,10 @@ std::optional<RunRecord> Checkpoints::restore(ShardedOptimizer& optimizer) const
   if (step == 0) return std::nullopt;
   RunRecord record = record_of(step);
   CheckpointReader reader{path_of(step)};
-  reader.require_layout(optimizer.layout());
+  reader.require_layout(saved_layout_of(optimizer));
   reader.verify(group.rank(), group.world());
   ranks.meet();
-  for (const State state : saved_states) optimizer.load(state, reader.source(state));
+  for (const State state : saved_states) optimizer.load_trained(state, reader.source(state));
   return record;
 }
 

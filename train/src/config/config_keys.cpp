@@ -68,6 +68,10 @@ GivenKeys::GivenKeys(const std::filesystem::path& file, std::span<const std::str
   for (const std::string& assignment : overrides) replace(assignment);
 }
 
+GivenKeys::GivenKeys(const std::vector<std::string>& overrides) : tables_(1) {
+  for (const std::string& assignment : overrides) replace(assignment);
+}
+
 void GivenKeys::replace(std::string_view assignment) {
   if (assignment.size() > most_config_bytes) {
     throw InvalidArgument{fmt::format("--set {:.40}... has {} bytes; the limit is {}", assignment,
@@ -88,10 +92,12 @@ void GivenKeys::replace(std::string_view assignment) {
     setting.node = nullptr;  // A bare string.
   }
   require_shallow(setting);
-  // A run has one length, however it is counted.
+  // A run has one length and one warm-up, however they are counted.
   const std::string section = setting.key.substr(0, setting.key.find('.'));
-  if (setting.key == section + ".steps") settings_.erase(section + ".epochs");
-  if (setting.key == section + ".epochs") settings_.erase(section + ".steps");
+  for (const auto& [one, other] : {std::pair{".steps", ".epochs"}, {".warmup_steps", ".warmup_share"}}) {
+    if (setting.key == section + one) settings_.erase(section + other);
+    if (setting.key == section + other) settings_.erase(section + one);
+  }
   settings_[setting.key] = setting;
 }
 

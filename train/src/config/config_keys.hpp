@@ -3,6 +3,7 @@
 // The keys of a TOML file and of its overrides, whatever they mean.
 
 #include <troupe/runtime/error.hpp>
+#include <troupe/train/hub.hpp>
 
 #include <fmt/format.h>
 #include <toml++/toml.h>
@@ -40,7 +41,7 @@ struct Setting {
     throw InvalidArgument{fmt::format("{}: {} is {}; it must be {}", origin, key, shown.str(), wanted)};
   }
 
-  /// Says that the key is unknown, and which of `known` is nearest.
+  /// Says that the key is unknown, and which of `known` may be meant.
   [[noreturn]] void refuse_key(const std::vector<std::string>& known) const;
 
   template <class T>
@@ -96,6 +97,10 @@ struct Setting {
     return folder / path;
   }
   [[nodiscard]] std::string path() const { return resolve(text()); }
+  /// A hub name as it is, or else a path.
+  [[nodiscard]] std::string model() const {
+    return is_hub_name(text(), folder) && is_hub_name(text()) ? text() : path();
+  }
 
   [[nodiscard]] std::vector<std::string> paths() const {
     if (list() == nullptr) return {path()};
@@ -114,10 +119,14 @@ class GivenKeys {
   /// Each override is "section.key=value".
   GivenKeys(const std::filesystem::path& file, std::span<const std::string_view> sections,
             const std::vector<std::string>& overrides);
+  /// The same with no file.
+  explicit GivenKeys(const std::vector<std::string>& overrides);
 
   /// By key.
   [[nodiscard]] const std::map<std::string, Setting>& all() const { return settings_; }
   [[nodiscard]] bool has(const std::string& key) const { return settings_.contains(key); }
+  /// Whether the file has it, if only as a heading.
+  [[nodiscard]] bool has_section(std::string_view section) const { return tables_.front().contains(section); }
   void require(const std::string& key, std::string_view otherwise = "") const;
 
  private:

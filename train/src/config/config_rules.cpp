@@ -3,6 +3,8 @@
 #include <troupe/runtime/error.hpp>
 #include <troupe/train/tensor_split.hpp>
 
+#include "config/requirements.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,24 +13,7 @@
 namespace troupe::train {
 namespace {
 
-// These limits keep every size far from overflowing. Memory runs out well before them.
-constexpr std::uint64_t most_layers = 10'000;
-constexpr std::uint64_t most_elements_a_side = std::uint64_t{1} << 24U;
 constexpr std::uint64_t most_steps = 1'000'000'000;
-
-void require_within(std::string_view key, std::uint64_t value, std::uint64_t low, std::uint64_t high) {
-  if (value < low || value > high) {
-    throw InvalidArgument{fmt::format("{} is {}; it must be from {} to {}", key, value, low, high)};
-  }
-}
-
-void require_that(bool holds, std::string_view key, double value, std::string_view rule) {
-  if (!holds) throw InvalidArgument{fmt::format("{} is {}; it must be {}", key, value, rule)};
-}
-
-void require_not_negative(std::string_view key, double value) {
-  require_that(std::isfinite(value) && value >= 0, key, value, "finite, and at least 0");
-}
 
 void check_optimizer(const OptimizerConfig& optimizer) {
   require_not_negative("optimizer.learning_rate", optimizer.learning_rate);
@@ -41,50 +26,49 @@ void check_optimizer(const OptimizerConfig& optimizer) {
                optimizer.epsilon, "finite, and at least 1e-30");
   require_that(optimizer.clip_norm > 0, "optimizer.clip_norm", optimizer.clip_norm,
                "above 0; inf turns clipping off");
+  if (!optimizer.warmup_share) return;
+  require_that(*optimizer.warmup_share >= 0 && *optimizer.warmup_share <= 1, "optimizer.warmup_share",
+               *optimizer.warmup_share, "from 0 to 1");
+  if (optimizer.warmup_steps != 0)
+    throw InvalidArgument{"optimizer.warmup_steps and optimizer.warmup_share are both given; keep one"};
 }
 
-void check_llama(const ModelShape& shape, const ShapeNames& names) {
-  if (shape.heads % shape.key_value_heads() != 0) {
-    throw InvalidArgument{fmt::format("{} is {}, which {} ({}) does not divide", names.heads, shape.heads,
-                                      names.kv_heads, shape.kv_heads)};
-  }
-  require_within("the width of a head", shape.width_per_head(), 1, most_elements_a_side / shape.heads);
-  if (shape.width_per_head() % 2 != 0) {
+void check_lora(const LoraConfig& lora, const ModelConfig& model) {
+  if (model.from.empty()) throw InvalidArgument{"LoRA needs model.from, the base model that it adapts"};
+  const LoraConfig unset;
+  if (!lora.from.empty() && (lora.rank != unset.rank || lora.alpha || !lora.targets.empty())) {
     throw InvalidArgument{
-        fmt::format("each head is {} wide ({} / {}), and rotary positions need an even width",
-                    shape.width_per_head(), names.width, names.heads)};
+        "lora.rank, lora.alpha and lora.targets cannot be given with lora.from, whose adapter_config.json "
+        "settles them"};
   }
-  const RotaryShape& rotary = shape.rotary;
-  require_that(std::isfinite(rotary.base) && rotary.base > 1, names.rotary_base, rotary.base,
-               "finite, and above 1");
-  require_that(std::isfinite(rotary.factor) && rotary.factor > 0, "the rotary scaling's factor",
-               rotary.factor, "finite, and above 0");
-  require_that(rotary.few_turns > 0 && rotary.few_turns <= rotary.many_turns,
-               "the rotary scaling's lower bound", rotary.few_turns, "above 0, and at most its upper bound");
+  require_within("lora.rank", lora.rank, 1, most_lora_rank);
+  const double alpha = lora.alpha.value_or(1);
+  require_that(alpha > 0 && alpha <= 1e15, "lora.alpha", alpha, "above 0, and at most 1e15");
+}
+
+void check_parallelism(const RunConfig& run) {
+  require_within("run.workers", run.workers, 1, most_workers);
+  require_within("run.zero_stage", run.zero_stage, 0, 3);
+  require_within("run.tensor_parallel", run.tensor_parallel, 1, most_workers);
+  if (!run.tensor_split.empty()) check_tensor_split(run.tensor_split, "run.tensor_split");
+  if (run.workers != RunConfig{}.workers) require_workers_of_split(run);
+  if (run.tensor_parallel > 1 && !run.tensor_split.empty())
+    throw InvalidArgument{"run.tensor_parallel and run.tensor_split are both given; keep one"};
+  if (run.workers % run.tensor_parallel != 0) {
+    throw InvalidArgument{fmt::format("run.tensor_parallel is {}, which does not divide run.workers ({})",
+                                      run.tensor_parallel, run.workers)};
+  }
+}
+
+void check_validation(const Config& config) {
+  const RunConfig& run = config.run;
+  require_within("run.validate_every", run.validate_every.value_or(1), 1, most_steps);
+  if (!config.data.validation.empty()) return;
+  if (run.validate_every) throw InvalidArgument{"run.validate_every needs data.validation"};
+  if (run.keep_best) throw InvalidArgument{"run.keep_best needs data.validation"};
 }
 
 }  // namespace
-
-void check_shape(const ModelShape& shape, const ShapeNames& names) {
-  require_within(names.layers, shape.layers, 1, most_layers);
-  require_within(names.heads, shape.heads, 1, most_elements_a_side);
-  require_within(names.width, shape.width, 1, most_elements_a_side / 4);
-  require_within(names.context, shape.context, 1, most_elements_a_side);
-  require_within(names.vocabulary, shape.vocabulary, 1, most_elements_a_side);
-  require_within("the feed-forward width", shape.feed_forward_width(), 1, most_elements_a_side);
-  require_that(shape.norm_epsilon > 0, "the layer norm's epsilon", shape.norm_epsilon, "above 0");
-  if (shape.head_width == 0 && shape.width % shape.heads != 0) {
-    throw InvalidArgument{fmt::format("{} is {}, which {} ({}) does not divide", names.width, shape.width,
-                                      names.heads, shape.heads)};
-  }
-  if (shape.is_llama()) {
-    check_llama(shape, names);
-  } else if (shape.kv_heads != 0 || shape.head_width != 0 || !shape.tied_head ||
-             shape.rotary != RotaryShape{}) {
-    throw InvalidArgument{
-        R"(model.kv_heads, model.tied_head and model.rope_theta need model.architecture = "llama")"};
-  }
-}
 
 void check_config(const Config& config, const ModelShape& shape) {
   if (config.data.train.empty()) throw InvalidArgument{"data.train names no file"};
@@ -106,12 +90,18 @@ void check_config(const Config& config, const ModelShape& shape) {
   }
   require_within("run.batch", run.batch, 1, most_elements_a_side);
   require_within("run.micro_batch", run.micro_batch.value_or(1), 1, most_elements_a_side);
-  require_within("run.workers", run.workers, 1, most_workers);
-  require_within("run.zero_stage", run.zero_stage, 0, 3);
   require_within("run.checkpoint_every", run.checkpoint_every.value_or(1), 1, most_steps);
   require_within("run.keep_checkpoints", run.keep_checkpoints, 1, most_steps);
-  if (!run.tensor_split.empty()) check_tensor_split(run.tensor_split, "run.tensor_split");
-  if (run.workers != RunConfig{}.workers) require_workers_of_split(run);
+  check_parallelism(run);
+  check_validation(config);
+  if (config.lora) check_lora(*config.lora, config.model);
+}
+
+void check_tensor_parallel(const RunConfig& run, const ModelShape& shape) {
+  if (run.tensor_parallel <= shape.feed_forward_width()) return;
+  throw InvalidArgument{
+      fmt::format("run.tensor_parallel is {}, but the model's feed-forward layers are only {} wide",
+                  run.tensor_parallel, shape.feed_forward_width())};
 }
 
 std::size_t count_workers(const RunConfig& run) {

@@ -6,6 +6,10 @@
 
 namespace troupe::train {
 
+// These limits keep every size far from overflowing. Memory runs out well before them.
+inline constexpr std::uint64_t most_elements_a_side = std::uint64_t{1} << 24U;
+inline constexpr std::uint64_t most_lora_rank = 4096;
+inline constexpr std::uint64_t most_layers = 10'000;
 inline constexpr std::uint64_t most_workers = 4096;
 
 /// What a shape's fields are called where it came from.
@@ -24,6 +28,7 @@ void check_shape(const ModelShape& shape, const ShapeNames& names = {});
 void check_data(const DataConfig& data);
 /// `shape` is the config's own, or that of `model.from`.
 void check_config(const Config& config, const ModelShape& shape);
+void check_tensor_parallel(const RunConfig& run, const ModelShape& shape);
 
 /// How many more steps of `batch` cover `epochs` passes over `sequences`, of which `taken` are done.
 [[nodiscard]] std::uint64_t steps_for_epochs(double epochs, std::uint64_t sequences, std::uint64_t batch,

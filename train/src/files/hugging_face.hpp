@@ -2,8 +2,8 @@
 
 #include <troupe/train/config.hpp>
 
-#include "files/safetensors.hpp"
-#include "model/parameters.hpp"
+#include "files/model_weights.hpp"
+#include "models/language_model.hpp"
 
 #include <cstdint>
 #include <filesystem>
@@ -19,15 +19,24 @@ struct ModelFiles {
   std::vector<std::int32_t> end_tokens;      ///< Generation stops after one of these.
   std::map<std::string, std::string> texts;  ///< By file name.
   bool scores = false;                       ///< Whether it is a sequence classifier, such as a reward model.
+  std::optional<AdapterSpec> adapter;        ///< That is being trained.
 
   [[nodiscard]] static ModelFiles describe(const ModelShape& shape);
-  /// A feature that Troupe lacks is refused by name.
-  [[nodiscard]] static ModelFiles read(const std::filesystem::path& folder);
+  /// A feature that Troupe lacks is refused by name. The tokenizer and end tokens of an `adapter` folder, if
+  /// it has any, replace the model's.
+  [[nodiscard]] static ModelFiles read(const std::filesystem::path& folder,
+                                       const std::filesystem::path& adapter = {});
   /// The same, from texts that were read earlier. Messages name them as being in `folder`.
   [[nodiscard]] static ModelFiles parse(std::map<std::string, std::string> texts,
                                         const std::filesystem::path& folder);
+  /// Each leaves out the tokenizer.
+  [[nodiscard]] static ModelFiles read_config(const std::filesystem::path& folder);
+  [[nodiscard]] static ModelFiles parse_config(const std::map<std::string, std::string>& texts,
+                                               const std::filesystem::path& folder);
 
-  [[nodiscard]] Layout layout() const;
+  [[nodiscard]] ModelSpec spec() const { return {shape, scores, adapter}; }
+  [[nodiscard]] Layout layout() const { return model_layout(spec()); }
+  void set_adapter(const AdapterSpec& given);
   /// The same trunk as a classifier with one label, which transformers reads at a sequence's last token.
   [[nodiscard]] ModelFiles with_score_head() const;
 
@@ -40,11 +49,9 @@ struct ModelFiles {
 /// The largest tokenizer.json, or other text file of a model, that is read.
 inline constexpr std::uint64_t most_model_text_bytes = std::uint64_t{128} << 20U;
 
-/// A folder's weights, in one safetensors file or several. Throws InvalidData, naming the tensor, if one of
-/// `layout` is missing or of another shape, or if the files hold one that the model does not use.
-[[nodiscard]] ParameterSource open_weights(const std::filesystem::path& folder, const Layout& layout);
-
-/// Writes a new folder, in fp32 and one tensor at a time. It appears only when it is complete.
-void save_model(const std::filesystem::path& folder, const ModelFiles& files, const ParameterSource& weights);
+/// Writes a new folder, one tensor at a time. It appears only when it is complete. With an adapter, the
+/// folder is PEFT's, and has only the adapter's weights.
+void save_model(const std::filesystem::path& folder, const ModelFiles& files, const ParameterSource& weights,
+                Precision precision = Precision::Fp32);
 
 }  // namespace troupe::train

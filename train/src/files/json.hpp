@@ -46,6 +46,20 @@ class JsonField {
   [[nodiscard]] bool flag() const;
   [[nodiscard]] const std::string& text() const;
 
+  /// Each gives `fallback` unless it `has` the key.
+  [[nodiscard]] std::uint64_t count_or(const std::string& key, std::uint64_t fallback) const {
+    return has(key) ? (*this)[key].count() : fallback;
+  }
+  [[nodiscard]] double number_or(const std::string& key, double fallback) const {
+    return has(key) ? (*this)[key].number() : fallback;
+  }
+  [[nodiscard]] bool flag_or(const std::string& key, bool fallback) const {
+    return has(key) ? (*this)[key].flag() : fallback;
+  }
+  [[nodiscard]] std::string text_or(const std::string& key, const std::string& fallback) const {
+    return has(key) ? (*this)[key].text() : fallback;
+  }
+
   /// Throws Unsupported if the key is there with another value than `supported`.
   void only_supports(const std::string& key, const Json& supported) const;
 

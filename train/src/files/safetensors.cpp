@@ -37,12 +37,14 @@ std::size_t element_count(const std::vector<std::size_t>& shape) {
 }
 
 std::string safetensors_header(const std::vector<NamedShape>& tensors,
-                               const std::map<std::string, std::string>& metadata) {
+                               const std::map<std::string, std::string>& metadata, compute::DType type) {
   Json header{{"__metadata__", metadata}};
   std::uint64_t offset = 0;
   for (const auto& [name, shape] : tensors) {
-    const std::uint64_t end = offset + element_count(shape) * sizeof(float);
-    header[name] = {{"dtype", "F32"}, {"shape", shape}, {"data_offsets", {offset, end}}};
+    const std::uint64_t end = offset + element_count(shape) * size_of(type);
+    header[name] = {{"dtype", type == compute::DType::BF16 ? "BF16" : "F32"},
+                    {"shape", shape},
+                    {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text = header.dump();

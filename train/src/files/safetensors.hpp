@@ -1,5 +1,6 @@
 #pragma once
 
+#include <troupe/compute/tensor.hpp>
 #include <troupe/datasets/files.hpp>
 
 #include <cstddef>
@@ -22,9 +23,10 @@ struct NamedShape {
 /// The product of the sides, or the largest size_t if that overflows.
 [[nodiscard]] std::size_t element_count(const std::vector<std::size_t>& shape);
 
-/// What a safetensors file of F32 tensors begins with. Their elements follow, in the order given.
+/// What a safetensors file of F32 or BF16 tensors begins with. Their elements follow, in the order given.
 [[nodiscard]] std::string safetensors_header(const std::vector<NamedShape>& tensors,
-                                             const std::map<std::string, std::string>& metadata);
+                                             const std::map<std::string, std::string>& metadata,
+                                             compute::DType type = compute::DType::F32);
 
 /// A safetensors file, read a piece at a time. Throws InvalidData, naming it, if it is damaged.
 class SafetensorsFile {

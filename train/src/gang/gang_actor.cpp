@@ -35,6 +35,7 @@ void GangActor::connect(const std::vector<std::string>& introductions, const Ass
   connection_->collective = connection_->backend->connect(introductions);
   connection_->state =
       std::make_shared<RankState>(connection_->backend->device(), *connection_->collective, assignment);
+  connection_->state->backend = connection_->backend.get();
 }
 
 void GangActor::ask_to_stop() { connection_->state->asked_to_stop = true; }

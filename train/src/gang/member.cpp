@@ -44,6 +44,34 @@ std::vector<std::string> Member::gather(std::string_view bytes) const {
   return state_->exchange.gather(bytes);
 }
 
+compute::Collective& Member::split(std::size_t group, std::size_t position) const {
+  if (state_->backend == nullptr) throw Unsupported{"only the ranks of a Gang can be split into groups"};
+  struct Claim {
+    std::size_t group;
+    std::size_t position;
+    std::size_t rank;
+    NodeId node;
+  };
+  std::vector<Claim> members;
+  for (const auto& claim : state_->exchange.gather_all<Claim>(
+           std::array{Claim{group, position, rank().value, context_.node()}})) {
+    if (claim.front().group == group) members.push_back(claim.front());
+  }
+  std::ranges::sort(members, {}, [](const Claim& claim) { return std::pair{claim.position, claim.rank}; });
+  const Subgroup subgroup{
+      .rank = {static_cast<std::size_t>(std::ranges::find(members, rank().value, &Claim::rank) -
+                                        members.begin())},
+      .world = {members.size()},
+      .several_nodes = std::ranges::count(members, context_.node(), &Claim::node) != std::ssize(members),
+      .exchange = [&](const std::string& own) {
+        const std::vector<std::string> all = gather(own);
+        std::vector<std::string> texts(members.size());
+        std::ranges::transform(members, texts.begin(), [&](const Claim& member) { return all[member.rank]; });
+        return texts;
+      }};
+  return *state_->subgroups.emplace_back(state_->backend->join_subgroup(subgroup));
+}
+
 bool Member::should_stop() const {
   // The request is a call of rank 0's actor, which runs only while this one waits.
   if (rank().value == 0) context_.sleep(std::chrono::microseconds{10});

@@ -3,6 +3,7 @@
 #include <troupe/datasets/split.hpp>
 #include <troupe/train/gang.hpp>
 
+#include "backend.hpp"
 #include "zero/host_exchange.hpp"
 
 #include <map>
@@ -48,6 +49,8 @@ struct RankState {
 
   GangActor::Assignment assignment;
   HostExchange exchange;
+  RankBackend* backend = nullptr;
+  std::vector<std::unique_ptr<compute::Collective>> subgroups;
   std::map<std::string, datasets::Position> positions;   ///< Of each split dataset, for this rank.
   std::map<std::string, datasets::BatchReader> readers;  ///< Of this run.
   std::vector<std::pair<std::type_index, std::shared_ptr<void>>> kept;

@@ -2,175 +2,165 @@
 
 #include <troupe/runtime/error.hpp>
 
-#include "model/resident_parameters.hpp"
+#include "models/family.hpp"
+#include "zero/arena.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <bit>
 
 namespace troupe::train {
 
-using compute::DType;
-using compute::Tensor;
+/// The model's graph with a cache in each attention, and memory for passes of up to some sizes.
+class Decoder::Network {
+ public:
+  Network(const Decoder& decoder, const Sizes& sizes)
+      : decoder_{decoder},
+        sizes_{sizes},
+        arena_{decoder.device_},
+        graph_{decoder.model_.model(), decoder.options_.type},
+        tokens_{graph_.input(compute::DType::I32, graph_.rows(sizes.first_tokens))},
+        positions_{graph_.input(compute::DType::I32, tokens_.rows())},
+        texts_{graph_.input(compute::DType::I32, tokens_.rows())},
+        offsets_{graph_.shape_input(graph_.rows(sizes.texts + 1))},
+        last_rows_{graph_.input(compute::DType::I32, graph_.rows(sizes.texts))},
+        program_{record_logits(),
+                 decoder.device_,
+                 {.training = false, .collective = decoder.options_.collective}} {}
 
-namespace {
-
-/// What a pass is given, in one tensor so that one copy takes it to the device.
-struct PassIndices {
-  PassIndices(const Tensor& memory, std::size_t texts, std::size_t length)
-      : all{memory.slice(0, texts * (2 * length + 1))},
-        tokens{all.view(texts, length)},
-        positions{all.slice(tokens.size(), tokens.size()).view(texts, length)},
-        last_rows{all.slice(2 * tokens.size(), texts)} {}
-
-  Tensor all;
-  Tensor tokens;
-  Tensor positions;
-  Tensor last_rows;  ///< Which row of the pass ends each text.
-};
-
-}  // namespace
-
-struct Decoder::Memory {
-  Memory(const ModelShape& shape, const DecoderOptions& options, const Sizes& sizes, compute::Device& device)
-      : arena{device},
-        trunk{shape,
-              {.type = options.type,
-               .most_tokens = sizes.first_tokens,
-               .training = false,
-               .projector = options.projector},
-              arena},
-        head{shape,
-             {.type = options.type,
-              .most_tokens = sizes.texts,
-              .training = false,
-              .projector = options.projector},
-             arena},
-        indices{arena.take(DType::I32, 1, 2 * sizes.first_tokens + sizes.texts)},
-        host_indices{arena.take(DType::I32, 1, indices.cols, compute::Memory::Host)},
-        last_hidden{arena.take(options.type, sizes.texts, shape.width)},
-        unpadded{arena.take(options.type, sizes.texts, shape.vocabulary)},
-        logits{options.type == DType::F32 ? unpadded : arena.take(DType::F32, sizes.texts, shape.vocabulary)},
-        host_logits{arena.take(DType::F32, sizes.texts, shape.vocabulary, compute::Memory::Host)},
-        cached(shape.layers) {
-    for (std::size_t block = 0; block < shape.layers; ++block) {
-      if (!options.projector->computes(1 + block)) continue;
-      cached[block] =
-          arena.take(options.type, 2 * sizes.cached_tokens * shape.key_value_heads(), shape.width_per_head());
-    }
+  std::span<const float> predict(const Rows& rows) {
+    program_.feed(tokens_, rows.tokens);
+    program_.feed(positions_, rows.positions);
+    program_.feed(texts_, rows.texts);
+    program_.feed(offsets_, rows.offsets);
+    program_.feed(last_rows_, rows.last_rows);
+    program_.forward(decoder_.parameters_);
+    return program_.read_output();
   }
 
-  Arena arena;
-  Trunk trunk;
-  LanguageHead head;
-  Tensor indices;
-  Tensor host_indices;
-  Tensor last_hidden;
-  Tensor unpadded;
-  Tensor logits;
-  Tensor host_logits;
-  std::vector<Tensor> cached;  ///< For each block, keys and then values.
+ private:
+  nn::Value record_logits() {
+    const LanguageModel& model = decoder_.model_;
+    const nn::Sharding& sharding = model.model().sharding();
+    const nn::Value hidden =
+        model.hidden_states({tokens_, positions_, std::bind_front(&Network::attend, this)});
+    if (!sharding.computes(0))
+      return graph_.add({.outputs = {graph_.value(compute::DType::F32, graph_.rows(0), 1)}});
+
+    const nn::Value padded =
+        sharding.project(nn::select_rows(hidden, last_rows_), {model.head()}, std::nullopt);
+    const nn::Value logits = graph_.value(padded.type(), padded.rows(), model.shape().vocabulary);
+    const auto drop_padding = [=](const nn::Frame& frame) {
+      frame.device().run(compute::CopyColumns{frame[padded], 0, frame[logits], 0, logits.cols()});
+    };
+    return nn::convert(graph_.add({.inputs = {padded}, .outputs = {logits}, .forward = drop_padding}),
+                       compute::DType::F32);
+  }
+
+  /// A first pass attends within its own rows, which is faster, and later ones to the cache.
+  nn::Value attend(nn::Value qkv, const compute::Heads& all_heads, std::size_t window) {
+    const compute::Heads heads = nn::heads_in(qkv, all_heads);
+    const compute::Tensor memory =
+        arena_.take(qkv.type(), 2 * sizes_.cached_tokens * heads.keys, heads.width);
+    const nn::Value output = graph_.value(qkv.type(), qkv.rows(), heads.query_cols());
+    const nn::Value statistics = graph_.value(compute::DType::F32, qkv.rows(), heads.queries);
+    const auto forward = [=, this](const nn::Frame& frame) {
+      const std::size_t cached = decoder_.lengths_.size() * heads.keys * decoder_.room_;
+      const compute::CachedRows rows{
+          heads,
+          frame[qkv],
+          frame[texts_],
+          frame[positions_],
+          {heads.keys, decoder_.room_, memory.slice_rows(0, cached), memory.slice_rows(cached, cached)}};
+      frame.device().run(compute::StoreInCache{rows});
+      if (decoder_.continues_) {
+        frame.device().run(compute::AttendToCache{rows, window, frame[output]});
+        return;
+      }
+      // A GPU makes a plan for each set of bounds, so there are few.
+      const std::size_t most_rows = std::bit_ceil(sizes_.first_tokens);
+      const compute::PackedSequences sequences{
+          frame[offsets_], frame.on_host(offsets_), std::bit_ceil(sizes_.texts),
+          std::min(most_rows, decoder_.model_.shape().context), most_rows};
+      frame.device().run(
+          compute::PackedAttention{sequences, heads, window, frame[qkv], frame[output], frame[statistics]});
+    };
+    return graph_.add({.inputs = {qkv, texts_, positions_, offsets_},
+                       .outputs = {output},
+                       .forward_scratch = {statistics},
+                       .forward = forward});
+  }
+
+  const Decoder& decoder_;
+  Sizes sizes_;
+  Arena arena_;
+  nn::Graph graph_;
+  nn::Value tokens_;
+  nn::Value positions_;
+  nn::Value texts_;
+  nn::Value offsets_;
+  nn::Value last_rows_;
+  nn::Program program_;
 };
 
-Decoder::Decoder(const ModelShape& shape, Parameters& parameters, compute::Device& device,
-                 DecoderOptions options)
-    : shape_{shape},
-      parameters_{parameters},
-      device_{device},
-      options_{std::move(options)},
-      done_{device.make_event()},
-      caches_(shape.layers) {
-  if (!options_.projector) options_.projector = std::make_shared<Projector>(device);
+void Decoder::Rows::clear() {
+  for (auto* numbers : {&tokens, &positions, &texts, &last_rows}) numbers->clear();
+  offsets.assign(1, 0);
 }
+
+void Decoder::Rows::add(std::span<const std::int32_t> text, std::int32_t first_position) {
+  for (const std::int32_t token : text) {
+    tokens.push_back(token);
+    positions.push_back(first_position++);
+    texts.push_back(static_cast<std::int32_t>(last_rows.size()));
+  }
+  offsets.push_back(static_cast<std::int32_t>(tokens.size()));
+  last_rows.push_back(offsets.back() - 1);
+}
+
+Decoder::Decoder(const LanguageModel& model, Parameters& parameters, compute::Device& device,
+                 const DecoderOptions& options)
+    : model_{model}, parameters_{parameters}, device_{device}, options_{options} {}
 
 Decoder::~Decoder() = default;
 
 void Decoder::reserve(const Sizes& needed) {
-  if (memory_ && needed.texts <= reserved_.texts && needed.first_tokens <= reserved_.first_tokens &&
-      needed.cached_tokens <= reserved_.cached_tokens) {
+  if (network_ && needed.texts <= reserved_.texts && needed.first_tokens <= reserved_.first_tokens &&
+      needed.cached_tokens <= reserved_.cached_tokens)
     return;
-  }
   const Sizes grown{std::max(needed.texts, reserved_.texts),
                     std::max(needed.first_tokens, reserved_.first_tokens),
                     std::max(needed.cached_tokens, reserved_.cached_tokens)};
-  memory_.reset();
+  network_.reset();
   reserved_ = {};
-  memory_ = std::make_unique<Memory>(shape_, options_, grown, device_);
+  network_ = std::make_unique<Network>(*this, grown);
   reserved_ = grown;
 }
 
 std::span<const float> Decoder::start(const Texts& texts, std::size_t room) {
-  std::size_t length = 1;
-  for (const auto& text : texts) length = std::max(length, text.size());
-  room_ = std::max(room, length);
-  // A GPU plans attention for each new shape of a batch, which takes far longer than a little padding.
-  if (texts.size() > 1) length = std::max(length, std::min(compute::round_up(length, 16), shape_.context));
-  reserve({texts.size(), texts.size() * length, texts.size() * room_});
-
-  const std::size_t rows = texts.size() * shape_.key_value_heads() * room_;
-  for (std::size_t block = 0; block < shape_.layers; ++block) {
-    const Tensor& cached = memory_->cached[block];
-    if (!cached.present()) continue;
-    caches_[block] = {shape_.key_value_heads(), room_, cached.slice_rows(0, rows),
-                      cached.slice_rows(rows, rows)};
-  }
-  const PassIndices staged{memory_->host_indices, texts.size(), length};
-  std::ranges::fill(staged.all.elements<std::int32_t>(), -1);
+  room_ = std::max<std::size_t>(room, 1);
+  rows_.clear();
   lengths_.clear();
   for (const auto& text : texts) {
-    const std::size_t first = lengths_.size() * length;
-    const auto positions = staged.positions.slice(first, text.size()).elements<std::int32_t>();
-    std::iota(positions.begin(), positions.end(), 0);
-    std::ranges::copy(text, staged.tokens.slice(first, text.size()).elements<std::int32_t>().begin());
-    staged.last_rows.elements<std::int32_t>()[lengths_.size()] =
-        static_cast<std::int32_t>(first + text.size()) - 1;
+    room_ = std::max(room_, text.size());
+    rows_.add(text, 0);
     lengths_.push_back(static_cast<std::int32_t>(text.size()));
   }
-  return predict(length, false);
+  reserve({texts.size(), rows_.tokens.size(), texts.size() * room_});
+  continues_ = false;
+  return network_->predict(rows_);
 }
 
 std::span<const float> Decoder::extend(std::span<const std::int32_t> tokens) {
-  if (!memory_ || tokens.size() != lengths_.size())
+  if (!network_ || tokens.size() != lengths_.size())
     throw InternalError{"a decoder needs a token for each text"};
-  const PassIndices staged{memory_->host_indices, tokens.size(), 1};
+  rows_.clear();
   for (std::size_t text = 0; text < tokens.size(); ++text) {
-    if (tokens[text] >= 0 && static_cast<std::size_t>(lengths_[text]) >= room_) {
+    if (tokens[text] >= 0 && static_cast<std::size_t>(lengths_[text]) >= room_)
       throw InternalError{"a text outgrew the room that its decoder was given"};
-    }
-    staged.tokens.elements<std::int32_t>()[text] = tokens[text];
-    staged.positions.elements<std::int32_t>()[text] = tokens[text] < 0 ? -1 : lengths_[text]++;
-    staged.last_rows.elements<std::int32_t>()[text] = static_cast<std::int32_t>(text);
+    rows_.add(tokens.subspan(text, 1), tokens[text] < 0 ? -1 : lengths_[text]++);
   }
-  return predict(1, true);
-}
-
-std::span<const float> Decoder::predict(std::size_t length, bool continues) {
-  constexpr auto stream = compute::Stream::Compute;
-  Memory& memory = *memory_;
-  const std::size_t texts = lengths_.size();
-  const PassIndices indices{memory.indices, texts, length};
-  device_.copy(stream, memory.host_indices.slice(0, indices.all.size()), indices.all);
-  const Tensor hidden =
-      memory.trunk.forward(parameters_, {indices.tokens, indices.positions, caches_, continues});
-
-  const bool has_head = options_.projector->computes(0);
-  const Tensor result = memory.host_logits.slice_rows(0, has_head ? texts : 0);
-  if (has_head) {
-    const Tensor last_hidden = memory.last_hidden.slice_rows(0, texts);
-    const Tensor unpadded = memory.unpadded.slice_rows(0, texts);
-    const Tensor logits = memory.logits.slice_rows(0, texts);
-    device_.run(compute::Embed{.tokens = indices.last_rows, .token_table = hidden, .output = last_hidden});
-    device_.run(
-        compute::CopyColumns{memory.head.logits(parameters_, last_hidden), 0, unpadded, 0, unpadded.cols});
-    if (unpadded.type != logits.type) device_.run(compute::Convert{unpadded, logits});
-    device_.copy(stream, logits, result);
-  }
-  device_.record(stream, done_);
-  if (options_.collective != nullptr) {
-    options_.collective->synchronize(done_);
-  } else {
-    device_.synchronize(done_, device_timeout);
-  }
-  return result.elements<const float>();
+  continues_ = true;
+  return network_->predict(rows_);
 }
 
 }  // namespace troupe::train

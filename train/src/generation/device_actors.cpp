@@ -6,8 +6,9 @@
 #include "gang/proportions.hpp"
 #include "generation/decoder.hpp"
 #include "generation/loaded_model.hpp"
-#include "generation/split_projectors.hpp"
-#include "model/resident_parameters.hpp"
+#include "generation/resident_parameters.hpp"
+#include "parallel/parts.hpp"
+#include "parallel/split_sharding.hpp"
 #include "registration.hpp"
 
 #include <algorithm>
@@ -17,32 +18,31 @@ namespace troupe::train {
 namespace {
 
 struct LoadOrder {
-  std::string folder;
+  ModelSource source;
   std::string config;
   bool bf16 = false;
   bool by_rows = false;
   std::vector<double> proportions;
 
-  MSGPACK_DEFINE(folder, config, bf16, by_rows, proportions)
+  MSGPACK_DEFINE(source.folder, source.adapter, config, bf16, by_rows, proportions)
 };
 
 /// What stays with a rank.
 struct ModelPart {
   ModelPart(const Member& member, const LoadOrder& order)
-      : shape{ModelFiles::parse({{"config.json", order.config}}, order.folder).shape},
+      : shape{ModelFiles::parse({{"config.json", order.config}}, order.source.folder).shape},
         type{order.bf16 ? compute::DType::BF16 : compute::DType::F32},
         split{model_layout(shape), order.by_rows ? SplitMode::Row : SplitMode::Layer, order.proportions},
+        model{{shape}, sharding_for(split, member.collective())},
         arena{member.device()},
-        parameters{split.part_of(member.rank()),
-                   split.weights_of(member.rank(), open_weights(order.folder, split.layout())), type, arena},
-        decoder{shape,
-                parameters,
-                member.device(),
-                {type, projector_for(split, member.device(), member.collective()), &member.collective()}} {}
+        parameters{model.model().layout(), source_of_parts(model.model(), order.source.weights()), type,
+                   arena},
+        decoder{model, parameters, member.device(), {type, &member.collective()}} {}
 
   ModelShape shape;
   compute::DType type;
   ModelSplit split;
+  LanguageModel model;
   Arena arena;
   ResidentParameters parameters;
   Decoder decoder;
@@ -74,8 +74,7 @@ class Generator::OnActors final : public Loaded, public Predictor {
       : Loaded{folder, options} {
     require_added(context);
     const Layout layout = model_layout(files.shape);
-    static_cast<void>(
-        open_weights(folder, layout));  // So that a bad file is reported before any rank starts.
+    static_cast<void>(source.weights());  // So that a bad file is reported before any rank starts.
     const BackendChoice backend = choose_backend(options.device, 1, context.nodes());
     if (!backend.notice.empty()) context.warn(backend.notice);
     const std::vector<double> proportions =
@@ -85,9 +84,9 @@ class Generator::OnActors final : public Loaded, public Predictor {
     GangOptions ranks{.workers = entries.size(), .device = backend.device};
     if (backend.device == DeviceChoice::Cuda) ranks.gpus = entries;
     gang_ = std::make_unique<Gang>(context, ranks);
-    const std::vector<std::size_t> bytes = gang_->call<load_part>(
-        {std::filesystem::absolute(folder), files.texts.at("config.json"),
-         options.precision == Precision::Bf16, options.split_mode == SplitMode::Row, proportions});
+    const std::vector<std::size_t> bytes =
+        gang_->call<load_part>({source, files.texts.at("config.json"), options.precision == Precision::Bf16,
+                                options.split_mode == SplitMode::Row, proportions});
     weight_bytes.resize(proportions.size());
     for (std::size_t rank = 0; rank < entries.size(); ++rank) weight_bytes[entries[rank]] = bytes[rank];
     device_name = gang_->device_name();

@@ -1,11 +1,12 @@
 #include <troupe/runtime/error.hpp>
+#include <troupe/train/optimizer.hpp>
 #include <troupe/train/tensor_split.hpp>
 
 #include "backend.hpp"
 #include "generation/decoder.hpp"
 #include "generation/loaded_model.hpp"
+#include "generation/resident_parameters.hpp"
 #include "generation/sampling.hpp"
-#include "model/resident_parameters.hpp"
 
 #include <fmt/core.h>
 
@@ -41,7 +42,9 @@ Texts turn_from(const Texts& prompts, std::size_t first, std::size_t most) {
 }  // namespace
 
 Generator::Loaded::Loaded(const std::filesystem::path& folder, const GeneratorOptions& options)
-    : files{ModelFiles::read(folder)}, most_prompts{options.most_prompts} {
+    : source{ModelSource::locate(folder, options.hub)},
+      files{source.files()},
+      most_prompts{options.most_prompts} {
   if (files.scores)
     throw InvalidArgument{folder.string() +
                           " is a reward model or classifier, which scores text and writes none"};
@@ -54,11 +57,11 @@ class Generator::InProcess final : public Loaded {
  public:
   InProcess(const std::filesystem::path& folder, const GeneratorOptions& options)
       : Loaded{folder, options},
-        layout_{model_layout(files.shape)},
+        model_{{files.shape}},
         device_{open_local_device(options.device)},
         arena_{*device_},
-        parameters_{layout_, open_weights(folder, layout_), working_type(options.precision), arena_},
-        decoder_{files.shape, parameters_, *device_, {.type = working_type(options.precision)}} {
+        parameters_{model_.model().layout(), source.weights(), working_type(options.precision), arena_},
+        decoder_{model_, parameters_, *device_, {.type = working_type(options.precision)}} {
     weight_bytes = {parameters_.bytes()};
     device_name = device_->name();
   }
@@ -66,7 +69,7 @@ class Generator::InProcess final : public Loaded {
   Predictor& predictor() override { return decoder_; }
 
  private:
-  Layout layout_;
+  LanguageModel model_;
   std::unique_ptr<compute::Device> device_;
   Arena arena_;
   ResidentParameters parameters_;

@@ -2,7 +2,7 @@
 
 #include <troupe/train/generate.hpp>
 
-#include "files/hugging_face.hpp"
+#include "files/model_source.hpp"
 #include "generation/predictor.hpp"
 
 namespace troupe::train {
@@ -17,6 +17,7 @@ struct Generator::Loaded {
 
   [[nodiscard]] virtual Predictor& predictor() = 0;
 
+  ModelSource source;
   ModelFiles files;
   std::optional<Tokenizer> tokenizer;
   std::size_t most_prompts;

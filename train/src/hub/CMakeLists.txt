@@ -11,7 +11,5 @@ target_sources(troupe_train_local PRIVATE
   names.cpp
   settings.cpp
   snapshot.cpp
-  wanted_files.cpp
-  ../config/foreign_keys.cpp
-  ../config/key_suggestions.cpp)
+  wanted_files.cpp)
 target_link_libraries(troupe_train_local PRIVATE "${CURL_LIBRARY}")

@@ -13,13 +13,18 @@
 namespace troupe::train::rlhf {
 namespace {
 
-ChatModel in_chat_format(const std::filesystem::path& folder, ModelFiles files,
-                         const std::string& tokenizer_choice, const DataConfig& data) {
+ChatModel in_chat_format(const ModelSource& source, ModelFiles files, const std::string& tokenizer_choice,
+                         const DataConfig& data) {
   const std::string name = settle_tokenizer(tokenizer_choice, files);
   const Tokenizer tokenizer{files.tokenizer(), name};
   const ChatStyle style =
       adopt_chat_format(data.chat_format.value_or(ChatFormat::Plain), data.system_prompt, tokenizer, files);
-  return {folder, std::move(files), {tokenizer, style}};
+  return {source, std::move(files), {tokenizer, style}};
+}
+
+ChatModel named_model(const std::string& name, const DataConfig& data, const HubOptions& hub) {
+  const ModelSource source = ModelSource::locate(name, hub);
+  return in_chat_format(source, source.files(), data.tokenizer, data);
 }
 
 std::string digest_text(Sha256& hash) {
@@ -31,42 +36,43 @@ std::string digest_text(Sha256& hash) {
 
 ChatModel ChatModel::made_by(Phase phase, const Config& config) {
   const std::filesystem::path folder = RunFolder{folder_of(config, phase)}.model();
-  return in_chat_format(folder, ModelFiles::read(folder), "", config.data);
+  return in_chat_format({folder}, ModelFiles::read(folder), "", config.data);
 }
 
-ChatModel ChatModel::fine_tuned(const Config& config) {
+ChatModel ChatModel::fine_tuned(const Config& config, const HubOptions& hub) {
   const RunFolder run{folder_of(config, Phase::Sft)};
   if (exists(run.model() / "config.json")) return made_by(Phase::Sft, config);
   const Checkpoints checkpoints = run.checkpoints();
   if (const std::optional<std::uint64_t> step = checkpoints.newest()) {
     const std::filesystem::path folder = checkpoints.path_of(*step);
-    return in_chat_format(folder, ModelFiles::parse(checkpoints.record_of(*step).model_texts, folder), "",
+    return in_chat_format({folder}, ModelFiles::parse(checkpoints.record_of(*step).model_texts, folder), "",
                           config.data);
   }
   const std::string& from = config.model.from;
-  if (!from.empty()) return in_chat_format(from, ModelFiles::read(from), config.data.tokenizer, config.data);
+  if (!from.empty()) return named_model(from, config.data, hub);
   check_shape(config.model.shape);
-  return in_chat_format(run.model(), ModelFiles::describe(config.model.shape), config.data.tokenizer,
+  return in_chat_format({run.model()}, ModelFiles::describe(config.model.shape), config.data.tokenizer,
                         config.data);
 }
 
-ChatModel ChatModel::reward_base(const Config& config) {
-  if (config.reward_from.empty()) return fine_tuned(config);
-  return in_chat_format(config.reward_from, ModelFiles::read(config.reward_from), config.data.tokenizer,
-                        config.data);
+ChatModel ChatModel::reward_base(const Config& config, const HubOptions& hub) {
+  if (config.reward_from.empty()) return fine_tuned(config, hub);
+  return named_model(config.reward_from, config.data, hub);
 }
 
 std::size_t ChatModel::sequence_length(const Config& config) const {
   const std::size_t length = config.data.sequence_length.value_or(files.shape.context);
   if (length <= files.shape.context) return length;
   throw InvalidArgument{fmt::format("data.sequence_length is {}; it must be at most {}, the context of {}",
-                                    length, files.shape.context, folder.string())};
+                                    length, files.shape.context, source.folder)};
 }
 
 std::string ChatModel::fingerprint() const {
   constexpr std::size_t piece_bytes = std::size_t{4} << 20U;
   Sha256 hash;
-  for (const std::string& name : datasets::list_files({folder})) {
+  for (const std::string& name :
+       datasets::list_files(source.adapter.empty() ? std::vector{source.folder}
+                                                   : std::vector{source.folder, source.adapter})) {
     if (!name.ends_with(".safetensors")) continue;
     const datasets::InputFile file{name};
     for (std::uint64_t at = 0; at < file.size(); at += piece_bytes) {
@@ -89,9 +95,9 @@ void require_same_tokens(const ModelFiles& policy, const ModelFiles& reward) {
   }
 }
 
-std::string fingerprint_of(std::span<const Row> rows) {
+std::string fingerprint_of(std::span<const Sequence> rows) {
   Sha256 hash;
-  for (const Row& row : rows) {
+  for (const Sequence& row : rows) {
     hash.add(std::as_bytes(std::span{&row.first, 1}));
     hash.add(std::as_bytes(std::span{row.tokens}));
   }

@@ -5,8 +5,8 @@
 #include <troupe/train/rlhf.hpp>
 
 #include "chat/chat.hpp"
-#include "files/hugging_face.hpp"
-#include "rlhf/token_model.hpp"
+#include "files/model_source.hpp"
+#include "rlhf/sequence.hpp"
 
 #include <filesystem>
 #include <span>
@@ -16,16 +16,16 @@ namespace troupe::train::rlhf {
 
 /// A model folder, in the config's chat format.
 struct ChatModel {
-  std::filesystem::path folder;
+  ModelSource source;
   ModelFiles files;
   ChatEncoder encoder;
 
   /// The model that a phase saved.
   [[nodiscard]] static ChatModel made_by(Phase phase, const Config& config);
-  /// Step 1's model, also before it is trained. There may then be no weights in `folder`.
-  [[nodiscard]] static ChatModel fine_tuned(const Config& config);
+  /// Step 1's model, also before it is trained. There may then be no weights at `source`.
+  [[nodiscard]] static ChatModel fine_tuned(const Config& config, const HubOptions& hub);
   /// That of `reward.from`, or else step 1's.
-  [[nodiscard]] static ChatModel reward_base(const Config& config);
+  [[nodiscard]] static ChatModel reward_base(const Config& config, const HubOptions& hub);
 
   /// `data.sequence_length`, or else the context. Throws InvalidArgument if it is longer than that.
   [[nodiscard]] std::size_t sequence_length(const Config& config) const;
@@ -36,6 +36,6 @@ struct ChatModel {
 /// Throws InvalidArgument unless the reward model can read whatever the policy writes.
 void require_same_tokens(const ModelFiles& policy, const ModelFiles& reward);
 
-[[nodiscard]] std::string fingerprint_of(std::span<const Row> rows);
+[[nodiscard]] std::string fingerprint_of(std::span<const Sequence> rows);
 
 }  // namespace troupe::train::rlhf

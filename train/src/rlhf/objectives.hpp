@@ -12,7 +12,7 @@ namespace troupe::train::rlhf {
 
 struct Loss {
   double value = 0;
-  double slope = 0;  ///< With respect to the function's first argument.
+  double derivative = 0;  ///< With respect to the function's first argument.
 };
 
 /// -log σ(margin), where the margin is the chosen answer's score less the rejected one's.

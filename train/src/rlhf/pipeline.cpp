@@ -40,20 +40,21 @@ void require_free_folder(Phase phase, const Config& config) {
 }
 
 /// So that a reward model that PPO cannot use is refused before any is trained.
-void require_fitting_reward_base(const Config& config) {
-  const ChatModel base = ChatModel::reward_base(config);
+void require_fitting_reward_base(const Config& config, const Options& options) {
+  const ChatModel base = ChatModel::reward_base(config, options.hub);
   static_cast<void>(base.sequence_length(config));
-  require_same_tokens(ChatModel::fine_tuned(config).files, base.files);
+  require_same_tokens(ChatModel::fine_tuned(config, options.hub).files, base.files);
 }
 
 /// So that PPO does not find, after two models have been trained, that it has no prompt to answer.
 void require_answerable(const Config& config, const Options& options, const Preferences& rows,
                         const Preferences& held_out) {
-  const ChatModel policy = ChatModel::fine_tuned(config);
-  const ChatModel judge = options.phases.contains(Phase::Reward) ? ChatModel::reward_base(config)
-                                                                 : ChatModel::made_by(Phase::Reward, config);
-  require_room_for_answers(config, policy, judge, "data.train", rows);
-  require_room_for_answers(config, policy, judge, "data.validation", held_out);
+  const ChatModel policy = ChatModel::fine_tuned(config, options.hub);
+  const ChatModel scorer = options.phases.contains(Phase::Reward)
+                               ? ChatModel::reward_base(config, options.hub)
+                               : ChatModel::made_by(Phase::Reward, config);
+  require_room_for_answers(config, policy, scorer, "data.train", rows);
+  require_room_for_answers(config, policy, scorer, "data.validation", held_out);
 }
 
 /// A folder of data may hold the output, whose files are then no data.
@@ -67,7 +68,7 @@ Preferences read_rows(const Context& context, const Config& config, std::string_
     std::vector<std::string> files = datasets::list_files(entries);
     std::erase_if(files, is_output);
     if (files.empty() && !entries.empty()) throw InvalidArgument{"it names only files that this run writes"};
-    return read_preferences(context, files, config.data.locality);
+    return read_preferences(context, files, config.data.locality, config.data.columns);
   } catch (const Error& error) {
     Error{error.code(), fmt::format("{}: {}", key, error.what())}.raise();
   }
@@ -92,7 +93,7 @@ std::filesystem::path run(const Context& context, const Config& config, const Op
     if (!options.resume) require_free_folder(phase, config);
   }
   if (options.phases.contains(Phase::Reward) && !config.reward_from.empty())
-    require_fitting_reward_base(config);
+    require_fitting_reward_base(config, options);
 
   const DataConfig& data = config.data;
   const std::array<Preferences, 3> parts =

@@ -9,7 +9,7 @@
 namespace troupe::train::rlhf {
 
 Preferences read_preferences(const Context& context, const std::vector<std::string>& files,
-                             std::optional<bool> locality) {
+                             std::optional<bool> locality, const ColumnNames& renamed) {
   Preferences preferences;
   const auto take = [&](const TextRows& rows) {
     rows.for_each([&](std::size_t row) {
@@ -19,7 +19,7 @@ Preferences read_preferences(const Context& context, const std::vector<std::stri
       preferences.push_back({std::move(prompt), std::move(chosen), std::move(rejected)});
     });
   };
-  read_text_rows(context, files, {"prompt", "chosen", "rejected"}, locality, take);
+  read_text_rows(context, files, {"prompt", "chosen", "rejected"}, locality, take, renamed);
   return preferences;
 }
 

@@ -3,6 +3,7 @@
 #include <troupe/runtime/context.hpp>
 
 #include "chat/chat.hpp"
+#include "data/column_names.hpp"
 
 #include <array>
 #include <cstdint>
@@ -28,7 +29,7 @@ using Preferences = std::vector<Preference>;
 
 /// Every row of `prompt`, `chosen` and `rejected` in some files. An Error names the first bad row.
 [[nodiscard]] Preferences read_preferences(const Context& context, const std::vector<std::string>& files,
-                                           std::optional<bool> locality);
+                                           std::optional<bool> locality, const ColumnNames& renamed = {});
 
 /// Gives each row to one of three parts, whose sizes are as near to `shares` as whole rows allow. With
 /// `shuffle` the rows are dealt at random, but always alike: no seed can move one to another part.

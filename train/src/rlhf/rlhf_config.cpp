@@ -2,6 +2,7 @@
 
 #include "config/config_file.hpp"
 #include "config/config_rules.hpp"
+#include "config/requirements.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -16,7 +17,9 @@ constexpr auto phase_titles =
     std::to_array<std::string_view>({"supervised fine-tuning", "reward model", "PPO"});
 
 /// Keys of a training config that mean nothing here.
-constexpr auto training_only_keys = std::to_array<std::string_view>({"data.text_column", "run.tensor_split"});
+constexpr auto training_only_keys =
+    std::to_array<std::string_view>({"data.text_column", "data.token_type", "run.tensor_split", "lora.rank",
+                                     "lora.alpha", "lora.targets", "lora.from"});
 
 void set_split(Config& config, const Setting& setting) {
   const toml::array* shares = setting.list();
@@ -36,7 +39,7 @@ struct OwnKey {
 // clang-format off
 constexpr auto own_keys = std::to_array<OwnKey>({
     {"data.split",               set_split},
-    {"reward.from",              [](Config& c, const Setting& s) { c.reward_from = s.path(); }},
+    {"reward.from",              [](Config& c, const Setting& s) { c.reward_from = s.model(); }},
     {"reward.centering",         [](Config& c, const Setting& s) { c.reward_centering = s.number(); }},
     {"ppo.kl_weight",            [](Config& c, const Setting& s) { c.ppo.kl_weight = s.number(); }},
     {"ppo.score_clip",           [](Config& c, const Setting& s) { c.ppo.score_clip = s.number(); }},
@@ -79,38 +82,39 @@ train::Config read_phase(const GivenKeys& settings, Phase phase, const std::vect
   train::Config config{.data = Config{}.data};
   if (phase == Phase::Ppo) config.optimizer.learning_rate = 1e-5;
   const std::string section{phase_sections.at(index_of(phase))};
+  // A phase's own length or warm-up replaces the shared one, however each is counted.
   const bool own_length = settings.has(section + ".steps") || settings.has(section + ".epochs");
+  const bool own_warmup = settings.has(section + ".warmup_steps") || settings.has(section + ".warmup_share");
   const auto take = [&](const std::string& given, const std::string& key) {
     if (settings.has(given)) static_cast<void>(set_config_key(config, key, settings.all().at(given)));
   };
   for (const std::string& key : shared) {
-    if (!own_length || (key != "run.steps" && key != "run.epochs")) take(key, key);
+    const bool replaced = key.starts_with("optimizer.warmup_")
+                              ? own_warmup
+                              : own_length && (key == "run.steps" || key == "run.epochs");
+    if (!replaced) take(key, key);
   }
   for (const auto& [key, replaced] : phase_keys(phase, shared)) take(key, replaced);
   if (!own_length && !settings.has("run.steps") && !settings.has("run.epochs")) config.run.epochs = 1;
   return config;
 }
 
-void require_setting(bool holds, std::string_view key, double value, std::string_view rule) {
-  if (!holds) throw InvalidArgument{fmt::format("{} is {}; it must be {}", key, value, rule)};
-}
-
 void check_ppo(const PpoConfig& ppo) {
   for (const auto& [key, value] : {std::pair{"ppo.kl_weight", ppo.kl_weight},
                                    {"ppo.critic_learning_rate", ppo.critic_learning_rate.value_or(0)}}) {
-    require_setting(std::isfinite(value) && value >= 0, key, value, "finite, and at least 0");
+    require_that(std::isfinite(value) && value >= 0, key, value, "finite, and at least 0");
   }
   for (const auto& [key, value] : {std::pair{"ppo.gamma", ppo.gamma}, {"ppo.lambda", ppo.lambda}}) {
-    require_setting(value >= 0 && value <= 1, key, value, "from 0 to 1");
+    require_that(value >= 0 && value <= 1, key, value, "from 0 to 1");
   }
   for (const auto& [key, value] : {std::pair{"ppo.score_clip", ppo.score_clip},
                                    {"ppo.policy_clip", ppo.policy_clip},
                                    {"ppo.value_clip", ppo.value_clip}}) {
-    require_setting(value > 0, key, value, "above 0; inf turns clipping off");
+    require_that(value > 0, key, value, "above 0; inf turns clipping off");
   }
-  require_setting(ppo.passes >= 1 && ppo.passes <= 1000, "ppo.passes", static_cast<double>(ppo.passes),
-                  "from 1 to 1000");
-  require_setting(ppo.max_answer_tokens != 0, "ppo.max_answer_tokens", 0, "at least 1");
+  require_that(ppo.passes >= 1 && ppo.passes <= 1000, "ppo.passes", static_cast<double>(ppo.passes),
+               "from 1 to 1000");
+  require_that(ppo.max_answer_tokens != 0, "ppo.max_answer_tokens", 0, "at least 1");
 }
 
 }  // namespace
@@ -138,7 +142,7 @@ void check_settings(const Config& config) {
   if (config.output.empty()) throw InvalidArgument{"run.output names no folder"};
   if (!config.data.chat_format) throw InvalidArgument{"data.chat_format is missing"};
   for (const double share : config.split) {
-    require_setting(share >= 0 && share <= 1e15, "one of data.split", share, "from 0 to 1e15");
+    require_that(share >= 0 && share <= 1e15, "one of data.split", share, "from 0 to 1e15");
   }
   if (std::ranges::max(config.split) == 0) throw InvalidArgument{"data.split is all zeros"};
   for (const Phase phase : all_phases) {
@@ -150,8 +154,8 @@ void check_settings(const Config& config) {
           fmt::format("in the settings for [{}], {}", phase_sections.at(index_of(phase)), error.what())};
     }
   }
-  require_setting(std::isfinite(config.reward_centering) && config.reward_centering >= 0, "reward.centering",
-                  config.reward_centering, "finite, and at least 0");
+  require_that(std::isfinite(config.reward_centering) && config.reward_centering >= 0, "reward.centering",
+               config.reward_centering, "finite, and at least 0");
   check_ppo(config.ppo);
 }
 

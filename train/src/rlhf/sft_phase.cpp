@@ -42,26 +42,21 @@ void require_same_rows(const std::string& lines, const std::filesystem::path& fi
 
 }  // namespace
 
-void fine_tune(const Session& session) {
-  train::Config config = training_config(session.config, Phase::Sft);
+void fine_tune(const PhaseInputs& inputs) {
+  train::Config config = training_config(inputs.config, Phase::Sft);
   const std::filesystem::path folder = config.run.output;
-  const std::string lines = chosen_lines(session.rows);
+  const std::string lines = chosen_lines(inputs.rows);
   require_same_rows(lines, folder / "train.jsonl");
   config.data.train = write_lines(lines, folder / "train.jsonl");
-  config.data.validation = write_lines(chosen_lines(session.held_out), folder / "validation.jsonl");
+  config.data.validation = write_lines(chosen_lines(inputs.held_out), folder / "validation.jsonl");
 
-  const Options& given = session.options;
-  RunOptions options{
-      .resume = given.resume, .on_notice = session.notify, .stop_requested = given.stop_requested};
-  options.on_start = [&](std::uint64_t steps) {
-    if (given.on_start) given.on_start(Phase::Sft, steps);
-  };
+  RunOptions options = inputs.run_options({});
   options.on_step = [&](const Metrics& metrics) {
-    if (given.on_step) given.on_step(Phase::Sft, metrics);
+    if (inputs.options.on_step) inputs.options.on_step(Phase::Sft, metrics);
     if (metrics.contains("validation_loss"))
-      session.notify(fmt::format("Validation loss {:.4f}", metrics.at("validation_loss")));
+      inputs.notify(fmt::format("Validation loss {:.4f}", metrics.at("validation_loss")));
   };
-  train::run(session.context, config, options);
+  train::run(inputs.context, config, options);
 }
 
 }  // namespace troupe::train::rlhf

@@ -1,7 +1,10 @@
 #include "trainer/memory_check.hpp"
 
+#include <troupe/gpu/discovery.hpp>
 #include <troupe/runtime/error.hpp>
 #include <troupe/runtime/machine.hpp>
+
+#include "backend.hpp"
 
 #include <fmt/format.h>
 
@@ -13,56 +16,101 @@
 #include <vector>
 
 namespace troupe::train {
+namespace {
+
+constexpr double gib = 1 << 30U;
+
+using Plans = std::vector<ModelPlan>;
+
+struct Saving {
+  std::string_view setting;
+  void (*apply)(ModelPlan&);
+
+  [[nodiscard]] Plans on(Plans models) const {
+    std::ranges::for_each(models, apply);
+    return models;
+  }
+};
+
+/// Those that change only rounding come first.
+constexpr auto savings = std::to_array<Saving>({
+    {"run.micro_batch = 1", [](ModelPlan& leaner) { leaner.run.micro_batch = 1; }},
+    {"run.recompute = true", [](ModelPlan& leaner) { leaner.run.recompute = true; }},
+    {"run.zero_stage = 3", [](ModelPlan& leaner) { leaner.run.zero_stage = 3; }},
+    {"run.offload = true", [](ModelPlan& leaner) { leaner.run.offload = true; }},
+    {"run.precision = \"bf16\"",
+     [](ModelPlan& leaner) {
+       leaner.run.precision = leaner.on_gpu ? Precision::Bf16 : leaner.run.precision;
+     }},
+    {"optimizer.state = \"bf16\"", [](ModelPlan& leaner) { leaner.optimizer.state = Precision::Bf16; }},
+});
+
+double bytes_needed(const Plans& models, const MemoryRoom& room) {
+  constexpr double process_bytes = 16 << 20U;
+  double bytes = 0;
+  for (const ModelPlan& model : models) {
+    const MemoryNeed need = model.memory_per_rank();
+    bytes += process_bytes + (room.kind != MemoryRoom::Kind::Host ? need.device : 0) +
+             (room.kind != MemoryRoom::Kind::Gpu ? need.host : 0);
+  }
+  return bytes * static_cast<double>(room.ranks);
+}
+
+/// Each setting that is enough alone, or else several that are enough together.
+std::vector<std::string> advice_for(const Plans& models, const MemoryRoom& room) {
+  const auto offer = [](const auto& settings, double bytes) {
+    return fmt::format("{} would need {:.1f} GiB", settings, bytes / gib);
+  };
+  std::vector<std::string> advice;
+  for (const Saving& saving : savings) {
+    if (const double bytes = bytes_needed(saving.on(models), room); bytes <= room.available)
+      advice.push_back(offer(saving.setting, bytes));
+  }
+  if (!advice.empty()) return advice;
+
+  Plans leanest = models;
+  double least = bytes_needed(leanest, room);
+  std::vector<std::string_view> settings;
+  for (const Saving& saving : savings) {
+    const double bytes = bytes_needed(saving.on(leanest), room);
+    if (bytes >= 0.99 * least) continue;
+    leanest = saving.on(leanest);
+    least = bytes;
+    settings.push_back(saving.setting);
+    if (bytes <= room.available) return {offer(fmt::to_string(fmt::join(settings, " with ")), bytes)};
+  }
+  return {fmt::format("it takes a smaller model, LoRA, a shorter data.sequence_length or {} run.workers",
+                      room.kind == MemoryRoom::Kind::Gpu ? "more" : "fewer")};
+}
+
+/// Only this machine's GPUs can be measured from here, and others may be larger.
+void require_gpu_memory(std::span<const ModelPlan> models, const Context& cluster) {
+  const std::vector<gpu::GpuInfo> gpus = gpu::discover().gpus;
+  if (gpus.empty() || gpus.size() < number_gpus(cluster.nodes()).size()) return;
+  const std::uint64_t largest = std::ranges::max(gpus, {}, &gpu::GpuInfo::memory_bytes).memory_bytes;
+  require_memory(models, {static_cast<double>(largest), 1, MemoryRoom::Kind::Gpu});
+  require_memory(models, {available_memory(), models.front().run.workers, MemoryRoom::Kind::Host});
+}
+
+}  // namespace
 
 double available_memory() { return static_cast<double>(MachineLimits{}.available_memory()); }
 
-void require_memory(const EngineOptions& options, compute::WorldSize world, double available,
-                    std::optional<std::size_t> ranks_on_machine) {
-  constexpr double gib = 1 << 30U;
-  const auto needed = [&](const EngineOptions& variant) {
-    constexpr double process_bytes = 16 << 20U;
-    return static_cast<double>(ranks_on_machine.value_or(world.value)) *
-           (Engine::bytes_per_rank(variant, world) + process_bytes);
-  };
-  if (needed(options) <= available) return;
-
-  struct Saving {
-    std::string_view setting;
-    void (*apply)(EngineOptions&);
-  };
-  constexpr auto savings = std::to_array<Saving>({
-      {"run.micro_batch = 1", [](EngineOptions& leaner) { leaner.micro_batch = 1; }},
-      {"run.recompute = true", [](EngineOptions& leaner) { leaner.recompute = true; }},
-      {"run.zero_stage = 3", [](EngineOptions& leaner) { leaner.zero_stage = 3; }},
-  });
-  std::vector<std::string> advice;
-  const auto offer = [&](const auto& settings, const EngineOptions& leaner) {
-    if (needed(leaner) <= available)
-      advice.push_back(fmt::format("{} would need {:.1f} GiB", settings, needed(leaner) / gib));
-  };
-  for (const Saving& saving : savings) {
-    EngineOptions leaner = options;
-    saving.apply(leaner);
-    offer(saving.setting, leaner);
-  }
-  // If none is enough alone, they add up.
-  EngineOptions leanest = options;
-  std::vector<std::string_view> settings;
-  for (const Saving& saving : savings) {
-    EngineOptions leaner = leanest;
-    saving.apply(leaner);
-    if (!advice.empty() || needed(leaner) >= needed(leanest)) continue;
-    leanest = leaner;
-    settings.push_back(saving.setting);
-    offer(fmt::to_string(fmt::join(settings, " with ")), leanest);
-  }
-  if (advice.empty())
-    advice = {"it takes a smaller model, a shorter data.sequence_length or fewer run.workers"};
-  throw OutOfMemory{fmt::format("this run needs about {:.1f} GiB of memory, and {:.1f} GiB is available; {}",
-                                needed(options) / gib, available / gib, fmt::join(advice, "; "))};
+void require_memory(std::span<const ModelPlan> models, const MemoryRoom& room) {
+  Plans plans{models.begin(), models.end()};
+  const double needed = bytes_needed(plans, room);
+  if (needed <= room.available) return;
+  constexpr std::array kinds{"memory", "memory on each GPU", "host memory"};
+  throw OutOfMemory{fmt::format("this run needs about {:.1f} GiB of {}, and {:.1f} GiB is available; {}",
+                                needed / gib, kinds.at(static_cast<std::size_t>(room.kind)),
+                                room.available / gib, fmt::join(advice_for(plans, room), "; "))};
 }
 
-void require_memory(const EngineOptions& options, compute::WorldSize world, const Context& cluster) {
+void require_memory(std::span<const ModelPlan> models, const Context& cluster) {
+  if (models.front().on_gpu) {
+    require_gpu_memory(models, cluster);
+    return;
+  }
   struct Machine {
     std::size_t nodes = 0;
     double offered = 0;
@@ -82,8 +130,8 @@ void require_memory(const EngineOptions& options, compute::WorldSize world, cons
   for (const auto& [host, machine] : machines) {
     const double own =
         slurm_limits_memory ? std::min(available_memory(), machine.offered) : available_memory();
-    require_memory(options, world, host == own_host ? own : machine.offered,
-                   (world.value * machine.nodes + nodes - 1) / nodes);
+    require_memory(models, {host == own_host ? own : machine.offered,
+                            (models.front().run.workers * machine.nodes + nodes - 1) / nodes});
   }
 }
 

@@ -2,21 +2,33 @@
 
 #include <troupe/runtime/context.hpp>
 
-#include "engine.hpp"
+#include "trainer/model_plan.hpp"
 
-#include <optional>
+#include <span>
 
 namespace troupe::train {
 
 /// Bytes that new processes on this machine could still take, within their control groups' limits.
 [[nodiscard]] double available_memory();
 
-/// Throws OutOfMemory, with the estimate and what would help, if the CPU ranks on one machine would need more
-/// than `available`. By default they are all there.
-void require_memory(const EngineOptions& options, compute::WorldSize world, double available,
-                    std::optional<std::size_t> ranks_on_machine = std::nullopt);
+/// The memory that some ranks of each model share.
+struct MemoryRoom {
+  enum class Kind : std::uint8_t {
+    Machine,  ///< Of CPU ranks.
+    Gpu,
+    Host,  ///< What GPU ranks pin.
+  };
 
-/// The same for each machine of a cluster, over whose nodes the ranks are spread.
-void require_memory(const EngineOptions& options, compute::WorldSize world, const Context& cluster);
+  double available = 0;
+  std::size_t ranks = 1;
+  Kind kind = Kind::Machine;
+};
+
+/// Throws OutOfMemory, with the estimate and what would help, if the models would not fit there together.
+void require_memory(std::span<const ModelPlan> models, const MemoryRoom& room);
+
+/// The same for each machine of a cluster, over whose nodes the ranks are spread, and for this machine's
+/// GPUs.
+void require_memory(std::span<const ModelPlan> models, const Context& cluster);
 
 }  // namespace troupe::train

@@ -1,8 +1,7 @@
 #include "trainer/rank_shares.hpp"
 
+#include <troupe/datasets/sequences.hpp>
 #include <troupe/train/tensor_split.hpp>
-
-#include "config/config_rules.hpp"
 
 namespace troupe::train {
 
@@ -14,21 +13,16 @@ std::vector<std::size_t> split_entries(const RunConfig& run) {
   return entries;
 }
 
-std::vector<datasets::PositionRange> batch_shares(const RunConfig& run) {
-  std::vector<datasets::PositionRange> shares;
-  const std::size_t ranks = count_workers(run);
-  shares.reserve(ranks);
+std::vector<std::size_t> batch_shares(const RunConfig& run) {
   if (run.tensor_split.empty()) {
-    for (std::size_t rank = 0; rank < ranks; ++rank)
-      shares.push_back(datasets::share_of({0, run.batch}, rank, ranks));
+    std::vector<std::size_t> shares(run.workers / run.tensor_parallel);
+    for (std::size_t rank = 0; rank < shares.size(); ++rank)
+      shares[rank] = datasets::share_of({0, run.batch}, rank, shares.size()).count;
     return shares;
   }
   const std::vector<std::size_t> counts = divide_by(run.tensor_split, run.batch);
-  std::uint64_t first = 0;
-  for (const std::size_t entry : split_entries(run)) {
-    shares.push_back({first, counts[entry]});
-    first += counts[entry];
-  }
+  std::vector<std::size_t> shares = split_entries(run);
+  for (std::size_t& share : shares) share = counts[share];
   return shares;
 }
 

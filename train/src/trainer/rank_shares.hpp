@@ -1,6 +1,5 @@
 #pragma once
 
-#include <troupe/datasets/sequences.hpp>
 #include <troupe/train/config.hpp>
 
 #include <cstddef>
@@ -12,7 +11,7 @@ namespace troupe::train {
 /// For each rank, its entry of `run.tensor_split`, which is also its GPU. Empty if there is no split.
 [[nodiscard]] std::vector<std::size_t> split_entries(const RunConfig& run);
 
-/// For each rank, which sequences of a batch it takes. Without a split they are as equal as can be.
-[[nodiscard]] std::vector<datasets::PositionRange> batch_shares(const RunConfig& run);
+/// For each data rank, how many sequences of a batch it takes. Without a split they are as equal as can be.
+[[nodiscard]] std::vector<std::size_t> batch_shares(const RunConfig& run);
 
 }  // namespace troupe::train

@@ -1,312 +1,247 @@
-// The driver's side of a run: check everything, start the gang, and export the model at the end.
+#include "trainer/trainer.hpp"
 
-#include <troupe/datasets/datasets.hpp>
-#include <troupe/gpu/discovery.hpp>
 #include <troupe/train/tensor_split.hpp>
-#include <troupe/train/train.hpp>
 
 #include "backend.hpp"
-#include "checkpoint/checkpoint_files.hpp"
-#include "checkpoint/spare.hpp"
+#include "checkpoint/retention.hpp"
 #include "config/config_rules.hpp"
-#include "data/corpus.hpp"
 #include "files/metrics_lines.hpp"
 #include "files/output_file.hpp"
+#include "files/scalar_log.hpp"
 #include "gang/proportions.hpp"
-#include "registration.hpp"
+#include "trainer/checkpoint_keeper.hpp"
 #include "trainer/memory_check.hpp"
-#include "trainer/rank_loop.hpp"
 #include "trainer/rank_shares.hpp"
-#include "trainer/run_folder.hpp"
+#include "trainer/run_notices.hpp"
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cstdlib>
-#include <set>
-#include <utility>
+#include <cmath>
+#include <deque>
+#include <numeric>
 
 namespace troupe::train {
-namespace {
 
-class Trainer {
- public:
-  Trainer(const Context& context, const Config& config, const RunOptions& options)
-      : context_{context},
-        config_{config},
-        options_{options},
-        folder_{config.run.output.empty() ? ""
-                                          : std::filesystem::absolute(config.run.output).lexically_normal()},
-        model_{find_model()} {
-    check_shape(model_.shape);
-    check_config(config, model_.shape);
-    layout_ = model_layout(model_.shape);
-    plan_ = {.optimizer = config.optimizer,
-             .run = config.run,
-             .sequence_length = config.data.sequence_length.value_or(model_.shape.context),
-             .shuffle = config.data.shuffle};
-    plan_.run.output = folder_.path();
-    plan_.run.workers = count_workers(config.run);
-    if (!config.model.from.empty()) plan_.model_folder = std::filesystem::absolute(config.model.from);
-  }
-
-  std::filesystem::path run() {
-    const Corpus corpus{context_, config_.data, model_, folder_, std::bind_front(&Trainer::notify, this)};
-    plan_.model_texts = model_.texts;
-    const DeviceChoice device = choose_device();
-    if (!plan_.run.tensor_split.empty()) settle_split(device);
-    if (!config_.data.chat_format) check_memory(device);
-    const FolderLock lock{folder_.path()};
-    const std::uint64_t resumed_step = check_start();
-    if (resumed_step == 0 && !plan_.model_folder.empty()) open_weights_once();
-    if (config_.run.epochs || resumed_step < plan_.run.steps) {
-      const GangOptions gang{
-          .workers = plan_.run.workers,
-          .device = device,
-          .gpus = device == DeviceChoice::Cuda ? split_entries(plan_.run) : std::vector<std::size_t>{},
-          .checkpoints = folder_.checkpoints().folder(),
-          .keep_checkpoints = with_spare(plan_.run.keep_checkpoints),
-          .stop_requested = options_.stop_requested};
-      with_restarts(context_, gang, {plan_.run.max_restarts, std::bind_front(&Trainer::notify, this)},
-                    [&](Gang& ranks) { train(ranks, corpus, device); });
-    }
-    folder_.rewind_to(plan_.run.steps);  // An earlier attempt may have gone further than its last checkpoint.
-    folder_.replace_model([&](const std::filesystem::path& fresh) {
-      export_checkpoint(folder_.checkpoints().path_of(plan_.run.steps), fresh);
-    });
-    return folder_.model();
-  }
-
- private:
-  void notify(const std::string& sentence) const {
-    if (options_.on_notice) options_.on_notice(sentence);
-  }
-
-  /// What the newest checkpoint says, if there is one.
-  [[nodiscard]] std::optional<RunRecord> last_saved() const {
-    const Checkpoints checkpoints = folder_.checkpoints();
-    const std::optional<std::uint64_t> step = checkpoints.newest();
-    return step ? std::optional{checkpoints.record_of(*step)} : std::nullopt;
-  }
-
-  [[nodiscard]] ModelFiles find_model() const {
-    const std::string& from = config_.model.from;
-    if (from.empty()) return ModelFiles::describe(config_.model.shape);
-    const auto saved = options_.resume && !std::filesystem::exists(from) ? last_saved() : std::nullopt;
-    if (!saved) return ModelFiles::read(from);
-    notify("model.from, " + from + ", is gone, so the checkpoint's copy of its config and tokenizer is used");
-    return ModelFiles::parse(saved->model_texts, folder_.checkpoints().path_of(saved->step));
-  }
-
-  /// One gang's turn. Each reads the data anew, since a lost node takes its blocks with it.
-  void train(Gang& gang, const Corpus& corpus, DeviceChoice device) {
-    const std::optional<RunRecord> resumed = last_saved();
-    const std::uint64_t done = resumed ? resumed->step : 0;
-    plan_.train = corpus.read_train(gang.nodes());
-    plan_.validation = corpus.read_validation(gang.nodes());
-    if (config_.data.chat_format && !announced_) fit_to_rows(device);
-    if (resumed) require_same_order(resumed->data);
-    if (config_.run.epochs) plan_.run.steps = done + steps_left(*config_.run.epochs, resumed);
-    if (plan_.run.steps == done) {
-      notify(fmt::format("Every step is already done; the model is that of step {}", done));
-      return;
-    }
-    if (std::exchange(announced_, true)) {
-      notify(fmt::format("Going on with step {}: {}", done + 1, describe(gang)));
-    } else {
-      announce(gang, device);
-    }
-    folder_.rewind_to(done);
-    run_steps(gang);
-  }
-
-  /// Sequences are padded to the longest row, not to the limit, so only now is their memory known.
-  void fit_to_rows(DeviceChoice device) {
-    report_truncation("data.train", plan_.train.examples.counts);
-    report_truncation("data.validation", plan_.validation.examples.counts);
-    check_memory(device);
-  }
-
-  void report_truncation(std::string_view key, const ExampleCounts& counts) const {
-    if (counts.truncated == 0) return;
-    notify(fmt::format(
-        "{}: {} of {} rows are truncated to the data.sequence_length of {}{}", key, counts.truncated,
-        counts.rows + counts.dropped, plan_.sequence_length,
-        counts.dropped == 0
-            ? ""
-            : fmt::format(", and {} of those lose all their answer and are left out", counts.dropped)));
-  }
-
-  [[nodiscard]] std::uint64_t steps_left(double epochs, const std::optional<RunRecord>& resumed) const {
-    return steps_for_epochs(epochs, plan_.train.order({.length = plan_.sequence_length}).size(),
-                            plan_.run.batch, resumed ? resumed->data.sequences_taken : 0);
-  }
-
-  void run_steps(Gang& gang) {
-    if (options_.on_start) options_.on_start(plan_.run.steps);
-    // A job's dashboard follows the run through this file.
-    std::optional<OutputFile> job_metrics;
-    if (const char* path = std::getenv("TROUPE_JOB_METRICS"); path != nullptr && *path != '\0') {
-      job_metrics.emplace(path, OutputFile::Mode::Append);
-    }
-    const std::vector<std::uint64_t> saved =
-        gang.call<train_language_model>(plan_, [&](const Metrics& metrics) {
-          if (job_metrics && metrics.at("step") > furthest_step_) job_metrics->write(metrics_line(metrics));
-          furthest_step_ = std::max(furthest_step_, metrics.at("step"));
-          if (options_.on_step) options_.on_step(metrics);
-        });
-    if (saved.front() == plan_.run.steps) return;
-    throw Cancelled{fmt::format("Stopped after step {} of {}, and saved {}; go on with --resume",
-                                saved.front(), plan_.run.steps,
-                                folder_.checkpoints().path_of(saved.front()).string())};
-  }
-
-  /// So that a bad file is reported once, before any rank starts.
-  void open_weights_once() const { static_cast<void>(open_weights(plan_.model_folder, layout_)); }
-
-  [[nodiscard]] DeviceChoice choose_device() const {
-    const std::vector<NodeInfo> nodes = context_.nodes();
-    const bool wants_gpus = config_.run.device != DeviceChoice::Cpu && !plan_.run.tensor_split.empty();
-    if (const std::size_t gpus = wants_gpus ? number_gpus(nodes).size() : 0; gpus > 0)
-      require_gpu_for_each(plan_.run.tensor_split, gpus, "run.tensor_split");
-    const BackendChoice backend = choose_backend(config_.run.device, plan_.run.workers, nodes);
-    if (!backend.notice.empty()) notify(backend.notice);
-    return backend.device;
-  }
-
-  /// Turns the proportions into numbers of sequences, so that an entry that would get none is off.
-  void settle_split(DeviceChoice device) {
-    std::vector<double>& split = plan_.run.tensor_split;
-    const std::vector<std::size_t> counts =
-        divide_by(proportions_for(context_, split, device, "run.tensor_split"), plan_.run.batch);
-    split.assign(counts.begin(), counts.end());
-    plan_.run.workers = count_workers(plan_.run);
-  }
-
-  void check_memory(DeviceChoice device) const {
-    EngineOptions typical = plan_.engine_options(model_.shape, {0});
-    typical.most_sequences = (plan_.run.batch + plan_.run.workers - 1) / plan_.run.workers;
-    if (device == DeviceChoice::Cpu) {
-      require_memory(typical, {plan_.run.workers}, context_);
-      return;
-    }
-    // Only this machine's GPUs can be measured from here, and others may be larger.
-    const std::vector<gpu::GpuInfo> gpus = gpu::discover().gpus;
-    if (gpus.empty() || gpus.size() < number_gpus(context_.nodes()).size()) return;
-    const std::uint64_t largest = std::ranges::max(gpus, {}, &gpu::GpuInfo::memory_bytes).memory_bytes;
-    require_memory(typical, {plan_.run.workers}, static_cast<double>(largest), 1);
-  }
-
-  /// Returns the step to go on from, or 0 for a fresh start. The ranks verify the shards.
-  [[nodiscard]] std::uint64_t check_start() const {
-    const std::string name = folder_.path();
-    if (!options_.resume && folder_.holds_a_run()) {
-      throw AlreadyExists{name + " already holds a run; go on with --resume, or choose another run.output"};
-    }
-    folder_.checkpoints().require_own();
-    const std::optional<RunRecord> saved = last_saved();
-    if (!saved) {
-      if (exists(folder_.model()))
-        throw AlreadyExists{name + " holds a finished model, but no checkpoint to resume from"};
-      if (options_.resume)
-        notify("No checkpoint was ever completed in " + name + ", so the run starts afresh");
-      return 0;
-    }
-    const std::string path = folder_.checkpoints().path_of(saved->step);
-    if (!config_.run.epochs && saved->step > plan_.run.steps) {
-      throw InvalidArgument{fmt::format("run.steps is {}, but {} is already further", plan_.run.steps, path)};
-    }
-    CheckpointReader{path}.require_layout(layout_);
-    require_same_shape(ModelFiles::parse(saved->model_texts, path).shape, path);
-    notify(saved->step == plan_.run.steps
-               ? fmt::format("All {} steps are already done, so no data is read", saved->step)
-               : "Resuming from " + path);
-    return saved->step;
-  }
-
-  /// For what the tensors' shapes do not show.
-  void require_same_shape(const ModelShape& saved, const std::string& path) const {
-    const ModelShape now = ModelFiles::parse(model_.texts, plan_.model_folder).shape;
-    if (now.heads != saved.heads) {
-      throw InvalidArgument{
-          fmt::format("model.heads is {}, but {} was trained with {}", now.heads, path, saved.heads)};
-    }
-    if (now == saved) return;
-    throw InvalidArgument{fmt::format(
-        "{} is of a model with another {}; its manifest.json holds that config.json", path,
-        now.rotary != saved.rotary ? "rotary base or scaling" : "context, norm epsilon or number of heads")};
-  }
-
-  /// A position in the data means nothing under another order.
-  void require_same_order(const DataPosition& saved) const {
-    const auto require_same = [](std::string_view what, auto now, auto before) {
-      if (now == before) return;
-      throw InvalidArgument{
-          fmt::format("cannot resume: {} is {}, but was {}. To go on from these weights with other data, "
-                      "export the checkpoint and use it as model.from",
-                      what, now, before)};
-    };
-    require_same("the number of tokens in data.train", plan_.train.tokens(), saved.tokens);
-    require_same("data.sequence_length", plan_.sequence_length, saved.sequence_length);
-    require_same("data.shuffle", plan_.shuffle, saved.shuffle);
-    if (plan_.shuffle) require_same("run.seed", plan_.run.seed, saved.seed);
-  }
-
-  static std::string counted(std::size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-  }
-
-  static std::string describe(const Gang& gang) {
-    return fmt::format("{} on {}, {}", counted(gang.nodes().size(), "worker"),
-                       counted(std::set(gang.nodes().begin(), gang.nodes().end()).size(), "node"),
-                       gang.device_name());
-  }
-
-  void announce(const Gang& gang, DeviceChoice device) const {
-    const std::uint64_t rows = plan_.train.examples.counts.rows;
-    notify(fmt::format("Training {} parameters on {} tokens{}: {}, ZeRO stage {}{}",
-                       count_parameters(layout_), plan_.train.tokens(),
-                       rows == 0 ? "" : " in " + counted(rows, "row"), describe(gang), plan_.run.zero_stage,
-                       plan_.run.precision == Precision::Bf16 ? ", in bf16" : ""));
-    if (!plan_.run.tensor_split.empty()) {
-      std::string counts;
-      for (const datasets::PositionRange& share : batch_shares(plan_.run))
-        counts += fmt::format("{}{}", counts.empty() ? "" : ", ", share.count);
-      notify("The workers take " + counts + " sequences of each batch");
-    }
-    if (device == DeviceChoice::Cpu && plan_.run.precision == Precision::Bf16) {
-      notify("On a CPU bf16 is emulated: it rounds as a GPU would, and is slower than fp32");
-    }
-    if (plan_.optimizer.schedule == Schedule::Constant && plan_.optimizer.final_learning_rate) {
-      notify("optimizer.final_learning_rate has no effect, because optimizer.schedule is \"constant\"");
-    }
-  }
-
-  const Context& context_;
-  const Config& config_;
-  const RunOptions& options_;
-  RunFolder folder_;
-  ModelFiles model_;
-  Layout layout_;
-  RunPlan plan_;
-  bool announced_ = false;
-  double furthest_step_ = 0;  ///< Of all gangs so far.
-};
-
-}  // namespace
-
-void add_trainer_to(Registry& code) {
-  datasets::add_to(code);
-  add_gang_actor(code);
-  add_generation(code);
-  add_memory_probe(code);
-  add_tokenizing(code);
-  add_gang_function<train_language_model>(code, "train_language_model");
+Trainer::Trainer(const Context& context, const OptimizerConfig& optimizer, const RunConfig& run,
+                 const RunOptions& options)
+    : context_{context},
+      options_{options},
+      optimizer_{optimizer},
+      run_{run},
+      folder_{std::filesystem::absolute(run.output).lexically_normal()} {
+  run_.workers = count_workers(run_);
+  std::vector<double>& split = run_.tensor_split;
+  const std::vector<NodeInfo> nodes = context.nodes();
+  const bool names_gpus = run.device != DeviceChoice::Cpu && !split.empty();
+  if (const std::size_t gpus = names_gpus ? number_gpus(nodes).size() : 0; gpus > 0)
+    require_gpu_for_each(split, gpus, "run.tensor_split");
+  const BackendChoice backend = choose_backend(run.device, run_.workers, nodes);
+  if (!backend.notice.empty()) notify(backend.notice);
+  device_ = backend.device;
+  if (split.empty()) return;
+  // The proportions become numbers of sequences, so that an entry that would get none is off.
+  const std::vector<std::size_t> counts =
+      divide_by(proportions_for(context, split, device_, "run.tensor_split"), run_.batch);
+  split.assign(counts.begin(), counts.end());
+  run_.workers = count_workers(run_);
 }
 
-std::filesystem::path run(const Context& context, const Config& config, const RunOptions& options) {
-  require_added(context);
-  return Trainer{context, config, options}.run();
+void Trainer::notify(const std::string& sentence) const {
+  if (options_.on_notice) options_.on_notice(sentence);
+}
+
+ModelPlan Trainer::plan_for(const ModelFiles& files, const ModelSource& source) const {
+  return {.texts = files.texts,
+          .source = source,
+          .optimizer = optimizer_,
+          .run = run_,
+          .on_gpu = device_ == DeviceChoice::Cuda};
+}
+
+void Trainer::require_memory(std::span<const ModelPlan> models) {
+  if (!std::exchange(memory_checked_, true)) train::require_memory(models, context_);
+}
+
+std::filesystem::path Trainer::run(Algorithm& algorithm) {
+  const FolderLock lock{folder_.path()};
+  done_ = check_start(algorithm).value_or(RunRecord{});
+  if (run_.epochs || done_.step < run_.steps) {
+    const GangOptions gang = gang_options(algorithm.count_models());
+    with_restarts(context_, gang, {run_.max_restarts, std::bind_front(&Trainer::notify, this)},
+                  [&](Gang& first) { attempt(algorithm, first, gang); });
+  }
+  folder_.rewind_to(done_.step);  // An earlier attempt may have gone further than its last checkpoint.
+  export_model();
+  return folder_.model();
+}
+
+std::optional<RunRecord> Trainer::last_saved() const {
+  const Checkpoints checkpoints = folder_.checkpoints();
+  const std::optional<std::uint64_t> step = checkpoints.newest();
+  if (!step) return std::nullopt;
+  RunRecord record = checkpoints.record_of(*step);
+  if (!run_.keep_best) forget_best(record);
+  return record;
+}
+
+/// The ranks verify the shards.
+std::optional<RunRecord> Trainer::check_start(Algorithm& algorithm) const {
+  const std::string name = folder_.path();
+  if (!options_.resume && folder_.holds_a_run())
+    throw AlreadyExists{name + " already holds a run; go on with --resume, or choose another run.output"};
+  folder_.checkpoints().require_own();
+  std::optional<RunRecord> saved = last_saved();
+  if (!saved) {
+    if (exists(folder_.model()))
+      throw AlreadyExists{name + " holds a finished model, but no checkpoint to resume from"};
+    if (options_.resume) notify("No checkpoint was ever completed in " + name + ", so the run starts afresh");
+    algorithm.check_start(saved, "");
+    return saved;
+  }
+  const std::string path = folder_.checkpoints().path_of(saved->step);
+  if (!run_.epochs && saved->step > run_.steps)
+    throw InvalidArgument{fmt::format("run.steps is {}, but {} is already further", run_.steps, path)};
+  algorithm.check_start(saved, path);
+  notify(saved->step == run_.steps
+             ? fmt::format("All {} steps are already done, so no data is read", saved->step)
+             : "Resuming from " + path);
+  return saved;
+}
+
+GangOptions Trainer::gang_options(std::size_t models) const {
+  GangOptions gang{.workers = run_.workers,
+                   .device = device_,
+                   .checkpoints = folder_.checkpoints().folder(),
+                   .stop_requested = options_.stop_requested};
+  if (device_ != DeviceChoice::Cuda) return gang;
+  gang.gpus = split_entries(run_);
+  if (models > 1) {
+    // Rank i of every gang shares GPU i. Left free, two ranks of one gang might, which NCCL refuses.
+    gang.gpus.resize(run_.workers);
+    std::iota(gang.gpus.begin(), gang.gpus.end(), 0);
+    gang.gpu_share = 1 / static_cast<double>(models);
+  }
+  return gang;
+}
+
+/// One gang's turn. Each reads the data anew, since a lost node takes its blocks with it.
+void Trainer::attempt(Algorithm& algorithm, Gang& first, const GangOptions& options) {
+  const std::optional<RunRecord> saved = last_saved();
+  done_ = saved.value_or(RunRecord{});
+  const Workload work = algorithm.prepare(first, saved);
+  if (run_.epochs)
+    run_.steps =
+        done_.step + steps_for_epochs(*run_.epochs, work.items, run_.batch, done_.data.sequences_taken);
+  if (run_.steps == done_.step) {
+    notify(fmt::format("Every step is already done; the model is that of step {}", done_.step));
+    return;
+  }
+  require_memory(work.models);
+  if (std::exchange(announced_, true)) {
+    notify(fmt::format("Going on with step {}: {}", done_.step + 1,
+                       describe_workers(first, work.models.size())));
+  } else {
+    for (const std::string& sentence : opening_notices(work.models, algorithm.describe_data(), first))
+      notify(sentence);
+  }
+  rewind(work.models);
+
+  std::deque<Gang> others;
+  std::vector<ModelGroup> groups;
+  groups.reserve(work.models.size());
+  for (const ModelPlan& model : work.models)
+    groups.emplace_back(groups.empty() ? first : others.emplace_back(context_, options), model, done_.step);
+  algorithm.start(groups, done_);
+  if (options_.on_start) options_.on_start(run_.steps);
+  take_steps(algorithm, groups);
+}
+
+/// By KEEPER-1, the other models' checkpoints may be ahead of the first's, and are never behind.
+void Trainer::rewind(std::span<const ModelPlan> models) const {
+  folder_.rewind_to(done_.step);
+  for (const ModelPlan& model : models.subspan(1)) {
+    if (!model.is_trained()) continue;
+    const Checkpoints own{model.checkpoints};
+    own.discard_after(done_.step);
+    if (own.newest().value_or(0) != done_.step)
+      throw InvalidData{"cannot resume: " + own.path_of(done_.step).string() + " is missing or incomplete"};
+  }
+}
+
+void Trainer::take_steps(Algorithm& algorithm, std::span<const ModelGroup> groups) {
+  OutputFile metrics_file{folder_.metrics(), OutputFile::Mode::Append};
+  ScalarLog scalars{folder_.tensorboard(), done_.step + 1};
+  CheckpointKeeper keeper{groups, run_, done_};
+  const auto is_due = [&](std::optional<std::uint64_t> every) {
+    return done_.step == run_.steps || done_.step % every.value_or(run_.steps) == 0;
+  };
+  for (bool stopping = false; !stopping && done_.step < run_.steps;) {
+    Metrics metrics = take_step(algorithm);
+    require_finite(metrics, keeper);
+    keeper.note_sound();
+    if (is_due(run_.validate_every)) {
+      metrics.merge(algorithm.validate());
+      require_finite(metrics, keeper);
+    }
+    const bool best = run_.keep_best && note_if_best(done_, algorithm.criterion(), metrics);
+    metrics_file.write(metrics_line(metrics));
+    scalars.write(done_.step, metrics);
+    if (options_.on_step) options_.on_step(metrics);
+
+    stopping = options_.stop_requested && options_.stop_requested();
+    if (!stopping && !best && !is_due(run_.checkpoint_every)) continue;
+    metrics_file.sync();  // A resumed run must find every line up to its checkpoint.
+    algorithm.describe(done_);
+    keeper.save(done_, !stopping && done_.step < run_.steps);
+  }
+  if (done_.step == run_.steps) {
+    keeper.note_sound();
+    return;
+  }
+  throw Cancelled{fmt::format("Stopped after step {} of {}, and saved {}; go on with --resume", done_.step,
+                              run_.steps, folder_.checkpoints().path_of(done_.step).string())};
+}
+
+Metrics Trainer::take_step(Algorithm& algorithm) {
+  const auto start = std::chrono::steady_clock::now();
+  const TrainingStep step{done_.step + 1, done_.data.sequences_taken,
+                          learning_rate_at(optimizer_, done_.step + 1, run_.steps)};
+  Metrics metrics = algorithm.step(step);
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  done_.step = step.number;
+  done_.learning_rate = step.learning_rate;
+  done_.data.sequences_taken += run_.batch;
+  metrics["step"] = static_cast<double>(step.number);
+  metrics["learning_rate"] = step.learning_rate;
+  metrics["step_s"] = taken.count();
+  metrics["tokens_per_s"] = metrics.at("tokens") / taken.count();
+  return metrics;
+}
+
+void Trainer::require_finite(const Metrics& metrics, CheckpointKeeper& keeper) const {
+  const auto fault =
+      std::ranges::find_if(metrics, [](const auto& metric) { return !std::isfinite(metric.second); });
+  if (fault == metrics.end()) return;
+  keeper.finish();
+  const auto& [name, value] = std::isfinite(metrics.at("loss")) ? *fault : *metrics.find("loss");
+  std::string message = fmt::format(
+      "training diverged at step {}: the {} is {}. Earlier checkpoints are kept; a lower "
+      "optimizer.learning_rate may help",
+      done_.step, name, value);
+  const Checkpoints checkpoints = folder_.checkpoints();
+  if (done_.step == keeper.saved_step() + 1 && has_any_before(checkpoints, keeper.saved_step())) {
+    message += fmt::format(". It had the weights of {}; remove that to resume from an earlier one",
+                           checkpoints.path_of(keeper.saved_step()).string());
+  }
+  throw InvalidData{message};
+}
+
+void Trainer::export_model() const {
+  const std::optional<std::uint64_t> best = best_step_of(done_);
+  if (best) notify(fmt::format("The model is that of step {}, which did best in validation", *best));
+  folder_.replace_model([&](const std::filesystem::path& fresh) {
+    export_checkpoint(folder_.checkpoints().path_of(best.value_or(done_.step)), fresh, run_.export_precision);
+  });
 }
 
 }  // namespace troupe::train

@@ -2,7 +2,7 @@
 
 #include <troupe/compute/collective.hpp>
 
-#include "model/parameters.hpp"
+#include <troupe/train/parameters.hpp>
 
 #include <vector>
 

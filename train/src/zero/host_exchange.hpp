@@ -2,6 +2,7 @@
 
 #include <troupe/compute/collective.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -19,6 +20,15 @@ class HostExchange {
 
   /// Every rank's text, in rank order.
   [[nodiscard]] std::vector<std::string> gather(std::string_view text);
+  /// The same for any number of plain values.
+  template <class Item>
+  [[nodiscard]] std::vector<std::vector<Item>> gather_all(std::span<const Item> own) {
+    std::vector<std::vector<Item>> all;
+    for (const std::string& bytes : gather({reinterpret_cast<const char*>(own.data()), own.size_bytes()})) {
+      std::ranges::copy(bytes, reinterpret_cast<char*>(all.emplace_back(bytes.size() / sizeof(Item)).data()));
+    }
+    return all;
+  }
   /// Whether any rank says so.
   [[nodiscard]] bool any(bool own);
   void meet() { static_cast<void>(any(false)); }

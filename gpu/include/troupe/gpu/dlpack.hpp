@@ -8,6 +8,7 @@
 
 #include <dlpack/dlpack.h>
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -70,6 +71,26 @@ template <class T>
       if (ended->stream) ended->array.block().remove_stream(*ended->stream);
     } catch (const Error&) {  // NOLINT(*-empty-catch): a lost GPU runs nothing more.
     }
+  };
+  return &exported.release()->managed;
+}
+
+/// A view of a matrix that is in `place`, such as a layer's weights. It owns only itself.
+[[nodiscard]] inline DLManagedTensor* to_dlpack(const compute::Tensor& matrix, DLDevice place = {kDLCPU, 0}) {
+  struct Exported {
+    std::array<std::int64_t, 2> shape;
+    DLManagedTensor managed{};
+  };
+  if (!matrix.present()) throw InvalidArgument{"to_dlpack was given an absent tensor"};
+  constexpr std::array types{detail::dlpack_type<float>(), detail::dlpack_type<compute::BFloat16>(),
+                             detail::dlpack_type<std::int32_t>()};
+  auto exported = std::make_unique<Exported>(
+      Exported{{static_cast<std::int64_t>(matrix.rows), static_cast<std::int64_t>(matrix.cols)}});
+  exported->managed.dl_tensor = {matrix.data, place, 2, types.at(static_cast<std::size_t>(matrix.type)),
+                                 exported->shape.data()};
+  exported->managed.manager_ctx = exported.get();
+  exported->managed.deleter = [](DLManagedTensor* managed) {
+    const std::unique_ptr<Exported> ended{static_cast<Exported*>(managed->manager_ctx)};
   };
   return &exported.release()->managed;
 }

@@ -32,7 +32,7 @@ struct RunRecord {
 };
 
 /// A folder of checkpoints, `step-N`, of one optimizer. Any number of ranks at any ZeRO stage can restore
-/// what any other saved. Every rank must see the same folder.
+/// what any other saved. Every rank must see the same folder. Frozen parameters are not saved.
 class Checkpoints {
  public:
   /// A save removes all but the newest `keep`.
@@ -59,9 +59,6 @@ class Checkpoints {
   void discard_after(std::uint64_t step) const;
 
  private:
-  [[nodiscard]] std::vector<std::uint64_t> steps_from_newest() const;
-  void keep_newest() const;
-
   std::filesystem::path folder_;
   std::size_t keep_;
 };
@@ -84,8 +81,11 @@ void reshard_checkpoint(const std::filesystem::path& checkpoint, const std::file
                         std::size_t shards);
 
 /// Writes the weights as a Hugging Face model folder, or as `model.safetensors` alone if the checkpoint has
-/// no config.json.
+/// no config.json. A checkpoint of LoRA becomes a PEFT adapter. The weights are fp32 unless a precision is
+/// given.
 void export_checkpoint(const std::filesystem::path& checkpoint, const std::filesystem::path& destination);
+void export_checkpoint(const std::filesystem::path& checkpoint, const std::filesystem::path& destination,
+                       Precision precision);
 
 /// The weights, by name, for one thread at a time. The source throws InvalidArgument for a parameter that
 /// the checkpoint lacks or has in another shape.

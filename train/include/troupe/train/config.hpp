@@ -2,6 +2,7 @@
 
 #include <troupe/train/data_config.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -12,10 +13,11 @@
 /// A training run's settings. Each field is the key of the same name in docs/training.md.
 namespace troupe::train {
 
-enum class Schedule : std::uint8_t { Cosine, Constant };
+enum class Schedule : std::uint8_t { Cosine, Constant, Linear };
 enum class Precision : std::uint8_t { Fp32, Bf16 };
 enum class DeviceChoice : std::uint8_t { Cpu, Cuda, Auto };
 
+/// `Llama` also stands for the families that follow its design, such as Qwen2.
 enum class Architecture : std::uint8_t { Gpt2, Llama };
 
 /// Llama's rotary positions, and how they were stretched for a longer context.
@@ -34,7 +36,7 @@ struct RotaryShape {
   bool operator==(const RotaryShape&) const = default;
 };
 
-/// The shape of a GPT-2 or a Llama.
+/// The shape of a language model.
 struct ModelShape {
   std::size_t layers = 0;
   std::size_t heads = 0;
@@ -52,8 +54,17 @@ struct ModelShape {
   bool tied_head = true;       ///< Whether the token table also turns hidden states into logits.
   RotaryShape rotary;
   std::optional<std::size_t>
-      padding_token;  ///< Its row of the token table learns nothing from being an input.
+      padding_token;   ///< Its row of the token table learns nothing from being an input.
+  std::string family;  ///< Such as "qwen2", with `Architecture::Llama`. Empty for GPT-2 and Llama themselves.
+  bool attention_bias = false;     ///< Llama and Qwen3.
+  bool mlp_bias = false;           ///< Llama.
+  std::size_t sliding_window = 0;  ///< Mistral and Qwen: the most tokens that one attends to; 0 for all.
+  std::vector<std::size_t> full_attention_layers;  ///< Those that do not have the window.
 
+  /// 0 if the layer has none.
+  [[nodiscard]] std::size_t window_of(std::size_t layer) const {
+    return std::ranges::count(full_attention_layers, layer) == 0 ? sliding_window : 0;
+  }
   [[nodiscard]] bool is_llama() const { return architecture == Architecture::Llama; }
   [[nodiscard]] std::size_t feed_forward_width() const {
     if (inner_width != 0) return inner_width;
@@ -65,8 +76,16 @@ struct ModelShape {
 };
 
 struct ModelConfig {
-  std::string from;  ///< A Hugging Face model folder, or empty for new weights of the shape below.
+  std::string
+      from;  ///< A Hugging Face model folder or hub name, or empty for new weights of the shape below.
   ModelShape shape;
+};
+
+struct LoraConfig {
+  std::size_t rank = 16;
+  std::optional<double> alpha;       ///< Twice the rank unless given.
+  std::vector<std::string> targets;  ///< Every linear layer of the blocks unless given.
+  std::string from;                  ///< A PEFT adapter to go on from, in place of the above.
 };
 
 struct OptimizerConfig {
@@ -79,6 +98,8 @@ struct OptimizerConfig {
   Schedule schedule = Schedule::Cosine;
   std::uint64_t warmup_steps = 0;
   std::optional<double> final_learning_rate;  ///< A tenth of learning_rate unless given.
+  std::optional<double> warmup_share;         ///< Of the steps, in place of `warmup_steps`.
+  Precision state = Precision::Fp32;
 };
 
 struct RunConfig {
@@ -97,6 +118,12 @@ struct RunConfig {
   std::size_t max_restarts = 3;
   bool recompute = false;
   std::vector<double> tensor_split;  ///< If it is given, it settles the number of workers.
+  bool offload = false;
+  std::size_t tensor_parallel = 1;
+  std::optional<std::uint64_t> validate_every;  ///< Only after the last step unless given.
+  bool keep_best = false;
+  Precision reduce_precision = Precision::Fp32;
+  Precision export_precision = Precision::Fp32;
 };
 
 struct Config {
@@ -104,6 +131,7 @@ struct Config {
   DataConfig data;
   OptimizerConfig optimizer;
   RunConfig run;
+  std::optional<LoraConfig> lora;
 };
 
 /// Reads a TOML config and applies `overrides`, each "section.key=value". Paths come back absolute.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <troupe/train/config.hpp>
+#include <troupe/train/hub.hpp>
 #include <troupe/train/tokenizer.hpp>
 
 #include <cstddef>
@@ -32,6 +33,7 @@ struct GeneratorOptions {
   std::vector<double> tensor_split;
   SplitMode split_mode = SplitMode::Layer;
   std::size_t most_prompts = 16;  ///< That run together. A larger batch takes several turns.
+  HubOptions hub;                 ///< For a model that is downloaded.
 };
 
 struct SamplingOptions {
@@ -46,7 +48,8 @@ struct SamplingOptions {
   std::function<void(std::size_t, std::int32_t)> on_prompt_token;
 };
 
-/// A Hugging Face model folder, ready to continue prompts. For one thread at a time.
+/// A Hugging Face model or PEFT adapter, from a folder or by its hub name, ready to continue prompts.
+/// For one thread at a time.
 class Generator {
  public:
   using Batch = std::vector<std::vector<std::int32_t>>;
@@ -67,7 +70,8 @@ class Generator {
   /// One number for each entry of the split.
   [[nodiscard]] const std::vector<std::size_t>& weight_bytes_by_entry() const;
   [[nodiscard]] std::string device_name() const;
-  /// Whether the model's config.json names this token as the end of a text.
+  /// Whether the model's generation_config.json, or else its config.json, names this token as the end of a
+  /// text.
   [[nodiscard]] bool is_end_token(std::int32_t token) const;
 
   /// Returns the new tokens: `max_tokens` of them, or fewer if the last is an end token. Once the text

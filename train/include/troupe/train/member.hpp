@@ -49,6 +49,10 @@ class Member {
   /// Together: every rank's bytes, in rank order, on any device.
   [[nodiscard]] std::vector<std::string> gather(std::string_view bytes) const;
 
+  /// Together: divides the ranks into groups, as MPI_Comm_split does. Those that give the same `group` form
+  /// one, in the order of their `position`. Returns this rank's, which lasts as long as the gang.
+  [[nodiscard]] compute::Collective& split(std::size_t group, std::size_t position) const;
+
   /// Together: whether `GangOptions::stop_requested` has said so. All ranks get the same answer.
   [[nodiscard]] bool should_stop() const;
 

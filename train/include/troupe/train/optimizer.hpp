@@ -14,15 +14,24 @@
 
 namespace troupe::train {
 
-/// What is kept for each element of a parameter, always as F32.
+[[nodiscard]] constexpr compute::DType working_type(Precision precision) {
+  return precision == Precision::Bf16 ? compute::DType::BF16 : compute::DType::F32;
+}
+
+/// What is kept for each element of a parameter. It is loaded and read as floats.
 enum class State : std::uint8_t { Weights, FirstMoment, SecondMoment, Gradients };
 
 /// The same on every rank.
 struct OptimizerOptions {
-  OptimizerConfig adamw;  ///< Its betas, epsilon, weight decay and clip norm. `update` is told the rate.
+  OptimizerConfig adamw;  ///< All but its rate and schedule: `update` is told the rate.
   std::size_t zero_stage = 1;
-  Precision precision = Precision::Fp32;  ///< Of the weights that kernels see.
-  std::size_t sums = 1;                   ///< The length of `ShardedOptimizer::sums`.
+  Precision precision = Precision::Fp32;         ///< Of the weights that kernels see.
+  std::size_t sums = 1;                          ///< The length of `ShardedOptimizer::sums`.
+  bool offload = false;                          ///< Keeps AdamW's state in host memory.
+  Precision reduce_precision = Precision::Fp32;  ///< Of gradients, while the ranks sum them.
+  /// With tensor parallelism: the ranks that have the other parts of the `divided` parameters. It must
+  /// outlive the optimizer.
+  compute::Collective* tensor_group = nullptr;
 };
 
 struct Update {
@@ -51,16 +60,21 @@ class ShardedOptimizer final : public Parameters {
   /// Waits for queued work, unless the device or the group has failed.
   ~ShardedOptimizer() override;
 
-  /// About how much device memory one rank's optimizer takes.
+  /// How much device memory one rank's optimizer takes.
   [[nodiscard]] static double bytes_per_rank(const Layout& layout, const OptimizerOptions& options,
                                              compute::WorldSize world);
 
   [[nodiscard]] const Layout& layout() const;
+  [[nodiscard]] const OptimizerOptions& options() const;
   [[nodiscard]] compute::Device& device() const;
   [[nodiscard]] compute::Collective& collective() const;
 
   /// Replaces one kind of state, asking `source` only for what this rank keeps. Blocks.
   void load(State state, const ParameterSource& source);
+  /// The same for the frozen weights alone, which a restored optimizer still needs.
+  void load_frozen(const ParameterSource& source);
+  /// The same for the other parameters alone.
+  void load_trained(State state, const ParameterSource& source);
   /// All of one parameter, on every rank. Blocks. Gradients are those of the last step, before clipping.
   [[nodiscard]] std::vector<float> gather(State state, std::string_view name);
   /// Copies out elements of this rank's shard, which for one rank is everything. Blocks, and needs no other
@@ -71,6 +85,9 @@ class ShardedOptimizer final : public Parameters {
   [[nodiscard]] compute::Tensor sums() const;
 
   void begin_step();
+  /// The same, given the number that `update` will get. Gradients in bf16 are rounded with random bits that
+  /// depend on it, so only with this does such a run resume bit for bit.
+  void begin_step(std::uint64_t step);
   /// Optional. In a pass that is known to be the step's last, each layer's gradients are exchanged as soon
   /// as they are finished, beside the next layer's kernels.
   void begin_pass(bool last);

@@ -11,7 +11,7 @@
 
 namespace troupe::train {
 
-/// One trainable tensor. A matrix has a row for each output, and only matrices take weight decay.
+/// One tensor of a model. A matrix has a row for each output, and only matrices take weight decay.
 struct Parameter {
   enum class Kind : std::uint8_t {
     Vector,
@@ -31,8 +31,12 @@ struct Parameter {
     std::string name;
     std::size_t rows = 0;
   };
-  /// If there are any, Hugging Face's files hold this Matrix as these tensors, top to bottom.
+  /// If there are any, Hugging Face's files hold it as these tensors, one after another. A Vector's bands
+  /// count its elements as rows.
   std::vector<Band> bands;
+  /// It is not trained. It has no gradient and no optimizer state, and is not in checkpoints.
+  bool frozen = false;
+  bool divided = false;  ///< This is one rank's part of a tensor that its tensor group divides.
 
   [[nodiscard]] std::size_t size() const { return rows * cols; }
   [[nodiscard]] std::size_t padded_size() const { return (rows + padding_rows) * cols; }
@@ -53,7 +57,7 @@ enum class Pass : std::uint8_t { Forward, Backward };
 /// A layer's tensors, in the order of its parameters and with their padding.
 struct LayerTensors {
   std::vector<compute::Tensor> weights;
-  std::vector<compute::Tensor> gradients;  ///< F32, to be added to. Usable only in a backward pass.
+  std::vector<compute::Tensor> gradients;  ///< F32, to be added to in a backward pass. Absent if frozen.
 };
 
 /// Where a model gets its parameters. How they are stored and shared among ranks is hidden from it.
@@ -96,6 +100,9 @@ class HeldLayer {
 };
 
 [[nodiscard]] std::size_t count_parameters(const Layout& layout);
+
+/// The same layers without their frozen parameters. Some may then be empty.
+[[nodiscard]] Layout trained_part(Layout layout);
 
 /// New weights. Each depends on the seed, its parameter's name and its position alone.
 [[nodiscard]] ParameterSource initial_weights(std::uint64_t seed);

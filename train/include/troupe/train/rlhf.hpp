@@ -2,6 +2,7 @@
 
 #include <troupe/runtime/error.hpp>
 #include <troupe/train/config.hpp>
+#include <troupe/train/hub.hpp>
 
 #include <array>
 #include <chrono>
@@ -47,7 +48,8 @@ struct Config {
   DataConfig data{.chat_format = ChatFormat::Plain};
   std::array<double, 3> split{2, 4, 4};
   std::array<PhaseConfig, 3> phases;
-  std::string reward_from;  ///< The model folder that the reward model starts from, or empty for step 1's.
+  std::string
+      reward_from;  ///< The folder or hub name that the reward model starts from, or empty for step 1's.
   double reward_centering = 0;  ///< The weight of a loss that keeps scores around 0.
   PpoConfig ppo;
   std::string output;
@@ -76,6 +78,7 @@ struct Options {
   /// Once it returns true, the phase under way saves after its step, and fails as Cancelled.
   std::function<bool()> stop_requested;
   Clock clock = std::chrono::steady_clock::now;
+  HubOptions hub;  ///< For a model that is downloaded.
 };
 
 /// What `run` throws once a phase has begun. It has the code and the message of its cause.

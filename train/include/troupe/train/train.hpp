@@ -6,6 +6,8 @@
 #include <troupe/train/config.hpp>
 #include <troupe/train/gang.hpp>
 #include <troupe/train/generate.hpp>
+#include <troupe/train/hub.hpp>
+#include <troupe/train/model_tools.hpp>
 
 #include <filesystem>
 #include <functional>
@@ -32,10 +34,22 @@ struct RunOptions {
   /// Asked many times a second. Once it returns true, the run saves after its present step, and throws
   /// Cancelled unless that was the last. The library itself handles no signal.
   std::function<bool()> stop_requested;
+  HubOptions hub;  ///< For a model or an adapter that is downloaded.
 };
 
 /// Trains as `config` says, on a gang of this cluster's actors, and returns the folder of the final model.
 /// The config, the model, the data and the output folder are all checked before the first step.
 std::filesystem::path run(const Context& context, const Config& config, const RunOptions& options = {});
+
+struct MemoryEstimate {
+  std::size_t parameters = 0;
+  std::size_t trained_parameters = 0;
+  double device_bytes = 0;  ///< Of one worker, apart from what its libraries take.
+  double host_bytes = 0;    ///< What it keeps in host memory besides, as with `run.offload`.
+};
+
+/// The memory plan of a config, with every sequence of the full length. It needs no cluster, GPU, data or
+/// weights.
+[[nodiscard]] MemoryEstimate estimate_memory(const Config& config, const RunOptions& options = {});
 
 }  // namespace troupe::train

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <troupe/compute/collective.hpp>
+#include <troupe/train/nn/ops.hpp>
+
+namespace troupe::train::nn {
+
+/// How one rank holds a model that is spread over several. Modules compute as if they had the only device,
+/// and call this for each step that depends on where the weights are. This base class has them all.
+class Sharding {
+ public:
+  Sharding() = default;
+  Sharding(const Sharding&) = delete;
+  Sharding& operator=(const Sharding&) = delete;
+  virtual ~Sharding() = default;
+
+  /// What this rank holds of a parameter; nothing stands for all of it.
+  [[nodiscard]] virtual std::optional<Slices> part_of(const Parameter& /*parameter*/, std::size_t /*layer*/,
+                                                      const Division& /*division*/) const {
+    return std::nullopt;
+  }
+
+  [[nodiscard]] virtual Value look_up(const Lookup& lookup) const { return embed(lookup); }
+  [[nodiscard]] virtual Value project(Value input, const Projection& projection,
+                                      std::optional<Value> residual) const {
+    return linear(input, projection, residual);
+  }
+  [[nodiscard]] virtual Value project_through_gelu(Value input, const Projection& up, const Projection& down,
+                                                   std::optional<Value> residual) const {
+    return linear_gelu_linear(input, up, down, residual);
+  }
+  /// For a value that every rank has, and that is about to meet a weight with this division.
+  [[nodiscard]] virtual Value fan_out(Value input, const Division& /*division*/) const { return input; }
+  /// The ranks among which attention heads are divided, if they are.
+  [[nodiscard]] virtual compute::Collective* tensor_group() const { return nullptr; }
+
+  /// Whether this rank takes part in a layer.
+  [[nodiscard]] virtual bool computes(std::size_t /*layer*/) const { return true; }
+  /// Brings the output of the layer before to the ranks that compute `layer`.
+  [[nodiscard]] virtual Value hand_over(Value input, std::size_t /*layer*/) const { return input; }
+};
+
+}  // namespace troupe::train::nn

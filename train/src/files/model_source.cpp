@@ -1,0 +1,58 @@
+#include "files/model_source.hpp"
+
+#include <troupe/runtime/error.hpp>
+#include <troupe/train/model_tools.hpp>
+
+#include "files/adapter.hpp"
+
+#include <fmt/core.h>
+
+namespace troupe::train {
+
+ModelSource ModelSource::locate(const std::string& name, HubOptions hub, const std::string& base) {
+  // A model that Troupe lacks is refused before its weights are downloaded.
+  hub.before_weights = [](const std::filesystem::path& folder) {
+    if (exists(folder / "config.json")) static_cast<void>(ModelFiles::read(folder));
+  };
+  if (name.empty()) throw InvalidArgument{"no model is named"};
+  const std::filesystem::path found = absolute(find_model(name, hub));
+  if (!exists(found / adapter_config_file)) {
+    if (base.empty()) return {found};
+    throw NotFound{fmt::format("{} has no {}, so it is not a PEFT adapter", name, adapter_config_file)};
+  }
+  const bool holds_base =
+      exists(found / "model.safetensors") || exists(found / "model.safetensors.index.json");
+  if (base.empty() && holds_base) return {found, found};
+
+  const std::string base_name = base.empty() ? base_model_of(found) : base;
+  if (base_name.empty() || (!is_hub_name(base_name) && !std::filesystem::is_directory(base_name))) {
+    throw NotFound{fmt::format("{} is an adapter, and there is no folder \"{}\" for its base model{}", name,
+                               base_name, base.empty() ? "; `troupe merge` takes another with --base" : "")};
+  }
+  const std::filesystem::path base_folder = absolute(find_model(base_name, hub));
+  if (exists(base_folder / adapter_config_file)) {
+    throw Unsupported{
+        fmt::format("the base model of {}, {}, is itself an adapter; merge that first", name, base_name)};
+  }
+  return {base_folder, found};
+}
+
+ModelFiles ModelSource::files() const {
+  return adapter.empty() ? ModelFiles::read(folder) : ModelFiles::read(folder, adapter);
+}
+
+ParameterSource ModelSource::weights() const {
+  const ModelFiles config = ModelFiles::read_config(folder);
+  ParameterSource base = open_weights(folder, config.layout());
+  return adapter.empty() ? base : merged_weights(std::move(base), adapter, config.shape);
+}
+
+void merge_adapter(const std::string& adapter, const std::filesystem::path& destination,
+                   const MergeOptions& options) {
+  const ModelSource source = ModelSource::locate(adapter, options.hub, options.base);
+  if (source.adapter.empty())
+    throw NotFound{fmt::format("{} has no {}, so it is not a PEFT adapter", adapter, adapter_config_file)};
+  save_model(destination, source.files(), source.weights(), options.precision);
+}
+
+}  // namespace troupe::train

@@ -1,0 +1,102 @@
+#include "language/starting_model.hpp"
+
+#include "checkpoint/sha256.hpp"
+#include "config/config_rules.hpp"
+#include "files/adapter.hpp"
+#include "trainer/run_folder.hpp"
+
+#include <fmt/core.h>
+
+namespace troupe::train {
+namespace {
+
+void tell(const RunOptions& options, const std::string& sentence) {
+  if (options.on_notice) options.on_notice(sentence);
+}
+
+/// The newest checkpoint's files, if the run is resumed and `folder` no longer exists.
+std::optional<ModelFiles> saved_in_place_of(const std::string& key, const std::string& folder,
+                                            const Config& config, const RunOptions& options) {
+  if (!options.resume || config.run.output.empty() || is_hub_name(folder) || std::filesystem::exists(folder))
+    return std::nullopt;
+  const Checkpoints checkpoints = RunFolder{config.run.output}.checkpoints();
+  const std::optional<std::uint64_t> step = checkpoints.newest();
+  if (!step) return std::nullopt;
+  tell(options, fmt::format("{}, {}, is gone, so the checkpoint's copy of its config and tokenizer is used",
+                            key, folder));
+  return ModelFiles::parse(checkpoints.record_of(*step).model_texts, checkpoints.path_of(*step));
+}
+
+void add_lora(StartingModel& model, const Config& config, const LoraConfig& lora, const RunOptions& options) {
+  if (!model.source.adapter.empty()) {
+    throw InvalidArgument{
+        "model.from is an adapter. To train it further, give its base model as model.from and itself as "
+        "lora.from"};
+  }
+  const ModelShape& shape = model.files.shape;
+  AdapterSpec adapter;
+  if (lora.from.empty()) {
+    adapter = new_adapter(lora, shape);
+  } else if (const auto saved = saved_in_place_of("lora.from", lora.from, config, options);
+             saved && saved->adapter) {
+    adapter = *saved->adapter;
+  } else {
+    model.lora_from = absolute(find_model(lora.from, options.hub));
+    adapter = read_adapter(model.lora_from, shape);
+    if (adapter.dropout != 0)
+      tell(options, fmt::format("lora.from has a lora_dropout of {}, but Troupe trains without dropout",
+                                adapter.dropout));
+  }
+  adapter.base_model = is_hub_name(config.model.from)
+                           ? config.model.from
+                           : std::filesystem::path{model.source.folder}.lexically_normal().string();
+  model.files.set_adapter(adapter);
+}
+
+}  // namespace
+
+StartingModel StartingModel::find(const Config& config, const RunOptions& options) {
+  // First without the model, so that a wrong setting is refused before a download.
+  check_config(config, {.context = INT32_MAX});
+  const std::string& from = config.model.from;
+  StartingModel model;
+  if (from.empty()) {
+    check_shape(config.model.shape);
+    model.files = ModelFiles::describe(config.model.shape);
+  } else if (auto saved =
+                 config.lora ? std::nullopt : saved_in_place_of("model.from", from, config, options)) {
+    model.files = std::move(*saved);
+    model.source.folder = std::filesystem::absolute(from);
+  } else {
+    model.source = ModelSource::locate(from, options.hub);
+    model.files = model.source.files();
+  }
+  check_config(config, model.files.shape);
+  check_tensor_parallel(config.run, model.files.shape);
+  if (model.files.scores)
+    throw InvalidArgument{
+        "model.from is a reward model or classifier, which scores text and predicts no tokens"};
+  if (config.lora) add_lora(model, config, *config.lora, options);
+  return model;
+}
+
+void StartingModel::check_weights() const {
+  if (!source.folder.empty()) static_cast<void>(source.weights());
+  if (!lora_from.empty()) static_cast<void>(open_adapter_weights(lora_from, files.spec()));
+}
+
+std::string StartingModel::base_fingerprint() const {
+  const ParameterSource weights = source.weights();
+  Sha256 hash;
+  for (const Layer& layer : model_layout(files.shape)) {
+    for (const Parameter& parameter : layer) {
+      std::vector<float> first(std::min<std::size_t>(parameter.size(), 1024));
+      weights(parameter, 0, first);
+      hash.add(std::as_bytes(std::span{first}));
+    }
+  }
+  const HexDigest digest = hash.finish();
+  return {digest.begin(), digest.end()};
+}
+
+}  // namespace troupe::train

@@ -1,3 +1,0 @@
-#pragma once
-
-#include <troupe/train/parameters.hpp>

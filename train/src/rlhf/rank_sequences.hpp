@@ -1,0 +1,66 @@
+#pragma once
+
+#include "engine/engine.hpp"
+#include "engine/pass_plan.hpp"
+#include "generation/decoder.hpp"
+#include "rlhf/loss_batch.hpp"
+
+namespace troupe::train::rlhf {
+
+struct SamplingRequest {
+  Texts prompts;
+  std::size_t most_tokens = 0;
+  std::vector<std::int32_t> end_tokens;
+  std::uint64_t seed = 0;  ///< Prompt i draws from this plus i.
+
+  MSGPACK_DEFINE(prompts, most_tokens, end_tokens, seed)
+};
+
+struct UpdateResult {
+  TokenValues outputs;       ///< Before the update.
+  double gradient_norm = 0;  ///< If it is not finite, nothing changed.
+
+  MSGPACK_DEFINE(outputs, gradient_norm)
+};
+
+/// Runs whole batches of sequences through one rank's Engine. Every rank makes the same calls with the same
+/// batch. A result has an entry for each sequence, which is empty unless this rank computed it.
+///
+/// RLHF-1 (only what matters): other sequences, and positions outside [first, first + count), have no part in
+/// a sequence's outputs or its loss. Ranks, ZeRO stage and pass size change only rounding.
+class RankSequences {
+ public:
+  /// `engine` must outlive this. Each `per_item` sequences in a row share a pass.
+  RankSequences(Engine& engine, Dealing dealing, std::size_t per_item);
+
+  /// Log-probabilities, or scores if the model scores.
+  [[nodiscard]] TokenValues evaluate(std::span<const Sequence> sequences);
+  /// One update of the optimizer.
+  UpdateResult update(const LossBatch& batch, const Step& step);
+  /// At a temperature of 1.
+  [[nodiscard]] Texts sample(const SamplingRequest& request);
+
+ private:
+  [[nodiscard]] std::size_t rank() const { return engine_.parameters().collective().rank().value; }
+  /// With the positions of sequences, not of items.
+  [[nodiscard]] Passes passes_over(std::span<const Sequence> sequences) const;
+
+  Engine& engine_;
+  Dealing dealing_;
+  std::size_t per_item_;
+  Decoder decoder_;
+};
+
+/// Each entry from the rank that has it.
+template <class Entry>
+[[nodiscard]] std::vector<Entry> merge_ranks(std::vector<std::vector<Entry>> ranks) {
+  std::vector<Entry> whole(ranks.front().size());
+  for (std::vector<Entry>& entries : ranks) {
+    for (std::size_t index = 0; index < whole.size(); ++index) {
+      if (!entries[index].empty()) whole[index] = std::move(entries[index]);
+    }
+  }
+  return whole;
+}
+
+}  // namespace troupe::train::rlhf

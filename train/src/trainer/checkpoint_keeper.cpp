@@ -1,0 +1,90 @@
+#include "trainer/checkpoint_keeper.hpp"
+
+#include "checkpoint/retention.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+namespace troupe::train {
+namespace {
+
+constexpr const char* best_step_note = "best_step";
+constexpr const char* best_value_note = "best_value";
+
+template <class Number>
+std::optional<Number> number_noted(const RunRecord& record, const std::string& name) {
+  const auto note = record.notes.find(name);
+  if (note == record.notes.end()) return std::nullopt;
+  const std::string& text = note->second;
+  Number number{};
+  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc{}) {
+    throw InvalidData{
+        fmt::format("the checkpoint of step {} has a note {} that is not a number", record.step, name)};
+  }
+  return number;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> best_step_of(const RunRecord& record) {
+  return number_noted<std::uint64_t>(record, best_step_note);
+}
+
+bool note_if_best(RunRecord& record, const Criterion& criterion, const Metrics& metrics) {
+  if (!metrics.contains(criterion.metric)) return false;
+  const double value = metrics.at(criterion.metric);
+  const std::optional<double> best = number_noted<double>(record, best_value_note);
+  if (best && (criterion.higher_is_better ? value <= *best : value >= *best)) return false;
+  record.notes[best_step_note] = std::to_string(record.step);
+  record.notes[best_value_note] = fmt::format("{}", value);
+  return true;
+}
+
+void forget_best(RunRecord& record) {
+  record.notes.erase(best_step_note);
+  record.notes.erase(best_value_note);
+}
+
+CheckpointKeeper::CheckpointKeeper(std::span<const ModelGroup> groups, const RunConfig& run, RunRecord newest)
+    : keep_{run.keep_checkpoints}, newest_{std::move(newest)} {
+  for (const ModelGroup& group : groups) {
+    if (group.plan().is_trained()) trained_.push_back(&group);
+  }
+}
+
+void CheckpointKeeper::save(const RunRecord& record, bool behind) {
+  finish();
+  for (const ModelGroup* group : trained_) {
+    const Checkpoints checkpoints{group->plan().checkpoints};
+    checkpoints.require_own();
+    group->begin_save(record.step, behind);
+  }
+  pending_ = record;
+  unfinished_models_ = trained_.size();
+  if (!behind) finish();
+}
+
+void CheckpointKeeper::finish() { complete(true); }
+
+void CheckpointKeeper::complete(bool wait) {
+  if (!pending_) return;
+  for (; unfinished_models_ > 0; --unfinished_models_) {
+    if (!trained_[unfinished_models_ - 1]->finish_save(*pending_, wait)) return;
+  }
+  newest_ = *std::exchange(pending_, std::nullopt);
+  has_spare_ = true;
+  remove_old(std::max<std::size_t>(keep_, 2));
+}
+
+void CheckpointKeeper::note_sound() {
+  complete(false);
+  if (std::exchange(has_spare_, false) && keep_ == 1) remove_old(1);
+}
+
+void CheckpointKeeper::remove_old(std::size_t keep) const {
+  for (const ModelGroup* group : trained_)
+    keep_newest_up_to(Checkpoints{group->plan().checkpoints}, newest_.step, keep, best_step_of(newest_));
+}
+
+}  // namespace troupe::train
