@@ -9,6 +9,7 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
@@ -25,11 +26,18 @@ StartOptions cluster_for(const train::Config& config) {
 /// Unlike fmt::print it does not throw, so a reader that has gone cannot keep the run from saving.
 void show_progress(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
-void print_plan(const train::MemoryEstimate& estimate) {
-  constexpr double gib = 1 << 30U;
-  fmt::print("parameters     {}\ntrained        {}\ndevice memory  {:.2f} GiB\nhost memory    {:.2f} GiB\n",
-             estimate.parameters, estimate.trained_parameters, estimate.device_bytes / gib,
-             estimate.host_bytes / gib);
+void print_plan(const train::MemoryEstimate& estimate, train::DeviceChoice device) {
+  const auto size = [](double bytes) {
+    constexpr double mib = 1 << 20U;
+    return bytes < 1024 * mib ? fmt::format("{:.1f} MiB", bytes / mib)
+                              : fmt::format("{:.1f} GiB", bytes / 1024 / mib);
+  };
+  fmt::print("parameters   {}\ntrained      {}\n", estimate.parameters, estimate.trained_parameters);
+  if (device == train::DeviceChoice::Cpu) {
+    fmt::print("memory       {}\n", size(estimate.device_bytes + estimate.host_bytes));
+  } else {
+    fmt::print("GPU memory   {}\nhost memory  {}\n", size(estimate.device_bytes), size(estimate.host_bytes));
+  }
 }
 
 }  // namespace
@@ -57,7 +65,7 @@ int run_train(Arguments arguments) {
 
   const train::Config config = train::read_config(file, overrides);
   if (plan) {
-    print_plan(train::estimate_memory(config, options));
+    print_plan(train::estimate_memory(config, options), config.run.device);
     return 0;
   }
   ProgressBar bar{config.run.steps, terminal_columns()};
@@ -70,12 +78,14 @@ int run_train(Arguments arguments) {
         bar.update({static_cast<std::uint64_t>(metrics.at("step")), metrics.at("loss"),
                     metrics.at("tokens_per_s"), std::chrono::duration<double>{metrics.at("step_s")}}));
     if (metrics.contains("validation_loss")) {
-      options.on_notice(fmt::format("Validation loss {:.4f}", metrics.at("validation_loss")));
+      options.on_notice(fmt::format("Validation loss {:.4f} after step {:.0f}", metrics.at("validation_loss"),
+                                    metrics.at("step")));
     }
   };
-  options.stop_requested = [&, told = false]() mutable {
+  std::atomic<bool> told = false;
+  options.stop_requested = [&] {
     if (!stop_signalled()) return false;
-    if (!std::exchange(told, true)) options.on_notice("Saving after this step, then stopping");
+    if (!told.exchange(true)) options.on_notice("Saving after this step, then stopping");
     return true;
   };
   Runtime runtime = start(training_code(), cluster_for(config));

@@ -147,8 +147,34 @@ TEST_CASE_METHOD(FineTuningJob,
   REQUIRE(std::ranges::min_element(losses, {}, [](const auto& entry) { return entry.second; })->first == 2);
   CHECK(verify_checkpoint(folder / "out/checkpoints/step-2").step == 2);
   CHECK(std::distance(std::filesystem::directory_iterator{folder / "out/checkpoints"}, {}) == 2);
-  config.data.train = std::exchange(config.data.validation, {});
-  CHECK(loss_of("out/model") == Approx(losses.at(2)).epsilon(1e-5));
+  DataConfig held_out = config.data;
+  held_out.train = std::exchange(held_out.validation, {});
+  CHECK(evaluate(runtime, folder / "out/model", {held_out}).loss == Approx(losses.at(2)).epsilon(1e-5));
+
+  config.run.steps = 11;
+  std::string outcome = "The model is that of step 9";
+  SECTION("other validation data starts the search anew") {
+    config.data.validation = {folder.write("other.bin", bytes_in(folder / "tokens.bin").substr(0, 600))};
+  }
+  SECTION("so does the loss of the best checkpoint") { remove_all(folder / "out/checkpoints/step-2"); }
+  SECTION("without the setting, the best checkpoint still stays") {
+    config.run.keep_best = false;
+    outcome = "step-2, is kept";
+  }
+  train("out", true);
+  CHECK_THAT(notices, Contains(outcome));
+  CHECK(exists(folder / "out/checkpoints" / (config.run.keep_best ? "step-9" : "step-2")));
+}
+
+TEST_CASE_METHOD(FineTuningJob, "a resumed adapter must have its rank and its targets") {
+  start_from(testing::tiny_llama());
+  config.lora = {.rank = 2, .targets = {"gate_proj"}};
+  train("out");
+  config.run.steps = 11;
+  config.lora = {.rank = 2, .targets = {"up_proj"}};  // Its tensors have the same names and shapes.
+  CHECK_THROWS_WITH(train("out", true), Contains("lora.targets") && Contains("gate_proj"));
+  config.lora = {.rank = 3, .targets = {"gate_proj"}};
+  CHECK_THROWS_WITH(train("out", true), Contains("lora.rank is 3"));
 }
 
 TEST_CASE_METHOD(FineTuningJob, "a model exported in bf16 is half the size, and nearly the same") {

@@ -23,9 +23,7 @@ constexpr std::string_view b_suffix = ".lora_B.weight";
 
 std::string adapter_text(const std::filesystem::path& folder) {
   if (!is_directory(folder)) throw NotFound{"there is no adapter folder " + folder.string()};
-  if (!exists(folder / adapter_config_file))
-    throw NotFound{
-        fmt::format("{} has no {}, so it is not a PEFT adapter", folder.string(), adapter_config_file)};
+  if (!exists(folder / adapter_config_file)) refuse_as_no_adapter(folder);
   return datasets::read_text(folder / adapter_config_file, most_adapter_config_bytes);
 }
 
@@ -134,6 +132,15 @@ std::string adapter_config_of(const AdapterSpec& adapter, const ModelShape& shap
   return config.dump(2) + "\n";
 }
 
+void refuse_as_no_adapter(const std::filesystem::path& folder) {
+  std::string hint;
+  if (exists(folder / "model" / adapter_config_file))
+    hint = "; did you mean " + (folder / "model").string() + "?";
+  if (exists(folder / "manifest.json")) hint = "; `troupe checkpoint export` makes one from a checkpoint";
+  throw NotFound{
+      fmt::format("{} has no {}, so it is not a PEFT adapter{}", folder.string(), adapter_config_file, hint)};
+}
+
 std::string base_model_of(const std::filesystem::path& folder) {
   return parse_adapter(adapter_text(folder), folder / adapter_config_file).base_model;
 }
@@ -189,7 +196,8 @@ ParameterSource open_adapter_weights(const std::filesystem::path& folder, const 
   const auto file = adapter_file(folder);
   StoredTensors tensors;
   for (const auto& [name, entry] : file->entries()) tensors[name] = {file, name};
-  return source_of(std::move(tensors), trained_part(model_layout(spec)), folder, adapter_config_file);
+  return source_of(std::move(tensors), trained_part(model_layout(spec)), folder,
+                   "this base model, with that adapter_config.json,");
 }
 
 ParameterSource merged_weights(ParameterSource base, const std::filesystem::path& folder,

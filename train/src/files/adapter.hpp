@@ -17,6 +17,9 @@ inline constexpr const char* adapter_weights_file = "adapter_model.safetensors";
 [[nodiscard]] AdapterSpec parse_adapter(const std::string& text, const std::string& file);
 [[nodiscard]] std::string adapter_config_of(const AdapterSpec& adapter, const ModelShape& shape);
 
+/// Throws NotFound for a folder without an adapter_config.json, with a hint at where a run has one.
+[[noreturn]] void refuse_as_no_adapter(const std::filesystem::path& folder);
+
 /// What a folder's adapter_config.json names as the base model. Empty if it names none.
 [[nodiscard]] std::string base_model_of(const std::filesystem::path& folder);
 /// The adapter in a folder, for a model of `shape`. Its targets are those that its weights have.

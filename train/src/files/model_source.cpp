@@ -18,7 +18,7 @@ ModelSource ModelSource::locate(const std::string& name, HubOptions hub, const s
   const std::filesystem::path found = absolute(find_model(name, hub));
   if (!exists(found / adapter_config_file)) {
     if (base.empty()) return {found};
-    throw NotFound{fmt::format("{} has no {}, so it is not a PEFT adapter", name, adapter_config_file)};
+    refuse_as_no_adapter(name);
   }
   const bool holds_base =
       exists(found / "model.safetensors") || exists(found / "model.safetensors.index.json");
@@ -26,8 +26,9 @@ ModelSource ModelSource::locate(const std::string& name, HubOptions hub, const s
 
   const std::string base_name = base.empty() ? base_model_of(found) : base;
   if (base_name.empty() || (!is_hub_name(base_name) && !std::filesystem::is_directory(base_name))) {
-    throw NotFound{fmt::format("{} is an adapter, and there is no folder \"{}\" for its base model{}", name,
-                               base_name, base.empty() ? "; `troupe merge` takes another with --base" : "")};
+    throw NotFound{fmt::format(
+        "{} is an adapter, and there is no folder \"{}\" for its base model{}", name, base_name,
+        base.empty() ? "; name its new place as base_model_name_or_path in adapter_config.json" : "")};
   }
   const std::filesystem::path base_folder = absolute(find_model(base_name, hub));
   if (exists(base_folder / adapter_config_file)) {
@@ -50,8 +51,7 @@ ParameterSource ModelSource::weights() const {
 void merge_adapter(const std::string& adapter, const std::filesystem::path& destination,
                    const MergeOptions& options) {
   const ModelSource source = ModelSource::locate(adapter, options.hub, options.base);
-  if (source.adapter.empty())
-    throw NotFound{fmt::format("{} has no {}, so it is not a PEFT adapter", adapter, adapter_config_file)};
+  if (source.adapter.empty()) refuse_as_no_adapter(adapter);
   save_model(destination, source.files(), source.weights(), options.precision);
 }
 

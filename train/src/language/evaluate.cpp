@@ -14,6 +14,8 @@
 namespace troupe::train {
 namespace {
 
+constexpr std::string_view data_key = "data.train: ";
+
 using Notify = std::function<void(const std::string&)>;
 
 /// The files are the command's arguments, so a message about one names no config key.
@@ -22,10 +24,9 @@ auto without_key(const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    constexpr std::string_view key = "data.train: ";
     const std::string_view message = error.what();
-    if (!message.starts_with(key)) throw;
-    Error{error.code(), std::string{message.substr(key.size())}}.raise();
+    if (!message.starts_with(data_key)) throw;
+    Error{error.code(), std::string{message.substr(data_key.size())}}.raise();
   }
 }
 
@@ -55,7 +56,10 @@ RankCorpus read_for_evaluation(const Context& context, DataConfig data, ModelFil
 
 Evaluation evaluate(const Context& context, const std::string& model, const EvaluationOptions& options) {
   require_added(context);
-  const Notify notify = options.on_notice ? options.on_notice : [](const std::string& /*sentence*/) {};
+  const Notify notify = [&](const std::string& sentence) {
+    if (options.on_notice)
+      options.on_notice(sentence.substr(sentence.starts_with(data_key) ? data_key.size() : 0));
+  };
   if (!options.data.validation.empty())
     throw InvalidArgument{"data.validation has no meaning in an evaluation"};
   const RunConfig run{.steps = 1,

@@ -11,7 +11,7 @@
 #include "trainer/run_notices.hpp"
 #include "trainer/trainer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <cstdlib>
 
@@ -20,15 +20,30 @@ namespace {
 
 constexpr const char* base_model_note = "base_model";
 
+void require_same_adapter(const ModelFiles& now, const ModelFiles& saved, const std::string& path) {
+  if (now.adapter.has_value() != saved.adapter.has_value()) {
+    throw InvalidArgument{fmt::format("{} was trained {} LoRA, and this config is {} it", path,
+                                      saved.adapter ? "with" : "without",
+                                      saved.adapter ? "without" : "with")};
+  }
+  if (!now.adapter || !saved.adapter) return;
+  const AdapterSpec& wanted = *now.adapter;
+  const AdapterSpec& trained = *saved.adapter;
+  const auto refuse = [&](std::string_view key, const auto& given, const auto& before) {
+    throw InvalidArgument{fmt::format("lora.{} is {}, but {} was trained with {}", key, given, path, before)};
+  };
+  if (wanted.rank != trained.rank) refuse("rank", wanted.rank, trained.rank);
+  if (wanted.scale() != trained.scale()) refuse("alpha", wanted.alpha, trained.alpha);
+  for (const std::string& module : adaptable_modules(now.shape)) {
+    if (wanted.adapts(module) != trained.adapts(module)) refuse("targets", wanted.targets, trained.targets);
+  }
+}
+
 /// For what the tensors' shapes do not show.
 void require_same_model(const ModelFiles& now, const ModelFiles& saved, const std::string& path) {
   if (now.shape.heads != saved.shape.heads) {
     throw InvalidArgument{fmt::format("model.heads is {}, but {} was trained with {}", now.shape.heads, path,
                                       saved.shape.heads)};
-  }
-  if (now.adapter && saved.adapter && now.adapter->scale() != saved.adapter->scale()) {
-    throw InvalidArgument{fmt::format("lora.alpha is {}, but {} was trained with {}", now.adapter->alpha,
-                                      path, saved.adapter->alpha)};
   }
   if (now.shape == saved.shape) return;
   throw InvalidArgument{fmt::format(
@@ -59,11 +74,7 @@ class LanguageModelling final : public Algorithm {
     if (config_.lora) base_fingerprint_ = model_.base_fingerprint();
     if (!saved) return;
     const ModelFiles before = ModelFiles::parse(saved->model_texts, path);
-    if (before.adapter.has_value() != config_.lora.has_value()) {
-      throw InvalidArgument{fmt::format("{} was trained {} LoRA, and this config is {} it", path,
-                                        before.adapter ? "with" : "without",
-                                        before.adapter ? "without" : "with")};
-    }
+    require_same_adapter(model_.files, before, path);
     CheckpointReader{path}.require_layout(trained_part(model_.files.layout()));
     require_same_model(ModelFiles::parse(model_.files.texts, model_.source.folder), before, path);
     if (config_.lora && saved->notes.contains(base_model_note) &&
@@ -107,6 +118,11 @@ class LanguageModelling final : public Algorithm {
     return {{"validation_loss", validate_on_corpus(*group_).at("loss")}};
   }
 
+  [[nodiscard]] Criterion criterion() const override {
+    return {.data =
+                fmt::format("{} tokens, in sequences of {}", data_.validation.tokens(), data_.order.length)};
+  }
+
   void describe(RunRecord& record) const override {
     record.data = {record.data.sequences_taken, data_.train.tokens(), data_.order.length, data_.order.shuffle,
                    data_.order.seed};
@@ -130,12 +146,12 @@ class LanguageModelling final : public Algorithm {
 
   /// A position in the data means nothing under another order.
   void require_same_order(const DataPosition& saved) const {
-    const auto require_same = [](std::string_view what, auto now, auto before) {
+    const auto require_same = [&](std::string_view what, auto now, auto before) {
       if (now == before) return;
       throw InvalidArgument{
           fmt::format("cannot resume: {} is {}, but was {}. To go on from these weights with other data, "
-                      "export the checkpoint and use it as model.from",
-                      what, now, before)};
+                      "export the checkpoint and use it as {}",
+                      what, now, before, config_.lora ? "lora.from" : "model.from")};
     };
     require_same("the number of tokens in data.train", data_.train.tokens(), saved.tokens);
     require_same("data.sequence_length", data_.order.length, saved.sequence_length);

@@ -76,7 +76,13 @@ StartingModel StartingModel::find(const Config& config, const RunOptions& option
   if (model.files.scores)
     throw InvalidArgument{
         "model.from is a reward model or classifier, which scores text and predicts no tokens"};
-  if (config.lora) add_lora(model, config, *config.lora, options);
+  if (config.lora) {
+    add_lora(model, config, *config.lora, options);
+  } else if (!model.source.adapter.empty()) {
+    tell(options,
+         "model.from is an adapter, so it is merged into its base model, and every weight is trained. "
+         "To train only the adapter, give it as lora.from");
+  }
   return model;
 }
 

@@ -42,6 +42,9 @@ class PhaseAlgorithm : public Algorithm {
   }
   [[nodiscard]] std::string describe_data() const override;
   void start(std::span<const ModelGroup> groups, const RunRecord& done) override;
+  [[nodiscard]] Criterion criterion() const override {
+    return {.data = std::to_string(inputs_.held_out.size()) + " rows"};
+  }
   void describe(RunRecord& record) const override;
 
  protected:

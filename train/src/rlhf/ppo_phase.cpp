@@ -81,7 +81,14 @@ class Ppo final : public PhaseAlgorithm {
         settings_{task.inputs.config.of(Phase::Ppo)},
         ppo_{task.inputs.config.ppo} {}
 
-  [[nodiscard]] Criterion criterion() const override { return {"validation_reward", true}; }
+  [[nodiscard]] Criterion criterion() const override {
+    return {"validation_reward", true, PhaseAlgorithm::criterion().data};
+  }
+
+  void keep_validation() override {
+    if (!samples_.empty())
+      write_atomically(folder_of(task_.inputs.config, Phase::Ppo) / "samples.jsonl", samples_);
+  }
 
   void start(std::span<const ModelGroup> groups, const RunRecord& done) override {
     PhaseAlgorithm::start(groups, done);
@@ -133,7 +140,7 @@ class Ppo final : public PhaseAlgorithm {
     const Rollout before = sample(reference(), prompts, past_training);
     Rollout after = sample(policy(), prompts, past_training);
     compare_with_reference(after);
-    write_samples(before, after);
+    samples_ = sample_lines(before, after);
     return {{"validation_reward_before", mean_of_sums(before.scores)},
             {"validation_reward", mean_of_sums(after.scores)},
             {"validation_kl", after.divergence()}};
@@ -187,7 +194,7 @@ class Ppo final : public PhaseAlgorithm {
     return text;
   }
 
-  void write_samples(const Rollout& before, const Rollout& after) const {
+  [[nodiscard]] std::string sample_lines(const Rollout& before, const Rollout& after) const {
     std::string lines;
     for (std::size_t index = 0; index < after.sequences.size(); ++index) {
       const nlohmann::ordered_json line{
@@ -196,13 +203,14 @@ class Ppo final : public PhaseAlgorithm {
           {"reward_after", after.scores[index][0]},       {"version", samples_version}};
       lines += line.dump() + "\n";
     }
-    write_atomically(folder_of(task_.inputs.config, Phase::Ppo) / "samples.jsonl", lines);
+    return lines;
   }
 
   const PpoTask& task_;
   const PhaseConfig& settings_;
   const PpoConfig& ppo_;
   std::uint64_t updates_ = 0;  ///< Of each optimizer.
+  std::string samples_;        ///< Of the last validation.
 };
 
 /// Policy, reference, critic and reward model.

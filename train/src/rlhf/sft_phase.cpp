@@ -47,6 +47,7 @@ void fine_tune(const PhaseInputs& inputs) {
   const std::filesystem::path folder = config.run.output;
   const std::string lines = chosen_lines(inputs.rows);
   require_same_rows(lines, folder / "train.jsonl");
+  config.data.columns.clear();  // They named the columns of the user's files.
   config.data.train = write_lines(lines, folder / "train.jsonl");
   config.data.validation = write_lines(chosen_lines(inputs.held_out), folder / "validation.jsonl");
 

@@ -26,6 +26,7 @@ struct Workload {
 struct Criterion {
   std::string metric = "validation_loss";
   bool higher_is_better = false;
+  std::string data;  ///< Describes the validation data. Values from other data are not compared.
 };
 
 /// What a Trainer runs: how to take a step, and how to validate. Its methods are called on the driver, in
@@ -38,7 +39,6 @@ class Algorithm {
   virtual ~Algorithm() = default;
 
   [[nodiscard]] virtual std::size_t count_models() const { return 1; }
-  [[nodiscard]] virtual Criterion criterion() const { return {}; }
 
   /// Before any worker starts. Throws unless the run can start afresh, or go on from `saved`, which is at
   /// `path`.
@@ -54,6 +54,9 @@ class Algorithm {
   [[nodiscard]] virtual Metrics step(const TrainingStep& step) = 0;
   /// Nothing if there is no validation data.
   [[nodiscard]] virtual Metrics validate() = 0;
+  [[nodiscard]] virtual Criterion criterion() const = 0;
+  /// Says that the weights that were just validated will be the run's result, unless later ones replace them.
+  virtual void keep_validation() {}
   /// Adds what a resumed run needs, or must have in common with this one.
   virtual void describe(RunRecord& record) const = 0;
 };

@@ -5,12 +5,14 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <thread>
 
 namespace troupe::train {
 namespace {
 
 constexpr const char* best_step_note = "best_step";
 constexpr const char* best_value_note = "best_value";
+constexpr const char* best_data_note = "best_data";
 
 template <class Number>
 std::optional<Number> number_noted(const RunRecord& record, const std::string& name) {
@@ -31,6 +33,10 @@ std::optional<std::uint64_t> best_step_of(const RunRecord& record) {
   return number_noted<std::uint64_t>(record, best_step_note);
 }
 
+bool has_comparable_best(const RunRecord& record, const Criterion& criterion) {
+  return record.notes.contains(best_data_note) && record.notes.at(best_data_note) == criterion.data;
+}
+
 bool note_if_best(RunRecord& record, const Criterion& criterion, const Metrics& metrics) {
   if (!metrics.contains(criterion.metric)) return false;
   const double value = metrics.at(criterion.metric);
@@ -38,12 +44,14 @@ bool note_if_best(RunRecord& record, const Criterion& criterion, const Metrics& 
   if (best && (criterion.higher_is_better ? value <= *best : value >= *best)) return false;
   record.notes[best_step_note] = std::to_string(record.step);
   record.notes[best_value_note] = fmt::format("{}", value);
+  record.notes[best_data_note] = criterion.data;
   return true;
 }
 
 void forget_best(RunRecord& record) {
   record.notes.erase(best_step_note);
   record.notes.erase(best_value_note);
+  record.notes.erase(best_data_note);
 }
 
 CheckpointKeeper::CheckpointKeeper(std::span<const ModelGroup> groups, const RunConfig& run, RunRecord newest)
@@ -53,16 +61,24 @@ CheckpointKeeper::CheckpointKeeper(std::span<const ModelGroup> groups, const Run
   }
 }
 
-void CheckpointKeeper::save(const RunRecord& record, bool behind) {
+void CheckpointKeeper::save(const RunRecord& record, std::optional<std::chrono::duration<double>> patience) {
   finish();
   for (const ModelGroup* group : trained_) {
     const Checkpoints checkpoints{group->plan().checkpoints};
     checkpoints.require_own();
-    group->begin_save(record.step, behind);
+    group->begin_save(record.step, patience.has_value());
   }
   pending_ = record;
   unfinished_models_ = trained_.size();
-  if (!behind) finish();
+  if (!patience) {
+    finish();
+    return;
+  }
+  const auto deadline = std::chrono::steady_clock::now() + *patience;
+  while (pending_ && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(*patience / 20);
+    complete(false);
+  }
 }
 
 void CheckpointKeeper::finish() { complete(true); }

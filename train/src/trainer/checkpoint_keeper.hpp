@@ -2,10 +2,14 @@
 
 #include "trainer/algorithm.hpp"
 
+#include <chrono>
+
 namespace troupe::train {
 
 /// The step of the best checkpoint up to this one, if its run kept one.
 [[nodiscard]] std::optional<std::uint64_t> best_step_of(const RunRecord& record);
+/// Whether it has one that was measured on the criterion's data.
+[[nodiscard]] bool has_comparable_best(const RunRecord& record, const Criterion& criterion);
 /// Makes this record's step the best, if it is better than those before. Says whether it is.
 bool note_if_best(RunRecord& record, const Criterion& criterion, const Metrics& metrics);
 void forget_best(RunRecord& record);
@@ -24,8 +28,9 @@ class CheckpointKeeper {
   /// Of the newest complete checkpoint.
   [[nodiscard]] std::uint64_t saved_step() const { return newest_.step; }
 
-  /// Completes the last save first. With `behind`, this one goes on during later steps.
-  void save(const RunRecord& record, bool behind);
+  /// Completes the last save first. With a `patience`, this one goes on during later steps if it takes
+  /// longer.
+  void save(const RunRecord& record, std::optional<std::chrono::duration<double>> patience);
   /// Waits for a save that is under way.
   void finish();
   /// Says that the newest checkpoint has sound weights. It also completes a save that is ready.

@@ -44,7 +44,13 @@ EngineOptions ModelPlan::engine_options(std::size_t data_rank) const {
 MemoryNeed ModelPlan::memory_per_rank() const {
   const std::vector<std::size_t> shares = batch_shares(run);
   const auto busiest = static_cast<std::size_t>(std::ranges::max_element(shares) - shares.begin());
-  return Engine::memory_per_rank(engine_options(busiest), {data_ranks()}, {run.tensor_parallel});
+  MemoryNeed need = Engine::memory_per_rank(engine_options(busiest), {data_ranks()}, {run.tensor_parallel});
+  if (is_trained() && run.tensor_parallel > 1) {
+    // A rank gathers its shard of a checkpoint before it writes it: the weights and both moments.
+    const std::size_t bytes = 3 * sizeof(float) * count_parameters(trained_part(model_layout(spec())));
+    need.host += static_cast<double>(bytes) / static_cast<double>(run.workers);
+  }
+  return need;
 }
 
 }  // namespace troupe::train

@@ -80,7 +80,9 @@ std::optional<RunRecord> Trainer::last_saved() const {
   const std::optional<std::uint64_t> step = checkpoints.newest();
   if (!step) return std::nullopt;
   RunRecord record = checkpoints.record_of(*step);
-  if (!run_.keep_best) forget_best(record);
+  // Only the newest checkpoint's best is kept, and the user may have removed that newest one.
+  if (const auto best = best_step_of(record); best && !exists(checkpoints.path_of(*best)))
+    forget_best(record);
   return record;
 }
 
@@ -143,6 +145,11 @@ void Trainer::attempt(Algorithm& algorithm, Gang& first, const GangOptions& opti
   } else {
     for (const std::string& sentence : opening_notices(work.models, algorithm.describe_data(), first))
       notify(sentence);
+    if (optimizer_.warmup_steps > run_.steps) {
+      notify(
+          fmt::format("optimizer.warmup_steps is {}, so the run of {} steps never reaches its learning rate",
+                      optimizer_.warmup_steps, run_.steps));
+    }
   }
   rewind(work.models);
 
@@ -152,6 +159,14 @@ void Trainer::attempt(Algorithm& algorithm, Gang& first, const GangOptions& opti
   for (const ModelPlan& model : work.models)
     groups.emplace_back(groups.empty() ? first : others.emplace_back(context_, options), model, done_.step);
   algorithm.start(groups, done_);
+  if (run_.keep_best && done_.step != 0 && !has_comparable_best(done_, algorithm.criterion())) {
+    notify(fmt::format(
+        "run.keep_best starts from step {}, since no earlier checkpoint is known to be the best on this "
+        "validation data",
+        done_.step));
+    forget_best(done_);
+    if (note_if_best(done_, algorithm.criterion(), algorithm.validate())) algorithm.keep_validation();
+  }
   if (options_.on_start) options_.on_start(run_.steps);
   take_steps(algorithm, groups);
 }
@@ -179,11 +194,13 @@ void Trainer::take_steps(Algorithm& algorithm, std::span<const ModelGroup> group
     Metrics metrics = take_step(algorithm);
     require_finite(metrics, keeper);
     keeper.note_sound();
+    bool best = false;
     if (is_due(run_.validate_every)) {
       metrics.merge(algorithm.validate());
       require_finite(metrics, keeper);
+      best = run_.keep_best && note_if_best(done_, algorithm.criterion(), metrics);
+      if (best || !run_.keep_best) algorithm.keep_validation();
     }
-    const bool best = run_.keep_best && note_if_best(done_, algorithm.criterion(), metrics);
     metrics_file.write(metrics_line(metrics));
     scalars.write(done_.step, metrics);
     if (options_.on_step) options_.on_step(metrics);
@@ -192,7 +209,9 @@ void Trainer::take_steps(Algorithm& algorithm, std::span<const ModelGroup> group
     if (!stopping && !best && !is_due(run_.checkpoint_every)) continue;
     metrics_file.sync();  // A resumed run must find every line up to its checkpoint.
     algorithm.describe(done_);
-    keeper.save(done_, !stopping && done_.step < run_.steps);
+    // A save that is left behind counts only after a later step, so a quick one is worth waiting for.
+    const std::chrono::duration<double> patience{metrics.at("step_s") / 20};
+    keeper.save(done_, stopping || done_.step == run_.steps ? std::nullopt : std::optional{patience});
   }
   if (done_.step == run_.steps) {
     keeper.note_sound();
@@ -237,8 +256,15 @@ void Trainer::require_finite(const Metrics& metrics, CheckpointKeeper& keeper) c
 }
 
 void Trainer::export_model() const {
-  const std::optional<std::uint64_t> best = best_step_of(done_);
-  if (best) notify(fmt::format("The model is that of step {}, which did best in validation", *best));
+  std::optional<std::uint64_t> best = best_step_of(done_);
+  if (best && run_.keep_best) {
+    notify(fmt::format("The model is that of step {}, which did best in validation", *best));
+  } else if (best) {
+    notify(fmt::format(
+        "The model is that of the last step, since run.keep_best is off. The earlier best, {}, is kept",
+        folder_.checkpoints().path_of(*best).string()));
+    best.reset();
+  }
   folder_.replace_model([&](const std::filesystem::path& fresh) {
     export_checkpoint(folder_.checkpoints().path_of(best.value_or(done_.step)), fresh, run_.export_precision);
   });
