@@ -127,6 +127,23 @@ TEST_CASE_METHOD(RunningProject, "what is missing or bad is named before any ste
   CHECK(!exists(folder / "out"));
 }
 
+TEST_CASE_METHOD(RunningProject,
+                 "renamed columns, packing, offload and tensor parallelism change only rounding",
+                 "[rlhf][RLHF-1]") {
+  const auto losses_with = [&](const std::vector<std::string>& overrides) {
+    std::vector<double> losses;
+    run(runtime, config(overrides),
+        {.on_step = [&](Phase /*phase*/, const Metrics& metrics) { losses.push_back(metrics.at("loss")); }});
+    remove_all(folder / "out");
+    return losses;
+  };
+  const std::vector<double> plain = losses_with({});
+  folder.write("rows.csv", "question" + rows.substr(rows.find(',')));
+  CHECK_THAT(losses_with({R"(data.columns={prompt = "question"})", "data.packing=true", "run.micro_batch=1",
+                          "run.offload=true", "run.tensor_parallel=2"}),
+             Catch::Approx(plain).margin(5e-3));
+}
+
 TEST_CASE_METHOD(RunningProject, "a step that keeps one checkpoint has a spare while the newest is untried",
                  "[rlhf]") {
   const auto steps_saved = [&](const std::string& model) {

@@ -67,8 +67,9 @@ TEST_CASE("with nothing to suggest, the choices are listed") {
 }
 
 TEST_CASE("a suggestion fits the keys that the config has") {
-  CHECK_THAT(advice_on_key("run.warmup_ratio", {"optimizer.warmup_steps"}),
-             Catch::StartsWith("did you mean optimizer.warmup_steps? It is a number of steps"));
+  CHECK_THAT(advice_on_key("lora.dropout", {"lora.rank"}), Catch::Contains("without dropout"));
+  CHECK_THAT(advice_on_key("data.columns.prompt", {"data.columns", "data.system_prompt"}),
+             Catch::StartsWith("did you mean data.columns? It is a whole table, as in {prompt"));
   CHECK_THAT(advice_on_key("sft.gradient_accumulation_steps",
                            {"run.batch", "run.micro_batch", "sft.batch", "sft.micro_batch"}),
              Catch::Contains("sft.batch") && Catch::Contains("sft.micro_batch") && !Catch::Contains("run."));
