@@ -2,8 +2,8 @@
 
     train_parity.py TROUPE [--only layouts|lora|packing|rotary|files]
 
-Run it with a Python that has torch, transformers and peft. Every model is made and saved by transformers, and the
-loss and gradient norm of each of 10 steps are compared.
+Run it with a Python that has torch, transformers and peft. Every model is made and saved by transformers.
+The loss and gradient norm of each of 10 steps are compared.
 """
 
 import argparse

@@ -12,12 +12,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-import datasets
 import peft
 import trl
 
+import datasets
 
-class TimedTrainer(trl.SFTTrainer):  # type: ignore[misc]
+
+class TimedTrainer(trl.SFTTrainer):
     """Notes when each backward pass ends, so the time between two holds one whole step."""
 
     ends: list[float]
@@ -41,12 +42,12 @@ def main() -> None:
     args = parser.parse_args()
     # A packed row holds about a batch of conversations, so a step takes one.
     packing = {"packing": True, "per_device_train_batch_size": 1} if args.packing else {}
+    rows = [json.loads(row) for row in args.rows.read_text().splitlines()]
+    # The linters take the project's folder `datasets` for Hugging Face's package.
     trainer = TimedTrainer(
         args.model,
         trl.SFTConfig(str(args.output), use_cpu=True, bf16=args.bf16, num_train_epochs=1, **packing),
-        train_dataset=datasets.Dataset.from_list(
-            [json.loads(row) for row in args.rows.read_text().splitlines()]
-        ),
+        train_dataset=datasets.Dataset.from_list(rows),  # type: ignore[attr-defined]
         peft_config=peft.LoraConfig(r=args.rank, target_modules="all-linear"),
     )
     trainer.ends, trainer.answer_tokens = [time.perf_counter()], []

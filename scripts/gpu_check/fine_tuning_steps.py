@@ -7,7 +7,7 @@ from functools import partial
 from machine import Machine
 from one_gpu_steps import compare_with_cpu, uneven_conversations
 from rank_steps import sharing_one_gpu
-from training import SMALL_GPT2, SMALL_LLAMA, Training, Workload
+from training import SMALL_GPT2, SMALL_LLAMA, Settings, Training, Workload
 from verdicts import BF16_TOLERANCE, FP32_TOLERANCE, TOLERANCES, Failed, require_close
 
 SHORT_LLAMA = replace(SMALL_LLAMA, model={**SMALL_LLAMA.model, "layers": 1}, batch=3, steps=3)
@@ -20,7 +20,7 @@ def in_both_precisions(machine: Machine, workload: Workload) -> str:
 
 
 def check_families(machine: Machine) -> str:
-    models = {
+    models: dict[str, Settings] = {
         "Mistral with a window": {"architecture": "mistral", "sliding_window": 11},
         "Qwen2": {"architecture": "qwen2"},
         "Qwen3": {"architecture": "qwen3"},

@@ -80,7 +80,8 @@ TEST_CASE("each parameter's gradient matches finite differences") {
   TinyRun run{.model = {.layers = 2, .heads = 2, .width = 6, .context = 5, .vocabulary = 11},
               .sequence_length = 5,
               .batch = 2};
-  const std::string family = GENERATE("gpt2", "llama", "mistral", "qwen2", "qwen3");
+  const std::string_view family =
+      GENERATE(as<std::string_view>{}, "gpt2", "llama", "mistral", "qwen2", "qwen3");
   if (family != "gpt2") {
     run.model.architecture = Architecture::Llama;
     run.model.family = family == "llama" ? "" : family;
@@ -175,8 +176,8 @@ TEST_CASE("shards are aligned and cover each element once", "[FLAT-1][FLAT-2]") 
 }
 
 TEST_CASE("new weights are drawn as GPT-2 draws them") {
-  const Layout layout =
-      model_layout(ModelShape{.layers = 8, .heads = 1, .width = 128, .context = 1, .vocabulary = 1});
+  constexpr ModelShape shape{.layers = 8, .heads = 1, .width = 128, .context = 1, .vocabulary = 1};
+  const Layout layout = model_layout(shape);
   const auto deviation = [](const Parameter& parameter) {
     std::vector<float> values(parameter.size());
     initial_weights(1)(parameter, 0, values);

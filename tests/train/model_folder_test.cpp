@@ -21,7 +21,7 @@ using Catch::Contains;
 using Tokens = std::vector<std::int32_t>;
 
 struct SavedModel {
-  explicit SavedModel(const ModelShape& of = testing::TinyRun{}.model) : shape{of} {
+  explicit SavedModel(ModelShape of = testing::TinyRun{}.model) : shape{std::move(of)} {
     save_model(folder, ModelFiles::describe(shape), testing::tiny_weights());
   }
 

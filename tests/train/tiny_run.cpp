@@ -86,7 +86,7 @@ train::ModelShape tiny_llama() {
           .padding_token = 4};
 }
 
-train::ModelShape tiny_family(const std::string& family) {
+train::ModelShape tiny_family(std::string_view family) {
   train::ModelShape shape = tiny_llama();
   shape.family = family;
   shape.sliding_window = 4;

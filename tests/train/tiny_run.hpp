@@ -40,7 +40,7 @@ struct TinyRun {
 [[nodiscard]] train::ModelShape tiny_llama();
 
 /// tiny_llama() as "mistral", "qwen2" or "qwen3", with a window that is shorter than a sequence.
-[[nodiscard]] train::ModelShape tiny_family(const std::string& family);
+[[nodiscard]] train::ModelShape tiny_family(std::string_view family);
 /// LoRA on some bands of the fused matrices, and on whole ones. It suits every family.
 [[nodiscard]] train::AdapterSpec tiny_adapter();
 

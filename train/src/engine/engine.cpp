@@ -19,7 +19,7 @@ constexpr std::size_t gpu_row_multiple = 64;
 constexpr std::size_t cpu_logit_rows = 512;
 constexpr std::size_t gpu_logit_rows = 4096;
 
-const PassLimits& checked(const PassLimits& limits, const ModelShape& shape) {
+PassLimits checked(const PassLimits& limits, const ModelShape& shape) {
   if (limits.sequences == 0 || limits.length == 0 || limits.length > std::min(shape.context, limits.tokens)) {
     throw InvalidArgument{"an engine needs at least one sequence, of a length from 1 to the model's context"};
   }

@@ -8,7 +8,7 @@
 namespace troupe::train {
 namespace {
 
-std::string default_family(Architecture architecture) {
+std::string_view default_family(Architecture architecture) {
   return architecture == Architecture::Llama ? "llama" : "gpt2";
 }
 
@@ -41,15 +41,18 @@ const Family& family_of(const ModelShape& shape) {
   const Family* family =
       find_family(shape.family.empty() ? default_family(shape.architecture) : shape.family);
   if (family == nullptr)
-    throw InvalidArgument{"the model's `family` is \"" + shape.family + "\"; it must be " + family_names()};
+    throw InvalidArgument{"the model's `family` is \"" + std::string{shape.family} + "\"; it must be " +
+                          family_names()};
   if (family->architecture != shape.architecture)
-    throw InvalidArgument{"the family \"" + shape.family + "\" has another `architecture` than the model"};
+    throw InvalidArgument{"the family \"" + std::string{shape.family} +
+                          "\" has another `architecture` than the model"};
   return *family;
 }
 
 void set_family(ModelShape& shape, const Family& family) {
   shape.architecture = family.architecture;
-  shape.family = family.name == default_family(family.architecture) ? "" : family.name;
+  shape.family =
+      family.name == default_family(family.architecture) ? std::string_view{} : std::string_view{family.name};
 }
 
 ModelShape shape_in(const JsonField& config, const std::string& file) {

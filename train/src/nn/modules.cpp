@@ -18,8 +18,8 @@ std::string parent_of(const std::string& name) {
 std::vector<Parameter::Band> named_bands(const std::string& name, std::vector<Parameter::Band> bands,
                                          const std::string& suffix) {
   const std::string parent = parent_of(name);
-  for (Parameter::Band& band : bands)
-    band.name = (parent.empty() ? band.name : parent + "." + band.name) + suffix;
+  const std::string prefix = parent.empty() ? "" : parent + ".";
+  for (Parameter::Band& band : bands) band.name.insert(0, prefix).append(suffix);
   return bands;
 }
 

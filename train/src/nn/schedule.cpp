@@ -3,6 +3,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <span>
 
@@ -133,16 +134,16 @@ class Scheduler {
     if (output_.type() != compute::DType::F32)
       throw InvalidArgument{"a program that trains needs an F32 output"};
     schedule_.output_gradient = uses_[output_.id()].gradient = new_tensor(output_);
-    for (auto segment = segments_.rbegin(); segment != segments_.rend(); ++segment) {
-      Stage stage{segment->layer};
-      const std::span<const Node> nodes = nodes_of(*segment);
+    for (const auto& segment : std::views::reverse(segments_)) {
+      Stage stage{segment.layer};
+      const std::span<const Node> nodes = nodes_of(segment);
       if (recompute) add_recomputation(nodes, stage);
-      for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) add_backward(*node, stage);
+      for (const Node& node : std::views::reverse(nodes)) add_backward(node, stage);
       if (!stage.steps.empty()) schedule_.backward.push_back(std::move(stage));
     }
     std::set<std::size_t> finished;
-    for (auto stage = schedule_.backward.rbegin(); stage != schedule_.backward.rend(); ++stage) {
-      stage->finishes_gradients = stage->layer && finished.insert(*stage->layer).second;
+    for (Stage& stage : std::views::reverse(schedule_.backward)) {
+      stage.finishes_gradients = stage.layer && finished.insert(*stage.layer).second;
     }
   }
 
@@ -155,14 +156,14 @@ class Scheduler {
       }
     };
     std::vector<const Node*> again;
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      if (node->outputs.front().needs_gradient()) want(node->saved);
-      if (std::ranges::none_of(node->outputs, [&](Value output) { return wanted.contains(output.id()); }))
+    for (const Node& node : std::views::reverse(nodes)) {
+      if (node.outputs.front().needs_gradient()) want(node.saved);
+      if (std::ranges::none_of(node.outputs, [&](Value output) { return wanted.contains(output.id()); }))
         continue;
-      want(node->inputs);
-      again.push_back(&*node);
+      want(node.inputs);
+      again.push_back(&node);
     }
-    for (auto node = again.rbegin(); node != again.rend(); ++node) add_forward(**node, stage);
+    for (const Node* node : std::views::reverse(again)) add_forward(*node, stage);
   }
 
   void add_backward(const Node& node, Stage& stage) {

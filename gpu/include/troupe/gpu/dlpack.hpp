@@ -79,7 +79,7 @@ template <class T>
 [[nodiscard]] inline DLManagedTensor* to_dlpack(const compute::Tensor& matrix, DLDevice place = {kDLCPU, 0}) {
   struct Exported {
     std::array<std::int64_t, 2> shape;
-    DLManagedTensor managed{};
+    DLManagedTensor managed{.dl_tensor = {.device = {kDLCPU, 0}}};
   };
   if (!matrix.present()) throw InvalidArgument{"to_dlpack was given an absent tensor"};
   constexpr std::array types{detail::dlpack_type<float>(), detail::dlpack_type<compute::BFloat16>(),

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 /// A training run's settings. Each field is the key of the same name in docs/training.md.
@@ -54,8 +55,9 @@ struct ModelShape {
   bool tied_head = true;       ///< Whether the token table also turns hidden states into logits.
   RotaryShape rotary;
   std::optional<std::size_t>
-      padding_token;   ///< Its row of the token table learns nothing from being an input.
-  std::string family;  ///< Such as "qwen2", with `Architecture::Llama`. Empty for GPT-2 and Llama themselves.
+      padding_token;  ///< Its row of the token table learns nothing from being an input.
+  /// A string literal such as "qwen2", with `Architecture::Llama`. Empty for GPT-2 and Llama themselves.
+  std::string_view family;
   bool attention_bias = false;     ///< Llama and Qwen3.
   bool mlp_bias = false;           ///< Llama.
   std::size_t sliding_window = 0;  ///< Mistral and Qwen: the most tokens that one attends to; 0 for all.
