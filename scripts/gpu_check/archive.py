@@ -62,8 +62,8 @@ def pack(build: Path, archive: Path) -> None:
         tools = [file.relative_to(build) for pattern in TOOL_PATTERNS for file in build.glob(pattern)]
         for binary in [*map(Path, BINARIES), *tools]:
             copy(build / binary, packed_build / binary)
-            # Troupe's own programs keep the names that the report of a crash shows.
-            unwanted = "--strip-unneeded" if binary.parts[0] in ("tests", "examples") else "--strip-debug"
+            # A crash's report and the emulator's trace show symbols. The test programs need none.
+            unwanted = "--strip-unneeded" if binary.name.endswith("-test") else "--strip-debug"
             subprocess.run(["strip", unwanted, packed_build / binary], check=True)
         for name in [*BINARIES, "tests/stand-ins/libemulated_cuda.so"]:
             for library, path in libraries_of(build / name).items():

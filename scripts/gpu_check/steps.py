@@ -64,7 +64,9 @@ def choose_steps(names: Sequence[str]) -> list[Step]:
 def run_step(machine: Machine, step: Step) -> tuple[str, str]:
     """Returns the verdict and what the step found."""
     machine.log(f"== {step.name}")
-    machine.deadline = time.monotonic() + step.seconds
+    machine.deadline = time.monotonic() + step.seconds * (
+        2 if machine.rehearsal else 1
+    )  # The emulator is slow.
     machine.warnings.clear()
     machine.scratch.mkdir(exist_ok=True)
     try:
