@@ -18,7 +18,10 @@ troupe_library(compute
   src/cpu/gemm.cpp
   src/cpu/gemm_kernel.cpp
   src/cpu/onednn_gemm.cpp
+  src/cpu/packed_linear.cpp
+  src/cpu/page_math.cpp
   src/cpu/shared_memory.cpp
+  src/cpu/thread_pool.cpp
   src/cpu/vector_math.cpp
   src/network/mesh.cpp
   src/network/network.cpp
@@ -31,4 +34,6 @@ target_link_libraries(troupe_compute
   PUBLIC Troupe::compute_interface
   PRIVATE hwy::hwy OpenMP::OpenMP_CXX "${DNNL_LIBRARY}" "${GLOO_LIBRARY}")
 # Highway compiles these files several times by including them.
-set_source_files_properties(src/cpu/gemm_kernel.cpp src/cpu/vector_math.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(
+  src/cpu/gemm_kernel.cpp src/cpu/packed_linear.cpp src/cpu/page_math.cpp src/cpu/vector_math.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,4 +1,5 @@
 #include <troupe/compute/cpu_device.hpp>
+#include <troupe/compute/ops/pack_matrix.hpp>
 #include <troupe/runtime/error.hpp>
 
 #include "compute/kernel_checks.hpp"
@@ -32,13 +33,46 @@ TEST_CASE("multiplications of several blocks in each direction match their twins
     testing::try_matmul(trial, 1601, 3, 19);
     testing::try_matmul(trial, 7, 301, 421);
     testing::try_linear(trial, 101, 290, 23);
+    testing::try_packed_matrix(trial, 203, 70, 160);
   });
+}
+
+TEST_CASE("attention over many pages, and sampling from many tokens, match their twins") {
+  const auto device = make_cpu_device(2);
+  testing::compare_with_twin(*device, GENERATE(DType::F32, DType::BF16), [](testing::Trial& trial) {
+    testing::try_paged_attention(trial, {8, 2, 83}, {70, 3, 16}, 0);
+    testing::try_paged_attention(trial, {7, 1, 64}, {81}, 40);
+    testing::try_sample(trial, 30, 3001);
+  });
+}
+
+TEST_CASE("a row times a packed matrix has the same bits in a batch of any size", "[PACK-1]") {
+  const auto device = make_cpu_device(2);
+  testing::Trial trial{*device, GENERATE(DType::F32, DType::BF16), 0};
+  const Tensor weight = trial.opaque(96, 50);
+  device->run(PackMatrix{trial.working(96, 50), weight});
+  const Tensor input = trial.working(110, 50);
+  const auto first_row_among = [&](std::size_t rows) {
+    const Tensor output = trial.working(rows, 96);
+    device->run(Linear{
+        .input = input.slice_rows(0, rows), .weight = weight, .output = output, .packed_weight = true});
+    return trial.download(output.slice_rows(0, 1));
+  };
+  for (const std::size_t rows : {2, 5, 12, 13, 110}) CHECK(first_row_among(rows) == first_row_among(1));
+}
+
+TEST_CASE("a pool runs each share once, with more threads than cores too") {
+  const std::size_t threads = GENERATE(2U, 9U);
+  ThreadPool pool{threads};
+  std::vector<int> runs(threads);
+  for (int round = 0; round < 2000; ++round) pool.run([&](std::size_t share) { ++runs[share]; });
+  CHECK(runs == std::vector(threads, 2000));
 }
 
 TEST_CASE("oneDNN, which multiplies bf16 where the processor can, is given the right matrices") {
   const DType type = has_bf16_instructions() ? DType::BF16 : DType::F32;
   const auto device = make_cpu_device(1);
-  CpuContext cpu;
+  CpuContext cpu{.threads = GENERATE(1U, 3U)};
   CpuOps{*device, cpu}.add_in_f32<MatMul>(
       [](CpuContext& context, const MatMul& op) {
         multiply_with_onednn(context, {op.left, op.right, op.output, op.scale, op.accumulate});
@@ -46,6 +80,7 @@ TEST_CASE("oneDNN, which multiplies bf16 where the processor can, is given the r
       [](MatMul& op) { return Operands{{&op.output.whole}, {&op.output.whole}}; });
   testing::compare_with_twin(*device, type, [](testing::Trial& trial) {
     testing::try_matmul(trial, 19, 37, 11);
+    testing::try_matmul(trial, 50, 9, 130);
     testing::try_matmul(trial, 1, 1, 1);
   });
 }

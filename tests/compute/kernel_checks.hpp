@@ -20,6 +20,11 @@ void try_linear(Trial& trial, std::size_t rows, std::size_t inputs, std::size_t 
 void try_attention(Trial& trial, const compute::AttentionShape& shape);
 void try_rotary(Trial& trial, compute::AttentionShape shape);
 void try_cache(Trial& trial, compute::AttentionShape shape);
+void try_packed_matrix(Trial& trial, std::size_t rows, std::size_t inputs, std::size_t outputs);
+void try_sample(Trial& trial, std::size_t rows, std::size_t classes);
+/// Prompts of these lengths, a token of decoding, a further chunk of each prompt, and one more token.
+void try_paged_attention(Trial& trial, const compute::Heads& heads, const std::vector<std::size_t>& prompts,
+                         std::size_t window);
 
 struct PackedTrial {
   compute::Heads heads;

@@ -58,6 +58,13 @@ Tensor Trial::upload(DType type, std::size_t rows, std::size_t cols, const std::
   return tensors_.back();
 }
 
+Tensor Trial::opaque(std::size_t rows, std::size_t cols, std::vector<float> values) {
+  values.resize(rows * cols, NAN);
+  const Tensor tensor = upload(working_type_, rows, cols, values);
+  tensors_.pop_back();
+  return tensor;
+}
+
 std::vector<float> Trial::download(const Tensor& tensor) {
   std::vector<std::byte> bytes(tensor.bytes());
   const Tensor host{bytes.data(), tensor.type, 1, tensor.size()};

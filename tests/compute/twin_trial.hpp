@@ -28,6 +28,9 @@ class Trial {
   compute::Tensor indices(std::size_t count, std::size_t limit);
   compute::Tensor upload(compute::DType type, std::size_t rows, std::size_t cols,
                          const std::vector<float>& values);
+  /// Of the working type, and left out of the comparison, as for a layout that is the device's own. It starts
+  /// with `values`, or else with NaNs.
+  compute::Tensor opaque(std::size_t rows, std::size_t cols, std::vector<float> values = {});
 
   [[nodiscard]] std::vector<float> download(const compute::Tensor& tensor);
   [[nodiscard]] const std::vector<compute::Tensor>& tensors() const { return tensors_; }

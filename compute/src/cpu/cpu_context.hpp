@@ -2,6 +2,7 @@
 
 #include <troupe/compute/tensor.hpp>
 
+#include "cpu/thread_pool.hpp"
 #include "cpu/vector_math.hpp"
 
 #include <array>
@@ -39,6 +40,7 @@ struct CpuContext {
   std::size_t threads = 1;
   Scratch scratch;
   std::array<Scratch, 6> copies;  ///< For F32 copies of BF16 operands.
+  mutable ThreadPool pool{threads};
 
   /// output = input, where each is F32 or BF16.
   void convert(const Tensor& input, const Tensor& output) const;
@@ -53,10 +55,9 @@ struct CpuContext {
       body(Share{0, 0, count});
       return;
     }
-#pragma omp parallel for schedule(static) num_threads(threads)
-    for (std::size_t thread = 0; thread < threads; ++thread) {
+    pool.run([&](std::size_t thread) {
       body(Share{thread, count * thread / threads, count * (thread + 1) / threads});
-    }
+    });
   }
 
   /// Calls `body(thread, index)`, which must not throw, for each index below `count`. A thread takes the next

@@ -23,6 +23,21 @@ std::size_t boundary(std::size_t size, std::size_t tile, std::size_t index, std:
 
 }  // namespace
 
+std::optional<GemmPart> part_for(const Gemm& gemm, std::size_t thread, std::size_t threads) {
+  const GemmKernel& kernel = gemm_kernel();
+  const std::size_t rows = gemm.output.rows();
+  const std::size_t cols = gemm.output.cols();
+  const std::size_t bands = count_row_bands(threads, rows, cols);
+  const std::size_t across = threads / bands;
+  const std::size_t band = thread / across;
+  const std::size_t column = thread % across;
+  const GemmPart part{
+      boundary(rows, kernel.tile_rows, band, bands), boundary(rows, kernel.tile_rows, band + 1, bands),
+      boundary(cols, kernel.tile_cols, column, across), boundary(cols, kernel.tile_cols, column + 1, across)};
+  if (part.first_row == part.end_row || part.first_col == part.end_col) return std::nullopt;
+  return part;
+}
+
 void multiply(CpuContext& cpu, const Gemm& gemm) {
   const std::size_t rows = gemm.output.rows();
   const std::size_t cols = gemm.output.cols();
@@ -41,17 +56,9 @@ void multiply(CpuContext& cpu, const Gemm& gemm) {
   }
   const GemmKernel& kernel = gemm_kernel();
   const std::span<float> scratch = cpu.scratch.take(kernel.scratch_floats * cpu.threads);
-  const std::size_t bands = count_row_bands(cpu.threads, rows, cols);
-  const std::size_t across = cpu.threads / bands;
   cpu.in_parallel(cpu.threads, [&](Share share) {
-    const std::size_t band = share.thread / across;
-    const std::size_t column = share.thread % across;
-    const GemmPart part{boundary(rows, kernel.tile_rows, band, bands),
-                        boundary(rows, kernel.tile_rows, band + 1, bands),
-                        boundary(cols, kernel.tile_cols, column, across),
-                        boundary(cols, kernel.tile_cols, column + 1, across)};
-    if (part.first_row < part.end_row && part.first_col < part.end_col)
-      kernel.multiply(gemm, part, &scratch[kernel.scratch_floats * share.thread]);
+    if (const std::optional<GemmPart> part = part_for(gemm, share.thread, cpu.threads))
+      kernel.multiply(gemm, *part, &scratch[kernel.scratch_floats * share.thread]);
   });
 }
 

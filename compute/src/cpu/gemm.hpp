@@ -6,6 +6,7 @@
 #include "cpu/cpu_context.hpp"
 
 #include <functional>
+#include <optional>
 
 namespace troupe::compute {
 
@@ -41,6 +42,9 @@ struct GemmPart {
   std::size_t first_col = 0;
   std::size_t end_col = 0;
 };
+
+/// Nothing if the output is too small to give this thread a part.
+[[nodiscard]] std::optional<GemmPart> part_for(const Gemm& gemm, std::size_t thread, std::size_t threads);
 
 /// Troupe's own single-threaded multiplication, for one instruction set.
 struct GemmKernel {

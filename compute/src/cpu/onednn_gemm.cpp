@@ -4,6 +4,7 @@
 
 #include <dnnl.hpp>
 
+#include <atomic>
 #include <string>
 
 // Declared here because Clang's tools cannot read GCC's <omp.h>.
@@ -12,23 +13,29 @@ extern "C" void omp_set_num_threads(int threads);
 namespace troupe::compute {
 namespace {
 
-dnnl::memory memory_of(const MatrixView& view, const dnnl::engine& engine) {
+/// `part` is of the matrix that the view stands for.
+dnnl::memory memory_of(const MatrixView& view, const GemmPart& part, const dnnl::engine& engine) {
   using Memory = dnnl::memory;
   const auto dim = [](std::size_t size) { return static_cast<Memory::dim>(size); };
   const Tensor& whole = view.whole;
-  const Memory::desc layout{
-      {dim(view.rows()), dim(view.cols())},
-      whole.type == DType::BF16 ? Memory::data_type::bf16 : Memory::data_type::f32,
-      view.is_transposed ? Memory::dims{1, dim(whole.cols)} : Memory::dims{dim(whole.cols), 1}};
-  return {layout, engine, whole.slice(view.first_col, 0).data};
+  const std::size_t row_stride = view.is_transposed ? 1 : whole.cols;
+  const std::size_t col_stride = view.is_transposed ? whole.cols : 1;
+  const Memory::desc layout{{dim(part.end_row - part.first_row), dim(part.end_col - part.first_col)},
+                            whole.type == DType::BF16 ? Memory::data_type::bf16 : Memory::data_type::f32,
+                            Memory::dims{dim(row_stride), dim(col_stride)}};
+  return {layout, engine,
+          whole.slice(view.first_col + part.first_row * row_stride + part.first_col * col_stride, 0).data};
 }
 
-/// oneDNN keeps the kernels that it has compiled for earlier shapes.
-void run_onednn_matmul(const Gemm& gemm) {
+/// On the calling thread alone, so that OpenMP starts no threads to compete with the pool's. oneDNN keeps the
+/// kernels that it has compiled for earlier shapes.
+void run_onednn_matmul(const Gemm& gemm, const GemmPart& part) {
   static const dnnl::engine engine{dnnl::engine::kind::cpu, 0};
-  const dnnl::memory left = memory_of(gemm.left, engine);
-  const dnnl::memory right = memory_of(gemm.right, engine);
-  const dnnl::memory output = memory_of(gemm.output, engine);
+  omp_set_num_threads(1);
+  const std::size_t depth = gemm.left.cols();
+  const dnnl::memory left = memory_of(gemm.left, {part.first_row, part.end_row, 0, depth}, engine);
+  const dnnl::memory right = memory_of(gemm.right, {0, depth, part.first_col, part.end_col}, engine);
+  const dnnl::memory output = memory_of(gemm.output, part, engine);
   dnnl::post_ops afterwards;
   if (gemm.accumulate) afterwards.append_sum();
   dnnl::primitive_attr attributes;
@@ -50,18 +57,22 @@ bool has_bf16_instructions() {
 }
 
 void multiply_with_onednn(CpuContext& cpu, const Gemm& gemm) {
-  omp_set_num_threads(static_cast<int>(cpu.threads));
-  try {
-    run_onednn_matmul(gemm);
-  } catch (const dnnl::error& error) {
-    if (error.status == dnnl_out_of_memory)
-      throw OutOfMemory{"oneDNN has no memory for a matrix multiplication"};
-    throw InternalError{std::string{"oneDNN refused a matrix multiplication: "} + error.what()};
-  }
-  if (!gemm.finish) return;
-  cpu.in_parallel(gemm.output.rows(), [&gemm](Share share) {
-    for (std::size_t row = share.begin; row < share.end; ++row) gemm.finish({row, 0, gemm.output.cols()});
+  std::atomic<dnnl_status_t> failure = dnnl_success;
+  cpu.in_parallel(cpu.threads, [&](Share share) {
+    const std::optional<GemmPart> part = part_for(gemm, share.thread, cpu.threads);
+    if (!part) return;
+    try {
+      run_onednn_matmul(gemm, *part);
+    } catch (const dnnl::error& error) {
+      failure = error.status;
+      return;
+    }
+    for (std::size_t row = part->first_row; row < part->end_row && gemm.finish; ++row)
+      gemm.finish({row, part->first_col, part->end_col - part->first_col});
   });
+  if (failure == dnnl_out_of_memory) throw OutOfMemory{"oneDNN has no memory for a matrix multiplication"};
+  if (failure != dnnl_success)
+    throw InternalError{"oneDNN refused a matrix multiplication with status " + std::to_string(failure)};
 }
 
 }  // namespace troupe::compute

@@ -2,6 +2,7 @@
 
 #include "cpu/cpu_ops.hpp"
 #include "cpu/gemm.hpp"
+#include "cpu/packed_linear.hpp"
 
 namespace troupe::compute {
 namespace {
@@ -20,6 +21,10 @@ void run_on_cpu(CpuContext& cpu, const Linear& op) {
     if (op.pre_gelu.present()) math.gelu(sums, in(op.output), part.count);
   };
   const Tensor& sums = op.pre_gelu.present() ? op.pre_gelu : op.output;
+  if (op.packed_weight) {
+    multiply_packed(cpu, {op.input, op.weight, sums, finish});
+    return;
+  }
   if (sums.rows > most_thin_rows) {
     multiply(cpu, {.left = {op.input},
                    .right = MatrixView{op.weight}.transposed(),
@@ -39,8 +44,8 @@ void run_on_cpu(CpuContext& cpu, const Linear& op) {
 }
 
 Operands operands_of_linear(Linear& op) {
-  return {{&op.bias, &op.residual, op.input.rows <= most_thin_rows ? &op.input : nullptr},
-          {&op.pre_gelu, &op.output}};
+  const bool thin = op.input.rows <= most_thin_rows && !op.packed_weight;
+  return {{&op.bias, &op.residual, thin ? &op.input : nullptr}, {&op.pre_gelu, &op.output}};
 }
 
 void run_on_cpu(CpuContext& cpu, const LinearBackward& op) {

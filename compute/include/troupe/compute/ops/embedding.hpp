@@ -9,11 +9,13 @@ namespace troupe::compute {
 struct Embed {
   static constexpr const char* name = "Embed";
 
-  Tensor tokens;          ///< I32, R elements
-  Tensor positions;       ///< I32, R elements; optional, together with position_table
-  Tensor token_table;     ///< [any, C]
-  Tensor position_table;  ///< [any, C]
-  Tensor output;          ///< [R, C]
+  Tensor tokens;                    ///< I32, R elements
+  Tensor positions;                 ///< I32, R elements; optional, together with position_table
+  Tensor token_table;               ///< [any, C]
+  Tensor position_table;            ///< [any, C]
+  Tensor output;                    ///< [R, C]
+  bool packed_token_table = false;  ///< Whether it comes from this device's `PackMatrix`.
+  bool packed_position_table = false;
 };
 
 inline void check(const Embed& op) {

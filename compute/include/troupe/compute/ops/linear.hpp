@@ -9,12 +9,13 @@ namespace troupe::compute {
 struct Linear {
   static constexpr const char* name = "Linear";
 
-  Tensor input;     ///< [R, K]
-  Tensor weight;    ///< [N, K]
-  Tensor bias;      ///< N elements, optional
-  Tensor residual;  ///< [R, N], optional; not together with pre_gelu
-  Tensor pre_gelu;  ///< [R, N], optional
-  Tensor output;    ///< [R, N]
+  Tensor input;                ///< [R, K]
+  Tensor weight;               ///< [N, K]
+  Tensor bias;                 ///< N elements, optional
+  Tensor residual;             ///< [R, N], optional; not together with pre_gelu
+  Tensor pre_gelu;             ///< [R, N], optional
+  Tensor output;               ///< [R, N]
+  bool packed_weight = false;  ///< Whether it comes from this device's `PackMatrix`.
 };
 
 inline void check(const Linear& op) {
