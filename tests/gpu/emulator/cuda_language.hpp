@@ -31,6 +31,7 @@ namespace troupe::gpu::kernels {
 inline void __syncthreads() { emulator::block_barrier(); }
 inline float __expf(float x) { return std::exp(x); }
 inline float __fdividef(float x, float y) { return x / y; }
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 
 inline float __shfl_xor_sync(unsigned lanes, float value, int lane_mask) {
