@@ -41,7 +41,7 @@ find_path(TROUPE_CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h HINTS "${PROJECT_SO
 add_library(troupe_cuda_host OBJECT
   array_backend.cpp context.cpp cublas.cpp cuda_ops.cpp device.cpp errors.cpp gemm.cpp handles.cpp
   lone_collective.cpp module.cpp queue.cpp scratch.cpp shareable_memory.cpp
-  attention/fused_plans.cpp attention/fused_shapes.cpp attention/unfused.cpp
+  attention/fused_plans.cpp attention/fused_shapes.cpp attention/paged_shapes.cpp attention/unfused.cpp
   nccl/device_groups.cpp nccl/peer_watch.cpp)
 
 # Each file of ops/ registers its ops. The .cu files hold kernels, as do those of kernels/.

@@ -9,6 +9,7 @@
 
 #include "attention/cudnn.hpp"
 #include "attention/fused_shapes.hpp"
+#include "attention/paged_shapes.hpp"
 
 namespace troupe::gpu {
 namespace {
@@ -42,7 +43,8 @@ struct DescribedGpu {
   SharedLibrary driver{{"libcuda.so.1", CUDA_DRIVER_STUB}};
 
   /// By default, the workspace may hold the scores and a little more.
-  static void rehearse(const FusedShape& shape, Version capability,
+  template <class Shape>
+  static void rehearse(const Shape& shape, Version capability,
                        std::size_t most_workspace_bytes = most_fused_score_bytes / 4 * 5) {
     rehearse_fused_attention(shape, capability, properties_of(capability), most_workspace_bytes);
   }
@@ -90,6 +92,24 @@ TEST_CASE_METHOD(DescribedGpu,
   REQUIRE(whole.sequences == 8);
   CHECK_THROWS_AS(rehearse(whole, capability, 3 * most_fused_score_bytes), Unsupported);
   CHECK_NOTHROW(rehearse(whole, capability, 5 * most_fused_score_bytes));
+}
+
+TEST_CASE_METHOD(DescribedGpu, "cuDNN has engines for paged attention, and declines a head of odd width") {
+  const Version capability = GENERATE(Version{9, 0}, Version{8, 0});
+  const compute::Heads heads =
+      GENERATE(compute::Heads{12, 12, 64}, compute::Heads{32, 8, 64}, compute::Heads{32, 8, 128});
+  const std::size_t window = GENERATE(0U, 100U);
+  const auto [rows, table_cols] = GENERATE(table<std::size_t, std::size_t>({{1, 16}, {64, 64}, {256, 2048}}));
+  CAPTURE(capability.major, heads.queries, heads.width, window, rows);
+  compute::AttendToPages op{.rows = {.heads = heads}, .window = window};
+  op.rows.qkv.rows = rows;
+  op.rows.page_table.cols = table_cols;
+  op.rows.cache.keys.rows = 100'000;
+  constexpr std::size_t workspace = std::size_t{64} << 20U;
+  CHECK_NOTHROW(rehearse(decoding_shape_of(op), capability, workspace));
+  CHECK_NOTHROW(rehearse(prefill_shape_of(op, rows), capability, workspace));
+  op.rows.heads.width = 63;
+  CHECK_THROWS_AS(rehearse(decoding_shape_of(op), capability, workspace), Unsupported);
 }
 
 }  // namespace

@@ -22,6 +22,7 @@ namespace {
 
 namespace fe = cudnn_frontend;
 using Graph = fe::graph::Graph;
+using Attributes = fe::graph::Tensor_attributes;
 
 /// Names the tensors of a graph.
 enum Uid : std::int64_t {
@@ -41,6 +42,8 @@ enum Uid : std::int64_t {
   ValueOffsets,
   OutputOffsets,
   StatisticsOffsets,
+  KeyTable,
+  ValueTable,
 };
 
 const SharedLibrary& cudnn_library() {
@@ -59,6 +62,11 @@ const SharedLibrary& cudnn_library() {
 void check_cudnn(cudnnStatus_t status, const std::string& action) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   throw_library_failure("cuDNN cannot " + action + ": " + fe::detail::get_error_string(status));
+}
+
+std::shared_ptr<Attributes> add_list(Graph& graph, std::int64_t uid, fe::DataType_t type, std::int64_t size) {
+  return graph.tensor(
+      Attributes{}.set_uid(uid).set_data_type(type).set_dim({size, 1, 1, 1}).set_stride({1, 1, 1, 1}));
 }
 
 /// Adds the tensors and the one node of a shape to a graph.
@@ -85,8 +93,6 @@ class AttentionGraphWriter {
   }
 
  private:
-  using Attributes = fe::graph::Tensor_attributes;
-
   template <class Options>
   [[nodiscard]] Options masked() const {
     Options options;
@@ -95,16 +101,10 @@ class AttentionGraphWriter {
     if (shape_.window != 0) options.set_diagonal_band_left_bound(static_cast<int>(shape_.window));
     if (shape_.layout != FusedLayout::Dense) {
       options.set_padding_mask(true)
-          .set_seq_len_q(list(QueryLengths, fe::DataType_t::INT32, shape_.sequences))
-          .set_seq_len_kv(list(KeyLengths, fe::DataType_t::INT32, shape_.sequences));
+          .set_seq_len_q(add_list(graph_, QueryLengths, fe::DataType_t::INT32, shape_.sequences))
+          .set_seq_len_kv(add_list(graph_, KeyLengths, fe::DataType_t::INT32, shape_.sequences));
     }
     return options;
-  }
-
-  [[nodiscard]] std::shared_ptr<Attributes> list(std::int64_t uid, fe::DataType_t type,
-                                                 std::int64_t size) const {
-    return graph_.tensor(
-        Attributes{}.set_uid(uid).set_data_type(type).set_dim({size, 1, 1, 1}).set_stride({1, 1, 1, 1}));
   }
 
   [[nodiscard]] std::shared_ptr<Attributes> input(Uid uid) const {
@@ -125,7 +125,7 @@ class AttentionGraphWriter {
         .set_stride({strides.begin(), strides.end()});
     if (shape_.layout == FusedLayout::Ragged) {
       tensor.set_ragged_offset(
-          list(QueryOffsets + (uid - Query), fe::DataType_t::INT64, shape_.sequences + 1));
+          add_list(graph_, QueryOffsets + (uid - Query), fe::DataType_t::INT64, shape_.sequences + 1));
     }
   }
 
@@ -133,14 +133,79 @@ class AttentionGraphWriter {
   const FusedShape& shape_;
 };
 
-void describe_attention(Graph& graph, const FusedShape& shape, Version compute_capability) {
-  constexpr std::size_t first_with_ragged_statistics = 90600;
-  if (shape.layout == FusedLayout::Ragged && fe::detail::get_backend_version() < first_with_ragged_statistics)
-    throw Unsupported{"they need cuDNN 9.6"};
+/// Likewise for a paged shape.
+class PagedGraphWriter {
+ public:
+  PagedGraphWriter(Graph& graph, const PagedShape& shape) : graph_{graph}, shape_{shape} {}
+
+  void write() const {
+    fe::graph::SDPA_attributes options;
+    options.set_generate_stats(false)
+        .set_attn_scale(shape_.scale)
+        .set_padding_mask(true)
+        .set_seq_len_q(add_list(graph_, QueryLengths, fe::DataType_t::INT32, shape_.sequences))
+        .set_seq_len_kv(add_list(graph_, KeyLengths, fe::DataType_t::INT32, shape_.sequences))
+        .set_paged_attention_k_table(table(KeyTable))
+        .set_paged_attention_v_table(table(ValueTable))
+        .set_paged_attention_max_seq_len_kv(static_cast<int>(shape_.table_cols * shape_.page_tokens));
+    // A lone query sees every key, and up to 9.9 cuDNN refuses it a causal mask.
+    if (shape_.is_ragged() || shape_.window != 0) options.set_causal_mask_bottom_right(true);
+    if (shape_.window != 0) options.set_diagonal_band_left_bound(static_cast<int>(shape_.window));
+
+    Attributes queries;
+    lay_out_rows(queries, Query, QueryOffsets, shape_.query_row_stride);
+    const auto attended = graph_.sdpa(graph_.tensor(queries), pages(Key), pages(Value), options)[0];
+    lay_out_rows(attended->set_output(true), Output, OutputOffsets, shape_.query_heads * shape_.width);
+  }
+
+ private:
+  void lay_out_rows(Attributes& tensor, Uid uid, Uid offsets, std::int64_t row_stride) const {
+    tensor.set_uid(uid)
+        .set_data_type(fe::DataType_t::BFLOAT16)
+        .set_dim({shape_.sequences, shape_.query_heads, shape_.most_queries, shape_.width})
+        .set_stride({shape_.most_queries * row_stride, shape_.width, row_stride, 1});
+    if (shape_.is_ragged())
+      tensor.set_ragged_offset(add_list(graph_, offsets, fe::DataType_t::INT64, shape_.sequences + 1));
+  }
+
+  [[nodiscard]] std::shared_ptr<Attributes> pages(Uid uid) const {
+    const std::int64_t token_stride = shape_.key_heads * shape_.width;
+    return graph_.tensor(Attributes{}
+                             .set_uid(uid)
+                             .set_data_type(fe::DataType_t::BFLOAT16)
+                             .set_dim({shape_.pages, shape_.key_heads, shape_.page_tokens, shape_.width})
+                             .set_stride({shape_.page_tokens * token_stride, shape_.width, token_stride, 1}));
+  }
+
+  [[nodiscard]] std::shared_ptr<Attributes> table(Uid uid) const {
+    return graph_.tensor(Attributes{}
+                             .set_uid(uid)
+                             .set_data_type(fe::DataType_t::INT32)
+                             .set_dim({shape_.sequences, 1, shape_.table_cols, 1})
+                             .set_stride({shape_.table_cols, shape_.table_cols, 1, 1}));
+  }
+
+  Graph& graph_;
+  const PagedShape& shape_;
+};
+
+void set_types_and_gpu(Graph& graph, Version compute_capability) {
   graph.set_io_data_type(fe::DataType_t::BFLOAT16)
       .set_intermediate_data_type(fe::DataType_t::FLOAT)
       .set_compute_data_type(fe::DataType_t::FLOAT)
       .set_sm_version(10 * compute_capability.major + compute_capability.minor);
+}
+
+void describe_attention(Graph& graph, const PagedShape& shape, Version compute_capability) {
+  set_types_and_gpu(graph, compute_capability);
+  PagedGraphWriter{graph, shape}.write();
+}
+
+void describe_attention(Graph& graph, const FusedShape& shape, Version compute_capability) {
+  constexpr std::size_t first_with_ragged_statistics = 90600;
+  if (shape.layout == FusedLayout::Ragged && fe::detail::get_backend_version() < first_with_ragged_statistics)
+    throw Unsupported{"they need cuDNN 9.6"};
+  set_types_and_gpu(graph, compute_capability);
   const AttentionGraphWriter writer{graph, shape};
   if (shape.backward) {
     writer.write_backward();
@@ -165,15 +230,35 @@ void choose_engine(Graph& graph, cudnnHandle_t handle,
   require_support(graph.check_support());
 }
 
-class CudnnPlan final : public FusedPlan {
+using Addresses = std::unordered_map<std::int64_t, void*>;
+
+class CompiledGraph {
  public:
-  CudnnPlan(Queue& queue, cudnnHandle_t handle, const FusedShape& shape, Version compute_capability)
-      : queue_{queue}, handle_{handle}, backward_{shape.backward}, layout_{shape.layout} {
+  template <class Shape>
+  CompiledGraph(Queue& queue, cudnnHandle_t handle, const Shape& shape, Version compute_capability)
+      : queue_{queue}, handle_{handle} {
     describe_attention(graph_, shape, compute_capability);
     choose_engine(graph_, handle);
     require_support(graph_.build_plans());
     require_support(graph_.get_workspace_size(workspace_bytes_));
   }
+
+  void execute(Addresses& addresses) {
+    fe::error_t status = graph_.execute(handle_, addresses, queue_.scratch().take(workspace_bytes_));
+    if (status.is_bad()) throw_library_failure("cuDNN cannot run attention: " + status.get_message());
+  }
+
+ private:
+  Queue& queue_;
+  cudnnHandle_t handle_;
+  Graph graph_;
+  std::int64_t workspace_bytes_ = 0;
+};
+
+class CudnnPlan final : public FusedPlan {
+ public:
+  CudnnPlan(Queue& queue, cudnnHandle_t handle, const FusedShape& shape, Version compute_capability)
+      : graph_{queue, handle, shape, compute_capability}, backward_{shape.backward}, layout_{shape.layout} {}
 
   void run(const FusedTensors& tensors) override {
     for (int part = 0; part < 3; ++part) {
@@ -189,18 +274,40 @@ class CudnnPlan final : public FusedPlan {
       addresses_[OutputOffsets] = tensors.offsets.output;
       addresses_[StatisticsOffsets] = tensors.offsets.statistics;
     }
-    fe::error_t status = graph_.execute(handle_, addresses_, queue_.scratch().take(workspace_bytes_));
-    if (status.is_bad()) throw_library_failure("cuDNN cannot run attention: " + status.get_message());
+    graph_.execute(addresses_);
   }
 
  private:
-  Queue& queue_;
-  cudnnHandle_t handle_;
+  CompiledGraph graph_;
   bool backward_;
   FusedLayout layout_;
-  Graph graph_;
-  std::int64_t workspace_bytes_ = 0;
-  std::unordered_map<std::int64_t, void*> addresses_;
+  Addresses addresses_;
+};
+
+class CudnnPagedPlan final : public PagedPlan {
+ public:
+  CudnnPagedPlan(Queue& queue, cudnnHandle_t handle, const PagedShape& shape, Version compute_capability)
+      : graph_{queue, handle, shape, compute_capability}, is_ragged_{shape.is_ragged()} {}
+
+  void run(const PagedTensors& tensors) override {
+    addresses_[Query] = tensors.queries;
+    addresses_[Key] = tensors.keys;
+    addresses_[Value] = tensors.values;
+    addresses_[Output] = tensors.output;
+    addresses_[KeyTable] = addresses_[ValueTable] = tensors.lists.table;
+    addresses_[QueryLengths] = tensors.lists.query_lengths;
+    addresses_[KeyLengths] = tensors.lists.key_lengths;
+    if (is_ragged_) {
+      addresses_[QueryOffsets] = tensors.lists.query_offsets;
+      addresses_[OutputOffsets] = tensors.lists.output_offsets;
+    }
+    graph_.execute(addresses_);
+  }
+
+ private:
+  CompiledGraph graph_;
+  bool is_ragged_;
+  Addresses addresses_;
 };
 
 class CudnnAttention final : public FusedAttention {
@@ -217,12 +324,30 @@ class CudnnAttention final : public FusedAttention {
     return std::make_unique<CudnnPlan>(queue_, handle_.get(), shape, compute_capability_);
   }
 
+  std::unique_ptr<PagedPlan> plan(const PagedShape& shape) override {
+    return std::make_unique<CudnnPagedPlan>(queue_, handle_.get(), shape, compute_capability_);
+  }
+
  private:
   Queue& queue_;
   Version compute_capability_;
   std::unique_ptr<cudnnContext, cudnnStatus_t (*)(cudnnHandle_t)> handle_{nullptr,
                                                                           fe::detail::destroy_handle};
 };
+
+template <class Shape>
+void rehearse_shape(const Shape& shape, Version compute_capability, std::string_view properties,
+                    std::size_t most_workspace_bytes) {
+  cudnn_library();
+  const auto gpu = std::make_shared<fe::DeviceProperties>();
+  if (fe::error_t status = gpu->deserialize({properties.begin(), properties.end()}); status.is_bad()) {
+    throw InvalidArgument{"cuDNN cannot read the GPU's properties: " + status.get_message()};
+  }
+  Graph graph;
+  graph.set_device_properties(gpu);
+  describe_attention(graph, shape, compute_capability);
+  choose_engine(graph, nullptr, static_cast<std::int64_t>(most_workspace_bytes));
+}
 
 }  // namespace
 
@@ -245,15 +370,12 @@ std::unique_ptr<FusedAttention> make_fused_attention(Queue& queue, Version compu
 
 void rehearse_fused_attention(const FusedShape& shape, Version compute_capability,
                               std::string_view properties, std::size_t most_workspace_bytes) {
-  cudnn_library();
-  const auto gpu = std::make_shared<fe::DeviceProperties>();
-  if (fe::error_t status = gpu->deserialize({properties.begin(), properties.end()}); status.is_bad()) {
-    throw InvalidArgument{"cuDNN cannot read the GPU's properties: " + status.get_message()};
-  }
-  Graph graph;
-  graph.set_device_properties(gpu);
-  describe_attention(graph, shape, compute_capability);
-  choose_engine(graph, nullptr, static_cast<std::int64_t>(most_workspace_bytes));
+  rehearse_shape(shape, compute_capability, properties, most_workspace_bytes);
+}
+
+void rehearse_fused_attention(const PagedShape& shape, Version compute_capability,
+                              std::string_view properties, std::size_t most_workspace_bytes) {
+  rehearse_shape(shape, compute_capability, properties, most_workspace_bytes);
 }
 
 }  // namespace troupe::gpu

@@ -11,5 +11,7 @@ namespace troupe::gpu {
 /// GPU in cuDNN's JSON. Throws as `FusedAttention::plan` does, and also if every engine needs more workspace.
 void rehearse_fused_attention(const FusedShape& shape, Version compute_capability,
                               std::string_view properties, std::size_t most_workspace_bytes);
+void rehearse_fused_attention(const PagedShape& shape, Version compute_capability,
+                              std::string_view properties, std::size_t most_workspace_bytes);
 
 }  // namespace troupe::gpu

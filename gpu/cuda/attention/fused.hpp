@@ -65,6 +65,53 @@ class FusedPlan {
   virtual void run(const FusedTensors& tensors) = 0;
 };
 
+/// Everything that a plan for attention to a paged cache depends on. A page is [token][head][element]. The
+/// queries of a sequence are its last positions.
+struct PagedShape {
+  std::int64_t sequences = 0;
+  std::int64_t most_queries = 0;  ///< In one sequence.
+  std::int64_t query_heads = 0;
+  std::int64_t key_heads = 0;
+  std::int64_t width = 0;
+  std::int64_t window = 0;
+  std::int64_t query_row_stride = 0;  ///< In elements. The output's rows have no gaps.
+  std::int64_t pages = 0;
+  std::int64_t page_tokens = 0;
+  std::int64_t table_cols = 0;
+  float scale = 1;
+
+  /// Whether each sequence starts at an offset of its own. Otherwise each is one row.
+  [[nodiscard]] bool is_ragged() const { return most_queries > 1; }
+
+  auto operator<=>(const PagedShape&) const = default;
+};
+
+/// What cuDNN is told about the sequences of a paged shape.
+struct PagedLists {
+  std::int32_t* table = nullptr;  ///< [sequences, table_cols]
+  std::int32_t* query_lengths = nullptr;
+  std::int32_t* key_lengths = nullptr;
+  // As in RaggedOffsets. Only a ragged plan reads them.
+  std::int64_t* query_offsets = nullptr;
+  std::int64_t* output_offsets = nullptr;
+};
+
+struct PagedTensors {
+  void* queries = nullptr;
+  void* keys = nullptr;
+  void* values = nullptr;
+  void* output = nullptr;
+  PagedLists lists;
+};
+
+class PagedPlan {
+ public:
+  virtual ~PagedPlan() = default;
+
+  /// Addresses are as for FusedPlan. It may read any place of any page in the table, and multiply it by 0.
+  virtual void run(const PagedTensors& tensors) = 0;
+};
+
 class FusedAttention {
  public:
   virtual ~FusedAttention() = default;
@@ -72,6 +119,7 @@ class FusedAttention {
   /// May take seconds. Throws Unsupported, with cuDNN's reason, for a shape that it does not take.
   /// The plan must not outlive this object.
   [[nodiscard]] virtual std::unique_ptr<FusedPlan> plan(const FusedShape& shape) = 0;
+  [[nodiscard]] virtual std::unique_ptr<PagedPlan> plan(const PagedShape& shape) = 0;
 };
 
 /// Null if there is no cuDNN.

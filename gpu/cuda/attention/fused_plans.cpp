@@ -17,13 +17,38 @@ FusedPlan* FusedPlans::find(const FusedShape& shape) {
   return known->second.get();
 }
 
-std::unique_ptr<FusedPlan> FusedPlans::plan_or_warn(const FusedShape& shape) {
+PagedPlan* FusedPlans::find(const PagedShape& shape) {
+  auto known = paged_plans_.find(shape);
+  if (known == paged_plans_.end()) known = paged_plans_.emplace(shape, plan_or_warn(shape)).first;
+  return known->second.get();
+}
+
+FusedAttention* FusedPlans::cudnn() {
   if (!cudnn_) cudnn_ = make_fused_attention(queue_, compute_capability_);
-  if (!*cudnn_) return nullptr;  // The version rules have warned of it.
+  return cudnn_->get();
+}
+
+std::unique_ptr<PagedPlan> FusedPlans::plan_or_warn(const PagedShape& shape) {
+  if (!cudnn()) return nullptr;
+  try {
+    return cudnn()->plan(shape);
+  } catch (const Unsupported& error) {
+    if (!std::exchange(warned_of_pages_, true)) {
+      warn_(
+          fmt::format("cuDNN declined paged attention for {} with heads of width {}, so it runs in Troupe's "
+                      "own kernel, which is much slower on long prompts: {}",
+                      shape.is_ragged() ? "prompts" : "decoding", shape.width, error.what()));
+    }
+    return nullptr;
+  }
+}
+
+std::unique_ptr<FusedPlan> FusedPlans::plan_or_warn(const FusedShape& shape) {
+  if (!cudnn()) return nullptr;  // The version rules have warned of it.
   const std::string ragged_refusal = std::exchange(ragged_refusal_, {});
   std::unique_ptr<FusedPlan> plan;
   try {
-    plan = (*cudnn_)->plan(shape);
+    plan = cudnn()->plan(shape);
   } catch (const Unsupported& error) {
     if (shape.layout == FusedLayout::Ragged) {
       ragged_refusal_ = error.what();  // A padded shape is tried next.

@@ -1,6 +1,7 @@
 // Takes the place of attention/cudnn.cpp: causal attention in plain loops, which knows the tensors only by
 // the dimensions, strides, lengths and offsets that cuDNN would be given. It writes nothing past a sequence's
 // length. It asks for as much workspace as cuDNN 9.19 does, and spoils the start of it.
+// Its paged attention reads whole tiles of keys, and multiplies the values that are masked by 0.
 
 #include <troupe/runtime/error.hpp>
 
@@ -156,36 +157,140 @@ class StridedSequence {
   std::int64_t length_;
 };
 
+/// One sequence of a paged plan.
+class PagedSequence {
+ public:
+  PagedSequence(const PagedShape& shape, const PagedTensors& tensors, std::int64_t sequence)
+      : shape_{shape},
+        tensors_{tensors},
+        pages_{tensors.lists.table + sequence * shape.table_cols},
+        rows_{tensors.lists.query_lengths[sequence]},
+        length_{tensors.lists.key_lengths[sequence]},
+        queries_{static_cast<const BFloat16*>(tensors.queries) +
+                 start_of(sequence, tensors.lists.query_offsets, shape.query_row_stride)},
+        output_{static_cast<BFloat16*>(tensors.output) +
+                start_of(sequence, tensors.lists.output_offsets, shape.query_heads * shape.width)} {
+    emulator::require(rows_ >= 0 && rows_ <= shape.most_queries && rows_ <= length_ &&
+                          length_ <= shape.table_cols * shape.page_tokens,
+                      "a sequence fits the plan, and has a key for each query");
+    emulator::require(std::all_of(pages_, pages_ + shape.table_cols,
+                                  [&](std::int32_t page) { return page >= 0 && page < shape.pages; }),
+                      "every entry of a page table is a page");
+  }
+
+  void run() const {
+    for (std::int64_t at = 0; at < rows_ * shape_.query_heads; ++at)
+      attend(at / shape_.query_heads, at % shape_.query_heads);
+  }
+
+ private:
+  static constexpr std::int64_t key_tile = 64;
+
+  [[nodiscard]] std::int64_t start_of(std::int64_t sequence, const std::int64_t* offsets,
+                                      std::int64_t row_stride) const {
+    if (!shape_.is_ragged()) return sequence * row_stride;
+    emulator::require(
+        offsets[sequence] >= 0 && offsets[sequence + 1] - offsets[sequence] == rows_ * row_stride,
+        "ragged offsets count elements, and agree with the lengths");
+    return offsets[sequence];
+  }
+
+  [[nodiscard]] const BFloat16* cached(const void* cache, std::int64_t position,
+                                       std::int64_t query_head) const {
+    const std::int64_t token =
+        pages_[position / shape_.page_tokens] * shape_.page_tokens + position % shape_.page_tokens;
+    const std::int64_t head = query_head / (shape_.query_heads / shape_.key_heads);
+    return static_cast<const BFloat16*>(cache) + (token * shape_.key_heads + head) * shape_.width;
+  }
+
+  void attend(std::int64_t row, std::int64_t head) const {
+    const BFloat16* query = queries_ + row * shape_.query_row_stride + head * shape_.width;
+    const std::int64_t own = length_ - rows_ + row;
+    const std::int64_t end =
+        std::min((own / key_tile + 1) * key_tile, shape_.table_cols * shape_.page_tokens);
+    double denominator = 0;
+    std::vector<double> sums(shape_.width);
+    for (std::int64_t position = 0; position < end; ++position) {
+      const BFloat16* key = cached(tensors_.keys, position, head);
+      const BFloat16* value = cached(tensors_.values, position, head);
+      double score = 0;
+      for (std::int64_t i = 0; i < shape_.width; ++i) score += query[i].value() * key[i].value();
+      const bool is_seen = position <= own && (shape_.window == 0 || position + shape_.window > own);
+      const double weight = std::exp(score * shape_.scale + (is_seen ? 0 : -HUGE_VAL));
+      denominator += weight;
+      for (std::int64_t i = 0; i < shape_.width; ++i) sums[i] += weight * value[i].value();
+    }
+    BFloat16* result = output_ + (row * shape_.query_heads + head) * shape_.width;
+    for (std::int64_t i = 0; i < shape_.width; ++i)
+      result[i] = BFloat16::from(static_cast<float>(sums[i] / denominator));
+  }
+
+  const PagedShape& shape_;
+  const PagedTensors& tensors_;
+  const std::int32_t* pages_;
+  std::int64_t rows_;
+  std::int64_t length_;
+  const BFloat16* queries_;
+  BFloat16* output_;
+};
+
+constexpr std::size_t least_workspace_bytes = 1024;
+
+/// Queues `attend(sequence)` for each sequence, as one kernel of cuDNN.
+void launch_stand_in(Queue& queue, std::initializer_list<const void*> addresses, std::size_t workspace_bytes,
+                     std::int64_t sequences, const std::function<void(std::int64_t)>& attend) {
+  for (const void* address : addresses) {
+    emulator::require(reinterpret_cast<std::uintptr_t>(address) % 16 == 0,
+                      "cuDNN's tensors are aligned to 16 bytes");
+  }
+  void* workspace = queue.scratch().take(workspace_bytes);
+  if (emulator::status_of(queue.stream()) != cudaSuccess) throw_library_failure("cuDNN cannot run attention");
+  ++emulator::counts().fused_attentions;
+  const auto work = [workspace, sequences, attend] {
+    std::memset(workspace, 0xFF, least_workspace_bytes);
+    for (std::int64_t sequence = 0; sequence < sequences; ++sequence) attend(sequence);
+    return true;
+  };
+  emulator::enqueue(queue.stream(), work, "stand_in_cudnn_sdpa");
+}
+
+class StandInPagedPlan final : public PagedPlan {
+ public:
+  StandInPagedPlan(Queue& queue, const PagedShape& shape) : queue_{queue}, shape_{shape} {}
+
+  void run(const PagedTensors& tensors) override {
+    const PagedLists& lists = tensors.lists;
+    launch_stand_in(
+        queue_,
+        {tensors.queries, tensors.keys, tensors.values, tensors.output, lists.table, lists.query_lengths,
+         lists.key_lengths, lists.query_offsets, lists.output_offsets},
+        least_workspace_bytes, shape_.sequences,
+        [shape = shape_, tensors](std::int64_t sequence) { PagedSequence{shape, tensors, sequence}.run(); });
+    if (shape_.is_ragged()) ++emulator::counts().ragged_attentions;
+  }
+
+ private:
+  Queue& queue_;
+  PagedShape shape_;
+};
+
 class StandInPlan final : public FusedPlan {
  public:
   StandInPlan(Queue& queue, const FusedShape& shape) : queue_{queue}, shape_{shape} {}
 
   void run(const FusedTensors& tensors) override {
     const RaggedOffsets& offsets = tensors.offsets;
-    for (const void* address : std::initializer_list<const void*>{
-             tensors.qkv[0], tensors.qkv[1], tensors.qkv[2], tensors.output, tensors.statistics,
-             tensors.d_output, tensors.d_qkv[0], tensors.d_qkv[1], tensors.d_qkv[2], tensors.lengths,
-             offsets.qkv, offsets.output, offsets.statistics}) {
-      emulator::require(reinterpret_cast<std::uintptr_t>(address) % 16 == 0,
-                        "cuDNN's tensors are aligned to 16 bytes");
-    }
-    void* workspace = queue_.scratch().take(workspace_bytes());
-    if (emulator::status_of(queue_.stream()) != cudaSuccess)
-      throw_library_failure("cuDNN cannot run attention");
-    ++emulator::counts().fused_attentions;
+    launch_stand_in(queue_,
+                    {tensors.qkv[0], tensors.qkv[1], tensors.qkv[2], tensors.output, tensors.statistics,
+                     tensors.d_output, tensors.d_qkv[0], tensors.d_qkv[1], tensors.d_qkv[2], tensors.lengths,
+                     offsets.qkv, offsets.output, offsets.statistics},
+                    workspace_bytes(), shape_.sequences, [shape = shape_, tensors](std::int64_t sequence) {
+                      StridedSequence{shape, tensors, sequence}.run();
+                    });
     if (shape_.layout == FusedLayout::Ragged) ++emulator::counts().ragged_attentions;
-    const auto attend = [shape = shape_, tensors, workspace] {
-      std::memset(workspace, 0xFF, least_workspace_bytes);
-      for (std::int64_t sequence = 0; sequence < shape.sequences; ++sequence)
-        StridedSequence{shape, tensors, sequence}.run();
-      return true;
-    };
-    emulator::enqueue(queue_.stream(), attend, "stand_in_cudnn_sdpa");
   }
 
  private:
-  static constexpr std::size_t least_workspace_bytes = 1024;
-
   [[nodiscard]] std::size_t workspace_bytes() const {
     const std::size_t side = compute::round_up(shape_.length, 64);
     const std::size_t scores = shape_.backward ? shape_.sequences * shape_.query_heads * side * side : 0;
@@ -210,6 +315,16 @@ class StandInAttention final : public FusedAttention {
       throw Unsupported{"they need cuDNN 9.6"};
     ++emulator::counts().cudnn_plans;
     return std::make_unique<StandInPlan>(queue_, shape);
+  }
+
+  std::unique_ptr<PagedPlan> plan(const PagedShape& shape) override {
+    emulator::require(shape.sequences > 0 && shape.pages > 0 && shape.table_cols > 0,
+                      "a paged plan has a sequence and a page");
+    if (shape.width % 8 != 0) throw Unsupported{"hidden_dim should be multiple of 8"};
+    if (shape.is_ragged() && emulator::controls().cudnn_refuses_ragged)
+      throw Unsupported{"Paged caches are not supported in combination with ragged offsets."};
+    ++emulator::counts().cudnn_plans;
+    return std::make_unique<StandInPagedPlan>(queue_, shape);
   }
 
  private:
