@@ -47,12 +47,12 @@ add_library(earlier_cuda_module MODULE stand_ins/earlier_module.cpp)
 target_compile_definitions(earlier_cuda_module PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 set_target_properties(earlier_cuda_module PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/stand-ins")
 
-add_library(cuda_device_tests OBJECT device_test.cpp rank_processes.cpp)
+add_library(cuda_device_tests OBJECT device_test.cpp inference_ops_test.cpp rank_processes.cpp)
 target_link_libraries(cuda_device_tests PUBLIC Troupe::cuda compute_twins tiny_run)
 
 troupe_test(gpu-emulated
-  SOURCES emulated_attention_test.cpp emulated_device_test.cpp emulated_main.cpp emulated_replay_test.cpp
-          emulator_test.cpp nccl_groups_test.cpp nccl_test.cpp stuck_rank_test.cpp
+  SOURCES emulated_attention_test.cpp emulated_device_test.cpp emulated_main.cpp emulated_pages_test.cpp
+          emulated_replay_test.cpp emulator_test.cpp nccl_groups_test.cpp nccl_test.cpp stuck_rank_test.cpp
   LIBRARIES cuda_device_tests emulated_cuda Troupe::compute)
 add_dependencies(gpu-emulated-test earlier_cuda_module)
 add_test(NAME gpu-emulated-reversed COMMAND gpu-emulated-test "~[failures]~[.]")

@@ -56,6 +56,9 @@ TEST_CASE("kernels agree with their twins at sizes that take several rounds", "[
   compare([](Trial& trial) { testing::try_rotary(trial, {2, 9, 5, 32}); });
   compare([](Trial& trial) { testing::try_cache(trial, {2, 70, 1, 40}); });
   compare([](Trial& trial) { testing::try_cache(trial, {1, 10, 1, 264}); });
+  compare([](Trial& trial) { testing::try_paged_attention(trial, {2, 1, 40}, {150, 3, 16}, 0); });
+  compare([](Trial& trial) { testing::try_paged_attention(trial, {1, 1, 264}, {18}, 5); });
+  compare([](Trial& trial) { testing::try_sample(trial, 9, 17005); });
   compare([](Trial& trial) { testing::try_embedding(trial, 4096 + 37, 8); });
   compare([](Trial& trial) { testing::try_layer_norm(trial, 75, 264); });
   compare([](Trial& trial) { testing::try_cross_entropy(trial, 2, 33001); });
@@ -87,6 +90,11 @@ TEST_CASE("kernels agree with their twins at GPT-2's widths", "[.large]") {
   compare([](Trial& trial) { testing::try_head_norm(trial, 512, {16, 8, 128}); });
   compare([](Trial& trial) { testing::try_rotary(trial, {2, 128, 6, 64}); });
   compare([](Trial& trial) { testing::try_cache(trial, {3, 256, 6, 64}); });
+  compare([](Trial& trial) { testing::try_paged_attention(trial, {12, 12, 64}, {300, 1, 129, 16}, 0); });
+  compare([](Trial& trial) { testing::try_paged_attention(trial, {32, 8, 64}, {270, 33}, 0); });
+  compare([](Trial& trial) { testing::try_paged_attention(trial, {4, 2, 128}, {700, 40, 128}, 200); });
+  compare([](Trial& trial) { testing::try_sample(trial, 6, 50257); });
+  compare([](Trial& trial) { testing::try_sample(trial, 9, 128253); });
   compare([](Trial& trial) { testing::try_adamw(trial, 768, 768); });
   compare([](Trial& trial) { testing::try_embedding(trial, 9000, 768); });
   compare([](Trial& trial) { testing::try_layer_norm(trial, 2048, 768); });
