@@ -2,8 +2,8 @@
 
     generate_speed.py TROUPE MODEL [--precision fp32|bf16] [--llama-bench PATH] [--tokens N] [--rounds N]
 
-MODEL is a copy of openai-community/gpt2. Run it with a Python that has torch and transformers, and for
-llama.cpp also gguf. The contenders take turns. Each figure is the median over the rounds, in tokens per
+MODEL is a copy of openai-community/gpt2. Run it with a Python that has torch, transformers and gguf.
+The contenders take turns. Each figure is the median over the rounds, in tokens per
 second, from the first new token of a greedy continuation to the last.
 """
 
@@ -19,6 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from gguf_files import write_gguf
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
 PROMPT = "The history of the theatre begins"
@@ -52,35 +53,6 @@ def troupe_rate(command: list[str], tokens: int) -> float:
     if process.returncode != 0:
         sys.exit("troupe generate failed")
     return (tokens - 1) / (times[-1] - times[0])
-
-
-def write_gguf(model: PreTrainedModel, file: Path) -> None:
-    """The same weights for llama.cpp, with matrices in the model's precision and no tokenizer."""
-    import gguf  # noqa: PLC0415 (only this needs it)
-
-    config = model.config
-    writer = gguf.GGUFWriter(file, "gpt2")
-    writer.add_block_count(config.n_layer)
-    writer.add_context_length(config.n_positions)
-    writer.add_embedding_length(config.n_embd)
-    writer.add_feed_forward_length(4 * config.n_embd)
-    writer.add_head_count(config.n_head)
-    writer.add_layer_norm_eps(config.layer_norm_epsilon)
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config.n_layer)
-    for name, parameter in model.named_parameters():
-        values = parameter.detach().float().numpy()
-        if ".h." in name:
-            values = values.T.copy()
-        narrow = model.dtype == torch.bfloat16 and parameter.dim() == 2 and "wpe" not in name
-        kind = gguf.GGMLQuantizationType.BF16 if narrow else gguf.GGMLQuantizationType.F32
-        stored = names.get_name(name, try_suffixes=(".weight", ".bias"))
-        writer.add_tensor(stored, gguf.quantize(values, kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
 
 
 def llama_cpp_rate(bench: str, file: Path, tokens: int) -> float:

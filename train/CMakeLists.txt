@@ -39,8 +39,6 @@ troupe_library(train_engine
   src/engine/engine.cpp
   src/engine/pass_plan.cpp
   src/files/json.cpp
-  src/generation/decoder.cpp
-  src/generation/resident_parameters.cpp
   src/models/family.cpp
   src/models/language_model.cpp
   src/models/llama_block.cpp
@@ -54,7 +52,7 @@ target_link_libraries(troupe_train_engine
   PUBLIC Troupe::train_nn
   PRIVATE fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# Configs, tokenizers, model folders, checkpoints and generation: all else that needs no cluster.
+# Configs, tokenizers, model folders, checkpoints and the inference engine: all else that needs no cluster.
 troupe_library(train_local
   src/backend.cpp
   src/checkpoint/checkpoint_files.cpp
@@ -69,6 +67,7 @@ troupe_library(train_local
   src/config/foreign_keys.cpp
   src/config/key_suggestions.cpp
   src/files/adapter.cpp
+  src/files/fingerprints.cpp
   src/files/hugging_face.cpp
   src/files/metrics_lines.cpp
   src/files/model_source.cpp
@@ -77,18 +76,33 @@ troupe_library(train_local
   src/files/safetensors.cpp
   src/files/scalar_log.cpp
   src/generation/generator.cpp
-  src/generation/sampling.cpp
+  src/inference/batcher.cpp
+  src/inference/completion.cpp
+  src/inference/engine_plan.cpp
+  src/inference/inference_model.cpp
+  src/inference/local_engine.cpp
+  src/inference/model_runner.cpp
+  src/inference/page_allocator.cpp
+  src/inference/request_rules.cpp
+  src/inference/resident_parameters.cpp
+  src/inference/scheduler.cpp
+  src/inference/stacked_adapters.cpp
+  src/inference/text_stream.cpp
   src/parallel/model_split.cpp
   src/parallel/split_sharding.cpp
   src/tensor_split.cpp)
 target_include_directories(troupe_train_local PRIVATE src)
 target_link_libraries(troupe_train_local
-  PUBLIC Troupe::train_engine
-  PRIVATE Troupe::compute Troupe::cuda Troupe::dataset_files fmt::fmt OpenSSL::Crypto tomlplusplus::tomlplusplus
+  PUBLIC Troupe::train_engine TroupeDependency::msgpack
+  PRIVATE Troupe::compute Troupe::cuda Troupe::dataset_files Troupe::machine fmt::fmt OpenSSL::Crypto tomlplusplus::tomlplusplus
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# Gangs, the trainer and generation on actors.
+# Gangs, the trainer, and inference on actors.
 troupe_library(trainer
+  src/batch/complete_file.cpp
+  src/batch/completion_operator.cpp
+  src/batch/progress_folder.cpp
+  src/batch/prompt_rows.cpp
   src/gang.cpp
   src/gang/gang_actor.cpp
   src/gang/member.cpp
@@ -102,7 +116,12 @@ troupe_library(trainer
   src/language/language_modelling.cpp
   src/language/pass_reader.cpp
   src/language/starting_model.cpp
+  src/pool/engine_actor.cpp
+  src/pool/engine_pool.cpp
+  src/pool/replica_set.cpp
+  src/pool/router.cpp
   src/trainer/checkpoint_keeper.cpp
+  src/trainer/job_metrics.cpp
   src/trainer/memory_check.cpp
   src/trainer/model_group.cpp
   src/trainer/model_plan.cpp
@@ -115,10 +134,23 @@ troupe_library(trainer
 target_include_directories(troupe_trainer PRIVATE src)
 target_link_libraries(troupe_trainer
   PUBLIC Troupe::compute Troupe::datasets Troupe::train_local
-  PRIVATE Troupe::gpu fmt::fmt)
+  PRIVATE Troupe::cuda Troupe::gpu fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# All of training: the libraries above, and RLHF.
+# All of training: the libraries above, RLHF, DPO and GRPO.
 troupe_library(train
+  src/post_training/completion_log.cpp
+  src/post_training/dpo.cpp
+  src/post_training/dpo_config.cpp
+  src/post_training/dpo_loss.cpp
+  src/post_training/grpo.cpp
+  src/post_training/grpo_config.cpp
+  src/post_training/grpo_loss.cpp
+  src/post_training/grpo_prompts.cpp
+  src/post_training/policy.cpp
+  src/post_training/post_training_config.cpp
+  src/post_training/reward_command.cpp
+  src/post_training/rewards.cpp
+  src/post_training/rollout_engines.cpp
   src/registration.cpp
   src/rlhf/inputs.cpp
   src/rlhf/loss_batch.cpp
@@ -131,12 +163,13 @@ troupe_library(train
   src/rlhf/rank_sequences.cpp
   src/rlhf/reward_phase.cpp
   src/rlhf/rlhf_config.cpp
+  src/rlhf/row_algorithm.cpp
   src/rlhf/sequence_calls.cpp
   src/rlhf/sft_phase.cpp)
 target_include_directories(troupe_train PRIVATE src)
 target_link_libraries(troupe_train
   PUBLIC Troupe::trainer
-  PRIVATE fmt::fmt tomlplusplus::tomlplusplus $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE Troupe::cuda fmt::fmt tomlplusplus::tomlplusplus $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # A step's time is spent in the kernels.
 troupe_optimize_for_compile_time(troupe_trainer troupe_train)

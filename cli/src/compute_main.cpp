@@ -1,5 +1,5 @@
-// The program behind `troupe train`, `eval`, `generate`, `merge` and `checkpoint`. Its workers are this
-// program again.
+// The program behind `troupe train`, `eval`, `generate`, `chat`, `merge` and `checkpoint`. Its workers are
+// this program again.
 
 #include <troupe/actors/runtime.hpp>
 
@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
   constexpr auto commands = std::to_array<Command>({{"train", "", run_train},
                                                     {"eval", "", run_eval},
                                                     {"generate", "", run_generate},
+                                                    {"chat", "", run_chat},
                                                     {"merge", "", run_merge},
                                                     {"checkpoint", "", run_checkpoint}});
   return dispatch(commands, {argv, static_cast<std::size_t>(argc)});

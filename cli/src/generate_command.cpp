@@ -3,27 +3,73 @@
 #include <troupe/train/generate.hpp>
 #include <troupe/train/tensor_split.hpp>
 
-#include "download_bar.hpp"
-#include "options.hpp"
+#include "generate_file.hpp"
+#include "inference_options.hpp"
 #include "training_commands.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 
 namespace troupe::cli {
 namespace {
 
 struct GenerateCall {
-  std::string model;
+  EngineFlags engine;
+  SamplingFlags sampling;
   std::vector<std::string> prompts;
-  train::Generator::Batch tokens;
-  train::GeneratorOptions loading;
-  train::SamplingOptions sampling;
+  std::vector<std::string> tokens;
+  bool chat = false;
+  bool ignore_end = false;
   bool json = false;
+  bool timing = false;
+  std::optional<std::string> tensor_split;
+  std::optional<std::string> split_mode;
+  std::optional<std::string> input;
+  std::optional<std::string> output;
+  std::optional<std::string> column;
+  std::optional<std::string> replicas;
+  bool resume = false;
+
+  [[nodiscard]] bool parse(Arguments arguments) {
+    Options parser{"generate", "Continues prompts, from the command line or from a file."};
+    engine.add_to(parser);
+    parser.repeated("--prompt", prompts, "The text to continue; repeat it for a batch")
+        .repeated("--tokens", tokens, "Token ids in place of text, such as 5,17,2")
+        .flag("--chat", chat, "Answer each prompt as a user's message, in the model's chat format");
+    sampling.add_to(parser, "100");
+    parser.flag("--ignore-end", ignore_end, "Go on past the model's end token")
+        .flag("--json", json, "Print tokens, text and weight_bytes as JSON")
+        .flag("--timing", timing, "Print the time to the first token, and the speed after it")
+        .optional("--tensor-split", tensor_split,
+                  "Each device's share of the model, such as 3,1 (by free memory)")
+        .optional("--split-mode", split_mode, "layer or row (layer)")
+        .optional("--input", input, "A data file whose rows have a column prompt or messages")
+        .optional("--output", output, "Where those rows go, with their completions")
+        .optional("--column", column, "The name of the new column (completion)")
+        .optional("--replicas", replicas, "How many engines share the rows (1)")
+        .flag("--resume", resume, "Go on from where an earlier run to that output stopped");
+    return parser.parse(arguments);
+  }
+
+  void check() const {
+    const auto refuse_if = [](bool wrong, const char* message) {
+      if (wrong) throw InvalidArgument{message};
+    };
+    refuse_if(input.has_value() != output.has_value(), "--input and --output go together");
+    refuse_if(chat && !tokens.empty(), "--chat takes text, so it cannot go with --tokens");
+    if (input) {
+      refuse_if(!prompts.empty() || !tokens.empty(), "--input cannot go with --prompt or --tokens");
+      refuse_if(json || timing || tensor_split || split_mode,
+                "--input cannot go with --json, --timing, --tensor-split or --split-mode");
+      return;
+    }
+    refuse_if(prompts.empty() == tokens.empty(), "give either --prompt or --tokens, or --input and --output");
+    refuse_if(resume || column || replicas, "--resume, --column and --replicas need --input and --output");
+    refuse_if(engine.sets_chat_format() && !chat, "--chat-format and --system need --chat");
+  }
 };
 
 std::vector<std::int32_t> parse_tokens(std::string_view list) {
@@ -41,47 +87,24 @@ std::vector<std::int32_t> parse_tokens(std::string_view list) {
   return tokens;
 }
 
-std::optional<GenerateCall> parse_generate(Arguments arguments) {
-  GenerateCall call;
-  std::vector<std::string> tokens;
-  std::optional<std::string> max_tokens;
-  std::optional<std::string> temperature;
-  std::optional<std::string> top_k;
-  std::optional<std::string> top_p;
-  std::optional<std::string> seed;
-  std::optional<std::string> device;
-  std::optional<std::string> precision;
-  std::optional<std::string> tensor_split;
-  std::optional<std::string> split_mode;
-  Options parser{"generate", "Continues prompts."};
-  parser.required("MODEL", call.model, model_help)
-      .repeated("--prompt", call.prompts, "The text to continue; repeat it for a batch")
-      .repeated("--tokens", tokens, "Token ids in place of text, such as 5,17,2")
-      .optional("--max-tokens", max_tokens, "The most tokens to add (100)")
-      .optional("--temperature", temperature, "0 always takes the likeliest token (1)")
-      .optional("--top-k", top_k, "Draw among this many of the likeliest tokens; 0 for all (0)")
-      .optional("--top-p", top_p, "Draw among the likeliest tokens that hold this probability (1)")
-      .optional("--seed", seed, "The same seed gives the same tokens (1)")
-      .optional("--device", device, "cpu or cuda (cpu)")
-      .optional("--precision", precision, "fp32 or bf16 (fp32)")
-      .flag("--json", call.json, "Print tokens, text and weight_bytes as JSON")
-      .optional("--tensor-split", tensor_split,
-                "Each device's share of the model, such as 3,1 (by free memory)")
-      .optional("--split-mode", split_mode, "layer or row (layer)");
-  if (!parser.parse(arguments)) return std::nullopt;
-  if (call.prompts.empty() == tokens.empty()) throw InvalidArgument{"give either --prompt or --tokens"};
-  std::ranges::transform(tokens, std::back_inserter(call.tokens), parse_tokens);
-  if (max_tokens) call.sampling.max_tokens = parse_count("--max-tokens", *max_tokens);
-  if (temperature) call.sampling.temperature = parse_number("--temperature", *temperature);
-  if (top_k) call.sampling.top_k = parse_count("--top-k", *top_k);
-  if (top_p) call.sampling.top_p = parse_number("--top-p", *top_p);
-  if (seed) call.sampling.seed = parse_count("--seed", *seed);
-  call.loading.device = parse_choice<train::DeviceChoice>("--device", device, {"cpu", "cuda"});
-  call.loading.precision = parse_precision(precision);
-  call.loading.hub = hub_options_for_command();
-  call.loading.split_mode = parse_choice<train::SplitMode>("--split-mode", split_mode, {"layer", "row"});
-  if (tensor_split) call.loading.tensor_split = train::parse_tensor_split(*tensor_split, "--tensor-split");
-  return call;
+train::GeneratorOptions loading_for(const GenerateCall& call) {
+  const train::InferenceOptions engine = call.engine.engine();
+  const std::size_t prompts = call.prompts.size() + call.tokens.size();
+  const std::size_t usual = engine.device == train::DeviceChoice::Cuda ? 256 : 32;
+  train::GeneratorOptions loading{
+      .device = engine.device,
+      .precision = engine.precision,
+      .split_mode = parse_choice<train::SplitMode>("--split-mode", call.split_mode, {"layer", "row"}),
+      .most_prompts = engine.most_requests.value_or(std::min(prompts, usual)),
+      .pass_tokens = engine.pass_tokens,
+      .cache_tokens = engine.cache_tokens};
+  if (loading.most_prompts == 0 || loading.most_prompts > train::most_running_requests) {
+    throw InvalidArgument{fmt::format("--max-requests is {}; it must be from 1 to {}", loading.most_prompts,
+                                      train::most_running_requests)};
+  }
+  if (call.tensor_split)
+    loading.tensor_split = train::parse_tensor_split(*call.tensor_split, "--tensor-split");
+  return loading;
 }
 
 /// One device of this machine needs no actors.
@@ -91,75 +114,121 @@ bool needs_cluster(const train::GeneratorOptions& loading) {
          (loading.device == train::DeviceChoice::Cuda && gpu::discover().gpus.size() > 1);
 }
 
-void print_now(std::string_view text) {
-  fmt::print("{}", text);
-  std::fflush(stdout);
-}
-
-std::string text_of(const train::Generator& generator, std::span<const std::int32_t> tokens) {
-  if (!tokens.empty() && generator.is_end_token(tokens.back())) tokens = tokens.first(tokens.size() - 1);
-  return generator.tokenizer().value().decode_continuation(tokens);
-}
-
-/// Prints each prompt with its continuation, the first as it comes.
-void stream_text(train::Generator& generator, GenerateCall& call) {
-  std::string unprinted = call.prompts.front();  // Held back until the prompts have been accepted.
-  std::vector<std::int32_t> pending;
-  call.sampling.on_prompt_token = [&](std::size_t prompt, std::int32_t token) {
-    if (prompt != 0) return;
-    pending.push_back(token);
-    const std::string text = text_of(generator, pending);
-    // A token may end within a character, which the next ones then complete.
-    if (text.ends_with("\uFFFD") && pending.size() < 64) return;
-    print_now(std::exchange(unprinted, "") + text);
-    pending.clear();
-  };
-  const train::Generator::Batch made = generator.generate_batch(call.tokens, call.sampling);
-  print_now(unprinted + text_of(generator, pending) + "\n");
-  for (std::size_t prompt = 1; prompt < made.size(); ++prompt) {
-    print_now("\n" + call.prompts[prompt] + text_of(generator, made[prompt]) + "\n");
+/// `requests` has one for each prompt, and gets their tokens.
+void encode_prompts(const GenerateCall& call, const train::InferenceModel& model,
+                    std::vector<train::GenerationRequest>& requests) {
+  std::optional<std::string> hint;
+  for (std::size_t index = 0; index < call.prompts.size(); ++index) {
+    const std::string& prompt = call.prompts[index];
+    const std::optional<train::Tokenizer>& tokenizer = model.tokenizer();
+    if (!tokenizer) {
+      throw InvalidArgument{model.name() +
+                            " has no tokenizer.json, so it cannot take --prompt; give ids with --tokens"};
+    }
+    if (const auto warning = tokenizer->drop_warning(prompt)) fmt::print(stderr, "--prompt: {}\n", *warning);
+    if (!call.chat && !hint) hint = model.hint_for_bare_prompt(prompt);
+    requests[index] =
+        call.chat ? model.answer_user(prompt, requests[index]) : model.continue_text(prompt, requests[index]);
   }
+  if (hint) fmt::print(stderr, "{}\n", *hint);
 }
 
-void print_json(const train::Generator& generator, const train::Generator::Batch& made) {
+/// Times decoding alone: from when every prompt has its first token, to the end.
+class DecodingTimer {
+ public:
+  explicit DecodingTimer(std::size_t prompts) : has_begun_(prompts), unbegun_{prompts} {}
+
+  void note(std::size_t prompt, const train::Completion& added) {
+    last_ = Clock::now();
+    if (unbegun_ == 0) tokens_ += added.tokens.size();
+    if (has_begun_[prompt]) return;
+    has_begun_[prompt] = true;
+    --unbegun_;
+    all_begun_ = last_;
+  }
+
+  [[nodiscard]] std::string summary() const {
+    const std::chrono::duration<double> first = all_begun_ - start_;
+    const std::chrono::duration<double> rest = last_ - all_begun_;
+    return fmt::format(
+        "Every prompt had its first token after {:.3f} s. Then {} tokens took {:.3f} s: {:.1f} tokens/s",
+        first.count(), tokens_, rest.count(), tokens_ == 0 ? 0 : static_cast<double>(tokens_) / rest.count());
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::vector<bool> has_begun_;
+  std::size_t unbegun_;
+  std::size_t tokens_ = 0;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point all_begun_ = start_;
+  Clock::time_point last_ = start_;
+};
+
+void print_json(const train::Generator& generator, const std::vector<train::Completion>& made) {
   nlohmann::json results = nlohmann::json::array();
-  for (const std::vector<std::int32_t>& tokens : made) {
-    results.push_back({{"tokens", tokens}, {"weight_bytes", generator.weight_bytes_by_entry()}});
-    if (generator.tokenizer()) results.back()["text"] = text_of(generator, tokens);
+  for (const train::Completion& completion : made) {
+    results.push_back(
+        {{"tokens", completion.token_ids()}, {"weight_bytes", generator.weight_bytes_by_entry()}});
+    if (generator.tokenizer()) results.back()["text"] = completion.text;
   }
   fmt::print("{}\n", (made.size() == 1 ? results.front() : results).dump());
 }
 
-void generate_with(train::Generator generator, GenerateCall& call) {
-  for (const std::string& prompt : call.prompts) {
-    const std::optional<train::Tokenizer>& tokenizer = generator.tokenizer();
-    if (!tokenizer) {
-      throw InvalidArgument{call.model +
-                            " has no tokenizer.json, so it cannot take --prompt; give ids with --tokens"};
-    }
-    if (const auto warning = tokenizer->drop_warning(prompt)) fmt::print(stderr, "--prompt: {}\n", *warning);
-    call.tokens.push_back(tokenizer->encode_prompt(prompt));
-  }
+/// Text is printed after its prompt, the first as it comes. An answer in a chat is printed alone.
+void generate_with(train::Generator generator, const GenerateCall& call,
+                   const std::vector<train::GenerationRequest>& requests) {
+  const bool prints_text = !call.json && !call.prompts.empty();
+  const auto echo = [&](std::size_t prompt) { return call.chat ? "" : call.prompts[prompt]; };
+  std::string unprinted = prints_text ? echo(0) : "";  // Held back until the prompts have been accepted.
+  DecodingTimer timer{requests.size()};
+  const std::vector<train::Completion> made =
+      generator.complete(requests, [&](std::size_t prompt, const train::Completion& added) {
+        timer.note(prompt, added);
+        if (prints_text && prompt == 0) print_now(std::exchange(unprinted, "") + added.text);
+      });
   if (call.json) {
-    print_json(generator, generator.generate_batch(call.tokens, call.sampling));
-  } else if (!call.prompts.empty()) {
-    stream_text(generator, call);
+    print_json(generator, made);
+  } else if (prints_text) {
+    print_now("\n");
+    for (std::size_t prompt = 1; prompt < made.size(); ++prompt)
+      print_now("\n" + echo(prompt) + made[prompt].text + "\n");
   } else {
-    for (const auto& tokens : generator.generate_batch(call.tokens, call.sampling))
-      fmt::print("{}\n", fmt::join(tokens, ","));
+    for (const train::Completion& completion : made)
+      fmt::print("{}\n", fmt::join(completion.token_ids(), ","));
   }
+  if (call.timing) fmt::print(stderr, "{}\n", timer.summary());
 }
 
 }  // namespace
 
 int run_generate(Arguments arguments) {
-  std::optional<GenerateCall> call = parse_generate(arguments);
-  if (!call) return 0;
-  if (needs_cluster(call->loading)) {
+  GenerateCall call;
+  if (!call.parse(arguments)) return 0;
+  call.check();
+  const train::GenerationRequest settings =
+      call.sampling.settings({.ignore_end_tokens = call.ignore_end, .past_context = !call.input});
+  if (call.input && call.output) {
+    train::FileCompletionOptions options{.completion = {settings, call.chat}, .resume = call.resume};
+    if (call.column) options.completion.column = *call.column;
+    options.completion.pool = {call.engine.engine(), parse_count("--replicas", call.replicas.value_or("1"))};
+    return generate_file(call.engine.find_model(), *call.input, *call.output, options);
+  }
+
+  std::vector<train::GenerationRequest> requests(call.prompts.size() + call.tokens.size(), settings);
+  for (std::size_t index = 0; index < requests.size(); ++index) {
+    requests[index].seed += index;
+    if (!call.tokens.empty()) requests[index].prompt = parse_tokens(call.tokens[index]);
+  }
+  const train::GeneratorOptions loading = loading_for(call);
+  const train::InferenceModel model = call.engine.find_model();
+  encode_prompts(call, model, requests);
+  if (needs_cluster(loading)) {
     const Runtime runtime = start(training_code());
-    generate_with({runtime, call->model, call->loading}, *call);
+    generate_with({runtime, model, loading}, call, requests);
   } else {
-    generate_with(train::Generator{call->model, call->loading}, *call);
+    generate_with(train::Generator{model, loading}, call, requests);
   }
   return 0;
 }

@@ -29,14 +29,19 @@ namespace {
 
 int to_compute_program(Arguments arguments) { become("troupe-compute", arguments); }
 int to_rlhf_program(Arguments arguments) { become("troupe-rlhf", arguments); }
+int to_serve_program(Arguments arguments) { become("troupe-serve", arguments); }
 int to_data_program(Arguments arguments) { become("troupe-data", arguments); }
 int to_cluster_program(Arguments arguments) { become("troupe-cluster", arguments); }
 
 constexpr auto commands = std::to_array<Command>({
     {"train", "Train a model as a config file describes", to_compute_program},
     {"rlhf", "Fine-tune, train a reward model and run PPO, on preference pairs", to_rlhf_program},
+    {"dpo", "Tune a model on preference pairs, with DPO", to_rlhf_program},
+    {"grpo", "Tune a model against a reward, with GRPO", to_rlhf_program},
     {"eval", "Print a model's loss and perplexity on some files", to_compute_program},
-    {"generate", "Sample text or tokens from a model", to_compute_program},
+    {"generate", "Sample from a model, for some prompts or for a whole file", to_compute_program},
+    {"chat", "Talk with a model", to_compute_program},
+    {"serve", "Serve a model over OpenAI's API", to_serve_program},
     {"merge", "Merge a LoRA adapter into its base model", to_compute_program},
     {"checkpoint", "Verify, reshard or export a checkpoint", to_compute_program},
     {"data", "Show, count or convert data files", to_data_program},

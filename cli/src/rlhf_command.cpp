@@ -1,5 +1,3 @@
-// The program behind `troupe rlhf`. Its workers are this program again.
-
 #include <troupe/actors/runtime.hpp>
 #include <troupe/datasets/batch.hpp>
 #include <troupe/train/rlhf.hpp>
@@ -7,13 +5,13 @@
 
 #include "download_bar.hpp"
 #include "options.hpp"
+#include "post_training_commands.hpp"
 #include "progress_bar.hpp"
 #include "stop_signals.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 #include <cstdlib>
 
@@ -93,14 +91,7 @@ void report_to_bar(rlhf::Options& options, ProgressBar& bar) {
   };
 }
 
-const Registry& rlhf_code() {
-  static const Registry code = [] {
-    Registry registry;
-    train::add_to(registry);
-    return registry;
-  }();
-  return code;
-}
+}  // namespace
 
 int run_rlhf(Arguments arguments) {
   std::string file;
@@ -144,12 +135,4 @@ int run_rlhf(Arguments arguments) {
   return 0;
 }
 
-}  // namespace
 }  // namespace troupe::cli
-
-int main(int argc, char** argv) {
-  using namespace troupe::cli;
-  troupe::serve_if_worker(rlhf_code(), argc, argv);
-  constexpr auto commands = std::to_array<Command>({{"rlhf", "", run_rlhf}});
-  return dispatch(commands, {argv, static_cast<std::size_t>(argc)});
-}

@@ -23,6 +23,7 @@ const Registry& training_code();
 int run_train(Arguments arguments);
 int run_eval(Arguments arguments);
 int run_generate(Arguments arguments);
+int run_chat(Arguments arguments);
 int run_merge(Arguments arguments);
 int run_checkpoint(Arguments arguments);
 

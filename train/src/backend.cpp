@@ -124,7 +124,8 @@ class CudaBackend final : public RankBackend {
 };
 
 /// Empty if the cluster has a GPU for each rank.
-std::string why_too_few_gpus(std::size_t ranks, const std::vector<NodeInfo>& nodes) {
+std::string why_too_few_gpus(std::size_t ranks, const std::vector<NodeInfo>& nodes,
+                             std::string_view counted_by) {
   std::size_t gpus = 0;
   std::string reason;
   for (const NodeInfo& node : nodes) {
@@ -134,7 +135,7 @@ std::string why_too_few_gpus(std::size_t ranks, const std::vector<NodeInfo>& nod
   }
   if (gpus * gpu::ranks_per_gpu() >= ranks) return "";
   if (gpus == 0) return "there is no GPU. " + reason;
-  return fmt::format("run.workers is {} and each needs a GPU of its own, but the cluster has {}.", ranks,
+  return fmt::format("{} is {} and each needs a GPU of its own, but the cluster has {}.", counted_by, ranks,
                      gpus);
 }
 
@@ -151,9 +152,10 @@ std::string why_cuda_fails(std::size_t ranks) {
 
 }  // namespace
 
-BackendChoice choose_backend(DeviceChoice asked, std::size_t ranks, const std::vector<NodeInfo>& nodes) {
+BackendChoice choose_backend(DeviceChoice asked, std::size_t ranks, const std::vector<NodeInfo>& nodes,
+                             std::string_view counted_by) {
   if (asked == DeviceChoice::Cpu) return {};
-  std::string obstacle = why_too_few_gpus(ranks, nodes);
+  std::string obstacle = why_too_few_gpus(ranks, nodes, counted_by);
   if (obstacle.empty()) obstacle = why_cuda_fails(ranks);
   if (obstacle.empty()) {
     const bool chose = asked == DeviceChoice::Auto;
@@ -189,14 +191,16 @@ std::unique_ptr<RankBackend> open_rank_backend(const RankOptions& options) {
   return std::make_unique<CpuBackend>(options);
 }
 
-std::unique_ptr<compute::Device> open_local_device(DeviceChoice asked) {
-  if (asked == DeviceChoice::Auto) {
-    const std::string obstacle = gpu::examine_cuda().why_unusable;
-    asked = obstacle.empty() ? DeviceChoice::Cuda : DeviceChoice::Cpu;
-    fmt::print(stderr, "device \"auto\" chose {}\n", obstacle.empty() ? "CUDA" : "the CPU: " + obstacle);
-  }
-  if (asked == DeviceChoice::Cuda) return gpu::open_cuda_device();
-  return compute::make_cpu_device(compute::usable_cores());
+DeviceChoice choose_local_device(DeviceChoice asked) {
+  if (asked != DeviceChoice::Auto) return asked;
+  const std::string obstacle = gpu::examine_cuda().why_unusable;
+  fmt::print(stderr, "device \"auto\" chose {}\n", obstacle.empty() ? "CUDA" : "the CPU: " + obstacle);
+  return obstacle.empty() ? DeviceChoice::Cuda : DeviceChoice::Cpu;
+}
+
+std::unique_ptr<compute::Device> open_local_device(DeviceChoice chosen, std::size_t processes) {
+  if (chosen == DeviceChoice::Cuda) return gpu::open_cuda_device();
+  return compute::make_cpu_device(std::max<std::size_t>(1, compute::usable_cores() / processes));
 }
 
 }  // namespace troupe::train

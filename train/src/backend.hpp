@@ -7,6 +7,7 @@
 #include <troupe/runtime/cluster_info.hpp>
 #include <troupe/train/config.hpp>
 
+#include <bit>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -23,7 +24,8 @@ struct BackendChoice {
 /// Decides, in the driver, what `ranks` ranks will run on. Throws, saying why, if the live `nodes` cannot
 /// give what was asked for.
 [[nodiscard]] BackendChoice choose_backend(DeviceChoice asked, std::size_t ranks,
-                                           const std::vector<NodeInfo>& nodes);
+                                           const std::vector<NodeInfo>& nodes,
+                                           std::string_view counted_by = "run.workers");
 
 struct ClusterGpu {
   NodeId node{};
@@ -33,6 +35,12 @@ struct ClusterGpu {
 /// The GPUs of the live `nodes`, as `GangOptions::gpus` numbers them. A test that lets several ranks share
 /// a GPU (`gpu::ranks_per_gpu`) sees each that many times.
 [[nodiscard]] std::vector<ClusterGpu> number_gpus(const std::vector<NodeInfo>& nodes);
+
+/// The part of a GPU that each of so many processes reserves. It is a power of two, so the parts add up
+/// exactly.
+[[nodiscard]] inline double gpu_share_among(std::size_t users) {
+  return 1 / static_cast<double>(std::bit_ceil(users));
+}
 
 /// How much of a real GPU a rank reserves, given its share of one of those.
 [[nodiscard]] double gpu_share_of_rank(double asked);
@@ -80,7 +88,10 @@ class RankBackend {
 /// Called in the rank's own worker.
 [[nodiscard]] std::unique_ptr<RankBackend> open_rank_backend(const RankOptions& options);
 
-/// A device for this process alone.
-[[nodiscard]] std::unique_ptr<compute::Device> open_local_device(DeviceChoice asked);
+/// For this process alone. It is never Auto, and says on standard error what Auto chose.
+[[nodiscard]] DeviceChoice choose_local_device(DeviceChoice asked);
+
+/// A device for this process alone. So many processes divide a CPU's cores.
+[[nodiscard]] std::unique_ptr<compute::Device> open_local_device(DeviceChoice chosen, std::size_t processes);
 
 }  // namespace troupe::train

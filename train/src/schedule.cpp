@@ -16,7 +16,8 @@ double learning_rate_at(const OptimizerConfig& optimizer, std::uint64_t step, st
   if (step <= warmup) return peak * static_cast<double>(step) / static_cast<double>(warmup);
   if (optimizer.schedule == Schedule::Constant) return peak;
   const double last = optimizer.final_learning_rate.value_or(peak / 10);
-  const double progress = static_cast<double>(step - warmup) / static_cast<double>(steps - warmup);
+  const std::uint64_t decayed = step - warmup - (optimizer.decays_after_peak ? 1 : 0);
+  const double progress = static_cast<double>(decayed) / static_cast<double>(steps - warmup);
   if (optimizer.schedule == Schedule::Linear) return std::lerp(peak, last, progress);
   return last + (peak - last) * (1 + std::cos(std::numbers::pi * progress)) / 2;
 }

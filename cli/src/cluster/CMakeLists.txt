@@ -26,6 +26,9 @@ target_link_libraries(troupe_job_files
   PUBLIC troupe_options troupe_system nlohmann_json::nlohmann_json OpenSSL::Crypto OpenSSL::SSL
          TroupeDependency::archive SQLite::SQLite3)
 
+add_library(troupe_http STATIC http_server.cpp)
+target_link_libraries(troupe_http PUBLIC troupe_job_files PRIVATE TroupeDependency::civetweb)
+
 # The autoscaler's decisions, which need no cluster either.
 add_library(troupe_scaling STATIC autoscaler/config.cpp autoscaler/fleet.cpp autoscaler/plan.cpp)
 target_link_libraries(troupe_scaling
@@ -67,7 +70,6 @@ troupe_program(cluster
   head_patience.cpp
   head_service.cpp
   http_endpoint.cpp
-  http_server.cpp
   job_command.cpp
   job_endings.cpp
   job_manager.cpp
@@ -86,4 +88,4 @@ troupe_program(cluster
   supervisor.cpp
   supervisor_names.cpp)
 target_include_directories(troupe_cluster_program SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(troupe_cluster_program PRIVATE troupe_operations TroupeDependency::civetweb)
+target_link_libraries(troupe_cluster_program PRIVATE troupe_http troupe_operations)

@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 namespace troupe::cli {
 namespace {
@@ -105,7 +106,7 @@ bool pass_on_request(const Read& read, const detail::Fd& server) {
 
 /// Returns when the server closes, which it also does to a client that is idle for too long.
 void relay_connection(const detail::Fd& socket, ClientStream& client, const std::string& headers,
-                      const detail::Fd& server) {
+                      const detail::Fd& server, const std::function<void()>& on_close) {
   bool client_sends = pass_on_request([&] { return headers; }, server);
   while (true) {
     std::array<pollfd, 2> events{
@@ -117,8 +118,16 @@ void relay_connection(const detail::Fd& socket, ClientStream& client, const std:
       client.write(answer);
     } else if (events[1].revents != 0) {
       client_sends = pass_on_request([&] { return client.read(from_now(closing_time)); }, server);
+      if (!client_sends) on_close();
     }
   }
+}
+
+int local_port_of(const detail::Fd& socket) {
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin_port);
 }
 
 /// A socket that is closed with unread bytes loses what it was sending.
@@ -133,9 +142,10 @@ void await_clients_close(const detail::Fd& client) {
 }  // namespace
 
 HttpFront::HttpFront(const std::optional<CertificateFiles>& certificate, const std::string& endpoint,
-                     int inner_port)
+                     int inner_port, std::size_t most_connections)
     : tls_{certificate ? std::optional{TlsContext::for_server(*certificate)} : std::nullopt},
       inner_endpoint_{fmt::format("127.0.0.1:{}", inner_port)},
+      most_connections_{most_connections},
       listener_{listen_for_clients(endpoint)},
       acceptor_{detail::quiet_thread("troupe-http", [this] { accept_clients(); })} {}
 
@@ -148,6 +158,11 @@ HttpFront::~HttpFront() {
   });
   for (const Client& client : clients_) shutdown(client.socket.get(), SHUT_RDWR);
   one_ended_.wait(lock, [this] { return clients_.empty(); });
+}
+
+bool HttpFront::has_left(int relay_port) const {
+  const std::lock_guard lock{mutex_};
+  return std::ranges::find(clients_, relay_port, &Client::relay_port) == clients_.end();
 }
 
 void HttpFront::accept_clients() {
@@ -167,7 +182,7 @@ void HttpFront::accept_clients() {
 void HttpFront::start_serving(detail::Fd socket) {
   const std::lock_guard lock{mutex_};
   const auto cut = static_cast<std::size_t>(std::ranges::count(clients_, Client::Stage::Cut, &Client::stage));
-  if (clients_.size() - cut >= most_connections) {
+  if (clients_.size() - cut >= most_connections_) {
     const auto idlest = std::ranges::find(clients_, Client::Stage::Idle, &Client::stage);
     if (idlest == clients_.end()) return;
     idlest->stage = Client::Stage::Cut;
@@ -202,7 +217,13 @@ void HttpFront::serve(Client& client) {
         if (client.stage == Client::Stage::Cut) return;
         client.stage = Client::Stage::Asking;
       }
-      relay_connection(client.socket, stream, headers, detail::connect_to(inner_endpoint_));
+      const auto note_relay_port = [&](int port) {
+        const std::lock_guard lock{mutex_};
+        client.relay_port = port;
+      };
+      const detail::Fd server = detail::connect_to(inner_endpoint_);
+      note_relay_port(local_port_of(server));
+      relay_connection(client.socket, stream, headers, server, [&] { note_relay_port(0); });
       stream.close();
     }
     await_clients_close(client.socket);

@@ -18,16 +18,18 @@ namespace troupe::cli {
 /// request's headers. Until then, it is the first to go when there are too many.
 class HttpFront {
  public:
-  /// Each has a thread.
-  static constexpr std::size_t most_connections = 512;
-
   /// Listens at once, for https alone if it is given a certificate. Throws IoError if it cannot, and
-  /// InvalidArgument if the files cannot be used.
-  HttpFront(const std::optional<CertificateFiles>& certificate, const std::string& endpoint, int inner_port);
+  /// InvalidArgument if the files cannot be used. Each connection has a thread.
+  HttpFront(const std::optional<CertificateFiles>& certificate, const std::string& endpoint, int inner_port,
+            std::size_t most_connections);
   HttpFront(const HttpFront&) = delete;
   HttpFront& operator=(const HttpFront&) = delete;
   /// Gives the requests under way a second to end, and then cuts them.
   ~HttpFront();
+
+  /// Whether the client that the server sees at this port has closed its connection. Callable from any
+  /// thread.
+  [[nodiscard]] bool has_left(int relay_port) const;
 
  private:
   struct Client {
@@ -35,6 +37,7 @@ class HttpFront {
 
     detail::Fd socket;
     Stage stage = Stage::Idle;
+    int relay_port = 0;  ///< Of its connection to the server, until it closes its own.
   };
 
   void accept_clients();
@@ -43,9 +46,10 @@ class HttpFront {
 
   std::optional<TlsContext> tls_;
   std::string inner_endpoint_;
+  std::size_t most_connections_;
   detail::Fd listener_;
   detail::Bell stop_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable one_ended_;
   std::list<Client> clients_;
   std::thread acceptor_;

@@ -71,15 +71,21 @@ HttpResponse response_of(const HttpServer::Handler* handler, const HttpRequest& 
 
 void send_response(mg_connection* connection, const HttpResponse& response) {
   std::string head = fmt::format(
-      "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nConnection: close\r\n"
+      "HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}\r\nConnection: close\r\n"
       "Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n",
       response.status, mg_get_response_code_text(connection, response.status), response.type,
-      response.body.size());
+      response.chunks ? "Transfer-Encoding: chunked"
+                      : fmt::format("Content-Length: {}", response.body.size()));
   for (const auto& [name, value] : response.headers) head += fmt::format("{}: {}\r\n", name, value);
   head += "\r\n";
   mg_disable_connection_keep_alive(connection);
   mg_write(connection, head.data(), head.size());
-  mg_write(connection, response.body.data(), response.body.size());
+  if (response.chunks) {
+    on_full_stack([&] { response.chunks(ChunkWriter{connection}); });
+    mg_send_chunk(connection, "", 0);
+  } else {
+    mg_write(connection, response.body.data(), response.body.size());
+  }
 }
 
 void run_stream(mg_connection* connection, void* /*unused*/) {
@@ -161,6 +167,17 @@ std::string HttpRequest::read_body(std::uint64_t most) const {
   return body;
 }
 
+bool HttpRequest::client_has_left() const {
+  return front_->has_left(mg_get_request_info(connection_)->remote_port);
+}
+
+bool ChunkWriter::send(std::string_view bytes) const {
+  if (bytes.empty()) return true;  // An empty chunk would end the body.
+  // In one write, since mg_send_chunk makes three packets of it.
+  const std::string chunk = fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes);
+  return mg_write(connection_, chunk.data(), chunk.size()) == std::ssize(chunk);
+}
+
 void WebSocket::send(std::string_view text) const {
   const int kind = text.empty() ? MG_WEBSOCKET_OPCODE_PONG : MG_WEBSOCKET_OPCODE_TEXT;
   if (mg_websocket_write(connection_, kind, text.data(), text.size()) < std::max<int>(std::ssize(text), 1)) {
@@ -168,7 +185,7 @@ void WebSocket::send(std::string_view text) const {
   }
 }
 
-HeldPort hold_http_port(const std::string& host, int port) {
+HeldPort hold_http_port(const std::string& host, int port, std::string_view port_option) {
   sockaddr_in address = ipv4_address(host, port);
   socklen_t size = sizeof address;
   Descriptor held{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
@@ -176,7 +193,7 @@ HeldPort hold_http_port(const std::string& host, int port) {
   setsockopt(held.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   if (held.get() < 0 || bind(held.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0 ||
       getsockname(held.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
-    throw_errno(fmt::format("cannot serve HTTP on {}:{} (see --bind and --http-port)", host, port));
+    throw_errno(fmt::format("cannot serve HTTP on {}:{} (see --bind and {})", host, port, port_option));
   }
   return {std::move(held), ntohs(address.sin_port)};
 }
@@ -184,9 +201,9 @@ HeldPort hold_http_port(const std::string& host, int port) {
 class HttpServer::Listener {
  public:
   /// On a free port of loopback.
-  Listener() : address_{ipv4_address("127.0.0.1", 0)} {
+  explicit Listener(int thread_count) : address_{ipv4_address("127.0.0.1", 0)} {
     const std::string endpoint = "127.0.0.1:0";
-    const std::string threads = std::to_string(http_threads);
+    const std::string threads = std::to_string(thread_count);
     // clang-format off
     std::array<const char*, 15> options{"listening_ports", endpoint.c_str(),
                                         "num_threads", threads.c_str(),
@@ -222,10 +239,11 @@ class HttpServer::Listener {
 
   [[nodiscard]] int port() const { return ntohs(address_.sin_port); }
 
-  void serve(Handler handler) {
+  void serve(Handler handler, const HttpFront& front) {
     std::unique_lock lock{mutex_};
     handler_.reset();
     idle_.wait(lock, [this] { return under_way_ == 0; });
+    front_ = &front;
     if (handler) handler_ = std::make_shared<const Handler>(std::move(handler));
   }
 
@@ -250,8 +268,9 @@ class HttpServer::Listener {
                    if (--under_way_ == 0) idle_.notify_all();
                  }};
     }
+    const HttpRequest request{connection, front_};
     lock.unlock();
-    HttpResponse response = response_of(handler.get(), HttpRequest{connection});
+    HttpResponse response = response_of(handler.get(), request);
     if (!response.stream) {
       send_response(connection, response);
       return response.status;
@@ -270,16 +289,20 @@ class HttpServer::Listener {
   std::mutex mutex_;
   std::condition_variable idle_;
   std::shared_ptr<const Handler> handler_;
+  const HttpFront* front_ = nullptr;  ///< Set with the first handler.
   int under_way_ = 0;
 };
 
-HttpServer::HttpServer(const std::string& host, int port, const std::optional<CertificateFiles>& certificate)
-    : listener_{std::make_unique<Listener>()} {
-  front_.emplace(certificate, fmt::format("{}:{}", host, port), listener_->port());
+HttpServer::HttpServer(const std::string& host, int port, const std::optional<CertificateFiles>& certificate,
+                       int threads)
+    : listener_{std::make_unique<Listener>(threads)} {
+  constexpr std::size_t connections_per_thread = 4;
+  front_.emplace(certificate, fmt::format("{}:{}", host, port), listener_->port(),
+                 connections_per_thread * static_cast<std::size_t>(threads));
 }
 
 HttpServer::~HttpServer() = default;
 
-void HttpServer::serve(Handler handler) { listener_->serve(std::move(handler)); }
+void HttpServer::serve(Handler handler) { listener_->serve(std::move(handler), front_.value()); }
 
 }  // namespace troupe::cli

@@ -21,7 +21,7 @@ inline constexpr int http_threads = 128;
 
 class HttpRequest {
  public:
-  explicit HttpRequest(mg_connection* connection) : connection_{connection} {}
+  HttpRequest(mg_connection* connection, const HttpFront* front) : connection_{connection}, front_{front} {}
 
   [[nodiscard]] std::string_view method() const;
   /// The parts between slashes, decoded.
@@ -31,6 +31,21 @@ class HttpRequest {
   [[nodiscard]] std::string_view header(const char* name) const;
   /// Throws LimitExceeded, before it reads anything if the length is declared.
   [[nodiscard]] std::string read_body(std::uint64_t most) const;
+  /// Whether the client has closed its connection, or its sending side.
+  [[nodiscard]] bool client_has_left() const;
+
+ private:
+  mg_connection* connection_;
+  const HttpFront* front_;
+};
+
+/// Sends a body piece by piece.
+class ChunkWriter {
+ public:
+  explicit ChunkWriter(mg_connection* connection) : connection_{connection} {}
+
+  /// Returns false once the client has gone, or has stopped reading.
+  [[nodiscard]] bool send(std::string_view bytes) const;
 
  private:
   mg_connection* connection_;
@@ -56,6 +71,8 @@ struct HttpResponse {
   std::map<std::string, std::string> headers;
   /// If set, the connection becomes a WebSocket, which is closed cleanly when this returns.
   std::function<void(const WebSocket&)> stream;
+  /// If set, it writes the body, and must not throw.
+  std::function<void(const ChunkWriter&)> chunks;
 };
 
 /// A port that is bound but not listened on. An HttpServer can take it, and the system gives it to nobody who
@@ -66,7 +83,8 @@ struct HeldPort {
 };
 
 /// Takes a free port if `port` is 0. Throws IoError if the port is in use.
-[[nodiscard]] HeldPort hold_http_port(const std::string& host, int port);
+[[nodiscard]] HeldPort hold_http_port(const std::string& host, int port,
+                                      std::string_view port_option = "--http-port");
 
 /// Answers one request a connection, on many threads.
 class HttpServer {
@@ -76,7 +94,8 @@ class HttpServer {
 
   /// Listens at once, for https alone if it is given a certificate. Throws IoError if the port is in use, and
   /// InvalidArgument if the certificate's files cannot be used.
-  HttpServer(const std::string& host, int port, const std::optional<CertificateFiles>& certificate = {});
+  HttpServer(const std::string& host, int port, const std::optional<CertificateFiles>& certificate = {},
+             int threads = http_threads);
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();

@@ -292,6 +292,10 @@ Conversation conversation_in(const std::string& messages, const std::string& col
   return conversation;
 }
 
+bool is_list_of_messages(const std::string& text) {
+  return lists_messages(json_or_discarded(text, "prompt"));
+}
+
 Conversation prompt_in(const Cell& cell) {
   const std::string& text = required_text(cell, "prompt");
   const OrderedJson list = json_or_discarded(text, "prompt");

@@ -22,6 +22,9 @@ using Cell = std::optional<std::string>;
 [[nodiscard]] Conversation conversation_in(const std::string& messages,
                                            const std::string& column = "messages");
 
+/// Whether a cell that may be text is a list of messages instead.
+[[nodiscard]] bool is_list_of_messages(const std::string& text);
+
 /// The user's text, or a list of messages.
 [[nodiscard]] Conversation prompt_in(const Cell& cell);
 

@@ -104,6 +104,8 @@ void require_tokens_of(ChatFormat format, const Tokenizer& tokenizer) {
 
 }  // namespace
 
+bool has_chat_template(const ModelFiles& model) { return !template_of(model).jinja.empty(); }
+
 std::optional<ChatFormat> own_chat_format(const Tokenizer& tokenizer, const ModelFiles& model) {
   const std::optional<ChatStyle> style = recognize_template(template_of(model), tokenizer);
   return style ? std::optional{style->format} : std::nullopt;

@@ -8,6 +8,8 @@
 
 namespace troupe::train {
 
+[[nodiscard]] bool has_chat_template(const ModelFiles& model);
+
 /// The format of the model's own chat template, if it has one that Troupe knows.
 [[nodiscard]] std::optional<ChatFormat> own_chat_format(const Tokenizer& tokenizer, const ModelFiles& model);
 

@@ -45,6 +45,12 @@ struct ChatStyle {
     return !before_tools.empty() || format == ChatFormat::MistralV03 || format == ChatFormat::MistralNemo;
   }
 
+  /// Whether a space that begins an answer is the format's, and no part of the answer.
+  [[nodiscard]] bool has_space_before_answer() const {
+    return format == ChatFormat::Plain || format == ChatFormat::Llama2 || format == ChatFormat::Mistral ||
+           format == ChatFormat::MistralV03;
+  }
+
   /// The same format in Jinja, as transformers' `apply_chat_template` takes it. Throws InvalidArgument for
   /// Llama 3.1, which is only ever used with the model's own template.
   [[nodiscard]] std::string jinja_template() const;

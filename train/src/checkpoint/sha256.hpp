@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 
 struct evp_md_ctx_st;
 
@@ -19,6 +20,10 @@ class Sha256 {
   void add(std::span<const std::byte> bytes);
   /// Call it once.
   [[nodiscard]] HexDigest finish();
+  [[nodiscard]] std::string finish_text() {
+    const HexDigest digest = finish();
+    return {digest.begin(), digest.end()};
+  }
 
  private:
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;

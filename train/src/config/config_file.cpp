@@ -160,6 +160,14 @@ void require_one_model(const GivenKeys& settings, const ModelShape& shape) {
   }
 }
 
+void settle_lora(const GivenKeys& settings, Config& config) {
+  if (settings.has_section("lora")) lora_of(config);
+  for (const std::string key : {"lora.rank", "lora.alpha", "lora.targets"}) {
+    if (settings.has(key) && settings.has("lora.from"))
+      throw InvalidArgument{key + " cannot be given with lora.from, whose adapter_config.json settles it"};
+  }
+}
+
 Config read_config(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
   const GivenKeys settings{file, config_sections, overrides};
   Config config;
@@ -169,11 +177,7 @@ Config read_config(const std::filesystem::path& file, const std::vector<std::str
   }
 
   require_one_model(settings, config.model.shape);
-  if (settings.has_section("lora")) lora_of(config);
-  for (const std::string key : {"lora.rank", "lora.alpha", "lora.targets"}) {
-    if (settings.has(key) && settings.has("lora.from"))
-      throw InvalidArgument{key + " cannot be given with lora.from, whose adapter_config.json settles it"};
-  }
+  settle_lora(settings, config);
   settings.require("data.train");
   if (!settings.has("run.epochs")) settings.require("run.steps", "; give it, or run.epochs");
   if (settings.has("run.workers")) require_workers_of_split(config.run);

@@ -28,4 +28,7 @@ struct ConfigKey {
 /// Throws InvalidArgument unless the keys name a model folder or give a whole shape, and not both.
 void require_one_model(const GivenKeys& settings, const ModelShape& shape);
 
+/// Turns LoRA on for a bare `[lora]`. Throws InvalidArgument for keys that cannot go with `lora.from`.
+void settle_lora(const GivenKeys& settings, Config& config);
+
 }  // namespace troupe::train

@@ -20,7 +20,19 @@ bool is_same_name(const std::string& one, const std::string& other) {
       one, other, [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); });
 }
 
-/// JSON Lines may spell a key one way in some rows, and another way in others.
+/// Which rows have a key is not known before a file of JSON Lines has been read to its end.
+void require_renamed_columns(const TextRows& whole_file, const std::vector<std::string>& columns) {
+  for (const auto& [column, name] : whole_file.renamed) {
+    if (std::ranges::count(columns, column) == 0 || whole_file.has(column)) continue;
+    throw InvalidData{
+        fmt::format(R"({} has no column "{}", which data.columns names for {} (the columns are: {}))",
+                    whole_file.file, name, column, fmt::join(whole_file.names, ", "))};
+  }
+}
+
+}  // namespace
+
+// JSON Lines may spell a key one way in some rows, and another way in others.
 std::vector<Cell> cells_of(const arrow::RecordBatch& batch, const TextRows& rows, const std::string& column) {
   std::vector<Cell> cells(static_cast<std::size_t>(batch.num_rows()));
   for (int index = 0; index < batch.num_columns(); ++index) {
@@ -34,18 +46,6 @@ std::vector<Cell> cells_of(const arrow::RecordBatch& batch, const TextRows& rows
   }
   return cells;
 }
-
-/// Which rows have a key is not known before a file of JSON Lines has been read to its end.
-void require_renamed_columns(const TextRows& whole_file, const std::vector<std::string>& columns) {
-  for (const auto& [column, name] : whole_file.renamed) {
-    if (std::ranges::count(columns, column) == 0 || whole_file.has(column)) continue;
-    throw InvalidData{
-        fmt::format(R"({} has no column "{}", which data.columns names for {} (the columns are: {}))",
-                    whole_file.file, name, column, fmt::join(whole_file.names, ", "))};
-  }
-}
-
-}  // namespace
 
 bool TextRows::is_source_of(const std::string& column, const std::string& name) const {
   if (const auto given = renamed.find(column); given != renamed.end())

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <troupe/datasets/batch.hpp>
 #include <troupe/runtime/context.hpp>
 
 #include "chat/cells.hpp"
@@ -38,6 +39,10 @@ struct TextRows {
 
   MSGPACK_DEFINE(file, first, count, columns, names, renamed)
 };
+
+/// The cells of `batch` that `rows` would take for `column`.
+[[nodiscard]] std::vector<Cell> cells_of(const arrow::RecordBatch& batch, const TextRows& rows,
+                                         const std::string& column);
 
 /// Reads files of any dataset format, in order. `columns` are in lower case, and match names in any case.
 /// Throws InvalidData for a file without rows, or without a column that `renamed` names.

@@ -80,9 +80,12 @@ nn::Value Engine::record_outputs() {
   const auto attend = [&](nn::Value qkv, const compute::Heads& heads, std::size_t window) {
     return nn::attention(qkv, heads, inputs_.offsets, options_.limits.length, window);
   };
-  const nn::Value hidden =
+  if (options_.switches_adapter) graph_.scale_adapters(graph_.input(compute::DType::F32, graph_.rows(1)));
+  nn::Value hidden =
       nn::select_rows(model_.hidden_states({inputs_.tokens, inputs_.positions, attend}), inputs_.output_rows);
   if (options_.model.scores) return nn::convert(nn::linear(hidden, {model_.head()}), compute::DType::F32);
+  if (options_.temperature != 1)
+    hidden = nn::scale_columns(hidden, graph_.constant({static_cast<float>(1 / options_.temperature)}));
   return nn::linear_cross_entropy(hidden, model_.head(), inputs_.targets,
                                   options_.on_gpu ? gpu_logit_rows : cpu_logit_rows);
 }
@@ -91,7 +94,12 @@ void Engine::load(const ParameterSource& weights) {
   optimizer_.load(State::Weights, source_of_parts(model_.model(), weights));
 }
 
-std::size_t Engine::feed(const TokenBatch& batch) {
+std::size_t Engine::feed(const TokenBatch& batch, AdapterUse adapter) {
+  if (const std::optional<nn::Value>& scale = graph_.adapter_scales()) {
+    program_.feed(*scale, std::array{adapter == AdapterUse::On ? 1.0F : 0.0F});
+  } else if (adapter == AdapterUse::Off) {
+    throw InternalError{"this engine cannot leave its adapter out"};
+  }
   const auto feed_padded = [&](nn::Value input, std::vector<std::int32_t>& numbers) {
     numbers.resize(compute::round_up(numbers.size(), row_multiple_), -1);
     program_.feed(input, numbers);
@@ -135,8 +143,8 @@ double Engine::summed_loss(std::span<const TokenBatch> passes) {
   return optimizer_.collect_sums()[0];
 }
 
-std::span<const float> Engine::outputs(const TokenBatch& batch) {
-  const std::size_t count = feed(batch);
+std::span<const float> Engine::outputs(const TokenBatch& batch, AdapterUse adapter) {
+  const std::size_t count = feed(batch, adapter);
   gradients_.assign(program_.forward(optimizer_).size(), 0);
   const std::span<const float> results = program_.read_output().first(count);
   outputs_.assign(results.begin(), results.end());

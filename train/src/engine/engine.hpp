@@ -33,8 +33,12 @@ struct EngineOptions {
   PassLimits limits;
   bool trained = true;
   bool recompute = false;
-  bool on_gpu = false;  ///< Chooses the sizes that suit a GPU.
+  bool on_gpu = false;            ///< Chooses the sizes that suit a GPU.
+  double temperature = 1;         ///< The logits are divided by it.
+  bool switches_adapter = false;  ///< Whether `outputs` can leave the adapter out.
 };
+
+enum class AdapterUse : bool { Off, On };
 
 struct Step {
   std::uint64_t number = 1;  ///< From 1.
@@ -74,6 +78,7 @@ class Engine {
   [[nodiscard]] static MemoryNeed memory_per_rank(const EngineOptions& options, compute::WorldSize data_ranks,
                                                   compute::WorldSize tensor_ranks = {});
 
+  [[nodiscard]] const EngineOptions& options() const { return options_; }
   [[nodiscard]] const LanguageModel& model() const { return model_; }
   [[nodiscard]] ShardedOptimizer& parameters() { return optimizer_; }
   /// Loads this rank's part of every weight, given the source of the whole model's.
@@ -86,7 +91,7 @@ class Engine {
 
   /// For each target that is not negative, its log-probability, or the score there if the model scores. It
   /// blocks, and is valid until the next call.
-  [[nodiscard]] std::span<const float> outputs(const TokenBatch& batch);
+  [[nodiscard]] std::span<const float> outputs(const TokenBatch& batch, AdapterUse adapter = AdapterUse::On);
   /// One step on any loss of those outputs. Returns the gradient's norm.
   double train(std::span<const TokenBatch> passes, const Step& step, const LossGradients& loss_gradients);
 
@@ -103,7 +108,7 @@ class Engine {
 
   [[nodiscard]] nn::Value record_outputs();
   /// Returns the number of outputs, which padding may follow.
-  std::size_t feed(const TokenBatch& batch);
+  std::size_t feed(const TokenBatch& batch, AdapterUse adapter = AdapterUse::On);
 
   EngineOptions options_;
   compute::Device& device_;

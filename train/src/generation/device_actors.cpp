@@ -1,125 +1,142 @@
-// A model that is spread over a gang's ranks. Each runs the same Decoder on its own part of the weights.
+// A model that is spread over a gang's ranks. The driver schedules, and each rank runs every pass on its own
+// part of the weights and of the cache.
 
+#include <troupe/compute/ops/pack_matrix.hpp>
 #include <troupe/train/gang.hpp>
 
 #include "backend.hpp"
 #include "gang/proportions.hpp"
-#include "generation/decoder.hpp"
 #include "generation/loaded_model.hpp"
-#include "generation/resident_parameters.hpp"
+#include "inference/model_runner.hpp"
+#include "inference/resident_parameters.hpp"
 #include "parallel/parts.hpp"
 #include "parallel/split_sharding.hpp"
 #include "registration.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace troupe::train {
 namespace {
 
 struct LoadOrder {
-  ModelSource source;
-  std::string config;
-  bool bf16 = false;
+  EnginePlan plan;
   bool by_rows = false;
   std::vector<double> proportions;
 
-  MSGPACK_DEFINE(source.folder, source.adapter, config, bf16, by_rows, proportions)
+  MSGPACK_DEFINE(plan, by_rows, proportions)
+};
+
+struct LoadedPart {
+  std::size_t weight_bytes = 0;
+  std::size_t page_bytes = 0;
+  std::size_t pages = 0;  ///< That it has room for.
+
+  MSGPACK_DEFINE(weight_bytes, page_bytes, pages)
 };
 
 /// What stays with a rank.
 struct ModelPart {
   ModelPart(const Member& member, const LoadOrder& order)
-      : shape{ModelFiles::parse({{"config.json", order.config}}, order.source.folder).shape},
-        type{order.bf16 ? compute::DType::BF16 : compute::DType::F32},
+      : shape{ModelFiles::parse_config(order.plan.texts, order.plan.source.folder).shape},
         split{model_layout(shape), order.by_rows ? SplitMode::Row : SplitMode::Layer, order.proportions},
-        model{{shape}, sharding_for(split, member.collective())},
+        model{{.shape = shape, .packed = member.device().has_op<compute::PackMatrix>()},
+              sharding_for(split, member.collective())},
         arena{member.device()},
-        parameters{model.model().layout(), source_of_parts(model.model(), order.source.weights()), type,
-                   arena},
-        decoder{model, parameters, member.device(), {type, &member.collective()}} {}
+        parameters{model.model().layout(), order.plan.type(), arena},
+        runner{model,
+               parameters,
+               member.device(),
+               {order.plan.type(), order.plan.bounds, order.plan.on_gpu, &member.collective()}} {
+    parameters.load(source_of_parts(model.model(), order.plan.source.weights()));
+  }
 
   ModelShape shape;
-  compute::DType type;
   ModelSplit split;
   LanguageModel model;
   Arena arena;
   ResidentParameters parameters;
-  Decoder decoder;
+  ModelRunner runner;
 };
 
-std::size_t load_part(Member& member, const LoadOrder& order) {
-  return member.keep<ModelPart>(member, order).parameters.bytes();
+LoadedPart load_part(Member& member, const LoadOrder& order) {
+  const auto& part = member.keep<ModelPart>(member, order);
+  return {part.parameters.bytes(), part.runner.page_bytes(),
+          order.plan.cache_pages(part.runner.page_bytes())};
 }
 
-/// Rank 0 answers with the logits' bytes, and the others with nothing.
-std::string answer_with(const Member& member, std::span<const float> logits) {
+void allocate_part_of_cache(Member& member, const std::size_t& pages) {
+  member.kept<ModelPart>().runner.allocate_cache(pages);
+}
+
+/// Rank 0 answers with the results, and the others with nothing.
+std::vector<float> run_part(Member& member, const InferencePass& pass) {
+  const std::span<const float> results = member.kept<ModelPart>().runner.run(pass);
   if (member.rank().value != 0) return {};
-  return {reinterpret_cast<const char*>(logits.data()), logits.size_bytes()};
-}
-
-std::string start_part(Member& member, const std::pair<Texts, std::size_t>& batch) {
-  return answer_with(member, member.kept<ModelPart>().decoder.start(batch.first, batch.second));
-}
-
-std::string extend_part(Member& member, const std::vector<std::int32_t>& tokens) {
-  return answer_with(member, member.kept<ModelPart>().decoder.extend(tokens));
+  return {results.begin(), results.end()};
 }
 
 }  // namespace
 
-class Generator::OnActors final : public Loaded, public Predictor {
+class Generator::OnActors final : public Loaded, public PassRunner {
  public:
-  OnActors(const Context& context, const std::filesystem::path& folder, const GeneratorOptions& options)
-      : Loaded{folder, options} {
+  OnActors(const Context& context, const InferenceModel& found, const GeneratorOptions& options)
+      : Loaded{found, options} {
     require_added(context);
-    const Layout layout = model_layout(files.shape);
-    static_cast<void>(source.weights());  // So that a bad file is reported before any rank starts.
+    if (!model.adapters().empty())
+      throw Unsupported{
+          "a model that is split over devices cannot have adapters beside it; merge one into it"};
     const BackendChoice backend = choose_backend(options.device, 1, context.nodes());
+    EnginePlan plan = plan_for(options, backend.device);
     if (!backend.notice.empty()) context.warn(backend.notice);
     const std::vector<double> proportions =
         proportions_for(context, options.tensor_split, backend.device, "the tensor split");
-    const std::vector<std::size_t> entries = ModelSplit{layout, options.split_mode, proportions}.entries();
+    const std::vector<std::size_t> entries =
+        ModelSplit{model_layout(model.files().files.shape), options.split_mode, proportions}.entries();
 
     GangOptions ranks{.workers = entries.size(), .device = backend.device};
     if (backend.device == DeviceChoice::Cuda) ranks.gpus = entries;
     gang_ = std::make_unique<Gang>(context, ranks);
-    const std::vector<std::size_t> bytes =
-        gang_->call<load_part>({source, files.texts.at("config.json"), options.precision == Precision::Bf16,
-                                options.split_mode == SplitMode::Row, proportions});
+    plan.engines_on_machine = entries.size();
+    std::erase_if(plan.texts, [](const auto& text) { return text.first != "config.json"; });
+    const std::vector<LoadedPart> parts =
+        gang_->call<load_part>({plan, options.split_mode == SplitMode::Row, proportions});
     weight_bytes.resize(proportions.size());
-    for (std::size_t rank = 0; rank < entries.size(); ++rank) weight_bytes[entries[rank]] = bytes[rank];
+    cache_bytes_per_token.resize(proportions.size());
+    for (std::size_t rank = 0; rank < entries.size(); ++rank) {
+      weight_bytes[entries[rank]] = parts[rank].weight_bytes;
+      cache_bytes_per_token[entries[rank]] = parts[rank].page_bytes / page_tokens;
+    }
     device_name = gang_->device_name();
+
+    const std::size_t pages = std::ranges::min(parts, {}, &LoadedPart::pages).pages;
+    gang_->run<allocate_part_of_cache>(pages);
+    batcher_ = std::make_unique<Batcher>(*this, model.files().rules, plan.bounds, pages);
   }
 
-  Predictor& predictor() override { return *this; }
+  Batcher& batcher() override { return *batcher_; }
 
-  std::span<const float> start(const Texts& texts, std::size_t room) override {
-    return keep(gang_->call<start_part>({texts, room}).front());
-  }
-  std::span<const float> extend(std::span<const std::int32_t> tokens) override {
-    return keep(gang_->call<extend_part>({tokens.begin(), tokens.end()}).front());
+  std::span<const float> run(const InferencePass& pass) override {
+    results_ = std::move(gang_->call<run_part>(pass).front());
+    return results_;
   }
 
  private:
-  std::span<const float> keep(const std::string& bytes) {
-    logits_.resize(bytes.size() / sizeof(float));
-    std::memcpy(logits_.data(), bytes.data(), bytes.size());
-    return logits_;
-  }
-
   std::unique_ptr<Gang> gang_;
-  std::vector<float> logits_;
+  std::unique_ptr<Batcher> batcher_;
+  std::vector<float> results_;
 };
 
 Generator::Generator(const Context& context, const std::filesystem::path& folder,
                      const GeneratorOptions& options)
-    : loaded_{std::make_unique<OnActors>(context, folder, options)} {}
+    : Generator{context, InferenceModel{folder, {.hub = options.hub}}, options} {}
+
+Generator::Generator(const Context& context, const InferenceModel& model, const GeneratorOptions& options)
+    : loaded_{std::make_unique<OnActors>(context, model, options)} {}
 
 void add_generation(Registry& code) {
-  add_gang_function<load_part>(code, "load_model_part");
-  add_gang_function<start_part>(code, "start_texts");
-  add_gang_function<extend_part>(code, "extend_texts");
+  add_gang_function<load_part>(code, "troupe.generate.load_part");
+  add_gang_function<allocate_part_of_cache>(code, "troupe.generate.allocate_cache");
+  add_gang_function<run_part>(code, "troupe.generate.run_pass");
 }
 
 }  // namespace troupe::train

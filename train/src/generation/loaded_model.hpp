@@ -2,26 +2,25 @@
 
 #include <troupe/train/generate.hpp>
 
-#include "files/model_source.hpp"
-#include "generation/predictor.hpp"
+#include "inference/batcher.hpp"
+#include "inference/engine_plan.hpp"
 
 namespace troupe::train {
 
-/// A Generator's model: its files, and its weights wherever they were put.
+/// A Generator's model: its files, and an engine wherever the weights were put.
 struct Generator::Loaded {
-  /// Reads and checks all but the weights.
-  Loaded(const std::filesystem::path& folder, const GeneratorOptions& options);
+  /// Checks the options.
+  Loaded(InferenceModel found, const GeneratorOptions& options);
   Loaded(const Loaded&) = delete;
   Loaded& operator=(const Loaded&) = delete;
   virtual ~Loaded() = default;
 
-  [[nodiscard]] virtual Predictor& predictor() = 0;
+  [[nodiscard]] EnginePlan plan_for(const GeneratorOptions& options, DeviceChoice device) const;
+  [[nodiscard]] virtual Batcher& batcher() = 0;
 
-  ModelSource source;
-  ModelFiles files;
-  std::optional<Tokenizer> tokenizer;
-  std::size_t most_prompts;
+  InferenceModel model;
   std::vector<std::size_t> weight_bytes;  ///< For each entry of the split.
+  std::vector<std::size_t> cache_bytes_per_token;
   std::string device_name;
 };
 

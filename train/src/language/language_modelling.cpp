@@ -1,56 +1,20 @@
 // Pretraining and fine-tuning: the algorithm of `troupe train`.
 
-#include "checkpoint/checkpoint_files.hpp"
 #include "config/config_rules.hpp"
 #include "data/corpus.hpp"
-#include "files/metrics_lines.hpp"
-#include "files/output_file.hpp"
 #include "language/corpus_steps.hpp"
 #include "language/starting_model.hpp"
 #include "registration.hpp"
+#include "trainer/job_metrics.hpp"
 #include "trainer/run_notices.hpp"
 #include "trainer/trainer.hpp"
 
-#include <fmt/ranges.h>
-
-#include <cstdlib>
+#include <fmt/core.h>
 
 namespace troupe::train {
 namespace {
 
 constexpr const char* base_model_note = "base_model";
-
-void require_same_adapter(const ModelFiles& now, const ModelFiles& saved, const std::string& path) {
-  if (now.adapter.has_value() != saved.adapter.has_value()) {
-    throw InvalidArgument{fmt::format("{} was trained {} LoRA, and this config is {} it", path,
-                                      saved.adapter ? "with" : "without",
-                                      saved.adapter ? "without" : "with")};
-  }
-  if (!now.adapter || !saved.adapter) return;
-  const AdapterSpec& wanted = *now.adapter;
-  const AdapterSpec& trained = *saved.adapter;
-  const auto refuse = [&](std::string_view key, const auto& given, const auto& before) {
-    throw InvalidArgument{fmt::format("lora.{} is {}, but {} was trained with {}", key, given, path, before)};
-  };
-  if (wanted.rank != trained.rank) refuse("rank", wanted.rank, trained.rank);
-  if (wanted.scale() != trained.scale()) refuse("alpha", wanted.alpha, trained.alpha);
-  for (const std::string& module : adaptable_modules(now.shape)) {
-    if (wanted.adapts(module) != trained.adapts(module)) refuse("targets", wanted.targets, trained.targets);
-  }
-}
-
-/// For what the tensors' shapes do not show.
-void require_same_model(const ModelFiles& now, const ModelFiles& saved, const std::string& path) {
-  if (now.shape.heads != saved.shape.heads) {
-    throw InvalidArgument{fmt::format("model.heads is {}, but {} was trained with {}", now.shape.heads, path,
-                                      saved.shape.heads)};
-  }
-  if (now.shape == saved.shape) return;
-  throw InvalidArgument{fmt::format(
-      "{} is of a model with another {}; its manifest.json holds that config.json", path,
-      now.shape.rotary != saved.shape.rotary ? "rotary base or scaling"
-                                             : "family, context, window, norm epsilon or number of heads")};
-}
 
 class LanguageModelling final : public Algorithm {
  public:
@@ -73,10 +37,7 @@ class LanguageModelling final : public Algorithm {
     if (!saved || config_.lora) model_.check_weights();
     if (config_.lora) base_fingerprint_ = model_.base_fingerprint();
     if (!saved) return;
-    const ModelFiles before = ModelFiles::parse(saved->model_texts, path);
-    require_same_adapter(model_.files, before, path);
-    CheckpointReader{path}.require_layout(trained_part(model_.files.layout()));
-    require_same_model(ModelFiles::parse(model_.files.texts, model_.source.folder), before, path);
+    model_.require_same_as(*saved, path);
     if (config_.lora && saved->notes.contains(base_model_note) &&
         saved->notes.at(base_model_note) != base_fingerprint_) {
       throw InvalidArgument{"model.from has other weights than the base model that " + path +
@@ -167,19 +128,6 @@ class LanguageModelling final : public Algorithm {
   std::string base_fingerprint_;
   const ModelGroup* group_ = nullptr;
 };
-
-/// A job's dashboard follows a run through the file that TROUPE_JOB_METRICS names. It gets each step once.
-RunOptions with_job_metrics(RunOptions options) {
-  const char* path = std::getenv("TROUPE_JOB_METRICS");
-  if (path == nullptr || *path == '\0') return options;
-  options.on_step = [file = std::make_shared<OutputFile>(path, OutputFile::Mode::Append), furthest = 0.0,
-                     next = options.on_step](const Metrics& metrics) mutable {
-    if (metrics.at("step") > furthest) file->write(metrics_line(metrics));
-    furthest = std::max(furthest, metrics.at("step"));
-    if (next) next(metrics);
-  };
-  return options;
-}
 
 }  // namespace
 

@@ -1,11 +1,12 @@
 #include "language/starting_model.hpp"
 
-#include "checkpoint/sha256.hpp"
+#include "checkpoint/checkpoint_files.hpp"
 #include "config/config_rules.hpp"
 #include "files/adapter.hpp"
+#include "files/fingerprints.hpp"
 #include "trainer/run_folder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 namespace troupe::train {
 namespace {
@@ -53,6 +54,38 @@ void add_lora(StartingModel& model, const Config& config, const LoraConfig& lora
   model.files.set_adapter(adapter);
 }
 
+void require_same_adapter(const ModelFiles& now, const ModelFiles& saved, const std::string& path) {
+  if (now.adapter.has_value() != saved.adapter.has_value()) {
+    throw InvalidArgument{fmt::format("{} was trained {} LoRA, and this config is {} it", path,
+                                      saved.adapter ? "with" : "without",
+                                      saved.adapter ? "without" : "with")};
+  }
+  if (!now.adapter || !saved.adapter) return;
+  const AdapterSpec& wanted = *now.adapter;
+  const AdapterSpec& trained = *saved.adapter;
+  const auto refuse = [&](std::string_view key, const auto& given, const auto& before) {
+    throw InvalidArgument{fmt::format("lora.{} is {}, but {} was trained with {}", key, given, path, before)};
+  };
+  if (wanted.rank != trained.rank) refuse("rank", wanted.rank, trained.rank);
+  if (wanted.scale() != trained.scale()) refuse("alpha", wanted.alpha, trained.alpha);
+  for (const std::string& module : adaptable_modules(now.shape)) {
+    if (wanted.adapts(module) != trained.adapts(module)) refuse("targets", wanted.targets, trained.targets);
+  }
+}
+
+/// For what the tensors' shapes do not show.
+void require_same_model(const ModelFiles& now, const ModelFiles& saved, const std::string& path) {
+  if (now.shape.heads != saved.shape.heads) {
+    throw InvalidArgument{fmt::format("model.heads is {}, but {} was trained with {}", now.shape.heads, path,
+                                      saved.shape.heads)};
+  }
+  if (now.shape == saved.shape) return;
+  throw InvalidArgument{fmt::format(
+      "{} is of a model with another {}; its manifest.json holds that config.json", path,
+      now.shape.rotary != saved.shape.rotary ? "rotary base or scaling"
+                                             : "family, context, window, norm epsilon or number of heads")};
+}
+
 }  // namespace
 
 StartingModel StartingModel::find(const Config& config, const RunOptions& options) {
@@ -91,18 +124,13 @@ void StartingModel::check_weights() const {
   if (!lora_from.empty()) static_cast<void>(open_adapter_weights(lora_from, files.spec()));
 }
 
-std::string StartingModel::base_fingerprint() const {
-  const ParameterSource weights = source.weights();
-  Sha256 hash;
-  for (const Layer& layer : model_layout(files.shape)) {
-    for (const Parameter& parameter : layer) {
-      std::vector<float> first(std::min<std::size_t>(parameter.size(), 1024));
-      weights(parameter, 0, first);
-      hash.add(std::as_bytes(std::span{first}));
-    }
-  }
-  const HexDigest digest = hash.finish();
-  return {digest.begin(), digest.end()};
+void StartingModel::require_same_as(const RunRecord& saved, const std::string& path) const {
+  const ModelFiles before = ModelFiles::parse(saved.model_texts, path);
+  require_same_adapter(files, before, path);
+  CheckpointReader{path}.require_layout(trained_part(files.layout()));
+  require_same_model(ModelFiles::parse(files.texts, source.folder), before, path);
 }
+
+std::string StartingModel::base_fingerprint() const { return fingerprint_of_weights(source, files.shape); }
 
 }  // namespace troupe::train

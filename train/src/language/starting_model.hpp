@@ -17,6 +17,8 @@ struct StartingModel {
 
   /// Reads the heads of the weights' files, so that a bad one is reported once, before any rank starts.
   void check_weights() const;
+  /// Throws InvalidArgument unless the checkpoint at `path` is of a model of this shape, with this adapter.
+  void require_same_as(const RunRecord& saved, const std::string& path) const;
   /// Tells the base model's weights from those of another, by the first numbers of each tensor.
   [[nodiscard]] std::string base_fingerprint() const;
 };

@@ -31,7 +31,7 @@ bool AdapterSpec::adapts(const std::string& module) const {
 
 LanguageModel::LanguageModel(const ModelSpec& spec, std::shared_ptr<const nn::Sharding> sharding)
     : shape_{spec.shape},
-      model_{{adaptation_of(spec.adapter), std::move(sharding)}},
+      model_{{adaptation_of(spec.adapter), std::move(sharding), spec.packed}},
       transformer_{std::make_unique<Transformer>(family_of(shape_).build(model_, shape_))},
       head_{transformer_->token_table} {
   if (spec.scores) {

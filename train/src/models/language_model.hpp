@@ -34,6 +34,7 @@ struct ModelSpec {
   ModelShape shape;
   bool scores = false;  ///< Whether its head gives one number, as a reward model's does, and not logits.
   std::optional<AdapterSpec> adapter;
+  bool packed = false;  ///< As `nn::ModelOptions::pack_matrices`.
 };
 
 inline constexpr const char* score_head_name = "score.weight";

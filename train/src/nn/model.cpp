@@ -1,3 +1,4 @@
+#include <troupe/compute/ops/pack_matrix.hpp>
 #include <troupe/runtime/error.hpp>
 #include <troupe/train/nn/model.hpp>
 #include <troupe/train/nn/sharding.hpp>
@@ -28,7 +29,10 @@ void Model::begin_layer() {
 
 Weight Model::add(Parameter parameter, const Division& division, std::optional<std::size_t> layer) {
   parameter.frozen = parameter.frozen || options_.lora;
-  return place(std::move(parameter), division, layer.value_or(layout_.size() - 1));
+  const Weight weight = place(std::move(parameter), division, layer.value_or(layout_.size() - 1));
+  Parameter& held = layout_[weight.layer][weight.index];
+  held.packed = options_.pack_matrices && compute::can_be_packed(held.rows + held.padding_rows, held.cols);
+  return weight;
 }
 
 Weight Model::add_adapter(Parameter parameter, const Division& division) {

@@ -103,8 +103,10 @@ Value Linear::operator()(Value input, std::optional<Value> residual) const {
   const Sharding& sharding = sharding_of(input);
   const Value base = sharding.project(input, projection_, residual);
   if (!adapter_) return base;
-  const Value narrow =
-      sharding.fan_out(sharding.project(input, adapter_->a, std::nullopt), projection_.division);
+  Value narrow = sharding.project(input, adapter_->a, std::nullopt);
+  if (const std::optional<Value>& scales = input.graph().adapter_scales())
+    narrow = scale_columns(narrow, *scales);
+  narrow = sharding.fan_out(narrow, projection_.division);
   return add_low_rank(base, narrow, adapter_->b, adapter_->bands, adapter_->scale);
 }
 

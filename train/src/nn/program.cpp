@@ -98,8 +98,8 @@ class Program::Runner {
  private:
   using Recordings = std::vector<std::unique_ptr<compute::Recording>>;
 
-  /// Batches of uneven sequences seldom repeat a shape, so few are remembered.
-  static constexpr std::size_t most_shapes = 8;
+  /// Enough for an inference engine's sizes of batch. Training batches of uneven sequences seldom repeat.
+  static constexpr std::size_t most_shapes = 48;
 
   void choose_recordings(const Parameters& parameters) {
     if (!replays_) return;

@@ -17,6 +17,22 @@ compute::Tensor used_slots(const compute::Tensor& slots, std::size_t elements) {
   return slots.view(slots.rows, compute::round_up(elements, compute::alignment));
 }
 
+/// The `own` heads of `qkv`, from the key head `first_key` on.
+nn::Value select_heads(nn::Value qkv, const compute::Heads& heads, const compute::Heads& own,
+                       std::size_t first_key) {
+  const nn::Value selected = qkv.graph().value(qkv.type(), qkv.rows(), own.qkv_cols());
+  const auto forward = [=](const nn::Frame& frame) {
+    const auto copy = [&](std::size_t from, std::size_t to, std::size_t count) {
+      frame.device().run(compute::CopyColumns{frame[qkv], from, frame[selected], to, count});
+    };
+    const std::size_t keys = heads.query_cols() + first_key * heads.width;
+    copy(first_key * heads.query_cols() / heads.keys, 0, own.query_cols());
+    copy(keys, own.query_cols(), own.key_cols());
+    copy(keys + heads.key_cols(), own.query_cols() + own.key_cols(), own.key_cols());
+  };
+  return qkv.graph().add({.inputs = {qkv}, .outputs = {selected}, .forward = forward});
+}
+
 /// One rank computes at a time, and passes the residual stream to the next.
 class LayerSharding final : public nn::Sharding {
  public:
@@ -94,40 +110,40 @@ class RowSharding final : public nn::Sharding {
     const std::size_t cols = graph.model().whole(projection.weight).rows;
     const std::vector<nn::Range> ranges = split_.divide(cols);
     const nn::Range own = ranges[collective_.rank().value];
-    const std::size_t widest = std::ranges::max(ranges, {}, &nn::Range::count).count;
-    const nn::Value output = graph.value(input.type(), input.rows(), cols);
-    const nn::Value room = slots_for(input, widest, collective_);
     const nn::Value own_residual = graph.value(input.type(), input.rows(), own.count);
-
-    const auto forward = [=, this](const nn::Frame& frame) {
-      const std::size_t rows = frame[input].rows;
-      const compute::Tensor slots = used_slots(frame[room], rows * widest);
-      const auto columns_of = [&](std::size_t rank) {
-        return slots.slice_rows(rank, 1).view(rows, ranges[rank].count);
-      };
-      if (own.count != 0) {
-        compute::Linear op{.input = frame[input],
-                           .weight = frame[projection.weight],
-                           .output = columns_of(collective_.rank().value)};
-        if (projection.bias) op.bias = frame[projection.bias].slice(own.first, own.count);
-        if (residual) {
-          op.residual = frame[own_residual];
-          frame.device().run(compute::CopyColumns{frame[residual], own.first, op.residual, 0, own.count});
-        }
-        frame.device().run(op);
+    const bool packed = graph.model()[projection.weight].packed;
+    const auto multiply = [=](const nn::Frame& frame, const compute::Tensor& columns) {
+      compute::Linear op{.input = frame[input],
+                         .weight = frame[projection.weight],
+                         .output = columns,
+                         .packed_weight = packed};
+      if (projection.bias) op.bias = frame[projection.bias].slice(own.first, own.count);
+      if (residual) {
+        op.residual = frame[own_residual];
+        frame.device().run(compute::CopyColumns{frame[residual], own.first, op.residual, 0, own.count});
       }
-      frame.exchange([&] { collective_.all_gather(collective_.shard_of(slots), slots); });
-      for (std::size_t rank = 0; rank < ranges.size(); ++rank) {
-        frame.device().run(
-            compute::CopyColumns{columns_of(rank), 0, frame[output], ranges[rank].first, ranges[rank].count});
-      }
+      frame.device().run(op);
     };
-    return graph.add({.inputs = {input, residual.value_or(input)},
-                      .outputs = {output},
-                      .weights = {projection.weight},
-                      .forward_scratch = {room, own_residual},
-                      .exchanges = true,
-                      .forward = forward});
+    return gather_columns({.inputs = {input, residual.value_or(input)},
+                           .weights = {projection.weight},
+                           .forward_scratch = {own_residual}},
+                          ranges, multiply);
+  }
+
+  /// The key heads are divided as the rows of a matrix are, and each takes its query heads along.
+  [[nodiscard]] nn::Value attend(nn::Value qkv, const compute::Heads& heads,
+                                 const Attention& attention) const override {
+    std::vector<nn::Range> ranges = split_.divide(heads.keys);
+    const nn::Range keys = ranges[collective_.rank().value];
+    const std::size_t group_cols = heads.query_cols() / heads.keys;
+    for (nn::Range& range : ranges) range = {range.first * group_cols, range.count * group_cols};
+    const compute::Heads own{keys.count * heads.queries / heads.keys, keys.count, heads.width};
+    const nn::Value attended =
+        keys.count == 0 ? qkv : attention(select_heads(qkv, heads, own, keys.first), own);
+    return gather_columns({.inputs = {attended}}, ranges,
+                          [=](const nn::Frame& frame, const compute::Tensor& columns) {
+                            frame.device().copy(compute::Stream::Compute, frame[attended], columns);
+                          });
   }
 
   [[nodiscard]] nn::Value project_through_gelu(nn::Value input, const nn::Projection& up,
@@ -137,6 +153,37 @@ class RowSharding final : public nn::Sharding {
   }
 
  private:
+  using WriteColumns = std::function<void(const nn::Frame&, const compute::Tensor& columns)>;
+
+  /// Completes a node whose output has a range of columns from each rank. `write` is called if this rank has
+  /// any.
+  [[nodiscard]] nn::Value gather_columns(nn::Node node, const std::vector<nn::Range>& ranges,
+                                         const WriteColumns& write) const {
+    const nn::Value input = node.inputs.front();
+    const std::size_t widest = std::ranges::max(ranges, {}, &nn::Range::count).count;
+    const nn::Value output =
+        input.graph().value(input.type(), input.rows(), ranges.back().first + ranges.back().count);
+    const nn::Value room = slots_for(input, widest, collective_);
+    node.outputs = {output};
+    node.forward_scratch.push_back(room);
+    node.exchanges = true;
+    node.forward = [=, this](const nn::Frame& frame) {
+      const std::size_t rows = frame[output].rows;
+      const compute::Tensor slots = used_slots(frame[room], rows * widest);
+      const auto columns_of = [&](std::size_t rank) {
+        return slots.slice_rows(rank, 1).view(rows, ranges[rank].count);
+      };
+      if (const std::size_t own = collective_.rank().value; ranges[own].count != 0)
+        write(frame, columns_of(own));
+      frame.exchange([&] { collective_.all_gather(collective_.shard_of(slots), slots); });
+      for (std::size_t rank = 0; rank < ranges.size(); ++rank) {
+        frame.device().run(
+            compute::CopyColumns{columns_of(rank), 0, frame[output], ranges[rank].first, ranges[rank].count});
+      }
+    };
+    return input.graph().add(std::move(node));
+  }
+
   [[nodiscard]] nn::Range own_rows(const Parameter& whole) const {
     return split_.divide(whole.rows)[collective_.rank().value];
   }

@@ -6,6 +6,7 @@
 #include "checkpoint/sha256.hpp"
 #include "config/config_rules.hpp"
 #include "data/corpus.hpp"
+#include "files/fingerprints.hpp"
 #include "trainer/run_folder.hpp"
 
 #include <fmt/core.h>
@@ -25,11 +26,6 @@ ChatModel in_chat_format(const ModelSource& source, ModelFiles files, const std:
 ChatModel named_model(const std::string& name, const DataConfig& data, const HubOptions& hub) {
   const ModelSource source = ModelSource::locate(name, hub);
   return in_chat_format(source, source.files(), data.tokenizer, data);
-}
-
-std::string digest_text(Sha256& hash) {
-  const HexDigest digest = hash.finish();
-  return {digest.begin(), digest.end()};
 }
 
 }  // namespace
@@ -68,30 +64,21 @@ std::size_t ChatModel::sequence_length(const Config& config) const {
 }
 
 std::string ChatModel::fingerprint() const {
-  constexpr std::size_t piece_bytes = std::size_t{4} << 20U;
-  Sha256 hash;
-  for (const std::string& name :
-       datasets::list_files(source.adapter.empty() ? std::vector{source.folder}
-                                                   : std::vector{source.folder, source.adapter})) {
-    if (!name.ends_with(".safetensors")) continue;
-    const datasets::InputFile file{name};
-    for (std::uint64_t at = 0; at < file.size(); at += piece_bytes) {
-      const std::string piece = file.read_some(at, piece_bytes);
-      hash.add(std::as_bytes(std::span{piece}));
-    }
-  }
-  return digest_text(hash);
+  std::vector<std::string> files_of_weights = datasets::list_files(
+      source.adapter.empty() ? std::vector{source.folder} : std::vector{source.folder, source.adapter});
+  std::erase_if(files_of_weights, [](const std::string& name) { return !name.ends_with(".safetensors"); });
+  return fingerprint_of_files(files_of_weights);
 }
 
-void require_same_tokens(const ModelFiles& policy, const ModelFiles& reward) {
+void require_same_tokens(const ModelFiles& policy, const ModelFiles& reward, std::string_view key) {
   if (reward.tokenizer() != policy.tokenizer()) {
-    throw InvalidArgument{
-        "the reward model's tokenizer.json differs from the policy's; reward.from must have the same"};
+    throw InvalidArgument{fmt::format(
+        "the reward model's tokenizer.json differs from the policy's; {} must have the same", key)};
   }
   if (reward.shape.vocabulary < policy.shape.vocabulary) {
     throw InvalidArgument{
-        fmt::format("the reward model has a vocabulary of {}; reward.from must have at least the policy's {}",
-                    reward.shape.vocabulary, policy.shape.vocabulary)};
+        fmt::format("the reward model has a vocabulary of {}; {} must have at least the policy's {}",
+                    reward.shape.vocabulary, key, policy.shape.vocabulary)};
   }
 }
 
@@ -101,7 +88,7 @@ std::string fingerprint_of(std::span<const Sequence> rows) {
     hash.add(std::as_bytes(std::span{&row.first, 1}));
     hash.add(std::as_bytes(std::span{row.tokens}));
   }
-  return digest_text(hash);
+  return hash.finish_text();
 }
 
 }  // namespace troupe::train::rlhf

@@ -22,7 +22,7 @@ struct ChatModel {
 
   /// The model that a phase saved.
   [[nodiscard]] static ChatModel made_by(Phase phase, const Config& config);
-  /// Step 1's model, also before it is trained. There may then be no weights at `source`.
+  /// Step 1's model, or before that is trained `model.from`. Without one, there are no weights at `source`.
   [[nodiscard]] static ChatModel fine_tuned(const Config& config, const HubOptions& hub);
   /// That of `reward.from`, or else step 1's.
   [[nodiscard]] static ChatModel reward_base(const Config& config, const HubOptions& hub);
@@ -34,7 +34,8 @@ struct ChatModel {
 };
 
 /// Throws InvalidArgument unless the reward model can read whatever the policy writes.
-void require_same_tokens(const ModelFiles& policy, const ModelFiles& reward);
+void require_same_tokens(const ModelFiles& policy, const ModelFiles& reward,
+                         std::string_view key = "reward.from");
 
 [[nodiscard]] std::string fingerprint_of(std::span<const Sequence> rows);
 

@@ -3,6 +3,7 @@
 #include <troupe/datasets/files.hpp>
 #include <troupe/train/rlhf.hpp>
 
+#include "chat/chat_model.hpp"
 #include "registration.hpp"
 #include "rlhf/inputs.hpp"
 #include "rlhf/phases.hpp"
@@ -23,10 +24,33 @@ std::vector<Phase> makers_for(Phase phase, const Config& config) {
   return {};
 }
 
+/// Whether `model.from` stands for step 1's model, which is neither asked for nor begun.
+bool starts_from_tuned_model(const Config& config, const Options& options) {
+  return !config.model.from.empty() && !options.phases.contains(Phase::Sft) &&
+         !RunFolder{folder_of(config, Phase::Sft)}.holds_a_run();
+}
+
+std::vector<std::string> notices_of_tuned_model(const Config& config, const Options& options) {
+  const ChatModel tuned = ChatModel::fine_tuned(config, options.hub);
+  if (tuned.files.scores)
+    throw InvalidArgument{
+        "model.from is a reward model or classifier, which scores text and predicts no tokens"};
+  std::vector<std::string> notices{
+      fmt::format("Step 1 has not been run, so model.from, {}, is taken as its model", config.model.from)};
+  const ChatFormat used = tuned.encoder.style().format;
+  if (const auto own = own_chat_format(tuned.encoder.tokenizer(), tuned.source.files()); own && own != used) {
+    notices.push_back(
+        fmt::format(R"(data.chat_format is "{}", although the model was tuned in the format "{}")",
+                    name_of(used), name_of(*own)));
+  }
+  return notices;
+}
+
 void require_inputs(Phase phase, const Config& config, const Options& options) {
   for (const Phase maker : makers_for(phase, config)) {
     const std::filesystem::path model = RunFolder{folder_of(config, maker)}.model();
     if (options.phases.contains(maker) || exists(model / "config.json")) continue;
+    if (maker == Phase::Sft && starts_from_tuned_model(config, options)) continue;
     throw NotFound{fmt::format("step {0} needs the model in {1}, which step {2} makes; run --step {2} first",
                                index_of(phase) + 1, model.string(), index_of(maker) + 1)};
   }
@@ -113,6 +137,8 @@ std::filesystem::path run(const Context& context, const Config& config, const Op
   if (options.phases.contains(Phase::Ppo) && jobs.size() > 1)
     require_answerable(config, options, parts.at(index_of(Phase::Ppo)), held_out);
   const Notify notify = options.on_notice ? options.on_notice : [](const std::string& /*sentence*/) {};
+  if (starts_from_tuned_model(config, options))
+    std::ranges::for_each(notices_of_tuned_model(config, options), notify);
   notify(fmt::format("The rows are divided {}, {} and {} among the steps, and {} are held out",
                      parts[0].size(), parts[1].size(), parts[2].size(), held_out.size()));
   run_phases(jobs, options.clock, notify);

@@ -3,6 +3,7 @@
 #include "files/json.hpp"
 #include "files/output_file.hpp"
 #include "rlhf/inputs.hpp"
+#include "rlhf/loss_batch.hpp"
 #include "rlhf/phases.hpp"
 #include "rlhf/rlhf_config.hpp"
 #include "rlhf/sequence_calls.hpp"
@@ -101,7 +102,7 @@ class Ppo final : public PhaseAlgorithm {
   }
 
   Metrics step(const TrainingStep& step) override {
-    const std::vector<std::size_t> items = items_of(step);
+    const std::vector<std::size_t> items = items_at(step.position);
     Texts prompts(items.size());
     std::ranges::transform(items, prompts.begin(),
                            [&](std::size_t item) { return task_.train.rows[item].tokens; });
@@ -166,11 +167,7 @@ class Ppo final : public PhaseAlgorithm {
     for (const std::vector<std::int32_t>& answer : answers) {
       const Sequence& row =
           rollout.sequences.emplace_back(Sequence::of_answer(prompts[closed.size()], answer));
-      // The reward model learned to score at the format's end token, so every answer is shown with it.
-      std::vector<std::int32_t> tokens = row.tokens;
-      if (has_ended(row)) tokens.pop_back();
-      tokens.push_back(task_.policy.encoder.end_token());
-      closed.push_back(Sequence::of_last_token(std::move(tokens)));
+      closed.push_back(row.closed_with(task_.policy.encoder.end_token(), has_ended(row)));
     }
     rollout.scores = evaluate_sequences(reward_model(), closed);
     return rollout;
@@ -243,7 +240,7 @@ void require_room_for_answers(const Config& config, const ChatModel& policy, con
 }
 
 void optimize_policy(const PhaseInputs& inputs) {
-  const ChatModel policy = ChatModel::made_by(Phase::Sft, inputs.config);
+  const ChatModel policy = ChatModel::fine_tuned(inputs.config, inputs.options.hub);
   const ChatModel scorer = ChatModel::made_by(Phase::Reward, inputs.config);
   if (!scorer.files.scores) throw InvalidData{scorer.source.folder + " is no reward model; step 2 makes one"};
   require_same_tokens(policy.files, scorer.files);

@@ -8,18 +8,44 @@
 
 namespace troupe::train::rlhf {
 
-Preferences read_preferences(const Context& context, const std::vector<std::string>& files,
-                             std::optional<bool> locality, const ColumnNames& renamed) {
-  Preferences preferences;
+namespace {
+
+/// A row with no prompt has two whole conversations, which differ in their last messages alone.
+Conversation shared_prompt(const Cell& chosen, const Cell& rejected) {
+  if (!chosen || !rejected || !is_list_of_messages(*chosen) || !is_list_of_messages(*rejected))
+    return prompt_in({});
+  std::array both{messages_in(*chosen, "chosen"), messages_in(*rejected, "rejected")};
+  for (Conversation& conversation : both) conversation.pop_back();
+  if (both[0].empty() || both[0] != both[1]) {
+    throw InvalidData{
+        R"(there is no "prompt", so "chosen" and "rejected" must begin with the same messages, and )"
+        "differ in their last ones alone"};
+  }
+  return both[0];
+}
+
+}  // namespace
+
+void for_each_preference(const Context& context, const std::vector<std::string>& files,
+                         std::optional<bool> locality, const ColumnNames& renamed,
+                         const std::function<void(const Preference&)>& visit) {
   const auto take = [&](const TextRows& rows) {
     rows.for_each([&](std::size_t row) {
-      Conversation prompt = prompt_in(rows.at("prompt", row));
-      Message chosen = answer_in(rows.at("chosen", row), "chosen", prompt);
-      Message rejected = answer_in(rows.at("rejected", row), "rejected", prompt);
-      preferences.push_back({std::move(prompt), std::move(chosen), std::move(rejected)});
+      const Cell& chosen = rows.at("chosen", row);
+      const Cell& rejected = rows.at("rejected", row);
+      const Cell& given = rows.at("prompt", row);
+      const Conversation prompt = given ? prompt_in(given) : shared_prompt(chosen, rejected);
+      visit({prompt, answer_in(chosen, "chosen", prompt), answer_in(rejected, "rejected", prompt)});
     });
   };
   read_text_rows(context, files, {"prompt", "chosen", "rejected"}, locality, take, renamed);
+}
+
+Preferences read_preferences(const Context& context, const std::vector<std::string>& files,
+                             std::optional<bool> locality, const ColumnNames& renamed) {
+  Preferences preferences;
+  for_each_preference(context, files, locality, renamed,
+                      [&](const Preference& row) { preferences.push_back(row); });
   return preferences;
 }
 

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,7 +28,11 @@ struct Preference {
 
 using Preferences = std::vector<Preference>;
 
-/// Every row of `prompt`, `chosen` and `rejected` in some files. An Error names the first bad row.
+/// Visits every row of `chosen`, `rejected` and perhaps `prompt` in some files. An Error names the first bad
+/// row, also if `visit` throws InvalidData.
+void for_each_preference(const Context& context, const std::vector<std::string>& files,
+                         std::optional<bool> locality, const ColumnNames& renamed,
+                         const std::function<void(const Preference&)>& visit);
 [[nodiscard]] Preferences read_preferences(const Context& context, const std::vector<std::string>& files,
                                            std::optional<bool> locality, const ColumnNames& renamed = {});
 

@@ -1,6 +1,6 @@
 #include "rlhf/rank_sequences.hpp"
 
-#include "generation/sampling.hpp"
+#include "inference/engine_plan.hpp"
 
 #include <algorithm>
 
@@ -33,13 +33,24 @@ void deal_outputs(std::span<const float> outputs, std::span<const Sequence> sequ
 }  // namespace
 
 RankSequences::RankSequences(Engine& engine, Dealing dealing, std::size_t per_item)
-    : engine_{engine},
-      dealing_{std::move(dealing)},
-      per_item_{per_item},
-      decoder_{engine.model(),
-               engine.parameters(),
-               engine.parameters().device(),
-               {working_type(engine.parameters().options().precision), &engine.parameters().collective()}} {}
+    : engine_{engine}, dealing_{std::move(dealing)}, per_item_{per_item} {}
+
+RankSequences::Sampler::Sampler(Engine& engine, std::size_t sequences, std::vector<std::int32_t> end_tokens)
+    : bounds{pass_bounds({.most_requests = std::min(sequences, most_running_requests)},
+                         engine.options().on_gpu)},
+      pages{bounds.sequences * (pages_for(engine.options().limits.length) + 1)},
+      runner{engine.model(),
+             engine.parameters(),
+             engine.parameters().device(),
+             {working_type(engine.parameters().options().precision), bounds, engine.options().on_gpu,
+              &engine.parameters().collective()}},
+      batcher{runner,
+              {engine.model().shape().context, engine.model().shape().vocabulary, std::move(end_tokens)},
+              bounds,
+              pages},
+      ranks{engine.parameters().device(), engine.parameters().collective()} {
+  runner.allocate_cache(pages);
+}
 
 Passes RankSequences::passes_over(std::span<const Sequence> sequences) const {
   std::vector<std::size_t> lengths(sequences.size() / per_item_);
@@ -55,25 +66,25 @@ Passes RankSequences::passes_over(std::span<const Sequence> sequences) const {
   return passes;
 }
 
-TokenValues RankSequences::evaluate(std::span<const Sequence> sequences) {
+TokenValues RankSequences::evaluate(std::span<const Sequence> sequences, AdapterUse adapter) {
   TokenValues outputs(sequences.size());
   for (const std::vector<std::size_t>& pass : passes_over(sequences))
-    deal_outputs(engine_.outputs(batch_of(sequences, pass)), sequences, pass, outputs);
+    deal_outputs(engine_.outputs(batch_of(sequences, pass), adapter), sequences, pass, outputs);
   return outputs;
 }
 
-UpdateResult RankSequences::update(const LossBatch& batch, const Step& step) {
-  const Passes passes = passes_over(batch.sequences);
+UpdateResult RankSequences::update(std::span<const Sequence> sequences, const Gradients& gradients_of,
+                                   const Step& step) {
+  const Passes passes = passes_over(sequences);
   std::vector<TokenBatch> tokens(passes.size());
-  std::ranges::transform(passes, tokens.begin(),
-                         [&](const auto& pass) { return batch_of(batch.sequences, pass); });
-  UpdateResult result{TokenValues(batch.sequences.size())};
+  std::ranges::transform(passes, tokens.begin(), [&](const auto& pass) { return batch_of(sequences, pass); });
+  UpdateResult result{TokenValues(sequences.size())};
   result.gradient_norm = engine_.train(
       tokens, step, [&](std::size_t pass, std::span<const float> outputs, std::span<float> gradients) {
-        deal_outputs(outputs, batch.sequences, passes[pass], result.outputs);
+        deal_outputs(outputs, sequences, passes[pass], result.outputs);
         auto next = gradients.begin();
         for (const std::size_t index : passes[pass]) {
-          for (const double gradient : batch.gradients(index, result.outputs))
+          for (const double gradient : gradients_of(index, result.outputs))
             *next++ = static_cast<float>(gradient);
         }
       });
@@ -81,20 +92,28 @@ UpdateResult RankSequences::update(const LossBatch& batch, const Step& step) {
 }
 
 Texts RankSequences::sample(const SamplingRequest& request) {
-  // Without packing, a pass has consecutive prompts.
   const Dealing in_order{dealing_.shares, dealing_.micro_batch};
-  Texts answers(request.prompts.size());
+  if (!sampler_)
+    sampler_ = std::make_unique<Sampler>(engine_, in_order.most_items(rank()), request.end_tokens);
+  std::vector<std::size_t> own;
+  std::vector<GenerationRequest> requests;
   for (const std::vector<std::size_t>& pass :
-       plan_passes(in_order, std::vector<std::size_t>(answers.size(), 1), rank())) {
-    const Continuation how{.context = engine_.model().shape().context,
-                           .end_tokens = request.end_tokens,
-                           .first_prompt = pass.empty() ? 0 : pass.front(),
-                           .lockstep = engine_.parameters().options().zero_stage == 3};
-    const auto own = std::span{request.prompts}.subspan(how.first_prompt, pass.size());
-    std::ranges::move(continue_texts(decoder_, {own.begin(), own.end()},
-                                     {.max_tokens = request.most_tokens, .seed = request.seed}, how),
-                      std::span{answers}.subspan(how.first_prompt).begin());
+       plan_passes(in_order, std::vector<std::size_t>(request.prompts.size(), 1), rank())) {
+    for (const std::size_t index : pass) {
+      own.push_back(index);
+      requests.push_back({.prompt = request.prompts[index],
+                          .max_tokens = request.most_tokens,
+                          .seed = request.seed + index});
+    }
   }
+  // At stage 3 each pass gathers the weights, so every rank makes one for as long as any needs to.
+  const bool in_step = engine_.parameters().options().zero_stage == 3;
+  const auto goes_on = [&](bool busy) { return in_step ? sampler_->ranks.any(busy) : busy; };
+  sampler_->batcher.clear();  // The weights may have changed.
+  const std::vector<Completion> completions = sampler_->batcher.complete(std::move(requests), {}, goes_on);
+  Texts answers(request.prompts.size());
+  for (std::size_t index = 0; index < own.size(); ++index)
+    answers[own[index]] = completions[index].token_ids();
   return answers;
 }
 

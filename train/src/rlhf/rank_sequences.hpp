@@ -2,10 +2,14 @@
 
 #include "engine/engine.hpp"
 #include "engine/pass_plan.hpp"
-#include "generation/decoder.hpp"
-#include "rlhf/loss_batch.hpp"
+#include "inference/batcher.hpp"
+#include "inference/model_runner.hpp"
+#include "rlhf/sequence.hpp"
+#include "zero/host_exchange.hpp"
 
 namespace troupe::train::rlhf {
+
+using Texts = std::vector<std::vector<std::int32_t>>;
 
 struct SamplingRequest {
   Texts prompts;
@@ -34,13 +38,32 @@ class RankSequences {
   RankSequences(Engine& engine, Dealing dealing, std::size_t per_item);
 
   /// Log-probabilities, or scores if the model scores.
-  [[nodiscard]] TokenValues evaluate(std::span<const Sequence> sequences);
-  /// One update of the optimizer.
-  UpdateResult update(const LossBatch& batch, const Step& step);
+  [[nodiscard]] TokenValues evaluate(std::span<const Sequence> sequences,
+                                     AdapterUse adapter = AdapterUse::On);
+  /// One update of the optimizer. A Batch has `sequences`, and gives the `gradients` of its loss, as
+  /// LossBatch does.
+  template <class Batch>
+  UpdateResult update(const Batch& batch, const Step& step) {
+    return update(batch.sequences, std::bind_front(&Batch::gradients, &batch), step);
+  }
   /// At a temperature of 1.
   [[nodiscard]] Texts sample(const SamplingRequest& request);
 
  private:
+  using Gradients = std::function<std::vector<double>(std::size_t sequence, const TokenValues& outputs)>;
+
+  /// An inference engine on the very weights that are trained.
+  struct Sampler {
+    Sampler(Engine& engine, std::size_t sequences, std::vector<std::int32_t> end_tokens);
+
+    PassBounds bounds;
+    std::size_t pages;
+    ModelRunner runner;
+    Batcher batcher;
+    HostExchange ranks;
+  };
+
+  UpdateResult update(std::span<const Sequence> sequences, const Gradients& gradients_of, const Step& step);
   [[nodiscard]] std::size_t rank() const { return engine_.parameters().collective().rank().value; }
   /// With the positions of sequences, not of items.
   [[nodiscard]] Passes passes_over(std::span<const Sequence> sequences) const;
@@ -48,7 +71,7 @@ class RankSequences {
   Engine& engine_;
   Dealing dealing_;
   std::size_t per_item_;
-  Decoder decoder_;
+  std::unique_ptr<Sampler> sampler_;  ///< Made when it is first needed.
 };
 
 /// Each entry from the rank that has it.

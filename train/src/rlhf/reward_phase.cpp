@@ -1,6 +1,7 @@
 #include "config/config_rules.hpp"
 #include "data/examples.hpp"
 #include "rlhf/inputs.hpp"
+#include "rlhf/loss_batch.hpp"
 #include "rlhf/phases.hpp"
 #include "rlhf/rlhf_config.hpp"
 #include "rlhf/sequence_calls.hpp"
@@ -63,7 +64,7 @@ class RewardModelling final : public PhaseAlgorithm {
   Metrics step(const TrainingStep& step) override {
     LossBatch batch{.centering = inputs().config.reward_centering};
     std::size_t tokens = 0;
-    for (const std::size_t pair : items_of(step)) {
+    for (const std::size_t pair : items_at(step.position)) {
       for (const Sequence& sequence : std::span{pairs_}.subspan(2 * pair, 2))
         tokens += batch.sequences.emplace_back(sequence).tokens.size();
     }

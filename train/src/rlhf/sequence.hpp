@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,6 +27,15 @@ struct Sequence {
   [[nodiscard]] static Sequence of_last_token(std::vector<std::int32_t> tokens) {
     const std::size_t last = tokens.size() - 1;
     return {std::move(tokens), last, 1};
+  }
+
+  /// An answer as a reward model reads it. That learned to score at the format's end token, so it takes the
+  /// place of any other, and follows an answer that was cut short.
+  [[nodiscard]] Sequence closed_with(std::optional<std::int32_t> end_token, bool has_ended) const {
+    std::vector<std::int32_t> closed = tokens;
+    if (end_token && has_ended) closed.pop_back();
+    if (end_token) closed.push_back(*end_token);
+    return of_last_token(std::move(closed));
   }
 
   MSGPACK_DEFINE(tokens, first, count)

@@ -13,8 +13,9 @@ struct TrainingStep {
   std::uint64_t number = 0;    ///< From 1.
   std::uint64_t position = 0;  ///< How many items of the data earlier steps took.
   double learning_rate = 0;
+  bool is_last = false;
 
-  MSGPACK_DEFINE(number, position, learning_rate)
+  MSGPACK_DEFINE(number, position, learning_rate, is_last)
 };
 
 struct Workload {
@@ -39,6 +40,8 @@ class Algorithm {
   virtual ~Algorithm() = default;
 
   [[nodiscard]] virtual std::size_t count_models() const { return 1; }
+  /// How many processes share each of the workers' GPUs.
+  [[nodiscard]] virtual std::size_t count_gpu_users() const { return count_models(); }
 
   /// Before any worker starts. Throws unless the run can start afresh, or go on from `saved`, which is at
   /// `path`.
@@ -59,6 +62,8 @@ class Algorithm {
   virtual void keep_validation() {}
   /// Adds what a resumed run needs, or must have in common with this one.
   virtual void describe(RunRecord& record) const = 0;
+  /// Ends any actors of its own. It is called when the steps end or fail.
+  virtual void release_workers() {}
 };
 
 }  // namespace troupe::train

@@ -38,7 +38,9 @@ EngineOptions ModelPlan::engine_options(std::size_t data_rank) const {
           .limits = limits,
           .trained = is_trained(),
           .recompute = run.recompute,
-          .on_gpu = on_gpu};
+          .on_gpu = on_gpu,
+          .temperature = temperature,
+          .switches_adapter = switches_adapter};
 }
 
 MemoryNeed ModelPlan::memory_per_rank() const {

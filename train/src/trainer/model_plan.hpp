@@ -26,6 +26,9 @@ struct ModelPlan {
   std::size_t sequences_per_item = 1;  ///< So many in a row are one item of a batch, and share a pass.
   std::size_t longest = 0;             ///< Of the sequences, in tokens.
   std::size_t packed_length = 0;       ///< With packing, `data.sequence_length`.
+  /// These two are as in EngineOptions.
+  double temperature = 1;
+  bool switches_adapter = false;
 
   [[nodiscard]] bool is_trained() const { return !checkpoints.empty(); }
   [[nodiscard]] std::size_t data_ranks() const { return run.workers / run.tensor_parallel; }
@@ -40,7 +43,8 @@ struct ModelPlan {
                  optimizer.beta2, optimizer.epsilon, optimizer.weight_decay, optimizer.clip_norm,
                  optimizer.state, run.batch, run.micro_batch, run.workers, run.zero_stage, run.precision,
                  run.seed, run.recompute, run.tensor_split, run.offload, run.tensor_parallel,
-                 run.reduce_precision, on_gpu, sequences_per_item, longest, packed_length)
+                 run.reduce_precision, on_gpu, sequences_per_item, longest, packed_length, temperature,
+                 switches_adapter)
 };
 
 }  // namespace troupe::train

@@ -28,6 +28,9 @@ class RankModel {
   /// The shard's seal, once it is on disk. Throws what went wrong in writing it.
   [[nodiscard]] std::optional<ShardSeal> saved_shard(bool wait);
 
+  /// Together: all of one parameter, without its padding, on every rank.
+  [[nodiscard]] std::vector<float> gather_whole(State state, nn::Weight weight);
+
  private:
   /// By parameter, and then by State: the elements of this rank's shard.
   using Snapshot = std::map<std::string, std::array<std::vector<float>, saved_states.size()>>;
@@ -35,7 +38,6 @@ class RankModel {
   [[nodiscard]] ParameterSource first_weights() const;
   void restore(const Member& member, std::uint64_t step);
   [[nodiscard]] Snapshot take_snapshot(const std::vector<Piece>& pieces);
-  [[nodiscard]] std::vector<float> gather_whole(State state, nn::Weight weight);
 
   ModelPlan plan_;
   compute::Rank rank_;

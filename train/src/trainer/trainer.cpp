@@ -66,9 +66,17 @@ std::filesystem::path Trainer::run(Algorithm& algorithm) {
   const FolderLock lock{folder_.path()};
   done_ = check_start(algorithm).value_or(RunRecord{});
   if (run_.epochs || done_.step < run_.steps) {
-    const GangOptions gang = gang_options(algorithm.count_models());
+    const GangOptions gang = gang_options(algorithm.count_gpu_users());
     with_restarts(context_, gang, {run_.max_restarts, std::bind_front(&Trainer::notify, this)},
-                  [&](Gang& first) { attempt(algorithm, first, gang); });
+                  [&](Gang& first) {
+                    try {
+                      attempt(algorithm, first, gang);
+                    } catch (...) {
+                      algorithm.release_workers();
+                      throw;
+                    }
+                    algorithm.release_workers();
+                  });
   }
   folder_.rewind_to(done_.step);  // An earlier attempt may have gone further than its last checkpoint.
   export_model();
@@ -110,18 +118,18 @@ std::optional<RunRecord> Trainer::check_start(Algorithm& algorithm) const {
   return saved;
 }
 
-GangOptions Trainer::gang_options(std::size_t models) const {
+GangOptions Trainer::gang_options(std::size_t gpu_users) const {
   GangOptions gang{.workers = run_.workers,
                    .device = device_,
                    .checkpoints = folder_.checkpoints().folder(),
                    .stop_requested = options_.stop_requested};
   if (device_ != DeviceChoice::Cuda) return gang;
   gang.gpus = split_entries(run_);
-  if (models > 1) {
+  if (gpu_users > 1) {
     // Rank i of every gang shares GPU i. Left free, two ranks of one gang might, which NCCL refuses.
     gang.gpus.resize(run_.workers);
     std::iota(gang.gpus.begin(), gang.gpus.end(), 0);
-    gang.gpu_share = 1 / static_cast<double>(models);
+    gang.gpu_share = gpu_share_among(gpu_users);
   }
   return gang;
 }
@@ -224,7 +232,8 @@ void Trainer::take_steps(Algorithm& algorithm, std::span<const ModelGroup> group
 Metrics Trainer::take_step(Algorithm& algorithm) {
   const auto start = std::chrono::steady_clock::now();
   const TrainingStep step{done_.step + 1, done_.data.sequences_taken,
-                          learning_rate_at(optimizer_, done_.step + 1, run_.steps)};
+                          learning_rate_at(optimizer_, done_.step + 1, run_.steps),
+                          done_.step + 1 == run_.steps};
   Metrics metrics = algorithm.step(step);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   done_.step = step.number;

@@ -33,7 +33,7 @@ class Trainer {
  private:
   [[nodiscard]] std::optional<RunRecord> last_saved() const;
   [[nodiscard]] std::optional<RunRecord> check_start(Algorithm& algorithm) const;
-  [[nodiscard]] GangOptions gang_options(std::size_t models) const;
+  [[nodiscard]] GangOptions gang_options(std::size_t gpu_users) const;
   void attempt(Algorithm& algorithm, Gang& first, const GangOptions& options);
   void rewind(std::span<const ModelPlan> models) const;
   void take_steps(Algorithm& algorithm, std::span<const ModelGroup> groups);

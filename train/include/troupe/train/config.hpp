@@ -102,6 +102,9 @@ struct OptimizerConfig {
   std::optional<double> final_learning_rate;  ///< A tenth of learning_rate unless given.
   std::optional<double> warmup_share;         ///< Of the steps, in place of `warmup_steps`.
   Precision state = Precision::Fp32;
+  /// Has no key. As in `transformers`, the decay begins one step later, so the last step is above the final
+  /// rate.
+  bool decays_after_peak = false;
 };
 
 struct RunConfig {
@@ -135,6 +138,17 @@ struct Config {
   RunConfig run;
   std::optional<LoraConfig> lora;
 };
+
+/// What DPO and GRPO start from, which are TRL's defaults.
+[[nodiscard]] inline Config post_training_defaults(std::size_t batch) {
+  return {.optimizer = {.learning_rate = 1e-6,
+                        .beta2 = 0.999,
+                        .weight_decay = 0,
+                        .schedule = Schedule::Linear,
+                        .final_learning_rate = 0,
+                        .decays_after_peak = true},
+          .run = {.batch = batch, .epochs = 3}};
+}
 
 /// Reads a TOML config and applies `overrides`, each "section.key=value". Paths come back absolute.
 /// Throws InvalidArgument, naming the key, for one that is unknown, missing or of the wrong type.

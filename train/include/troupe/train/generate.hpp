@@ -2,6 +2,7 @@
 
 #include <troupe/train/config.hpp>
 #include <troupe/train/hub.hpp>
+#include <troupe/train/inference.hpp>
 #include <troupe/train/tokenizer.hpp>
 
 #include <cstddef>
@@ -22,7 +23,7 @@ namespace troupe::train {
 
 enum class SplitMode : std::uint8_t {
   Layer,  ///< Each device holds whole blocks. The first also holds the embeddings and the head.
-  Row,    ///< Each device holds some rows of every matrix, and a copy of the vectors and of the cache.
+  Row,    ///< Each device holds some rows of every matrix, some heads of the cache, and all the vectors.
 };
 
 struct GeneratorOptions {
@@ -32,8 +33,11 @@ struct GeneratorOptions {
   /// weights, such as a 0, has no actor. All zeros, or no entries, divides by free memory.
   std::vector<double> tensor_split;
   SplitMode split_mode = SplitMode::Layer;
-  std::size_t most_prompts = 16;  ///< That run together. A larger batch takes several turns.
+  std::size_t most_prompts = 16;  ///< That run together. The others of a batch wait for their places.
   HubOptions hub;                 ///< For a model that is downloaded.
+  /// These two are as in InferenceOptions.
+  std::optional<std::size_t> pass_tokens;
+  std::optional<std::size_t> cache_tokens;
 };
 
 struct SamplingOptions {
@@ -60,6 +64,9 @@ class Generator {
   /// outlive the Runtime. Once an actor is lost, every call throws.
   Generator(const Context& context, const std::filesystem::path& folder,
             const GeneratorOptions& options = {});
+  /// The same two for a model that has been found.
+  explicit Generator(const InferenceModel& model, const GeneratorOptions& options = {});
+  Generator(const Context& context, const InferenceModel& model, const GeneratorOptions& options = {});
   Generator(Generator&& other) noexcept;
   Generator& operator=(Generator&& other) noexcept;
   ~Generator();
@@ -69,6 +76,8 @@ class Generator {
   [[nodiscard]] std::size_t weight_bytes() const;
   /// One number for each entry of the split.
   [[nodiscard]] const std::vector<std::size_t>& weight_bytes_by_entry() const;
+  /// Likewise.
+  [[nodiscard]] const std::vector<std::size_t>& cache_bytes_per_token() const;
   [[nodiscard]] std::string device_name() const;
   /// Whether the model's generation_config.json, or else its config.json, names this token as the end of a
   /// text.
@@ -82,6 +91,11 @@ class Generator {
 
   /// The same for each of several prompts. Prompt i gets what it would get alone with the seed plus i.
   Batch generate_batch(const Batch& prompts, const SamplingOptions& options = {});
+
+  using OnProgress = std::function<void(std::size_t request, const Completion& added)>;
+  /// Runs requests that each have their own settings, to their ends. Throws if one is refused or fails.
+  std::vector<Completion> complete(std::vector<GenerationRequest> requests,
+                                   const OnProgress& on_progress = {});
 
   /// For each prompt, the logits of the token after it.
   [[nodiscard]] std::vector<std::vector<float>> next_logits(const Batch& prompts);

@@ -37,6 +37,7 @@ struct Parameter {
   /// It is not trained. It has no gradient and no optimizer state, and is not in checkpoints.
   bool frozen = false;
   bool divided = false;  ///< This is one rank's part of a tensor that its tensor group divides.
+  bool packed = false;   ///< Its device holds it as `compute::PackMatrix` gives it.
 
   [[nodiscard]] std::size_t size() const { return rows * cols; }
   [[nodiscard]] std::size_t padded_size() const { return (rows + padding_rows) * cols; }

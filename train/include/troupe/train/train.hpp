@@ -2,6 +2,7 @@
 
 #include <troupe/runtime/context.hpp>
 #include <troupe/runtime/registry.hpp>
+#include <troupe/train/batch_inference.hpp>
 #include <troupe/train/checkpoint.hpp>
 #include <troupe/train/config.hpp>
 #include <troupe/train/gang.hpp>
@@ -15,10 +16,10 @@
 
 namespace troupe::train {
 
-/// Registers what gangs and training run, datasets included. Call it before `serve_if_worker`.
+/// Registers what gangs, training and inference run, datasets included. Call it before `serve_if_worker`.
 void add_to(Registry& code);
 
-/// The same without RLHF, for a program that links only Troupe::trainer.
+/// The same without RLHF, DPO and GRPO, for a program that links only Troupe::trainer.
 void add_trainer_to(Registry& code);
 
 /// The callbacks are optional, and run on the thread that calls `run`.

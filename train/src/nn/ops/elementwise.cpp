@@ -1,3 +1,5 @@
+#include <troupe/compute/ops/scale_columns.hpp>
+
 #include "nn/ops/shared.hpp"
 
 namespace troupe::train::nn {
@@ -36,6 +38,23 @@ Value convert(Value input, compute::DType type) {
            [=](const Frame& frame) {
              frame.device().run(compute::Convert{frame.gradient(output), frame.gradient(input)});
            }});
+}
+
+Value scale_columns(Value input, Value scales) {
+  require_input("scale_columns", scales, compute::DType::F32, scales.cols());
+  if (input.cols() % scales.cols() != 0)
+    throw InvalidArgument{"scale_columns needs scales whose columns divide those of its input"};
+  const Value output = input.graph().like(input);
+  const auto scale = [=](const Frame& frame, const compute::Tensor& values) {
+    frame.device().run(compute::ScaleColumns{values, frame[scales]});
+  };
+  return input.graph().add({.inputs = {input, scales},
+                            .outputs = {output},
+                            .saved = {scales},
+                            .passes_gradient_to = input,
+                            .memory = Node::Memory::InPlace,
+                            .forward = [=](const Frame& frame) { scale(frame, frame[output]); },
+                            .backward = [=](const Frame& frame) { scale(frame, frame.gradient(output)); }});
 }
 
 Value gelu(Value input) {

@@ -11,9 +11,11 @@ Value embed(const Lookup& lookup) {
   const Value output = graph.value(graph.type(), lookup.indices.rows(), table.cols);
   const Value padding_row = graph.value(compute::DType::F32, graph.rows(1), table.cols);
 
+  const bool packed = table.packed;
+  const bool packed_positions = lookup.position_table && graph.model()[*lookup.position_table].packed;
   const auto forward = [=](const Frame& frame) {
     frame.device().run(compute::Embed{frame[lookup.indices], frame[lookup.positions], frame[lookup.table],
-                                      frame[lookup.position_table], frame[output]});
+                                      frame[lookup.position_table], frame[output], packed, packed_positions});
   };
   const auto backward = [=](const Frame& frame) {
     compute::Device& device = frame.device();

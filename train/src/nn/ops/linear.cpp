@@ -26,6 +26,7 @@ std::optional<Value> saved_input(Value input, const Projection& projection) {
 compute::Linear forward_op(const Frame& frame, Value input, const Projection& projection,
                            std::optional<Value> residual, Value output) {
   compute::Linear op{.input = frame[input], .weight = frame[projection.weight], .output = frame[output]};
+  op.packed_weight = input.graph().model()[projection.weight].packed;
   if (projection.adds_terms) {
     op.bias = frame[projection.bias];
     op.residual = frame[residual];

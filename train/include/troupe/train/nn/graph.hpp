@@ -135,6 +135,11 @@ class Graph {
   /// One row of F32 numbers.
   [[nodiscard]] Value constant(std::vector<float> numbers);
 
+  /// From here on, the narrow activations of each LoRA adapter go through `scale_columns` with these. So a
+  /// pass can turn the adapter off, or give each row some of its columns.
+  void scale_adapters(Value scales) { adapter_scales_ = scales; }
+  [[nodiscard]] const std::optional<Value>& adapter_scales() const { return adapter_scales_; }
+
   // For code that adds a new op.
 
   /// A value for a node to write.
@@ -157,6 +162,7 @@ class Graph {
   std::vector<ValueInfo> values_;
   std::vector<Value> constants_;
   std::vector<Node> nodes_;
+  std::optional<Value> adapter_scales_;
 };
 
 inline compute::DType Value::type() const { return graph_->values()[id_].type; }

@@ -57,6 +57,8 @@ struct ModelOptions {
   std::optional<LowRankAdaptation> lora;  ///< With it, every other parameter is frozen.
   std::shared_ptr<const Sharding>
       sharding;  ///< How this rank holds the model. By default it holds all of it.
+  /// For forward passes only: marks the matrices that can be `packed`, adapters aside.
+  bool pack_matrices = false;
 };
 
 /// The parameters that modules have declared. It holds no values: those live in a ShardedOptimizer.

@@ -15,6 +15,8 @@ namespace troupe::train::nn {
 [[nodiscard]] Value add(Value left, Value right);
 /// Between F32 and BF16.
 [[nodiscard]] Value convert(Value input, compute::DType type);
+/// As `compute::ScaleColumns`. The scales are an F32 input or constant, and get no gradient.
+[[nodiscard]] Value scale_columns(Value input, Value scales);
 /// In the tanh form.
 [[nodiscard]] Value gelu(Value input);
 /// silu(gate) * up, where a row of `input` is the gates and then as many ups.

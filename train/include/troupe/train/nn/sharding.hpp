@@ -38,6 +38,13 @@ class Sharding {
   [[nodiscard]] virtual bool computes(std::size_t /*layer*/) const { return true; }
   /// Brings the output of the layer before to the ranks that compute `layer`.
   [[nodiscard]] virtual Value hand_over(Value input, std::size_t /*layer*/) const { return input; }
+
+  using Attention = std::function<Value(Value qkv, const compute::Heads& heads)>;
+  /// For inference: applies `attention` to the heads whose cache this rank holds.
+  [[nodiscard]] virtual Value attend(Value qkv, const compute::Heads& heads,
+                                     const Attention& attention) const {
+    return attention(qkv, heads);
+  }
 };
 
 }  // namespace troupe::train::nn

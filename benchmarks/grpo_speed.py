@@ -1,0 +1,95 @@
+"""A GRPO step on the CPU beside TRL's GRPOTrainer, as one JSON object.
+
+    grpo_speed.py TROUPE MODEL [--rounds N] [--steps N] [--prompts N] [--completion-tokens N]
+
+MODEL is a folder with a chat model, such as HuggingFaceTB/SmolLM2-135M-Instruct. Run it with a Python that has
+torch, transformers and trl. Both train every weight in fp32, with 8 completions for each prompt. A time is the
+mean of a round's steps after the first. Exits 1 if the target is missed.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from parity_runs import Steps
+
+TARGET = 3
+TOPICS = ["the sea", "bread", "Saturn", "chess", "foxes", "rain", "bridges", "violins"]
+REWARD_PROGRAM = "import json, sys\nfor line in sys.stdin: print(json.loads(line)['completion'].count('e'))"
+
+
+def output_of(command: list[str]) -> str:
+    run = subprocess.run(command, capture_output=True, text=True)
+    if run.returncode != 0:
+        sys.exit(run.stderr)
+    return run.stdout
+
+
+def troupe(args: argparse.Namespace, folder: Path) -> Steps:
+    settings = {
+        "model.from": str(args.model.absolute()),
+        "data.train": "rows.jsonl",
+        "data.shuffle": False,
+        "run.epochs": 1,
+        "run.batch": args.prompts,
+        "run.output": "troupe",
+        "grpo.max_completion_tokens": args.completion_tokens,
+        "grpo.reward_command": [sys.executable, "-c", REWARD_PROGRAM],
+    }
+    (folder / "run.toml").write_text(
+        "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+    )
+    output_of([args.troupe, "grpo", str(folder / "run.toml")])
+    return [json.loads(line) for line in (folder / "troupe/metrics.jsonl").read_text().splitlines()]
+
+
+def trl(args: argparse.Namespace, folder: Path, *options: str) -> Steps:
+    paths = [Path(__file__).parent / "peers/trl_grpo.py", args.model, folder / "rows.jsonl", folder / "trl"]
+    sizes = [f"--prompts={args.prompts}", f"--completion-tokens={args.completion_tokens}"]
+    return [
+        json.loads(line)
+        for line in output_of([sys.executable, *map(str, paths), *sizes, *options]).splitlines()
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("troupe", help="the troupe command")
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--prompts", type=int, default=1, help="in a step; TRL's default is 1")
+    parser.add_argument("--completion-tokens", type=int, default=128)
+    args = parser.parse_args()
+
+    questions = (f"Tell me about {TOPICS[row % len(TOPICS)]}." for row in range(args.steps * args.prompts))
+    rows = "".join(json.dumps({"prompt": [{"role": "user", "content": text}]}) + "\n" for text in questions)
+    runs: dict[str, list[Steps]] = {"troupe": [], "trl": [], "trl_without_checkpointing": []}
+    for _ in range(args.rounds):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "rows.jsonl").write_text(rows)
+            runs["troupe"].append(troupe(args, folder))
+            runs["trl"].append(trl(args, folder))
+            runs["trl_without_checkpointing"].append(trl(args, folder, "--no-checkpointing"))
+
+    def means(key: str) -> dict[str, list[float]]:
+        return {
+            name: [round(statistics.fmean(step[key] for step in steps[1:]), 2) for steps in rounds]
+            for name, rounds in runs.items()
+        }
+
+    seconds = {name: statistics.median(times) for name, times in means("step_s").items()}
+    ratios = {name: round(time / seconds["troupe"], 2) for name, time in seconds.items() if name != "troupe"}
+    gap = max(step["sampling_gap"] for steps in runs["troupe"] for step in steps)
+    report = {"step_s": means("step_s"), "completion_length": means("completion_length")}
+    print(json.dumps({**report, "times_as_fast_as": ratios, "sampling_gap": gap}))
+    sys.exit(0 if ratios["trl"] >= TARGET else 1)
+
+
+if __name__ == "__main__":
+    main()

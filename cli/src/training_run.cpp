@@ -1,0 +1,65 @@
+#include "training_run.hpp"
+
+#include <troupe/actors/runtime.hpp>
+
+#include "command.hpp"
+#include "progress_bar.hpp"
+#include "stop_signals.hpp"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+
+namespace troupe::cli {
+namespace {
+
+StartOptions cluster_for(const train::RunConfig& run) {
+  const char* address = std::getenv("TROUPE_ADDRESS");
+  if (address != nullptr && *address != '\0') return {};
+  return {.nodes = run.workers > 1 ? 2 : 1};
+}
+
+/// Unlike fmt::print it does not throw, so a reader that has gone cannot keep the run from saving.
+void show_progress(const std::string& text) { std::fputs(text.c_str(), stderr); }
+
+}  // namespace
+
+int run_training(const Registry& code, const train::RunConfig& run, train::RunOptions options,
+                 const char* figure, const TrainingWork& work) {
+  ProgressBar bar{run.steps, terminal_columns()};
+  options.on_start = [&](std::uint64_t steps) { bar = ProgressBar{steps, terminal_columns()}; };
+  options.on_notice = [&](const std::string& sentence) {
+    show_progress(fmt::format("{}{}\n", bar.interrupt(), sentence));
+  };
+  options.on_step = [&](const train::Metrics& metrics) {
+    show_progress(bar.update({static_cast<std::uint64_t>(metrics.at("step")), metrics.at(figure),
+                              metrics.at("tokens_per_s"), std::chrono::duration<double>{metrics.at("step_s")},
+                              figure}));
+    if (const auto found = metrics.find(std::string{"validation_"} + figure); found != metrics.end())
+      options.on_notice(
+          fmt::format("Validation {} {:.4f} after step {:.0f}", figure, found->second, metrics.at("step")));
+  };
+  std::atomic<bool> told = false;
+  options.stop_requested = [&] {
+    if (!stop_signalled()) return false;
+    if (!told.exchange(true)) options.on_notice("Saving after this step, then stopping");
+    return true;
+  };
+  Runtime runtime = start(code, cluster_for(run));
+  try {
+    fmt::print("{}\n", work(runtime, options).string());
+  } catch (const Cancelled& stopped) {
+    options.on_notice(stopped.what());
+    runtime.shutdown();
+    end_if_stop_signalled();
+    return exit_failure;
+  } catch (...) {
+    fmt::print(stderr, "{}", bar.interrupt());
+    throw;
+  }
+  return 0;
+}
+
+}  // namespace troupe::cli

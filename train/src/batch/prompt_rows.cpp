@@ -1,0 +1,109 @@
+#include "batch/prompt_rows.hpp"
+
+#include "data/text_rows.hpp"
+#include "pool/replica_set.hpp"
+
+#include <arrow/array/array_binary.h>
+#include <arrow/array/builder_binary.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace troupe::train {
+namespace {
+
+bool has_column(const arrow::Schema& schema, const std::string& column) {
+  return TextRows{.names = schema.field_names()}.has(column);
+}
+
+void require_ok(const arrow::Status& status) {
+  if (!status.ok()) throw LimitExceeded{"cannot add the completions to their rows: " + status.message()};
+}
+
+}  // namespace
+
+void check_completion_options(const InferenceModel& model, const CompletionOptions& options) {
+  static_cast<void>(model.continue_text(""));  // Without a tokenizer, that says why.
+  if (options.chat) model.require_chat_format();
+  model.files().rules.check_settings(options.settings);
+  if (!options.settings.prompt.empty() || !options.settings.resumed.empty())
+    throw InvalidArgument{"the `settings` for a dataset's rows cannot have tokens of their own"};
+  check_replica_count(options.pool.replicas);
+}
+
+datasets::Dataset read_prompt_files(const Context& context, const std::vector<std::string>& paths,
+                                    const ColumnNames& renamed) {
+  datasets::Dataset inferred = datasets::Dataset::read(context, paths).settle();
+  datasets::ReadOptions as_written;
+  for (const datasets::Schema schema = inferred.schema(); const auto& field : schema->fields()) {
+    const arrow::Type::type type = field->type()->id();
+    const bool was_parsed = !arrow::is_nested(type) && !arrow::is_base_binary_like(type);
+    if (was_parsed && TextRows{.renamed = renamed}.is_source_of("prompt", field->name()))
+      as_written.types[field->name()] = "string";
+  }
+  return as_written.types.empty() ? inferred : datasets::Dataset::read(context, paths, as_written).settle();
+}
+
+std::vector<Cell> text_cells(const datasets::Batch& rows, const std::string& column) {
+  return cells_of(*rows, {}, column);
+}
+
+void require_prompt_columns(const datasets::Schema& schema, const std::string& new_column) {
+  if (!has_column(*schema, "prompt") && !has_column(*schema, "messages")) {
+    throw InvalidData{fmt::format(R"(there is no column "prompt" or "messages" (the columns are: {}))",
+                                  fmt::join(schema->field_names(), ", "))};
+  }
+  if (new_column.empty()) throw InvalidArgument{"the column for the completions has no name"};
+  if (!schema->GetAllFieldIndices(new_column).empty()) {
+    throw InvalidData{fmt::format(
+        R"(there is a column "{}" already; give the new one another name with --column)", new_column)};
+  }
+}
+
+PromptRows::PromptRows(InferenceModel model, bool chat, const datasets::Batch& rows)
+    : model_{std::move(model)},
+      chat_{chat},
+      prompts_{text_cells(rows, "prompt")},
+      messages_{text_cells(rows, "messages")} {
+  if (has_column(*rows->schema(), "tools"))
+    warnings_.insert(R"(The column "tools" is not shown to the model)");
+}
+
+GenerationRequest PromptRows::request_for(std::size_t row, GenerationRequest settings) {
+  GenerationRequest request = unchecked_request(row, std::move(settings));
+  model_.check(request);
+  return request;
+}
+
+GenerationRequest PromptRows::unchecked_request(std::size_t row, GenerationRequest settings) {
+  const auto warn_of_key = [this](const std::string& key) {
+    warnings_.insert(fmt::format(R"(The key "{:.80}" of some messages is not shown to the model)", key));
+  };
+  const Cell& prompt = prompts_[row];
+  if (const Cell& messages = messages_[row]) {
+    if (prompt) warnings_.insert(R"(Some rows have both "messages" and "prompt"; their "messages" are used)");
+    return model_.answer_messages(*messages, std::move(settings), warn_of_key);
+  }
+  if (!prompt) throw InvalidData{"it has no prompt"};
+  if (is_list_of_messages(*prompt)) return model_.answer_messages(*prompt, std::move(settings), warn_of_key);
+  if (model_.tokenizer() && model_.tokenizer()->drop_warning(*prompt))
+    warnings_.insert("Some prompts have characters that the tokenizer has no token for, and leaves out");
+  if (chat_) return model_.answer_user(*prompt, std::move(settings));
+  if (const auto hint = model_.hint_for_bare_prompt(*prompt)) warnings_.insert(*hint);
+  return model_.continue_text(*prompt, std::move(settings));
+}
+
+datasets::Batch with_text_column(const datasets::Batch& rows, const std::string& name,
+                                 const std::vector<Cell>& cells) {
+  arrow::StringBuilder builder;
+  for (const Cell& cell : cells) require_ok(cell ? builder.Append(*cell) : builder.AppendNull());
+  datasets::Column column;
+  require_ok(builder.Finish(&column));
+  const arrow::Result<datasets::Batch> wider = rows->AddColumn(rows->num_columns(), name, column);
+  require_ok(wider.status());
+  return *wider;
+}
+
+}  // namespace troupe::train

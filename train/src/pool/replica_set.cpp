@@ -1,0 +1,324 @@
+#include "pool/replica_set.hpp"
+
+#include "backend.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace troupe::train {
+namespace {
+
+/// A request that has been on this many dying replicas without getting a token may be what kills them.
+constexpr std::size_t most_losses = 10;
+/// The pool fails once every replica has failed to load this often in a row.
+constexpr std::size_t most_failed_loads = 8;
+constexpr std::chrono::milliseconds idle_check_interval{200};
+
+EngineStats with_earlier_totals(EngineStats stats, const EngineStats& earlier) {
+  stats.prompt_tokens += earlier.prompt_tokens;
+  stats.cached_tokens += earlier.cached_tokens;
+  stats.generated_tokens += earlier.generated_tokens;
+  stats.preemptions += earlier.preemptions;
+  return stats;
+}
+
+void end_actor(const Actor<EngineActor>& actor) noexcept {
+  try {
+    if (actor.valid()) actor.kill();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the cluster is gone, and the actor with it.
+  }
+}
+
+}  // namespace
+
+void check_replica_count(std::size_t replicas) {
+  if (replicas != 0 && replicas <= most_replicas) return;
+  throw InvalidArgument{
+      fmt::format("there are to be {} replicas; there can be from 1 to {}", replicas, most_replicas)};
+}
+
+std::vector<ActorOptions> spread_replicas(const Context& context, EnginePlan& plan, std::size_t replicas) {
+  std::set<std::string> hosts;
+  for (const NodeInfo& node : context.nodes()) {
+    if (node.alive && !node.labels.contains("troupe.role")) hosts.insert(node.host);
+  }
+  const std::size_t machines = std::max<std::size_t>(hosts.size(), 1);
+  plan.engines_on_machine = (replicas + machines - 1) / machines;
+  return {replicas, ActorOptions{.gpus = plan.on_gpu ? gpu_share_of_rank(1) : 0.0, .spread = true}};
+}
+
+detail::ReplicaSet::ReplicaSet(Context context, PoolPlan plan)
+    : context_{std::move(context)},
+      plan_{std::move(plan)},
+      locality_{plan_.options.locality && context_.locality()},
+      replicas_(plan_.places.size()) {
+  try {
+    for (std::size_t index = 0; index < replicas_.size(); ++index)
+      replicas_[index].thread = std::thread{&ReplicaSet::keep_replica, this, index};
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+detail::ReplicaSet::~ReplicaSet() { stop(); }
+
+void detail::ReplicaSet::stop() noexcept {
+  for (Replica& replica : replicas_) {
+    Lock lock{mutex_};
+    stopping_ = true;
+    const Actor<EngineActor> actor = replica.actor;
+    replica.has_orders.notify_one();
+    lock.unlock();
+    end_actor(actor);  // Its thread may be waiting for a call.
+  }
+  for (Replica& replica : replicas_) {
+    if (replica.thread.joinable()) replica.thread.join();
+  }
+}
+
+void detail::ReplicaSet::notify(const std::string& sentence, bool is_trouble) const {
+  try {
+    if (plan_.options.on_notice) {
+      plan_.options.on_notice(sentence);
+    } else if (is_trouble) {
+      context_.warn(sentence);
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the replica matters more than the news.
+  }
+}
+
+void detail::ReplicaSet::throw_if_failed() const {
+  if (failure_) failure_->raise();
+}
+
+std::size_t detail::ReplicaSet::capacity() const {
+  const std::size_t running = replicas_.size() * plan_.engine.bounds.sequences;
+  return running + std::min(plan_.options.most_waiting, SIZE_MAX - running);
+}
+
+void detail::ReplicaSet::submit(const std::shared_ptr<RequestChannel>& channel, RequestId first_id,
+                                std::vector<GenerationRequest> requests) {
+  std::vector<Ticket> added;
+  added.reserve(requests.size());
+  for (GenerationRequest& request : requests) {
+    plan_.rules.check(request);
+    PrefixHashes prefixes = prefix_hashes(request);
+    added.push_back({std::move(request), std::move(prefixes), channel, first_id + added.size()});
+  }
+  const Lock lock{mutex_};
+  throw_if_failed();
+  if (added.size() > capacity() - tickets_.size()) {
+    throw LimitExceeded{
+        fmt::format("the queue is full: {} requests are unfinished, and {} more would pass {}",
+                    tickets_.size(), added.size(), capacity())};
+  }
+  for (Ticket& ticket : added) {
+    tickets_.emplace(++last_id_, std::move(ticket));
+    queue_.insert(last_id_);
+    channel->unfinished.insert(last_id_);
+  }
+  dispatch();
+}
+
+void detail::ReplicaSet::dispatch() {
+  std::vector<ReplicaView> views(replicas_.size());
+  while (!queue_.empty()) {
+    const RequestId id = *queue_.begin();
+    const Ticket& ticket = tickets_.at(id);
+    std::ranges::transform(replicas_, views.begin(), [&](const Replica& replica) {
+      return ReplicaView{replica.status.ready && replica.requests.size() < plan_.engine.bounds.sequences,
+                         replica.requests.size(), replica.prefixes.count_known(ticket.prefixes)};
+    });
+    const std::optional<std::size_t> chosen = choose_replica(views, ticket.prefixes.size(), locality_);
+    if (!chosen) return;
+    Replica& replica = replicas_[*chosen];
+    replica.requests.insert(id);
+    replica.orders.added[id] = ticket.request;
+    replica.prefixes.remember(ticket.prefixes);
+    replica.has_orders.notify_one();
+    queue_.erase(id);
+  }
+}
+
+std::vector<RequestProgress> detail::ReplicaSet::next(RequestChannel& channel,
+                                                      std::chrono::milliseconds timeout) {
+  Lock lock{mutex_};
+  channel.progressed.wait_for(lock, timeout, [&] { return !channel.unread.empty() || failure_; });
+  if (channel.unread.empty()) throw_if_failed();
+  std::vector<RequestProgress> progress;
+  for (auto& [id, added] : std::exchange(channel.unread, {})) progress.push_back({id, std::move(added)});
+  return progress;
+}
+
+void detail::ReplicaSet::cancel(RequestChannel& channel) {
+  const Lock lock{mutex_};
+  for (const RequestId id : std::exchange(channel.unfinished, {})) {
+    tickets_.erase(id);
+    queue_.erase(id);
+    for (Replica& replica : replicas_) {
+      if (replica.requests.erase(id) == 0 || replica.orders.added.erase(id) != 0) continue;
+      replica.orders.cancelled.push_back(id);
+      replica.has_orders.notify_one();
+    }
+  }
+  dispatch();
+}
+
+PoolStatus detail::ReplicaSet::status() const {
+  const Lock lock{mutex_};
+  throw_if_failed();
+  PoolStatus status{.queued = queue_.size(), .capacity = capacity()};
+  for (const Replica& replica : replicas_)
+    status.replicas.emplace_back(replica.status).requests = replica.requests.size();
+  return status;
+}
+
+void detail::ReplicaSet::set_weights(PublishedWeights weights) {
+  const Lock lock{mutex_};
+  if (!tickets_.empty()) throw InternalError{"an engine was given new weights in the middle of a request"};
+  weights_ = std::move(weights);
+  ++weights_version_;
+  for (Replica& replica : replicas_) {
+    replica.prefixes = RecentPrefixes{replica.status.engine.pages};
+    replica.has_orders.notify_one();
+  }
+}
+
+void detail::ReplicaSet::deliver(Replica& replica, RequestId id, const Completion& added) {
+  if (!replica.requests.contains(id)) return;  // It has been cancelled meanwhile.
+  Ticket& ticket = tickets_.at(id);
+  RequestChannel& channel = *ticket.channel;
+  channel.unread[ticket.stream_id].append(added);
+  channel.progressed.notify_one();
+  for (const GeneratedToken& generated : added.tokens) ticket.request.resumed.push_back(generated.token);
+  ticket.losses = 0;
+  if (!added.finish) return;
+  channel.unfinished.erase(id);
+  replica.requests.erase(id);
+  tickets_.erase(id);
+}
+
+void detail::ReplicaSet::take_back_requests(Replica& replica, const Error& cause) {
+  for (const RequestId id : std::set{replica.requests}) {
+    if (++tickets_.at(id).losses < most_losses) {
+      queue_.insert(id);
+      continue;
+    }
+    deliver(replica, id,
+            {.finish = FinishReason::Failed,
+             .error = fmt::format("{} replicas in a row were lost while they had this request; the last: {}",
+                                  most_losses, cause.what())});
+  }
+  replica.requests.clear();
+  replica.orders = {};
+  replica.earlier = with_earlier_totals({}, replica.status.engine);
+  replica.status = {.engine = replica.earlier, .replacements = replica.status.replacements + 1};
+  dispatch();
+}
+
+void detail::ReplicaSet::note_failed_load(Replica& replica, const Error& cause) {
+  ++replica.failed_loads;
+  // Before any replica has served, an error of the loading's own would only come again.
+  const bool hopeless = !has_served_ && cause.code() != ErrorCode::ActorDied;
+  const bool all_fail = std::ranges::all_of(
+      replicas_, [](const Replica& each) { return each.failed_loads >= most_failed_loads; });
+  if (!failure_ && (hopeless || all_fail)) failure_ = cause;
+}
+
+void detail::ReplicaSet::keep_replica(std::size_t index) {
+  Replica& replica = replicas_[index];
+  while (true) {
+    std::optional<Error> cause;
+    try {
+      load(index);
+      serve(replica);
+    } catch (const Error& error) {
+      cause = error;
+    } catch (const std::exception& error) {
+      cause = InternalError{error.what()};
+    }
+    Lock lock{mutex_};
+    const Actor<EngineActor> lost = std::exchange(replica.actor, {});
+    const bool was_ready = replica.status.ready;
+    if (cause && !stopping_) {
+      // No new replica would fare better once the cluster, or the trainer that has the weights, is gone.
+      const ErrorCode code = cause->code();
+      if (code == ErrorCode::Disconnected || code == ErrorCode::OwnerDied || code == ErrorCode::ObjectLost)
+        failure_ = cause;
+      was_ready ? take_back_requests(replica, *cause) : note_failed_load(replica, *cause);
+    }
+    for (const auto& [id, ticket] : tickets_) ticket.channel->progressed.notify_one();
+    const bool ends = !cause || stopping_ || failure_;
+    lock.unlock();
+    end_actor(lost);
+    if (ends) return;
+    notify(fmt::format("Replica {} {}, and is being replaced: {}", index,
+                       was_ready ? "was lost" : "did not load", cause->what()),
+           true);
+    lock.lock();
+    const auto pause = std::chrono::milliseconds{50} * (1U << std::min<std::size_t>(replica.failed_loads, 7));
+    if (replica.has_orders.wait_for(lock, pause, [this] { return stopping_; })) return;
+  }
+}
+
+void detail::ReplicaSet::load(std::size_t index) {
+  Replica& replica = replicas_[index];
+  const auto actor = context_.spawn<EngineActor>(plan_.places[index]);
+  Lock lock{mutex_};
+  replica.actor = actor;
+  if (stopping_) return;
+  lock.unlock();
+  const std::string device = actor.call<&EngineActor::load>(plan_.engine).get(plan_.options.timeout);
+  const EngineStats stats =
+      actor.call<&EngineActor::advance>(EngineOrders{}).get(plan_.options.timeout).stats;
+
+  lock.lock();
+  replica.status.ready = true;
+  replica.status.device_name = device;
+  replica.status.engine = with_earlier_totals(stats, replica.earlier);
+  replica.prefixes = RecentPrefixes{stats.pages};
+  replica.weights_version = 0;
+  replica.failed_loads = 0;
+  has_served_ = true;
+  dispatch();
+  lock.unlock();
+  notify(fmt::format("Replica {} is ready on {}, with a cache of {} tokens", index, device,
+                     stats.pages * page_tokens),
+         false);
+}
+
+void detail::ReplicaSet::serve(Replica& replica) {
+  Lock lock{mutex_};
+  const Actor<EngineActor> actor = replica.actor;
+  lock.unlock();
+  const Future<std::string> death = actor.death();
+  const auto has_work = [&] {
+    return stopping_ || !replica.requests.empty() || !replica.orders.cancelled.empty() ||
+           replica.weights_version != weights_version_;
+  };
+  while (true) {
+    lock.lock();
+    const bool called = replica.has_orders.wait_for(lock, idle_check_interval, has_work);
+    if (stopping_) return;
+    if (!called) {
+      lock.unlock();
+      if (death.ready()) throw ActorDied{death.get()};
+    } else if (std::exchange(replica.weights_version, weights_version_) != weights_version_) {
+      const PublishedWeights weights = weights_;
+      lock.unlock();
+      actor.call<&EngineActor::set_weights>(weights).get(plan_.options.timeout);
+    } else {
+      const EngineOrders orders = std::exchange(replica.orders, {});
+      lock.unlock();
+      const EngineReport report = actor.call<&EngineActor::advance>(orders).get(plan_.options.timeout);
+      const Lock delivering{mutex_};
+      for (const auto& [id, added] : report.progress) deliver(replica, id, added);
+      replica.status.engine = with_earlier_totals(report.stats, replica.earlier);
+      dispatch();
+    }
+  }
+}
+
+}  // namespace troupe::train

@@ -1,0 +1,327 @@
+#include "config/config_rules.hpp"
+#include "post_training/completion_log.hpp"
+#include "post_training/grpo_config.hpp"
+#include "post_training/grpo_loss.hpp"
+#include "post_training/grpo_prompts.hpp"
+#include "post_training/rollout_engines.hpp"
+#include "registration.hpp"
+#include "rlhf/inputs.hpp"
+#include "rlhf/sequence_calls.hpp"
+#include "trainer/job_metrics.hpp"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+namespace troupe::train::grpo {
+namespace {
+
+using rlhf::Sequence;
+using rlhf::TokenValues;
+using Seconds = std::chrono::duration<double>;
+
+constexpr const char* updates_note = "updates";
+constexpr const char* first_reward_note = "validation_reward_before";
+
+struct RewardModel {
+  ModelSource source;
+  ModelFiles files;
+};
+
+/// All that is known before any worker starts.
+struct Task {
+  const Context& context;
+  const Config& config;
+  const Policy& policy;
+  const TextRewards& rewards;
+  const Trainer& trainer;
+  std::optional<RewardModel> reward_model;
+  std::vector<Prompt> train;
+  std::vector<Prompt> held_out;
+
+  /// The policy, its reference if that is a model of its own, and the reward model if there is one.
+  [[nodiscard]] std::vector<ModelPlan> plan_models() const {
+    std::size_t longest = 0;
+    for (const auto* prompts : {&train, &held_out}) {
+      for (const Prompt& prompt : *prompts)
+        longest = std::max(longest, prompt.tokens.size() + config.max_completion_tokens);
+    }
+    std::vector<ModelPlan> models = policy.plans(trainer, longest, 1, config.beta != 0);
+    for (ModelPlan& model : models) model.temperature = config.temperature;
+    if (reward_model)
+      models.push_back(Policy::plan_for(trainer, reward_model->files, reward_model->source, longest + 1, 1));
+    for (ModelPlan& model : models) model.run.batch *= config.generations;
+    return models;
+  }
+};
+
+/// Completions, and what the rewards make of them.
+struct Scored {
+  std::vector<Sequence> sequences;
+  std::vector<RewardInput> inputs;
+  std::vector<double> rewards;
+  Metrics means;  ///< Of the reward, and of each of its parts if it has several.
+};
+
+double average(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double largest_difference(const TokenValues& one, const TokenValues& other) {
+  double largest = 0;
+  for (std::size_t row = 0; row < one.size(); ++row) {
+    for (std::size_t token = 0; token < one[row].size(); ++token)
+      largest = std::max(largest, std::abs(one[row][token] - other[row][token]));
+  }
+  return largest;
+}
+
+class Grpo final : public rlhf::RowAlgorithm {
+ public:
+  Grpo(const Task& task, const std::vector<ModelPlan>& models)
+      : RowAlgorithm{task.policy.row_order(task.held_out.size()),
+                     {models, task.train.size()},
+                     task.policy.fingerprints("GRPO", fingerprint_of(task.train))},
+        task_{task},
+        config_{task.config},
+        engine_plan_{plan_engines(task.context, config_, models.front(), task.policy.start().files,
+                                  models.size() + 1)} {}
+
+  [[nodiscard]] std::size_t count_gpu_users() const override {
+    return count_models() + (config_.engine_gpus == EngineGpus::Shared ? 1 : 0);
+  }
+
+  [[nodiscard]] Criterion criterion() const override {
+    return {"validation_reward", true, RowAlgorithm::criterion().data};
+  }
+
+  void check_start(const std::optional<RunRecord>& saved, const std::string& path) override {
+    RowAlgorithm::check_start(saved, path);
+    if (saved) task_.policy.start().require_same_as(*saved, path);
+  }
+
+  void release_workers() override {
+    ahead_.reset();
+    engines_.reset();
+  }
+
+  void start(std::span<const ModelGroup> groups, const RunRecord& done) override {
+    RowAlgorithm::start(groups, done);
+    engines_ = std::make_unique<RolloutEngines>(task_.context, engine_plan_, model(0));
+    steps_ = done.step;
+    updates_ = done.step == 0 ? 0 : std::stoull(done.notes.at(updates_note));
+    if (done.notes.contains(first_reward_note)) first_reward_ = std::stod(done.notes.at(first_reward_note));
+    if (done.step != 0 || task_.held_out.empty()) return;
+    first_reward_ = validate().at("validation_reward");
+    task_.trainer.notify(fmt::format("Validation reward {:.4f} before training", *first_reward_));
+  }
+
+  void describe(RunRecord& record) const override {
+    RowAlgorithm::describe(record);
+    record.notes[updates_note] = std::to_string(updates_);
+    if (first_reward_) record.notes[first_reward_note] = fmt::to_string(*first_reward_);
+  }
+
+  /// GRPO-1 (bounded staleness): a step's completions come from the policy of at most `max_staleness` steps
+  /// ago.
+  Metrics step(const TrainingStep& step) override {
+    const auto began = std::chrono::steady_clock::now();
+    const std::unique_ptr<Rollouts> rollouts = ahead_ ? std::move(ahead_) : begin_rollouts(step.position);
+    const std::vector<Completion>& completions = rollouts->wait();
+    const Seconds generating = std::chrono::steady_clock::now() - began;
+    if (config_.max_staleness != 0 && !step.is_last)
+      ahead_ = begin_rollouts(step.position + config_.training.run.batch);
+
+    const Scored scored = score(prompts_at(step.position), completions);
+    const std::vector<double> advantages =
+        group_advantages(scored.rewards, config_.generations, config_.scale_rewards);
+    if (config_.log_completions)
+      log_completions(task_.trainer.folder().path(), step.number, scored.inputs, completions, scored.rewards,
+                      advantages);
+    const std::uint64_t staleness = steps_ - rollouts->policy_step();
+    Metrics metrics = learn(scored.sequences, completions, advantages, staleness, step.learning_rate);
+    ++steps_;
+
+    metrics.insert(scored.means.begin(), scored.means.end());
+    const double share = 1 / static_cast<double>(completions.size());
+    for (std::size_t index = 0; index < completions.size(); ++index) {
+      metrics["tokens"] += static_cast<double>(scored.sequences[index].tokens.size());
+      metrics["completion_length"] += share * static_cast<double>(scored.sequences[index].count);
+      metrics["truncated"] += scored.inputs[index].finished ? 0 : share;
+      metrics["zero_advantage"] += advantages[index] == 0 ? share : 0;
+    }
+    metrics["staleness"] = static_cast<double>(staleness);
+    metrics["generation_s"] = generating.count();
+    return metrics;
+  }
+
+  /// Each held-out prompt gets its likeliest completion.
+  Metrics validate() override {
+    if (task_.held_out.empty()) return {};
+    if (ahead_) static_cast<void>(ahead_->wait());
+    std::vector<const Prompt*> prompts;
+    std::vector<GenerationRequest> requests;
+    for (const Prompt& prompt : task_.held_out) {
+      prompts.push_back(&prompt);
+      requests.emplace_back(request_for(prompt)).temperature = 0;
+    }
+    Metrics metrics;
+    for (const auto& [name, mean] :
+         score(prompts, engines_->begin(std::move(requests), steps_)->wait()).means)
+      metrics["validation_" + name] = mean;
+    if (first_reward_) metrics[first_reward_note] = *first_reward_;
+    return metrics;
+  }
+
+ private:
+  /// One for each completion of the batch.
+  [[nodiscard]] std::vector<const Prompt*> prompts_at(std::uint64_t position) const {
+    std::vector<const Prompt*> prompts;
+    for (const std::size_t item : items_at(position))
+      prompts.insert(prompts.end(), config_.generations, &task_.train[item]);
+    return prompts;
+  }
+
+  [[nodiscard]] GenerationRequest request_for(const Prompt& prompt) const {
+    return {.prompt = prompt.tokens,
+            .max_tokens = config_.max_completion_tokens,
+            .temperature = config_.temperature,
+            .top_k = config_.top_k,
+            .top_p = config_.top_p,
+            .tempered_log_probabilities = true,
+            .trim_leading_space = task_.policy.has_space_before_answer()};
+  }
+
+  /// What a completion draws depends on the seed and its position in the run alone.
+  [[nodiscard]] std::unique_ptr<Rollouts> begin_rollouts(std::uint64_t position) {
+    std::uint64_t seed = config_.training.run.seed * 0x9E37'79B9'7F4A'7C15 + position * config_.generations;
+    std::vector<GenerationRequest> requests;
+    for (const Prompt* prompt : prompts_at(position))
+      requests.emplace_back(request_for(*prompt)).seed = seed++;
+    return engines_->begin(std::move(requests), steps_);
+  }
+
+  [[nodiscard]] Scored score(const std::vector<const Prompt*>& prompts,
+                             const std::vector<Completion>& completions) const {
+    Scored scored{.rewards = std::vector<double>(prompts.size())};
+    for (std::size_t index = 0; index < prompts.size(); ++index) {
+      const Prompt& prompt = *prompts[index];
+      const Completion& completion = completions[index];
+      scored.sequences.push_back(Sequence::of_answer(prompt.tokens, completion.token_ids()));
+      scored.inputs.push_back(
+          {prompt.text, completion.text, completion.finish == FinishReason::EndToken, prompt.row});
+    }
+    std::map<std::string, std::vector<double>> parts = task_.rewards.score(scored.inputs);
+    if (task_.reward_model) parts["model"] = score_with_model(scored);
+    for (const auto& [name, part] : parts) {
+      std::ranges::transform(scored.rewards, part, scored.rewards.begin(), std::plus{});
+      if (parts.size() > 1) scored.means["reward_" + name] = average(part);
+    }
+    scored.means["reward"] = average(scored.rewards);
+    return scored;
+  }
+
+  [[nodiscard]] std::vector<double> score_with_model(const Scored& scored) const {
+    std::vector<Sequence> closed;
+    closed.reserve(scored.sequences.size());
+    for (const Sequence& sequence : scored.sequences)
+      closed.push_back(sequence.closed_with(task_.policy.end_token(), scored.inputs[closed.size()].finished));
+    std::vector<double> scores;
+    for (const std::vector<double>& output : rlhf::evaluate_sequences(groups().back(), closed)) {
+      if (!std::isfinite(output[0]))
+        throw InvalidData{
+            fmt::format("the reward model {} failed: it gave {}", config_.reward_model, output[0])};
+      scores.push_back(output[0]);
+    }
+    return scores;
+  }
+
+  [[nodiscard]] Metrics learn(const std::vector<Sequence>& sequences,
+                              const std::vector<Completion>& completions,
+                              const std::vector<double>& advantages, std::uint64_t staleness,
+                              double learning_rate) {
+    CompletionBatch batch{.beta = config_.beta,
+                          .epsilon_low = config_.epsilon,
+                          .epsilon_high = config_.epsilon_high.value_or(config_.epsilon)};
+    const std::vector<double> weights = token_weights(sequences, config_);
+    TokenValues sampled;
+    for (std::size_t index = 0; index < sequences.size(); ++index) {
+      if (advantages[index] == 0 && config_.beta == 0) continue;  // Its loss and its gradient are 0.
+      batch.sequences.push_back(sequences[index]);
+      batch.advantages.push_back(advantages[index]);
+      batch.weights.push_back(weights[index]);
+      std::ranges::transform(completions[index].tokens, std::back_inserter(sampled.emplace_back()),
+                             &GeneratedToken::log_probability);
+    }
+    if (staleness != 0) batch.old_outputs = sampled;
+    if (config_.beta != 0)
+      batch.reference = reference_log_probabilities(task_.policy, groups(), batch.sequences);
+
+    Metrics means;
+    const double share = 1 / static_cast<double>(config_.iterations);
+    for (std::size_t iteration = 0; iteration < config_.iterations; ++iteration) {
+      rlhf::UpdateResult result = rlhf::update_model(model(0), batch, ++updates_, learning_rate);
+      for (const auto& [name, value] : batch.metrics(result.outputs)) means[name] += share * value;
+      means["grad_norm"] += share * result.gradient_norm;
+      if (iteration == 0) means["sampling_gap"] = largest_difference(sampled, result.outputs);
+      if (batch.old_outputs.empty()) batch.old_outputs = std::move(result.outputs);
+    }
+    return means;
+  }
+
+  const Task& task_;
+  const Config& config_;
+  PoolPlan engine_plan_;
+  std::unique_ptr<RolloutEngines> engines_;
+  std::unique_ptr<Rollouts> ahead_;  ///< The next step's, if they were begun during this one.
+  std::uint64_t steps_ = 0;
+  std::uint64_t updates_ = 0;  ///< Of the optimizer.
+  std::optional<double> first_reward_;
+};
+
+RewardModel find_reward_model(const Config& config, const Policy& policy, const HubOptions& hub) {
+  const ModelSource source = ModelSource::locate(config.reward_model, hub);
+  RewardModel model{source, source.files()};
+  if (!model.files.scores) {
+    throw InvalidArgument{fmt::format(
+        "grpo.reward_model, {}, is no reward model; step 2 of troupe rlhf makes one", config.reward_model)};
+  }
+  rlhf::require_same_tokens(policy.start().files, model.files, "grpo.reward_model");
+  check_tensor_parallel(config.training.run, model.files.shape);
+  static_cast<void>(source.weights());  // So that a bad file is reported before any rank starts.
+  return model;
+}
+
+}  // namespace
+
+std::filesystem::path run(const Context& context, const Config& config, const RunOptions& options,
+                          const RewardFunctions& functions) {
+  require_added(context);
+  check_settings(config);
+  const train::Config& training = config.training;
+  const TextRewards rewards{context, config, functions};
+  const Policy policy{training, options};
+  const RunOptions reporting = with_job_metrics(options);
+  Trainer trainer{context, training.optimizer, training.run, reporting};
+  trainer.notify(policy.describe_format());
+
+  Task task{context, config, policy, rewards, trainer};
+  std::size_t length = training.data.sequence_length.value_or(policy.start().files.shape.context);
+  if (!config.reward_model.empty()) {
+    // It reads an end token after a completion that was cut short.
+    task.reward_model = find_reward_model(config, policy, options.hub);
+    length = std::min(length, task.reward_model->files.shape.context - 1);
+  }
+  PromptReader reader{config, policy, rewards, length};
+  task.train = reader.read(context, "data.train", training.data.train, trainer);
+  task.held_out = reader.read(context, "data.validation", training.data.validation, trainer);
+  Grpo algorithm{task, task.plan_models()};
+  return trainer.run(algorithm);
+}
+
+void add_to(Registry& code) {
+  rlhf::add_update_call<CompletionBatch>(code, "troupe.grpo.update");
+  add_weight_publishing(code);
+}
+
+}  // namespace troupe::train::grpo
