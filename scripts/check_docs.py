@@ -5,6 +5,7 @@
 The files are by default every Markdown page, and the comments of the examples' configs. A `troupe` command
 line goes to TROUPE itself, which TROUPE_PARSE_ONLY stops once it has read its arguments. So does
 each `--set` and each key of a TOML block, alone on an empty config, which is too little for any run.
+DPO and GRPO read their own keys last, so they get a whole config, and an address that they must refuse.
 """
 
 import argparse
@@ -26,6 +27,9 @@ ROOT = Path(__file__).resolve().parent.parent
 SHELL_BLOCKS = {"", "sh", "bash", "shell", "console"}
 PROJECT_PATH = re.compile(r"(?:\./)?((?:scripts|benchmarks|deploy|examples|tests|\.ci)/[\w./-]*)")
 WELL_FORMED = "The call is well formed"
+MODEL_AND_DATA = '[model]\nfrom = "absent"\n[data]\ntrain = "absent"\n'
+WHOLE_CONFIGS = {"dpo": MODEL_AND_DATA, "grpo": MODEL_AND_DATA + '[grpo]\nreward = "exact_match"\n'}
+REFUSED_ADDRESS = "http://"
 
 
 @dataclass(frozen=True)
@@ -101,11 +105,13 @@ class Checker:
         self.scratch = scratch
         self.checked = 0
         (scratch / "empty.toml").touch()
+        for command, config in WHOLE_CONFIGS.items():
+            (scratch / f"{command}.toml").write_text(config)
 
     def call(
-        self, program: Path, arguments: list[str], parse_only: str = "1"
+        self, program: Path, arguments: list[str], parse_only: str = "1", **variables: str
     ) -> subprocess.CompletedProcess[str]:
-        variables = {"PATH": os.defpath, "TROUPE_PARSE_ONLY": parse_only, "TROUPE_HOME": str(self.scratch)}
+        variables |= {"PATH": os.defpath, "TROUPE_PARSE_ONLY": parse_only, "TROUPE_HOME": str(self.scratch)}
         return subprocess.run(
             [program, *arguments], env=variables, cwd=self.scratch, capture_output=True, text=True, timeout=60
         )
@@ -113,6 +119,10 @@ class Checker:
     def setting_fault(self, command: str, setting: str) -> str:
         """A config's keys and types are checked before what it lacks."""
         self.checked += 1
+        if command in WHOLE_CONFIGS:
+            arguments = [command, f"{command}.toml", "--set", setting]
+            result = self.call(self.troupe, arguments, parse_only="", TROUPE_ADDRESS=REFUSED_ADDRESS)
+            return "" if f"TROUPE_ADDRESS is {REFUSED_ADDRESS}" in result.stderr else result.stderr.strip()
         error = self.call(
             self.troupe, [command, "empty.toml", "--set", setting], parse_only=""
         ).stderr.strip()
@@ -136,6 +146,7 @@ class Checker:
         if "provider" in sections:
             yield from self.autoscaler_faults(text)
             return
+        commands = [command for command in WHOLE_CONFIGS if command in sections] or ["train", "rlhf"]
         for section, keys in sections.items():
             if not isinstance(keys, dict):
                 yield f"{section} is in no section"
@@ -143,11 +154,11 @@ class Checker:
             for key, value in keys.items():
                 written = json.dumps(value, separators=(", ", " = ")).replace("Infinity", "inf")
                 setting = f"{section}.{key}={written}"
-                if self.setting_fault("train", setting) and (fault := self.setting_fault("rlhf", setting)):
+                if all(fault := self.setting_fault(command, setting) for command in commands):
                     yield fault
 
     def command_faults(self, arguments: list[str], in_prose: bool) -> Iterator[str]:
-        if arguments[:1] in (["train"], ["rlhf"]):
+        if arguments[:1] in (["train"], ["rlhf"], ["dpo"], ["grpo"]):
             yield from filter(
                 None, (self.setting_fault(arguments[0], each) for each in settings_in(arguments))
             )

@@ -41,6 +41,7 @@ VARIABLES = """\
 | --- | --- |
 | `TROUPE_ADDRESS`, `TROUPE_TOKEN` | [The cluster to join](clusters.md#finding-the-head-and-the-token) |
 | `TROUPE_CA_FILE` | [The certificates that the command trusts](clusters.md#https) |
+| `TROUPE_API_KEY` | [The key that `troupe serve` asks for](serving.md#the-key) |
 | `TROUPE_HOME` | [Where a head or node keeps its state](clusters.md#finding-the-head-and-the-token) |
 | `TROUPE_WORKING_DIR` | [A folder that goes with a program to other nodes](networking.md#programs) |
 | `TROUPE_JOB_ID`, `TROUPE_JOB_METRICS` | [What a job is told](jobs.md#how-a-job-runs) |
@@ -121,7 +122,8 @@ def describe_config() -> Iterator[str]:
     if unknown := [key for key in links if key not in known]:
         sys.exit(f"docs/ describes config keys that do not exist: {', '.join(unknown)}")
     yield "Each key leads to its default and meaning. For `troupe rlhf`, the keys of `[optimizer]` and"
-    yield "`[run]` may also stand in [`[sft]`, `[reward]` and `[ppo]`](rlhf.md#the-config).\n"
+    yield "`[run]` may also stand in [`[sft]`, `[reward]` and `[ppo]`](rlhf.md#the-config)."
+    yield "`troupe dpo` and `troupe grpo` have [other defaults](dpo.md#the-config) for some shared keys.\n"
     yield "| Section | Keys |\n| --- | --- |"
     for section in dict.fromkeys(key.split(".")[0] for key in keys):
         names = [f"[`{key.split('.')[1]}`]({links[key]})" for key in keys if key.startswith(f"{section}.")]
