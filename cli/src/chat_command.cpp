@@ -21,8 +21,9 @@ class Chat {
   /// Prints the answer as it comes. If it throws, the message is not kept.
   void answer(const std::string& message) {
     model_.check(model_.answer_user(message, settings_));
-    messages_.push_back({{"role", "user"}, {"content", message}});
-    engine_.submit(request_that_fits());
+    nlohmann::json messages = messages_;
+    messages.push_back({{"role", "user"}, {"content", message}});
+    engine_.submit(request_that_fits(messages));
     ++settings_.seed;
     train::Completion whole;
     while (!engine_.idle()) {
@@ -35,21 +36,22 @@ class Chat {
     print_now("\n");
     if (whole.finish == train::FinishReason::Length)
       fmt::print(stderr, "The answer was cut short after {} tokens\n", whole.tokens.size());
-    messages_.push_back({{"role", "assistant"}, {"content", whole.text}});
+    messages.push_back({{"role", "assistant"}, {"content", whole.text}});
+    messages_ = std::move(messages);
   }
 
  private:
   /// Drops the oldest turns until there is room for an answer.
-  train::GenerationRequest request_that_fits() {
+  train::GenerationRequest request_that_fits(nlohmann::json& messages) const {
     const std::size_t room = std::min(settings_.max_tokens, model_.context() / 4);
     for (std::size_t dropped = 0;; dropped += 2) {
-      train::GenerationRequest request = model_.answer_messages(messages_.dump(), settings_);
-      if (messages_.size() == 1 || request.prompt.size() + room <= model_.context()) {
+      train::GenerationRequest request = model_.answer_messages(messages.dump(), settings_);
+      if (messages.size() == 1 || request.prompt.size() + room <= model_.context()) {
         if (dropped != 0)
           fmt::print(stderr, "The context is full, so the oldest {} messages are forgotten\n", dropped);
         return request;
       }
-      messages_.erase(messages_.begin(), messages_.begin() + 2);
+      messages.erase(messages.begin(), messages.begin() + 2);
     }
   }
 

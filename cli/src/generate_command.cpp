@@ -32,6 +32,7 @@ struct GenerateCall {
   std::optional<std::string> column;
   std::optional<std::string> replicas;
   bool resume = false;
+  bool verbatim = false;
 
   [[nodiscard]] bool parse(Arguments arguments) {
     Options parser{"generate", "Continues prompts, from the command line or from a file."};
@@ -50,7 +51,8 @@ struct GenerateCall {
         .optional("--output", output, "Where those rows go, with their completions")
         .optional("--column", column, "The name of the new column (completion)")
         .optional("--replicas", replicas, "How many engines share the rows (1)")
-        .flag("--resume", resume, "Go on from where an earlier run to that output stopped");
+        .flag("--resume", resume, "Go on from where an earlier run to that output stopped")
+        .flag("--verbatim", verbatim, "In a CSV output, put no ' before text that looks like a formula");
     return parser.parse(arguments);
   }
 
@@ -67,7 +69,8 @@ struct GenerateCall {
       return;
     }
     refuse_if(prompts.empty() == tokens.empty(), "give either --prompt or --tokens, or --input and --output");
-    refuse_if(resume || column || replicas, "--resume, --column and --replicas need --input and --output");
+    refuse_if(resume || column || replicas || verbatim,
+              "--resume, --column, --replicas and --verbatim need --input and --output");
     refuse_if(engine.sets_chat_format() && !chat, "--chat-format and --system need --chat");
   }
 };
@@ -133,34 +136,48 @@ void encode_prompts(const GenerateCall& call, const train::InferenceModel& model
   if (hint) fmt::print(stderr, "{}\n", *hint);
 }
 
-/// Times decoding alone: from when every prompt has its first token, to the end.
+/// Times decoding alone: from when every prompt has its first token, to the end. On a GPU the first passes of
+/// each shape make plans and graphs, so it also gives a median, which shows the steady speed.
 class DecodingTimer {
  public:
-  explicit DecodingTimer(std::size_t prompts) : has_begun_(prompts), unbegun_{prompts} {}
+  explicit DecodingTimer(std::size_t prompts) : latest_(prompts), unbegun_{prompts} {}
 
   void note(std::size_t prompt, const train::Completion& added) {
     last_ = Clock::now();
-    if (unbegun_ == 0) tokens_ += added.tokens.size();
-    if (has_begun_[prompt]) return;
-    has_begun_[prompt] = true;
-    --unbegun_;
-    all_begun_ = last_;
+    const std::optional<Clock::time_point> previous = std::exchange(latest_[prompt], last_);
+    if (!previous) {
+      --unbegun_;
+      all_begun_ = last_;
+    } else if (unbegun_ == 0) {
+      gaps_.insert(gaps_.end(), added.tokens.size(), last_ - *previous);
+    }
   }
 
+  /// scripts/gpu-check reads this.
   [[nodiscard]] std::string summary() const {
     const std::chrono::duration<double> first = all_begun_ - start_;
     const std::chrono::duration<double> rest = last_ - all_begun_;
-    return fmt::format(
+    const std::size_t tokens = gaps_.size();
+    std::string text = fmt::format(
         "Every prompt had its first token after {:.3f} s. Then {} tokens took {:.3f} s: {:.1f} tokens/s",
-        first.count(), tokens_, rest.count(), tokens_ == 0 ? 0 : static_cast<double>(tokens_) / rest.count());
+        first.count(), tokens, rest.count(), tokens == 0 ? 0 : static_cast<double>(tokens) / rest.count());
+    if (tokens != 0)
+      text += fmt::format("\nThe median time between a prompt's tokens was {:.3f} ms", median_gap().count());
+    return text;
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  std::vector<bool> has_begun_;
+  [[nodiscard]] std::chrono::duration<double, std::milli> median_gap() const {
+    std::vector<Clock::duration> sorted = gaps_;
+    std::ranges::sort(sorted);
+    return sorted[sorted.size() / 2];
+  }
+
+  std::vector<std::optional<Clock::time_point>> latest_;  // When each prompt last got a token.
   std::size_t unbegun_;
-  std::size_t tokens_ = 0;
+  std::vector<Clock::duration> gaps_;  // One for each token that is timed.
   Clock::time_point start_ = Clock::now();
   Clock::time_point all_begun_ = start_;
   Clock::time_point last_ = start_;
@@ -210,7 +227,8 @@ int run_generate(Arguments arguments) {
   const train::GenerationRequest settings =
       call.sampling.settings({.ignore_end_tokens = call.ignore_end, .past_context = !call.input});
   if (call.input && call.output) {
-    train::FileCompletionOptions options{.completion = {settings, call.chat}, .resume = call.resume};
+    train::FileCompletionOptions options{
+        .completion = {settings, call.chat}, .resume = call.resume, .verbatim = call.verbatim};
     if (call.column) options.completion.column = *call.column;
     options.completion.pool = {call.engine.engine(), parse_count("--replicas", call.replicas.value_or("1"))};
     return generate_file(call.engine.find_model(), *call.input, *call.output, options);

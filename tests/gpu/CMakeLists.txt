@@ -6,7 +6,7 @@ set_target_properties(stand_in_nvml PROPERTIES
 find_package(nlohmann_json REQUIRED)
 troupe_test(gpu
   SOURCES discovery_test.cpp doctor_test.cpp generate_command_test.cpp nccl_settings_test.cpp
-          train_command_test.cpp version_rules_test.cpp
+          post_training_test.cpp train_command_test.cpp version_rules_test.cpp
   LIBRARIES test_main Troupe::cuda fmt::fmt nlohmann_json::nlohmann_json)
 add_dependencies(gpu-test stand_in_nvml troupe_cli)
 

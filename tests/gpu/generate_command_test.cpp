@@ -47,6 +47,26 @@ TEST_CASE("GPUs that share a model give the CPU's tokens") {
   CHECK_THAT(refused.errors, Catch::Contains("entry 3 of the tensor split (0) has no GPU: there are only 2"));
 }
 
+TEST_CASE("replicas on GPUs give a file the CPU's completions, with chunks, shared pages and pre-emption",
+          "[INFER-1]") {
+  GeneratingMachine machine;
+  REQUIRE(machine.troupe("", "train config.toml --set model.context=64 --set run.output=long").status == 0);
+  machine.folder.write(
+      "rows.csv", "prompt\nThe same long beginning: a\nThe same long beginning: bc\nShort\nz\nAnd another\n");
+  const std::string command = "generate long/model --input rows.csv --max-tokens 14 --top-k 3 ";
+  REQUIRE(machine.troupe("", command + "--output cpu.jsonl").status == 0);
+  const testing::Outcome outcome = machine.troupe(
+      "STAND_IN_GPUS=hh", command +
+                              "--output cuda.jsonl --device cuda --replicas 2 --max-requests 3 "
+                              "--pass-tokens 20 --cache-tokens 64");
+  CAPTURE(outcome.errors);
+  REQUIRE(outcome.status == 0);
+  CHECK(machine.read("cuda.jsonl") == machine.read("cpu.jsonl"));
+  CHECK_THAT(
+      machine.troupe("STAND_IN_GPUS=h", command + "--output more.jsonl --device cuda --replicas 2").errors,
+      Catch::Contains("the number of replicas is 2"));
+}
+
 }  // namespace
 }  // namespace troupe::cli
 #endif

@@ -8,7 +8,7 @@ troupe_test(engine
   LIBRARIES test_main compute_twins tiny_run Troupe::compute Threads::Threads)
 
 troupe_test(train-files
-  SOURCES checkpoint_test.cpp config_test.cpp model_folder_test.cpp sampling_test.cpp
+  SOURCES checkpoint_test.cpp config_test.cpp model_folder_test.cpp tensor_split_test.cpp
   LIBRARIES test_main tiny_run Troupe::compute Troupe::train_local Troupe::dataset_files)
 
 troupe_test(train
@@ -29,4 +29,6 @@ troupe_test(rlhf
   LIBRARIES cluster_test_main tiny_run Troupe::train)
 
 add_subdirectory(hub)
+add_subdirectory(inference)
+add_subdirectory(post_training)
 add_subdirectory(text)

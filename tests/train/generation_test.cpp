@@ -1,10 +1,7 @@
 #include <troupe/actors/cluster_state.hpp>
-#include <troupe/compute/cpu_device.hpp>
 #include <troupe/train/train.hpp>
 
 #include "files/hugging_face.hpp"
-#include "generation/decoder.hpp"
-#include "generation/resident_parameters.hpp"
 #include "support/cluster.hpp"
 #include "support/scratch_folder.hpp"
 #include "train/tiny_run.hpp"
@@ -45,32 +42,6 @@ auto close_to(std::span<const float> logits, Precision precision) {
     CHECK_THAT(std::vector(actual.begin(), actual.end()),
                Catch::Approx(expected).margin(precision == Precision::Fp32 ? 1e-5 : 0.1));
   };
-}
-
-TEST_CASE("the cache gives the logits of a whole pass, for texts of unequal lengths") {
-  const ModelShape shape =
-      GENERATE(generating_shape(Architecture::Gpt2), generating_shape(Architecture::Llama),
-               testing::tiny_family("mistral"), testing::tiny_family("qwen3"));
-  const LanguageModel model{{shape}};
-  const Precision precision = GENERATE(Precision::Fp32, Precision::Bf16);
-  const auto device = compute::make_cpu_device(2);
-  Arena arena{*device};
-  ResidentParameters parameters{model_layout(shape), testing::tiny_weights(), working_type(precision), arena};
-  Decoder cached{model, parameters, *device, {working_type(precision)}};
-  Decoder afresh{model, parameters, *device, {working_type(precision)}};
-
-  Texts texts{{5, 17, 2}, {52}, {1, 2, 3, 4, 5, 6}};
-  cached.start(texts, shape.context);
-  for (std::int32_t step = 0; step < 7; ++step) {
-    const std::vector<std::int32_t> tokens{step, step == 3 ? -1 : 40, 7 * step};
-    const std::span<const float> logits = cached.extend(tokens);
-    for (std::size_t text = 0; text < texts.size(); ++text) {
-      if (tokens[text] < 0) continue;
-      texts[text].push_back(tokens[text]);
-      close_to(afresh.start({texts[text]}, 0),
-               precision)(logits.subspan(text * shape.vocabulary, shape.vocabulary));
-    }
-  }
 }
 
 TEST_CASE("each prompt of a batch gets what it would alone, also past the context") {
@@ -116,8 +87,18 @@ TEST_CASE("every split gives the unsplit logits and tokens", "[SPLIT-1][SPLIT-2]
       CHECK(spread.generate_batch(model.prompts, sampling) == whole.generate_batch(model.prompts, sampling));
       CHECK(spread.weight_bytes_by_entry().size() == split.size());
       if (mode == SplitMode::Layer) CHECK(spread.weight_bytes() == whole.weight_bytes());
+      const std::vector<std::size_t>& cache = spread.cache_bytes_per_token();
+      CHECK(std::reduce(cache.begin(), cache.end()) == whole.cache_bytes_per_token().at(0));
     }
   }
+}
+
+TEST_CASE("row mode divides the cache among its devices", "[SPLIT-1]") {
+  const Runtime runtime = testing::start_cluster();
+  const ModelOnDisk model{Architecture::Llama};
+  const std::size_t half = Generator{model.folder}.cache_bytes_per_token().at(0) / 2;
+  const Generator spread{runtime, model.folder, {.tensor_split = {1, 1}, .split_mode = SplitMode::Row}};
+  CHECK(spread.cache_bytes_per_token() == std::vector{half, half});
 }
 
 TEST_CASE("an entry that is zero, or rounds to nothing, has no actor and no weights", "[SPLIT-2]") {

@@ -144,6 +144,29 @@ TEST_CASE_METHOD(RunningProject,
              Catch::Approx(plain).margin(5e-3));
 }
 
+TEST_CASE_METHOD(RunningProject, "steps 2 and 3 can start from a tuned model, and from rows with no prompt",
+                 "[rlhf]") {
+  const std::string whole = content_of(run(runtime, config()) / "model.safetensors");
+  rename(folder / "out/1-sft/model", folder / "tuned");
+  remove_all(folder / "out");
+  std::string lists;
+  for (int row = 0; row < 20; ++row) {
+    const std::string asked = R"([{"role": "user", "content": ")" + std::to_string(row) +
+                              R"("}, {"role": "assistant", "content": )";
+    lists += R"({"chosen": )" + asked + R"("aaa"}], "rejected": )" + asked + "\"bbb\"}]}\n";
+  }
+  folder.write("lists.jsonl", lists);
+  folder.write("rlhf.toml", R"(
+    model = {from = "tuned"}
+    data = {train = "lists.jsonl"}
+    optimizer = {learning_rate = 0.01}
+    run = {steps = 4, batch = 3, workers = 2, output = "out"}
+    ppo = {max_answer_tokens = 5, passes = 2})");
+  const std::filesystem::path model = run(runtime, config(), {.phases = {Phase::Reward, Phase::Ppo}});
+  CHECK((content_of(model / "model.safetensors") == whole));
+  CHECK(!exists(folder / "out/1-sft"));
+}
+
 TEST_CASE_METHOD(RunningProject, "a step that keeps one checkpoint has a spare while the newest is untried",
                  "[rlhf]") {
   const auto steps_saved = [&](const std::string& model) {

@@ -75,7 +75,7 @@ Json plot_points(std::string_view metrics) {
     Json line = Json::parse(lines[i], nullptr, false);
     if (!line.is_object() || !line["step"].is_number()) continue;
     Json& point = points.emplace_back();
-    for (const char* key : {"step", "loss", "tokens_per_s"}) {
+    for (const char* key : {"step", "loss", "reward", "tokens_per_s"}) {
       if (line[key].is_number()) point[key] = line[key];
     }
   }

@@ -78,7 +78,9 @@ std::optional<ServeCall> parse_serve(Arguments arguments) {
 ServedModel find_served_model(const ServeCall& call) {
   const train::InferenceModel model = call.engine.find_model(call.adapters);
   static_cast<void>(model.continue_text(""));  // Without a tokenizer, that says why.
-  const std::filesystem::path path = std::filesystem::absolute(model.name()).lexically_normal();
+  const std::string& given = model.name();
+  const std::size_t revision = train::is_hub_name(given) ? given.find('@') : std::string::npos;
+  const std::filesystem::path path = std::filesystem::absolute(given.substr(0, revision)).lexically_normal();
   const std::string name = (path.has_filename() ? path : path.parent_path()).filename();
   if (call.adapters.contains(name)) throw InvalidArgument{"--adapter has the model's own name, " + name};
   return {model, name};

@@ -249,7 +249,7 @@ std::vector<std::string> ServedModel::names() const {
 }
 
 void ServedModel::require_name(const std::string& asked) const {
-  if (std::ranges::count(names(), asked) != 0) return;
+  if (asked == model.name() || std::ranges::count(names(), asked) != 0) return;
   throw ApiError{
       404, fmt::format("there is no model \"{:.100}\"; this server has {}", asked, fmt::join(names(), ", ")),
       "model", "model_not_found"};
@@ -265,7 +265,7 @@ OpenAiRequest parse_openai_request(Endpoint endpoint, const std::string& body, c
   served.require_name(request.model);
   read_streaming(parameters, request);
   train::GenerationRequest settings = read_sampling(parameters, any_seed);
-  if (request.model != served.name) settings.adapter = request.model;
+  if (std::ranges::count(served.model.adapters(), request.model) != 0) settings.adapter = request.model;
   try {
     const auto read = endpoint == Endpoint::Chat ? read_chat : read_completion;
     for (const train::GenerationRequest& prompt : read(parameters, served.model, settings, request)) {

@@ -45,7 +45,7 @@ struct ServedModel {
   std::string name;
 
   [[nodiscard]] std::vector<std::string> names() const;
-  /// Throws ApiError.
+  /// Throws ApiError. The whole path or hub name that the model was given by is accepted too.
   void require_name(const std::string& asked) const;
 };
 

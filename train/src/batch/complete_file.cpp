@@ -268,8 +268,11 @@ FileProgress complete_file(const Context& context, const InferenceModel& model, 
   if (exists(target)) {
     require_finished_output(context, target, options, progress.rows);
     discard_progress(progress_path);
-    if (options.on_notice)
-      options.on_notice(target.string() + " is already complete, so nothing is generated");
+    if (options.on_notice) {
+      options.on_notice(target.string() +
+                        " is already complete, so nothing is generated. If the input, the model or an option "
+                        "has changed since, remove it and run this again");
+    }
     progress.finished = progress.rows;
     return progress;
   }
@@ -284,7 +287,7 @@ FileProgress complete_file(const Context& context, const InferenceModel& model, 
   const fs::path written = progress_path / "output" / target.filename();
   remove_all(written.parent_path());
   make_folder(written.parent_path());
-  datasets::Dataset::read(context, parts).write(written);
+  datasets::Dataset::read(context, parts).write(written, {.verbatim = options.verbatim});
   rename(written, target);
   discard_progress(progress_path);
   return progress;

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace troupe::train {
 namespace {
 
@@ -37,18 +39,22 @@ void RowProgress::append(const RowProgress& later) {
 ProgressFolder::ProgressFolder(const std::filesystem::path& path, const Json& run, bool resume)
     : path_{path}, lock_{path} {
   const std::filesystem::path file = path / "run.json";
-  if (exists(file)) {
-    if (!resume)
+  const auto has_entry = [&path](const auto& is_wanted) {
+    return std::ranges::any_of(std::filesystem::directory_iterator{path}, is_wanted,
+                               [](const auto& entry) { return entry.path().filename().string(); });
+  };
+  // A run that failed before it had any result binds no later one.
+  if (exists(file) && has_entry([](const std::string& name) { return name.starts_with("part-"); })) {
+    if (!resume) {
       throw AlreadyExists{path.string() +
                           " holds an unfinished run; go on with --resume, or remove that folder"};
+    }
     require_same_run(run, file);
     return;
   }
-  for (const auto& entry : std::filesystem::directory_iterator{path}) {
-    // Only an unfinished write of run.json can have come before it.
-    if (entry.path().filename().string().find("run.json") == std::string::npos)
-      throw AlreadyExists{path.string() + " is needed for this run's progress, but holds other files"};
-  }
+  // An unfinished write of run.json has that in its name too.
+  if (has_entry([](const std::string& name) { return name.find("run.json") == std::string::npos; }))
+    throw AlreadyExists{path.string() + " is needed for this run's progress, but holds other files"};
   Json versioned = run;
   versioned["version"] = progress_version;
   write_atomically(file, versioned.dump(2) + "\n");

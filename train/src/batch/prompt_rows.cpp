@@ -34,13 +34,18 @@ void check_completion_options(const InferenceModel& model, const CompletionOptio
 }
 
 datasets::Dataset read_prompt_files(const Context& context, const std::vector<std::string>& paths,
-                                    const ColumnNames& renamed) {
+                                    const ColumnNames& renamed,
+                                    const std::vector<std::string>& text_columns) {
+  const TextRows naming{.renamed = renamed};
   datasets::Dataset inferred = datasets::Dataset::read(context, paths).settle();
   datasets::ReadOptions as_written;
   for (const datasets::Schema schema = inferred.schema(); const auto& field : schema->fields()) {
     const arrow::Type::type type = field->type()->id();
     const bool was_parsed = !arrow::is_nested(type) && !arrow::is_base_binary_like(type);
-    if (was_parsed && TextRows{.renamed = renamed}.is_source_of("prompt", field->name()))
+    const auto has_this_source = [&](const std::string& column) {
+      return naming.is_source_of(column, field->name());
+    };
+    if (was_parsed && std::ranges::any_of(text_columns, has_this_source))
       as_written.types[field->name()] = "string";
   }
   return as_written.types.empty() ? inferred : datasets::Dataset::read(context, paths, as_written).settle();
@@ -91,6 +96,8 @@ GenerationRequest PromptRows::unchecked_request(std::size_t row, GenerationReque
   if (model_.tokenizer() && model_.tokenizer()->drop_warning(*prompt))
     warnings_.insert("Some prompts have characters that the tokenizer has no token for, and leaves out");
   if (chat_) return model_.answer_user(*prompt, std::move(settings));
+  if (const InferenceModelOptions& given = model_.files().options; given.chat_format || given.system_prompt)
+    warnings_.insert("Without --chat, a prompt that is text gets no chat format and no system prompt");
   if (const auto hint = model_.hint_for_bare_prompt(*prompt)) warnings_.insert(*hint);
   return model_.continue_text(*prompt, std::move(settings));
 }

@@ -12,11 +12,12 @@ namespace troupe::train {
 /// Throws InvalidArgument for what would fail every row.
 void check_completion_options(const InferenceModel& model, const CompletionOptions& options);
 
-/// Reads files whose `prompt`, if they have one, is exactly the text that they hold. The other columns get
-/// their types, which are the same in every batch.
+/// Reads files whose `text_columns`, if they have them, are exactly the text that they hold. The other
+/// columns get their types, which are the same in every batch.
 [[nodiscard]] datasets::Dataset read_prompt_files(const Context& context,
                                                   const std::vector<std::string>& paths,
-                                                  const ColumnNames& renamed = {});
+                                                  const ColumnNames& renamed = {},
+                                                  const std::vector<std::string>& text_columns = {"prompt"});
 
 /// The cells of a column, whose name may be in any case, as text. They are all null if there is no such
 /// column.

@@ -35,11 +35,12 @@ void set_column_names(Config& config, const Setting& setting) {
 
 void check_column_names(const ColumnNames& columns) {
   for (const auto& [column, name] : columns) {
-    if (std::ranges::count(example_columns, column) + std::ranges::count(preference_columns, column) == 0) {
+    if (std::ranges::count(example_columns, column) + std::ranges::count(post_training_columns, column) ==
+        0) {
       throw InvalidArgument{fmt::format(
           R"(data.columns has the key {:.80}; a key is one of {}, {}, and its value is the file's name for that, )"
           R"(as in {{prompt = "question"}})",
-          column, fmt::join(example_columns, ", "), fmt::join(preference_columns, ", "))};
+          column, fmt::join(example_columns, ", "), fmt::join(post_training_columns, ", "))};
     }
     if (name.empty()) throw InvalidArgument{fmt::format("data.columns gives {} an empty name", column)};
   }

@@ -16,7 +16,8 @@ inline constexpr auto example_columns = std::to_array<std::string_view>(
      "history", "system", "tools", "input_ids", "labels", "attention_mask", "completion_mask",
      "assistant_masks"});
 
-/// The further columns of a row of preferences.
-inline constexpr auto preference_columns = std::to_array<std::string_view>({"chosen", "rejected"});
+/// The further columns of a row of preferences, and of a prompt for GRPO.
+inline constexpr auto post_training_columns =
+    std::to_array<std::string_view>({"chosen", "rejected", "answer"});
 
 }  // namespace troupe::train

@@ -3,6 +3,7 @@
 #include "batch/prompt_rows.hpp"
 #include "checkpoint/sha256.hpp"
 #include "data/text_rows.hpp"
+#include "files/json.hpp"
 
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -11,8 +12,20 @@
 #include <sstream>
 
 namespace troupe::train::grpo {
+namespace {
+
+/// The built-in rewards read the key "answer", whatever the file calls that column.
+std::string with_answer(const std::string& row, const Cell& answer) {
+  Json object = Json::parse(row);
+  if (!object["answer"].is_structured()) object["answer"] = answer ? Json(*answer) : Json{};
+  return object.dump();
+}
+
+}  // namespace
 
 void PromptReader::add_row(const Cell& messages, const Cell& prompt, std::string row) {
+  if (prompt && messages)
+    warnings_.insert(R"(some rows have both "prompt" and "messages"; their "prompt" is used)");
   const Conversation conversation = prompt || !messages ? prompt_in(prompt) : messages_in(*messages);
   if (!conversation.empty() && conversation.back().is_answer())
     throw InvalidData{"the prompt ends with the assistant's message, which is what the model is to write"};
@@ -28,18 +41,22 @@ void PromptReader::add_row(const Cell& messages, const Cell& prompt, std::string
 void PromptReader::read_file(const Context& context, const std::string& file) {
   const DataConfig& data = config_.training.data;
   const TextRows naming{.renamed = data.columns};
+  std::vector<std::string> text_columns{"prompt"};
+  if (rewards_.has_built_in()) text_columns.emplace_back("answer");
   const datasets::Dataset rows =
-      read_prompt_files(context, {file}, data.columns).with({.map_locality = data.locality});
+      read_prompt_files(context, {file}, data.columns, text_columns).with({.map_locality = data.locality});
   std::size_t number = 0;
   for (const datasets::Batch& batch : rows.batches()) {
     const std::vector<Cell> messages = cells_of(*batch, naming, "messages");
     const std::vector<Cell> prompts = cells_of(*batch, naming, "prompt");
+    const std::vector<Cell> answers = cells_of(*batch, naming, "answer");
     std::istringstream lines{datasets::to_json_lines(batch)};
     std::string line;
     for (std::size_t row = 0; std::getline(lines, line); ++row) {
       ++number;
       try {
-        add_row(messages[row], prompts[row], line);
+        add_row(messages[row], prompts[row],
+                rewards_.has_built_in() ? with_answer(line, answers[row]) : line);
       } catch (const InvalidData& error) {
         throw InvalidData{fmt::format("{}, row {}: {} (the columns are: {})", file, number, error.what(),
                                       fmt::join(batch->schema()->field_names(), ", "))};

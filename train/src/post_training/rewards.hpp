@@ -11,6 +11,7 @@ class TextRewards {
   /// unused.
   TextRewards(const Context& context, const Config& config, const RewardFunctions& functions);
 
+  [[nodiscard]] bool has_built_in() const { return config_.reward.size() > functions_.size(); }
   /// Throws InvalidData if a built-in reward cannot be computed for this row.
   void check_row(const std::string& row) const;
   /// For each reward, by its name, a finite number for each input. An Error names the reward that failed.

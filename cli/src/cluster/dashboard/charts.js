@@ -29,7 +29,7 @@ const figures = (plots) => plots.length > 0 && html("div", { class: "plots" }, .
 export function trainingPlots(points) {
   const plot = (title, key) => linePlot(title, points.filter((point) => key in point).map((point) => [point.step, point[key]]),
     { formatX: (step) => `step ${step}`, formatY: number });
-  return figures([...plot("Loss", "loss"), ...plot("Tokens per second", "tokens_per_s")]);
+  return figures([...plot("Loss", "loss"), ...plot("Reward", "reward"), ...plot("Tokens per second", "tokens_per_s")]);
 }
 
 export function usagePlots(samples) {

@@ -37,12 +37,14 @@ struct FileCompletionOptions {
   std::function<void(const FileProgress&)> on_progress;  ///< Called several times a second.
   std::function<void(const std::string&)> on_notice;
   std::function<bool()> stop_requested;  ///< Once it returns true, the run saves and throws Cancelled.
+  bool verbatim = false;                 ///< As in datasets::WriteOptions.
 };
 
 /// Writes the rows of `input` with their completions to `output`, in order. Both may have any format of
 /// datasets. Until `output` is complete, the work so far is in the folder `output` + ".progress".
 ///
-/// BATCH-1 (each row once): however often a run is killed and resumed, the output is that of an unbroken run.
+/// BATCH-1 (each row once): however often a run is killed and resumed, the output has every row once and in
+/// order. Its texts are those of an unbroken run, as far as INFER-1 promises.
 FileProgress complete_file(const Context& context, const InferenceModel& model, const std::string& input,
                            const std::string& output, const FileCompletionOptions& options = {});
 

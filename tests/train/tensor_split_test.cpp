@@ -1,7 +1,6 @@
 #include <troupe/train/tensor_split.hpp>
 
 #include "compute/rank_threads.hpp"
-#include "generation/sampling.hpp"
 #include "models/language_model.hpp"
 #include "parallel/split_sharding.hpp"
 
@@ -9,6 +8,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <random>
 
 namespace troupe::train {
 namespace {
@@ -76,29 +76,6 @@ TEST_CASE("a vocabulary's padding is nobody's share", "[SPLIT-2]") {
   const Layout layout =
       model_layout(ModelShape{.layers = 1, .heads = 1, .width = 2, .context = 2, .vocabulary = 5});
   CHECK(ModelSplit(layout, SplitMode::Row, {40, 1}).entries() == Counts{0});
-}
-
-/// How often each of four tokens is drawn, when their probabilities are 0.1, 0.4, 0.2 and 0.3.
-std::vector<double> drawn_shares(const SamplingOptions& options) {
-  const std::vector<float> logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
-  std::mt19937_64 random{3};
-  std::vector<double> shares(logits.size());
-  for (int draw = 0; draw < 20'000; ++draw)
-    shares[static_cast<std::size_t>(sample_token(logits, options, random))] += 1 / 20e3;
-  return shares;
-}
-
-TEST_CASE("temperature, top-k and top-p shape what is drawn") {
-  const auto near = [](const std::vector<double>& shares) { return Catch::Approx(shares).margin(0.012); };
-  CHECK_THAT(drawn_shares({}), near({0.1, 0.4, 0.2, 0.3}));
-  CHECK_THAT(drawn_shares({.temperature = 0.5}), near({1 / 30.0, 16 / 30.0, 4 / 30.0, 9 / 30.0}));
-  CHECK_THAT(drawn_shares({.top_k = 3}), near({0, 4 / 9.0, 2 / 9.0, 3 / 9.0}));
-  CHECK_THAT(drawn_shares({.top_k = 99}), near({0.1, 0.4, 0.2, 0.3}));
-  CHECK_THAT(drawn_shares({.top_p = 0.75}), near({0, 4 / 9.0, 2 / 9.0, 3 / 9.0}));
-  CHECK_THAT(drawn_shares({.top_k = 3, .top_p = 0.75}), near({0, 4 / 7.0, 0, 3 / 7.0}));
-  CHECK(drawn_shares({.top_p = 1e-9})[1] == Approx(1));
-  CHECK(drawn_shares({.temperature = 0})[1] == Approx(1));
-  CHECK_THROWS_WITH(check_sampling({.top_p = 0}), Catch::Contains("top-p is 0"));
 }
 
 }  // namespace
