@@ -27,11 +27,13 @@ def parse_arguments() -> argparse.Namespace:
         "--rehearse", action="store_true", help="use the emulator and tiny models, and no GPU"
     )
     parser.add_argument("--logs", type=Path, help="add the logs to this folder, not to a new temporary one")
-    parser.add_argument("--pack", type=Path, metavar="ARCHIVE", help="write a .tar.gz instead of checking")
+    parser.add_argument("--pack", type=Path, metavar="ARCHIVE", help="write a .tar.xz instead of checking")
     parser.add_argument("--build", type=Path, help="use this finished build folder, and build nothing")
     args = parser.parse_args()
     if args.pack and (args.only or args.logs or args.rehearse or args.list):
         parser.error("--pack checks nothing, so it takes no other option but --build")
+    if args.pack and not args.pack.name.endswith(".tar.xz"):
+        parser.error(f"--pack is {args.pack}; the archive's name must end in .tar.xz")
     return args
 
 
@@ -40,8 +42,8 @@ def main() -> int:
     steps = choose_steps(args.only)
     if args.list:
         for step in steps:
-            print(f"{step.name:<15}{step.group:<10}{step.seconds:4} s")
-        print(f"{'at most':<25}{sum(step.seconds for step in steps):4} s")
+            print(f"{step.name:<15}{step.group:<12}{step.seconds:4} s")
+        print(f"{'at most':<27}{sum(step.seconds for step in steps):4} s")
         return 0
 
     build = args.build.resolve() if args.build else build_programs()

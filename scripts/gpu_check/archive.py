@@ -1,5 +1,6 @@
 """Builds what scripts/gpu-check runs, and packs it all into one archive."""
 
+import lzma
 import re
 import shutil
 import subprocess
@@ -25,6 +26,8 @@ TOOL_PATTERNS = ["tests/libkernel_tracer.so", "tests/stand-ins/*.so", "tests/sta
 # The C and C++ run times must be the GPU machine's own, since its driver and NVIDIA's libraries use them.
 SYSTEM_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+))\.so")
 BUNDLED_LIBRARIES = "lib/bundled"
+# A quick preset, with a dictionary large enough to find the code that one program shares with the next.
+COMPRESSION = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 32 << 20}]
 
 
 class PackError(Exception):
@@ -69,8 +72,11 @@ def pack(build: Path, archive: Path) -> None:
             for library, path in libraries_of(build / name).items():
                 copy(path, packed_build / BUNDLED_LIBRARIES / library)
         subprocess.run(["strip", *(packed_build / BUNDLED_LIBRARIES).iterdir()], check=True)
-        with tarfile.open(archive, "w:gz", compresslevel=7) as output:
-            output.add(top, top.name)
+        with (
+            lzma.open(archive, "wb", filters=COMPRESSION) as file,
+            tarfile.open(fileobj=file, mode="w") as tar,
+        ):
+            tar.add(top, top.name)
     size = archive.stat().st_size
     if size >= MOST_BYTES:
         raise PackError(f"{archive} is {size >> 20} MiB; it must be under {MOST_BYTES >> 20}")

@@ -1,9 +1,7 @@
 """Steps on GPT-2 124M and on a model of Llama 3.2 1B's shape. A rehearsal shrinks both."""
 
 import json
-import os
 import re
-import shutil
 import statistics
 from dataclasses import replace
 from functools import partial
@@ -11,6 +9,7 @@ from functools import partial
 from gpu_memory import with_peak_memory
 from kernel_table import MARKS_IN_A_STEP, STEP_MARK, format_table, profile_of, read_trace
 from machine import Machine, require_modules
+from peer import compare_with_peer
 from training import ENDLESS, SMALL_GPT2, SMALL_LLAMA, Training, Workload, read_metrics, shape
 from verdicts import BF16_TOLERANCE, Failed, Skipped, missed_speed_targets, require_close
 
@@ -82,53 +81,28 @@ def check_startup(machine: Machine) -> str:
     )
 
 
-def why_peer_cannot_run() -> str:
-    """Empty if it can."""
-    try:
-        require_modules("torch")
-    except Skipped as reason:
-        return str(reason)
-    has_compiler = any(shutil.which(name) for name in (os.environ.get("CC", "gcc"), "clang"))
-    return "" if has_compiler else "the peer's torch.compile needs a C compiler"
-
-
 def check_speed(model: str, machine: Machine) -> str:
     workload = workload_of(machine, model)
-    rates: dict[str, float] = {}
 
-    def time_troupe() -> str:
+    def time_troupe() -> tuple[float, str]:
         training = Training(machine, workload, precision="bf16", steps=ENDLESS)
         metrics, peak = with_peak_memory(machine, partial(training.first_steps, workload.steps))
-        rates["troupe"] = statistics.median(line["tokens_per_s"] for line in metrics[WARMUP_STEPS:])
-        return f"{rates['troupe']:,.0f} tokens/s, {peak:.1f} GiB at the peak"
+        rate = statistics.median(line["tokens_per_s"] for line in metrics[WARMUP_STEPS:])
+        return rate, f"{rate:,.0f} tokens/s, {peak:.1f} GiB at the peak"
 
-    def time_peer() -> str:
-        arguments = [model, "--steps", str(workload.steps - WARMUP_STEPS), *(["--tiny"] * machine.rehearsal)]
+    def time_peer() -> tuple[float, str]:
+        steps = workload.steps - WARMUP_STEPS
+        arguments = ["train", model, "--steps", str(steps), *(["--tiny"] * machine.rehearsal)]
         (report,), peak = with_peak_memory(
             machine, partial(machine.run_pytorch, "torch_tuned.py", *arguments)
         )
-        rates["peer"] = report["tokens_per_s"]
-        return f"{rates['peer']:,.0f} tokens/s, {peak:.1f} GiB at the peak, with {report['peer']}"
+        rate = report["tokens_per_s"]
+        return rate, f"{rate:,.0f} tokens/s, {peak:.1f} GiB at the peak, with {report['peer']}"
 
-    lines = []
-    peer_is_missing = why_peer_cannot_run()
-    cases = {"Troupe": time_troupe} if peer_is_missing else {"Troupe": time_troupe, "peer": time_peer}
-    try:
-        lines.append(machine.run_cases(cases))
-    except Failed as failure:
-        lines.append(str(failure))
-    if len(rates) == 2:
-        lines.append(f"Troupe is {rates['troupe'] / rates['peer']:.2f} times as fast")
-    missed = []
-    if "troupe" in rates and not machine.rehearsal:
-        gpu = machine.gpus[0].name
-        missed = missed_speed_targets(gpu, rates["troupe"], rates.get("peer"), H100_TOKENS_PER_SECOND[model])
-    result = "\n".join([*lines, *(f"it misses the target of {target}" for target in missed)])
-    if missed or len(rates) < len(cases):
-        raise Failed(result)
-    if peer_is_missing:
-        raise Skipped(f"{result}\n{peer_is_missing}")
-    return result
+    def missed_targets(rate: float, peer_rate: float | None) -> list[str]:
+        return missed_speed_targets(machine.gpus[0].name, rate, peer_rate, H100_TOKENS_PER_SECOND[model])
+
+    return compare_with_peer(machine, time_troupe, time_peer, missed_targets)
 
 
 def profile_model(machine: Machine, model: str) -> str:

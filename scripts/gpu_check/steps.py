@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import decoding_steps as decoding
 import fine_tuning_steps as fine_tuning
 import full_size_steps as full_size
 import one_gpu_steps as one_gpu
@@ -50,6 +51,8 @@ STEPS = [
     Step("speed-llama", "speed", 200, partial(full_size.check_speed, "llama-1b")),
     Step("profile", "speed", 100, full_size.check_profile),
     Step("libraries", "speed", 50, full_size.check_libraries),
+    Step("decode-1", "decoding", 250, partial(decoding.check_decoding, 1)),
+    Step("decode-64", "decoding", 250, partial(decoding.check_decoding, 64)),
     Step("full-size", "thorough", 260, full_size.check_full_size),
     Step("sanitizer", "thorough", 250, one_gpu.check_sanitizer),
 ]

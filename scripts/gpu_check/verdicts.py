@@ -8,6 +8,8 @@ FP32_TOLERANCE = 1e-4
 BF16_TOLERANCE = 3e-2
 TOLERANCES = {"fp32": FP32_TOLERANCE, "bf16": BF16_TOLERANCE}
 H100_TIMES_PEER = 1.1
+DECODING_TIMES_PEER = 1.2
+DECODING_SHARE_OF_BANDWIDTH = 0.6
 
 
 class Failed(Exception):
@@ -41,4 +43,16 @@ def missed_speed_targets(gpu: str, rate: float, peer_rate: float | None, h100_ra
         missed.append(f"{times_peer} times the peer")
     if is_h100 and rate < h100_rate:
         missed.append(f"{h100_rate:,.0f} tokens/s")
+    return missed
+
+
+def missed_decoding_targets(
+    requests: int, rate: float, peer_rate: float | None, share_of_bandwidth: float
+) -> list[str]:
+    """The targets are the same on every GPU. Only a lone request has one for bandwidth."""
+    missed = []
+    if peer_rate is not None and rate < DECODING_TIMES_PEER * peer_rate:
+        missed.append(f"{DECODING_TIMES_PEER} times the peer")
+    if requests == 1 and share_of_bandwidth < DECODING_SHARE_OF_BANDWIDTH:
+        missed.append(f"{DECODING_SHARE_OF_BANDWIDTH:.0%} of the memory bandwidth")
     return missed

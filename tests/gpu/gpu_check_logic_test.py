@@ -5,17 +5,22 @@ import io
 import math
 import sys
 import tempfile
+import time
 import unittest
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts/gpu_check"))
 
+from decoding_steps import check_decoding, decoding_of, generate_command, steady_rate
+from gpu_memory import rated_bandwidth
 from kernel_table import profile_of, read_trace
-from machine import Machine
+from machine import Gpu, Machine
 from programs import has_ended
+from random_model import RandomLlama
 from steps import DOCTOR, GROUPS, SLOT_SECONDS, STEPS, Step, choose_steps, run_steps
-from verdicts import Failed, missed_speed_targets, require_close
+from verdicts import Failed, Skipped, missed_speed_targets, require_close
 
 
 class StepsTest(unittest.TestCase):
@@ -93,6 +98,91 @@ class VerdictsTest(unittest.TestCase):
         self.assertEqual(missed_speed_targets(h100, 490_000, None, 500_000), ["500,000 tokens/s"])
         self.assertEqual(missed_speed_targets("NVIDIA L4", 100, 99, 500_000), [])
         self.assertEqual(missed_speed_targets("NVIDIA L4", 98, 99, 500_000), ["1 times the peer"])
+
+
+class DecodingTest(unittest.TestCase):
+    """On a made-up H100, with a script in place of `troupe`."""
+
+    def setUp(self) -> None:
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        gpus = [Gpu(0, "GPU-0", "NVIDIA H100 80GB HBM3")]
+        self.machine = Machine(folder, folder, folder, False, gpus, deadline=time.monotonic() + 60)
+        self.machine.troupe.parent.mkdir()
+        self.enterContext(mock.patch.object(RandomLlama, "write"))
+
+        def answer(number: int) -> Callable[..., int]:
+            def function(*arguments: mock.Mock) -> int:
+                arguments[-1].contents.value = number
+                return 0
+
+            return function
+
+        nvml = self.enterContext(mock.patch("ctypes.CDLL")).return_value
+        nvml.nvmlInit_v2.return_value = nvml.nvmlDeviceGetHandleByIndex_v2.return_value = 0
+        nvml.nvmlDeviceGetMaxClockInfo, nvml.nvmlDeviceGetMemoryBusWidth = answer(2619), answer(5120)
+
+    @staticmethod
+    def timing(tokens: int, milliseconds: float) -> str:
+        return (
+            f"Every prompt had its first token after 2.0 s. Then {tokens} tokens took 9.0 s: 1.0 tokens/s\n"
+            f"The median time between a prompt's tokens was {milliseconds:.3f} ms\n"
+        )
+
+    def check(self, requests: int, milliseconds: float, peer_rate: float | None) -> str:
+        self.machine.troupe.write_text(
+            f"#!/bin/sh\ncat >&2 <<END\n{self.timing(256 * requests, milliseconds)}END\n"
+        )
+        self.machine.troupe.chmod(0o755)
+        report = {"peer": "torch", "tokens_per_s": peer_rate}
+        with (
+            mock.patch("peer.why_peer_cannot_run", return_value="" if peer_rate else "no PyTorch"),
+            mock.patch.object(Machine, "run_pytorch", return_value=[report]),
+        ):
+            return check_decoding(requests, self.machine)
+
+    def test_the_bandwidth_is_the_datasheets(self) -> None:
+        self.assertEqual(round(rated_bandwidth(self.machine) / 1e10), 335)
+
+    def test_a_pass_reads_the_weights_of_llama_1b_and_the_cache(self) -> None:
+        model = decoding_of(self.machine, 1).model
+        self.assertEqual(model.bytes_read_by_pass(0), 2 * 1_235_814_400)
+        self.assertEqual(model.bytes_read_by_pass(1) - model.bytes_read_by_pass(0), 32 << 10)
+
+    def test_no_two_prompts_share_a_page(self) -> None:
+        command = generate_command(self.machine, decoding_of(self.machine, 64), Path("model"))
+        prompts = [str(word).split(",") for word in command if "," in str(word)]
+        self.assertEqual([len(prompt) for prompt in prompts], [128] * 64)
+        self.assertEqual(len({tuple(prompt[:16]) for prompt in prompts}), 64)
+
+    def test_the_rate_is_that_of_the_median_pass_with_every_request_running(self) -> None:
+        work = decoding_of(self.machine, 64)
+        self.assertEqual(steady_rate(self.timing(16_200, 2), work), 32_000)
+        self.assertRaisesRegex(Failed, "did not run together", steady_rate, self.timing(8192, 2), work)
+        self.assertRaisesRegex(Failed, "printed no time", steady_rate, "", work)
+
+    def test_one_request_must_beat_the_peer_and_use_the_bandwidth(self) -> None:
+        self.assertEqual(
+            self.check(1, 1.0, peer_rate=800).splitlines(),
+            [
+                "Troupe: 1,000 tokens/s, 1.000 ms a pass, 74.0% of 3,352 GB/s",
+                "peer: 800 tokens/s, 1.250 ms a pass, 59.2% of 3,352 GB/s, with torch",
+                "Troupe is 1.25 times as fast",
+            ],
+        )
+        self.assertRaisesRegex(
+            Failed, "fast\nit misses the target of 1.2 times the peer$", self.check, 1, 1.0, 840
+        )
+        self.assertRaisesRegex(
+            Failed, "fast\nit misses the target of 60% of the memory", self.check, 1, 1.25, 600
+        )
+
+    def test_many_requests_need_only_beat_the_peer(self) -> None:
+        self.assertIn("16,000 tokens/s, 4.000 ms a pass, 22.4% of", self.check(64, 4.0, peer_rate=13_000))
+        self.assertRaisesRegex(Failed, "1.2 times the peer$", self.check, 64, 4.0, 14_000)
+
+    def test_without_the_peer_the_bandwidth_is_still_judged(self) -> None:
+        self.assertRaisesRegex(Skipped, "74.0% of .*\nno PyTorch", self.check, 1, 1.0, None)
+        self.assertRaisesRegex(Failed, "60% of the memory", self.check, 1, 1.25, None)
 
 
 class KernelTableTest(unittest.TestCase):

@@ -11,8 +11,8 @@ cd "$scratch"
 
 fail() { echo "FAILED: $*" >&2; exit 1; }
 
-"$root/scripts/gpu-check" --build "$build" --pack check.tar.gz
-tar -xzf check.tar.gz
+"$root/scripts/gpu-check" --build "$build" --pack check.tar.xz
+tar -xf check.tar.xz
 packed=$scratch/troupe-gpu-check/build/release
 
 # Everything but the C and C++ run times must come from the archive.
@@ -33,9 +33,12 @@ grep -qF "$packed/lib/troupe/libtroupe_cuda_module.so" none/log.txt || fail 'the
 printf '#!/bin/sh\nexec python3 -S "$@"\n' >bare-python
 chmod +x bare-python
 PYTHON=./bare-python "$check" --rehearse --logs rehearsal
-grep -qx 'skipped: speed-gpt2 speed-llama \(profile \)\?libraries full-size sanitizer' rehearsal/summary.txt ||
+grep -qx 'skipped: speed-gpt2 speed-llama \(profile \)\?libraries decode-1 decode-64 full-size sanitizer' \
+  rehearsal/summary.txt ||
   fail 'other steps were skipped than those that need PyTorch, CUPTI or a GPU'
 grep -q 'ZeRO 1 on two GPUs: within' rehearsal/summary.txt || fail 'the check did not use both GPUs'
+[[ $(grep -cE 'Troupe: [0-9,]+ tokens/s, [0-9.]+ ms a pass, [0-9.]+% of' rehearsal/summary.txt) == 2 ]] ||
+  fail 'the check did not time decoding, for one request and for several'
 if [[ -f $packed/tests/libkernel_tracer.so ]]; then
   grep -qE ' 1\.0  cross_entropy_kernel' rehearsal/kernels.txt || fail 'the profile does not count whole steps'
 fi
