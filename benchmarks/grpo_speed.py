@@ -1,6 +1,7 @@
 """A GRPO step on the CPU beside TRL's GRPOTrainer, as one JSON object.
 
     grpo_speed.py TROUPE MODEL [--rounds N] [--steps N] [--prompts N] [--completion-tokens N]
+                  [--no-checkpointing]
 
 MODEL is a folder with a chat model, such as HuggingFaceTB/SmolLM2-135M-Instruct. Run it with a Python that has
 torch, transformers and trl. Both train every weight in fp32, with 8 completions for each prompt. A time is the
@@ -47,12 +48,13 @@ def troupe(args: argparse.Namespace, folder: Path) -> Steps:
     return [json.loads(line) for line in (folder / "troupe/metrics.jsonl").read_text().splitlines()]
 
 
-def trl(args: argparse.Namespace, folder: Path, *options: str) -> Steps:
+def trl(args: argparse.Namespace, folder: Path) -> Steps:
     paths = [Path(__file__).parent / "peers/trl_grpo.py", args.model, folder / "rows.jsonl", folder / "trl"]
     sizes = [f"--prompts={args.prompts}", f"--completion-tokens={args.completion_tokens}"]
+    sizes += ["--no-checkpointing"] if args.no_checkpointing else []
     return [
         json.loads(line)
-        for line in output_of([sys.executable, *map(str, paths), *sizes, *options]).splitlines()
+        for line in output_of([sys.executable, *map(str, paths), *sizes]).splitlines()
     ]
 
 
@@ -64,18 +66,18 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--prompts", type=int, default=1, help="in a step; TRL's default is 1")
     parser.add_argument("--completion-tokens", type=int, default=128)
+    parser.add_argument("--no-checkpointing", action="store_true", help="has TRL keep its activations")
     args = parser.parse_args()
 
     questions = (f"Tell me about {TOPICS[row % len(TOPICS)]}." for row in range(args.steps * args.prompts))
     rows = "".join(json.dumps({"prompt": [{"role": "user", "content": text}]}) + "\n" for text in questions)
-    runs: dict[str, list[Steps]] = {"troupe": [], "trl": [], "trl_without_checkpointing": []}
+    runs: dict[str, list[Steps]] = {"troupe": [], "trl": []}
     for _ in range(args.rounds):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             (folder / "rows.jsonl").write_text(rows)
             runs["troupe"].append(troupe(args, folder))
             runs["trl"].append(trl(args, folder))
-            runs["trl_without_checkpointing"].append(trl(args, folder, "--no-checkpointing"))
 
     def means(key: str) -> dict[str, list[float]]:
         return {
@@ -84,11 +86,11 @@ def main() -> None:
         }
 
     seconds = {name: statistics.median(times) for name, times in means("step_s").items()}
-    ratios = {name: round(time / seconds["troupe"], 2) for name, time in seconds.items() if name != "troupe"}
+    ratio = seconds["trl"] / seconds["troupe"]
     gap = max(step["sampling_gap"] for steps in runs["troupe"] for step in steps)
     report = {"step_s": means("step_s"), "completion_length": means("completion_length")}
-    print(json.dumps({**report, "times_as_fast_as": ratios, "sampling_gap": gap}))
-    sys.exit(0 if ratios["trl"] >= TARGET else 1)
+    print(json.dumps({**report, "ratio": round(ratio, 2), "sampling_gap": gap}))
+    sys.exit(0 if ratio >= TARGET else 1)
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ target_link_libraries(troupe_train_nn PUBLIC Troupe::compute_interface)
 
 # The model families, and one rank's steps with them. It needs no cluster.
 troupe_library(train_engine
+  src/engine/distinct_rows.cpp
   src/engine/engine.cpp
   src/engine/pass_plan.cpp
   src/files/json.cpp

@@ -49,11 +49,11 @@ TEST_CASE("attention over many pages, and sampling from many tokens, match their
 TEST_CASE("a row times a packed matrix has the same bits in a batch of any size", "[PACK-1]") {
   const auto device = make_cpu_device(2);
   testing::Trial trial{*device, GENERATE(DType::F32, DType::BF16), 0};
-  const Tensor weight = trial.opaque(96, 50);
-  device->run(PackMatrix{trial.working(96, 50), weight});
+  const Tensor weight = trial.opaque(352, 50);
+  device->run(PackMatrix{trial.working(352, 50), weight});
   const Tensor input = trial.working(110, 50);
   const auto first_row_among = [&](std::size_t rows) {
-    const Tensor output = trial.working(rows, 96);
+    const Tensor output = trial.working(rows, 352);
     device->run(Linear{
         .input = input.slice_rows(0, rows), .weight = weight, .output = output, .packed_weight = true});
     return trial.download(output.slice_rows(0, 1));

@@ -1,4 +1,5 @@
 #include "compute/plain_device.hpp"
+#include "engine/distinct_rows.hpp"
 #include "train/cpu_runs.hpp"
 #include "zero/flat_layer.hpp"
 
@@ -19,6 +20,30 @@ TEST_CASE("ten steps match PyTorch at every stage and worker count", "[ENGINE-1]
   const std::size_t stage = GENERATE(0U, 1U, 2U, 3U);
   CAPTURE(ranks, stage);
   testing::check_against_pytorch(run_on_cpu({.zero_stage = stage}, ranks));
+}
+
+TEST_CASE("computing shared prefixes once changes only rounding", "[ENGINE-1]") {
+  TokenBatch batch;
+  for (const std::vector<std::int32_t>& tokens : {std::vector{1, 2, 3, 4, 5, 6, 7},
+                                                  {1, 2, 3, 9, 5},
+                                                  {2, 2, 3},
+                                                  {1, 2, 3, 4, 5, 6, 7},
+                                                  {1, 2, 3, 9, 8, 8}})
+    batch.add(std::span{tokens}.first(tokens.size() - 1), std::span{tokens}.subspan(1));
+  CHECK(DistinctRows{batch}.firsts == std::vector{0, 1, 2, 3, 4, 5, 9, 10, 11, 22});
+
+  TinyRun run{.model = GENERATE(TinyRun{}.model, testing::tiny_family("qwen3")),
+              .recompute = GENERATE(false, true)};
+  const auto three_steps = [&] {
+    LoneEngine engine{run};
+    std::vector<StepResult> results(3);
+    for (std::size_t step = 0; step < results.size(); ++step)
+      results[step] = engine.train(batch, {step + 1, 3e-3, batch.targets.size()});
+    return results;
+  };
+  const std::vector<StepResult> expected = three_steps();
+  run.shares_prefixes = true;
+  testing::check_same_steps(three_steps(), expected);
 }
 
 TEST_CASE("a Llama's ten steps match PyTorch at every stage and worker count", "[ENGINE-1]") {

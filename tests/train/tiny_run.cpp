@@ -19,7 +19,8 @@ train::EngineOptions TinyRun::engine_options(compute::WorldSize data_ranks) cons
                         .offload = offload,
                         .reduce_precision = reduce_precision},
           .limits = {sequences * sequence_length, sequences, sequence_length},
-          .recompute = recompute};
+          .recompute = recompute,
+          .shares_prefixes = shares_prefixes};
 }
 
 std::vector<std::int32_t> TinyRun::tokens() const {

@@ -21,6 +21,7 @@ struct TinyRun {
   bool offload = false;
   train::Precision reduce_precision = train::Precision::Fp32;
   std::optional<train::AdapterSpec> adapter;
+  bool shares_prefixes = false;
 
   [[nodiscard]] train::EngineOptions engine_options(compute::WorldSize data_ranks = {}) const;
 

@@ -101,6 +101,35 @@ HWY_NOINLINE void multiply_panel_tile(const PanelTile& given) {
     hn::StoreU(sums[i], floats, tile.output + i / 2 * tile.output_stride + i % 2 * lanes);
 }
 
+/// One row alone waits for memory, which delivers the most to several long runs of reads at once.
+constexpr std::size_t panel_vectors = packed_panel_rows / lanes;
+constexpr std::size_t read_streams = std::max<std::size_t>(8 / panel_vectors, 1);
+
+/// Multiplies one row by `Streams` panels that lie `apart` panels from each other. Its sums are a tile's.
+template <Arithmetic How, std::size_t Streams>
+HWY_NOINLINE void multiply_row(const float* input, const float* weights, std::size_t depth, std::size_t apart,
+                               float* output) {
+  constexpr std::size_t floats_ahead = 256;
+  constexpr std::size_t floats_in_line = 16;
+  const std::size_t stride = apart * depth * packed_panel_rows;
+  std::array<Vector, Streams * panel_vectors> sums;
+#pragma GCC unroll 32
+  for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = hn::Zero(floats);
+  for (std::size_t word = 0; word < depth;
+       ++word, weights += packed_panel_rows, input += inputs_per_word(How)) {
+#pragma GCC unroll 32
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      const float* from = weights + i / panel_vectors * stride + i % panel_vectors * lanes;
+      if (i * lanes % floats_in_line == 0) __builtin_prefetch(from + floats_ahead);
+      sums[i] = add_products<How>(input, hn::LoadU(floats, from), sums[i]);
+    }
+  }
+#pragma GCC unroll 32
+  for (std::size_t i = 0; i < sums.size(); ++i)
+    hn::StoreU(sums[i], floats,
+               output + i / panel_vectors * apart * packed_panel_rows + i % panel_vectors * lanes);
+}
+
 using TileKernel = void (*)(const PanelTile&);
 
 /// By height, from 1.
@@ -125,6 +154,27 @@ class InputBlock {
     }
   }
 
+  void multiply(Share panels) const {
+    if (rows_.size() == 1) {
+      const std::size_t apart = panels.size() / read_streams;
+      for (std::size_t panel = panels.begin; panel < panels.begin + apart; ++panel)
+        multiply_only_row<read_streams>(panel, apart);
+      for (std::size_t panel = panels.begin + apart * read_streams; panel < panels.end; ++panel)
+        multiply_only_row<1>(panel, 0);
+      return;
+    }
+    for (std::size_t panel = panels.begin; panel < panels.end; ++panel)
+      multiply_panel(panel, panel + 1 < panels.end);
+  }
+
+ private:
+  template <std::size_t Streams>
+  void multiply_only_row(std::size_t panel, std::size_t apart) const {
+    const std::size_t first_col = panel * packed_panel_rows;
+    multiply_row<How, Streams>(copy_, static_cast<const float*>(product_.weight.data) + first_col * depth_,
+                               depth_, apart, row_of(product_.output, rows_.begin) + first_col);
+  }
+
   void multiply_panel(std::size_t panel, bool more_follow) const {
     static constexpr auto kernels = tile_kernels<How>(std::make_index_sequence<tile_height>{});
     const std::size_t panel_floats = depth_ * packed_panel_rows;
@@ -143,7 +193,6 @@ class InputBlock {
     }
   }
 
- private:
   [[nodiscard]] std::size_t first_of(std::size_t tile) const { return rows_.size() * tile / tiles_; }
   [[nodiscard]] std::size_t height_of(std::size_t tile) const { return first_of(tile + 1) - first_of(tile); }
 
@@ -179,9 +228,7 @@ void multiply_panels_as(const PackedProduct& product, Share panels, float* scrat
   const std::size_t blocks = (height + block_height - 1) / block_height;
   for (std::size_t index = 0; index < blocks; ++index) {
     const Share rows{0, height * index / blocks, height * (index + 1) / blocks};
-    const InputBlock<How> block{product, rows, scratch};
-    for (std::size_t panel = panels.begin; panel < panels.end; ++panel)
-      block.multiply_panel(panel, panel + 1 < panels.end);
+    InputBlock<How>{product, rows, scratch}.multiply(panels);
     for (std::size_t row = rows.begin; row < rows.end && product.finish; ++row)
       product.finish({row, panels.begin * packed_panel_rows, panels.size() * packed_panel_rows});
   }

@@ -44,9 +44,10 @@ TEST_CASE_METHOD(DpoProject, "DPO starts at its reference, learns the preference
 }
 
 TEST_CASE_METHOD(DpoProject, "workers, ZeRO 3, pass size and tensor parallelism change only DPO's rounding") {
-  train({});
+  train({"data.system_prompt=Be kind."});
   const std::vector<double> plain = column("loss");
-  train({"run.workers=4", "run.tensor_parallel=2", "run.zero_stage=3", "run.micro_batch=1"});
+  train({"data.system_prompt=Be kind.", "run.workers=4", "run.tensor_parallel=2", "run.zero_stage=3",
+         "run.micro_batch=1"});
   CHECK_THAT(column("loss"), Catch::Approx(plain).margin(1e-4));
 }
 

@@ -2,6 +2,7 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "engine/distinct_rows.hpp"
 #include "models/family.hpp"
 #include "parallel/parts.hpp"
 #include "parallel/tensor_parallel.hpp"
@@ -58,6 +59,7 @@ Engine::Engine(const EngineOptions& options, compute::Device& device, const Mesh
              mesh.tensor != nullptr ? std::make_shared<TensorParallel>(*mesh.tensor) : nullptr},
       graph_{model_.model(), working_type(options.optimizer.precision)},
       inputs_{graph_, checked(options.limits, options.model.shape), row_multiple_},
+      shared_rows_{shared_row_inputs()},
       program_{record_outputs(),
                device,
                {.training = options.trained,
@@ -76,9 +78,18 @@ MemoryNeed Engine::memory_per_rank(const EngineOptions& options, compute::WorldS
   return {device.bytes(compute::Memory::Device), device.bytes(compute::Memory::Host)};
 }
 
+std::optional<Engine::SharedRows> Engine::shared_row_inputs() {
+  if (!options_.shares_prefixes) return std::nullopt;
+  const auto distinct = inputs_.tokens.rows();
+  return SharedRows{graph_.input(compute::DType::I32, distinct),
+                    graph_.input(compute::DType::I32, graph_.rows(graph_.most(distinct)))};
+}
+
 nn::Value Engine::record_outputs() {
   const auto attend = [&](nn::Value qkv, const compute::Heads& heads, std::size_t window) {
-    return nn::attention(qkv, heads, inputs_.offsets, options_.limits.length, window);
+    if (shared_rows_) qkv = nn::select_rows(qkv, shared_rows_->of_row);
+    const nn::Value mixed = nn::attention(qkv, heads, inputs_.offsets, options_.limits.length, window);
+    return shared_rows_ ? nn::select_rows(mixed, shared_rows_->firsts) : mixed;
   };
   if (options_.switches_adapter) graph_.scale_adapters(graph_.input(compute::DType::F32, graph_.rows(1)));
   nn::Value hidden =
@@ -105,16 +116,26 @@ std::size_t Engine::feed(const TokenBatch& batch, AdapterUse adapter) {
     program_.feed(input, numbers);
   };
   program_.feed(inputs_.offsets, batch.offsets);
+  std::optional<DistinctRows> distinct;
+  if (shared_rows_) {
+    distinct.emplace(batch);
+    indices_ = distinct->firsts;
+    feed_padded(shared_rows_->firsts, indices_);
+    indices_ = distinct->of_row;
+    feed_padded(shared_rows_->of_row, indices_);
+  }
   indices_ = batch.tokens;
+  if (distinct) distinct->keep_firsts(indices_);
   feed_padded(inputs_.tokens, indices_);
   batch.list_positions(indices_);
+  if (distinct) distinct->keep_firsts(indices_);
   feed_padded(inputs_.positions, indices_);
 
   indices_.clear();
   targets_.clear();
   for (std::size_t row = 0; row < batch.targets.size(); ++row) {
     if (batch.targets[row] < 0) continue;
-    indices_.push_back(static_cast<std::int32_t>(row));
+    indices_.push_back(distinct ? distinct->of_row[row] : static_cast<std::int32_t>(row));
     targets_.push_back(batch.targets[row]);
   }
   const std::size_t outputs = indices_.size();

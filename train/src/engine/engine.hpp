@@ -36,6 +36,8 @@ struct EngineOptions {
   bool on_gpu = false;            ///< Chooses the sizes that suit a GPU.
   double temperature = 1;         ///< The logits are divided by it.
   bool switches_adapter = false;  ///< Whether `outputs` can leave the adapter out.
+  /// What the sequences of a pass have in common at their starts is computed once, but for its attention.
+  bool shares_prefixes = false;
 };
 
 enum class AdapterUse : bool { Off, On };
@@ -106,6 +108,14 @@ class Engine {
     nn::Value targets;      ///< Of those.
   };
 
+  /// With `shares_prefixes`: the two lists of DistinctRows. The tokens and positions are then the distinct
+  /// ones.
+  struct SharedRows {
+    nn::Value firsts;
+    nn::Value of_row;
+  };
+
+  [[nodiscard]] std::optional<SharedRows> shared_row_inputs();
   [[nodiscard]] nn::Value record_outputs();
   /// Returns the number of outputs, which padding may follow.
   std::size_t feed(const TokenBatch& batch, AdapterUse adapter = AdapterUse::On);
@@ -116,6 +126,7 @@ class Engine {
   LanguageModel model_;
   nn::Graph graph_;
   Inputs inputs_;
+  std::optional<SharedRows> shared_rows_;
   nn::Program program_;
   ShardedOptimizer optimizer_;
   // Kept from pass to pass, to save allocating them.

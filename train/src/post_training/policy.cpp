@@ -99,6 +99,7 @@ ModelPlan Policy::plan_for(const Trainer& trainer, const ModelFiles& files, cons
                            std::size_t longest, std::size_t sequences_per_item) {
   ModelPlan plan = trainer.plan_for(files, source);
   plan.sequences_per_item = sequences_per_item;
+  plan.shares_prefixes = true;
   plan.longest = longest;
   plan.packed_length = longest;
   const std::size_t usual_tokens = plan.on_gpu ? usual_gpu_pass_tokens : usual_cpu_pass_tokens;

@@ -20,6 +20,7 @@ void read_shared_sections(const GivenKeys& settings, const std::filesystem::path
   }
   if (config.optimizer.schedule == Schedule::Constant && !settings.has("optimizer.final_learning_rate"))
     config.optimizer.final_learning_rate.reset();
+  if (config.data.system_prompt && !config.data.chat_format) config.data.chat_format = ChatFormat::Auto;
   settings.require("model.from");
   require_one_model(settings, config.model.shape);
   settle_lora(settings, config);

@@ -40,7 +40,8 @@ EngineOptions ModelPlan::engine_options(std::size_t data_rank) const {
           .recompute = run.recompute,
           .on_gpu = on_gpu,
           .temperature = temperature,
-          .switches_adapter = switches_adapter};
+          .switches_adapter = switches_adapter,
+          .shares_prefixes = shares_prefixes};
 }
 
 MemoryNeed ModelPlan::memory_per_rank() const {

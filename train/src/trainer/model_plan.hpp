@@ -29,6 +29,7 @@ struct ModelPlan {
   /// These two are as in EngineOptions.
   double temperature = 1;
   bool switches_adapter = false;
+  bool shares_prefixes = false;
 
   [[nodiscard]] bool is_trained() const { return !checkpoints.empty(); }
   [[nodiscard]] std::size_t data_ranks() const { return run.workers / run.tensor_parallel; }
@@ -44,7 +45,7 @@ struct ModelPlan {
                  optimizer.state, run.batch, run.micro_batch, run.workers, run.zero_stage, run.precision,
                  run.seed, run.recompute, run.tensor_split, run.offload, run.tensor_parallel,
                  run.reduce_precision, on_gpu, sequences_per_item, longest, packed_length, temperature,
-                 switches_adapter)
+                 switches_adapter, shares_prefixes)
 };
 
 }  // namespace troupe::train

@@ -14,14 +14,47 @@ void copy_word(const void* from, std::size_t from_index, void* to, std::size_t t
               static_cast<const std::byte*>(from) + from_index * sizeof(float), sizeof(float));
 }
 
+using FourWords = std::uint32_t __attribute__((vector_size(16)));
+
+/// Four words of each of four rows become four words of each of four columns.
+void transpose_square(const std::byte* from, std::size_t from_stride, std::byte* to, std::size_t to_stride) {
+  const auto load = [=](std::size_t row) {
+    FourWords words;
+    std::memcpy(&words, from + row * from_stride, sizeof words);
+    return words;
+  };
+  const auto store = [=](std::size_t row, FourWords words) {
+    std::memcpy(to + row * to_stride, &words, sizeof words);
+  };
+  const auto zip_low = [](FourWords a, FourWords b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
+  const auto zip_high = [](FourWords a, FourWords b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
+  const FourWords even_low = zip_low(load(0), load(2));
+  const FourWords odd_low = zip_low(load(1), load(3));
+  const FourWords even_high = zip_high(load(0), load(2));
+  const FourWords odd_high = zip_high(load(1), load(3));
+  store(0, zip_low(even_low, odd_low));
+  store(1, zip_high(even_low, odd_low));
+  store(2, zip_low(even_high, odd_high));
+  store(3, zip_high(even_high, odd_high));
+}
+
 void pack_panel(const void* rows, std::size_t depth, void* panel) {
   constexpr std::size_t words_at_once = 64;  // Of each row, so that what is written stays in the cache.
-  for (std::size_t first = 0; first < depth; first += words_at_once) {
-    const std::size_t end = std::min(first + words_at_once, depth);
-    for (std::size_t row = 0; row < packed_panel_rows; ++row) {
-      for (std::size_t word = first; word < end; ++word)
-        copy_word(rows, row * depth + word, panel, word * packed_panel_rows + row);
+  const std::size_t in_squares = depth / 4 * 4;
+  for (std::size_t first = 0; first < in_squares; first += words_at_once) {
+    const std::size_t end = std::min(first + words_at_once, in_squares);
+    for (std::size_t row = 0; row < packed_panel_rows; row += 4) {
+      for (std::size_t word = first; word < end; word += 4) {
+        transpose_square(static_cast<const std::byte*>(rows) + (row * depth + word) * sizeof(float),
+                         depth * sizeof(float),
+                         static_cast<std::byte*>(panel) + (word * packed_panel_rows + row) * sizeof(float),
+                         packed_panel_rows * sizeof(float));
+      }
     }
+  }
+  for (std::size_t word = in_squares; word < depth; ++word) {
+    for (std::size_t row = 0; row < packed_panel_rows; ++row)
+      copy_word(rows, row * depth + word, panel, word * packed_panel_rows + row);
   }
 }
 
