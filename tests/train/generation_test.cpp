@@ -65,6 +65,23 @@ TEST_CASE("each prompt of a batch gets what it would alone, also past the contex
                     "prompt 2 has 14 tokens, and the model's context is 13");
 }
 
+TEST_CASE("a Generator's cache grows with its calls") {
+  const testing::ScratchFolder scratch;
+  ModelShape shape = generating_shape(Architecture::Llama);
+  shape.context = 512;
+  save_model(scratch / "model", ModelFiles::describe(shape), testing::tiny_weights());
+  const Runtime runtime = testing::start_cluster();
+  Generator fixed{scratch / "model", {.cache_tokens = 512}};
+  Generator whole{scratch / "model", {.most_prompts = 1}};
+  Generator spread{runtime, scratch / "model", {.tensor_split = {1, 1}, .most_prompts = 1}};
+  for (const std::size_t tokens : {3, 200, 40}) {
+    const SamplingOptions sampling{.max_tokens = tokens, .top_k = 3};
+    const Generator::Batch expected = fixed.generate_batch({{1, 2}}, sampling);
+    CHECK(whole.generate_batch({{1, 2}}, sampling) == expected);
+    CHECK(spread.generate_batch({{1, 2}}, sampling) == expected);
+  }
+}
+
 TEST_CASE("every split gives the unsplit logits and tokens", "[SPLIT-1][SPLIT-2]") {
   const Runtime runtime = testing::start_cluster();
   const ModelOnDisk model{GENERATE(Architecture::Gpt2, Architecture::Llama)};

@@ -95,16 +95,19 @@ void allow_many_descriptors() {
 }
 
 /// Returns once a signal has come and the open requests have had their time. Throws if the pool fails.
-void serve_until_stopped(const train::EnginePool& pool, ModelApi& api) {
-  while (!stop_signalled()) {
-    static_cast<void>(pool.status());
-    std::this_thread::sleep_for(watch_interval);
+void serve_until_stopped(const train::EnginePool& pool, ModelApi& api, HttpServer& server) {
+  try {
+    for (; !stop_signalled(); std::this_thread::sleep_for(watch_interval)) static_cast<void>(pool.status());
+  } catch (const Error&) {
+    server.serve(nullptr);  // The open requests get the cause too.
+    throw;
   }
   api.begin_stopping();
   const auto deadline = std::chrono::steady_clock::now() + time_to_finish;
   while (api.open_requests() != 0 && std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(watch_interval);
   api.cut_requests();
+  server.serve(nullptr);
 }
 
 int run_serve(Arguments arguments) {
@@ -125,7 +128,7 @@ int run_serve(Arguments arguments) {
   static_cast<void>(stop_signalled());
   fmt::print(stderr, "Serving {}\n", fmt::join(served.names(), ", "));
   print_now(fmt::format("http://{}:{}/v1\n", call->host, port.number));
-  serve_until_stopped(pool, api);
+  serve_until_stopped(pool, api, server);
   return 0;
 }
 

@@ -94,6 +94,7 @@ class Background {
   /// What it has written so far.
   [[nodiscard]] std::string output() const { return read_file(files_ / "stdout"); }
   [[nodiscard]] std::string errors() const { return read_file(files_ / "stderr"); }
+  [[nodiscard]] int pid() const { return pid_; }
   [[nodiscard]] bool has_ended() const { return cli::has_ended(pid_); }
   /// Waits for its end.
   [[nodiscard]] Ran finish() const;

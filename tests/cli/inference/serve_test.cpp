@@ -19,8 +19,8 @@ constexpr const char* chat_route = "POST /v1/chat/completions";
 struct ServingSite : Site {
   void serve(Words flags) {
     flags.insert(flags.begin(), {"serve", model, "--port", "0", "--cache-tokens", "100000"});
-    const Background& process = server.emplace(*this, flags);
-    find_port([&] { return process.output(); });
+    server = std::make_unique<Background>(*this, flags);
+    find_port([this] { return server->output(); });
   }
 
   void find_port(const std::function<std::string()>& output) {
@@ -63,7 +63,7 @@ struct ServingSite : Site {
   }
 
   std::string model = testing::save_tiny_chat_model(folder / "tiny", 100'000);
-  std::optional<Background> server;
+  std::unique_ptr<Background> server;
   std::string headers;
 };
 
@@ -170,6 +170,18 @@ TEST_CASE_METHOD(ServingSite,
     CHECK(comes_to_show(R"(cache_pages_used{replica="0"} 0)"));
   }
   CHECK(ask(completions_route, R"({"prompt": "b"})").status == 200);
+}
+
+TEST_CASE_METHOD(ServingSite, "a server that is stopped tells the requests that it cannot finish") {
+  serve({});
+  const Descriptor open =
+      begin(completions_route, R"({"prompt": "a", "max_tokens": 99000, "ignore_eos": true, "n": 2})");
+  REQUIRE(comes_to_show(R"(replica_requests{replica="0"} 2)"));
+  kill(server->pid(), SIGTERM);
+  REQUIRE(eventually([&] { return ask("GET /health").body.find("stopping") != std::string::npos; }));
+  CHECK(ask(completions_route, R"({"prompt": "b"})").status == 503);
+  CHECK_THAT(answer_on(open).body, Contains("the server is stopping"));
+  CHECK(server->finish().status == 0);
 }
 
 TEST_CASE_METHOD(ServingSite, "the server runs as a job, and replaces a replica that is killed", "[POOL-1]") {

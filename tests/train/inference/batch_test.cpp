@@ -55,6 +55,7 @@ TEST_CASE_METHOD(BatchSite, "rows keep their order and columns, and one that is 
 )");
   options.completion.pool.engine.most_requests = 0;
   CHECK_THROWS_AS(complete("rows.jsonl", "out.parquet"), InvalidArgument);
+  folder.write("out.parquet.progress/.troupe-partial-abc/part", "as a kill leaves it");
   options.completion.pool = {.replicas = 2};
   const FileProgress done = complete("rows.jsonl", "out.parquet");
   CHECK((done.rows == 4 && done.finished == 4 && done.skipped == 2));
@@ -72,6 +73,9 @@ TEST_CASE_METHOD(BatchSite, "rows keep their order and columns, and one that is 
   CHECK_THROWS_WITH(complete("out.parquet", "again.csv"), Contains(R"(a column "completion" already)"));
   options.resume = true;
   CHECK(complete("rows.jsonl", "out.parquet").tokens == 0);
+  folder.write("many/rows.csv", "prompt\nWhy?\n");
+  CHECK_THROWS_WITH(complete("many", "many/out.csv"), Contains("would become a part of the input"));
+  CHECK(!exists(folder / "many/out.csv.progress"));
   folder.write("other.csv", "question\nWhy?\n");
   CHECK_THROWS_WITH(complete("other.csv", "other.jsonl"), Contains("the columns are: question"));
 }

@@ -122,6 +122,9 @@ TEST_CASE_METHOD(ChatEngine, "a request ends at a stop string, an end token, its
   const Completion ended = complete(model.continue_text("Hello", {.stop_tokens = {whole.tokens[0].token}}));
   CHECK((ended.finish == FinishReason::EndToken && ended.tokens.size() == 1 && ended.text.empty()));
   CHECK(complete(model.continue_text("Hello", {.max_tokens = 0})).finish == FinishReason::Length);
+  InferenceEngine small{model, {.cache_tokens = 32}};
+  CHECK(run_to_end(small, {{.prompt = {1}, .resumed = std::vector(40, 1)}}).at(0).finish ==
+        FinishReason::Length);
 }
 
 TEST_CASE_METHOD(ChatEngine, "tokens are drawn as often as their reported probabilities say") {

@@ -228,13 +228,13 @@ void require_finished_output(const Context& context, const fs::path& output,
   throw AlreadyExists{taken};
 }
 
-/// The folder is gone in one step, so a run that is killed meanwhile leaves no half of it.
-void discard_progress(const fs::path& folder) {
-  const fs::path discarded = folder.string() + ".done";
-  if (exists(discarded / "run.json")) remove_all(discarded);
+/// run.json goes last, since it tells that the rest is Troupe's.
+void remove_progress_files(const fs::path& folder) {
   if (!exists(folder / "run.json")) return;
-  rename(folder, discarded);
-  remove_all(discarded);
+  for (const fs::directory_entry& entry : std::vector(fs::directory_iterator{folder}, {})) {
+    if (entry.path().filename() != "run.json") remove_all(entry.path());
+  }
+  remove_all(folder);
 }
 
 void require_format_for_rows(const fs::path& output) {
@@ -267,7 +267,7 @@ FileProgress complete_file(const Context& context, const InferenceModel& model, 
   }
   if (exists(target)) {
     require_finished_output(context, target, options, progress.rows);
-    discard_progress(progress_path);
+    remove_progress_files(progress_path);
     if (options.on_notice) {
       options.on_notice(target.string() +
                         " is already complete, so nothing is generated. If the input, the model or an option "
@@ -278,9 +278,16 @@ FileProgress complete_file(const Context& context, const InferenceModel& model, 
   }
 
   const ProgressFolder folder{progress_path, describe_run(model, input, options.completion), options.resume};
+  if (std::ranges::any_of(datasets::list_files({input}), [&](const fs::path& file) {
+        return equivalent(file, progress_path / "run.json");
+      })) {
+    remove_progress_files(progress_path);
+    throw InvalidArgument{
+        fmt::format("the output, {}, would become a part of the input, {}; put it elsewhere", output, input)};
+  }
   const std::vector<std::string> parts = FileRun{context, model, input, options, folder}.run(rows, progress);
   if (progress.skipped == progress.rows) {
-    discard_progress(progress_path);
+    remove_progress_files(progress_path);
     throw InvalidData{input + " has no row that can be completed"};
   }
   // A write that is killed leaves its scraps in the progress folder, and not beside the output.
@@ -288,8 +295,12 @@ FileProgress complete_file(const Context& context, const InferenceModel& model, 
   remove_all(written.parent_path());
   make_folder(written.parent_path());
   datasets::Dataset::read(context, parts).write(written, {.verbatim = options.verbatim});
-  rename(written, target);
-  discard_progress(progress_path);
+  if (exists(target)) {
+    throw AlreadyExists{target.string() +
+                        " has appeared during the run; move it away, and go on with --resume"};
+  }
+  rename_durably(written, target);
+  remove_progress_files(progress_path);
   return progress;
 }
 

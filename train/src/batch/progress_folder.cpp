@@ -39,6 +39,10 @@ void RowProgress::append(const RowProgress& later) {
 ProgressFolder::ProgressFolder(const std::filesystem::path& path, const Json& run, bool resume)
     : path_{path}, lock_{path} {
   const std::filesystem::path file = path / "run.json";
+  for (const auto& entry : std::vector(std::filesystem::directory_iterator{path}, {})) {
+    // What a killed write of a part has left.
+    if (entry.path().filename().string().starts_with(".troupe-partial-")) remove_all(entry.path());
+  }
   const auto has_entry = [&path](const auto& is_wanted) {
     return std::ranges::any_of(std::filesystem::directory_iterator{path}, is_wanted,
                                [](const auto& entry) { return entry.path().filename().string(); });

@@ -8,7 +8,6 @@
 #include <cerrno>
 
 namespace troupe::train {
-namespace {
 
 void rename_durably(const std::filesystem::path& from, const std::filesystem::path& to) {
   if (rename(from.c_str(), to.c_str()) != 0) throw_errno("cannot create " + to.string());
@@ -18,8 +17,6 @@ void rename_durably(const std::filesystem::path& from, const std::filesystem::pa
   fsync(folder);
   close(folder);
 }
-
-}  // namespace
 
 OutputFile::OutputFile(std::filesystem::path path, Mode mode)
     : path_{std::move(path)},

@@ -30,6 +30,9 @@ class OutputFile {
 /// Afterwards, even after a crash, `path` holds either all of `text` or what it held before.
 void write_atomically(const std::filesystem::path& path, std::string_view text);
 
+/// Returns once the new name would survive a power cut.
+void rename_durably(const std::filesystem::path& from, const std::filesystem::path& to);
+
 /// Makes a folder and those above it. Throws an Error that names it.
 void make_folder(const std::filesystem::path& path);
 

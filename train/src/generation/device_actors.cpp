@@ -29,9 +29,8 @@ struct LoadOrder {
 struct LoadedPart {
   std::size_t weight_bytes = 0;
   std::size_t page_bytes = 0;
-  std::size_t pages = 0;  ///< That it has room for.
 
-  MSGPACK_DEFINE(weight_bytes, page_bytes, pages)
+  MSGPACK_DEFINE(weight_bytes, page_bytes)
 };
 
 /// What stays with a rank.
@@ -60,8 +59,14 @@ struct ModelPart {
 
 LoadedPart load_part(Member& member, const LoadOrder& order) {
   const auto& part = member.keep<ModelPart>(member, order);
-  return {part.parameters.bytes(), part.runner.page_bytes(),
-          order.plan.cache_pages(part.runner.page_bytes())};
+  return {part.parameters.bytes(), part.runner.page_bytes()};
+}
+
+/// Returns how many pages the rank then has room for.
+std::size_t free_part_of_cache(Member& member, const EnginePlan& plan) {
+  ModelRunner& runner = member.kept<ModelPart>().runner;
+  runner.free_cache();
+  return plan.cache_pages(runner.page_bytes());
 }
 
 void allocate_part_of_cache(Member& member, const std::size_t& pages) {
@@ -86,7 +91,7 @@ class Generator::OnActors final : public Loaded, public PassRunner {
       throw Unsupported{
           "a model that is split over devices cannot have adapters beside it; merge one into it"};
     const BackendChoice backend = choose_backend(options.device, 1, context.nodes());
-    EnginePlan plan = plan_for(options, backend.device);
+    make_plan(options, backend.device);
     if (!backend.notice.empty()) context.warn(backend.notice);
     const std::vector<double> proportions =
         proportions_for(context, options.tensor_split, backend.device, "the tensor split");
@@ -107,13 +112,12 @@ class Generator::OnActors final : public Loaded, public PassRunner {
       cache_bytes_per_token[entries[rank]] = parts[rank].page_bytes / page_tokens;
     }
     device_name = gang_->device_name();
-
-    const std::size_t pages = std::ranges::min(parts, {}, &LoadedPart::pages).pages;
-    gang_->run<allocate_part_of_cache>(pages);
-    batcher_ = std::make_unique<Batcher>(*this, model.files().rules, plan.bounds, pages);
+    batcher_ = std::make_unique<Batcher>(*this, model.files().rules, plan.bounds, 0);
+    replace_cache();
   }
 
   Batcher& batcher() override { return *batcher_; }
+  void resize_cache() override { replace_cache(); }
 
   std::span<const float> run(const InferencePass& pass) override {
     results_ = std::move(gang_->call<run_part>(pass).front());
@@ -121,6 +125,12 @@ class Generator::OnActors final : public Loaded, public PassRunner {
   }
 
  private:
+  void replace_cache() {
+    const std::size_t pages = std::ranges::min(gang_->call<free_part_of_cache>(plan));
+    gang_->run<allocate_part_of_cache>(pages);
+    batcher_->clear(pages);
+  }
+
   std::unique_ptr<Gang> gang_;
   std::unique_ptr<Batcher> batcher_;
   std::vector<float> results_;
@@ -135,6 +145,7 @@ Generator::Generator(const Context& context, const InferenceModel& model, const 
 
 void add_generation(Registry& code) {
   add_gang_function<load_part>(code, "troupe.generate.load_part");
+  add_gang_function<free_part_of_cache>(code, "troupe.generate.free_cache");
   add_gang_function<allocate_part_of_cache>(code, "troupe.generate.allocate_cache");
   add_gang_function<run_part>(code, "troupe.generate.run_pass");
 }

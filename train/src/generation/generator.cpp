@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 namespace troupe::train {
@@ -40,26 +41,44 @@ Generator::Loaded::Loaded(InferenceModel found, const GeneratorOptions& options)
   check_tensor_split(options.tensor_split, "the tensor split");
 }
 
-EnginePlan Generator::Loaded::plan_for(const GeneratorOptions& options, DeviceChoice device) const {
-  return EnginePlan::of(model,
+const EnginePlan& Generator::Loaded::make_plan(const GeneratorOptions& options, DeviceChoice device) {
+  plan = EnginePlan::of(model,
                         {.precision = options.precision,
                          .most_requests = std::min(options.most_prompts, most_running_requests),
                          .pass_tokens = options.pass_tokens,
                          .cache_tokens = options.cache_tokens},
                         device);
+  plan.longest = 1;
+  return plan;
+}
+
+void Generator::Loaded::make_room(std::span<const GenerationRequest> requests) {
+  const std::size_t context = model.context();
+  std::size_t longest = 0;
+  for (const GenerationRequest& request : requests)
+    longest = std::max(longest, request.prompt.size() + std::min(request.max_tokens, context));
+  if (plan.cache_tokens || std::min(longest, context) <= plan.longest) return;
+  plan.longest = std::min(std::bit_ceil(longest), context);
+  try {
+    resize_cache();
+  } catch (...) {
+    plan.longest = 0;  // There is no cache now, so the next call tries again.
+    throw;
+  }
 }
 
 class Generator::InProcess final : public Loaded {
  public:
   InProcess(const InferenceModel& found, const GeneratorOptions& options)
       : Loaded{found, options},
-        engine_{plan_for(options, choose_local_device(options.device)), model.files().rules} {
+        engine_{make_plan(options, choose_local_device(options.device)), model.files().rules} {
     weight_bytes = {engine_.parameters().bytes()};
     cache_bytes_per_token = {engine_.page_bytes() / page_tokens};
     device_name = engine_.device().name();
   }
 
   Batcher& batcher() override { return engine_.batcher(); }
+  void resize_cache() override { engine_.resize_cache(plan); }
 
  private:
   detail::LocalEngine engine_;
@@ -98,6 +117,7 @@ bool Generator::is_end_token(std::int32_t token) const {
 std::vector<Completion> Generator::complete(std::vector<GenerationRequest> requests,
                                             const OnProgress& on_progress) {
   check_requests(requests, loaded_->batcher().rules());
+  loaded_->make_room(requests);
   return loaded_->batcher().complete(std::move(requests), on_progress);
 }
 
@@ -120,7 +140,9 @@ Generator::Batch Generator::generate_batch(const Batch& prompts, const SamplingO
 }
 
 std::vector<std::vector<float>> Generator::next_logits(const Batch& prompts) {
-  check_requests(requests_for(prompts, {}), loaded_->batcher().rules());
+  const std::vector<GenerationRequest> requests = requests_for(prompts, {.max_tokens = 1});
+  check_requests(requests, loaded_->batcher().rules());
+  loaded_->make_room(requests);
   return loaded_->batcher().next_logits(prompts);
 }
 

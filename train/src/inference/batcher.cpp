@@ -27,7 +27,10 @@ Batcher::Batcher(PassRunner& runner, RequestRules rules, const PassBounds& bound
 RequestId Batcher::submit(GenerationRequest request) {
   rules_.check(request);
   const RequestId id = ++last_id_;
-  if (request.resumed.size() >= request.max_tokens) {
+  // An earlier run, with a larger cache, may have got further than this one could.
+  const bool has_filled_cache = !request.past_context && request.prompt.size() <= cache_tokens() &&
+                                request.prompt.size() + request.resumed.size() > cache_tokens();
+  if (request.resumed.size() >= request.max_tokens || has_filled_cache) {
     finished_at_once_.push_back(id);
     return id;
   }
@@ -61,8 +64,8 @@ void Batcher::cancel(RequestId id) {
   if (requests_.erase(id) != 0) remove_sequence(state_, id);
 }
 
-void Batcher::clear() {
-  state_ = {PageAllocator{state_.pages.size()}};
+void Batcher::clear(std::optional<std::size_t> pages) {
+  state_ = {PageAllocator{pages.value_or(state_.pages.size())}};
   requests_.clear();
   finished_at_once_.clear();
 }

@@ -29,8 +29,9 @@ class Batcher {
   [[nodiscard]] bool idle() const { return requests_.empty() && finished_at_once_.empty(); }
   [[nodiscard]] EngineStats stats() const;
 
-  /// Cancels every request and forgets what the cache holds, as new weights require.
-  void clear();
+  /// Cancels every request and forgets what the cache holds, as new weights require. Give `pages` if the
+  /// runner has a new cache.
+  void clear(std::optional<std::size_t> pages = std::nullopt);
 
   using OnProgress = std::function<void(std::size_t index, const Completion& added)>;
   /// These two are for an idle batcher, and leave it idle even if they throw. This runs some requests to
@@ -65,7 +66,7 @@ class Batcher {
   PassBounds bounds_;
   SchedulerState state_;
   std::map<RequestId, Request> requests_;
-  std::vector<RequestId> finished_at_once_;  ///< Those that asked for no token.
+  std::vector<RequestId> finished_at_once_;  ///< Those that can get no token.
   RequestId last_id_ = 0;
   EngineStats totals_;
 };

@@ -43,18 +43,24 @@ detail::LocalEngine::LocalEngine(const EnginePlan& plan, const ModelFiles& files
                .bounds = plan.bounds,
                .on_gpu = plan.on_gpu,
                .adapter_scales = adapters_ ? adapters_->scales : std::vector<std::vector<float>>{}}},
-      batcher_{runner_, rules ? *rules : rules_for(files, plan.source, plan.adapters), plan.bounds,
-               load(plan)} {}
+      batcher_{runner_, rules ? *rules : rules_for(files, plan.source, plan.adapters), plan.bounds, 0} {
+  load(plan);
+  resize_cache(plan);
+}
 
-std::size_t detail::LocalEngine::load(const EnginePlan& plan) {
+void detail::LocalEngine::load(const EnginePlan& plan) {
   if (adapters_) {
     parameters_.load(adapters_->weights(plan.source.weights()));
   } else if (!plan.in_training || model_.model().lora()) {
     parameters_.load(plan.source.weights(), plan.in_training);
   }
+}
+
+void detail::LocalEngine::resize_cache(const EnginePlan& plan) {
+  runner_.free_cache();
   const std::size_t pages = plan.cache_pages(runner_.page_bytes());
   runner_.allocate_cache(pages);
-  return pages;
+  batcher_.clear(pages);
 }
 
 InferenceEngine::InferenceEngine(const InferenceModel& model, const InferenceOptions& options)

@@ -19,11 +19,13 @@ class LocalEngine {
   [[nodiscard]] std::size_t page_bytes() const { return runner_.page_bytes(); }
   [[nodiscard]] const compute::Device& device() const { return *device_; }
 
+  /// Replaces the cache by an empty one of the size that `plan` gives. It has no requests.
+  void resize_cache(const EnginePlan& plan);
+
  private:
   LocalEngine(const EnginePlan& plan, const ModelFiles& files, const std::optional<RequestRules>& rules);
 
-  /// Returns the number of pages.
-  std::size_t load(const EnginePlan& plan);
+  void load(const EnginePlan& plan);
 
   std::optional<StackedAdapters> adapters_;
   std::unique_ptr<compute::Device> device_;

@@ -27,7 +27,7 @@ class ModelRunner::Network {
         output_rows_{index_input(padded_outputs(options_.bounds.sequences))},
         settings_{graph_.input(compute::DType::F32, output_rows_.rows(), compute::sample_settings_cols)},
         program_{record_outputs(),
-                 runner.arena_.device(),
+                 runner.device_,
                  {.training = false, .collective = options_.collective, .replay = kind == Kind::Decoding}} {}
 
   /// Of the heads that this rank attends with, for each attention.
@@ -186,7 +186,7 @@ class ModelRunner::Network {
 
 ModelRunner::ModelRunner(const LanguageModel& model, Parameters& parameters, compute::Device& device,
                          RunnerOptions options)
-    : model_{model}, parameters_{parameters}, options_{std::move(options)}, arena_{device} {
+    : model_{model}, parameters_{parameters}, options_{std::move(options)}, device_{device} {
   // These take their memory before the cache takes what is left.
   static_cast<void>(network(Kind::Sampling));
   if (options_.on_gpu) static_cast<void>(network(Kind::Decoding));
@@ -206,9 +206,18 @@ std::size_t ModelRunner::page_bytes() const {
   return elements * size_of(options_.type);
 }
 
+void ModelRunner::free_cache() {
+  if (!cache_memory_) return;
+  // Its recorded graphs have the cache's addresses.
+  if (networks_.erase(Kind::Decoding) != 0) static_cast<void>(network(Kind::Decoding));
+  caches_.clear();
+  cache_memory_.reset();
+}
+
 void ModelRunner::allocate_cache(std::size_t pages) {
+  cache_memory_ = std::make_unique<Arena>(device_);
   for (const std::size_t cols : network(Kind::Sampling).key_cols()) {
-    const auto table = [&] { return arena_.take(options_.type, pages, page_tokens * cols); };
+    const auto table = [&] { return cache_memory_->take(options_.type, pages, page_tokens * cols); };
     caches_.push_back({table(), table()});
   }
 }

@@ -36,8 +36,9 @@ class ModelRunner final : public PassRunner {
 
   /// What one page takes on this device, over all layers. It is 0 on a rank that attends to nothing.
   [[nodiscard]] std::size_t page_bytes() const;
-  /// Call it once, before the first pass.
+  /// Call it before the first pass, and after `free_cache`.
   void allocate_cache(std::size_t pages);
+  void free_cache();
 
   std::span<const float> run(const InferencePass& pass) override;
 
@@ -54,7 +55,8 @@ class ModelRunner final : public PassRunner {
   const LanguageModel& model_;
   Parameters& parameters_;
   RunnerOptions options_;
-  Arena arena_;
+  compute::Device& device_;
+  std::unique_ptr<Arena> cache_memory_;
   std::vector<compute::PagedCache> caches_;  ///< For each attention, in order.
   std::map<Kind, std::unique_ptr<Network>> networks_;
 };

@@ -245,8 +245,8 @@ void detail::ReplicaSet::keep_replica(std::size_t index) {
     if (cause && !stopping_) {
       // No new replica would fare better once the cluster, or the trainer that has the weights, is gone.
       const ErrorCode code = cause->code();
-      if (code == ErrorCode::Disconnected || code == ErrorCode::OwnerDied || code == ErrorCode::ObjectLost)
-        failure_ = cause;
+      const bool lost_a_block = code == ErrorCode::OwnerDied || code == ErrorCode::ObjectLost;
+      if (code == ErrorCode::Disconnected || (lost_a_block && replica.is_taking_weights)) failure_ = cause;
       was_ready ? take_back_requests(replica, *cause) : note_failed_load(replica, *cause);
     }
     for (const auto& [id, ticket] : tickets_) ticket.channel->progressed.notify_one();
@@ -280,6 +280,7 @@ void detail::ReplicaSet::load(std::size_t index) {
   replica.status.engine = with_earlier_totals(stats, replica.earlier);
   replica.prefixes = RecentPrefixes{stats.pages};
   replica.weights_version = 0;
+  replica.is_taking_weights = false;
   replica.failed_loads = 0;
   has_served_ = true;
   dispatch();
@@ -308,7 +309,9 @@ void detail::ReplicaSet::serve(Replica& replica) {
     } else if (std::exchange(replica.weights_version, weights_version_) != weights_version_) {
       const PublishedWeights weights = weights_;
       lock.unlock();
+      replica.is_taking_weights = true;
       actor.call<&EngineActor::set_weights>(weights).get(plan_.options.timeout);
+      replica.is_taking_weights = false;
     } else {
       const EngineOrders orders = std::exchange(replica.orders, {});
       lock.unlock();

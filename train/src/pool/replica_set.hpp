@@ -72,7 +72,8 @@ class detail::ReplicaSet {
     EngineOrders orders;
     RecentPrefixes prefixes;
     std::uint64_t weights_version = 0;
-    std::size_t failed_loads = 0;  ///< In a row.
+    bool is_taking_weights = false;  ///< For its own thread alone.
+    std::size_t failed_loads = 0;    ///< In a row.
     std::condition_variable has_orders;
     std::thread thread;
   };

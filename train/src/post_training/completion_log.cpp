@@ -26,4 +26,10 @@ void log_completions(const std::filesystem::path& run_folder, std::uint64_t step
   write_atomically(run_folder / "completions" / fmt::format("step-{}.jsonl", step), lines);
 }
 
+bool is_completion_log(const std::filesystem::path& run_folder, const std::filesystem::path& file) {
+  std::error_code absent;
+  return file.filename().string().starts_with("step-") &&
+         equivalent(absolute(file).parent_path(), run_folder / "completions", absent);
+}
+
 }  // namespace troupe::train::grpo

@@ -6,6 +6,7 @@
 #include "data/corpus.hpp"
 #include "data/examples.hpp"
 #include "files/fingerprints.hpp"
+#include "post_training/completion_log.hpp"
 #include "rlhf/sequence_calls.hpp"
 
 #include <fmt/core.h>
@@ -145,8 +146,10 @@ rlhf::TokenValues reference_log_probabilities(const Policy& policy, std::span<co
 std::vector<std::string> data_files(const Config& config, std::string_view key,
                                     const std::vector<std::string>& entries) try {
   std::vector<std::string> files = datasets::list_files(entries);
-  std::erase_if(
-      files, [folder = RunFolder{config.run.output}](const std::string& file) { return folder.owns(file); });
+  const RunFolder folder{config.run.output};
+  std::erase_if(files, [&](const std::string& file) {
+    return folder.owns(file) || grpo::is_completion_log(folder.path(), file);
+  });
   if (files.empty() && !entries.empty()) throw InvalidArgument{"it names only files that this run writes"};
   return files;
 } catch (const Error& error) {

@@ -21,7 +21,7 @@ bool RunFolder::owns(const std::filesystem::path& file) const {
   const std::filesystem::path inside = relative(file, path_, unreadable);
   const std::string top = inside.empty() ? "" : *inside.begin();
   return top.starts_with("metrics.jsonl") || top == "checkpoints" || top == "tensorboard" || top == "model" ||
-         top == "model.new" || top == "completions";
+         top == "model.new";
 }
 
 void RunFolder::replace_model(const std::function<void(const std::filesystem::path&)>& save) const {

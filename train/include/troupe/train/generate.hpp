@@ -35,7 +35,7 @@ struct GeneratorOptions {
   SplitMode split_mode = SplitMode::Layer;
   std::size_t most_prompts = 16;  ///< That run together. The others of a batch wait for their places.
   HubOptions hub;                 ///< For a model that is downloaded.
-  /// These two are as in InferenceOptions.
+  /// These two are as in InferenceOptions. Without `cache_tokens`, the cache grows as the calls need.
   std::optional<std::size_t> pass_tokens;
   std::optional<std::size_t> cache_tokens;
 };
