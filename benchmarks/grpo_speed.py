@@ -3,9 +3,9 @@
     grpo_speed.py TROUPE MODEL [--rounds N] [--steps N] [--prompts N] [--completion-tokens N]
                   [--no-checkpointing]
 
-MODEL is a folder with a chat model, such as HuggingFaceTB/SmolLM2-135M-Instruct. Run it with a Python that has
-torch, transformers and trl. Both train every weight in fp32, with 8 completions for each prompt. A time is the
-mean of a round's steps after the first. Exits 1 if the target is missed.
+MODEL is a folder with a chat model, such as HuggingFaceTB/SmolLM2-135M-Instruct. Run it with a Python that
+has torch, transformers and trl. Both train every weight in fp32, with 8 completions for each prompt. A time
+is the mean of a round's steps after the first. Exits 1 if the target is missed.
 """
 
 import argparse
@@ -52,10 +52,7 @@ def trl(args: argparse.Namespace, folder: Path) -> Steps:
     paths = [Path(__file__).parent / "peers/trl_grpo.py", args.model, folder / "rows.jsonl", folder / "trl"]
     sizes = [f"--prompts={args.prompts}", f"--completion-tokens={args.completion_tokens}"]
     sizes += ["--no-checkpointing"] if args.no_checkpointing else []
-    return [
-        json.loads(line)
-        for line in output_of([sys.executable, *map(str, paths), *sizes]).splitlines()
-    ]
+    return [json.loads(line) for line in output_of([sys.executable, *map(str, paths), *sizes]).splitlines()]
 
 
 def main() -> None:

@@ -2,9 +2,9 @@
 
     post_training_parity.py TROUPE
 
-Run it with a Python that has torch, transformers, peft and trl. Both train a small random Llama on the same rows
-in the same order, each with its own defaults but for the learning rate. For GRPO, TRL is given the completions
-that Troupe drew, and computes the rewards, advantages and losses itself.
+Run it with a Python that has torch, transformers, peft and trl. Both train a small random Llama on the same
+rows in the same order, each with its own defaults but for the learning rate. For GRPO, TRL is given the
+completions that Troupe drew, and computes the rewards, advantages and losses itself.
 """
 
 import argparse
@@ -193,7 +193,7 @@ def main() -> None:
             for case in cases:
                 ours = run_troupe(args.troupe, command, folder, case)
                 pairs = list(zip(ours, run_trl(command, folder, rows, case), strict=True))
-                # GRPO's loss is a sum of terms near 1 that all but cancel, so a small one has an absolute error.
+                # GRPO's loss sums terms near 1 that all but cancel, so a small one has an absolute error.
                 errors = [abs(a["loss"] - b["loss"]) / max(abs(b["loss"]), 0.1) for a, b in pairs]
                 errors += [abs(a["grad_norm"] / b["grad_norm"] - 1) for a, b in pairs]
                 verdict.check(f"{command}: {case.name}", errors, 1e-4)

@@ -3,9 +3,9 @@
     serve_speed.py TROUPE MODEL LLAMA_SERVER [--precision fp32|bf16] [--requests N] [--rounds N]
 
 MODEL is a folder with HuggingFaceTB/SmolLM2-135M-Instruct. Run it with a Python that has torch, transformers,
-gguf and openai. Each round starts each server afresh, and sends it the same greedy requests all at once. No two
-prompts share a start. A rate counts new tokens, from the first request to the last token. llama.cpp runs with
-and without flash attention, and the faster counts. Exits 1 if the target is missed.
+gguf and openai. Each round starts each server afresh, and sends it the same greedy requests all at once. No
+two prompts share a start. A rate counts new tokens, from the first request to the last token. llama.cpp runs
+with and without flash attention, and the faster counts. Exits 1 if the target is missed.
 """
 
 import argparse

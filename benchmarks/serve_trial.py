@@ -2,8 +2,8 @@
 
     serve_trial.py TROUPE MODEL [--seconds N] [--kill-every N]
 
-MODEL is a folder with a chat model. Run it with a Python that has openai and psutil. A request's right answer is
-the one that it gets alone from an undisturbed server. Exits 1 if any answer is wrong.
+MODEL is a folder with a chat model. Run it with a Python that has openai and psutil. A request's right answer
+is the one that it gets alone from an undisturbed server. Exits 1 if any answer is wrong.
 """
 
 import argparse

@@ -43,6 +43,9 @@ add_library(troupe_progress STATIC src/download_bar.cpp src/progress_bar.cpp src
 target_include_directories(troupe_progress PUBLIC "${PROJECT_SOURCE_DIR}/train/include")  # For hub.hpp's structs.
 target_link_libraries(troupe_progress PRIVATE Troupe::errors fmt::fmt)
 
+add_library(troupe_read_flags STATIC src/read_flags.cpp)
+target_link_libraries(troupe_read_flags PUBLIC troupe_options Troupe::datasets)
+
 # What the commands that run models share.
 add_library(troupe_model_commands STATIC src/inference_options.cpp src/training_code.cpp src/training_run.cpp)
 target_link_libraries(troupe_model_commands PUBLIC troupe_options troupe_progress Troupe::trainer)
@@ -51,17 +54,17 @@ troupe_program(compute
   src/chat_command.cpp src/checkpoint_command.cpp src/compute_main.cpp src/eval_command.cpp src/generate_command.cpp
   src/generate_file.cpp src/merge_command.cpp src/train_command.cpp)
 target_link_libraries(troupe_compute_program
-  PRIVATE troupe_model_commands Troupe::gpu nlohmann_json::nlohmann_json)
+  PRIVATE troupe_model_commands troupe_read_flags Troupe::gpu nlohmann_json::nlohmann_json)
 
 troupe_program(rlhf src/post_training_main.cpp src/rlhf_command.cpp)
 target_link_libraries(troupe_rlhf_program PRIVATE troupe_model_commands Troupe::train)
 
 troupe_program(data src/data_command.cpp src/data_main.cpp src/data_options.cpp)
-target_link_libraries(troupe_data_program PRIVATE Troupe::datasets)
+target_link_libraries(troupe_data_program PRIVATE troupe_read_flags)
 
 add_subdirectory(src/cluster)
 add_subdirectory(src/serve)
 
 troupe_optimize_for_compile_time(
-  troupe_command troupe_completion troupe_model_commands troupe_options troupe_progress
+  troupe_command troupe_completion troupe_model_commands troupe_options troupe_progress troupe_read_flags
   troupe_launcher_code troupe_compute_program troupe_rlhf_program)

@@ -102,6 +102,9 @@ int run_chat(Arguments arguments) {
     try {
       if (*message == "/reset") {
         chat.forget();
+      } else if (at_terminal && message->starts_with('/') &&
+                 message->find_first_of(" /", 1) == std::string::npos) {
+        fmt::print(stderr, "The commands are /reset and /exit\n");
       } else if (!message->empty()) {
         chat.answer(*message);
       }

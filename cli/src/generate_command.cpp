@@ -5,6 +5,7 @@
 
 #include "generate_file.hpp"
 #include "inference_options.hpp"
+#include "read_flags.hpp"
 #include "training_commands.hpp"
 
 #include <fmt/format.h>
@@ -19,6 +20,7 @@ namespace {
 struct GenerateCall {
   EngineFlags engine;
   SamplingFlags sampling;
+  ReadFlags reading;
   std::vector<std::string> prompts;
   std::vector<std::string> tokens;
   bool chat = false;
@@ -53,6 +55,7 @@ struct GenerateCall {
         .optional("--replicas", replicas, "How many engines share the rows (1)")
         .flag("--resume", resume, "Go on from where an earlier run to that output stopped")
         .flag("--verbatim", verbatim, "In a CSV output, put no ' before text that looks like a formula");
+    reading.add_to(parser);
     return parser.parse(arguments);
   }
 
@@ -71,6 +74,7 @@ struct GenerateCall {
     refuse_if(prompts.empty() == tokens.empty(), "give either --prompt or --tokens, or --input and --output");
     refuse_if(resume || column || replicas || verbatim,
               "--resume, --column, --replicas and --verbatim need --input and --output");
+    refuse_if(reading != ReadFlags{}, "the options for reading a file need --input and --output");
     refuse_if(engine.sets_chat_format() && !chat, "--chat-format and --system need --chat");
   }
 };
@@ -227,8 +231,10 @@ int run_generate(Arguments arguments) {
   const train::GenerationRequest settings =
       call.sampling.settings({.ignore_end_tokens = call.ignore_end, .past_context = !call.input});
   if (call.input && call.output) {
-    train::FileCompletionOptions options{
-        .completion = {settings, call.chat}, .resume = call.resume, .verbatim = call.verbatim};
+    train::FileCompletionOptions options{.completion = {settings, call.chat},
+                                         .resume = call.resume,
+                                         .verbatim = call.verbatim,
+                                         .read = call.reading.read_options()};
     if (call.column) options.completion.column = *call.column;
     options.completion.pool = {call.engine.engine(), parse_count("--replicas", call.replicas.value_or("1"))};
     return generate_file(call.engine.find_model(), *call.input, *call.output, options);

@@ -153,7 +153,8 @@ TEST_CASE_METHOD(RunningProject, "steps 2 and 3 can start from a tuned model, an
   for (int row = 0; row < 20; ++row) {
     const std::string asked = R"([{"role": "user", "content": ")" + std::to_string(row) +
                               R"("}, {"role": "assistant", "content": )";
-    lists += R"({"chosen": )" + asked + R"("aaa"}], "rejected": )" + asked + "\"bbb\"}]}\n";
+    lists.append(R"({"chosen": )").append(asked).append(R"("aaa"}], "rejected": )");
+    lists.append(asked).append("\"bbb\"}]}\n");
   }
   folder.write("lists.jsonl", lists);
   folder.write("rlhf.toml", R"(

@@ -191,7 +191,8 @@ void ModelApi::require_access(const HttpRequest& request) const {
   }
   constexpr std::string_view scheme = "Bearer ";
   const std::string_view given = request.header("Authorization");
-  if (given.size() > scheme.size() && strncasecmp(given.data(), scheme.data(), scheme.size()) == 0 &&
+  if (given.size() > scheme.size() &&
+      strcasecmp(std::string{given.substr(0, scheme.size())}.c_str(), "Bearer ") == 0 &&
       CRYPTO_memcmp(sha256_hex(given.substr(scheme.size())).data(), key_digest_.data(), key_digest_.size()) ==
           0) {
     return;

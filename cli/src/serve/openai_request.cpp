@@ -111,7 +111,7 @@ std::vector<std::string> read_stop(RequestParameters& parameters) {
     const auto* text = entry.get_ptr<const std::string*>();
     return text != nullptr && !text->empty() && text->size() <= train::most_stop_string_bytes;
   };
-  if (list.size() > train::most_stop_strings || !std::all_of(list.begin(), list.end(), is_fit)) {
+  if (list.size() > train::most_stop_strings || !std::ranges::all_of(list, is_fit)) {
     parameters.refuse("stop", fmt::format("a string of 1 to {} bytes, or a list of up to {}",
                                           train::most_stop_string_bytes, train::most_stop_strings));
   }
@@ -150,8 +150,7 @@ void read_streaming(RequestParameters& parameters, OpenAiRequest& request) {
 }
 
 bool is_token_list(const RequestJson& list) {
-  return list.is_array() && !list.empty() &&
-         std::all_of(list.begin(), list.end(), [](const RequestJson& token) {
+  return list.is_array() && !list.empty() && std::ranges::all_of(list, [](const RequestJson& token) {
            return token.is_number_unsigned() && token <= INT32_MAX;
          });
 }

@@ -223,12 +223,14 @@ class InputBlock {
 };
 
 template <Arithmetic How>
+// NOLINTNEXTLINE(readability-non-const-parameter): the block writes to it.
 void multiply_panels_as(const PackedProduct& product, Share panels, float* scratch) {
   const std::size_t height = product.input.rows;
   const std::size_t blocks = (height + block_height - 1) / block_height;
   for (std::size_t index = 0; index < blocks; ++index) {
     const Share rows{0, height * index / blocks, height * (index + 1) / blocks};
-    InputBlock<How>{product, rows, scratch}.multiply(panels);
+    const InputBlock<How> block{product, rows, scratch};
+    block.multiply(panels);
     for (std::size_t row = rows.begin; row < rows.end && product.finish; ++row)
       product.finish({row, panels.begin * packed_panel_rows, panels.size() * packed_panel_rows});
   }

@@ -64,5 +64,14 @@ TEST_CASE_METHOD(ModelSite,
   CHECK(!exists(folder / "out.jsonl.progress"));
 }
 
+TEST_CASE_METHOD(ModelSite, "generate reads and writes a file with the options of troupe data") {
+  const std::string input = folder.write("rows.csv", "price|prompt\n-1.50|a\nragged\n@home|b\n");
+  const Ran ran = troupe(generating({"--max-tokens", "0", "--input", input, "--output", folder / "out.csv",
+                                     "--delimiter", "|", "--as-text", "--skip-bad-rows", "--verbatim"}));
+  CHECK_THAT(ran.errors, Contains("1 bad row(s) are left out"));
+  CHECK_THAT(read_file(folder / "out.csv"), Contains("-1.50") && Contains("@home") && !Contains("'"));
+  CHECK_THAT(troupe(generating({"--prompt", "a", "--as-text"})).errors, Contains("need --input"));
+}
+
 }  // namespace
 }  // namespace troupe::cli

@@ -98,7 +98,7 @@ TEST_CASE_METHOD(ServingSite, "the server answers as generate does, whole and st
   events.pop_back();
   std::string joined;
   for (const Json& event : events) joined += event["choices"][0]["delta"]["content"].get<std::string>();
-  CHECK(joined == answer["message"]["content"]);
+  CHECK(answer["message"]["content"] == joined);
   CHECK(events.back()["choices"][0]["finish_reason"] == "length");
 
   CHECK(Json::parse(ask("GET /v1/models").body)["data"][1]["id"] == "tuned");

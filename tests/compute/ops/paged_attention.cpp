@@ -61,8 +61,10 @@ class PagedSequences {
       : trial_{trial}, heads_{heads}, lengths_(sequences) {
     const std::size_t width = round_up(longest, page_tokens) / page_tokens;
     std::vector<float> table(sequences * width);
-    for (std::size_t i = 0; i < table.size(); ++i)
-      table[i] = static_cast<float>(table.size() - 1 - (i % width * sequences + i / width));
+    for (std::size_t i = 0; i < table.size(); ++i) {
+      const std::size_t page = table.size() - 1 - (i % width * sequences + i / width);
+      table[i] = static_cast<float>(page);
+    }
     table_ = trial.upload(DType::I32, sequences, width, table);
     cache_ = {trial.opaque(table.size(), page_tokens * heads.key_cols()),
               trial.opaque(table.size(), page_tokens * heads.key_cols())};

@@ -4,7 +4,7 @@
 
 #include <catch2/catch.hpp>
 
-#include <cmath>
+#include <numbers>
 
 namespace troupe::train::dpo {
 namespace {
@@ -30,7 +30,7 @@ TEST_CASE_METHOD(DpoProject, "DPO starts at its reference, learns the preference
   const auto [setting, file] = GENERATE(table<std::string, std::string>(
       {{"run.workers=2", "model/model.safetensors"}, {"lora.rank=2", "model/adapter_model.safetensors"}}));
   train({setting});
-  CHECK(steps.front().at("loss") == Approx(std::log(2)));
+  CHECK(steps.front().at("loss") == Approx(std::numbers::ln2));
   CHECK(steps.back().at("validation_loss") < 0.68);
   CHECK(steps.back().at("validation_accuracy") == Approx(1));
   CHECK_THAT(notices, Contains("in 1 of 4 pairs an answer is empty, or the two do not differ"));

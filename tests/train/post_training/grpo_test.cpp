@@ -95,6 +95,11 @@ TEST_CASE_METHOD(GrpoProject,
   CHECK(steps.at(0).at("reward_command") == 1);
 }
 
+TEST_CASE_METHOD(GrpoProject, "a run whose rewards tell no completions apart says so") {
+  train({"grpo.top_k=1"});
+  CHECK_THAT(notices, Contains("For 3 steps, all the completions of each prompt have had the same reward"));
+}
+
 TEST_CASE_METHOD(GrpoProject, "a bad setting or row of GRPO is named before any work") {
   const std::map<std::string, std::string> faults{
       {"grpo.generation=4", "did you mean grpo.generations?"},

@@ -66,7 +66,7 @@ TEST_CASE("GRPO clips a ratio only where that lessens the gain") {
                               .old_outputs = {{0, 0}, {0}},
                               .epsilon_low = 0.2,
                               .epsilon_high = 0.3};
-  const rlhf::TokenValues outputs{{std::log(2), std::log(0.5)}, {std::log(0.5)}};
+  const rlhf::TokenValues outputs{{std::log(3), std::log(0.5)}, {std::log(0.5)}};
   CHECK(batch.metrics(outputs).at("loss") == Approx(-0.25 * (1.3 + 0.5) + 0.8));
   CHECK(batch.metrics(outputs).at("clipped") == Approx(2 / 3.0));
   batch.reference = {{-1, -2}, {0}};

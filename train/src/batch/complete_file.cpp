@@ -22,7 +22,10 @@ constexpr std::size_t most_named_rows = 100;
 constexpr std::chrono::seconds journal_interval{1};
 
 /// All that settles the output. A message names the key that differs.
-Json describe_run(const InferenceModel& model, const std::string& input, const CompletionOptions& options) {
+Json describe_run(const InferenceModel& model, const std::string& input, const datasets::ReadOptions& reading,
+                  const CompletionOptions& options) {
+  msgpack::sbuffer packed;
+  msgpack::pack(packed, reading);
   const detail::InferenceFiles& files = model.files();
   const GenerationRequest& settings = options.settings;
   Json adapters;
@@ -30,6 +33,7 @@ Json describe_run(const InferenceModel& model, const std::string& input, const C
     adapters[name] = fingerprint_of_files(datasets::list_files({folder}));
   return {
       {"the input", fingerprint_of_files(datasets::list_files({input}))},
+      {"how the input is read", fingerprint_of_texts({{"", {packed.data(), packed.size()}}})},
       {"the model",
        {fingerprint_of_weights(files.source, files.files.shape), fingerprint_of_texts(files.files.texts)}},
       {"the adapter", {settings.adapter, adapters}},
@@ -257,8 +261,10 @@ FileProgress complete_file(const Context& context, const InferenceModel& model, 
   require_format_for_rows(target);
   const fs::path progress_path = target.string() + ".progress";
 
-  const datasets::Dataset rows = read_prompt_files(context, {input});
+  const datasets::Dataset rows = read_prompt_files(context, {input}, options.read);
   FileProgress progress{.rows = rows.count()};
+  if (const auto bad = rows.stats().skipped_rows(); bad != 0 && options.on_notice)
+    options.on_notice(fmt::format("{}: {} bad row(s) are left out", input, bad));
   if (progress.rows == 0) throw InvalidData{input + " has no rows"};
   try {
     require_prompt_columns(rows.schema(), options.completion.column);
@@ -277,7 +283,8 @@ FileProgress complete_file(const Context& context, const InferenceModel& model, 
     return progress;
   }
 
-  const ProgressFolder folder{progress_path, describe_run(model, input, options.completion), options.resume};
+  const ProgressFolder folder{progress_path, describe_run(model, input, options.read, options.completion),
+                              options.resume};
   if (std::ranges::any_of(datasets::list_files({input}), [&](const fs::path& file) {
         return equivalent(file, progress_path / "run.json");
       })) {

@@ -34,11 +34,11 @@ void check_completion_options(const InferenceModel& model, const CompletionOptio
 }
 
 datasets::Dataset read_prompt_files(const Context& context, const std::vector<std::string>& paths,
-                                    const ColumnNames& renamed,
+                                    const datasets::ReadOptions& reading, const ColumnNames& renamed,
                                     const std::vector<std::string>& text_columns) {
   const TextRows naming{.renamed = renamed};
-  datasets::Dataset inferred = datasets::Dataset::read(context, paths).settle();
-  datasets::ReadOptions as_written;
+  datasets::Dataset inferred = datasets::Dataset::read(context, paths, reading).settle();
+  datasets::ReadOptions as_written = reading;
   for (const datasets::Schema schema = inferred.schema(); const auto& field : schema->fields()) {
     const arrow::Type::type type = field->type()->id();
     const bool was_parsed = !arrow::is_nested(type) && !arrow::is_base_binary_like(type);
@@ -48,7 +48,8 @@ datasets::Dataset read_prompt_files(const Context& context, const std::vector<st
     if (was_parsed && std::ranges::any_of(text_columns, has_this_source))
       as_written.types[field->name()] = "string";
   }
-  return as_written.types.empty() ? inferred : datasets::Dataset::read(context, paths, as_written).settle();
+  return as_written.types == reading.types ? inferred
+                                           : datasets::Dataset::read(context, paths, as_written).settle();
 }
 
 std::vector<Cell> text_cells(const datasets::Batch& rows, const std::string& column) {
@@ -86,13 +87,20 @@ GenerationRequest PromptRows::unchecked_request(std::size_t row, GenerationReque
   const auto warn_of_key = [this](const std::string& key) {
     warnings_.insert(fmt::format(R"(The key "{:.80}" of some messages is not shown to the model)", key));
   };
+  const auto answer = [&](const std::string& messages) {
+    GenerationRequest request = model_.answer_messages(messages, settings, warn_of_key);
+    if (messages_in(messages).back().is_answer())
+      warnings_.insert(
+          "Some conversations end with the assistant's message; the model sees it, and writes another");
+    return request;
+  };
   const Cell& prompt = prompts_[row];
   if (const Cell& messages = messages_[row]) {
     if (prompt) warnings_.insert(R"(Some rows have both "messages" and "prompt"; their "messages" are used)");
-    return model_.answer_messages(*messages, std::move(settings), warn_of_key);
+    return answer(*messages);
   }
   if (!prompt) throw InvalidData{"it has no prompt"};
-  if (is_list_of_messages(*prompt)) return model_.answer_messages(*prompt, std::move(settings), warn_of_key);
+  if (is_list_of_messages(*prompt)) return answer(*prompt);
   if (model_.tokenizer() && model_.tokenizer()->drop_warning(*prompt))
     warnings_.insert("Some prompts have characters that the tokenizer has no token for, and leaves out");
   if (chat_) return model_.answer_user(*prompt, std::move(settings));

@@ -16,6 +16,7 @@ void check_completion_options(const InferenceModel& model, const CompletionOptio
 /// columns get their types, which are the same in every batch.
 [[nodiscard]] datasets::Dataset read_prompt_files(const Context& context,
                                                   const std::vector<std::string>& paths,
+                                                  const datasets::ReadOptions& reading,
                                                   const ColumnNames& renamed = {},
                                                   const std::vector<std::string>& text_columns = {"prompt"});
 

@@ -51,7 +51,7 @@ StackedAdapters::StackedAdapters(const std::vector<std::string>& folders, const 
   for (std::vector<float>& row : scales) row.resize(spec.rank);
 }
 
-ParameterSource StackedAdapters::weights(ParameterSource base) const {
+ParameterSource StackedAdapters::weights(const ParameterSource& base) const {
   const auto stack = std::make_shared<StackedTensors>();
   for (const Part& part : parts_) {
     const ParameterSource source = open_adapter_weights(part.folder, part.model);
@@ -63,8 +63,7 @@ ParameterSource StackedAdapters::weights(ParameterSource base) const {
       }
     }
   }
-  return [stack, base = std::move(base)](const Parameter& parameter, std::size_t first,
-                                         std::span<float> values) {
+  return [stack, base](const Parameter& parameter, std::size_t first, std::span<float> values) {
     if (!parameter.name.starts_with(nn::adapter_prefix)) {
       base(parameter, first, values);
       return;

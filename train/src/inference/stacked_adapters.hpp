@@ -16,7 +16,7 @@ struct StackedAdapters {
   StackedAdapters(const std::vector<std::string>& folders, const ModelShape& shape);
 
   /// Of the model with the stacked adapter, given those of the model without.
-  [[nodiscard]] ParameterSource weights(ParameterSource base) const;
+  [[nodiscard]] ParameterSource weights(const ParameterSource& base) const;
 
   AdapterSpec spec;
   std::vector<std::vector<float>> scales;  ///< As `RunnerOptions::adapter_scales`.

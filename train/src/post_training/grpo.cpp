@@ -150,6 +150,7 @@ class Grpo final : public rlhf::RowAlgorithm {
       metrics["truncated"] += scored.inputs[index].finished ? 0 : share;
       metrics["zero_advantage"] += advantages[index] == 0 ? share : 0;
     }
+    warn_if_stuck(advantages, step.is_last);
     metrics["staleness"] = static_cast<double>(staleness);
     metrics["generation_s"] = generating.count();
     return metrics;
@@ -174,6 +175,18 @@ class Grpo final : public rlhf::RowAlgorithm {
   }
 
  private:
+  void warn_if_stuck(std::span<const double> advantages, bool is_last) {
+    constexpr std::uint64_t patience = 10;
+    const bool teaches = std::ranges::any_of(advantages, [](double advantage) { return advantage != 0; });
+    flat_steps_ = teaches ? 0 : flat_steps_ + 1;
+    if (flat_steps_ != patience && !(is_last && flat_steps_ == steps_ && steps_ < patience)) return;
+    task_.trainer.notify(
+        fmt::format("For {} steps, all the completions of each prompt have had the same reward, so nothing "
+                    "was learned. Set "
+                    "grpo.log_completions to see them",
+                    flat_steps_));
+  }
+
   /// One for each completion of the batch.
   [[nodiscard]] std::vector<const Prompt*> prompts_at(std::uint64_t position) const {
     std::vector<const Prompt*> prompts;
@@ -275,7 +288,8 @@ class Grpo final : public rlhf::RowAlgorithm {
   std::unique_ptr<RolloutEngines> engines_;
   std::unique_ptr<Rollouts> ahead_;  ///< The next step's, if they were begun during this one.
   std::uint64_t steps_ = 0;
-  std::uint64_t updates_ = 0;  ///< Of the optimizer.
+  std::uint64_t updates_ = 0;     ///< Of the optimizer.
+  std::uint64_t flat_steps_ = 0;  ///< The latest ones, in which every advantage was 0.
   std::optional<double> first_reward_;
 };
 

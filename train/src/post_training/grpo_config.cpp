@@ -81,7 +81,7 @@ void check_settings(const Config& config) {
 }
 
 Config read_config(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
-  Config config = read_post_training_config<Config>(file, overrides, "grpo", grpo_keys);
+  auto config = read_post_training_config<Config>(file, overrides, "grpo", grpo_keys);
   check_settings(config);
   return config;
 }

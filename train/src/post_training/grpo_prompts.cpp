@@ -43,8 +43,8 @@ void PromptReader::read_file(const Context& context, const std::string& file) {
   const TextRows naming{.renamed = data.columns};
   std::vector<std::string> text_columns{"prompt"};
   if (rewards_.has_built_in()) text_columns.emplace_back("answer");
-  const datasets::Dataset rows =
-      read_prompt_files(context, {file}, data.columns, text_columns).with({.map_locality = data.locality});
+  const datasets::Dataset rows = read_prompt_files(context, {file}, {}, data.columns, text_columns)
+                                     .with({.map_locality = data.locality});
   std::size_t number = 0;
   for (const datasets::Batch& batch : rows.batches()) {
     const std::vector<Cell> messages = cells_of(*batch, naming, "messages");

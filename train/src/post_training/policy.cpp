@@ -23,17 +23,17 @@ Tokenizer tokenizer_for(const DataConfig& data, ModelFiles& files) {
   return {files.tokenizer(), name};
 }
 
-const Config& with_model(const Config& config) {
+StartingModel model_to_tune(const Config& config, const RunOptions& options) {
   if (config.model.from.empty()) throw InvalidArgument{"model.from is missing; it names the model to tune"};
   if (!config.run.tensor_split.empty()) throw InvalidArgument{"run.tensor_split is for troupe train alone"};
-  return config;
+  return StartingModel::find(config, options);
 }
 
 }  // namespace
 
 Policy::Policy(const Config& config, const RunOptions& options)
-    : config_{with_model(config)},
-      start_{StartingModel::find(config, options)},
+    : config_{config},
+      start_{model_to_tune(config, options)},
       tokenizer_{tokenizer_for(config.data, start_.files)} {
   start_.check_weights();
   const DataConfig& data = config.data;
@@ -105,7 +105,8 @@ ModelPlan Policy::plan_for(const Trainer& trainer, const ModelFiles& files, cons
   plan.packed_length = longest;
   const std::size_t usual_tokens = plan.on_gpu ? usual_gpu_pass_tokens : usual_cpu_pass_tokens;
   if (!plan.run.micro_batch)
-    plan.run.micro_batch = std::max<std::size_t>(usual_tokens / (sequences_per_item * longest), 1);
+    plan.run.micro_batch =
+        std::max<std::size_t>(usual_tokens / std::max<std::size_t>(sequences_per_item * longest, 1), 1);
   return plan;
 }
 

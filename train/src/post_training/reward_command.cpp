@@ -69,7 +69,9 @@ class RewardProcess {
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&attributes);
     errno = failure;
-    if (failure != 0) throw_errno("cannot start it");
+    if (failure != 0)
+      throw_errno(
+          R"(cannot start it (give each word apart, as in ["python3", "reward.py"] or ["./reward.py"]))");
   }
   RewardProcess(const RewardProcess&) = delete;
   RewardProcess& operator=(const RewardProcess&) = delete;
@@ -124,9 +126,9 @@ double reward_in_line(const std::string& line, std::size_t number) {
   if (value.is_object() && value.contains("reward")) value = Json(value["reward"]);
   if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
   if (value.is_number()) return value.get<double>();
-  throw InvalidData{
-      fmt::format(R"(line {} of its output is "{:.100}"; it must be a number, or such as {{"reward": 1}})",
-                  number, line)};
+  throw InvalidData{fmt::format(
+      R"(line {} of its output is "{:.100}"; it must be JSON: a number, true, false, or such as {{"reward": 1}})",
+      number, line)};
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ class RowSampler {
     double total = 0;
     std::span<const float> candidates;
     if (settings.top_k != 0 && settings.top_k < size) {
-      candidates = likeliest(static_cast<std::size_t>(settings.top_k), 0);
+      candidates = likeliest(static_cast<std::size_t>(settings.top_k), 0.0F);
       for (const float token : candidates) total += weight_of(token);
     } else {
       // Tokens below this weight hold less than 1 - top_p together, so none of them is needed.

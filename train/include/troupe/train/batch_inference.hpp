@@ -38,6 +38,7 @@ struct FileCompletionOptions {
   std::function<void(const std::string&)> on_notice;
   std::function<bool()> stop_requested;  ///< Once it returns true, the run saves and throws Cancelled.
   bool verbatim = false;                 ///< As in datasets::WriteOptions.
+  datasets::ReadOptions read;            ///< For the input.
 };
 
 /// Writes the rows of `input` with their completions to `output`, in order. Both may have any format of
