@@ -179,7 +179,8 @@ class Grpo final : public rlhf::RowAlgorithm {
     constexpr std::uint64_t patience = 10;
     const bool teaches = std::ranges::any_of(advantages, [](double advantage) { return advantage != 0; });
     flat_steps_ = teaches ? 0 : flat_steps_ + 1;
-    if (flat_steps_ != patience && !(is_last && flat_steps_ == steps_ && steps_ < patience)) return;
+    const bool ends_a_short_flat_run = is_last && flat_steps_ == steps_ && steps_ < patience;
+    if (flat_steps_ != patience && !ends_a_short_flat_run) return;
     task_.trainer.notify(
         fmt::format("For {} steps, all the completions of each prompt have had the same reward, so nothing "
                     "was learned. Set "
