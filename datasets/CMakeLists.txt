@@ -28,6 +28,7 @@ troupe_library(dataset_formats
   src/formats/token_file.cpp
   src/formats/transcoder.cpp
   src/formats/writer.cpp
+  src/storage/file_system.cpp
   src/take.cpp)
 target_include_directories(troupe_dataset_formats PRIVATE src)
 target_link_libraries(troupe_dataset_formats

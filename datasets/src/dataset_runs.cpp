@@ -163,7 +163,7 @@ std::shared_ptr<arrow::Table> Dataset::to_table() const {
 }
 
 std::uint64_t Dataset::write(const std::string& path, const WriteOptions& options) const {
-  const std::filesystem::path destination = local_path(path);
+  const std::filesystem::path destination = absolute_path(path);
   const std::optional<Format> named = format_of(destination.filename().string());
   if (named && options.format && named != options.format) {
     throw InvalidArgument{path + " has the extension of another format than the one asked for"};

@@ -5,22 +5,14 @@
 
 #include "columns.hpp"
 
-#include <arrow/filesystem/localfs.h>
 #include <arrow/io/compressed.h>
 #include <arrow/util/compression.h>
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 namespace troupe::datasets {
 namespace {
-
-arrow::fs::FileSystem& file_system() {
-  static arrow::fs::LocalFileSystem local;
-  return local;
-}
 
 struct Packing {
   std::string_view extension;
@@ -72,57 +64,6 @@ std::optional<Format> format_of(std::string_view path) {
   return dot == std::string_view::npos ? std::nullopt : format_named(path.substr(dot + 1));
 }
 
-std::string local_path(const std::string& path) {
-  if (path.empty()) throw InvalidArgument{"a path is empty"};
-  const std::size_t mark = path.find("://");
-  if (mark == std::string::npos) return std::filesystem::absolute(path);
-  if (path.starts_with("file://")) return must(file_system().PathFromUri(path), path);
-  throw InvalidArgument{fmt::format("{}: the scheme {} is not supported yet; use a local or mounted folder",
-                                    path, path.substr(0, mark + 3))};
-}
-
-PathKind kind_of_path(const std::string& path) {
-  const arrow::fs::FileInfo info = must(file_system().GetFileInfo(path), path);
-  if (info.type() == arrow::fs::FileType::NotFound) return PathKind::Missing;
-  return info.IsFile() ? PathKind::File : (info.IsDirectory() ? PathKind::Folder : PathKind::Other);
-}
-
-std::vector<std::string> names_in_folder(const std::string& folder) {
-  arrow::fs::FileSelector selector;
-  selector.base_dir = folder;
-  const arrow::fs::FileInfoVector entries = must(file_system().GetFileInfo(selector), folder);
-  std::vector<std::string> names(entries.size());
-  std::ranges::transform(entries, names.begin(), &arrow::fs::FileInfo::base_name);
-  // Arrow passes over a link that leads nowhere, and its rows would go missing without a word.
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator{folder, error}) {
-    if (entry.is_symlink(error) && !entry.exists(error)) names.push_back(entry.path().filename());
-  }
-  return names;
-}
-
-void make_folder(const std::string& folder) { must(file_system().CreateDir(folder), folder); }
-
-void remove_folder(const std::string& folder) { std::ignore = file_system().DeleteDir(folder); }
-
-void move_path(const std::string& from, const std::string& to) { must(file_system().Move(from, to), to); }
-
-bool is_visible(const std::string& path) {
-  const auto info = file_system().GetFileInfo(path);
-  return info.ok() && (info->IsDirectory() || (info->IsFile() && file_system().OpenInputFile(path).ok()));
-}
-
-std::shared_ptr<arrow::io::RandomAccessFile> open_input(const std::string& path) {
-  const PathKind kind = kind_of_path(path);
-  if (kind == PathKind::Missing) throw NotFound{path + " does not exist, or is a link that leads nowhere"};
-  if (kind == PathKind::Other) throw InvalidArgument{path + " is a pipe or a device, not a regular file"};
-  return must(file_system().OpenInputFile(path), path);
-}
-
-std::string first_bytes(const std::string& path, std::int64_t most) {
-  return must(open_input(path)->Read(most), path)->ToString();
-}
-
 bool is_compressed(const std::string& path) { return packing_by_content(path) != nullptr; }
 
 std::shared_ptr<arrow::io::InputStream> open_unpacked(const std::string& path) {
@@ -146,7 +87,7 @@ std::int64_t unpacked_size(const std::string& path, std::int64_t most_gibibytes)
 }
 
 std::shared_ptr<arrow::io::OutputStream> open_output(const std::string& path) {
-  auto file = must(file_system().OpenOutputStream(path), path);
+  auto file = create_file(path);
   const Packing* packing = packing_by_name(path);
   if (packing == nullptr) return file;
   return must(arrow::io::CompressedOutputStream::Make(codec_of(*packing), file), path);

@@ -1,34 +1,14 @@
 #pragma once
 
-// Every file that a dataset reads or writes is listed, opened and renamed here, through Arrow's file-system
-// interface.
+// What the names of files say, and files that are compressed.
 
-#include "listing.hpp"
-
-#include <arrow/io/interfaces.h>
+#include "storage/file_system.hpp"
 
 #include <memory>
 #include <string>
 
 namespace troupe::datasets {
 
-/// The absolute path that a path or a file:// URI stands for. Throws InvalidArgument for another scheme.
-[[nodiscard]] std::string local_path(const std::string& path);
-
-[[nodiscard]] PathKind kind_of_path(const std::string& path);
-[[nodiscard]] std::vector<std::string> names_in_folder(const std::string& folder);
-/// With any missing folders above it.
-void make_folder(const std::string& folder);
-/// With all that it holds. What cannot be removed stays.
-void remove_folder(const std::string& folder);
-void move_path(const std::string& from, const std::string& to);
-/// Whether this process can open the file, or sees the folder.
-[[nodiscard]] bool is_visible(const std::string& path);
-
-/// Throws InvalidArgument for a pipe or a device, which might never answer.
-[[nodiscard]] std::shared_ptr<arrow::io::RandomAccessFile> open_input(const std::string& path);
-/// As many as there are, up to `most`.
-[[nodiscard]] std::string first_bytes(const std::string& path, std::int64_t most);
 /// Whether the file's first bytes are those of gzip or zstd.
 [[nodiscard]] bool is_compressed(const std::string& path);
 /// The file's content, unpacked if it is compressed.

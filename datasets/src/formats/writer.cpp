@@ -18,14 +18,6 @@
 namespace troupe::datasets {
 namespace {
 
-/// Arrow has no call for this.
-void sync_to_disk(const std::string& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  const bool synced = descriptor >= 0 && fsync(descriptor) == 0;
-  if (descriptor >= 0) close(descriptor);
-  if (!synced) throw_errno("cannot write " + path);
-}
-
 bool would_run_as_formula(std::string_view text) {
   if (text.empty() || std::string_view{"=+-@\t\r"}.find(text[0]) == std::string_view::npos) return false;
   const bool is_signed = text[0] == '+' || text[0] == '-';
