@@ -6,6 +6,7 @@
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/compute/exec.h>
+#include <arrow/compute/expression.h>
 #include <arrow/record_batch.h>
 #include <fmt/core.h>
 
@@ -85,7 +86,8 @@ double median_seconds(std::int64_t rows, const std::function<std::int64_t()>& wo
   return seconds[1];
 }
 
-Figures measure_data(const Registry& code, const std::filesystem::path& folder) {
+/// Only the figures whose names begin with `wanted`.
+Figures measure_data(const Registry& code, const std::filesystem::path& folder, std::string_view wanted) {
   const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 2}}});
   for (const char* format : {"parquet", "csv"}) {
     if (exists(folder / format)) continue;
@@ -97,14 +99,26 @@ Figures measure_data(const Registry& code, const std::filesystem::path& folder) 
   }
   const auto read = [&](const char* format) { return Dataset::read(runtime, {folder / format}); };
   Figures figures;
-  const auto add = [&](std::string_view key, const std::function<std::int64_t()>& work) {
-    constexpr std::int64_t rows = file_count * file_rows;
-    figures.add(key, rows / median_seconds(rows, work));
+  constexpr std::int64_t rows = file_count * file_rows;
+  const auto add = [&](std::string_view key, const std::function<std::int64_t()>& work, std::int64_t result_rows = file_count * file_rows) {
+    if (key.starts_with(wanted)) figures.add(key, rows / median_seconds(result_rows, work));
   };
   add("parquet_ingest_rows_per_s", [&] { return ingest(runtime, read("parquet")); });
   add("csv_ingest_rows_per_s", [&] { return ingest(runtime, read("csv")); });
   add("shuffle_rows_per_s", [&] { return drain(read("parquet").shuffle(1).batches({.batch_size = 1024})); });
   add("parquet_decode_only_rows_per_s", [&] { return static_cast<std::int64_t>(read("parquet").count()); });
+  // Those of peers/engines_data.py, which hand their whole result to the caller.
+  const auto mean_by = [&](const char* key) {
+    return drain(read("parquet").group_by({key}, {{datasets::Statistic::Mean, "value"}}).batches());
+  };
+  add("csv_read_rows_per_s", [&] { return drain(read("csv").batches()); });
+  add("sort_rows_per_s", [&] { return drain(read("parquet").sort({{"value"}}).batches()); });
+  add("group_few_rows_per_s", [&] { return mean_by("key"); }, 1000);
+  add("group_many_rows_per_s", [&] { return mean_by("id"); });
+  add("join_rows_per_s", [&] {
+    const Dataset other = read("parquet").with_column("twice", datasets::parse_expression("value * 2")).select({"id", "twice"});
+    return drain(read("parquet").join(other, {.keys = {"id"}}).batches());
+  });
   return figures;
 }
 
@@ -154,6 +168,9 @@ void measure_growth(const Registry& code, Figures& figures) {
   add("ingest_tenfold_time_ratio", [&](const Dataset& rows) { return ingest(runtime, rows); });
   add("shuffle_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.shuffle(1).batches()); });
   add("sort_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.sort({{"value"}}).batches()); });
+  add("group_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.group_by({"id"}, {{datasets::Statistic::Mean, "value"}}).batches()); });
+  add("distinct_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.distinct({"id"}).batches()); });
+  add("join_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.join(rows, {.keys = {"id"}}).batches()); });
 }
 
 /// `part` is "time", "memory", or empty for both.
@@ -178,13 +195,13 @@ int main(int argc, char** argv) {
   const std::string_view part = argc == 3 ? argv[2] : "";
   const bool scale =
       (argc == 2 || part == "time" || part == "memory") && std::string_view{argv[1]} == "data-scale";
-  if (!scale && (argc != 3 || std::string_view{argv[1]} != "data" || argv[2][0] == '-')) {
-    fmt::print(stderr, "Usage: troupe-bench data FOLDER | troupe-bench data-scale [time|memory]\n");
+  if (!scale && (argc < 3 || argc > 4 || std::string_view{argv[1]} != "data" || argv[2][0] == '-')) {
+    fmt::print(stderr, "Usage: troupe-bench data FOLDER [WORKLOAD] | troupe-bench data-scale [time|memory]\n");
     return 2;
   }
   try {
     fmt::print("{}\n",
-               (scale ? bench::measure_data_scale(code, part) : bench::measure_data(code, argv[2])).json());
+               (scale ? bench::measure_data_scale(code, part) : bench::measure_data(code, argv[2], argc == 4 ? argv[3] : "")).json());
   } catch (const std::exception& error) {
     fmt::print(stderr, "troupe-bench: {}\n", error.what());
     return 1;

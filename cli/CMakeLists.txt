@@ -59,7 +59,8 @@ target_link_libraries(troupe_compute_program
 troupe_program(rlhf src/post_training_main.cpp src/rlhf_command.cpp)
 target_link_libraries(troupe_rlhf_program PRIVATE troupe_model_commands Troupe::train)
 
-troupe_program(data src/data_command.cpp src/data_main.cpp src/data_options.cpp)
+troupe_program(data src/data_command.cpp src/data_main.cpp src/data_options.cpp src/data_steps.cpp
+  src/standard_input.cpp)
 target_link_libraries(troupe_data_program PRIVATE troupe_read_flags)
 
 add_subdirectory(src/cluster)

@@ -1,4 +1,5 @@
-# Defines Arrow::arrow_shared, ArrowCompute::arrow_compute_shared and Parquet::parquet_shared.
+# Defines Arrow::arrow_shared, ArrowCompute::arrow_compute_shared, ArrowAcero::arrow_acero_shared and
+# Parquet::parquet_shared.
 #
 # An installed Arrow is used if there is one. Otherwise they come from the copy that scripts/deps
 # unpacks, which troupe_install_arrow() then installs with Troupe. This file is installed too, and
@@ -17,6 +18,7 @@ if(NOT TARGET Arrow::arrow_shared AND NOT (troupe_prefer_own_arrow AND EXISTS "$
   find_package(ArrowCompute CONFIG QUIET GLOBAL)  # A package of its own from Arrow 21 on.
   if(ArrowCompute_FOUND)
     find_package(Arrow CONFIG QUIET GLOBAL)
+    find_package(ArrowAcero CONFIG QUIET GLOBAL)
     find_package(Parquet CONFIG QUIET GLOBAL)
   endif()
 endif()
@@ -36,10 +38,11 @@ endfunction()
 if(NOT TARGET Arrow::arrow_shared AND EXISTS "${troupe_arrow_root}/pin")
   troupe_import_arrow_library(Arrow::arrow_shared arrow)
   troupe_import_arrow_library(ArrowCompute::arrow_compute_shared arrow_compute Arrow::arrow_shared)
+  troupe_import_arrow_library(ArrowAcero::arrow_acero_shared arrow_acero ArrowCompute::arrow_compute_shared)
   troupe_import_arrow_library(Parquet::parquet_shared parquet Arrow::arrow_shared)
 endif()
 
-if(TARGET Parquet::parquet_shared AND TARGET ArrowCompute::arrow_compute_shared)
+if(TARGET Parquet::parquet_shared AND TARGET ArrowAcero::arrow_acero_shared)
   set(TROUPE_ARROW_FOUND TRUE)
 else()
   set(TROUPE_ARROW_FOUND FALSE)

@@ -5,51 +5,28 @@ target_link_libraries(troupe_dataset_files PUBLIC Troupe::errors)
 include(TroupeArrow)
 if(NOT TROUPE_ARROW_FOUND)
   message(FATAL_ERROR "Apache Arrow was not found. Run ${PROJECT_SOURCE_DIR}/scripts/deps, or install Arrow C++ "
-                      "with Parquet. For tasks and actors alone, set TROUPE_BUILD_DATASETS to OFF.")
+                      "with Acero and Parquet. For tasks and actors alone, set "
+                      "TROUPE_BUILD_DATASETS to OFF.")
 endif()
 
 find_package(nlohmann_json REQUIRED)
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
+file(GLOB format_sources CONFIGURE_DEPENDS src/expressions/*.cpp src/formats/*.cpp src/storage/*.cpp)
 troupe_library(dataset_formats
-  src/block.cpp
-  src/columns.cpp
-  src/formats/cells.cpp
-  src/formats/csv.cpp
-  src/formats/csv_layout.cpp
-  src/formats/dates.cpp
-  src/formats/inputs.cpp
-  src/formats/json_lines.cpp
-  src/formats/json_list.cpp
-  src/formats/parquet.cpp
-  src/formats/parquet_depth.cpp
-  src/formats/paths.cpp
-  src/formats/records.cpp
-  src/formats/render.cpp
-  src/formats/source.cpp
-  src/formats/token_file.cpp
-  src/formats/transcoder.cpp
-  src/formats/writer.cpp
-  src/storage/file_system.cpp
-  src/take.cpp)
+  ${format_sources} src/block.cpp src/columns.cpp src/take.cpp src/types.cpp src/widening.cpp)
+target_include_directories(troupe_dataset_formats SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 target_include_directories(troupe_dataset_formats PRIVATE src)
 target_link_libraries(troupe_dataset_formats
   PUBLIC Troupe::runtime Troupe::dataset_files Arrow::arrow_shared ArrowCompute::arrow_compute_shared
   PRIVATE Parquet::parquet_shared fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+file(GLOB engine_sources CONFIGURE_DEPENDS src/execution/*.cpp src/operators/*.cpp src/output/*.cpp)
 troupe_library(datasets
+  ${engine_sources}
   src/batch_reader.cpp
   src/dataset.cpp
   src/dataset_runs.cpp
   src/dealing.cpp
-  src/execution/aggregate.cpp
-  src/execution/exchange.cpp
-  src/execution/exchange_tasks.cpp
-  src/execution/execution.cpp
-  src/execution/plan.cpp
-  src/execution/pool_room.cpp
-  src/execution/progress_line.cpp
-  src/execution/stages.cpp
-  src/execution/task_window.cpp
-  src/execution/tasks.cpp
   src/position.cpp
   src/registration.cpp
   src/sequences.cpp
@@ -58,5 +35,7 @@ troupe_library(datasets
   src/stats.cpp
   src/token_tasks.cpp
   src/tokens.cpp)
-target_link_libraries(troupe_datasets PUBLIC Troupe::troupe Troupe::dataset_formats PRIVATE fmt::fmt)
+target_link_libraries(troupe_datasets
+  PUBLIC Troupe::troupe Troupe::dataset_formats
+  PRIVATE ArrowAcero::arrow_acero_shared fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_include_directories(troupe_datasets PRIVATE src)

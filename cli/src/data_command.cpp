@@ -72,16 +72,17 @@ int show_data(Arguments arguments) {
       .flag("--json", json, "One object per row, a line each");
   if (!parser.parse(arguments)) return 0;
   const std::uint64_t most = limit ? parse_count("--limit", *limit) : (json ? UINT64_MAX : 20);
-  Dataset dataset = data.open().settle().limit(most);
-  // Rows and progress would write over each other.
-  if (isatty(STDOUT_FILENO) != 0) dataset = dataset.with({.progress = false});
-  if (json) {
+  data.with_rows([&](Dataset& dataset) {
+    dataset = dataset.settle().limit(most);
+    // Rows and progress would write over each other.
+    if (isatty(STDOUT_FILENO) != 0) dataset = dataset.with({.progress = false});
+    if (!json) {
+      print_table(dataset);
+      return;
+    }
     for (const Batch& batch : dataset.batches({.batch_size = 4096}))
       fmt::print("{}", datasets::to_json_lines(batch));
-  } else {
-    print_table(dataset);
-  }
-  data.report(dataset);
+  });
   return 0;
 }
 
@@ -91,9 +92,7 @@ int count_data(Arguments arguments) {
   DataOptions data{parser};
   parser.flag("--json", json, "The number alone, which is JSON either way");
   if (!parser.parse(arguments)) return 0;
-  const Dataset dataset = data.open();
-  fmt::print("{}\n", dataset.count());
-  data.report(dataset);
+  data.with_rows([](const Dataset& dataset) { fmt::print("{}\n", dataset.count()); });
   return 0;
 }
 
@@ -103,8 +102,8 @@ int show_schema(Arguments arguments) {
   DataOptions data{parser};
   parser.flag("--json", json, "A list of objects with a name and a type");
   if (!parser.parse(arguments)) return 0;
-  const Dataset dataset = data.open();
-  const datasets::Schema schema = dataset.schema();
+  datasets::Schema schema;
+  data.with_rows([&](const Dataset& dataset) { schema = dataset.schema(); });
   TextRows rows;
   std::vector<std::string> objects;
   for (const auto& field : schema->fields()) {
@@ -117,19 +116,24 @@ int show_schema(Arguments arguments) {
   } else {
     print_aligned(rows);
   }
-  data.report(dataset);
   return 0;
 }
 
 int convert_data(Arguments arguments) {
   std::optional<std::string> format;
+  std::optional<std::string> partition_by;
   datasets::WriteOptions options;
   Options parser{
       "data convert",
       "Writes the rows to the last FILE, which must be new: one file if it has a format's extension, "
-      "and otherwise a folder."};
+      "and otherwise a folder. - is standard output."};
   DataOptions data{parser};
-  parser.optional("--to", format, "For a folder: parquet (the default), csv, tsv or jsonl")
+  parser
+      .optional("--to", format,
+                "parquet, arrow, csv, tsv or jsonl; by default parquet for a folder, and jsonl for -")
+      .optional("--partition-by", partition_by,
+                "Columns whose values name folders, such as year=2025/month=3")
+      .flag("--resume", options.resume, "Go on from the finished parts of a write that was stopped")
       .flag("--verbatim", options.verbatim, "In CSV, put no ' before text that a spreadsheet would run");
   if (!parser.parse(arguments)) return 0;
   if (data.files.size() < 2)
@@ -137,20 +141,29 @@ int convert_data(Arguments arguments) {
   options.format = parse_format("--to", format);
   const std::string destination = data.files.back();
   data.files.pop_back();
-  const Dataset dataset = data.open();
-  fmt::print(stderr, "Wrote {} rows to {}\n", dataset.write(destination, options), destination);
-  data.report(dataset);
+  options.partition_by = parse_names(partition_by);
+  if (partition_by && options.partition_by.empty()) throw InvalidArgument{"--partition-by names no column"};
+  const bool is_binary =
+      options.format == datasets::Format::Parquet || options.format == datasets::Format::Arrow;
+  const bool to_terminal = destination == "-" && isatty(STDOUT_FILENO) != 0;
+  if (is_binary && to_terminal)
+    throw InvalidArgument{"that format is no text, and standard output is a terminal"};
+  data.with_rows([&](Dataset& dataset) {
+    if (to_terminal) dataset = dataset.with({.progress = false});
+    const std::uint64_t rows = dataset.write(destination, options);
+    if (destination != "-") fmt::print(stderr, "Wrote {} rows to {}\n", rows, destination);
+  });
   return 0;
 }
 
 }  // namespace
 
 int run_data(Arguments arguments) {
-  constexpr auto commands =
-      std::to_array<Command>({{"show", "Print rows", show_data},
-                              {"count", "Print the number of rows", count_data},
-                              {"schema", "Print the columns and their types", show_schema},
-                              {"convert", "Write the rows in another format", convert_data}});
+  constexpr auto commands = std::to_array<Command>(
+      {{"show", "Print rows", show_data},
+       {"count", "Print the number of rows", count_data},
+       {"schema", "Print the columns and their types", show_schema},
+       {"convert", "Write the rows: filtered, sorted, or in another format", convert_data}});
   const std::string_view name = arguments.size() > 1 ? arguments[1] : "";
   const auto* command = std::ranges::find(commands, name, &Command::name);
   if (command != commands.end()) return command->run(arguments.subspan(1));

@@ -5,25 +5,42 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace troupe::cli {
 
 DataOptions::DataOptions(Options& parser) {
-  parser.positional("FILE", files, "Files, folders or globs");
+  parser.positional("FILE", files, "Files, folders, globs or s3:// paths; - is standard input");
   reading_.add_to(parser);
+  steps_.add_to(parser);
   parser.optional("--memory", memory_, "The memory budget, in MiB")
       .flag("--stats", stats_, "Print each stage's figures on standard error");
 }
 
-datasets::Dataset DataOptions::open() {
+datasets::Dataset DataOptions::read() {
   const datasets::ReadOptions options = reading_.read_options();
   datasets::ExecutionOptions execution{.progress = isatty(STDERR_FILENO) != 0};
   if (memory_)
     execution.memory_budget = std::min<std::uint64_t>(parse_count("--memory", *memory_), UINT32_MAX) << 20U;
+  if (std::ranges::count(files, "-") > 1) throw InvalidArgument{"standard input can be read only once"};
+  if (const auto dash = std::ranges::find(files, "-"); dash != files.end()) *dash = input_.emplace().path();
   runtime_ = start(data_code());
   return datasets::Dataset::read(*runtime_, files, options).with(execution);
 }
 
-void DataOptions::report(const datasets::Dataset& dataset) const {
+void DataOptions::with_rows(const std::function<void(datasets::Dataset&)>& run) {
+  steps_.check();
+  const datasets::Dataset rows = read();
+  datasets::Dataset dataset = steps_.applied_to(rows);
+  try {
+    run(dataset);
+  } catch (const InvalidArgument&) {
+    // A step may need a column, or a type, that the first rows lack. Finding those costs a pass over the
+    // files.
+    if (steps_ == DataSteps{}) throw;
+    dataset = steps_.applied_to(rows.settle());
+    run(dataset);
+  }
   const datasets::Stats stats = dataset.stats();
   if (stats_) fmt::print(stderr, "{}", stats.to_string());
   if (stats.skipped_rows() > 0) fmt::print(stderr, "Skipped {} bad row(s).\n", stats.skipped_rows());

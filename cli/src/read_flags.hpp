@@ -31,8 +31,12 @@ class ReadFlags {
   std::vector<std::string> nulls_;
   bool path_columns_ = false;
   bool as_text_ = false;
+  bool keep_spaces_ = false;
   bool skip_bad_rows_ = false;
 };
+
+/// The names in a list such as "id,price".
+[[nodiscard]] std::vector<std::string> parse_names(const std::optional<std::string>& list);
 
 /// Throws InvalidArgument, naming the option, for a format that there is not.
 [[nodiscard]] std::optional<datasets::Format> parse_format(std::string_view option,

@@ -1,6 +1,6 @@
-#include "columns.hpp"
 #include "execution/tasks.hpp"
 #include "rebatcher.hpp"
+#include "types.hpp"
 
 #include <fmt/core.h>
 
@@ -43,11 +43,10 @@ bool Rebatcher::load_next() {
   try {
     current_ = segment.piece.load();
   } catch (const ObjectLost&) {
-    std::vector<Batch> batches;
-    for (const Piece& piece : supply_->rebuild(segment)) batches.push_back(piece.load());
-    current_ = concatenate(std::move(batches));
+    current_ = load_all(supply_->rebuild(segment));
   }
   current_first_row_ = segment.first_row;
+  current_joins_next_ = segment.joins_next;
   used_ = 0;
   ahead_.pop_front();
   return true;
@@ -63,7 +62,7 @@ Batch Rebatcher::next() {
     parts.push_back(current_->Slice(used_, rows));
     taken.add(current_first_row_ + used_, current_first_row_ + used_ + rows);
     used_ += rows;
-    wanted -= rows;
+    if (options_.batch_size || !current_joins_next_) wanted -= rows;
   }
   position_.merge(taken);
   if (!parts.empty()) return concatenate(std::move(parts));

@@ -2,6 +2,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include "columns.hpp"
+#include "outgoing_block.hpp"
 
 #include <arrow/io/memory.h>
 #include <arrow/ipc/reader.h>
@@ -39,6 +40,12 @@ Block narrowed_block(std::span<const std::int32_t> tokens, const std::shared_ptr
   return column_block("token", type, std::ssize(narrow), {nullptr, arrow::Buffer::Wrap(narrow)});
 }
 
+void write_stream(const arrow::RecordBatch& batch, arrow::io::OutputStream& sink) {
+  const auto writer = must(arrow::ipc::MakeStreamWriter(&sink, batch.schema()));
+  must(writer->WriteRecordBatch(batch));
+  must(writer->Close());
+}
+
 bool is_one_column(const arrow::RecordBatch& batch, std::string_view name) {
   return batch.num_columns() == 1 && batch.column_name(0) == name;
 }
@@ -50,9 +57,7 @@ Block::Block(const arrow::RecordBatch& batch) {
   must(arrow::ipc::GetRecordBatchSize(batch, &size));
   constexpr std::int64_t room_for_schema = 4096;
   const auto sink = must(arrow::io::BufferOutputStream::Create(size + room_for_schema));
-  const auto writer = must(arrow::ipc::MakeStreamWriter(sink, batch.schema()));
-  must(writer->WriteRecordBatch(batch));
-  must(writer->Close());
+  write_stream(batch, *sink);
   const std::shared_ptr<arrow::Buffer> bytes = must(sink->Finish());
   stream_ = {std::as_bytes(std::span{bytes->data(), static_cast<std::size_t>(bytes->size())}), bytes};
 }
@@ -64,6 +69,20 @@ std::shared_ptr<arrow::RecordBatch> Block::batch() const {
   auto batch = must(must(arrow::ipc::RecordBatchStreamReader::Open(source, options))->Next());
   if (!batch) throw InvalidData{"a block holds no record batch"};
   return batch;
+}
+
+detail::OutgoingBlock::OutgoingBlock(Batch batch) : unsent_{std::move(batch)} {
+  arrow::io::MockOutputStream counter;
+  write_stream(*unsent_, counter);
+  unsent_size_ = counter.GetExtentBytesWritten();
+}
+
+void detail::OutgoingBlock::write_unsent() const {
+  const std::span<char> room =
+      troupe::detail::ValueWriter::current().reserve_array(unsent_size_, troupe::detail::element_tag<std::byte>);
+  if (room.empty()) return;
+  arrow::io::FixedSizeBufferWriter sink{arrow::MutableBuffer::Wrap(room.data(), room.size())};
+  write_stream(*unsent_, sink);
 }
 
 Block text_block(std::string_view text) {

@@ -15,6 +15,8 @@ namespace troupe::datasets {
 
 using Type = std::shared_ptr<arrow::DataType>;
 
+inline constexpr std::uint64_t default_block_bytes = std::uint64_t{8} << 20U;
+
 /// Throws a failure as the Error that matches it, with `subject` in front.
 void must(const arrow::Status& status, std::string_view subject = "Arrow");
 
@@ -31,22 +33,17 @@ void load_kernels();
 [[nodiscard]] std::string pack_schema(const Schema& schema);
 [[nodiscard]] Schema unpack_schema(const std::string& bytes);
 
-/// The narrowest type that holds both; text if there is no other.
-[[nodiscard]] Type widen(const Type& first, const Type& second);
-/// The columns of both by name, `first`'s first. Either may be null.
-[[nodiscard]] Schema widen(const Schema& first, const Schema& second);
-/// The type of a column in a schema that may be null or lack it.
-[[nodiscard]] Type type_in(const Schema& schema, const std::string& name);
-
-/// The batch with its columns widened to `floor`, and those it lacks as nulls.
-[[nodiscard]] Batch widen_to(const Batch& batch, const Schema& floor);
-
-/// One batch of at least one, in a schema that holds them all.
-[[nodiscard]] Batch concatenate(std::vector<Batch> batches);
 [[nodiscard]] Batch batch_of(const std::vector<std::string>& names, const std::vector<Column>& columns,
                              std::int64_t rows);
+/// Arrow's own takes no nested JSON.
+[[nodiscard]] Batch empty_batch(const Schema& schema);
+/// With the names "0", "1" and so on.
+[[nodiscard]] Batch numbered_batch(const std::vector<Column>& columns, std::int64_t rows);
 [[nodiscard]] Batch take(const Batch& batch, const Column& rows);
-[[nodiscard]] Column column_of(const std::vector<std::int64_t>& numbers);
+/// A batch for each of `count` parts, with the rows that `part_of_row` gives it, in their order.
+[[nodiscard]] std::vector<Batch> split_rows(const Batch& batch, const std::vector<std::uint32_t>& part_of_row,
+                                            std::size_t count);
+[[nodiscard]] Column column_of(std::vector<std::int64_t> numbers);
 
 /// Each throws InvalidArgument, listing the columns there are, for a name that is not one.
 [[nodiscard]] Column column_named(const Batch& batch, const std::string& name);

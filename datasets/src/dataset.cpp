@@ -2,11 +2,13 @@
 
 #include <troupe/datasets/dataset.hpp>
 
-#include "columns.hpp"
-#include "execution/aggregate.hpp"
+#include "execution/exchange_tasks.hpp"
 #include "execution/pool_room.hpp"
-#include "execution/tasks.hpp"
+#include "execution/pushdown.hpp"
+#include "expressions/evaluation.hpp"
 #include "formats/inputs.hpp"
+#include "operators/aggregate.hpp"
+#include "operators/column_steps.hpp"
 #include "rebatcher.hpp"
 
 #include <arrow/compute/expression.h>
@@ -14,29 +16,51 @@
 #include <arrow/util/byte_size.h>
 #include <fmt/format.h>
 
-#include <set>
+#include <cmath>
+#include <numeric>
 
 namespace troupe::datasets {
 namespace {
 
 using detail::Operator;
 using detail::Plan;
+using detail::require_distinct;
+using detail::StepColumns;
 
 template <auto Function, class... Given>
-Plan with_step(const Plan& input, std::string label, const Given&... arguments) {
+Plan with_step(const Plan& input, std::string label, std::optional<StepColumns> columns,
+               const Given&... arguments) {
   Plan plan = input.fusable();
-  plan.chain.steps.push_back({std::move(label), detail::name_of(&detail::bind_function<Function>),
-                              detail::pack_arguments(std::tie(arguments...))});
+  plan.chain.steps.push_back(
+      detail::built_in_step<Function>(std::move(label), std::move(columns), arguments...));
   return plan;
 }
 
-void require_distinct(std::string_view verb, const std::vector<std::string>& columns) {
-  if (columns.empty()) throw InvalidArgument{fmt::format("{} needs at least one column", verb)};
-  std::set<std::string_view> seen;
-  for (const std::string& column : columns) {
-    if (!seen.insert(column).second)
-      throw InvalidArgument{fmt::format("{} has the column \"{}\" twice", verb, column)};
+std::optional<StepColumns> columns_of_step(const std::string& expression, std::vector<std::string> made) {
+  std::optional<std::vector<std::string>> used = columns_of(expression);
+  return used ? std::optional{StepColumns{std::move(*used), std::move(made)}} : std::nullopt;
+}
+
+/// Rows are drawn by their places, so an order that changed with the epoch would move rows between samples.
+void keep_one_order(Plan& plan) {
+  plan.ignores_epoch = true;
+  std::ranges::for_each(plan.inputs, keep_one_order);
+}
+
+Plan drawn_from(Plan input, std::uint64_t seed, double from, double to) {
+  keep_one_order(input);
+  return {.kind = Operator::Sample, .inputs = {std::move(input)}, .number = seed, .share = {from, to}};
+}
+
+/// For a plan with two inputs. Locality that either has turned off stays off, and the smaller budget holds.
+ExecutionOptions strictest_of(ExecutionOptions options, const ExecutionOptions& other) {
+  if (!other.map_locality.value_or(true)) options.map_locality = false;
+  if (!other.split_locality.value_or(true)) options.split_locality = false;
+  if (const std::uint64_t budget = other.memory_budget; budget != default_memory_budget) {
+    options.memory_budget =
+        options.memory_budget == default_memory_budget ? budget : std::min(options.memory_budget, budget);
   }
+  return options;
 }
 
 void require_within(std::string_view option, std::int64_t value, std::int64_t least, std::int64_t most) {
@@ -65,11 +89,12 @@ Dataset Dataset::planned(Plan plan) const { return {context_, std::move(plan), o
 Dataset Dataset::read(const Context& context, const std::vector<std::string>& paths,
                       const ReadOptions& options) {
   if (!options.columns.empty()) require_distinct("read", options.columns);
-  std::vector<std::string> files = find_input(paths, options);
-  if (!options.path_columns && path_values(files.front()) != path_values(files.back())) {
+  ReadOptions completed = options;
+  std::vector<std::string> files = find_input(paths, completed);
+  if (!completed.path_columns && path_values(files.front()) != path_values(files.back())) {
     context.warn("folders called NAME=VALUE give the rows no column, unless --path-columns is given");
   }
-  return {context, {.kind = Operator::Read, .files = std::move(files), .read = options}, {}};
+  return {context, {.kind = Operator::Read, .files = std::move(files), .read = completed}, {}};
 }
 
 Dataset Dataset::range(const Context& context, std::int64_t rows, std::int64_t block_rows) {
@@ -83,17 +108,17 @@ Dataset Dataset::range(const Context& context, std::int64_t rows, std::int64_t b
 Dataset Dataset::from_table(const Context& context, const arrow::Table& table) {
   Plan plan{.kind = Operator::Blocks};
   const auto add = [&](const Batch& batch) {
-    const detail::Parcel parcel{.block = Block{*batch}};
+    const detail::Parcel parcel{.block = detail::OutgoingBlock{batch}};
     plan.pieces.push_back(detail::Piece::whole(context.put(parcel), batch->num_rows(), parcel.block.size(),
                                                pack_schema(batch->schema())));
   };
   arrow::TableBatchReader batches{table};
   batches.set_chunksize(
       table.num_rows() /
-          (arrow::util::TotalBufferSize(table) / static_cast<std::int64_t>(ReadOptions{}.block_bytes) + 1) +
+          (arrow::util::TotalBufferSize(table) / static_cast<std::int64_t>(default_block_bytes) + 1) +
       1);
   while (const Batch batch = must(batches.Next())) add(batch);
-  if (plan.pieces.empty()) add(must(arrow::RecordBatch::MakeEmpty(table.schema())));
+  if (plan.pieces.empty()) add(empty_batch(table.schema()));
   return {context, std::move(plan), {}};
 }
 
@@ -133,17 +158,44 @@ Dataset Dataset::on_pool(detail::TransformMaker make, std::string arguments,
 }
 
 Dataset Dataset::filter(const arrow::compute::Expression& condition) const {
-  const auto bytes = must(arrow::compute::Serialize(condition), "filter");
-  return planned(with_step<detail::rows_where>(*plan_, fmt::format("filter({})", condition.ToString()),
-                                               bytes->ToString()));
+  const std::string packed = pack_expression(condition);
+  Plan plan = with_step<detail::rows_where>(*plan_, fmt::format("filter({})", condition.ToString()),
+                                            columns_of_step(packed, {}), packed);
+  plan.chain.steps.back().filter = packed;
+  return planned(std::move(plan));
+}
+
+Dataset Dataset::with_column(const std::string& name, const arrow::compute::Expression& value) const {
+  if (name.empty()) throw InvalidArgument{"with_column needs a name"};
+  const std::string packed = pack_expression(value);
+  return planned(with_step<detail::set_column>(*plan_, fmt::format("with_column({})", name),
+                                               columns_of_step(packed, {name}), name, packed));
+}
+
+Dataset Dataset::rename(const std::map<std::string, std::string>& new_names) const {
+  StepColumns columns;
+  for (const auto& [name, new_name] : new_names) {
+    if (new_name.empty()) throw InvalidArgument{fmt::format("rename has no new name for \"{}\"", name)};
+    columns.used.push_back(name);
+    columns.made.push_back(new_name);
+  }
+  require_distinct("rename", columns.made);
+  return planned(with_step<detail::rename_columns>(
+      *plan_, fmt::format("rename({})", fmt::join(columns.used, ", ")), columns, new_names));
+}
+
+Dataset Dataset::drop(const std::vector<std::string>& columns) const {
+  require_distinct("drop", columns);
+  return planned(with_step<detail::drop_columns>(*plan_, fmt::format("drop({})", fmt::join(columns, ", ")),
+                                                 StepColumns{columns}, columns));
 }
 
 Dataset Dataset::select(const std::vector<std::string>& columns) const {
   require_distinct("select", columns);
   if (plan_->kind != Operator::Read || !plan_->chain.steps.empty() || !plan_->read.columns.empty() ||
       !plan_->floor.empty()) {
-    return planned(
-        with_step<select_columns>(*plan_, fmt::format("select({})", fmt::join(columns, ", ")), columns));
+    return planned(with_step<select_columns>(*plan_, fmt::format("select({})", fmt::join(columns, ", ")),
+                                             StepColumns{.used = columns, .drops_others = true}, columns));
   }
   Plan plan = *plan_;
   plan.read.columns = columns;
@@ -155,15 +207,50 @@ Dataset Dataset::limit(std::uint64_t rows) const {
 }
 
 Dataset Dataset::union_with(const Dataset& other) const {
-  ExecutionOptions options = options_;
-  // Locality that either side has turned off stays off.
-  if (!other.options_.map_locality.value_or(true)) options.map_locality = false;
-  if (!other.options_.split_locality.value_or(true)) options.split_locality = false;
-  if (const std::uint64_t budget = other.options_.memory_budget; budget != default_memory_budget) {
-    options.memory_budget =
-        options.memory_budget == default_memory_budget ? budget : std::min(options.memory_budget, budget);
+  return {context_,
+          {.kind = Operator::Union, .inputs = {*plan_, *other.plan_}},
+          strictest_of(options_, other.options_)};
+}
+
+Dataset Dataset::join(const Dataset& right, const JoinOptions& options) const {
+  require_distinct("join", options.keys);
+  if (!options.right_keys.empty() && options.right_keys.size() != options.keys.size()) {
+    throw InvalidArgument{fmt::format("the join has {} keys, and {} right_keys; there must be as many",
+                                      options.keys.size(), options.right_keys.size())};
   }
-  return {context_, {.kind = Operator::Union, .inputs = {*plan_, *other.plan_}}, options};
+  return {context_,
+          {.kind = Operator::Join, .inputs = {*plan_, *right.plan_}, .join = options},
+          strictest_of(options_, right.options_)};
+}
+
+Dataset Dataset::distinct(const std::vector<std::string>& columns) const {
+  if (!columns.empty()) require_distinct("distinct", columns);
+  const std::vector<std::string> place{detail::row_number_column};
+  const Plan firsts{.kind = Operator::Distinct, .inputs = {*plan_}, .keys = detail::ascending(columns)};
+  const Plan in_order{.kind = Operator::Sort, .inputs = {firsts}, .keys = detail::ascending(place)};
+  return planned(with_step<detail::drop_columns>(in_order, "", StepColumns{place}, place));
+}
+
+Dataset Dataset::sample(double fraction, std::uint64_t seed) const {
+  if (std::isnan(fraction) || fraction < 0 || fraction > 1)
+    throw InvalidArgument{fmt::format("the fraction of a sample is {}; it must be from 0 to 1", fraction)};
+  return planned(drawn_from(*plan_, seed, 0, fraction));
+}
+
+std::vector<Dataset> Dataset::random_split(const std::vector<double>& weights, std::uint64_t seed) const {
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  if (!std::isfinite(total) || total <= 0 || std::ranges::min(weights) < 0) {
+    throw InvalidArgument{
+        fmt::format("random_split has the weights [{}]; none may be negative, and one must be more than 0",
+                    fmt::join(weights, ", "))};
+  }
+  std::vector<Dataset> parts;
+  parts.reserve(weights.size());
+  for (double before = 0; const double weight : weights) {
+    parts.push_back(planned(drawn_from(*plan_, seed, before / total, (before + weight) / total)));
+    before += weight;
+  }
+  return parts;
 }
 
 Dataset Dataset::repartition(std::uint64_t blocks) const {
@@ -176,9 +263,7 @@ Dataset Dataset::shuffle(std::uint64_t seed) const {
 }
 
 Dataset Dataset::sort(const std::vector<SortKey>& keys) const {
-  std::vector<std::string> columns(keys.size());
-  std::ranges::transform(keys, columns.begin(), &SortKey::column);
-  require_distinct("sort", columns);
+  require_distinct("sort", detail::columns_of_keys(keys));
   return planned({.kind = Operator::Sort, .inputs = {*plan_}, .keys = keys});
 }
 
@@ -186,24 +271,26 @@ Dataset Dataset::group_by(const std::vector<std::string>& keys,
                           const std::vector<Aggregate>& aggregates) const {
   require_distinct("group_by", keys);
   std::vector<std::string> results = keys;
+  StepColumns columns{.used = keys, .drops_others = true};
   for (const Aggregate& aggregate : aggregates) {
+    if (!aggregate.column.empty()) columns.used.push_back(aggregate.column);
     results.push_back(detail::result_name(aggregate));
     if (aggregate.column.empty() && aggregate.statistic != Statistic::Count) {
       throw InvalidArgument{"the aggregate " + results.back() + " needs a column"};
     }
   }
   require_distinct("group_by", results);
-  std::vector<SortKey> order(keys.size());
-  std::ranges::transform(keys, order.begin(), [](const std::string& key) { return SortKey{key}; });
-  return planned({.kind = Operator::Group,
-                  .inputs = {with_step<detail::aggregate_partly>(*plan_, "aggregate", order, aggregates)},
-                  .keys = order,
-                  .aggregates = aggregates});
+  const std::vector<SortKey> order = detail::ascending(keys);
+  return planned(
+      {.kind = Operator::Group,
+       .inputs = {with_step<detail::aggregate_partly>(*plan_, "aggregate", columns, order, aggregates)},
+       .keys = order,
+       .aggregates = aggregates});
 }
 
 std::string Dataset::explain() const {
   std::string text;
-  explain_into(*plan_, 0, text);
+  explain_into(detail::pushed_down(*plan_), 0, text);
   const auto setting = [&](std::optional<bool> locality) {
     return locality.value_or(context_.locality()) ? "on" : "off";
   };

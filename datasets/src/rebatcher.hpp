@@ -36,6 +36,7 @@ class Rebatcher {
   Batch current_;
   std::uint64_t current_first_row_ = 0;
   std::int64_t used_ = 0;
+  bool current_joins_next_ = false;
 };
 
 void check_batch_options(const BatchOptions& options);

@@ -1,6 +1,7 @@
 #include "columns.hpp"
-#include "execution/aggregate.hpp"
 #include "execution/exchange_tasks.hpp"
+#include "operators/aggregate.hpp"
+#include "operators/column_steps.hpp"
 #include "splitter.hpp"
 #include "token_tasks.hpp"
 
@@ -17,7 +18,8 @@ void add_to(Registry& code) {
       .add<detail::look_task>("troupe.datasets.look")
       .add<detail::sample_task>("troupe.datasets.sample")
       .add<detail::scatter_task>("troupe.datasets.scatter")
-      .add<detail::gather_task>("troupe.datasets.gather");
+      .add<detail::gather_task>("troupe.datasets.gather")
+      .add<detail::join_task>("troupe.datasets.join");
   code.add_actor<Mapper, std::vector<detail::Step>>("troupe.datasets.Mapper").add<&Mapper::map>("map");
   code.add_actor<Splitter, detail::SplitSetup>("troupe.datasets.Splitter")
       .add<&Splitter::join>("join")
@@ -27,6 +29,10 @@ void add_to(Registry& code) {
       .add<&Splitter::stats>("stats");
   detail::add_transform("troupe.datasets.select", &detail::bind_function<select_columns>);
   detail::add_transform("troupe.datasets.filter", &detail::bind_function<detail::rows_where>);
+  detail::add_transform("troupe.datasets.with_column", &detail::bind_function<detail::set_column>);
+  detail::add_transform("troupe.datasets.rename", &detail::bind_function<detail::rename_columns>);
+  detail::add_transform("troupe.datasets.drop", &detail::bind_function<detail::drop_columns>);
+  detail::add_transform("troupe.datasets.draw", &detail::bind_function<detail::rows_drawn>);
   detail::add_transform("troupe.datasets.count", &detail::bind_function<detail::no_columns>);
   detail::add_transform("troupe.datasets.aggregate", &detail::bind_function<detail::aggregate_partly>);
 }

@@ -141,6 +141,9 @@ class Splitter::Epoch {
     for (std::size_t i = 0; i < consumers.size(); ++i) {
       if (consumers[i].left || dealt.shares[i].empty()) continue;
       for (Segment& segment : dealt.shares[i]) execution_->deliver(segment, nodes[i]);
+      // Every consumer has as many shares, but their rows may lie in more blocks or fewer.
+      for (Segment& segment : dealt.shares[i])
+        segment.joins_next = setup_.equal && &segment != &dealt.shares[i].back();
       consumers[i].waiting.push_back(std::move(dealt.shares[i]));
     }
     execution_->post_stats();

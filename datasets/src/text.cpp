@@ -168,10 +168,10 @@ std::size_t decodable_length(std::string_view bytes, const Encoding& encoding) {
 }
 
 Text decode_text(const std::string& path, std::string_view bytes, std::uint64_t offset,
-                 const Encoding& encoding) {
+                 const Encoding& encoding, LineEnds line_ends) {
   Text text = encoding.unit_bytes == 1 ? decode_bytes(bytes) : decode_units(path, bytes, offset, encoding);
   if (text.content.find('\0') != std::string::npos) refuse_text(path, "is not text: it holds zero bytes");
-  unify_line_ends(text.content);
+  if (line_ends == LineEnds::Unify) unify_line_ends(text.content);
   return text;
 }
 

@@ -22,8 +22,10 @@ struct Encoding {
 /// How many of `bytes` can be decoded without seeing what follows them.
 [[nodiscard]] std::size_t decodable_length(std::string_view bytes, const Encoding& encoding);
 
+enum class LineEnds : bool { Unify, Keep };
+
 /// Decodes bytes that lie at `offset` in a file, past its mark.
 [[nodiscard]] Text decode_text(const std::string& path, std::string_view bytes, std::uint64_t offset,
-                               const Encoding& encoding);
+                               const Encoding& encoding, LineEnds line_ends = LineEnds::Unify);
 
 }  // namespace troupe::datasets

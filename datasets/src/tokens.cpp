@@ -81,6 +81,7 @@ ReadOptions decoding_options(const std::string& path, const TokenOptions& option
   }
   read.columns = {options.text_column};
   read.as_text = true;
+  read.dialect.keep_spaces = true;
   return read;
 }
 

@@ -1,46 +1,11 @@
-// Repartition, shuffle, sort and group_by. Their blocks wait in the stores, or on disk.
+// Repartition, shuffle, sort, group_by and distinct. Their blocks wait in the stores, or on disk.
 
-#include "columns.hpp"
-#include "execution/aggregate.hpp"
-#include "execution/exchange_tasks.hpp"
+#include "execution/scatter.hpp"
 #include "execution/stages.hpp"
 #include "execution/task_window.hpp"
 
-#include <cmath>
-
 namespace troupe::datasets::detail {
 namespace {
-
-using Partitions = std::vector<std::vector<Piece>>;
-
-std::uint64_t total_bytes(const std::vector<Piece>& pieces) {
-  std::uint64_t bytes = 0;
-  for (const Piece& piece : pieces) bytes += piece.bytes;
-  return bytes;
-}
-
-/// Partitions grow with the root of the input, so that the pieces between them stay large enough for the
-/// stores, and their number grows only as the input does. The budget has no say, because of ORDER-3.
-std::uint64_t partition_bytes_for(std::uint64_t bytes) {
-  constexpr double piece_bytes = 256 << 10;
-  return static_cast<std::uint64_t>(std::sqrt(static_cast<double>(bytes) * piece_bytes)) + (1U << 20U);
-}
-
-std::vector<InputGroup> group_inputs(std::vector<Piece> pieces, std::uint64_t group_bytes) {
-  std::vector<InputGroup> groups(1);
-  std::uint64_t bytes = 0;
-  std::int64_t rows = 0;
-  for (Piece& piece : pieces) {
-    if (bytes >= group_bytes) {
-      groups.push_back({.first_row = rows});
-      bytes = 0;
-    }
-    bytes += piece.bytes;
-    rows += piece.rows();
-    groups.back().pieces.push_back(std::move(piece));
-  }
-  return groups;
-}
 
 Partitions equal_partitions(const std::vector<Piece>& pieces, std::uint64_t count) {
   std::uint64_t rows = 0;
@@ -61,86 +26,32 @@ Partitions equal_partitions(const std::vector<Piece>& pieces, std::uint64_t coun
   return partitions;
 }
 
-class Scatter {
- public:
-  Scatter(Execution& execution, const Plan& plan, Exchange& exchange, std::vector<Piece> input)
-      : execution_{execution},
-        plan_{plan},
-        exchange_{exchange},
-        partition_bytes_{partition_bytes_for(total_bytes(input))} {
-    exchange.partitions = total_bytes(input) / partition_bytes_ + 1;
-    groups_ = group_inputs(std::move(input), partition_bytes_);
-  }
-
-  Partitions run() {
-    if (exchange_.partitions == 1) return {groups_[0].pieces};
-    const std::optional<Block> bounds =
-        exchange_.kind == Operator::Shuffle ? std::nullopt : std::optional{find_bounds()};
-    const std::vector<Piece> pieces =
-        on_each_group("scatter", [&](const CallOptions& options, const InputGroup& group) {
-          return execution_.context().call<scatter_task>(options, exchange_, group, bounds);
-        });
-    Partitions partitions(exchange_.partitions);
-    for (std::size_t i = 0; i < pieces.size(); ++i) partitions[i % partitions.size()].push_back(pieces[i]);
-    return partitions;
-  }
-
- private:
-  Block find_bounds() {
-    constexpr std::uint64_t samples_per_partition = 128;
-    const std::vector<Piece> pieces =
-        on_each_group("sample", [&](const CallOptions& options, const InputGroup& group) {
-          return execution_.context().call<sample_task>(options, exchange_, group,
-                                                        partition_bytes_ / samples_per_partition);
-        });
-    std::vector<Batch> samples(pieces.size());
-    std::ranges::transform(pieces, samples.begin(), &Piece::load);
-    return Block{*choose_bounds(exchange_, concatenate(std::move(samples)))};
-  }
-
-  std::vector<Piece> on_each_group(
-      std::string_view phase,
-      const std::function<Stream<Parcel>(const CallOptions&, const InputGroup&)>& start) {
-    auto group = groups_.begin();
-    TaskWindow tasks{execution_,
-                     execution_.fresh_stats(plan_, phase),
-                     {execution_.cpus() + 1, partition_bytes_ / exchange_.partitions, 3 * partition_bytes_},
-                     [&](int /*stream_window*/) -> std::optional<Launched> {
-                       if (group == groups_.end()) return std::nullopt;
-                       CallOptions options = execution_.call_options(false);
-                       options.stream_window = static_cast<int>(2 * exchange_.partitions);
-                       const InputGroup& input = *group++;
-                       return Launched{start(options, input), input.pieces};
-                     }};
-    std::vector<Piece> pieces;
-    while (std::optional<Piece> piece = tasks.next()) execution_.keep(pieces.emplace_back(std::move(*piece)));
-    return pieces;
-  }
-
-  Execution& execution_;
-  const Plan& plan_;
-  Exchange& exchange_;
-  std::uint64_t partition_bytes_;
-  std::vector<InputGroup> groups_;
-};
+Partitions partitions_of(Execution& execution, Plan& plan, Exchange& exchange) {
+  std::vector<Piece> input = execution.collect(plan.inputs[0]);
+  if (plan.kind == Operator::Repartition) return equal_partitions(input, plan.number);
+  const std::uint64_t group_bytes = partition_bytes_for(total_bytes(input));
+  exchange.in_one_block = plan.kind == Operator::Sort && plan.number > 0;
+  exchange.partitions =
+      total_bytes(input) / std::max(group_bytes, exchange.in_one_block ? plan.number : 0) + 1;
+  return scatter(execution, plan, exchange, std::move(input), group_bytes);
+}
 
 }  // namespace
 
 std::unique_ptr<Stage> open_exchange(Execution& execution, Plan& plan) {
   constexpr std::uint64_t epoch_stride = 0x9E37'79B9'7F4A'7C15;
-  Exchange exchange{plan.kind, plan.number, plan.number + execution.epoch() * epoch_stride, plan.keys,
-                    plan.aggregates};
-  std::vector<Piece> input = execution.collect(plan.inputs[0]);
-  Partitions partitions = plan.kind == Operator::Repartition
-                              ? equal_partitions(input, plan.number)
-                              : Scatter{execution, plan, exchange, std::move(input)}.run();
+  Exchange exchange{.kind = plan.kind,
+                    .seed = plan.number + (plan.ignores_epoch ? 0 : execution.epoch() * epoch_stride),
+                    .keys = plan.keys,
+                    .aggregates = plan.aggregates};
+  Partitions partitions = partitions_of(execution, plan, exchange);
   const TaskWindow::Sizes sizes{.most_tasks = 2 * execution.cpus(),
                                 .working_bytes = 2 * total_bytes(partitions[0])};
   return std::make_unique<TaskWindow>(
       execution, execution.fresh_stats(plan), sizes,
       [&execution, exchange, partitions = std::move(partitions),
        chain = plan.chain](int stream_window) mutable -> std::optional<Launched> {
-        if (chain.task == partitions.size()) return std::nullopt;
+        if (chain.task >= partitions.size()) return std::nullopt;
         CallOptions options = execution.call_options(false);
         options.stream_window = stream_window;
         std::vector<Piece> pieces = std::move(partitions[chain.task]);

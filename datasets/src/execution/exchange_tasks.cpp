@@ -1,17 +1,14 @@
 #include "execution/exchange_tasks.hpp"
 
-#include "columns.hpp"
-#include "execution/aggregate.hpp"
+#include "operators/acero.hpp"
+#include "operators/aggregate.hpp"
+#include "operators/ordering.hpp"
+#include "types.hpp"
 
-#include <arrow/compute/api_vector.h>
-
-#include <numeric>
 #include <random>
 
 namespace troupe::datasets::detail {
 namespace {
-
-using RowList = std::vector<std::int64_t>;
 
 /// Draws that are the same with every standard library, which its distributions are not. A saved Position
 /// relies on them.
@@ -29,18 +26,6 @@ class Draws {
   std::mt19937_64 engine_;
 };
 
-RowList row_numbers(std::int64_t first, std::int64_t count) {
-  RowList rows(count);
-  std::iota(rows.begin(), rows.end(), first);
-  return rows;
-}
-
-Batch load_all(const std::vector<Piece>& pieces) {
-  std::vector<Batch> batches(pieces.size());
-  std::ranges::transform(pieces, batches.begin(), &Piece::load);
-  return concatenate(std::move(batches));
-}
-
 /// With `first_row`, a sort's keys end in the row's number, so that many equal keys can be divided too.
 Batch keys_of(const Exchange& exchange, const Batch& batch, std::optional<std::int64_t> first_row) {
   std::vector<Column> columns;
@@ -48,54 +33,51 @@ Batch keys_of(const Exchange& exchange, const Batch& batch, std::optional<std::i
   for (const SortKey& key : exchange.keys) columns.push_back(key_column(batch, key.column));
   if (first_row && exchange.kind == Operator::Sort)
     columns.push_back(column_of(row_numbers(*first_row, batch->num_rows())));
-  std::vector<std::string> names(columns.size());
-  for (std::size_t i = 0; i < names.size(); ++i) names[i] = std::to_string(i);
-  return batch_of(names, columns, batch->num_rows());
+  return numbered_batch(columns, batch->num_rows());
 }
 
-RowList sorted_rows(const Exchange& exchange, const Batch& keys) {
-  arrow::compute::SortOptions options;
-  for (int i = 0; i < keys->num_columns(); ++i) {
-    const bool descending = std::cmp_less(i, exchange.keys.size()) && exchange.keys[i].descending;
-    options.sort_keys.emplace_back(
-        i, descending ? arrow::compute::SortOrder::Descending : arrow::compute::SortOrder::Ascending);
-  }
-  const Column order = must(arrow::compute::SortIndices(keys, options), "sort");
-  const auto* rows = order->data()->GetValues<std::int64_t>(1);
-  return {rows, rows + order->length()};
+/// Without keys, a distinct compares all the columns.
+Batch hashed_keys_of(const Exchange& exchange, const Batch& batch) {
+  std::vector<std::string> names =
+      exchange.keys.empty() ? batch->schema()->field_names() : columns_of_keys(exchange.keys);
+  std::erase(names, row_number_column);
+  if (names.empty()) throw InvalidArgument{"distinct needs at least one column"};
+  return equality_keys(batch, names, unpack_schema(exchange.key_types));
 }
 
-/// The pieces' rows in order, with small pieces joined.
-std::vector<Batch> load_in_runs(const std::vector<Piece>& pieces) {
-  constexpr std::uint64_t least_bytes = 2U << 20U;
-  std::vector<Batch> runs;
+Batch with_row_numbers(const Batch& batch, std::int64_t first_row) {
+  if (batch->GetColumnByName(row_number_column)) return batch;
+  return must(batch->AddColumn(batch->num_columns(), row_number_column,
+                               column_of(row_numbers(first_row, batch->num_rows()))));
+}
+
+/// Shows `visit` the pieces' rows in order, with pieces joined up to `least_bytes`, and whether they are the
+/// last.
+void for_each_run(const std::vector<Piece>& pieces, std::uint64_t least_bytes,
+                  const std::function<void(const Batch&, bool)>& visit) {
   std::uint64_t bytes = 0;
   for (auto first = pieces.begin(), end = first; end != pieces.end();) {
     bytes += (end++)->bytes;
     if (bytes < least_bytes && end != pieces.end()) continue;
-    runs.push_back(load_all({std::exchange(first, end), end}));
+    visit(load_all({std::exchange(first, end), end}), end == pieces.end());
     bytes = 0;
   }
-  return runs;
 }
 
-std::vector<RowList> deal_at_random(const Exchange& exchange, Draws& draws, std::int64_t rows) {
-  std::vector<RowList> partitions(exchange.partitions);
-  for (std::int64_t row = 0; row < rows; ++row) partitions[draws.below(partitions.size())].push_back(row);
-  return partitions;
-}
-
-/// Sorting the bounds in among the keys shows where to cut, whatever their types.
-std::vector<RowList> deal_by_key(const Exchange& exchange, const Batch& keys, const Batch& bounds) {
-  std::vector<RowList> partitions(exchange.partitions);
-  std::size_t partition = 0;
-  for (const std::int64_t row : sorted_rows(exchange, concatenate({keys, bounds}))) {
-    if (row < keys->num_rows()) {
-      partitions[partition].push_back(row);
-    } else {
-      ++partition;
-    }
+std::vector<std::uint32_t> partitions_of_rows(const Exchange& exchange, const Batch& run,
+                                              std::int64_t first_row, const std::optional<Block>& bounds,
+                                              Draws& draws) {
+  if (bounds) return ranks_among(keys_of(exchange, run, first_row), bounds->batch(), exchange.keys);
+  std::vector<std::uint32_t> partitions(run->num_rows());
+  if (exchange.kind == Operator::Shuffle) {
+    for (std::uint32_t& partition : partitions)
+      partition = static_cast<std::uint32_t>(draws.below(exchange.partitions));
+    return partitions;
   }
+  std::ranges::transform(hash_rows(hashed_keys_of(exchange, run)), partitions.begin(),
+                         [&](std::uint64_t hash) {
+                           return static_cast<std::uint32_t>((hash >> 32U) * exchange.partitions >> 32U);
+                         });
   return partitions;
 }
 
@@ -103,6 +85,13 @@ RowList shuffled_rows(std::int64_t count, Draws draws) {
   RowList rows = row_numbers(0, count);
   for (std::size_t left = rows.size(); left > 1; --left) std::swap(rows[left - 1], rows[draws.below(left)]);
   return rows;
+}
+
+RowList order_of_rows(const Exchange& exchange, const Batch& batch, std::uint64_t partition) {
+  if (exchange.kind == Operator::Shuffle)
+    return shuffled_rows(batch->num_rows(), Draws{exchange.seed, 2 * partition + 1});
+  if (exchange.kind == Operator::Distinct) return first_rows_of_keys(hashed_keys_of(exchange, batch));
+  return sorted_rows(keys_of(exchange, batch, std::nullopt), exchange.keys);
 }
 
 }  // namespace
@@ -117,14 +106,19 @@ void sample_task(Context& context, Yield<Parcel>& yield, const Exchange& exchang
   for (const Piece& piece : group.pieces) {
     RowList rows(piece.rows() == 0 ? 0 : piece.bytes / stride + 1);
     for (std::int64_t& row : rows) row = static_cast<std::int64_t>(draws.below(piece.rows()));
-    samples.push_back(take(keys_of(exchange, piece.load(), first_row), column_of(rows)));
+    Batch sample = keys_of(exchange, take(piece.load(), column_of(rows)), std::nullopt);
+    for (std::int64_t& row : rows) row += first_row;
+    if (exchange.kind == Operator::Sort)
+      sample = must(
+          sample->AddColumn(sample->num_columns(), std::to_string(sample->num_columns()), column_of(rows)));
+    samples.push_back(sample);
     first_row += piece.rows();
   }
   emit(concatenate(std::move(samples)));
 }
 
 Batch choose_bounds(const Exchange& exchange, const Batch& samples) {
-  const RowList order = sorted_rows(exchange, samples);
+  const RowList order = sorted_rows(samples, exchange.keys);
   RowList chosen;
   for (std::uint64_t cut = 1; cut < exchange.partitions && !order.empty(); ++cut) {
     chosen.push_back(order[cut * order.size() / exchange.partitions]);
@@ -137,20 +131,23 @@ void scatter_task(Context& context, Yield<Parcel>& yield, const Exchange& exchan
   const Chain nothing;
   Emitter emit{context, yield, nothing};
   // Groups grow with the input. Dealing one run at a time keeps the cost of a row the same, and in the cache.
-  const std::vector<Batch> runs = load_in_runs(group.pieces);
+  constexpr std::uint64_t run_bytes = 2U << 20U;
   Draws draws{exchange.seed, 2 * static_cast<std::uint64_t>(group.first_row)};
-  std::vector<std::vector<RowList>> deals;
-  deals.reserve(runs.size());
-  std::int64_t first_row = group.first_row;
-  for (const Batch& run : runs) {
-    deals.push_back(bounds ? deal_by_key(exchange, keys_of(exchange, run, first_row), bounds->batch())
-                           : deal_at_random(exchange, draws, run->num_rows()));
-    first_row += run->num_rows();
-  }
-  for (std::uint64_t partition = 0; partition < exchange.partitions; ++partition) {
-    std::vector<Batch> parts(runs.size());
-    for (std::size_t i = 0; i < runs.size(); ++i) parts[i] = take(runs[i], column_of(deals[i][partition]));
-    emit(concatenate(std::move(parts)));
+  std::vector<std::vector<Batch>> parts(exchange.partitions);
+  std::int64_t rows = 0;
+  for_each_run(group.pieces, run_bytes, [&](Batch run, bool /*is_last*/) {
+    const std::int64_t first_row = group.first_row + std::exchange(rows, rows + run->num_rows());
+    if (exchange.kind == Operator::Distinct) run = with_row_numbers(run, first_row);
+    const std::vector<Batch> dealt =
+        split_rows(run, partitions_of_rows(exchange, run, first_row, bounds, draws), parts.size());
+    for (std::size_t i = 0; i < parts.size(); ++i) parts[i].push_back(dealt[i]);
+  });
+  for (std::vector<Batch>& own : parts) {
+    Batch part = concatenate(std::move(own));
+    // A key that many rows share would make its partition too large.
+    if (exchange.kind == Operator::Distinct && part->num_rows() > 5 * rows / 4 / std::ssize(parts))
+      part = take(part, column_of(first_rows_of_keys(hashed_keys_of(exchange, part))));
+    emit(part);
   }
 }
 
@@ -163,16 +160,22 @@ void gather_task(Context& context, Yield<Parcel>& yield, const Chain& chain, con
     return;
   }
   if (exchange.kind == Operator::Group) batch = merge_aggregates(batch, exchange.keys, exchange.aggregates);
-  const Column order =
-      column_of(exchange.kind == Operator::Shuffle
-                    ? shuffled_rows(batch->num_rows(), Draws{exchange.seed, 2 * chain.task + 1})
-                    : sorted_rows(exchange, keys_of(exchange, batch, std::nullopt)));
+  if (exchange.kind == Operator::Distinct) batch = with_row_numbers(batch, 0);
+  const Column order = column_of(order_of_rows(exchange, batch, chain.task));
   std::uint64_t bytes = 0;
   for (const Piece& piece : pieces) bytes += piece.bytes;
-  const std::int64_t rows =
-      order->length() / static_cast<std::int64_t>(bytes / ReadOptions{}.block_bytes + 1) + 1;
+  const auto blocks = static_cast<std::int64_t>(exchange.in_one_block ? 1 : bytes / default_block_bytes + 1);
+  const std::int64_t rows = order->length() / blocks + 1;
   for (std::int64_t first = 0; first == 0 || first < order->length(); first += rows)
     emit(take(batch, order->Slice(first, rows)));
+}
+
+void join_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const JoinOptions& options,
+               const JoinJob& job) {
+  Emitter emit{context, yield, chain};
+  BatchJoin join{options, job.probe_side, load_all(job.probe), unpack_schema(job.build[0].schema),
+                 [&](const Batch& batch) { emit(batch); }};
+  for_each_run(job.build, job.run_bytes + 1, [&](const Batch& run, bool is_last) { join.add(run, is_last); });
 }
 
 }  // namespace troupe::datasets::detail

@@ -4,8 +4,12 @@
 // piece for each partition, and a gather task joins one partition's pieces.
 
 #include "execution/tasks.hpp"
+#include "operators/join.hpp"
 
 namespace troupe::datasets::detail {
+
+/// A distinct gives each row its place in the input, in this column, so that a sort can bring the order back.
+inline constexpr const char* row_number_column = "(row number)";
 
 struct Exchange {
   Operator kind = Operator::Repartition;
@@ -13,8 +17,10 @@ struct Exchange {
   std::uint64_t seed = 0;
   std::vector<SortKey> keys;
   std::vector<Aggregate> aggregates;
+  std::string key_types;      ///< Packed, for a join.
+  bool in_one_block = false;  ///< Each partition stays whole.
 
-  MSGPACK_DEFINE(kind, partitions, seed, keys, aggregates)
+  MSGPACK_DEFINE(kind, partitions, seed, keys, aggregates, key_types, in_one_block)
 };
 
 /// Some consecutive input blocks.
@@ -30,10 +36,22 @@ void sample_task(Context& context, Yield<Parcel>& yield, const Exchange& exchang
                  std::uint64_t stride);
 /// The keys that divide the samples into equal partitions.
 [[nodiscard]] Batch choose_bounds(const Exchange& exchange, const Batch& samples);
-/// Yields a block for each partition, in order. A shuffle has no `bounds`.
+/// Yields a block for each partition, in order. Only a sort and a group_by have `bounds`.
 void scatter_task(Context& context, Yield<Parcel>& yield, const Exchange& exchange, const InputGroup& group,
                   const std::optional<Block>& bounds);
 void gather_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Exchange& exchange,
                  const std::vector<Piece>& pieces);
+
+struct JoinJob {
+  Side probe_side = Side::Left;
+  std::vector<Piece> probe;
+  std::vector<Piece> build;
+  std::uint64_t run_bytes = 0;  ///< About how much of the build side is held at a time.
+
+  MSGPACK_DEFINE(probe_side, probe, build, run_bytes)
+};
+
+void join_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const JoinOptions& options,
+               const JoinJob& job);
 
 }  // namespace troupe::datasets::detail

@@ -2,9 +2,12 @@
 
 #include <troupe/runtime/spill.hpp>
 
-#include "columns.hpp"
+#include "execution/pushdown.hpp"
 #include "execution/stages.hpp"
 #include "execution/tasks.hpp"
+#include "types.hpp"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -17,7 +20,7 @@ constexpr int most_restarts = 8;
 std::uint64_t concurrent_stages(const Plan& plan) {
   std::uint64_t upstream = 0;
   for (const Plan& input : plan.inputs) upstream = std::max(upstream, concurrent_stages(input));
-  const bool streams = plan.kind == Operator::Map || plan.kind == Operator::Pool;
+  const bool streams = plan.is_one_to_one() || plan.kind == Operator::Sample;
   return streams ? upstream + 1 : std::max<std::uint64_t>(upstream, 1);
 }
 
@@ -36,7 +39,7 @@ std::uint64_t bytes_to_move(const Piece& piece, NodeId node) {
 Execution::Execution(Context context, Plan plan, const ExecutionOptions& options,
                      std::shared_ptr<StatsBoard> board, std::uint64_t epoch)
     : context_{std::move(context)},
-      plan_{std::move(plan)},
+      plan_{pushed_down(std::move(plan))},
       options_{options},
       board_{std::move(board)},
       epoch_{epoch},
@@ -55,6 +58,28 @@ Execution::Execution(Context context, Plan plan, const ExecutionOptions& options
 
 void Execution::warn(const std::string& warning) {
   if (warnings_.insert(warning).second) context_.warn(warning);
+}
+
+Schema Execution::widen_blocks(const Schema& schema, const Schema& next) {
+  Schema wider = widen(schema, next);
+  if (!schema || same_columns(schema, next)) return wider;
+  for (const Field& field : next->fields()) {
+    const Type before = type_in(schema, field->name());
+    const Type after = type_in(wider, field->name());
+    if (!falls_to_text(before, after) && !falls_to_text(field->type(), after)) continue;
+    warn(
+        fmt::format("the column {} becomes text, because it is {} in some rows and {} in others; give it one "
+                    "type, as --type does",
+                    to_json(field->name()), before->ToString(), field->type()->ToString()));
+  }
+  return wider;
+}
+
+TypeHistory& Execution::history_of(const Plan& read) {
+  const auto warn_unless_settled = [this, &read](const std::string& warning) {
+    if (!read.settled) warn(warning);
+  };
+  return histories_.try_emplace(&read, warn_unless_settled).first->second;
 }
 
 CallOptions Execution::call_options(bool follows_input) const {
@@ -113,6 +138,7 @@ std::vector<Piece> Execution::rebuild(const Segment& lost) {
 
 std::vector<Piece> Execution::collect(Plan& plan) {
   std::vector<Piece> pieces;
+  const std::uint64_t outer_widenings = widenings_;
   for (std::uint64_t before = UINT64_MAX; before != widenings_;) {
     before = widenings_;
     pieces.clear();
@@ -124,8 +150,12 @@ std::vector<Piece> Execution::collect(Plan& plan) {
       before = UINT64_MAX;
     }
   }
+  widenings_ = outer_widenings;  // No narrow block has been handed on.
   Schema schema;
-  for (const Piece& piece : pieces) schema = widen(schema, unpack_schema(piece.schema));
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    if (i == 0 || pieces[i].schema != pieces[i - 1].schema)
+      schema = widen_blocks(schema, unpack_schema(pieces[i].schema));
+  }
   const std::string packed = pack_schema(schema);
   for (Piece& piece : pieces) {
     if (piece.schema != packed) piece.schema = piece.extent.widened = packed;

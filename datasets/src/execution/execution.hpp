@@ -42,14 +42,15 @@ class Stage {
 struct Segment {
   std::uint64_t first_row = 0;
   Piece piece;
-  bool remote = false;  ///< From its consumer.
+  bool remote = false;      ///< From its consumer.
+  bool joins_next = false;  ///< Without a batch size, it is one batch with the segment after it.
 
   [[nodiscard]] std::uint64_t end_row() const { return first_row + piece.rows(); }
   [[nodiscard]] Segment slice(std::int64_t offset, std::int64_t count) const {
     return {first_row + offset, piece.slice(offset, count)};
   }
 
-  MSGPACK_DEFINE(first_row, piece, remote)
+  MSGPACK_DEFINE(first_row, piece, remote, joins_next)
 };
 
 /// One run of a plan, driven by its caller's thread.
@@ -81,6 +82,9 @@ class Execution {
   /// Notes that a piece is to wait for all the others, and sends it to disk if it is past the budget.
   void keep(const Piece& piece);
   void note_widening() { ++widenings_; }
+  /// The schema of some blocks, widened by that of one more. Warns if a column becomes text.
+  [[nodiscard]] Schema widen_blocks(const Schema& schema, const Schema& next);
+  [[nodiscard]] TypeHistory& history_of(const Plan& read);
   void post_stats();
   /// Passes a warning on, unless this run has given it already.
   void warn(const std::string& warning);
@@ -114,6 +118,7 @@ class Execution {
   Clock::time_point started_ = Clock::now();
   std::optional<ProgressLine> progress_;
   std::set<std::string> warnings_;
+  std::map<const Plan*, TypeHistory> histories_;
   std::unique_ptr<Stage> root_;
   std::uint64_t made_rows_ = 0;       ///< By `root_`.
   std::uint64_t delivered_rows_ = 0;  ///< By `next`, which is more after a restart.

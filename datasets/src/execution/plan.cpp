@@ -1,10 +1,11 @@
 #include "execution/plan.hpp"
 
-#include "columns.hpp"
+#include "types.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 namespace troupe::datasets::detail {
 namespace {
@@ -35,6 +36,15 @@ std::string operator_name(const Plan& plan) {
       return fmt::format("sort({})", fmt::join(keys, ", "));
     case Operator::Group:
       return fmt::format("group_by({})", fmt::join(keys, ", "));
+    case Operator::Distinct:
+      return fmt::format("distinct({})", fmt::join(keys, ", "));
+    case Operator::Join: {
+      constexpr std::array kinds{"inner", "left", "full", "semi", "anti"};
+      return fmt::format("{}_join({})", kinds.at(static_cast<std::size_t>(plan.join.kind)),
+                         fmt::join(plan.join.keys, ", "));
+    }
+    case Operator::Sample:
+      return fmt::format("sample({:g})", plan.share.second - plan.share.first);
     case Operator::Map:
       break;
   }
@@ -44,7 +54,7 @@ std::string operator_name(const Plan& plan) {
 }  // namespace
 
 Batch Extent::of(const Parcel& parcel) const {
-  return widen_to(parcel.block.batch()->Slice(offset, rows), unpack_schema(widened));
+  return widen_exactly(parcel.block.batch()->Slice(offset, rows), unpack_schema(widened));
 }
 
 Piece Piece::whole(Future<Parcel> parcel, std::int64_t rows, std::uint64_t bytes, std::string schema) {
@@ -77,6 +87,41 @@ std::string Plan::name() const {
   if (chain.sink) names.emplace_back("write");
   std::erase(names, "");
   return fmt::format("{}", fmt::join(names, " > "));
+}
+
+bool Plan::keeps_types_of_read() const {
+  if (!std::ranges::all_of(chain.steps, [](const Step& step) { return step.columns.has_value(); }))
+    return false;
+  if (kind == Operator::Read) return true;
+  return (kind == Operator::Map || kind == Operator::Limit || kind == Operator::Sample) &&
+         inputs[0].keeps_types_of_read();
+}
+
+Batch load_all(std::span<const Piece> pieces) {
+  std::vector<Batch> batches(pieces.size());
+  std::ranges::transform(pieces, batches.begin(), &Piece::load);
+  return concatenate(std::move(batches));
+}
+
+std::vector<SortKey> ascending(const std::vector<std::string>& columns) {
+  std::vector<SortKey> keys(columns.size());
+  std::ranges::transform(columns, keys.begin(), [](const std::string& column) { return SortKey{column}; });
+  return keys;
+}
+
+std::vector<std::string> columns_of_keys(const std::vector<SortKey>& keys) {
+  std::vector<std::string> columns(keys.size());
+  std::ranges::transform(keys, columns.begin(), &SortKey::column);
+  return columns;
+}
+
+void require_distinct(std::string_view verb, const std::vector<std::string>& columns) {
+  if (columns.empty()) throw InvalidArgument{fmt::format("{} needs at least one column", verb)};
+  std::set<std::string_view> seen;
+  for (const std::string& column : columns) {
+    if (!seen.insert(column).second)
+      throw InvalidArgument{fmt::format("{} has the column \"{}\" twice", verb, column)};
+  }
 }
 
 }  // namespace troupe::datasets::detail

@@ -2,8 +2,13 @@
 
 #include <troupe/datasets/batch.hpp>
 #include <troupe/datasets/block.hpp>
+#include <troupe/datasets/functions.hpp>
 #include <troupe/datasets/options.hpp>
 #include <troupe/runtime/future.hpp>
+
+#include "formats/type_notes.hpp"
+#include "outgoing_block.hpp"
+#include "output/sink.hpp"
 
 #include <string>
 #include <vector>
@@ -19,15 +24,19 @@ struct Report {
   NodeId node{};
   std::string schema;
   std::string schema_read;  ///< As it came from the file, before any step.
-  std::vector<std::string> warnings;
+  std::set<std::string> warnings;
+  std::vector<TypeNote> notes;
+  BlockNumber number;
+  std::uint64_t files = 0;  ///< That a sink has written for it.
 
-  MSGPACK_DEFINE(rows, bytes, skipped_rows, seconds, node, schema, schema_read, warnings)
+  MSGPACK_DEFINE(rows, bytes, skipped_rows, seconds, node, schema, schema_read, warnings, notes, number,
+                 files)
 };
 
 /// Every task yields two of these for each block: one with the report, then one with the block.
 struct Parcel {
   Report report;
-  Block block;
+  OutgoingBlock block;
 
   MSGPACK_DEFINE(report, block)
 };
@@ -51,6 +60,8 @@ struct Piece {
   std::string schema;
   std::optional<NodeId> home;      ///< Where the block was stored. A small one travels with its future.
   std::uint64_t stored_bytes = 0;  ///< Of the whole block.
+  BlockNumber number;
+  std::uint64_t files = 0;  ///< That a sink has written for it.
 
   /// For a settled block, in the process that owns it.
   [[nodiscard]] static Piece whole(Future<Parcel> parcel, std::int64_t rows, std::uint64_t bytes,
@@ -60,7 +71,19 @@ struct Piece {
   [[nodiscard]] Piece slice(std::int64_t offset, std::int64_t count) const;
   [[nodiscard]] Batch load() const { return extent.of(parcel.get()); }
 
-  MSGPACK_DEFINE(parcel, extent, bytes, schema, home, stored_bytes)
+  MSGPACK_DEFINE(parcel, extent, bytes, schema, home, stored_bytes, number, files)
+};
+
+/// As one batch. There is at least one piece.
+[[nodiscard]] Batch load_all(std::span<const Piece> pieces);
+
+/// What a built-in step does with columns.
+struct StepColumns {
+  std::vector<std::string> used;
+  std::vector<std::string> made;
+  bool drops_others = false;
+
+  MSGPACK_DEFINE(used, made, drops_others)
 };
 
 /// One registered transform, with its arguments.
@@ -69,24 +92,26 @@ struct Step {
   std::string function;
   std::string arguments;
   std::optional<std::int64_t> batch_size;
+  std::optional<StepColumns> columns;  ///< Unknown for a user's function.
+  std::string filter;                  ///< The packed expression, if the step is a filter by one.
 
-  MSGPACK_DEFINE(label, function, arguments, batch_size)
+  MSGPACK_DEFINE(label, function, arguments, batch_size, columns, filter)
 };
 
-/// Writes each block as a file in `folder`, and passes on its row count alone.
-struct Sink {
-  std::string folder;
-  WriteOptions options;
-  std::string floor;
-
-  MSGPACK_DEFINE(folder, options, floor)
-};
+template <auto Function, class... Given>
+[[nodiscard]] Step built_in_step(std::string label, std::optional<StepColumns> columns,
+                                 const Given&... arguments) {
+  return {.label = std::move(label),
+          .function = name_of(&bind_function<Function>),
+          .arguments = pack_arguments(std::tie(arguments...)),
+          .columns = std::move(columns)};
+}
 
 /// What a task does to each batch before yielding it.
 struct Chain {
   std::vector<Step> steps;
   std::optional<Sink> sink;
-  std::uint64_t task = 0;  ///< Within its stage.
+  std::uint64_t task = 0;  ///< Within its stage. In a plan, the one that the stage starts with.
 
   MSGPACK_DEFINE(steps, sink, task)
 };
@@ -102,7 +127,10 @@ enum class Operator : std::uint8_t {
   Repartition,
   Shuffle,
   Sort,
-  Group
+  Group,
+  Distinct,
+  Join,
+  Sample,
 };
 
 }  // namespace troupe::datasets::detail
@@ -117,23 +145,38 @@ struct Plan {
   std::vector<Plan> inputs;
   Chain chain;  ///< Fused into its tasks.
 
-  std::vector<std::string> files;     ///< Read.
-  ReadOptions read;                   ///< Read.
-  std::string floor;                  ///< Read: the widest schema seen so far.
-  bool settled = false;               ///< Read: `floor` is final, and the files' warnings have been given.
-  std::uint64_t number = 0;           ///< Range and Limit: rows. Repartition: blocks. Shuffle: the seed.
+  std::vector<std::string> files;  ///< Read.
+  ReadOptions read;                ///< Read.
+  std::string floor;               ///< Read: the widest schema seen so far.
+  bool settled = false;            ///< Read: `floor` is final, and the files' warnings have been given.
+  /// Range and Limit: rows. Repartition: blocks. Shuffle and Sample: the seed. Sort: the least bytes of a
+  /// block.
+  std::uint64_t number = 0;
   std::int64_t block_rows = 0;        ///< Range.
   std::vector<Piece> pieces;          ///< Blocks.
   PoolOptions pool;                   ///< Pool.
-  std::vector<SortKey> keys;          ///< Sort and Group.
+  std::vector<SortKey> keys;          ///< Sort, Group and Distinct.
   std::vector<Aggregate> aggregates;  ///< Group.
+  JoinOptions join;                   ///< Join.
+  std::pair<double, double> share;    ///< Sample: the draws that are kept.
+  bool ignores_epoch = false;         ///< Shuffle.
+  std::vector<std::string> filters;   ///< Read: packed conditions by which it may leave rows unread.
 
   /// This plan, or a map on it, such that more can be added to its chain.
   [[nodiscard]] Plan fusable() const;
   [[nodiscard]] std::string name() const;
+  /// Whether each block of the input gives one task, and one block.
+  [[nodiscard]] bool is_one_to_one() const { return kind == Operator::Map || kind == Operator::Pool; }
+  /// Whether all its blocks have the same types once its read is settled.
+  [[nodiscard]] bool keeps_types_of_read() const;
 
   MSGPACK_DEFINE(kind, inputs, chain, files, read, floor, settled, number, block_rows, pieces, pool, keys,
-                 aggregates)
+                 aggregates, join, share, ignores_epoch, filters)
 };
+
+[[nodiscard]] std::vector<SortKey> ascending(const std::vector<std::string>& columns);
+[[nodiscard]] std::vector<std::string> columns_of_keys(const std::vector<SortKey>& keys);
+/// Throws InvalidArgument, naming the verb, unless there is a column and none comes twice.
+void require_distinct(std::string_view verb, const std::vector<std::string>& columns);
 
 }  // namespace troupe::datasets::detail

@@ -33,9 +33,10 @@ double actors_that_fit(const NamedAmounts& each, NamedAmounts capacity) {
 NamedAmounts held_by_pools(const Plan& plan) {
   NamedAmounts held;
   const bool streams = plan.kind == Operator::Map || plan.kind == Operator::Pool ||
-                       plan.kind == Operator::Limit || plan.kind == Operator::Union;
+                       plan.kind == Operator::Limit || plan.kind == Operator::Union ||
+                       plan.kind == Operator::Sample || plan.kind == Operator::Join;
   if (!streams) return held;
-  for (const Plan& input : plan.inputs) {  // A union runs one input at a time.
+  for (const Plan& input : plan.inputs) {  // A union or a join runs one input at a time.
     for (const auto& [name, amount] : held_by_pools(input)) held[name] = std::max(held[name], amount);
   }
   for (const auto& [name, amount] : named_amounts(plan.pool.cpus, plan.pool.gpus, plan.pool.resources))

@@ -2,10 +2,11 @@
 
 #include "execution/stages.hpp"
 
-#include "columns.hpp"
 #include "execution/task_window.hpp"
 #include "execution/tasks.hpp"
 #include "formats/source.hpp"
+#include "operators/column_steps.hpp"
+#include "types.hpp"
 
 namespace troupe::datasets::detail {
 namespace {
@@ -34,13 +35,19 @@ class PassingStage final : public Stage {
 class ReadLauncher {
  public:
   ReadLauncher(Execution& execution, Plan& plan)
-      : execution_{execution}, plan_{plan}, parts_{plan.files, plan.read} {
-    if (plan.floor.empty()) plan.floor = pack_schema(first_schema(plan.files, plan.read));
+      : execution_{execution},
+        plan_{plan},
+        history_{execution.history_of(plan)},
+        parts_{plan.files, plan.read},
+        handed_on_{plan.chain.sink && plan.chain.sink->first != BlockNumber{}} {
+    if (plan.floor.empty()) plan.floor = pack_schema(first_schema(plan.files, plan.read, history_));
+    for (; tasks_ < plan.chain.task; ++tasks_) parts_.next();
   }
 
   std::optional<Launched> operator()(int stream_window) {
-    const std::optional<Part> part = parts_.next();
+    std::optional<Part> part = parts_.next();
     if (!part) return std::nullopt;
+    part->filters = plan_.filters;
     CallOptions options = execution_.call_options(false);
     options.stream_window = stream_window;
     Chain chain = plan_.chain;
@@ -49,35 +56,38 @@ class ReadLauncher {
       return execution_.context().call<read_task>(options, chain, part, plan_.read, plan_.floor,
                                                   !plan_.settled);
     };
-    return Launched{.stream = start(),
-                    .review = [this, start, floor = plan_.floor](const Report& report) mutable {
-                      const bool wide_enough = take_in(report.schema_read) || floor == plan_.floor;
-                      if (wide_enough) return std::optional<Stream<Parcel>>{};
-                      floor = plan_.floor;
-                      return std::optional{start()};
-                    }};
+    return Launched{
+        .stream = start(),
+        .review = [this, start, floor = plan_.floor, file = part->path](const Report& report) mutable {
+          for (const TypeNote& note : report.notes) history_.take_note(note, file);
+          const bool wide_enough = take_in(report.schema_read, file) || floor == plan_.floor;
+          if (wide_enough) return std::optional<Stream<Parcel>>{};
+          floor = plan_.floor;
+          return std::optional{start()};
+        }};
   }
 
  private:
   /// Widens the floor to a block's schema, and says whether the block is as wide as the floor then is.
-  bool take_in(const std::string& schema) {
+  bool take_in(const std::string& schema, const std::string& file) {
     const bool is_first = !std::exchange(handed_on_, true);
     if (schema == plan_.floor) return true;
     const Schema before = unpack_schema(plan_.floor);
     const Schema read = unpack_schema(schema);
-    const Schema after = widen(before, read);
-    if (!before || !after->Equals(*before)) {
+    const Schema after = history_.widen_by(before, read, file);
+    if (!before || !same_columns(after, before)) {
       plan_.floor = pack_schema(after);
       if (!is_first) execution_.note_widening();
     }
-    return after->Equals(*read);
+    return same_columns(after, read);
   }
 
   Execution& execution_;
   Plan& plan_;
+  TypeHistory& history_;
   PartLister parts_;
   std::uint64_t tasks_ = 0;
-  bool handed_on_ = false;
+  bool handed_on_;
 };
 
 TaskWindow::Launch range_launcher(Execution& execution, const Plan& plan) {
@@ -92,20 +102,43 @@ TaskWindow::Launch range_launcher(Execution& execution, const Plan& plan) {
   };
 }
 
+/// The input of a stage that has a task for each block, past the blocks of the tasks that it skips.
+struct BlockInput {
+  BlockInput(Execution& execution, Plan& plan) : stage{execution.open(plan.inputs[0])} {
+    for (std::uint64_t task = plan.inputs[0].chain.task; task < plan.chain.task; ++task) next();
+  }
+
+  std::optional<Piece> next() {
+    std::optional<Piece> piece = stage->next();
+    if (piece) rows += piece->rows();
+    return piece;
+  }
+
+  std::shared_ptr<Stage> stage;
+  std::uint64_t rows = 0;
+};
+
 TaskWindow::Launch map_launcher(Execution& execution, Plan& plan) {
-  const std::shared_ptr<Stage> input = execution.open(plan.inputs[0]);
-  return [&execution, input, chain = plan.chain](int /*stream_window*/) mutable -> std::optional<Launched> {
-    const std::optional<Piece> piece = input->next();
+  return [&execution, &plan, input = BlockInput{execution, plan},
+          task = plan.chain.task](int /*stream_window*/) mutable -> std::optional<Launched> {
+    const std::uint64_t first_row = input.rows;
+    const std::optional<Piece> piece = input.next();
     if (!piece) return std::nullopt;
+    Chain chain = plan.chain;
+    chain.task = task++;
+    if (plan.kind == Operator::Sample) {
+      chain.steps.insert(chain.steps.begin(),
+                         built_in_step<rows_drawn>("sample", std::nullopt, plan.number, plan.share.first,
+                                                   plan.share.second, first_row));
+    }
     const CallOptions options = execution.call_options(piece->home.has_value());
-    Launched task{execution.context().call<map_task>(options, chain, piece->parcel, piece->extent), {*piece}};
-    ++chain.task;
-    return task;
+    return Launched{execution.context().call<map_task>(options, chain, piece->parcel, piece->extent),
+                    {*piece}};
   };
 }
 
 TaskWindow::Launch pool_launcher(Execution& execution, Plan& plan) {
-  const std::shared_ptr<Stage> input = execution.open(plan.inputs[0]);
+  BlockInput input{execution, plan};
   const PoolOptions& pool = plan.pool;
   const ActorOptions options{.cpus = pool.cpus,
                              .gpus = pool.gpus,
@@ -115,7 +148,7 @@ TaskWindow::Launch pool_launcher(Execution& execution, Plan& plan) {
   std::vector<Actor<Mapper>> actors(pool.actors);
   for (auto& actor : actors) actor = execution.context().spawn<Mapper>(options, plan.chain.steps);
   return [input, actors, turn = std::size_t{0}](int /*stream_window*/) mutable -> std::optional<Launched> {
-    const std::optional<Piece> piece = input->next();
+    const std::optional<Piece> piece = input.next();
     if (!piece) return std::nullopt;
     return Launched{actors[turn++ % actors.size()].call<&Mapper::map>({.retries = pool_restarts},
                                                                       piece->parcel, piece->extent),
@@ -143,7 +176,8 @@ std::function<std::optional<Piece>()> union_of(Execution& execution, Plan& plan)
       piece = input->next();
     }
     if (!piece) return piece;
-    floor = widen(floor, unpack_schema(piece->schema));
+    const Schema own = unpack_schema(piece->schema);
+    floor = opened > 1 ? execution.widen_blocks(floor, own) : widen(floor, own);
     if (const std::string packed = pack_schema(floor); packed != piece->schema)
       piece->schema = piece->extent.widened = packed;
     return piece;
@@ -168,6 +202,7 @@ std::unique_ptr<Stage> open_stage(Execution& execution, Plan& plan) {
       return tasks(range_launcher(execution, plan),
                    {most_tasks, static_cast<std::uint64_t>(plan.block_rows) * 8});
     case Operator::Map:
+    case Operator::Sample:
       return tasks(map_launcher(execution, plan), {most_tasks});
     case Operator::Pool:
       return tasks(pool_launcher(execution, plan), {2 * static_cast<std::size_t>(plan.pool.actors)});
@@ -179,6 +214,8 @@ std::unique_ptr<Stage> open_stage(Execution& execution, Plan& plan) {
       return passing(limit_of(execution, plan));
     case Operator::Union:
       return passing(union_of(execution, plan));
+    case Operator::Join:
+      return open_join(execution, plan);
     default:
       return open_exchange(execution, plan);
   }

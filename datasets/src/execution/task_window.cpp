@@ -44,6 +44,8 @@ std::optional<Piece> TaskWindow::next() {
 
 Piece TaskWindow::accept(Launched& task, const Report& report) {
   Piece piece = Piece::whole(task.stream.next_future().value(), report.rows, report.bytes, report.schema);
+  piece.number = report.number;
+  piece.files = report.files;
   ++task.taken;
   sizes_.block_bytes = std::max(sizes_.block_bytes, report.bytes);
   for (const Piece& input : std::exchange(task.inputs, {}))

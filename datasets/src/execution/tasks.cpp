@@ -1,18 +1,16 @@
 #include "execution/tasks.hpp"
 
-#include "columns.hpp"
 #include "formats/paths.hpp"
 #include "formats/source.hpp"
-#include "formats/writer.hpp"
+#include "operators/column_steps.hpp"
+#include "operators/keys.hpp"
+#include "types.hpp"
 
 #include <arrow/compute/api_vector.h>
-#include <arrow/compute/exec.h>
-#include <arrow/compute/expression.h>
+#include <arrow/datum.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <mutex>
-#include <numeric>
 
 namespace troupe::datasets::detail {
 namespace {
@@ -38,7 +36,7 @@ TransformMaker maker_named(const std::string& name) {
 
 void yield_block(const Context& context, Yield<Parcel>& yield, const Batch& batch, Report report,
                  std::chrono::steady_clock::time_point since) {
-  const Parcel parcel{.block = Block{*batch}};
+  const Parcel parcel{.block = OutgoingBlock{batch}};
   report.rows = batch->num_rows();
   report.bytes = parcel.block.size();
   report.node = context.node();
@@ -79,17 +77,6 @@ Batch keep_rows(const Batch& batch, const Column& mask) {
   return must(arrow::compute::Filter(batch, mask)).record_batch();
 }
 
-Column rows_where(const Batch& batch, const std::string& expression) {
-  const auto condition = must(arrow::compute::Deserialize(arrow::Buffer::FromString(expression)));
-  const auto bound = must(condition.Bind(*batch->schema()), "filter " + condition.ToString());
-  const arrow::Datum mask =
-      must(arrow::compute::ExecuteScalarExpression(bound, arrow::compute::ExecBatch{*batch}));
-  return mask.is_scalar() ? must(arrow::MakeArrayFromScalar(*mask.scalar(), batch->num_rows()))
-                          : mask.make_array();
-}
-
-Batch no_columns(const Batch& batch) { return batch_of({}, {}, batch->num_rows()); }
-
 BoundSteps::BoundSteps(Context& context, const std::vector<Step>& steps) {
   load_kernels();
   for (const Step& step : steps)
@@ -114,10 +101,12 @@ Emitter::Emitter(Context& context, Yield<Parcel>& yield, const Chain& chain)
     : context_{context}, yield_{yield}, chain_{chain}, steps_{context, chain.steps} {}
 
 void Emitter::operator()(const Batch& input, Report report) {
+  report.number = {chain_.task, blocks_++};
+  if (chain_.sink && report.number < chain_.sink->first) return;
   Batch batch = steps_(input);
   if (chain_.sink) {
     batch = widen_to(batch, unpack_schema(chain_.sink->floor));
-    write(batch, report);
+    report.files = write_block(context_, *chain_.sink, report.number, batch, report.warnings);
     report.schema = pack_schema(batch->schema());
     batch = no_columns(batch);
   }
@@ -125,27 +114,11 @@ void Emitter::operator()(const Batch& input, Report report) {
   since_ = std::chrono::steady_clock::now();
 }
 
-void Emitter::write(const Batch& batch, Report& report) {
-  const Sink& sink = *chain_.sink;
-  const std::uint64_t block = blocks_++;
-  // The very first block is written even if empty, so that an empty dataset keeps its columns.
-  if (batch->num_rows() == 0 && (chain_.task > 0 || block > 0)) return;
-  // A task that was cancelled or given up for dead may still be writing, so each has a file of its own.
-  const std::string name =
-      fmt::format("part-{:08}-{:06}.{}", chain_.task, block, written_extension(*sink.options.format));
-  const std::string draft =
-      fmt::format("{}/../{}-{}-{}", sink.folder, troupe::to_string(context_.node()), getpid(), name);
-  FileWriter file{draft, batch->schema(), sink.options};
-  file.write(batch);
-  std::ranges::move(file.finish(), std::back_inserter(report.warnings));
-  if (context_.cancelled()) throw Cancelled{"the write was cancelled"};
-  move_path(draft, sink.folder + "/" + name);
-}
-
 void read_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Part& part,
                const ReadOptions& options, const std::string& floor, bool warns) {
   Emitter emit{context, yield, chain};
-  std::vector<std::string> warnings;
+  std::set<std::string> warnings;
+  std::vector<TypeNote> notes;
   read_part({part, options, unpack_schema(floor),
              [&](const Batch& batch, std::uint64_t skipped) {
                for (const std::string& name : options.columns) {
@@ -156,19 +129,19 @@ void read_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const
                emit(options.columns.empty() ? batch : select_columns(batch, options.columns),
                     {.skipped_rows = skipped,
                      .schema_read = pack_schema(batch->schema()),
-                     .warnings = std::exchange(warnings, {})});
+                     .warnings = std::exchange(warnings, {}),
+                     .notes = std::exchange(notes, {})});
              },
              [&](const std::string& warning) {
-               if (warns) warnings.push_back(warning);
-             }});
+               if (warns) warnings.insert(warning);
+             },
+             [&](const TypeNote& note) { notes.push_back(note); }});
 }
 
 void range_task(Context& context, Yield<Parcel>& yield, const Chain& chain, std::int64_t first,
                 std::int64_t rows) {
   Emitter emit{context, yield, chain};
-  std::vector<std::int64_t> ids(rows);
-  std::iota(ids.begin(), ids.end(), first);
-  emit(batch_of({"id"}, {column_of(ids)}, rows));
+  emit(batch_of({"id"}, {column_of(row_numbers(first, rows))}, rows));
 }
 
 void map_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Parcel& input,

@@ -28,8 +28,6 @@ class Emitter {
   void operator()(const Batch& input, Report report = {});
 
  private:
-  void write(const Batch& batch, Report& report);
-
   Context& context_;
   Yield<Parcel>& yield_;
   const Chain& chain_;
@@ -63,10 +61,6 @@ class Mapper {
   Context& context_;
   BoundSteps steps_;
 };
-
-/// The built-in steps.
-Column rows_where(const Batch& batch, const std::string& expression);
-Batch no_columns(const Batch& batch);
 
 /// Throws NotFound, naming the node, if one that runs tasks cannot see one of the paths.
 void require_visible(const Context& context, const std::vector<std::string>& paths);

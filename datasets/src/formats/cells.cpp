@@ -2,11 +2,16 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "formats/json_columns.hpp"
 #include "formats/paths.hpp"
+#include "formats/type_names.hpp"
+#include "types.hpp"
 
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/compute/cast.h>
+#include <arrow/scalar.h>
+#include <arrow/util/base64.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -126,6 +131,23 @@ Column number_cells(Cells cells, std::optional<char> decimal) {
   return number_cells<Builder, How>(cells, by_point ? '.' : ',');
 }
 
+template <class IsNull>
+Column texts_unless(Cells cells, const IsNull& is_null) {
+  std::int64_t bytes = 0;
+  for (const std::string_view cell : cells) bytes += std::ssize(cell);
+  arrow::StringBuilder builder;
+  must(builder.Reserve(std::ssize(cells)));
+  must(builder.ReserveData(bytes));
+  for (const std::string_view cell : cells) {
+    if (is_null(cell)) {
+      builder.UnsafeAppendNull();
+    } else {
+      builder.UnsafeAppend(cell);
+    }
+  }
+  return must(builder.Finish());
+}
+
 std::optional<bool> truth_of(std::string_view cell) {
   const std::string word = lower_case(cell.substr(0, 6));
   return word == "true" || word == "false" ? std::optional{word == "true"} : std::nullopt;
@@ -150,59 +172,124 @@ Column respelled_cells(Cells cells, std::optional<char> decimal) {
   return text_cells(std::vector<std::string_view>{numbers.begin(), numbers.end()}, false);
 }
 
-/// The type that a name such as "decimal(18,2)" stands for, or null.
-Type decimal_named(std::string_view name) {
-  constexpr std::string_view start = "decimal(";
-  const std::size_t comma = name.find(',');
-  if (!name.starts_with(start) || !name.ends_with(')') || comma == std::string_view::npos) return nullptr;
-  const auto number = [&](std::size_t begin, std::size_t end) {
-    return plain_number<std::int32_t, Typing::Given>(trimmed(name.substr(begin, end - begin))).value_or(-1);
-  };
-  const std::int32_t digits = number(start.size(), comma);
-  const std::int32_t scale = number(comma + 1, name.size() - 1);
-  return scale < 0 || scale > digits ? nullptr : arrow::Decimal128Type::Make(digits, scale).ValueOr(nullptr);
-}
-
 Column cast_or_null(const Column& column, const Type& type) {
   return column ? arrow::compute::Cast(*column, type).ValueOr(nullptr) : nullptr;
 }
 
+/// In `type` if they fit it, and otherwise in the widest decimal that has room for their fractions.
+Column decimal_cells(Cells cells, const Type& type, std::optional<char> decimal) {
+  const Column digits =
+      number_cells<arrow::DoubleBuilder>(cells, decimal) || convert_cells(cells, arrow::int64(), {})
+          ? respelled_cells(cells, decimal)
+          : nullptr;
+  if (!digits) return nullptr;
+  if (Column same = cast_or_null(digits, type)) return same;
+  std::size_t scale = static_cast<const arrow::DecimalType&>(*type).scale();
+  for (const auto number : static_cast<const arrow::StringArray&>(*digits)) {
+    if (number && number->find('.') != std::string_view::npos)
+      scale = std::max(scale, number->size() - number->find('.') - 1);
+  }
+  constexpr int most = arrow::Decimal128Type::kMaxPrecision;
+  return scale > most ? nullptr : cast_or_null(digits, arrow::decimal128(most, static_cast<int>(scale)));
+}
+
+/// Times of day and durations, and bytes in Base64, one by one.
+Column scalar_cells(Cells cells, const Type& type) {
+  const auto builder = must(arrow::MakeBuilder(type));
+  for (const std::string_view cell : cells) {
+    const bool is_bytes = arrow::is_binary(type->id());
+    if (is_bytes ? cell.data() == nullptr : cell.empty()) {
+      must(builder->AppendNull());
+      continue;
+    }
+    const std::string text = is_bytes
+                                 ? arrow::Result<std::string>{arrow::util::base64_decode(cell)}.ValueOr("")
+                                 : std::string{trimmed(cell)};
+    const auto scalar = arrow::Scalar::Parse(type, text);
+    if (!scalar.ok() || (is_bytes && arrow::util::base64_encode(text) != cell)) return nullptr;
+    must(builder->AppendScalar(**scalar));
+  }
+  return must(builder->Finish());
+}
+
+/// Times without a zone are taken as UTC if the type has one.
+Column given_date_cells(Cells cells, const Type& type, const Dialect& dialect) {
+  if (Column dates = date_cells(cells, type, dialect.date_order)) return dates;
+  if (type->id() != arrow::Type::TIMESTAMP) return nullptr;
+  const auto& zoned = static_cast<const arrow::TimestampType&>(*type);
+  if (zoned.timezone().empty()) return nullptr;
+  if (const Column plain = date_cells(cells, arrow::timestamp(zoned.unit()), dialect.date_order))
+    return must(plain->View(type));
+  if (cells.size() == 1) return nullptr;
+  std::vector<std::string> marked(cells.begin(), cells.end());
+  for (std::string& cell : marked) {
+    const std::size_t time = cell.find(':');
+    if (time != std::string::npos && cell.find_first_of("+-ZU", time) == std::string::npos) cell += 'Z';
+  }
+  return date_cells(std::vector<std::string_view>{marked.begin(), marked.end()}, type, dialect.date_order);
+}
+
+/// Without the sign, the exponent, and the zeros at either end.
+std::string significant_digits(std::string_view number) {
+  std::string digits;
+  std::ranges::copy_if(number.substr(0, number.find_first_of("eE")), std::back_inserter(digits), is_digit);
+  digits.erase(digits.find_last_not_of('0') + 1);
+  return digits.erase(0, digits.find_first_not_of('0'));
+}
+
+/// Programs write a double with the fewest digits that tell it from the next, or with 17, or with more
+/// that are still its own.
+bool keeps_digits(double value, std::string_view cell, std::size_t most_digits) {
+  const std::string digits = significant_digits(cell);
+  if (digits.size() <= std::numeric_limits<double>::digits10) return true;
+  std::array<char, 96> room{};
+  const auto is_spelled = [&](auto... precision) {
+    const auto spelled =
+        std::to_chars(room.begin(), room.end(), value, std::chars_format::scientific, precision...);
+    return significant_digits({room.data(), spelled.ptr}) == digits;
+  };
+  return is_spelled() || (digits.size() <= most_digits && is_spelled(static_cast<int>(digits.size()) - 1));
+}
+
 }  // namespace
 
-Type type_named(const std::string& name) {
-  static const std::map<std::string, Type> types{
-      {"string", arrow::utf8()},
-      {"bool", arrow::boolean()},
-      {"int32", arrow::int32()},
-      {"int64", arrow::int64()},
-      {"float32", arrow::float32()},
-      {"float64", arrow::float64()},
-      {"double", arrow::float64()},
-      {"date", arrow::date32()},
-      {"timestamp", arrow::timestamp(arrow::TimeUnit::MICRO)},
-      {"timestamptz", arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")}};
-  const auto found = types.find(name);
-  if (found != types.end()) return found->second;
-  if (Type decimal = decimal_named(name)) return decimal;
-  throw InvalidArgument{"there is no type \"" + name +
-                        "\"; use string, bool, int32, int64, float32, float64, decimal(DIGITS,SCALE), date, "
-                        "timestamp or timestamptz"};
+CellKind kind_of_cell(std::string_view cell) {
+  for (const char decimal : {'.', ','}) {
+    const std::optional<std::string> plain = respell_number(cell, decimal);
+    if (plain && plain_number<double, Typing::Given>(*plain)) return CellKind::Number;
+  }
+  if (truth_of(cell)) return CellKind::Truth;
+  return looks_like_date(cell) ? CellKind::Date : CellKind::Text;
+}
+
+Column exact_doubles(Cells cells) {
+  return parse_cells<arrow::DoubleBuilder>(cells, [](std::string_view cell) -> std::optional<double> {
+    const std::optional<double> value = plain_number<double, Typing::Given>(cell);
+    if (!value || cell.size() <= std::numeric_limits<double>::digits10) return value;
+    if (std::abs(*value) >= largest_exact_double && is_whole(cell.substr(1))) return std::nullopt;
+    return keeps_digits(*value, cell, std::numeric_limits<double>::max_digits10) ? value : std::nullopt;
+  });
+}
+
+std::optional<std::string_view> first_rounded(Cells cells, const Column& doubles) {
+  constexpr std::size_t most_digits = 64;
+  constexpr std::size_t longest_plain = std::numeric_limits<double>::max_digits10 + 1;
+  const auto* values = doubles->data()->GetValues<double>(1);
+  for (std::size_t row = 0; row < cells.size(); ++row) {
+    const std::string_view cell = cells[row];
+    if (cell.size() <= longest_plain) continue;
+    const std::size_t first_digit =
+        std::ranges::find_if(cell, [](char letter) { return letter > '0'; }) - cell.begin();
+    const bool has_point_after = first_digit < 3 && cell.find('.', first_digit) != std::string_view::npos;
+    if (cell.size() - first_digit < longest_plain + (has_point_after ? 1 : 0)) continue;
+    if (significant_digits(cell).size() >= longest_plain && !keeps_digits(values[row], cell, most_digits))
+      return cell;
+  }
+  return std::nullopt;
 }
 
 Column text_cells(Cells cells, bool keep_empty) {
-  std::int64_t bytes = 0;
-  for (const std::string_view cell : cells) bytes += std::ssize(cell);
-  arrow::StringBuilder builder;
-  must(builder.Reserve(std::ssize(cells)));
-  must(builder.ReserveData(bytes));
-  for (const std::string_view cell : cells) {
-    if (cell.empty() && !keep_empty) {
-      builder.UnsafeAppendNull();
-    } else {
-      builder.UnsafeAppend(cell);
-    }
-  }
-  return must(builder.Finish());
+  return texts_unless(cells, [=](std::string_view cell) { return cell.empty() && !keep_empty; });
 }
 
 Column convert_cells(Cells cells, const Type& type, const Dialect& dialect) {
@@ -215,12 +302,19 @@ Column convert_cells(Cells cells, const Type& type, const Dialect& dialect) {
     case arrow::Type::INT32:
     case arrow::Type::INT64:
       return cast_or_null(number_cells<arrow::Int64Builder>(cells, dialect.decimal), type);
-    case arrow::Type::FLOAT:
     case arrow::Type::DOUBLE:
-      return cast_or_null(number_cells<arrow::DoubleBuilder>(cells, dialect.decimal), type);
+      return number_cells<arrow::DoubleBuilder>(cells, dialect.decimal);
+    case arrow::Type::UINT64:
+      return number_cells<arrow::UInt64Builder>(cells, dialect.decimal);
+    case arrow::Type::DECIMAL128:
+    case arrow::Type::DECIMAL256:
+      return decimal_cells(cells, type, dialect.decimal);
+    case arrow::Type::TIME32:
+    case arrow::Type::TIME64:
+      return scalar_cells(cells, type);
     case arrow::Type::DATE32:
     case arrow::Type::TIMESTAMP:
-      return cast_or_null(iso_dates(cells, dialect.date_order), type);
+      return date_cells(cells, type, dialect.date_order);
     case arrow::Type::STRING:
       return text_cells(cells, false);
     default:
@@ -231,12 +325,21 @@ Column convert_cells(Cells cells, const Type& type, const Dialect& dialect) {
 Column coerce_cells(Cells cells, const Type& type, const Dialect& dialect) {
   const arrow::Type::type id = type->id();
   if (id == arrow::Type::BOOL) return parse_cells<arrow::BooleanBuilder>(cells, given_truth_of);
+  if (id == arrow::Type::UINT64)
+    return number_cells<arrow::UInt64Builder, Typing::Given>(cells, dialect.decimal);
   if (arrow::is_integer(id))
     return cast_or_null(number_cells<arrow::Int64Builder, Typing::Given>(cells, dialect.decimal), type);
+  if (id == arrow::Type::FLOAT)
+    return number_cells<arrow::FloatBuilder, Typing::Given>(cells, dialect.decimal);
   if (arrow::is_floating(id))
     return cast_or_null(number_cells<arrow::DoubleBuilder, Typing::Given>(cells, dialect.decimal), type);
   if (arrow::is_decimal(id)) return cast_or_null(respelled_cells(cells, dialect.decimal), type);
-  return convert_cells(cells, type, dialect);
+  if (id == arrow::Type::DATE32 || id == arrow::Type::DATE64 || id == arrow::Type::TIMESTAMP)
+    return given_date_cells(cells, type, dialect);
+  if (is_json(*type)) return json_cells(cells);
+  if (!arrow::is_string(id)) return scalar_cells(cells, type);
+  return cast_or_null(texts_unless(cells, [](std::string_view cell) { return cell.data() == nullptr; }),
+                      type);
 }
 
 Column typed_cells(Cells cells, const std::string& name, const Dialect& dialect, std::string_view subject) {
@@ -257,8 +360,9 @@ Column infer_cells(Cells cells, const Type& floor, const Dialect& dialect) {
     return text_cells(cells, false);
   for (const Type& type :
        {arrow::int64(), arrow::float64(), arrow::boolean(), arrow::date32(),
-        arrow::timestamp(arrow::TimeUnit::MICRO), arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")}) {
-    if (widen(floor, type)->id() == arrow::Type::STRING) continue;
+        arrow::timestamp(arrow::TimeUnit::MICRO), arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"),
+        arrow::timestamp(arrow::TimeUnit::NANO), arrow::timestamp(arrow::TimeUnit::NANO, "UTC")}) {
+    if (is_text_type(*widen(floor, type))) continue;
     if (Column column = convert_cells(cells, type, dialect)) return column;
   }
   return text_cells(cells, false);

@@ -21,12 +21,14 @@ inline constexpr std::int64_t largest_exact_double = std::int64_t{1} << 53U;
   return !cell.empty() && cell.find_first_not_of("0123456789.,-") == std::string_view::npos;
 }
 
-/// The type that a name in `ReadOptions::types` stands for. Throws InvalidArgument for another.
-[[nodiscard]] Type type_named(const std::string& name);
+enum class CellKind : std::uint8_t { Text, Number, Date, Truth };
+/// What a trimmed cell looks like on its own.
+[[nodiscard]] CellKind kind_of_cell(std::string_view cell);
 
 /// The cells as a `type`, or null if one does not fit or would be damaged. Empty cells are nulls.
 [[nodiscard]] Column convert_cells(Cells cells, const Type& type, const Dialect& dialect);
-/// The same for a type that the user has given, for which 007 is a number, and 1 or yes is true.
+/// The same for a type that the user has given, for which 007 is a number, and 1 or yes is true. As text,
+/// only a cell without any `data()` is null.
 [[nodiscard]] Column coerce_cells(Cells cells, const Type& type, const Dialect& dialect);
 /// Coerces to the type called `name`, or throws InvalidData with `subject` and a cell that does not fit.
 [[nodiscard]] Column typed_cells(Cells cells, const std::string& name, const Dialect& dialect,
@@ -35,8 +37,13 @@ inline constexpr std::int64_t largest_exact_double = std::int64_t{1} << 53U;
 [[nodiscard]] Column infer_cells(Cells cells, const Type& floor, const Dialect& dialect);
 /// The cells as they are. Empty ones are nulls unless `keep_empty`.
 [[nodiscard]] Column text_cells(Cells cells, bool keep_empty);
+/// Numbers as programs write them, or null if a double would not keep all the digits of one.
+[[nodiscard]] Column exact_doubles(Cells cells);
+/// The first cell with more digits than its double in `doubles` has kept.
+[[nodiscard]] std::optional<std::string_view> first_rounded(Cells cells, const Column& doubles);
 
-/// The cells with their dates spelled as in ISO 8601, or null if one is no date or might be either of two.
-[[nodiscard]] Column iso_dates(Cells cells, std::optional<DateOrder> order);
+[[nodiscard]] bool looks_like_date(std::string_view cell);
+/// The cells as dates or timestamps, or null if one is none or might be either of two.
+[[nodiscard]] Column date_cells(Cells cells, const Type& type, std::optional<DateOrder> order);
 
 }  // namespace troupe::datasets

@@ -3,6 +3,8 @@
 #include "formats/cells.hpp"
 #include "formats/paths.hpp"
 #include "formats/records.hpp"
+#include "formats/type_names.hpp"
+#include "types.hpp"
 
 #include <arrow/csv/parser.h>
 #include <fmt/core.h>
@@ -11,6 +13,20 @@
 
 namespace troupe::datasets {
 namespace {
+
+std::string without_spaces_after_delimiters(std::string_view text, const Layout& layout) {
+  std::string tight;
+  tight.reserve(text.size());
+  for (std::size_t at = 0; at < text.size();) {
+    const bool is_quoted = text[at] == layout.quote && opens_field(text, at, layout);
+    const std::size_t end =
+        is_quoted ? std::min(quoted_field_end(text, at, layout.quote), text.size()) : at + 1;
+    const bool is_skipped = text[at] == ' ' && at > 0 && text[at - 1] == layout.delimiter;
+    if (!is_skipped) tight += text.substr(at, end - at);
+    at = end;
+  }
+  return tight;
+}
 
 /// One chunk of a CSV file, parsed into cells.
 class CsvChunk {
@@ -25,13 +41,16 @@ class CsvChunk {
                         ": a quote is never closed; if quotes are ordinary text here, use --quote none"};
     }
     std::uint32_t parsed = 0;
-    const arrow::Status status = parser_.ParseFinal(chunk.substr(start), &parsed);
+    const std::string tight =
+        layout_.spaced ? without_spaces_after_delimiters(chunk.substr(start), layout_) : "";
+    const std::string_view rows = layout_.spaced ? tight : chunk.substr(start);
+    const arrow::Status status = parser_.ParseFinal(rows, &parsed);
     if (ragged_) {
       throw InvalidData{fmt::format(
-          "{}: the row has {} fields, and the header has {}; mend it, give --delimiter or --skip-lines, or "
-          "use --skip-bad-rows",
-          chunks.place_of(ragged_->text.data() - chunk.data()), ragged_->actual_columns,
-          layout_.names.size())};
+          "{}: the row has {} fields, and the header has {}; put a cell that holds the delimiter in quotes, "
+          "give --delimiter or --skip-lines, or use --skip-bad-rows",
+          chunks.place_of(start, count_line_ends({rows.data(), ragged_->text.data()})),
+          ragged_->actual_columns, layout_.names.size())};
     }
     must(status, reading.part.path);
     find_blank_rows();
@@ -75,16 +94,17 @@ class CsvChunk {
     cells_.reserve(parser_.num_rows());
     auto blank = blank_rows_.begin();
     std::size_t row = 0;
-    must(parser_.VisitColumn(static_cast<std::int32_t>(column),
-                             [&](const std::uint8_t* data, std::uint32_t size, auto...) {
-                               if (blank != blank_rows_.end() && *blank == row) {
-                                 ++blank;
-                               } else {
-                                 cells_.emplace_back(reinterpret_cast<const char*>(data), size);
-                               }
-                               ++row;
-                               return arrow::Status::OK();
-                             }));
+    must(parser_.VisitColumn(
+        static_cast<std::int32_t>(column), [&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
+          if (blank != blank_rows_.end() && *blank == row) {
+            ++blank;
+          } else {
+            // "" is an empty text, and nothing at all is no value.
+            cells_.emplace_back(size > 0 || quoted ? reinterpret_cast<const char*>(data) : nullptr, size);
+          }
+          ++row;
+          return arrow::Status::OK();
+        }));
     return cells_;
   }
 
@@ -109,12 +129,27 @@ class CsvChunk {
     return column->type_id() == arrow::Type::STRING ? infer_cells(cells, floor, given) : column;
   }
 
+  Column infer_with_notes(const std::string& name, Cells cells) const {
+    const Column column = infer(cells, type_in(reading_.floor, name));
+    std::optional<TypeNote> note;
+    if (column->type_id() == arrow::Type::STRING) note = note_on_text(cells, reading_.options.dialect);
+    if (column->type_id() == arrow::Type::DOUBLE) {
+      if (const auto cell = first_rounded(cells, column))
+        note = {.kind = TypeNote::Rounded, .cell = std::string{cell->substr(0, 80)}};
+    }
+    if (note) {
+      note->column = name;
+      reading_.note(*note);
+    }
+    return column;
+  }
+
   Column convert(const std::string& name, Cells cells) const {
     const ReadOptions& options = reading_.options;
     const auto given = options.types.find(name);
     if (given == options.types.end()) {
       return options.as_text ? text_cells(cells, options.dialect.nulls.empty())
-                             : infer(cells, type_in(reading_.floor, name));
+                             : infer_with_notes(name, cells);
     }
     if (Column column = coerce_cells(cells, type_named(given->second), shown_dialect())) return column;
     return typed_cells(cells, given->second, options.dialect, reading_.part.path + ": the column " + name);
@@ -171,11 +206,17 @@ void read_csv(const Reading& reading) {
         part.path +
         ": took a row of numbers for the header; --names reads it as a row, and --skip-lines confirms it");
   }
-  RecordChunks chunks{reading};
+  if (part.begin == 0 && part.layout.spaced) {
+    reading.warn(
+        part.path +
+        ": skipped the space after each delimiter, since the header has them too; --keep-spaces keeps them");
+  }
+  RecordChunks chunks{reading, LineEnds::Keep};  // Those within quotes belong to the cell.
   std::uint64_t preamble = part.begin == 0 ? part.layout.preamble_bytes : 0;
   while (const auto chunk = chunks.next()) {
-    const std::uint64_t start = std::min<std::uint64_t>(preamble, chunk->size());
-    preamble -= start;
+    std::size_t start = 0;
+    for (; preamble > 0 && start < chunk->size(); --preamble)
+      start += chunk->substr(start).starts_with("\r\n") ? 2 : 1;
     CsvChunk{reading, chunks, *chunk, start}.emit();
   }
 }

@@ -20,6 +20,7 @@ constexpr std::size_t most_csv_columns = 100'000;
 struct HeadRecord {
   std::vector<std::string> cells;
   std::size_t end = 0;
+  bool spaced = true;  ///< A space follows each delimiter.
 
   [[nodiscard]] std::size_t filled() const { return cells.size() - std::ranges::count(cells, ""); }
   [[nodiscard]] bool has_number() const { return std::ranges::any_of(cells, looks_like_number); }
@@ -43,6 +44,11 @@ std::vector<HeadRecord> head_records(std::string_view text, std::size_t at, char
   std::vector<HeadRecord> records;
   HeadRecord record;
   while (at <= text.size() && records.size() < 100) {
+    if (!record.cells.empty()) {
+      const bool has_space = text.substr(at).starts_with(' ') && delimiter != ' ';
+      record.spaced = record.spaced && has_space;
+      if (has_space && record.spaced) ++at;
+    }
     const std::size_t closed = at < text.size() && text[at] == quote ? quoted_field_end(text, at, quote) : at;
     const std::size_t end = std::min(text.find_first_of(ends, closed), text.size());
     if (record.cells.size() <= most_csv_columns)
@@ -51,7 +57,7 @@ std::vector<HeadRecord> head_records(std::string_view text, std::size_t at, char
     if (end < text.size() && text[end] == delimiter) continue;
     record.end = std::min(at, text.size());
     if (record.filled() > 0) records.push_back(record);
-    record.cells.clear();
+    record = {};
   }
   return records;
 }
@@ -172,6 +178,7 @@ Layout csv_layout(const Part& file, const Dialect& dialect) {
   if (layout.names.empty() && !best.records.empty()) {
     layout.names = best.records[best.header].cells;
     layout.preamble_bytes = best.records[best.header].end;
+    layout.spaced = best.records[best.header].spaced && layout.names.size() > 1 && !dialect.keep_spaces;
   }
   if (layout.names.size() > most_csv_columns)
     throw LimitExceeded{fmt::format("{} has more than the limit of {} columns", file.path, most_csv_columns)};

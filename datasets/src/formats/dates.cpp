@@ -4,6 +4,7 @@
 #include "formats/paths.hpp"
 
 #include <arrow/array/builder_binary.h>
+#include <arrow/compute/cast.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -63,7 +64,7 @@ std::optional<SpelledDate> spelled_date(std::string_view text) {
   return date;
 }
 
-/// Pads the hour, and takes in AM or PM.
+/// Pads the hour, and takes in AM or PM, and a zone that stands apart.
 std::string iso_time(std::string_view time) {
   if (time.empty()) return {};
   int hour = -1;
@@ -74,7 +75,11 @@ std::string iso_time(std::string_view time) {
     hour = hour % 12 + (lower.ends_with("pm") ? 12 : 0);
     time = trimmed(time.substr(0, time.size() - 2));
   }
-  return fmt::format("T{:02}{}", hour, time);
+  const std::size_t space = std::min(time.find(' '), time.size());
+  const std::string_view zone = trimmed(time.substr(space));
+  const bool is_offset = zone.find_first_of("+-") == 0;
+  if (zone != "UTC" && !is_offset) return fmt::format("T{:02}{}", hour, time);
+  return fmt::format("T{:02}{}{}", hour, time.substr(0, space), is_offset ? zone : "Z");
 }
 
 std::string iso_date(const SpelledDate& date, DateOrder order) {
@@ -87,8 +92,7 @@ std::string iso_date(const SpelledDate& date, DateOrder order) {
   return fmt::format("{:04}-{:02}-{:02}{}", year.value, month.value, day.value, iso_time(date.time));
 }
 
-}  // namespace
-
+/// The cells with their dates spelled as in ISO 8601, or null if one is no date or might be either of two.
 Column iso_dates(Cells cells, std::optional<DateOrder> order) {
   std::vector<std::optional<SpelledDate>> dates;
   bool ambiguous = false;
@@ -107,6 +111,34 @@ Column iso_dates(Cells cells, std::optional<DateOrder> order) {
     must(date ? builder.Append(iso_date(*date, order.value_or(DateOrder::DayFirst))) : builder.AppendNull());
   }
   return must(builder.Finish());
+}
+
+Column parsed_by_arrow(const Column& texts, const Type& type) {
+  // Arrow goes on to the end after a failure, and spells out each one.
+  constexpr std::int64_t first_few = 16;
+  if (!texts || !arrow::compute::Cast(*texts->Slice(0, first_few), type).ok()) return nullptr;
+  return arrow::compute::Cast(*texts, type).ValueOr(nullptr);
+}
+
+}  // namespace
+
+bool looks_like_date(std::string_view cell) {
+  const std::optional<SpelledDate> date = spelled_date(cell);
+  return date && (date->time.empty() || date->time.substr(0, 3).find(':') != std::string_view::npos);
+}
+
+Column date_cells(Cells cells, const Type& type, std::optional<DateOrder> order) {
+  const auto first = std::ranges::find_if_not(cells, &std::string_view::empty);
+  if (first != cells.end() && !trimmed(*first).empty()) {
+    // One cell shows whether the type can fit at all, and whether the dates are in ISO 8601 already.
+    const Cells one{first, 1};
+    if (parsed_by_arrow(text_cells(one, false), type)) {
+      if (Column dates = parsed_by_arrow(text_cells(cells, false), type)) return dates;
+    } else if (!parsed_by_arrow(iso_dates(one, order), type) && iso_dates(one, order)) {
+      return nullptr;
+    }
+  }
+  return parsed_by_arrow(iso_dates(cells, order), type);
 }
 
 }  // namespace troupe::datasets

@@ -2,9 +2,11 @@
 
 #include <troupe/runtime/error.hpp>
 
-#include "formats/cells.hpp"
+#include "formats/manifest.hpp"
+#include "formats/part.hpp"
 #include "formats/paths.hpp"
 #include "formats/transcoder.hpp"
+#include "formats/type_names.hpp"
 
 #include <arrow/util/uri.h>
 #include <fmt/core.h>
@@ -14,6 +16,8 @@
 
 namespace troupe::datasets {
 namespace {
+
+constexpr std::string_view null_partition = "__HIVE_DEFAULT_PARTITION__";
 
 void check_read_options(const std::vector<std::string>& files, const ReadOptions& options) {
   const Dialect& dialect = options.dialect;
@@ -33,10 +37,12 @@ void check_read_options(const std::vector<std::string>& files, const ReadOptions
   std::vector<Format> formats(files.size());
   std::ranges::transform(files, formats.begin(),
                          [&](const auto& file) { return format_to_read(file, options); });
-  // These two also say how to read the strings of any format as a given type.
-  const Dialect for_types{.decimal = dialect.decimal, .date_order = dialect.date_order};
-  if (dialect != (options.types.empty() ? Dialect{} : for_types) &&
-      std::ranges::none_of(formats, is_table_text))
+  Dialect for_any_format{.nulls = dialect.nulls, .keep_spaces = dialect.keep_spaces};
+  if (!options.types.empty()) {  // These two also say how to read the strings of any format as a given type.
+    for_any_format.decimal = dialect.decimal;
+    for_any_format.date_order = dialect.date_order;
+  }
+  if (dialect != for_any_format && std::ranges::none_of(formats, is_table_text))
     throw InvalidArgument{"a dialect is given, but no file is CSV or TSV"};
   if (!options.encoding.empty() && std::ranges::none_of(formats, is_text))
     throw InvalidArgument{"an encoding is given, but no file holds text"};
@@ -45,12 +51,30 @@ void check_read_options(const std::vector<std::string>& files, const ReadOptions
 }
 
 /// Spark and its kin keep their own books beside the data, such as _SUCCESS and _temporary/.
-std::vector<std::string> data_names_in(const std::string& folder) {
+std::vector<std::string> data_names_in(const std::string& folder, ReadOptions& options,
+                                       std::map<std::string, Manifest>& manifests) {
   std::vector<std::string> names = names_in_folder(folder);
+  if (const std::optional<Manifest> manifest = committed_manifest(folder, names)) {
+    for (const auto& [column, type] : manifest->partition_types) {
+      options.path_columns = true;
+      if (!options.as_text) options.types.try_emplace(column, type);
+    }
+    if (is_remote(folder)) manifests[folder.ends_with('/') ? folder : folder + '/'] = *manifest;
+  }
   std::erase_if(names, [](const std::string& name) {
     return name.starts_with('_') && !format_of(name) && name.find('=') == std::string::npos;
   });
   return names;
+}
+
+/// A task that was given up for dead may have left a part in an object store, even after the manifest.
+bool is_uncommitted(const std::string& file, const std::map<std::string, Manifest>& manifests) {
+  return file.substr(file.rfind('/') + 1).starts_with("part-") &&
+         std::ranges::any_of(manifests, [&](const auto& entry) {
+           const auto& [folder, manifest] = entry;
+           return file.starts_with(folder) &&
+                  !std::ranges::binary_search(manifest.files, file.substr(folder.size()));
+         });
 }
 
 bool is_named_as_table(const std::string& path) {
@@ -67,16 +91,24 @@ bool is_paperwork(const std::string& path) {
 
 Format format_to_read(const std::string& path, const ReadOptions& options) {
   if (const auto format = options.format ? options.format : format_of(path)) return *format;
-  if (first_bytes(path, 4) == "PAR1") return Format::Parquet;
+  const std::string head = first_bytes(path, std::ssize(arrow_file_mark));
+  if (head.starts_with("PAR1")) return Format::Parquet;
+  if (head == arrow_file_mark || head.starts_with(arrow_stream_mark)) return Format::Arrow;
   throw InvalidArgument{
-      path + ": its name does not tell its format; give --format parquet, csv, tsv, jsonl, text or tokens"};
+      path +
+      ": its name does not tell its format; give --format parquet, arrow, csv, tsv, jsonl, text or tokens"};
 }
 
-std::vector<std::string> find_input(const std::vector<std::string>& paths, const ReadOptions& options) {
+std::vector<std::string> find_input(const std::vector<std::string>& paths, ReadOptions& options) {
   if (paths.empty()) throw InvalidArgument{"no file is given to read"};
   std::vector<std::string> entries(paths.size());
   std::ranges::transform(paths, entries.begin(), absolute_path);
-  std::vector<std::string> files = list_files(entries, {kind_of_path, data_names_in});
+  std::map<std::string, Manifest> manifests;
+  std::vector<std::string> files = list_files(entries, {kind_of_path, [&](const std::string& folder) {
+                                                          return data_names_in(folder, options, manifests);
+                                                        }});
+  std::erase_if(files, [&](const std::string& file) { return is_uncommitted(file, manifests); });
+  if (files.empty()) throw NotFound{paths[0] + " holds none of the files that its manifest lists"};
   if (std::ranges::any_of(files, is_named_as_table)) {
     std::erase_if(files, [&](const auto& file) {
       return is_paperwork(file) && std::ranges::count(entries, file) == 0;
@@ -87,17 +119,26 @@ std::vector<std::string> find_input(const std::vector<std::string>& paths, const
   return files;
 }
 
-std::vector<std::pair<std::string, std::string>> path_values(const std::string& path) {
-  std::vector<std::pair<std::string, std::string>> values;
+std::vector<std::pair<std::string, std::optional<std::string>>> path_values(const std::string& path) {
+  std::vector<std::pair<std::string, std::optional<std::string>>> values;
   for (const std::filesystem::path& folder : std::filesystem::path{path}.parent_path()) {
     const std::string_view name = folder.native();
     const std::size_t equals = name.find('=');
     if (equals == 0 || equals == std::string_view::npos) continue;
-    const std::string value = arrow::util::UriUnescape(name.substr(equals + 1));
-    values.emplace_back(arrow::util::UriUnescape(name.substr(0, equals)),
-                        value == "__HIVE_DEFAULT_PARTITION__" ? "" : value);
+    const std::string_view value = name.substr(equals + 1);
+    values.emplace_back(
+        arrow::util::UriUnescape(name.substr(0, equals)),
+        value == null_partition ? std::nullopt : std::optional{arrow::util::UriUnescape(value)});
   }
   return values;
+}
+
+std::string partition_folder(const std::string& column, std::optional<std::string_view> value) {
+  std::string name = arrow::util::UriEscape(column);
+  if (name.starts_with('.')) name.replace(0, 1, "%2E");  // Readers pass over a hidden folder.
+  std::string text = value ? arrow::util::UriEscape(*value) : std::string{null_partition};
+  if (value == null_partition) text.replace(0, 1, "%5F");
+  return name + '=' + text;
 }
 
 }  // namespace troupe::datasets

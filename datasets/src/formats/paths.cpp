@@ -6,6 +6,7 @@
 #include "columns.hpp"
 
 #include <arrow/io/compressed.h>
+#include <arrow/io/memory.h>
 #include <arrow/util/compression.h>
 
 #include <algorithm>
@@ -53,7 +54,8 @@ std::optional<Format> format_named(std::string_view name) {
       {"tsv", Format::Tsv},         {"tab", Format::Tsv},          {"jsonl", Format::JsonLines},
       {"json", Format::JsonLines},  {"ndjson", Format::JsonLines}, {"txt", Format::Text},
       {"text", Format::Text},       {"md", Format::Text},          {"bin", Format::Tokens},
-      {"tokens", Format::Tokens}};
+      {"tokens", Format::Tokens},   {"arrow", Format::Arrow},      {"arrows", Format::Arrow},
+      {"feather", Format::Arrow},   {"ipc", Format::Arrow}};
   const auto found = formats.find(lower_case(name));
   return found == formats.end() ? std::nullopt : std::optional{found->second};
 }
@@ -86,8 +88,16 @@ std::int64_t unpacked_size(const std::string& path, std::int64_t most_gibibytes)
   return size;
 }
 
-std::shared_ptr<arrow::io::OutputStream> open_output(const std::string& path) {
-  auto file = create_file(path);
+std::shared_ptr<arrow::io::RandomAccessFile> open_seekable(const std::string& path) {
+  if (!is_compressed(path)) return open_input(path);
+  constexpr std::int64_t small = std::int64_t{16} << 20U;
+  std::shared_ptr<arrow::Buffer> bytes = must(open_unpacked(path)->Read(small), path);
+  if (bytes->size() == small) bytes = must(open_unpacked(path)->Read(unpacked_size(path, 1)), path);
+  return std::make_shared<arrow::io::BufferReader>(std::move(bytes));
+}
+
+std::shared_ptr<arrow::io::OutputStream> packed_as_named(const std::shared_ptr<arrow::io::OutputStream>& file,
+                                                         const std::string& path) {
   const Packing* packing = packing_by_name(path);
   if (packing == nullptr) return file;
   return must(arrow::io::CompressedOutputStream::Make(codec_of(*packing), file), path);

@@ -15,8 +15,11 @@ namespace troupe::datasets {
 [[nodiscard]] std::shared_ptr<arrow::io::InputStream> open_unpacked(const std::string& path);
 /// The size of that content, found without holding it. Throws LimitExceeded past so many GiB.
 std::int64_t unpacked_size(const std::string& path, std::int64_t most_gibibytes);
-/// Compresses if the name ends in .gz or .zst.
-[[nodiscard]] std::shared_ptr<arrow::io::OutputStream> open_output(const std::string& path);
+/// For a format that is read from its end. A file that is compressed as a whole is unpacked into memory.
+[[nodiscard]] std::shared_ptr<arrow::io::RandomAccessFile> open_seekable(const std::string& path);
+/// Compresses what goes into `file` if the path ends in .gz or .zst.
+[[nodiscard]] std::shared_ptr<arrow::io::OutputStream> packed_as_named(
+    const std::shared_ptr<arrow::io::OutputStream>& file, const std::string& path);
 
 [[nodiscard]] std::string lower_case(std::string_view text);
 /// Without the spaces, tabs and no-break spaces at either end.

@@ -20,15 +20,12 @@ struct RecordScan {
   std::optional<std::size_t> open_quote;
 };
 
-/// `text` starts a record. A quote counts only at the start of a field, as it does for Arrow's parser.
+/// `text` starts a record.
 RecordScan scan_records(std::string_view text, const Layout& layout) {
   RecordScan scan;
   for (std::size_t at = 0; at < text.size();) {
     std::size_t open = layout.quote == '\0' ? nowhere : text.find(layout.quote, at);
-    while (open != nowhere && open > 0 && text[open - 1] != layout.delimiter && text[open - 1] != '\n' &&
-           text[open - 1] != '\r' && text.substr(0, open) != "\xEF\xBB\xBF") {
-      open = text.find(layout.quote, open + 1);
-    }
+    while (open != nowhere && !opens_field(text, open, layout)) open = text.find(layout.quote, open + 1);
     const std::string_view plain = text.substr(at, open - at);
     std::size_t line_end = plain.find('\n') == nowhere ? nowhere : plain.rfind('\n');
     // A "\r" that ends the text may be half of a line end.
@@ -74,6 +71,19 @@ std::shared_ptr<arrow::io::InputStream> open_text(const Part& file) {
 
 }  // namespace
 
+std::uint64_t count_line_ends(std::string_view text) {
+  std::uint64_t lines = std::ranges::count(text, '\n');
+  for (std::size_t at = 0; (at = text.find('\r', at)) != nowhere;)
+    lines += text.substr(++at).starts_with('\n') ? 0 : 1;
+  return lines;
+}
+
+bool opens_field(std::string_view text, std::size_t at, const Layout& layout) {
+  if (at == 0 || text.substr(0, at) == utf8_mark) return true;
+  if (layout.spaced && at > 1 && text[at - 1] == ' ') return text[at - 2] == layout.delimiter;
+  return text[at - 1] == layout.delimiter || text[at - 1] == '\n' || text[at - 1] == '\r';
+}
+
 std::size_t quoted_field_end(std::string_view text, std::size_t open, char quote) {
   for (std::size_t at = open + 1; (at = text.find(quote, at)) != nowhere; at += 2) {
     if (at + 1 == text.size() || text[at + 1] != quote) return at + 1;
@@ -108,7 +118,9 @@ RecordChunks::RecordChunks(Part part, std::uint64_t chunk_bytes)
   }
 }
 
-RecordChunks::RecordChunks(const Reading& reading) : RecordChunks{reading.part, reading.options.block_bytes} {
+RecordChunks::RecordChunks(const Reading& reading, LineEnds line_ends)
+    : RecordChunks{reading.part, reading.options.block_bytes} {
+  line_ends_ = line_ends;
   warn_ = reading.warn;
 }
 
@@ -121,7 +133,7 @@ void RecordChunks::fill() {
   std::string_view bytes{*read};
   if (!undecoded_.empty()) bytes = undecoded_.append(bytes);
   const std::size_t length = exhausted_ ? bytes.size() : decodable_length(bytes, encoding_);
-  Text text = decode_text(part_.path, bytes.substr(0, length), offset_, encoding_);
+  Text text = decode_text(part_.path, bytes.substr(0, length), offset_, encoding_, line_ends_);
   undecoded_ = std::string{bytes.substr(length)};
   offset_ += length;
   if (text.legacy_bytes > 0 && warn_) {
@@ -133,7 +145,7 @@ void RecordChunks::fill() {
 
 std::optional<std::string_view> RecordChunks::next() {
   if (finished_) return std::nullopt;
-  lines_passed_ += std::ranges::count(std::string_view{text_}.substr(0, chunk_size_), '\n');
+  lines_passed_ += count_line_ends(std::string_view{text_}.substr(0, chunk_size_));
   text_.erase(0, chunk_size_);
   do {
     if (text_.size() > longest_record) refuse_long_record(place_of(0));
@@ -145,8 +157,8 @@ std::optional<std::string_view> RecordChunks::next() {
   return std::string_view{text_}.substr(0, chunk_size_);
 }
 
-std::string RecordChunks::place_of(std::size_t offset) const {
-  const auto within = std::ranges::count(std::string_view{text_}.substr(0, offset), '\n');
+std::string RecordChunks::place_of(std::size_t offset, std::uint64_t lines_after) const {
+  const std::uint64_t within = count_line_ends(std::string_view{text_}.substr(0, offset)) + lines_after;
   return fmt::format("{}, line {}", part_.path,
                      lines_before(part_.path, part_.begin) + lines_passed_ + within + 1);
 }

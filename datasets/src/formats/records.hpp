@@ -13,6 +13,13 @@ namespace troupe::datasets {
 
 inline constexpr std::uint64_t longest_record = std::uint64_t{64} << 20U;
 
+inline constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
+
+/// Counts "\n", "\r\n" and "\r".
+[[nodiscard]] std::uint64_t count_line_ends(std::string_view text);
+
+/// Whether the quote at `at` is at the start of a field, where alone it counts, as for Arrow's parser.
+[[nodiscard]] bool opens_field(std::string_view text, std::size_t at, const Layout& layout);
 /// Where the quoted field that opens at `open` ends, or npos if it does not.
 [[nodiscard]] std::size_t quoted_field_end(std::string_view text, std::size_t open, char quote);
 
@@ -25,13 +32,13 @@ class RecordChunks {
  public:
   RecordChunks(Part part, std::uint64_t chunk_bytes);
   /// Warns, once, if any bytes are read as Windows-1252.
-  explicit RecordChunks(const Reading& reading);
+  explicit RecordChunks(const Reading& reading, LineEnds line_ends = LineEnds::Unify);
 
   /// Nothing after the last; an empty part has one. A chunk is valid until the next call.
   std::optional<std::string_view> next();
 
-  /// "FILE, line N", for a place in the latest chunk. Slow.
-  [[nodiscard]] std::string place_of(std::size_t offset) const;
+  /// "FILE, line N", for a place in the latest chunk, or for some lines after it. Slow.
+  [[nodiscard]] std::string place_of(std::size_t offset, std::uint64_t lines_after = 0) const;
   /// Where in the latest chunk a quote opens that is never closed.
   [[nodiscard]] std::optional<std::size_t> unclosed_quote() const;
 
@@ -42,6 +49,7 @@ class RecordChunks {
   std::uint64_t chunk_bytes_;
   std::shared_ptr<arrow::io::InputStream> stream_;
   Encoding encoding_;
+  LineEnds line_ends_ = LineEnds::Unify;
   std::uint64_t offset_ = 0;  ///< In the file, of `undecoded_`.
   std::string undecoded_;
   std::string text_;

@@ -2,7 +2,7 @@
 
 #include "formats/render.hpp"
 
-#include "columns.hpp"
+#include "types.hpp"
 
 #include <arrow/array/builder_binary.h>
 #include <arrow/compute/api_vector.h>
@@ -39,12 +39,12 @@ Speller timestamp_speller(const Column& column) {
   const auto& type = static_cast<const arrow::TimestampType&>(*column->type());
   return [spell = cast_speller(must(column->View(arrow::timestamp(type.unit())))),
           zone = type.timezone().empty() ? "" : "Z"](std::string& out, std::int64_t row) {
-    std::string time;
-    spell(time, row);
-    std::ranges::replace(time, ' ', 'T');
-    if (time.find('.') != std::string::npos) time.erase(time.find_last_not_of('0') + 1);
-    if (time.ends_with('.')) time.pop_back();
-    out.append(time).append(zone);
+    const std::size_t start = out.size();
+    spell(out, row);
+    std::replace(out.begin() + static_cast<std::ptrdiff_t>(start), out.end(), ' ', 'T');
+    if (out.find('.', start) != std::string::npos) out.erase(out.find_last_not_of('0') + 1);
+    if (out.ends_with('.')) out.pop_back();
+    out += zone;
   };
 }
 
@@ -86,29 +86,44 @@ Speller text_speller(const Column& column) {
   return cast_speller(column);
 }
 
-Speller json_speller(const Column& coded);
+/// How a number that is not finite is spelled, since JSON has no way.
+enum class NonFinite : bool { AsString, AsPython };
 
-Speller object_speller(const arrow::FieldVector& fields, const std::vector<Column>& columns) {
-  std::vector<std::pair<std::string, Speller>> members;
+Speller json_speller(const Column& coded, NonFinite non_finite);
+
+Speller object_speller(const arrow::FieldVector& fields, const std::vector<Column>& columns,
+                       NonFinite non_finite) {
+  struct Member {
+    std::string key;
+    Speller spell;
+    Column missing_where_null;
+  };
+  std::vector<Member> members(fields.size());
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    append_json_key(members.emplace_back(i == 0 ? "" : ",", json_speller(columns[i])).first,
-                    fields[i]->name());
+    append_json_key(members[i].key, fields[i]->name());
+    members[i].spell = json_speller(columns[i], non_finite);
+    if (null_means(*fields[i]) == NullMeans::MissingKey) members[i].missing_where_null = columns[i];
   }
   return [members](std::string& out, std::int64_t row) {
     out += '{';
-    for (const auto& [key, spell] : members) spell(out += key, row);
+    const std::size_t start = out.size();
+    for (const auto& [key, spell, missing_where_null] : members) {
+      if (missing_where_null && missing_where_null->IsNull(row)) continue;
+      if (out.size() != start) out += ',';
+      spell(out += key, row);
+    }
     out += '}';
   };
 }
 
 /// Only the items that `column` covers are prepared, since it may be a small slice of a large block.
 template <class List>
-Speller list_speller(const Column& column) {
+Speller list_speller(const Column& column, NonFinite non_finite) {
   const auto list = std::static_pointer_cast<List>(column);
   const std::int64_t first = list->length() == 0 ? 0 : list->value_offset(0);
   const std::int64_t end = list->length() == 0 ? 0 : list->value_offset(list->length());
-  return [list, first, spell = json_speller(list->values()->Slice(first, end - first))](std::string& out,
-                                                                                        std::int64_t row) {
+  return [list, first, spell = json_speller(list->values()->Slice(first, end - first), non_finite)](
+             std::string& out, std::int64_t row) {
     out += '[';
     for (std::int64_t i = 0; i < list->value_length(row); ++i)
       spell(out += i == 0 ? "" : ",", list->value_offset(row) - first + i);
@@ -116,28 +131,55 @@ Speller list_speller(const Column& column) {
   };
 }
 
-Speller value_speller(const Column& column) {
-  const arrow::Type::type id = column->type_id();
-  if (id == arrow::Type::STRUCT)
-    return object_speller(column->type()->fields(), static_cast<const arrow::StructArray&>(*column).fields());
-  if (id == arrow::Type::LIST || id == arrow::Type::MAP) return list_speller<arrow::ListArray>(column);
-  if (id == arrow::Type::LARGE_LIST) return list_speller<arrow::LargeListArray>(column);
-  if (id == arrow::Type::FIXED_SIZE_LIST) return list_speller<arrow::FixedSizeListArray>(column);
-  const bool is_number = arrow::is_numeric(id) || arrow::is_decimal(id);
-  return [spell = text_speller(column), id, is_number](std::string& out, std::int64_t row) {
-    std::string text;
-    spell(text, row);
-    if (id == arrow::Type::BOOL || (is_number && text.find('n') == std::string::npos)) {
-      out += text;
+Speller float_speller(const Column& column, NonFinite non_finite) {
+  return [spell = text_speller(column), non_finite](std::string& out, std::int64_t row) {
+    const std::size_t start = out.size();
+    spell(out, row);
+    if (out.back() != 'n' && out.back() != 'f') return;
+    const std::string word = out.substr(start);
+    out.resize(start);
+    if (non_finite == NonFinite::AsString) {
+      append_json_string(out, word);
     } else {
-      append_json_string(out, text);
+      out += word == "inf" ? "Infinity" : (word == "-inf" ? "-Infinity" : "NaN");
     }
   };
 }
 
-Speller json_speller(const Column& coded) {
+Speller value_speller(const Column& column, NonFinite non_finite) {
+  const arrow::Type::type id = column->type_id();
+  if (id == arrow::Type::STRUCT) {
+    return object_speller(column->type()->fields(), static_cast<const arrow::StructArray&>(*column).fields(),
+                          non_finite);
+  }
+  if (id == arrow::Type::LIST || id == arrow::Type::MAP)
+    return list_speller<arrow::ListArray>(column, non_finite);
+  if (id == arrow::Type::LARGE_LIST) return list_speller<arrow::LargeListArray>(column, non_finite);
+  if (id == arrow::Type::FIXED_SIZE_LIST) return list_speller<arrow::FixedSizeListArray>(column, non_finite);
+  if (arrow::is_floating(id)) return float_speller(column, non_finite);
+  if (id == arrow::Type::BOOL || arrow::is_integer(id) || arrow::is_decimal(id)) return text_speller(column);
+  return [spell = text_speller(column), text = std::string{}](std::string& out, std::int64_t row) mutable {
+    text.clear();
+    spell(text, row);
+    append_json_string(out, text);
+  };
+}
+
+/// Other programs may have laid JSON out on several lines.
+Speller raw_json_speller(const Column& texts) {
+  return [spell = cast_speller(texts)](std::string& out, std::int64_t row) {
+    const auto start = std::ssize(out);
+    spell(out, row);
+    std::replace_if(
+        out.begin() + start, out.end(), [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
+  };
+}
+
+Speller json_speller(const Column& coded, NonFinite non_finite) {
   const Column column = plain_values(coded);
-  return [column, spell = value_speller(column)](std::string& out, std::int64_t row) {
+  return [column, spell = is_json(*coded->type())
+                              ? raw_json_speller(column)
+                              : value_speller(column, non_finite)](std::string& out, std::int64_t row) {
     if (column->IsNull(row)) {
       out += "null";
     } else {
@@ -146,19 +188,50 @@ Speller json_speller(const Column& coded) {
   };
 }
 
+std::string json_lines_of(const Batch& batch, NonFinite non_finite) {
+  load_kernels();
+  const Speller spell = object_speller(batch->schema()->fields(), batch->columns(), non_finite);
+  std::string lines;
+  for (std::int64_t row = 0; row < batch->num_rows(); ++row) {
+    spell(lines, row);
+    lines += '\n';
+  }
+  return lines;
+}
+
+Column spelled_column(const Column& values, const Speller& spell, SpellNulls nulls) {
+  arrow::StringBuilder builder;
+  std::string text;
+  for (std::int64_t row = 0; row < values->length(); ++row) {
+    if (nulls == SpellNulls::No && values->IsNull(row)) {
+      must(builder.AppendNull());
+      continue;
+    }
+    text.clear();
+    spell(text, row);
+    must(builder.Append(text));
+  }
+  return must(builder.Finish());
+}
+
 }  // namespace
 
 void append_json_string(std::string& json, std::string_view text) {
   constexpr std::string_view special = "\"\\\n\r\t";
   json += '"';
-  for (const char letter : text) {
-    if (static_cast<unsigned char>(letter) >= ' ' && letter != '"' && letter != '\\') {
-      json += letter;
-    } else if (const std::size_t which = special.find(letter); which != std::string_view::npos) {
+  const auto needs_escape = [](char letter) {
+    return static_cast<unsigned char>(letter) < ' ' || letter == '"' || letter == '\\';
+  };
+  while (true) {
+    const auto plain = static_cast<std::size_t>(std::ranges::find_if(text, needs_escape) - text.begin());
+    json += text.substr(0, plain);
+    if (plain == text.size()) break;
+    if (const std::size_t which = special.find(text[plain]); which != std::string_view::npos) {
       json.append({'\\', std::string_view{"\"\\nrt"}[which]});
     } else {
-      json += fmt::format("\\u{:04x}", static_cast<int>(letter));
+      json += fmt::format("\\u{:04x}", static_cast<int>(text[plain]));
     }
+    text.remove_prefix(plain + 1);
   }
   json += '"';
 }
@@ -174,30 +247,25 @@ std::string to_json(const std::string& text) {
   return json;
 }
 
-std::string to_json_lines(const Batch& batch) {
-  load_kernels();
-  const Speller spell = object_speller(batch->schema()->fields(), batch->columns());
-  std::string lines;
-  for (std::int64_t row = 0; row < batch->num_rows(); ++row) {
-    spell(lines, row);
-    lines += '\n';
-  }
-  return lines;
-}
+std::string to_json_lines(const Batch& batch) { return json_lines_of(batch, NonFinite::AsString); }
+
+std::string to_stored_json_lines(const Batch& batch) { return json_lines_of(batch, NonFinite::AsPython); }
 
 Column to_text(const Column& column) {
   load_kernels();
   Column values = plain_values(column);
-  if (values->type_id() == arrow::Type::STRING) return values;
-  const Speller spell = arrow::is_nested(values->type_id()) ? value_speller(values) : text_speller(values);
-  arrow::StringBuilder builder;
-  std::string text;
-  for (std::int64_t row = 0; row < values->length(); ++row) {
-    text.clear();
-    if (values->IsValid(row)) spell(text, row);
-    must(values->IsValid(row) ? builder.Append(text) : builder.AppendNull());
-  }
-  return must(builder.Finish());
+  const arrow::Type::type id = values->type_id();
+  if (id == arrow::Type::STRING) return values;
+  if (arrow::is_integer(id)) return must(arrow::compute::Cast(*values, arrow::utf8()));
+  return spelled_column(
+      values, arrow::is_nested(id) ? value_speller(values, NonFinite::AsString) : text_speller(values),
+      SpellNulls::No);
+}
+
+Column to_json_column(const Column& column, SpellNulls nulls) {
+  load_kernels();
+  return as_json_column(
+      spelled_column(plain_values(column), json_speller(column, NonFinite::AsPython), nulls));
 }
 
 }  // namespace troupe::datasets

@@ -4,11 +4,15 @@
 
 #include "formats/cells.hpp"
 #include "formats/inputs.hpp"
+#include "formats/json_columns.hpp"
 #include "formats/json_list.hpp"
 #include "formats/paths.hpp"
 #include "formats/records.hpp"
 #include "formats/token_file.hpp"
+#include "formats/type_names.hpp"
+#include "types.hpp"
 
+#include <arrow/array/builder_binary.h>
 #include <arrow/compute/cast.h>
 #include <fmt/format.h>
 
@@ -18,11 +22,18 @@
 namespace troupe::datasets {
 namespace {
 
-Part whole_file(const std::string& path, const ReadOptions& options) {
+bool are_all_json(const std::vector<std::string>& files, const ReadOptions& options) {
+  return std::ranges::all_of(files, [&](const std::string& file) {
+    return (options.format ? options.format : format_of(file)) == Format::JsonLines;
+  });
+}
+
+Part whole_file(const std::string& path, const ReadOptions& options, bool only_json) {
   Part part{path, format_to_read(path, options)};
   if (is_text(part.format)) part.encoding = options.encoding;
   if (is_table_text(part.format)) part.layout = csv_layout(part, options.dialect);
-  if (part.format == Format::JsonLines) part.layout.json_list = holds_json_list(part);
+  if (part.format == Format::JsonLines)
+    part.layout = {.json_list = holds_json_list(part), .beside_other_formats = !only_json};
   if (part.format == Format::Tokens) part.layout = token_layout(path, options.token_type);
   return part;
 }
@@ -42,66 +53,152 @@ Batch with_path_columns(Batch batch, const Reading& reading) {
   if (!reading.options.path_columns) return batch;
   for (const auto& [name, value] : path_values(reading.part.path)) {
     if (!reading.wants(name) || batch->GetColumnByName(name)) continue;
-    const std::vector<std::string_view> cells(batch->num_rows(), value);
-    batch = must(batch->AddColumn(batch->num_columns(), name, text_cells(cells, false)));
+    const arrow::StringScalar text = value ? arrow::StringScalar{*value} : arrow::StringScalar{};
+    const Column column = must(arrow::MakeArrayFromScalar(text, batch->num_rows()));
+    batch = must(batch->AddColumn(batch->num_columns(), name, column));
   }
   return batch;
+}
+
+std::vector<std::string_view> cells_of_text(const Column& strings) {
+  std::vector<std::string_view> cells;
+  cells.reserve(strings->length());
+  for (const std::optional<std::string_view> cell : static_cast<const arrow::StringArray&>(*strings)) {
+    cells.push_back(cell && cell->empty() ? "" : cell.value_or(std::string_view{}));
+  }
+  return cells;
 }
 
 Column with_given_type(const Column& column, const std::string& name, const Dialect& dialect,
                        const std::string& subject) {
   const Type type = type_named(name);
-  if (type->id() == arrow::Type::STRING) return to_text(column);
-  if (!arrow::is_string(column->type_id())) return must(arrow::compute::Cast(*column, type), subject);
-  const auto strings = std::static_pointer_cast<arrow::StringArray>(to_text(column));
-  std::vector<std::string_view> cells;
-  cells.reserve(strings->length());
-  for (const std::optional<std::string_view> cell : *strings) cells.push_back(cell.value_or(""));
-  return typed_cells(cells, name, dialect, subject);
+  if (column->type()->Equals(type)) return column;
+  if (is_json(*type)) return widen_column(column, type);
+  if (type->id() == arrow::Type::STRING) return unquoted_text(column);
+  // By way of their digits, a fraction that a decimal would round is refused.
+  const bool by_digits = arrow::is_decimal(type->id()) || arrow::is_decimal(column->type_id());
+  if (!is_text_type(*column->type()) && !is_json(*column->type()) && !by_digits)
+    return must(arrow::compute::Cast(*column, type), subject);
+  const Column strings = unquoted_text(column);
+  return typed_cells(cells_of_text(strings), name,
+                     is_text_type(*column->type()) ? dialect : Dialect{.decimal = '.'}, subject);
+}
+
+/// The readers of CSV and JSON do this themselves, before they infer a type.
+Column without_null_words(const Column& column, const std::vector<std::string>& words) {
+  if (words.empty() || !is_text_type(*column->type())) return column;
+  const Column strings = to_text(column);
+  std::vector<std::string_view> cells = cells_of_text(strings);
+  std::ranges::replace_if(
+      cells, [&](std::string_view cell) { return std::ranges::count(words, cell) > 0; }, std::string_view{});
+  return coerce_cells(cells, arrow::utf8(), {});
 }
 
 /// Gives a file's batch the further columns and the types that the options ask for.
 Batch as_asked(const Batch& read, const Reading& reading) {
   const ReadOptions& options = reading.options;
   Batch batch = with_path_columns(read, reading);
-  if (options.types.empty() && !options.as_text) return batch;
+  const bool has_null_words = !options.dialect.nulls.empty() && !is_table_text(reading.part.format) &&
+                              reading.part.format != Format::JsonLines;
+  if (options.types.empty() && !options.as_text && !has_null_words) return batch;
   std::vector<Column> columns = batch->columns();
   for (int i = 0; i < batch->num_columns(); ++i) {
     const std::string& name = batch->column_name(i);
+    if (has_null_words) columns[i] = without_null_words(columns[i], options.dialect.nulls);
     if (const auto given = options.types.find(name); given != options.types.end()) {
       columns[i] = with_given_type(columns[i], given->second, options.dialect,
                                    reading.part.path + ": the column " + name);
     } else if (options.as_text) {
-      columns[i] = to_text(columns[i]);
+      columns[i] = unquoted_text(columns[i]);
     }
   }
   return batch_of(batch->schema()->field_names(), columns, batch->num_rows());
 }
 
-Schema wanted_parquet_schema(const Reading& reading) {
-  arrow::FieldVector fields = parquet_schema(reading.part.path)->fields();
+/// Of a file in a format that `has_schema`.
+Schema wanted_schema(const Reading& reading) {
+  const Part& file = reading.part;
+  arrow::FieldVector fields =
+      (file.format == Format::Parquet ? parquet_schema : arrow_schema)(file.path)->fields();
   std::erase_if(fields, [&](const auto& field) { return !reading.wants(field->name()); });
-  return as_asked(must(arrow::RecordBatch::MakeEmpty(arrow::schema(fields))), reading)->schema();
+  Schema schema = arrow::schema(fields);
+  for (const Field& field : fields) {
+    if (schema->GetFieldIndex(field->name()) < 0)
+      throw InvalidData{fmt::format("{} has two columns called \"{}\"", file.path, field->name())};
+  }
+  return as_asked(empty_batch(schema), reading)->schema();
 }
 
 /// Of the first 64 KiB. A bad row there is left for the real reading to report or count.
-Schema first_rows_schema(const std::string& path, ReadOptions options) {
+Schema first_rows_schema(const Part& file, ReadOptions options, const Schema& floor, TypeHistory& history) {
   struct Enough : std::exception {};
   options.block_bytes = 1U << 16U;
   options.skip_bad_rows = true;
-  const Part part = whole_file(path, options);
   Schema schema;
   try {
-    read_part({part, options, nullptr,
+    read_part({file, options, floor,
                [&](const Batch& batch, std::uint64_t /*skipped*/) {
                  schema = batch->schema();
                  throw Enough{};
                },
-               [](const std::string& /*warning*/) {}});
+               [](const std::string& /*warning*/) {},
+               [&](const TypeNote& note) { history.take_note(note, file.path); }});
   } catch (const Enough&) {
     return schema;
   }
   return nullptr;
+}
+
+/// A file with a schema says most about a column's type, and JSON, which has no times, says least.
+int rank_as_witness(Format format) {
+  if (has_schema(format)) return 0;
+  return format == Format::JsonLines ? 2 : 1;
+}
+
+/// The columns of `schema`, in the order in which the files first have them.
+Schema in_order_of_files(const Schema& schema, const std::map<std::size_t, std::vector<std::string>>& names) {
+  arrow::FieldVector fields;
+  std::set<std::string_view> placed;
+  for (const auto& [file, own] : names) {
+    for (const std::string& name : own) {
+      if (placed.insert(name).second) fields.push_back(schema->GetFieldByName(name));
+    }
+  }
+  return arrow::schema(fields);
+}
+
+/// Looks at each schema, and at the first rows of one file of each other format. It looks at more for as long
+/// as `is_incomplete`.
+Schema witnessed_schema(const std::vector<std::string>& files, const ReadOptions& options,
+                        TypeHistory& history, const std::function<bool(const Schema&)>& is_incomplete) {
+  std::vector<std::pair<std::size_t, Format>> witnesses;
+  witnesses.reserve(files.size());
+  for (const std::string& path : files)
+    witnesses.emplace_back(witnesses.size(), format_to_read(path, options));
+  std::ranges::sort(witnesses, {},
+                    [](const auto& file) { return std::pair{rank_as_witness(file.second), file.first}; });
+  const bool only_json = are_all_json(files, options);
+  Schema schema;
+  std::set<Format> heard;
+  std::map<std::size_t, std::vector<std::string>> names;
+  for (const auto& [index, format] : witnesses) {
+    const std::string& path = files[index];
+    if (!has_schema(format) && heard.contains(format) && !is_incomplete(schema)) continue;
+    Schema own;
+    if (has_schema(format)) {
+      own = wanted_schema({Part{path, format}, options});
+      schema = history.widen_by(schema, own, path);
+    } else {
+      const Part file = whole_file(path, options, only_json);
+      TypeHistory unheard;
+      own = first_rows_schema(file, options, nullptr, schema ? unheard : history);
+      schema =
+          history.widen_by(schema, schema ? first_rows_schema(file, options, schema, history) : own, path);
+    }
+    if (own && own->num_fields() > 0) heard.insert(format);
+    if (own) names[index] = own->field_names();
+  }
+  return schema ? in_order_of_files(schema, names) : schema;
 }
 
 }  // namespace
@@ -110,18 +207,29 @@ bool Reading::wants(const std::string& column) const {
   return options.columns.empty() || std::ranges::count(options.columns, column) > 0;
 }
 
+Batch Reading::wanted_columns(const Batch& batch) const {
+  if (options.columns.empty()) return batch;
+  std::vector<std::string> names = batch->schema()->field_names();
+  std::erase_if(names, [&](const std::string& name) { return !wants(name); });
+  return select_columns(batch, names);
+}
+
+Batch path_row(const std::string& file, const ReadOptions& options) {
+  return as_asked(batch_of({}, {}, 1), {Part{file}, options});
+}
+
 Schema first_schema(const std::vector<std::string>& files, const ReadOptions& options) {
+  TypeHistory silent;
+  return first_schema(files, options, silent);
+}
+
+Schema first_schema(const std::vector<std::string>& files, const ReadOptions& options, TypeHistory& history) {
   std::vector<std::string> named = options.columns;
   if (named.empty()) std::ranges::copy(std::views::keys(options.types), std::back_inserter(named));
-  Schema schema;
+  Schema schema = witnessed_schema(files, options, history, [&](const Schema& so_far) {
+    return std::ranges::any_of(named, [&](const std::string& name) { return !so_far->GetFieldByName(name); });
+  });
   const auto is_missing = [&](const std::string& name) { return !schema->GetFieldByName(name); };
-  for (const std::string& path : files) {
-    if (const Part part{path, format_to_read(path, options)}; part.format == Format::Parquet) {
-      schema = widen(schema, wanted_parquet_schema({part, options}));
-    } else if (!schema || schema->num_fields() == 0 || std::ranges::any_of(named, is_missing)) {
-      schema = widen(schema, first_rows_schema(path, options));
-    }
-  }
   // A column that is asked for and given a type is there from the start, even if the first rows lack it.
   for (const std::string& name : options.columns) {
     const auto given = options.types.find(name);
@@ -142,8 +250,8 @@ bool may_widen(const std::vector<std::string>& files, const ReadOptions& options
   return std::ranges::any_of(files, [&](const std::string& path) {
     const Part part{path, format_to_read(path, options)};
     if (is_table_text(part.format) || part.format == Format::JsonLines) return true;
-    const Schema own = part.format == Format::Parquet ? wanted_parquet_schema({part, options})
-                                                      : first_rows_schema(path, options);
+    const Schema own =
+        has_schema(part.format) ? wanted_schema({part, options}) : first_schema({path}, options);
     if (!first) first = own;
     return !own->Equals(*first);
   });
@@ -152,13 +260,21 @@ bool may_widen(const std::vector<std::string>& files, const ReadOptions& options
 void read_part(const Reading& reading) {
   Reading widening = reading;
   widening.emit = [&](const Batch& batch, std::uint64_t skipped) {
-    const Batch wide = widen_to(as_asked(batch, reading), widening.floor);
+    const Batch own = as_asked(batch, reading);
+    const Batch wide = widen_to(own, widening.floor);
+    for (const Field& field : own->schema()->fields()) {
+      if (wide != own && falls_to_text(field->type(), type_in(wide->schema(), field->name())))
+        reading.note({TypeNote::OtherType, field->name(), field->type()->ToString()});
+    }
     widening.floor = wide->schema();
     reading.emit(wide, skipped);
   };
   switch (reading.part.format) {
     case Format::Parquet:
       read_parquet(widening);
+      break;
+    case Format::Arrow:
+      read_arrow(widening);
       break;
     case Format::Csv:
     case Format::Tsv:
@@ -176,13 +292,19 @@ void read_part(const Reading& reading) {
   }
 }
 
+PartLister::PartLister(const std::vector<std::string>& files, ReadOptions options)
+    : files_{files.begin(), files.end()},
+      options_{std::move(options)},
+      only_json_{are_all_json(files, options_)} {}
+
 std::optional<Part> PartLister::next() {
   if (!rest_ && listed_.empty()) {
     if (files_.empty()) return std::nullopt;
-    Part file = whole_file(files_.front(), options_);
+    Part file = whole_file(files_.front(), options_, only_json_);
     files_.pop_front();
-    if (file.format == Format::Parquet) {
-      std::ranges::copy(parquet_parts(file.path, options_.block_bytes), std::back_inserter(listed_));
+    if (has_schema(file.format)) {
+      const auto parts_of = file.format == Format::Parquet ? parquet_parts : arrow_parts;
+      std::ranges::copy(parts_of(file.path, options_.block_bytes), std::back_inserter(listed_));
     } else if (is_compressed(file.path) || !file.encoding.empty() || file.layout.json_list ||
                (is_text(file.format) &&
                 encoding_of(file.path, first_bytes(file.path, 4096)).unit_bytes > 1)) {

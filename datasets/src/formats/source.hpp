@@ -9,8 +9,13 @@
 
 namespace troupe::datasets {
 
-/// What the files' columns are at least, as far as Parquet footers and the first rows show.
+/// What the files' columns are at least, as far as the files' own schemas and their first rows show.
+[[nodiscard]] Schema first_schema(const std::vector<std::string>& files, const ReadOptions& options,
+                                  TypeHistory& history);
 [[nodiscard]] Schema first_schema(const std::vector<std::string>& files, const ReadOptions& options);
+
+/// The columns that a file's folders give its rows, in a batch of one row.
+[[nodiscard]] Batch path_row(const std::string& file, const ReadOptions& options);
 
 /// Whether the final columns can be known only by reading every row.
 [[nodiscard]] bool may_widen(const std::vector<std::string>& files, const ReadOptions& options);
@@ -21,14 +26,14 @@ void read_part(const Reading& reading);
 /// Divides files into parts, in order, opening each only when its turn comes.
 class PartLister {
  public:
-  PartLister(const std::vector<std::string>& files, ReadOptions options)
-      : files_{files.begin(), files.end()}, options_{std::move(options)} {}
+  PartLister(const std::vector<std::string>& files, ReadOptions options);
 
   std::optional<Part> next();
 
  private:
   std::deque<std::string> files_;
   ReadOptions options_;
+  bool only_json_;
   std::deque<Part> listed_;
   std::optional<Part> rest_;  ///< Of a file that is being cut.
 };

@@ -7,15 +7,34 @@
 
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
-
-namespace parquet::arrow {
-class FileWriter;
-}
 
 namespace troupe::datasets {
 
-/// Writes batches of one schema to one file.
+/// The path that stands for standard output.
+inline constexpr std::string_view standard_output = "-";
+
+/// Turns batches of one schema into the bytes of one format.
+class Encoder {
+ public:
+  virtual ~Encoder() = default;
+  virtual void write(const Batch& batch) = 0;
+  virtual void close() {}
+
+  std::set<std::string> warnings;  ///< Of what the format cannot hold.
+};
+
+/// What an encoder writes to. `path` is for messages.
+struct Destination {
+  std::shared_ptr<arrow::io::OutputStream> stream;
+  std::string path;
+};
+
+[[nodiscard]] std::unique_ptr<Encoder> csv_encoder(Destination destination, const Schema& schema,
+                                                   const WriteOptions& options);
+
+/// Writes batches of one schema to one file. In an object store, a file that is not finished never appears.
 class FileWriter {
  public:
   FileWriter(std::string path, const Schema& schema, const WriteOptions& options);
@@ -25,20 +44,15 @@ class FileWriter {
 
   void write(const Batch& batch);
   /// Returns once the file is on disk, with any warnings for the user.
-  [[nodiscard]] std::vector<std::string> finish();
+  [[nodiscard]] std::set<std::string> finish();
 
  private:
-  void append_cell(std::string& line, std::string_view text, bool is_text);
+  void abandon();
 
   std::string path_;
-  WriteOptions options_;
-  char delimiter_;
-  std::shared_ptr<arrow::io::OutputStream> stream_;
-  std::unique_ptr<parquet::arrow::FileWriter> parquet_;
-  std::vector<int> hollow_columns_;  ///< With an empty struct, which Parquet cannot hold, and so as text.
-  std::vector<std::string> warnings_;
-  bool guarded_formula_ = false;
-  bool wrote_blank_row_ = false;
+  std::shared_ptr<arrow::io::OutputStream> file_;
+  std::shared_ptr<arrow::io::OutputStream> packed_;
+  std::unique_ptr<Encoder> encoder_;
 };
 
 /// The extension of a format that can be written. Throws InvalidArgument for another.
@@ -46,25 +60,5 @@ class FileWriter {
 
 /// Throws InvalidArgument if the name is that of a file in a format that cannot be written, such as a.xlsx.
 void refuse_other_formats(const std::filesystem::path& destination);
-
-/// A hidden folder beside a destination, in which that is put together. It goes with this object.
-///
-/// WRITE-1 (all or nothing): nothing is at the destination until all of it is.
-class Staging {
- public:
-  /// Throws AlreadyExists unless the destination is new, or an empty folder.
-  explicit Staging(std::filesystem::path destination);
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
-  ~Staging();
-
-  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
-  /// Renames a file or folder within `folder` to the destination.
-  void publish(const std::filesystem::path& staged) const;
-
- private:
-  std::filesystem::path destination_;
-  std::filesystem::path folder_;
-};
 
 }  // namespace troupe::datasets

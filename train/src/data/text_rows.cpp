@@ -81,7 +81,8 @@ void read_text_rows(const Context& context, const std::vector<std::string>& file
                     const std::function<void(const TextRows&)>& visit, const ColumnNames& renamed) {
   for (const std::string& file : files) {
     const datasets::Dataset dataset =
-        datasets::Dataset::read(context, {file}, {.as_text = true}).with({.map_locality = locality});
+        datasets::Dataset::read(context, {file}, {.dialect = {.keep_spaces = true}, .as_text = true})
+            .with({.map_locality = locality});
     std::uint64_t first = 0;
     std::set<std::string> names;
     for (const datasets::Batch& batch : dataset.batches({.batch_size = rows_at_a_time})) {

@@ -6,6 +6,7 @@
 #include <troupe/datasets/stats.hpp>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -56,9 +57,20 @@ class Dataset {
     return transform("filter", &detail::bind_function<Function>,
                      detail::pack_arguments(detail::ArgumentsOf<Function>{arguments...}), {});
   }
+  /// After `read`, an expression also skips the Parquet row groups and the partitions that it rules out.
   [[nodiscard]] Dataset filter(const arrow::compute::Expression& condition) const;
   /// Straight after `read`, the other columns are not read at all.
   [[nodiscard]] Dataset select(const std::vector<std::string>& columns) const;
+  /// Adds a column, or replaces the one of that name.
+  [[nodiscard]] Dataset with_column(const std::string& name, const arrow::compute::Expression& value) const;
+  /// From old name to new.
+  [[nodiscard]] Dataset rename(const std::map<std::string, std::string>& new_names) const;
+  [[nodiscard]] Dataset drop(const std::vector<std::string>& columns) const;
+  /// Keeps each row with this probability, in order. The same seed keeps the same rows, in every epoch.
+  [[nodiscard]] Dataset sample(double fraction, std::uint64_t seed) const;
+  /// A dataset for each weight. Each row is in one of them, with a probability in proportion to its weight.
+  [[nodiscard]] std::vector<Dataset> random_split(const std::vector<double>& weights,
+                                                  std::uint64_t seed) const;
   [[nodiscard]] Dataset limit(std::uint64_t rows) const;
   /// These rows, then the other's. Columns are matched by name.
   [[nodiscard]] Dataset union_with(const Dataset& other) const;
@@ -71,6 +83,11 @@ class Dataset {
   /// A row for each distinct key, sorted by key.
   [[nodiscard]] Dataset group_by(const std::vector<std::string>& keys,
                                  const std::vector<Aggregate>& aggregates) const;
+  /// The first of the rows that are equal in these columns, or in all of them, in order. Nulls are equal.
+  [[nodiscard]] Dataset distinct(const std::vector<std::string>& columns = {}) const;
+  /// These columns, then the right side's but for its keys. The rows come in no promised order, but in the
+  /// same one each time.
+  [[nodiscard]] Dataset join(const Dataset& right, const JoinOptions& options) const;
 
   /// The stages that a run would have, a line each.
   [[nodiscard]] std::string explain() const;
@@ -89,6 +106,7 @@ class Dataset {
   [[nodiscard]] std::shared_ptr<arrow::Table> to_table() const;
   /// Writes one file if `path` has a format's extension, and otherwise a folder of files, in parallel.
   /// Nothing is at `path` until all of it is. Returns the rows written. Throws AlreadyExists.
+  /// The path "-" is standard output, in JSON Lines by default.
   std::uint64_t write(const std::string& path, const WriteOptions& options = {}) const;
 
  private:

@@ -18,13 +18,32 @@ enum class Format : std::uint8_t {
   JsonLines,  ///< An object on each line. A file that is one JSON list of objects is read too.
   Text,       ///< A row for each line, in a column `text`.
   Tokens,     ///< A row for each little-endian token id, in a column `token`.
+  Arrow,      ///< Arrow IPC, as a file or as a stream. Feather is the same.
 };
 
 enum class TokenType : std::uint8_t { Uint16, Uint32 };
 
 enum class DateOrder : std::uint8_t { DayFirst, MonthFirst };
 
-enum class Statistic : std::uint8_t { Count, Sum, Mean, Min, Max };
+enum class Statistic : std::uint8_t {
+  Count,
+  Sum,
+  Mean,
+  Min,
+  Max,
+  CountDistinct,
+  Median,
+  Variance,  ///< Of a sample, so divided by n - 1, as in SQL.
+  StdDev,    ///< The root of that.
+};
+
+enum class JoinKind : std::uint8_t {
+  Inner,  ///< Each pair of rows whose keys are equal.
+  Left,   ///< Those, and the left rows that have no partner.
+  Full,   ///< Those, and the right rows that have none.
+  Semi,   ///< The left rows that have a partner, once each.
+  Anti,   ///< The left rows that have none.
+};
 
 }  // namespace troupe::datasets
 
@@ -32,6 +51,7 @@ MSGPACK_ADD_ENUM(troupe::datasets::Format)
 MSGPACK_ADD_ENUM(troupe::datasets::TokenType)
 MSGPACK_ADD_ENUM(troupe::datasets::DateOrder)
 MSGPACK_ADD_ENUM(troupe::datasets::Statistic)
+MSGPACK_ADD_ENUM(troupe::datasets::JoinKind)
 
 namespace troupe::datasets {
 
@@ -48,17 +68,19 @@ struct Dialect {
   std::optional<DateOrder> date_order;
   std::optional<std::uint64_t> skip_lines;  ///< Lines above the header.
   std::vector<std::string> names;           ///< For a file that has no header.
-  std::vector<std::string> nulls;           ///< Cells that stand for no value, such as "NA".
+  std::vector<std::string> nulls;           ///< Cells that stand for no value, such as "NA", in any format.
+  bool keep_spaces = false;  ///< Keep the space after each delimiter, even if the header has them too.
 
   bool operator==(const Dialect&) const = default;
-  MSGPACK_DEFINE(delimiter, quote, decimal, date_order, skip_lines, names, nulls)
+  MSGPACK_DEFINE(delimiter, quote, decimal, date_order, skip_lines, names, nulls, keep_spaces)
 };
 
 struct ReadOptions {
   std::optional<Format> format;      ///< By default, as each file's extension says.
   std::vector<std::string> columns;  ///< Only these, in this order.
-  /// Columns whose type is not inferred: string, bool, int32, int64, float32, float64, decimal(18,2) or the
-  /// like, date, timestamp, or timestamptz for times that have a zone.
+  /// Columns whose type is not inferred: string, bool, int8 to int64, uint8 to uint64, float32, float64,
+  /// decimal(18,2) or the like, date, time, timestamp, timestamptz for times that have a zone, binary or
+  /// json.
   std::map<std::string, std::string> types;
   Dialect dialect;
   bool as_text = false;           ///< Infer nothing: every column not in `types` is a string.
@@ -77,8 +99,12 @@ struct WriteOptions {
   std::optional<Format> format;  ///< By default as the extension says, and Parquet for a folder.
   /// In CSV and TSV, text that a spreadsheet would run as a formula gets a leading ', unless this is set.
   bool verbatim = false;
+  /// Rows go into folders such as year=2025, by their values in these columns.
+  std::vector<std::string> partition_by;
+  /// Goes on from the finished parts of an earlier write to this path, and keeps them if this one fails.
+  bool resume = false;
 
-  MSGPACK_DEFINE(format, verbatim)
+  MSGPACK_DEFINE(format, verbatim, partition_by, resume)
 };
 
 /// 512 MiB, and a byte by which it is told from a budget that has been chosen.
@@ -124,6 +150,16 @@ struct Aggregate {
   std::string name;    ///< By default such as "sum_price", or "count".
 
   MSGPACK_DEFINE(statistic, column, name)
+};
+
+/// Keys match if they are equal. A null matches nothing.
+struct JoinOptions {
+  std::vector<std::string> keys;
+  JoinKind kind = JoinKind::Inner;
+  std::vector<std::string> right_keys;  ///< If the right side has other names for them.
+  std::string suffix = "_right";        ///< For a right column whose name the left side has too.
+
+  MSGPACK_DEFINE(keys, kind, right_keys, suffix)
 };
 
 struct BatchOptions {

@@ -9,13 +9,11 @@ namespace troupe::datasets::detail {
 
 [[nodiscard]] std::string result_name(const Aggregate& aggregate);
 
-/// The keys, then a column for each aggregate, and two for a mean.
+/// The keys, then the columns from which each aggregate can be merged. A median or a count of distinct values
+/// needs the values themselves, so a key has a row for each.
 Batch aggregate_partly(const Batch& batch, const std::vector<SortKey>& keys,
                        const std::vector<Aggregate>& aggregates);
 Batch merge_aggregates(const Batch& partial, const std::vector<SortKey>& keys,
                        const std::vector<Aggregate>& aggregates);
-
-/// A key column, with any dictionary undone so that it compares across blocks.
-[[nodiscard]] Column key_column(const Batch& batch, const std::string& name);
 
 }  // namespace troupe::datasets::detail

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+
+namespace troupe::cli {
+
+/// All of standard input as a file that this machine's workers can read, in any order and more than once. Its
+/// bytes go with this process, however that ends.
+class StandardInput {
+ public:
+  /// Waits for the end of the input. Throws InvalidArgument if it is a terminal.
+  StandardInput();
+  StandardInput(const StandardInput&) = delete;
+  StandardInput& operator=(const StandardInput&) = delete;
+  ~StandardInput();
+
+  [[nodiscard]] std::string path() const { return folder_ / "standard-input"; }
+
+ private:
+  std::filesystem::path folder_;
+  int descriptor_ = -1;
+};
+
+}  // namespace troupe::cli

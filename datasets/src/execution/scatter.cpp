@@ -1,0 +1,91 @@
+#include "execution/scatter.hpp"
+
+#include "execution/task_window.hpp"
+#include "types.hpp"
+
+#include <cmath>
+
+namespace troupe::datasets::detail {
+namespace {
+
+struct GroupTasks {
+  Execution& execution;
+  const Plan& plan;
+  const Exchange& exchange;
+  std::vector<InputGroup> groups;
+  std::uint64_t group_bytes;
+
+  /// All that the tasks yield, in order.
+  std::vector<Piece> run(std::string_view phase,
+                         const std::function<Stream<Parcel>(const CallOptions&, const InputGroup&)>& start) {
+    auto group = groups.begin();
+    TaskWindow tasks{execution,
+                     execution.fresh_stats(plan, phase),
+                     {execution.cpus() + 1, group_bytes / exchange.partitions, 3 * group_bytes},
+                     [&](int /*stream_window*/) -> std::optional<Launched> {
+                       if (group == groups.end()) return std::nullopt;
+                       CallOptions options = execution.call_options(false);
+                       options.stream_window = static_cast<int>(2 * exchange.partitions);
+                       const InputGroup& input = *group++;
+                       return Launched{start(options, input), input.pieces};
+                     }};
+    std::vector<Piece> pieces;
+    while (std::optional<Piece> piece = tasks.next()) execution.keep(pieces.emplace_back(std::move(*piece)));
+    return pieces;
+  }
+
+  Block find_bounds() {
+    constexpr std::uint64_t samples_per_group = 128;
+    const std::vector<Piece> samples = run("sample", [&](const CallOptions& options,
+                                                         const InputGroup& group) {
+      return execution.context().call<sample_task>(options, exchange, group, group_bytes / samples_per_group);
+    });
+    return Block{*choose_bounds(exchange, load_all(samples))};
+  }
+};
+
+}  // namespace
+
+std::uint64_t total_bytes(const std::vector<Piece>& pieces) {
+  std::uint64_t bytes = 0;
+  for (const Piece& piece : pieces) bytes += piece.bytes;
+  return bytes;
+}
+
+std::uint64_t partition_bytes_for(std::uint64_t bytes) {
+  constexpr double piece_bytes = 256 << 10;
+  return static_cast<std::uint64_t>(std::sqrt(static_cast<double>(bytes) * piece_bytes)) + (1U << 20U);
+}
+
+std::vector<InputGroup> group_inputs(std::vector<Piece> pieces, std::uint64_t group_bytes) {
+  std::vector<InputGroup> groups(1);
+  std::uint64_t bytes = 0;
+  std::int64_t rows = 0;
+  for (Piece& piece : pieces) {
+    if (bytes >= group_bytes) {
+      groups.push_back({.first_row = rows});
+      bytes = 0;
+    }
+    bytes += piece.bytes;
+    rows += piece.rows();
+    groups.back().pieces.push_back(std::move(piece));
+  }
+  return groups;
+}
+
+Partitions scatter(Execution& execution, const Plan& plan, const Exchange& exchange, std::vector<Piece> input,
+                   std::uint64_t group_bytes, std::string_view phase) {
+  if (exchange.partitions == 1) return {std::move(input)};
+  GroupTasks tasks{execution, plan, exchange, group_inputs(std::move(input), group_bytes), group_bytes};
+  const bool by_range = exchange.kind == Operator::Sort || exchange.kind == Operator::Group;
+  const std::optional<Block> bounds = by_range ? std::optional{tasks.find_bounds()} : std::nullopt;
+  std::vector<Piece> pieces = tasks.run(phase, [&](const CallOptions& options, const InputGroup& group) {
+    return execution.context().call<scatter_task>(options, exchange, group, bounds);
+  });
+  Partitions partitions(exchange.partitions);
+  for (std::size_t i = 0; i < pieces.size(); ++i)
+    partitions[i % partitions.size()].push_back(std::move(pieces[i]));
+  return partitions;
+}
+
+}  // namespace troupe::datasets::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+// Turns JSON values into typed columns, from which the same values can be written again.
+
+#include "formats/cells.hpp"
+#include "formats/json_values.hpp"
+
+#include <exception>
+#include <span>
+
+namespace troupe::datasets {
+
+/// One for each row of a column; null where the row lacks the key.
+using JsonValues = std::vector<const JsonValue*>;
+
+/// Each key takes room in every row, whether the row has it or not.
+inline constexpr std::size_t most_json_cells = std::size_t{1} << 28U;
+
+/// Objects whose keys differ so much that their columns would have more than `most_json_cells`.
+struct TooSparse : std::exception {
+  explicit TooSparse(std::size_t cells) : cells{cells} {}
+  std::size_t cells;
+};
+
+struct JsonMember {
+  std::string key;
+  JsonValues values;
+};
+
+class JsonColumns {
+ public:
+  explicit JsonColumns(const Dialect& dialect) : dialect_{dialect} {}
+
+  /// The values under each key of some objects, with the keys in the order of their first use.
+  [[nodiscard]] std::vector<JsonMember> members(std::span<const JsonValue* const> objects);
+  /// In the narrowest type, no narrower than `floor`, that holds them all. Null if there is none but JSON.
+  [[nodiscard]] Column typed(const JsonValues& values, const Type& floor);
+
+  /// A key that some object has twice. Its last value is the one that counts.
+  std::optional<std::string> repeated_key;
+
+ private:
+  Column typed_or_json(const JsonValues& values, const Type& floor);
+  Column structs(const JsonValues& values, const Type& floor);
+  Column lists(const JsonValues& values, const Type& floor);
+  [[nodiscard]] Column strings(const JsonValues& values, const Type& floor) const;
+
+  const Dialect& dialect_;
+};
+
+/// The values as JSON, in a column of `json_type`.
+[[nodiscard]] Column json_column(const JsonValues& values);
+/// Strings without their quotes, and all else as JSON.
+[[nodiscard]] Column text_column(const JsonValues& values);
+
+/// Cells of JSON text as a column of `json_type`, or null if one is broken.
+[[nodiscard]] Column json_cells(Cells cells);
+/// As `to_text`, but the strings in a column of `json_type` lose their quotes.
+[[nodiscard]] Column unquoted_text(const Column& column);
+
+}  // namespace troupe::datasets

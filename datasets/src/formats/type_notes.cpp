@@ -1,0 +1,156 @@
+#include "formats/type_notes.hpp"
+
+#include "formats/cells.hpp"
+#include "formats/paths.hpp"
+#include "formats/render.hpp"
+#include "types.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace troupe::datasets {
+namespace {
+
+bool often_means_null(std::string_view cell) {
+  constexpr auto words = std::to_array<std::string_view>(
+      {"n/a", "na", "#n/a", "<na>", "null", "none", "nil", "\\n", "-", "--", "?", "."});
+  return cell.size() <= 4 && std::ranges::count(words, lower_case(cell)) > 0;
+}
+
+struct CellCensus {
+  std::array<std::size_t, 4> counts{};  ///< By CellKind.
+
+  void add(std::string_view cell) {
+    if (!cell.empty() && !often_means_null(cell)) ++counts.at(static_cast<std::size_t>(kind_of_cell(cell)));
+  }
+  [[nodiscard]] CellKind commonest() const {
+    return static_cast<CellKind>(std::ranges::max_element(counts) - counts.begin());
+  }
+};
+
+/// Of cells that all look like one kind.
+std::optional<TypeNote> note_on_alike_cells(Cells cells, CellKind kind, const Dialect& dialect) {
+  const std::string example{*std::ranges::find_if(cells, [](auto cell) { return !trimmed(cell).empty(); })};
+  const Type alone = infer_cells(cells, arrow::null(), dialect)->type();
+  if (!is_text_type(*alone)) return TypeNote{.kind = TypeNote::OtherType, .type = alone->ToString()};
+  const auto reads_with = [&](const Dialect& given) {
+    return !is_text_type(*infer_cells(cells, arrow::null(), given)->type());
+  };
+  if (kind == CellKind::Number) {
+    if (dialect.decimal || !reads_with({.decimal = '.'})) return std::nullopt;
+    return TypeNote{.kind = TypeNote::Ambiguous, .type = "--decimal", .cell = example};
+  }
+  if (!dialect.date_order && reads_with({.date_order = DateOrder::DayFirst}))
+    return TypeNote{.kind = TypeNote::Ambiguous, .type = "--date-order", .cell = example};
+  return TypeNote{.kind = TypeNote::Mixed};
+}
+
+}  // namespace
+
+std::optional<TypeNote> note_on_text(Cells cells, const Dialect& dialect) {
+  constexpr std::size_t sample_size = 32;
+  constexpr std::array<const char*, 4> kind_names{"text", "numbers", "dates", "truth values"};
+  CellCensus sample;
+  for (std::size_t i = 0; i < cells.size(); i += cells.size() / sample_size + 1)
+    sample.add(trimmed(cells[i]));
+  const CellKind kind = sample.commonest();
+  if (kind == CellKind::Text) return std::nullopt;
+  std::size_t fitting = 0;
+  std::size_t strangers = 0;
+  std::string_view misfit;
+  for (const std::string_view padded : cells) {
+    const std::string_view cell = trimmed(padded);
+    if (cell.empty()) continue;
+    if (kind_of_cell(cell) == kind) {
+      ++fitting;
+      continue;
+    }
+    if (misfit.empty()) misfit = cell;
+    if (!often_means_null(cell)) ++strangers;
+  }
+  if (misfit.empty()) return note_on_alike_cells(cells, kind, dialect);
+  if (strangers > std::max<std::size_t>(fitting / 4, 2)) return std::nullopt;
+  return TypeNote{.kind = TypeNote::Misfit,
+                  .type = kind_names.at(static_cast<std::size_t>(kind)),
+                  .cell = std::string{misfit.substr(0, 80)}};
+}
+
+void TypeHistory::warn_once(const std::string& column, TypeNote::Kind kind, const std::string& warning) {
+  if (warned_.emplace(column, kind).second && warn_) warn_(warning);
+}
+
+void TypeHistory::warn_of_two_types(const std::string& column, const std::string& type,
+                                    const std::string& file, const std::string& other_file) {
+  const bool one_file = file == other_file;
+  const auto was_told = [&](TypeNote::Kind kind) { return warned_.contains({column, kind}); };
+  if (was_told(TypeNote::KeptAsJson) ||
+      (one_file && (was_told(TypeNote::Misfit) || was_told(TypeNote::Mixed))))
+    return;
+  warn_once(column, TypeNote::OtherType,
+            fmt::format("the column {0} is read as text, because it is {1} in {2} but not in {3}; "
+                        "--type {4}=TYPE settles it",
+                        to_json(column), type, file, one_file ? "all its rows" : other_file, column));
+}
+
+void TypeHistory::take_note(const TypeNote& note, const std::string& file) {
+  const std::string subject = fmt::format("{}: the column {}", file, to_json(note.column));
+  const std::string option = fmt::format("--type {}=", note.column);
+  const std::string cell = to_json(note.cell);
+  std::string warning;
+  switch (note.kind) {
+    case TypeNote::OtherType: {
+      const auto origin = origins_.find(note.column);
+      warn_of_two_types(note.column, note.type, file, origin == origins_.end() ? file : origin->second);
+      return;
+    }
+    case TypeNote::Misfit:
+      warning = fmt::format(
+          "{0} is read as text, because it has {1} among its {2}; --null {1} reads that as no value, and "
+          "{3}string confirms the text",
+          subject, cell, note.type, option);
+      break;
+    case TypeNote::Ambiguous:
+      warning = fmt::format("{} is read as text, because {} can be read in two ways; {} settles it", subject,
+                            cell, note.type);
+      break;
+    case TypeNote::Rounded:
+      warning = fmt::format(
+          "{0} is read as float64, which rounds {1}; {2}'decimal(DIGITS,SCALE)' keeps every digit, and "
+          "{2}float64 confirms the rounding",
+          subject, cell, option);
+      break;
+    case TypeNote::Mixed:
+      warning =
+          fmt::format("{} is read as text, because its values fit no one type; --null or {}TYPE settles it",
+                      subject, option);
+      break;
+    case TypeNote::KeptAsJson:
+      warning = fmt::format(
+          "{} has values that fit no one type, so they are kept as JSON; --null or {}TYPE settles it",
+          subject, option);
+      break;
+  }
+  warn_once(note.column, note.kind, warning);
+}
+
+Schema TypeHistory::widen_by(const Schema& floor, const Schema& seen, const std::string& file) {
+  const Schema wider = widen(floor, seen);
+  if (!seen || wider == floor) return wider;
+  for (const Field& field : seen->fields()) {
+    const std::string& name = field->name();
+    const Type before = type_in(floor, name);
+    const Type after = type_in(wider, name);
+    std::string& origin = origins_.try_emplace(name, file).first->second;
+    if (falls_to_text(before, after)) {
+      warn_of_two_types(name, before->ToString(), origin, file);
+    } else if (falls_to_text(field->type(), after)) {
+      warn_of_two_types(name, field->type()->ToString(), file, origin);
+    }
+    if (!before->Equals(after)) origin = file;
+  }
+  return wider;
+}
+
+}  // namespace troupe::datasets

@@ -1,0 +1,30 @@
+#pragma once
+
+// Grouping and matching within a task are Acero's work. It runs on the calling thread.
+
+#include "operators/keys.hpp"
+
+namespace troupe::datasets::detail {
+
+/// One of Arrow's functions "hash_<name>". Without `values`, it counts rows.
+struct Reduction {
+  std::string name;
+  Column values;
+};
+
+/// A row for each distinct key: its key columns, and then a column for each reduction.
+[[nodiscard]] std::vector<Column> reduce_by_key(const std::vector<Column>& keys,
+                                                const std::vector<Reduction>& reductions);
+
+/// The first row of each distinct key, in order. Nulls are equal to each other.
+[[nodiscard]] RowList first_rows_of_keys(const Batch& keys);
+
+/// Row numbers of the pairs whose keys are equal and not null, in no order.
+struct RowPairs {
+  Column probe;
+  Column build;  ///< Null if only `Matched::ProbeRows` were asked for.
+};
+enum class Matched : bool { Pairs, ProbeRows };
+[[nodiscard]] RowPairs match_keys(const Batch& probe, const Batch& build, Matched wanted);
+
+}  // namespace troupe::datasets::detail
