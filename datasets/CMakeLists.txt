@@ -1,12 +1,18 @@
-# Finding and decoding files needs neither a cluster nor Arrow.
-troupe_library(dataset_files src/files.cpp src/text.cpp)
-target_link_libraries(troupe_dataset_files PUBLIC Troupe::errors)
-
 include(TroupeArrow)
 if(NOT TROUPE_ARROW_FOUND)
   message(FATAL_ERROR "Apache Arrow was not found. Run ${PROJECT_SOURCE_DIR}/scripts/deps, or install Arrow C++ "
                       "with Parquet. For tasks and actors alone, set TROUPE_BUILD_DATASETS to OFF.")
 endif()
+
+# Finding and decoding files, here or in an object store. It needs no cluster.
+troupe_library(dataset_files
+  src/files.cpp
+  src/storage/object_store.cpp
+  src/storage/s3_client.cpp
+  src/storage/s3_streams.cpp
+  src/text.cpp)
+target_include_directories(troupe_dataset_files PRIVATE src)
+target_link_libraries(troupe_dataset_files PUBLIC Troupe::errors PRIVATE Arrow::arrow_shared fmt::fmt)
 
 find_package(nlohmann_json REQUIRED)
 troupe_library(dataset_formats

@@ -17,6 +17,7 @@ bool needs_decoding(const std::string& path) {
 }
 
 Block decode_part(Context& context, const Part& part, const ReadOptions& options) {
+  const SteadyObjects steady{part.path};
   // All of such a file is kept, so one past the limit is refused before it takes any memory.
   if ((part.format == Format::Text || part.format == Format::Tokens) && is_compressed(part.path))
     unpacked_size(part.path, longest_undivided_text >> 30U);

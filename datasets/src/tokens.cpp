@@ -5,6 +5,7 @@
 #include "execution/tasks.hpp"
 #include "formats/source.hpp"
 #include "formats/token_file.hpp"
+#include "storage/file_system.hpp"
 #include "token_tasks.hpp"
 
 #include <fmt/core.h>
@@ -111,7 +112,8 @@ std::vector<FilePart> parts_of_file(const InputFile& file, const TokenOptions& o
 std::vector<FilePart> plan_parts(const std::vector<std::string>& files, const TokenOptions& options) {
   std::vector<FilePart> parts;
   for (const std::string& name : files) {
-    const std::string path = std::filesystem::absolute(name);  // Workers may have another current folder.
+    const std::string path = absolute_path(name);  // Workers may have another current folder.
+    const SteadyObjects steady{path};
     const InputFile file{path};
     if (file.size() == 0) throw InvalidData{path + " is empty"};
     if (!holds_tokens(path) && !options.tokenize)
@@ -199,10 +201,11 @@ bool is_token_file(const std::string& path) {
 }
 
 std::vector<std::string> first_columns(const std::string& path) {
+  const SteadyObjects steady{path};
   const Format format = format_of(path).value_or(Format::Text);
   if (format == Format::Text || format == Format::Tokens || InputFile{path}.size() == 0) return {};
   load_kernels();
-  const Schema schema = first_schema({std::filesystem::absolute(path)}, {.as_text = true});
+  const Schema schema = first_schema({absolute_path(path)}, {.as_text = true});
   return schema ? schema->field_names() : std::vector<std::string>{};
 }
 

@@ -240,7 +240,7 @@ TEST_CASE_METHOD(DataFixture, "a failed write leaves nothing, and none replaces 
 }
 
 TEST_CASE_METHOD(DataFixture, "a scheme, a column or a node that will not do is named") {
-  CHECK_THROWS_WITH(Dataset::read(runtime, {"s3://bucket/rows.parquet"}), Contains("scheme s3://"));
+  CHECK_THROWS_WITH(Dataset::read(runtime, {"gs://bucket/rows.parquet"}), Contains("scheme gs://"));
   CHECK_THROWS_WITH(show("a.csv", "a,b\n1,2\n", {.columns = {"c"}}), Contains("a.csv has no column \"c\""));
   // Each process sees its own /proc/self, and only this one has this thread.
   const std::string private_path = fmt::format("/proc/self/task/{}/comm", getpid());

@@ -86,7 +86,7 @@ TEST_CASE("files, folders and globs are listed in sorted order") {
   CHECK(list_files({folder / "*/m[a-z]re/"}) == std::vector{c});
   CHECK_THROWS_WITH(list_files({folder / "gone.txt"}), Contains("gone.txt does not exist"));
   CHECK_THROWS_WITH(list_files({folder / "*.bin"}), Contains("no file matches"));
-  CHECK_THROWS_WITH(list_files({"s3://bucket/a.txt"}), Contains("s3://bucket/a.txt is a URL"));
+  CHECK_THROWS_WITH(list_files({"gs://bucket/a.txt"}), Contains("gs://bucket/a.txt is a URL"));
 }
 
 TEST_CASE("a pipe is refused instead of waited for") {

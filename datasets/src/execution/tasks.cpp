@@ -178,10 +178,7 @@ void map_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const 
 
 void fetch_task(const Parcel& /*input*/) {}
 
-std::optional<std::string> look_task(const std::vector<std::string>& paths) {
-  const auto unseen = std::ranges::find_if_not(paths, is_visible);
-  return unseen == paths.end() ? std::nullopt : std::optional{*unseen};
-}
+std::optional<std::string> look_task(const std::vector<std::string>& paths) { return first_unseen(paths); }
 
 void Mapper::map(Yield<Parcel>& yield, const Parcel& input, const Extent& extent) {
   const auto since = std::chrono::steady_clock::now();
@@ -197,8 +194,8 @@ void require_visible(const Context& context, const std::vector<std::string>& pat
   }
   for (const auto& [node, look] : looks) {
     if (const std::optional<std::string> unseen = look.get()) {
-      throw NotFound{fmt::format("node {} ({}) cannot see {}; every node needs it at the same path",
-                                 troupe::to_string(node.id), node.host, *unseen)};
+      throw NotFound{
+          fmt::format("node {} ({}) cannot see {}", troupe::to_string(node.id), node.host, *unseen)};
     }
   }
 }

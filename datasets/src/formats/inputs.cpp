@@ -76,6 +76,7 @@ std::vector<std::string> find_input(const std::vector<std::string>& paths, const
   if (paths.empty()) throw InvalidArgument{"no file is given to read"};
   std::vector<std::string> entries(paths.size());
   std::ranges::transform(paths, entries.begin(), absolute_path);
+  const SteadyObjects steady;
   std::vector<std::string> files = list_files(entries, {kind_of_path, data_names_in});
   if (std::ranges::any_of(files, is_named_as_table)) {
     std::erase_if(files, [&](const auto& file) {

@@ -116,6 +116,7 @@ Schema first_schema(const std::vector<std::string>& files, const ReadOptions& op
   Schema schema;
   const auto is_missing = [&](const std::string& name) { return !schema->GetFieldByName(name); };
   for (const std::string& path : files) {
+    const SteadyObjects steady{path};
     if (const Part part{path, format_to_read(path, options)}; part.format == Format::Parquet) {
       schema = widen(schema, wanted_parquet_schema({part, options}));
     } else if (!schema || schema->num_fields() == 0 || std::ranges::any_of(named, is_missing)) {
@@ -150,6 +151,7 @@ bool may_widen(const std::vector<std::string>& files, const ReadOptions& options
 }
 
 void read_part(const Reading& reading) {
+  const SteadyObjects steady{reading.part.path};
   Reading widening = reading;
   widening.emit = [&](const Batch& batch, std::uint64_t skipped) {
     const Batch wide = widen_to(as_asked(batch, reading), widening.floor);
@@ -177,6 +179,7 @@ void read_part(const Reading& reading) {
 }
 
 std::optional<Part> PartLister::next() {
+  const SteadyObjects steady{rest_ ? rest_->path : (files_.empty() ? "" : files_.front())};
   if (!rest_ && listed_.empty()) {
     if (files_.empty()) return std::nullopt;
     Part file = whole_file(files_.front(), options_);

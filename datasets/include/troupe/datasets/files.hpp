@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,10 +12,12 @@ namespace troupe::datasets {
 
 /// The files that some files, folders and globs stand for, sorted by path. A folder stands for everything
 /// below it whose name does not begin with a dot, and `**` in a glob for any depth of folders. Throws
-/// NotFound for an entry that gives no file.
+/// NotFound for an entry that gives no file. An entry may be an s3:// URI.
 [[nodiscard]] std::vector<std::string> list_files(const std::vector<std::string>& entries);
 
-/// A regular file, open for reading from any thread. Every error names it.
+class RemoteInput;
+
+/// A regular file or an s3:// object, open for reading from any thread. Every error names it.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
@@ -33,8 +36,9 @@ class InputFile {
 
  private:
   std::filesystem::path path_;
-  int descriptor_;
+  int descriptor_ = -1;
   std::uint64_t size_ = 0;
+  std::unique_ptr<const RemoteInput> remote_;
 };
 
 }  // namespace troupe::datasets
