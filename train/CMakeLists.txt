@@ -74,6 +74,8 @@ troupe_library(train_local
   src/files/model_source.cpp
   src/files/model_weights.cpp
   src/files/output_file.cpp
+  src/files/paths.cpp
+  src/files/remote_log.cpp
   src/files/safetensors.cpp
   src/files/scalar_log.cpp
   src/generation/generator.cpp

@@ -1,3 +1,4 @@
+#include <troupe/datasets/object_store.hpp>
 #include <troupe/runtime/error.hpp>
 #include <troupe/train/checkpoint.hpp>
 
@@ -23,9 +24,14 @@ constexpr std::string_view checkpoint_commands =
 constexpr const char* checkpoint_help = "A folder such as runs/example/checkpoints/step-100";
 constexpr const char* destination_help = "A new or empty folder";
 
+bool is_folder_without_manifest(const std::filesystem::path& given) {
+  if (!datasets::is_remote(given.native())) return is_directory(given) && !exists(given / "manifest.json");
+  return !datasets::find_object(given / "manifest.json");
+}
+
 /// A run's folder, or its `checkpoints`, is easily taken for a checkpoint.
 void refuse_folder_of_checkpoints(const std::filesystem::path& given) {
-  if (!is_directory(given) || exists(given / "manifest.json")) return;
+  if (!is_folder_without_manifest(given)) return;
   for (const std::filesystem::path& folder : {given, given / "checkpoints"}) {
     const train::Checkpoints checkpoints{folder};
     if (const std::optional<std::uint64_t> step = checkpoints.newest()) {

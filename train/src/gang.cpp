@@ -91,7 +91,7 @@ void require_shared(const std::string& folder, const std::vector<Actor<GangActor
     if (seen[rank]) continue;
     throw IoError{
         fmt::format("rank {}, on node {}, does not see the same {} or cannot write there; every rank must, "
-                    "so choose a folder on a file system that the nodes share",
+                    "so choose a folder on a file system that the nodes share, or in one s3:// store",
                     rank, to_string(nodes[rank]), folder)};
   }
 }

@@ -256,6 +256,11 @@ void require_format_for_rows(const fs::path& output) {
 FileProgress complete_file(const Context& context, const InferenceModel& model, const std::string& input,
                            const std::string& output, const FileCompletionOptions& options) {
   check_completion_options(model, options.completion);
+  if (in_object_store(output)) {
+    throw InvalidArgument{output +
+                          ": the output cannot be in s3://, since its progress is appended to and "
+                          "locked; write a local file, and copy that with `troupe data convert`"};
+  }
   fs::path target = fs::absolute(output).lexically_normal();
   if (!target.has_filename()) target = target.parent_path();
   require_format_for_rows(target);
@@ -286,7 +291,7 @@ FileProgress complete_file(const Context& context, const InferenceModel& model, 
   const ProgressFolder folder{progress_path, describe_run(model, input, options.read, options.completion),
                               options.resume};
   if (std::ranges::any_of(datasets::list_files({input}), [&](const fs::path& file) {
-        return equivalent(file, progress_path / "run.json");
+        return !in_object_store(file) && equivalent(file, progress_path / "run.json");
       })) {
     remove_progress_files(progress_path);
     throw InvalidArgument{

@@ -3,6 +3,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include "files/output_file.hpp"
+#include "files/paths.hpp"
 
 #include <fmt/format.h>
 
@@ -73,7 +74,7 @@ ShardSeal CheckpointWriter::write_shard(compute::Rank rank, std::uint64_t step,
   make_folder(folder_);
   // A rank of an earlier gang, cut off but not yet dead, may still be writing to a file of this name.
   std::error_code absent;
-  remove(folder_ / shard_file_name(rank.value), absent);
+  if (!in_object_store(folder_)) remove(folder_ / shard_file_name(rank.value), absent);
   OutputFile file{folder_ / shard_file_name(rank.value)};
   Sha256 digest;
   ShardSeal seal;
@@ -105,7 +106,7 @@ void CheckpointWriter::write_manifest(RunRecord run, std::span<const ShardSeal> 
   Manifest manifest{.run = std::move(run), .tensors = tensors_of(layout_)};
   for (std::size_t rank = 0; rank < seals.size(); ++rank) {
     ShardRecord& shard = manifest.shards.emplace_back(ShardRecord{shard_file_name(rank), seals[rank]});
-    if (!exists(folder_ / shard.file)) {
+    if (!path_exists(folder_ / shard.file)) {
       throw IoError{fmt::format("rank {}'s shard is not in {}; every rank must see the same folder", rank,
                                 folder_.string())};
     }
@@ -157,7 +158,7 @@ void CheckpointReader::verify(compute::Rank rank, compute::WorldSize world) cons
   for (std::size_t shard = rank.value; shard < manifest_.shards.size(); shard += world.value) {
     const auto& [name, seal, ranges] = manifest_.shards[shard];
     const std::filesystem::path path = folder_ / name;
-    if (!exists(path)) throw InvalidData{fmt::format("the shard {} is missing", path.string())};
+    if (!path_exists(path)) throw InvalidData{fmt::format("the shard {} is missing", path.string())};
     const datasets::InputFile file{path};
     if (file.size() != seal.bytes) {
       throw InvalidData{

@@ -78,4 +78,8 @@ class CheckpointReader {
   std::map<std::size_t, SafetensorsFile> open_shards_;
 };
 
+/// As `export_checkpoint`, for a run's checkpoint, but over the files that a folder in an object store holds.
+void export_in_place(const std::filesystem::path& checkpoint, const std::filesystem::path& folder,
+                     Precision precision);
+
 }  // namespace troupe::train

@@ -19,6 +19,12 @@ struct VerifiedCheckpoint {
     reader.verify();
   }
 
+  [[nodiscard]] ModelFiles model_files(const std::filesystem::path& folder) const {
+    ModelFiles model = ModelFiles::parse(reader.manifest().run.model_texts, folder / Manifest::file_name);
+    reader.require_layout(trained_part(model.layout()));
+    return model;
+  }
+
   CheckpointReader reader;
   Layout layout;
 };
@@ -58,16 +64,19 @@ void export_checkpoint(const std::filesystem::path& checkpoint, const std::files
                        Precision precision) {
   VerifiedCheckpoint source{checkpoint};
   const ParameterSource weights = source.reader.source(State::Weights);
-  const std::map<std::string, std::string>& texts = source.reader.manifest().run.model_texts;
-  if (texts.empty()) {
+  if (source.reader.manifest().run.model_texts.empty()) {
     PendingFolder pending{destination};
     write_weights(pending.path() / "model.safetensors", source.layout, weights, precision);
     pending.publish();
     return;
   }
-  const ModelFiles model = ModelFiles::parse(texts, checkpoint / Manifest::file_name);
-  source.reader.require_layout(trained_part(model.layout()));
-  save_model(destination, model, weights, precision);
+  save_model(destination, source.model_files(checkpoint), weights, precision);
+}
+
+void export_in_place(const std::filesystem::path& checkpoint, const std::filesystem::path& folder,
+                     Precision precision) {
+  VerifiedCheckpoint source{checkpoint};
+  write_model_files(folder, source.model_files(checkpoint), source.reader.source(State::Weights), precision);
 }
 
 ParameterSource checkpoint_weights(const std::filesystem::path& checkpoint) {

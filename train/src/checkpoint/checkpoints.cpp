@@ -3,6 +3,7 @@
 
 #include "checkpoint/checkpoint_files.hpp"
 #include "checkpoint/retention.hpp"
+#include "files/paths.hpp"
 #include "zero/host_exchange.hpp"
 
 #include <fmt/core.h>
@@ -19,37 +20,33 @@ constexpr std::string_view checkpoint_prefix = "step-";
 using SealText = std::array<char, sizeof(ShardSeal)>;
 
 bool has_manifest(const std::filesystem::path& checkpoint) {
-  return exists(checkpoint / Manifest::file_name);
+  return path_exists(checkpoint / Manifest::file_name);
 }
 
 /// Something in an unfinished checkpoint's folder that no save can have left there.
 std::optional<std::filesystem::path> foreign_file_in(const std::filesystem::path& checkpoint) {
   if (has_manifest(checkpoint)) return std::nullopt;
-  for (const auto& entry : std::filesystem::directory_iterator{checkpoint}) {
-    const std::string name = entry.path().filename();
+  for (const auto& [name, is_folder] : entries_of_folder(checkpoint)) {
     if (name.find("shard-") == std::string::npos && name.find(Manifest::file_name) == std::string::npos)
-      return entry.path();
+      return checkpoint / name;
   }
   return std::nullopt;
 }
 
 void remove_checkpoint(const std::filesystem::path& checkpoint) {
   if (foreign_file_in(checkpoint)) return;
-  remove(checkpoint / Manifest::file_name);  // First, for CHECKPOINT-1.
-  remove_all(checkpoint);
+  remove_path(checkpoint / Manifest::file_name);  // First, for CHECKPOINT-1.
+  remove_path(checkpoint);
 }
 
 /// Of complete and unfinished checkpoints.
 std::vector<std::uint64_t> steps_from_newest(const Checkpoints& checkpoints) {
   std::vector<std::uint64_t> steps;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator{checkpoints.folder(), absent}) {
-    const std::string name = entry.path().filename();
+  for (const auto& [name, is_folder] : entries_of_folder(checkpoints.folder())) {
     std::uint64_t step = 0;
     if (name.starts_with(checkpoint_prefix))
       std::from_chars(name.data() + checkpoint_prefix.size(), name.data() + name.size(), step);
-    if (step != 0 && name == checkpoints.path_of(step).filename() && entry.is_directory())
-      steps.push_back(step);
+    if (step != 0 && name == checkpoints.path_of(step).filename() && is_folder) steps.push_back(step);
   }
   std::ranges::sort(steps, std::greater{});
   return steps;
@@ -78,7 +75,7 @@ Layout saved_layout_of(const ShardedOptimizer& optimizer) {
 Checkpoints::Checkpoints(const std::filesystem::path& folder, std::size_t keep) : keep_{keep} {
   if (folder.empty()) throw InvalidArgument{"no folder is named for checkpoints"};
   if (keep == 0) throw InvalidArgument{"the number of checkpoints to keep is 0; it must be at least 1"};
-  folder_ = absolute(folder);
+  folder_ = full_path(folder);
 }
 
 std::filesystem::path Checkpoints::path_of(std::uint64_t step) const {

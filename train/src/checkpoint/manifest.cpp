@@ -4,6 +4,7 @@
 
 #include "files/json.hpp"
 #include "files/output_file.hpp"
+#include "files/paths.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -62,8 +63,8 @@ ShardRecord shard_record_in(const JsonField& field) {
 
 Manifest Manifest::read(const std::filesystem::path& folder) {
   const std::filesystem::path file = folder / file_name;
-  if (!is_directory(folder)) throw NotFound{"there is no checkpoint folder " + folder.string()};
-  if (!exists(file))
+  if (!folder_exists(folder)) throw NotFound{"there is no checkpoint folder " + folder.string()};
+  if (!path_exists(file))
     throw InvalidData{folder.string() + " has no manifest.json, so it is not a complete checkpoint"};
   const Json root = JsonField::parse(datasets::read_text(file, most_manifest_bytes), file);
   const JsonField field{root, file};

@@ -40,6 +40,8 @@ void Setting::refuse_key(const std::vector<std::string>& known) const {
 GivenKeys::GivenKeys(const std::filesystem::path& file, std::span<const std::string_view> sections,
                      const std::vector<std::string>& overrides)
     : file_{file} {
+  if (in_object_store(file))
+    throw InvalidArgument{file_ + ": a config must be a local file; the paths in it may be s3://"};
   try {
     tables_.push_back(toml::parse(datasets::read_text(file, most_config_bytes)));
   } catch (const toml::parse_error& error) {

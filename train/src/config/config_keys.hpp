@@ -5,6 +5,8 @@
 #include <troupe/runtime/error.hpp>
 #include <troupe/train/hub.hpp>
 
+#include "files/paths.hpp"
+
 #include <fmt/format.h>
 #include <toml++/toml.h>
 
@@ -89,7 +91,8 @@ struct Setting {
   }
 
   [[nodiscard]] std::string resolve(const std::string& path) const {
-    if (path.find("://") != std::string::npos) refuse("a local path; URLs are not supported");
+    if (in_object_store(path)) return full_path(path);
+    if (path.find("://") != std::string::npos) refuse("a local path or s3://; other URLs are not supported");
     // In double quotes, TOML reads the backslashes of "data\new.txt" as escapes.
     if (path.empty() || std::ranges::any_of(path, [](unsigned char letter) { return letter < ' '; })) {
       refuse("a path, with / between folders");

@@ -8,6 +8,7 @@
 #include "config/config_rules.hpp"
 #include "files/json.hpp"
 #include "files/model_weights.hpp"
+#include "files/paths.hpp"
 
 #include <fmt/format.h>
 
@@ -21,14 +22,17 @@ constexpr std::uint64_t most_adapter_config_bytes = std::uint64_t{16} << 20U;
 constexpr std::string_view a_suffix = ".lora_A.weight";
 constexpr std::string_view b_suffix = ".lora_B.weight";
 
+/// In such a name, "@" starts no revision.
+bool is_full_path(const std::string& model) { return model.starts_with('/') || in_object_store(model); }
+
 std::string adapter_text(const std::filesystem::path& folder) {
-  if (!is_directory(folder)) throw NotFound{"there is no adapter folder " + folder.string()};
-  if (!exists(folder / adapter_config_file)) refuse_as_no_adapter(folder);
+  if (!folder_exists(folder)) throw NotFound{"there is no adapter folder " + folder.string()};
+  if (!path_exists(folder / adapter_config_file)) refuse_as_no_adapter(folder);
   return datasets::read_text(folder / adapter_config_file, most_adapter_config_bytes);
 }
 
 std::shared_ptr<const SafetensorsFile> adapter_file(const std::filesystem::path& folder) {
-  if (!exists(folder / adapter_weights_file) && exists(folder / "adapter_model.bin")) {
+  if (!path_exists(folder / adapter_weights_file) && path_exists(folder / "adapter_model.bin")) {
     throw NotFound{folder.string() +
                    " has adapter_model.bin, which is not supported; save the adapter again as safetensors"};
   }
@@ -104,7 +108,7 @@ AdapterSpec parse_adapter(const std::string& text, const std::string& file) {
   if (adapter.rank == 0 || adapter.rank > most_lora_rank)
     config["r"].refuse(fmt::format("from 1 to {}", most_lora_rank));
   if (const std::string revision = config.text_or("revision", "");
-      !revision.empty() && !adapter.base_model.starts_with('/'))
+      !revision.empty() && !is_full_path(adapter.base_model))
     adapter.base_model += "@" + revision;
   if (config.has("target_modules") && config["target_modules"].json().is_array()) {
     for (const JsonField& target : config["target_modules"].items()) adapter.targets.push_back(target.text());
@@ -113,8 +117,7 @@ AdapterSpec parse_adapter(const std::string& text, const std::string& file) {
 }
 
 std::string adapter_config_of(const AdapterSpec& adapter, const ModelShape& shape) {
-  const std::size_t at =
-      adapter.base_model.starts_with('/') ? std::string::npos : adapter.base_model.find('@');
+  const std::size_t at = is_full_path(adapter.base_model) ? std::string::npos : adapter.base_model.find('@');
   const auto whole_alpha = static_cast<std::int64_t>(std::min(adapter.alpha, 1e15));
   const Json config{{"peft_type", "LORA"},
                     {"task_type", "CAUSAL_LM"},
@@ -134,9 +137,10 @@ std::string adapter_config_of(const AdapterSpec& adapter, const ModelShape& shap
 
 void refuse_as_no_adapter(const std::filesystem::path& folder) {
   std::string hint;
-  if (exists(folder / "model" / adapter_config_file))
+  if (path_exists(folder / "model" / adapter_config_file))
     hint = "; did you mean " + (folder / "model").string() + "?";
-  if (exists(folder / "manifest.json")) hint = "; `troupe checkpoint export` makes one from a checkpoint";
+  if (path_exists(folder / "manifest.json"))
+    hint = "; `troupe checkpoint export` makes one from a checkpoint";
   throw NotFound{
       fmt::format("{} has no {}, so it is not a PEFT adapter{}", folder.string(), adapter_config_file, hint)};
 }

@@ -4,6 +4,7 @@
 
 #include "files/adapter.hpp"
 #include "files/output_file.hpp"
+#include "files/paths.hpp"
 #include "models/family.hpp"
 
 #include <fmt/format.h>
@@ -22,17 +23,18 @@ constexpr auto tokenizer_files =
 void read_texts(const fs::path& folder, std::span<const char* const> names,
                 std::map<std::string, std::string>& texts) {
   for (const char* name : names) {
-    if (exists(folder / name)) texts[name] = datasets::read_text(folder / name, most_model_text_bytes);
+    if (path_exists(folder / name)) texts[name] = datasets::read_text(folder / name, most_model_text_bytes);
   }
 }
 
 void require_model_folder(const fs::path& folder) {
-  if (!is_directory(folder)) throw NotFound{"there is no model folder " + folder.string()};
-  if (exists(folder / "config.json")) return;
+  if (!folder_exists(folder)) throw NotFound{"there is no model folder " + folder.string()};
+  if (path_exists(folder / "config.json")) return;
   std::string hint;
-  if (exists(folder / "model/config.json") || exists(folder / "model" / adapter_config_file))
+  if (path_exists(folder / "model/config.json") || path_exists(folder / "model" / adapter_config_file))
     hint = "; did you mean " + (folder / "model").string() + "?";
-  if (exists(folder / "manifest.json")) hint = "; `troupe checkpoint export` makes one from a checkpoint";
+  if (path_exists(folder / "manifest.json"))
+    hint = "; `troupe checkpoint export` makes one from a checkpoint";
   throw NotFound{folder.string() + " has no config.json, so it is not a model folder" + hint};
 }
 
@@ -71,7 +73,7 @@ ModelFiles ModelFiles::read(const fs::path& folder, const fs::path& adapter) {
   std::map<std::string, std::string> texts;
   read_texts(folder, std::array{"config.json", "generation_config.json"}, texts);
   if (!adapter.empty()) read_texts(adapter, std::array{"generation_config.json"}, texts);
-  const bool own_tokenizer = !adapter.empty() && exists(adapter / "tokenizer.json");
+  const bool own_tokenizer = !adapter.empty() && path_exists(adapter / "tokenizer.json");
   read_texts(own_tokenizer ? adapter : folder, tokenizer_files, texts);
   return parse(std::move(texts), folder);
 }
@@ -140,8 +142,8 @@ void ModelFiles::set_tokenizer(std::string json) {
   texts["tokenizer_config.json"] = "{\"tokenizer_class\": \"PreTrainedTokenizerFast\"}\n";
 }
 
-void save_model(const fs::path& folder, const ModelFiles& files, const ParameterSource& weights,
-                Precision precision) {
+void write_model_files(const fs::path& folder, const ModelFiles& files, const ParameterSource& weights,
+                       Precision precision) {
   std::map<std::string, std::string> texts = files.texts;
   if (files.adapter) {
     // transformers would take a folder with a config.json for a whole model. The end tokens stay, since
@@ -152,10 +154,19 @@ void save_model(const fs::path& folder, const ModelFiles& files, const Parameter
   } else if (precision == Precision::Bf16) {
     texts["config.json"] = with_type(JsonField::parse(texts["config.json"], "config.json"), "bfloat16");
   }
-  PendingFolder pending{folder};
-  for (const auto& [name, text] : texts) write_atomically(pending.path() / name, text);
-  write_weights(pending.path() / (files.adapter ? adapter_weights_file : "model.safetensors"),
+  const std::string config = files.adapter ? adapter_config_file : "config.json";
+  for (const auto& [name, text] : texts) {
+    if (name != config) write_atomically(folder / name, text);
+  }
+  write_weights(folder / (files.adapter ? adapter_weights_file : "model.safetensors"),
                 trained_part(files.layout()), weights, precision);
+  if (texts.contains(config)) write_atomically(folder / config, texts.at(config));
+}
+
+void save_model(const fs::path& folder, const ModelFiles& files, const ParameterSource& weights,
+                Precision precision) {
+  PendingFolder pending{folder};
+  write_model_files(pending.path(), files, weights, precision);
   pending.publish();
 }
 

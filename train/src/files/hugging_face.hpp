@@ -54,4 +54,8 @@ inline constexpr std::uint64_t most_model_text_bytes = std::uint64_t{128} << 20U
 void save_model(const std::filesystem::path& folder, const ModelFiles& files, const ParameterSource& weights,
                 Precision precision = Precision::Fp32);
 
+/// Writes the same files into a folder that exists. The config comes last, since it makes the folder a model.
+void write_model_files(const std::filesystem::path& folder, const ModelFiles& files,
+                       const ParameterSource& weights, Precision precision);
+
 }  // namespace troupe::train

@@ -4,6 +4,7 @@
 #include <troupe/train/model_tools.hpp>
 
 #include "files/adapter.hpp"
+#include "files/paths.hpp"
 
 #include <fmt/core.h>
 
@@ -12,26 +13,26 @@ namespace troupe::train {
 ModelSource ModelSource::locate(const std::string& name, HubOptions hub, const std::string& base) {
   // A model that Troupe lacks is refused before its weights are downloaded.
   hub.before_weights = [](const std::filesystem::path& folder) {
-    if (exists(folder / "config.json")) static_cast<void>(ModelFiles::read(folder));
+    if (path_exists(folder / "config.json")) static_cast<void>(ModelFiles::read(folder));
   };
   if (name.empty()) throw InvalidArgument{"no model is named"};
-  const std::filesystem::path found = absolute(find_model(name, hub));
-  if (!exists(found / adapter_config_file)) {
+  const std::filesystem::path found = full_path(find_model(name, hub));
+  if (!path_exists(found / adapter_config_file)) {
     if (base.empty()) return {found};
     refuse_as_no_adapter(name);
   }
   const bool holds_base =
-      exists(found / "model.safetensors") || exists(found / "model.safetensors.index.json");
+      path_exists(found / "model.safetensors") || path_exists(found / "model.safetensors.index.json");
   if (base.empty() && holds_base) return {found, found};
 
   const std::string base_name = base.empty() ? base_model_of(found) : base;
-  if (base_name.empty() || (!is_hub_name(base_name) && !std::filesystem::is_directory(base_name))) {
+  if (base_name.empty() || (!is_hub_name(base_name) && !folder_exists(base_name))) {
     throw NotFound{fmt::format(
         "{} is an adapter, and there is no folder \"{}\" for its base model{}", name, base_name,
         base.empty() ? "; name its new place as base_model_name_or_path in adapter_config.json" : "")};
   }
-  const std::filesystem::path base_folder = absolute(find_model(base_name, hub));
-  if (exists(base_folder / adapter_config_file)) {
+  const std::filesystem::path base_folder = full_path(find_model(base_name, hub));
+  if (path_exists(base_folder / adapter_config_file)) {
     throw Unsupported{
         fmt::format("the base model of {}, {}, is itself an adapter; merge that first", name, base_name)};
   }

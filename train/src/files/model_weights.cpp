@@ -5,6 +5,7 @@
 
 #include "files/json.hpp"
 #include "files/output_file.hpp"
+#include "files/paths.hpp"
 
 #include <fmt/format.h>
 
@@ -54,10 +55,10 @@ std::vector<float> transposed(const std::vector<float>& matrix, std::size_t rows
 std::set<std::filesystem::path> weight_files(const std::filesystem::path& folder) {
   const std::filesystem::path single = folder / "model.safetensors";
   const std::filesystem::path index = folder / "model.safetensors.index.json";
-  if (exists(single)) return {single};
-  if (!exists(index)) {
+  if (path_exists(single)) return {single};
+  if (!path_exists(index)) {
     throw NotFound{single.string() + " does not exist" +
-                   (exists(folder / "pytorch_model.bin")
+                   (path_exists(folder / "pytorch_model.bin")
                         ? "; pytorch_model.bin is not supported, so save the model again as safetensors"
                         : "")};
   }

@@ -59,7 +59,7 @@ std::filesystem::path new_event_file(const std::filesystem::path& folder) {
 }  // namespace
 
 ScalarLog::ScalarLog(const std::filesystem::path& folder, std::uint64_t first_step)
-    : file_{new_event_file(folder)} {
+    : file_{new_event_file(folder), OutputFile::Mode::Append} {
   constexpr std::uint64_t session_start = 1;
   write_event(0, proto_field(FileVersion, std::string{"brain.Event:2"}));
   write_event(first_step, proto_field(SessionLog, proto_field(1, session_start)));

@@ -17,6 +17,7 @@ class ScalarLog {
 
   /// Each entry but "step" becomes a scalar.
   void write(std::uint64_t step, const std::map<std::string, double>& scalars);
+  void share() { file_.share(); }
 
  private:
   void write_event(std::uint64_t step, const std::string& content);

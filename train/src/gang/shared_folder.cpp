@@ -10,19 +10,27 @@
 namespace troupe::train {
 
 FolderMark::FolderMark(const std::filesystem::path& folder)
-    : made_folder_{access(folder.c_str(), F_OK) != 0} {
+    : made_folder_{!in_object_store(folder) && access(folder.c_str(), F_OK) != 0} {
   std::random_device entropy;
   file_ = folder / fmt::format(".troupe-mark-{:08x}{:08x}", entropy(), entropy());
   make_folder(folder);
-  const OutputFile mark{file_};
+  OutputFile{file_}.share();
 }
 
 FolderMark::~FolderMark() {
-  unlink(file_.c_str());
+  try {
+    remove_path(file_);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a mark that stays does no harm.
+  }
   if (made_folder_) rmdir(file_.parent_path().c_str());
 }
 
 bool FolderMark::shows_up(const Context& context, const std::filesystem::path& file) {
+  if (in_object_store(file)) {
+    if (!path_exists(file)) return false;
+    OutputFile{file}.share();  // Throws, with the reason, if this process may not write.
+    return true;
+  }
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{3};
   while (access(file.c_str(), F_OK) != 0) {
     if (std::chrono::steady_clock::now() > deadline) return false;

@@ -1,6 +1,7 @@
 #include "chat/cells.hpp"
 #include "chat/chat_model.hpp"
 #include "files/adapter.hpp"
+#include "files/paths.hpp"
 #include "inference/engine_plan.hpp"
 #include "inference/stacked_adapters.hpp"
 #include "tokenizer/unicode.hpp"
@@ -44,8 +45,8 @@ void find_adapters(detail::InferenceFiles& found, const InferenceModelOptions& o
   std::vector<std::string> folders;
   for (const auto& [name, place] : options.adapters) {
     if (name.empty()) throw InvalidArgument{"the adapter " + place + " has an empty name"};
-    const std::filesystem::path folder = absolute(find_model(place, options.hub));
-    if (!exists(folder / adapter_config_file)) refuse_as_no_adapter(place);
+    const std::filesystem::path folder = full_path(find_model(place, options.hub));
+    if (!path_exists(folder / adapter_config_file)) refuse_as_no_adapter(place);
     found.adapters[name] = folders.emplace_back(folder);
   }
   static_cast<void>(StackedAdapters{folders, found.files.shape});

@@ -3,6 +3,7 @@
 #include "backend.hpp"
 #include "config/config_rules.hpp"
 #include "data/corpus.hpp"
+#include "files/paths.hpp"
 #include "language/corpus_steps.hpp"
 #include "registration.hpp"
 #include "trainer/memory_check.hpp"
@@ -33,7 +34,7 @@ auto without_key(const Action& action) {
 RankCorpus read_for_evaluation(const Context& context, DataConfig data, ModelFiles& files, const Gang& gang,
                                const Notify& notify) {
   const std::size_t length = data.sequence_length.value_or(files.shape.context);
-  for (std::string& file : data.train) file = std::filesystem::absolute(file);
+  for (std::string& file : data.train) file = full_path(file);
   const RunFolder no_run{""};
   if (const Corpus rows{context, data, files, no_run, notify}; rows.has_conversations()) {
     RankCorpus corpus{.validation = rows.read_train(gang.nodes()), .order = {length}};

@@ -4,6 +4,7 @@
 #include "config/config_rules.hpp"
 #include "files/adapter.hpp"
 #include "files/fingerprints.hpp"
+#include "files/paths.hpp"
 #include "trainer/run_folder.hpp"
 
 #include <fmt/ranges.h>
@@ -18,7 +19,7 @@ void tell(const RunOptions& options, const std::string& sentence) {
 /// The newest checkpoint's files, if the run is resumed and `folder` no longer exists.
 std::optional<ModelFiles> saved_in_place_of(const std::string& key, const std::string& folder,
                                             const Config& config, const RunOptions& options) {
-  if (!options.resume || config.run.output.empty() || is_hub_name(folder) || std::filesystem::exists(folder))
+  if (!options.resume || config.run.output.empty() || is_hub_name(folder) || path_exists(folder))
     return std::nullopt;
   const Checkpoints checkpoints = RunFolder{config.run.output}.checkpoints();
   const std::optional<std::uint64_t> step = checkpoints.newest();
@@ -42,7 +43,7 @@ void add_lora(StartingModel& model, const Config& config, const LoraConfig& lora
              saved && saved->adapter) {
     adapter = *saved->adapter;
   } else {
-    model.lora_from = absolute(find_model(lora.from, options.hub));
+    model.lora_from = full_path(find_model(lora.from, options.hub));
     adapter = read_adapter(model.lora_from, shape);
     if (adapter.dropout != 0)
       tell(options, fmt::format("lora.from has a lora_dropout of {}, but Troupe trains without dropout",
@@ -50,7 +51,7 @@ void add_lora(StartingModel& model, const Config& config, const LoraConfig& lora
   }
   adapter.base_model = is_hub_name(config.model.from)
                            ? config.model.from
-                           : std::filesystem::path{model.source.folder}.lexically_normal().string();
+                           : (model.source.folder.empty() ? "" : normal_path(model.source.folder).string());
   model.files.set_adapter(adapter);
 }
 
@@ -99,7 +100,7 @@ StartingModel StartingModel::find(const Config& config, const RunOptions& option
   } else if (auto saved =
                  config.lora ? std::nullopt : saved_in_place_of("model.from", from, config, options)) {
     model.files = std::move(*saved);
-    model.source.folder = std::filesystem::absolute(from);
+    model.source.folder = full_path(from);
   } else {
     model.source = ModelSource::locate(from, options.hub);
     model.files = model.source.files();

@@ -27,9 +27,11 @@ void log_completions(const std::filesystem::path& run_folder, std::uint64_t step
 }
 
 bool is_completion_log(const std::filesystem::path& run_folder, const std::filesystem::path& file) {
+  if (!file.filename().string().starts_with("step-")) return false;
+  if (in_object_store(run_folder) || in_object_store(file))
+    return file.parent_path() == run_folder / "completions";
   std::error_code absent;
-  return file.filename().string().starts_with("step-") &&
-         equivalent(absolute(file).parent_path(), run_folder / "completions", absent);
+  return equivalent(absolute(file).parent_path(), run_folder / "completions", absent);
 }
 
 }  // namespace troupe::train::grpo

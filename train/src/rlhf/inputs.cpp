@@ -7,6 +7,7 @@
 #include "config/config_rules.hpp"
 #include "data/corpus.hpp"
 #include "files/fingerprints.hpp"
+#include "files/paths.hpp"
 #include "trainer/run_folder.hpp"
 
 #include <fmt/core.h>
@@ -37,7 +38,7 @@ ChatModel ChatModel::made_by(Phase phase, const Config& config) {
 
 ChatModel ChatModel::fine_tuned(const Config& config, const HubOptions& hub) {
   const RunFolder run{folder_of(config, Phase::Sft)};
-  if (exists(run.model() / "config.json")) return made_by(Phase::Sft, config);
+  if (path_exists(run.model() / "config.json")) return made_by(Phase::Sft, config);
   const Checkpoints checkpoints = run.checkpoints();
   if (const std::optional<std::uint64_t> step = checkpoints.newest()) {
     const std::filesystem::path folder = checkpoints.path_of(*step);

@@ -13,8 +13,9 @@ namespace {
 using Elapsed = std::chrono::steady_clock::duration;
 
 void append_to_log(const std::filesystem::path& log, const std::string& sentence) {
-  OutputFile{log, OutputFile::Mode::Append}.write(
-      fmt::format("{:%FT%TZ} {}\n", fmt::gmtime(std::time(nullptr)), sentence));
+  OutputFile file{log, OutputFile::Mode::Append};
+  file.write(fmt::format("{:%FT%TZ} {}\n", fmt::gmtime(std::time(nullptr)), sentence));
+  file.share();
 }
 
 [[noreturn]] void fail_phase(const PhaseJob& job, const Error& cause) {

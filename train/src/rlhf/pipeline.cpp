@@ -4,6 +4,7 @@
 #include <troupe/train/rlhf.hpp>
 
 #include "chat/chat_model.hpp"
+#include "files/paths.hpp"
 #include "registration.hpp"
 #include "rlhf/inputs.hpp"
 #include "rlhf/phases.hpp"
@@ -49,7 +50,7 @@ std::vector<std::string> notices_of_tuned_model(const Config& config, const Opti
 void require_inputs(Phase phase, const Config& config, const Options& options) {
   for (const Phase maker : makers_for(phase, config)) {
     const std::filesystem::path model = RunFolder{folder_of(config, maker)}.model();
-    if (options.phases.contains(maker) || exists(model / "config.json")) continue;
+    if (options.phases.contains(maker) || path_exists(model / "config.json")) continue;
     if (maker == Phase::Sft && starts_from_tuned_model(config, options)) continue;
     throw NotFound{fmt::format("step {0} needs the model in {1}, which step {2} makes; run --step {2} first",
                                index_of(phase) + 1, model.string(), index_of(maker) + 1)};
@@ -86,7 +87,7 @@ Preferences read_rows(const Context& context, const Config& config, std::string_
                       const std::vector<std::string>& entries) {
   const auto is_output = [&](const std::string& file) {
     return std::ranges::any_of(
-        all_phases, [&](Phase phase) { return *relative(file, folder_of(config, phase)).begin() != ".."; });
+        all_phases, [&](Phase phase) { return first_part_below(folder_of(config, phase), file) != ".."; });
   };
   try {
     std::vector<std::string> files = datasets::list_files(entries);
@@ -111,7 +112,7 @@ std::filesystem::path run(const Context& context, const Config& config, const Op
   require_added(context);
   check_settings(config);
   if (options.phases.empty()) throw InvalidArgument{"no step is asked for"};
-  const FolderLock lock{std::filesystem::absolute(config.output)};
+  const FolderLock lock{full_path(config.output)};
   for (const Phase phase : options.phases) {
     require_inputs(phase, config, options);
     if (!options.resume) require_free_folder(phase, config);

@@ -3,6 +3,7 @@
 #include "config/config_file.hpp"
 #include "config/config_rules.hpp"
 #include "config/requirements.hpp"
+#include "files/paths.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -124,7 +125,7 @@ std::string title_of(Phase phase) {
 }
 
 std::filesystem::path folder_of(const Config& config, Phase phase) {
-  return std::filesystem::absolute(config.output).lexically_normal() /
+  return normal_path(config.output) /
          fmt::format("{}-{}", index_of(phase) + 1, phase_sections.at(index_of(phase)));
 }
 

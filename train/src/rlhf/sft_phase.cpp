@@ -3,6 +3,7 @@
 
 #include "files/json.hpp"
 #include "files/output_file.hpp"
+#include "files/paths.hpp"
 #include "rlhf/phases.hpp"
 #include "rlhf/rlhf_config.hpp"
 #include "trainer/run_folder.hpp"
@@ -33,7 +34,7 @@ std::vector<std::string> write_lines(const std::string& lines, const std::filesy
 /// The trainer would notice only another number of tokens, and nothing at all once it has finished.
 void require_same_rows(const std::string& lines, const std::filesystem::path& file) {
   const RunFolder folder{file.parent_path()};
-  if (!exists(file) || !folder.checkpoints().newest()) return;
+  if (!path_exists(file) || !folder.checkpoints().newest()) return;
   if (datasets::InputFile{file}.read_some(0, lines.size() + 1) == lines) return;
   throw InvalidArgument{
       fmt::format("cannot resume: the rows are no longer those of {}. To start this step afresh, remove {}",

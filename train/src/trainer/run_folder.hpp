@@ -25,7 +25,8 @@ class RunFolder {
   /// Whether a file is one of the run's own, which is never training data.
   [[nodiscard]] bool owns(const std::filesystem::path& file) const;
 
-  /// Has `save` write a model folder, and puts its files in `model()`. Other files there stay.
+  /// Has `save` write a model folder, and puts its files in `model()`. Other files there stay. For a local
+  /// run.
   void replace_model(const std::function<void(const std::filesystem::path&)>& save) const;
   /// Drops the metrics and the unfinished checkpoints of every later step.
   void rewind_to(std::uint64_t step) const;
@@ -35,6 +36,7 @@ class RunFolder {
 };
 
 /// Makes a folder, and keeps other runs out of it for as long as this lives. Removes it again if it is empty.
+/// An object store has no locks, so there it does nothing.
 class FolderLock {
  public:
   explicit FolderLock(std::filesystem::path folder);
@@ -44,7 +46,7 @@ class FolderLock {
 
  private:
   std::filesystem::path folder_;
-  bool made_;
+  bool made_ = false;
   int descriptor_ = -1;
 };
 

@@ -3,10 +3,12 @@
 #include <troupe/train/tensor_split.hpp>
 
 #include "backend.hpp"
+#include "checkpoint/checkpoint_files.hpp"
 #include "checkpoint/retention.hpp"
 #include "config/config_rules.hpp"
 #include "files/metrics_lines.hpp"
 #include "files/output_file.hpp"
+#include "files/paths.hpp"
 #include "files/scalar_log.hpp"
 #include "gang/proportions.hpp"
 #include "trainer/checkpoint_keeper.hpp"
@@ -28,7 +30,7 @@ Trainer::Trainer(const Context& context, const OptimizerConfig& optimizer, const
       options_{options},
       optimizer_{optimizer},
       run_{run},
-      folder_{std::filesystem::absolute(run.output).lexically_normal()} {
+      folder_{normal_path(run.output)} {
   run_.workers = count_workers(run_);
   std::vector<double>& split = run_.tensor_split;
   const std::vector<NodeInfo> nodes = context.nodes();
@@ -89,7 +91,7 @@ std::optional<RunRecord> Trainer::last_saved() const {
   if (!step) return std::nullopt;
   RunRecord record = checkpoints.record_of(*step);
   // Only the newest checkpoint's best is kept, and the user may have removed that newest one.
-  if (const auto best = best_step_of(record); best && !exists(checkpoints.path_of(*best)))
+  if (const auto best = best_step_of(record); best && !path_exists(checkpoints.path_of(*best)))
     forget_best(record);
   return record;
 }
@@ -102,7 +104,7 @@ std::optional<RunRecord> Trainer::check_start(Algorithm& algorithm) const {
   folder_.checkpoints().require_own();
   std::optional<RunRecord> saved = last_saved();
   if (!saved) {
-    if (exists(folder_.model()))
+    if (path_exists(folder_.model()))
       throw AlreadyExists{name + " holds a finished model, but no checkpoint to resume from"};
     if (options_.resume) notify("No checkpoint was ever completed in " + name + ", so the run starts afresh");
     algorithm.check_start(saved, "");
@@ -216,6 +218,7 @@ void Trainer::take_steps(Algorithm& algorithm, std::span<const ModelGroup> group
     stopping = options_.stop_requested && options_.stop_requested();
     if (!stopping && !best && !is_due(run_.checkpoint_every)) continue;
     metrics_file.sync();  // A resumed run must find every line up to its checkpoint.
+    scalars.share();
     algorithm.describe(done_);
     // A save that is left behind counts only after a later step, so a quick one is worth waiting for.
     const std::chrono::duration<double> patience{metrics.at("step_s") / 20};
@@ -274,8 +277,13 @@ void Trainer::export_model() const {
         folder_.checkpoints().path_of(*best).string()));
     best.reset();
   }
+  const std::filesystem::path checkpoint = folder_.checkpoints().path_of(best.value_or(done_.step));
+  if (in_object_store(folder_.path())) {
+    export_in_place(checkpoint, folder_.model(), run_.export_precision);
+    return;
+  }
   folder_.replace_model([&](const std::filesystem::path& fresh) {
-    export_checkpoint(folder_.checkpoints().path_of(best.value_or(done_.step)), fresh, run_.export_precision);
+    export_checkpoint(checkpoint, fresh, run_.export_precision);
   });
 }
 

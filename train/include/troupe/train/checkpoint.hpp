@@ -32,7 +32,8 @@ struct RunRecord {
 };
 
 /// A folder of checkpoints, `step-N`, of one optimizer. Any number of ranks at any ZeRO stage can restore
-/// what any other saved. Every rank must see the same folder. Frozen parameters are not saved.
+/// what any other saved. Every rank must see the same folder, which may be an s3:// URI. Frozen parameters
+/// are not saved.
 class Checkpoints {
  public:
   /// A save removes all but the newest `keep`.
@@ -66,7 +67,8 @@ class Checkpoints {
 // Tools for a folder such as `checkpoints/step-100`. They need no cluster, hold one tensor or less in
 // memory, and keep few files open. Each first verifies the checkpoint, and throws InvalidData naming a
 // shard that is missing, cut short, altered or from another checkpoint.
-// A destination must be absent or empty, and appears only when it is complete.
+// A destination must be absent or empty, and appears only when it is complete. Any path may be an s3:// URI.
+// There a destination's files appear one by one, and its manifest or config comes last.
 
 struct CheckpointSummary {
   std::uint64_t step = 0;

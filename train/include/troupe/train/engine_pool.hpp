@@ -76,7 +76,7 @@ class RequestStream {
 };
 
 /// Inference engines on actors, behind one queue. Callable from any thread. Needs `train::add_to`, and must
-/// not outlive the Runtime. Every node must see the model's folder at the same path.
+/// not outlive the Runtime. Every node must see the model's folder at the same path, or in s3://.
 ///
 /// POOL-1 (replicas come and go): a request whose replica dies goes on at another, or at the replacement. Its
 /// caller gets each token once, and the same tokens.

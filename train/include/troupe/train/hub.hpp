@@ -35,7 +35,7 @@ struct HubOptions {
   std::function<void(const std::filesystem::path&)> before_weights;
 };
 
-/// Returns a path unchanged. For a hub name, does what `download_model` does.
+/// Returns a path or an s3:// URI unchanged. For a hub name, does what `download_model` does.
 [[nodiscard]] std::filesystem::path find_model(const std::string& folder_or_name,
                                                const HubOptions& options = {});
 
