@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from fault_proxy import FaultProxy, Kind
+from s3_server import REGION
 from store_case import StoreCase, main
 
 
@@ -119,7 +120,7 @@ class Reading(StoreCase):
             (file, {"AWS_ACCESS_KEY_ID": "stranger"}, "the access key is not known"),
             (file, {"AWS_SECRET_ACCESS_KEY": "not-the-secret"}, "the secret key is wrong"),
             (file, {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, "no credentials were found"),
-            (file, {"AWS_REGION": "us-west-2"}, "region"),
+            (file, {"AWS_REGION": "us-west-2"}, f"the region is wrong; expecting '{REGION}'"),
             (file, {"AWS_ENDPOINT_URL_S3": dead, "AWS_MAX_ATTEMPTS": "2"}, f"{dead} cannot be reached"),
             (file, {"AWS_ENDPOINT_URL": dead.removeprefix("http://")}, "it must be a URL"),
             (file, {"AWS_MAX_ATTEMPTS": "0"}, "AWS_MAX_ATTEMPTS is 0"),

@@ -5,7 +5,6 @@
 #include "storage/s3_client.hpp"
 #include "storage/s3_streams.hpp"
 
-#include <arrow/util/key_value_metadata.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -166,15 +165,11 @@ std::vector<std::string> names_of_objects(const std::string& folder) {
   return names;
 }
 
-// A listing gives an object's time in milliseconds and a HEAD in seconds, and neither tells two quick writes
-// apart.
 std::string stamp_of_object(const std::string& uri) {
-  const auto opened = s3::client().OpenInputFile(s3::key_of(uri));
-  if (!opened.ok() && opened.status().message().starts_with("Path does not exist")) existing_file(uri);
-  const auto file = s3::value_of(opened, uri);
-  const auto metadata = s3::value_of(file->ReadMetadata(), uri);
-  return fmt::format("{} bytes with ETag {}", s3::value_of(file->GetSize(), uri),
-                     s3::value_of(metadata->Get("ETag"), uri));
+  std::string stamp = s3::value_of(s3::stamp_of(uri), uri);
+  if (!stamp.empty()) return stamp;
+  s3::require_bucket(uri);
+  throw NotFound{uri + " does not exist"};
 }
 
 std::shared_ptr<arrow::io::RandomAccessFile> open_object(const std::string& uri) {

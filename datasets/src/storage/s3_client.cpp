@@ -168,8 +168,12 @@ std::string with_reason(const std::string& message, const std::string& uri) {
 /// Arrow keeps S3's error code only as a part of its message.
 std::string cause_in(const std::string& message) {
   const Connection& store = connection();
-  const std::size_t mark = message.rfind(" operation: ");
-  const std::string detail = mark == std::string::npos ? message : message.substr(mark + 12);
+  constexpr std::string_view operation_mark = " operation: ";
+  const std::size_t mark = message.rfind(operation_mark);
+  if (mark == std::string::npos) return message;
+  std::string detail = message.substr(mark + operation_mark.size());
+  if (constexpr std::string_view noise = "Unable to parse ExceptionName: "; detail.starts_with(noise))
+    detail.erase(0, noise.size());
   if (mentions(message, {"INVALID_ACCESS_KEY_ID"}))
     return fmt::format("the access key is not known at {}; check AWS_ACCESS_KEY_ID or the profile",
                        store.place());
@@ -196,7 +200,8 @@ std::string cause_in(const std::string& message) {
   if (mentions(message, {"SLOW_DOWN", "SlowDown", "THROTTLING", "SERVICE_UNAVAILABLE", "HTTP status 503"}))
     return fmt::format("the store at {} is still throttling or unavailable after {}", store.place(),
                        store.tries());
-  return message;
+  if (detail.starts_with("No response body")) return message;
+  return fmt::format("the store at {} answers: {}", store.place(), detail);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "storage/s3_client.hpp"
 
 #include <arrow/buffer.h>
+#include <arrow/util/key_value_metadata.h>
 
 #include <algorithm>
 #include <future>
@@ -153,7 +154,10 @@ class UploadStream final : public arrow::io::OutputStream {
     if (!stream_) return failure_;
     // Arrow's Close leaves the parts of a failed upload in the store, so their failure is looked for first.
     ARROW_RETURN_NOT_OK(noted(stream_->Flush()));
-    ARROW_RETURN_NOT_OK(noted(stream_->Close()));
+    const bool in_parts = written_ >= upload_part_bytes;
+    const arrow::Result<std::string> before = in_parts ? stamp_of(uri_) : std::string{};
+    const arrow::Status status = stream_->Close();
+    if (!in_parts || status.ok() || !has_appeared_since(before)) ARROW_RETURN_NOT_OK(noted(status));
     stream_.reset();
     return arrow::Status::OK();
   }
@@ -168,6 +172,13 @@ class UploadStream final : public arrow::io::OutputStream {
   }
 
  private:
+  /// If the reply to the request that joins the parts is lost, the next attempt finds no such upload.
+  [[nodiscard]] bool has_appeared_since(const arrow::Result<std::string>& before) const {
+    if (!before.ok()) return false;
+    const arrow::Result<std::string> now = stamp_of(uri_);
+    return now.ok() && *now != *before && now->starts_with(std::to_string(written_) + " ");
+  }
+
   /// The first failure ends the upload.
   arrow::Status noted(const arrow::Status& status) {
     if (status.ok()) return status;
@@ -221,6 +232,17 @@ arrow::Status Object::read(std::int64_t position, std::int64_t count, char* out)
 
 std::shared_ptr<arrow::io::RandomAccessFile> reader_of(std::shared_ptr<Object> object) {
   return std::make_shared<ObjectReader>(std::move(object));
+}
+
+// An object's time is given in whole seconds, which do not tell two quick writes apart.
+arrow::Result<std::string> stamp_of(const std::string& uri) {
+  const auto opened = client().OpenInputFile(key_of(uri));
+  if (!opened.ok() && opened.status().message().starts_with("Path does not exist")) return std::string{};
+  ARROW_ASSIGN_OR_RAISE(const auto file, opened);
+  ARROW_ASSIGN_OR_RAISE(const std::int64_t size, file->GetSize());
+  ARROW_ASSIGN_OR_RAISE(const auto metadata, file->ReadMetadata());
+  ARROW_ASSIGN_OR_RAISE(const std::string tag, metadata->Get("ETag"));
+  return std::to_string(size) + " bytes with ETag " + tag;
 }
 
 std::shared_ptr<arrow::io::OutputStream> start_upload(const std::string& uri) {

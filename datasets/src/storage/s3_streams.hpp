@@ -37,6 +37,9 @@ class Object {
 /// Reads ahead while the reads follow each other.
 [[nodiscard]] std::shared_ptr<arrow::io::RandomAccessFile> reader_of(std::shared_ptr<Object> object);
 
+/// The object's size and then its ETag, or nothing if there is no such object.
+[[nodiscard]] arrow::Result<std::string> stamp_of(const std::string& uri);
+
 /// The object appears at `Close`. After `Abort`, a failure or destruction, it never does.
 [[nodiscard]] std::shared_ptr<arrow::io::OutputStream> start_upload(const std::string& uri);
 
