@@ -97,8 +97,7 @@ PendingFolder::~PendingFolder() {
   if (published_) return;
   try {
     remove_path(path_);
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the failure that led here is the one to tell.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first failure matters more.
   }
 }
 
