@@ -103,6 +103,7 @@ std::vector<std::string> find_input(const std::vector<std::string>& paths, ReadO
   if (paths.empty()) throw InvalidArgument{"no file is given to read"};
   std::vector<std::string> entries(paths.size());
   std::ranges::transform(paths, entries.begin(), absolute_path);
+  const SteadyObjects steady;
   std::map<std::string, Manifest> manifests;
   std::vector<std::string> files = list_files(entries, {kind_of_path, [&](const std::string& folder) {
                                                           return data_names_in(folder, options, manifests);

@@ -25,7 +25,7 @@ namespace {
 std::unique_ptr<parquet::arrow::FileReader> open_parquet(const std::string& path) {
   parquet::ReaderProperties pages;
   pages.enable_buffered_stream();
-  pages.set_buffer_size(is_remote(path) ? 8 << 20 : 1 << 14);  // Each read of an object is a request.
+  pages.set_buffer_size(1 << 14);
   parquet::ArrowReaderProperties columns{false};
   columns.set_pre_buffer(false);
   parquet::arrow::FileReaderBuilder builder;

@@ -184,6 +184,7 @@ Schema witnessed_schema(const std::vector<std::string>& files, const ReadOptions
   for (const auto& [index, format] : witnesses) {
     const std::string& path = files[index];
     if (!has_schema(format) && heard.contains(format) && !is_incomplete(schema)) continue;
+    const SteadyObjects steady{path};
     Schema own;
     if (has_schema(format)) {
       own = wanted_schema({Part{path, format}, options});
@@ -258,6 +259,7 @@ bool may_widen(const std::vector<std::string>& files, const ReadOptions& options
 }
 
 void read_part(const Reading& reading) {
+  const SteadyObjects steady{reading.part.path};
   Reading widening = reading;
   widening.emit = [&](const Batch& batch, std::uint64_t skipped) {
     const Batch own = as_asked(batch, reading);
@@ -298,6 +300,7 @@ PartLister::PartLister(const std::vector<std::string>& files, ReadOptions option
       only_json_{are_all_json(files, options_)} {}
 
 std::optional<Part> PartLister::next() {
+  const SteadyObjects steady{rest_ ? rest_->path : (files_.empty() ? "" : files_.front())};
   if (!rest_ && listed_.empty()) {
     if (files_.empty()) return std::nullopt;
     Part file = whole_file(files_.front(), options_, only_json_);
