@@ -100,7 +100,8 @@ Figures measure_data(const Registry& code, const std::filesystem::path& folder, 
   const auto read = [&](const char* format) { return Dataset::read(runtime, {folder / format}); };
   Figures figures;
   constexpr std::int64_t rows = file_count * file_rows;
-  const auto add = [&](std::string_view key, const std::function<std::int64_t()>& work, std::int64_t result_rows = file_count * file_rows) {
+  const auto add = [&](std::string_view key, const std::function<std::int64_t()>& work,
+                       std::int64_t result_rows = file_count * file_rows) {
     if (key.starts_with(wanted)) figures.add(key, rows / median_seconds(result_rows, work));
   };
   add("parquet_ingest_rows_per_s", [&] { return ingest(runtime, read("parquet")); });
@@ -116,7 +117,8 @@ Figures measure_data(const Registry& code, const std::filesystem::path& folder, 
   add("group_few_rows_per_s", [&] { return mean_by("key"); }, 1000);
   add("group_many_rows_per_s", [&] { return mean_by("id"); });
   add("join_rows_per_s", [&] {
-    const Dataset other = read("parquet").with_column("twice", datasets::parse_expression("value * 2")).select({"id", "twice"});
+    const Dataset other =
+        read("parquet").with_column("twice", datasets::parse_expression("value * 2")).select({"id", "twice"});
     return drain(read("parquet").join(other, {.keys = {"id"}}).batches());
   });
   return figures;
@@ -168,9 +170,13 @@ void measure_growth(const Registry& code, Figures& figures) {
   add("ingest_tenfold_time_ratio", [&](const Dataset& rows) { return ingest(runtime, rows); });
   add("shuffle_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.shuffle(1).batches()); });
   add("sort_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.sort({{"value"}}).batches()); });
-  add("group_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.group_by({"id"}, {{datasets::Statistic::Mean, "value"}}).batches()); });
-  add("distinct_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.distinct({"id"}).batches()); });
-  add("join_tenfold_time_ratio", [](const Dataset& rows) { return drain(rows.join(rows, {.keys = {"id"}}).batches()); });
+  add("group_tenfold_time_ratio", [](const Dataset& rows) {
+    return drain(rows.group_by({"id"}, {{datasets::Statistic::Mean, "value"}}).batches());
+  });
+  add("distinct_tenfold_time_ratio",
+      [](const Dataset& rows) { return drain(rows.distinct({"id"}).batches()); });
+  add("join_tenfold_time_ratio",
+      [](const Dataset& rows) { return drain(rows.join(rows, {.keys = {"id"}}).batches()); });
 }
 
 /// `part` is "time", "memory", or empty for both.
@@ -196,12 +202,14 @@ int main(int argc, char** argv) {
   const bool scale =
       (argc == 2 || part == "time" || part == "memory") && std::string_view{argv[1]} == "data-scale";
   if (!scale && (argc < 3 || argc > 4 || std::string_view{argv[1]} != "data" || argv[2][0] == '-')) {
-    fmt::print(stderr, "Usage: troupe-bench data FOLDER [WORKLOAD] | troupe-bench data-scale [time|memory]\n");
+    fmt::print(stderr,
+               "Usage: troupe-bench data FOLDER [WORKLOAD] | troupe-bench data-scale [time|memory]\n");
     return 2;
   }
   try {
-    fmt::print("{}\n",
-               (scale ? bench::measure_data_scale(code, part) : bench::measure_data(code, argv[2], argc == 4 ? argv[3] : "")).json());
+    fmt::print("{}\n", (scale ? bench::measure_data_scale(code, part)
+                              : bench::measure_data(code, argv[2], argc == 4 ? argv[3] : ""))
+                           .json());
   } catch (const std::exception& error) {
     fmt::print(stderr, "troupe-bench: {}\n", error.what());
     return 1;

@@ -17,9 +17,9 @@ target_link_libraries(troupe_dataset_files PUBLIC Troupe::errors PRIVATE Arrow::
 
 find_package(nlohmann_json REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
-file(GLOB format_sources CONFIGURE_DEPENDS src/expressions/*.cpp src/formats/*.cpp src/storage/*.cpp)
+file(GLOB format_sources CONFIGURE_DEPENDS src/expressions/*.cpp src/formats/*.cpp)
 troupe_library(dataset_formats
-  ${format_sources} src/block.cpp src/columns.cpp src/take.cpp src/types.cpp src/widening.cpp)
+  ${format_sources} src/block.cpp src/columns.cpp src/split_rows.cpp src/storage/file_system.cpp src/take.cpp src/types.cpp src/widening.cpp)
 target_include_directories(troupe_dataset_formats SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 target_include_directories(troupe_dataset_formats PRIVATE src)
 target_link_libraries(troupe_dataset_formats
@@ -45,3 +45,6 @@ target_link_libraries(troupe_datasets
   PUBLIC Troupe::troupe Troupe::dataset_formats
   PRIVATE ArrowAcero::arrow_acero_shared fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_include_directories(troupe_datasets PRIVATE src)
+
+# The loops over rows gain from vector code, which -O2 leaves out.
+target_compile_options(troupe_datasets PRIVATE $<$<CONFIG:Release>:-O3>)

@@ -78,8 +78,8 @@ detail::OutgoingBlock::OutgoingBlock(Batch batch) : unsent_{std::move(batch)} {
 }
 
 void detail::OutgoingBlock::write_unsent() const {
-  const std::span<char> room =
-      troupe::detail::ValueWriter::current().reserve_array(unsent_size_, troupe::detail::element_tag<std::byte>);
+  const std::span<char> room = troupe::detail::ValueWriter::current().reserve_array(
+      unsent_size_, troupe::detail::element_tag<std::byte>);
   if (room.empty()) return;
   arrow::io::FixedSizeBufferWriter sink{arrow::MutableBuffer::Wrap(room.data(), room.size())};
   write_stream(*unsent_, sink);

@@ -50,7 +50,8 @@ Batch batch_of(const std::vector<std::string>& names, const std::vector<Column>&
 
 Batch empty_batch(const Schema& schema) {
   std::vector<Column> columns(schema->num_fields());
-  std::ranges::transform(schema->fields(), columns.begin(), [](const auto& field) { return must(arrow::MakeArrayOfNull(field->type(), 0)); });
+  std::ranges::transform(schema->fields(), columns.begin(),
+                         [](const auto& field) { return must(arrow::MakeArrayOfNull(field->type(), 0)); });
   return arrow::RecordBatch::Make(schema, 0, std::move(columns));
 }
 

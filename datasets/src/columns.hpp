@@ -40,9 +40,10 @@ void load_kernels();
 /// With the names "0", "1" and so on.
 [[nodiscard]] Batch numbered_batch(const std::vector<Column>& columns, std::int64_t rows);
 [[nodiscard]] Batch take(const Batch& batch, const Column& rows);
-/// A batch for each of `count` parts, with the rows that `part_of_row` gives it, in their order.
-[[nodiscard]] std::vector<Batch> split_rows(const Batch& batch, const std::vector<std::uint32_t>& part_of_row,
-                                            std::size_t count);
+/// A batch for each of `count` parts, with the rows that `part_of_row` gives it, in their order. The batches
+/// have the same columns.
+[[nodiscard]] std::vector<Batch> split_rows(const std::vector<Batch>& batches,
+                                            std::vector<std::uint32_t> part_of_row, std::size_t count);
 [[nodiscard]] Column column_of(std::vector<std::int64_t> numbers);
 
 /// Each throws InvalidArgument, listing the columns there are, for a name that is not one.

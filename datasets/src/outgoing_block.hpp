@@ -5,7 +5,8 @@
 
 namespace troupe::datasets::detail {
 
-/// Travels as a Block does. But it is serialized straight into the block store, which saves a copy of every row.
+/// Travels as a Block does. But it is serialized straight into the block store, which saves a copy of every
+/// row.
 class OutgoingBlock {
  public:
   OutgoingBlock() = default;
@@ -15,7 +16,9 @@ class OutgoingBlock {
   /// In bytes.
   [[nodiscard]] std::size_t size() const { return unsent_ ? unsent_size_ : arrived_.size(); }
 
-  static void describe_schema(troupe::detail::SchemaWriter& schema) { Array<std::byte>::describe_schema(schema); }
+  static void describe_schema(troupe::detail::SchemaWriter& schema) {
+    Array<std::byte>::describe_schema(schema);
+  }
   template <class Packer>
   void msgpack_pack(Packer& packer) const {
     if (unsent_) {

@@ -7,7 +7,6 @@
 
 #include <cstring>
 #include <limits>
-#include <numeric>
 #include <span>
 
 namespace troupe::datasets {
@@ -68,23 +67,6 @@ Batch take(const Batch& batch, const Column& rows) {
   columns.reserve(batch->num_columns());
   for (const Column& column : batch->columns()) columns.push_back(take_column(column, rows));
   return arrow::RecordBatch::Make(batch->schema(), rows->length(), std::move(columns));
-}
-
-std::vector<Batch> split_rows(const Batch& batch, const std::vector<std::uint32_t>& part_of_row,
-                              std::size_t count) {
-  std::vector<std::int64_t> ends(count);
-  for (const std::uint32_t part : part_of_row) ++ends[part];
-  std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), std::int64_t{0});
-  std::vector<std::int64_t> order(part_of_row.size());
-  for (std::int64_t row = 0; row < batch->num_rows(); ++row) order[ends[part_of_row[row]]++] = row;
-  const Batch ordered = take(batch, column_of(std::move(order)));
-  std::vector<Batch> parts;
-  parts.reserve(count);
-  for (std::int64_t begin = 0; const std::int64_t end : ends) {
-    parts.push_back(ordered->Slice(begin, end - begin));
-    begin = end;
-  }
-  return parts;
 }
 
 }  // namespace troupe::datasets

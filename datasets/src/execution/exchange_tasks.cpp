@@ -130,20 +130,20 @@ void scatter_task(Context& context, Yield<Parcel>& yield, const Exchange& exchan
                   const std::optional<Block>& bounds) {
   const Chain nothing;
   Emitter emit{context, yield, nothing};
-  // Groups grow with the input. Dealing one run at a time keeps the cost of a row the same, and in the cache.
-  constexpr std::uint64_t run_bytes = 2U << 20U;
+  constexpr std::uint64_t run_bytes = 1U << 20U;
   Draws draws{exchange.seed, 2 * static_cast<std::uint64_t>(group.first_row)};
-  std::vector<std::vector<Batch>> parts(exchange.partitions);
-  std::int64_t rows = 0;
-  for_each_run(group.pieces, run_bytes, [&](Batch run, bool /*is_last*/) {
-    const std::int64_t first_row = group.first_row + std::exchange(rows, rows + run->num_rows());
-    if (exchange.kind == Operator::Distinct) run = with_row_numbers(run, first_row);
-    const std::vector<Batch> dealt =
-        split_rows(run, partitions_of_rows(exchange, run, first_row, bounds, draws), parts.size());
-    for (std::size_t i = 0; i < parts.size(); ++i) parts[i].push_back(dealt[i]);
+  std::vector<Batch> runs;
+  std::vector<std::uint32_t> partitions;
+  for_each_run(group.pieces, run_bytes, [&](const Batch& run, bool /*is_last*/) {
+    const std::int64_t first_row = group.first_row + std::ssize(partitions);
+    runs.push_back(exchange.kind == Operator::Distinct ? with_row_numbers(run, first_row) : run);
+    const std::vector<std::uint32_t> own = partitions_of_rows(exchange, run, first_row, bounds, draws);
+    partitions.insert(partitions.end(), own.begin(), own.end());
   });
-  for (std::vector<Batch>& own : parts) {
-    Batch part = concatenate(std::move(own));
+  const std::int64_t rows = std::ssize(partitions);
+  const std::vector<Batch> parts =
+      split_rows(std::exchange(runs, {}), std::move(partitions), exchange.partitions);
+  for (Batch part : parts) {
     // A key that many rows share would make its partition too large.
     if (exchange.kind == Operator::Distinct && part->num_rows() > 5 * rows / 4 / std::ssize(parts))
       part = take(part, column_of(first_rows_of_keys(hashed_keys_of(exchange, part))));

@@ -10,6 +10,8 @@
 #include <arrow/datum.h>
 #include <fmt/core.h>
 
+#include <malloc.h>
+
 #include <mutex>
 
 namespace troupe::datasets::detail {
@@ -32,6 +34,14 @@ TransformMaker maker_named(const std::string& name) {
   if (found == table.makers.end())
     throw Unregistered{name + " was added after serve_if_worker, so workers lack it"};
   return found->second;
+}
+
+/// Each task needs a few vectors of some MiB. By default the heap gives them back to the system, and the next
+/// task faults in every page again, which took a fifth of a join's time.
+void keep_heap_between_tasks() {
+  static const bool is_set =
+      mallopt(M_MMAP_THRESHOLD, 16 << 20) == 1 && mallopt(M_TRIM_THRESHOLD, 48 << 20) == 1;
+  std::ignore = is_set;
 }
 
 void yield_block(const Context& context, Yield<Parcel>& yield, const Batch& batch, Report report,
@@ -98,7 +108,9 @@ Batch BoundSteps::operator()(Batch batch) const {
 }
 
 Emitter::Emitter(Context& context, Yield<Parcel>& yield, const Chain& chain)
-    : context_{context}, yield_{yield}, chain_{chain}, steps_{context, chain.steps} {}
+    : context_{context}, yield_{yield}, chain_{chain}, steps_{context, chain.steps} {
+  keep_heap_between_tasks();
+}
 
 void Emitter::operator()(const Batch& input, Report report) {
   report.number = {chain_.task, blocks_++};

@@ -38,8 +38,7 @@ class IpcInput {
 
   [[nodiscard]] Batch no_rows() const {
     const Schema schema = file_ ? file_->schema() : stream_->schema();
-    return with_changed_types(empty_batch(schema->RemoveMetadata()),
-                              without_views);
+    return with_changed_types(empty_batch(schema->RemoveMetadata()), without_views);
   }
   /// Nothing for a stream, which must be read in order.
   [[nodiscard]] std::optional<std::uint64_t> batches() const {

@@ -94,6 +94,25 @@ std::optional<std::string> respell_number(std::string_view text, char decimal) {
   return plain.append(text);
 }
 
+/// Most cells of numbers are plain digits, or have a point among them, and need no closer look.
+template <class Number>
+std::optional<Number> simple_number(std::string_view cell) {
+  if (cell.size() > 1 && cell[0] == '0' && cell[1] != '.') return std::nullopt;
+  Number value{};
+  if constexpr (std::is_integral_v<Number>) {
+    if (cell.empty() || cell.size() > std::numeric_limits<Number>::digits10) return std::nullopt;
+    for (const char letter : cell) {
+      if (!is_digit(letter)) return std::nullopt;
+      value = 10 * value + (letter - '0');
+    }
+  } else {
+    if (cell.empty() || !is_digit(cell[0])) return std::nullopt;
+    const auto [end, error] = std::from_chars(cell.begin(), cell.end(), value, std::chars_format::fixed);
+    if (error != std::errc{} || end != cell.end() || value >= largest_exact_double) return std::nullopt;
+  }
+  return value;
+}
+
 template <class Builder, class Parse>
 Column parse_cells(Cells cells, const Parse& parse) {
   Builder builder;
@@ -115,7 +134,11 @@ template <class Builder, Typing How = Typing::Inferred>
 Column number_cells(Cells cells, std::optional<char> decimal) {
   using Number = typename Builder::value_type;
   if (decimal != ',' || std::is_integral_v<Number>) {
-    if (Column plain = parse_cells<Builder>(cells, plain_number<Number, How>)) return plain;
+    if (Column plain = parse_cells<Builder>(cells, [](std::string_view cell) {
+          const std::optional<Number> simple = simple_number<Number>(cell);
+          return simple ? simple : plain_number<Number, How>(cell);
+        }))
+      return plain;
   }
   if (decimal) {
     return parse_cells<Builder>(cells, [&](std::string_view cell) {
@@ -277,7 +300,7 @@ std::optional<std::string_view> first_rounded(Cells cells, const Column& doubles
   const auto* values = doubles->data()->GetValues<double>(1);
   for (std::size_t row = 0; row < cells.size(); ++row) {
     const std::string_view cell = cells[row];
-    if (cell.size() <= longest_plain) continue;
+    if (cell.empty() || cell.size() <= longest_plain + (cell[0] == '0' ? 1 : 0)) continue;
     const std::size_t first_digit =
         std::ranges::find_if(cell, [](char letter) { return letter > '0'; }) - cell.begin();
     const bool has_point_after = first_digit < 3 && cell.find('.', first_digit) != std::string_view::npos;

@@ -1,12 +1,12 @@
 #include <troupe/runtime/error.hpp>
 
 #include "formats/cells.hpp"
+#include "formats/csv_fields.hpp"
 #include "formats/paths.hpp"
 #include "formats/records.hpp"
 #include "formats/type_names.hpp"
 #include "types.hpp"
 
-#include <arrow/csv/parser.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -14,111 +14,72 @@
 namespace troupe::datasets {
 namespace {
 
-std::string without_spaces_after_delimiters(std::string_view text, const Layout& layout) {
-  std::string tight;
-  tight.reserve(text.size());
-  for (std::size_t at = 0; at < text.size();) {
-    const bool is_quoted = text[at] == layout.quote && opens_field(text, at, layout);
-    const std::size_t end =
-        is_quoted ? std::min(quoted_field_end(text, at, layout.quote), text.size()) : at + 1;
-    const bool is_skipped = text[at] == ' ' && at > 0 && text[at - 1] == layout.delimiter;
-    if (!is_skipped) tight += text.substr(at, end - at);
-    at = end;
-  }
-  return tight;
-}
-
 /// One chunk of a CSV file, parsed into cells.
 class CsvChunk {
  public:
   CsvChunk(const Reading& reading, const RecordChunks& chunks, std::string_view chunk, std::size_t start)
-      : reading_{reading},
-        layout_{reading.part.layout},
-        parser_{parse_options(), static_cast<std::int32_t>(layout_.names.size()), -1, INT32_MAX} {
-    const std::optional<std::size_t> unclosed = chunks.unclosed_quote();
-    if (unclosed) {
-      throw InvalidData{chunks.place_of(*unclosed) +
-                        ": a quote is never closed; if quotes are ordinary text here, use --quote none"};
+      : reading_{reading}, layout_{reading.part.layout}, fields_{chunk.substr(start), layout_} {
+    const std::size_t width = layout_.names.size();
+    for (std::size_t i = 0; i < width; ++i) {
+      std::string name = layout_.names[i].empty() ? fmt::format("column_{}", i + 1) : layout_.names[i];
+      if (reading.wants(name)) columns_.push_back({i, std::move(name)});
     }
-    std::uint32_t parsed = 0;
-    const std::string tight =
-        layout_.spaced ? without_spaces_after_delimiters(chunk.substr(start), layout_) : "";
-    const std::string_view rows = layout_.spaced ? tight : chunk.substr(start);
-    const arrow::Status status = parser_.ParseFinal(rows, &parsed);
-    if (ragged_) {
-      throw InvalidData{fmt::format(
-          "{}: the row has {} fields, and the header has {}; put a cell that holds the delimiter in quotes, "
-          "give --delimiter or --skip-lines, or use --skip-bad-rows",
-          chunks.place_of(start, count_line_ends({rows.data(), ragged_->text.data()})),
-          ragged_->actual_columns, layout_.names.size())};
+    while (fields_.next_record(width)) {
+      if (fields_.unclosed_quote) {
+        throw InvalidData{chunks.place_of(start + *fields_.unclosed_quote) +
+                          ": a quote is never closed; if quotes are ordinary text here, use --quote none"};
+      }
+      if (is_blank_record()) continue;
+      if (fields_.field_count == width) {
+        add_record(chunk.size() - start);
+      } else if (reading.options.skip_bad_rows) {
+        ++skipped_;
+      } else {
+        throw InvalidData{
+            fmt::format("{}: the row has {} fields, and the header has {}; put a cell that holds the "
+                        "delimiter in quotes, "
+                        "give --delimiter or --skip-lines, or use --skip-bad-rows",
+                        chunks.place_of(start + fields_.record_begin), fields_.field_count, width)};
+      }
     }
-    must(status, reading.part.path);
-    find_blank_rows();
   }
 
   void emit() {
     std::vector<std::string> names;
     std::vector<Column> columns;
-    for (std::size_t i = 0; i < layout_.names.size(); ++i) {
-      const bool unnamed = layout_.names[i].empty();
-      const std::string name = unnamed ? fmt::format("column_{}", i + 1) : layout_.names[i];
-      if (!reading_.wants(name)) continue;
-      const Cells cells = cells_of(i);
-      if (unnamed && std::ranges::all_of(cells, &std::string_view::empty)) continue;
+    for (auto& [index, name, cells] : columns_) {
+      if (layout_.names[index].empty() && std::ranges::all_of(cells, &std::string_view::empty)) continue;
+      for (const std::string& word : reading_.options.dialect.nulls) {
+        std::ranges::replace_if(
+            cells, [&](std::string_view cell) { return trimmed(cell) == word; }, std::string_view{});
+      }
       names.push_back(name);
-      columns.push_back(convert(name, without_null_words()));
+      columns.push_back(convert(name, std::exchange(cells, {})));
     }
-    reading_.emit(batch_of(names, columns, parser_.num_rows() - std::ssize(blank_rows_)), skipped_);
+    reading_.emit(batch_of(names, columns, rows_), skipped_);
   }
 
  private:
-  arrow::csv::ParseOptions parse_options() {
-    auto options = arrow::csv::ParseOptions::Defaults();
-    options.delimiter = layout_.delimiter;
-    options.quoting = layout_.quote != '\0';
-    options.quote_char = layout_.quote;
-    options.newlines_in_values = true;
-    options.invalid_row_handler = [this](const arrow::csv::InvalidRow& row) {
-      if (row.text.find_first_not_of(std::string{' ', '\t', layout_.delimiter}) != std::string_view::npos) {
-        if (!reading_.options.skip_bad_rows) ragged_.emplace(row);
-        ++skipped_;
-      }
-      return ragged_ ? arrow::csv::InvalidRowResult::Error : arrow::csv::InvalidRowResult::Skip;
-    };
-    return options;
+  struct WantedColumn {
+    std::size_t index;
+    std::string name;
+    std::vector<std::string_view> cells;
+  };
+
+  [[nodiscard]] bool is_blank_record() const {
+    if (fields_.field_count == layout_.names.size())
+      return std::ranges::all_of(fields_.cells, [](std::string_view cell) { return trimmed(cell).empty(); });
+    const std::string nothing{' ', '\t', '\r', '\n', layout_.delimiter};
+    return fields_.record_text().find_first_not_of(nothing) == std::string_view::npos;
   }
 
-  /// Valid until the next call.
-  Cells cells_of(std::size_t column) {
-    cells_.clear();
-    cells_.reserve(parser_.num_rows());
-    auto blank = blank_rows_.begin();
-    std::size_t row = 0;
-    must(parser_.VisitColumn(
-        static_cast<std::int32_t>(column), [&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
-          if (blank != blank_rows_.end() && *blank == row) {
-            ++blank;
-          } else {
-            // "" is an empty text, and nothing at all is no value.
-            cells_.emplace_back(size > 0 || quoted ? reinterpret_cast<const char*>(data) : nullptr, size);
-          }
-          ++row;
-          return arrow::Status::OK();
-        }));
-    return cells_;
-  }
-
-  void find_blank_rows() {
-    std::vector<std::size_t> rows;
-    const Cells first = cells_of(0);
-    for (std::size_t row = 0; row < first.size(); ++row) {
-      if (trimmed(first[row]).empty()) rows.push_back(row);
+  void add_record(std::size_t chunk_bytes) {
+    constexpr std::int64_t enough_to_judge = 256;
+    const bool reserves = ++rows_ == enough_to_judge;
+    for (WantedColumn& column : columns_) {
+      if (reserves) column.cells.reserve(chunk_bytes * enough_to_judge / fields_.record_begin * 5 / 4);
+      column.cells.push_back(fields_.cells[column.index]);
     }
-    for (std::size_t column = 1; column < layout_.names.size() && !rows.empty(); ++column) {
-      const Cells cells = cells_of(column);
-      std::erase_if(rows, [&](std::size_t row) { return !trimmed(cells[row]).empty(); });
-    }
-    blank_rows_ = std::move(rows);
   }
 
   Column infer(Cells cells, const Type& floor) const {
@@ -162,22 +123,12 @@ class CsvChunk {
     return dialect;
   }
 
-  /// The latest `cells_of`, with those emptied that stand for no value.
-  Cells without_null_words() {
-    for (const std::string& word : reading_.options.dialect.nulls) {
-      std::ranges::replace_if(
-          cells_, [&](std::string_view cell) { return trimmed(cell) == word; }, std::string_view{});
-    }
-    return cells_;
-  }
-
   const Reading& reading_;
   const Layout& layout_;
-  arrow::csv::BlockParser parser_;
-  std::optional<arrow::csv::InvalidRow> ragged_;
+  CsvFields fields_;
+  std::vector<WantedColumn> columns_;
+  std::int64_t rows_ = 0;
   std::uint64_t skipped_ = 0;
-  std::vector<std::size_t> blank_rows_;
-  std::vector<std::string_view> cells_;
 };
 
 /// Whether a header looks more like a first row.

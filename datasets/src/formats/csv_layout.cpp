@@ -14,7 +14,6 @@
 namespace troupe::datasets {
 namespace {
 
-/// Arrow's parser sets aside room for hundreds of rows, however wide they are.
 constexpr std::size_t most_csv_columns = 100'000;
 
 struct HeadRecord {

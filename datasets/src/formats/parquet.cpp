@@ -203,8 +203,7 @@ void read_parquet(const Reading& reading) {
         throw InvalidData{path + " has other rows than its footer says"};
       pieces.push_back(piece->ReplaceSchemaMetadata(nullptr));
     }
-    if (pieces.empty())
-      pieces.push_back(rows == 0 ? empty_batch(schema) : batch_of({}, {}, rows));
+    if (pieces.empty()) pieces.push_back(rows == 0 ? empty_batch(schema) : batch_of({}, {}, rows));
     if (index && reading.wants(index->name)) {
       std::vector<std::int64_t> numbers;
       selection.for_each_span_of_block(begin, [&](std::int64_t from, std::int64_t to) {

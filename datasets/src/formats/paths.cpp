@@ -109,7 +109,7 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-std::string_view trimmed(std::string_view text) {
+std::string_view without_padding(std::string_view text) {
   constexpr std::string_view no_break = "\u00A0";
   while (!text.empty()) {
     if (text.front() == ' ' || text.front() == '\t') {

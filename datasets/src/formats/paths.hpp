@@ -23,6 +23,11 @@ std::int64_t unpacked_size(const std::string& path, std::int64_t most_gibibytes)
 
 [[nodiscard]] std::string lower_case(std::string_view text);
 /// Without the spaces, tabs and no-break spaces at either end.
-[[nodiscard]] std::string_view trimmed(std::string_view text);
+[[nodiscard]] std::string_view without_padding(std::string_view text);
+/// The same, and quick for the many cells that have none.
+[[nodiscard]] inline std::string_view trimmed(std::string_view text) {
+  const auto is_plain = [](char letter) { return static_cast<signed char>(letter) > ' '; };
+  return !text.empty() && is_plain(text.front()) && is_plain(text.back()) ? text : without_padding(text);
+}
 
 }  // namespace troupe::datasets

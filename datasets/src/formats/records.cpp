@@ -3,6 +3,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include "columns.hpp"
+#include "formats/byte_finder.hpp"
 #include "formats/paths.hpp"
 #include "formats/transcoder.hpp"
 
@@ -15,27 +16,34 @@ namespace {
 
 constexpr std::size_t nowhere = std::string_view::npos;
 
-struct RecordScan {
-  std::size_t whole = 0;  ///< Bytes up to the end of the last whole record.
-  std::optional<std::size_t> open_quote;
-};
+/// A quote counts only at the start of a field.
+bool opens_field(std::string_view text, std::size_t at, const Layout& layout) {
+  if (at == 0 || text[at - 1] == layout.delimiter || text[at - 1] == '\n' || text[at - 1] == '\r')
+    return true;
+  return text.substr(0, at) == utf8_mark ||
+         (layout.spaced && at > 1 && text[at - 1] == ' ' && text[at - 2] == layout.delimiter);
+}
 
-/// `text` starts a record.
-RecordScan scan_records(std::string_view text, const Layout& layout) {
-  RecordScan scan;
-  for (std::size_t at = 0; at < text.size();) {
-    std::size_t open = layout.quote == '\0' ? nowhere : text.find(layout.quote, at);
-    while (open != nowhere && !opens_field(text, open, layout)) open = text.find(layout.quote, open + 1);
-    const std::string_view plain = text.substr(at, open - at);
-    std::size_t line_end = plain.find('\n') == nowhere ? nowhere : plain.rfind('\n');
-    // A "\r" that ends the text may be half of a line end.
-    if (line_end == nowhere) line_end = plain.substr(0, text.size() - at - 1).rfind('\r');
-    if (line_end != nowhere) scan.whole = at + line_end + 1;
-    if (open == nowhere) break;
-    at = quoted_field_end(text, open, layout.quote);
-    if (at == nowhere) scan.open_quote = open;
+/// How many bytes there are up to the end of the last whole record. `text` starts a record.
+std::size_t whole_records_size(std::string_view text, const Layout& layout) {
+  // A "\r" that ends the text may be half of a line end.
+  if (text.ends_with('\r')) text.remove_suffix(1);
+  if (layout.quote == '\0' || text.find(layout.quote) == nowhere) return text.find_last_of("\r\n") + 1;
+  ByteFinder marks{text, {layout.quote, layout.quote, '\n', '\r'}};
+  std::size_t whole = 0;
+  std::size_t after_quote = nowhere;  // A quote straight after a closing one goes on with the field.
+  bool within_quotes = false;
+  for (std::size_t at = marks.next(); at < text.size(); at = marks.next()) {
+    if (text[at] != layout.quote) {
+      if (!within_quotes) whole = at + 1;
+    } else if (within_quotes) {
+      within_quotes = false;
+      after_quote = at + 1;
+    } else {
+      within_quotes = at == after_quote || opens_field(text, at, layout);
+    }
   }
-  return scan;
+  return whole;
 }
 
 std::shared_ptr<arrow::Buffer> bytes_at(const std::string& path, std::uint64_t offset, std::uint64_t most) {
@@ -78,12 +86,6 @@ std::uint64_t count_line_ends(std::string_view text) {
   return lines;
 }
 
-bool opens_field(std::string_view text, std::size_t at, const Layout& layout) {
-  if (at == 0 || text.substr(0, at) == utf8_mark) return true;
-  if (layout.spaced && at > 1 && text[at - 1] == ' ') return text[at - 2] == layout.delimiter;
-  return text[at - 1] == layout.delimiter || text[at - 1] == '\n' || text[at - 1] == '\r';
-}
-
 std::size_t quoted_field_end(std::string_view text, std::size_t open, char quote) {
   for (std::size_t at = open + 1; (at = text.find(quote, at)) != nowhere; at += 2) {
     if (at + 1 == text.size() || text[at + 1] != quote) return at + 1;
@@ -98,7 +100,7 @@ std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64
   for (std::uint64_t size = begin + bytes - from; size <= 2 * std::max(bytes, longest_record); size *= 2) {
     const auto text = bytes_at(file.path, from, size);
     if (std::cmp_less(text->size(), size)) return Part::to_the_end;
-    if (const std::size_t whole = scan_records(std::string_view{*text}, file.layout).whole)
+    if (const std::size_t whole = whole_records_size(std::string_view{*text}, file.layout))
       return from + whole;
   }
   refuse_long_record(fmt::format("{}, line {}", file.path, lines_before(file.path, from) + 1));
@@ -151,21 +153,16 @@ std::optional<std::string_view> RecordChunks::next() {
     if (text_.size() > longest_record) refuse_long_record(place_of(0));
     fill();
     chunk_size_ =
-        exhausted_ || part_.layout.json_list ? text_.size() : scan_records(text_, part_.layout).whole;
+        exhausted_ || part_.layout.json_list ? text_.size() : whole_records_size(text_, part_.layout);
   } while (!exhausted_ && chunk_size_ == 0);
   finished_ = exhausted_;
   return std::string_view{text_}.substr(0, chunk_size_);
 }
 
-std::string RecordChunks::place_of(std::size_t offset, std::uint64_t lines_after) const {
-  const std::uint64_t within = count_line_ends(std::string_view{text_}.substr(0, offset)) + lines_after;
+std::string RecordChunks::place_of(std::size_t offset) const {
+  const std::uint64_t within = count_line_ends(std::string_view{text_}.substr(0, offset));
   return fmt::format("{}, line {}", part_.path,
                      lines_before(part_.path, part_.begin) + lines_passed_ + within + 1);
-}
-
-std::optional<std::size_t> RecordChunks::unclosed_quote() const {
-  if (!finished_ || part_.end != Part::to_the_end) return std::nullopt;
-  return scan_records(text_, part_.layout).open_quote;
 }
 
 }  // namespace troupe::datasets

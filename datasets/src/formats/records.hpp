@@ -18,8 +18,6 @@ inline constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
 /// Counts "\n", "\r\n" and "\r".
 [[nodiscard]] std::uint64_t count_line_ends(std::string_view text);
 
-/// Whether the quote at `at` is at the start of a field, where alone it counts, as for Arrow's parser.
-[[nodiscard]] bool opens_field(std::string_view text, std::size_t at, const Layout& layout);
 /// Where the quoted field that opens at `open` ends, or npos if it does not.
 [[nodiscard]] std::size_t quoted_field_end(std::string_view text, std::size_t open, char quote);
 
@@ -37,10 +35,8 @@ class RecordChunks {
   /// Nothing after the last; an empty part has one. A chunk is valid until the next call.
   std::optional<std::string_view> next();
 
-  /// "FILE, line N", for a place in the latest chunk, or for some lines after it. Slow.
-  [[nodiscard]] std::string place_of(std::size_t offset, std::uint64_t lines_after = 0) const;
-  /// Where in the latest chunk a quote opens that is never closed.
-  [[nodiscard]] std::optional<std::size_t> unclosed_quote() const;
+  /// "FILE, line N", for a place in the latest chunk. Slow.
+  [[nodiscard]] std::string place_of(std::size_t offset) const;
 
  private:
   void fill();

@@ -1,5 +1,7 @@
 #include "operators/acero.hpp"
 
+#include "operators/dense_groups.hpp"
+
 #include <arrow/acero/exec_plan.h>
 #include <arrow/acero/options.h>
 #include <arrow/table.h>
@@ -39,14 +41,18 @@ Declaration numbered_source(const Batch& keys) {
 }  // namespace
 
 std::vector<Column> reduce_by_key(const std::vector<Column>& keys, const std::vector<Reduction>& reductions) {
+  if (auto dense = keys.size() == 1 ? reduce_dense_key(keys[0], reductions) : std::nullopt)
+    return std::move(*dense);
   std::vector<Column> columns = keys;
   std::vector<arrow::compute::Aggregate> aggregates;
   aggregates.reserve(reductions.size());
-  for (const auto& [name, values] : reductions) {
+  for (const Reduction& reduction : reductions) {
     std::vector<arrow::FieldRef> target;
-    if (values) target.emplace_back(static_cast<int>(columns.size()));
-    if (values) columns.push_back(values);
-    aggregates.emplace_back(values ? "hash_" + name : "hash_count_all", nullptr, std::move(target), name);
+    if (reduction.values) {
+      target.emplace_back(static_cast<int>(columns.size()));
+      columns.push_back(reduction.values);
+    }
+    aggregates.emplace_back(reduction.function(), nullptr, std::move(target), reduction.name);
   }
   return results_of({"aggregate",
                      {source_of(columns)},

@@ -10,6 +10,8 @@ namespace troupe::datasets::detail {
 struct Reduction {
   std::string name;
   Column values;
+
+  [[nodiscard]] std::string function() const { return values ? "hash_" + name : "hash_count_all"; }
 };
 
 /// A row for each distinct key: its key columns, and then a column for each reduction.

@@ -36,15 +36,14 @@ Column as_doubles(const Column& column) {
 }
 
 Column numbers_for(const Batch& batch, const Aggregate& aggregate) {
-  Column values = key_column(batch, aggregate.column);
+  Column values = column_named(batch, aggregate.column);
+  if (values->type_id() == arrow::Type::DICTIONARY) values = key_column(values);
   const arrow::Type::type id = values->type_id();
-  const bool is_plain = !is_json(*column_named(batch, aggregate.column)->type());
-  if (is_plain &&
-      (arrow::is_numeric(id) || arrow::is_decimal(id) || id == arrow::Type::BOOL || id == arrow::Type::NA))
+  if (arrow::is_numeric(id) || arrow::is_decimal(id) || id == arrow::Type::BOOL || id == arrow::Type::NA)
     return values;
   throw InvalidArgument{fmt::format("the {} of \"{}\" needs numbers, and that column is {}",
                                     name_of(aggregate.statistic), aggregate.column,
-                                    column_named(batch, aggregate.column)->type()->ToString())};
+                                    values->type()->ToString())};
 }
 
 /// The keys and reductions of one pass over a batch, by name.

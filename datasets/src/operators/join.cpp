@@ -2,7 +2,6 @@
 
 #include <troupe/runtime/error.hpp>
 
-#include "operators/acero.hpp"
 #include "operators/column_steps.hpp"
 #include "types.hpp"
 
@@ -11,73 +10,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
-#include <numeric>
 #include <span>
 
 namespace troupe::datasets::detail {
 namespace {
-
-constexpr std::int64_t no_partner = -1;
-
-std::span<const std::int64_t> numbers_in(const Column& column) {
-  return {column->data()->GetValues<std::int64_t>(1), static_cast<std::size_t>(column->length())};
-}
-
-template <class Visit>
-void for_each_hash_without_null(const Batch& keys, const Visit& visit) {
-  std::vector<Column> nullable = keys->columns();
-  std::erase_if(nullable, [](const Column& key) { return key->null_count() == 0; });
-  const std::vector<std::uint64_t> hashes = hash_rows(keys);
-  for (std::int64_t row = 0; row < keys->num_rows(); ++row) {
-    if (std::ranges::none_of(nullable, [&](const Column& key) { return key->IsNull(row); }))
-      visit(row, hashes[row]);
-  }
-}
-
-/// Where to cut the probe rows so that no slice has too many pairs. Rows that are equal have equal hashes, so
-/// counting hashes gives a bound before any pair is made.
-RowList ends_of_slices(const Batch& probe_keys, const Batch& build_keys) {
-  constexpr std::uint64_t most_pairs = 2U << 20U;
-  std::vector<std::uint32_t> counts(std::bit_ceil(static_cast<std::uint64_t>(build_keys->num_rows()) + 1));
-  const std::uint64_t mask = counts.size() - 1;
-  for_each_hash_without_null(build_keys,
-                             [&](std::int64_t /*row*/, std::uint64_t hash) { ++counts[hash & mask]; });
-  RowList ends;
-  std::uint64_t pairs = 0;
-  for_each_hash_without_null(probe_keys, [&](std::int64_t row, std::uint64_t hash) {
-    if (pairs >= most_pairs) {
-      ends.push_back(row);
-      pairs = 0;
-    }
-    pairs += counts[hash & mask];
-  });
-  ends.push_back(probe_keys->num_rows());
-  return ends;
-}
-
-/// The partners of probe row i are `rows` from `starts[i]` to `starts[i + 1]`, in order.
-struct Partners {
-  std::vector<std::uint32_t> starts;
-  RowList rows;
-};
-
-Partners partners_of(const Batch& probe_keys, const Batch& build_keys) {
-  const RowPairs pairs = match_keys(probe_keys, build_keys, Matched::Pairs);
-  const auto probe_rows = numbers_in(pairs.probe);
-  const auto build_rows = numbers_in(pairs.build);
-  Partners partners{std::vector<std::uint32_t>(probe_keys->num_rows() + 2), RowList(build_rows.size())};
-  for (const std::int64_t row : probe_rows) ++partners.starts[row + 2];
-  std::partial_sum(partners.starts.begin(), partners.starts.end(), partners.starts.begin());
-  for (std::size_t i = 0; i < probe_rows.size(); ++i)
-    partners.rows[partners.starts[probe_rows[i] + 1]++] = build_rows[i];
-  for (std::int64_t row = 0; row < probe_keys->num_rows(); ++row) {
-    if (partners.starts[row + 1] - partners.starts[row] > 1)
-      std::sort(partners.rows.begin() + partners.starts[row],
-                partners.rows.begin() + partners.starts[row + 1]);
-  }
-  return partners;
-}
 
 /// About how many bytes each row has. A join may repeat one long text many times.
 std::vector<std::uint32_t> bytes_of_rows(const Batch& batch) {
@@ -92,7 +28,8 @@ std::vector<std::uint32_t> bytes_of_rows(const Batch& batch) {
     for (std::size_t row = 0; row < bytes.size(); ++row)
       bytes[row] += ends[row + 1] - ends[row] + sizeof *ends;
   }
-  for (std::uint32_t& row : bytes) row += others / std::ssize(bytes) + 1;
+  const std::int64_t each = others / std::max<std::int64_t>(batch->num_rows(), 1) + 1;
+  for (std::uint32_t& row : bytes) row += each;
   return bytes;
 }
 
@@ -147,43 +84,45 @@ BatchJoin::BatchJoin(const JoinOptions& options, Side probe_side, Batch probe, c
       matched_(probe_->num_rows()) {}
 
 void BatchJoin::add(const Batch& build, bool is_last) {
-  const Batch build_keys = equality_keys(build, keys_of_side(options_, other_side(probe_side_)), key_types_);
+  const PartnerIndex index{probe_keys_,
+                           equality_keys(build, keys_of_side(options_, other_side(probe_side_)), key_types_)};
   const JoinKind kind = options_.kind;
   if (kind == JoinKind::Inner ||
       (probe_side_ == Side::Left && (kind == JoinKind::Left || kind == JoinKind::Full))) {
-    add_pairs(build, build_keys, is_last && kind != JoinKind::Inner);
+    add_pairs(build, index, is_last && kind != JoinKind::Inner);
     if (is_last && !emitted_) emit_(joined(probe_->Slice(0, 0), build->Slice(0, 0)));
     return;
   }
-  const RowPairs found = match_keys(probe_keys_, build_keys, Matched::ProbeRows);
-  for (const std::int64_t row : numbers_in(found.probe)) matched_[row] = true;
+  index.mark_matched(matched_);
   if (is_last) emit_probe_rows(build);
 }
 
-void BatchJoin::add_pairs(const Batch& build, const Batch& build_keys, bool keeps_unmatched) {
-  std::int64_t begin = 0;
-  for (const std::int64_t end : ends_of_slices(probe_keys_, build_keys)) {
-    const Partners partners = partners_of(probe_keys_->Slice(begin, end - begin), build_keys);
-    RowList probe_rows;
-    RowList build_rows;
-    probe_rows.reserve(partners.rows.size());
-    build_rows.reserve(partners.rows.size());
-    for (std::int64_t row = begin; row < end; ++row) {
-      for (std::uint32_t at = partners.starts[row - begin]; at < partners.starts[row - begin + 1]; ++at) {
-        matched_[row] = true;
-        probe_rows.push_back(row);
-        build_rows.push_back(partners.rows[at]);
-      }
-      if (!keeps_unmatched || matched_[row]) continue;
-      probe_rows.push_back(row);
-      build_rows.push_back(no_partner);
+void BatchJoin::add_pairs(const Batch& build, const PartnerIndex& index, bool keeps_unmatched) {
+  for (std::int64_t end = 0; end < probe_->num_rows();) {
+    const std::int64_t begin = end;
+    Pairs pairs = index.next_pairs(end);
+    if (options_.kind != JoinKind::Inner) {
+      for (const std::int64_t row : pairs.probe) matched_[row] = true;
     }
-    emit_pairs(build, probe_rows, build_rows);
-    begin = end;
+    if (keeps_unmatched) pairs = with_unmatched(pairs, begin, end);
+    emit_pairs(build, pairs);
   }
 }
 
-void BatchJoin::emit_pairs(const Batch& build, const RowList& probe_rows, const RowList& build_rows) {
+Pairs BatchJoin::with_unmatched(const Pairs& pairs, std::int64_t begin, std::int64_t end) const {
+  Pairs all;
+  std::size_t next = 0;
+  for (std::int64_t row = begin; row < end; ++row) {
+    for (; next < pairs.probe.size() && pairs.probe[next] == row; ++next)
+      all.build.push_back(pairs.build[next]);
+    if (!matched_[row]) all.build.push_back(no_partner);
+    while (all.probe.size() < all.build.size()) all.probe.push_back(row);
+  }
+  return all;
+}
+
+void BatchJoin::emit_pairs(const Batch& build, const Pairs& pairs) {
+  const auto& [probe_rows, build_rows] = pairs;
   const std::vector<std::uint32_t> probe_bytes = bytes_of_rows(probe_);
   const std::vector<std::uint32_t> build_bytes = bytes_of_rows(build);
   for (std::size_t first = 0, end = 0; first < probe_rows.size(); first = end) {

@@ -4,7 +4,7 @@
 
 #include <troupe/datasets/options.hpp>
 
-#include "operators/keys.hpp"
+#include "operators/partners.hpp"
 
 #include <functional>
 
@@ -31,8 +31,9 @@ class BatchJoin {
   void add(const Batch& build, bool is_last);
 
  private:
-  void add_pairs(const Batch& build, const Batch& build_keys, bool keeps_unmatched);
-  void emit_pairs(const Batch& build, const RowList& probe_rows, const RowList& build_rows);
+  void add_pairs(const Batch& build, const PartnerIndex& index, bool keeps_unmatched);
+  [[nodiscard]] Pairs with_unmatched(const Pairs& pairs, std::int64_t begin, std::int64_t end) const;
+  void emit_pairs(const Batch& build, const Pairs& pairs);
   void emit_probe_rows(const Batch& build);
   [[nodiscard]] Batch joined(const Batch& probe, const Batch& build) const;
 

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
 #include <span>
 
 namespace troupe::datasets::detail {
@@ -80,7 +79,7 @@ void mix_in_column(const Column& column, std::vector<std::uint64_t>& hashes) {
 
 RowList row_numbers(std::int64_t first, std::int64_t count) {
   RowList rows(count);
-  std::iota(rows.begin(), rows.end(), first);
+  for (std::int64_t i = 0; i < count; ++i) rows[i] = first + i;
   return rows;
 }
 
@@ -118,6 +117,12 @@ Batch equality_keys(const Batch& batch, const std::vector<std::string>& names, c
     columns[i] = is_plain ? key_column(columns[i]) : to_text(columns[i]);
   }
   return numbered_batch(columns, batch->num_rows());
+}
+
+// Each step from such a value to its hash can be undone.
+bool has_exact_hashes(const arrow::Schema& keys) {
+  const int width = keys.field(0)->type()->byte_width();
+  return keys.num_fields() == 1 && width > 0 && std::cmp_less_equal(width, sizeof(std::uint64_t));
 }
 
 std::vector<std::uint64_t> hash_rows(const Batch& keys) {

@@ -31,5 +31,7 @@ using RowList = std::vector<std::int64_t>;
                                   const Schema& types);
 /// The same on every machine.
 [[nodiscard]] std::vector<std::uint64_t> hash_rows(const Batch& keys);
+/// Whether keys of these types that are not null have the same hash only if they are equal.
+[[nodiscard]] bool has_exact_hashes(const arrow::Schema& keys);
 
 }  // namespace troupe::datasets::detail

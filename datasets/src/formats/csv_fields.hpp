@@ -1,0 +1,45 @@
+#pragma once
+
+// Cuts CSV into cells that stay where they lie. Arrow's parser copies them a byte at a time, which took
+// longer than all the rest of a read.
+
+#include "formats/byte_finder.hpp"
+#include "formats/part.hpp"
+
+#include <deque>
+
+namespace troupe::datasets {
+
+/// A quote counts only at the start of a field, and within the quotes two stand for one. Lines may end in
+/// "\n",
+/// "\r\n" or "\r".
+class CsvFields {
+ public:
+  CsvFields(std::string_view text, const Layout& layout);
+
+  /// Reads the next record, and returns false if there is none. It keeps no more than `most` cells.
+  bool next_record(std::size_t most);
+
+  /// Of the latest record, but valid for as long as this and the text are. A field without any text or quotes
+  /// has no `data()`.
+  std::vector<std::string_view> cells;
+  std::size_t field_count = 0;
+  std::size_t record_begin = 0;
+  std::optional<std::size_t> unclosed_quote;
+
+  [[nodiscard]] std::string_view record_text() const {
+    return text_.substr(record_begin, at_ - record_begin);
+  }
+
+ private:
+  std::string_view quoted_cell(std::size_t& end);
+  std::size_t field_end(std::size_t place);
+
+  std::string_view text_;
+  const Layout& layout_;
+  ByteFinder marks_;
+  std::size_t at_ = 0;
+  std::deque<std::string> unescaped_;
+};
+
+}  // namespace troupe::datasets

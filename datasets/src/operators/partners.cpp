@@ -1,0 +1,115 @@
+#include "operators/partners.hpp"
+
+#include "operators/acero.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace troupe::datasets::detail {
+namespace {
+
+std::span<const std::int64_t> numbers_in(const Column& column) {
+  return {column->data()->GetValues<std::int64_t>(1), static_cast<std::size_t>(column->length())};
+}
+
+std::vector<Column> columns_with_nulls(const Batch& keys) {
+  std::vector<Column> nullable = keys->columns();
+  std::erase_if(nullable, [](const Column& key) { return key->null_count() == 0; });
+  return nullable;
+}
+
+bool has_null(const std::vector<Column>& columns, std::int64_t row) {
+  return !columns.empty() &&
+         std::ranges::any_of(columns, [row](const Column& key) { return key->IsNull(row); });
+}
+
+}  // namespace
+
+PartnerIndex::PartnerIndex(Batch probe_keys, Batch build_keys)
+    : probe_keys_{std::move(probe_keys)},
+      build_keys_{std::move(build_keys)},
+      hashes_are_exact_{has_exact_hashes(*probe_keys_->schema())},
+      probe_hashes_{hash_rows(probe_keys_)},
+      nullable_probe_keys_{columns_with_nulls(probe_keys_)},
+      mask_{std::bit_ceil(static_cast<std::uint64_t>(build_keys_->num_rows()) + 1) - 1} {
+  const std::vector<std::uint64_t> hashes = hash_rows(build_keys_);
+  const std::vector<Column> nullable = columns_with_nulls(build_keys_);
+  bucket_starts_.resize(mask_ + 3);
+  for (std::int64_t row = 0; row < build_keys_->num_rows(); ++row) {
+    if (!has_null(nullable, row)) ++bucket_starts_[(hashes[row] & mask_) + 2];
+  }
+  std::partial_sum(bucket_starts_.begin(), bucket_starts_.end(), bucket_starts_.begin());
+  entries_.resize(bucket_starts_.back());
+  for (std::int64_t row = 0; row < build_keys_->num_rows(); ++row) {
+    if (!has_null(nullable, row)) entries_[bucket_starts_[(hashes[row] & mask_) + 1]++] = {hashes[row], row};
+  }
+}
+
+inline std::span<const PartnerIndex::Entry> PartnerIndex::candidates(std::int64_t probe_row) const {
+  constexpr std::size_t ahead = 8;
+  if (probe_row + 2 * ahead < probe_hashes_.size()) {
+    __builtin_prefetch(&bucket_starts_[probe_hashes_[probe_row + 2 * ahead] & mask_]);
+    __builtin_prefetch(entries_.data() + bucket_starts_[probe_hashes_[probe_row + ahead] & mask_]);
+  }
+  if (has_null(nullable_probe_keys_, probe_row)) return {};
+  const std::uint64_t bucket = probe_hashes_[probe_row] & mask_;
+  return {entries_.data() + bucket_starts_[bucket], entries_.data() + bucket_starts_[bucket + 1]};
+}
+
+Pairs PartnerIndex::next_pairs(std::int64_t& begin) const {
+  constexpr std::size_t most_pairs = 2U << 20U;
+  const std::int64_t first = begin;
+  Pairs pairs;
+  std::size_t count = 0;
+  for (; begin < probe_keys_->num_rows() && count < most_pairs; ++begin) {
+    const std::span<const Entry> entries = candidates(begin);
+    if (count + entries.size() > pairs.build.size()) {
+      pairs.build.resize(std::max(2 * (count + entries.size()), probe_hashes_.size() + 8));
+      pairs.probe.resize(pairs.build.size());
+    }
+    for (const Entry& entry : entries) {  // Without a branch, which could not be foreseen.
+      pairs.probe[count] = begin;
+      pairs.build[count] = entry.row;
+      count += entry.hash == probe_hashes_[begin] ? 1 : 0;
+    }
+  }
+  pairs.probe.resize(count);
+  pairs.build.resize(count);
+  if (hashes_are_exact_ || count == 0) return pairs;
+  return pairs_from_acero(first, begin);
+}
+
+Pairs PartnerIndex::pairs_from_acero(std::int64_t begin, std::int64_t end) const {
+  const RowPairs found = match_keys(probe_keys_->Slice(begin, end - begin), build_keys_, Matched::Pairs);
+  const auto probe_rows = numbers_in(found.probe);
+  const auto build_rows = numbers_in(found.build);
+  std::vector<std::uint32_t> ends(end - begin);
+  for (const std::int64_t row : probe_rows) ++ends[row];
+  std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0U);
+  Pairs pairs{RowList(probe_rows.size()), RowList(probe_rows.size())};
+  for (std::size_t i = 0; i < probe_rows.size(); ++i) {
+    const std::uint32_t place = ends[probe_rows[i]]++;
+    pairs.probe[place] = begin + probe_rows[i];
+    pairs.build[place] = build_rows[i];
+  }
+  for (std::uint32_t start = 0; const std::uint32_t stop : ends) {
+    if (stop - start > 1) std::sort(pairs.build.begin() + start, pairs.build.begin() + stop);
+    start = stop;
+  }
+  return pairs;
+}
+
+void PartnerIndex::mark_matched(std::vector<bool>& matched) const {
+  if (!hashes_are_exact_) {
+    const RowPairs found = match_keys(probe_keys_, build_keys_, Matched::ProbeRows);
+    for (const std::int64_t row : numbers_in(found.probe)) matched[row] = true;
+    return;
+  }
+  for (std::int64_t row = 0; row < probe_keys_->num_rows(); ++row) {
+    const std::span<const Entry> entries = candidates(row);
+    if (std::ranges::find(entries, probe_hashes_[row], &Entry::hash) != entries.end()) matched[row] = true;
+  }
+}
+
+}  // namespace troupe::datasets::detail
