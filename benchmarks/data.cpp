@@ -1,4 +1,5 @@
-// The program behind `troupe-bench data` and `data-scale`, apart so that the other suites do not load Arrow.
+// The program behind `troupe-bench data`, `data-scale` and `data-join`, apart so that the other suites do not
+// load Arrow.
 
 #include <troupe/datasets/datasets.hpp>
 #include <troupe/troupe.hpp>
@@ -9,10 +10,13 @@
 #include <arrow/compute/expression.h>
 #include <arrow/record_batch.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <random>
 #include <thread>
 
@@ -129,31 +133,89 @@ Dataset wide_rows(const Context& context, std::int64_t rows) {
   return Dataset::range(context, rows, 1 << 15).map_batches<make_rows>({}, 0, label_digits);
 }
 
+/// The most memory that all the processes held during some work, in MiB.
+double peak_memory_during(const std::function<void()>& work) {
+  double peak = 0;
+  std::jthread sampler{[&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds{20}))
+      peak = std::max(peak, proportional_memory_mib());
+  }};
+  work();
+  sampler = {};
+  return peak;
+}
+
+/// Converts a CSV file of 20,000 columns and 200 rows to Parquet, and that to CSV again.
+void measure_wide_table(const Registry& code, Figures& figures) {
+  const auto folder = std::filesystem::temp_directory_path() / fmt::format("troupe-bench-{}", getpid());
+  create_directory(folder);
+  std::mt19937_64 random{1};
+  std::ofstream file{folder / "in.csv"};
+  for (int row = 0; row <= 200; ++row) {
+    for (int column = 1; column <= 20'000; ++column)
+      file << (row == 0 ? fmt::format("c{}", column) : std::to_string(random() % 1000))
+           << (column < 20'000 ? ',' : '\n');
+  }
+  file.close();
+  const auto convert = [&](const char* key, const char* from, const char* to) {
+    const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 2}}});
+    figures.add(key, peak_memory_during([&] {
+                  require(Dataset::read(runtime, {folder / from}).write(folder / to) == 200,
+                          "the number of rows");
+                }));
+  };
+  convert("wide_to_parquet_peak_pss_mib", "in.csv", "out.parquet");
+  convert("wide_to_csv_peak_pss_mib", "out.parquet", "out.csv");
+  remove_all(folder);
+}
+
+/// Joins the tables that compare_join.py has made, on two nodes. One may be killed halfway through the
+/// result.
+Figures measure_large_join(const Registry& code, const std::filesystem::path& folder, bool kills) {
+  const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 1}, {.cpus = 1}}});
+  const Dataset left = Dataset::read(runtime, {folder / "left"}).with({.memory_budget = 256U << 20U});
+  const std::uint64_t left_rows = left.select({"id"}).count();
+  const Dataset joined =
+      left.join(Dataset::read(runtime, {folder / "right"}), {{"id"}, datasets::JoinKind::Left});
+  bool killed = false;
+  std::jthread killer{[&](const std::stop_token& stop) {
+    for (; kills && !killed && !stop.stop_requested();
+         std::this_thread::sleep_for(std::chrono::milliseconds{20})) {
+      const std::vector<datasets::StageStats> stages = joined.stats().stages;
+      const bool is_halfway = !stages.empty() && stages.back().name.starts_with("left_join") &&
+                              stages.back().rows > left_rows / 2;
+      killed = is_halfway && kill(runtime.nodes().at(1).pid, SIGKILL) == 0;
+    }
+  }};
+  Figures figures;
+  const Stopwatch watch;
+  figures.add("peak_pss_mib", peak_memory_during([&] { joined.write(folder / "joined"); }));
+  figures.add("seconds", watch.seconds());
+  killer = {};
+  require(killed == kills, "killing a node");
+  return figures;
+}
+
 /// The most memory that all processes held while a consumer, pausing after each block, read 5 GiB.
 void measure_memory(const Registry& code, bool sorts, Figures& figures) {
   constexpr std::uint64_t budget = 256U << 20U;
   constexpr std::int64_t rows = (std::int64_t{5} << 30U) / wide_row_bytes;
   const Runtime runtime = start(code, {.address = "", .node_options = {{.cpus = 2}}});
-  double peak = 0;
-  std::jthread sampler{[&](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds{100})) {
-      peak = std::max(peak, proportional_memory_mib());
-    }
-  }};
   const Dataset input = wide_rows(runtime, rows).with({.memory_budget = budget});
   const Stopwatch watch;
   std::int64_t seen = 0;
   double last = 0;
-  for (const Batch& batch : (sorts ? input.sort({{"value"}}) : input).batches()) {
-    const std::span values{batch->column_data(2)->GetValues<double>(1),
-                           static_cast<std::size_t>(batch->num_rows())};
-    require(!sorts || (last <= values.front() && std::ranges::is_sorted(values)), "the order of a sort");
-    last = values.back();
-    seen += batch->num_rows();
-    std::this_thread::sleep_for(std::chrono::milliseconds{15});
-  }
+  const double peak = peak_memory_during([&] {
+    for (const Batch& batch : (sorts ? input.sort({{"value"}}) : input).batches()) {
+      const std::span values{batch->column_data(2)->GetValues<double>(1),
+                             static_cast<std::size_t>(batch->num_rows())};
+      require(!sorts || (last <= values.front() && std::ranges::is_sorted(values)), "the order of a sort");
+      last = values.back();
+      seen += batch->num_rows();
+      std::this_thread::sleep_for(std::chrono::milliseconds{15});
+    }
+  });
   require(seen == rows, "the number of rows");
-  sampler = {};
   figures.add(sorts ? "sort_5gib_peak_pss_mib" : "stream_5gib_peak_pss_mib", peak);
   figures.add(sorts ? "sort_5gib_s" : "stream_5gib_s", watch.seconds());
 }
@@ -184,8 +246,25 @@ Figures measure_data_scale(const Registry& code, std::string_view part) {
   Figures figures;
   if (part != "memory") measure_growth(code, figures);
   if (part == "time") return figures;
+  measure_wide_table(code, figures);
   for (const bool sorts : {false, true}) measure_memory(code, sorts, figures);
   return figures;
+}
+
+/// Nothing if the arguments name no suite.
+std::optional<Figures> measure_suite(const Registry& code, std::vector<std::string_view> arguments) {
+  if (arguments.size() > 3) return std::nullopt;
+  arguments.resize(3);
+  const std::string_view suite = arguments[0];
+  const std::string_view first = arguments[1];
+  const std::string_view second = arguments[2];
+  if (suite == "data-scale" && second.empty() && (first.empty() || first == "time" || first == "memory"))
+    return measure_data_scale(code, first);
+  if (first.empty() || first.starts_with('-')) return std::nullopt;
+  if (suite == "data") return measure_data(code, first, second);
+  if (suite == "data-join" && (second.empty() || second == "kill"))
+    return measure_large_join(code, first, !second.empty());
+  return std::nullopt;
 }
 
 }  // namespace
@@ -198,18 +277,15 @@ int main(int argc, char** argv) {
   troupe::datasets::add_function<bench::double_values>(code, "double_values");
   code.add<bench::drain_share>("drain_share");
   troupe::serve_if_worker(code, argc, argv);
-  const std::string_view part = argc == 3 ? argv[2] : "";
-  const bool scale =
-      (argc == 2 || part == "time" || part == "memory") && std::string_view{argv[1]} == "data-scale";
-  if (!scale && (argc < 3 || argc > 4 || std::string_view{argv[1]} != "data" || argv[2][0] == '-')) {
-    fmt::print(stderr,
-               "Usage: troupe-bench data FOLDER [WORKLOAD] | troupe-bench data-scale [time|memory]\n");
-    return 2;
-  }
   try {
-    fmt::print("{}\n", (scale ? bench::measure_data_scale(code, part)
-                              : bench::measure_data(code, argv[2], argc == 4 ? argv[3] : ""))
-                           .json());
+    const std::optional<bench::Figures> figures = bench::measure_suite(code, {argv + 1, argv + argc});
+    if (!figures) {
+      fmt::print(stderr,
+                 "Usage: troupe-bench data FOLDER [WORKLOAD] | data-scale [time|memory] | data-join FOLDER "
+                 "[kill]\n");
+      return 2;
+    }
+    fmt::print("{}\n", figures->json());
   } catch (const std::exception& error) {
     fmt::print(stderr, "troupe-bench: {}\n", error.what());
     return 1;

@@ -2,6 +2,7 @@
 
 #include <troupe/datasets/dataset.hpp>
 
+#include "execution/pushdown.hpp"
 #include "execution/tasks.hpp"
 #include "formats/source.hpp"
 #include "operators/column_steps.hpp"
@@ -43,9 +44,11 @@ detail::Plan without_columns(detail::Plan plan) {
 /// Gives each read in the plan its final schema as its floor.
 void settle_reads(detail::Plan& plan, const std::function<std::unique_ptr<Execution>(detail::Plan)>& run) {
   for (detail::Plan& input : plan.inputs) settle_reads(input, run);
-  if (plan.settled || !may_widen(plan.files, plan.read)) return;
+  if (plan.kind != detail::Operator::Read || plan.settled) return;
   detail::Plan read = plan;
+  read.files = detail::pushed_down(plan).files;  // Partitions that a filter rules out stay unread.
   read.chain = {};
+  if (!may_widen(read.files, read.read)) return;
   const std::unique_ptr<Execution> execution = run(without_columns(read));
   execution->collect(execution->plan());
   plan.floor = execution->plan().floor;

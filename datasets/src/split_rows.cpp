@@ -13,6 +13,12 @@ namespace {
 
 using Places = std::vector<std::uint32_t>;
 
+/// There are more places being written than the processor follows by itself, so each asks for its next line.
+void prepare_to_write_after(const void* place) {
+  constexpr std::size_t ahead = 128;
+  __builtin_prefetch(static_cast<const char*>(place) + ahead, 1);
+}
+
 std::shared_ptr<arrow::Buffer> new_buffer(std::size_t bytes) {
   return must(arrow::AllocateBuffer(static_cast<std::int64_t>(bytes)));
 }
@@ -24,7 +30,10 @@ Column placed_values(const std::vector<Column>& pieces, const Places& places) {
   const std::uint32_t* place = places.data();
   for (const Column& piece : pieces) {
     const auto* values = piece->data()->GetValues<Value>(1);
-    for (const Value* end = values + piece->length(); values != end; ++values) target[*place++] = *values;
+    for (const Value* end = values + piece->length(); values != end; ++values) {
+      prepare_to_write_after(target + *place);
+      target[*place++] = *values;
+    }
   }
   return arrow::MakeArray(
       arrow::ArrayData::Make(pieces[0]->type(), std::ssize(places), {nullptr, buffer}, 0));
@@ -50,6 +59,7 @@ Column placed_strings(const std::vector<Column>& pieces, const Places& places) {
   };
   ends[0] = 0;
   for_each_string([=](std::uint32_t place, const std::uint8_t* /*text*/, std::int32_t length) {
+    prepare_to_write_after(ends + place);
     ends[place + 1] = length;
   });
   std::partial_sum(ends, ends + places.size() + 1, ends);
@@ -57,11 +67,13 @@ Column placed_strings(const std::vector<Column>& pieces, const Places& places) {
   for_each_string([=, target = text_buffer->mutable_data()](std::uint32_t place, const std::uint8_t* text,
                                                             std::int32_t length) {
     constexpr std::int32_t word = 8;
+    std::uint8_t* start = target + ends[place];
+    prepare_to_write_after(start);
     if (length >= word && length <= 2 * word) {  // Two copies of a fixed size, which overlap, need no call.
-      std::memcpy(target + ends[place], text, word);
-      std::memcpy(target + ends[place] + length - word, text + length - word, word);
+      std::memcpy(start, text, word);
+      std::memcpy(start + length - word, text + length - word, word);
     } else if (length > 0) {
-      std::memcpy(target + ends[place], text, length);
+      std::memcpy(start, text, length);
     }
   });
   return arrow::MakeArray(

@@ -50,12 +50,30 @@ Column take_strings(const arrow::ArrayData& column, std::span<const std::int64_t
       arrow::ArrayData::Make(column.type, std::ssize(rows), {nullptr, ends_buffer, text}, 0));
 }
 
+/// Asks for each value's memory ahead, too.
+template <class Value>
+Column take_values(const arrow::ArrayData& column, std::span<const std::int64_t> rows) {
+  constexpr std::size_t ahead = 32;
+  const auto* source = column.GetValues<Value>(1);
+  const std::shared_ptr<arrow::Buffer> values =
+      must(arrow::AllocateBuffer(std::ssize(rows) * std::int64_t{sizeof(Value)}));
+  auto* target = values->mutable_data_as<Value>();
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (i + ahead < rows.size()) __builtin_prefetch(source + rows[i + ahead]);
+    target[i] = source[rows[i]];
+  }
+  return arrow::MakeArray(arrow::ArrayData::Make(column.type, std::ssize(rows), {nullptr, values}, 0));
+}
+
 Column take_column(const Column& column, const Column& rows) {
-  if (column->type_id() == arrow::Type::STRING && column->null_count() == 0 && column->data()->buffers[2] &&
-      rows->type_id() == arrow::Type::INT64 && rows->null_count() == 0) {
+  if (column->null_count() == 0 && rows->type_id() == arrow::Type::INT64 && rows->null_count() == 0) {
     const std::span numbers{rows->data()->GetValues<std::int64_t>(1),
                             static_cast<std::size_t>(rows->length())};
-    if (Column taken = take_strings(*column->data(), numbers)) return taken;
+    if (arrow::is_primitive(column->type_id()) && column->type()->byte_width() == sizeof(std::uint64_t))
+      return take_values<std::uint64_t>(*column->data(), numbers);
+    if (column->type_id() == arrow::Type::STRING && column->data()->buffers[2]) {
+      if (Column taken = take_strings(*column->data(), numbers)) return taken;
+    }
   }
   return must(arrow::compute::Take(*column, *rows, arrow::compute::TakeOptions::NoBoundsCheck()));
 }

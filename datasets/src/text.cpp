@@ -167,6 +167,12 @@ std::size_t decodable_length(std::string_view bytes, const Encoding& encoding) {
   return 0;
 }
 
+bool is_decoded(std::string_view bytes, const Encoding& encoding, LineEnds line_ends) {
+  const auto lacks = [&](char byte) { return bytes.find(byte) == std::string_view::npos; };
+  return encoding.unit_bytes == 1 && (line_ends == LineEnds::Keep || lacks('\r')) && lacks('\0') &&
+         valid_utf8_length(bytes) == bytes.size();
+}
+
 Text decode_text(const std::string& path, std::string_view bytes, std::uint64_t offset,
                  const Encoding& encoding, LineEnds line_ends) {
   Text text = encoding.unit_bytes == 1 ? decode_bytes(bytes) : decode_units(path, bytes, offset, encoding);

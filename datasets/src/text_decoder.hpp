@@ -24,6 +24,9 @@ struct Encoding {
 
 enum class LineEnds : bool { Unify, Keep };
 
+/// Whether `decode_text` would give these bytes back as they are.
+[[nodiscard]] bool is_decoded(std::string_view bytes, const Encoding& encoding, LineEnds line_ends);
+
 /// Decodes bytes that lie at `offset` in a file, past its mark.
 [[nodiscard]] Text decode_text(const std::string& path, std::string_view bytes, std::uint64_t offset,
                                const Encoding& encoding, LineEnds line_ends = LineEnds::Unify);

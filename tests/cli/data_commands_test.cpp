@@ -42,5 +42,32 @@ TEST_CASE("troupe data shows, counts, describes and converts files") {
   CHECK(errors.empty());
 }
 
+TEST_CASE("troupe data filters, sorts and de-duplicates, from standard input to standard output") {
+  ScratchFolder folder;
+  const std::string input = folder.write("in", "user,day,ms\nb,1,5\na,1,20\na,2,30\nb,3,50\nb,3,50\nc,1,1\n");
+  const auto data = [&](std::vector<std::string> arguments, int status = 0) {
+    arguments.insert(arguments.begin(), "data");
+    TroupeProcess process{folder, arguments, input};
+    CHECK(process.wait() == status);
+    CHECK(is_empty(folder / "tmp"));
+    return status == 0 ? process.output() : process.errors();
+  };
+  CHECK(data({"convert", "-", "-", "--format", "csv", "--to", "csv", "--with", "s = ms / 10", "--filter",
+              "ms > 2", "--sort", "day:desc", "--distinct-by", "user", "--select", "user,s", "--rename",
+              "user=who"}) == "who,s\nb,5.0\na,3.0\n");
+  CHECK_FALSE(exists(folder / "-"));
+  CHECK(data({"count", "-", "--format", "csv", "--drop", "day,ms", "--distinct"}) == "3\n");
+  data({"convert", "-", "days", "--format", "csv", "--partition-by", "day"});
+  CHECK(data({"convert", "days", "-", "--filter", "day = 2"}) == "{\"user\":\"a\",\"ms\":30,\"day\":2}\n");
+  folder.write("piped", data({"convert", "days", "-", "--to", "parquet"}));
+  CHECK(data({"count", "piped"}) == "6\n");
+  CHECK_THAT(data({"count", "-"}, 2), Catch::Contains("standard-input") && Catch::Contains("--format"));
+  CHECK_THAT(data({"count", "days", "--filter", "ms >"}, 2), Catch::Contains("at character 5"));
+
+  folder.write("late/1.jsonl", R"({"a":1})");
+  folder.write("late/2.jsonl", R"({"a":2,"b":3})");
+  CHECK(data({"count", "late", "--filter", "b = 3"}) == "1\n");
+}
+
 }  // namespace
 }  // namespace troupe::testing

@@ -22,7 +22,8 @@ namespace troupe::testing {
 /// Its temporary folder is `tmp` in that folder, which also marks the processes that it starts.
 class TroupeProcess {
  public:
-  TroupeProcess(const ScratchFolder& folder, std::vector<std::string> arguments)
+  TroupeProcess(const ScratchFolder& folder, std::vector<std::string> arguments,
+                const std::string& input = {})
       : folder_{folder.path()}, marker_{"TMPDIR=" + (folder / "tmp").string()} {
     create_directories(folder / "tmp");
     arguments.insert(arguments.begin(), TROUPE_COMMAND);
@@ -39,6 +40,7 @@ class TroupeProcess {
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_addchdir_np(&files, folder_.c_str());
+    if (!input.empty()) posix_spawn_file_actions_addopen(&files, STDIN_FILENO, input.c_str(), O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "stdout", O_WRONLY | O_CREAT | O_TRUNC, 0600);
     posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "stderr", O_WRONLY | O_CREAT | O_TRUNC, 0600);
     posix_spawnattr_t attributes;

@@ -10,6 +10,24 @@ std::string DataFixture::show(std::string_view name, std::string_view content, c
   return json_of(Dataset::read(runtime, {folder.write(name, content)}, options).settle());
 }
 
+std::string DataFixture::warnings_during(const std::function<void()>& action) {
+  // Warnings arrive in order, so all have come once a mark has.
+  const auto take_log = [this] {
+    runtime.warn("(mark)");
+    std::string lines;
+    REQUIRE(testing::eventually([&] {
+      const std::lock_guard lock{log_mutex};
+      lines += std::exchange(log, {});
+      return lines.ends_with("(mark)\n");
+    }));
+    lines.pop_back();
+    return lines.substr(0, lines.rfind('\n') + 1);
+  };
+  take_log();
+  action();
+  return take_log();
+}
+
 std::string json_of(const Dataset& dataset) {
   std::string lines;
   for (const Batch& batch : dataset.batches()) lines += to_json_lines(batch);

@@ -164,7 +164,7 @@ TEST_CASE_METHOD(DataFixture, "a token file's header, or else the token type, sa
   CHECK(show("a.bin", llmc_header(20240801, 7, 9) + bytes_of(wide), {.block_bytes = block_bytes}) == rows);
 
   const auto packed = [&](const std::string& content) {
-    const auto file = open_output(folder / "packed.bin.gz");
+    const auto file = packed_as_named(create_file(folder / "packed.bin.gz"), folder / "packed.bin.gz");
     REQUIRE((file->Write(content).ok() && file->Close().ok()));
     return all_of(read_tokens(runtime, {folder / "packed.bin.gz"}, {.block_bytes = block_bytes}));
   };
@@ -207,5 +207,7 @@ void troupe::testing::register_code(Registry& code) {
   datasets::add_to(code);
   datasets::register_operator_tests(code);
   datasets::register_split_tests(code);
+  datasets::register_join_tests(code);
+  datasets::register_write_tests(code);
   code.add<datasets::bytes_as_tokens>("bytes_as_tokens").add<datasets::node_as_tokens>("node_as_tokens");
 }

@@ -1,7 +1,7 @@
 find_package(nlohmann_json 3 REQUIRED)
 troupe_test(fuzz
-  SOURCES chat.cpp config.cpp footer.cpp frames.cpp handshake.cpp manifest.cpp model.cpp position.cpp replay_test.cpp
-          rows.cpp safetensors.cpp split.cpp tokenizer.cpp
+  SOURCES chat.cpp config.cpp expression.cpp footer.cpp frames.cpp handshake.cpp manifest.cpp model.cpp
+          position.cpp replay_test.cpp rows.cpp safetensors.cpp split.cpp tokenizer.cpp
   LIBRARIES test_main troupe_internals Troupe::datasets Troupe::train_local nlohmann_json::nlohmann_json)
 foreach(library IN ITEMS datasets train)
   target_include_directories(fuzz-test PRIVATE "${PROJECT_SOURCE_DIR}/${library}/src")

@@ -13,10 +13,11 @@ namespace troupe::fuzz {
 TEST_CASE("each kept input is accepted or refused, as its name says") {
   using Target = std::pair<std::string, void (*)(std::string_view)>;
   const auto [name, target] =
-      GENERATE(Target{"chat", chat}, Target{"config", config}, Target{"footer", footer},
-               Target{"frames", frames}, Target{"handshake", handshake}, Target{"manifest", manifest},
-               Target{"model", model}, Target{"position", position}, Target{"rows", rows},
-               Target{"safetensors", safetensors}, Target{"split", split}, Target{"tokenizer", tokenizer});
+      GENERATE(Target{"chat", chat}, Target{"config", config}, Target{"expression", expression},
+               Target{"footer", footer}, Target{"frames", frames}, Target{"handshake", handshake},
+               Target{"manifest", manifest}, Target{"model", model}, Target{"position", position},
+               Target{"rows", rows}, Target{"safetensors", safetensors}, Target{"split", split},
+               Target{"tokenizer", tokenizer});
   for (const std::filesystem::path file : datasets::list_files({FUZZ_INPUTS "/" + name})) {
     CAPTURE(file);
     const std::string input = datasets::InputFile{file}.read_some(0, SIZE_MAX);

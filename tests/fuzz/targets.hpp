@@ -13,6 +13,7 @@ namespace troupe::fuzz {
 /// Each returns if the input is accepted, and throws troupe::Error if it is refused.
 void chat(std::string_view input);
 void config(std::string_view input);
+void expression(std::string_view input);
 void footer(std::string_view input);
 void frames(std::string_view input);
 void handshake(std::string_view input);

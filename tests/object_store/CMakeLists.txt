@@ -1,4 +1,4 @@
-foreach(part IN ITEMS reading training)
+foreach(part IN ITEMS reading training writing)
   add_test(NAME object-store-${part}
            COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/${part}_test.py" "$<TARGET_FILE:troupe_launcher>")
   set_tests_properties(object-store-${part} PROPERTIES TIMEOUT 600)

@@ -5,6 +5,8 @@
 #include "operators/ordering.hpp"
 #include "types.hpp"
 
+#include <boost/random/mersenne_twister.hpp>
+
 #include <random>
 
 namespace troupe::datasets::detail {
@@ -23,7 +25,7 @@ class Draws {
   }
 
  private:
-  std::mt19937_64 engine_;
+  boost::random::mt19937_64 engine_;  ///< The same numbers as std::mt19937_64, without its branches.
 };
 
 /// With `first_row`, a sort's keys end in the row's number, so that many equal keys can be divided too.

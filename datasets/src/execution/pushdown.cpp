@@ -30,13 +30,19 @@ std::vector<std::string> used_columns(const Plan& read) {
 }
 
 void push_down_columns(Plan& read) {
-  const std::vector<std::string> used = used_columns(read);
+  std::vector<std::string> used = used_columns(read);
   if (used.empty() || !read.read.columns.empty()) return;
   // A name that the files lack is left for the step to report, with the columns that there are.
   const Schema schema = read.floor.empty() ? first_schema(read.files, read.read) : unpack_schema(read.floor);
   if (!schema ||
       !std::ranges::all_of(used, [&](const std::string& name) { return !!schema->GetFieldByName(name); }))
     return;
+  for (const Step& step : read.chain.steps) {  // A rename must see a name that is taken.
+    if (!step.columns) break;
+    for (const std::string& name : step.columns->made) {
+      if (schema->GetFieldByName(name) && !has_name(used, name)) used.push_back(name);
+    }
+  }
   read.read.columns = used;
   if (read.floor.empty()) return;
   arrow::FieldVector fields = schema->fields();

@@ -94,23 +94,48 @@ std::optional<std::string> respell_number(std::string_view text, char decimal) {
   return plain.append(text);
 }
 
-/// Most cells of numbers are plain digits, or have a point among them, and need no closer look.
+/// Most numbers are plain digits, or have a point among them, and need no closer look.
 template <class Number>
-std::optional<Number> simple_number(std::string_view cell) {
-  if (cell.size() > 1 && cell[0] == '0' && cell[1] != '.') return std::nullopt;
-  Number value{};
+[[gnu::always_inline]] inline bool read_simple_number(std::string_view cell, Number& number) {
+  if (cell.empty() || (cell[0] == '0' && cell.size() > 1 && cell[1] != '.')) return false;
   if constexpr (std::is_integral_v<Number>) {
-    if (cell.empty() || cell.size() > std::numeric_limits<Number>::digits10) return std::nullopt;
+    std::uint64_t value = 0;
+    bool all_digits = cell.size() <= std::numeric_limits<Number>::digits10;
     for (const char letter : cell) {
-      if (!is_digit(letter)) return std::nullopt;
+      all_digits &= is_digit(letter);
       value = 10 * value + (letter - '0');
     }
+    number = static_cast<Number>(value);
+    return all_digits;
   } else {
-    if (cell.empty() || !is_digit(cell[0])) return std::nullopt;
-    const auto [end, error] = std::from_chars(cell.begin(), cell.end(), value, std::chars_format::fixed);
-    if (error != std::errc{} || end != cell.end() || value >= largest_exact_double) return std::nullopt;
+    const auto [end, error] = std::from_chars(cell.begin(), cell.end(), number, std::chars_format::fixed);
+    return is_digit(cell[0]) && error == std::errc{} && end == cell.end() && number < largest_exact_double;
   }
-  return value;
+}
+
+/// Numbers as programs write them.
+template <class Builder, Typing How>
+Column plain_number_cells(Cells cells) {
+  using Number = typename Builder::value_type;
+  const std::shared_ptr<arrow::Buffer> values =
+      must(arrow::AllocateBuffer(std::ssize(cells) * std::int64_t{sizeof(Number)}));
+  auto* numbers = values->mutable_data_as<Number>();
+  std::shared_ptr<arrow::Buffer> validity;
+  for (std::int64_t row = 0; row < std::ssize(cells); ++row) {
+    if (read_simple_number(cells[row], numbers[row])) continue;
+    const std::string_view cell = trimmed(cells[row]);
+    const std::optional<Number> number = cell.empty() ? Number{} : plain_number<Number, How>(cell);
+    if (!number) return nullptr;
+    numbers[row] = *number;
+    if (!cell.empty()) continue;
+    if (!validity) {
+      validity = must(arrow::AllocateEmptyBitmap(std::ssize(cells)));
+      arrow::bit_util::SetBitsTo(validity->mutable_data(), 0, std::ssize(cells), true);
+    }
+    arrow::bit_util::ClearBit(validity->mutable_data(), row);
+  }
+  return std::make_shared<arrow::NumericArray<typename Builder::TypeClass>>(std::ssize(cells), values,
+                                                                            validity);
 }
 
 template <class Builder, class Parse>
@@ -134,11 +159,7 @@ template <class Builder, Typing How = Typing::Inferred>
 Column number_cells(Cells cells, std::optional<char> decimal) {
   using Number = typename Builder::value_type;
   if (decimal != ',' || std::is_integral_v<Number>) {
-    if (Column plain = parse_cells<Builder>(cells, [](std::string_view cell) {
-          const std::optional<Number> simple = simple_number<Number>(cell);
-          return simple ? simple : plain_number<Number, How>(cell);
-        }))
-      return plain;
+    if (Column plain = plain_number_cells<Builder, How>(cells)) return plain;
   }
   if (decimal) {
     return parse_cells<Builder>(cells, [&](std::string_view cell) {
@@ -300,7 +321,7 @@ std::optional<std::string_view> first_rounded(Cells cells, const Column& doubles
   const auto* values = doubles->data()->GetValues<double>(1);
   for (std::size_t row = 0; row < cells.size(); ++row) {
     const std::string_view cell = cells[row];
-    if (cell.empty() || cell.size() <= longest_plain + (cell[0] == '0' ? 1 : 0)) continue;
+    if (cell.empty() || cell.size() - static_cast<std::size_t>(cell[0] == '0') <= longest_plain) continue;
     const std::size_t first_digit =
         std::ranges::find_if(cell, [](char letter) { return letter > '0'; }) - cell.begin();
     const bool has_point_after = first_digit < 3 && cell.find('.', first_digit) != std::string_view::npos;

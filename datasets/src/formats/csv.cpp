@@ -24,7 +24,7 @@ class CsvChunk {
       std::string name = layout_.names[i].empty() ? fmt::format("column_{}", i + 1) : layout_.names[i];
       if (reading.wants(name)) columns_.push_back({i, std::move(name)});
     }
-    while (fields_.next_record(width)) {
+    while (fields_.next_record()) {
       if (fields_.unclosed_quote) {
         throw InvalidData{chunks.place_of(start + *fields_.unclosed_quote) +
                           ": a quote is never closed; if quotes are ordinary text here, use --quote none"};

@@ -3,59 +3,72 @@
 namespace troupe::datasets {
 
 CsvFields::CsvFields(std::string_view text, const Layout& layout)
-    : text_{text}, layout_{layout}, marks_{text, {layout.delimiter, '\n', '\r', layout.quote}} {}
+    : cells(layout.names.size()),
+      text_{text},
+      layout_{layout},
+      marks_{text, {layout.delimiter, '\n', '\r', layout.quote}} {}
 
-/// From a mark on, past any quotes, which are ordinary text here.
-inline std::size_t CsvFields::field_end(std::size_t place) {
-  while (place < text_.size() && text_[place] == layout_.quote) place = marks_.next();
-  return place;
-}
-
-/// The field opens at `at_`. Whatever follows its closing quote belongs to the cell too.
-std::string_view CsvFields::quoted_cell(std::size_t& end) {
+// Whatever follows the closing quote belongs to the cell too.
+std::string_view CsvFields::quoted_cell(std::size_t open) {
   const char quote = layout_.quote;
+  const auto is_quote = [&](std::size_t at) { return at < text_.size() && text_[at] == quote; };
   bool has_escapes = false;
+  marks_.seek(open + 1);
   std::size_t close = marks_.next();
-  for (; close < text_.size(); close = marks_.next()) {
-    if (text_[close] != quote) continue;
-    if (close + 1 == text_.size() || text_[close + 1] != quote) break;
+  for (; close < text_.size() && (!is_quote(close) || is_quote(close + 1)); close = marks_.next()) {
+    if (!is_quote(close)) continue;
     has_escapes = true;
     marks_.next();
   }
-  if (close == text_.size()) unclosed_quote = at_;
-  end = field_end(marks_.next());
-  const std::string_view inside{text_.data() + at_ + 1, close - at_ - 1};
-  if (!has_escapes && end <= close + 1) return inside;
+  if (close == text_.size()) unclosed_quote = open;
+  for (at_ = marks_.next(); is_quote(at_);) at_ = marks_.next();
+  const std::string_view inside{text_.data() + open + 1, close - open - 1};
+  if (!has_escapes && at_ <= close + 1) return inside;
   std::string& cell = unescaped_.emplace_back();
-  cell.reserve(end - at_);
+  cell.reserve(at_ - open);
   for (std::size_t from = 0; from < inside.size();) {
     const std::size_t to = std::min(inside.find(quote, from), inside.size());
     cell += inside.substr(from, to + 1 - from);
     from = to + 2;
   }
-  if (end > close) cell += text_.substr(close + 1, end - close - 1);
+  if (at_ > close) cell += text_.substr(close + 1, at_ - close - 1);
   return cell;
 }
 
-bool CsvFields::next_record(std::size_t most) {
+// It works on copies of its members, which then stay in registers while cells are stored.
+bool CsvFields::next_record() {
   if (at_ >= text_.size()) return false;
-  record_begin = at_;
-  cells.clear();
-  field_count = 0;
-  for (bool more = true; more;) {
-    if (layout_.spaced && field_count > 0 && text_.substr(at_).starts_with(' ')) ++at_;
+  const std::string_view text = text_;
+  const auto byte_at = [text](std::size_t at) { return at < text.size() ? text[at] : '\n'; };
+  const char quote = layout_.quote;
+  const char delimiter = layout_.delimiter;
+  const bool spaced = layout_.spaced;
+  const std::span<std::string_view> room = cells;
+  std::size_t begin = record_begin = at_;
+  std::size_t count = 0;
+  for (char mark = delimiter; mark == delimiter; ++count) {
+    if (spaced && count > 0 && byte_at(begin) == ' ') ++begin;
     std::size_t end = marks_.next();
     std::string_view cell;
-    if (end == at_ && end < text_.size() && text_[end] == layout_.quote) {
-      cell = quoted_cell(end);
-    } else if (end = field_end(end); end > at_) {
-      cell = {text_.data() + at_, end - at_};
+    if (byte_at(begin) != quote) {
+      while (byte_at(end) == quote) end = marks_.next();
+      cell = {end > begin ? text.data() + begin : nullptr, end - begin};
+    } else {
+      const std::size_t close = marks_.next();
+      end = marks_.next();
+      cell = {text.data() + begin + 1, close - begin - 1};
+      if (byte_at(close) != quote || end != close + 1 || byte_at(end) == quote) {
+        cell = quoted_cell(begin);
+        end = at_;
+      }
     }
-    if (field_count++ < most) cells.push_back(cell);
-    at_ = end + 1;
-    more = end < text_.size() && text_[end] == layout_.delimiter;
+    if (count < room.size()) room[count] = cell;
+    mark = byte_at(end);
+    begin = end + 1;
   }
-  if (at_ < text_.size() && text_[at_] == '\n' && text_[at_ - 1] == '\r') at_ = marks_.next() + 1;
+  if (begin < text.size() && text[begin] == '\n' && text[begin - 1] == '\r') begin = marks_.next() + 1;
+  at_ = begin;
+  field_count = count;
   return true;
 }
 

@@ -17,11 +17,11 @@ class CsvFields {
  public:
   CsvFields(std::string_view text, const Layout& layout);
 
-  /// Reads the next record, and returns false if there is none. It keeps no more than `most` cells.
-  bool next_record(std::size_t most);
+  /// Reads the next record, and returns false if there is none.
+  bool next_record();
 
-  /// Of the latest record, but valid for as long as this and the text are. A field without any text or quotes
-  /// has no `data()`.
+  /// One for each of the layout's names, from the latest record, but valid for as long as this and the text
+  /// are. A field without any text or quotes has no `data()`.
   std::vector<std::string_view> cells;
   std::size_t field_count = 0;
   std::size_t record_begin = 0;
@@ -32,8 +32,8 @@ class CsvFields {
   }
 
  private:
-  std::string_view quoted_cell(std::size_t& end);
-  std::size_t field_end(std::size_t place);
+  /// For a field that has more to it than two quotes. It leaves `at_` at the field's end.
+  std::string_view quoted_cell(std::size_t open);
 
   std::string_view text_;
   const Layout& layout_;

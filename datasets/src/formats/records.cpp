@@ -126,6 +126,8 @@ RecordChunks::RecordChunks(const Reading& reading, LineEnds line_ends)
   warn_ = reading.warn;
 }
 
+std::string_view RecordChunks::text() const { return ready_ ? std::string_view{*ready_} : text_; }
+
 void RecordChunks::fill() {
   const std::uint64_t left = part_.end - offset_ - undecoded_.size();
   const std::uint64_t wanted =
@@ -133,6 +135,10 @@ void RecordChunks::fill() {
   const auto read = must(stream_->Read(static_cast<std::int64_t>(wanted)), part_.path);
   exhausted_ = wanted == left || std::cmp_less(read->size(), wanted);
   std::string_view bytes{*read};
+  if (exhausted_ && undecoded_.empty() && text_.empty() && is_decoded(bytes, encoding_, line_ends_)) {
+    ready_ = read;
+    return;
+  }
   if (!undecoded_.empty()) bytes = undecoded_.append(bytes);
   const std::size_t length = exhausted_ ? bytes.size() : decodable_length(bytes, encoding_);
   Text text = decode_text(part_.path, bytes.substr(0, length), offset_, encoding_, line_ends_);
@@ -153,14 +159,14 @@ std::optional<std::string_view> RecordChunks::next() {
     if (text_.size() > longest_record) refuse_long_record(place_of(0));
     fill();
     chunk_size_ =
-        exhausted_ || part_.layout.json_list ? text_.size() : whole_records_size(text_, part_.layout);
+        exhausted_ || part_.layout.json_list ? text().size() : whole_records_size(text_, part_.layout);
   } while (!exhausted_ && chunk_size_ == 0);
   finished_ = exhausted_;
-  return std::string_view{text_}.substr(0, chunk_size_);
+  return text().substr(0, chunk_size_);
 }
 
 std::string RecordChunks::place_of(std::size_t offset) const {
-  const std::uint64_t within = count_line_ends(std::string_view{text_}.substr(0, offset));
+  const std::uint64_t within = count_line_ends(text().substr(0, offset));
   return fmt::format("{}, line {}", part_.path,
                      lines_before(part_.path, part_.begin) + lines_passed_ + within + 1);
 }

@@ -40,6 +40,7 @@ class RecordChunks {
 
  private:
   void fill();
+  [[nodiscard]] std::string_view text() const;
 
   Part part_;
   std::uint64_t chunk_bytes_;
@@ -49,6 +50,7 @@ class RecordChunks {
   std::uint64_t offset_ = 0;  ///< In the file, of `undecoded_`.
   std::string undecoded_;
   std::string text_;
+  std::shared_ptr<arrow::Buffer> ready_;  ///< In place of `text_`, for a last chunk that needs no decoding.
   std::size_t chunk_size_ = 0;
   std::uint64_t lines_passed_ = 0;
   std::function<void(const std::string&)> warn_;

@@ -54,10 +54,9 @@ std::optional<std::vector<Column>> reduce_dense_key(const Column& key,
       must(arrow::AllocateBuffer(rows * std::int64_t{sizeof(std::uint32_t)}));
   auto* number = numbers->mutable_data_as<std::uint32_t>();
   std::vector<std::uint8_t> seen(groups);
-  for (const std::int64_t value : values) {
-    seen[value - least] = 1;
-    *number++ = static_cast<std::uint32_t>(value - least);
-  }
+  std::ranges::transform(values, number,
+                         [least](std::int64_t value) { return static_cast<std::uint32_t>(value - least); });
+  std::for_each(number, number + rows, [marks = seen.data()](std::uint32_t group) { marks[group] = 1; });
   const auto group_of_row = std::make_shared<arrow::UInt32Array>(rows, numbers);
   std::vector<Column> columns{
       must(arrow::compute::Cast(*column_of(row_numbers(least, groups)), key->type()))};

@@ -42,6 +42,9 @@ PartnerIndex::PartnerIndex(Batch probe_keys, Batch build_keys)
   std::partial_sum(bucket_starts_.begin(), bucket_starts_.end(), bucket_starts_.begin());
   entries_.resize(bucket_starts_.back());
   for (std::int64_t row = 0; row < build_keys_->num_rows(); ++row) {
+    constexpr std::size_t ahead = 16;
+    if (row + ahead < hashes.size())
+      __builtin_prefetch(entries_.data() + bucket_starts_[(hashes[row + ahead] & mask_) + 1], 1);
     if (!has_null(nullable, row)) entries_[bucket_starts_[(hashes[row] & mask_) + 1]++] = {hashes[row], row};
   }
 }

@@ -74,6 +74,23 @@ class PartsWrite {
         fmt::format("going on after the {} rows that an earlier run has written", progress_.rows));
   }
 
+  /// False if the plan has been settled since, and knows of wider types than the parts were written with.
+  bool restore_floors(const std::vector<std::string>& floors) {
+    std::vector<Plan*> reads;
+    for_each_plan(execution_.plan(), [&](Plan& plan) {
+      if (plan.kind == Operator::Read) reads.push_back(&plan);
+    });
+    const auto still_holds = [](const Plan* read, const std::string& floor) {
+      const Schema saved = unpack_schema(floor);
+      return !saved || same_columns(widen(saved, unpack_schema(read->floor)), saved);
+    };
+    if (!std::ranges::equal(reads, floors, still_holds)) return false;
+    for (std::size_t i = 0; i < reads.size(); ++i) {
+      if (!floors[i].empty()) reads[i]->floor = floors[i];
+    }
+    return true;
+  }
+
   bool attempt(Schema& schema) {
     sink_.folder = staging_.parts_folder(progress_.tag);
     sink_.tag = progress_.tag;
@@ -158,6 +175,8 @@ WriteProgress new_progress(const Plan& plan, const WriteOptions& options) {
     for (const Piece& piece : std::exchange(stage.pieces, {}))
       input += options.resume ? fingerprint_of(to_json_lines(piece.load())) : random_tag();
     stage.pool = {};
+    stage.floor.clear();
+    stage.settled = false;
   });
   msgpack::sbuffer packed;
   msgpack::pack(packed, std::tie(bare, options.format, options.verbatim, options.partition_by));

@@ -1,5 +1,7 @@
 #include "process/store_client.hpp"
 
+#include <sys/mman.h>
+
 #include <array>
 
 namespace troupe::detail {
@@ -14,6 +16,14 @@ void encode_again(Encodable value, std::span<char> room) {
   ValueWriter writer{room};
   value.write_to(writer);
   if (writer.size() != room.size()) throw InvalidArgument{"a value changed while it was being stored"};
+}
+
+/// One call maps a large block's pages several times faster than a fault for each. It is only a hint.
+void map_pages_for_writing([[maybe_unused]] std::span<char> room) {
+#ifdef MADV_POPULATE_WRITE
+  constexpr std::size_t least_bytes = 128 << 10;
+  if (room.size() >= least_bytes) madvise(room.data(), room.size(), MADV_POPULATE_WRITE);
+#endif
 }
 
 }  // namespace
@@ -79,7 +89,9 @@ Block StoreClient::write_block(Encodable value, std::size_t size, Address owner)
     Mapping file;
     if (!place.file.empty())
       file = Mapping{open_file(place.file, Access::ReadWrite), size, Access::ReadWrite};
-    encode_again(value, {place.file.empty() ? arena->writable.data() + place.offset : file.data(), size});
+    const std::span room{place.file.empty() ? arena->writable.data() + place.offset : file.data(), size};
+    map_pages_for_writing(room);
+    encode_again(value, room);
   } catch (...) {
     loop_.transport().send(store_, SealBlock{block.id});
     loop_.transport().send(store_, FreeBlock{block.id});

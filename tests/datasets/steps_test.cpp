@@ -1,0 +1,163 @@
+// Expressions, the steps that reshape rows, statistics, and what reaches the readers.
+
+#include "datasets/rows.hpp"
+#include "operators/ordering.hpp"
+#include "types.hpp"
+
+#include <arrow/array/builder_primitive.h>
+#include <arrow/compute/expression.h>
+#include <arrow/table.h>
+#include <parquet/file_reader.h>
+#include <parquet/metadata.h>
+
+#include <fstream>
+#include <random>
+#include <thread>
+
+namespace troupe::datasets {
+namespace {
+
+TEST_CASE_METHOD(DataFixture,
+                 "an expression reads as SQL does, and its constants take the type of their column") {
+  const std::string file =
+      folder.write("a.csv", "id,city,day,my price\n1,Oslo,2025-01-31,1.5\n2,It's,2025-02-01,\n3,Olso,,7\n");
+  const auto ids = [&](const char* condition, const ReadOptions& options = {}) {
+    return numbers_of(Dataset::read(runtime, {file}, options).filter(parse_expression(condition)).batches());
+  };
+  CHECK(ids("id = 1 OR id >= 2 and not city like 'O%'") == Numbers{1, 2});
+  CHECK(ids("city in ('It''s', 'x') or \"my price\" between 2 and 7") == Numbers{2, 3});
+  CHECK(ids("day > '2025-01-31 12:00:00' or day is null") == Numbers{2, 3});
+  CHECK(ids("-id * 2 + 7 / 2 = -0.5 and lower(city) != 'oslo'") == Numbers{2});
+  CHECK(ids("\"my price\" < 10", {.types = {{"my price", "string"}}}) == Numbers{1, 3});
+  CHECK_THROWS_WITH(ids("id > 'many'"), Contains("'many' cannot be compared with id, which is int64"));
+  CHECK_THROWS_WITH(ids("town = 1"), Contains("no column \"town\"; the columns are: id, city"));
+  CHECK_THROWS_WITH(ids("id >"), Contains("at character 5"));
+  CHECK_THROWS_WITH(ids("day = null"), Contains("is null"));
+  CHECK_THROWS_WITH(ids("id * 9223372036854775807 > 0"), Contains("overflow"));
+  CHECK_THROWS_AS(parse_expression(std::string(300, '(')), LimitExceeded);
+  CHECK_THROWS_AS(parse_expression(std::string(70'000, ' ')), LimitExceeded);
+}
+
+TEST_CASE_METHOD(DataFixture, "columns are added, renamed and dropped, and only those in use are read") {
+  const Dataset rows = Dataset::read(runtime, {folder.write("a.csv", "a,b,c\n1,2,3\n")});
+  const Dataset changed = rows.with_column("a", parse_expression("a + b")).rename({{"a", "b"}, {"b", "a"}});
+  CHECK(json_of(changed.drop({"c"})) == "{\"b\":3,\"a\":2}\n");
+  CHECK(json_of(changed.select({"b"})) == "{\"b\":3}\n");
+  CHECK_THAT(changed.select({"b"}).explain(), Catch::StartsWith("read(1 file: a, b)"));
+  CHECK_THROWS_WITH(rows.rename({{"a", "c"}}).count(), Contains("two columns called \"c\""));
+  CHECK_THROWS_WITH(rows.drop({"d"}).count(), Contains("no column \"d\""));
+}
+
+TEST_CASE_METHOD(DataFixture, "a filter leaves row groups and partitions unread") {
+  const Dataset numbers = Dataset::range(runtime, 3000, 1000).with_column("half", parse_expression("id / 2"));
+  numbers.write(folder / "a.parquet");
+  const auto page = parquet::ParquetFileReader::OpenFile(folder / "a.parquet")
+                        ->metadata()
+                        ->RowGroup(1)
+                        ->ColumnChunk(0)
+                        ->data_page_offset();
+  std::fstream{folder / "a.parquet", std::ios::in | std::ios::out}.seekp(page) << std::string(200, '\xFF');
+  const Dataset damaged =
+      Dataset::read(runtime, {folder / "a.parquet"}, {.block_bytes = GENERATE(5000U, 1U << 20U)});
+  CHECK_THROWS_AS(damaged.count(), Error);
+  CHECK(numbers_of(damaged.filter(parse_expression("id = 999 or 1499.5 <= half or id is null")).batches()) ==
+        Numbers{999, 2999});
+  CHECK(damaged.filter(parse_expression("half = 600")).select({"half"}).count() == 1);
+
+  folder.write("parts/year=2024/a.parquet", "PAR1 and no more");
+  numbers.write(folder / "parts/year=2025/a.parquet");
+  const Dataset years = Dataset::read(runtime, {folder / "parts"}, {.path_columns = true});
+  CHECK_THROWS_AS(years.count(), InvalidData);
+  CHECK(years.filter(parse_expression("year > 2024 and id < 10")).count() == 10);
+}
+
+TEST_CASE_METHOD(DataFixture, "a random split puts each row in one part, whatever the blocks and the epoch") {
+  const std::vector<Dataset> parts =
+      Dataset::range(runtime, 10'000, 700).shuffle(1).random_split({8, 0, 2}, 5);
+  const Numbers held_out = numbers_of(parts[2].batches());
+  CHECK(std::abs(std::ssize(held_out) - 2000) < 150);
+  CHECK(sorted(numbers_of(parts[0].union_with(parts[1]).union_with(parts[2]).batches())) ==
+        integers_below(10'000));
+  CHECK(numbers_of(Split{parts[2], {}}.batches(runtime, 0, 3)) == held_out);
+  const auto sample = [&](std::int64_t block_rows, std::uint64_t seed) {
+    return numbers_of(Dataset::range(runtime, 1000, block_rows).sample(0.1, seed).batches());
+  };
+  CHECK(sample(70, 1) == sample(1000, 1));
+  CHECK(sample(70, 1) != sample(70, 2));
+  CHECK_THROWS_WITH(parts[0].sample(1.5, 0), Contains("from 0 to 1"));
+  CHECK_THROWS_AS(parts[0].random_split({1, -1, 1}, 0), InvalidArgument);
+}
+
+TEST_CASE_METHOD(DataFixture,
+                 "statistics are the same in one block and in many, and equal keys are one group") {
+  const std::string file = folder.write("a.csv", "k,v\n0.0,1\n-0.0,2\nnan,5\n0.0,2\n0.0,7\n-nan,\n0,\n1,\n");
+  const Dataset rows = Dataset::read(runtime, {file}, {.block_bytes = GENERATE(16U, 4096U)});
+  const auto of = [&](Statistic statistic) {
+    return json_of(rows.group_by({"k"}, {{statistic, "v", "r"}}).select({"r"}));
+  };
+  CHECK(of(Statistic::Sum) == "{\"r\":12}\n{\"r\":null}\n{\"r\":5}\n");
+  CHECK(of(Statistic::CountDistinct) == "{\"r\":3}\n{\"r\":0}\n{\"r\":1}\n");
+  CHECK(of(Statistic::Median) == "{\"r\":2.0}\n{\"r\":null}\n{\"r\":5.0}\n");
+  CHECK_THAT(of(Statistic::Variance),
+             Catch::Matches(R"(\{"r":7\.33333333333333\d*\}\n\{"r":null\}\n\{"r":null\}\n)"));
+  const Dataset all =
+      rows.group_by({"k"}, {{Statistic::Median, "v"}, {Statistic::StdDev, "v"}, {Statistic::Mean, "v"}, {}});
+  CHECK_THAT(json_of(all),
+             Contains(R"("median_v":2.0,"stddev_v":2.7080128)") && Contains(R"("mean_v":3.0,"count":5)"));
+}
+
+TEST_CASE("sorting by bits gives the order of sorting by comparison") {
+  load_kernels();
+  std::mt19937_64 random{1};
+  const std::vector<double> special{0.0, -0.0, NAN, -NAN, INFINITY, -INFINITY};
+  for (const std::uint64_t spread : {3, 1000, 1 << 30}) {
+    arrow::DoubleBuilder fractions;
+    arrow::Int64Builder wholes;
+    for (int row = 0; row < 3000; ++row) {
+      const auto whole = static_cast<std::int64_t>(random() % spread) - 1;
+      must(row % 50 == 0 ? wholes.AppendNull() : wholes.Append(row % 70 == 0 ? INT64_MIN : whole));
+      must(fractions.Append(row % 9 == 0 ? special[random() % special.size()]
+                                         : static_cast<double>(whole) / 3));
+    }
+    for (const Column& column : {must(fractions.Finish()), must(wholes.Finish())}) {
+      const Column key = detail::key_column(column);
+      const Column constant = column_of(Numbers(3000));
+      for (const bool descending : {false, true}) {
+        const std::vector<SortKey> one{{"", descending}};
+        const std::vector<SortKey> two{{"", descending}, {}};
+        const Numbers order = detail::sorted_rows(numbered_batch({key, constant}, 3000), two);
+        CHECK((detail::sorted_rows(numbered_batch({key}, 3000), one) == order));
+        const Batch numbered = numbered_batch({key, column_of(integers_below(3000))}, 3000);
+        const Batch bounds = take(numbered, column_of({order[500], order[1500], order[2900]}));
+        CHECK((detail::ranks_among(numbered, bounds, one) == detail::ranks_among(numbered, bounds, two)));
+      }
+    }
+  }
+}
+
+// A saved Position counts rows in this order.
+TEST_CASE_METHOD(DataFixture, "a shuffle keeps the order that the first release gave it") {
+  std::uint64_t digest = 0;
+  for (const std::int64_t id : numbers_of(Dataset::range(runtime, 600'000, 50'000).shuffle(7).batches()))
+    digest = digest * 31 + id;
+  CHECK(digest == 6210954351579863750U);
+}
+
+TEST_CASE_METHOD(DataFixture, "an equal split gives as many batches to each, although the files differ",
+                 "[SPLIT-1]") {
+  for (int file = 0; file < 11; ++file)
+    Dataset::range(runtime, 1 + file * 7 % 13).write(folder / fmt::format("in/{:02}.parquet", file));
+  const Split split{Dataset::read(runtime, {folder / "in"}), {.consumers = 2, .equal = true}};
+  std::array<Numbers, 2> sizes;
+  const auto consume = [&](std::size_t rank) {
+    for (const Batch& batch : split.batches(runtime, rank)) sizes.at(rank).push_back(batch->num_rows());
+  };
+  std::thread other{consume, 1};
+  consume(0);
+  other.join();
+  CHECK(sizes[0].size() > 1);
+  CHECK(sizes[0] == sizes[1]);
+}
+
+}  // namespace
+}  // namespace troupe::datasets
