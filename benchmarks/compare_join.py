@@ -37,7 +37,7 @@ def main(folder: Path) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     make_table(left, f"if(i % 10 = 0, 7, hash(i) % {ROWS * 5 // 4})", "left")
     make_table(right, f"i * 7919 % {ROWS}", "right")
-    expected = digest("read_parquet($1) left join read_parquet($2) using (id)", [left, right])
+    expected = digest("read_parquet($1) l left join read_parquet($2) r using (id)", [left, right])
     failed = False
     for fault in ([], ["kill"]):
         shutil.rmtree(joined, ignore_errors=True)

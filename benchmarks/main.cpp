@@ -53,7 +53,9 @@ int main(int argc, char** argv) {
                "  restart    how soon a killed head serves again, with 60 nodes and 2,000 actors\n"
                "  monitoring calls with and without their record, and an idle standing cluster\n"
                "  placement  leases from the placement actor, with 1,000 simulated nodes\n"
-               "  data DIR   ingest and shuffle, of files that it makes in DIR if they are missing\n"
+               "  data DIR   ingest, shuffle, sort, group and join, of files that it makes in DIR if they "
+               "are missing\n"
+               "  data-join DIR [kill]  two tables of 2 GiB from compare_join.py, within a 256 MiB budget\n"
                "  data-scale ten times the rows, and 5 GiB within a 256 MiB budget; needs 11 GiB of disk\n");
     return asked ? 0 : 2;
   }

@@ -151,7 +151,11 @@ int convert_data(Arguments arguments) {
   data.with_rows([&](Dataset& dataset) {
     if (to_terminal) dataset = dataset.with({.progress = false});
     const std::uint64_t rows = dataset.write(destination, options);
-    if (destination != "-") fmt::print(stderr, "Wrote {} rows to {}\n", rows, destination);
+    if (options.resume) {
+      fmt::print(stderr, "{} has all its {} rows\n", destination, rows);
+    } else if (destination != "-") {
+      fmt::print(stderr, "Wrote {} rows to {}\n", rows, destination);
+    }
   });
   return 0;
 }

@@ -10,7 +10,8 @@
 namespace troupe::cli {
 
 DataOptions::DataOptions(Options& parser) {
-  parser.positional("FILE", files, "Files, folders, globs or s3:// paths; - is standard input");
+  parser.positional("FILE", files,
+                    "Files, folders, globs or s3:// paths, joined in sorted order; - is standard input");
   reading_.add_to(parser);
   steps_.add_to(parser);
   parser.optional("--memory", memory_, "The memory budget, in MiB")

@@ -30,7 +30,7 @@ void DataSteps::add_to(Options& parser) {
       .optional("--distinct-by", distinct_by_, "Keep the first of the rows that are equal in these columns")
       .optional("--select", select_, "Keep only these columns, in this order")
       .optional("--drop", drop_, "Leave out these columns")
-      .repeated("--rename", renames_, "OLD=NEW; the other options take the old name");
+      .repeated("--rename", renames_, "OLD=NEW; it comes after the options above, and before --partition-by");
 }
 
 std::vector<datasets::SortKey> DataSteps::sort_keys() const {

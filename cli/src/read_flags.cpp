@@ -43,7 +43,7 @@ void ReadFlags::add_to(Options& parser) {
       .repeated(
           "--type", types_,
           "COLUMN=string, bool, int8 to int64, uint8 to uint64, float32, float64, decimal(18,2), date, time, "
-          "timestamp, timestamptz, binary or json")
+          "timestamp, timestamptz, binary, json, or a type as `schema` prints it, such as timestamp[ns]")
       .flag("--as-text", as_text_, "Infer no types: every column is text")
       .flag("--path-columns", path_columns_, "A folder such as year=2025 gives its rows a column")
       .optional("--encoding", encoding_, "Of text files, such as utf-8, windows-1251 or shift_jis")

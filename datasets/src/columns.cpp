@@ -7,8 +7,10 @@
 #include <arrow/ipc/dictionary.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
+#include <arrow/memory_pool.h>
 #include <arrow/util/io_util.h>
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -24,6 +26,11 @@ void must(const arrow::Status& status, std::string_view subject) {
   if (number == ENOSPC) throw DiskFull{message};
   if (number != 0) throw IoError{fmt::format("{}: {}", message, std::generic_category().message(number))};
   throw InvalidData{message};
+}
+
+void release_free_memory() {
+  malloc_trim(0);
+  arrow::default_memory_pool()->ReleaseUnused();
 }
 
 void load_kernels() {

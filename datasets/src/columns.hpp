@@ -17,6 +17,9 @@ using Type = std::shared_ptr<arrow::DataType>;
 
 inline constexpr std::uint64_t default_block_bytes = std::uint64_t{8} << 20U;
 
+/// Past so many columns, what Arrow keeps for each can outweigh the values.
+inline constexpr int many_columns = 512;
+
 /// Throws a failure as the Error that matches it, with `subject` in front.
 void must(const arrow::Status& status, std::string_view subject = "Arrow");
 
@@ -25,6 +28,9 @@ T must(arrow::Result<T> result, std::string_view subject = "Arrow") {
   must(result.status(), subject);
   return std::move(result).ValueUnsafe();
 }
+
+/// For after a table of `many_columns`, which leaves the heaps full of small free pieces.
+void release_free_memory();
 
 /// Loads Arrow's compute kernels, once.
 void load_kernels();

@@ -91,7 +91,8 @@ Dataset Dataset::read(const Context& context, const std::vector<std::string>& pa
   if (!options.columns.empty()) require_distinct("read", options.columns);
   ReadOptions completed = options;
   std::vector<std::string> files = find_input(paths, completed);
-  if (!completed.path_columns && path_values(files.front()) != path_values(files.back())) {
+  if (!completed.path_columns && completed.partitions.empty() &&
+      path_values(files.front()) != path_values(files.back())) {
     context.warn("folders called NAME=VALUE give the rows no column, unless --path-columns is given");
   }
   return {context, {.kind = Operator::Read, .files = std::move(files), .read = completed}, {}};

@@ -207,6 +207,8 @@ Schema widen(const Schema& first, const Schema& second) {
 bool falls_to_text(const Type& narrow, const Type& wide) {
   if (narrow->id() == arrow::Type::NA || is_json(*narrow)) return false;
   if (is_json(*wide)) return true;
+  if (arrow::is_binary(wide->id()))
+    return !arrow::is_binary(decoded_type(narrow)->id()) && narrow->id() != arrow::Type::FIXED_SIZE_BINARY;
   if (is_text_type(*wide)) return !is_text_type(*narrow);
   if (narrow->num_fields() == 0 || wide->num_fields() == 0) return false;
   if (wide->id() != arrow::Type::STRUCT)

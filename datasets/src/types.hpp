@@ -37,7 +37,7 @@ enum class NullMeans : std::uint8_t { Unknown, Null, MissingKey };
 [[nodiscard]] Type widen(const Type& first, const Type& second);
 /// The columns of both by name, `first`'s first. Either may be null.
 [[nodiscard]] Schema widen(const Schema& first, const Schema& second);
-/// Whether some values of type `narrow` are mere text, or JSON, in the wider type.
+/// Whether some values of type `narrow` are mere text, JSON or bytes in the wider type.
 [[nodiscard]] bool falls_to_text(const Type& narrow, const Type& wide);
 /// The type of a column in a schema that may be null or lack it.
 [[nodiscard]] Type type_in(const Schema& schema, const std::string& name);

@@ -5,6 +5,7 @@
 #include "formats/render.hpp"
 #include "types.hpp"
 
+#include <arrow/compute/api_vector.h>
 #include <arrow/compute/cast.h>
 #include <arrow/compute/exec.h>
 #include <arrow/extension_type.h>
@@ -66,6 +67,10 @@ Column widen_list(const Column& lists, const Type& type) {
 Column convert_values(const Column& column, const Type& type) {
   const arrow::Type::type from = column->type_id();
   if (is_json(*type)) return to_json_column(column, SpellNulls::No);
+  if (from == arrow::Type::DICTIONARY && type->id() != from) {
+    const auto& coded = static_cast<const arrow::DictionaryArray&>(*column);
+    return widen_column(must(arrow::compute::Take(*coded.dictionary(), *coded.indices())), type);
+  }
   if (from == arrow::Type::STRUCT && type->id() == from)
     return widen_struct(static_cast<const arrow::StructArray&>(*column), type);
   if (arrow::is_list_like(from) && arrow::is_list_like(type->id())) return widen_list(column, type);

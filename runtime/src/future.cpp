@@ -140,6 +140,8 @@ void spill(const ObjectRef& object) {
   const EventLoop::Locked locked{core.loop};
   if (!object->settled || object->failure || !object->value.block) return;
   core.transport.send(store_at(object->value.block->node), SpillBlock{object->value.block->id});
+  if (const NodeId here = core.transport.self().node; here != object->value.block->node)
+    core.transport.send(store_at(here), FreeBlock{object->value.block->id});  // Its copy, if it has one.
   core.loop.flush();
 }
 

@@ -211,6 +211,17 @@ TEST_CASE("a value spills when asked to, once nobody reads it", "[STORE-2]") {
   CHECK(std::ranges::equal(stored.get(), numbers_from(3)));
 }
 
+TEST_CASE("a node that spills another node's value gives up its own copy") {
+  const Runtime runtime = cluster_with({1, 1});
+  const ScratchFolder folder;
+  const Future<Numbers> stored = runtime.call<make_numbers>({.node = NodeId{2}}, 3, folder / "runs");
+  CHECK(is_numbers_from(stored.get(), 3));
+  REQUIRE(runtime.store_stats(NodeId{1}).memory_bytes > 0);
+  spill(stored);
+  CHECK(eventually([&] { return runtime.store_stats(NodeId{1}).memory_bytes == 0; }));
+  CHECK(is_numbers_from(stored.get(), 3));
+}
+
 TEST_CASE("twice the store's size lives by spilling, and spill files go with their objects", "[STORE-2]") {
   const ScratchFolder folder;
   const Runtime runtime =

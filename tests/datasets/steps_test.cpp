@@ -38,6 +38,28 @@ TEST_CASE_METHOD(DataFixture,
   CHECK_THROWS_AS(parse_expression(std::string(70'000, ' ')), LimitExceeded);
 }
 
+TEST_CASE_METHOD(DataFixture, "an expression keeps the digits of its numbers") {
+  const std::string file = folder.write(
+      "a.csv", "n,small,u,d,f,t\n20000001,100,18446744073709551615,0.35,0.1,2025-01-02 23:00:00\n");
+  const Dataset row =
+      Dataset::read(runtime, {file},
+                    {.types = {{"small", "int8"}, {"u", "uint64"}, {"d", "decimal(9,2)"}, {"f", "float32"}}});
+  const auto value = [&](const char* text) {
+    return json_of(row.with_column("x", parse_expression(text)).select({"x"}));
+  };
+  const std::map<std::string, std::string> results{
+      {"n / 2", "10000000.5"}, {"n + 0.5", "20000001.5"},  {"1000 / 3", "333.3333333333333"},
+      {"small + 100", "200"},  {"small * small", "10000"}, {"d * 2", "0.70"},
+      {"d * 1.1", "0.385"},    {"d / 1", "0.35"},          {"date(t)", "\"2025-01-02\""}};
+  for (const auto& [text, result] : results)
+    CHECK(value(text.c_str()) == fmt::format("{{\"x\":{}}}\n", result));
+  for (const char* text : {"n > 0.5", "n > 1e6", "u > 5", "d = 0.35", "d < 5", "0.3499 < d", "d < 1e30",
+                           "f = 0.1", "small < 1000", "n > f"}) {
+    CAPTURE(text);
+    CHECK(row.filter(parse_expression(text)).count() == 1);
+  }
+}
+
 TEST_CASE_METHOD(DataFixture, "columns are added, renamed and dropped, and only those in use are read") {
   const Dataset rows = Dataset::read(runtime, {folder.write("a.csv", "a,b,c\n1,2,3\n")});
   const Dataset changed = rows.with_column("a", parse_expression("a + b")).rename({{"a", "b"}, {"b", "a"}});

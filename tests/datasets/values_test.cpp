@@ -108,8 +108,9 @@ TEST_CASE_METHOD(ValuesFixture, "a column that is text or rounded because of a f
   CHECK_THAT(warned("v\n1\nn/a\n"), Contains("\"v\"") && Contains("--null \"n/a\""));
   CHECK_THAT(warned("year,v\n2024,1\n2025,2\nTotal,3\n"), Contains("\"year\"") && Contains("\"Total\""));
   CHECK_THAT(warned("day\n03/04/2025\n"), Contains("--date-order"));
-  CHECK_THAT(warned("v\n0.12345678901234567890123\n"),
-             Contains("rounds 0.1234") || Contains("rounds \"0.1234"));
+  CHECK_THAT(warned("v\n0.12345678901234567890123\n"), Contains("rounds \"0.1234"));
+  CHECK_THAT(warned("v\n9007199254740993\n1.5\n"), Contains("would not keep \"9007199254740993\""));
+  CHECK_THAT(warned("v\n0.12345678901234567\n"), Contains("rounds"));
   CHECK(warned("name,zip,v\nAl,00123,1.000000000000000056e-01\n7,12345,0.30000000000000004\nBo,54321,1\n")
             .empty());
   const Dataset both =
@@ -190,6 +191,41 @@ TEST_CASE_METHOD(ValuesFixture, "Arrow files and streams are read, with views, a
     resize_file(folder / name, file_size(folder / name) / 2 + 1);
     CHECK_THROWS_WITH(read(name).count(), Contains(name));
   }
+}
+
+TEST_CASE_METHOD(ValuesFixture,
+                 "times in JSON alone stay text, with a warning once they are spelled in two ways") {
+  folder.write("in/a.jsonl", "{\"x\":\"2025-01-01T10:00:00Z\"}\n{\"x\":\"2026-11-11T11:11:11Z\"}\n");
+  CHECK(warnings_of("in").empty());
+  folder.write("in/b.jsonl", R"({"x":"2025-01-01T11:00:00+01:00"})");
+  CHECK_THAT(warnings_of("in"), Contains("b.jsonl") && Contains("--type x=timestamptz"));
+  CHECK(read("in", {.types = {{"x", "timestamptz"}}}).distinct().count() == 2);
+  CHECK(show("c.jsonl", R"({"a":{"x":1},"b":[],"c":""})", {.dialect = {.nulls = {""}}}) ==
+        "{\"a\":{\"x\":1},\"b\":[],\"c\":null}\n");
+}
+
+TEST_CASE_METHOD(ValuesFixture, "times that Arrow would wrap round or misspell are kept or refused") {
+  const auto table = read(folder.write("in.csv", "x\n9999-12-31 00:00:00\n")).to_table();
+  must(parquet::arrow::WriteTable(
+      *table, arrow::default_memory_pool(), must(arrow::io::FileOutputStream::Open(folder / "spark.parquet")),
+      1, parquet::default_writer_properties(),
+      parquet::ArrowWriterProperties::Builder{}.enable_deprecated_int96_timestamps()->build()));
+  CHECK_THAT(warnings_of("spark.parquet"), Contains("--type x="));
+  CHECK(json_of(read("spark.parquet")) == "{\"x\":\"9999-12-31T00:00:00\"}\n");
+  CHECK(read("spark.parquet", {.types = {{"x", "timestamp"}}}).to_table()->Equals(*table));
+  CHECK_THROWS_WITH(to_text(must(column_of({INT64_MAX})->View(type_named("timestamp")))),
+                    Contains("cannot be spelled"));
+}
+
+TEST_CASE_METHOD(ValuesFixture, "a table of many short columns goes through Parquet") {
+  std::string file;
+  for (int row = 0; row < 4; ++row) {
+    for (int column = 0; column < 4200; ++column)
+      file += fmt::format("{}{}{}", row == 0 ? "c" : "", row + column, column < 4199 ? ',' : '\n');
+  }
+  read(folder.write("in.csv", file), {.block_bytes = 16}).write(folder / "a.parquet");
+  read("a.parquet", {.block_bytes = 400'000}).write(folder / "out.csv");
+  CHECK((read_text(folder / "out.csv", 1 << 20) == file));
 }
 
 nlohmann::json random_json(std::mt19937& random, int depth) {

@@ -4,6 +4,8 @@
 
 #include <arrow/compute/expression.h>
 
+#include <sys/xattr.h>
+
 #include <fstream>
 
 namespace troupe::datasets {
@@ -54,8 +56,11 @@ TEST_CASE_METHOD(ResumeFixture, "a write that failed goes on from its finished p
     CHECK_FALSE(exists(folder / "marks/0"));
     CHECK((numbers_of(Dataset::read(runtime, {out}).batches()) == integers_below(9000)));
     CHECK(std::distance(std::filesystem::directory_iterator{out.parent_path()}, {}) == 1);
+    // One file keeps its fingerprint only on a file system with extended attributes.
+    if (!extension.empty() && setxattr(out.c_str(), "user.probe", "", 0, 0) != 0) continue;
     CHECK_THAT(warnings_during([&] { CHECK(plans[i].write(out, {.resume = true}) == 9000); }),
                Contains("nothing is written"));
+    CHECK_THROWS_WITH(numbers.write(out, {.resume = true}), Contains("cannot resume"));
   }
 }
 
@@ -68,7 +73,8 @@ TEST_CASE_METHOD(ResumeFixture, "a write is not resumed with another input or pl
                     Contains("the input has changed"));
   CHECK_THAT(warnings_during([&] { CHECK(read("in.csv").write(folder / "out") == 9001); }),
              Contains("starts afresh"));
-  CHECK_THROWS_AS(read("in.csv.gz").write(folder / "out", {.resume = true}), AlreadyExists);
+  folder.write("foreign/a.csv", "id\n1\n");
+  CHECK_THROWS_AS(read("in.csv").write(folder / "foreign", {.resume = true}), AlreadyExists);
 }
 
 TEST_CASE_METHOD(ResumeFixture, "a column that widens after a resume is written again from the start",
@@ -96,6 +102,11 @@ TEST_CASE_METHOD(DataFixture, "a write by partition makes a file for each, and r
   const Dataset back = Dataset::read(runtime, {folder / "out"});
   CHECK((json_of(back.sort({{"id"}})) == rows));
   CHECK_THAT(back.filter(parse_expression("year = 2025")).explain(), Catch::StartsWith("read(4 files)"));
+  folder.write("other.csv", "year\n2025.5\n");
+  create_directory(folder / "run=1");
+  rename(folder / "out", folder / "run=1/out");
+  CHECK(Dataset::read(runtime, {folder / "run=1/out", folder / "other.csv"}).schema()->ToString() ==
+        "year: double\nid: int64\ncity: string");
   CHECK(input.limit(0).write(folder / "empty", {.partition_by = {"year"}}) == 0);
   CHECK(Dataset::read(runtime, {folder / "empty"}).schema()->num_fields() == 3);
   CHECK_THROWS_WITH(input.write(folder / "a.csv", {.partition_by = {"year"}}), Contains("makes a folder"));

@@ -164,10 +164,10 @@ std::vector<Piece> Execution::collect(Plan& plan) {
   return pieces;
 }
 
-void Execution::keep(const Piece& piece) {
+void Execution::keep(Piece& piece) {
   kept_bytes_ += piece.stored_bytes;
-  if (options_.memory_budget != default_memory_budget && kept_bytes_ > options_.memory_budget / 2)
-    spill(piece.parcel);
+  piece.on_disk = options_.memory_budget != default_memory_budget && kept_bytes_ > options_.memory_budget / 2;
+  if (piece.on_disk) spill(piece.parcel);
 }
 
 void Execution::deliver(Segment& segment, NodeId node) {

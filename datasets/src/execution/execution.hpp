@@ -80,7 +80,7 @@ class Execution {
   /// The figures of one phase of a stage, set to zero. They live as long as this does.
   StageStats& fresh_stats(const Plan& plan, std::string_view phase = {});
   /// Notes that a piece is to wait for all the others, and sends it to disk if it is past the budget.
-  void keep(const Piece& piece);
+  void keep(Piece& piece);
   void note_widening() { ++widenings_; }
   /// The schema of some blocks, widened by that of one more. Warns if a column becomes text.
   [[nodiscard]] Schema widen_blocks(const Schema& schema, const Schema& next);

@@ -1,5 +1,7 @@
 #include "execution/plan.hpp"
 
+#include <troupe/runtime/spill.hpp>
+
 #include "types.hpp"
 
 #include <fmt/format.h>
@@ -65,6 +67,12 @@ Piece Piece::whole(Future<Parcel> parcel, std::int64_t rows, std::uint64_t bytes
           std::move(schema),
           location ? std::optional{location->node} : std::nullopt,
           bytes};
+}
+
+Batch Piece::load() const {
+  Batch batch = extent.of(parcel.get());
+  if (on_disk) spill(parcel);
+  return batch;
 }
 
 Piece Piece::slice(std::int64_t offset, std::int64_t count) const {

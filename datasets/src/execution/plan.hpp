@@ -62,6 +62,7 @@ struct Piece {
   std::uint64_t stored_bytes = 0;  ///< Of the whole block.
   BlockNumber number;
   std::uint64_t files = 0;  ///< That a sink has written for it.
+  bool on_disk = false;     ///< It is past the budget, so a node that reads it keeps no copy in memory.
 
   /// For a settled block, in the process that owns it.
   [[nodiscard]] static Piece whole(Future<Parcel> parcel, std::int64_t rows, std::uint64_t bytes,
@@ -69,9 +70,9 @@ struct Piece {
 
   [[nodiscard]] std::int64_t rows() const { return extent.rows; }
   [[nodiscard]] Piece slice(std::int64_t offset, std::int64_t count) const;
-  [[nodiscard]] Batch load() const { return extent.of(parcel.get()); }
+  [[nodiscard]] Batch load() const;
 
-  MSGPACK_DEFINE(parcel, extent, bytes, schema, home, stored_bytes, number, files)
+  MSGPACK_DEFINE(parcel, extent, bytes, schema, home, stored_bytes, number, files, on_disk)
 };
 
 /// As one batch. There is at least one piece.

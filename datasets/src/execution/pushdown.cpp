@@ -67,7 +67,7 @@ std::vector<std::string> leading_filters(const Plan& read) {
 }
 
 void drop_excluded_partitions(Plan& read) {
-  if (!read.read.path_columns || read.filters.empty()) return;
+  if ((!read.read.path_columns && read.read.partitions.empty()) || read.filters.empty()) return;
   const auto is_excluded = [&](const std::string& file) {
     const Batch row = path_row(file, read.read);
     return std::ranges::any_of(read.filters, [&](const std::string& filter) {

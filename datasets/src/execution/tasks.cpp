@@ -112,7 +112,12 @@ Emitter::Emitter(Context& context, Yield<Parcel>& yield, const Chain& chain)
   keep_heap_between_tasks();
 }
 
+Emitter::~Emitter() {
+  if (was_wide_) release_free_memory();
+}
+
 void Emitter::operator()(const Batch& input, Report report) {
+  was_wide_ = input->num_columns() > many_columns;
   report.number = {chain_.task, blocks_++};
   if (chain_.sink && report.number < chain_.sink->first) return;
   Batch batch = steps_(input);

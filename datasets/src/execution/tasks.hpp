@@ -25,6 +25,10 @@ class BoundSteps {
 class Emitter {
  public:
   Emitter(Context& context, Yield<Parcel>& yield, const Chain& chain);
+  Emitter(const Emitter&) = delete;
+  Emitter& operator=(const Emitter&) = delete;
+  ~Emitter();
+
   void operator()(const Batch& input, Report report = {});
 
  private:
@@ -33,6 +37,7 @@ class Emitter {
   const Chain& chain_;
   BoundSteps steps_;
   std::uint64_t blocks_ = 0;
+  bool was_wide_ = false;
   std::chrono::steady_clock::time_point since_ = std::chrono::steady_clock::now();
 };
 

@@ -2,79 +2,22 @@
 
 #include <troupe/runtime/error.hpp>
 
-#include "formats/cells.hpp"
+#include "expressions/fitting.hpp"
 #include "types.hpp"
 
 #include <arrow/compute/api_scalar.h>
-#include <arrow/compute/cast.h>
 #include <arrow/compute/exec.h>
 #include <arrow/compute/expression.h>
-#include <fmt/core.h>
-
-#include <map>
+#include <fmt/format.h>
 
 namespace troupe::datasets {
 namespace {
 
 using arrow::compute::Expression;
 
-/// Each comparison, and the one that says the same with its sides swapped.
-const std::map<std::string, std::string>& mirrored_comparisons() {
-  static const std::map<std::string, std::string> mirrored{
-      {"equal", "equal"},  {"not_equal", "not_equal"},      {"less", "greater"},
-      {"greater", "less"}, {"less_equal", "greater_equal"}, {"greater_equal", "less_equal"}};
-  return mirrored;
-}
-
 Expression unpack_expression(const std::string& bytes) {
   load_kernels();
   return must(arrow::compute::Deserialize(arrow::Buffer::FromString(bytes)));
-}
-
-Expression bound_to(const Expression& expression, const arrow::Schema& schema) {
-  const arrow::Result<Expression> bound = expression.Bind(schema);
-  if (bound.ok()) return *bound;
-  throw InvalidArgument{
-      fmt::format("cannot work out {:.200}: {}", expression.ToString(), bound.status().message())};
-}
-
-/// Fits a constant and what it is compared with to each other.
-void fit_sides(Expression& other, Expression& constant, const arrow::Schema& schema) {
-  const Type type = decoded_type(bound_to(other, schema).type()->GetSharedPtr());
-  const arrow::Scalar& value = *constant.literal()->scalar();
-  if (!value.is_valid || type->id() == arrow::Type::NA) return;
-  if (is_text_type(*type)) {
-    if (!arrow::is_numeric(value.type->id())) return;
-    // Past this size, a double would take several whole numbers for one.
-    const bool is_long = arrow::is_integer(value.type->id()) && value.ToString().size() > 15;
-    other = arrow::compute::call("cast", {other},
-                                 arrow::compute::CastOptions::Safe(is_long ? value.type : arrow::float64()));
-  } else if (arrow::is_string(value.type->id()) && !arrow::is_base_binary_like(type->id())) {
-    const std::string text = value.ToString();
-    const std::string_view cell = text;
-    Column typed = coerce_cells({&cell, 1}, type, {});
-    if (!typed) typed = infer_cells({&cell, 1}, type, {});
-    if (is_text_type(*typed->type()) || typed->IsNull(0) || is_json(*type)) {
-      throw InvalidArgument{fmt::format("'{}' cannot be compared with {}, which is {}", text,
-                                        other.ToString(), type->ToString())};
-    }
-    constant = arrow::compute::literal(must(typed->GetScalar(0)));
-  }
-}
-
-Expression fitted_to(const Expression& expression, const arrow::Schema& schema) {
-  const Expression::Call* call = expression.call();
-  if (call == nullptr) return expression;
-  std::vector<Expression> arguments = call->arguments;
-  for (Expression& argument : arguments) argument = fitted_to(argument, schema);
-  if (mirrored_comparisons().contains(call->function_name) && arguments.size() == 2) {
-    if (arguments[1].literal() != nullptr) {
-      fit_sides(arguments[0], arguments[1], schema);
-    } else if (arguments[0].literal() != nullptr) {
-      fit_sides(arguments[1], arguments[0], schema);
-    }
-  }
-  return arrow::compute::call(call->function_name, std::move(arguments), call->options);
 }
 
 Column values_of(const Expression& expression, const Batch& batch) {
@@ -167,7 +110,10 @@ std::vector<std::string> conjuncts_of(const std::string& expression) {
 Column evaluate(const Batch& batch, const std::string& expression) {
   const Expression unpacked = unpack_expression(expression);
   for (const arrow::FieldRef& field : arrow::compute::FieldsInExpression(unpacked)) {
-    if (field.name() != nullptr) std::ignore = column_named(batch, *field.name());
+    if (field.name() == nullptr || batch->GetColumnByName(*field.name())) continue;
+    throw InvalidArgument{
+        fmt::format("there is no column \"{}\"; the columns are: {}. A text goes in single quotes",
+                    *field.name(), fmt::join(batch->schema()->field_names(), ", "))};
   }
   return values_of(fitted_to(unpacked, *batch->schema()), batch);
 }

@@ -5,6 +5,7 @@
 #include "formats/paths.hpp"
 
 #include <arrow/compute/api_scalar.h>
+#include <arrow/compute/cast.h>
 #include <arrow/compute/expression.h>
 #include <arrow/compute/registry.h>
 #include <fmt/core.h>
@@ -38,6 +39,10 @@ constexpr auto comparisons = std::to_array<Spelling>({{"<=", "less_equal"},
 bool is_name_letter(char letter) {
   const auto byte = static_cast<unsigned char>(letter);
   return std::isalnum(byte) != 0 || letter == '_' || byte >= 0x80;
+}
+
+Expression cast_to(const Expression& value, const Type& type) {
+  return call("cast", {value}, arrow::compute::CastOptions::Unsafe(type));
 }
 
 /// As a balanced tree, so that a long list makes no deep expression.
@@ -132,7 +137,7 @@ class ExpressionParser {
     for (bool multiplies = false; (multiplies = take("*")) || take("/"); deepen()) {
       // 7 / 2 is 3.5.
       result = multiplies ? call("multiply_checked", {result, factor()})
-                          : call("divide", {call("multiply", {result, literal(1.0)}), factor()});
+                          : call("divide", {cast_to(result, arrow::float64()), factor()});
     }
     return result;
   }
@@ -161,6 +166,11 @@ class ExpressionParser {
     rest_.remove_prefix(name.size());
     if (!take("(")) return arrow::compute::field_ref(name);
     std::string function = lower_case(name);
+    if (function == "date") {
+      const Expression time = alternatives();
+      expect(")");
+      return cast_to(time, arrow::date32());
+    }
     const auto* registry = arrow::compute::GetFunctionRegistry();
     if (!registry->GetFunction(function).ok()) function.insert(0, "utf8_");  // Such as lower and length.
     if (!registry->GetFunction(function).ok()) refuse_with("there is no function " + name);

@@ -306,6 +306,16 @@ CellKind kind_of_cell(std::string_view cell) {
   return looks_like_date(cell) ? CellKind::Date : CellKind::Text;
 }
 
+bool fits_a_double(std::string_view cell) {
+  return std::ranges::any_of(
+             std::array{'.', ','},
+             [&](char decimal) {
+               return plain_number<double, Typing::Inferred>(respell_number(cell, decimal).value_or(""))
+                   .has_value();
+             }) &&
+         !is_address(cell);
+}
+
 Column exact_doubles(Cells cells) {
   return parse_cells<arrow::DoubleBuilder>(cells, [](std::string_view cell) -> std::optional<double> {
     const std::optional<double> value = plain_number<double, Typing::Given>(cell);
@@ -319,6 +329,12 @@ std::optional<std::string_view> first_rounded(Cells cells, const Column& doubles
   constexpr std::size_t most_digits = 64;
   constexpr std::size_t longest_plain = std::numeric_limits<double>::max_digits10 + 1;
   const auto* values = doubles->data()->GetValues<double>(1);
+  // Most cells of 16 or 17 digits were doubles to begin with, and checking all would take as long as reading
+  // them.
+  constexpr std::size_t sample_size = 64;
+  for (std::size_t row = 0; row < cells.size(); row += cells.size() / sample_size + 1) {
+    if (!keeps_digits(values[row], cells[row], most_digits)) return cells[row];
+  }
   for (std::size_t row = 0; row < cells.size(); ++row) {
     const std::string_view cell = cells[row];
     if (cell.empty() || cell.size() - static_cast<std::size_t>(cell[0] == '0') <= longest_plain) continue;

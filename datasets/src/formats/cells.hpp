@@ -25,6 +25,9 @@ enum class CellKind : std::uint8_t { Text, Number, Date, Truth };
 /// What a trimmed cell looks like on its own.
 [[nodiscard]] CellKind kind_of_cell(std::string_view cell);
 
+/// False for a code such as 007, and for a whole number that a double would round.
+[[nodiscard]] bool fits_a_double(std::string_view cell);
+
 /// The cells as a `type`, or null if one does not fit or would be damaged. Empty cells are nulls.
 [[nodiscard]] Column convert_cells(Cells cells, const Type& type, const Dialect& dialect);
 /// The same for a type that the user has given, for which 007 is a number, and 1 or yes is true. As text,

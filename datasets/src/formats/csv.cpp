@@ -14,16 +14,19 @@
 namespace troupe::datasets {
 namespace {
 
-/// One chunk of a CSV file, parsed into cells.
+std::string name_of_column(const Layout& layout, std::size_t index) {
+  return layout.names[index].empty() ? fmt::format("column_{}", index + 1) : layout.names[index];
+}
+
+/// Some columns of one chunk of a CSV file, parsed into cells.
 class CsvChunk {
  public:
-  CsvChunk(const Reading& reading, const RecordChunks& chunks, std::string_view chunk, std::size_t start)
+  CsvChunk(const Reading& reading, const RecordChunks& chunks, std::string_view chunk, std::size_t start,
+           std::span<const std::size_t> wanted)
       : reading_{reading}, layout_{reading.part.layout}, fields_{chunk.substr(start), layout_} {
     const std::size_t width = layout_.names.size();
-    for (std::size_t i = 0; i < width; ++i) {
-      std::string name = layout_.names[i].empty() ? fmt::format("column_{}", i + 1) : layout_.names[i];
-      if (reading.wants(name)) columns_.push_back({i, std::move(name)});
-    }
+    columns_.reserve(wanted.size());
+    for (const std::size_t index : wanted) columns_.push_back({index, name_of_column(layout_, index)});
     while (fields_.next_record()) {
       if (fields_.unclosed_quote) {
         throw InvalidData{chunks.place_of(start + *fields_.unclosed_quote) +
@@ -44,9 +47,7 @@ class CsvChunk {
     }
   }
 
-  void emit() {
-    std::vector<std::string> names;
-    std::vector<Column> columns;
+  void add_columns(std::vector<std::string>& names, std::vector<Column>& columns) {
     for (auto& [index, name, cells] : columns_) {
       if (layout_.names[index].empty() && std::ranges::all_of(cells, &std::string_view::empty)) continue;
       for (const std::string& word : reading_.options.dialect.nulls) {
@@ -56,8 +57,10 @@ class CsvChunk {
       names.push_back(name);
       columns.push_back(convert(name, std::exchange(cells, {})));
     }
-    reading_.emit(batch_of(names, columns, rows_), skipped_);
   }
+
+  [[nodiscard]] std::int64_t rows() const { return rows_; }
+  [[nodiscard]] std::uint64_t skipped() const { return skipped_; }
 
  private:
   struct WantedColumn {
@@ -67,17 +70,27 @@ class CsvChunk {
   };
 
   [[nodiscard]] bool is_blank_record() const {
-    if (fields_.field_count == layout_.names.size())
-      return std::ranges::all_of(fields_.cells, [](std::string_view cell) { return trimmed(cell).empty(); });
+    if (fields_.field_count == layout_.names.size()) {
+      if (!std::ranges::all_of(fields_.cells, [](std::string_view cell) { return trimmed(cell).empty(); }))
+        return false;
+      // Where a column is known to hold text, "" is a value.
+      return std::ranges::none_of(reading_.options.types, [&](const auto& given) {
+        const auto name = std::ranges::find(layout_.names, given.first);
+        return given.second == "string" && name != layout_.names.end() &&
+               fields_.cells[name - layout_.names.begin()].data() != nullptr;
+      });
+    }
     const std::string nothing{' ', '\t', '\r', '\n', layout_.delimiter};
     return fields_.record_text().find_first_not_of(nothing) == std::string_view::npos;
   }
 
   void add_record(std::size_t chunk_bytes) {
-    constexpr std::int64_t enough_to_judge = 256;
-    const bool reserves = ++rows_ == enough_to_judge;
+    constexpr std::size_t enough_to_judge = 16 << 10;
+    ++rows_;
+    const std::size_t bytes = fields_.record_begin + fields_.record_text().size();
+    const bool reserves = bytes >= enough_to_judge && !std::exchange(reserved_, true);
     for (WantedColumn& column : columns_) {
-      if (reserves) column.cells.reserve(chunk_bytes * enough_to_judge / fields_.record_begin * 5 / 4);
+      if (reserves) column.cells.reserve(chunk_bytes * rows_ / bytes * 11 / 10);
       column.cells.push_back(fields_.cells[column.index]);
     }
   }
@@ -128,8 +141,32 @@ class CsvChunk {
   CsvFields fields_;
   std::vector<WantedColumn> columns_;
   std::int64_t rows_ = 0;
+  bool reserved_ = false;
   std::uint64_t skipped_ = 0;
 };
+
+/// A cell takes 16 bytes until it is converted, so a very wide table is parsed again for each few thousand
+/// columns.
+void emit_chunk(const Reading& reading, const RecordChunks& chunks, std::string_view chunk,
+                std::size_t start) {
+  constexpr std::size_t most_at_once = 4096;
+  std::vector<std::size_t> wanted;
+  for (std::size_t index = 0; index < reading.part.layout.names.size(); ++index) {
+    if (reading.wants(name_of_column(reading.part.layout, index))) wanted.push_back(index);
+  }
+  std::vector<std::string> names;
+  std::vector<Column> columns;
+  std::int64_t rows = 0;
+  std::uint64_t skipped = 0;
+  for (std::size_t first = 0; first == 0 || first < wanted.size(); first += most_at_once) {
+    CsvChunk cells{reading, chunks, chunk, start,
+                   std::span{wanted}.subspan(first, std::min(most_at_once, wanted.size() - first))};
+    cells.add_columns(names, columns);
+    rows = cells.rows();
+    skipped = cells.skipped();
+  }
+  reading.emit(batch_of(names, columns, rows), skipped);
+}
 
 /// Whether a header looks more like a first row.
 bool are_mostly_numbers(const std::vector<std::string>& names) {
@@ -168,7 +205,7 @@ void read_csv(const Reading& reading) {
     std::size_t start = 0;
     for (; preamble > 0 && start < chunk->size(); --preamble)
       start += chunk->substr(start).starts_with("\r\n") ? 2 : 1;
-    CsvChunk{reading, chunks, *chunk, start}.emit();
+    emit_chunk(reading, chunks, *chunk, start);
   }
 }
 

@@ -32,6 +32,7 @@ class CsvEncoder final : public Encoder {
       : destination_{std::move(destination)},
         delimiter_{options.format == Format::Tsv ? '\t' : ','},
         verbatim_{options.verbatim} {
+    warn_of_bytes(*schema);
     std::string header;
     for (const Field& field : schema->fields()) {
       const std::string& name = field->name();
@@ -73,7 +74,8 @@ class CsvEncoder final : public Encoder {
     }
     if (any_blank) {
       warnings.insert(
-          "rows without any value were written, which reading CSV or TSV skips; Parquet and JSON Lines keep "
+          "rows without any value, or with blanks alone, were written, which reading CSV or TSV skips; "
+          "Parquet and JSON Lines keep "
           "them");
     }
     if (lines.find('\0') != std::string::npos)

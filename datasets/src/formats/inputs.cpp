@@ -55,11 +55,9 @@ std::vector<std::string> data_names_in(const std::string& folder, ReadOptions& o
                                        std::map<std::string, Manifest>& manifests) {
   std::vector<std::string> names = names_in_folder(folder);
   if (const std::optional<Manifest> manifest = committed_manifest(folder, names)) {
-    for (const auto& [column, type] : manifest->partition_types) {
-      options.path_columns = true;
-      if (!options.as_text) options.types.try_emplace(column, type);
-    }
-    if (is_remote(folder)) manifests[folder.ends_with('/') ? folder : folder + '/'] = *manifest;
+    const std::string start = folder.ends_with('/') ? folder : folder + '/';
+    if (!manifest->partition_types.empty()) options.partitions.try_emplace(start, manifest->partition_types);
+    if (is_remote(folder)) manifests[start] = *manifest;
   }
   std::erase_if(names, [](const std::string& name) {
     return name.starts_with('_') && !format_of(name) && name.find('=') == std::string::npos;
@@ -92,6 +90,7 @@ bool is_paperwork(const std::string& path) {
 Format format_to_read(const std::string& path, const ReadOptions& options) {
   if (const auto format = options.format ? options.format : format_of(path)) return *format;
   const std::string head = first_bytes(path, std::ssize(arrow_file_mark));
+  if (head.starts_with("{\"")) return Format::JsonLines;
   if (head.starts_with("PAR1")) return Format::Parquet;
   if (head == arrow_file_mark || head.starts_with(arrow_stream_mark)) return Format::Arrow;
   throw InvalidArgument{

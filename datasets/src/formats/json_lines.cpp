@@ -21,7 +21,32 @@ constexpr std::size_t sparse_batch_cells = std::size_t{1} << 22U;
 void drop_null_words(JsonValues& values, const std::vector<std::string>& words) {
   if (words.empty()) return;
   for (const JsonValue*& value : values) {
-    if (value != nullptr && std::ranges::count(words, value->text) > 0) value = nullptr;
+    const bool is_plain =
+        value != nullptr && value->kind != JsonValue::Kind::List && value->kind != JsonValue::Kind::Object;
+    if (is_plain && std::ranges::count(words, value->text) > 0) value = nullptr;
+  }
+}
+
+/// Times compare rightly as text only while all are spelled alike. So each spelling is noted, up to two.
+void note_spellings_of_times(const JsonMember& member, const Reading& reading) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  constexpr std::size_t zone_from = 16;  // Past the minutes.
+  std::string first;
+  std::string spelling;
+  for (const JsonValue* value : member.values) {
+    if (value == nullptr || value->kind != JsonValue::Kind::String) continue;
+    const std::string_view text = value->text;
+    if (text.size() < zone_from || text[4] != '-' || text[13] != ':' ||
+        (first.empty() && !looks_like_date(text)))
+      return;
+    spelling = text;
+    const auto zone = std::find_if(spelling.begin() + zone_from, spelling.end(),
+                                   [](char letter) { return letter == '+' || letter == '-'; });
+    std::replace_if(spelling.begin(), zone, is_digit, '0');
+    if (spelling == first) continue;
+    reading.note({TypeNote::TimeAsText, member.key, spelling.substr(0, 40), std::string{text.substr(0, 40)}});
+    if (!first.empty()) return;
+    first = spelling;
   }
 }
 
@@ -40,6 +65,7 @@ Column column_of_member(JsonColumns& columns, const JsonMember& member, const Re
     return text_column(values);
   }
   if (!column) column = json_column(values);
+  if (column->type_id() == arrow::Type::STRING) note_spellings_of_times(member, reading);
   if (holds_type(*column->type(), is_json) && !reading.part.layout.beside_other_formats)
     reading.note({TypeNote::KeptAsJson, name});
   return column;

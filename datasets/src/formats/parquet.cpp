@@ -1,20 +1,17 @@
 #include <troupe/runtime/error.hpp>
 
-#include "expressions/evaluation.hpp"
 #include "formats/parquet_depth.hpp"
-#include "formats/part.hpp"
+#include "formats/parquet_row_groups.hpp"
 #include "formats/paths.hpp"
 #include "types.hpp"
 
-#include <arrow/array/builder_base.h>
-#include <arrow/scalar.h>
+#include <arrow/table.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
+#include <parquet/column_reader.h>
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
 #include <parquet/schema.h>
-#include <parquet/size_statistics.h>
-#include <parquet/statistics.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -22,30 +19,19 @@
 namespace troupe::datasets {
 namespace {
 
-std::unique_ptr<parquet::arrow::FileReader> open_parquet(const std::string& path) {
+std::unique_ptr<parquet::arrow::FileReader> open_parquet(
+    const std::string& path, arrow::TimeUnit::type int96_unit = arrow::TimeUnit::NANO) {
   parquet::ReaderProperties pages;
   pages.enable_buffered_stream();
   pages.set_buffer_size(1 << 14);
   parquet::ArrowReaderProperties columns{false};
   columns.set_pre_buffer(false);
+  columns.set_coerce_int96_timestamp_unit(int96_unit);
   parquet::arrow::FileReaderBuilder builder;
   const auto file = open_seekable(path);
   require_shallow_schema(*file, path);
   must(builder.Open(file, pages), path + " is cut short, or is no Parquet file");
   return must(builder.properties(columns)->Build(), path);
-}
-
-/// Dictionary pages make a row group look smaller than it is once read, so a value counts as 8 bytes at
-/// least.
-std::int64_t bytes_when_read(const parquet::RowGroupMetaData& group) {
-  std::int64_t bytes = 1;
-  for (int i = 0; i < group.num_columns(); ++i) {
-    const auto column = group.ColumnChunk(i);
-    const auto sizes = column->size_statistics();
-    const std::int64_t text = sizes ? sizes->unencoded_byte_array_data_bytes.value_or(0) : 0;
-    bytes += std::max({column->total_uncompressed_size(), column->num_values() * 8, text});
-  }
-  return bytes;
 }
 
 /// Pandas keeps an index of evenly spaced numbers in the file's metadata alone.
@@ -77,79 +63,94 @@ std::optional<RangeIndex> named_range_index(const parquet::FileMetaData& file) t
   return std::nullopt;
 }
 
-/// What a row group's statistics say of a column, if the filter sees its values as the file has them.
-std::optional<ColumnRange> range_in_group(const Reading& reading, const arrow::Schema& schema,
-                                          const parquet::RowGroupMetaData& group, const std::string& name) {
-  const Field field = schema.GetFieldByName(name);
-  const int leaf = group.schema()->ColumnIndex(name);
-  const ReadOptions& options = reading.options;
-  if (!field || leaf < 0 || field->type()->num_fields() > 0 || options.as_text ||
-      options.types.contains(name) || !options.dialect.nulls.empty() ||
-      !widen(type_in(reading.floor, name), field->type())->Equals(field->type()))
-    return std::nullopt;
-  const auto statistics = group.ColumnChunk(leaf)->statistics();
-  if (!statistics) return std::nullopt;
-  const bool counted = statistics->HasNullCount();
-  ColumnRange range{.may_be_null = !counted || statistics->null_count() > 0,
-                    .may_have_value = !counted || statistics->null_count() < group.num_rows()};
-  std::shared_ptr<arrow::Scalar> least;
-  std::shared_ptr<arrow::Scalar> greatest;
-  if (!statistics->HasMinMax() || !parquet::arrow::StatisticsAsScalars(*statistics, &least, &greatest).ok())
-    return range;
-  const auto builder = must(arrow::MakeBuilder(least->type));
-  must(builder->AppendScalars({least, greatest}));
-  const Type type = decoded_type(field->type());
-  if (Column bounds = widen_column(must(builder->Finish()), type); bounds->type()->Equals(type))
-    range.bounds = std::move(bounds);
-  return range;
-}
-
-/// Which rows of a part's row groups are read. Blocks end at the same rows whichever groups are skipped.
-struct RowSelection {
-  std::vector<int> groups;
-  std::vector<std::pair<std::int64_t, std::int64_t>> spans;  ///< Of those groups, among the file's rows.
-  std::int64_t first = 0;                                    ///< Of the part.
-  std::int64_t end = 0;
-  std::int64_t block_rows = 1;
-
-  template <class Visit>
-  void for_each_span_of_block(std::int64_t begin, const Visit& visit) const {
-    for (const auto& [from, to] : spans) {
-      if (from < begin + block_rows && to > begin)
-        visit(std::max(from, begin), std::min(to, begin + block_rows));
+/// Spark and Hive write times as INT96. Arrow turns those into nanoseconds, which wrap round before 1678 and
+/// after 2261, so a part that has such a time is read in microseconds.
+bool needs_microseconds(parquet::ParquetFileReader& file, const std::vector<int>& groups,
+                        const std::vector<int>& leaves, const std::string& path) try {
+  constexpr std::int64_t most_days = INT64_MAX / parquet::kNanosecondsPerDay - 1;
+  constexpr std::int64_t batch_size = 4096;
+  bool is_distant = false;
+  bool is_fine = false;
+  for (const int leaf : leaves) {
+    if (file.metadata()->schema()->Column(leaf)->physical_type() != parquet::Type::INT96) continue;
+    std::vector<parquet::Int96> times(batch_size);
+    std::vector<std::int16_t> definitions(batch_size);
+    std::vector<std::int16_t> repetitions(batch_size);
+    for (const int group : groups) {
+      const auto column = std::static_pointer_cast<parquet::Int96Reader>(file.RowGroup(group)->Column(leaf));
+      std::int64_t count = 0;
+      while (column->ReadBatch(batch_size, definitions.data(), repetitions.data(), times.data(), &count) >
+             0) {
+        for (const parquet::Int96& time : std::span{times}.first(count)) {
+          is_distant = is_distant || std::abs(time.value[2] - parquet::kJulianToUnixEpochDays) > most_days;
+          is_fine = is_fine || parquet::DecodeInt96Timestamp(time).nanoseconds % 1000 != 0;
+        }
+      }
     }
   }
-};
+  if (is_distant && is_fine)
+    throw InvalidData{
+        path + " has times with nanoseconds, and times outside the years 1678 to 2261; no type holds both"};
+  return is_distant;
+} catch (const parquet::ParquetException& error) {
+  throw InvalidData{path + ": " + error.what()};
+}
 
-RowSelection select_rows(const Reading& reading, parquet::arrow::FileReader& reader) {
-  const Part& part = reading.part;
-  const auto metadata = reader.parquet_reader()->metadata();
-  if (std::cmp_greater(part.end, metadata->num_row_groups()))
-    throw InvalidData{part.path + " changed while it was being read"};
+/// Each column's reader has several buffers. A table with many short columns needs less memory if it is read
+/// whole, some columns at a time.
+class ParquetRows {
+ public:
+  ParquetRows(parquet::arrow::FileReader& file, const RowSelection& selection, const std::vector<int>& leaves,
+              const std::string& path)
+      : file_{file}, path_{path} {
+    constexpr std::int64_t reader_bytes = 16 << 10;
+    const parquet::SchemaDescriptor& layout = *file.parquet_reader()->metadata()->schema();
+    if (leaves.size() <= many_columns || selection.groups.empty() ||
+        selection.bytes > reader_bytes * layout.num_columns()) {
+      batches_ = must(file.GetRecordBatchReader(selection.groups, leaves), path);
+      schema = batches_->schema()->RemoveMetadata();
+      return;
+    }
+    arrow::FieldVector fields;
+    std::vector<Column> columns;
+    for (auto first = leaves.begin(), end = first; first != leaves.end(); first = end) {
+      end += std::min<std::ptrdiff_t>(many_columns, leaves.end() - end);
+      while (end != leaves.end() && layout.GetColumnRoot(*end) == layout.GetColumnRoot(end[-1])) ++end;
+      const Batch some =
+          must(must(file.ReadRowGroups(selection.groups, {first, end}), path)->CombineChunksToBatch(), path);
+      std::ranges::copy(some->schema()->fields(), std::back_inserter(fields));
+      std::ranges::copy(some->columns(), std::back_inserter(columns));
+    }
+    schema = arrow::schema(fields);
+    release_free_memory();
+    whole_ = arrow::RecordBatch::Make(schema, columns[0]->length(), columns);
+  }
+
+  /// The next so many rows. Arrow gives them in several batches if one would have over 2 GiB of text.
+  std::vector<Batch> next(std::int64_t rows) {
+    if (rows == 0) return {empty_batch(schema)};
+    if (schema->num_fields() == 0) return {batch_of({}, {}, rows)};
+    file_.set_batch_size(rows);
+    std::vector<Batch> pieces;
+    for (std::int64_t left = rows; left > 0; left -= pieces.back()->num_rows()) {
+      const Batch piece =
+          whole_ ? whole_->Slice(std::exchange(given_, given_ + left), left) : must(batches_->Next(), path_);
+      if (!piece || piece->num_rows() == 0 || piece->num_rows() > left)
+        throw InvalidData{path_ + " has other rows than its footer says"};
+      pieces.push_back(whole_ ? piece : piece->ReplaceSchemaMetadata(nullptr));
+    }
+    return pieces;
+  }
+
   Schema schema;
-  if (!part.filters.empty()) must(reader.GetSchema(&schema), part.path);
-  RowSelection selection;
-  std::int64_t bytes = 0;
-  for (int number = 0; std::cmp_less(number, part.end); ++number) {
-    const auto group = metadata->RowGroup(number);
-    const std::int64_t begin = std::exchange(selection.end, selection.end + group->num_rows());
-    if (std::cmp_less(number, part.begin)) {
-      selection.first = selection.end;
-      continue;
-    }
-    bytes += bytes_when_read(*group);
-    const auto range_of = [&](const std::string& name) {
-      return range_in_group(reading, *schema, *group, name);
-    };
-    if (!std::ranges::all_of(part.filters, [&](const auto& filter) { return may_match(filter, range_of); }))
-      continue;
-    selection.groups.push_back(number);
-    selection.spans.emplace_back(begin, selection.end);
-  }
-  const std::int64_t blocks = bytes / static_cast<std::int64_t>(reading.options.block_bytes) + 1;
-  selection.block_rows = (selection.end - selection.first) / blocks + 1;
-  return selection;
-}
+
+ private:
+  parquet::arrow::FileReader& file_;
+  const std::string& path_;
+  std::unique_ptr<arrow::RecordBatchReader> batches_;
+  Batch whole_;
+  std::int64_t given_ = 0;
+};
 
 }  // namespace
 
@@ -180,7 +181,7 @@ std::vector<Part> parquet_parts(const std::string& path, std::uint64_t block_byt
 
 void read_parquet(const Reading& reading) {
   const std::string& path = reading.part.path;
-  const auto reader = open_parquet(path);
+  auto reader = open_parquet(path);
   const auto metadata = reader->parquet_reader()->metadata();
   std::vector<int> leaves;
   for (int leaf = 0; leaf < metadata->num_columns(); ++leaf) {
@@ -188,22 +189,14 @@ void read_parquet(const Reading& reading) {
   }
   const std::optional<RangeIndex> index = named_range_index(*metadata);
   const RowSelection selection = select_rows(reading, *reader);
-  const auto batches = must(reader->GetRecordBatchReader(selection.groups, leaves), path);
-  const Schema schema = batches->schema()->RemoveMetadata();
+  if (needs_microseconds(*reader->parquet_reader(), selection.groups, leaves, path))
+    reader = open_parquet(path, arrow::TimeUnit::MICRO);
+  ParquetRows source{*reader, selection, leaves, path};
   std::int64_t begin = selection.first;
   do {
     std::int64_t rows = 0;
     selection.for_each_span_of_block(begin, [&](std::int64_t from, std::int64_t to) { rows += to - from; });
-    reader->set_batch_size(std::max<std::int64_t>(rows, 1));
-    // Arrow gives a block in several batches if one would have over 2 GiB of text.
-    std::vector<Batch> pieces;
-    for (std::int64_t left = leaves.empty() ? 0 : rows; left > 0; left -= pieces.back()->num_rows()) {
-      const Batch piece = must(batches->Next(), path);
-      if (!piece || piece->num_rows() > left)
-        throw InvalidData{path + " has other rows than its footer says"};
-      pieces.push_back(piece->ReplaceSchemaMetadata(nullptr));
-    }
-    if (pieces.empty()) pieces.push_back(rows == 0 ? empty_batch(schema) : batch_of({}, {}, rows));
+    std::vector<Batch> pieces = source.next(rows);
     if (index && reading.wants(index->name)) {
       std::vector<std::int64_t> numbers;
       selection.for_each_span_of_block(begin, [&](std::int64_t from, std::int64_t to) {

@@ -2,6 +2,8 @@
 
 #include "formats/render.hpp"
 
+#include <troupe/runtime/error.hpp>
+
 #include "types.hpp"
 
 #include <arrow/array/builder_binary.h>
@@ -27,12 +29,20 @@ Column plain_values(const Column& column) {
     return static_cast<const arrow::ExtensionArray&>(*column).storage();
   if (column->type_id() != arrow::Type::DICTIONARY) return column;
   const auto& coded = static_cast<const arrow::DictionaryArray&>(*column);
-  return must(arrow::compute::Take(*coded.dictionary(), *coded.indices()));
+  return plain_values(must(arrow::compute::Take(*coded.dictionary(), *coded.indices())));
 }
 
 Speller cast_speller(const Column& column, const Type& type = arrow::utf8()) {
   const auto text = std::static_pointer_cast<arrow::BinaryArray>(must(arrow::compute::Cast(*column, type)));
-  return [text](std::string& out, std::int64_t row) { out += text->GetView(row); };
+  const bool is_time = arrow::is_temporal(column->type_id());
+  return [text, is_time](std::string& out, std::int64_t row) {
+    const std::string_view value = text->GetView(row);
+    // Arrow spells what no calendar has, such as a time of infinity, as "<value out of range: ...>".
+    if (is_time && value.starts_with('<'))
+      throw InvalidData{
+          fmt::format("a date or time cannot be spelled as text: {}. Parquet and Arrow keep it", value)};
+    out += value;
+  };
 }
 
 Speller timestamp_speller(const Column& column) {

@@ -23,9 +23,8 @@ namespace troupe::datasets {
 namespace {
 
 bool are_all_json(const std::vector<std::string>& files, const ReadOptions& options) {
-  return std::ranges::all_of(files, [&](const std::string& file) {
-    return (options.format ? options.format : format_of(file)) == Format::JsonLines;
-  });
+  return std::ranges::all_of(
+      files, [&](const std::string& file) { return format_to_read(file, options) == Format::JsonLines; });
 }
 
 Part whole_file(const std::string& path, const ReadOptions& options, bool only_json) {
@@ -47,17 +46,6 @@ void read_lines(const Reading& reading) {
     });
     reading.emit(batch_of({"text"}, {text_cells(lines, true)}, std::ssize(lines)), 0);
   }
-}
-
-Batch with_path_columns(Batch batch, const Reading& reading) {
-  if (!reading.options.path_columns) return batch;
-  for (const auto& [name, value] : path_values(reading.part.path)) {
-    if (!reading.wants(name) || batch->GetColumnByName(name)) continue;
-    const arrow::StringScalar text = value ? arrow::StringScalar{*value} : arrow::StringScalar{};
-    const Column column = must(arrow::MakeArrayFromScalar(text, batch->num_rows()));
-    batch = must(batch->AddColumn(batch->num_columns(), name, column));
-  }
-  return batch;
 }
 
 std::vector<std::string_view> cells_of_text(const Column& strings) {
@@ -92,6 +80,36 @@ Column without_null_words(const Column& column, const std::vector<std::string>& 
   std::ranges::replace_if(
       cells, [&](std::string_view cell) { return std::ranges::count(words, cell) > 0; }, std::string_view{});
   return coerce_cells(cells, arrow::utf8(), {});
+}
+
+/// The type that a manifest above the file gives a partition's column.
+std::optional<std::string> partition_type(const Reading& reading, const std::string& column) {
+  for (const auto& [folder, types] : reading.options.partitions) {
+    if (reading.part.path.starts_with(folder) && types.contains(column)) return types.at(column);
+  }
+  return std::nullopt;
+}
+
+Batch with_path_columns(Batch batch, const Reading& reading) {
+  const ReadOptions& options = reading.options;
+  if (!options.path_columns && options.partitions.empty()) return batch;
+  const auto values = path_values(reading.part.path);
+  for (auto own = values.begin(); own != values.end(); ++own) {
+    const std::string& name = own->first;
+    const std::optional<std::string> type = partition_type(reading, name);
+    const bool comes_again =
+        std::any_of(own + 1, values.end(), [&](const auto& below) { return below.first == name; });
+    if ((type ? comes_again : !options.path_columns) || !reading.wants(name) || batch->GetColumnByName(name))
+      continue;
+    Column column = must(arrow::MakeArrayFromScalar(
+        own->second ? arrow::StringScalar{*own->second} : arrow::StringScalar{}, 1));
+    if (type && !options.as_text && !options.types.contains(name))
+      column = with_given_type(column, *type, {.decimal = '.'}, reading.part.path + ": the folder " + name);
+    const Batch repeated =
+        take(batch_of({name}, {column}, 1), column_of(std::vector<std::int64_t>(batch->num_rows())));
+    batch = must(batch->AddColumn(batch->num_columns(), name, repeated->column(0)));
+  }
+  return batch;
 }
 
 /// Gives a file's batch the further columns and the types that the options ask for.
@@ -231,6 +249,7 @@ Schema first_schema(const std::vector<std::string>& files, const ReadOptions& op
     return std::ranges::any_of(named, [&](const std::string& name) { return !so_far->GetFieldByName(name); });
   });
   const auto is_missing = [&](const std::string& name) { return !schema->GetFieldByName(name); };
+  if (schema && schema->num_fields() > many_columns) release_free_memory();
   // A column that is asked for and given a type is there from the start, even if the first rows lack it.
   for (const std::string& name : options.columns) {
     const auto given = options.types.find(name);

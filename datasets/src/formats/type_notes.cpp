@@ -30,6 +30,20 @@ struct CellCensus {
   }
 };
 
+/// A column that has many codes, such as 007, or is all long ids, is rightly text.
+std::optional<TypeNote> note_on_unfit_numbers(Cells cells) {
+  const auto is_unfit = [](std::string_view cell) {
+    return !trimmed(cell).empty() && !fits_a_double(trimmed(cell));
+  };
+  const auto unfit = std::ranges::find_if(cells, is_unfit);
+  if (unfit == cells.end()) return TypeNote{.kind = TypeNote::Mixed};
+  const bool has_fraction = std::ranges::any_of(cells, [&](std::string_view cell) {
+    return cell.find('.') != std::string_view::npos && !is_unfit(cell);
+  });
+  if (!has_fraction && 20 * std::ranges::count_if(cells, is_unfit) > std::ssize(cells)) return std::nullopt;
+  return TypeNote{.kind = TypeNote::Unfit, .cell = std::string{unfit->substr(0, 80)}};
+}
+
 /// Of cells that all look like one kind.
 std::optional<TypeNote> note_on_alike_cells(Cells cells, CellKind kind, const Dialect& dialect) {
   const std::string example{*std::ranges::find_if(cells, [](auto cell) { return !trimmed(cell).empty(); })};
@@ -39,7 +53,7 @@ std::optional<TypeNote> note_on_alike_cells(Cells cells, CellKind kind, const Di
     return !is_text_type(*infer_cells(cells, arrow::null(), given)->type());
   };
   if (kind == CellKind::Number) {
-    if (dialect.decimal || !reads_with({.decimal = '.'})) return std::nullopt;
+    if (dialect.decimal || !reads_with({.decimal = '.'})) return note_on_unfit_numbers(cells);
     return TypeNote{.kind = TypeNote::Ambiguous, .type = "--decimal", .cell = example};
   }
   if (!dialect.date_order && reads_with({.date_order = DateOrder::DayFirst}))
@@ -86,12 +100,13 @@ void TypeHistory::warn_of_two_types(const std::string& column, const std::string
   const bool one_file = file == other_file;
   const auto was_told = [&](TypeNote::Kind kind) { return warned_.contains({column, kind}); };
   if (was_told(TypeNote::KeptAsJson) ||
-      (one_file && (was_told(TypeNote::Misfit) || was_told(TypeNote::Mixed))))
+      (one_file && (was_told(TypeNote::Misfit) || was_told(TypeNote::Unfit) || was_told(TypeNote::Mixed))))
     return;
   warn_once(column, TypeNote::OtherType,
-            fmt::format("the column {0} is read as text, because it is {1} in {2} but not in {3}; "
+            fmt::format("the column {0} is read as {5}, because it is {1} in {2} but not in {3}; "
                         "--type {4}=TYPE settles it",
-                        to_json(column), type, file, one_file ? "all its rows" : other_file, column));
+                        to_json(column), type, file, one_file ? "all its rows" : other_file, column,
+                        outcomes_.contains(column) ? outcomes_.at(column) : "text"));
 }
 
 void TypeHistory::take_note(const TypeNote& note, const std::string& file) {
@@ -121,15 +136,29 @@ void TypeHistory::take_note(const TypeNote& note, const std::string& file) {
           "{2}float64 confirms the rounding",
           subject, cell, option);
       break;
+    case TypeNote::Unfit:
+      warning =
+          fmt::format("{} is read as text, because a number would not keep {} as it is; {}TYPE settles it",
+                      subject, cell, option);
+      break;
+    case TypeNote::TimeAsText: {
+      const TypeNote& first = first_times_.try_emplace(note.column, note).first->second;
+      if (first.type == note.type) return;
+      warning = fmt::format(
+          "{0} has times that are spelled in two ways, such as {1} and {2}, and JSON keeps them as text; "
+          "{3}timestamptz or {3}timestamp compares them as times",
+          subject, to_json(first.cell), cell, option);
+      break;
+    }
     case TypeNote::Mixed:
       warning =
           fmt::format("{} is read as text, because its values fit no one type; --null or {}TYPE settles it",
                       subject, option);
       break;
     case TypeNote::KeptAsJson:
-      warning = fmt::format(
-          "{} has values that fit no one type, so they are kept as JSON; --null or {}TYPE settles it",
-          subject, option);
+      warning =
+          fmt::format("{} has values that fit no one type, so they are kept as JSON; {}json confirms that",
+                      subject, option);
       break;
   }
   warn_once(note.column, note.kind, warning);
@@ -143,6 +172,8 @@ Schema TypeHistory::widen_by(const Schema& floor, const Schema& seen, const std:
     const Type before = type_in(floor, name);
     const Type after = type_in(wider, name);
     std::string& origin = origins_.try_emplace(name, file).first->second;
+    if (is_json(*after) || arrow::is_binary(after->id()))
+      outcomes_[name] = is_json(*after) ? "JSON" : "bytes";
     if (falls_to_text(before, after)) {
       warn_of_two_types(name, before->ToString(), origin, file);
     } else if (falls_to_text(field->type(), after)) {

@@ -20,6 +20,8 @@ struct TypeNote {
     Misfit,                   ///< They are of `type`, but for a few such as `cell`.
     Ambiguous,                ///< They are of `type`, but `cell` can be read in two ways.
     Rounded,                  ///< A double does not hold all the digits of `cell`.
+    Unfit,                    ///< They are numbers, but no type of number would keep `cell` as it is.
+    TimeAsText,               ///< JSON strings hold times such as `cell`, in the spelling `type`.
     Mixed,
     KeptAsJson,
   };
@@ -52,6 +54,9 @@ class TypeHistory {
 
   std::function<void(const std::string&)> warn_;
   std::map<std::string, std::string> origins_;  ///< The file that gave each column its present type.
+  std::map<std::string, std::string>
+      outcomes_;  ///< Of the columns that have become JSON or bytes, and not text.
+  std::map<std::string, TypeNote> first_times_;
   std::set<std::pair<std::string, TypeNote::Kind>> warned_;
 };
 

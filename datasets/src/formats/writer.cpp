@@ -6,8 +6,10 @@
 #include "formats/render.hpp"
 #include "types.hpp"
 
+#include <arrow/extension_type.h>
 #include <arrow/ipc/writer.h>
 #include <arrow/table.h>
+#include <arrow/util/byte_size.h>
 #include <arrow/util/io_util.h>
 #include <fmt/core.h>
 #include <parquet/arrow/writer.h>
@@ -19,33 +21,53 @@
 namespace troupe::datasets {
 namespace {
 
-/// Parquet has no struct without fields. As JSON, such objects come back as they went in.
-Type without_empty_structs(const Type& type) {
-  return type->id() == arrow::Type::STRUCT && type->num_fields() == 0 ? json_type() : type;
+/// Parquet has no struct without fields; as JSON, such objects come back as they went in. And its
+/// dictionaries hold only plain values.
+Type as_parquet_holds(const Type& type) {
+  const Type values = decoded_type(type);
+  if (values->id() == arrow::Type::STRUCT && values->num_fields() == 0) return json_type();
+  return values->num_fields() > 0 || values->id() == arrow::Type::EXTENSION ? values : type;
 }
 
 class ParquetEncoder final : public Encoder {
  public:
   ParquetEncoder(const Destination& destination, const Schema& schema) : path_{destination.path} {
-    writer_ = must(parquet::arrow::FileWriter::Open(
-                       *with_changed_types(empty_batch(schema), without_empty_structs)->schema(),
-                       arrow::default_memory_pool(), destination.stream,
-                       parquet::WriterProperties::Builder{}.compression(arrow::Compression::SNAPPY)->build(),
-                       parquet::ArrowWriterProperties::Builder{}.store_schema()->build()),
-                   path_);
+    parquet::WriterProperties::Builder properties;
+    properties.compression(arrow::Compression::SNAPPY);
+    if (schema->num_fields() > many_columns) properties.disable_write_page_index();
+    writer_ = must(
+        parquet::arrow::FileWriter::Open(*with_changed_types(empty_batch(schema), as_parquet_holds)->schema(),
+                                         arrow::default_memory_pool(), destination.stream, properties.build(),
+                                         parquet::ArrowWriterProperties::Builder{}.store_schema()->build()),
+        path_);
   }
 
-  /// A column at a time, so that a wide table needs no more memory than a narrow one.
+  /// A row group costs a few KiB for each column until the file is closed, so small batches wait for more.
   void write(const Batch& batch) override {
-    const Batch rows = with_changed_types(batch, without_empty_structs);
-    must(writer_->WriteTable(*arrow::Table::Make(writer_->schema(), rows->columns(), rows->num_rows())),
-         path_);
+    constexpr std::int64_t least_bytes_of_column = 4096;
+    waiting_.push_back(with_changed_types(batch, as_parquet_holds));
+    waiting_bytes_ += arrow::util::ReferencedBufferSize(*batch).ValueOr(default_block_bytes);
+    if (waiting_bytes_ >= least_bytes_of_column * batch->num_columns()) write_row_group();
   }
-  void close() override { must(writer_->Close(), path_); }
+  void close() override {
+    if (!waiting_.empty()) write_row_group();
+    if (writer_->schema()->num_fields() > many_columns) release_free_memory();
+    must(writer_->Close(), path_);
+  }
 
  private:
+  /// A column at a time, so that only one column's pages are in memory.
+  void write_row_group() {
+    must(writer_->WriteTable(
+             *must(arrow::Table::FromRecordBatches(writer_->schema(), std::exchange(waiting_, {})), path_)),
+         path_);
+    waiting_bytes_ = 0;
+  }
+
   std::string path_;
   std::unique_ptr<parquet::arrow::FileWriter> writer_;
+  std::vector<Batch> waiting_;
+  std::int64_t waiting_bytes_ = 0;
 };
 
 /// An Arrow file has one dictionary for a column, and each block has its own, so the values are spelled out.
@@ -72,12 +94,7 @@ class ArrowEncoder final : public Encoder {
 class JsonLinesEncoder final : public Encoder {
  public:
   JsonLinesEncoder(Destination destination, const Schema& schema) : destination_{std::move(destination)} {
-    for (const Field& field : schema->fields()) {
-      if (!arrow::is_binary(field->type()->id())) continue;
-      warnings.insert(
-          fmt::format("the bytes in the column {} were written as Base64; --type {}=binary reads them back",
-                      to_json(field->name()), field->name()));
-    }
+    warn_of_bytes(*schema);
   }
 
   void write(const Batch& batch) override {
@@ -124,6 +141,22 @@ std::unique_ptr<Encoder> encoder_for(const Destination& destination, const Schem
 }
 
 }  // namespace
+
+void Encoder::warn_of_bytes(const arrow::Schema& schema) {
+  const auto is_bytes = [](const arrow::DataType& type) {
+    const bool is_wrapped = type.id() == arrow::Type::EXTENSION;
+    const Type values = decoded_type(
+        is_wrapped ? static_cast<const arrow::ExtensionType&>(type).storage_type() : type.GetSharedPtr());
+    return arrow::is_binary(values->id()) || values->id() == arrow::Type::FIXED_SIZE_BINARY;
+  };
+  for (const Field& field : schema.fields()) {
+    if (!holds_type(*field->type(), is_bytes)) continue;
+    const bool is_plain = field->type()->num_fields() == 0;
+    warnings.insert(
+        fmt::format("the bytes in the column {} were written as Base64{}", to_json(field->name()),
+                    is_plain ? fmt::format("; --type {}=binary reads them back", field->name()) : ""));
+  }
+}
 
 void refuse_other_formats(const std::filesystem::path& destination) {
   constexpr auto extensions =

@@ -23,6 +23,9 @@ class Encoder {
   virtual void close() {}
 
   std::set<std::string> warnings;  ///< Of what the format cannot hold.
+
+ protected:
+  void warn_of_bytes(const arrow::Schema& schema);
 };
 
 /// What an encoder writes to. `path` is for messages.

@@ -64,12 +64,8 @@ class PartsWrite {
       execution_.warn("some finished parts of the earlier write are gone, so it starts afresh");
       return;
     }
+    if (!restore_floors(saved.floors)) return;
     progress_ = std::move(saved);
-    std::size_t read = 0;
-    for_each_plan(execution_.plan(), [&](Plan& plan) {
-      if (plan.kind == Operator::Read && read < progress_.floors.size())
-        plan.floor = progress_.floors[read++];
-    });
     execution_.warn(
         fmt::format("going on after the {} rows that an earlier run has written", progress_.rows));
   }

@@ -2,6 +2,8 @@
 
 // How far a write has come, in a file from which a later run can go on.
 
+#include "formats/manifest.hpp"
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -22,5 +24,11 @@ struct WriteProgress {
 
 void save_progress(const std::string& path, WriteProgress progress);
 [[nodiscard]] WriteProgress load_progress(const std::string& path);
+
+/// Notes a finished write's rows and fingerprints in an extended attribute of its file or folder, where the
+/// file system has those. It lets a resumed write know its own output.
+void attach_receipt(const std::string& path, const WriteProgress& progress);
+/// Nothing if there is none, or if the output has been changed since.
+[[nodiscard]] std::optional<Manifest> receipt_on(const std::string& path);
 
 }  // namespace troupe::datasets::detail

@@ -74,20 +74,20 @@ std::vector<std::string> finished_parts(const Staging& staging, const WriteProgr
 }
 
 /// For a resumed write whose destination is there. The earlier run may have been killed just as it finished.
-std::uint64_t rows_if_complete(const Context& context, const Dataset& dataset, const std::string& destination,
+std::uint64_t rows_if_complete(const Context& context, const std::string& destination,
                                const WriteProgress& now) {
   const bool is_folder = kind_of_path(destination) == PathKind::Folder;
-  const auto manifest =
-      is_folder ? committed_manifest(destination, names_in_folder(destination)) : std::nullopt;
-  if (manifest) require_same_write(now, manifest->input, manifest->plan, destination);
-  const std::uint64_t rows = manifest ? manifest->rows : dataset.count();
-  if (!manifest && Dataset::read(context, {destination}, {.as_text = true}).count() != rows)
-    throw AlreadyExists{destination + " already exists, with other rows; remove it, or choose another name"};
+  auto manifest = is_folder ? committed_manifest(destination, names_in_folder(destination)) : std::nullopt;
+  if (!manifest) manifest = detail::receipt_on(destination);
+  if (!manifest) {
+    throw AlreadyExists{
+        destination +
+        " already exists, and nothing shows what it was written from; remove it, or choose another name"};
+  }
+  require_same_write(now, manifest->input, manifest->plan, destination);
   Staging::tidy_after(destination);
-  context.warn(destination + (manifest ? " is complete already, so nothing is written"
-                                       : " has as many rows already, so nothing is written; if the input has "
-                                         "changed since, remove it and run this again"));
-  return rows;
+  context.warn(destination + " is complete already, so nothing is written");
+  return manifest->rows;
 }
 
 }  // namespace
@@ -106,17 +106,18 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
   std::string destination = absolute_path(path);
   while (destination.size() > 1 && destination.ends_with('/')) destination.pop_back();
   const auto shape = is_file ? Staging::Shape::File : Staging::Shape::Folder;
+  WriteProgress progress = detail::new_progress(*plan_, chosen);
   if (is_file && !options.resume) {
     Staging staging{destination, shape, false};
     Execution execution{context_, *plan_, options_, board_};
-    const std::uint64_t rows = write_file(execution, staging.draft(), chosen);
+    progress.rows = write_file(execution, staging.draft(), chosen);
+    attach_receipt(staging.draft(), progress);
     staging.publish_draft();
-    return rows;
+    return progress.rows;
   }
 
-  WriteProgress progress = detail::new_progress(*plan_, chosen);
   if (options.resume && Staging::is_taken(destination))
-    return rows_if_complete(context_, *this, destination, progress);
+    return rows_if_complete(context_, destination, progress);
   Staging staging{destination, shape, options.resume};
   detail::Plan plan =
       options.partition_by.empty() ? plan_->fusable() : sorted_for_partitions(*plan_, options.partition_by);
@@ -133,9 +134,11 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
                       options_,
                       std::make_shared<detail::StatsBoard>()};
     write_file(joining, staging.draft(), chosen);
+    attach_receipt(staging.draft(), progress);
     staging.publish_draft();
     return progress.rows;
   }
+  attach_receipt(staging.parts_folder(progress.tag), progress);
   // A plain local folder holds its parts alone, for programs that take every file in it.
   const bool has_manifest = is_remote(destination) || options.resume || !options.partition_by.empty();
   staging.publish_parts(progress.tag, has_manifest

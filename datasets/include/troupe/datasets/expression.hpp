@@ -10,9 +10,9 @@ namespace troupe::datasets {
 ///
 ///     status >= 500 and path like '/api/%' and "user id" is not null
 ///
-/// It has and, or, not, comparisons, is null, in (...), between, like, + - * /, and Arrow's compute
-/// functions by name. Throws InvalidArgument, naming the place, for anything else. To use the result, include
-/// <arrow/compute/expression.h>.
+/// It has and, or, not, comparisons, is null, in (...), between, like, + - * /, date(time), and Arrow's
+/// compute functions by name. Throws InvalidArgument, naming the place, for anything else. To use the result,
+/// include <arrow/compute/expression.h>.
 [[nodiscard]] arrow::compute::Expression parse_expression(std::string_view text);
 
 }  // namespace troupe::datasets

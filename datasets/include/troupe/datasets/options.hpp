@@ -90,9 +90,12 @@ struct ReadOptions {
   std::string encoding;                 ///< Of text files, as iconv names it. By default it is worked out.
   bool path_columns = false;            ///< A folder such as year=2025 gives the rows below it a text column.
   std::optional<TokenType> token_type;  ///< Of token files that have no header. By default, Uint16.
+  /// For a folder, the types of the columns that the folders below it give their rows. `read` adds those that
+  /// it finds in manifests.
+  std::map<std::string, std::map<std::string, std::string>> partitions;
 
   MSGPACK_DEFINE(format, columns, types, dialect, as_text, skip_bad_rows, keep_blank_lines, block_bytes,
-                 encoding, path_columns, token_type)
+                 encoding, path_columns, token_type, partitions)
 };
 
 struct WriteOptions {
