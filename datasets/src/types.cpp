@@ -4,12 +4,14 @@
 #include <arrow/util/key_value_metadata.h>
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 namespace troupe::datasets {
 namespace {
 
 constexpr const char* null_means_key = "troupe.null_means";
+constexpr std::array<std::string_view, 4> null_means_words{"", "nothing", "null", "missing"};
 
 bool same_null_meanings(const arrow::FieldVector& first, const arrow::FieldVector& second) {
   return std::ranges::equal(first, second, [](const Field& one, const Field& other) {
@@ -22,14 +24,22 @@ Field widen_field(const Field& first, const Field& second) {
   const NullMeans one = null_means(*first);
   const NullMeans other = null_means(*second);
   const Type type = widen(first->type(), second->type());
-  if (other == NullMeans::Unknown || other == one) return first->WithType(type);
-  if (one == NullMeans::Unknown) return struct_field(first->name(), type, other);
+  if (one == other) return first->WithType(type);
+  if (std::min(one, other) <= NullMeans::Nothing)
+    return struct_field(first->name(), type, std::max(one, other));
   // Only JSON can tell a null from a missing key, by spelling the null.
   return struct_field(first->name(), json_type(), NullMeans::MissingKey);
 }
 
+Field missing_in_some_rows(const Field& field) {
+  if (null_means(*field) == NullMeans::Unknown) return field;
+  return widen_field(field, struct_field(field->name(), arrow::null(), NullMeans::MissingKey));
+}
+
 arrow::FieldVector widen_fields(arrow::FieldVector fields, const arrow::FieldVector& others) {
   std::unordered_map<std::string, std::size_t> places;
+  const std::size_t own_count = fields.size();
+  std::vector<bool> in_both(own_count + others.size());
   for (std::size_t place = 0; place < fields.size(); ++place) {
     fields[place] = fields[place]->WithNullable(true);
     places.emplace(fields[place]->name(), place);
@@ -37,10 +47,14 @@ arrow::FieldVector widen_fields(arrow::FieldVector fields, const arrow::FieldVec
   for (const auto& other : others) {
     const auto [place, is_new] = places.emplace(other->name(), fields.size());
     if (is_new) {
-      fields.push_back(other->WithNullable(true));
+      fields.push_back(missing_in_some_rows(other->WithNullable(true)));
     } else {
       fields[place->second] = widen_field(fields[place->second], other);
+      in_both[place->second] = true;
     }
+  }
+  for (std::size_t place = 0; place < own_count; ++place) {
+    if (!in_both[place]) fields[place] = missing_in_some_rows(fields[place]);
   }
   return fields;
 }
@@ -163,12 +177,14 @@ Type decoded_type(const Type& type) {
 NullMeans null_means(const arrow::Field& field) {
   const int index = field.metadata() ? field.metadata()->FindKey(null_means_key) : -1;
   if (index < 0) return NullMeans::Unknown;
-  return field.metadata()->value(index) == "missing" ? NullMeans::MissingKey : NullMeans::Null;
+  const auto* word = std::ranges::find(null_means_words, field.metadata()->value(index));
+  return word == null_means_words.end() ? NullMeans::Unknown
+                                        : static_cast<NullMeans>(word - null_means_words.begin());
 }
 
 Field struct_field(const std::string& name, const Type& type, NullMeans meaning) {
   if (meaning == NullMeans::Unknown) return arrow::field(name, type);
-  const std::string word = meaning == NullMeans::MissingKey ? "missing" : "null";
+  const std::string word{null_means_words.at(static_cast<std::size_t>(meaning))};
   return arrow::field(name, type, arrow::key_value_metadata({null_means_key}, {word}));
 }
 
@@ -180,8 +196,10 @@ Type widen(const Type& first, const Type& second) {
   using Id = arrow::Type;
   const auto are = [&](Id::type one, Id::type other) { return first->id() == one && second->id() == other; };
   if (first->Equals(second) && same_null_meanings(first->fields(), second->fields())) return first;
-  if (second->id() == Id::NA || are(Id::TIMESTAMP, Id::DATE32)) return first;
-  if (first->id() == Id::NA || are(Id::DATE32, Id::TIMESTAMP)) return second;
+  if (second->id() == Id::NA) return first;
+  if (first->id() == Id::NA) return second;
+  if (are(Id::DATE32, Id::TIMESTAMP)) return widen(arrow::timestamp(arrow::TimeUnit::SECOND), second);
+  if (are(Id::TIMESTAMP, Id::DATE32)) return widen(first, arrow::timestamp(arrow::TimeUnit::SECOND));
   if (is_json(*first) || is_json(*second)) return json_type();
   if ((first->id() == Id::DICTIONARY) != (second->id() == Id::DICTIONARY))
     return widen(decoded_type(first), decoded_type(second));

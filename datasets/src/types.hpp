@@ -27,7 +27,12 @@ using Field = std::shared_ptr<arrow::Field>;
 [[nodiscard]] Type decoded_type(const Type& type);
 
 /// What a null in a struct's field was in JSON. The field's metadata keeps this, also in Parquet and Arrow.
-enum class NullMeans : std::uint8_t { Unknown, Null, MissingKey };
+enum class NullMeans : std::uint8_t {
+  Unknown,  ///< The field is not from JSON.
+  Nothing,  ///< It has no nulls.
+  Null,
+  MissingKey,
+};
 [[nodiscard]] NullMeans null_means(const arrow::Field& field);
 [[nodiscard]] Field struct_field(const std::string& name, const Type& type, NullMeans meaning);
 /// Equality that takes `null_means` into account.

@@ -228,6 +228,19 @@ TEST_CASE_METHOD(ValuesFixture, "a table of many short columns goes through Parq
   CHECK((read_text(folder / "out.csv", 1 << 20) == file));
 }
 
+TEST_CASE_METHOD(ValuesFixture, "a missing key stays missing among files that were converted apart") {
+  const std::vector<std::string> rows{"{\"o\":{\"a\":1}}\n", "{\"o\":{\"a\":1,\"b\":2,\"c\":null}}\n"};
+  for (const std::size_t i : {0, 1})
+    read(folder.write("row.jsonl", rows[i])).write(folder / fmt::format("in/{}.parquet", i));
+  CHECK(json_of(read("in")) == rows[0] + rows[1]);
+}
+
+TEST_CASE_METHOD(ValuesFixture, "a date is no instant, so it does not take another file's zone") {
+  folder.write("in/a.csv", "x\n2025-01-01\n");
+  folder.write("in/b.csv", "x\n2025-01-01 10:00:00Z\n");
+  CHECK_THAT(warnings_of("in"), Contains("is read as text"));
+}
+
 nlohmann::json random_json(std::mt19937& random, int depth) {
   const std::vector<nlohmann::json> plain{nullptr, true,   0,  -7,  INT64_MIN, UINT64_MAX,   0.1,
                                           -1e300,  5e-324, "", "1", "null",    "2025-01-01", "é\"\\\n\x01"};

@@ -24,7 +24,7 @@ Column values_of(const Expression& expression, const Batch& batch) {
   const arrow::Datum values =
       must(arrow::compute::ExecuteScalarExpression(bound_to(expression, *batch->schema()),
                                                    arrow::compute::ExecBatch{*batch}),
-           fmt::format("{:.200}", expression.ToString()));
+           spelled(expression));
   return values.is_scalar() ? must(arrow::MakeArrayFromScalar(*values.scalar(), batch->num_rows()))
                             : values.make_array();
 }

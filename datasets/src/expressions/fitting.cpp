@@ -90,7 +90,7 @@ void fit_constant(Operand& other, Operand& constant) {
   if (is_json(*other.type)) {
     throw InvalidArgument{fmt::format(
         "{0} holds values of several types, so it cannot be compared; --type {0}=string makes it text",
-        other.expression.ToString())};
+        spelled(other.expression))};
   }
   if (is_text_type(*other.type)) {
     // Past this size, a double would take several whole numbers for one.
@@ -102,7 +102,7 @@ void fit_constant(Operand& other, Operand& constant) {
   } else if (is_text_type(*constant.type) && !arrow::is_base_binary_like(other.type->id()) &&
              !constant.take_type(other.type)) {
     throw InvalidArgument{fmt::format("'{}' cannot be compared with {}, which is {}",
-                                      constant.constant()->ToString(), other.expression.ToString(),
+                                      constant.constant()->ToString(), spelled(other.expression),
                                       other.type->ToString())};
   }
 }
@@ -121,11 +121,18 @@ const std::map<std::string, std::string>& mirrored_comparisons() {
   return mirrored;
 }
 
+std::string spelled(const Expression& expression) {
+  constexpr std::size_t longest = 200;
+  std::string text = expression.ToString();
+  for (std::size_t at = 0; (at = text.find(", {to_type=", at)) != std::string::npos;)
+    text.erase(at, std::min(text.find('}', at), text.size()) - at + 1);
+  return text.substr(0, longest);
+}
+
 Expression bound_to(const Expression& expression, const arrow::Schema& schema) {
   const arrow::Result<Expression> bound = expression.Bind(schema);
   if (bound.ok()) return *bound;
-  throw InvalidArgument{
-      fmt::format("cannot work out {:.200}: {}", expression.ToString(), bound.status().message())};
+  throw InvalidArgument{fmt::format("cannot work out {}: {}", spelled(expression), bound.status().message())};
 }
 
 Expression fitted_to(const Expression& expression, const arrow::Schema& schema) {

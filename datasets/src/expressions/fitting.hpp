@@ -13,6 +13,9 @@ namespace troupe::datasets {
 /// Each comparison, and the one that says the same with its sides swapped.
 [[nodiscard]] const std::map<std::string, std::string>& mirrored_comparisons();
 
+/// For a message: shortened, and without the options of its casts.
+[[nodiscard]] std::string spelled(const arrow::compute::Expression& expression);
+
 /// Each throws InvalidArgument if the expression makes no sense for these columns.
 [[nodiscard]] arrow::compute::Expression fitted_to(const arrow::compute::Expression& expression,
                                                    const arrow::Schema& schema);

@@ -7,6 +7,7 @@
 #include <arrow/compute/api_scalar.h>
 #include <arrow/compute/cast.h>
 #include <arrow/compute/expression.h>
+#include <arrow/compute/function.h>
 #include <arrow/compute/registry.h>
 #include <fmt/core.h>
 
@@ -174,6 +175,8 @@ class ExpressionParser {
     const auto* registry = arrow::compute::GetFunctionRegistry();
     if (!registry->GetFunction(function).ok()) function.insert(0, "utf8_");  // Such as lower and length.
     if (!registry->GetFunction(function).ok()) refuse_with("there is no function " + name);
+    if ((*registry->GetFunction(function))->kind() != arrow::compute::Function::SCALAR)
+      refuse_with(name + " does not work on one row at a time");
     return call(function, list());
   }
 

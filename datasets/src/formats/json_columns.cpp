@@ -76,7 +76,7 @@ std::pair<NullMeans, bool> meaning_of_nulls(const JsonValues& objects, const Jso
     (values[row] == nullptr ? missing : spelled) = true;
   }
   if (missing) return {NullMeans::MissingKey, spelled};
-  return {spelled ? NullMeans::Null : NullMeans::Unknown, false};
+  return {spelled ? NullMeans::Null : NullMeans::Nothing, false};
 }
 
 }  // namespace

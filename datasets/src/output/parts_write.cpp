@@ -39,7 +39,7 @@ class PartsWrite {
         progress_{std::move(progress)} {}
 
   WriteProgress run() {
-    if (kind_of_path(staging_.progress_file()) == PathKind::File) meet_earlier_run();
+    if (sink_.options.resume && staging_.has_progress()) meet_earlier_run();
     Schema schema = unpack_schema(progress_.schema);
     while (!attempt(schema)) {
       progress_ = {progress_.input, progress_.plan, random_tag()};
@@ -51,12 +51,6 @@ class PartsWrite {
 
  private:
   void meet_earlier_run() {
-    if (!sink_.options.resume) {
-      execution_.warn(
-          "an earlier write to this path did not finish; this one starts afresh, since --resume is not "
-          "given");
-      return;
-    }
     WriteProgress saved = load_progress(staging_.progress_file());
     if (saved.rows == 0) return;
     require_same_write(progress_, saved.input, saved.plan, staging_.folder());

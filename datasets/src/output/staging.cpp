@@ -90,6 +90,8 @@ Staging::~Staging() {
   }
 }
 
+bool Staging::has_progress() const { return kind_of_path(progress_file()) == PathKind::File; }
+
 std::string Staging::parts_folder(const std::string& tag) const {
   return in_place_ ? folder_ : folder_ + '/' + tag;
 }

@@ -29,6 +29,7 @@ class Staging {
   static void tidy_after(const std::string& destination);
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
+  [[nodiscard]] bool has_progress() const;
   [[nodiscard]] std::string progress_file() const { return folder_ + '/' + unfinished_name; }
   /// Where the attempt with this tag writes its parts.
   [[nodiscard]] std::string parts_folder(const std::string& tag) const;

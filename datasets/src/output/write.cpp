@@ -107,8 +107,13 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
   while (destination.size() > 1 && destination.ends_with('/')) destination.pop_back();
   const auto shape = is_file ? Staging::Shape::File : Staging::Shape::Folder;
   WriteProgress progress = detail::new_progress(*plan_, chosen);
+  if (options.resume && Staging::is_taken(destination))
+    return rows_if_complete(context_, destination, progress);
+  Staging staging{destination, shape, options.resume};
+  if (!options.resume && staging.has_progress())
+    context_.warn(
+        "an earlier write to this path did not finish; this one starts afresh, since --resume is not given");
   if (is_file && !options.resume) {
-    Staging staging{destination, shape, false};
     Execution execution{context_, *plan_, options_, board_};
     progress.rows = write_file(execution, staging.draft(), chosen);
     attach_receipt(staging.draft(), progress);
@@ -116,9 +121,6 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
     return progress.rows;
   }
 
-  if (options.resume && Staging::is_taken(destination))
-    return rows_if_complete(context_, destination, progress);
-  Staging staging{destination, shape, options.resume};
   detail::Plan plan =
       options.partition_by.empty() ? plan_->fusable() : sorted_for_partitions(*plan_, options.partition_by);
   // One file has no parts to go on from, so its rows are first written as Arrow files.

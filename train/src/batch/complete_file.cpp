@@ -247,7 +247,7 @@ void require_format_for_rows(const fs::path& output) {
       (!format && output.has_extension())) {
     throw InvalidArgument{
         output.string() +
-        " cannot hold rows; end its name in .jsonl, .parquet, .csv or .tsv, or name a folder"};
+        " cannot hold rows; end its name in .jsonl, .parquet, .arrow, .csv or .tsv, or name a folder"};
   }
 }
 
