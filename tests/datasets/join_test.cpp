@@ -144,7 +144,8 @@ TEST_CASE("a join that spills gives its rows although a node is killed", "[ROWS-
   append_rows(batches.next(), rows);
   REQUIRE(kill(runtime.nodes().at(1).pid, SIGKILL) == 0);
   REQUIRE(testing::eventually([&] { return !runtime.nodes().at(1).alive; }));
-  CHECK((sorted_rows_of(std::move(batches), rows) == expected_join(left, right, JoinKind::Left)));
+  rows = sorted_rows_of(std::move(batches), rows);
+  CHECK((rows == expected_join(left, right, JoinKind::Left)));
 }
 
 TEST_CASE_METHOD(DataFixture, "a join compares keys by value, and names what is wrong with them") {

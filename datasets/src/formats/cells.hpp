@@ -25,9 +25,6 @@ enum class CellKind : std::uint8_t { Text, Number, Date, Truth };
 /// What a trimmed cell looks like on its own.
 [[nodiscard]] CellKind kind_of_cell(std::string_view cell);
 
-/// False for a code such as 007, and for a whole number that a double would round.
-[[nodiscard]] bool fits_a_double(std::string_view cell);
-
 /// The cells as a `type`, or null if one does not fit or would be damaged. Empty cells are nulls.
 [[nodiscard]] Column convert_cells(Cells cells, const Type& type, const Dialect& dialect);
 /// The same for a type that the user has given, for which 007 is a number, and 1 or yes is true. As text,
@@ -40,6 +37,17 @@ enum class CellKind : std::uint8_t { Text, Number, Date, Truth };
 [[nodiscard]] Column infer_cells(Cells cells, const Type& floor, const Dialect& dialect);
 /// The cells as they are. Empty ones are nulls unless `keep_empty`.
 [[nodiscard]] Column text_cells(Cells cells, bool keep_empty);
+
+enum class Typing : bool { Inferred, Given };
+/// The cells as numbers of a type, or null. An inferred decimal may come out with more digits.
+[[nodiscard]] Column numbers_in_cells(Cells cells, const Type& type, std::optional<char> decimal,
+                                      Typing typing);
+/// With either decimal mark.
+[[nodiscard]] bool reads_as_number(std::string_view cell);
+/// False for a code such as 007, and for a whole number that a double would round.
+[[nodiscard]] bool fits_a_double(std::string_view cell);
+/// Of IPv4, which would also read as numbers with their thousands grouped.
+[[nodiscard]] bool are_all_addresses(Cells cells);
 /// Numbers as programs write them, or null if a double would not keep all the digits of one.
 [[nodiscard]] Column exact_doubles(Cells cells);
 /// The first cell with more digits than its double in `doubles` has kept.

@@ -20,6 +20,13 @@ namespace troupe::datasets {
 /// Whether the final columns can be known only by reading every row.
 [[nodiscard]] bool may_widen(const std::vector<std::string>& files, const ReadOptions& options);
 
+[[nodiscard]] bool are_all_json(const std::vector<std::string>& files, const ReadOptions& options);
+/// With its layout. `only_json` says whether its read has no file of another format.
+[[nodiscard]] Part whole_file(const std::string& path, const ReadOptions& options, bool only_json);
+
+/// Gives a file's batch the further columns and the types that the options ask for.
+[[nodiscard]] Batch as_asked(const Batch& read, const Reading& reading);
+
 /// Reads a part in any format. No batch is narrower than the floor, or than the one before it.
 void read_part(const Reading& reading);
 

@@ -143,9 +143,9 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
   attach_receipt(staging.parts_folder(progress.tag), progress);
   // A plain local folder holds its parts alone, for programs that take every file in it.
   const bool has_manifest = is_remote(destination) || options.resume || !options.partition_by.empty();
-  staging.publish_parts(progress.tag, has_manifest
-                                          ? std::optional{manifest_of(progress, std::move(parts), chosen)}
-                                          : std::nullopt);
+  std::optional<Manifest> manifest;
+  if (has_manifest) manifest = manifest_of(progress, parts, chosen);
+  staging.publish_parts(progress.tag, manifest);
   return progress.rows;
 }
 

@@ -1,0 +1,148 @@
+// What is known of the columns of some files before they are read.
+
+#include <troupe/runtime/error.hpp>
+
+#include "formats/inputs.hpp"
+#include "formats/paths.hpp"
+#include "formats/source.hpp"
+#include "formats/type_names.hpp"
+#include "types.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+namespace troupe::datasets {
+namespace {
+
+/// Of a file in a format that `has_schema`.
+Schema wanted_schema(const Reading& reading) {
+  const Part& file = reading.part;
+  arrow::FieldVector fields =
+      (file.format == Format::Parquet ? parquet_schema : arrow_schema)(file.path)->fields();
+  std::erase_if(fields, [&](const auto& field) { return !reading.wants(field->name()); });
+  Schema schema = arrow::schema(fields);
+  for (const Field& field : fields) {
+    if (schema->GetFieldIndex(field->name()) < 0)
+      throw InvalidData{fmt::format("{} has two columns called \"{}\"", file.path, field->name())};
+  }
+  return as_asked(empty_batch(schema), reading)->schema();
+}
+
+/// Of the first 64 KiB. A bad row there is left for the real reading to report or count.
+Schema first_rows_schema(const Part& file, ReadOptions options, const Schema& floor, TypeHistory& history) {
+  struct Enough : std::exception {};
+  options.block_bytes = 1U << 16U;
+  options.skip_bad_rows = true;
+  Schema schema;
+  try {
+    read_part({file, options, floor,
+               [&](const Batch& batch, std::uint64_t /*skipped*/) {
+                 schema = batch->schema();
+                 throw Enough{};
+               },
+               [](const std::string& /*warning*/) {},
+               [&](const TypeNote& note) { history.take_note(note, file.path); }});
+  } catch (const Enough&) {
+    return schema;
+  }
+  return nullptr;
+}
+
+/// A file with a schema says most about a column's type, and JSON, which has no times, says least.
+int rank_as_witness(Format format) {
+  if (has_schema(format)) return 0;
+  return format == Format::JsonLines ? 2 : 1;
+}
+
+/// The columns of `schema`, in the order in which the files first have them.
+Schema in_order_of_files(const Schema& schema, const std::map<std::size_t, std::vector<std::string>>& names) {
+  arrow::FieldVector fields;
+  std::set<std::string_view> placed;
+  for (const auto& [file, own] : names) {
+    for (const std::string& name : own) {
+      if (placed.insert(name).second) fields.push_back(schema->GetFieldByName(name));
+    }
+  }
+  return arrow::schema(fields);
+}
+
+/// Looks at each schema, and at the first rows of one file of each other format. It looks at more for as long
+/// as `is_incomplete`.
+Schema witnessed_schema(const std::vector<std::string>& files, const ReadOptions& options,
+                        TypeHistory& history, const std::function<bool(const Schema&)>& is_incomplete) {
+  std::vector<std::pair<std::size_t, Format>> witnesses;
+  witnesses.reserve(files.size());
+  for (const std::string& path : files)
+    witnesses.emplace_back(witnesses.size(), format_to_read(path, options));
+  std::ranges::sort(witnesses, {},
+                    [](const auto& file) { return std::pair{rank_as_witness(file.second), file.first}; });
+  const bool only_json = are_all_json(files, options);
+  Schema schema;
+  std::set<Format> heard;
+  std::map<std::size_t, std::vector<std::string>> names;
+  for (const auto& [index, format] : witnesses) {
+    const std::string& path = files[index];
+    if (!has_schema(format) && heard.contains(format) && !is_incomplete(schema)) continue;
+    const SteadyObjects steady{path};
+    Schema own;
+    if (has_schema(format)) {
+      own = wanted_schema({Part{path, format}, options});
+      schema = history.widen_by(schema, own, path);
+    } else {
+      const Part file = whole_file(path, options, only_json);
+      TypeHistory unheard;
+      own = first_rows_schema(file, options, nullptr, schema ? unheard : history);
+      schema =
+          history.widen_by(schema, schema ? first_rows_schema(file, options, schema, history) : own, path);
+    }
+    if (own && own->num_fields() > 0) heard.insert(format);
+    if (own) names[index] = own->field_names();
+  }
+  return schema ? in_order_of_files(schema, names) : schema;
+}
+
+}  // namespace
+
+Schema first_schema(const std::vector<std::string>& files, const ReadOptions& options) {
+  TypeHistory silent;
+  return first_schema(files, options, silent);
+}
+
+Schema first_schema(const std::vector<std::string>& files, const ReadOptions& options, TypeHistory& history) {
+  std::vector<std::string> named = options.columns;
+  if (named.empty()) std::ranges::copy(std::views::keys(options.types), std::back_inserter(named));
+  Schema schema = witnessed_schema(files, options, history, [&](const Schema& so_far) {
+    return std::ranges::any_of(named, [&](const std::string& name) { return !so_far->GetFieldByName(name); });
+  });
+  const auto is_missing = [&](const std::string& name) { return !schema->GetFieldByName(name); };
+  if (schema && schema->num_fields() > many_columns) release_free_memory();
+  // A column that is asked for and given a type is there from the start, even if the first rows lack it.
+  for (const std::string& name : options.columns) {
+    const auto given = options.types.find(name);
+    if (given != options.types.end())
+      schema = widen(schema, arrow::schema({arrow::field(name, type_named(given->second))}));
+  }
+  if (const auto lost = std::ranges::find_if(named, is_missing);
+      lost != named.end() && options.columns.empty()) {
+    throw InvalidArgument{
+        fmt::format("a type is given for \"{}\", but the first rows have only the columns: {}", *lost,
+                    fmt::join(schema->field_names(), ", "))};
+  }
+  return schema;
+}
+
+bool may_widen(const std::vector<std::string>& files, const ReadOptions& options) {
+  Schema first;
+  return std::ranges::any_of(files, [&](const std::string& path) {
+    const Part part{path, format_to_read(path, options)};
+    if (is_table_text(part.format) || part.format == Format::JsonLines) return true;
+    const Schema own =
+        has_schema(part.format) ? wanted_schema({part, options}) : first_schema({path}, options);
+    if (!first) first = own;
+    return !own->Equals(*first);
+  });
+}
+
+}  // namespace troupe::datasets
