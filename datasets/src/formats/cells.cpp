@@ -30,7 +30,7 @@ Column texts_unless(Cells cells, const IsNull& is_null) {
     if (is_null(cell)) {
       builder.UnsafeAppendNull();
     } else {
-      builder.UnsafeAppend(cell);
+      builder.UnsafeAppend(cell.empty() ? "" : cell);  // An empty one may have no `data()` to copy from.
     }
   }
   return must(builder.Finish());
