@@ -1,6 +1,7 @@
 #include "types.hpp"
 
 #include <arrow/extension/json.h>
+#include <arrow/util/decimal.h>
 #include <arrow/util/key_value_metadata.h>
 
 #include <algorithm>
