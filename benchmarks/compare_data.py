@@ -22,6 +22,9 @@ TARGETS = {
     "sort_rows_per_s": 0.8,
     "group_few_rows_per_s": 0.8,
     "group_many_rows_per_s": 0.8,
+    "group_sparse_few_rows_per_s": 0.8,
+    "group_sparse_many_rows_per_s": 0.8,
+    "group_text_rows_per_s": 0.8,
     "join_rows_per_s": 0.8,
 }
 

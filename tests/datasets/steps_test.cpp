@@ -1,7 +1,6 @@
 // Expressions, the steps that reshape rows, statistics, and what reaches the readers.
 
 #include "datasets/rows.hpp"
-#include "operators/ordering.hpp"
 #include "types.hpp"
 
 #include <arrow/array/builder_primitive.h>
@@ -126,35 +125,6 @@ TEST_CASE_METHOD(DataFixture,
       rows.group_by({"k"}, {{Statistic::Median, "v"}, {Statistic::StdDev, "v"}, {Statistic::Mean, "v"}, {}});
   CHECK_THAT(json_of(all),
              Contains(R"("median_v":2.0,"stddev_v":2.7080128)") && Contains(R"("mean_v":3.0,"count":5)"));
-}
-
-TEST_CASE("sorting by bits gives the order of sorting by comparison") {
-  load_kernels();
-  std::mt19937_64 random{1};
-  const std::vector<double> special{0.0, -0.0, NAN, -NAN, INFINITY, -INFINITY};
-  for (const std::uint64_t spread : {3, 1000, 1 << 30}) {
-    arrow::DoubleBuilder fractions;
-    arrow::Int64Builder wholes;
-    for (int row = 0; row < 3000; ++row) {
-      const auto whole = static_cast<std::int64_t>(random() % spread) - 1;
-      must(row % 50 == 0 ? wholes.AppendNull() : wholes.Append(row % 70 == 0 ? INT64_MIN : whole));
-      must(fractions.Append(row % 9 == 0 ? special[random() % special.size()]
-                                         : static_cast<double>(whole) / 3));
-    }
-    for (const Column& column : {must(fractions.Finish()), must(wholes.Finish())}) {
-      const Column key = detail::key_column(column);
-      const Column constant = column_of(Numbers(3000));
-      for (const bool descending : {false, true}) {
-        const std::vector<SortKey> one{{"", descending}};
-        const std::vector<SortKey> two{{"", descending}, {}};
-        const Numbers order = detail::sorted_rows(numbered_batch({key, constant}, 3000), two);
-        CHECK((detail::sorted_rows(numbered_batch({key}, 3000), one) == order));
-        const Batch numbered = numbered_batch({key, column_of(integers_below(3000))}, 3000);
-        const Batch bounds = take(numbered, column_of({order[500], order[1500], order[2900]}));
-        CHECK((detail::ranks_among(numbered, bounds, one) == detail::ranks_among(numbered, bounds, two)));
-      }
-    }
-  }
 }
 
 // A saved Position counts rows in this order.

@@ -1,12 +1,8 @@
 #include "operators/acero.hpp"
 
-#include "operators/dense_groups.hpp"
-
 #include <arrow/acero/exec_plan.h>
 #include <arrow/acero/options.h>
 #include <arrow/table.h>
-
-#include <algorithm>
 
 namespace troupe::datasets::detail {
 namespace {
@@ -40,9 +36,8 @@ Declaration numbered_source(const Batch& keys) {
 
 }  // namespace
 
-std::vector<Column> reduce_by_key(const std::vector<Column>& keys, const std::vector<Reduction>& reductions) {
-  if (auto dense = keys.size() == 1 ? reduce_dense_key(keys[0], reductions) : std::nullopt)
-    return std::move(*dense);
+std::vector<Column> reduce_with_acero(const std::vector<Column>& keys,
+                                      const std::vector<Reduction>& reductions) {
   std::vector<Column> columns = keys;
   std::vector<arrow::compute::Aggregate> aggregates;
   aggregates.reserve(reductions.size());
@@ -58,15 +53,6 @@ std::vector<Column> reduce_by_key(const std::vector<Column>& keys, const std::ve
                      {source_of(columns)},
                      arrow::acero::AggregateNodeOptions{aggregates, first_fields(keys.size())}},
                     "group_by");
-}
-
-RowList first_rows_of_keys(const Batch& keys) {
-  const Column firsts =
-      reduce_by_key(keys->columns(), {{"min", column_of(row_numbers(0, keys->num_rows()))}}).back();
-  const auto* numbers = firsts->data()->GetValues<std::int64_t>(1);
-  RowList rows{numbers, numbers + firsts->length()};
-  if (!std::ranges::is_sorted(rows)) std::ranges::sort(rows);
-  return rows;
 }
 
 RowPairs match_keys(const Batch& probe, const Batch& build, Matched wanted) {

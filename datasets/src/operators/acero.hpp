@@ -14,12 +14,9 @@ struct Reduction {
   [[nodiscard]] std::string function() const { return values ? "hash_" + name : "hash_count_all"; }
 };
 
-/// A row for each distinct key: its key columns, and then a column for each reduction.
-[[nodiscard]] std::vector<Column> reduce_by_key(const std::vector<Column>& keys,
-                                                const std::vector<Reduction>& reductions);
-
-/// The first row of each distinct key, in order. Nulls are equal to each other.
-[[nodiscard]] RowList first_rows_of_keys(const Batch& keys);
+/// As `reduce_by_key`, for keys of any type.
+[[nodiscard]] std::vector<Column> reduce_with_acero(const std::vector<Column>& keys,
+                                                    const std::vector<Reduction>& reductions);
 
 /// Row numbers of the pairs whose keys are equal and not null, in no order.
 struct RowPairs {

@@ -2,7 +2,7 @@
 
 #include <troupe/runtime/error.hpp>
 
-#include "operators/acero.hpp"
+#include "operators/groups.hpp"
 #include "types.hpp"
 
 #include <arrow/array/builder_primitive.h>
@@ -66,15 +66,17 @@ class Grouping {
     reductions_.push_back({function, std::move(values)});
   }
 
-  [[nodiscard]] Batch run() const {
-    std::vector<Column> columns = reduce_by_key(keys_, reductions_);
+  [[nodiscard]] Batch run() const { return named(reduce_by_key(keys_, reductions_)); }
+  [[nodiscard]] Batch run_in_key_order() const { return named(reduce_in_key_order(keys_, reductions_)); }
+
+ private:
+  [[nodiscard]] Batch named(std::vector<Column> columns) const {
     for (const std::size_t key : json_keys_) columns[key] = as_json_column(to_text(columns[key]));
     std::vector<std::string> names = key_names_;
     names.insert(names.end(), result_names_.begin(), result_names_.end());
     return batch_of(names, columns, columns[0]->length());
   }
 
- private:
   std::vector<std::string> key_names_;
   std::vector<Column> keys_;
   std::vector<std::size_t> json_keys_;
@@ -227,7 +229,7 @@ Batch merge_aggregates(const Batch& partial, const std::vector<SortKey>& keys,
                        const std::vector<Aggregate>& aggregates) {
   Grouping grouping{partial, keys};
   for (const Aggregate& aggregate : aggregates) add_merge(grouping, partial, aggregate);
-  const Batch merged = grouping.run();
+  const Batch merged = grouping.run_in_key_order();
   std::vector<std::string> names(keys.size());
   std::ranges::transform(keys, names.begin(), &SortKey::column);
   std::vector<Column> columns = select_columns(merged, names)->columns();

@@ -13,6 +13,7 @@ namespace troupe::datasets::detail {
 /// needs the values themselves, so a key has a row for each.
 Batch aggregate_partly(const Batch& batch, const std::vector<SortKey>& keys,
                        const std::vector<Aggregate>& aggregates);
+/// A row for each key, in the order of the keys.
 Batch merge_aggregates(const Batch& partial, const std::vector<SortKey>& keys,
                        const std::vector<Aggregate>& aggregates);
 

@@ -44,9 +44,14 @@ std::uint64_t hash_bytes(std::string_view bytes) {
 
 template <class ValueOfRow>
 void mix_in(const arrow::Array& column, std::vector<std::uint64_t>& hashes, const ValueOfRow& value_of) {
-  const bool has_nulls = column.null_count() > 0;
-  for (std::int64_t row = 0; row < column.length(); ++row)
-    hashes[row] = mix_bits(hashes[row] ^ (has_nulls && column.IsNull(row) ? 0 : value_of(row)));
+  const std::int64_t rows = column.length();
+  std::uint64_t* hash = hashes.data();
+  if (column.null_count() == 0) {
+    for (std::int64_t row = 0; row < rows; ++row) hash[row] = mix_bits(hash[row] ^ value_of(row));
+    return;
+  }
+  for (std::int64_t row = 0; row < rows; ++row)
+    hash[row] = mix_bits(hash[row] ^ (column.IsNull(row) ? 0 : value_of(row)));
 }
 
 template <class Array>

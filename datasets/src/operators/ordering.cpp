@@ -1,112 +1,122 @@
-// Arrow sorts by comparing. One key of numbers or times is several times faster by its bits.
-
 #include "operators/ordering.hpp"
 
+#include "operators/sort_codes.hpp"
 #include "types.hpp"
 
 #include <arrow/compute/api_vector.h>
-#include <arrow/compute/cast.h>
-
-#include <algorithm>
-#include <array>
-#include <bit>
-#include <cmath>
-#include <numeric>
-#include <span>
 
 namespace troupe::datasets::detail {
 namespace {
 
-using Codes = std::vector<std::uint64_t>;
-
-constexpr std::uint64_t top_bit = std::uint64_t{1} << 63U;
-
-template <class Value, class Encode>
-Codes encoded(const Column& column, const Encode& encode) {
-  const auto* values = column->data()->GetValues<Value>(1);
-  Codes codes(column->length());
-  std::transform(values, values + codes.size(), codes.begin(), encode);
-  return codes;
+bool descends(const std::vector<SortKey>& order, int key) {
+  return std::cmp_less(key, order.size()) && order[key].descending;
 }
 
-/// Unsigned numbers in the order of the column's values, if its type has such. Those of nulls mean nothing.
-std::optional<Codes> codes_of(const Column& column, bool descending) {
-  const std::uint64_t flip = descending ? UINT64_MAX : 0;
-  const arrow::Type::type id = column->type_id();
-  const auto of_integer = [flip](std::int64_t value) {
-    return static_cast<std::uint64_t>(value) ^ top_bit ^ flip;
-  };
-  const auto of_fraction = [flip](double value) {
-    const auto bits = std::bit_cast<std::uint64_t>(value);
-    return std::isnan(value) ? UINT64_MAX : (bits >= top_bit ? ~bits : bits | top_bit) ^ flip;
-  };
-  if (id == arrow::Type::DOUBLE) return encoded<double>(column, of_fraction);
-  if (id == arrow::Type::FLOAT) return encoded<float>(column, of_fraction);
-  if (id == arrow::Type::UINT64)
-    return encoded<std::uint64_t>(column, [flip](auto value) { return value ^ flip; });
-  if (id == arrow::Type::INT64 || id == arrow::Type::TIMESTAMP)
-    return encoded<std::int64_t>(column, of_integer);
-  if (id == arrow::Type::INT32 || id == arrow::Type::DATE32) return encoded<std::int32_t>(column, of_integer);
-  return std::nullopt;
-}
-
-struct CodedRow {
-  std::uint64_t code;
-  std::int64_t row;
+struct CodedKey {
+  Column column;
+  bool descending = false;
+  std::optional<Codes> codes;  ///< Text has none, since it is coded a few bytes at a time.
 };
 
-/// A stable radix sort from the highest bits in which the codes differ. `spare` is as long as `rows`.
-void sort_by_code(std::span<CodedRow> rows, std::span<CodedRow> spare) {
-  constexpr std::size_t few = 24;
-  constexpr int most_bits = 11;
-  if (rows.size() <= few) {
-    for (std::size_t sorted = 1; sorted < rows.size(); ++sorted) {
-      const CodedRow next = rows[sorted];
-      std::size_t place = sorted;
-      for (; place > 0 && rows[place - 1].code > next.code; --place) rows[place] = rows[place - 1];
-      rows[place] = next;
-    }
-    return;
+/// Nothing if a key's type has no codes.
+std::optional<std::vector<CodedKey>> coded_keys(const Batch& keys, const std::vector<SortKey>& order) {
+  if (keys->num_rows() > UINT32_MAX) return std::nullopt;
+  std::vector<CodedKey> coded;
+  for (int i = 0; i < keys->num_columns(); ++i) {
+    const Column column = keys->column(i);
+    coded.push_back({column, descends(order, i), codes_of(column, descends(order, i))});
+    if (!coded.back().codes && !arrow::is_binary_like(column->type_id())) return std::nullopt;
   }
-  if (std::ranges::is_sorted(rows, {}, &CodedRow::code)) return;
-  std::uint64_t least = UINT64_MAX;
-  std::uint64_t greatest = 0;
-  for (const CodedRow& row : rows) {
-    least = std::min(least, row.code);
-    greatest = std::max(greatest, row.code);
-  }
-  const int bits = std::min(most_bits, static_cast<int>(std::bit_width(rows.size())));
-  const int shift = std::max(static_cast<int>(std::bit_width(greatest - least)) - bits, 0);
-  std::vector<std::uint32_t> ends(((greatest - least) >> shift) + 1);
-  for (const CodedRow& row : rows) ++ends[(row.code - least) >> shift];
-  std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0U);
-  for (const CodedRow& row : rows) spare[ends[(row.code - least) >> shift]++] = row;
-  std::uint32_t begin = 0;
-  for (const std::uint32_t end : ends) {
-    if (end - begin > 1) sort_by_code(spare.subspan(begin, end - begin), rows.subspan(begin, end - begin));
-    begin = end;
-  }
-  std::ranges::copy(spare, rows.begin());
+  return coded;
 }
 
-RowList rows_sorted_by_code(const Codes& codes, const arrow::Array& column) {
-  std::vector<CodedRow> coded;
-  coded.reserve(codes.size());
-  RowList nulls;
-  const bool has_nulls = column.null_count() > 0;
-  for (std::int64_t row = 0; row < column.length(); ++row) {
-    if (has_nulls && column.IsNull(row)) {
-      nulls.push_back(row);
+/// Sorts all rows by the first key, and then each run of tied rows by what comes next.
+class CodeSorter {
+ public:
+  CodeSorter(std::vector<CodedKey> keys, std::int64_t rows)
+      : keys_{std::move(keys)}, rows_(rows), spare_(rows) {
+    for (std::int64_t row = 0; row < rows; ++row) rows_[row].row = row;
+    sorted_.repeats.resize(rows);
+  }
+
+  SortedRows run() && {
+    add_tie({.end = rows_.size()});
+    while (!ties_.empty()) {
+      const Tie tie = ties_.back();
+      ties_.pop_back();
+      sort(tie);
+    }
+    sorted_.rows.resize(rows_.size());
+    std::ranges::transform(rows_, sorted_.rows.begin(), &CodedRow::row);
+    return std::move(sorted_);
+  }
+
+ private:
+  /// Rows that are equal in the keys before `key`, and in the first `depth` bytes of that one.
+  struct Tie {
+    std::size_t begin = 0;
+    std::size_t end = 0;
+    std::size_t key = 0;
+    std::size_t depth = 0;
+  };
+
+  void add_tie(const Tie& tie) {
+    if (tie.end - tie.begin < 2) return;
+    if (tie.key < keys_.size()) {
+      ties_.push_back(tie);
     } else {
-      coded.push_back({codes[row], row});
+      std::fill_n(&sorted_.repeats[tie.begin + 1], tie.end - tie.begin - 1, 1);
     }
   }
-  std::vector<CodedRow> spare(coded.size());
-  sort_by_code(coded, spare);
-  RowList rows(codes.size());
-  std::ranges::copy(nulls, std::ranges::transform(coded, rows.begin(), &CodedRow::row).out);
-  return rows;
-}
+
+  /// Returns where the nulls begin.
+  std::size_t move_nulls_last(const Tie& tie, const arrow::Array& column) {
+    std::size_t end = tie.begin;
+    std::size_t nulls = 0;
+    for (std::size_t i = tie.begin; i < tie.end; ++i) {
+      if (column.IsNull(rows_[i].row)) {
+        spare_[nulls++] = rows_[i];
+      } else {
+        rows_[end++] = rows_[i];
+      }
+    }
+    std::copy_n(spare_.data(), nulls, rows_.data() + end);
+    return end;
+  }
+
+  void sort(Tie tie) {
+    const CodedKey& key = keys_[tie.key];
+    if (tie.depth == 0 && key.column->null_count() > 0) {
+      const std::size_t first_null = move_nulls_last(tie, *key.column);
+      add_tie({first_null, tie.end, tie.key + 1});
+      tie.end = first_null;
+    }
+    const std::span rows{rows_.data() + tie.begin, tie.end - tie.begin};
+    const std::uint64_t flip = key.descending ? UINT64_MAX : 0;
+    if (key.codes) {
+      for (CodedRow& row : rows) row.code = (*key.codes)[row.row];
+    } else {
+      const auto& texts = static_cast<const arrow::BinaryArray&>(*key.column);
+      for (CodedRow& row : rows) row.code = code_of_text(texts.GetView(row.row).substr(tie.depth)) ^ flip;
+    }
+    sort_by_code(rows, {spare_.data(), rows.size()});
+    for (std::size_t begin = tie.begin, end = begin; begin < tie.end; begin = end) {
+      const std::uint64_t code = rows_[begin].code;
+      while (end < tie.end && rows_[end].code == code) ++end;
+      if (!key.codes && text_goes_on(code ^ flip)) {
+        add_tie({begin, end, tie.key, tie.depth + text_bytes_in_code});
+      } else {
+        add_tie({begin, end, tie.key + 1});
+      }
+    }
+  }
+
+  std::vector<CodedKey> keys_;
+  std::vector<CodedRow> rows_;
+  std::vector<CodedRow> spare_;
+  std::vector<Tie> ties_;
+  SortedRows sorted_;
+};
 
 /// A binary search without branches, since a row's rank is as good as random.
 std::uint32_t count_below(const Codes& bounds, std::uint64_t code) {
@@ -141,16 +151,18 @@ std::optional<std::vector<std::uint32_t>> ranks_by_code(const Batch& keys, const
 
 }  // namespace
 
+std::optional<SortedRows> sorted_by_codes(const Batch& keys, const std::vector<SortKey>& order) {
+  std::optional<std::vector<CodedKey>> coded = coded_keys(keys, order);
+  if (!coded) return std::nullopt;
+  return CodeSorter{std::move(*coded), keys->num_rows()}.run();
+}
+
 RowList sorted_rows(const Batch& keys, const std::vector<SortKey>& order) {
-  if (keys->num_columns() == 1 && keys->num_rows() <= UINT32_MAX) {
-    if (const auto codes = codes_of(keys->column(0), order[0].descending))
-      return rows_sorted_by_code(*codes, *keys->column(0));
-  }
+  if (std::optional<SortedRows> sorted = sorted_by_codes(keys, order)) return std::move(sorted->rows);
   arrow::compute::SortOptions options;
   for (int i = 0; i < keys->num_columns(); ++i) {
-    const bool descending = std::cmp_less(i, order.size()) && order[i].descending;
     options.sort_keys.emplace_back(
-        i, descending ? arrow::compute::SortOrder::Descending : arrow::compute::SortOrder::Ascending);
+        i, descends(order, i) ? arrow::compute::SortOrder::Descending : arrow::compute::SortOrder::Ascending);
   }
   const Column sorted = must(arrow::compute::SortIndices(keys, options), "sort");
   const auto* rows = sorted->data()->GetValues<std::int64_t>(1);

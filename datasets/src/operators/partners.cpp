@@ -9,6 +9,9 @@
 namespace troupe::datasets::detail {
 namespace {
 
+/// Few buckets have more entries.
+constexpr std::size_t usual_candidates = 3;
+
 std::span<const std::int64_t> numbers_in(const Column& column) {
   return {column->data()->GetValues<std::int64_t>(1), static_cast<std::size_t>(column->length())};
 }
@@ -19,7 +22,7 @@ std::vector<Column> columns_with_nulls(const Batch& keys) {
   return nullable;
 }
 
-bool has_null(const std::vector<Column>& columns, std::int64_t row) {
+inline bool has_null(const std::vector<Column>& columns, std::int64_t row) {
   return !columns.empty() &&
          std::ranges::any_of(columns, [row](const Column& key) { return key->IsNull(row); });
 }
@@ -36,12 +39,12 @@ PartnerIndex::PartnerIndex(Batch probe_keys, Batch build_keys)
   const std::vector<std::uint64_t> hashes = hash_rows(build_keys_);
   const std::vector<Column> nullable = columns_with_nulls(build_keys_);
   bucket_starts_.resize(mask_ + 3);
-  for (std::int64_t row = 0; row < build_keys_->num_rows(); ++row) {
+  for (std::int64_t row = 0; row < std::ssize(hashes); ++row) {
     if (!has_null(nullable, row)) ++bucket_starts_[(hashes[row] & mask_) + 2];
   }
   std::partial_sum(bucket_starts_.begin(), bucket_starts_.end(), bucket_starts_.begin());
-  entries_.resize(bucket_starts_.back());
-  for (std::int64_t row = 0; row < build_keys_->num_rows(); ++row) {
+  entries_.resize(bucket_starts_.back() + usual_candidates);
+  for (std::int64_t row = 0; row < std::ssize(hashes); ++row) {
     constexpr std::size_t ahead = 16;
     if (row + ahead < hashes.size())
       __builtin_prefetch(entries_.data() + bucket_starts_[(hashes[row + ahead] & mask_) + 1], 1);
@@ -65,18 +68,27 @@ Pairs PartnerIndex::next_pairs(std::int64_t& begin) const {
   const std::int64_t first = begin;
   Pairs pairs;
   std::size_t count = 0;
-  for (; begin < probe_keys_->num_rows() && count < most_pairs; ++begin) {
-    const std::span<const Entry> entries = candidates(begin);
-    if (count + entries.size() > pairs.build.size()) {
-      pairs.build.resize(std::max(2 * (count + entries.size()), probe_hashes_.size() + 8));
+  std::int64_t row = begin;
+  for (; row < std::ssize(probe_hashes_) && count < most_pairs; ++row) {
+    const std::span<const Entry> entries = candidates(row);
+    if (entries.empty()) continue;
+    if (count + entries.size() + usual_candidates > pairs.build.size()) {
+      pairs.build.resize(std::max(2 * (count + entries.size()), probe_hashes_.size()) + usual_candidates);
       pairs.probe.resize(pairs.build.size());
     }
-    for (const Entry& entry : entries) {  // Without a branch, which could not be foreseen.
-      pairs.probe[count] = begin;
-      pairs.build[count] = entry.row;
-      count += entry.hash == probe_hashes_[begin] ? 1 : 0;
-    }
+    // A branch on a match or on the bucket's size could not be foreseen. So each entry is written, and only a
+    // match is counted.
+    const std::uint64_t hash = probe_hashes_[row];
+    const auto try_entry = [&, probe = pairs.probe.data(), build = pairs.build.data()](std::size_t i) {
+      const Entry entry = entries.data()[i];
+      probe[count] = row;
+      build[count] = entry.row;
+      count += static_cast<std::size_t>(entry.hash == hash) & static_cast<std::size_t>(i < entries.size());
+    };
+    for (std::size_t i = 0; i < usual_candidates; ++i) try_entry(i);
+    for (std::size_t i = usual_candidates; i < entries.size(); ++i) try_entry(i);
   }
+  begin = row;
   pairs.probe.resize(count);
   pairs.build.resize(count);
   if (hashes_are_exact_ || count == 0) return pairs;

@@ -43,7 +43,7 @@ class PartnerIndex {
   std::vector<std::uint64_t> probe_hashes_;
   std::vector<Column> nullable_probe_keys_;
   std::vector<std::uint32_t> bucket_starts_;
-  std::vector<Entry> entries_;
+  std::vector<Entry> entries_;  ///< With a few spare ones at the end, which may be read.
   std::uint64_t mask_;
 };
 
