@@ -113,13 +113,24 @@ Figures measure_data(const Registry& code, const std::filesystem::path& folder, 
   add("shuffle_rows_per_s", [&] { return drain(read("parquet").shuffle(1).batches({.batch_size = 1024})); });
   add("parquet_decode_only_rows_per_s", [&] { return static_cast<std::int64_t>(read("parquet").count()); });
   // Those of peers/engines_data.py, which hand their whole result to the caller.
-  const auto mean_by = [&](const char* key) {
-    return drain(read("parquet").group_by({key}, {{datasets::Statistic::Mean, "value"}}).batches());
+  const auto mean_by = [](const Dataset& input, const char* key) {
+    return drain(input.group_by({key}, {{datasets::Statistic::Mean, "value"}}).batches());
+  };
+  // Integer keys that lie close together need no hash table, so these are spread out.
+  const auto mean_by_sparse = [&](const std::string& key) {
+    return mean_by(read("parquet").with_column("sparse", datasets::parse_expression(key + " * 1000003")),
+                   "sparse");
   };
   add("csv_read_rows_per_s", [&] { return drain(read("csv").batches()); });
   add("sort_rows_per_s", [&] { return drain(read("parquet").sort({{"value"}}).batches()); });
-  add("group_few_rows_per_s", [&] { return mean_by("key"); }, 1000);
-  add("group_many_rows_per_s", [&] { return mean_by("id"); });
+  add("group_few_rows_per_s", [&] { return mean_by(read("parquet"), "key"); }, 1000);
+  add("group_many_rows_per_s", [&] { return mean_by(read("parquet"), "id"); });
+  add("group_sparse_few_rows_per_s", [&] { return mean_by_sparse("key"); }, 1000);
+  add("group_sparse_many_rows_per_s", [&] { return mean_by_sparse("id"); });
+  if (constexpr std::string_view key = "group_text_rows_per_s"; key.starts_with(wanted)) {
+    const auto labels = static_cast<std::int64_t>(read("parquet").select({"label"}).distinct().count());
+    add(key, [&] { return mean_by(read("parquet"), "label"); }, labels);
+  }
   add("join_rows_per_s", [&] {
     const Dataset other =
         read("parquet").with_column("twice", datasets::parse_expression("value * 2")).select({"id", "twice"});
@@ -145,7 +156,8 @@ double peak_memory_during(const std::function<void()>& work) {
   return peak;
 }
 
-/// Converts a CSV file of 20,000 columns and 200 rows to Parquet, and that to CSV again.
+/// Converts a CSV file of 20,000 columns and 200 rows to a Parquet file and to a folder, and the file to CSV
+/// again.
 void measure_wide_table(const Registry& code, Figures& figures) {
   const auto folder = std::filesystem::temp_directory_path() / fmt::format("troupe-bench-{}", getpid());
   create_directory(folder);
@@ -165,6 +177,7 @@ void measure_wide_table(const Registry& code, Figures& figures) {
                 }));
   };
   convert("wide_to_parquet_peak_pss_mib", "in.csv", "out.parquet");
+  convert("wide_to_folder_peak_pss_mib", "in.csv", "parts");
   convert("wide_to_csv_peak_pss_mib", "out.parquet", "out.csv");
   remove_all(folder);
 }

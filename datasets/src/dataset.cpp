@@ -109,9 +109,9 @@ Dataset Dataset::range(const Context& context, std::int64_t rows, std::int64_t b
 Dataset Dataset::from_table(const Context& context, const arrow::Table& table) {
   Plan plan{.kind = Operator::Blocks};
   const auto add = [&](const Batch& batch) {
-    const detail::Parcel parcel{.block = detail::OutgoingBlock{batch}};
-    plan.pieces.push_back(detail::Piece::whole(context.put(parcel), batch->num_rows(), parcel.block.size(),
-                                               pack_schema(batch->schema())));
+    const detail::Parcel parcel{.blocks = {detail::OutgoingBlock{batch}}};
+    plan.pieces.push_back(detail::Piece::whole(context.put(parcel), batch->num_rows(),
+                                               parcel.blocks[0].size(), pack_schema(batch->schema())));
   };
   arrow::TableBatchReader batches{table};
   batches.set_chunksize(

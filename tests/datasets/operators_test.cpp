@@ -196,6 +196,17 @@ TEST_CASE_METHOD(DataFixture, "shuffle, sort and group_by work across partitions
   CHECK((numbers_of(twice.batches(), "count") == Numbers(rows, 2)));
 }
 
+TEST_CASE_METHOD(DataFixture, "a scatter task stores its blocks together only if they stay in memory",
+                 "[BUDGET-1]") {
+  const auto objects_stored = [&](const ExecutionOptions& options) {
+    const Dataset shuffled = Dataset::range(runtime, 600'000, 600'000).with(options).shuffle(1);
+    REQUIRE(shuffled.count() == 600'000);
+    return shuffled.stats().stages.at(1).blocks.at(NodeId{1});
+  };
+  CHECK(objects_stored({}) == 1);
+  CHECK(objects_stored({.memory_budget = 12 << 20}) > 1);
+}
+
 TEST_CASE_METHOD(DataFixture, "a slow consumer holds the work back", "[BUDGET-1]") {
   BatchReader batches = Dataset::range(runtime, 1'000'000, 10'000)
                             .map_batches<leave_mark>({}, folder.path().string())

@@ -1,7 +1,7 @@
 #include "execution/exchange_tasks.hpp"
 
-#include "operators/acero.hpp"
 #include "operators/aggregate.hpp"
+#include "operators/groups.hpp"
 #include "operators/ordering.hpp"
 #include "types.hpp"
 
@@ -143,14 +143,14 @@ void scatter_task(Context& context, Yield<Parcel>& yield, const Exchange& exchan
     partitions.insert(partitions.end(), own.begin(), own.end());
   });
   const std::int64_t rows = std::ssize(partitions);
-  const std::vector<Batch> parts =
-      split_rows(std::exchange(runs, {}), std::move(partitions), exchange.partitions);
-  for (Batch part : parts) {
+  std::vector<Batch> parts = split_rows(std::exchange(runs, {}), std::move(partitions), exchange.partitions);
+  for (Batch& part : parts) {
     // A key that many rows share would make its partition too large.
     if (exchange.kind == Operator::Distinct && part->num_rows() > 5 * rows / 4 / std::ssize(parts))
       part = take(part, column_of(first_rows_of_keys(hashed_keys_of(exchange, part))));
-    emit(part);
+    if (!exchange.stores_together) emit(part);
   }
+  if (exchange.stores_together) emit.store_together(parts);
 }
 
 void gather_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Exchange& exchange,
@@ -163,13 +163,15 @@ void gather_task(Context& context, Yield<Parcel>& yield, const Chain& chain, con
   }
   if (exchange.kind == Operator::Group) batch = merge_aggregates(batch, exchange.keys, exchange.aggregates);
   if (exchange.kind == Operator::Distinct) batch = with_row_numbers(batch, 0);
-  const Column order = column_of(order_of_rows(exchange, batch, chain.task));
+  const Column order =
+      exchange.kind == Operator::Group ? nullptr : column_of(order_of_rows(exchange, batch, chain.task));
+  const std::int64_t count = order ? order->length() : batch->num_rows();
   std::uint64_t bytes = 0;
   for (const Piece& piece : pieces) bytes += piece.bytes;
   const auto blocks = static_cast<std::int64_t>(exchange.in_one_block ? 1 : bytes / default_block_bytes + 1);
-  const std::int64_t rows = order->length() / blocks + 1;
-  for (std::int64_t first = 0; first == 0 || first < order->length(); first += rows)
-    emit(take(batch, order->Slice(first, rows)));
+  const std::int64_t rows = count / blocks + 1;
+  for (std::int64_t first = 0; first == 0 || first < count; first += rows)
+    emit(order ? take(batch, order->Slice(first, rows)) : batch->Slice(first, rows));
 }
 
 void join_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const JoinOptions& options,

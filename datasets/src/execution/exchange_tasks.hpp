@@ -19,8 +19,11 @@ struct Exchange {
   std::vector<Aggregate> aggregates;
   std::string key_types;      ///< Packed, for a join.
   bool in_one_block = false;  ///< Each partition stays whole.
+  /// A scatter task stores its blocks as one object, which saves most of the messages. That suits only the
+  /// memory of one node: from another node or from disk, a task would get far more than the block it reads.
+  bool stores_together = false;
 
-  MSGPACK_DEFINE(kind, partitions, seed, keys, aggregates, key_types, in_one_block)
+  MSGPACK_DEFINE(kind, partitions, seed, keys, aggregates, key_types, in_one_block, stores_together)
 };
 
 /// Some consecutive input blocks.

@@ -30,6 +30,10 @@ void add_paths(const Plan& plan, std::vector<std::string>& paths) {
   for (const Plan& input : plan.inputs) add_paths(input, paths);
 }
 
+bool is_past_budget(std::uint64_t kept_bytes, const ExecutionOptions& options) {
+  return options.memory_budget != default_memory_budget && kept_bytes > options.memory_budget / 2;
+}
+
 }  // namespace
 
 std::uint64_t bytes_to_move(const Piece& piece, NodeId node) {
@@ -166,8 +170,18 @@ std::vector<Piece> Execution::collect(Plan& plan) {
 
 void Execution::keep(Piece& piece) {
   kept_bytes_ += piece.stored_bytes;
-  piece.on_disk = options_.memory_budget != default_memory_budget && kept_bytes_ > options_.memory_budget / 2;
+  piece.on_disk = is_past_budget(kept_bytes_, options_);
   if (piece.on_disk) spill(piece.parcel);
+}
+
+bool Execution::has_room_on_one_node(std::uint64_t bytes) const {
+  if (nodes_.size() != 1 || is_past_budget(kept_bytes_ + bytes, options_)) return false;
+  try {
+    const StoreStats store = context_.store_stats(nodes_[0]);
+    return store.memory_bytes + bytes <= store.capacity_bytes;
+  } catch (const NotFound&) {  // The node has died since, and the tasks will wait for another.
+    return false;
+  }
 }
 
 void Execution::deliver(Segment& segment, NodeId node) {

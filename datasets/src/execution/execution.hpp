@@ -81,6 +81,8 @@ class Execution {
   StageStats& fresh_stats(const Plan& plan, std::string_view phase = {});
   /// Notes that a piece is to wait for all the others, and sends it to disk if it is past the budget.
   void keep(Piece& piece);
+  /// Whether there is one node, and this many more bytes can be kept without any going to disk.
+  [[nodiscard]] bool has_room_on_one_node(std::uint64_t bytes) const;
   void note_widening() { ++widenings_; }
   /// The schema of some blocks, widened by that of one more. Warns if a column becomes text.
   [[nodiscard]] Schema widen_blocks(const Schema& schema, const Schema& next);

@@ -56,7 +56,7 @@ std::string operator_name(const Plan& plan) {
 }  // namespace
 
 Batch Extent::of(const Parcel& parcel) const {
-  return widen_exactly(parcel.block.batch()->Slice(offset, rows), unpack_schema(widened));
+  return widen_exactly(parcel.blocks.at(block).batch()->Slice(offset, rows), unpack_schema(widened));
 }
 
 Piece Piece::whole(Future<Parcel> parcel, std::int64_t rows, std::uint64_t bytes, std::string schema) {

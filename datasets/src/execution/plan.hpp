@@ -15,6 +15,13 @@
 
 namespace troupe::datasets::detail {
 
+struct BlockSize {
+  std::int64_t rows = 0;
+  std::uint64_t bytes = 0;
+
+  MSGPACK_DEFINE(rows, bytes)
+};
+
 /// What the executor needs to know of a block, without fetching it.
 struct Report {
   std::int64_t rows = 0;
@@ -27,29 +34,31 @@ struct Report {
   std::set<std::string> warnings;
   std::vector<TypeNote> notes;
   BlockNumber number;
-  std::uint64_t files = 0;  ///< That a sink has written for it.
+  std::uint64_t files = 0;       ///< That a sink has written for it.
+  std::vector<BlockSize> sizes;  ///< Of each block, if several are stored together.
 
   MSGPACK_DEFINE(rows, bytes, skipped_rows, seconds, node, schema, schema_read, warnings, notes, number,
-                 files)
+                 files, sizes)
 };
 
 /// Every task yields two of these for each block: one with the report, then one with the block.
 struct Parcel {
   Report report;
-  OutgoingBlock block;
+  std::vector<OutgoingBlock> blocks;  ///< Only a scatter task stores more than one together.
 
-  MSGPACK_DEFINE(report, block)
+  MSGPACK_DEFINE(report, blocks)
 };
 
 /// Which rows of a block are meant, and in what schema.
 struct Extent {
   std::int64_t offset = 0;
   std::int64_t rows = 0;
-  std::string widened;  ///< Empty for the block's own.
+  std::string widened;    ///< Empty for the block's own.
+  std::size_t block = 0;  ///< Among those that are stored together.
 
   [[nodiscard]] Batch of(const Parcel& parcel) const;
 
-  MSGPACK_DEFINE(offset, rows, widened)
+  MSGPACK_DEFINE(offset, rows, widened, block)
 };
 
 /// Some rows of a block that may lie on any node.

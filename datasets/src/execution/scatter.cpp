@@ -15,10 +15,15 @@ struct GroupTasks {
   std::vector<InputGroup> groups;
   std::uint64_t group_bytes;
 
-  /// All that the tasks yield, in order.
+  /// All the blocks that the tasks yield, in order.
   std::vector<Piece> run(std::string_view phase,
                          const std::function<Stream<Parcel>(const CallOptions&, const InputGroup&)>& start) {
     auto group = groups.begin();
+    std::vector<BlockSize> sizes;
+    const auto note_sizes = [&](const Report& report) {
+      sizes = report.sizes;
+      return std::optional<Stream<Parcel>>{};
+    };
     TaskWindow tasks{execution,
                      execution.fresh_stats(plan, phase),
                      {execution.cpus() + 1, group_bytes / exchange.partitions, 3 * group_bytes},
@@ -27,10 +32,18 @@ struct GroupTasks {
                        CallOptions options = execution.call_options(false);
                        options.stream_window = static_cast<int>(2 * exchange.partitions);
                        const InputGroup& input = *group++;
-                       return Launched{start(options, input), input.pieces};
+                       return Launched{start(options, input), input.pieces, note_sizes};
                      }};
     std::vector<Piece> pieces;
-    while (std::optional<Piece> piece = tasks.next()) execution.keep(pieces.emplace_back(std::move(*piece)));
+    while (std::optional<Piece> piece = tasks.next()) {
+      execution.keep(*piece);
+      if (sizes.empty()) pieces.push_back(*piece);
+      for (std::size_t block = 0; block < sizes.size(); ++block) {
+        piece->extent = {.rows = sizes[block].rows, .block = block};
+        piece->bytes = sizes[block].bytes;
+        pieces.push_back(*piece);
+      }
+    }
     return pieces;
   }
 
@@ -73,9 +86,10 @@ std::vector<InputGroup> group_inputs(std::vector<Piece> pieces, std::uint64_t gr
   return groups;
 }
 
-Partitions scatter(Execution& execution, const Plan& plan, const Exchange& exchange, std::vector<Piece> input,
+Partitions scatter(Execution& execution, const Plan& plan, Exchange exchange, std::vector<Piece> input,
                    std::uint64_t group_bytes, std::string_view phase) {
   if (exchange.partitions == 1) return {std::move(input)};
+  exchange.stores_together = execution.has_room_on_one_node(total_bytes(input));
   GroupTasks tasks{execution, plan, exchange, group_inputs(std::move(input), group_bytes), group_bytes};
   const bool by_range = exchange.kind == Operator::Sort || exchange.kind == Operator::Group;
   const std::optional<Block> bounds = by_range ? std::optional{tasks.find_bounds()} : std::nullopt;

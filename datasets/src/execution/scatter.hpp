@@ -18,7 +18,7 @@ using Partitions = std::vector<std::vector<Piece>>;
 
 /// Deals the rows into the exchange's partitions, on tasks that each take a group, and waits for them. Each
 /// partition has at least one piece. The stats go by the name `phase`.
-[[nodiscard]] Partitions scatter(Execution& execution, const Plan& plan, const Exchange& exchange,
+[[nodiscard]] Partitions scatter(Execution& execution, const Plan& plan, Exchange exchange,
                                  std::vector<Piece> input, std::uint64_t group_bytes,
                                  std::string_view phase = "scatter");
 

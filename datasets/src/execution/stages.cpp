@@ -90,6 +90,14 @@ class ReadLauncher {
   bool handed_on_;
 };
 
+/// Arrow's builders and Parquet's footers take room for each column, which in a very wide table outweighs the
+/// values.
+std::uint64_t working_bytes_of_read(const Plan& read) {
+  constexpr std::uint64_t bytes_per_column = 16U << 10U;
+  const Schema schema = unpack_schema(read.floor);
+  return read.read.block_bytes + (schema ? schema->num_fields() * bytes_per_column : 0);
+}
+
 TaskWindow::Launch range_launcher(Execution& execution, const Plan& plan) {
   return [&execution, &plan, chain = plan.chain](int /*stream_window*/) mutable -> std::optional<Launched> {
     const auto first = static_cast<std::int64_t>(chain.task) * plan.block_rows;
@@ -196,8 +204,10 @@ std::unique_ptr<Stage> open_stage(Execution& execution, Plan& plan) {
   };
   const std::size_t most_tasks = 2 * execution.cpus();
   switch (plan.kind) {
-    case Operator::Read:
-      return tasks(ReadLauncher{execution, plan}, {most_tasks, plan.read.block_bytes, plan.read.block_bytes});
+    case Operator::Read: {
+      ReadLauncher launcher{execution, plan};
+      return tasks(std::move(launcher), {most_tasks, plan.read.block_bytes, working_bytes_of_read(plan)});
+    }
     case Operator::Range:
       return tasks(range_launcher(execution, plan),
                    {most_tasks, static_cast<std::uint64_t>(plan.block_rows) * 8});

@@ -44,13 +44,17 @@ void keep_heap_between_tasks() {
   std::ignore = is_set;
 }
 
-void yield_block(const Context& context, Yield<Parcel>& yield, const Batch& batch, Report report,
-                 std::chrono::steady_clock::time_point since) {
-  const Parcel parcel{.block = OutgoingBlock{batch}};
-  report.rows = batch->num_rows();
-  report.bytes = parcel.block.size();
+void yield_blocks(const Context& context, Yield<Parcel>& yield, const std::vector<Batch>& batches,
+                  Report report, std::chrono::steady_clock::time_point since) {
+  Parcel parcel;
+  for (const Batch& batch : batches) {
+    const BlockSize size{batch->num_rows(), parcel.blocks.emplace_back(batch).size()};
+    report.rows += size.rows;
+    report.bytes += size.bytes;
+    if (batches.size() > 1) report.sizes.push_back(size);
+  }
   report.node = context.node();
-  if (report.schema.empty()) report.schema = pack_schema(batch->schema());
+  if (report.schema.empty()) report.schema = pack_schema(batches[0]->schema());
   report.seconds = std::chrono::duration<double>{std::chrono::steady_clock::now() - since}.count();
   yield({.report = std::move(report)});
   yield(parcel);
@@ -127,8 +131,12 @@ void Emitter::operator()(const Batch& input, Report report) {
     report.schema = pack_schema(batch->schema());
     batch = no_columns(batch);
   }
-  yield_block(context_, yield_, batch, std::move(report), since_);
+  yield_blocks(context_, yield_, {batch}, std::move(report), since_);
   since_ = std::chrono::steady_clock::now();
+}
+
+void Emitter::store_together(const std::vector<Batch>& batches) {
+  yield_blocks(context_, yield_, batches, {}, since_);
 }
 
 void read_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Part& part,
@@ -172,7 +180,7 @@ std::optional<std::string> look_task(const std::vector<std::string>& paths) { re
 
 void Mapper::map(Yield<Parcel>& yield, const Parcel& input, const Extent& extent) {
   const auto since = std::chrono::steady_clock::now();
-  yield_block(context_, yield, steps_(extent.of(input)), {}, since);
+  yield_blocks(context_, yield, {steps_(extent.of(input))}, {}, since);
 }
 
 void require_visible(const Context& context, const std::vector<std::string>& paths) {

@@ -30,6 +30,8 @@ class Emitter {
   ~Emitter();
 
   void operator()(const Batch& input, Report report = {});
+  /// Yields batches of one schema as a single object of the store. They do not go through the chain.
+  void store_together(const std::vector<Batch>& batches);
 
  private:
   Context& context_;
