@@ -136,21 +136,21 @@ Dataset Dataset::with(const ExecutionOptions& options) const {
   return {context_, *plan_, merged};
 }
 
-Dataset Dataset::transform(std::string_view verb, detail::TransformMaker make, std::string arguments,
+Dataset Dataset::transform(std::string_view verb, const troupe::detail::CodeKey& key, std::string arguments,
                            const MapOptions& options) const {
   detail::check_batch_options({.batch_size = options.batch_size});
-  const std::string name = detail::name_of(make);
+  const std::string name = detail::transform_name(context_, key);
   Plan plan = plan_->fusable();
   plan.chain.steps.push_back(
       {fmt::format("{}({})", verb, name), name, std::move(arguments), options.batch_size});
   return planned(std::move(plan));
 }
 
-Dataset Dataset::on_pool(detail::TransformMaker make, std::string arguments,
+Dataset Dataset::on_pool(const troupe::detail::CodeKey& key, std::string arguments,
                          const PoolOptions& options) const {
   detail::check_batch_options({.batch_size = options.batch_size});
   require_within("actors", options.actors, 1, 10'000);
-  const std::string name = detail::name_of(make);
+  const std::string name = detail::transform_name(context_, key);
   const detail::Step step{fmt::format("map_batches({})", name), name, std::move(arguments),
                           options.batch_size};
   Plan plan{.kind = Operator::Pool, .inputs = {*plan_}, .chain = {{step}}, .pool = options};

@@ -6,6 +6,16 @@
 #include "token_tasks.hpp"
 
 namespace troupe::datasets {
+namespace {
+
+template <auto... Functions>
+void add_built_in_steps(Registry& code) {
+  (detail::add_transform(code, troupe::detail::code_key<Functions>, detail::built_in_name<Functions>(),
+                         &detail::bind_function<Functions>),
+   ...);
+}
+
+}  // namespace
 
 void add_to(Registry& code) {
   using detail::Mapper;
@@ -27,14 +37,9 @@ void add_to(Registry& code) {
       .add<&Splitter::leave>("leave")
       .add<&Splitter::rebuild>("rebuild")
       .add<&Splitter::stats>("stats");
-  detail::add_transform("troupe.datasets.select", &detail::bind_function<select_columns>);
-  detail::add_transform("troupe.datasets.filter", &detail::bind_function<detail::rows_where>);
-  detail::add_transform("troupe.datasets.with_column", &detail::bind_function<detail::set_column>);
-  detail::add_transform("troupe.datasets.rename", &detail::bind_function<detail::rename_columns>);
-  detail::add_transform("troupe.datasets.drop", &detail::bind_function<detail::drop_columns>);
-  detail::add_transform("troupe.datasets.draw", &detail::bind_function<detail::rows_drawn>);
-  detail::add_transform("troupe.datasets.count", &detail::bind_function<detail::no_columns>);
-  detail::add_transform("troupe.datasets.aggregate", &detail::bind_function<detail::aggregate_partly>);
+  add_built_in_steps<select_columns, detail::rows_where, detail::set_column, detail::rename_columns,
+                     detail::drop_columns, detail::rows_drawn, detail::no_columns, detail::aggregate_partly>(
+      code);
 }
 
 }  // namespace troupe::datasets

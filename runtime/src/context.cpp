@@ -179,6 +179,18 @@ bool Context::locality() const { return core().welcome.locality; }
 
 bool Context::is_registered(const detail::CodeKey& key) const { return core().code.contains(key); }
 
+const detail::Routine* detail::find_routine(const Context& context, const CodeKey& key) {
+  const std::vector<Routine>& routines = context.core().code.routines;
+  const auto found = std::ranges::find(routines, &key, &Routine::key);
+  return found == routines.end() ? nullptr : &*found;
+}
+
+const detail::Routine* detail::find_routine(const Context& context, std::string_view name) {
+  const std::vector<Routine>& routines = context.core().code.routines;
+  const auto found = std::ranges::find(routines, name, &Routine::name);
+  return found == routines.end() ? nullptr : &*found;
+}
+
 void Context::warn(std::string text) const { detail::send_warning(core(), std::move(text)); }
 
 std::vector<NodeInfo> Context::nodes() const {

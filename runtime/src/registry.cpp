@@ -167,6 +167,17 @@ Registry& Registry::operator=(const Registry& other) {
 
 Registry::~Registry() = default;
 
+void Registry::add_routine(detail::Routine routine) {
+  std::vector<detail::Routine>& routines = table_->routines;
+  const auto known = std::ranges::find(routines, routine.name, &detail::Routine::name);
+  if (known == routines.end()) {
+    routines.push_back(std::move(routine));
+  } else if (known->key != routine.key) {
+    throw AlreadyExists{fmt::format("cannot register {} as '{}': the name is taken",
+                                    detail::source_name(*routine.key), routine.name)};
+  }
+}
+
 Registry& Registry::add_setup(std::function<void(const Settings&)> setup) {
   if (!setup) throw InvalidArgument{"add_setup was given an empty function"};
   table_->setups.push_back(std::move(setup));

@@ -207,6 +207,16 @@ TEST_CASE_METHOD(DataFixture, "a scatter task stores its blocks together only if
   CHECK(objects_stored({.memory_budget = 12 << 20}) > 1);
 }
 
+TEST_CASE_METHOD(DataFixture, "an operator belongs to the registry that it was added to") {
+  Registry one;
+  Registry other;
+  add_function<never_added>(one, "step");
+  CHECK_NOTHROW(add_function<never_added>(one, "step"));
+  CHECK_NOTHROW(add_function<add_remainder>(other, "step"));
+  CHECK_THROWS_AS(add_function<add_remainder>(one, "step"), AlreadyExists);
+  CHECK_THROWS_AS(Dataset::range(runtime, 1).map_batches<never_added>(), Unregistered);
+}
+
 TEST_CASE_METHOD(DataFixture, "a slow consumer holds the work back", "[BUDGET-1]") {
   BatchReader batches = Dataset::range(runtime, 1'000'000, 10'000)
                             .map_batches<leave_mark>({}, folder.path().string())

@@ -4,6 +4,7 @@
 #include <troupe/datasets/block.hpp>
 #include <troupe/datasets/functions.hpp>
 #include <troupe/datasets/options.hpp>
+#include <troupe/runtime/detail/spelling.hpp>
 #include <troupe/runtime/future.hpp>
 
 #include "formats/type_notes.hpp"
@@ -108,11 +109,16 @@ struct Step {
   MSGPACK_DEFINE(label, function, arguments, batch_size, columns, filter)
 };
 
+template <auto Function>
+[[nodiscard]] std::string built_in_name() {
+  return "troupe.datasets." + std::string{troupe::detail::name_of<Function>};
+}
+
 template <auto Function, class... Given>
 [[nodiscard]] Step built_in_step(std::string label, std::optional<StepColumns> columns,
                                  const Given&... arguments) {
   return {.label = std::move(label),
-          .function = name_of(&bind_function<Function>),
+          .function = built_in_name<Function>(),
           .arguments = pack_arguments(std::tie(arguments...)),
           .columns = std::move(columns)};
 }

@@ -1,5 +1,7 @@
 #include "execution/tasks.hpp"
 
+#include <troupe/runtime/detail/routine.hpp>
+
 #include "formats/paths.hpp"
 #include "formats/source.hpp"
 #include "operators/column_steps.hpp"
@@ -12,28 +14,13 @@
 
 #include <malloc.h>
 
-#include <mutex>
-
 namespace troupe::datasets::detail {
 namespace {
 
-struct TransformTable {
-  std::mutex mutex;
-  std::map<std::string, TransformMaker, std::less<>> makers;
-};
-
-TransformTable& transform_table() {
-  static TransformTable table;
-  return table;
-}
-
-TransformMaker maker_named(const std::string& name) {
-  TransformTable& table = transform_table();
-  const std::lock_guard lock{table.mutex};
-  const auto found = table.makers.find(name);
-  if (found == table.makers.end())
-    throw Unregistered{name + " was added after serve_if_worker, so workers lack it"};
-  return found->second;
+TransformMaker maker_named(const Context& context, const std::string& name) {
+  const troupe::detail::Routine* routine = troupe::detail::find_routine(context, name);
+  if (routine == nullptr) throw Unregistered{name + " was added after serve_if_worker, so workers lack it"};
+  return std::any_cast<TransformMaker>(routine->function);
 }
 
 /// Each task needs a few vectors of some MiB. By default the heap gives them back to the system, and the next
@@ -62,20 +49,14 @@ void yield_blocks(const Context& context, Yield<Parcel>& yield, const std::vecto
 
 }  // namespace
 
-void add_transform(std::string_view name, TransformMaker make) {
-  TransformTable& table = transform_table();
-  const std::lock_guard lock{table.mutex};
-  if (table.makers.emplace(name, make).first->second != make) {
-    throw AlreadyExists{fmt::format("two dataset operators are called \"{}\"", name)};
-  }
+void add_transform(Registry& code, const troupe::detail::CodeKey& key, std::string_view name,
+                   TransformMaker make) {
+  code.add_routine({std::string{name}, &key, make});
 }
 
-std::string name_of(TransformMaker make) {
-  TransformTable& table = transform_table();
-  const std::lock_guard lock{table.mutex};
-  for (const auto& [name, maker] : table.makers) {
-    if (maker == make) return name;
-  }
+std::string transform_name(const Context& context, const troupe::detail::CodeKey& key) {
+  if (const troupe::detail::Routine* routine = troupe::detail::find_routine(context, key))
+    return routine->name;
   throw Unregistered{
       "register this operator before serve_if_worker, with troupe::datasets::add_function or add_class"};
 }
@@ -94,7 +75,7 @@ Batch keep_rows(const Batch& batch, const Column& mask) {
 BoundSteps::BoundSteps(Context& context, const std::vector<Step>& steps) {
   load_kernels();
   for (const Step& step : steps)
-    steps_.emplace_back(step, maker_named(step.function)(context, step.arguments));
+    steps_.emplace_back(step, maker_named(context, step.function)(context, step.arguments));
 }
 
 Batch BoundSteps::operator()(Batch batch) const {

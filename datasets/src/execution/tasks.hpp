@@ -11,6 +11,9 @@
 
 namespace troupe::datasets::detail {
 
+/// The name that `add_function` or `add_class` has given. Throws Unregistered if there is none.
+[[nodiscard]] std::string transform_name(const Context& context, const troupe::detail::CodeKey& key);
+
 /// A chain's steps, bound to their arguments.
 class BoundSteps {
  public:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <troupe/runtime/detail/routine.hpp>
 #include <troupe/runtime/registry.hpp>
 
 #include <cstdint>
@@ -57,6 +58,7 @@ class CodeTable {
 
   std::vector<std::function<void(const Settings&)>> setups;
   std::vector<RegisteredException> exceptions;
+  std::vector<Routine> routines;
   /// The program's arguments, once `serve_if_worker` has seen this table.
   mutable std::optional<std::vector<std::string>> arguments;
 

@@ -42,19 +42,20 @@ class Dataset {
   template <auto Function, class... Given>
     requires detail::is_map<Function>
   [[nodiscard]] Dataset map_batches(const MapOptions& options = {}, const Given&... arguments) const {
-    return transform("map_batches", &detail::bind_function<Function>,
+    return transform("map_batches", troupe::detail::code_key<Function>,
                      detail::pack_arguments(detail::ArgumentsOf<Function>{arguments...}), options);
   }
   /// Runs a class from `add_class` on a pool of actors, which lives as long as the run does.
   template <class Class, class... Given>
   [[nodiscard]] Dataset map_batches(const PoolOptions& options = {}, const Given&... arguments) const {
-    return on_pool(detail::maker_of<Class>, detail::pack_arguments(std::tie(arguments...)), options);
+    return on_pool(troupe::detail::code_key<0, Class>, detail::pack_arguments(std::tie(arguments...)),
+                   options);
   }
   /// Keeps the rows for which a function from `add_function`, or an expression, gives true.
   template <auto Function, class... Given>
     requires(!detail::is_map<Function>)
   [[nodiscard]] Dataset filter(const Given&... arguments) const {
-    return transform("filter", &detail::bind_function<Function>,
+    return transform("filter", troupe::detail::code_key<Function>,
                      detail::pack_arguments(detail::ArgumentsOf<Function>{arguments...}), {});
   }
   /// After `read`, an expression also skips the Parquet row groups and the partitions that it rules out.
@@ -115,9 +116,9 @@ class Dataset {
   Dataset(Context context, detail::Plan plan, const ExecutionOptions& options);
 
   [[nodiscard]] Dataset planned(detail::Plan plan) const;
-  [[nodiscard]] Dataset transform(std::string_view verb, detail::TransformMaker make, std::string arguments,
-                                  const MapOptions& options) const;
-  [[nodiscard]] Dataset on_pool(detail::TransformMaker make, std::string arguments,
+  [[nodiscard]] Dataset transform(std::string_view verb, const troupe::detail::CodeKey& key,
+                                  std::string arguments, const MapOptions& options) const;
+  [[nodiscard]] Dataset on_pool(const troupe::detail::CodeKey& key, std::string arguments,
                                 const PoolOptions& options) const;
 
   Context context_;

@@ -20,9 +20,8 @@ using Transform = std::function<Batch(const Batch&)>;
 using TransformMaker = Transform (*)(Context&, const std::string& arguments);
 
 /// Operators are found by name within a task, so that neighbours can run in the same one.
-void add_transform(std::string_view name, TransformMaker make);
-/// Throws Unregistered if it has not been added.
-[[nodiscard]] std::string name_of(TransformMaker make);
+void add_transform(Registry& code, const troupe::detail::CodeKey& key, std::string_view name,
+                   TransformMaker make);
 [[nodiscard]] Batch keep_rows(const Batch& batch, const Column& mask);
 [[noreturn]] void refuse_arguments();
 
@@ -78,9 +77,6 @@ Transform construct_mapper(Context& context, const std::string& packed) {
              const Batch& batch) { return (*mapper)(batch); };
 }
 
-template <class Class>
-inline TransformMaker maker_of = nullptr;
-
 }  // namespace detail
 
 /// Registers the tasks and actors that datasets run. Call it before `serve_if_worker`.
@@ -92,7 +88,7 @@ void add_to(Registry& code);
 template <auto Function>
 void add_function(Registry& code, std::string_view name) {
   add_to(code);
-  detail::add_transform(name, &detail::bind_function<Function>);
+  detail::add_transform(code, troupe::detail::code_key<Function>, name, &detail::bind_function<Function>);
 }
 
 /// Registers a class with `Batch operator()(const Batch&)`, for a pool of actors. `Parameters` are its
@@ -100,8 +96,8 @@ void add_function(Registry& code, std::string_view name) {
 template <class Class, class... Parameters>
 void add_class(Registry& code, std::string_view name) {
   add_to(code);
-  detail::maker_of<Class> = &detail::construct_mapper<Class, Parameters...>;
-  detail::add_transform(name, detail::maker_of<Class>);
+  detail::add_transform(code, troupe::detail::code_key<0, Class>, name,
+                        &detail::construct_mapper<Class, Parameters...>);
 }
 
 }  // namespace troupe::datasets

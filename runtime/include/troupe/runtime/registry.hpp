@@ -16,6 +16,7 @@ namespace troupe {
 
 namespace detail {
 class CodeTable;
+struct Routine;
 enum class Hook : bool { Start, Stop };
 }  // namespace detail
 
@@ -132,6 +133,9 @@ class Registry {
   /// Adds a function that each worker runs once, before any call, with `StartOptions::settings`. If it
   /// throws, the calls that needed the worker fail with its message.
   Registry& add_setup(std::function<void(const Settings&)> setup);
+
+  /// For Troupe's own libraries. Throws AlreadyExists if another routine has that name.
+  void add_routine(detail::Routine routine);
 
   [[nodiscard]] const detail::CodeTable& table() const { return *table_; }
 
