@@ -1,8 +1,8 @@
-"""Writes docs/reference.md from the command's help, the public headers and the config's keys.
+"""Writes docs/reference.md from the command's help and the config's keys, and docs/api/ from the headers.
 
     python3 scripts/reference.py [--check] build/release/bin/troupe
 
-With --check it changes nothing, and fails if the page is out of date. Either way it fails if a config key
+With --check it changes nothing, and fails if a page is out of date. Either way it fails if a config key
 is described on no page, or a page describes a key that does not exist.
 """
 
@@ -13,21 +13,44 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+
+from header_synopsis import Declaration, declarations_in, synopsis
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "reference.md"
-LIBRARIES = {
-    "Troupe::troupe": ["actors", "runtime"],
-    "Troupe::datasets": ["datasets"],
-    "Troupe::train": ["train", "compute", "gpu"],
-}
+API = ROOT / "docs" / "api"
+
+
+@dataclass(frozen=True)
+class Library:
+    page: str
+    subject: str
+    targets: str
+    folders: list[str]
+
+
+LIBRARIES = [
+    Library("runtime.md", "Tasks and actors", "`Troupe::troupe`", ["actors", "runtime"]),
+    Library("datasets.md", "Datasets", "`Troupe::datasets`", ["datasets"]),
+    Library("train.md", "Training and inference", "`Troupe::train`", ["train"]),
+    Library("compute.md", "Tensors, devices and ops", "`Troupe::train`", ["compute"]),
+    Library(
+        "gpu.md", "GPUs and device arrays", "`Troupe::gpu`, or `Troupe::cuda` for device arrays", ["gpu"]
+    ),
+]
+GENERATED = "<!-- scripts/reference.py writes this page. Do not edit it by hand. -->\n"
+API_NOTE = """\
+The [reference](../reference.md) lists the other libraries.
+
+A struct's fields are in the order that designated initializers need. Names in `detail` are internal.
+"""
 OPENING = """\
 # Reference
 
-[Commands](#commands), [variables](#variables), [config keys](#config-keys) and [headers](#headers).
-`python3 scripts/reference.py build/release/bin/troupe` writes this page, and a test checks it.
+This page lists the [commands](#commands), [variables](#variables) and [config keys](#config-keys).
+It also leads to the [C++ headers](#headers).
 
 ## Commands
 
@@ -39,20 +62,20 @@ VARIABLES = """\
 
 | Name | Settles |
 | --- | --- |
-| `TROUPE_ADDRESS`, `TROUPE_TOKEN` | [The cluster to join](clusters.md#finding-the-head-and-the-token) |
-| `TROUPE_CA_FILE` | [The certificates that the command trusts](clusters.md#https) |
-| `TROUPE_API_KEY` | [The key that `troupe serve` asks for](serving.md#the-key) |
-| `TROUPE_HOME` | [Where a head or node keeps its state](clusters.md#finding-the-head-and-the-token) |
-| `TROUPE_WORKING_DIR` | [A folder that goes with a program to other nodes](networking.md#programs) |
-| `TROUPE_JOB_ID`, `TROUPE_JOB_METRICS` | [What a job is told](jobs.md#how-a-job-runs) |
+| `TROUPE_ADDRESS`, `TROUPE_TOKEN` | [The cluster to join](clusters.md) |
+| `TROUPE_CA_FILE` | [The certificates that the command trusts](clusters.md) |
+| `TROUPE_API_KEY` | [The key that `troupe serve` asks for](serving.md) |
+| `TROUPE_HOME` | [Where a head or node keeps its state](clusters.md) |
+| `TROUPE_WORKING_DIR` | [A folder that goes with a program to other nodes](networking.md) |
+| `TROUPE_JOB_ID`, `TROUPE_JOB_METRICS` | [What a job is told](jobs.md) |
 | `TROUPE_POD_NAME`, `TROUPE_POD_UID` | [The pod that owns the pods which a head starts](kubernetes.md) |
-| `CUDA_VISIBLE_DEVICES` | [The GPUs that a node offers](gpu.md#gpus-for-your-own-tasks-and-actors) |
-| `TROUPE_CUDA_MODULE` | [Another file for the CUDA module](gpu.md#building) |
-| `TROUPE_CUDA_GRAPHS` | [Whether steps replay as CUDA graphs](gpu.md#cuda-graphs) |
-| `TROUPE_SKIP_CUDA_CHECK` | [Whether CUDA's versions must go together](gpu.md#version-rules) |
-| `TROUPE_STUCK_CALL_GRACE` | [When a rank that is stuck in CUDA is ended](gpu.md#when-something-fails) |
-| `NCCL_SOCKET_IFNAME`, `NCCL_CUMEM_HOST_ENABLE` | [How GPU ranks talk](gpu.md#nccls-settings) |
-| `TROUPE_TEST_RANKS_PER_GPU` | [For tests, how many ranks may share a GPU](gpu-check.md#the-steps) |
+| `CUDA_VISIBLE_DEVICES` | [The GPUs that a node offers](gpu.md) |
+| `TROUPE_CUDA_MODULE` | [Another file for the CUDA module](gpu.md) |
+| `TROUPE_CUDA_GRAPHS` | [Whether steps replay as CUDA graphs](gpu.md) |
+| `TROUPE_SKIP_CUDA_CHECK` | [Whether CUDA's versions must go together](gpu.md) |
+| `TROUPE_STUCK_CALL_GRACE` | [When a rank that is stuck in CUDA is ended](gpu.md) |
+| `NCCL_SOCKET_IFNAME`, `NCCL_CUMEM_HOST_ENABLE` | [How GPU ranks talk](gpu.md) |
+| `TROUPE_TEST_RANKS_PER_GPU` | [For tests, how many ranks may share a GPU](gpu-check.md) |
 | `TROUPE_PARSE_ONLY` | That a command stops once it has read its arguments |
 """
 FEWEST_FOLDED_OPTIONS = 6
@@ -85,6 +108,10 @@ def describe_command(troupe: Path, words: list[str], owners: dict[str, str]) -> 
         yield from describe_command(troupe, [*words, line.split()[0]], owners)
 
 
+def anchor_of(heading: str) -> str:
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
 def keys_in_code() -> list[str]:
     """Each table of keys has a row such as {"run.steps", setter}, for each."""
     sources = [
@@ -107,8 +134,7 @@ def keys_in_docs() -> dict[str, str]:
             in_table = line.startswith("| Key | Default |") or (in_table and line.startswith("|"))
             for name in re.findall(r"`([a-z_.]+)`", line.split("|")[1]) if in_table else []:
                 section = name.rpartition(".")[0] or section
-                anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
-                links.setdefault(f"{section}.{name.rpartition('.')[2]}", f"{page.name}#{anchor}")
+                links.setdefault(f"{section}.{name.rpartition('.')[2]}", f"{page.name}#{anchor_of(heading)}")
     return links
 
 
@@ -122,8 +148,8 @@ def describe_config() -> Iterator[str]:
     if unknown := [key for key in links if key not in known]:
         sys.exit(f"docs/ describes config keys that do not exist: {', '.join(unknown)}")
     yield "Each key leads to its default and meaning. For `troupe rlhf`, the keys of `[optimizer]` and"
-    yield "`[run]` may also stand in [`[sft]`, `[reward]` and `[ppo]`](rlhf.md#the-config)."
-    yield "`troupe dpo` and `troupe grpo` have [other defaults](dpo.md#the-config) for some shared keys.\n"
+    yield "`[run]` may also stand in [`[sft]`, `[reward]` and `[ppo]`](rlhf.md)."
+    yield "`troupe dpo` and `troupe grpo` have [other defaults](dpo.md) for some shared keys.\n"
     yield "| Section | Keys |\n| --- | --- |"
     for section in dict.fromkeys(key.split(".")[0] for key in keys):
         names = [f"[`{key.split('.')[1]}`]({links[key]})" for key in keys if key.startswith(f"{section}.")]
@@ -131,82 +157,59 @@ def describe_config() -> Iterator[str]:
     yield ""
 
 
-@dataclass
-class Declaration:
-    name: str
-    summary: str
-    members: list[str] = field(default_factory=list)
+def names_in(declarations: list[Declaration]) -> Iterator[str]:
+    for each in declarations:
+        if each.is_namespace:
+            yield from names_in(each.members or [])
+        elif each.name.isidentifier():
+            yield each.name
 
 
-def declared_name(line: str) -> str | None:
-    """What the first line of a declaration declares, unless that is only a forward declaration."""
-    line = re.sub(r"\[\[.*?\]\] ?|\s*//.*", "", line).strip()
-    if kind := re.match(r"(?:class|struct|enum class|using|concept) (\w+)(.*)", line):
-        return None if kind[2] == ";" else kind[1]
-    if re.match(
-        r"template|friend|static_assert|MSGPACK|namespace|#|\}|.*\boperator\b|.*~|.* (msgpack|await)_", line
-    ):
-        return None
-    while re.search(r"<[^<>]*>", line):
-        line = re.sub(r"<[^<>]*>", "", line)
-    name = re.match(r"[^(={]*?(\w+)( =|[({;,]|$)", line)
-    return name[1] + ("()" if name[2] == "(" else "") if name else None
+def describe_header(name: str, source: str, declarations: list[Declaration]) -> Iterator[str]:
+    yield f"## {name}\n"
+    shown = [f"#include <{name}>\n"]
+    if opening := re.match(r"#pragma once\n\n((?:// .*\n)+)", source):
+        shown.append(opening[1])
+    if declarations:
+        shown.append(synopsis(declarations))
+    elif included := re.findall(r"^#include (<troupe/.*>)", source, re.M):
+        shown.append("// It includes:\n" + "".join(f"//   {header}\n" for header in included))
+    yield "```cpp\n" + "\n".join(shown) + "```\n"
 
 
-def declarations_in(header: Path) -> list[Declaration]:
-    """Relies on clang-format: declarations start at the margin, and their members two columns in."""
-    private = r"^namespace [\w:]*detail \{\n(\n.*?^\}  // namespace [\w:]*detail|.*?^\})"
-    text = re.sub(private, "", header.read_text(), flags=re.M | re.S)
-    text = re.sub(r"^(  [\w:]+<.*>)\n +", r"\1 ", text, flags=re.M)  # A name on the line after its type.
-    found: list[Declaration] = []
-    comment, public = "", False
-    for line in text.splitlines():
-        if line.startswith("///"):
-            comment += line[3:]
-        elif line in (" public:", " private:", " protected:"):
-            public = line == " public:"
-        elif re.match(r"  [^ /]", line):
-            member = declared_name(line)
-            if public and member and member != f"{found[-1].name}()":
-                default = re.match(rf"  (?!using).* {re.escape(member)} = ([^;]+);", line.partition("///")[0])
-                found[-1].members.append(f"{member} = {default[1]}" if default else member)
-        elif not line.startswith((" ", "template")):
-            if name := declared_name(line):
-                whole = re.fullmatch(r"(?:\[\[nodiscard]] |inline )?([^{]*);", line)
-                summary = re.split(r"(?<=\.) (?=[A-Z`])", comment.strip())[0]
-                found.append(Declaration(name, summary or (f"`{whole[1]}`" if whole else "")))
-                public = line.startswith(("struct", "enum")) and line.rstrip().endswith("{")
-                if one_line := re.match(r"enum .*\{ (.*) \};", line):
-                    found[-1].members = one_line[1].split(", ")
-            elif line:
-                public = False
-            comment = ""
-    first = {each.name: each for each in reversed(found)}
-    return [each for each in found if first[each.name] is each]
+def describe_library(library: Library) -> str:
+    index = ["| Header | Declares |", "| --- | --- |"]
+    sections: list[str] = []
+    for include in (ROOT / folder / "include" for folder in library.folders):
+        for header in sorted(include.rglob("*.hpp")):
+            name, source = str(header.relative_to(include)), header.read_text()
+            if "/detail/" in name:
+                continue
+            try:
+                declarations = declarations_in(source)
+            except ValueError as error:
+                sys.exit(f"{header}: {error}")
+            names = ", ".join(f"`{each}`" for each in dict.fromkeys(names_in(declarations)))
+            index.append(f"| [{name}](#{anchor_of(name)}) | {names or 'Includes other headers'} |")
+            sections += describe_header(name, source, declarations)
+    opening = f"# {library.subject}: C++ reference\n\nLink {library.targets}.\n{API_NOTE}"
+    if any("detail::HandleOf" in section for section in sections):
+        opening += "`detail::HandleOf<F>` is a `Future` of F's result, or a `Stream` if F yields.\n"
+    return "\n".join([GENERATED, opening, *index, "", *sections])
 
 
-def describe_header(header: Path, name: str) -> Iterator[str]:
-    yield f"#### [`<{name}>`](../{header.relative_to(ROOT)})\n"
-    if opening := re.match(r"#pragma once\n\n((?:// .*\n)+)", header.read_text()):
-        yield opening[1].replace("// ", "").replace("<", "&lt;")
-    if declarations := declarations_in(header):
-        yield "| Name | Is or does | Members |\n| --- | --- | --- |"
-        for each in declarations:
-            members = ", ".join(f"`{member}`" for member in dict.fromkeys(each.members))
-            summary = each.summary.replace("|", "\\|")
-            yield re.sub(" +", " ", f"| `{each.name}` | {summary} | {members} |")
-        yield ""
+def describe_libraries() -> Iterator[str]:
+    yield "These pages give every public declaration, with its signature and its comment.\n"
+    yield "| Page | CMake target |\n| --- | --- |"
+    for library in LIBRARIES:
+        yield f"| [{library.subject}](api/{library.page}) | {library.targets} |"
+    yield ""
 
 
-def describe_headers() -> Iterator[str]:
-    yield "The comments in each header say which threads may call, what blocks, and how it fails."
-    yield "Members are in the order that designated initializers need, with their defaults.\n"
-    for target, folders in LIBRARIES.items():
-        yield f"### {target}\n"
-        for include in (ROOT / folder / "include" for folder in folders):
-            for header in sorted(include.rglob("*.hpp")):
-                if header.parent.name != "detail":
-                    yield from describe_header(header, str(header.relative_to(include)))
+def pages(troupe: Path) -> dict[Path, str]:
+    parts = [GENERATED, OPENING, *describe_command(troupe, [], {}), VARIABLES]
+    parts += ["## Config keys\n", *describe_config(), "## Headers\n", *describe_libraries()]
+    return {PAGE: "\n".join(parts)} | {API / library.page: describe_library(library) for library in LIBRARIES}
 
 
 def main() -> None:
@@ -215,14 +218,17 @@ def main() -> None:
     parser.add_argument("troupe", type=Path)
     arguments = parser.parse_args()
 
-    parts = [OPENING, *describe_command(arguments.troupe.resolve(), [], {}), VARIABLES]
-    parts += ["## Config keys\n", *describe_config(), "## Headers\n", *describe_headers()]
-    text = "\n".join(parts)
-    if not arguments.check:
-        PAGE.write_text(text)
-    elif text != PAGE.read_text():
-        print("\n".join(difflib.unified_diff(PAGE.read_text().splitlines(), text.splitlines(), n=0)))
-        sys.exit(f"docs/reference.md is out of date; run: python3 scripts/reference.py {arguments.troupe}")
+    stale = []
+    for page, text in pages(arguments.troupe.resolve()).items():
+        old = page.read_text() if page.exists() else ""
+        if not arguments.check:
+            page.parent.mkdir(exist_ok=True)
+            page.write_text(text)
+        elif text != old:
+            print("\n".join(difflib.unified_diff(old.splitlines(), text.splitlines(), n=0)))
+            stale.append(str(page.relative_to(ROOT)))
+    if stale:
+        sys.exit(f"out of date: {', '.join(stale)}; run: python3 scripts/reference.py {arguments.troupe}")
 
 
 if __name__ == "__main__":
