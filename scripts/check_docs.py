@@ -1,6 +1,7 @@
 """Checks that the commands, settings, scripts and links in the docs exist and parse, and runs none of them.
 
     check_docs.py TROUPE [FILE...]
+    check_docs.py --installed PREFIX    only checks that the installed pages link to installed files
 
 The files are by default every Markdown page, and the comments of the examples' configs. A `troupe` command
 line goes to TROUPE itself, which TROUPE_PARSE_ONLY stops once it has read its arguments. So does
@@ -219,14 +220,22 @@ class Checker:
             yield from (f"{page}:{snippet.line}: `{snippet.text.strip()}`: {fault}" for fault in found)
         for block in toml_blocks(text):
             yield from (f"{page}:{block.line}: {fault}" for fault in self.toml_faults(block.text))
-        for link in re.finditer(r"\[[^\[\]\n]+\]\((([\w./-]*)(?:#([\w-]+))?)\)", text):
-            target = page.parent / link[2] if link[2] else page
-            if not target.exists() or (link[3] and link[3] not in anchors_of(target)):
-                yield f"{page}:{text.count(chr(10), 0, link.start()) + 1}: the link {link[1]} leads nowhere"
+        yield from link_faults(page)
+
+
+def link_faults(page: Path, within: Path | None = None) -> Iterator[str]:
+    """With `within`, a link that leaves that folder is a fault too."""
+    code = re.compile(r"^ *```.*?^ *```|`[^`]+`", re.MULTILINE | re.DOTALL)
+    text = code.sub(lambda found: "code" + "\n" * found[0].count("\n"), page.read_text())
+    for link in re.finditer(r"\]\((([\w./-]*)(?:#([\w-]+))?)\)", text):
+        target = (page.parent / link[2] if link[2] else page).resolve()
+        is_there = target.exists() and (within is None or target.is_relative_to(within))
+        if not is_there or (link[3] and link[3] not in anchors_of(target)):
+            yield f"{page}:{text.count(chr(10), 0, link.start()) + 1}: the link {link[1]} leads nowhere"
 
 
 def anchors_of(page: Path) -> set[str]:
-    headings = re.findall(r"^#+ (.+)$", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.+)$", page.read_text() if page.is_file() else "", re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
@@ -270,11 +279,24 @@ def path_faults(path: Path, arguments: list[str], is_run: bool) -> Iterator[str]
         yield from unknown_options(arguments, source)
 
 
+def check_installed_links(prefix: Path) -> int:
+    pages = sorted((prefix / "share/doc").rglob("*.md"))
+    faults = [fault for page in pages for fault in link_faults(page, within=prefix)]
+    print(*faults, f"The links in {len(pages)} installed pages: {len(faults)} faults", sep="\n")
+    if faults:
+        print("For a file that only a checkout has, write its path in code font, without a link.")
+    return 1 if faults or not pages else 0
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("troupe", type=Path)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    subject = parser.add_mutually_exclusive_group(required=True)
+    subject.add_argument("--installed", type=Path, metavar="PREFIX")
+    subject.add_argument("troupe", type=Path, nargs="?")
     parser.add_argument("files", type=Path, nargs="*")
     arguments = parser.parse_args()
+    if arguments.installed:
+        return check_installed_links(arguments.installed.resolve())
     patterns = ["*.md", "docs/**/*.md", "examples/**/*.md", "examples/**/*.toml"]
     pages = arguments.files or sorted(page for pattern in patterns for page in ROOT.glob(pattern))
     with tempfile.TemporaryDirectory() as scratch:

@@ -7,6 +7,7 @@ held-out prompts by the rule that ranked the pairs, which training never saw.
 
 import argparse
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from typing import Any
 from preferences import score, write_pairs
 
 HERE = Path(__file__).resolve().parent
+BUILT_TROUPE = HERE.parent.parent / "build/release/bin/troupe"
 LEAST_ACCURACY = 0.9
 LEAST_GAIN = 1.0  # On the rule's scale, from -3 to 3.
 
@@ -47,11 +49,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1, help="for the pairs and for training")
     parser.add_argument("--output", type=Path, help="by default runs/rlhf-SEED")
-    parser.add_argument("--troupe", type=Path, default=HERE.parents[1] / "build/release/bin/troupe")
+    parser.add_argument(
+        "--troupe",
+        type=Path,
+        default=BUILT_TROUPE if BUILT_TROUPE.exists() else shutil.which("troupe"),
+        help="by default the checkout's build, or else the one on PATH",
+    )
     parser.add_argument("--resume", action="store_true", help="go on with the run in the output folder")
     arguments = parser.parse_args()
-    if not arguments.troupe.exists():
-        parser.error(f"there is no {arguments.troupe}; run scripts/build, or name one with --troupe")
+    if not arguments.troupe or not arguments.troupe.exists():
+        parser.error(f"there is no {arguments.troupe or 'troupe on PATH'}; name one with --troupe")
     output = arguments.output or Path(f"runs/rlhf-{arguments.seed}")
     write_pairs(HERE / "synthetic_train.jsonl", HERE / "synthetic_held_out.jsonl", arguments.seed)
     settings = ["--set", f"run.seed={arguments.seed}", "--set", f"run.output={output}"]

@@ -34,12 +34,27 @@ FAULTS = [
     ("```sh\npython scripts/check_docs.py --quickly\n```", "there is no option --quickly"),
     ("```sh\nexamples/demo.toml\n```", "is not executable"),
     ("See [the guide](gone.md).", "gone.md leads nowhere"),
+    ("See [the `long`\nguide](gone.md).", "gone.md leads nowhere"),
 ]
 
 
 def check(page: Path, text: str) -> subprocess.CompletedProcess[str]:
     page.write_text(text + "\n")
     return subprocess.run([sys.executable, CHECK, sys.argv[1], page], capture_output=True, text=True)
+
+
+def check_installed_links(folder: Path) -> None:
+    prefix = folder / "prefix"
+    page = prefix / "share/doc/Troupe/docs/tutorials/page.md"
+    page.parent.mkdir(parents=True)
+    (prefix / "share/doc/Troupe/examples").mkdir()
+    (folder / "outside.md").touch()
+    for link, status in [("../../examples", 0), ("../../scripts", 1), ("../../../../../../outside.md", 1)]:
+        page.write_text(f"See [this]({link}).\n")
+        result = subprocess.run(
+            [sys.executable, CHECK, "--installed", prefix], capture_output=True, text=True
+        )
+        assert result.returncode == status and f": {status} faults" in result.stdout, (link, result)
 
 
 def main() -> None:
@@ -57,6 +72,8 @@ def main() -> None:
         result = check(page, f"```sh\ntroupe data convert {folder}/rows.csv {folder}/rows.jsonl | cat\n```")
         assert result.returncode == 0, result
         assert not (folder / "rows.jsonl").exists()
+
+        check_installed_links(folder)
 
 
 if __name__ == "__main__":
