@@ -30,12 +30,16 @@ struct HeadOptions {
   /// Keeps detached actors (in actors.db), their logs (in actor-logs/), durable state (in durable/) and
   /// programs' bundles (in bundles/) across restarts.
   std::string state_folder;
-  int http_port = 0;  ///< Only passed on, by `greet_head`.
+  /// Reported to callers of `greet_head`. `start_head` does not listen on this port.
+  int http_port = 0;
+  /// Whether the cluster may place a task on the node that holds most of its argument bytes.
   bool locality = true;
+  /// Receives the log lines of the returned Runtime, as `StartOptions::log` does, and has the same default.
   std::function<void(const LogRecord&)> log;
   /// How long work outlives a dead or frozen head. With 0 a dead head is not started again.
   Duration head_grace = default_head_grace;
-  std::string http_certificate_sha256;  ///< Only passed on, by `greet_head`.
+  /// Reported to callers of `greet_head`, and not used otherwise.
+  std::string http_certificate_sha256;
 };
 
 /// Starts a head and its node, which last as long as the Runtime. The head is a process of its own, and is
@@ -47,21 +51,24 @@ struct HeadOptions {
 /// which returns, and then join the cluster at `address`. If it throws, the head's process is started again.
 void serve_if_head(const std::function<void(const std::string& address)>& service);
 
+/// What `greet_head` learns about a head's HTTP endpoint. The values come from its `HeadOptions`.
 struct HeadInfo {
   int http_port = 0;
   /// If that port speaks TLS: the SHA-256 of its certificate, in hexadecimal. The token vouches for it.
   std::string http_certificate_sha256;
 };
 
-/// Proves the token to the head at HOST:PORT. Within 5 s it answers or throws Disconnected, saying whether
-/// the head is unreachable, the token wrong or the protocol version another.
+/// Authenticates to the head at HOST:PORT with the token. Within 5 s it returns or throws Disconnected. The
+/// message says whether the head is unreachable, the token is wrong or the protocol versions differ.
 HeadInfo greet_head(const std::string& address, const std::string& token);
 
+/// How a `Member` joins a standing cluster, and what its node offers. Set `head` and `network.token`.
 struct MemberOptions {
   std::string head;  ///< HOST:PORT.
   NetworkOptions network;
   NodeOptions node;
   std::string state_folder;  ///< Caches programs' bundles, in bundles/.
+  /// Receives the node's notices about its connection to the cluster. By default they go to standard error.
   std::function<void(const LogRecord&)> log;
 };
 

@@ -38,7 +38,7 @@ struct TaskInfo {
   int pid = 0;
 };
 
-/// A block in one node's store. Small values travel with their futures and are not listed.
+/// An object in one node's object store. Small values travel with their futures and are not listed.
 struct ObjectInfo {
   std::string id;
   NodeId node{};
@@ -65,20 +65,27 @@ struct PendingInfo {
   std::string why;
 };
 
+/// The resources that are reserved, the requests that wait for resources, and the nodes being drained.
 struct Allocations {
   std::vector<LeaseInfo> leases;
   std::vector<PendingInfo> pending;
   std::vector<NodeId> draining;
 };
 
+/// The actors of all programs that have not ended, sorted by id. Blocks until the head answers.
 [[nodiscard]] std::vector<ActorInfo> list_actors(const Context& context);
 /// The last 1,000 named actors that have ended, and others that were lost, oldest first.
 [[nodiscard]] std::vector<ActorInfo> list_dead_actors(const Context& context);
 /// The last 1 to 2 MiB of a detached actor's output, warnings and restarts. Throws NotFound if there is none.
 [[nodiscard]] std::string actor_log(const Context& context, std::string_view name,
                                     std::string_view name_space = {});
+/// The calls that are running now, for all programs, grouped by node. Asks each live node in turn, and blocks
+/// until they have answered.
 [[nodiscard]] std::vector<TaskInfo> list_tasks(const Context& context);
+/// The objects of all programs, grouped by node. An object has an entry for each node that holds it. Asks
+/// each live node in turn, and blocks until they have answered.
 [[nodiscard]] std::vector<ObjectInfo> list_objects(const Context& context);
+/// The reservations and waiting requests of all programs, in no promised order. Blocks for the answer.
 [[nodiscard]] Allocations list_allocations(const Context& context);
 
 }  // namespace troupe

@@ -101,8 +101,10 @@ struct ActorRecord {
   bool shares_worker = false;
 };
 
-/// The actors of `list_actors`, and then on request those of `list_dead_actors`.
+/// Whether `list_actor_records` includes actors that have ended.
 enum class WithDead : bool { No, Yes };
+/// The actors of `list_actors`, with their origins and resources. With `WithDead::Yes`, those of
+/// `list_dead_actors` follow. Blocks until the head answers.
 [[nodiscard]] std::vector<ActorRecord> list_actor_records(const Context& context, WithDead with_dead);
 
 /// These take an id from a listing, and throw NotFound unless that actor is there.

@@ -22,12 +22,16 @@ class Session;
 /// What one node of an embedded cluster offers. Whatever is left out is an equal share of the machine.
 struct NodeOptions {
   std::optional<double> cpus;                    ///< At least 1 by default.
-  std::optional<std::vector<std::string>> gpus;  ///< UUIDs. By default the visible GPUs are dealt out.
+  std::optional<std::vector<std::string>> gpus;  ///< UUIDs. By default the nodes divide the visible GPUs.
+  /// The bytes of memory that tasks and actors can reserve. By default, an equal share of the machine's.
   std::optional<std::uint64_t> memory;
+  /// Custom resources that tasks and actors can reserve, such as {"licences", 2}. None by default.
   std::map<std::string, double> resources;
+  /// Labels that tasks and actors can require of their node. None by default.
   Labels labels;
-  std::optional<std::uint64_t> store_bytes;  ///< Blocks past this spill to disk. 30% of `memory` by default.
-  std::string spill_folder;                  ///< By default, in the temporary folder.
+  /// The object store's size in bytes. Objects past it spill to disk. 30% of `memory` by default.
+  std::optional<std::uint64_t> store_bytes;
+  std::string spill_folder;  ///< By default, in the temporary folder.
   /// Bounds the real memory of all the node's workers together. `memory` is only a count for placement.
   std::optional<std::uint64_t> memory_limit;
   /// Device arrays past this, on one GPU, spill to the host. Half of the GPU's memory by default.
@@ -44,6 +48,8 @@ enum class WhenFull : std::uint8_t {
 
 inline constexpr Duration default_head_grace = std::chrono::minutes{5};
 
+/// How `start` joins or embeds a cluster. By default it joins the cluster at TROUPE_ADDRESS, or embeds one
+/// node if that variable is not set.
 struct StartOptions {
   /// A cluster to join: a head's HOST:PORT, or another runtime's `address()`. By default TROUPE_ADDRESS,
   /// and if that is not set, or this is "", a cluster is embedded. The fields up to `tcp` describe an

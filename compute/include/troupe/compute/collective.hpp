@@ -63,14 +63,20 @@ class Collective {
   /// where that helps, until `finish`, `synchronize` or a later operation has waited for it. Devices with
   /// streams do so anyway, and ignore both calls.
   [[nodiscard]] virtual Ticket run_next_behind() { return {}; }
+  /// Blocks until the operation that `ticket` names is done. An implementation that overrides
+  /// `run_next_behind` must override this too. By default it does nothing.
   virtual void finish(Ticket /*ticket*/) {}
 
  protected:
-  // The arguments have been checked, and are not empty.
+  // The arguments of the `queue_` functions have been checked, and are not empty.
+
+  /// Implements `all_reduce` on `Stream::Collective`.
   virtual void queue_all_reduce(const Tensor& values) = 0;
+  /// Implements `reduce_scatter` on `Stream::Collective`. It must work when `shard` is `shard_of(whole)`.
   virtual void queue_reduce_scatter(const Tensor& whole, const Tensor& shard) = 0;
+  /// Implements `all_gather` on `Stream::Collective`. It must work when `shard` is `shard_of(whole)`.
   virtual void queue_all_gather(const Tensor& shard, const Tensor& whole) = 0;
-  /// Troupe's own groups all do.
+  /// Whether this implementation can sum BF16 tensors. All of Troupe's own can.
   [[nodiscard]] virtual bool sums_bf16() const { return false; }
 
  private:

@@ -91,6 +91,8 @@ class Device {
   virtual void synchronize(Event event, std::chrono::milliseconds timeout) = 0;
 
  protected:
+  /// Implements `copy`, by queueing a copy of `bytes` bytes on `stream`. `bytes` is not 0. Each pointer may
+  /// be to device or host memory. It need not wait for the copy to finish.
   virtual void copy_bytes(Stream stream, const void* from, void* to, std::size_t bytes) = 0;
 
   // A subclass may override these in place of calling `add_op`. No other op has such a method.

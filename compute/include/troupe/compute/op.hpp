@@ -23,14 +23,18 @@ class ArgumentCheck {
  public:
   explicit ArgumentCheck(const char* op) : op_{op} {}
 
+  /// Throws InvalidArgument with the op's name and `rule`, unless `holds` is true.
   void require(bool holds, const char* rule) const;
   /// The type of a tensor that must be F32 or BF16.
   [[nodiscard]] DType working_type(const char* name, const Tensor& tensor) const;
+  /// Throws InvalidArgument, naming the argument, unless the tensor has this type and shape. A tensor that is
+  /// not empty must also have data.
   void matrix(const char* name, const Tensor& tensor, DType type, std::size_t rows, std::size_t cols) const;
-  /// Any shape of that many elements.
+  /// Checks as `matrix` does, but accepts any shape with `size` elements.
   void vector(const char* name, const Tensor& tensor, DType type, std::size_t size) const;
   /// The same, as F32 or BF16.
   void floats(const char* name, const Tensor& tensor, std::size_t size) const;
+  /// Checks as `matrix` does, with the type and shape of `model`.
   void like(const char* name, const Tensor& tensor, const Tensor& model) const;
 
  private:

@@ -71,6 +71,8 @@ class Buffer {
   using Release = std::function<void(void*)>;
 
   Buffer() = default;
+  /// Takes ownership of `bytes` bytes at `data`. Destroying the buffer calls `release(data)`, unless `data`
+  /// is null.
   Buffer(void* data, std::size_t bytes, Release release) : data_{data, std::move(release)}, bytes_{bytes} {}
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }

@@ -15,7 +15,7 @@ class Expression;
 
 namespace troupe::datasets {
 
-/// Some rows. Their memory may be the block store's own, and is never to be written.
+/// Some rows. Their memory may be the object store's own, and is never to be written.
 using Batch = std::shared_ptr<arrow::RecordBatch>;
 using Column = std::shared_ptr<arrow::Array>;
 using Schema = std::shared_ptr<arrow::Schema>;

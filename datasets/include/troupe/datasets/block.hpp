@@ -15,10 +15,11 @@ class RecordBatch;
 namespace troupe::datasets {
 
 /// A piece of a dataset: one Arrow record batch, in a form that tasks can take and return. A large block
-/// is read where it lies in the block store. Copies share it, and it never changes.
+/// is read where it lies in the object store. Copies share it, and it never changes.
 class Block {
  public:
   Block() = default;
+  /// Copies the batch into memory that the block owns, so `batch` need not outlive it.
   explicit Block(const arrow::RecordBatch& batch);
 
   /// Shares this block's memory, and keeps it alive.
@@ -44,6 +45,8 @@ class Block {
 /// The `token` column of a block, which it keeps alive. Throws InvalidArgument for a block of another kind.
 class TokenColumn {
  public:
+  /// Shares the block's memory without copying it. Throws InvalidArgument unless the block's only column is
+  /// `token`, of type uint8, uint16 or int32.
   explicit TokenColumn(const Block& block);
 
   [[nodiscard]] std::size_t size() const { return size_; }

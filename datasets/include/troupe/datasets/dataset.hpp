@@ -31,7 +31,7 @@ class Dataset {
   /// A column `id` of 0 to `rows` - 1.
   [[nodiscard]] static Dataset range(const Context& context, std::int64_t rows,
                                      std::int64_t block_rows = 1 << 20);
-  /// Copies the table into this node's block store.
+  /// Copies the table into this node's object store.
   [[nodiscard]] static Dataset from_table(const Context& context, const arrow::Table& table);
 
   /// The options hold for the whole plan, and for the datasets made from this one. A budget or a locality
@@ -63,14 +63,16 @@ class Dataset {
   [[nodiscard]] Dataset select(const std::vector<std::string>& columns) const;
   /// Adds a column, or replaces the one of that name.
   [[nodiscard]] Dataset with_column(const std::string& name, const arrow::compute::Expression& value) const;
-  /// From old name to new.
+  /// Renames columns. `new_names` maps each old name to its new name.
   [[nodiscard]] Dataset rename(const std::map<std::string, std::string>& new_names) const;
+  /// Removes these columns. Runs nothing. An unknown column fails with InvalidArgument when the plan runs.
   [[nodiscard]] Dataset drop(const std::vector<std::string>& columns) const;
   /// Keeps each row with this probability, in order. The same seed keeps the same rows, in every epoch.
   [[nodiscard]] Dataset sample(double fraction, std::uint64_t seed) const;
   /// A dataset for each weight. Each row is in one of them, with a probability in proportion to its weight.
   [[nodiscard]] std::vector<Dataset> random_split(const std::vector<double>& weights,
                                                   std::uint64_t seed) const;
+  /// Keeps the first `rows` rows, or all of them if there are fewer. Runs nothing.
   [[nodiscard]] Dataset limit(std::uint64_t rows) const;
   /// These rows, then the other's. Columns are matched by name.
   [[nodiscard]] Dataset union_with(const Dataset& other) const;
@@ -85,22 +87,26 @@ class Dataset {
                                  const std::vector<Aggregate>& aggregates) const;
   /// The first of the rows that are equal in these columns, or in all of them, in order. Nulls are equal.
   [[nodiscard]] Dataset distinct(const std::vector<std::string>& columns = {}) const;
-  /// These columns, then the right side's but for its keys. The rows come in no promised order, but in the
-  /// same one each time.
+  /// Joins with `right`. The result has this dataset's columns, then the right side's without its keys. The
+  /// order of the rows is unspecified, but is the same in every run.
   [[nodiscard]] Dataset join(const Dataset& right, const JoinOptions& options) const;
 
   /// The stages that a run would have, a line each.
   [[nodiscard]] std::string explain() const;
-  /// Of the latest run of this dataset or a copy of it, which may still be going on.
+  /// The statistics of the latest run of this dataset or a copy of it. That run may still be going on.
   [[nodiscard]] Stats stats() const;
 
+  /// Begins a new run of the plan, and returns a reader without waiting for the rows. The reader blocks for
+  /// each batch.
   BatchReader batches(const BatchOptions& options = {}) const;
+  /// Runs the plan, blocks until it ends, and returns the number of rows.
   [[nodiscard]] std::uint64_t count() const;
-  /// The final one, which takes a pass over text files.
+  /// The final column names and types. For text files, finding them takes a pass over the data.
   [[nodiscard]] Schema schema() const;
   /// Passes once over any text files to find their final types, so that no later batch is wider.
   [[nodiscard]] Dataset settle() const;
-  /// Keeps the blocks in the cluster's stores, in one schema, while the result lives.
+  /// Runs the plan, and keeps its blocks in the nodes' object stores while the result lives. All the blocks
+  /// have the same schema.
   [[nodiscard]] Dataset materialize() const;
   /// All the rows, in this process.
   [[nodiscard]] std::shared_ptr<arrow::Table> to_table() const;

@@ -20,18 +20,20 @@ class RemoteInput;
 /// A regular file or an s3:// object, open for reading from any thread. Every error names it.
 class InputFile {
  public:
+  /// Opens the file and records its size. Throws an Error if it cannot be opened, and InvalidArgument for a
+  /// local folder, pipe or device.
   explicit InputFile(std::filesystem::path path);
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  /// When it was opened.
+  /// The size in bytes when the file was opened.
   [[nodiscard]] std::uint64_t size() const { return size_; }
 
   /// Fills `bytes`, or throws InvalidData if the file ends first.
   void read(std::uint64_t offset, std::span<std::byte> bytes) const;
-  /// As many as there are, up to `most`.
+  /// Reads up to `most` bytes from `offset`. Returns fewer if the file ends first.
   [[nodiscard]] std::string read_some(std::uint64_t offset, std::size_t most) const;
 
  private:

@@ -110,13 +110,13 @@ struct WriteOptions {
   MSGPACK_DEFINE(format, verbatim, partition_by, resume)
 };
 
-/// 512 MiB, and a byte by which it is told from a budget that has been chosen.
+/// 512 MiB plus one byte. The extra byte distinguishes the default from a budget that the user has set.
 inline constexpr std::uint64_t default_memory_budget = (std::uint64_t{512} << 20U) + 1;
 
 /// How a dataset runs. Either locality setting is the cluster's unless given.
 struct ExecutionOptions {
-  /// Bytes of blocks that may be under way, or waiting for the next stage. With a budget that has been
-  /// chosen, what an operator such as `sort` keeps beyond half of it waits on disk, and not in the stores.
+  /// The bytes of blocks that may be in progress, or waiting for the next stage. If you set a budget, an
+  /// operator such as `sort` keeps at most half of it in the object stores, and the rest of its data on disk.
   std::uint64_t memory_budget = default_memory_budget;
   std::optional<bool> map_locality;    ///< On: a map task goes to its input's node. Off: to each in turn.
   std::optional<bool> split_locality;  ///< On: a split prefers to hand a consumer its own node's blocks.
@@ -130,9 +130,13 @@ struct MapOptions {
 };
 
 struct PoolOptions {
+  /// The number of actors in the pool.
   int actors = 1;
-  double cpus = 0;  ///< For each actor, as the next two are.
+  /// The CPUs that each actor reserves.
+  double cpus = 0;
+  /// The GPUs that each actor reserves: a whole number, or a fraction of one.
   double gpus = 0;
+  /// The custom resources that each actor reserves.
   std::map<std::string, double> resources;
   std::optional<std::int64_t> batch_size;  ///< The most rows in one call. By default, a whole block.
 
@@ -157,6 +161,7 @@ struct Aggregate {
 
 /// Keys match if they are equal. A null matches nothing.
 struct JoinOptions {
+  /// The key columns of the left side. The right side uses the same names unless `right_keys` is set.
   std::vector<std::string> keys;
   JoinKind kind = JoinKind::Inner;
   std::vector<std::string> right_keys;  ///< If the right side has other names for them.

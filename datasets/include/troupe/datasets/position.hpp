@@ -18,11 +18,13 @@ class Position {
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
   /// How many have been consumed.
   [[nodiscard]] std::uint64_t rows() const;
-  /// From first row to end, with gaps between them.
+  /// The consumed rows as ranges [first, end), keyed by `first`. The ranges neither overlap nor touch.
   [[nodiscard]] const std::map<std::uint64_t, std::uint64_t>& ranges() const { return ranges_; }
 
+  /// Marks rows [first, end) as consumed. Rows count from 0 in the epoch's order, over all consumers. A row
+  /// that is added twice counts once, and an empty range is ignored.
   void add(std::uint64_t first, std::uint64_t end);
-  /// Takes in another consumer's rows. Throws InvalidArgument if its epoch is another.
+  /// Adds another consumer's rows. Throws InvalidArgument if the epochs differ.
   void merge(const Position& other);
 
   /// One versioned line of text, to keep with a checkpoint.

@@ -11,7 +11,9 @@ namespace troupe::datasets {
 
 struct SequenceOptions {
   std::size_t length = 0;  ///< Sequence i is tokens [i * length, i * length + length], both ends included.
+  /// Whether each epoch has its own random order. If false, sequences come in the order of their tokens.
   bool shuffle = true;
+  /// Seeds the shuffle: the same seed gives the same orders. Ignored if `shuffle` is false.
   std::uint64_t seed = 1;
 };
 

@@ -16,6 +16,7 @@ class Splitter;
 }
 
 struct SplitOptions {
+  /// The number of consumers, which are numbered from 0. They must all read at the same time.
   std::size_t consumers = 1;
   /// Every consumer gets as many rows. The last few of an epoch are dropped, and counted in the stats.
   bool equal = false;
@@ -50,10 +51,15 @@ class Split {
 };
 
 struct FeedOptions {
+  /// The number of ranks that read the datasets. Ranks are numbered from 0.
   std::size_t ranks = 1;
-  std::set<std::string> whole;  ///< Each rank gets all of these. The others are split, equally.
+  /// The names of the datasets that every rank reads in full. The others are split equally among the ranks.
+  std::set<std::string> whole;
+  /// The longest that a rank waits for another rank that has stopped reading. Then its reader throws
+  /// PeerLost.
   std::chrono::milliseconds patience = SplitOptions{}.patience;
-  std::map<std::string, Position> resume;  ///< For those that are split.
+  /// Where to resume each split dataset, by name.
+  std::map<std::string, Position> resume;
 };
 
 /// The datasets of a training run, by name. It can be passed to a gang function. A name that is not among
@@ -63,9 +69,12 @@ class Feeds {
   Feeds() = default;
   Feeds(const std::map<std::string, Dataset>& datasets, const FeedOptions& options);
 
+  /// Returns one rank's share of an epoch of the named dataset, as `Split::batches` does. An epoch may be
+  /// read more than once; the dataset then runs again, and all ranks that share it must read it again. Throws
+  /// InvalidArgument for a rank that is out of range.
   BatchReader batches(const Context& context, const std::string& name, std::size_t rank,
                       std::uint64_t epoch = 0, const BatchOptions& options = {}) const;
-  /// Rank 0's, for a whole dataset.
+  /// The statistics of the named dataset's latest epoch. For a dataset in `whole`, they are rank 0's.
   [[nodiscard]] Stats stats(const std::string& name) const;
 
   MSGPACK_DEFINE(splits_)

@@ -15,7 +15,8 @@ struct StageStats {
   double seconds = 0;  ///< Spent making its blocks, summed over its tasks.
   std::uint64_t rows = 0;
   std::uint64_t bytes = 0;
-  std::uint64_t moved_bytes = 0;           ///< Of its input, fetched from another node's store.
+  /// The bytes of its input that were fetched from another node's object store.
+  std::uint64_t moved_bytes = 0;
   std::uint64_t skipped_rows = 0;          ///< Bad rows, under `ReadOptions::skip_bad_rows`.
   std::map<NodeId, std::uint64_t> blocks;  ///< How many each node made.
 
@@ -28,7 +29,9 @@ struct Stats {
   double seconds = 0;              ///< Since the run began.
   std::uint64_t dropped_rows = 0;  ///< Left over by an equal split.
 
+  /// The bytes of input that were fetched from another node's object store, summed over the stages.
   [[nodiscard]] std::uint64_t moved_bytes() const;
+  /// The malformed rows that `ReadOptions::skip_bad_rows` left out, summed over the stages.
   [[nodiscard]] std::uint64_t skipped_rows() const;
   /// A table with a line for each stage.
   [[nodiscard]] std::string to_string() const;

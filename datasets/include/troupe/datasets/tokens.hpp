@@ -18,13 +18,14 @@ struct Tokens {
   std::vector<Future<Block>> blocks;
   std::vector<std::uint64_t> ends;  ///< How many tokens there are up to the end of each block.
 
+  /// The number of tokens in all the blocks.
   [[nodiscard]] std::uint64_t size() const { return ends.empty() ? 0 : ends.back(); }
 
   MSGPACK_DEFINE(blocks, ends)
 };
 
 struct TokenOptions {
-  /// A token from this number on is an error.
+  /// The vocabulary size. A token id that is not below it is an error.
   std::uint64_t vocabulary = INT32_MAX;
   /// Starts, with the options given, a task that turns a `text_block` into a `token_block`. Each text ends
   /// before white space, or with its file. Needed unless every file is a .bin.
@@ -32,6 +33,8 @@ struct TokenOptions {
   /// On: blocks are read on the `consumers`' nodes, and each task goes to its input's node.
   /// Off: tasks take all nodes in turn. The default is the cluster's setting.
   std::optional<bool> locality;
+  /// The nodes that will use the tokens. With locality on, blocks are read on these nodes in round-robin
+  /// order. If this is empty or locality is off, reads are spread over all nodes.
   std::vector<NodeId> consumers;
   std::uint64_t block_bytes = std::uint64_t{2} << 20U;  ///< About how much of a file makes one block.
   /// In Parquet, CSV, TSV and JSON Lines files. Each of its rows is followed by a line end.

@@ -66,20 +66,26 @@ class DeviceArray {
   [[nodiscard]] bool valid() const { return block_ != nullptr; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] std::size_t size() const { return bytes() / sizeof(T); }
-  /// If not, `data()` points to host memory.
+  /// Whether the elements are in GPU memory. If not, `data()` points to host memory.
   [[nodiscard]] bool on_gpu() const { return block().backend() != nullptr; }
 
+  /// A device pointer if `on_gpu()`, which host code must not dereference. Otherwise it is a host pointer. It
+  /// does not wait for queued work.
   [[nodiscard]] const T* data() const { return static_cast<const T*>(block().data()); }
   /// Throws InvalidArgument once the array has been sent, or if it was received.
   [[nodiscard]] T* mutable_data() { return static_cast<T*>(block().mutable_data()); }
 
-  /// The next four throw InvalidArgument unless `on_gpu()`. This is the number for cudaSetDevice.
+  /// The GPU's number for cudaSetDevice. This, `stream`, `begin_use_on` and `end_use_on` throw
+  /// InvalidArgument unless `on_gpu()`.
   [[nodiscard]] int device() const { return backend().ordinal(); }
   /// Queue the kernels that read or write the array here. All of a process's arrays on one GPU have the same
   /// stream.
   [[nodiscard]] CudaStream stream() const { return backend().stream(); }
-  /// For a stream of your own: call the first before queueing work on the array there, and the second after.
+  /// Call this before queueing work on the array on your own stream. Later work on `own` then waits for what
+  /// is already queued on `stream()`.
   void begin_use_on(CudaStream own) const { backend().order(stream(), own); }
+  /// Call this after `begin_use_on` and after queueing your work on `own`, but before sending, reading or
+  /// dropping the array. Later work on `stream()` then waits for yours.
   void end_use_on(CudaStream own) const { backend().order(own, stream()); }
 
   /// Waits for what is queued on `stream()`.

@@ -27,6 +27,7 @@ class UsageMeter {
   UsageMeter& operator=(const UsageMeter&) = delete;
   ~UsageMeter();
 
+  /// Reads the GPU with this UUID. For an unknown UUID, or without a driver, it returns an empty Reading.
   [[nodiscard]] Reading read(const std::string& uuid);
 
  private:

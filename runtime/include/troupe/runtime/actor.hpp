@@ -28,7 +28,7 @@ class ActorGroup;
 template <class Class>
 class ActorPool;
 
-/// The start of an actor's second or later life. In its first life in a new cluster, `count` is 0.
+/// Describes a restart of an actor. `count` is 0 the first time that the actor starts in a new cluster.
 struct Restart {
   std::uint32_t count = 0;  ///< In this cluster. A move or an upgrade counts too.
   std::string cause;
@@ -73,6 +73,7 @@ class Actor {
     return Future<Restart>{detail::restart_of(token_, seen)};
   }
 
+  /// Whether this handle is not empty. It does not say whether the actor is alive; use `death` for that.
   [[nodiscard]] bool valid() const { return token_ != nullptr; }
   bool operator==(const Actor&) const = default;
 

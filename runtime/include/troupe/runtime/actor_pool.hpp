@@ -16,6 +16,7 @@ namespace troupe {
 template <class Class>
 class ActorPool {
  public:
+  /// Keeps a handle to each actor. Throws InvalidArgument if the list is empty.
   explicit ActorPool(const std::vector<Actor<Class>>& actors) {
     if (actors.empty()) throw InvalidArgument{"an ActorPool needs at least one actor"};
     for (const Actor<Class>& actor : actors) {

@@ -12,8 +12,8 @@
 namespace troupe {
 
 /// Read-only elements that cross processes without being parsed. When the value that holds an Array
-/// is large enough for the block store, readers on that node see the store's own memory, aligned to
-/// 64 bytes, and the block stays in memory while any copy of the Array lives. Copies share the elements.
+/// is large enough for the object store, readers on that node see the store's own memory, aligned to
+/// 64 bytes, and the object stays in memory while any copy of the Array lives. Copies share the elements.
 template <class T>
   requires std::is_trivially_copyable_v<T>
 class Array {
@@ -21,6 +21,7 @@ class Array {
   using value_type = T;
 
   Array() = default;
+  /// Takes ownership of the elements. Move the vector in to avoid a copy.
   Array(std::vector<T> elements) {  // A vector stands in for an Array argument.
     auto owner = std::make_shared<const std::vector<T>>(std::move(elements));
     elements_ = *owner;
@@ -30,12 +31,15 @@ class Array {
   Array(std::span<const T> elements, std::shared_ptr<const void> owner)
       : elements_{elements}, owner_{std::move(owner)} {}
 
+  /// The pointer is valid while any copy of this Array lives. For an Array with no owner, it is valid as long
+  /// as the viewed memory is.
   [[nodiscard]] const T* data() const { return elements_.data(); }
   [[nodiscard]] std::size_t size() const { return elements_.size(); }
   [[nodiscard]] bool empty() const { return elements_.empty(); }
   [[nodiscard]] const T& operator[](std::size_t index) const { return elements_[index]; }
   [[nodiscard]] auto begin() const { return elements_.begin(); }
   [[nodiscard]] auto end() const { return elements_.end(); }
+  /// Views the elements. The view is valid as long as `data()` is.
   [[nodiscard]] std::span<const T> span() const { return elements_; }
 
   static void describe_schema(detail::SchemaWriter& schema) { detail::describe_memory_layout<T>(schema); }

@@ -56,7 +56,7 @@ struct PlacementDecision {
   PlacementReason reason = PlacementReason::LeastLoaded;
 };
 
-/// The state of one node's block store.
+/// The state of one node's object store.
 struct StoreStats {
   std::uint64_t capacity_bytes = 0;
   std::uint64_t memory_bytes = 0;    ///< Held in shared memory.

@@ -113,7 +113,7 @@ class Context {
     return set_timer<Method>(period, Repeat::Yes, std::forward<Given>(arguments)...);
   }
 
-  /// Stores a value once, to pass to many calls. A large one goes to this node's block store.
+  /// Stores a value once, to pass to many calls. A large one goes to this node's object store.
   template <class T>
   [[nodiscard]] Future<T> put(const T& value) const {
     return Future<T>{store(detail::Encodable{&value})};

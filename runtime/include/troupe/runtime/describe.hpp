@@ -7,11 +7,13 @@
 
 namespace troupe {
 
-/// Lists the members that make up a value. They travel by name.
+/// Lists the members of a class to serialize. Members are matched by name.
 template <auto... Members>
 struct Fields {
+  /// For Troupe's own use: the members' names, in order.
   static constexpr std::array<std::string_view, sizeof...(Members)> names{detail::name_of<Members>...};
 
+  /// For Troupe's own use: calls `visit` once, with all the listed members of `value`.
   template <class T, class Visit>
   static constexpr void visit(T& value, Visit visit) {
     visit(value.*Members...);

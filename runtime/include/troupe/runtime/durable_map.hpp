@@ -46,6 +46,8 @@ class DurableMap {
     entries_.erase(entry);
     return true;
   }
+  /// Removes every entry. The next commit deletes the stored map as a whole, and writes the entries added
+  /// since.
   void clear() { *this = DurableMap{}; }
 
   /// Null if the key is missing.
@@ -53,6 +55,7 @@ class DurableMap {
     const auto entry = entries_.find(key);
     return entry == entries_.end() ? nullptr : &entry->second;
   }
+  /// Returns the key's value. Throws NotFound if the key is missing.
   [[nodiscard]] const Value& at(const Key& key) const {
     if (const Value* value = find(key)) return *value;
     throw NotFound{"the DurableMap has no such key"};

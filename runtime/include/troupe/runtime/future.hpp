@@ -90,6 +90,7 @@ class Future {
 
   /// Whether the value or its error is there. Never blocks.
   [[nodiscard]] bool ready() const { return detail::is_settled(object_); }
+  /// Whether this handle is not empty. It does not say whether the call has finished or succeeded.
   [[nodiscard]] bool valid() const { return object_ != nullptr; }
 
   /// Where a settled value is stored. Nothing for a small one, which travels with its future.

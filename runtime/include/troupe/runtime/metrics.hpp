@@ -17,8 +17,13 @@
 namespace troupe {
 
 struct MetricOptions {
+  /// From 1 to 200 letters, digits and underscores. It must not start with a digit or "troupe_", or end in
+  /// "_bucket", "_sum" or "_count".
   std::string name;
+  /// The description that Prometheus shows. At most 1,000 bytes.
   std::string help;
+  /// At most 16 labels. Their names use the same characters as a metric's, and their values are at most 200
+  /// bytes. The names "program" and "le", and those that start with "__", are reserved.
   Labels labels;
 };
 
@@ -40,22 +45,24 @@ class MetricHandle {
 
 }  // namespace detail
 
-/// A total that only grows. It keeps what processes that have ended added.
+/// A total that only grows. What a process has added stays in the total after that process ends.
 class CounterMetric {
  public:
   CounterMetric(const Context& context, const MetricOptions& options)
       : handle_{context, MetricKind::Counter, options} {}
+  /// Adds to the total. Throws InvalidArgument if `amount` is negative or not finite.
   void add(double amount = 1) const { handle_.update(amount); }
 
  private:
   detail::MetricHandle handle_;
 };
 
-/// A level. A process's part of the sum ends with that process.
+/// A value that can rise and fall, summed over processes. A process's value is dropped when it ends.
 class GaugeMetric {
  public:
   GaugeMetric(const Context& context, const MetricOptions& options)
       : handle_{context, MetricKind::Gauge, options} {}
+  /// Replaces this process's value, which may be negative. Throws InvalidArgument if it is not finite.
   void set(double value) const { handle_.update(value); }
 
  private:

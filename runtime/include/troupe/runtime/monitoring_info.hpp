@@ -13,11 +13,12 @@ namespace troupe {
 /// With this among its settings as "no", a program's calls are neither counted nor kept in the history.
 inline constexpr const char* record_calls_setting = "troupe.record_calls";
 
-/// Whom a process, actor or call works for.
+/// The job or program that a process, actor or call belongs to.
 struct Origin {
   std::string job;      ///< Its id. Empty for a program that was not submitted as a job.
   std::string program;  ///< The name of its executable.
 
+  /// The job's id, or the program's name if it is not a job.
   [[nodiscard]] const std::string& title() const { return job.empty() ? program : job; }
 };
 

@@ -20,9 +20,11 @@ enum class GroupStrategy : std::uint8_t {
 };
 
 struct GroupOptions {
+  /// The resources to reserve, as 1 to 10,000 bundles. A bundle is a set of resources on a single node.
   std::vector<Resources> bundles;
   GroupStrategy strategy = GroupStrategy::Pack;
-  bool wait_for_nodes = false;  ///< Warn and wait, rather than fail, if today's nodes can never hold it.
+  /// If no current nodes could ever hold the group, warn and wait for new nodes instead of failing.
+  bool wait_for_nodes = false;
 };
 
 /// Bundles of resources, reserved all or nothing. They are given back when the last copy of this
@@ -30,6 +32,7 @@ struct GroupOptions {
 class PlacementGroup {
  public:
   PlacementGroup() = default;
+  /// For Troupe's own use. Ask a `Context` for a group.
   explicit PlacementGroup(Future<std::vector<NodeId>> nodes) : nodes_{std::move(nodes)} {}
 
   /// Settles with each bundle's node once all are reserved, or with Unschedulable.
@@ -43,19 +46,25 @@ class PlacementGroup {
 
 /// How one task runs. Bad values are refused by `call` with InvalidArgument.
 struct CallOptions {
+  /// The CPUs to reserve while the task runs. Fractions are allowed. This is a count for scheduling, and does
+  /// not limit the task's threads. It may be 0 only if the task asks for another resource.
   double cpus = 1;
   double gpus = 0;  ///< Whole GPUs, or a fraction of one.
+  /// The bytes of memory to reserve. This is a count for scheduling; `memory_limit` enforces a limit.
   std::uint64_t memory = 0;
+  /// The amounts of custom resources to reserve, by the names in `NodeOptions::resources`.
   std::map<std::string, double> resources;
   Labels labels;               ///< Only nodes that have all of these.
   std::optional<NodeId> node;  ///< Only this node.
   PlacementGroup group;        ///< Take the resources from this group.
   std::optional<int> bundle;   ///< From this bundle of `group`, rather than from any.
-  bool spread = false;         ///< Take the nodes in turn.
+  /// Place tasks on the nodes in round-robin order.
+  bool spread = false;
   /// Prefer the node that holds most of the argument bytes. The default is the cluster's setting.
   std::optional<bool> locality;
-  bool wait_for_nodes = false;  ///< Warn and wait, rather than fail, if today's nodes can never run it.
-  int retries = 3;              ///< Further runs after a crash. An exception is never retried.
+  /// If no current node could ever run the task, warn and wait for new nodes instead of failing.
+  bool wait_for_nodes = false;
+  int retries = 3;                     ///< Further runs after a crash. An exception is never retried.
   std::optional<Duration> time_limit;  ///< From the start of the run. Past it, the worker is ended.
   std::optional<int> max_calls;        ///< Run in a fresh worker that is replaced after this many calls.
   std::optional<int> stream_window;    ///< Items that a stream may run ahead of its reader; 16 by default.

@@ -36,13 +36,17 @@ class PromiseState {
 template <class T>
 class Promise {
  public:
+  /// Makes a promise whose future has no value yet.
   explicit Promise(const Context& context) : state_{std::make_shared<detail::PromiseState>(context)} {}
 
+  /// Returns the promise's future. It may be called many times, and always refers to the same result.
   [[nodiscard]] Future<T> future() const { return Future<T>{state().object()}; }
 
   /// The first outcome stands. These return false if the future has settled already, as by `cancel`.
   template <class Value = T>
     requires(!std::is_void_v<T>)
+  /// Gives the future its value. Only the first value or error counts: `set_value` and `set_error` return
+  /// false if the future already has one, for example because it was cancelled.
   bool set_value(const std::type_identity_t<Value>& value) const {
     return state().set_value(detail::Encodable{&value});
   }

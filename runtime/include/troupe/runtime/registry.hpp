@@ -28,8 +28,11 @@ class Registry {
   template <class Class>
   class ActorClass {
    public:
+    /// For Troupe's own use. Call `Registry::add_actor` to get one.
     ActorClass(Registry& registry, std::string name) : registry_{registry}, name_{std::move(name)} {}
 
+    /// Registers a method, so that `Actor::call` can run it. Its full name is "Class.name". Builds that call
+    /// each other's actors must use the same name.
     template <auto Method>
     ActorClass& add(std::string_view name) {
       if constexpr (detail::check_method_of<Method, Class>()) {
@@ -55,7 +58,8 @@ class Registry {
       return *this;
     }
 
-    /// A method to run in each life, after the state is restored and before the first call.
+    /// Registers a method to run each time the actor starts or restarts. It runs after the state is restored
+    /// and before the first call.
     template <auto Method>
     ActorClass& on_start() {
       return add_hook<Method>(detail::Hook::Start);
@@ -89,6 +93,9 @@ class Registry {
   Registry& operator=(const Registry& other);
   ~Registry();
 
+  /// Registers a function, so that `Context::call` can run it as a task. Processes identify the function by
+  /// `name`, so it must be the same in every build that calls or runs it. Throws InvalidArgument for an empty
+  /// name, and AlreadyExists if the name is taken or the function already has another name.
   template <auto Function>
   Registry& add(std::string_view name) {
     insert(detail::code_key<Function>, std::string{name},

@@ -89,6 +89,8 @@ class [[nodiscard]] Stream {
     Stream* stream_;
     std::optional<T> item_;
   };
+  /// Blocks for the next item, and throws as `next` does. A stream is read only once: a second loop continues
+  /// after the last item that the first one received.
   Iterator begin() { return Iterator{*this}; }
   std::default_sentinel_t end() { return {}; }
 

@@ -10,6 +10,7 @@ namespace troupe {
 class Timer {
  public:
   Timer() = default;
+  /// For Troupe's own use. Call `Context::after` or `Context::every` to get one.
   explicit Timer(std::function<void()> cancel) : cancel_{std::move(cancel)} {}
 
   /// No further call starts once this returns. Callable from any thread.

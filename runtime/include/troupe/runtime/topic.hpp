@@ -36,8 +36,8 @@ struct SubscribeOptions {
   std::size_t capacity = 1024;
 };
 
-/// The messages that have been published since it was made, in order. For one reader at a time. Destroying it
-/// unsubscribes.
+/// Receives a topic's messages in order, from the moment of subscribing. For one reader at a time. Destroying
+/// it unsubscribes.
 template <class T>
 class [[nodiscard]] Subscription {
  public:
@@ -82,6 +82,8 @@ class Topic {
     return detail::publish(*publisher_, detail::Encodable{&message});
   }
 
+  /// Blocks until the subscription is registered. It receives the messages published from then on, and no
+  /// earlier ones. Throws InvalidArgument unless `options.capacity` is from 1 to 1,000,000.
   Subscription<T> subscribe(const SubscribeOptions& options = {}) const {
     return Subscription<T>{join(options)};
   }

@@ -43,6 +43,9 @@ class Checkpoints {
   [[nodiscard]] std::filesystem::path path_of(std::uint64_t step) const;
   /// The step of the newest that is complete.
   [[nodiscard]] std::optional<std::uint64_t> newest() const;
+  /// Reads the record from that step's manifest, without verifying the shards. Throws NotFound if the step
+  /// has no folder, InvalidData if the manifest is missing or damaged, and Unsupported for another format
+  /// version.
   [[nodiscard]] RunRecord record_of(std::uint64_t step) const;
 
   /// Every rank calls it, and rank 0's record counts. When it returns, the checkpoint is complete. Throws
@@ -76,6 +79,9 @@ struct CheckpointSummary {
   std::size_t parameters = 0;
 };
 
+/// Checks every shard against the manifest, and blocks until it is done. Throws NotFound if the folder is
+/// missing. Throws InvalidData if the manifest is missing or damaged, or if a shard is missing, truncated,
+/// altered or from another checkpoint.
 CheckpointSummary verify_checkpoint(const std::filesystem::path& checkpoint);
 
 /// Writes the same state, bit for bit, as another number of shards.

@@ -30,6 +30,7 @@ inline constexpr std::size_t most_stop_strings = 16;
 inline constexpr std::size_t most_stop_string_bytes = 1024;
 inline constexpr std::size_t most_alternatives = 20;
 
+/// A prompt as token ids, with the settings for sampling its continuation and for stopping.
 struct GenerationRequest {
   std::vector<std::int32_t> prompt;
   std::size_t max_tokens = 100;
@@ -39,8 +40,9 @@ struct GenerationRequest {
   std::uint64_t seed = 1;
   std::vector<std::string> stop;          ///< The text ends before the first of these.
   std::vector<std::int32_t> stop_tokens;  ///< These end it as the model's own end tokens do.
-  bool ignore_end_tokens = false;         ///< Neither those nor these end it.
-  std::size_t alternatives = 0;           ///< How many of the likeliest tokens to report with each token.
+  /// Keeps generating after the model's end tokens and after `stop_tokens`.
+  bool ignore_end_tokens = false;
+  std::size_t alternatives = 0;  ///< How many of the likeliest tokens to report with each token.
   /// Log-probabilities are those after the temperature, as training needs them, and not the model's own.
   bool tempered_log_probabilities = false;
   std::string adapter;              ///< The name of one of the model's adapters, or empty for none.
@@ -56,6 +58,7 @@ struct GenerationRequest {
                  alternatives, tempered_log_probabilities, adapter, trim_leading_space, past_context, resumed)
 };
 
+/// A token id and the natural logarithm of its probability.
 struct ScoredToken {
   std::int32_t token = 0;
   float log_probability = 0;
@@ -76,14 +79,15 @@ struct GeneratedToken {
 /// What a request has produced: all of it, or the part since the last one.
 struct Completion {
   std::vector<GeneratedToken> tokens;  ///< With the end token, and those that spell a stop string.
-  /// Without them, and always whole UTF-8 characters. So a part's text may lag behind its tokens. It is empty
-  /// if the model has no tokenizer.
+  /// The text, without the end token or a stop string. It always holds whole UTF-8 characters, so a part's
+  /// text may lag behind its tokens. It is empty if the model has no tokenizer.
   std::string text;
   std::optional<FinishReason> finish;  ///< Nothing while more will come.
   std::size_t cached_tokens = 0;       ///< Of the prompt, that the cache already held.
   std::string error;                   ///< Why it has failed.
   bool request_at_fault = false;  ///< It failed as InvalidArgument would, and not by a fault of the model.
 
+  /// Appends the tokens and text of the same request's next part, and takes its finish reason and error.
   void append(const Completion& later);
   [[nodiscard]] std::vector<std::int32_t> token_ids() const;
   /// Throws InvalidArgument or InvalidData.

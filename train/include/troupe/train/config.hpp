@@ -91,43 +91,71 @@ struct LoraConfig {
 };
 
 struct OptimizerConfig {
+  /// The peak learning rate.
   double learning_rate = 3e-4;
+  /// AdamW's decay rate for the mean of the gradients.
   double beta1 = 0.9;
+  /// AdamW's decay rate for the mean of the squared gradients.
   double beta2 = 0.95;
+  /// Added to the denominator of AdamW's update.
   double epsilon = 1e-8;
+  /// AdamW's weight decay. It applies to matrices only.
   double weight_decay = 0.1;
+  /// Gradients are scaled down to this global norm. Infinity turns clipping off.
   double clip_norm = 1.0;
+  /// How the learning rate changes after the warm-up.
   Schedule schedule = Schedule::Cosine;
+  /// The learning rate rises linearly for this many steps.
   std::uint64_t warmup_steps = 0;
   std::optional<double> final_learning_rate;  ///< A tenth of learning_rate unless given.
-  std::optional<double> warmup_share;         ///< Of the steps, in place of `warmup_steps`.
+  /// The warm-up as a fraction of all steps, in place of `warmup_steps`.
+  std::optional<double> warmup_share;
+  /// The type in which AdamW's state is stored.
   Precision state = Precision::Fp32;
-  /// Has no key. As in `transformers`, the decay begins one step later, so the last step is above the final
-  /// rate.
+  /// Starts the decay one step later, as `transformers` does, so the last step's rate is above the final
+  /// rate. A config file cannot set this.
   bool decays_after_peak = false;
 };
 
 struct RunConfig {
+  /// The number of optimizer steps. Set either this or `epochs`.
   std::uint64_t steps = 0;
+  /// The global batch: the sequences in one step, over all workers.
   std::size_t batch = 16;
+  /// The most sequences in one pass of a worker, which accumulates gradients over its passes.
   std::optional<std::size_t> micro_batch;
+  /// The number of workers. CPU workers divide their machine's cores.
   std::size_t workers = 1;
+  /// What the workers shard: 0 nothing, 1 the optimizer state, 2 also the gradients, 3 also the weights.
   std::size_t zero_stage = 1;
+  /// The type of the weights and activations that kernels use.
   Precision precision = Precision::Fp32;
+  /// Where the workers compute. `Auto` picks CUDA if every worker can have a GPU, and otherwise the CPU.
   DeviceChoice device = DeviceChoice::Cpu;
+  /// Seeds new weights and the shuffle.
   std::uint64_t seed = 1;
+  /// The folder for the run's checkpoints, metrics and final model.
   std::string output;
   std::optional<std::uint64_t> checkpoint_every;  ///< Only after the last step unless given.
+  /// How many of the newest checkpoints to keep.
   std::size_t keep_checkpoints = 3;
   std::optional<double> epochs;  ///< In place of `steps`, which is then 0.
+  /// How many times the run restarts by itself after losing a worker or node.
   std::size_t max_restarts = 3;
+  /// Activation checkpointing: keeps only the activations between layers, and recomputes the rest in the
+  /// backward pass.
   bool recompute = false;
   std::vector<double> tensor_split;  ///< If it is given, it settles the number of workers.
+  /// Keeps the optimizer state in host memory.
   bool offload = false;
+  /// How many workers divide each layer. It must divide `workers`.
   std::size_t tensor_parallel = 1;
   std::optional<std::uint64_t> validate_every;  ///< Only after the last step unless given.
+  /// Also keeps the checkpoint with the lowest validation loss, and makes the final model from it.
   bool keep_best = false;
+  /// The type in which the workers exchange gradients.
   Precision reduce_precision = Precision::Fp32;
+  /// The type of the final model's weights.
   Precision export_precision = Precision::Fp32;
 };
 

@@ -33,14 +33,17 @@ struct EnginePoolOptions {
   std::function<void(const std::string&)> on_notice;
 };
 
+/// A snapshot of one replica in a pool.
 struct ReplicaStatus {
   bool ready = false;
   std::string device_name;
-  std::size_t requests = 0;  ///< That it has been given, and has not finished.
-  EngineStats engine;        ///< Its totals include those of the actors that it replaced.
+  /// The requests that this replica has been given and has not finished.
+  std::size_t requests = 0;
+  EngineStats engine;  ///< Its totals include those of the actors that it replaced.
   std::uint64_t replacements = 0;
 };
 
+/// A snapshot from `EnginePool::status`. It is a copy, so it does not change and may outlive the pool.
 struct PoolStatus {
   std::vector<ReplicaStatus> replicas;
   std::size_t queued = 0;    ///< Requests that wait for a replica.
@@ -88,11 +91,13 @@ class EnginePool {
   EnginePool& operator=(const EnginePool&) = delete;
   ~EnginePool();
 
+  /// Opens a stream for submitting requests and reading their progress. Any thread may open one, but only one
+  /// thread at a time may use it. It must not outlive the pool.
   [[nodiscard]] RequestStream open_stream() const { return RequestStream{*replicas_}; }
   /// Runs some requests to their ends. Throws as RequestStream's methods do.
   [[nodiscard]] std::vector<Completion> complete(std::vector<GenerationRequest> requests) const;
 
-  /// Throws the cause once no replica can load.
+  /// The current state of the replicas and the queue. If no replica can load, it throws the cause.
   [[nodiscard]] PoolStatus status() const;
 
  private:

@@ -92,7 +92,9 @@ void add_gang_function(Registry& code, std::string_view name) {
 }
 
 struct GangOptions {
+  /// The number of ranks, from 1 to 4,096.
   std::size_t workers = 1;
+  /// `Cuda` gives each rank a GPU. `Auto` does so if it can, and otherwise uses the CPU.
   DeviceChoice device = DeviceChoice::Cpu;
   /// The longest that a rank waits for another that is alive. A dead one is noticed at once.
   std::chrono::milliseconds timeout = std::chrono::minutes{30};
@@ -102,11 +104,13 @@ struct GangOptions {
 
   /// For `Member::batches`. Each is split equally among the ranks, unless it is named in `whole`.
   std::map<std::string, datasets::Dataset> datasets;
+  /// The names of the `datasets` that every rank reads in full, instead of getting a share.
   std::set<std::string> whole;
 
   /// A folder for `Member::save` and `restore`, which every rank must see. If it holds a checkpoint, the
   /// split datasets go on from there.
   std::filesystem::path checkpoints;
+  /// How many of the newest checkpoints a save keeps. At least 1.
   std::size_t keep_checkpoints = 3;
 
   /// Asked many times a second during a run, on the caller's thread. Once it returns true, so does
@@ -130,9 +134,9 @@ class Gang {
   Gang& operator=(const Gang&) = delete;
   ~Gang();
 
-  /// By rank.
+  /// The node of each rank, in rank order.
   [[nodiscard]] const std::vector<NodeId>& nodes() const { return nodes_; }
-  /// Rank 0's.
+  /// The name of rank 0's device.
   [[nodiscard]] const std::string& device_name() const { return device_name_; }
 
   /// Runs a registered gang function on every rank, and waits for all. `on_report` runs on this thread.

@@ -35,14 +35,18 @@ struct GeneratorOptions {
   SplitMode split_mode = SplitMode::Layer;
   std::size_t most_prompts = 16;  ///< That run together. The others of a batch wait for their places.
   HubOptions hub;                 ///< For a model that is downloaded.
-  /// These two are as in InferenceOptions. Without `cache_tokens`, the cache grows as the calls need.
+  /// The most tokens in one pass, as in `InferenceOptions`.
   std::optional<std::size_t> pass_tokens;
+  /// The size of the key-value cache in tokens, rounded up to pages of 16. If it is not set, the cache grows
+  /// as the calls need. 0 is refused with InvalidArgument.
   std::optional<std::size_t> cache_tokens;
 };
 
 struct SamplingOptions {
   std::size_t max_tokens = 100;
   double temperature = 1;  ///< 0 always takes the likeliest token.
+  /// Seeds the sampling. 0 is an ordinary seed, and does not ask for a random one. Prompt i of a batch uses
+  /// `seed` + i.
   std::uint64_t seed = 1;
   /// Optional. Called with each new token as soon as it is chosen.
   std::function<void(std::int32_t)> on_token;
@@ -76,7 +80,7 @@ class Generator {
   [[nodiscard]] std::size_t weight_bytes() const;
   /// One number for each entry of the split.
   [[nodiscard]] const std::vector<std::size_t>& weight_bytes_by_entry() const;
-  /// Likewise.
+  /// The bytes of key-value cache that one token takes, for each entry of the split.
   [[nodiscard]] const std::vector<std::size_t>& cache_bytes_per_token() const;
   [[nodiscard]] std::string device_name() const;
   /// Whether the model's generation_config.json, or else its config.json, names this token as the end of a

@@ -39,8 +39,9 @@ class InferenceModel {
   /// base model.
   explicit InferenceModel(const std::string& name, const InferenceModelOptions& options = {});
 
-  /// As it was given.
+  /// The folder or hub name that was given to the constructor.
   [[nodiscard]] const std::string& name() const;
+  /// The model's context length, in tokens.
   [[nodiscard]] std::size_t context() const;
   [[nodiscard]] std::vector<std::string> adapters() const;
   /// Nothing if the folder has no tokenizer.json.

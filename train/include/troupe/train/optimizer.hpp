@@ -14,6 +14,7 @@
 
 namespace troupe::train {
 
+/// The tensor type that kernels use for weights and activations at this precision.
 [[nodiscard]] constexpr compute::DType working_type(Precision precision) {
   return precision == Precision::Bf16 ? compute::DType::BF16 : compute::DType::F32;
 }
@@ -34,6 +35,7 @@ struct OptimizerOptions {
   compute::Collective* tensor_group = nullptr;
 };
 
+/// What `ShardedOptimizer::update` returns on each rank.
 struct Update {
   double gradient_norm = 0;     ///< Before clipping. If it is not finite, the step changed nothing.
   std::span<const float> sums;  ///< Over all ranks. Valid until the next `update` or `collect_sums`.
@@ -84,6 +86,8 @@ class ShardedOptimizer final : public Parameters {
   /// F32 numbers on the device, such as the loss, that kernels add to. Collecting them sets them to zero.
   [[nodiscard]] compute::Tensor sums() const;
 
+  /// Starts a step. Every rank calls it before the step's first backward pass. Throws InvalidArgument if the
+  /// previous step has had no `update`, or if every parameter is frozen.
   void begin_step();
   /// The same, given the number that `update` will get. Gradients in bf16 are rounded with random bits that
   /// depend on it, so only with this does such a run resume bit for bit.

@@ -27,6 +27,7 @@ struct Parameter {
   float initial_mean = 0;
   float initial_deviation = 0;
 
+  /// Consecutive rows that files store as a separate tensor, such as the queries of a fused QKV matrix.
   struct Band {
     std::string name;
     std::size_t rows = 0;
@@ -40,6 +41,7 @@ struct Parameter {
   bool packed = false;   ///< Its device holds it as `compute::PackMatrix` gives it.
 
   [[nodiscard]] std::size_t size() const { return rows * cols; }
+  /// The number of elements in memory, including the padding rows.
   [[nodiscard]] std::size_t padded_size() const { return (rows + padding_rows) * cols; }
 };
 
@@ -88,10 +90,15 @@ class HeldLayer {
   HeldLayer& operator=(const HeldLayer&) = delete;
   ~HeldLayer() { parameters_.release(layer_); }
 
+  /// The weights of the parameter at `index` in this layer, counted from 0. The tensor is valid while the
+  /// layer is held. Throws std::out_of_range for a bad index.
   [[nodiscard]] const compute::Tensor& weight(std::size_t index) const { return tensors_.weights.at(index); }
+  /// The F32 gradient of the parameter at `index`, for a backward pass to add to. Absent if it is frozen.
   [[nodiscard]] const compute::Tensor& gradient(std::size_t index) const {
     return tensors_.gradients.at(index);
   }
+  /// Call this after queueing the last kernel of this backward pass that adds to the layer's gradients. The
+  /// ranks may then start to sum them, so every rank must call it in the same order.
   void finish_gradients() const { parameters_.finish_gradients(layer_); }
 
  private:

@@ -26,13 +26,20 @@ namespace troupe::train::rlhf {
 enum class Phase : std::uint8_t { Sft = 1, Reward = 2, Ppo = 3 };
 
 struct PpoConfig {
+  /// The weight of the KL penalty for moving away from the SFT model.
   double kl_weight = 0.1;
+  /// The reward model's scores are clamped to plus or minus this.
   double score_clip = 5;
+  /// The discount factor for each token.
   double gamma = 1;
+  /// The lambda of generalized advantage estimation.
   double lambda = 0.95;
+  /// A token's probability ratio is clipped to within this of 1. Infinity turns clipping off.
   double policy_clip = 0.2;
+  /// The critic's value is clipped to within this of its old value. Infinity turns clipping off.
   double value_clip = 0.2;
   std::size_t passes = 1;  ///< Updates on each batch of answers.
+  /// Scales each batch's advantages to a mean of 0 and a standard deviation of 1.
   bool whiten_advantages = false;
   std::optional<std::size_t> max_answer_tokens;  ///< Half the sequence length, up to 256, unless given.
   std::optional<double> critic_learning_rate;    ///< The policy's unless given.
@@ -63,6 +70,7 @@ struct Config {
 [[nodiscard]] Config read_config(const std::filesystem::path& file,
                                  const std::vector<std::string>& overrides = {});
 
+/// Returns the current time. `run` uses it to time the phases, and a test can supply its own.
 using Clock = std::function<std::chrono::steady_clock::time_point()>;
 
 /// The callbacks are optional, and run on the thread that calls `run`.
@@ -92,8 +100,9 @@ class PhaseFailed : public Error {
   Phase phase_;
 };
 
-/// Holds a phase's log.txt, metrics.jsonl, checkpoints/ and model/.
+/// The folder that holds a phase's log.txt, metrics.jsonl, checkpoints/ and model/.
 [[nodiscard]] std::filesystem::path folder_of(const Config& config, Phase phase);
+/// The path of log.txt in the phase's folder. The file need not exist yet.
 [[nodiscard]] std::filesystem::path log_of(const Config& config, Phase phase);
 
 /// Runs the phases in order, and returns the folder of the last one's model. Needs `train::add_to`. The

@@ -18,6 +18,7 @@ inline void check(const SwiGlu& op) {
   arguments.matrix("input", op.input, arguments.working_type("output", output), output.rows, 2 * output.cols);
 }
 
+/// Computes the gradient of SwiGlu's input from that of its output. It overwrites `d_input`.
 struct SwiGluBackward {
   static constexpr const char* name = "SwiGluBackward";
 

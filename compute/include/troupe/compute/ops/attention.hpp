@@ -39,6 +39,7 @@ struct PackedAttention {
   Tensor statistics;       ///< F32 [R, heads.queries]: the log of each softmax's denominator
 };
 
+/// Computes the gradient of PackedAttention's `qkv` from that of its output. It overwrites `d_qkv`.
 struct PackedAttentionBackward {
   static constexpr const char* name = "PackedAttentionBackward";
 
@@ -114,6 +115,7 @@ inline void check(const Attention& op) {
   detail::check_attention(ArgumentCheck{Attention::name}, op.shape, op.qkv, op.output, op.statistics);
 }
 
+/// Computes the gradient of Attention's `qkv` from that of its output. It overwrites `d_qkv`.
 struct AttentionBackward {
   static constexpr const char* name = "AttentionBackward";
 

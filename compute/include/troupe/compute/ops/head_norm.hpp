@@ -17,6 +17,7 @@ struct HeadNorm {
   float epsilon = 1e-6F;
 };
 
+/// Turns the gradient of HeadNorm's output into that of its input, in place. It adds to `d_weights`.
 struct HeadNormBackward {
   static constexpr const char* name = "HeadNormBackward";
 

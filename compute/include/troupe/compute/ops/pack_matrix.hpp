@@ -6,6 +6,7 @@ namespace troupe::compute {
 
 inline constexpr std::size_t packed_panel_rows = 32;
 
+/// Whether PackMatrix accepts this shape: a positive multiple of 32 rows, and an even number of columns.
 [[nodiscard]] constexpr bool can_be_packed(std::size_t rows, std::size_t cols) {
   return rows != 0 && rows % packed_panel_rows == 0 && cols % 2 == 0;
 }

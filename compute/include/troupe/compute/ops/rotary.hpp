@@ -72,6 +72,8 @@ inline void check(const Rotate& op) {
   detail::check_rotation(ArgumentCheck{Rotate::name}, op.rotation, op.grouped, op.qkv);
 }
 
+/// Computes the gradient of Rotate's `grouped` from that of its `qkv`. It overwrites `d_grouped`. A shared
+/// key or value gets the sum over the heads that share it.
 struct RotateBackward {
   static constexpr const char* name = "RotateBackward";
 

@@ -27,7 +27,7 @@ class Object;
 using ObjectRef = std::shared_ptr<Object>;
 
 /// The msgpack stream that values are packed into. It counts what does not fit, so that a first pass
-/// finds the size of a large value and a second writes it straight into the block store.
+/// finds the size of a large value and a second writes it straight into the object store.
 class ValueWriter {
  public:
   explicit ValueWriter(std::span<char> room);

@@ -45,7 +45,8 @@ class Frame {
 
   [[nodiscard]] virtual compute::Tensor operator[](Value value) const = 0;
   [[nodiscard]] virtual compute::Tensor operator[](Weight weight) const = 0;
-  /// Absent if nobody needs it.
+  /// The memory of a value's gradient, for a node's `backward`. The tensor is absent if no gradient is
+  /// needed.
   [[nodiscard]] virtual compute::Tensor gradient(Value value) const = 0;
   /// F32, to be added to. Absent if the weight is frozen.
   [[nodiscard]] virtual compute::Tensor gradient(Weight weight) const = 0;
@@ -126,6 +127,7 @@ class Graph {
 
   /// Memory is set aside for `most` rows. A pass uses as many as its inputs are fed.
   [[nodiscard]] Rows rows(std::size_t most);
+  /// The maximum number of rows that was given to `Graph::rows` when it made this `Rows`.
   [[nodiscard]] std::size_t most(Rows rows) const { return most_rows_.at(static_cast<std::size_t>(rows)); }
 
   /// Numbers that `Program::feed` gives for each pass: F32, or I32 for indices.
@@ -138,12 +140,14 @@ class Graph {
   /// From here on, the narrow activations of each LoRA adapter go through `scale_columns` with these. So a
   /// pass can turn the adapter off, or give each row some of its columns.
   void scale_adapters(Value scales) { adapter_scales_ = scales; }
+  /// The value last given to `scale_adapters`, or nothing if it has not been called.
   [[nodiscard]] const std::optional<Value>& adapter_scales() const { return adapter_scales_; }
 
   // For code that adds a new op.
 
   /// A value for a node to write.
   [[nodiscard]] Value value(compute::DType type, Rows rows, std::size_t cols);
+  /// A new value for a node to write, with the type and shape of `other`. Nothing is copied.
   [[nodiscard]] Value like(Value other) { return value(other.type(), other.rows(), other.cols()); }
   [[nodiscard]] bool is_trained(Weight weight) const { return !model_[weight].frozen; }
   /// Returns its first output. Throws InvalidArgument if its weights are of several layers.
@@ -151,6 +155,7 @@ class Graph {
 
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
   [[nodiscard]] const std::vector<ValueInfo>& values() const { return values_; }
+  /// The maximum number of rows of every `Rows`, in the order that they were made.
   [[nodiscard]] const std::vector<std::size_t>& most_rows() const { return most_rows_; }
 
  private:

@@ -92,6 +92,7 @@ class Model {
   // Only a model with a Sharding differs from these.
 
   [[nodiscard]] const Layout& whole_layout() const { return whole_layout_; }
+  /// The parameter with its full shape, before sharding. `operator[]` describes this rank's part.
   [[nodiscard]] const Parameter& whole(Weight weight) const {
     return whole_layout_.at(weight.layer).at(weight.index);
   }

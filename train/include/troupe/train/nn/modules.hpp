@@ -16,6 +16,7 @@ struct LinearOptions {
   /// Layers that take the same input can be one, so that one multiplication serves them all. These are their
   /// names in files, in place of the last part of this one's, and their numbers of outputs.
   std::vector<Parameter::Band> bands;
+  /// How tensor parallelism may divide this layer among ranks. By default it is not divided.
   Division division;
   bool stored_transposed = false;  ///< Files have a row for each input, as GPT-2's do.
 };
@@ -71,6 +72,8 @@ class Embedding {
   std::optional<std::size_t> padding_index_;
 };
 
+/// Normalizes each row of a [rows, width] input to mean 0 and variance 1. Then it multiplies by `name.weight`
+/// and adds `name.bias`, which have `width` elements each.
 class LayerNorm {
  public:
   LayerNorm(Model& model, const std::string& name, std::size_t width, double epsilon = 1e-5);
@@ -83,6 +86,8 @@ class LayerNorm {
   float epsilon_;
 };
 
+/// Divides each row of a [rows, width] input by its root mean square. Then it multiplies by `name.weight`,
+/// which has `width` elements. There is no bias.
 class RmsNorm {
  public:
   RmsNorm(Model& model, const std::string& name, std::size_t width, double epsilon = 1e-6);

@@ -39,6 +39,8 @@ struct Lookup {
   std::optional<Weight> position_table;
   std::optional<std::size_t> padding_index;  ///< This row of `table` learns nothing here.
 };
+/// Looks up one table row for each index. `indices` is one column of I32. The result has a row for each
+/// index, and the table's columns. Give both `positions` and `position_table`, or neither.
 [[nodiscard]] Value embed(const Lookup& lookup);
 
 // Matrices.
@@ -51,6 +53,9 @@ struct Projection {
   /// False on all ranks but one of those whose results will be summed, so that bias and residual count once.
   bool adds_terms = true;
 };
+/// Computes input * transpose(weight) + bias + residual. `input` is [rows, inputs] and the weight is
+/// [outputs, inputs]. The result is [rows, outputs], plus a column for each padding row of the weight. A
+/// `residual` must have the result's shape and type.
 [[nodiscard]] Value linear(Value input, const Projection& projection,
                            std::optional<Value> residual = std::nullopt);
 /// `linear(gelu(linear(input, up)), down, residual)`, with the GELU inside the multiplications.

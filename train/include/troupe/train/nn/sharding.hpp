@@ -6,7 +6,8 @@
 namespace troupe::train::nn {
 
 /// How one rank holds a model that is spread over several. Modules compute as if they had the only device,
-/// and call this for each step that depends on where the weights are. This base class has them all.
+/// and call this for each step that depends on where the weights are. This base class keeps every weight on
+/// one rank.
 class Sharding {
  public:
   Sharding() = default;
@@ -20,11 +21,17 @@ class Sharding {
     return std::nullopt;
   }
 
+  /// Records an embedding lookup. An override must give the result of `embed` on the whole table, using the
+  /// parts that the ranks hold.
   [[nodiscard]] virtual Value look_up(const Lookup& lookup) const { return embed(lookup); }
+  /// Records a linear layer. An override multiplies by this rank's part of the weight, and records any
+  /// exchange with other ranks. If it sums the ranks' results, the bias and residual must count only once.
   [[nodiscard]] virtual Value project(Value input, const Projection& projection,
                                       std::optional<Value> residual) const {
     return linear(input, projection, residual);
   }
+  /// Records `up`, a GELU and `down`, and adds the residual. An override has the same duties as for
+  /// `project`.
   [[nodiscard]] virtual Value project_through_gelu(Value input, const Projection& up, const Projection& down,
                                                    std::optional<Value> residual) const {
     return linear_gelu_linear(input, up, down, residual);
