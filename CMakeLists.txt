@@ -2,15 +2,6 @@ cmake_minimum_required(VERSION 3.25)
 project(Troupe VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "An actor-based distributed task runtime with sharded training")
 
-# Tasks and actors are always built. Each further part stands on the one before it.
-option(TROUPE_BUILD_DATASETS "Build Troupe::datasets, which needs Arrow" ON)
-option(TROUPE_BUILD_TRAIN "Build Troupe::train, which needs oneDNN, and uses CUDA if it is there" ${TROUPE_BUILD_DATASETS})
-option(TROUPE_BUILD_CLI "Build the troupe command" ${TROUPE_BUILD_TRAIN})
-set(tests_by_default OFF)
-if(PROJECT_IS_TOP_LEVEL AND TROUPE_BUILD_CLI)
-  set(tests_by_default ON)
-endif()
-option(TROUPE_BUILD_TESTS "Build the tests, examples and benchmarks" ${tests_by_default})
 option(TROUPE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(TROUPE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
@@ -18,10 +9,7 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(GNUInstallDirs)
 include(TroupeToolchain)
 include(TroupeFunctions)
-
-troupe_option_needs(TROUPE_BUILD_TRAIN TROUPE_BUILD_DATASETS)
-troupe_option_needs(TROUPE_BUILD_CLI TROUPE_BUILD_TRAIN)
-troupe_option_needs(TROUPE_BUILD_TESTS TROUPE_BUILD_CLI)
+include(TroupeParts)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

@@ -1,10 +1,3 @@
-# troupe_option_needs(<option> <other>)
-function(troupe_option_needs option other)
-  if(${option} AND NOT ${other})
-    message(FATAL_ERROR "${option} is ON, but needs ${other}, which is OFF. Set both the same.")
-  endif()
-endfunction()
-
 # troupe_library(<name> <source>...)
 #
 # Defines the static library troupe_<name>, known to users as Troupe::<name>, and installs it with

@@ -1,10 +1,3 @@
-include(TroupeArrow)
-if(NOT TROUPE_ARROW_FOUND)
-  message(FATAL_ERROR "Apache Arrow was not found. Run ${PROJECT_SOURCE_DIR}/scripts/deps, or install Arrow C++ "
-                      "with Acero and Parquet. For tasks and actors alone, set "
-                      "TROUPE_BUILD_DATASETS to OFF.")
-endif()
-
 # Finding and decoding files, here or in an object store. It needs no cluster.
 troupe_library(dataset_files
   src/files.cpp

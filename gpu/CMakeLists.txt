@@ -4,9 +4,6 @@ troupe_library(gpu
 target_link_libraries(troupe_gpu PUBLIC Troupe::errors PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 
 if(NOT TROUPE_BUILD_TRAIN)
-  if(TROUPE_CUDA AND NOT TROUPE_CUDA STREQUAL "AUTO")
-    troupe_option_needs(TROUPE_CUDA TROUPE_BUILD_TRAIN)
-  endif()
   return()
 endif()
 

@@ -19,6 +19,7 @@ copy_project() {
 # make_repository FOLDER: a git repository whose one commit holds the checkout's sources as they are now.
 make_repository() {
   git init --quiet --initial-branch=main "$1"
+  echo /.deps >>"$1/.git/info/exclude"  # .gitignore misses it if it is a link.
   git -C "$1" --work-tree="$checkout" add --all
   git -C "$1" -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false \
     commit --quiet --no-verify --message=Sources
