@@ -11,8 +11,7 @@ endif()
 set(troupe_module_dir "${CMAKE_INSTALL_LIBDIR}/troupe")
 troupe_library(cuda src/cuda.cpp src/nccl_settings.cpp src/watchdog.cpp)
 target_link_libraries(troupe_cuda PUBLIC Troupe::gpu Troupe::compute_interface PRIVATE fmt::fmt Threads::Threads)
-target_compile_definitions(troupe_cuda PRIVATE
-  TROUPE_VERSION="${PROJECT_VERSION}" TROUPE_MODULE_DIR="${troupe_module_dir}")
+target_compile_definitions(troupe_cuda PRIVATE TROUPE_MODULE_DIR="${troupe_module_dir}")
 target_link_options(troupe_cuda INTERFACE "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/${troupe_module_dir}>")
 
 set(TROUPE_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO to do so if there is a toolkit")

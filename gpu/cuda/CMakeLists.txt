@@ -59,7 +59,7 @@ target_include_directories(troupe_cuda_host PUBLIC .)
 target_include_directories(troupe_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(troupe_cuda_host PUBLIC Troupe::cuda fmt::fmt Threads::Threads)
 target_compile_definitions(troupe_cuda_host PRIVATE
-  TROUPE_VERSION="${PROJECT_VERSION}" "TROUPE_CUDA_MACHINE_CODE=${machine_code}" "TROUPE_CUDA_PTX=${ptx}")
+  "TROUPE_CUDA_MACHINE_CODE=${machine_code}" "TROUPE_CUDA_PTX=${ptx}")
 if(TROUPE_NCCL_INCLUDE_DIR)
   target_include_directories(troupe_cuda_host SYSTEM PUBLIC "${TROUPE_NCCL_INCLUDE_DIR}")
   target_sources(troupe_cuda_host PRIVATE nccl/collective.cpp nccl/communicator.cpp nccl/library.cpp nccl/members.cpp)

@@ -31,8 +31,8 @@ CudaBuild describe_build() {
 }  // namespace troupe::gpu
 
 extern "C" const troupe::gpu::CudaModule* troupe_cuda_module() {
-  static constexpr troupe::gpu::CudaModule entry{TROUPE_VERSION, troupe::gpu::describe_build,
-                                                 troupe::gpu::make_cuda_device};
+  static constexpr troupe::gpu::CudaModule entry{troupe::gpu::module_interface_version,
+                                                 troupe::gpu::describe_build, troupe::gpu::make_cuda_device};
   return &entry;
 }
 

@@ -44,8 +44,9 @@ const CudaModule* load_module(std::string& location) {
     const SharedLibrary library{{locate_module()}};
     const CudaModule* loaded = library.function<const CudaModule*()>("troupe_cuda_module")();
     location = library.path();
-    if (std::string_view{loaded->troupe_version} != TROUPE_VERSION) {
-      location += fmt::format(" is from Troupe {}, and this is {}", loaded->troupe_version, TROUPE_VERSION);
+    if (std::string_view{loaded->interface_version} != module_interface_version) {
+      location += fmt::format(" has the interface of Troupe {}, and this program needs that of {}",
+                              loaded->interface_version, module_interface_version);
     } else if (device_revision_of(library) < device_revision) {
       location += " is from an earlier release of Troupe than this program, which needs its own release's";
     } else {

@@ -5,9 +5,13 @@
 
 namespace troupe::gpu {
 
+/// The oldest release whose programs can use this module. A program refuses a module that names another, so
+/// this rises only when `CudaModule` or its devices change in a way that breaks those programs.
+inline constexpr const char* module_interface_version = "0.1.0";
+
 /// What the CUDA module exports through a C function `troupe_cuda_module`.
 struct CudaModule {
-  const char* troupe_version;  ///< First in every release, since the rest may change.
+  const char* interface_version;  ///< First in every release, since the rest may change.
   CudaBuild (*describe)();
   std::unique_ptr<CudaDevice> (*open)(const GpuInfo& gpu, Warn warn);
 };

@@ -44,7 +44,6 @@ add_dependencies(gpu-test emulated_cuda)
 target_compile_definitions(gpu-test PRIVATE HAVE_EMULATED_CUDA)
 
 add_library(earlier_cuda_module MODULE stand_ins/earlier_module.cpp)
-target_compile_definitions(earlier_cuda_module PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 set_target_properties(earlier_cuda_module PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/stand-ins")
 
 add_library(cuda_device_tests OBJECT device_test.cpp inference_ops_test.cpp rank_processes.cpp)

@@ -1,10 +1,10 @@
-// A CUDA module as the last release built it: with this version number, and no `troupe_cuda_device_revision`.
+// A CUDA module as release 0.1.0 built it, with no `troupe_cuda_device_revision`.
 // Its functions are null, so a program that goes on to use it crashes.
 
 namespace {
 
 struct EarlierEntry {
-  const char* troupe_version;
+  const char* interface_version;
   void (*describe)();
   void (*open)();
 };
@@ -12,6 +12,6 @@ struct EarlierEntry {
 }  // namespace
 
 extern "C" const void* troupe_cuda_module() {
-  static constexpr EarlierEntry entry{TROUPE_VERSION, nullptr, nullptr};
+  static constexpr EarlierEntry entry{"0.1.0", nullptr, nullptr};
   return &entry;
 }
