@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Troupe VERSION 0.1.0 LANGUAGES CXX
+project(Troupe VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "An actor-based distributed task runtime with sharded training")
 
 option(TROUPE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)

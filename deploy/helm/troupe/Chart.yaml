@@ -2,5 +2,5 @@ apiVersion: v2
 name: troupe
 description: A Troupe head, whose autoscaler starts and removes the workers' pods
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
