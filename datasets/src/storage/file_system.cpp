@@ -83,7 +83,7 @@ void remove_folder(const std::string& folder) {
 
 void move_path(const std::string& from, const std::string& to) {
   if (is_remote(from) || is_remote(to))
-    throw Unsupported{fmt::format("cannot move {} to {}: an object store has no rename", from, to)};
+    throw Unsupported{fmt::format("cannot move {} to {}: S3 has no rename", from, to)};
   must(file_system().Move(from, to), to);
 }
 
