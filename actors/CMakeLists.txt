@@ -36,7 +36,6 @@ troupe_library(actors
   src/monitoring/process_meter.cpp
   src/monitoring/surveys.cpp
   src/monitoring/usage_history.cpp
-  src/network/digest.cpp
   src/network/gate.cpp
   src/network/handshake.cpp
   src/network/offers.cpp
@@ -69,12 +68,11 @@ troupe_library(actors
   src/services/topic_broker.cpp
   src/session.cpp
   src/spawn.cpp
-  src/sqlite.cpp
   src/standing.cpp)
 target_include_directories(troupe_actors PRIVATE src)
 target_link_libraries(troupe_actors
   PUBLIC Troupe::runtime
-  PRIVATE troupe_hosting Troupe::gpu TroupeDependency::caf fmt::fmt OpenSSL::Crypto SQLite::SQLite3)
+  PRIVATE troupe_hosting Troupe::gpu TroupeDependency::caf fmt::fmt SQLite::SQLite3)
 
 # System calls set the pace of this code. -O1 compiles in 0.75 of -O2's time.
 target_compile_options(troupe_actors PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)

@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "network/digest.hpp"
 #include "private_folder.hpp"
+#include "system/crypto.hpp"
 #include "workloads.hpp"
 
 namespace troupe::bench {

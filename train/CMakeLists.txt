@@ -1,5 +1,4 @@
 find_package(nlohmann_json 3 REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(tomlplusplus REQUIRED)
 
 # Modules, the sharded optimizer, and how a model is divided among ranks. They run on any Device and Collective.
@@ -60,7 +59,6 @@ troupe_library(train_local
   src/checkpoint/checkpoint_tools.cpp
   src/checkpoint/checkpoints.cpp
   src/checkpoint/manifest.cpp
-  src/checkpoint/sha256.cpp
   src/config/config_file.cpp
   src/config/config_keys.cpp
   src/config/config_rules.cpp
@@ -96,8 +94,8 @@ troupe_library(train_local
   src/tensor_split.cpp)
 target_include_directories(troupe_train_local PRIVATE src)
 target_link_libraries(troupe_train_local
-  PUBLIC Troupe::train_engine TroupeDependency::msgpack
-  PRIVATE Troupe::compute Troupe::cuda Troupe::dataset_files Troupe::machine fmt::fmt OpenSSL::Crypto tomlplusplus::tomlplusplus
+  PUBLIC Troupe::train_engine TroupeDependency::msgpack troupe_system
+  PRIVATE Troupe::compute Troupe::cuda Troupe::dataset_files Troupe::machine fmt::fmt tomlplusplus::tomlplusplus
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Gangs, the trainer, and inference on actors.

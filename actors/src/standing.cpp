@@ -20,12 +20,12 @@
 #include "head/actor_archive.hpp"
 #include "head/head_main.hpp"
 #include "head/node_ids.hpp"
-#include "network/digest.hpp"
 #include "network/handshake.hpp"
 #include "network/old_peers.hpp"
 #include "protocol/status_page.hpp"
 #include "protocol/wire.hpp"
 #include "session.hpp"
+#include "system/crypto.hpp"
 #include "system/quiet_thread.hpp"
 
 namespace troupe {

@@ -12,6 +12,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "system/crypto.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -150,9 +152,9 @@ class TlsStream::Engine {
  public:
   Engine(Role role, std::string_view key, std::uint64_t records_per_key) : records_per_key_{records_per_key} {
     check_setup(ssl_ && key_session_);
-    std::array<unsigned char, 32> secret{};
-    check_setup(EVP_Digest(key.data(), key.size(), secret.data(), nullptr, EVP_sha256(), nullptr) == 1 &&
-                SSL_SESSION_set1_master_key(key_session_.get(), secret.data(), secret.size()) == 1 &&
+    const std::string secret = sha256(key);
+    const auto* secret_bytes = reinterpret_cast<const unsigned char*>(secret.data());
+    check_setup(SSL_SESSION_set1_master_key(key_session_.get(), secret_bytes, secret.size()) == 1 &&
                 SSL_SESSION_set_cipher(key_session_.get(), SSL_CIPHER_find(ssl(), cipher_id.data())) == 1 &&
                 SSL_SESSION_set_protocol_version(key_session_.get(), TLS1_3_VERSION) == 1 &&
                 SSL_set_app_data(ssl(), key_session_.get()) == 1);

@@ -5,9 +5,9 @@
 
 #include "network/handshake.hpp"
 
-#include "network/digest.hpp"
 #include "protocol/wire.hpp"
 #include "support/scratch_folder.hpp"
+#include "system/crypto.hpp"
 #include "targets.hpp"
 
 #include <sys/socket.h>

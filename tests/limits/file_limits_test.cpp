@@ -97,7 +97,8 @@ TEST_CASE("a checkpoint takes no memory for what its manifest only claims", "[li
   folder.write("step/shard", "");
   const train::Manifest manifest{
       .tensors = {{"w", {claimed}}},
-      .shards = {{.file = "shard", .seal = {0, train::Sha256{}.finish()}, .ranges = {{"w", 0, claimed}}}}};
+      .shards = {
+          {.file = "shard", .seal = {0, troupe::detail::Sha256{}.finish()}, .ranges = {{"w", 0, claimed}}}}};
   manifest.write(folder / "step");
   CHECK_THAT(refusal_of([&] { train::export_checkpoint(folder / "step", folder / "model"); }),
              Contains("too small for the 1099511627776 elements of w"));

@@ -1,4 +1,6 @@
-troupe_test(runtime SOURCES direct_stream_test.cpp error_test.cpp tls_stream_test.cpp transport_test.cpp LIBRARIES test_main troupe_internals)
+troupe_test(runtime
+  SOURCES crypto_test.cpp direct_stream_test.cpp error_test.cpp tls_stream_test.cpp transport_test.cpp
+  LIBRARIES test_main troupe_internals)
 
 if(NOT TROUPE_SANITIZE)
   add_test(NAME compile-errors COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${CMAKE_CXX_COMPILER}"

@@ -28,11 +28,11 @@ target_compile_definitions(watched_collective PRIVATE HWY_COMPILE_ONLY_SCALAR)
 
 target_compile_definitions(watched_runtime PUBLIC MSGPACK_NO_BOOST)
 target_include_directories(watched_runtime PUBLIC "${PROJECT_SOURCE_DIR}/runtime/internal")
-target_link_libraries(watched_system PUBLIC Troupe::errors fmt::fmt OpenSSL::SSL)
+target_link_libraries(watched_system PUBLIC Troupe::errors fmt::fmt OpenSSL::Crypto OpenSSL::SSL SQLite::SQLite3)
 target_link_libraries(watched_protocol PUBLIC watched_system)
 target_link_libraries(watched_runtime PUBLIC
   watched_protocol watched_system TroupeDependency::msgpack TroupeDependency::backtrace TroupeDependency::boost_context fmt::fmt)
-target_link_libraries(watched_actors PUBLIC watched_runtime Troupe::gpu Troupe::machine OpenSSL::Crypto SQLite::SQLite3)
+target_link_libraries(watched_actors PUBLIC watched_runtime Troupe::gpu Troupe::machine)
 target_link_libraries(watched_collective PUBLIC Troupe::compute hwy::hwy)
 target_sources(threads-test PRIVATE ../runtime/transport_test.cpp)
 # The linker keeps the first copy of an inline function, so the watched code precedes Catch2's runner.

@@ -11,7 +11,7 @@
 
 #include "bundle/worker_program.hpp"
 #include "hosting/core_access.hpp"
-#include "network/digest.hpp"
+#include "system/crypto.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -45,7 +45,7 @@ class BundleMaker {
     }
     const bool runs = (std::filesystem::status(source).permissions() & std::filesystem::perms::owner_exec) !=
                       std::filesystem::perms::none;
-    sources[bundle.files.emplace_back(BundleFile{place, file_hash(source), size, runs}).hash] = source;
+    sources[bundle.files.emplace_back(BundleFile{place, file_sha256_hex(source), size, runs}).hash] = source;
   }
 
   void add_program(const WorkerProgram& program) {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <set>
 
-#include "network/digest.hpp"
+#include "system/crypto.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
@@ -71,7 +71,8 @@ bool DepotActor::store_piece(Address sender, const BundleFile& file, std::uint64
   try {
     write_all(Fd::checked(open(partial.c_str(), flags, 0700), action), bytes, action);
     if (offset + bytes.size() < file.size) return false;
-    if (file_hash(partial) != file.hash) throw InvalidData{file.path + " changed while it was being sent"};
+    if (file_sha256_hex(partial) != file.hash)
+      throw InvalidData{file.path + " changed while it was being sent"};
   } catch (const Error&) {
     unlink(partial.c_str());
     throw;

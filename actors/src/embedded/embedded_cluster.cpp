@@ -9,11 +9,11 @@
 #include <array>
 
 #include "embedded/machine_share.hpp"
-#include "network/digest.hpp"
 #include "node/thread_node.hpp"
 #include "protocol/demand.hpp"
 #include "protocol/status_page.hpp"
 #include "protocol/wire.hpp"
+#include "system/crypto.hpp"
 
 namespace troupe::detail {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <troupe/runtime/detail/adaptors.hpp>
 
-#include "sqlite.hpp"
 #include "system/disk_reserve.hpp"
 #include "system/posix.hpp"
+#include "system/sqlite.hpp"
 
 namespace troupe::detail {
 
@@ -120,7 +120,7 @@ std::string made_private(std::string path) {
 class SqliteArchive final : public ActorArchive {
  public:
   explicit SqliteArchive(const std::string& path) : reserve_{path + ".reserve"}, file_{made_private(path)} {
-    if (file_.version(schema_version) == schema_version) return;
+    if (file_.checked_version(schema_version) == schema_version) return;
     file_.execute(
         fmt::format("BEGIN; CREATE TABLE actors (name_space BLOB, name BLOB, record BLOB NOT NULL, PRIMARY "
                     "KEY (name_space, name));"

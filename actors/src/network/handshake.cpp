@@ -10,8 +10,8 @@
 #include <fstream>
 #include <utility>
 
-#include "network/digest.hpp"
 #include "protocol/wire.hpp"
+#include "system/crypto.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -55,7 +55,7 @@ class Conversation {
     const auto size = wire::decode<std::uint32_t>(read(sizeof(std::uint32_t)));
     if (size > longest_statement) throw Disconnected{"its handshake is past the size limit"};
     std::string statement = read(size);
-    if (!same_digest(read(proof_bytes), proof(role, statement))) return std::nullopt;
+    if (!constant_time_equal(read(proof_bytes), proof(role, statement))) return std::nullopt;
     statements_ += wire::encode(statement);
     return statement;
   }

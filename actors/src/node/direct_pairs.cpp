@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "network/digest.hpp"
 #include "protocol/frame.hpp"
 #include "protocol/kept_frames.hpp"
+#include "system/crypto.hpp"
 
 namespace troupe::detail {
 

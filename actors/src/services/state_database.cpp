@@ -15,15 +15,8 @@ constexpr std::int64_t state_format_version = 1;
 constexpr std::int64_t state_application_id = 0x54727053;  ///< "TrpS"
 constexpr std::size_t state_page_bytes = std::size_t{1} << 20U;
 /// The last cluster's node may still be ending.
-constexpr int state_lock_patience_ms = 3000;
+constexpr std::chrono::seconds state_lock_timeout{3};
 constexpr const char* checkpoint_as_usual = "PRAGMA wal_autocheckpoint = 1000";
-
-std::int64_t first_number(const SqliteFile& file, const char* sql) {
-  const SqliteStatement statement{file, sql};
-  SqliteStatement::Rows rows = statement.query();
-  rows.step();
-  return rows.number(0);
-}
 
 sqlite3_file& main_file_of(const SqliteFile& file) {
   sqlite3_file* main = nullptr;
@@ -35,13 +28,13 @@ sqlite3_file& main_file_of(const SqliteFile& file) {
 }  // namespace
 
 StateDatabase::Prepared::Prepared(const SqliteFile& file) {
-  sqlite3_busy_timeout(file.handle(), state_lock_patience_ms);
+  file.set_busy_timeout(state_lock_timeout);
   // With an exclusive lock the log needs no shared file, so the state can be read on a full disk.
   file.execute("PRAGMA locking_mode = EXCLUSIVE");
-  const bool is_new = first_number(file, "SELECT count(*) FROM sqlite_schema") == 0;
-  if (!is_new && first_number(file, "PRAGMA application_id") != state_application_id)
+  const bool is_new = file.query_number("SELECT count(*) FROM sqlite_schema") == 0;
+  if (!is_new && file.query_number("PRAGMA application_id") != state_application_id)
     throw InvalidData{file.path() + " does not hold Troupe's durable state"};
-  const std::int64_t version = file.version(state_format_version);
+  const std::int64_t version = file.checked_version(state_format_version);
   file.execute(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -65536;"
       "PRAGMA journal_size_limit = 67108864");
@@ -116,7 +109,7 @@ void StateDatabase::transact(Change change) {
     change();
     commit_.run();
   } catch (const Error&) {
-    sqlite3_exec(file_.handle(), "ROLLBACK", nullptr, nullptr, nullptr);  // SQLite may have done so already.
+    file_.roll_back();
     throw;
   }
 }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "protocol/state_messages.hpp"
-#include "sqlite.hpp"
+#include "system/sqlite.hpp"
 
 namespace troupe::detail {
 

@@ -10,7 +10,6 @@
 #include "zip.hpp"
 
 #include <fmt/core.h>
-#include <openssl/crypto.h>
 #include <strings.h>
 
 #include <semaphore>
@@ -116,8 +115,7 @@ class Api {
     constexpr std::string_view scheme = "Bearer ";
     const std::string given{header};
     if (strncasecmp(given.c_str(), scheme.data(), scheme.size()) != 0) return false;
-    return CRYPTO_memcmp(sha256_hex(given.substr(scheme.size())).data(), token_hash_.data(),
-                         token_hash_.size()) == 0;
+    return detail::constant_time_equal(sha256_hex(given.substr(scheme.size())), token_hash_);
   }
 
   /// The right to keep a thread waiting for output; null if too many do.

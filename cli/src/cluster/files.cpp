@@ -3,28 +3,14 @@
 #include <troupe/runtime/error.hpp>
 
 #include <fcntl.h>
-#include <openssl/sha.h>
 #include <poll.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <span>
-#include <vector>
 
 namespace troupe::cli {
-namespace {
-
-std::string in_hex(std::span<const unsigned char> bytes) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string text;
-  for (const unsigned char byte : bytes) text += {digits[byte / 16], digits[byte % 16]};
-  return text;
-}
-
-}  // namespace
 
 Descriptor::Descriptor(const Path& file, int flags, unsigned mode)
     : number_{open(file.c_str(), flags | O_CLOEXEC, mode)} {
@@ -98,17 +84,6 @@ Descriptor lock_against_cleaners(const Path& folder) {
   return lock;
 }
 
-std::string random_hex(std::size_t bytes) {
-  std::vector<unsigned char> random(bytes);
-  if (getrandom(random.data(), bytes, 0) != static_cast<ssize_t>(bytes))
-    throw_errno("cannot get random bytes");
-  return in_hex(random);
-}
-
-std::string sha256_hex(std::string_view bytes) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
-  return in_hex(digest);
-}
+std::string random_hex(std::size_t bytes) { return detail::to_hex(detail::random_bytes(bytes)); }
 
 }  // namespace troupe::cli

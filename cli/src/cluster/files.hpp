@@ -7,7 +7,11 @@
 #include <string_view>
 #include <utility>
 
+#include "system/crypto.hpp"
+
 namespace troupe::cli {
+
+using detail::sha256_hex;
 
 using Path = std::filesystem::path;
 
@@ -52,6 +56,5 @@ void replace_file(const Path& file, std::string_view content);
 [[nodiscard]] Descriptor lock_against_cleaners(const Path& folder);
 
 [[nodiscard]] std::string random_hex(std::size_t bytes);
-[[nodiscard]] std::string sha256_hex(std::string_view bytes);
 
 }  // namespace troupe::cli

@@ -3,12 +3,14 @@
 #include <troupe/runtime/error.hpp>
 
 #include <fmt/core.h>
-#include <sqlite3.h>
 
 #include <algorithm>
 
 namespace troupe::cli {
 namespace {
+
+using detail::SqliteStatement;
+using detail::SqlText;
 
 /// Also the version of the folders `jobs` and `packages` beside the file.
 constexpr std::int64_t job_schema_version = 1;
@@ -35,59 +37,6 @@ constexpr const char* job_restart_columns = R"(
 constexpr const char* job_retry_column =
     "ALTER TABLE jobs ADD COLUMN retries_used INTEGER NOT NULL DEFAULT 0";
 
-void check_sqlite(sqlite3* database, int status) {
-  if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) return;
-  const char* file = sqlite3_db_filename(database, "main");
-  Error{status == SQLITE_FULL ? ErrorCode::DiskFull : ErrorCode::Io,
-        fmt::format("cannot use {}: {}", file != nullptr ? file : "the job table", sqlite3_errmsg(database))}
-      .raise();
-}
-
-class Query {
- public:
-  template <class... Values>
-  Query(sqlite3* database, const char* sql, const Values&... values) : database_{database} {
-    sqlite3_stmt* statement = nullptr;
-    check_sqlite(database, sqlite3_prepare_v2(database, sql, -1, &statement, nullptr));
-    statement_.reset(statement);
-    [[maybe_unused]] int index = 0;
-    (check_sqlite(database, bind(++index, values)), ...);
-  }
-
-  /// Runs it up to its next row. False at its end.
-  bool step() {
-    const int status = sqlite3_step(statement_.get());
-    check_sqlite(database_, status);
-    return status == SQLITE_ROW;
-  }
-
-  [[nodiscard]] std::optional<std::int64_t> number(int column) const {
-    if (sqlite3_column_type(statement_.get(), column) == SQLITE_NULL) return std::nullopt;
-    return sqlite3_column_int64(statement_.get(), column);
-  }
-  [[nodiscard]] std::string text(int column) const {
-    return reinterpret_cast<const char*>(sqlite3_column_text(statement_.get(), column));
-  }
-
- private:
-  int bind(int index, std::string_view text) {
-    return sqlite3_bind_text64(statement_.get(), index, text.data(), text.size(), SQLITE_TRANSIENT,
-                               SQLITE_UTF8);
-  }
-  int bind(int index, std::optional<std::int64_t> number) {
-    return number ? sqlite3_bind_int64(statement_.get(), index, *number) : SQLITE_OK;
-  }
-
-  sqlite3* database_;
-  std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_{nullptr, sqlite3_finalize};
-};
-
-std::int64_t schema_version_of(sqlite3* database) {
-  Query version{database, "PRAGMA user_version"};
-  version.step();
-  return version.number(0).value_or(0);
-}
-
 JobStatus status_named(const std::string& name) {
   const auto* found = std::ranges::find(job_status_names, name);
   if (found == job_status_names.end()) throw InvalidData{"the job table has the unknown status " + name};
@@ -96,29 +45,22 @@ JobStatus status_named(const std::string& name) {
 
 }  // namespace
 
-JobTable::JobTable(const Path& file)
-    : database_{nullptr, sqlite3_close}, reserve_{file.string() + ".reserve"} {
-  sqlite3* database = nullptr;
-  const int status = sqlite3_open(file.c_str(), &database);
-  database_.reset(database);
-  check_sqlite(database, status);
-  sqlite3_busy_timeout(database, 5000);
-
-  const std::int64_t version = schema_version_of(database);
+JobTable::JobTable(const Path& file) : database_{file.string()}, reserve_{file.string() + ".reserve"} {
+  database_.set_busy_timeout(std::chrono::seconds{5});
+  const std::int64_t version = database_.version();
   if (version > job_schema_version) {
     throw Unsupported{fmt::format("{} has schema version {}, from a newer Troupe; this one reads version {}",
                                   file.string(), version, job_schema_version)};
   }
-  const auto run = [&](const char* sql) {
-    check_sqlite(database, sqlite3_exec(database, sql, nullptr, nullptr, nullptr));
-  };
-  run("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
-  if (version == 0) run(job_schema);
+  database_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
+  if (version == 0) database_.execute(job_schema);
+
   const auto add_if_missing = [&](std::string_view column, const char* sql) {
-    if (Query{database, "SELECT 1 FROM pragma_table_info('jobs') WHERE name = ?", column}.step()) return;
+    const SqliteStatement find_column{database_, "SELECT 1 FROM pragma_table_info('jobs') WHERE name = ?"};
+    if (find_column.query(SqlText{column}).step()) return;
     reserve_.write([&] {
-      if (sqlite3_get_autocommit(database) == 0) run("ROLLBACK");  // Of a first try, on a full disk.
-      run(sql);
+      database_.roll_back();  // The first attempt may have failed halfway, on a full disk.
+      database_.execute(sql);
     });
   };
   add_if_missing("submit_key", job_restart_columns);
@@ -126,56 +68,61 @@ JobTable::JobTable(const Path& file)
 }
 
 std::vector<Job> JobTable::load() const {
+  const SqliteStatement select{
+      database_,
+      "SELECT number, request, status, message, submitted_ms, ended_ms, node, exit_code, submit_key, "
+      "stop_wanted, retries_used FROM jobs ORDER BY number"};
   std::vector<Job> jobs;
-  Query row{database_.get(),
-            "SELECT number, request, status, message, submitted_ms, ended_ms, node, exit_code, submit_key, "
-            "stop_wanted, retries_used FROM jobs ORDER BY number"};
-  while (row.step()) {
-    jobs.push_back({row.number(0).value(),
-                    parse_job_request(row.text(1)),
-                    {status_named(row.text(2)), row.text(3), row.number(4).value(), row.number(5),
-                     row.number(6), row.number(7), row.number(10).value()},
-                    row.text(8),
-                    row.number(9) == 1});
+  for (SqliteStatement::Rows row = select.query(); row.step();) {
+    jobs.push_back({.number = row.number(0),
+                    .request = parse_job_request(row.bytes(1)),
+                    .state = {.status = status_named(std::string{row.bytes(2)}),
+                              .message = std::string{row.bytes(3)},
+                              .submitted_ms = row.number(4),
+                              .ended_ms = row.number_or_null(5),
+                              .node = row.number_or_null(6),
+                              .exit_code = row.number_or_null(7),
+                              .retries_used = row.number(10)},
+                    .submit_key = std::string{row.bytes(8)},
+                    .stop_wanted = row.number(9) == 1});
   }
   return jobs;
 }
 
+template <class... Values>
+void JobTable::write(const char* sql, const Values&... values) const {
+  try {
+    SqliteStatement{database_, sql}.run(values...);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::DiskFull) throw;
+    // The HTTP API would answer InvalidData with 400 and AlreadyExists with 409, which blame the client.
+    throw IoError{error.what()};
+  }
+}
+
 std::int64_t JobTable::insert(const Job& job) {
-  Query{database_.get(),
-        "INSERT INTO jobs (request, status, message, submitted_ms, submit_key) VALUES (?, ?, ?, ?, ?)",
-        to_json_text(job.request),
-        name_of(job.state.status),
-        job.state.message,
-        job.state.submitted_ms,
-        job.submit_key}
-      .step();
-  return sqlite3_last_insert_rowid(database_.get());
+  write("INSERT INTO jobs (request, status, message, submitted_ms, submit_key) VALUES (?, ?, ?, ?, ?)",
+        SqlText{to_json_text(job.request)}, SqlText{name_of(job.state.status)}, SqlText{job.state.message},
+        job.state.submitted_ms, SqlText{job.submit_key});
+  return database_.last_insert_rowid();
 }
 
 void JobTable::update(std::int64_t number, const JobState& state) {
   reserve_.write([&] {
-    Query{database_.get(),
-          "UPDATE jobs SET status = ?, message = ?, ended_ms = ?, node = ?, exit_code = ?, retries_used = ? "
-          "WHERE number = ?",
-          name_of(state.status),
-          state.message,
-          state.ended_ms,
-          state.node,
-          state.exit_code,
-          state.retries_used,
-          number}
-        .step();
+    write(
+        "UPDATE jobs SET status = ?, message = ?, ended_ms = ?, node = ?, exit_code = ?, retries_used = ? "
+        "WHERE number = ?",
+        SqlText{name_of(state.status)}, SqlText{state.message}, state.ended_ms, state.node, state.exit_code,
+        state.retries_used, number);
   });
 }
 
 void JobTable::want_stop(std::int64_t number) {
-  reserve_.write(
-      [&] { Query{database_.get(), "UPDATE jobs SET stop_wanted = 1 WHERE number = ?", number}.step(); });
+  reserve_.write([&] { write("UPDATE jobs SET stop_wanted = 1 WHERE number = ?", number); });
 }
 
 void JobTable::erase(std::int64_t number) {
-  reserve_.write([&] { Query{database_.get(), "DELETE FROM jobs WHERE number = ?", number}.step(); });
+  reserve_.write([&] { write("DELETE FROM jobs WHERE number = ?", number); });
 }
 
 }  // namespace troupe::cli

@@ -3,11 +3,9 @@
 #include "files.hpp"
 #include "job.hpp"
 #include "system/disk_reserve.hpp"
+#include "system/sqlite.hpp"
 
-#include <memory>
 #include <vector>
-
-struct sqlite3;
 
 namespace troupe::cli {
 
@@ -27,7 +25,11 @@ class JobTable {
   void erase(std::int64_t number);
 
  private:
-  std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
+  /// Runs a statement that changes the table. Throws DiskFull or IoError.
+  template <class... Values>
+  void write(const char* sql, const Values&... values) const;
+
+  detail::SqliteFile database_;
   detail::DiskReserve reserve_;
 };
 

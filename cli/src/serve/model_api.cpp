@@ -4,7 +4,6 @@
 
 #include <arpa/inet.h>
 #include <fmt/format.h>
-#include <openssl/crypto.h>
 #include <strings.h>
 
 #include <algorithm>
@@ -193,8 +192,7 @@ void ModelApi::require_access(const HttpRequest& request) const {
   const std::string_view given = request.header("Authorization");
   if (given.size() > scheme.size() &&
       strcasecmp(std::string{given.substr(0, scheme.size())}.c_str(), "Bearer ") == 0 &&
-      CRYPTO_memcmp(sha256_hex(given.substr(scheme.size())).data(), key_digest_.data(), key_digest_.size()) ==
-          0) {
+      troupe::detail::constant_time_equal(sha256_hex(given.substr(scheme.size())), key_digest_)) {
     return;
   }
   throw ApiError{401, "the API key is missing or wrong; send it as \"Authorization: Bearer KEY\"", "",

@@ -176,10 +176,7 @@ TEST_CASE("a spool gives back its last bytes, and says how many it dropped", "[J
 TEST_CASE("a job table of the first release opens whole, and that release can still use it") {
   const ScratchFolder folder;
   const auto run = [&](const char* sql) {
-    sqlite3* database = nullptr;
-    sqlite3_open((folder / "jobs.db").c_str(), &database);
-    CHECK(sqlite3_exec(database, sql, nullptr, nullptr, nullptr) == SQLITE_OK);
-    sqlite3_close(database);
+    detail::SqliteFile{folder / "jobs.db"}.execute("PRAGMA user_version = 2");
   };
   run(R"(
     PRAGMA journal_mode = WAL;
@@ -201,6 +198,24 @@ TEST_CASE("a job table of the first release opens whole, and that release can st
   CHECK((old.ended_ms == 20 && old.node == 2 && old.exit_code == 3));
   CHECK((jobs[0].submit_key.empty() && !jobs[0].stop_wanted));
   CHECK((jobs[1].number == 5 && jobs[1].submit_key == "k" && jobs[1].stop_wanted));
+}
+
+TEST_CASE("the job table stores its strings as TEXT, and a missing number as NULL") {
+  const ScratchFolder folder;
+  JobTable table{folder / "jobs.db"};
+  table.insert({.request = {.id = "inserted", .command = "true"}});
+  table.update(table.insert({.request = {.id = "updated", .command = "true"}}),
+               {.status = JobStatus::Running});
+  CHECK(detail::SqliteFile{folder / "jobs.db"}.query_number(
+            "SELECT count(*) FROM jobs WHERE typeof(request) = 'text' AND typeof(status) = 'text' AND "
+            "typeof(message) = 'text' AND typeof(submit_key) = 'text' AND ended_ms IS NULL") == 2);
+}
+
+TEST_CASE("a write to a damaged job table fails as the head's own fault") {
+  const ScratchFolder folder;
+  JobTable table{folder / "jobs.db"};
+  detail::SqliteFile{folder / "jobs.db"}.execute("DROP TABLE jobs");
+  CHECK_THROWS_AS(table.insert({.request = {.command = "true"}}), IoError);
 }
 
 TEST_CASE("a job table from a newer version is refused") {

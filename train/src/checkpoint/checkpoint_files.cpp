@@ -76,7 +76,7 @@ ShardSeal CheckpointWriter::write_shard(compute::Rank rank, std::uint64_t step,
   std::error_code absent;
   if (!in_object_store(folder_)) remove(folder_ / shard_file_name(rank.value), absent);
   OutputFile file{folder_ / shard_file_name(rank.value)};
-  Sha256 digest;
+  troupe::detail::Sha256 digest;
   ShardSeal seal;
   const auto append = [&](std::span<const std::byte> bytes) {
     file.write(bytes);
@@ -175,7 +175,7 @@ void CheckpointReader::verify(compute::Rank rank, compute::WorldSize world) cons
       }
       room -= range.count;
     }
-    Sha256 digest;
+    troupe::detail::Sha256 digest;
     for (std::uint64_t offset = 0; offset < file.size(); offset += shard_buffer_floats) {
       const std::string bytes = file.read_some(offset, shard_buffer_floats);
       digest.add(std::as_bytes(std::span{bytes}));

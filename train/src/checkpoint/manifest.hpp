@@ -2,8 +2,8 @@
 
 #include <troupe/train/checkpoint.hpp>
 
-#include "checkpoint/sha256.hpp"
 #include "files/safetensors.hpp"
+#include "system/crypto.hpp"
 
 #include <cstdint>
 #include <filesystem>
@@ -23,7 +23,7 @@ struct ElementRange {
 /// What tells a shard's file from any other.
 struct ShardSeal {
   std::uint64_t bytes = 0;
-  HexDigest sha256{};
+  troupe::detail::HexDigest sha256{};
 };
 
 struct ShardRecord {

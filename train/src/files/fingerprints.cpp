@@ -2,13 +2,13 @@
 
 #include <troupe/datasets/files.hpp>
 
-#include "checkpoint/sha256.hpp"
+#include "system/crypto.hpp"
 
 namespace troupe::train {
 
 std::string fingerprint_of_files(const std::vector<std::string>& files) {
   constexpr std::size_t piece_bytes = std::size_t{4} << 20U;
-  Sha256 hash;
+  troupe::detail::Sha256 hash;
   for (const std::string& name : files) {
     const datasets::InputFile file{name};
     for (std::uint64_t at = 0; at < file.size(); at += piece_bytes) {
@@ -20,14 +20,14 @@ std::string fingerprint_of_files(const std::vector<std::string>& files) {
 }
 
 std::string fingerprint_of_texts(const std::map<std::string, std::string>& texts) {
-  Sha256 hash;
+  troupe::detail::Sha256 hash;
   for (const auto& [name, text] : texts) hash.add(std::as_bytes(std::span{text}));
   return hash.finish_text();
 }
 
 std::string fingerprint_of_weights(const ModelSource& source, const ModelShape& shape) {
   const ParameterSource weights = source.weights();
-  Sha256 hash;
+  troupe::detail::Sha256 hash;
   for (const Layer& layer : model_layout(shape)) {
     for (const Parameter& parameter : layer) {
       std::vector<float> first(std::min<std::size_t>(parameter.size(), 1024));

@@ -1,8 +1,9 @@
 #pragma once
 
-#include "hub/hub_client.hpp"
+#include <optional>
 
-struct evp_md_ctx_st;
+#include "hub/hub_client.hpp"
+#include "system/crypto.hpp"
 
 namespace troupe::train::hub {
 
@@ -18,8 +19,7 @@ class Checksum {
 
  private:
   std::string expected_;
-  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)>
-      context_;  ///< Null if there is nothing to compare.
+  std::optional<troupe::detail::Hasher> hasher_;  ///< Empty if there is nothing to compare.
 };
 
 }  // namespace troupe::train::hub

@@ -1,9 +1,9 @@
 #include "post_training/grpo_prompts.hpp"
 
 #include "batch/prompt_rows.hpp"
-#include "checkpoint/sha256.hpp"
 #include "data/text_rows.hpp"
 #include "files/json.hpp"
+#include "system/crypto.hpp"
 
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -82,7 +82,7 @@ std::vector<Prompt> PromptReader::read(const Context& context, std::string_view 
 }
 
 std::string fingerprint_of(std::span<const Prompt> prompts) {
-  Sha256 hash;
+  troupe::detail::Sha256 hash;
   for (const Prompt& prompt : prompts) {
     hash.add(std::as_bytes(std::span{prompt.tokens}));
     hash.add(std::as_bytes(std::span{prompt.row}));

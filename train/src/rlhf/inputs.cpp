@@ -3,11 +3,11 @@
 #include <troupe/datasets/files.hpp>
 
 #include "chat/chat_model.hpp"
-#include "checkpoint/sha256.hpp"
 #include "config/config_rules.hpp"
 #include "data/corpus.hpp"
 #include "files/fingerprints.hpp"
 #include "files/paths.hpp"
+#include "system/crypto.hpp"
 #include "trainer/run_folder.hpp"
 
 #include <fmt/core.h>
@@ -84,7 +84,7 @@ void require_same_tokens(const ModelFiles& policy, const ModelFiles& reward, std
 }
 
 std::string fingerprint_of(std::span<const Sequence> rows) {
-  Sha256 hash;
+  troupe::detail::Sha256 hash;
   for (const Sequence& row : rows) {
     hash.add(std::as_bytes(std::span{&row.first, 1}));
     hash.add(std::as_bytes(std::span{row.tokens}));

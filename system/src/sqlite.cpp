@@ -1,4 +1,4 @@
-#include "sqlite.hpp"
+#include "system/sqlite.hpp"
 
 #include <troupe/runtime/error.hpp>
 
@@ -12,11 +12,11 @@ namespace {
 
 ErrorCode code_of_sqlite(int status, int system_error) {
   const int kind = status & 0xff;
-  const bool is_systems = kind == SQLITE_IOERR || kind == SQLITE_CANTOPEN;
-  if (kind == SQLITE_FULL || (is_systems && (system_error == ENOSPC || system_error == EDQUOT)))
+  const bool is_system_error = kind == SQLITE_IOERR || kind == SQLITE_CANTOPEN;
+  if (kind == SQLITE_FULL || (is_system_error && (system_error == ENOSPC || system_error == EDQUOT)))
     return ErrorCode::DiskFull;
   if (kind == SQLITE_BUSY) return ErrorCode::AlreadyExists;
-  return is_systems || kind == SQLITE_READONLY ? ErrorCode::Io : ErrorCode::InvalidData;
+  return is_system_error || kind == SQLITE_READONLY ? ErrorCode::Io : ErrorCode::InvalidData;
 }
 
 }  // namespace
@@ -32,11 +32,25 @@ void SqliteFile::execute(const std::string& sql) const {
   check(sqlite3_exec(handle(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
-std::int64_t SqliteFile::version(std::int64_t latest) const {
-  const SqliteStatement statement{*this, "PRAGMA user_version"};
+void SqliteFile::set_busy_timeout(std::chrono::milliseconds timeout) const {
+  check(sqlite3_busy_timeout(handle(), static_cast<int>(timeout.count())));
+}
+
+void SqliteFile::roll_back() const noexcept {
+  if (sqlite3_get_autocommit(handle()) == 0) sqlite3_exec(handle(), "ROLLBACK", nullptr, nullptr, nullptr);
+}
+
+std::int64_t SqliteFile::query_number(const char* sql) const {
+  const SqliteStatement statement{*this, sql};
   SqliteStatement::Rows rows = statement.query();
   rows.step();
-  const std::int64_t found = rows.number(0);
+  return rows.number(0);
+}
+
+std::int64_t SqliteFile::last_insert_rowid() const { return sqlite3_last_insert_rowid(handle()); }
+
+std::int64_t SqliteFile::checked_version(std::int64_t latest) const {
+  const std::int64_t found = version();
   if (found <= latest) return found;
   throw InvalidData{
       fmt::format("{} has schema version {}, and this release reads up to {}", path_, found, latest)};
@@ -45,8 +59,9 @@ std::int64_t SqliteFile::version(std::int64_t latest) const {
 void SqliteFile::check(int status) const {
   if (status == SQLITE_OK || status == SQLITE_DONE || status == SQLITE_ROW) return;
   const ErrorCode code = code_of_sqlite(status, sqlite3_system_errno(handle()));
-  const char* why =
-      code == ErrorCode::AlreadyExists ? "another cluster or program has it open" : sqlite3_errstr(status);
+  // The connection's own message has more detail, but not every call sets it.
+  const char* why = sqlite3_errcode(handle()) == status ? sqlite3_errmsg(handle()) : sqlite3_errstr(status);
+  if (code == ErrorCode::AlreadyExists) why = "another cluster or program has it open";
   Error{code, fmt::format("cannot use {}: {}", path_, why)}.raise();
 }
 
@@ -67,6 +82,19 @@ void SqliteStatement::bind(int index, std::int64_t number) const {
   file_.check(sqlite3_bind_int64(handle_.get(), index, number));
 }
 
+void SqliteStatement::bind(int index, SqlText value) const {
+  const char* text = value.text.empty() ? "" : value.text.data();
+  file_.check(sqlite3_bind_text64(handle_.get(), index, text, value.text.size(), nullptr, SQLITE_UTF8));
+}
+
+void SqliteStatement::bind(int index, std::optional<std::int64_t> number) const {
+  if (number) {
+    bind(index, *number);
+  } else {
+    file_.check(sqlite3_bind_null(handle_.get(), index));
+  }
+}
+
 SqliteStatement::Rows::~Rows() { sqlite3_reset(statement_.handle_.get()); }
 
 bool SqliteStatement::Rows::step() {
@@ -82,6 +110,11 @@ std::string_view SqliteStatement::Rows::bytes(int column) const {
 
 std::int64_t SqliteStatement::Rows::number(int column) const {
   return sqlite3_column_int64(statement_.handle_.get(), column);
+}
+
+std::optional<std::int64_t> SqliteStatement::Rows::number_or_null(int column) const {
+  if (sqlite3_column_type(statement_.handle_.get(), column) == SQLITE_NULL) return std::nullopt;
+  return number(column);
 }
 
 }  // namespace troupe::detail
