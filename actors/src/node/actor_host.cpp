@@ -43,7 +43,7 @@ struct HasLeft {
   std::string why;
 };
 
-struct ReadAgain {
+struct ResumeReading {
   ConnectionId connection{};
 };
 
@@ -63,7 +63,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Letter)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Alarm)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Begin)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::HasLeft)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::ReadAgain)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::ResumeReading)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::WriteLinks)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::PeerLink)
 
@@ -180,7 +180,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
             [this](WriteLinks) {
               for (const ConnectionId id : std::exchange(unwritten_links_, {})) write_link(id);
             },
-            [this](ReadAgain again) {
+            [this](ResumeReading again) {
               if (paused_.erase(again.connection) > 0) trigger(handle_of(again.connection));
             },
             [this](const PeerLink& link) {
@@ -255,7 +255,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
   void set_reading(ConnectionId connection, bool reading) override {
     if (reading) {
       // CAF ignores a trigger that comes in the same round of its loop as the halt.
-      delayed_anon_send(this, std::chrono::milliseconds{1}, ReadAgain{connection});
+      delayed_anon_send(this, std::chrono::milliseconds{1}, ResumeReading{connection});
     } else if (paused_.insert(connection).second) {
       halt(handle_of(connection));
     }
