@@ -6,7 +6,8 @@ troupe_private_library(system
   src/kernel_files.cpp
   src/posix.cpp
   src/sqlite.cpp
-  src/tls_stream.cpp)
+  src/tls_stream.cpp
+  src/token_text.cpp)
 target_link_libraries(troupe_system
   PUBLIC Troupe::errors Threads::Threads
   PRIVATE fmt::fmt OpenSSL::Crypto OpenSSL::SSL SQLite::SQLite3)

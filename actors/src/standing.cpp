@@ -27,6 +27,7 @@
 #include "session.hpp"
 #include "system/crypto.hpp"
 #include "system/quiet_thread.hpp"
+#include "system/token_text.hpp"
 
 namespace troupe {
 namespace detail {
@@ -41,13 +42,6 @@ constexpr std::string_view every_interface = "0.0.0.0";
 std::string variable_or_empty(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
-}
-
-/// The token without the byte-order mark and white space that editors put around it.
-std::string trimmed_token(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  return std::string{text.substr(0, text.find_last_not_of(" \t\r\n") + 1)};
 }
 
 std::string default_token() {

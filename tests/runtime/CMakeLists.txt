@@ -1,5 +1,6 @@
 troupe_test(runtime
-  SOURCES crypto_test.cpp direct_stream_test.cpp error_test.cpp tls_stream_test.cpp transport_test.cpp
+  SOURCES crypto_test.cpp direct_stream_test.cpp error_test.cpp tls_stream_test.cpp token_text_test.cpp
+          transport_test.cpp
   LIBRARIES test_main troupe_internals)
 
 if(NOT TROUPE_SANITIZE)

@@ -2,6 +2,7 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "system/token_text.hpp"
 #include "text.hpp"
 
 #include <fcntl.h>
@@ -25,12 +26,9 @@ Path default_home() {
   throw InvalidArgument{"none of TROUPE_HOME, XDG_STATE_HOME and HOME is set; set TROUPE_HOME to a folder"};
 }
 
-/// Drops what editors add: a byte order mark, the zeros of UTF-16, and white space around it.
-std::string cleaned_token(std::string text, const std::string& source) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) std::erase(text.erase(0, 2), '\0');
-  text.erase(0, text.find_first_not_of(" \t\r\n"));
-  text.erase(text.find_last_not_of(" \t\r\n") + 1);
+/// Returns the trimmed token, or throws InvalidArgument, naming its `source`.
+std::string cleaned_token(const std::string& given, const std::string& source) {
+  std::string text = detail::trimmed_token(given);
   const bool visible = std::ranges::all_of(text, [](char letter) { return letter > ' ' && letter <= '~'; });
   if (text.empty() || text.size() > longest_token || !visible) {
     throw InvalidArgument{
