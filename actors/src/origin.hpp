@@ -23,9 +23,4 @@ namespace troupe::detail {
   return origin;
 }
 
-/// What listings call a process.
-[[nodiscard]] inline std::string process_id(Address process) {
-  return troupe::to_string(process.node) + "." + std::to_string(static_cast<std::uint32_t>(process.slot));
-}
-
 }  // namespace troupe::detail

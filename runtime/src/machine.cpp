@@ -11,6 +11,7 @@ namespace troupe {
 namespace {
 
 using detail::leading_number;
+using detail::nth_word;
 using detail::number_after;
 using detail::read_kernel_file;
 using detail::take_until;
@@ -24,11 +25,6 @@ bool lists(std::string_view list, std::string_view name) {
     if (take_until(list, ',') == name) return true;
   }
   return false;
-}
-
-std::string_view nth_word(std::string_view line, int index) {
-  for (; index > 0; --index) take_until(line, ' ');
-  return take_until(line, ' ');
 }
 
 MemoryBound whole_machine(const std::string& root) {

@@ -30,6 +30,11 @@ std::string_view take_until(std::string_view& text, char separator) {
   return taken;
 }
 
+std::string_view nth_word(std::string_view line, int index) {
+  for (; index > 0; --index) take_until(line, ' ');
+  return take_until(line, ' ');
+}
+
 std::optional<std::uint64_t> leading_number(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
   std::uint64_t number = 0;

@@ -19,6 +19,7 @@
 #include <array>
 #include <cerrno>
 #include <charconv>
+#include <climits>
 #include <cstdint>
 #include <cstring>
 
@@ -162,6 +163,12 @@ Fd shared_memory_with(const char* label, std::string_view bytes) {
   write_all(memory, bytes, std::string{"cannot write "} + label);
   lseek(memory.get(), 0, SEEK_SET);
   return memory;
+}
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
 }
 
 Fd open_file(const std::string& path, Access access) {

@@ -20,10 +20,6 @@ constexpr std::size_t fetch_piece = std::size_t{1} << 20U;
 /// A file may be in this state between its upload and the start of its job.
 constexpr std::chrono::minutes unused_grace{10};
 
-std::string label_of(Address address) {
-  return fmt::format("{}.{}", troupe::to_string(address.node), static_cast<std::uint32_t>(address.slot));
-}
-
 template <class Work>
 std::optional<Failure> failure_of(Work work) {
   try {
@@ -54,7 +50,7 @@ fs::path DepotActor::path_of(const BundleFile& file) const {
   return files_ / file.hash;
 }
 
-fs::path DepotActor::folder_of(JobId job) const { return scratch_ / label_of(job.driver); }
+fs::path DepotActor::folder_of(JobId job) const { return scratch_ / process_id(job.driver); }
 
 bool DepotActor::has(const BundleFile& file) const {
   std::error_code missing;
@@ -65,7 +61,7 @@ bool DepotActor::has(const BundleFile& file) const {
 
 bool DepotActor::store_piece(Address sender, const BundleFile& file, std::uint64_t offset,
                              std::string_view bytes) {
-  const fs::path partial = scratch_ / (label_of(sender) + "." + path_of(file).filename().string());
+  const fs::path partial = scratch_ / (process_id(sender) + "." + path_of(file).filename().string());
   const std::string action = "cannot store " + file.path + " in " + files_.string();
   const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (offset == 0 ? O_TRUNC : O_APPEND);
   try {

@@ -15,8 +15,7 @@ namespace {
 constexpr Duration shortest_cpu_window = std::chrono::milliseconds{500};
 
 std::uint64_t field_of(std::string_view fields, int index) {
-  for (; index > 0; --index) take_until(fields, ' ');
-  return leading_number(fields).value_or(0);
+  return leading_number(nth_word(fields, index)).value_or(0);
 }
 
 Duration cpu_time_of(int pid) {

@@ -14,7 +14,6 @@
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
@@ -49,9 +48,8 @@ void take_gpus(const GpuDeal& deal, NodeInfo& info) {
 
 NodeInfo describe_node(const NodeSettings& settings) {
   NodeInfo info = settings.info;
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  gethostname(host.data(), host.size() - 1);
-  info.host = host.data();
+
+  info.host = host_name();
   info.pid = getpid();
   info.why_no_gpus = "The node was started without GPUs.";
   if (settings.gpu_deal) take_gpus(*settings.gpu_deal, info);

@@ -98,8 +98,7 @@ void ProcessLauncher::remove_job(JobId job) {
 }
 
 std::string ProcessLauncher::library_folder(JobId job) const {
-  return fmt::format("{}/libraries.{}.{}.{}", folder_, getpid(), troupe::to_string(job.driver.node),
-                     static_cast<std::uint32_t>(job.driver.slot));
+  return fmt::format("{}/libraries.{}.{}", folder_, getpid(), process_id(job.driver));
 }
 
 void ProcessLauncher::launch(const Launch& launch) {

@@ -6,9 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <climits>
 #include <cstdio>
 
 #include "head/head.hpp"
@@ -27,10 +25,8 @@ namespace {
 constexpr std::size_t thread_node_piece = std::size_t{64} << 10U;
 
 JoinNode describe_thread_node(NodeInfo info) {
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  gethostname(host.data(), host.size() - 1);
   info.id = head_node;
-  info.host = host.data();
+  info.host = host_name();
   info.pid = getpid();
   info.why_no_gpus = "Workers that are threads cannot be given GPUs of their own.";
   return {.info = std::move(info)};

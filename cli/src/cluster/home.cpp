@@ -2,6 +2,7 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "system/posix.hpp"
 #include "system/token_text.hpp"
 #include "text.hpp"
 
@@ -11,7 +12,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 namespace troupe::cli {
 namespace {
@@ -42,12 +42,6 @@ std::string token_in(const Path& file) {
   return cleaned_token(Descriptor{file, O_RDONLY}.read(4 * longest_token), file);
 }
 
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 void make_private_folder(const Path& folder) {
   if (create_directories(folder)) permissions(folder, std::filesystem::perms::owner_all);
 }
@@ -63,7 +57,7 @@ std::optional<Claim> try_claim(const Path& folder) {
     throw_errno("cannot lock " + folder.string());
   }
   if (ftruncate(file.get(), 0) != 0) throw_errno("cannot write to " + folder.string());
-  file.write(host_name(), (folder / "lock").string());
+  file.write(detail::host_name(), (folder / "lock").string());
   return Claim{folder, std::move(file)};
 }
 
@@ -73,7 +67,7 @@ int claimant_of(const Path& folder) {
   const Descriptor file{folder / "lock", O_RDONLY};
   struct flock whole{.l_type = F_WRLCK};
   const bool held = fcntl(file.get(), F_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
-  return held && file.read() == host_name() ? std::max(whole.l_pid, 0) : 0;
+  return held && file.read() == detail::host_name() ? std::max(whole.l_pid, 0) : 0;
 }
 
 }  // namespace

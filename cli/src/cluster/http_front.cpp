@@ -169,13 +169,11 @@ void HttpFront::accept_clients() {
   std::array<pollfd, 2> events{
       {{.fd = stop_.descriptor(), .events = POLLIN}, {.fd = listener_.get(), .events = POLLIN}}};
   while (poll(events.data(), events.size(), -1) < 0 || events[0].revents == 0) {
-    if (detail::Fd client{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
-      const int yes = 1;
-      setsockopt(client.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
-      start_serving(std::move(client));
-    } else {
-      std::this_thread::sleep_for(std::chrono::milliseconds{10});  // Out of descriptors, perhaps.
-    }
+    detail::Fd client = detail::accept_or_pause(listener_);
+    if (!client) continue;
+    const int yes = 1;
+    setsockopt(client.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+    start_serving(std::move(client));
   }
 }
 

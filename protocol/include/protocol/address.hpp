@@ -47,6 +47,11 @@ inline constexpr Address first_driver{head_node, Slot{static_cast<std::uint32_t>
 /// the head is in node 1.
 inline constexpr NodeId head_process{UINT32_MAX};
 
+/// An address as text, such as "2.1024". Listings, object ids and file names use it.
+inline std::string process_id(Address process) {
+  return troupe::to_string(process.node) + "." + std::to_string(static_cast<std::uint32_t>(process.slot));
+}
+
 /// An id that a process makes without asking anyone.
 template <class Tag>
 struct Minted {
@@ -59,8 +64,7 @@ struct Minted {
 
 template <class Tag>
 std::string to_string(Minted<Tag> id) {
-  return troupe::to_string(id.owner.node) + "." + std::to_string(static_cast<std::uint32_t>(id.owner.slot)) +
-         "." + std::to_string(id.serial);
+  return process_id(id.owner) + "." + std::to_string(id.serial);
 }
 
 /// Also names the call that makes the object, and the actor or placement group that it stands for.

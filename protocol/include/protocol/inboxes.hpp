@@ -107,8 +107,7 @@ constexpr TypedAddress<DeviceOwnerInbox> device_owner_at(NodeId node, std::uint3
 
 /// Where a process accepts rings from its neighbours, in its node's folder of sockets.
 inline std::string process_endpoint(const std::string& folder, Address process) {
-  return folder + "/" + troupe::to_string(process.node) + "." +
-         std::to_string(static_cast<std::uint32_t>(process.slot));
+  return folder + "/" + process_id(process);
 }
 
 /// Where a producer hands out the descriptors of its device arrays. A reader connects, and sends an array's
@@ -119,7 +118,7 @@ inline std::string array_endpoint(const std::string& folder, Address producer) {
 
 /// Where a process waits for its node to pass it a direct connection to `peer`.
 inline std::string direct_endpoint(const std::string& folder, Address process, Address peer) {
-  return process_endpoint(folder, process) + "-" + process_endpoint("", peer).substr(1);
+  return process_endpoint(folder, process) + "-" + process_id(peer);
 }
 
 }  // namespace troupe::detail

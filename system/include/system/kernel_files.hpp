@@ -15,6 +15,9 @@ std::string read_kernel_file(const std::string& path);
 /// Removes the text up to and including the next `separator`, and returns what came before that.
 std::string_view take_until(std::string_view& text, char separator);
 
+/// The word at `index`, counting from 0, in a line whose words are separated by single spaces.
+std::string_view nth_word(std::string_view line, int index);
+
 /// The number that `text` starts with, after blanks. Nothing for "max" and -1.
 std::optional<std::uint64_t> leading_number(std::string_view text);
 

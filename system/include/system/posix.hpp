@@ -80,6 +80,8 @@ class Bell {
 Fd shared_memory(const char* label, std::size_t size);
 /// The same, holding `bytes`, and ready to be read from the start.
 Fd shared_memory_with(const char* label, std::string_view bytes);
+[[nodiscard]] std::string host_name();
+
 Fd open_file(const std::string& path, Access access);
 /// A path by which this user's other processes can open `file`.
 std::string path_for_others(const Fd& file);
