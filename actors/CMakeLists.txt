@@ -8,6 +8,7 @@ troupe_library(actors
   src/embedded/machine_share.cpp
   src/head/actor_archive.cpp
   src/head/actor_directory.cpp
+  src/head/actor_hosts.cpp
   src/head/actor_listing.cpp
   src/head/actor_moves.cpp
   src/head/actor_restarts.cpp
@@ -19,6 +20,8 @@ troupe_library(actors
   src/head/job_queue.cpp
   src/head/journal.cpp
   src/head/journaled_head.cpp
+  src/head/lease_admission.cpp
+  src/head/lease_listing.cpp
   src/head/lease_scheduler.cpp
   src/head/ledger.cpp
   src/head/node_ids.cpp
@@ -45,6 +48,7 @@ troupe_library(actors
   src/node/device_owner.cpp
   src/node/direct_pairs.cpp
   src/node/head_keeper.cpp
+  src/node/head_liveness.cpp
   src/node/link.cpp
   src/node/link_stream.cpp
   src/node/memory_monitor.cpp
@@ -53,6 +57,7 @@ troupe_library(actors
   src/node/node_main.cpp
   src/node/process_launcher.cpp
   src/node/process_memory.cpp
+  src/node/process_registry.cpp
   src/node/spill_files.cpp
   src/node/switchboard.cpp
   src/node/thread_launcher.cpp
@@ -68,7 +73,10 @@ troupe_library(actors
   src/services/topic_broker.cpp
   src/session.cpp
   src/spawn.cpp
-  src/standing.cpp)
+  src/standalone/bootstrap.cpp
+  src/standalone/join.cpp
+  src/standalone/member.cpp
+  src/standalone/start_head.cpp)
 target_include_directories(troupe_actors PRIVATE src)
 target_link_libraries(troupe_actors
   PUBLIC Troupe::runtime

@@ -7,6 +7,7 @@
 
 #include "measure.hpp"
 #include "system/posix.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::bench {
 namespace {

@@ -14,6 +14,7 @@ troupe_library(runtime
   src/caller/call_table.cpp
   src/caller/call_waits.cpp
   src/caller/caller.cpp
+  src/caller/data_locality.cpp
   src/caller/object.cpp
   src/caller/object_table.cpp
   src/caller/task_router.cpp

@@ -5,6 +5,7 @@ troupe_private_library(system
   src/disk_reserve.cpp
   src/kernel_files.cpp
   src/posix.cpp
+  src/socket.cpp
   src/sqlite.cpp
   src/tls_stream.cpp
   src/token_text.cpp)

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "protocol/control_messages.hpp"
+#include "protocol/job_messages.hpp"
 
 namespace troupe::detail {
 

@@ -11,6 +11,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include "system/socket.hpp"
+
 namespace troupe::detail {
 namespace {
 

@@ -9,7 +9,7 @@
 #include "node/node_main.hpp"
 #include "protocol/status_page.hpp"
 #include "session.hpp"
-#include "standing.hpp"
+#include "standalone/join.hpp"
 #include "system/quiet_thread.hpp"
 
 namespace troupe {

@@ -12,6 +12,7 @@
 #include "actors/harness.hpp"
 #include "actors/tcp_relay.hpp"
 #include "network/handshake.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::testing::encryption {
 namespace {

@@ -9,6 +9,7 @@
 
 #include "actors/harness.hpp"
 #include "node/actor_host.hpp"
+#include "system/socket.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
 // NOLINTNEXTLINE(readability-identifier-naming)

@@ -10,6 +10,7 @@
 #include "actors/harness.hpp"
 #include "embedded/machine_share.hpp"
 #include "network/handshake.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::testing::standing {
 namespace {

@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "system/socket.hpp"
+
 namespace troupe::testing {
 
 using detail::Fd;

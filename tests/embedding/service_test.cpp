@@ -2,6 +2,7 @@
 #include <future>
 
 #include "embedding/programs.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::testing::service {
 namespace {

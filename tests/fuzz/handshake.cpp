@@ -8,6 +8,7 @@
 #include "protocol/wire.hpp"
 #include "support/scratch_folder.hpp"
 #include "system/crypto.hpp"
+#include "system/socket.hpp"
 #include "targets.hpp"
 
 #include <sys/socket.h>

@@ -3,7 +3,7 @@
 // A bundle is what a node needs to run a program that it has never seen: bin/ holds the executable, lib/
 // its own libraries, and work/ the job's working folder. Files travel by content hash, each once.
 
-#include "protocol/control_messages.hpp"
+#include "protocol/job_messages.hpp"
 
 namespace troupe::detail {
 

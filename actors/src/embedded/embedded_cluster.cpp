@@ -14,6 +14,7 @@
 #include "protocol/status_page.hpp"
 #include "protocol/wire.hpp"
 #include "system/crypto.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 namespace {

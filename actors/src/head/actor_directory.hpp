@@ -168,21 +168,23 @@ class ActorDirectory {
   /// Null unless that is the actor's present life.
   Record* find(Incarnation incarnation);
   void warn_of_other_build(Record& record, JobId job, const DescribeActor& description);
+  void publish(const Record& record);
+  void end(ObjectId actor, Failure cause, WorkerFate fate, Ending ending = Ending::Asked);
+  /// Like `end`, for an end that nobody asked for.
+  void lose(const Record& record, Failure cause, WorkerFate fate);
+  void log(const ActorSpec& spec, ObjectId actor, const std::string& event);
+  void log_by_id(const ActorSpec& spec, ObjectId actor, const std::string& event);
+
+  // In actor_hosts.cpp.
   void place(Record& record);
   [[nodiscard]] bool must_pause(const ActorSpec& spec) const;
   RequestId host_for(const ActorSpec& spec);
   void construct(const Record& record, Address worker);
-  void publish(const Record& record);
-  void end(ObjectId actor, Failure cause, WorkerFate fate, Ending ending = Ending::Asked);
   void leave_host(Record& record, WorkerFate fate);
   void vacate(RequestId id, ObjectId actor, WorkerFate fate);
   /// Removes a host that has failed, and returns the actors that were to run in it.
   std::vector<ObjectId> abandon_host(RequestId id);
   void remove_host(RequestId id, WorkerFate fate);
-  /// Like `end`, for an end that nobody asked for.
-  void lose(const Record& record, Failure cause, WorkerFate fate);
-  void log(const ActorSpec& spec, ObjectId actor, const std::string& event);
-  void log_by_id(const ActorSpec& spec, ObjectId actor, const std::string& event);
 
   // In actor_restarts.cpp.
   static bool keeps_arguments(const Record& record) {

@@ -14,6 +14,7 @@
 
 #include "head/journaled_head.hpp"
 #include "system/quiet_thread.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 namespace {

@@ -58,6 +58,10 @@ class LeaseScheduler {
   void persist(Snapshot& snapshot);
 
  private:
+  /// How long a task waits for its data's node. A block of 8 MiB takes about as long to cross a gigabit
+  /// network.
+  static constexpr Duration locality_wait = std::chrono::milliseconds{100};
+
   enum class Outcome : std::uint8_t { Served, Waits, LineWaits };
 
   WaitingRequest describe_request(Address from, RequestLease asked);

@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "protocol/control_messages.hpp"
+#include "protocol/lease_messages.hpp"
 
 namespace troupe::detail {
 

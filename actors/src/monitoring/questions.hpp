@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "protocol/control_messages.hpp"
 #include "protocol/monitor_messages.hpp"
+#include "protocol/rpc.hpp"
 
 namespace troupe::detail {
 

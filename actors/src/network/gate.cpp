@@ -3,6 +3,7 @@
 #include "heartbeats.hpp"
 #include "protocol/wire.hpp"
 #include "system/quiet_thread.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 namespace {

@@ -12,6 +12,7 @@
 
 #include "protocol/wire.hpp"
 #include "system/crypto.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 namespace {

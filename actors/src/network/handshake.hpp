@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "network/offers.hpp"
-#include "protocol/control_messages.hpp"
+#include "protocol/node_messages.hpp"
 #include "system/posix.hpp"
 #include "system/tls_stream.hpp"
 #include "system/turned_away.hpp"

@@ -2,6 +2,8 @@
 
 #include <cstdio>
 
+#include "system/socket.hpp"
+
 namespace troupe::detail {
 namespace {
 

@@ -5,6 +5,7 @@
 #include "protocol/frame.hpp"
 #include "protocol/kept_frames.hpp"
 #include "system/crypto.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 

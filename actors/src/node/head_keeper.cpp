@@ -10,6 +10,7 @@
 #include "protocol/status_page.hpp"
 #include "protocol/wire.hpp"
 #include "system/quiet_thread.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 namespace {

@@ -10,6 +10,7 @@
 #include "bundle/worker_program.hpp"
 #include "head/head_main.hpp"
 #include "private_folder.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "protocol/control_messages.hpp"
+#include "protocol/job_messages.hpp"
 
 namespace troupe::detail {
 

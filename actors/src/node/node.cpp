@@ -5,20 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "heartbeats.hpp"
 #include "origin.hpp"
 
 namespace troupe::detail {
 namespace {
 
-constexpr std::size_t death_reports_kept = 256;
 constexpr std::chrono::seconds time_to_exit{2};
-
-/// However short the grace, the head gives a node up before the node gives the head up.
-constexpr Duration least_head_patience = longest_silence + serving_time;
-constexpr std::int64_t heartbeats_before_warning = serving_time / heartbeat_interval;
-
-double in_seconds(Duration time) { return std::chrono::duration<double>{time}.count(); }
 
 }  // namespace
 
@@ -31,15 +23,16 @@ NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, Nod
       welcome_{std::move(welcome)},
       gpus_{self.info.gpus},
       most_idle_{static_cast<std::size_t>(std::ceil(self.info.capacity.cpus))},
-      next_heartbeat_{clock.now()} {
+      processes_{transport},
+      head_{transport, clock, launcher, processes_} {
   transport_.send(head_address, self);
-  clock_.wake_at(next_heartbeat_);
 }
 
-void NodeActor::on_frame(const Frame& frame) { dispatch(NodeInbox{}, frame, *this); }
+void NodeActor::on_frame(const Frame& frame) { dispatch(NodeInbox{}, frame, *this, processes_, head_); }
 
 void NodeActor::on_time() {
-  if (clock_.reached(next_heartbeat_)) send_heartbeat();
+  // With each heartbeat, a draining node asks whether its store still has blocks that others need.
+  if (head_.send_heartbeat_if_due() && draining_) transport_.send(store_at(own_id()), ListObjects{});
   for (auto& [address, worker] : workers_) {
     if (clock_.reached(worker.kill_at)) {
       worker.kill_at = never;
@@ -56,53 +49,8 @@ void NodeActor::on_time() {
   }
 }
 
-/// Counting heartbeats, not time, forgives a machine that slept.
-void NodeActor::send_heartbeat() {
-  // The head's process may be as slow to start as the program is. The node's starter bounds that wait.
-  if (joined_) ++unanswered_heartbeats_;
-  const Duration patience = head_patience();
-  if (unanswered_heartbeats_ > patience / heartbeat_interval) {
-    transport_.send(switchboard_at(own_id()),
-                    LeaveCluster{fmt::format("the head was silent for {:g} s, so node {} gave it up",
-                                             in_seconds(patience), troupe::to_string(own_id()))});
-  } else if (unanswered_heartbeats_ == heartbeats_before_warning + 1) {
-    tell_drivers(head_warning());
-  }
-  if (draining_) transport_.send(store_at(own_id()), ListObjects{});
-  transport_.send(head_address, Heartbeat{clock_.now()});
-  clock_.wake_at(next_heartbeat_ = clock_.now() + heartbeat_interval);
-}
-
-Duration NodeActor::head_patience() const { return std::max(head_grace_, least_head_patience); }
-
-bool NodeActor::has_warned_of_head() const { return unanswered_heartbeats_ > heartbeats_before_warning; }
-
-Log NodeActor::head_warning() const {
-  return Log::warning(
-      fmt::format("the head is silent, and node {} waits for it for up to {:g} s. Until then nothing new is "
-                  "placed, and {} pause",
-                  troupe::to_string(own_id()), in_seconds(head_patience()),
-                  head_grace_ > Duration::zero() ? "named or restartable actors" : "actors"));
-}
-
-void NodeActor::tell_drivers(const Log& log) {
-  for (const auto& [process, watchers] : watchers_) {
-    if (process.is_driver()) transport_.send(process, log);
-  }
-}
-
-void NodeActor::on(Address /*from*/, const HeadGrace& message) { head_grace_ = message.time; }
-
-void NodeActor::on(Address /*from*/, const Heartbeat& message) {
-  if (has_warned_of_head()) tell_drivers(Log::warning("the head answers again"));
-  unanswered_heartbeats_ = 0;
-  // Answers can overtake each other when a link moves to a new connection.
-  latest_answered_ = std::max(latest_answered_, message.sent);
-  launcher_.allow_serving(latest_answered_ + serving_time);
-}
-
 void NodeActor::on(Address /*from*/, const NodeJoined& /*message*/) {
-  joined_ = true;
+  head_.on_joined();
   life_.on_joined();
 }
 
@@ -114,7 +62,7 @@ void NodeActor::on(Address /*from*/, const DrainNode& /*message*/) {
 
 /// The store's answer to a draining node, which leaves when no process and no block of its own is left.
 void NodeActor::on(Address /*from*/, const Reply& message) {
-  if (watchers_.empty() && assignments_.empty() &&
+  if (processes_.empty() && assignments_.empty() &&
       !may_hold_originals(wire::decode<ListObjects::Answer>(message.answer)))
     life_.on_drained();
 }
@@ -243,7 +191,7 @@ void NodeActor::find_worker_for(Assignment& assignment) {
     return;
   }
   assignment.worker = address;
-  watchers_[address];
+  processes_.add(address);
   workers_[address] = {.job = asked.job,
                        .lease = asked.lease,
                        .gpus = assignment.gpus,
@@ -312,11 +260,11 @@ void NodeActor::on(Address /*from*/, const ProcessConnected& message) {
     welcome.gpus = worker->gpus;
     if (const auto job = jobs_.find(worker->job); job != jobs_.end()) welcome.settings = job->second.settings;
   }
-  watchers_[message.process];
+  processes_.add(message.process);
   try {
     life_.restore_socket_folder();
     transport_.send(message.process, welcome);
-    if (message.process.is_driver() && has_warned_of_head()) transport_.send(message.process, head_warning());
+    if (message.process.is_driver()) head_.warn_if_head_is_silent(message.process);
   } catch (const Error& error) {
     transport_.send(message.process, Refused{error.what()});
   }
@@ -337,7 +285,7 @@ void NodeActor::on(Address from, const WorkerReady& message) {
 void NodeActor::on(Address /*from*/, const ProcessDisconnected& message) {
   Worker* worker = find(message.process);
   if (worker == nullptr) {
-    announce_death({.gone = {.process = message.process, .report = "its program exited"}});
+    processes_.announce_death({.gone = {.process = message.process, .report = "its program exited"}});
     return;
   }
   worker->connected = false;
@@ -376,36 +324,9 @@ void NodeActor::bury_if_gone(Address address) {
   std::optional<Failure> failure;
   if (!worker.ready)
     failure = {ErrorCode::WorkerDied, "a worker ended as it started: " + worker.exit->report};
-  announce_death({*worker.exit, worker.out_of_memory});
+  processes_.announce_death({*worker.exit, worker.out_of_memory});
   end_assignment(worker.lease, std::move(failure));
   clear_if_done(worker.job);
-}
-
-void NodeActor::announce_death(const Death& death) {
-  const ProcessGone& gone = death.gone;
-  const auto entry = watchers_.extract(gone.process);
-  if (!entry) return;
-  for (const Address watcher : entry.mapped()) tell_of_death(watcher, death);
-  for (auto& [process, watchers] : watchers_) watchers.erase(gone.process);
-  recent_deaths_.push_front(death);
-  if (recent_deaths_.size() > death_reports_kept) recent_deaths_.pop_back();
-}
-
-void NodeActor::tell_of_death(Address watcher, const Death& death) {
-  if (death.out_of_memory) transport_.send(watcher, *death.out_of_memory);
-  transport_.send(watcher, death.gone);
-}
-
-void NodeActor::on(Address from, const Watch& message) {
-  if (const auto live = watchers_.find(message.process); live != watchers_.end()) {
-    live->second.insert(from);
-    return;
-  }
-  const auto recent = std::ranges::find_if(
-      recent_deaths_, [&](const Death& death) { return death.gone.process == message.process; });
-  tell_of_death(from, recent != recent_deaths_.end()
-                          ? *recent
-                          : Death{.gone = {.process = message.process, .report = "it ended some time ago"}});
 }
 
 void NodeActor::on(Address /*from*/, const Log& message) {

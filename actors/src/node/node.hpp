@@ -1,14 +1,14 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "listings.hpp"
+#include "node/head_liveness.hpp"
 #include "node/launcher.hpp"
+#include "node/process_registry.hpp"
 #include "protocol/environment.hpp"
 
 namespace troupe::detail {
@@ -24,8 +24,8 @@ class NodeLife {
   virtual void restore_socket_folder() {}
 };
 
-/// The node actor. It gives each lease a worker, keeps a few idle ones, reports deaths to those who
-/// watch, passes workers' output to their drivers, and sends heartbeats.
+/// The node actor. It gives each lease a worker, keeps a few idle workers, and passes their output to their
+/// drivers.
 class NodeActor final : public Receiver {
  public:
   /// `welcome` holds what every process of this node is told.
@@ -35,8 +35,6 @@ class NodeActor final : public Receiver {
   void on_frame(const Frame& frame) override;
   void on_time() override;
 
-  void on(Address from, const Heartbeat& message);
-  void on(Address from, const HeadGrace& message);
   void on(Address from, const NodeJoined& message);
   void on(Address from, const DrainNode& message);
   void on(Address from, const Reply& message);
@@ -52,7 +50,6 @@ class NodeActor final : public Receiver {
   void on(Address from, const WorkerReady& message);
   void on(Address from, const Lingering& message);
   void on(Address from, WorkerExited message);
-  void on(Address from, const Watch& message);
   void on(Address from, const Log& message);
   void on(Address from, const LogPrinted& message);
   void on(Address from, const LimitWorkerMemory& message);
@@ -86,11 +83,6 @@ class NodeActor final : public Receiver {
     std::optional<ActorName> log;
   };
 
-  struct Death {
-    ProcessGone gone;
-    std::optional<WorkerOutOfMemory> out_of_memory;
-  };
-
   struct Job {
     JobSettings settings;
     bool from_bundle = false;
@@ -103,18 +95,11 @@ class NodeActor final : public Receiver {
   };
 
   [[nodiscard]] NodeId own_id() const { return transport_.self().node; }
-  void send_heartbeat();
-  [[nodiscard]] Duration head_patience() const;
-  [[nodiscard]] bool has_warned_of_head() const;
-  [[nodiscard]] Log head_warning() const;
-  void tell_drivers(const Log& log);
   Worker* find(Address worker);
   void find_worker_for(Assignment& assignment);
   void end_assignment(LeaseId lease, std::optional<Failure> failure = std::nullopt);
   void retire(Address address, Worker& worker);
   void bury_if_gone(Address address);
-  void announce_death(const Death& death);
-  void tell_of_death(Address watcher, const Death& death);
   void clear_if_done(JobId id);
 
   Transport& transport_;
@@ -128,14 +113,9 @@ class NodeActor final : public Receiver {
   std::map<LeaseId, Assignment> assignments_;
   std::map<Address, Worker> workers_;
   std::vector<Address> idle_;
-  std::map<Address, std::set<Address>> watchers_;  ///< Has an entry for each live process.
-  std::deque<Death> recent_deaths_;
+  ProcessRegistry processes_;
+  HeadLiveness head_;
   std::uint32_t next_slot_ = static_cast<std::uint32_t>(Slot::FirstProcess);
-  Time next_heartbeat_;
-  std::int64_t unanswered_heartbeats_ = 0;
-  Time latest_answered_;  ///< When the newest heartbeat that the head has answered was sent.
-  Duration head_grace_{};
-  bool joined_ = false;
   bool draining_ = false;
 };
 

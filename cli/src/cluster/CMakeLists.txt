@@ -66,6 +66,7 @@ troupe_program(cluster
   cluster_routes.cpp
   command_watcher.cpp
   daemon.cpp
+  durable_state_commands.cpp
   head_client.cpp
   head_patience.cpp
   head_service.cpp
@@ -83,7 +84,7 @@ troupe_program(cluster
   shepherd.cpp
   slurm_command.cpp
   start_command.cpp
-  state_commands.cpp
+  status_commands.cpp
   submission.cpp
   supervisor.cpp
   supervisor_names.cpp)

@@ -3,6 +3,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include "system/quiet_thread.hpp"
+#include "system/socket.hpp"
 
 #include <fmt/core.h>
 #include <netinet/in.h>

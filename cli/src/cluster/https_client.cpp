@@ -7,6 +7,8 @@
 
 #include <charconv>
 
+#include "system/socket.hpp"
+
 namespace troupe::cli {
 namespace {
 

@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "protocol/control_messages.hpp"
+#include "protocol/directory_messages.hpp"
+#include "protocol/job_messages.hpp"
 
 namespace troupe::detail {
 

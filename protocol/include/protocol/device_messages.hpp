@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-#include "protocol/control_messages.hpp"
+#include "protocol/rpc.hpp"
 
 namespace troupe::detail {
 

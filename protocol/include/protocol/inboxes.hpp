@@ -9,11 +9,15 @@
 
 #include "protocol/actor_messages.hpp"
 #include "protocol/call_messages.hpp"
-#include "protocol/control_messages.hpp"
 #include "protocol/device_messages.hpp"
 #include "protocol/direct_messages.hpp"
+#include "protocol/directory_messages.hpp"
+#include "protocol/job_messages.hpp"
+#include "protocol/lease_messages.hpp"
 #include "protocol/monitor_messages.hpp"
+#include "protocol/node_messages.hpp"
 #include "protocol/state_messages.hpp"
+#include "protocol/store_messages.hpp"
 #include "protocol/topic_messages.hpp"
 #include "protocol/wait_messages.hpp"
 

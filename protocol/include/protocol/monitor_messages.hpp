@@ -95,6 +95,10 @@ struct RestartActor {
 };
 
 // Defined with the system actors, whose public types they carry.
+struct ListActors;
+struct ListTasks;
+struct ListObjects;
+struct ListAllocations;
 struct InspectNode;
 struct ReadStacks;
 struct ReadNodeOutput;

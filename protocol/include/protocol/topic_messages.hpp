@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "protocol/control_messages.hpp"
+#include "protocol/rpc.hpp"
 
 namespace troupe::detail {
 

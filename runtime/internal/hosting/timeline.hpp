@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_set>
 
-#include "protocol/control_messages.hpp"
+#include "protocol/job_messages.hpp"
 
 namespace troupe::detail {
 

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "hosting/code_table.hpp"
-#include "protocol/control_messages.hpp"
+#include "protocol/node_messages.hpp"
 #include "protocol/status_page.hpp"
 #include "system/posix.hpp"
 

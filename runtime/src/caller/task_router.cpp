@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "caller/data_locality.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -21,39 +23,6 @@ constexpr int idle_sweeps_kept = 5;
 Duration memory_delay(int runs, std::size_t already_waiting) {
   const std::chrono::seconds step{1U << static_cast<unsigned>(std::min(runs - 1, 3))};
   return step * static_cast<int>(1 + (already_waiting % 4));
-}
-
-template <class Place>
-Place with_most(const std::map<Place, std::uint64_t>& bytes) {
-  return std::ranges::max_element(bytes, {}, [](const auto& entry) { return entry.second; })->first;
-}
-
-struct DataPlace {
-  NodeId node{};
-  std::optional<std::uint32_t> gpu;
-};
-
-/// The node that holds most of the argument bytes, and the GPU there that holds most. A tie goes to the
-/// lowest.
-std::optional<DataPlace> data_place_of(const CallSpec& spec) {
-  std::map<NodeId, std::uint64_t> bytes;
-  std::map<NodeId, std::map<std::uint32_t, std::uint64_t>> gpu_bytes;
-  for (const Input& input : spec.inputs) {
-    if (!input.future || !input.future->value.block) continue;
-    const Payload& value = input.future->value;
-    bytes[value.block->node] += value.block->size;
-    for (const ObjectRef& object : value.references) {
-      if (!DeviceArrayId::is_one(object->id)) continue;
-      const DeviceArrayId array{object->id};
-      bytes[array.id.owner.node] += array.rough_bytes();
-      gpu_bytes[array.id.owner.node][array.gpu()] += array.rough_bytes();
-    }
-  }
-  if (bytes.empty()) return std::nullopt;
-  DataPlace place{with_most(bytes)};
-  if (spec.demand->need.gpus > 0 && gpu_bytes.contains(place.node))
-    place.gpu = with_most(gpu_bytes[place.node]);
-  return place;
 }
 
 }  // namespace

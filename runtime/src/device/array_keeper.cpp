@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "system/quiet_thread.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 namespace {

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "fibers/thread_origin.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 namespace {

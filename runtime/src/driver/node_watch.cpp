@@ -1,5 +1,7 @@
 #include "driver/node_watch.hpp"
 
+#include "system/socket.hpp"
+
 namespace troupe::detail {
 
 bool NodeWatch::finds_node_frozen(Clock& clock, Links& links) {

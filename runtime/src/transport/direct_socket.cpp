@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "protocol/wire.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 

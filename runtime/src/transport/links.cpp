@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <span>
 
+#include "system/socket.hpp"
 #include "transport/ring_link.hpp"
 
 namespace troupe::detail {

@@ -9,6 +9,7 @@
 
 #include "protocol/inboxes.hpp"
 #include "system/posix.hpp"
+#include "system/socket.hpp"
 #include "transport/ring.hpp"
 
 namespace troupe::detail {

@@ -7,6 +7,7 @@
 
 #include "fibers/thread_origin.hpp"
 #include "system/quiet_thread.hpp"
+#include "system/socket.hpp"
 #include "transport/pump.hpp"
 #include "worker/executor.hpp"
 

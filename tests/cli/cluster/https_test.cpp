@@ -2,6 +2,7 @@
 
 #include "cluster/files.hpp"
 #include "cluster/https_client.hpp"
+#include "system/socket.hpp"
 
 #include <fmt/core.h>
 #include <openssl/pem.h>

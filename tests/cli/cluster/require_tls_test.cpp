@@ -2,6 +2,7 @@
 
 #include "cluster/files.hpp"
 #include "system/posix.hpp"
+#include "system/socket.hpp"
 
 #include <openssl/hmac.h>
 #include <catch2/catch.hpp>
