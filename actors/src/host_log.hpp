@@ -14,7 +14,7 @@
 
 namespace troupe::detail {
 
-/// Takes all that a Runtime has to say to the host's sink, a line at a time. Callable from any thread.
+/// Passes a Runtime's log records to the host program's sink, one line at a time. Callable from any thread.
 class HostLog {
  public:
   /// Without a sink, lines go to standard output and standard error.

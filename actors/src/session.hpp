@@ -16,15 +16,15 @@
 
 namespace troupe::detail {
 
-/// A way into a cluster.
+/// The node through which a driver joins a cluster.
 struct Entrance {
   std::string endpoint;                    ///< Of the node to attach to.
   std::string address;                     ///< Of the cluster, for other programs.
   std::unique_ptr<EmbeddedCluster> nodes;  ///< Those that were started for the purpose.
 };
 
-/// What a Runtime is: a driver and the nodes that it started, and new ones whenever a standing cluster has
-/// been lost and is back. Callable from any thread.
+/// The implementation of a Runtime. It owns a driver and the nodes that the program has started, and replaces
+/// them if a standing cluster is lost and comes back. Callable from any thread.
 class Session {
  public:
   /// Finds or starts a node to attach to. Nodes write their errors to the descriptor.

@@ -30,13 +30,15 @@ std::vector<Input> encode_inputs(Core& core, Arguments arguments) {
   std::vector<Input> inputs(arguments.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (arguments[i].future != nullptr) {
-      core.check_own(inputs[i].future = *arguments[i].future);
+      inputs[i].future = *arguments[i].future;
+      core.check_own(inputs[i].future);
       continue;
     }
     Payload value = core.store.encode(arguments[i].value, core.transport.self());
     if (value.block) {
       const EventLoop::Locked locked{core.loop};
-      core.caller.objects.settle(inputs[i].future = core.caller.objects.make(), std::move(value));
+      inputs[i].future = core.caller.objects.make();
+      core.caller.objects.settle(inputs[i].future, std::move(value));
     } else {
       inputs[i].literal = std::move(value);
     }

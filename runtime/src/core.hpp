@@ -26,7 +26,7 @@ namespace troupe::detail {
 
 class DeviceArrays;
 
-/// What a process does besides calling: a driver's part or a worker's. Called with the lock.
+/// The behaviour that is specific to a driver or to a worker. Called with the lock.
 class ProcessRole : public Receiver {
  public:
   virtual void on_death(const ProcessGone& /*gone*/) {}
@@ -40,8 +40,9 @@ class ProcessRole : public Receiver {
   virtual void inspect(const InspectProcess& /*question*/, ProcessState& /*state*/) {}
 };
 
-/// One process's membership of a cluster. It owns the parts that every driver and worker has, and hands each
-/// message to the right one. The parts are guarded by the loop's lock unless they are const or say otherwise.
+/// The runtime of one driver or worker, like Ray's CoreWorker. It owns the parts that every driver and worker
+/// has, and hands each message to the right one. The parts are guarded by the loop's lock unless they are
+/// const or say otherwise.
 class Core : public ObjectHome, private EventLoop::Logic {
  public:
   Core(CodeTable code, Welcome welcome, std::shared_ptr<EventLoop> loop, CallLimit limit = {});
@@ -49,7 +50,7 @@ class Core : public ObjectHome, private EventLoop::Logic {
   /// The core that an object belongs to. Throws InvalidArgument for null.
   static Core& of(const ObjectRef& object) { return static_cast<Core&>(ObjectHome::of(object)); }
 
-  /// Whether this is a fork's copy. Needs no lock.
+  /// Whether this process is a fork of the one that made the core. Needs no lock.
   [[nodiscard]] bool is_inherited() const { return process_ != getpid(); }
 
   /// Starts receiving. `role` must last until `close`.

@@ -64,7 +64,8 @@ CallSpec spec_with(const Code& function, const CallOptions& options, bool cluste
   }
   if (options.max_calls) demand.max_calls = at_least(1, "max_calls", *options.max_calls);
   if (options.memory_limit) {
-    check_memory_limit(spec.memory_limit = *options.memory_limit);
+    spec.memory_limit = *options.memory_limit;
+    check_memory_limit(spec.memory_limit);
     if (options.max_calls > 1) {
       throw InvalidArgument{
           "`max_calls` must be 1 with `memory_limit`, which counts all of a worker's memory"};

@@ -97,7 +97,11 @@ class TopicMember : public std::enable_shared_from_this<TopicMember> {
   /// `finished` is a batch, or the call that had the last message.
   void forward(const ObjectRef& finished) {
     try {
-      finished == batch_ ? take_batch() : throw_if_failed(finished);
+      if (finished == batch_) {
+        take_batch();
+      } else {
+        throw_if_failed(finished);
+      }
     } catch (const Error& error) {
       warn(error);
     }

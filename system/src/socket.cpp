@@ -51,7 +51,8 @@ SocketAddress parse_endpoint(const std::string& endpoint) {
       error != 0) {
     throw NotFound{"cannot find an IPv4 address for " + endpoint + ": " + gai_strerror(error)};
   }
-  std::memcpy(&address.storage, found->ai_addr, address.size = found->ai_addrlen);
+  address.size = found->ai_addrlen;
+  std::memcpy(&address.storage, found->ai_addr, address.size);
   freeaddrinfo(found);
   address.internet().sin_port = htons(port);
   return address;
@@ -74,7 +75,7 @@ Fd socket_for(const SocketAddress& address) {
     setsockopt(made.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     setsockopt(made.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &unanswered_ms, sizeof unanswered_ms);
-    // What the kernel holds unsent, a heartbeat cannot overtake.
+    // A heartbeat cannot overtake bytes that the kernel has queued, so keep that queue short.
     const unsigned most_unsent = 256U << 10U;
     setsockopt(made.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent, sizeof most_unsent);
   }
@@ -173,7 +174,7 @@ void send_descriptor(const Fd& socket, const Fd& sent, std::string_view note) {
 
 Fd receive_descriptor(const Fd& socket, std::string& note) {
   DescriptorMessage message{note.data(), note.size()};
-  // A descriptor for which there is no room is lost with its message, unless that is only looked at.
+  // Peek first. If no descriptor is free, a plain read would consume the message and lose its descriptor.
   const ssize_t count = recvmsg(socket.get(), &message.header, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return {};
   if (count != static_cast<ssize_t>(note.size()))

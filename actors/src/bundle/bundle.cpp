@@ -45,7 +45,9 @@ class BundleMaker {
     }
     const bool runs = (std::filesystem::status(source).permissions() & std::filesystem::perms::owner_exec) !=
                       std::filesystem::perms::none;
-    sources[bundle.files.emplace_back(BundleFile{place, file_sha256_hex(source), size, runs}).hash] = source;
+    const std::string hash = file_sha256_hex(source);
+    bundle.files.push_back({place, hash, size, runs});
+    sources[hash] = source;
   }
 
   void add_program(const WorkerProgram& program) {

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t fetch_piece = std::size_t{1} << 20U;
 
-/// A file may be in this state between its upload and the start of its job.
+/// An unused file is kept at least this long, because no job uses it between its upload and its job's start.
 constexpr std::chrono::minutes unused_grace{10};
 
 template <class Work>
@@ -85,12 +85,20 @@ void DepotActor::on(Address from, const OfferFiles& message) {
       if (seen.insert(file.hash).second && !has(file)) missing.push_back(file);
     }
   });
-  failure ? transport_.refuse(from, message.ticket, *failure) : transport_.answer(from, message, missing);
+  if (failure) {
+    transport_.refuse(from, message.ticket, *failure);
+  } else {
+    transport_.answer(from, message, missing);
+  }
 }
 
 void DepotActor::on(Address from, const PutFile& message) {
   const auto failure = failure_of([&] { store_piece(from, message.file, message.offset, message.bytes); });
-  failure ? transport_.refuse(from, message.ticket, *failure) : transport_.answer(from, message, {});
+  if (failure) {
+    transport_.refuse(from, message.ticket, *failure);
+  } else {
+    transport_.answer(from, message, {});
+  }
 }
 
 void DepotActor::on(Address from, const ReadFile& message) {
@@ -131,8 +139,11 @@ void DepotActor::prepare_next() {
       const std::vector<BundleFile>& files = bundle->second.files;
       while (next_file_ < files.size() && has(files[next_file_])) ++next_file_;
       fetching = next_file_ < files.size();
-      fetching ? transport_.send(depot_at(head_node), ReadFile{files[next_file_], 0})
-               : lay_out(bundle->first);
+      if (fetching) {
+        transport_.send(depot_at(head_node), ReadFile{files[next_file_], 0});
+      } else {
+        lay_out(bundle->first);
+      }
     });
     if (fetching) return;
     finish_preparing(std::move(failure));
@@ -145,8 +156,11 @@ void DepotActor::on(Address from, const FilePiece& message) {
   if (!failure)
     failure = failure_of([&] { whole = store_piece(from, message.file, message.offset, message.bytes); });
   if (failure) finish_preparing(std::move(failure));
-  whole ? prepare_next()
-        : transport_.send(depot_at(from.node), ReadFile{message.file, message.offset + message.bytes.size()});
+  if (whole) {
+    prepare_next();
+  } else {
+    transport_.send(depot_at(from.node), ReadFile{message.file, message.offset + message.bytes.size()});
+  }
 }
 
 void DepotActor::lay_out(JobId job) {

@@ -16,8 +16,8 @@ constexpr std::string_view description_mark = "Troupe worker\n";
 constexpr int describing_patience_ms = 30'000;
 constexpr std::size_t longest_complaint = 1000;
 
-/// `serve_if_worker` clears the role, so one that is still set means that this process should have turned
-/// off.
+/// `serve_if_worker` clears the role, so one that is still set means that this process should have become a
+/// worker.
 void refuse_to_start_a_chain() {
   if (std::getenv(role_variable) == nullptr) return;
   throw InvalidArgument{
@@ -36,7 +36,7 @@ std::shared_ptr<const WorkerProgram> WorkerProgram::own(const Registry& code) {
   if (!code.table().arguments) {
     throw InvalidArgument{
         "call troupe::serve_if_worker(code, argc, argv) before starting Troupe: workers are this "
-        "program started again, and that call is where they turn off. A host that cannot do so sets "
+        "program started again, and that call is where they become workers. A host that cannot do so sets "
         "`worker_executable` or `worker_threads`"};
   }
   refuse_to_start_a_chain();

@@ -20,7 +20,7 @@ namespace troupe::detail {
 
 class ThreadNode;
 
-/// A node's place in its cluster.
+/// What a new node needs in order to take its place in a cluster.
 struct NodeSeat {
   NodeId id{};
   Membership membership;
@@ -50,7 +50,7 @@ class EmbeddedCluster {
   /// Tells the nodes to end, and kills those that have not by `deadline`, or within 5 s.
   void stop(Time deadline = never);
 
-  /// Without a deal, the node has only the GPUs that `options` lists.
+  /// Without `deal`, the node has only the GPUs that `options` lists.
   void start_node(const NodeOptions& options, NodeSeat seat, const std::optional<GpuDeal>& deal);
   /// Throws Unsupported unless this is a whole cluster.
   NodeId add_node(const NodeOptions& options, const std::optional<GpuDeal>& deal = std::nullopt);

@@ -32,14 +32,19 @@ void ActorDirectory::on(Address from, DeclareActor message) {
   DescribeActor description = described ? std::move(described.mapped()) : DescribeActor{};
   ActorSpec& spec = message.spec;
   ObjectId actor = message.actor;
-  if (recent_deaths_.contains(actor)) return;  // Its handle got ahead, and was used to kill it.
+  if (recent_deaths_.contains(actor)) return;  // It was killed before this message arrived.
   if (!spec.name.empty()) {
     const auto [entry, is_new] = names_.try_emplace({spec.name_space, spec.name});
-    if (is_new) entry->second = actor = {transport_.self(), ++last_named_};
-    if (!is_new) warn_of_other_build(records_.at(entry->second), spec.job, description);
-    transport_.answer(from, message,
-                      {entry->second, is_new ? spec.type : records_.at(entry->second).spec.type, is_new});
-    if (!is_new) return;
+    if (!is_new) {
+      Record& existing = records_.at(entry->second);
+      warn_of_other_build(existing, spec.job, description);
+      transport_.answer(from, message,
+                        {.actor = entry->second, .type = existing.spec.type, .created = false});
+      return;
+    }
+    actor = {transport_.self(), ++last_named_};
+    entry->second = actor;
+    transport_.answer(from, message, {.actor = actor, .type = spec.type, .created = true});
   }
   watcher_.watch(from);
   following_[from].insert(actor);
@@ -211,7 +216,11 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate, Ending 
 void ActorDirectory::lose(const Record& record, Failure cause, WorkerFate fate) {
   const ObjectId actor = record.state.incarnation.actor;
   const std::string event = "is gone for good. It " + cause.message;
-  record.spec.detached ? log(record.spec, actor, event) : log_by_id(record.spec, actor, event);
+  if (record.spec.detached) {
+    log(record.spec, actor, event);
+  } else {
+    log_by_id(record.spec, actor, event);
+  }
   end(actor, std::move(cause), fate, Ending::Unasked);
 }
 

@@ -71,7 +71,7 @@ class ActorDirectory {
   /// Actors of that process are not started again before `safe_from`.
   void on_death(const ProcessGone& gone, Time safe_from);
   void on_time();
-  /// The head has been away, so declarations may be late through no fault of theirs.
+  /// Call it after the head has been down. It restarts the timers for declarations that may only be delayed.
   void excuse_silence();
 
   void on(Address from, DescribeActor message);
@@ -108,7 +108,7 @@ class ActorDirectory {
     bool has_work_at_stop = false;
     bool is_stopping = false;
     bool is_restart_asked = false;
-    bool was_hurried = false;  ///< It has had a second StopActor.
+    bool was_hurried = false;  ///< It has been sent a second StopActor.
   };
 
   struct Record {
@@ -128,7 +128,8 @@ class ActorDirectory {
     Address last_worker;
   };
 
-  /// Holds the build that the record does not: the new one, or the old one while the new one is tried.
+  /// An upgrade in progress. It holds the new build at first. While the new build is being tried, the record
+  /// has that one, and this holds the old build for a rollback.
   struct Upgrade {
     Address asker;
     Ticket ticket{};

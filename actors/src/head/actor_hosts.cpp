@@ -102,7 +102,11 @@ void ActorDirectory::on(Address /*from*/, const LeaseGranted& message) {
   transport_.send(host.worker, PauseWithoutHead{host.pauses});
   for (const ObjectId actor : host.actors) {
     Record& record = records_.at(actor);
-    record.host == message.request ? construct(record, host.worker) : stop(record);
+    if (record.host == message.request) {
+      construct(record, host.worker);
+    } else {
+      stop(record);  // It is moving here, and starts once its old incarnation has stopped.
+    }
   }
 }
 
@@ -151,7 +155,11 @@ std::vector<ObjectId> ActorDirectory::abandon_host(RequestId id) {
   std::vector<ObjectId> residents;
   for (const ObjectId actor : actors) {
     Record& record = records_.at(actor);
-    record.host == id ? residents.push_back(actor) : postpone_move(record);
+    if (record.host == id) {
+      residents.push_back(actor);
+    } else {
+      postpone_move(record);
+    }
   }
   return residents;
 }

@@ -12,7 +12,8 @@ namespace {
 
 /// A full disk would otherwise restart an actor as fast as it is called.
 constexpr std::chrono::milliseconds rollback_pause{100};
-/// A try holds the actor's calls up for at most its program's `warn_after`.
+/// An attempt to move an actor delays its calls by at most its program's `warn_after`. The next attempt comes
+/// after this many such periods.
 constexpr int waits_between_tries = 6;
 
 }  // namespace

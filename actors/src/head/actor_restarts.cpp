@@ -49,7 +49,8 @@ void ActorDirectory::on_crash(ObjectId actor, const std::string& report, bool ou
   }
   if (record.life.is_stopping) ++record.free_restarts;  // It was to start again anyway.
   if (!record.life.is_stopping && !has_restarts_left(record)) {
-    // The code is for calls that never reached it. A constructor's failure is theirs, as when it throws.
+    // This code goes to the calls that never reached the actor. They get OutOfMemory only if the constructor
+    // ran out of memory, just as they would get an exception that it threw.
     const ErrorCode code =
         out_of_memory && !record.state.worker ? ErrorCode::OutOfMemory : ErrorCode::ActorDied;
     lose(record, {code, fmt::format("died{}: {}", after_restarts(record), report)}, WorkerFate::Kill);
@@ -57,8 +58,12 @@ void ActorDirectory::on_crash(ObjectId actor, const std::string& report, bool ou
   }
   const Duration pause = restart(record, "crashed and is being restarted: " + report, safe_from);
   const std::string event = fmt::format("crashed, and restarts {}: {}", when(pause), report);
-  // Another actor's callers are told, by their calls' failures.
-  record.spec.detached ? log(record.spec, actor, event) : log_by_id(record.spec, actor, event);
+  // If the actor is not detached, its callers learn of the crash when their calls fail.
+  if (record.spec.detached) {
+    log(record.spec, actor, event);
+  } else {
+    log_by_id(record.spec, actor, event);
+  }
 }
 
 /// An actor that has never been constructed ends at once, since its arguments are the likely cause.

@@ -45,7 +45,8 @@ void HeadActor::restore_actors() {
   if (archive_ == nullptr) return;
   std::uint32_t slot = first_restored_job;
   for (ArchivedActor& actor : archive_->load()) {
-    const JobId id = actor.spec.job = {{head_node, Slot{slot++}}};
+    const JobId id{{head_node, Slot{slot++}}};
+    actor.spec.job = id;
     jobs_[id] = {
         .started = {id, std::move(actor.program), {std::move(actor.settings), false, restored_warn_after}},
         .ended = true};
@@ -117,7 +118,8 @@ void HeadActor::retry_archive() {
   } catch (const Error&) {
     // One that is too large for the room must not hold up the others.
     std::ranges::rotate(unwritten_, unwritten_.end() - 1);
-    clock_.wake_at(next_archive_retry_ = clock_.now() + archive_retry_interval);
+    next_archive_retry_ = clock_.now() + archive_retry_interval;
+    clock_.wake_at(next_archive_retry_);
   }
 }
 
@@ -160,7 +162,8 @@ void HeadActor::on_time() {
   const Time now = clock_.now();
   for (auto& [node, member] : members_) {
     if (member.death || node == head_node) continue;
-    // A visitor's word ends no node. If the head still hears from that node, the fault is the visitor's.
+    // A visitor's report alone never makes a node dead. If the head still hears from that node, the fault is
+    // the visitor's.
     const auto mistaken = std::ranges::find_if(member.complaints, [&](const auto& complaint) {
       return is_alive(complaint.first) &&
              members_.at(complaint.first).last_heard > complaint.second + serving_time;

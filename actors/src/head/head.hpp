@@ -23,7 +23,7 @@ class HeadActor final : public Receiver {
 
   /// Starts the actors that an earlier cluster has left in the archive.
   void restore_actors();
-  /// The head has been away, so each node gets its full time to be heard again.
+  /// Call it after the head has been down. It restarts each node's heartbeat timer.
   void excuse_silence();
 
   void on_frame(const Frame& frame) override;
@@ -48,7 +48,7 @@ class HeadActor final : public Receiver {
     double cpus = 0;
     Time last_heard;
     bool visitor = false;
-    bool may_leave = false;  ///< Its end is no news: it is a visitor, or has been drained.
+    bool may_leave = false;  ///< It is a visitor or drained, so its loss is expected.
     std::optional<NodeGone> death;
     std::map<NodeId, Time> complaints;  ///< The nodes that a visitor could not reach, and when.
   };

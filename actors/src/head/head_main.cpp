@@ -47,7 +47,10 @@ void serve_link(JournaledHead& head, const Fd& link) {
   std::string output;
   std::string_view unsent;
   while (true) {
-    if (unsent.empty()) unsent = output = head.take_output();
+    if (unsent.empty()) {
+      output = head.take_output();
+      unsent = output;
+    }
     if (!unsent.empty()) {
       const ssize_t sent = send(link.get(), unsent.data(), unsent.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
       if (sent > 0) unsent.remove_prefix(static_cast<std::size_t>(sent));

@@ -74,7 +74,7 @@ JobQueue::Blockers JobQueue::blockers(WaitQueue& queue, const Ledger& ledger, Ti
   const std::vector<Site> present = room_now(ledger, std::nullopt, nullptr);
   const std::vector<Site> at_best = room_at_best(ledger);
   Blockers blockers(present.size());
-  std::set<const WaitLine*> seen;  // The jobs in a line ask for the same, so its first speaks for all.
+  std::set<const WaitLine*> seen;  // The jobs in a line are alike, so only its first counts.
   for (const auto& [priority, arrival] : order_) {
     const WaitingRequest& job = *queue.find(arrival);
     if (job.line == nullptr || !seen.insert(job.line).second) continue;

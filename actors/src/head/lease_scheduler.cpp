@@ -66,7 +66,8 @@ void LeaseScheduler::serve_lines() {
   }
 }
 
-/// Until a line has a front, any request that will fit soon is of interest. After it, only one that fits now.
+/// Finds the line's next request that is worth serving. The first may be one that will fit soon, which then
+/// claims room and becomes the line's front. Later ones must fit now.
 WaitingRequest* LeaseScheduler::next_in(const WaitLine& line, std::size_t slot, PoolId skipped) {
   if (line.empty()) return nullptr;
   const LineKey& key = line.key;
@@ -154,7 +155,7 @@ bool LeaseScheduler::waits_for_data(WaitingRequest& request) {
   bool has_lease_there = false;
   for (const auto& [id, lease] : ledger_.leases()) {
     if (!is_own(lease, request)) continue;
-    // A backlog that has spilled once grows at full speed.
+    // The pool has a lease on another node already, so it no longer waits for the data's node.
     if (lease.node != demand.data_node) return false;
     has_lease_there = true;
     // A worker that is still starting has had no chance to keep up.

@@ -19,8 +19,8 @@ namespace troupe::detail {
 /// PLACE-3 (no starvation): a request that will fit when the running tasks end claims that room, and the
 /// requests after it in `FairShare`'s order cannot take it. Any other request holds nothing back.
 /// PLACE-4 (claims cannot deadlock): a claim never keeps out the children of a blocked task that it waits
-/// for, and it lapses while a lease that it counts on is overdue. PLACE-5 (linear cost): an event visits the
-/// lines, and the requests that it serves, but not the others.
+/// for, and it lapses while a lease that it counts on is overdue.
+/// PLACE-5 (linear cost): an event visits the lines, and the requests that it serves, but not the others.
 class LeaseScheduler {
  public:
   LeaseScheduler(Transport& transport, Clock& clock, Watcher& watcher, Ledger& ledger)

@@ -57,7 +57,9 @@ void Ledger::remove_node(NodeId node) {
       group.homes[i].reset();
     }
   }
-  for (Site& site : nodes_) site.alive = site.alive && site.node != node;
+  for (Site& site : nodes_) {
+    if (site.node == node) site.alive = false;
+  }
 }
 
 std::vector<NodeInfo> Ledger::node_infos() const {
@@ -71,7 +73,9 @@ std::vector<NodeInfo> Ledger::node_infos() const {
 }
 
 void Ledger::close_node(NodeId node) {
-  for (Site& site : nodes_) site.open = site.open && site.node != node;
+  for (Site& site : nodes_) {
+    if (site.node == node) site.open = false;
+  }
 }
 
 std::vector<std::string> Ledger::gpus_of(const Lease& lease) const {

@@ -59,7 +59,7 @@ struct Group {
   [[nodiscard]] std::optional<std::vector<RunOn>> plan(std::vector<Site> nodes) const;
 };
 
-/// Who has what, on which node.
+/// Records the resources of each node, and the leases and placement groups that hold them.
 ///
 /// LEASE-1 (conserved): at every site, what is available plus what is leased or reserved is the capacity.
 /// Available CPUs go below zero only while those of a blocked lease are used twice.

@@ -39,11 +39,10 @@ void PlacementActor::recall_from_draining() {
 
 void PlacementActor::let_go(LeaseId id, Address holder, WorkerFate fate) {
   Lease* lease = ledger_.find(id);
-  if (lease == nullptr ||
-      std::erase_if(lease->holders, [&](const auto& held) { return held.address == holder; }) == 0 ||
-      !lease->holders.empty()) {
-    return;
-  }
+  if (lease == nullptr) return;
+  const bool was_holder =
+      std::erase_if(lease->holders, [&](const auto& held) { return held.address == holder; }) > 0;
+  if (!was_holder || !lease->holders.empty()) return;
   transport_.send(node_at(lease->node), EndLease{id, fate});
   ledger_.set_blocked(id, false);
   scheduler_.on_lease_back(*lease);

@@ -10,8 +10,8 @@ namespace troupe::detail {
 
 /// How long an actor waits before it is restarted.
 ///
-/// ACTOR-3 (backoff): the first restart is immediate. The pause doubles with each further failure in a row,
-/// up to a cap. A served call ends the row.
+/// ACTOR-3 (backoff): the first restart is immediate. The pause doubles with each consecutive failure, up to
+/// a cap. Serving a call resets it.
 struct RestartBackoff {
   static constexpr std::chrono::milliseconds shortest{100};
   static constexpr std::chrono::seconds longest{10};
@@ -22,7 +22,8 @@ struct RestartBackoff {
     return std::exchange(next_pause, std::clamp<Duration>(2 * next_pause, shortest, longest));
   }
 
-  /// A worker of the first release does not say when a call has been served, so its constructor ends the row.
+  /// A worker of the first release does not say when a call has been served, so a successful constructor
+  /// resets the pause.
   void on_constructed() {
     if (!worker_reports_calls) next_pause = {};
   }

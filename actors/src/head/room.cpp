@@ -101,8 +101,13 @@ Outlook room_soon(const Ledger& ledger, const std::optional<ObjectId>& group, co
     const bool own = request != nullptr && is_own(lease, *request);
     const bool blocked = ledger.blocked().contains(id);
     Site& site = outlook.sites[lease.site];
-    if (blocked ? !(own && lease.takes_work) : !own && counts_on(lease.cpus_wanted_since()))
-      site.available.cpus += held.need.cpus;
+    bool frees_cpus = false;
+    if (blocked) {
+      frees_cpus = !own || !lease.takes_work;  // Otherwise the request's tasks can run in that worker.
+    } else if (!own) {
+      frees_cpus = counts_on(lease.cpus_wanted_since());
+    }
+    if (frees_cpus) site.available.cpus += held.need.cpus;
     if (own || held.cpus_only() || !counts_on(lease.wanted_since)) continue;
     site.give_back(without_cpus(held.need), lease.gpus);
     if (blocked) outlook.blocked.push_back(id);

@@ -46,9 +46,17 @@ class Snapshot {
     } else if constexpr (std::is_pointer_v<T>) {
       return;
     } else if constexpr (wire::Text<T> || wire::Scalar<T>) {
-      unread_ ? wire::get(*unread_, value) : wire::put(written_, value);
+      if (unread_) {
+        wire::get(*unread_, value);
+      } else {
+        wire::put(written_, value);
+      }
     } else if constexpr (std::ranges::range<T>) {
-      unread_ ? load_elements(value) : save_elements(value);
+      if (unread_) {
+        load_elements(value);
+      } else {
+        save_elements(value);
+      }
     } else {
       wire::visit_fields(value, [this](auto&... fields) { (*this)(fields...); });
     }

@@ -132,7 +132,7 @@ void WaitQueue::join_line(WaitingRequest& request, const Group* group) {
     key.kept = group->kept_nodes();
   }
   for (const Amounts& need : request.needs) key.magnitudes.push_back(magnitude_of(need));
-  // A job that is held back holds up its line, in which a smaller one might fit elsewhere.
+  // A job that is held back blocks its whole line. So jobs share a line only if their needs are equal.
   if (!request.for_tasks() && is_job(request.asked.what)) key.magnitudes = request.needs;
   if (request.line != nullptr && request.line->key == key) return;
   leave_line(request);

@@ -69,7 +69,7 @@ void WaitWarnings::send_due(WaitQueue& queue, const Ledger& ledger, std::span<co
     if (topic != topics_.end() && topic->second.subject != nullptr) {
       topic->second.pools.push_back(request.asked.pool);
       request.warned = true;
-      // The holder of a lease request drops repeats itself. A group's warning goes straight to the log.
+      // The sender of a lease request drops repeated warnings. A group's warning goes straight to the log.
       request.next_warning = request.reserves ? never : after(now, request.asked.warn_after);
     }
     next_due_ = std::min(next_due_, request.next_warning);

@@ -30,7 +30,7 @@ class WaitWarnings {
     JobId job;
     std::string what;
     bool infeasible = false;
-    PoolId busy_pool{};  ///< A pool that holds leases may ignore its warning, so it speaks for no other.
+    PoolId busy_pool{};  ///< A pool with leases may drop its warning, so it gets its own.
 
     auto operator<=>(const Topic&) const = default;
   };

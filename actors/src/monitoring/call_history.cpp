@@ -9,7 +9,7 @@ namespace {
 
 std::string id_or_nothing(ObjectId id) { return id ? to_string(id) : ""; }
 
-/// The two views of one call.
+/// One call, as its caller and its worker report it.
 struct Sightings {
   const OpenCall* at_caller = nullptr;
   const OpenCall* at_worker = nullptr;
@@ -53,7 +53,8 @@ void CallHistory::add(Address process, const Activity& activity, Time now) {
       info.node = process.node;
       info.pid = activity.pid;
     }
-    (call.state == CallState::Failed ? failures_ : others_).push_back({std::move(info), now - call.ago});
+    std::deque<Entry>& history = call.state == CallState::Failed ? failures_ : others_;
+    history.push_back({std::move(info), now - call.ago});
   }
   while (failures_.size() > most_failures) failures_.pop_front();
   while (others_.size() > most_others) others_.pop_front();
@@ -74,7 +75,11 @@ std::vector<CallInfo> merge_open_calls(std::span<const NodeReport> nodes) {
     for (const ProcessReport& process : node.processes) {
       for (const OpenCall& call : process.state.calls) {
         Sightings& seen = all[call.id];
-        (call.is_from_worker ? seen.at_worker : seen.at_caller) = &call;
+        if (call.is_from_worker) {
+          seen.at_worker = &call;
+        } else {
+          seen.at_caller = &call;
+        }
         if (call.is_from_worker || seen.process == nullptr) seen.process = &process.usage;
       }
     }

@@ -226,8 +226,9 @@ void InspectorActor::on(Address from, const ReadStacks& message) {
   std::vector<Address> processes;
   std::map<int, Address> address_of;
   for (const auto& [address, process] : introduced_) {
-    if (std::ranges::count(pids, process.self.pid) > 0)
-      processes.push_back(address_of[process.self.pid] = address);
+    if (std::ranges::count(pids, process.self.pid) == 0) continue;
+    processes.push_back(address);
+    address_of[process.self.pid] = address;
   }
   surveys_.ask(processes, ListFibers{}, process_patience, [=, this](const Surveys::Replies& replies) {
     const Time deadline = clock_.now() + time_to_read_stacks;

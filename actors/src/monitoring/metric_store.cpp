@@ -69,7 +69,8 @@ void MetricStore::on_death(Address process, Time now) {
   program.last_death = now;
   for (auto next = entries_.begin(); next != entries_.end();) {
     std::map<Address, double>& levels = next->second.levels;
-    next = levels.erase(process) > 0 && levels.empty() ? entries_.erase(next) : std::next(next);
+    const bool was_last_reporter = levels.erase(process) > 0 && levels.empty();
+    next = was_last_reporter ? entries_.erase(next) : std::next(next);
   }
 }
 

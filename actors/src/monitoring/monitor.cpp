@@ -46,8 +46,10 @@ Duration sample_interval_for(const Inspection& inspection) {
 
 MonitorActor::MonitorActor(Transport& transport, Clock& clock, Samples samples)
     : transport_{transport}, clock_{clock}, watcher_{transport}, surveys_{transport, clock} {
-  if (samples == Samples::Periodically)
-    clock_.wake_at(next_sample_ = clock_.now() + shortest_sample_interval);
+  if (samples == Samples::Periodically) {
+    next_sample_ = clock_.now() + shortest_sample_interval;
+    clock_.wake_at(next_sample_);
+  }
 }
 
 void MonitorActor::on_frame(const Frame& frame) {
@@ -61,7 +63,8 @@ void MonitorActor::on_time() {
   next_sample_ = never;
   inspect(InspectionDepth::Usage, [this](const Inspection& found) {
     usage_.add(found, clock_.now());
-    clock_.wake_at(next_sample_ = clock_.now() + sample_interval_for(found));
+    next_sample_ = clock_.now() + sample_interval_for(found);
+    clock_.wake_at(next_sample_);
   });
 }
 

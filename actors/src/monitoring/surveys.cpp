@@ -17,7 +17,7 @@ void Surveys::on_gone(Address address) {
 void Surveys::on_time() { finish_due(); }
 
 void Surveys::finish_due() {
-  std::vector<Survey> due;  // What they go on with may begin other surveys.
+  std::vector<Survey> due;  // Their callbacks may start new rounds.
   for (auto next = surveys_.begin(); next != surveys_.end();) {
     const auto survey = next++;
     if (survey->second.missing.empty() || clock_.reached(survey->second.deadline))

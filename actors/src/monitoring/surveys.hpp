@@ -10,7 +10,7 @@
 
 namespace troupe::detail {
 
-/// Lets a system actor put one question to many, and go on with the replies that come in time.
+/// Sends one request to many addresses, and passes the replies that arrive in time to a callback.
 class Surveys {
  public:
   using Replies = std::map<Address, Reply>;

@@ -32,8 +32,9 @@ struct Membership {
   bool require_tls = false;
 };
 
-/// Stands before a node's switchboard: a connection to or from another node gets there only after the
-/// handshake. Each handshake has a thread of its own, so the gate must last as long as the process.
+/// Dials and accepts a node's connections to other nodes, and passes each to the switchboard once the
+/// handshake has succeeded. Each handshake has a thread of its own, so the gate must last as long as the
+/// process.
 class Gate {
  public:
   /// Gets each link, or an empty socket if a dial failed. Called on any thread.
@@ -50,7 +51,7 @@ class Gate {
   void open(Fd listener);
   /// Takes a connection that has been accepted. Does not block.
   void admit(Fd socket);
-  /// Does not block. It keeps trying for as long as a node may be silent, unless it is turned away.
+  /// Does not block. It keeps trying for as long as a node may be silent, unless the peer rejects it.
   void dial(NodeId peer, std::string endpoint);
   /// Comes before `open` and `dial_direct`.
   void set_direct_receiver(OnDirect on_direct) { on_direct_ = std::move(on_direct); }

@@ -51,7 +51,7 @@ class Conversation {
     statements_ += wire::encode(statement);
   }
 
-  /// Nothing if the proof is wrong.
+  /// Returns nothing if the proof is wrong.
   std::optional<std::string> hear(std::string_view role) {
     const auto size = wire::decode<std::uint32_t>(read(sizeof(std::uint32_t)));
     if (size > longest_statement) throw Disconnected{"its handshake is past the size limit"};
@@ -61,10 +61,11 @@ class Conversation {
     return statement;
   }
 
-  /// Tells a caller that its proof was wrong, without giving it one to study.
+  /// Tells a caller that its proof was wrong. It sends no valid proof, which the caller could use to guess
+  /// the token.
   void rebuff() { write(wire::encode(std::string{}) + std::string(proof_bytes, '\0')); }
 
-  /// It covers all that has been said, so it is this connection's alone.
+  /// The key depends on the whole handshake, so it is unique to this connection.
   [[nodiscard]] std::string tls_key() const { return proof("tls key", statements_); }
 
   /// Reading whole records leaves the frames that follow in the socket.
@@ -120,7 +121,8 @@ class Conversation {
   Time deadline_ = std::chrono::steady_clock::now() + handshake_time;
 };
 
-/// Makes the offers of a side that speaks TLS ask for it, if `socket` may lead off this machine.
+/// Sets `wants_tls` in the encoded capabilities of a side that speaks TLS, if `socket` may lead off this
+/// machine.
 void want_tls_if_remote(std::string& offered, const Fd& socket) {
   Offers offers = Offers::parse(offered);
   if (!offers.speaks_tls || is_local(socket)) return;

@@ -24,7 +24,7 @@
 
 namespace troupe::detail {
 
-/// One life of a head.
+/// Identifies one run of a cluster. It stays the same when only the head's process restarts.
 enum class Epoch : std::uint64_t {};
 
 enum class Purpose : std::uint8_t {

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the two sides of a handshake offer each other. Offers travel inside the signed statements, so nothing
-// in between can change them.
+// The features that each side of a handshake supports or wants. They travel inside the signed statements, so
+// nothing in between can change them.
 
 #include <string>
 #include <string_view>
@@ -14,7 +14,8 @@ struct Offers {
   bool wants_tls = false;   ///< From a head to a node that joins, this is for all that node's links.
   std::string http_certificate_sha256;  ///< From a head whose HTTP port speaks TLS.
 
-  /// Passes over words that it does not know. What the first release puts in their place offers nothing.
+  /// Ignores words that it does not know. The first release uses the field for other text, which parses as no
+  /// capabilities.
   static Offers parse(std::string_view text);
   /// Words with a space on each side.
   [[nodiscard]] std::string text() const;

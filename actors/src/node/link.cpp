@@ -80,7 +80,7 @@ void Link::forget_acknowledged() {
 }
 
 void Link::add_connection(ConnectionId id, Resumes resumes) {
-  connections_[id];
+  connections_.try_emplace(id);
   resumes_ = resumes;
   if (resumes == Resumes::No && outgoing_) return;  // Keeping to the first keeps the frames in order.
   outgoing_ = id;

@@ -137,7 +137,8 @@ class VictimSearch {
   std::string largest_users() const {
     std::string text = "\n  largest users:";
     for (const WorkerMemory* worker : std::span{live_}.first(std::min(live_.size(), users_named))) {
-      const std::string_view kind = !worker->hosts_actors ? "task " : is_job(worker->name) ? "" : "actor ";
+      std::string_view kind = "task ";
+      if (worker->hosts_actors) kind = is_job(worker->name) ? "" : "actor ";
       text += fmt::format("\n    {} {}{} (pid {})", memory_text(worker->bytes),
                           worker->name.empty() ? "a worker with no running task" : kind, worker->name,
                           worker->pid);

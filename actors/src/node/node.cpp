@@ -99,7 +99,11 @@ void NodeActor::on(Address /*from*/, const BundleReady& message) {
   for (const LeaseId lease : std::exchange(job->second.awaiting_bundle, {})) {
     const auto assignment = assignments_.find(lease);
     if (assignment == assignments_.end()) continue;
-    message.failure ? end_assignment(lease, message.failure) : find_worker_for(assignment->second);
+    if (message.failure) {
+      end_assignment(lease, message.failure);
+    } else {
+      find_worker_for(assignment->second);
+    }
   }
 }
 
@@ -117,7 +121,8 @@ void NodeActor::on(Address /*from*/, const JobEnded& message) {
     std::erase(idle_, address);
     worker.reusable = false;
     transport_.send(address, ExitNow{});
-    clock_.wake_at(worker.kill_at = clock_.now() + (worker.ready ? time_to_exit : Duration{}));
+    worker.kill_at = clock_.now() + (worker.ready ? time_to_exit : Duration{});
+    clock_.wake_at(worker.kill_at);
   }
   clear_if_done(message.job);
 }
@@ -291,7 +296,8 @@ void NodeActor::on(Address /*from*/, const ProcessDisconnected& message) {
   worker->connected = false;
   worker->reusable = false;
   std::erase(idle_, message.process);
-  clock_.wake_at(worker->kill_at = std::min(worker->kill_at, clock_.now() + time_to_exit));
+  worker->kill_at = std::min(worker->kill_at, clock_.now() + time_to_exit);
+  clock_.wake_at(worker->kill_at);
   bury_if_gone(message.process);
 }
 

@@ -78,8 +78,9 @@ void ProcessLauncher::add_job(JobId job, const Program& program, bool from_bundl
   if (from_bundle) return;
   held.libraries = HeldLibraries{Spawn{.environment = program.environment}.variable(libraries_variable)};
   held.folder = Fd{open(program.folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
-  if (!held.folder) {  // It has been removed already, but the driver is still in it. Its path is
-                       // /proc/PID/fd/N.
+  if (!held.folder) {  //
+    // The folder has been removed, but it is still the driver's working folder. `program.path` is
+    // /proc/PID/fd/N.
     const auto driver = std::filesystem::path{program.path}.parent_path().parent_path();
     held.folder = Fd{open((driver / "cwd").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
   }

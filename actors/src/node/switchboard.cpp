@@ -128,10 +128,11 @@ void Switchboard::drop(ConnectionId id) {
   }
 }
 
-/// Whether connections have been made and lost for as long as a node may be silent, and nothing has arrived.
+/// Whether the link has kept reconnecting without delivering anything, for as long as a node may be silent.
 bool Switchboard::gets_nowhere(Peer& peer) {
   const std::optional<std::uint64_t> stuck_at = peer.link.stuck_at();
-  if (std::exchange(peer.stuck_at, stuck_at) != stuck_at || !stuck_at) peer.stuck_since = exchange_.time();
+  if (!stuck_at || stuck_at != peer.stuck_at) peer.stuck_since = exchange_.time();
+  peer.stuck_at = stuck_at;
   const Duration grace = peer.node == head_node ? head_grace_ : Duration{};
   return exchange_.time() - peer.stuck_since > std::max<Duration>(longest_silence, grace);
 }
@@ -193,7 +194,7 @@ void Switchboard::route_to(NodeId node, const Frame& frame) {
   if (has_left_) return;
   Peer& peer = peer_of(node);
   if (peer.death) {
-    // The sender may have started after the news went round.
+    // The sender may have started after NodeGone was broadcast.
     if (is_any_of<Watch, ReadChunk, AskStoreStats, ListTasks, ListObjects>(frame))
       post(frame.from, *peer.death);
     return;

@@ -28,7 +28,7 @@ class WorkerProcess {
   void allow_serving(Time time) const;
   /// Lets it outlive a SIGTERM or SIGINT that comes before this time.
   void spare_until(Time time) const;
-  /// A glimpse: the worker may be changing it.
+  /// The result may be torn, because the worker may be writing it.
   [[nodiscard]] std::optional<TaskInfo> running_call() const;
   [[nodiscard]] bool is_busy() const { return static_cast<bool>(page().running); }
 

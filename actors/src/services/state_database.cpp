@@ -134,8 +134,13 @@ void StateDatabase::write(const StateWrite& write, const std::string& member, co
   if (!id) throw InvalidData{file_.path() + " has lost the member '" + member + "'"};
   if (changes.cleared || changes.discarded) clear_member_.run(*id);
   if (changes.discarded) SqliteStatement{file_, "DELETE FROM members WHERE id = ?"}.run(*id);
-  for (const auto& [key, value] : changes.entries)
-    value ? put_entry_.run(*id, key, *value) : erase_entry_.run(*id, key);
+  for (const auto& [key, value] : changes.entries) {
+    if (value) {
+      put_entry_.run(*id, key, *value);
+    } else {
+      erase_entry_.run(*id, key);
+    }
+  }
 }
 
 void StateDatabase::erase(const ActorName& actor) {

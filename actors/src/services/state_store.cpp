@@ -168,7 +168,8 @@ void StateStoreActor::on(Address from, const ReadBackup& message) {
     } else if (!backup_ || backup_->id != message.backup || message.offset >= backup_->size) {
       throw NotFound{"that backup has ended; begin another"};
     }
-    clock_.wake_at(backup_->abandoned_at = clock_.now() + backup_patience);
+    backup_->abandoned_at = clock_.now() + backup_patience;
+    clock_.wake_at(backup_->abandoned_at);
     const std::uint64_t offset = message.backup == 0 ? 0 : message.offset;
     const std::uint64_t count = std::min<std::uint64_t>(answer_page_bytes, backup_->size - offset);
     BackupPiece piece{backup_->id, backup_->size, database().read_frozen(offset, count)};

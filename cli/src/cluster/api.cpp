@@ -118,7 +118,7 @@ class Api {
     return detail::constant_time_equal(sha256_hex(given.substr(scheme.size())), token_hash_);
   }
 
-  /// The right to keep a thread waiting for output; null if too many do.
+  /// Reserves one of the threads that may wait for a job's output. Returns null if all are taken.
   std::shared_ptr<void> take_seat() {
     if (!seats_.try_acquire()) return nullptr;
     return {this, [](Api* api) { api->seats_.release(); }};

@@ -18,7 +18,8 @@
 namespace troupe::cli {
 namespace {
 
-/// An attempt that fails sooner than this was refused or broken off. A later one has met silence.
+/// An attempt that fails sooner than this was refused or broken off. A later failure means that the head did
+/// not answer.
 constexpr std::chrono::milliseconds shortest_silence{2500};
 constexpr std::chrono::seconds unknown_head_patience{1};
 /// A head that refuses connections for longer is not restarting: it has been stopped.

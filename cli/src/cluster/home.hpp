@@ -8,7 +8,7 @@
 
 namespace troupe::cli {
 
-/// Marks a folder as used by this process, until it ends in any way.
+/// A lock that marks a folder as used by this process. It is released however the process ends.
 struct Claim {
   Path folder;
   Descriptor lock;

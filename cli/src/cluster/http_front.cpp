@@ -81,7 +81,13 @@ class ClientStream {
     return bytes;
   }
 
-  void write(std::string_view bytes) { tls_ ? tls_->write(bytes) : send_all(socket_, bytes); }
+  void write(std::string_view bytes) {
+    if (tls_) {
+      tls_->write(bytes);
+    } else {
+      send_all(socket_, bytes);
+    }
+  }
   void close() {
     if (tls_) tls_->close();
   }

@@ -11,8 +11,9 @@
 
 namespace troupe::cli {
 
-/// Takes the connections to the HTTP port, and passes each to the server on loopback. It also does the TLS,
-/// which Debian's CivetWeb cannot, since it looks for functions that OpenSSL 3 no longer has.
+/// A reverse proxy. It accepts the connections to the HTTP port, and passes each to the server on loopback.
+/// It also does the TLS, which Debian's CivetWeb cannot, since it looks for functions that OpenSSL 3 no
+/// longer has.
 ///
 /// HTTP-2 (idle is harmless): a connection gets one of the server's few threads only once it has sent a
 /// request's headers. Until then, it is the first to go when there are too many.

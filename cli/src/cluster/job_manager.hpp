@@ -34,12 +34,11 @@ struct JobOutput {
 
 /// Runs jobs and remembers them. Callable from any thread. An unknown id throws NotFound.
 ///
-/// JOB-2 (remembered): a job is on disk before `submit` returns, and a wish to stop it before `stop` does.
-/// On a full disk, the wish is with the daemon instead, which lives as long as the cluster.
-/// JOB-3 (always ends): a job that has not ended has a thread here that will end it.
-/// JOB-4 (a full disk changes no outcome): a status that cannot be written is tried again until it is, and
-/// output that cannot be written is dropped.
-/// JOB-6 (started once): a command starts only after its job is RUNNING on disk, and such a job gets
+/// JOB-2 (remembered): a job is on disk before `submit` returns, and a request to stop it before `stop` does.
+/// On a full disk, the daemon keeps the request instead, which lives as long as the cluster. JOB-3 (always
+/// ends): a job that has not ended has a thread here that will end it. JOB-4 (a full disk changes no
+/// outcome): a status that cannot be written is tried again until it is, and output that cannot be written is
+/// dropped. JOB-6 (started once): a command starts only after its job is RUNNING on disk, and such a job gets
 /// another supervisor only once a retry has been counted on disk.
 /// JOB-7 (adopted): wherever a manager is killed, the next goes on with each byte of output and the exit
 /// status, because a supervisor is ended only after its job's last status is on disk.

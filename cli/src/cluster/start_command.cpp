@@ -273,10 +273,19 @@ int run_start(Arguments arguments) {
         "--address takes the head's HOST:PORT for nodes (7420 by default), not its HTTP address"};
   }
   check_flags_suit_role(flags);
-  (flags.block ? run_in_foreground : run_in_background)([&](const Ready& ready) {
+  const auto serve = [&](const Ready& ready) {
     hold_stop_signals();
-    (flags.head ? serve_head : serve_node)(flags, ready);
-  });
+    if (flags.head) {
+      serve_head(flags, ready);
+    } else {
+      serve_node(flags, ready);
+    }
+  };
+  if (flags.block) {
+    run_in_foreground(serve);
+  } else {
+    run_in_background(serve);
+  }
   return 0;
 }
 

@@ -51,7 +51,7 @@ class TlsContext {
 };
 
 /// One TLS connection. Its calls block, and throw Disconnected if the socket fails or a deadline passes. They
-/// throw IoError for a fault in TLS itself, which trying again would not mend.
+/// throw IoError for a fault in TLS itself, which a retry would not fix.
 class TlsSocket {
  public:
   using Deadline = std::chrono::steady_clock::time_point;

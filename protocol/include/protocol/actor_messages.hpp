@@ -1,6 +1,6 @@
 #pragma once
 
-// An actor's life beyond starting and crashing: what it is told of itself, clean stops, moves and logs. An
+// An actor's lifecycle beyond starting and crashing: its set-up, graceful stops, migration and logs. An
 // earlier release ignores all of these.
 
 #include <cstdint>
@@ -38,17 +38,18 @@ struct AskActorServices {
 
 // Between a process and the head.
 
-/// What an ActorSpec has no room for.
+/// Options that were added after the first release. An ActorSpec's encoding cannot change, so they are sent
+/// apart.
 struct ActorExtras {
   std::string build;  ///< Of the program that has spawned it.
   std::string constructor_schema;
   bool durable = false;
   std::optional<Duration> snapshot_every;
 };
-/// Belongs to the sender's next DeclareActor.
+/// Adds options to the next DeclareActor from the same sender.
 struct DescribeActor {
   ActorExtras extras;
-  bool shares = false;  ///< The sender takes an actor that has the name already.
+  bool shares = false;  ///< If the name is taken, the sender uses that actor.
 };
 /// Answered once the new build serves. The answer is empty if no actor has the name.
 struct UpgradeActor {
@@ -85,8 +86,8 @@ struct ActorSetUp {
   Incarnation incarnation;
   bool has_work_at_stop = false;  ///< A hook, or a last snapshot.
 };
-/// Asks an actor to finish its running calls and stop, so that its next life can begin. A second one has it
-/// refuse at once if those calls still run.
+/// Asks an actor to finish its running calls and stop, so that its next life can begin. If those calls still
+/// run when a second StopActor comes, the actor answers StopRefused at once.
 struct StopActor {
   Incarnation incarnation;
   bool cancels_calls = false;

@@ -52,7 +52,7 @@ inline std::string process_id(Address process) {
   return troupe::to_string(process.node) + "." + std::to_string(static_cast<std::uint32_t>(process.slot));
 }
 
-/// An id that a process makes without asking anyone.
+/// An id made of its owner's address and a serial number, so a process can create one without coordination.
 template <class Tag>
 struct Minted {
   Address owner;
@@ -71,7 +71,7 @@ std::string to_string(Minted<Tag> id) {
 using ObjectId = Minted<struct ObjectTag>;
 using BlockId = Minted<struct BlockTag>;
 
-/// An ObjectId's serial, where the owner is known.
+/// The serial number of an ObjectId. It is used where the owner is known from the context.
 enum class CallId : std::uint64_t {};
 enum class LeaseId : std::uint64_t {};
 enum class RequestId : std::uint64_t {};
@@ -84,7 +84,7 @@ struct JobId {
   auto operator<=>(const JobId&) const = default;
 };
 
-/// Advances a counter of one of the id types, and returns its new value.
+/// Increments a counter of one of the id types, and returns its new value.
 template <class Id>
 Id next_id(Id& last) {
   return last = static_cast<Id>(static_cast<std::underlying_type_t<Id>>(last) + 1);

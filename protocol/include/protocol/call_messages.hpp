@@ -66,7 +66,7 @@ struct StreamRange {
 
 // Caller to worker.
 
-/// Precedes the first call on a lease.
+/// Sent before the first call on a lease.
 struct TakeLease {
   LeaseId lease{};
   Demand demand;
@@ -111,7 +111,8 @@ struct StreamItem {
   CallId call{};
   SentValue value;
 };
-/// A task that has not started and has waited too long here. Send no more until Hungry or CallDone.
+/// Returns a task that has been queued in this worker for too long without starting. The caller sends no more
+/// on that lease until Hungry or CallDone.
 struct CallDeclined {
   CallId call{};
 };

@@ -39,7 +39,8 @@ struct Amounts {
 /// Such as "2 cpus, 0.5 gpus", or "nothing".
 [[nodiscard]] std::string to_string(const Amounts& amounts);
 
-/// What a task cannot afford to have happen to, or do to, the tasks that wait in its worker.
+/// Tasks share a worker only with tasks of the same kind. A crash would cost a task without retries its only
+/// attempt, and a time limit is enforced by ending the whole worker.
 enum class Caution : std::uint8_t { None, AtMostOnce, TimeLimited };
 
 /// What a lease must offer. Calls with equal demands share leases.

@@ -1,6 +1,7 @@
 #pragma once
 
-// All that control logic knows of the world. The real ones are sockets and timers; a test gives its own.
+// The interfaces through which control logic sees time and the network. Sockets and timers implement them in
+// production, and a test can supply its own.
 
 #include <string>
 #include <string_view>
@@ -17,12 +18,13 @@ class Clock {
   [[nodiscard]] virtual Time now() const = 0;
   /// A cheaper `now`. While messages are handled, it may be the time at which their batch was taken in.
   [[nodiscard]] virtual Time recent() const { return now(); }
-  /// For each of a flood of events. It may be behind by a tick of the kernel, which is at most 10 ms.
+  /// A coarse clock for very frequent events. It may lag by one kernel tick, which is at most 10 ms.
   [[nodiscard]] virtual Time roughly_now() { return now(); }
-  /// Asks for `on_time` by `time`. Each `on_time` forgets what was asked, so it asks again.
+  /// Schedules a call of the receiver's `on_time` for `time`, or earlier. That call cancels all the wake-ups
+  /// that were scheduled, so `on_time` must schedule again those that it still needs.
   virtual void wake_at(Time time) = 0;
 
-  /// Whether `time` has come. If not, asks to be woken for it.
+  /// Returns whether `time` has come. If it has not, schedules a wake-up for it.
   bool reached(Time time) {
     if (now() >= time) return true;
     wake_at(time);
@@ -70,7 +72,7 @@ class Receiver {
   virtual void on_time() {}
 };
 
-/// The processes whose deaths one receiver wants to hear of.
+/// Subscribes one receiver to the deaths of processes, like Erlang's monitors.
 class Watcher {
  public:
   explicit Watcher(Transport& transport) : transport_{transport} {}

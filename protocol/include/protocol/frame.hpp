@@ -29,8 +29,9 @@ struct Numbered {
   }
 };
 
-/// A message's kind is its place here. Any change after the first two needs a new protocol_version, but for
-/// a kind added at the end that an older peer may ignore.
+/// A message's kind on the wire is its index in this list, so names can change but the order cannot. Hello
+/// and Refused never move. Any other change needs a new protocol_version, except for appending a kind that an
+/// older peer may ignore.
 using Protocol = Numbered<
     Hello, Refused, Welcome, Reply, ProcessConnected, ProcessDisconnected, Watch, ProcessGone, NodeGone,
     JoinNode, NodeReachable, NodeUnreachable, Heartbeat, ListNodes, NodeJoined, DrainNode, ListActors,

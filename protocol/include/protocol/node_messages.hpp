@@ -109,7 +109,7 @@ struct NodeReachable {
 struct NodeUnreachable {
   NodeId node{};
 };
-/// The head sends it back.
+/// From a node to the head, which echoes it.
 struct Heartbeat {
   Time sent;
 };

@@ -44,7 +44,8 @@ struct AdoptBlock {
   BlockId block;
 };
 
-/// From an owner that has had the last of a dead worker's answers: what it has not adopted, it never will.
+/// Sent by an owner once it has received a dead worker's last message. Frees the blocks that the worker wrote
+/// for this owner but never reported.
 struct FreeUnadopted {
   Address writer;
 };

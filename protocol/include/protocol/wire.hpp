@@ -72,7 +72,7 @@ concept Text = std::is_same_v<T, std::string> || std::is_same_v<T, std::string_v
 template <class T>
 concept Scalar = std::is_trivially_copyable_v<T> && !std::is_aggregate_v<T>;
 
-/// Appends to a buffer that it keeps between messages. Unlike a string's, its appends are inlined.
+/// An output buffer that is reused between messages. It exists because std::string's `append` is not inlined.
 class Output {
  public:
   [[gnu::always_inline]] void append(const char* bytes, std::size_t count) {

@@ -20,7 +20,7 @@ struct Code {
   Callable callable;
   const CodeKey* key = nullptr;
   std::string schema;
-  bool has_details = false;  ///< Its signature does not say all that `schema` does.
+  bool has_details = false;  ///< `schema` says more than the signature does.
 };
 
 /// What a Registry knows of an actor class, besides its constructor and methods.

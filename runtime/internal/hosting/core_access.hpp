@@ -31,7 +31,8 @@ void require_actor_services(Core& core, std::string_view feature);
 void require_monitor(Core& core);
 
 [[nodiscard]] bool is_connected(Core& core);
-/// Whether this is a fork's copy, which has none of the threads, and must leave the cluster alone.
+/// Whether this process is a fork of the one that made the core. A fork has none of the core's threads, and
+/// must not touch the cluster.
 [[nodiscard]] bool is_inherited(const Core& core);
 /// Whether the caller is a continuation of `first` or of its latest successor.
 [[nodiscard]] bool is_in_continuation(const Core& first);

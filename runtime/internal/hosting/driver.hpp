@@ -20,7 +20,7 @@ struct CallLimit {
 };
 
 struct DriverOptions {
-  /// Counting checks, not time, forgives a machine that slept and a driver that was stopped itself.
+  /// The limit counts checks and not time, so a driver that was suspended does not blame its node.
   static constexpr int most_silent_checks = 15;
 
   Program program;

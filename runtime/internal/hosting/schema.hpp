@@ -13,7 +13,7 @@ namespace troupe::detail {
 [[nodiscard]] std::string schema_of(TypeRef type);
 [[nodiscard]] std::string schema_of(const Callable& callable);
 
-/// Whether the names of its types leave something unsaid, such as the fields of a struct.
+/// Whether the schema has information that its type names lack, such as the fields of a struct.
 [[nodiscard]] bool has_details(std::string_view schema);
 /// Whether a value can hold a future or an actor's handle.
 [[nodiscard]] bool has_handles(std::string_view schema);

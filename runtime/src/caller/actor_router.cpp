@@ -236,14 +236,15 @@ ActorRouter::Channel* ActorRouter::channel_to(Incarnation incarnation) {
   return channel.worker && channel.incarnation.number == incarnation.number ? &channel : nullptr;
 }
 
-/// The head's word can overtake the worker's last answers. Only the worker's own says that none is left.
+/// The head's message can overtake the worker's last answers. Only the worker's own ActorLeft proves that no
+/// more answers will come.
 void ActorRouter::on(Address /*from*/, const ActorMoving& message) {
   Channel* channel = channel_to(message.incarnation);
   if (channel == nullptr || held_states_.contains(message.incarnation.actor)) return;
   if (message.has_seen_calls && channel->unfinished > 0 &&
       std::ranges::count(departures_, message.incarnation) == 0) {
-    held_states_[message.incarnation.actor];
-    around_.watcher.watch(channel->worker);  // If its end has been told already, it is told again.
+    held_states_.try_emplace(message.incarnation.actor);
+    around_.watcher.watch(channel->worker);  // A death is reported even if it is past.
   } else {
     on_clean_stop(*channel);
   }

@@ -13,7 +13,7 @@
 
 namespace troupe::detail {
 
-/// Takes calls to actors, and follows where each actor is.
+/// Sends method calls to actors, and tracks which worker each actor is in.
 ///
 /// ACTOR-2 (in order): one process's calls reach an actor in the order made, also across a restart.
 /// ACTOR-4 (no call lost): when an actor stops cleanly, the calls that it has not started go to its next
@@ -31,8 +31,8 @@ class ActorRouter final : public Route {
   void submit(CallSpec spec, const ObjectRef& result, ObjectId parent);
   /// A new object that settles with the cause of the actor's death.
   ObjectRef death_of(const ObjectRef& token);
-  /// A new object that settles with a Restart.
-  /// Settles once that life of the actor, or a later one, serves. They count from 0.
+  /// A new object that settles with a Restart once the incarnation `first`, or a later one, is serving.
+  /// Incarnations count from 0.
   ObjectRef life_of(const ObjectRef& token, std::uint64_t first);
   /// A handle to an actor that runs in this process.
   ObjectRef handle_to(ObjectId actor);
@@ -92,7 +92,8 @@ class ActorRouter final : public Route {
   void tell_watchers(Channel& channel);
   /// Null unless this process sends its calls to that life of the actor.
   Channel* channel_to(Incarnation incarnation);
-  /// With no `crash`, none of the calls has started.
+  /// Requeues or fails the calls that were sent to the actor's worker. A null `crash` means a clean stop, in
+  /// which none of them has started.
   void take_back_calls(Channel& channel, const ActorState* crash);
   void on_clean_stop(Channel& channel);
   void apply_held_states(ObjectId actor);
@@ -104,7 +105,7 @@ class ActorRouter final : public Route {
   std::vector<ObjectId> dirty_;
   /// For each actor whose ActorLeft is awaited, what the head has said of it since.
   std::map<ObjectId, std::vector<ActorState>> held_states_;
-  /// Lives that have left. The head may still give their address to a new channel.
+  /// Incarnations that have stopped cleanly. The head may still send their address to a new channel.
   std::deque<Incarnation> departures_;
 };
 

@@ -25,8 +25,8 @@ struct CallSpec {
   std::uint64_t memory_limit = 0;     ///< 0 for none.
 };
 
-/// How to make a stored result again. It keeps small inputs and those that have no recipe of their own,
-/// and lets the others be freed.
+/// A stored result's lineage: how to compute the result again if it is lost. It keeps small inputs and those
+/// that have no recipe of their own, and lets the others be freed.
 struct Recipe {
   struct Ancestor {
     std::size_t input = 0;
@@ -45,7 +45,7 @@ std::shared_ptr<const Recipe> recipe_for(const CallSpec& spec);
 
 struct Call;
 
-/// Takes calls to the workers that run them.
+/// Sends calls to the workers that run them.
 class Route {
  public:
   virtual ~Route() = default;

@@ -70,7 +70,8 @@ bool CallTable::rebuild(const ObjectRef& object, Route& route) {
     to_run.pop_back();
     CallSpec spec = next->recipe->spec;
     for (const Recipe::Ancestor& ancestor : next->recipe->ancestors) {
-      ObjectRef& input = spec.inputs[ancestor.input].future = ancestor.object.lock();
+      ObjectRef& input = spec.inputs[ancestor.input].future;
+      input = ancestor.object.lock();
       if (input) continue;
       ObjectRef& again = remade[ancestor.recipe.get()];
       if (!again) {

@@ -23,7 +23,7 @@ class Caller {
   bool on_frame(const Frame& frame);
   void on_time() { tasks.on_time(); }
   void on_death(const ProcessGone& gone);
-  /// Does all the work that earlier changes have left, and sends what follows from it.
+  /// Runs the work that earlier changes have deferred, and sends the resulting messages.
   void tidy();
   /// Settles every unfinished future.
   void fail_all(const Failure& failure);

@@ -17,7 +17,7 @@ struct UnreadCheck {
 
   void operator()(const Failure* failure) const {
     const std::unique_ptr<const Failure> owned{failure};
-    // Code that an exception is leaving has heard of trouble already.
+    // Do not warn during stack unwinding: the program is handling an error already.
     if (was_read || std::uncaught_exceptions() > 0) return;
     if (const auto alive = home.lock()) alive->note_unread(failure->without_exception().message);
   }

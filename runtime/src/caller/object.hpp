@@ -54,7 +54,7 @@ struct StreamBuffer {
 /// What ends when the last reference to an object does.
 enum class Role : std::uint8_t { Value, Actor, Group, DeviceArray };
 
-/// What is left to do for an object whose last local reference has gone.
+/// What must still be cleaned up after the last local reference to an object has gone.
 struct Remains {
   ObjectId id;
   Role role = Role::Value;
@@ -63,8 +63,8 @@ struct Remains {
   std::shared_ptr<const Recipe> recipe;
 };
 
-/// Where objects and pins report their end. That can happen on any thread, with or without the process's
-/// lock, so it is only noted here and acted on later.
+/// Collects the objects and pins that have been destroyed. A destructor can run on any thread, with or
+/// without the process's lock, so it only queues a note here. The event loop acts on the notes later.
 class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
  public:
   struct Notes {

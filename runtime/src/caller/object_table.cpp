@@ -17,7 +17,7 @@ ObjectRef ObjectTable::make() {
 
 ObjectRef ObjectTable::make_listed() {
   ObjectRef object = make();
-  send(object, {});
+  add_to_list(object);
   return object;
 }
 
@@ -25,7 +25,7 @@ ObjectRef ObjectTable::make_device_array(std::uint32_t gpu, std::uint64_t bytes)
   const ObjectId id{around_.self(), DeviceArrayId::serial_for(gpu, bytes, ++last_device_array_)};
   auto object = std::make_shared<Object>(id, home_.shared_from_this());
   object->role = Role::DeviceArray;
-  send(object, {});
+  add_to_list(object);
   return object;
 }
 
@@ -95,7 +95,9 @@ void ObjectTable::when_all(const std::vector<ObjectRef>& objects,
     when_settled(object, [join, weak = std::weak_ptr{object}] {
       // The waiter holds its inputs, so one that has gone means that the waiter has too.
       const ObjectRef settled = weak.lock();
-      if (!settled || !join->listener || (--join->missing != 0 && !settled->failure)) return;
+      if (!settled || !join->listener) return;
+      --join->missing;
+      if (join->missing > 0 && !settled->failure) return;
       std::exchange(join->listener, nullptr)(settled->failure);
     });
   }
@@ -123,8 +125,12 @@ void ObjectTable::report_lost(const ObjectRef& object, BlockId block) {
                     " and cannot be made again: only the results of tasks with retries are rebuilt"});
 }
 
-ObjectId ObjectTable::send(const ObjectRef& object, Address to) {
+void ObjectTable::add_to_list(const ObjectRef& object) {
   if (!std::exchange(object->listed, true)) listed_[object->id] = object;
+}
+
+ObjectId ObjectTable::send(const ObjectRef& object, Address to) {
+  add_to_list(object);
   // The head passes an actor's arguments on without holding them: the actor's creator does that.
   if (to.is_process() && object->id.owner.is_process()) {
     Hold& hold = holds_[to][object->id];

@@ -26,7 +26,7 @@ class ObjectTable {
       : around_{around}, home_{home}, rebuild_{std::move(rebuild)} {}
 
   ObjectRef make();
-  /// One that can be found by its id from the start.
+  /// Makes an object that `find` can look up at once.
   ObjectRef make_listed();
   ObjectRef make_device_array(std::uint32_t gpu, std::uint64_t bytes);
   /// The object of an id that this process has been told by the head. Those that the head made are not
@@ -50,7 +50,7 @@ class ObjectTable {
   /// Has an object whose block could not be read made again, or failed.
   void report_lost(const ObjectRef& object, BlockId block);
 
-  /// Whatever is sent must be received, whether or not it is still wanted.
+  /// A value that is sent must be passed to `receive`, even if it is not wanted, or its references leak.
   SentValue send(const Payload& value, Address to);
   std::vector<SentArgument> send(const std::vector<Input>& inputs, Address to);
   Payload receive(SentValue value, Address from);
@@ -58,7 +58,7 @@ class ObjectTable {
   Payload receive_result(SentValue value, Address from);
   std::vector<Input> receive(std::vector<SentArgument> arguments, Address from);
 
-  /// Whether another process relies on this one for an object.
+  /// Whether another process holds a reference that this one keeps alive.
   [[nodiscard]] bool lends() const { return !holds_.empty(); }
   [[nodiscard]] bool registering() const { return !registering_.empty(); }
 
@@ -84,6 +84,7 @@ class ObjectTable {
     Address sender;
   };
 
+  void add_to_list(const ObjectRef& object);
   ObjectId send(const ObjectRef& object, Address to);
   ObjectRef receive(ObjectId id, Address from);
   void release(ObjectId id, Address to);

@@ -9,7 +9,7 @@ namespace troupe::detail {
 
 class CallRecorder;
 
-/// What the caller's side of a process is given to work with.
+/// The services and settings that the parts of a Caller share.
 struct Surroundings {
   Transport& transport;
   Clock& clock;

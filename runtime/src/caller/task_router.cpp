@@ -42,9 +42,11 @@ TaskRouter::Pool& TaskRouter::pool_of(const Call& call) {
   Pool*& pool = by_demand_[*demand];
   if (pool == nullptr) {
     const PoolId id = next_id(last_pool_);
-    pool = &(pools_[id] = {.id = id, .demand = *demand});
+    pool = &pools_[id];
+    *pool = {.id = id, .demand = *demand};
   }
-  return *(last_used_ = pool);
+  last_used_ = pool;
+  return *pool;
 }
 
 TaskRouter::Lease* TaskRouter::find(LeaseId id) {
@@ -80,7 +82,7 @@ void TaskRouter::requeue(Call& call) {
   if (calls_.awaits_inputs_again(call)) return;
   Pool& pool = pool_of(call);
   call.pool = pool.id;
-  // Oldest first, as far as the front of the queue goes.
+  // Insert it before the first queued call that is newer.
   pool.queue.insert(std::ranges::find_if(pool.queue, [&](CallId queued) { return queued > call.id(); }),
                     call.id());
   touch(pool);
@@ -240,7 +242,10 @@ void TaskRouter::on_time() {
 void TaskRouter::include_in_sweep(Pool& pool) {
   if (std::exchange(pool.swept, true)) return;
   swept_.push_back(&pool);
-  if (next_sweep_ == never) around_.clock.wake_at(next_sweep_ = around_.clock.now() + sweep_interval);
+  if (next_sweep_ == never) {
+    next_sweep_ = around_.clock.now() + sweep_interval;
+    around_.clock.wake_at(next_sweep_);
+  }
 }
 
 void TaskRouter::sweep() {
@@ -287,7 +292,8 @@ void TaskRouter::on_death(const ProcessGone& gone) {
   }
   if (!had_calls) return;
 
-  // If nothing was running, the oldest call answers for the crash, so that no loop is endless.
+  // If no call was running, the oldest call that has retries spends one. Otherwise a worker that always
+  // crashes between calls would be retried for ever.
   bool unclaimed = !gone.culprit;
   for (Call* call : calls_.held_by(gone.process)) {
     const bool stands_in = call->spec.retries > 0 && std::exchange(unclaimed, false);

@@ -12,10 +12,11 @@
 
 namespace troupe::detail {
 
-/// Takes tasks to leased workers. Tasks with equal demands share a queue and its leases.
+/// Sends tasks to leased workers. Tasks with equal demands share a queue and its leases.
 ///
-/// A lease is sent more tasks ahead the more it finishes. Its worker hands back those that wait there for
-/// too long, and that lease starts again from one, so short tasks are pipelined and long ones are not.
+/// Each lease has a window of tasks in flight, which grows by one with each task that finishes. A worker
+/// hands back a task that is queued there for too long, and the window then shrinks to one. So short tasks
+/// are pipelined, and long ones are not.
 ///
 /// TASK-1 (one culprit): a crash spends a retry of the task that was running, and of no other.
 /// TASK-2 (at most once): a task with no retries is sent again only if it cannot have started.
@@ -52,7 +53,7 @@ class TaskRouter final : public Route {
     Address worker;
     Pool* pool = nullptr;
     Time granted;
-    int sent = 0;        ///< Ever.
+    int sent = 0;        ///< In total.
     int unfinished = 0;  ///< At the worker now.
     int waiting = 0;     ///< Of those, the ones known to be suspended.
     int window = 1;
@@ -69,7 +70,7 @@ class TaskRouter final : public Route {
     std::vector<Lease*> leases;
     std::vector<RequestId> requests;
     Time last_progress;
-    int failed_starts = 0;    ///< Workers in a row that died before they were ready.
+    int failed_starts = 0;    ///< Consecutive workers that died while starting.
     bool progressed = false;  ///< These two: since the last sweep.
     bool backlogged = false;
     bool warned = false;

@@ -140,7 +140,8 @@ void ArrayKeeper::copy_to_host(ObjectId array) {
     std::optional<Failure> failure;
     if (!try_copy_to_host(array, failure)) return false;
     const EventLoop::Locked locked{core_.loop};
-    if (const ObjectRef object = failure ? core_.caller.objects.find(array) : nullptr)
+    if (!failure) return true;
+    if (const ObjectRef object = core_.caller.objects.find(array))
       core_.caller.objects.fail(object, *failure);
     return true;
   });

@@ -49,7 +49,7 @@ class ArrayKeeper {
   void release_after(std::shared_ptr<DeviceEvent> last_use, ObjectId array, Kept held);
 
  private:
-  /// Is tried again until it returns true.
+  /// A job is run repeatedly until it returns true.
   using Job = std::function<bool()>;
 
   void post(Job job);

@@ -33,7 +33,7 @@ class DeviceArrays {
 
   Gpu& gpu_at(std::size_t position, OpenDeviceBackend open);
   std::unique_ptr<DeviceMemory> allocate_memory(const Gpu& gpu, std::uint64_t bytes);
-  /// These two give null if the array is not to be had on its GPU.
+  /// These two return null if the array is no longer on its GPU.
   std::shared_ptr<DeviceBlock> map(const DeviceBlockAddress& address, const Gpu& gpu);
   std::shared_ptr<DeviceMemory> map_from_producer(ObjectId array, std::uint64_t bytes,
                                                   DeviceBackend& backend);

@@ -6,7 +6,8 @@ namespace troupe::detail {
 
 bool NodeWatch::finds_node_frozen(Clock& clock, Links& links) {
   if (!clock.reached(next_check_)) return false;
-  clock.wake_at(next_check_ = clock.now() + interval_);
+  next_check_ = clock.now() + interval_;
+  clock.wake_at(next_check_);
   if (links.has_heard_from_node()) silent_checks_ = 0;
   if (knock_ && !await_readable(knock_, Time{})) {
     links.send(store_at(links.self().node), AskStoreStats{});  // Any answer will do.
@@ -16,7 +17,7 @@ bool NodeWatch::finds_node_frozen(Clock& clock, Links& links) {
   knock_ = Fd{};
   try {
     knock_ = knock_at(endpoint_);
-  } catch (const Error&) {  // NOLINT(*-empty-catch): a shortage here says nothing, and a death shows anyway.
+  } catch (const Error&) {  // NOLINT(*-empty-catch): a dead node is noticed elsewhere.
   }
   return false;
 }

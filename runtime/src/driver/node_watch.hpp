@@ -10,14 +10,14 @@
 
 namespace troupe::detail {
 
-/// Tells a driver when its own node has stopped running. It both knocks and asks, because a node that is well
-/// leaves a driver's messages unread while a slow link is full (LINK-1), and a knock while it is out of
-/// descriptors.
+/// Tells a driver when its own node is frozen. It uses both a probe connection and a request, because a
+/// healthy node may miss either one. The node does not read a driver's messages while a slow link is full
+/// (LINK-1), and cannot accept a probe while it is out of descriptors.
 class NodeWatch {
  public:
   NodeWatch(std::string endpoint, Duration interval) : endpoint_{std::move(endpoint)}, interval_{interval} {}
 
-  /// To be asked from each `on_time`.
+  /// Call it from each `on_time`.
   bool finds_node_frozen(Clock& clock, Links& links);
   [[nodiscard]] Duration patience() const { return DriverOptions::most_silent_checks * interval_; }
 

@@ -31,7 +31,8 @@ class KeptState {
     std::string schema;
     bool is_stored = false;    ///< Whole, and as this build writes it.
     std::string stored_value;  ///< Of a member without keys.
-    /// While calls go on, a map gives all that they have touched at each save. These need no second write.
+    /// While calls are still running, each save of a map reports every entry that they have touched. This
+    /// holds the entries that are saved already, so that they are not written again.
     std::map<std::string, std::optional<std::string>> saved_in_call;
   };
   class Writer;  // NOLINT(*-virtual-class-destructor): it is final.

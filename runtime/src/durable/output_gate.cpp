@@ -12,8 +12,8 @@ constexpr Duration longest_polled_commit = std::chrono::microseconds{500};
 constexpr std::size_t answers_per_question = 256;
 constexpr std::size_t answer_bytes_per_question = std::size_t{1} << 20U;
 
-/// A caller of an earlier release never says. It has at most 4,096 unfinished calls, so it has the older
-/// answers.
+/// A caller of an earlier release never answers AskSettledCalls. It has at most 4,096 unfinished calls, so
+/// older receipts can be dropped.
 constexpr std::size_t most_receipts_unasked = 16'384;
 
 ObjectId id_of_call(Address caller, CallId call) { return {caller, static_cast<std::uint64_t>(call)}; }

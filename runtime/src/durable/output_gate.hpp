@@ -28,7 +28,8 @@ class OutputGate {
   /// Answers a call that an earlier life has run. False for any other.
   bool answer_from_receipt(Address caller, CallId call);
 
-  /// A receipt with no changes waits for the next commit. Until then, running its call again gives the same.
+  /// A receipt without changes waits for the next commit. That is safe, because until then a retry of its
+  /// call gives the same result.
   void add(ChangedMembers changes, ObjectId call = {}, std::optional<Receipt> receipt = std::nullopt);
   /// Sends the answer once all that has been added is stored.
   void release(Answer answer);

@@ -6,8 +6,8 @@
 
 namespace troupe::detail {
 
-/// Code with a stack of its own, which can leave off and go on later. One may resume another, and the outer
-/// one may then yield from inside the inner.
+/// A stackful coroutine: code with a stack of its own, which can yield and be resumed later. One may resume
+/// another, and the outer one may then yield from inside the inner.
 class Coroutine {
  public:
   /// `owner` only tells coroutines apart. Throws if there is no memory for a stack.
@@ -43,9 +43,9 @@ class Coroutine {
 
   const void* owner_;
   Mapping stack_;
-  void* other_side_ = nullptr;  ///< Where it left off while it is away, and its resumer while it runs.
+  void* other_side_ = nullptr;  ///< Its own context while suspended, or else its resumer's.
   StackBounds other_stack_;
-  Coroutine* innermost_ = this;  ///< The one that was running when this left off.
+  Coroutine* innermost_ = this;  ///< The one that was running when this yielded.
   ExceptionState exceptions_;
 };
 

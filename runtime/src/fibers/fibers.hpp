@@ -27,7 +27,8 @@ struct ObjectWait {
   Time since;
 };
 
-/// The call that a fiber runs, as waits see it. A call with coroutines has several fibers.
+/// The interface by which a wait reaches the call that its fiber runs. A call with coroutines has several
+/// fibers.
 class Occupant {
  public:
   virtual ~Occupant() = default;
@@ -86,7 +87,7 @@ class Fibers {
   /// Returns the next deadline.
   Time wake_overdue(Time now);
 
-  /// Of the first `most` fibers that have left off.
+  /// Returns the stacks of up to `most` suspended fibers.
   [[nodiscard]] std::vector<FiberSnapshot> snapshots(std::size_t most) const;
 
  private:

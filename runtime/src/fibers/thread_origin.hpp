@@ -6,7 +6,7 @@ namespace troupe::detail {
 
 class WorkerThread;
 
-/// Whom the calling thread works for.
+/// The worker and the call on whose behalf the current thread runs.
 struct ThreadOrigin {
   const WorkerThread* worker = nullptr;   ///< With `worker_threads`: on such a thread, and on its helpers.
   const Fibers* helped_fibers = nullptr;  ///< These two: on a helper thread of `run_blocking`.

@@ -69,7 +69,10 @@ void ActivityReporter::adopt(Cells cells) {
 }
 
 void ActivityReporter::schedule() {
-  if (next_report_ == never) loop_.wake_at(next_report_ = loop_.now() + report_delay);
+  if (next_report_ == never) {
+    next_report_ = loop_.now() + report_delay;
+    loop_.wake_at(next_report_);
+  }
 }
 
 void ActivityReporter::on_time() {

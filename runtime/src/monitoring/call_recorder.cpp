@@ -32,7 +32,8 @@ void CallRecorder::announce() {
 
 CallRecorder::Counts& CallRecorder::counts_of(const Code& code) {
   if (&code != last_code_) {
-    last_counts_ = &counts_[last_code_ = &code];
+    last_code_ = &code;
+    last_counts_ = &counts_[&code];
     announce();
   }
   return *last_counts_;

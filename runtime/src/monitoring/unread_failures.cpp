@@ -11,7 +11,10 @@ constexpr std::size_t most_unread_told = 3;
 }  // namespace
 
 void UnreadFailures::add(const std::string& message) {
-  if (quiet_until_ == never) clock_.wake_at(quiet_until_ = clock_.now() + unread_period);
+  if (quiet_until_ == never) {
+    quiet_until_ = clock_.now() + unread_period;
+    clock_.wake_at(quiet_until_);
+  }
   if (told_.size() < most_unread_told && told_.insert(message).second) {
     reports_.send_at_once("nobody read this failure: " + message);
   } else {

@@ -8,15 +8,15 @@
 
 namespace troupe::detail {
 
-/// Warns of failures whose futures were dropped unread. After the first few in 10 s it only counts them.
-/// Needs the lock.
+/// Warns of failed futures that were destroyed before anyone read them. After the first few in 10 s it only
+/// counts them. Needs the lock.
 class UnreadFailures {
  public:
   UnreadFailures(Clock& clock, DriverReports& reports) : clock_{clock}, reports_{reports} {}
 
   void add(const std::string& message);
   void on_time();
-  /// Says how many were only counted.
+  /// Reports how many warnings were suppressed.
   void sum_up();
 
  private:

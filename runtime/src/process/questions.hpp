@@ -8,7 +8,7 @@
 
 namespace troupe::detail {
 
-/// A process's questions to system actors, and their answers. Needs the lock.
+/// Sends a process's requests to system actors, and waits for the replies. Needs the lock.
 class Questions {
  public:
   explicit Questions(EventLoop& loop) : loop_{loop} {}
@@ -23,8 +23,9 @@ class Questions {
     return wire::decode<typename Question::Answer>(await_reply(question.ticket, to, deadline));
   }
 
-  /// For a question that an earlier release ignores, and a later one answers at once. `old_kind` is a
-  /// question that both answer, and that is only a ticket. Its answer shows that no other will come.
+  /// Sends a request that an earlier release ignores and a later one answers at once. Returns nothing if it
+  /// was ignored. To find that out, it then sends `old_kind`, a request with only a ticket that every release
+  /// answers. Replies come in order, so once that one has come, the first never will.
   template <class Question, Takes<Question> To>
   std::optional<typename Question::Answer> ask_if_known(To to, Question question, Kind old_kind) {
     const Ticket ticket = question.ticket = next_id(last_ticket_);

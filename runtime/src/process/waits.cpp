@@ -22,8 +22,10 @@ bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<co
       return done();
     }
     fibers_.check_room_to_wait();
-    // An object forgets its sleepers as it wakes them. Of several wakers, each need do so only once.
-    for (const ObjectRef& object : wakers.first(first_time || wakers.size() == 1 ? wakers.size() : 0)) {
+    // An object clears its sleepers when it wakes them. A single object, such as a stream, may wake this
+    // fiber many times. In a wait for several, each object wakes it at most once.
+    const bool must_register = first_time || wakers.size() == 1;
+    for (const ObjectRef& object : wakers.first(must_register ? wakers.size() : 0)) {
       auto& sleepers = object->sleepers;
       if (std::ranges::find(sleepers, fiber) == sleepers.end()) sleepers.push_back(fiber);
     }
@@ -44,7 +46,8 @@ void Waits::until_settled(std::span<const ObjectRef> objects, std::size_t count,
     for (std::size_t i = 0; i < objects.size() && missing > 0; ++i) {
       Object& object = *objects[i];
       if (object.settled) --missing;
-      any_repeated = (std::exchange(object.last_scan, scans_) == scans_ && !object.settled) || any_repeated;
+      if (!object.settled && object.last_scan == scans_) any_repeated = true;
+      object.last_scan = scans_;
     }
     if (missing == 0) return;
     // Looking again is pointless until that many more objects have settled, be they these or others.

@@ -119,7 +119,10 @@ DirectRoutes::Route* DirectRoutes::add_route(Address peer, DirectId id) {
     return nullptr;  // Descriptors have run out, or a cleaner has removed the folder.
   }
   post(node_at(peer.node), Watch{peer});
-  if (next_tick_ == never) clock_.wake_at(next_tick_ = clock_.now() + tick);
+  if (next_tick_ == never) {
+    next_tick_ = clock_.now() + tick;
+    clock_.wake_at(next_tick_);
+  }
   return routes_.emplace_back(std::move(route)).get();
 }
 
@@ -192,7 +195,9 @@ bool DirectRoutes::admit(const Frame& frame) {
 
 bool DirectRoutes::notice(const void* tag) {
   for (const auto& route : routes_) {
-    if (route.get() == tag) return route->noticed = true;
+    if (route.get() != tag) continue;
+    route->noticed = true;
+    return true;
   }
   return false;
 }
@@ -259,9 +264,11 @@ void DirectRoutes::tend(Route& route) {
     return;
   }
   route.stream.acknowledge();
-  if (std::exchange(route.traffic, route.stream.traffic()) != route.stream.traffic()) route.quiet_ticks = 0;
+  if (route.stream.traffic() != route.traffic) route.quiet_ticks = 0;
+  route.traffic = route.stream.traffic();
   const std::optional<std::uint64_t> stuck_at = route.stream.stuck_at();
-  const bool is_stuck = std::exchange(route.stuck_at, stuck_at) == stuck_at && stuck_at;
+  const bool is_stuck = stuck_at && stuck_at == route.stuck_at;
+  route.stuck_at = stuck_at;
   route.stuck_ticks = is_stuck ? route.stuck_ticks + 1 : 0;
   if (route.stuck_ticks >= ticks_to_stall || route.quiet_ticks >= ticks_to_idle) end(route);
 }

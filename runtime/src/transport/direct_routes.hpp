@@ -23,7 +23,7 @@ class DirectRoutes {
   static constexpr std::size_t most_routes = 64;
   static constexpr int busy_calls = 64;  ///< Within a second.
 
-  /// Times are counted in ticks, which forgives a process that was stopped.
+  /// Timeouts count ticks and not time, so they do not expire while this process is suspended.
   static constexpr std::chrono::milliseconds tick{25};
   static constexpr int ticks_to_open = 200;
   static constexpr int ticks_to_stall = 20;

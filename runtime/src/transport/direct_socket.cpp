@@ -99,8 +99,8 @@ void DirectSocket::write(std::string& bytes) {
   const ssize_t count = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   if (count < 0 && errno != EAGAIN && errno != EINTR) throw_errno("cannot write to a direct connection");
   if (count > 0) bytes.erase(0, static_cast<std::size_t>(count));
-  if (full_ == bytes.empty()) {
-    full_ = !full_;
+  if (const bool is_full = !bytes.empty(); is_full != full_) {
+    full_ = is_full;
     control(EPOLL_CTL_MOD, full_ ? EPOLLIN | EPOLLOUT : EPOLLIN);
   }
 }

@@ -22,12 +22,14 @@ void DirectStream::send(const Frame& frame) {
     mark(Via::Socket, end_);
     append_frame(to_socket_, frame);
     kept_->keep(end_, std::string_view{to_socket_}.substr(to_socket_.size() - size));
-    socket_.sent = end_ += size;
+    end_ += size;
+    socket_.sent = end_;
   } else {
     copy_kept_to_node();
     mark(Via::Node, end_);
     append_frame(to_node_, frame);
-    node_.sent = end_ += size;
+    end_ += size;
+    node_.sent = end_;
     fenced_ = false;
   }
 }
@@ -80,7 +82,8 @@ bool DirectStream::receive(Via via, const Frame& frame) {
     if (via == Via::Socket) throw InvalidData{"a direct connection does not begin with a mark"};
     return true;
   }
-  const std::uint64_t frame_end = *route.incoming += size_of(frame);
+  *route.incoming += size_of(frame);
+  const std::uint64_t frame_end = *route.incoming;
   if (via == Via::Socket) read_from_socket_ = frame_end;
   node_.owes_mark = socket_.owes_mark = true;
   if (frame_end <= received_) return false;

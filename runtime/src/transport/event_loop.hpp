@@ -8,13 +8,13 @@
 
 namespace troupe::detail {
 
-/// All that a driver's or worker's logic knows of threads, links and time. It runs that logic under one lock.
-/// The real one is the Pump; the simulation has its own.
+/// The interface through which a driver's or worker's logic sees threads, links and time. The loop runs that
+/// logic under one lock. The real one is the Pump; the simulation has its own.
 class EventLoop : public Clock {
  public:
   class Logic : public Receiver {
    public:
-    /// Does the work that other changes have left for later. Runs before the lock is given up.
+    /// Runs the work that other changes have deferred. Runs before the lock is given up.
     virtual void tidy() = 0;
     /// Nothing will be received after this.
     virtual void on_broken(const Error& error) = 0;

@@ -268,8 +268,8 @@ void Links::flush_socket() {
   } else if (!would_block()) {
     to_node_.clear();  // The next receive reports the loss.
   }
-  if (node_full_ == to_node_.empty()) {
-    node_full_ = !node_full_;
+  if (const bool is_full = !to_node_.empty(); is_full != node_full_) {
+    node_full_ = is_full;
     control(EPOLL_CTL_MOD, node_, &node_, node_full_ ? EPOLLIN | EPOLLOUT : EPOLLIN);
   }
 }

@@ -75,7 +75,7 @@ void Pump::rouse_sleeper() {
   if (const Bell* bell = sleeper_.exchange(nullptr)) bell->ring();
 }
 
-/// Puts the background thread on its short naps.
+/// Makes the background thread check every millisecond whether it must take over the polling.
 void Pump::rouse_background() {
   ++foreground_polls_;
   if (sleeper_.load() == &background_bell_) rouse_sleeper();

@@ -118,7 +118,11 @@ class SchemaComparer {
     std::vector<const SchemaPart*> only_in_second;
     for (const SchemaPart& part : first.parts) {
       const SchemaPart* other = part_named(second, part.name);
-      other != nullptr ? pair_up(part.type, other->type) : only_in_first.push_back(&part);
+      if (other != nullptr) {
+        pair_up(part.type, other->type);
+      } else {
+        only_in_first.push_back(&part);
+      }
     }
     for (const SchemaPart& part : second.parts) {
       if (part_named(first, part.name) == nullptr) only_in_second.push_back(&part);

@@ -16,10 +16,13 @@ Activation::Activation(Workplace& place, Address caller, const Code& code, RunCa
 void Activation::run(Instance& instance) {
   Core& core = place_.core;
   fiber_ = core.fibers.current();
-  if (call_.time_limit) core.loop.wake_at(deadline = deadline_of(core.loop, call_.time_limit));
+  if (call_.time_limit) {
+    deadline = deadline_of(core.loop, call_.time_limit);
+    core.loop.wake_at(deadline);
+  }
   if (call_.at_most_once) {
     announce_start();
-    // TASK-2: the news must have left this process, which a crash would take it down with.
+    // TASK-2: CallStarted must leave this process before the call runs, or a crash could lose it.
     const auto has_left = [&] { return !core.loop.holds_back_from(caller_) || core.loop.disconnection(); };
     while (!core.loop.wait(has_left, core.loop.now() + std::chrono::milliseconds{1})) {
     }

@@ -30,7 +30,7 @@ struct Workplace {
   int timed_waits = 0;  ///< Tasks that are suspended with a timeout.
   bool holds_more_than_cpus = false;
   /// Under this lease, each task that was handed back and the input that it lacked. A caller built with an
-  /// earlier release sends the same again, and the task then waits here.
+  /// earlier release sends the same lost input again, and the task then waits here.
   std::set<std::pair<ObjectId, BlockId>> handed_back;
 };
 
@@ -57,7 +57,8 @@ class Activation final : public Invocation, public Occupant {
   std::optional<Answer> take_answer();
   /// In place of an answer, for a task that did not begin because an input is lost: tells the caller so, and
   /// returns the task to it. False if this is no such task.
-  /// TASK-3 (no hostage): a task does not keep a GPU, memory or a custom resource while an input is rebuilt.
+  /// TASK-3 (no idle hold): a task does not keep a GPU, memory or a custom resource while an input is
+  /// rebuilt.
   bool hand_back();
   /// Answers now with a failure. The run, if it has begun, is asked to stop.
   void abort(Failure failure, bool force);
@@ -73,7 +74,7 @@ class Activation final : public Invocation, public Occupant {
   ChangedMembers take_changes();
 
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
-  /// Whether it is out of reach of `request_stop`: it runs, or waits only for other threads.
+  /// Whether it is running, or waits only for other threads. `request_stop` cannot interrupt it then.
   [[nodiscard]] bool is_running() const;
   [[nodiscard]] const std::string& name() const { return code_.name; }
   [[nodiscard]] Address caller() const { return caller_; }
@@ -104,7 +105,13 @@ class Activation final : public Invocation, public Occupant {
   void join_coroutines() noexcept override;
   void on_suspend(bool on_time) override;
   void on_resume(bool on_time) override;
-  void on_latch(bool waits) override { waits ? ++fibers_at_latches_ : --fibers_at_latches_; }
+  void on_latch(bool waits) override {
+    if (waits) {
+      ++fibers_at_latches_;
+    } else {
+      --fibers_at_latches_;
+    }
+  }
   CoroutineScope& coroutines() override;
   void on_child() override { has_children_ = true; }
 

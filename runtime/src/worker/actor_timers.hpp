@@ -20,7 +20,8 @@ struct TimerId {
   auto operator<=>(const TimerId&) const = default;
 };
 
-/// The timers of a worker's actors. A timer that is due rests until its call has run. Needs the lock.
+/// The timers of a worker's actors. A timer that has fired does not fire again until its call has run. Needs
+/// the lock.
 class ActorTimers {
  public:
   struct Entry {

@@ -88,7 +88,8 @@ void DeadlockSearch::report_turn(const WaitTarget& subject, std::vector<WaitRepo
 
 void DeadlockSearch::arm() {
   if (next_search_ != never) return;
-  core_.loop.wake_at(next_search_ = deadline_of(core_.loop, std::max(interval(), shortest_search_interval)));
+  next_search_ = deadline_of(core_.loop, std::max(interval(), shortest_search_interval));
+  core_.loop.wake_at(next_search_);
 }
 
 void DeadlockSearch::on_time() {

@@ -14,7 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration longest_queueing = 2ms;  ///< Then a task goes back to its caller.
-constexpr Duration short_wait = 1ms;        ///< Past this, waiting tasks give up the worker.
+constexpr Duration short_wait = 1ms;        ///< After this, a worker whose tasks wait is lent out.
 constexpr Duration orphan_time = 1s;        ///< For a task whose caller has died.
 constexpr Duration time_to_unwind = 100ms;  ///< For a suspended task that must end.
 
@@ -308,7 +308,10 @@ void Executor::on(Address from, const CancelCall& message) {
       return;
     }
     activation->request_stop(message.force);
-    if (message.force) core_.loop.wake_at(activation->deadline = core_.loop.now());
+    if (message.force) {
+      activation->deadline = core_.loop.now();
+      core_.loop.wake_at(activation->deadline);
+    }
   });
 }
 
@@ -347,8 +350,10 @@ void Executor::on_death(const ProcessGone& gone) {
       return;
     if (&list == &started_) {
       activation->request_stop(false);
-      if (activation->actor == nullptr)
-        core_.loop.wake_at(activation->deadline = core_.loop.now() + orphan_time);
+      if (activation->actor == nullptr) {
+        activation->deadline = core_.loop.now() + orphan_time;
+        core_.loop.wake_at(activation->deadline);
+      }
     } else {
       discard(list, activation);
     }

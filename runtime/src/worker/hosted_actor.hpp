@@ -42,7 +42,7 @@ struct HostedActor {
   int concurrency = 1;
   int admitted = 0;  ///< Calls that have left the mailbox and not ended.
   Activations mailbox;
-  std::set<Address> callers;  ///< Left empty if it has nothing to tell them.
+  std::set<Address> callers;  ///< Only kept if it may have to notify them.
 
   Stage stage = Stage::Starting;
   bool has_started = false;

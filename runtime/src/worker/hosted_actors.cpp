@@ -113,7 +113,7 @@ void HostedActors::finish_start(HostedActor& actor, const Activation& constructo
                      {&snapshot_code(), {}, period, deadline_of(core_.loop, period)});
 }
 
-/// ACTOR-3. It leaves at once, since the next call may crash this worker.
+/// ACTOR-3. The message is flushed at once, because the next call may crash this worker.
 void HostedActors::report_progress(const HostedActor& actor) {
   if (actor.incarnation.number == 0) return;
   core_.transport.send(head_address, ActorProgress{actor.incarnation, actor.has_served});
@@ -364,8 +364,10 @@ void HostedActors::erase(const HostedActor& actor) {
 }
 
 void HostedActors::set_deadline(const HostedActor& actor, Duration time) {
-  if (!actor.dropped)
-    core_.loop.wake_at(stop_deadlines_[actor.incarnation.actor] = deadline_of(core_.loop, time));
+  if (!actor.dropped) {
+    stop_deadlines_[actor.incarnation.actor] = deadline_of(core_.loop, time);
+    core_.loop.wake_at(stop_deadlines_[actor.incarnation.actor]);
+  }
 }
 
 std::optional<std::string> HostedActors::on_time() {

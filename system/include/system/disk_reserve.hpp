@@ -7,8 +7,8 @@
 
 namespace troupe::detail {
 
-/// A file that only takes up room, so that small writes beside it can go on when the disk is full. It takes
-/// what it can get, up to 256 KiB. For one thread at a time.
+/// A file that reserves up to 256 KiB of disk space, so that small writes beside it still succeed when the
+/// disk is full. For one thread at a time.
 class DiskReserve {
  public:
   explicit DiskReserve(const std::string& path);

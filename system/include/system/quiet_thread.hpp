@@ -12,7 +12,8 @@
 
 namespace troupe::detail {
 
-/// While this lives, the calling thread takes no signal but faults. A thread that it starts stays so.
+/// While this lives, the calling thread takes no signal but faults. Threads that it starts meanwhile inherit
+/// that signal mask.
 class SignalsHeld {
  public:
   SignalsHeld() {

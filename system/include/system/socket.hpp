@@ -26,7 +26,7 @@ Fd connect_to(const std::string& endpoint);
 /// Connects to the node at `endpoint` and says nothing. A node that runs closes such a connection at once,
 /// which makes it readable; for one that is frozen, the kernel merely keeps it. Throws if nobody listens.
 Fd knock_at(const std::string& endpoint);
-/// This end's.
+/// The endpoint of the socket's own end.
 std::string endpoint_of(const Fd& socket);
 /// The other end's IPv4 address, or "this machine" for a Unix socket. Throws if the connection was reset.
 std::string peer_host(const Fd& socket);

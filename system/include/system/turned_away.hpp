@@ -4,7 +4,8 @@
 
 namespace troupe::detail {
 
-/// Trying again would not help: nobody listens there, or whoever does has refused the caller.
+/// A connection failure that a retry would not fix: nothing listens there, or the peer has rejected the
+/// handshake.
 struct TurnedAway : Disconnected {
   using Disconnected::Disconnected;
 };
