@@ -1,6 +1,6 @@
 troupe_library(actors
   src/bundle/bundle.cpp
-  src/bundle/depot.cpp
+  src/bundle/bundle_store.cpp
   src/bundle/held_libraries.cpp
   src/bundle/worker_program.cpp
   src/cluster_state.cpp
@@ -37,29 +37,29 @@ troupe_library(actors
   src/monitoring/monitor.cpp
   src/monitoring/monitoring.cpp
   src/monitoring/process_meter.cpp
-  src/monitoring/surveys.cpp
+  src/monitoring/scatter_gather.cpp
   src/monitoring/usage_history.cpp
-  src/network/gate.cpp
+  src/network/capabilities.cpp
   src/network/handshake.cpp
-  src/network/offers.cpp
-  src/network/old_peers.cpp
+  src/network/legacy_peers.cpp
+  src/network/peer_connector.cpp
   src/node/actor_host.cpp
   src/node/block_store.cpp
   src/node/device_owner.cpp
-  src/node/direct_pairs.cpp
-  src/node/head_keeper.cpp
+  src/node/direct_connections.cpp
   src/node/head_liveness.cpp
+  src/node/head_supervisor.cpp
   src/node/link.cpp
   src/node/link_stream.cpp
   src/node/memory_monitor.cpp
   src/node/memory_policy.cpp
+  src/node/message_router.cpp
   src/node/node.cpp
   src/node/node_main.cpp
   src/node/process_launcher.cpp
   src/node/process_memory.cpp
   src/node/process_registry.cpp
   src/node/spill_files.cpp
-  src/node/switchboard.cpp
   src/node/thread_launcher.cpp
   src/node/thread_node.cpp
   src/node/threaded_actor.cpp

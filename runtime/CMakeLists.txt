@@ -9,7 +9,7 @@ target_link_libraries(troupe_machine PRIVATE troupe_system)
 
 troupe_library(runtime
   src/actor_group.cpp
-  src/caller/actor_router.cpp
+  src/caller/actor_submitter.cpp
   src/caller/call.cpp
   src/caller/call_table.cpp
   src/caller/call_waits.cpp
@@ -17,12 +17,12 @@ troupe_library(runtime
   src/caller/data_locality.cpp
   src/caller/object.cpp
   src/caller/object_table.cpp
-  src/caller/task_router.cpp
+  src/caller/task_submitter.cpp
   src/codec.cpp
   src/context.cpp
   src/core.cpp
   src/core_access.cpp
-  src/device/array_keeper.cpp
+  src/device/array_server.cpp
   src/device/device_arrays.cpp
   src/driver/driver.cpp
   src/driver/node_watch.cpp
@@ -43,7 +43,7 @@ troupe_library(runtime
   src/options.cpp
   src/process/call_admission.cpp
   src/process/driver_reports.cpp
-  src/process/questions.cpp
+  src/process/rpc_client.cpp
   src/process/store_client.cpp
   src/process/waits.cpp
   src/promise.cpp
@@ -53,20 +53,20 @@ troupe_library(runtime
   src/transport/direct_routes.cpp
   src/transport/direct_socket.cpp
   src/transport/direct_stream.cpp
-  src/transport/links.cpp
-  src/transport/pump.cpp
+  src/transport/io_loop.cpp
+  src/transport/process_transport.cpp
   src/transport/worker_rings.cpp
   src/types/adaptors.cpp
   src/types/build_id.cpp
   src/types/exceptions.cpp
   src/types/schema.cpp
   src/types/schema_comparison.cpp
-  src/worker/activation.cpp
   src/worker/actor_context.cpp
   src/worker/actor_timers.cpp
   src/worker/caller_builds.cpp
   src/worker/crash_handler.cpp
   src/worker/deadlock_search.cpp
+  src/worker/execution.cpp
   src/worker/executor.cpp
   src/worker/hosted_actors.cpp
   src/worker/running_calls.cpp

@@ -7,15 +7,14 @@
 namespace troupe {
 namespace {
 
-template <class Question, class ItsInbox>
-typename Question::Answer ask_every_node(const Context& context,
-                                         detail::TypedAddress<ItsInbox> (*actor_at)(NodeId)) {
-  typename Question::Answer all;
+template <class Request, class ItsInbox>
+typename Request::Response ask_every_node(const Context& context,
+                                          detail::TypedAddress<ItsInbox> (*actor_at)(NodeId)) {
+  typename Request::Response all;
   for (const NodeInfo& node : context.nodes()) {
     try {
       if (node.alive && all.size() < longest_listing) {
-        std::ranges::move(detail::ask(context.core(), actor_at(node.id), Question{}),
-                          std::back_inserter(all));
+        std::ranges::move(detail::ask(context.core(), actor_at(node.id), Request{}), std::back_inserter(all));
       }
     } catch (const NotFound&) {  // NOLINT(*-empty-catch): the node has just gone, with all that it had.
     }

@@ -41,11 +41,11 @@ void HostLog::relay_nodes() noexcept {
   if (!from_nodes_) return;
   const std::lock_guard lock{mutex_};
   std::string text;
-  std::array<char, 1024> piece{};
+  std::array<char, 1024> chunk{};
   while (true) {
-    const ssize_t count = pread(from_nodes_.get(), piece.data(), piece.size(), relayed_);
+    const ssize_t count = pread(from_nodes_.get(), chunk.data(), chunk.size(), relayed_);
     if (count <= 0) break;
-    text.append(piece.data(), static_cast<std::size_t>(count));
+    text.append(chunk.data(), static_cast<std::size_t>(count));
     relayed_ += count;
   }
   std::istringstream lines{text};

@@ -1,6 +1,6 @@
 #pragma once
 
-// The questions behind <troupe/actors/cluster_state.hpp>.
+// The requests behind <troupe/actors/cluster_state.hpp>.
 
 #include <troupe/actors/cluster_state.hpp>
 
@@ -34,28 +34,28 @@ struct ListedActor {
   std::uint32_t restarts = 0;
 };
 struct ListActors {
-  using Answer = std::vector<ListedActor>;
+  using Response = std::vector<ListedActor>;
   Ticket ticket{};
 };
 struct ListActorDetails {
-  using Answer = std::vector<ActorInfo>;
+  using Response = std::vector<ActorInfo>;
   Ticket ticket{};
   bool dead = false;  ///< In place of the others.
 };
 struct ListTasks {
-  using Answer = std::vector<TaskInfo>;
+  using Response = std::vector<TaskInfo>;
   Ticket ticket{};
 };
 struct ListObjects {
-  using Answer = std::vector<ObjectInfo>;
+  using Response = std::vector<ObjectInfo>;
   Ticket ticket{};
 };
 /// Whether a store's listing has, or may have had cut off, a block that is no copy of another node's.
-[[nodiscard]] inline bool may_hold_originals(const ListObjects::Answer& objects) {
+[[nodiscard]] inline bool may_hold_originals(const ListObjects::Response& objects) {
   return objects.size() == longest_listing || !std::ranges::all_of(objects, &ObjectInfo::copy);
 }
 struct ListAllocations {
-  using Answer = Allocations;
+  using Response = Allocations;
   Ticket ticket{};
 };
 

@@ -15,8 +15,8 @@
 namespace troupe {
 namespace {
 
+using detail::AttachPoint;
 using detail::EmbeddedCluster;
-using detail::Entrance;
 using detail::Session;
 using detail::WorkerProgram;
 
@@ -84,15 +84,15 @@ Runtime start(const Registry& code, const StartOptions& options) {
   const std::shared_ptr<const WorkerProgram> program = worker_program(code, options);
   const std::string address = address_to_join(options);
   if (!address.empty() && !address.starts_with('/'))
-    return detail::join_standing(code, options, program, address);
-  const auto enter = [&](int error_output) {
-    if (!address.empty()) return Entrance{address, address};
+    return detail::join_standalone(code, options, program, address);
+  const auto connect = [&](int error_output) {
+    if (!address.empty()) return AttachPoint{address, address};
     auto nodes = program ? std::make_unique<EmbeddedCluster>(program, error_output, options)
                          : std::make_unique<EmbeddedCluster>(code.table(), error_output, options);
     const std::string endpoint = nodes->endpoint();
-    return Entrance{endpoint, endpoint, std::move(nodes)};
+    return AttachPoint{endpoint, endpoint, std::move(nodes)};
   };
-  return Runtime{std::make_unique<Session>(code, options, program, enter, Session::Rejoin::Never)};
+  return Runtime{std::make_unique<Session>(code, options, program, connect, Session::Rejoin::Never)};
 }
 
 Runtime::Runtime(std::unique_ptr<Session> session)

@@ -39,42 +39,43 @@ Program program_for_nodes(const WorkerProgram* program, const StartOptions& opti
 }  // namespace
 
 Session::Session(const Registry& code, const StartOptions& options,
-                 std::shared_ptr<const WorkerProgram> program, const Enter& enter, Rejoin rejoin,
-                 Duration node_patience)
+                 std::shared_ptr<const WorkerProgram> program, const Connect& connect, Rejoin rejoin,
+                 Duration node_timeout)
     : code_{code.table()}, program_{std::move(program)}, log_{options.log} {
   if (options.warn_after <= Duration::zero()) throw InvalidArgument{"`warn_after` must be more than zero"};
   driver_options_.program = program_for_nodes(program_.get(), options);
   driver_options_.settings = {.settings = options.settings, .warn_after = options.warn_after};
   driver_options_.limit = call_limit_of(options);
   driver_options_.node_check_interval =
-      std::max<Duration>(std::chrono::seconds{1}, node_patience / DriverOptions::most_silent_checks);
+      std::max<Duration>(std::chrono::seconds{1}, node_timeout / DriverOptions::max_silent_checks);
   if (!program_) driver_options_.node_check_interval.reset();
   driver_options_.log = [this](const LogRecord& record) { log_.print(record); };
   driver_options_.upload_bundle = [this](Core& core) { return upload_bundle(core, *program_); };
   driver_options_.on_lost = [this] {
     const std::lock_guard lock{mutex_};
     lost_ = true;
-    news_.notify_all();
+    changed_.notify_all();
   };
 
-  Entrance entrance = enter(log_.node_output());
+  AttachPoint attach_point = connect(log_.node_output());
   if (!options.timeline.empty()) {
     driver_options_.timeline = &timeline_.emplace(options.timeline, std::chrono::steady_clock::now());
   }
-  driver_options_.runs_head = entrance.nodes && entrance.nodes->has_head();
-  driver_ = attach(entrance);
+  driver_options_.runs_head = attach_point.nodes && attach_point.nodes->has_head();
+  driver_ = attach(attach_point);
   first_core_ = driver_->core();
-  address_ = std::move(entrance.address);
-  nodes_ = std::move(entrance.nodes);
+  address_ = std::move(attach_point.address);
+  nodes_ = std::move(attach_point.nodes);
   embedded_ = nodes_ && nodes_->has_head();
   if (rejoin == Rejoin::Never) return;
-  enter_again_ = enter;
-  keeper_ = quiet_thread("troupe-rejoin", [this] { keep_connected(); });
+  reconnect_ = connect;
+  rejoin_thread_ = quiet_thread("troupe-rejoin", [this] { keep_connected(); });
 }
 
-std::shared_ptr<Driver> Session::attach(const Entrance& entrance) {
-  for (std::size_t i = 0; entrance.nodes && i < entrance.nodes->size(); ++i) entrance.nodes->await_joining(i);
-  return Driver::attach(code_, entrance.endpoint, driver_options_);
+std::shared_ptr<Driver> Session::attach(const AttachPoint& attach_point) {
+  for (std::size_t i = 0; attach_point.nodes && i < attach_point.nodes->size(); ++i)
+    attach_point.nodes->await_joining(i);
+  return Driver::attach(code_, attach_point.endpoint, driver_options_);
 }
 
 std::shared_ptr<Driver> Session::driver() const {
@@ -94,7 +95,7 @@ bool Session::shutdown(std::optional<Duration> time) noexcept {
   {
     const std::lock_guard lock{mutex_};
     stopping_ = true;
-    news_.notify_all();
+    changed_.notify_all();
   }
   const std::shared_ptr<Driver> last = driver();
   if (is_own_thread()) {  // The rest is left to the destructor.
@@ -105,7 +106,7 @@ bool Session::shutdown(std::optional<Duration> time) noexcept {
   last->end_job(with_grace());
 
   const std::lock_guard lock{shutdown_mutex_};
-  if (keeper_.joinable()) keeper_.join();
+  if (rejoin_thread_.joinable()) rejoin_thread_.join();
   last->close();
   embedded_ = false;
   stop_nodes(with_grace());
@@ -138,8 +139,8 @@ void Session::keep_connected() {
   while (true) {
     {
       std::unique_lock lock{mutex_};
-      news_.wait(lock, [this] { return lost_ || stopping_; });
-      if (news_.wait_for(lock, rejoin_interval, [this] { return stopping_; })) return;
+      changed_.wait(lock, [this] { return lost_ || stopping_; });
+      if (changed_.wait_for(lock, rejoin_interval, [this] { return stopping_; })) return;
       lost_ = false;
     }
     try {
@@ -157,8 +158,8 @@ void Session::join_again() {
   const std::shared_ptr<Driver> lost = driver();
   lost->close();
   stop_nodes(never);
-  Entrance entrance = enter_again_(log_.node_output());
-  const std::shared_ptr<Driver> joined = attach(entrance);
+  AttachPoint attach_point = reconnect_(log_.node_output());
+  const std::shared_ptr<Driver> joined = attach(attach_point);
   {
     const std::lock_guard lock{mutex_};
     if (stopping_) return;
@@ -168,7 +169,7 @@ void Session::join_again() {
   move_metrics(*lost->core(), *joined->core());
   {
     const std::lock_guard lock{nodes_mutex_};
-    nodes_ = std::move(entrance.nodes);
+    nodes_ = std::move(attach_point.nodes);
   }
   log_.warn("joined the cluster at " + address_ + " again");
 }

@@ -17,24 +17,24 @@
 namespace troupe::detail {
 
 /// The node through which a driver joins a cluster.
-struct Entrance {
+struct AttachPoint {
   std::string endpoint;                    ///< Of the node to attach to.
   std::string address;                     ///< Of the cluster, for other programs.
   std::unique_ptr<EmbeddedCluster> nodes;  ///< Those that were started for the purpose.
 };
 
 /// The implementation of a Runtime. It owns a driver and the nodes that the program has started, and replaces
-/// them if a standing cluster is lost and comes back. Callable from any thread.
+/// them if a standalone cluster is lost and comes back. Callable from any thread.
 class Session {
  public:
   /// Finds or starts a node to attach to. Nodes write their errors to the descriptor.
-  using Enter = std::function<Entrance(int error_output)>;
+  using Connect = std::function<AttachPoint(int error_output)>;
   enum class Rejoin : bool { Never, WhenLost };
 
-  /// `program` is null if workers are threads. `enter` is kept only to rejoin. The driver waits for its own
-  /// frozen node for 15 s, or `node_patience` if that is longer.
+  /// `program` is null if workers are threads. `connect` is kept only to rejoin. The driver waits for its own
+  /// frozen node for 15 s, or `node_timeout` if that is longer.
   Session(const Registry& code, const StartOptions& options, std::shared_ptr<const WorkerProgram> program,
-          const Enter& enter, Rejoin rejoin, Duration node_patience = {});
+          const Connect& connect, Rejoin rejoin, Duration node_timeout = {});
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() { shutdown(std::nullopt); }
@@ -52,7 +52,7 @@ class Session {
   NodeId add_node(const NodeOptions& options);
 
  private:
-  std::shared_ptr<Driver> attach(const Entrance& entrance);
+  std::shared_ptr<Driver> attach(const AttachPoint& attach_point);
   [[nodiscard]] std::shared_ptr<Driver> driver() const;
   void stop_nodes(Time deadline);
   void keep_connected();
@@ -72,13 +72,13 @@ class Session {
   std::unique_ptr<EmbeddedCluster> nodes_;
 
   mutable std::mutex mutex_;  ///< Guards the next four. No other lock is taken under it.
-  std::condition_variable news_;
+  std::condition_variable changed_;
   bool lost_ = false;
   bool stopping_ = false;
   std::shared_ptr<Driver> driver_;
 
-  Enter enter_again_;
-  std::thread keeper_;
+  Connect reconnect_;
+  std::thread rejoin_thread_;
 };
 
 }  // namespace troupe::detail

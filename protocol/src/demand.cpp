@@ -104,11 +104,12 @@ std::string to_string(const Amounts& amounts) {
   return text.empty() ? "nothing" : text;
 }
 
-bool can_stand_in(const Demand& held, NodeId node, const Demand& wanted) {
-  return held.cpus_only() && held.caution == wanted.caution && wanted.caution != Caution::TimeLimited &&
-         !held.own_worker && !wanted.own_worker && !wanted.spread && held.need == wanted.need &&
-         held.group == wanted.group && (!wanted.bundle || wanted.bundle == held.bundle) &&
-         wanted.node.value_or(node) == node && (wanted.labels.empty() || wanted.labels == held.labels);
+bool can_substitute(const Demand& held, NodeId node, const Demand& wanted) {
+  return held.cpus_only() && held.isolation == wanted.isolation &&
+         wanted.isolation != TaskIsolation::TimeLimited && !held.own_worker && !wanted.own_worker &&
+         !wanted.spread && held.need == wanted.need && held.group == wanted.group &&
+         (!wanted.bundle || wanted.bundle == held.bundle) && wanted.node.value_or(node) == node &&
+         (wanted.labels.empty() || wanted.labels == held.labels);
 }
 
 }  // namespace troupe::detail

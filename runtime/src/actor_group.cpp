@@ -31,10 +31,10 @@ void check_group(const Context& context, std::size_t size, const ActorOptions& o
   // With another size, keys would go to new, empty members.
   Core& core = context.core();
   const EventLoop::Locked locked{core.loop};
-  core.questions.require_actor_services("`durable`");
+  core.rpc.require_actor_services("`durable`");
   const std::string prefix = options.name + "/";
   for (const StoredState& state :
-       core.questions.ask(state_address, ListStates{.from = {options.name_space, prefix}})) {
+       core.rpc.ask(state_address, ListStates{.from = {options.name_space, prefix}})) {
     const std::string& name = state.actor.name;
     if (state.actor.name_space != options.name_space || !name.starts_with(prefix)) break;
     const std::size_t end_of_index = name.find_first_not_of("0123456789", prefix.size());

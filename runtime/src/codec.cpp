@@ -150,9 +150,9 @@ void Encodable::pack_nil(ValueWriter& writer, const void* /*erased*/) {
 
 /// A kernel that fails after its task has returned loses the array each time.
 View read_again(const View& view, const ObjectLost& loss) {
-  constexpr int most_rebuilds = 3;
+  constexpr int max_rebuilds = 3;
   const int losses = view.read_again->earlier_losses + 1;
-  if (losses > most_rebuilds)
+  if (losses > max_rebuilds)
     throw ObjectLost{std::string{loss.what()} + ". It has been made again three times"};
   View again = view.read_again->read(loss.what());
   if (again.read_again)

@@ -18,7 +18,7 @@ namespace {
 
 /// The task that is making a call, if one is.
 ObjectId parent_of_call(const Core& core) {
-  Occupant* task = current_call(core.fibers);
+  FiberCall* task = current_call(core.fibers);
   if (task == nullptr) return {};
   task->on_child();
   return task->id();
@@ -51,7 +51,7 @@ ObjectRef submit_method(const ObjectRef& actor, const CodeKey& method, const Met
   Core& core = Core::of(actor);
   CallSpec spec = method_spec(core.code.at(method), options);
   spec.inputs = encode_inputs(core, arguments);
-  spec.venue = actor;
+  spec.target = actor;
   const EventLoop::Locked locked{core.loop};
   core.admission.admit();
   ObjectRef result = core.caller.objects.make();
@@ -72,7 +72,7 @@ std::vector<ObjectRef> submit_to_all(std::span<const ObjectRef> actors, const Co
   const EventLoop::Locked locked{core.loop};
   for (const ObjectRef& actor : actors) {
     core.admission.admit();
-    spec.venue = actor;
+    spec.target = actor;
     core.caller.actors.submit(spec, results.emplace_back(core.caller.objects.make()), parent_of_call(core));
     core.admission.count_call();
   }
@@ -82,7 +82,7 @@ std::vector<ObjectRef> submit_to_all(std::span<const ObjectRef> actors, const Co
 void kill_actor(const ObjectRef& actor) {
   Core& core = Core::of(actor);
   const EventLoop::Locked locked{core.loop};
-  core.questions.ask(head_address, KillActor{.actor = actor->id});
+  core.rpc.ask(head_address, KillActor{.actor = actor->id});
 }
 
 ObjectRef death_of(const ObjectRef& actor) {
@@ -101,21 +101,21 @@ bool is_known_dead(const ObjectRef& actor) {
 void await_news_of_deaths(const ObjectRef& any_actor) {
   Core& core = Core::of(any_actor);
   const EventLoop::Locked locked{core.loop};
-  core.questions.ask(head_address, FindActor{});
+  core.rpc.ask(head_address, FindActor{});
 }
 
 ObjectRef restart_of(const ObjectRef& actor, std::uint32_t seen) {
   Core& core = Core::of(actor);
   const EventLoop::Locked locked{core.loop};
   core.loop.check_connected();
-  return core.caller.actors.life_of(actor, std::uint64_t{seen} + 1);
+  return core.caller.actors.incarnation_of(actor, std::uint64_t{seen} + 1);
 }
 
 void send_warning(Core& core, std::string text) {
   const EventLoop::Locked locked{core.loop};
   const Log warning = Log::warning(std::move(text));
   if (const std::optional<ActorName> log = core.reports.actor_log(); log && !core.loop.disconnection())
-    core.questions.ask(
+    core.rpc.ask(
         actor_logs_address,
         AppendActorLog{.log = *log, .lines = warning, .is_only_copy = core.reports.is_driver_gone()});
   core.reports.send(warning);
@@ -132,7 +132,7 @@ ObjectRef Context::submit_task(const detail::CodeKey& function, const CallOption
                                detail::Arguments arguments) const {
   Core& core = this->core();
   detail::CallSpec spec = detail::task_spec(core.code.at(function), options, core.welcome.locality);
-  if (spec.venue) core.check_own(spec.venue);
+  if (spec.target) core.check_own(spec.target);
   spec.inputs = detail::encode_inputs(core, arguments);
   const EventLoop::Locked locked{core.loop};
   core.admission.admit();
@@ -161,7 +161,7 @@ PlacementGroup Context::reserve(const GroupOptions& options) const {
 }
 
 bool Context::cancelled() const {
-  const detail::Occupant* task = detail::current_call(core().fibers);
+  const detail::FiberCall* task = detail::current_call(core().fibers);
   return task != nullptr && task->cancelled();
 }
 
@@ -186,13 +186,13 @@ void Context::warn(std::string text) const { detail::send_warning(core(), std::m
 std::vector<NodeInfo> Context::nodes() const {
   Core& core = this->core();
   const EventLoop::Locked locked{core.loop};
-  return core.questions.ask(detail::placement_address, detail::ListNodes{});
+  return core.rpc.ask(detail::placement_address, detail::ListNodes{});
 }
 
 std::vector<PlacementDecision> Context::placements() const {
   Core& core = this->core();
   const EventLoop::Locked locked{core.loop};
-  return core.questions.ask(detail::placement_address, detail::ListPlacements{});
+  return core.rpc.ask(detail::placement_address, detail::ListPlacements{});
 }
 
 StoreStats Context::store_stats(NodeId node) const {
@@ -201,7 +201,7 @@ StoreStats Context::store_stats(NodeId node) const {
   }
   Core& core = this->core();
   const EventLoop::Locked locked{core.loop};
-  return core.questions.ask(detail::store_at(node), detail::AskStoreStats{});
+  return core.rpc.ask(detail::store_at(node), detail::AskStoreStats{});
 }
 
 }  // namespace troupe

@@ -21,10 +21,10 @@ Core::Core(CodeTable code, Welcome welcome, std::shared_ptr<EventLoop> loop, Cal
               activity.recorder()},
              *this},
       waits{*owned_loop_, fibers},
-      questions{*owned_loop_},
+      rpc{*owned_loop_},
       admission{*owned_loop_, caller.calls, fibers, limit},
       reports{*owned_loop_, watcher, this->welcome.job.driver},
-      store{*owned_loop_, questions, *this, this->welcome} {
+      store{*owned_loop_, rpc, *this, this->welcome} {
   owned_loop_->bind(*this);
 }
 
@@ -37,7 +37,7 @@ void Core::start(ProcessRole& role) {
   {
     const EventLoop::Locked locked{loop};
     role_ = &role;
-    activity.introduce();
+    activity.register_with_inspector();
   }
   loop.start();
 }
@@ -69,7 +69,7 @@ void Core::on_frame(const Frame& frame) {
     disconnect(wire::decode<Refused>(frame.body).why);
     return;
   }
-  dispatch(Inbox<Reply, NodeGone, LogPrinted>{}, frame, questions, reports);
+  dispatch(Inbox<Reply, NodeGone, LogPrinted>{}, frame, rpc, reports);
   dispatch<AskWaits, SpillDeviceArray, InspectProcess, ListFibers>(frame, *this);
   for (const ProcessGone& gone : watcher.deaths_in(frame)) {
     loop.forget(gone.process);
@@ -101,8 +101,8 @@ void Core::on(Address from, const InspectProcess& message) {
 }
 
 void Core::on(Address from, const ListFibers& message) {
-  constexpr std::size_t most_fibers = 200;
-  transport.answer(from, message, fibers.snapshots(most_fibers));
+  constexpr std::size_t max_fibers = 200;
+  transport.answer(from, message, fibers.snapshots(max_fibers));
 }
 
 DeviceArrays& Core::device_arrays() {
@@ -111,12 +111,12 @@ DeviceArrays& Core::device_arrays() {
 }
 
 void Core::on(Address /*from*/, const SpillDeviceArray& message) {
-  device_arrays().keeper().spill(message.array);
+  device_arrays().server().spill(message.array);
 }
 
-void Core::on_device_array_wanted(ObjectId array) { device_arrays().keeper().copy_to_host(array); }
+void Core::on_device_array_wanted(ObjectId array) { device_arrays().server().copy_to_host(array); }
 
-void Core::on_device_array_ended(ObjectId array) { device_arrays().keeper().free(array); }
+void Core::on_device_array_ended(ObjectId array) { device_arrays().server().free(array); }
 
 void Core::on_time() {
   loop.wake_at(fibers.wake_overdue(loop.now()));
@@ -127,9 +127,9 @@ void Core::on_time() {
   role_->on_time();
 }
 
-void Core::tidy() {
-  caller.tidy();
-  admission.tidy();
+void Core::run_deferred() {
+  caller.run_deferred();
+  admission.run_deferred();
   if (role_ != nullptr && fibers.has_next()) role_->on_fiber_work();
 }
 

@@ -17,7 +17,7 @@
 #include "monitoring/unread_failures.hpp"
 #include "process/call_admission.hpp"
 #include "process/driver_reports.hpp"
-#include "process/questions.hpp"
+#include "process/rpc_client.hpp"
 #include "process/store_client.hpp"
 #include "process/waits.hpp"
 #include "transport/event_loop.hpp"
@@ -37,7 +37,7 @@ class ProcessRole : public Receiver {
   virtual void report_waits(const std::vector<WaitTarget>& /*subjects*/,
                             std::vector<WaitReport>& /*reports*/) {}
   /// Adds its actors and the calls that it runs.
-  virtual void inspect(const InspectProcess& /*question*/, ProcessState& /*state*/) {}
+  virtual void inspect(const InspectProcess& /*request*/, ProcessState& /*state*/) {}
 };
 
 /// The runtime of one driver or worker, like Ray's CoreWorker. It owns the parts that every driver and worker
@@ -85,7 +85,7 @@ class Core : public ObjectHome, private EventLoop::Logic {
  private:
   void on_frame(const Frame& frame) override;
   void on_time() override;
-  void tidy() override;
+  void run_deferred() override;
   void on_broken(const Error& error) override { disconnect(error.what()); }
   void on_note() override { loop.nudge(); }
 
@@ -105,7 +105,7 @@ class Core : public ObjectHome, private EventLoop::Logic {
   ActivityReporter activity;
   Caller caller;
   Waits waits;
-  Questions questions;
+  RpcClient rpc;
   CallAdmission admission;
   DriverReports reports;
   StoreClient store;

@@ -7,24 +7,24 @@
 
 namespace troupe::detail {
 
-std::string ask_encoded(Core& core, Address to, Kind kind, std::string question) {
+std::string ask_encoded(Core& core, Address to, Kind kind, std::string request) {
   const EventLoop::Locked locked{core.loop};
-  return core.questions.ask_encoded(to, kind, std::move(question));
+  return core.rpc.ask_encoded(to, kind, std::move(request));
 }
 
 bool has_actor_services(Core& core) {
   const EventLoop::Locked locked{core.loop};
-  return core.questions.has_actor_services();
+  return core.rpc.has_actor_services();
 }
 
 void require_actor_services(Core& core, std::string_view feature) {
   const EventLoop::Locked locked{core.loop};
-  core.questions.require_actor_services(feature);
+  core.rpc.require_actor_services(feature);
 }
 
 void require_monitor(Core& core) {
   const EventLoop::Locked locked{core.loop};
-  if (!core.questions.has_monitor())
+  if (!core.rpc.has_monitor())
     throw Unsupported{"monitoring needs a later release of Troupe than this cluster's head runs"};
 }
 

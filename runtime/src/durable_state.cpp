@@ -12,17 +12,17 @@
 namespace troupe {
 namespace {
 
-template <class Question>
-typename Question::Answer ask_state_store(const Context& context, const Question& question) {
+template <class Request>
+typename Request::Response ask_state_store(const Context& context, const Request& request) {
   detail::require_actor_services(context.core(), "durable state");
-  return detail::ask(context.core(), detail::state_address, question);
+  return detail::ask(context.core(), detail::state_address, request);
 }
 
 }  // namespace
 
 namespace detail {
 
-BackupPiece read_backup(const Context& context, std::uint64_t backup, std::uint64_t offset) {
+BackupChunk read_backup(const Context& context, std::uint64_t backup, std::uint64_t offset) {
   return ask_state_store(context, ReadBackup{.backup = backup, .offset = offset});
 }
 
@@ -31,13 +31,13 @@ std::uint64_t write_backup(const std::string& file, const BackupReader& read) {
   std::string partial = file + ".partial-XXXXXX";
   const Fd output = Fd::checked(mkostemp(partial.data(), O_CLOEXEC), action);
   try {
-    BackupPiece piece;
+    BackupChunk chunk;
     std::uint64_t written = 0;
     do {
-      piece = read(piece.backup, written);
-      write_all(output, piece.bytes, action);
-      written += piece.bytes.size();
-    } while (written < piece.size);
+      chunk = read(chunk.backup, written);
+      write_all(output, chunk.bytes, action);
+      written += chunk.bytes.size();
+    } while (written < chunk.size);
     if (fsync(output.get()) != 0 || std::rename(partial.c_str(), file.c_str()) != 0) throw_errno(action);
     const Fd folder = open_file(std::filesystem::absolute(file).parent_path(), Access::ReadOnly);
     if (fsync(folder.get()) != 0) throw_errno(action);

@@ -200,7 +200,7 @@ bool resume_when_settled(const ObjectRef& object, std::coroutine_handle<> corout
   Core& core = Core::of(object);
   const EventLoop::Locked locked{core.loop};
   if (object->settled || core.loop.disconnection()) return false;
-  if (Occupant* call = core.fibers.occupant()) {
+  if (FiberCall* call = core.fibers.fiber_call()) {
     if (call->cancelled()) return false;
     core.caller.objects.when_settled(object, call->coroutines().add(coroutine, object->id));
     return true;
@@ -217,8 +217,8 @@ bool resume_when_settled(const ObjectRef& object, std::coroutine_handle<> corout
 ObjectRef next_item(const ObjectRef& stream, std::optional<Duration> timeout) {
   Core& core = Core::of(stream);
   const EventLoop::Locked locked{core.loop};
-  const auto has_news = [&] { return stream->settled || !stream->stream->items.empty(); };
-  if (!core.waits.until(has_news, deadline_of(core.loop, timeout), {&stream, 1}))
+  const auto has_update = [&] { return stream->settled || !stream->stream->items.empty(); };
+  if (!core.waits.until(has_update, deadline_of(core.loop, timeout), {&stream, 1}))
     throw_timeout(core, *stream, *timeout);
   if (!stream->stream->items.empty()) return core.caller.calls.take_item(*stream);
   if (stream->failure) throw_failure(core, *stream);

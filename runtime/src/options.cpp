@@ -6,7 +6,7 @@ namespace troupe::detail {
 namespace {
 
 constexpr int default_stream_window = 16;
-constexpr std::size_t most_bundles = 10'000;
+constexpr std::size_t max_bundles = 10'000;
 constexpr std::size_t longest_name = 1024;
 
 int at_least(int least, std::string_view name, int value) {
@@ -73,8 +73,8 @@ CallSpec spec_with(const Code& function, const CallOptions& options, bool cluste
     demand.max_calls = 1;
   }
   demand.own_worker = demand.need.gpus > 0 || demand.max_calls;
-  if (options.retries == 0) demand.caution = Caution::AtMostOnce;
-  if (options.time_limit) demand.caution = Caution::TimeLimited;
+  if (options.retries == 0) demand.isolation = TaskIsolation::AtMostOnce;
+  if (options.time_limit) demand.isolation = TaskIsolation::TimeLimited;
 
   const bool placed_otherwise = options.spread || options.node || options.bundle;
   if (options.locality == true && !cluster_locality) {
@@ -85,7 +85,7 @@ CallSpec spec_with(const Code& function, const CallOptions& options, bool cluste
   }
   spec.locality = options.locality.value_or(cluster_locality && !placed_otherwise);
   spec.demand = std::make_shared<const Demand>(std::move(demand));
-  spec.venue = options.group.ready().object();
+  spec.target = options.group.ready().object();
   return spec;
 }
 
@@ -156,9 +156,9 @@ ActorExtras actor_extras(const Code& constructor, const ActorTraits& traits, con
 }
 
 ReserveGroup group_request(const GroupOptions& options) {
-  if (options.bundles.empty() || options.bundles.size() > most_bundles) {
+  if (options.bundles.empty() || options.bundles.size() > max_bundles) {
     throw InvalidArgument{fmt::format("`bundles` has {} entries; it must have from 1 to {}",
-                                      options.bundles.size(), most_bundles)};
+                                      options.bundles.size(), max_bundles)};
   }
   ReserveGroup request{.strategy = options.strategy, .wait_for_nodes = options.wait_for_nodes};
   for (const Resources& bundle : options.bundles) request.bundles.push_back(Amounts::from(bundle));

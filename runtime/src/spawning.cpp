@@ -30,15 +30,15 @@ std::vector<SentArgument> arguments_for_upgrade(const std::vector<Input>& inputs
 
 /// Null if no actor has the name.
 ObjectRef upgrade_existing(Core& core, const UpgradeActor& request, const Code& constructor) {
-  core.questions.require_actor_services("`upgrade`");
-  const NamedActor named = core.questions.ask(head_address, request);
+  core.rpc.require_actor_services("`upgrade`");
+  const NamedActor named = core.rpc.ask(head_address, request);
   if (!named.actor) return nullptr;
   check_type(named, request.spec.name, constructor);
   return core.caller.objects.adopt(named.actor);
 }
 
 void await_start(Core& core, const ObjectRef& actor) {
-  const ObjectRef started = core.caller.actors.life_of(actor, 0);
+  const ObjectRef started = core.caller.actors.incarnation_of(actor, 0);
   core.waits.until_settled({&started, 1}, 1, never);
   if (started->failure) started->failure->raise();
 }
@@ -76,8 +76,8 @@ detail::ObjectRef Context::submit_actor(const detail::CodeKey& type, const Actor
   const detail::EventLoop::Locked locked{core.loop};
   core.loop.check_connected();
   if (options.durable) {
-    core.questions.require_actor_services("`durable`");
-    core.questions.ask(detail::state_address, detail::CheckStateStore{});
+    core.rpc.require_actor_services("`durable`");
+    core.rpc.ask(detail::state_address, detail::CheckStateStore{});
   }
   if (if_taken == IfNameTaken::Upgrade) {
     const detail::UpgradeActor request{{},
@@ -95,7 +95,7 @@ detail::ObjectRef Context::submit_actor(const detail::CodeKey& type, const Actor
     declaration.actor = token->id;
     core.transport.send(detail::head_address, declaration);
   } else {
-    const detail::NamedActor named = core.questions.ask(detail::head_address, declaration);
+    const detail::NamedActor named = core.rpc.ask(detail::head_address, declaration);
     if (!named.created && if_taken == IfNameTaken::Fail) {
       throw AlreadyExists{
           fmt::format("there is already an actor named '{}', a {}", options.name, named.type)};
@@ -117,8 +117,8 @@ detail::ObjectRef Context::look_up(const detail::CodeKey& type, std::string_view
   const detail::Code& constructor = core.code.at(type);
   const detail::EventLoop::Locked locked{core.loop};
   const detail::NamedActor named =
-      core.questions.ask(detail::head_address,
-                         detail::FindActor{.name = std::string{name}, .name_space = std::string{name_space}});
+      core.rpc.ask(detail::head_address,
+                   detail::FindActor{.name = std::string{name}, .name_space = std::string{name_space}});
   if (!named.actor) return nullptr;
   detail::check_type(named, name, constructor);
   return core.caller.objects.adopt(named.actor);

@@ -20,9 +20,9 @@ class TopicMember : public std::enable_shared_from_this<TopicMember> {
   TopicMember(Core& core, std::string topic, std::string schema, std::size_t capacity)
       : core_{core}, keeps_core_{core.shared_from_this()}, topic_{std::move(topic)} {
     const EventLoop::Locked locked{core_.loop};
-    core_.questions.require_actor_services("a Topic");
+    core_.rpc.require_actor_services("a Topic");
     id_ = core_.caller.objects.make()->id;
-    core_.questions.ask(topics_address, JoinTopic{{}, id_, topic_, std::move(schema), capacity});
+    core_.rpc.ask(topics_address, JoinTopic{{}, id_, topic_, std::move(schema), capacity});
   }
   TopicMember(const TopicMember&) = delete;
   TopicMember& operator=(const TopicMember&) = delete;
@@ -43,7 +43,7 @@ class TopicMember : public std::enable_shared_from_this<TopicMember> {
                                       encoded.bytes.size(), topic_)};
     }
     const EventLoop::Locked locked{core_.loop};
-    return core_.questions.ask(topics_address, Publish{.member = id_, .message = encoded.bytes});
+    return core_.rpc.ask(topics_address, Publish{.member = id_, .message = encoded.bytes});
   }
 
   std::optional<View> next(std::optional<Duration> timeout) {

@@ -14,12 +14,12 @@ namespace troupe::detail {
 std::string read_kernel_file(const std::string& path) {
   const Fd file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   std::string text;
-  std::array<char, 4096> piece;  // NOLINT(*-member-init): read fills it.
+  std::array<char, 4096> chunk;  // NOLINT(*-member-init): read fills it.
   while (file) {
-    const ssize_t count = ::read(file.get(), piece.data(), piece.size());
+    const ssize_t count = ::read(file.get(), chunk.data(), chunk.size());
     if (count < 0) return {};
     if (count == 0) break;
-    text.append(piece.data(), static_cast<std::size_t>(count));
+    text.append(chunk.data(), static_cast<std::size_t>(count));
   }
   return text;
 }

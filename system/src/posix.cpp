@@ -55,11 +55,11 @@ Mapping::~Mapping() {
   if (data_ != nullptr) munmap(data_, size_);
 }
 
-Bell::Bell() : event_{Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")} {}
+EventFd::EventFd() : event_{Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")} {}
 
-void Bell::ring() const { eventfd_write(event_.get(), 1); }
+void EventFd::notify() const { eventfd_write(event_.get(), 1); }
 
-void Bell::silence() const {
+void EventFd::clear() const {
   eventfd_t ignored = 0;
   eventfd_read(event_.get(), &ignored);
 }
@@ -118,10 +118,10 @@ void write_all(const Fd& file, std::string_view bytes, std::string_view action) 
 
 std::string read_all(const Fd& file, std::string_view action) {
   std::string bytes;
-  std::array<char, 4096> piece{};
-  while (const ssize_t count = ::read(file.get(), piece.data(), piece.size())) {
+  std::array<char, 4096> chunk{};
+  while (const ssize_t count = ::read(file.get(), chunk.data(), chunk.size())) {
     if (count < 0 && errno != EINTR) throw_errno(action);
-    if (count > 0) bytes.append(piece.data(), static_cast<std::size_t>(count));
+    if (count > 0) bytes.append(chunk.data(), static_cast<std::size_t>(count));
   }
   return bytes;
 }

@@ -76,8 +76,8 @@ Fd socket_for(const SocketAddress& address) {
     setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     setsockopt(made.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &unanswered_ms, sizeof unanswered_ms);
     // A heartbeat cannot overtake bytes that the kernel has queued, so keep that queue short.
-    const unsigned most_unsent = 256U << 10U;
-    setsockopt(made.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent, sizeof most_unsent);
+    const unsigned max_unsent = 256U << 10U;
+    setsockopt(made.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &max_unsent, sizeof max_unsent);
   }
   return made;
 }
@@ -122,20 +122,21 @@ std::array<Fd, 2> socket_pair() {
 Fd connect_to(const std::string& endpoint) {
   SocketAddress address = parse_endpoint(endpoint);
   Fd connection = socket_for(address);
-  const timeval patience{.tv_sec = 2};
-  setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+  const timeval timeout{.tv_sec = 2};
+  setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
   while (connect(connection.get(), address.generic(), address.size) != 0) {
-    if (errno == ECONNREFUSED) throw NobodyListens{"cannot connect to " + endpoint + ": Connection refused"};
+    if (errno == ECONNREFUSED)
+      throw ConnectionRefused{"cannot connect to " + endpoint + ": Connection refused"};
     if (errno == EINPROGRESS) errno = ETIMEDOUT;
     if (errno != EINTR) throw_errno("cannot connect to " + endpoint);
   }
   return connection;
 }
 
-Fd knock_at(const std::string& endpoint) {
-  Fd knock = connect_to(endpoint);
-  shutdown(knock.get(), SHUT_WR);
-  return knock;
+Fd probe_node(const std::string& endpoint) {
+  Fd probe = connect_to(endpoint);
+  shutdown(probe.get(), SHUT_WR);
+  return probe;
 }
 
 std::string endpoint_of(const Fd& socket) {

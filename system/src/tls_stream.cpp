@@ -176,7 +176,7 @@ class TlsStream::Engine {
 
   void send(std::string_view plaintext, std::string& outgoing) {
     begin_call({}, outgoing);
-    if (shake_hands()) {
+    if (handshake()) {
       encrypt(plaintext);
     } else {
       waiting_ += plaintext;
@@ -185,7 +185,7 @@ class TlsStream::Engine {
 
   void receive(std::string_view incoming, std::string& plaintext, std::string& outgoing) {
     begin_call(incoming, outgoing);
-    if (!shake_hands()) return;
+    if (!handshake()) return;
     while (!buffers_.incoming.empty()) {
       // Peeking decrypts a record, so that it can be read straight into place. The stack may be small.
       char first = 0;
@@ -219,7 +219,7 @@ class TlsStream::Engine {
     throw InvalidData{failure_};
   }
 
-  bool shake_hands() {
+  bool handshake() {
     if (established_) return true;
     if (!succeeded(SSL_do_handshake(ssl()))) return false;
     established_ = true;

@@ -4,7 +4,7 @@ find_package(nlohmann_json REQUIRED)
 troupe_test(cluster
   SOURCES harness.cpp actor_test.cpp crash_test.cpp lifetime_test.cpp object_test.cpp placement_test.cpp
           cleaner_test.cpp head_restart_test.cpp head_state_test.cpp memory_test.cpp reset_test.cpp sharing_test.cpp
-          standing_test.cpp stream_test.cpp task_test.cpp wait_test.cpp
+          standalone_test.cpp stream_test.cpp task_test.cpp wait_test.cpp
           encryption_test.cpp idle_link_test.cpp tcp_relay.cpp direct_test.cpp restart_test.cpp async_test.cpp
   LIBRARIES cluster_test_main nlohmann_json::nlohmann_json SQLite::SQLite3)
 troupe_long_test(cluster)

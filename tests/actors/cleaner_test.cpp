@@ -194,7 +194,7 @@ TEST_CASE("a folder that cannot be replaced is named, until it can") {
   CHECK(starts_worker(runtime, NodeId{1}));
 }
 
-TEST_CASE("a standing cluster takes programs, starts workers and joins again after a cleaning") {
+TEST_CASE("a standalone cluster takes programs, starts workers and joins again after a cleaning") {
   const TemporaryFolder temporary;
   const Runtime head = start_head(registered_code(), {.network = {.token = "t"},
                                                       .node = {.cpus = 1},
@@ -206,11 +206,12 @@ TEST_CASE("a standing cluster takes programs, starts workers and joins again aft
                        .node = {.cpus = 1},
                        .state_folder = temporary.scratch / "member",
                        .log = [](const LogRecord& /*record*/) {}}};
-  const auto offered = [&] {
-    return detail::introduce(head.address(), "t", {.machine = detail::machine_identity()}).reception.sockets;
+  const auto encoded = [&] {
+    return detail::dial_and_handshake(head.address(), "t", {.machine = detail::machine_identity()})
+        .response.sockets;
   };
   temporary.remove_itself();
-  const std::vector<std::string> sockets = offered();
+  const std::vector<std::string> sockets = encoded();
   REQUIRE(sockets.size() == 2);
   CHECK(start(registered_code(), {.address = sockets[1]}).node() == member.node());
   const Runtime program =
@@ -223,7 +224,7 @@ TEST_CASE("a standing cluster takes programs, starts workers and joins again aft
   kill_node(head, member.node());
   REQUIRE(eventually([&] { return member.node() == NodeId{3}; }));
   CHECK(starts_worker(program, NodeId{3}));
-  CHECK_THAT(offered(), !Catch::VectorContains(sockets[1]));
+  CHECK_THAT(encoded(), !Catch::VectorContains(sockets[1]));
 }
 
 TEST_CASE("only so many spilled files are kept open, and the rest fail to open once removed", "[STORE-5]") {

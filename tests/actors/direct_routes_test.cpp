@@ -10,7 +10,7 @@
 #include <catch2/catch.hpp>
 #include <filesystem>
 
-#include "node/direct_pairs.hpp"
+#include "node/direct_connections.hpp"
 #include "support/scratch_folder.hpp"
 
 namespace troupe::detail {
@@ -18,7 +18,7 @@ namespace {
 
 /// A process, and the part of its node that it talks to.
 struct RoutedProcess final : Clock, Receiver {
-  RoutedProcess(std::uint32_t node, const std::string& folder, DirectPairs::Dial dial)
+  RoutedProcess(std::uint32_t node, const std::string& folder, DirectConnections::Dial dial)
       : self{NodeId{node}, Slot::FirstProcess},
         routes{self, folder, to_node, poller, *this},
         pairs{folder, std::move(dial)} {}
@@ -56,7 +56,7 @@ struct RoutedProcess final : Clock, Receiver {
   std::string to_node;
   Fd poller{epoll_create1(EPOLL_CLOEXEC)};
   DirectRoutes routes;
-  DirectPairs pairs;
+  DirectConnections pairs;
   std::vector<std::string> bodies;
   int offers = 0;
   bool is_first_release = false;
@@ -113,7 +113,7 @@ struct RoutedPair {
   static constexpr int busy = DirectRoutes::busy_calls;
   testing::ScratchFolder scratch;
   std::string folder = scratch.path();
-  DirectPairs::Dial dial = [this](NodeId /*peer*/, const std::string& /*endpoint*/, DirectId id) {
+  DirectConnections::Dial dial = [this](NodeId /*peer*/, const std::string& /*endpoint*/, DirectId id) {
     connect(id);
   };
   RoutedProcess caller{1, folder, dial};
@@ -141,8 +141,7 @@ TEST_CASE_METHOD(RoutedPair, "a pair is direct while it is busy, and not before 
   CHECK(std::filesystem::is_empty(folder));
 }
 
-TEST_CASE_METHOD(RoutedPair,
-                 "a pair that cannot go direct stays on the switchboards, and tries again later") {
+TEST_CASE_METHOD(RoutedPair, "a pair that cannot go direct stays on the routers, and tries again later") {
   SECTION("the worker is of the first release") { worker.is_first_release = true; }
   SECTION("the dial fails") { dials_work = false; }
   CHECK(call(3 * busy) == 0);
@@ -208,12 +207,12 @@ TEST_CASE_METHOD(RoutedPair, "nothing is taken from a direct connection after th
 }
 
 TEST_CASE_METHOD(RoutedPair, "a process has only so many direct connections", "[DIRECT-6]") {
-  for (std::uint32_t node = 3; node < 3 + (2 * DirectRoutes::most_routes); ++node) {
+  for (std::uint32_t node = 3; node < 3 + (2 * DirectRoutes::max_routes); ++node) {
     for (int i = 0; i < busy; ++i)
       caller.routes.send({caller.self, {NodeId{node}, Slot::FirstProcess}, kind_of<RunCall>});
   }
   settle();
-  CHECK(caller.offers == static_cast<int>(DirectRoutes::most_routes));
+  CHECK(caller.offers == static_cast<int>(DirectRoutes::max_routes));
 
   for (int i = 0; i < busy; ++i) worker.routes.send({worker.self, caller.self, kind_of<RunCall>});
   settle();

@@ -92,10 +92,10 @@ struct RelayedCluster {
   }
 
   /// Opens a link to the head as node 99.
-  [[nodiscard]] detail::Introduced open_link(const std::string& offers) const {
-    const detail::Epoch epoch = detail::introduce(runtime->address(), token, {}).reception.epoch;
-    return detail::introduce(runtime->address(), token,
-                             {Purpose::Link, NodeId{99}, NodeId{1}, epoch, "", offers});
+  [[nodiscard]] detail::ClientHandshake open_link(const std::string& capabilities) const {
+    const detail::Epoch epoch = detail::dial_and_handshake(runtime->address(), token, {}).response.epoch;
+    return detail::dial_and_handshake(runtime->address(), token,
+                                      {Purpose::Link, NodeId{99}, NodeId{1}, epoch, "", capabilities});
   }
 
   std::string subnet;
@@ -118,10 +118,12 @@ TEST_CASE("a node that requires TLS has it on the links that it dials and on tho
   RelayedCluster cluster{false};
   const NodeId strict = cluster.join(true);
   CHECK_FALSE(cluster.shows_values_in_the_clear(strict, strict));
-  const detail::Epoch epoch = detail::introduce(cluster.runtime->address(), token, {}).reception.epoch;
+  const detail::Epoch epoch =
+      detail::dial_and_handshake(cluster.runtime->address(), token, {}).response.epoch;
   const std::string endpoint = "127.0.0.2:" + std::to_string(cluster.relays.back().port());
-  CHECK(
-      detail::introduce(endpoint, token, {Purpose::Link, NodeId{99}, strict, epoch, "", " resume tls "}).tls);
+  CHECK(detail::dial_and_handshake(endpoint, token,
+                                   {Purpose::Link, NodeId{99}, strict, epoch, "", " resume tls "})
+            .tls);
 }
 
 TEST_CASE("off loopback, links are encrypted unasked, and an old node still gets in",
@@ -140,11 +142,12 @@ TEST_CASE("a handshake fails if an offer of TLS is removed or altered on its way
        {" encrypt ", " xncrypt "},
        {std::string{"\x14\0\0\0 resume tls encrypt ", 24}, std::string(24, ' ')}}));
   RelayedCluster cluster{side == From::Callee};
-  const std::string offers = side == From::Caller ? " resume tls encrypt " : " resume tls ";
-  const detail::Epoch epoch = detail::introduce(cluster.runtime->address(), token, {}).reception.epoch;
+  const std::string capabilities = side == From::Caller ? " resume tls encrypt " : " resume tls ";
+  const detail::Epoch epoch =
+      detail::dial_and_handshake(cluster.runtime->address(), token, {}).response.epoch;
   const auto open_link = [&] {
-    return detail::introduce(cluster.runtime->address(), token,
-                             {Purpose::Link, NodeId{99}, NodeId{1}, epoch, "", offers});
+    return detail::dial_and_handshake(cluster.runtime->address(), token,
+                                      {Purpose::Link, NodeId{99}, NodeId{1}, epoch, "", capabilities});
   };
   REQUIRE(open_link().tls);
 
@@ -204,10 +207,10 @@ TEST_CASE("records that are altered, shortened or cut off cost a connection, and
 TEST_CASE("a head that requires TLS refuses the first release, and both sides are told why", "[TLS-2]") {
   const bool require_tls = GENERATE(true, false);
   const RelayedCluster cluster{require_tls};
-  const auto introduce_as_old = [&](Purpose purpose) {
+  const auto handshake_as_legacy_peer = [&](Purpose purpose) {
     if (purpose == Purpose::Link) return cluster.open_link("");
-    return detail::introduce(cluster.runtime->address(), token,
-                             {.purpose = purpose, .callee = {}, .machine = "far"});
+    return detail::dial_and_handshake(cluster.runtime->address(), token,
+                                      {.purpose = purpose, .callee = {}, .machine = "far"});
   };
   const auto says_why = [](const std::string& peer) {
     return "--require-tls is set, and the " + peer +
@@ -216,10 +219,10 @@ TEST_CASE("a head that requires TLS refuses the first release, and both sides ar
   for (const Purpose purpose : {Purpose::Greet, Purpose::Join, Purpose::Link}) {
     if (require_tls) {
       const std::string why = says_why(purpose == Purpose::Link ? "node" : "program");
-      CHECK_THAT(message_of<Disconnected>([&] { introduce_as_old(purpose); }), Contains(why));
+      CHECK_THAT(message_of<Disconnected>([&] { handshake_as_legacy_peer(purpose); }), Contains(why));
       CHECK_THAT(cluster.errors_of_head(), Contains(why));
     } else {
-      CHECK_FALSE(introduce_as_old(purpose).tls);
+      CHECK_FALSE(handshake_as_legacy_peer(purpose).tls);
     }
   }
   CHECK(start_cluster({.address = cluster.runtime->address(), .token = token}).put(1).get() == 1);
@@ -229,9 +232,9 @@ TEST_CASE("a node that requires TLS refuses a head of the first release", "[TLS-
   const ScratchFolder folder;
   const detail::Fd listener = detail::listen_at("127.0.0.1:0");
   [[maybe_unused]] const auto old_head = std::async(std::launch::async, [&] {
-    detail::receive_introduction(
+    detail::accept_handshake(
         detail::Fd{accept(listener.get(), nullptr, nullptr)}, token, [](const auto& /*said*/) {
-          return detail::Reception{.node = NodeId{2}, .sockets = {"/tmp/a tls folder/node1"}};
+          return detail::HandshakeResponse{.node = NodeId{2}, .sockets = {"/tmp/a tls folder/node1"}};
         });
   });
   const MemberOptions options{.head = detail::endpoint_of(listener),
@@ -248,9 +251,10 @@ TEST_CASE(
       registered_code(),
       {.network = {.token = token}, .state_folder = folder / "head", .http_certificate_sha256 = "0a1b"});
   CHECK(greet_head(head.address(), token).http_certificate_sha256 == "0a1b");
-  CHECK_THAT(message_of<Disconnected>([&] { detail::introduce(head.address(), token, {.callee = {}}); }),
-             Contains("takes only https"));
-  CHECK_NOTHROW(detail::introduce(head.address(), token, {.callee = {}, .machine = "a program's"}));
+  CHECK_THAT(
+      message_of<Disconnected>([&] { detail::dial_and_handshake(head.address(), token, {.callee = {}}); }),
+      Contains("takes only https"));
+  CHECK_NOTHROW(detail::dial_and_handshake(head.address(), token, {.callee = {}, .machine = "a program's"}));
 }
 
 }  // namespace

@@ -42,8 +42,8 @@ bool is_stopped(int pid) {
 }
 
 /// A head and a member of two CPUs each, and a program that has joined by the head's port.
-struct Standing {
-  explicit Standing(Duration grace = default_head_grace)
+struct StandaloneCluster {
+  explicit StandaloneCluster(Duration grace = default_head_grace)
       : head{start_head(registered_code(), {.network = {.token = "t"},
                                             .node = {.cpus = 2},
                                             .state_folder = folder / "head",
@@ -104,15 +104,16 @@ TEST_CASE("an embedded head that is killed comes back, and no work is lost", "[H
   });
 }
 
-TEST_CASE("a standing head that is killed comes back on its port, and no work is lost", "[HEAD-1][HEAD-2]") {
-  const Standing cluster;
+TEST_CASE("a standalone head that is killed comes back on its port, and no work is lost",
+          "[HEAD-1][HEAD-2]") {
+  const StandaloneCluster cluster;
   check_work_survives(cluster.program, [&] { kill_head(cluster.first_node); });
   kill_head(cluster.first_node);
   CHECK(start_cluster({.address = cluster.head.address(), .token = "t"}).call<add_one>(1).get() == 2);
 }
 
 TEST_CASE("a head restarts although its archive cannot be opened just then", "[ARCHIVE-1]") {
-  Standing cluster;
+  StandaloneCluster cluster;
   const std::filesystem::path state = cluster.folder / "head";
   std::filesystem::rename(state / "actors.db", state / "aside");
   std::filesystem::create_directory(state / "actors.db");
@@ -123,7 +124,7 @@ TEST_CASE("a head restarts although its archive cannot be opened just then", "[A
 
 TEST_CASE("a head that stalls for longer than a node may be silent costs nothing") {
   const bool with_its_node = GENERATE(false, true);
-  const Standing cluster;
+  const StandaloneCluster cluster;
   std::vector frozen{head_of(cluster.first_node)};
   if (with_its_node) frozen.push_back(cluster.first_node);
   check_work_survives(cluster.head, [&] {
@@ -135,7 +136,7 @@ TEST_CASE("a head that stalls for longer than a node may be silent costs nothing
 
 TEST_CASE("without the head, calls go on, placement waits and says why, and named actors pause",
           "[ACTOR-1]") {
-  Standing cluster;
+  StandaloneCluster cluster;
   const Runtime& program = cluster.program;
   const auto plain = program.spawn<Tally>({.node = NodeId{2}});
   const auto named = program.spawn<Tally>({.name = "named", .node = NodeId{2}});
@@ -212,7 +213,7 @@ TEST_CASE("once the grace is over, the error says that the head was silent") {
 }
 
 TEST_CASE("a member does not wait for a head that has been stopped") {
-  Standing cluster;
+  StandaloneCluster cluster;
   const int member = cluster.head.nodes().at(1).pid;
   cluster.program.shutdown();
   cluster.head.shutdown();

@@ -37,7 +37,8 @@ struct Head {
 
   /// As a node or a visitor begins.
   [[nodiscard]] NodeId ask_for_id() const {
-    return detail::introduce(runtime->address(), "t", {.purpose = detail::Purpose::Join}).reception.node;
+    return detail::dial_and_handshake(runtime->address(), "t", {.purpose = detail::Purpose::Join})
+        .response.node;
   }
 
   Actor<Keepsake> spawn(const std::string& name, const std::string& word) {

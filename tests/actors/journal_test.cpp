@@ -64,7 +64,7 @@ TEST_CASE("the journal of an idle head stays small", "[HEAD-3]") {
   const Files files;
   FileJournal journal = files.open();
   Time now{1h};
-  JournaledHead head{journal, {.least_step_bytes = 10'000}, now};
+  JournaledHead head{journal, {.min_step_bytes = 10'000}, now};
   head.on_data(frame_to({}, LinkStart{1, 0}) + frame_to(head_address, JoinNode{node_with(1, 1)}), now);
   for (int beat = 0; beat < 1000; ++beat) {
     head.on_data(frame_to(head_address, Heartbeat{}), now += 500ms);

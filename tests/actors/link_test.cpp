@@ -102,11 +102,11 @@ TEST_CASE_METHOD(LinkPair, "a link stops sending while too much is unacknowledge
   const Resumes resumes = GENERATE(Resumes::Yes, Resumes::No);
   constexpr std::size_t piece = std::size_t{1} << 20U;
   connect(resumes);
-  for (std::size_t sent = 0; sent < 2 * Link::most_unacknowledged; sent += piece) ends[0].send(piece);
+  for (std::size_t sent = 0; sent < 2 * Link::max_unacknowledged; sent += piece) ends[0].send(piece);
   while (ends[0].deliver(latest, ends[1])) {
   }
   if (resumes == Resumes::Yes) {
-    CHECK(ends[1].received == Link::most_unacknowledged / piece);
+    CHECK(ends[1].received == Link::max_unacknowledged / piece);
     deliver_all();
     connect();
     CHECK(ends[0].on_the_way[latest].size() < Link::bytes_per_ack);

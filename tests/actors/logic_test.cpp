@@ -13,7 +13,7 @@
 #include "node/arena.hpp"
 #include "node/block_store.hpp"
 #include "node/device_owner.hpp"
-#include "node/switchboard.hpp"
+#include "node/message_router.hpp"
 #include "support/scratch_folder.hpp"
 
 namespace troupe::detail {
@@ -265,7 +265,7 @@ TEST_CASE("a block that is being written or read stays where it is", "[STORE-2]"
 }
 
 /// A node whose link to the head takes bytes only when the test says so.
-struct SlowLink final : Exchange {
+struct SlowLink final : RouterHost {
   static constexpr ConnectionId link{1};
   static constexpr ConnectionId process{2};
 
@@ -290,95 +290,95 @@ struct SlowLink final : Exchange {
 
 TEST_CASE("a link whose connections keep breaking is given up only if nothing arrives", "[LINK-3]") {
   const bool arrives = GENERATE(true, false);
-  SlowLink exchange;
-  Switchboard switchboard{exchange, NodeId{2}, "head"};
+  SlowLink host;
+  MessageRouter router{host, NodeId{2}, "head"};
   std::uint64_t sent = 0;
-  for (int round = 0; round < 20 && !exchange.head_lost; ++round, exchange.now += 1s) {
+  for (int round = 0; round < 20 && !host.head_lost; ++round, host.now += 1s) {
     std::string ack;
     append_frame(ack, {.kind = kind_of<LinkAck>, .body = wire::encode(LinkAck{sent})});
     const Frame frame{.to = some_driver, .kind = kind_of<CallDone>};
-    switchboard.send(frame);
+    router.send(frame);
     sent += size_of(frame);
-    switchboard.on_link(head_node, SlowLink::link, Resumes::Yes);
-    switchboard.on_dial_ended(head_node, Dialled::Linked);
-    if (arrives) switchboard.on_data(SlowLink::link, ack);
-    switchboard.on_closed(SlowLink::link);
+    router.on_link(head_node, SlowLink::link, Resumes::Yes);
+    router.on_dial_ended(head_node, Dialled::Linked);
+    if (arrives) router.on_data(SlowLink::link, ack);
+    router.on_closed(SlowLink::link);
   }
-  CHECK(exchange.head_lost == !arrives);
-  CHECK(exchange.now > Time{8s});
+  CHECK(host.head_lost == !arrives);
+  CHECK(host.now > Time{8s});
 }
 
 TEST_CASE("a connection that has gone silent gets another beside it, whose failure ends nothing") {
-  SlowLink exchange;
-  Switchboard switchboard{exchange, NodeId{2}, "head"};
-  switchboard.on_link(head_node, SlowLink::link, Resumes::Yes);
-  switchboard.on(head_address, HeadGrace{0s});
+  SlowLink host;
+  MessageRouter router{host, NodeId{2}, "head"};
+  router.on_link(head_node, SlowLink::link, Resumes::Yes);
+  router.on(head_address, HeadGrace{0s});
   for (int beat = 0; beat < 4; ++beat) {
-    CHECK(exchange.dials == 0);
-    switchboard.send({.to = head_address, .kind = kind_of<Heartbeat>});
+    CHECK(host.dials == 0);
+    router.send({.to = head_address, .kind = kind_of<Heartbeat>});
   }
-  CHECK(exchange.dials == 1);
-  switchboard.on_dial_ended(head_node, Dialled::NoAnswer);
-  CHECK_FALSE(exchange.head_lost);
+  CHECK(host.dials == 1);
+  router.on_dial_ended(head_node, Dialled::NoAnswer);
+  CHECK_FALSE(host.head_lost);
 
-  switchboard.on_closed(SlowLink::link);
-  switchboard.on_dial_ended(head_node, Dialled::NoAnswer);
-  CHECK(exchange.head_lost);
+  router.on_closed(SlowLink::link);
+  router.on_dial_ended(head_node, Dialled::NoAnswer);
+  CHECK(host.head_lost);
 }
 
 TEST_CASE("within its grace, a node keeps dialling a head that does not answer, but not one that refuses") {
-  SlowLink exchange;
-  Switchboard switchboard{exchange, NodeId{2}, "head"};
-  switchboard.on_link(head_node, SlowLink::link, Resumes::Yes);
-  switchboard.on(head_address, HeadGrace{1min});
-  switchboard.on_closed(SlowLink::link);
+  SlowLink host;
+  MessageRouter router{host, NodeId{2}, "head"};
+  router.on_link(head_node, SlowLink::link, Resumes::Yes);
+  router.on(head_address, HeadGrace{1min});
+  router.on_closed(SlowLink::link);
   for (int dials = 1; dials < 5; ++dials) {
-    CHECK(exchange.dials == dials);
-    switchboard.on_dial_ended(head_node, Dialled::NoAnswer);
+    CHECK(host.dials == dials);
+    router.on_dial_ended(head_node, Dialled::NoAnswer);
   }
-  CHECK_FALSE(exchange.head_lost);
-  switchboard.on_dial_ended(head_node, Dialled::Refused);
-  CHECK(exchange.head_lost);
+  CHECK_FALSE(host.head_lost);
+  router.on_dial_ended(head_node, Dialled::Refused);
+  CHECK(host.head_lost);
 }
 
 TEST_CASE("a slow link holds up its senders, but not heartbeats", "[LINK-1][LINK-2]") {
-  SlowLink exchange;
-  Switchboard switchboard{exchange, NodeId{2}, "head"};
-  switchboard.on_link(head_node, SlowLink::link, Resumes::No);
-  switchboard.on_accept(SlowLink::process);
+  SlowLink host;
+  MessageRouter router{host, NodeId{2}, "head"};
+  router.on_link(head_node, SlowLink::link, Resumes::No);
+  router.on_accept(SlowLink::process);
   const auto from_process = [&](const Frame& frame) {
     std::string bytes;
     append_frame(bytes, frame);
-    switchboard.on_data(SlowLink::process, bytes);
+    router.on_data(SlowLink::process, bytes);
   };
   from_process({.kind = kind_of<Hello>, .body = wire::encode(Hello{})});
   constexpr std::size_t piece = 50'000;
   std::size_t sent = 0;
-  for (; exchange.reading && sent < 1000; ++sent) {
+  for (; host.reading && sent < 1000; ++sent) {
     from_process(
         {.to = some_driver, .kind = kind_of<CallDone>, .body = wire::encode(sent) + std::string(piece, 'x')});
   }
-  CHECK(sent * piece > Switchboard::most_queued);
-  CHECK(sent * piece < Switchboard::most_queued + Link::most_in_flight + (2 * piece));
-  const std::size_t before = exchange.written.size();
-  CHECK(before < Link::most_in_flight + (2 * piece));
-  switchboard.send({.to = head_address, .kind = kind_of<Heartbeat>});
-  CHECK(exchange.written.size() > before);
+  CHECK(sent * piece > MessageRouter::max_queued);
+  CHECK(sent * piece < MessageRouter::max_queued + Link::max_in_flight + (2 * piece));
+  const std::size_t before = host.written.size();
+  CHECK(before < Link::max_in_flight + (2 * piece));
+  router.send({.to = head_address, .kind = kind_of<Heartbeat>});
+  CHECK(host.written.size() > before);
 
   if (GENERATE(false, true)) {
-    switchboard.on_closed(SlowLink::link);
+    router.on_closed(SlowLink::link);
   } else {
     std::size_t in_order = 0;
-    while (!exchange.written.empty()) {
-      const std::string taken = std::exchange(exchange.written, {});
+    while (!host.written.empty()) {
+      const std::string taken = std::exchange(host.written, {});
       std::string_view rest = taken;
       while (const auto frame = take_frame(rest))
         in_order += frame->body.starts_with(wire::encode(in_order)) ? 1 : 0;
-      switchboard.on_written(SlowLink::link, taken.size());
+      router.on_written(SlowLink::link, taken.size());
     }
     CHECK(in_order == sent);
   }
-  CHECK(exchange.reading);
+  CHECK(host.reading);
 }
 
 }  // namespace

@@ -122,8 +122,8 @@ TEST_CASE("with locality, a task goes to most of its bytes unless that node is f
   CHECK(runtime.call<node_given>({.locality = false}, lesser, greater).get() == NodeId{1});
   CHECK(last_reason() == PlacementReason::CallersNode);
 
-  const auto occupant = runtime.spawn<Holder>({.cpus = 1, .node = NodeId{3}});
-  occupant.call<&Holder::node>().get();
+  const auto fiber_call = runtime.spawn<Holder>({.cpus = 1, .node = NodeId{3}});
+  fiber_call.call<&Holder::node>().get();
   CHECK(runtime.call<node_given>(lesser, greater).get() != NodeId{3});
   CHECK(last_reason() == PlacementReason::DataNodeFull);
 

@@ -45,11 +45,11 @@ class Stores {
     for (const auto& [id, node] : nodes_) tell(id, NodeGone{lost});
   }
 
-  void run(std::size_t most_frames = SIZE_MAX) {
-    for (; most_frames > 0 && !frames_.empty(); --most_frames, frames_.pop_front()) {
+  void run(std::size_t max_frames = SIZE_MAX) {
+    for (; max_frames > 0 && !frames_.empty(); --max_frames, frames_.pop_front()) {
       std::string_view bytes = frames_.front();
       const Frame frame = *take_frame(bytes);
-      // As a switchboard does.
+      // As a router does.
       if (!nodes_.contains(frame.to.node) && is_any_of<ReadChunk>(frame))
         tell(frame.from.node, NodeGone{frame.to.node});
       if (!nodes_.contains(frame.to.node) || !nodes_.contains(frame.from.node)) continue;

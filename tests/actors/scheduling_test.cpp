@@ -55,7 +55,7 @@ TEST_CASE("a large request waits for one of the small tasks that fill the cluste
     waited = seconds_until(cluster, other.call(needing(large), 0s));
   }
   // A task that runs for longer than the first patience may be given up on once.
-  CHECK(waited < (length * 1s < WaitLine::least_patience ? 1.01 : 2) * length);
+  CHECK(waited < (length * 1s < WaitLine::min_recall_timeout ? 1.01 : 2) * length);
 }
 
 TEST_CASE("a large request is not passed by older requests that never run out", "[PLACE-3]") {
@@ -116,7 +116,7 @@ TEST_CASE("a claim lapses while a task does not end, and holds again when it has
   cluster.run_for(100ms);
   const ObjectRef large = other.call(needing({.cpus = 3}), 0s);
   cluster.run_for(60s);
-  CHECK(busy.cpu_time >= 2 * (58s - WaitLine::least_patience));
+  CHECK(busy.cpu_time >= 2 * (58s - WaitLine::min_recall_timeout));
   CHECK_FALSE(large->settled);
   seconds_until(cluster, endless);
   CHECK(seconds_until(cluster, large) < 1.01);
@@ -163,7 +163,7 @@ TEST_CASE("the work of placing grows linearly with the number of different reque
       cluster.run_until([&] { return result->settled; });
       if (!result->settled || result->failure) FAIL("a request was not served");
       result = nullptr;
-      program.tidy();
+      program.run_deferred();
     }
     return static_cast<double>(cluster.placement_work());
   };
@@ -301,7 +301,7 @@ TEST_CASE("a claim lapses for a task that waits unseen, or for what another proc
   node.set_blocked(parent, GENERATE(false, true));
   node.ask(Nesting::other_driver, "large", {.cpus = 2, .gpus = 2});
   node.ask(some_driver, "awaited", {.cpus = 1, .gpus = 1});
-  node.bench.advance(node.placement, WaitLine::least_patience - 1ms);
+  node.bench.advance(node.placement, WaitLine::min_recall_timeout - 1ms);
   CHECK_FALSE(node.granted("awaited"));
   node.bench.advance(node.placement, 1ms);
   CHECK(node.granted("awaited"));

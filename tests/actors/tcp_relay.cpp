@@ -17,7 +17,7 @@ TcpRelay::TcpRelay(const std::string& host, const std::string& target_host)
       acceptor_{[this] { accept_callers(); }} {}
 
 TcpRelay::~TcpRelay() {
-  stop_.ring();
+  stop_.notify();
   acceptor_.join();
 }
 

@@ -37,7 +37,7 @@ class TcpRelay {
 
   detail::Fd listener_;
   std::string target_;
-  detail::Bell stop_;
+  detail::EventFd stop_;
   std::mutex mutex_;
   std::string seen_;
   Fault fault_;

@@ -26,8 +26,8 @@ void TimedCluster::Party::transmit(const Frame& frame) { cluster_.post(frame); }
 
 TimedCluster::Program::Program(TimedCluster& cluster, Address self)
     : Party{cluster, self},
-      caller_{std::make_unique<Caller>(Surroundings{*this, *this, watcher_, {self}, std::chrono::seconds{10}},
-                                       *this)} {}
+      caller_{std::make_unique<Caller>(
+          CallerEnvironment{*this, *this, watcher_, {self}, std::chrono::seconds{10}}, *this)} {}
 
 ObjectRef TimedCluster::Program::call(Demand demand, Duration length) {
   ObjectRef result = caller_->objects.make();
@@ -35,13 +35,13 @@ ObjectRef TimedCluster::Program::call(Demand demand, Duration length) {
   caller_->calls.add(
       {.code = &code_, .demand = std::make_shared<const Demand>(std::move(demand)), .retries = 1}, result,
       caller_->tasks);
-  caller_->tidy();
+  caller_->run_deferred();
   return result;
 }
 
 void TimedCluster::Program::cancel(const ObjectRef& result) {
   caller_->calls.cancel(result, false);
-  caller_->tidy();
+  caller_->run_deferred();
 }
 
 ObjectRef TimedCluster::Program::reserve(std::vector<Amounts> bundles) {
@@ -65,12 +65,12 @@ void TimedCluster::Program::on_frame(const Frame& frame) {
   } else {
     caller_->on_frame(frame);
   }
-  caller_->tidy();
+  caller_->run_deferred();
 }
 
 void TimedCluster::Program::on_time() {
   caller_->on_time();
-  caller_->tidy();
+  caller_->run_deferred();
 }
 
 TimedCluster::TimedCluster(const std::vector<Resources>& nodes) {

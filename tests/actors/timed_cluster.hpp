@@ -42,7 +42,7 @@ class TimedCluster {
     ObjectRef call(Demand demand, Duration length);
     void cancel(const ObjectRef& result);
     /// Releases what has been dropped.
-    void tidy() { caller_->tidy(); }
+    void run_deferred() { caller_->run_deferred(); }
     ObjectRef reserve(std::vector<Amounts> bundles);
     /// Asks for a lease as the head does for an actor. `actors_placed` counts the grants.
     void place_actor(const Amounts& need);

@@ -1,4 +1,4 @@
-"""A standing cluster on loopback. Its daemons are started again when they end, as by a service manager."""
+"""A standalone cluster on loopback. Its daemons are started again when they end, as by a service manager."""
 
 import json
 import os

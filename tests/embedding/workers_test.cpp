@@ -75,7 +75,7 @@ TEST_CASE("a separate worker executable serves an embedded cluster, also after a
   CHECK(runtime.call<release>({.node = runtime.add_node()}).get() == "old program, old library");
 }
 
-TEST_CASE("a separate worker executable travels to the nodes of a standing cluster") {
+TEST_CASE("a separate worker executable travels to the nodes of a standalone cluster") {
   const ScratchFolder scratch;
   const Runtime head = start_head(registered_code(), {.network = {.token = "t"},
                                                       .node = {.cpus = 0},

@@ -1,7 +1,7 @@
 #include <troupe/runtime/options.hpp>
 
 #include "listings.hpp"
-#include "monitoring/questions.hpp"
+#include "monitoring/requests.hpp"
 #include "node/block_store.hpp"
 #include "node/link.hpp"
 #include "protocol/frame.hpp"
@@ -28,9 +28,9 @@ void decode_and_encode(std::string_view body) {
 /// A frame addressed to nobody holds the answer to its kind of message, as the body of a Reply would.
 template <class Message>
 void decode_frame(const detail::Frame& frame) {
-  if constexpr (requires { typename Message::Answer; }) {
+  if constexpr (requires { typename Message::Response; }) {
     if (frame.to == detail::Address{}) {
-      decode_and_encode<typename Message::Answer>(frame.body);
+      decode_and_encode<typename Message::Response>(frame.body);
       return;
     }
   }

@@ -22,7 +22,7 @@ namespace {
 using detail::Fd;
 
 constexpr const char* cluster_token = "a token";
-constexpr const char* own_offers = " resume tls ";
+constexpr const char* own_capabilities = " resume tls ";
 
 struct Counterpart {
   bool calls = false;
@@ -32,10 +32,10 @@ struct Counterpart {
 
   [[nodiscard]] std::string statement() const {
     if (!asks_for_tls) return std::string{bytes};
-    const std::string offers = " resume tls encrypt ";
+    const std::string capabilities = " resume tls encrypt ";
     return calls ? detail::wire::encode(
-                       detail::Introduction{.purpose = detail::Purpose::Link, .socket = offers})
-                 : detail::wire::encode(detail::Reception{.sockets = {offers}});
+                       detail::HandshakeRequest{.purpose = detail::Purpose::Link, .socket = capabilities})
+                 : detail::wire::encode(detail::HandshakeResponse{.sockets = {capabilities}});
   }
 
   void speak(const Fd& socket) const {
@@ -56,10 +56,12 @@ struct Counterpart {
   }
 };
 
-void check_link(const std::shared_ptr<detail::TlsStream>& tls, const detail::Offers& offers) {
+void check_link(const std::shared_ptr<detail::TlsStream>& tls, const detail::Capabilities& capabilities) {
   insist(!tls, "only a side that has the key gets through TLS");
-  insist(!offers.speaks_tls || !offers.wants_tls, "a side that wants TLS gets no link without it");
-  insist(detail::Offers::parse(offers.text()).text() == offers.text(), "offers survive being passed on");
+  insist(!capabilities.speaks_tls || !capabilities.wants_tls,
+         "a side that wants TLS gets no link without it");
+  insist(detail::Capabilities::parse(capabilities.text()).text() == capabilities.text(),
+         "offers survive being passed on");
 }
 
 void be_called(const Counterpart& caller) {
@@ -68,13 +70,13 @@ void be_called(const Counterpart& caller) {
   const Fd near{ends[0]};
   const Fd far{ends[1]};
   const std::jthread other{[&] { caller.speak(far); }};
-  const detail::Admitted admitted =
-      detail::receive_introduction(near, cluster_token, [&](const detail::Introduction& /*said*/) {
+  const detail::ServerHandshake admitted =
+      detail::accept_handshake(near, cluster_token, [&](const detail::HandshakeRequest& /*said*/) {
         insist(caller.has_token, "only a caller with the token is heard");
-        return detail::Reception{.sockets = {own_offers}};
+        return detail::HandshakeResponse{.sockets = {own_capabilities}};
       });
   if (admitted.caller.purpose == detail::Purpose::Link)
-    check_link(admitted.tls, detail::Offers::parse(admitted.caller.socket));
+    check_link(admitted.tls, detail::Capabilities::parse(admitted.caller.socket));
 }
 
 void call(const Counterpart& callee) {
@@ -85,10 +87,10 @@ void call(const Counterpart& callee) {
     far = Fd{accept(listener.get(), nullptr, nullptr)};
     callee.speak(far);
   }};
-  const detail::Introduced link = detail::introduce(folder / "socket", cluster_token,
-                                                    {.purpose = detail::Purpose::Link, .socket = own_offers});
+  const detail::ClientHandshake link = detail::dial_and_handshake(
+      folder / "socket", cluster_token, {.purpose = detail::Purpose::Link, .socket = own_capabilities});
   insist(callee.has_token, "only a callee with the token is believed");
-  check_link(link.tls, detail::offers_in(link.reception));
+  check_link(link.tls, detail::capabilities_in(link.response));
 }
 
 /// Each step is three bytes: an action and a number.

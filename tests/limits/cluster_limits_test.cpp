@@ -51,7 +51,7 @@ TEST_CASE("a message is refused for the size that it declares", "[limits]") {
   const detail::Fd far{ends[1]};
   detail::write_all(far, "Troupe\r\n" + wire::encode(detail::protocol_version) + std::string(32, 'n') + huge,
                     "cannot write");
-  CHECK_THAT(refusal_of([&] { detail::receive_introduction(near, "a token", {}); }), Contains("size limit"));
+  CHECK_THAT(refusal_of([&] { detail::accept_handshake(near, "a token", {}); }), Contains("size limit"));
 }
 
 TEST_CASE("a value, a name or a group past its limit is refused", "[limits]") {

@@ -73,7 +73,7 @@ struct StreamEnd {
   std::string to_node;
   std::string from_node;
   std::string from_socket;
-  std::unique_ptr<KeptFrames> kept = std::make_unique<KeptFrames>();
+  std::unique_ptr<RetransmitBuffer> kept = std::make_unique<RetransmitBuffer>();
   DirectStream stream{self, peer, to_node};
   bool opened = false;
   bool socket_stopped = false;
@@ -115,9 +115,9 @@ struct StreamPair {
     StreamEnd& end = ends.at(side);
     const unsigned choice = random() % 100;
     if (choice < 25) {
-      end.send(random() % 8 == 0 ? random() % (KeptFrames::capacity / 2) : random() % 100);
+      end.send(random() % 8 == 0 ? random() % (RetransmitBuffer::capacity / 2) : random() % 100);
     } else if (choice < 90) {
-      const std::size_t count = random() % 2 == 0 ? random() % 150 : random() % KeptFrames::capacity;
+      const std::size_t count = random() % 2 == 0 ? random() % 150 : random() % RetransmitBuffer::capacity;
       end.deliver(random() % 2 == 0 ? Via::Node : Via::Socket, ends.at(1 - side), count);
     } else if (choice < 94) {
       end.stream.acknowledge();
@@ -197,22 +197,22 @@ TEST_CASE_METHOD(StreamPair, "calls one at a time take the socket, but for the o
   CHECK(ends[1].received_by_socket == before + 19);
 }
 
-TEST_CASE_METHOD(StreamPair, "what is too much to keep takes the switchboards", "[DIRECT-4]") {
+TEST_CASE_METHOD(StreamPair, "what is too much to keep takes the routers", "[DIRECT-4]") {
   go_direct();
   ends[0].socket_stopped = true;
   for (int i = 0; i < 1000; ++i) {
     ends[0].send(10'000);
-    if (i < 500) continue;  // From here on the switchboards acknowledge each frame.
+    if (i < 500) continue;  // From here on the routers acknowledge each frame.
     ends[0].seal();
     round_trip();
     ends[0].stream.acknowledge();
   }
-  CHECK(ends[0].stream.to_socket().size() < KeptFrames::capacity + 100);
+  CHECK(ends[0].stream.to_socket().size() < RetransmitBuffer::capacity + 100);
   CHECK(ends[1].received == ends[0].sent);
   CHECK(ends[1].in_order);
 }
 
-TEST_CASE_METHOD(StreamPair, "a socket that has stopped shows, although the switchboards bring its frames") {
+TEST_CASE_METHOD(StreamPair, "a socket that has stopped shows, although the routers bring its frames") {
   go_direct();
   ends[0].send();
   deliver_all();

@@ -17,10 +17,10 @@ constexpr Address worker{NodeId{1}, Slot::FirstProcess};
 TEST_CASE("the history of calls keeps the newest, and failures apart") {
   CallHistory history;
   history.add(worker, {.calls = {{.name = "bad", .state = CallState::Failed}}}, noon);
-  for (std::size_t i = 1; i <= CallHistory::most_others + 5; ++i)
+  for (std::size_t i = 1; i <= CallHistory::max_others + 5; ++i)
     history.add(worker, {.calls = {{.name = std::to_string(i)}}}, noon + (1ms * i));
   const std::vector<CallInfo> calls = history.list(noon + 1h);
-  REQUIRE(calls.size() == CallHistory::most_others + 1);
+  REQUIRE(calls.size() == CallHistory::max_others + 1);
   CHECK(calls.front().name == "10005");
   CHECK(calls.back().name == "bad");
   CHECK(calls.back().age == 1h);
@@ -31,7 +31,7 @@ TEST_CASE("a week of usage fits in a few samples, which span it without large ga
   Time now = noon;
   for (; now < noon + (7 * 24h); now += 1min) history.add({.nodes = {{NodeId{1}}}}, now);
   const std::vector<UsageSample> samples = history.of(UsageSubject::Node, "1", now);
-  REQUIRE(samples.size() == UsageHistory::most_samples);
+  REQUIRE(samples.size() == UsageHistory::max_samples);
   CHECK(samples.front().age == 7 * 24h);
   CHECK(samples[samples.size() - 100].age == 100min);
   for (std::size_t i = 1; i < samples.size(); ++i) REQUIRE(samples[i - 1].age - samples[i].age < 3h);
@@ -39,7 +39,7 @@ TEST_CASE("a week of usage fits in a few samples, which span it without large ga
 
 TEST_CASE("the usage of processes that ended long ago is forgotten") {
   UsageHistory history;
-  for (std::size_t i = 0; i < UsageHistory::most_ended + 2; ++i)
+  for (std::size_t i = 0; i < UsageHistory::max_ended + 2; ++i)
     history.add({.processes = {{.id = std::to_string(i)}}}, noon + (1s * i));
   CHECK(history.of(UsageSubject::Process, "0", noon).empty());
   CHECK(history.of(UsageSubject::Process, "1", noon).size() == 1);
@@ -48,13 +48,13 @@ TEST_CASE("the usage of processes that ended long ago is forgotten") {
 TEST_CASE("metrics outlast their program for a while, and past the limit the program is told once") {
   MetricStore store;
   Activity activity{.origin = {"job"}};
-  for (std::size_t i = 0; i <= MetricStore::most_series; ++i)
+  for (std::size_t i = 0; i <= MetricStore::max_series; ++i)
     activity.metrics.push_back({"m" + std::to_string(i)});
   CHECK_THAT(store.add(worker, activity, noon).value(), Catch::Contains("'m5000' is dropped"));
   CHECK_FALSE(store.add(worker, activity, noon));
-  CHECK(store.list(noon + 1h).size() == MetricStore::most_series);
+  CHECK(store.list(noon + 1h).size() == MetricStore::max_series);
   store.on_death(worker, noon + 1h);
-  CHECK(store.list(noon + 1h + 9min).size() == MetricStore::most_series);
+  CHECK(store.list(noon + 1h + 9min).size() == MetricStore::max_series);
   CHECK(store.list(noon + 1h + 11min).empty());
 }
 

@@ -10,9 +10,9 @@
 namespace troupe::detail::simulation {
 
 /// One system actor, with its mailbox and its alarm.
-class Node::Seat final : public Transport, public Clock {
+class Node::ActorEnvironment final : public Transport, public Clock {
  public:
-  Seat(Node& node, Slot slot) : Transport{{node.id(), slot}}, node_{node} {}
+  ActorEnvironment(Node& node, Slot slot) : Transport{{node.id(), slot}}, node_{node} {}
 
   [[nodiscard]] Time now() const override { return node_.world_.now(); }
   void wake_at(Time time) override {
@@ -42,19 +42,19 @@ class Node::Seat final : public Transport, public Clock {
 };
 
 Node::Node(World& world, NodeInfo info, const std::string& endpoint, const std::string& head_endpoint)
-    : info{std::move(info)}, world_{world}, switchboard_{*this, id(), head_endpoint} {
+    : info{std::move(info)}, world_{world}, router_{*this, id(), head_endpoint} {
   if (id() == head_node) {
     start_head();
-    Seat& state = seat(Slot::State);
+    ActorEnvironment& state = environment(Slot::State);
     state.logic = std::make_unique<StateStoreActor>(state, state, [this] { return world_.state_disk; });
   }
-  Seat& store = seat(Slot::Store);
+  ActorEnvironment& store = environment(Slot::Store);
   store.logic = std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, nullptr);
   for (std::uint32_t i = 0; i < this->info.gpus.size(); ++i) {
-    Seat& owner = seat(device_owner_at(id(), i).slot);
+    ActorEnvironment& owner = environment(device_owner_at(id(), i).slot);
     owner.logic = std::make_unique<DeviceOwnerActor>(owner, owner, this->info.gpus[i]);
   }
-  Seat& own = seat(Slot::Node);
+  ActorEnvironment& own = environment(Slot::Node);
   own.logic = std::make_unique<NodeActor>(
       own, own, *this, *this, JoinNode{this->info, endpoint},
       Welcome{.arena_path = path_for_others(arena_file_), .arena_bytes = arena_bytes});
@@ -67,48 +67,51 @@ void Node::start_head() {
   const ConnectionId id = plug_in(wire, 1);
   head_links_.insert(&wire);
   heads_.emplace_back(world_, *this, journal_).start(wire);
-  world_.send(from_head_keeper_, *this, [this, id] { switchboard_.on_link(head_process, id, Resumes::Yes); });
+  world_.send(from_head_keeper_, *this, [this, id] { router_.on_link(head_process, id, Resumes::Yes); });
   wire.ends[1].inward.last_arrival = from_head_keeper_.last_arrival;
 }
 
 void Node::on_head_died() {
   if (world_.head_grace() == Duration::zero()) {
     world_.at(world_.now(), *this,
-              [this] { seats_.at(Slot::Node)->send(switchboard_at(id()), LeaveCluster{"the head died"}); });
+              [this] { environments_.at(Slot::Node)->send(router_at(id()), LeaveCluster{"the head died"}); });
   } else {
     world_.at(world_.now() + world_.up_to(world_.one_in(8) ? 5s : 20ms), *this, [this] { start_head(); });
   }
 }
 
-Node::Seat& Node::seat(Slot slot) { return *(seats_[slot] = std::make_unique<Seat>(*this, slot)); }
+Node::ActorEnvironment& Node::environment(Slot slot) {
+  return *(environments_[slot] = std::make_unique<ActorEnvironment>(*this, slot));
+}
 
 void Node::post(const Frame& frame) {
-  world_.send(to_switchboard_, *this, [this, letter = Letter{frame}] { switchboard_.send(letter.frame()); });
+  world_.send(to_switchboard_, *this, [this, letter = Letter{frame}] { router_.send(letter.frame()); });
 }
 
 void Node::deliver(const Frame& frame) {
-  if (const auto found = seats_.find(frame.to.slot); found != seats_.end()) found->second->receive(frame);
+  if (const auto found = environments_.find(frame.to.slot); found != environments_.end())
+    found->second->receive(frame);
 }
 
 ConnectionId Node::plug_in(Wire& wire, std::size_t side) {
   const ConnectionId id = next_id(last_connection_);
   sockets_[id] = {&wire, side};
   wire.ends.at(side) = {.party = this,
-                        .on_data = [this, id](std::string_view bytes) { switchboard_.on_data(id, bytes); },
-                        .on_closed = [this, id] { switchboard_.on_closed(id); }};
+                        .on_data = [this, id](std::string_view bytes) { router_.on_data(id, bytes); },
+                        .on_closed = [this, id] { router_.on_closed(id); }};
   return id;
 }
 
 void Node::accept(Wire& wire) {
   const ConnectionId id = plug_in(wire, 1);
-  world_.send(wire.ends[1].inward, *this, [this, id] { switchboard_.on_accept(id); });
+  world_.send(wire.ends[1].inward, *this, [this, id] { router_.on_accept(id); });
 }
 
 void Node::link(Wire& wire, std::size_t side, NodeId peer) {
   const ConnectionId id = plug_in(wire, side);
   links.push_back(&wire);
   world_.send(wire.ends.at(side).inward, *this,
-              [this, peer, id] { switchboard_.on_link(peer, id, world_.links_resume()); });
+              [this, peer, id] { router_.on_link(peer, id, world_.links_resume()); });
 }
 
 Time Node::time() const { return world_.now(); }
@@ -120,20 +123,18 @@ void Node::dial(NodeId peer, const std::string& endpoint) {
     world_.at(world_.now() + world_.up_to(peer == head_node ? 200ms : 10ms), *this,
               [this, peer, is_replaced] {
                 const Dialled unanswered = peer == head_node ? Dialled::NoAnswer : Dialled::Dead;
-                switchboard_.on_dial_ended(peer, is_replaced ? Dialled::Refused : unanswered);
+                router_.on_dial_ended(peer, is_replaced ? Dialled::Refused : unanswered);
               });
     return;
   }
   if (peer == head_node && !callee.head().alive) {  // Its port is closed.
-    world_.at(world_.now() + 50ms, *this,
-              [this, peer] { switchboard_.on_dial_ended(peer, Dialled::NoAnswer); });
+    world_.at(world_.now() + 50ms, *this, [this, peer] { router_.on_dial_ended(peer, Dialled::NoAnswer); });
     return;
   }
   Wire& wire = world_.new_wire();
   wire.stall(std::max({cut_off_until, callee.cut_off_until, time()}) - time());
   link(wire, 0, peer);
-  world_.send(wire.ends[0].inward, *this,
-              [this, peer] { switchboard_.on_dial_ended(peer, Dialled::Linked); });
+  world_.send(wire.ends[0].inward, *this, [this, peer] { router_.on_dial_ended(peer, Dialled::Linked); });
   callee.link(wire, 1, id());
 }
 
@@ -145,7 +146,7 @@ void Node::write(ConnectionId connection, std::string_view bytes) {
   wire->write(side, bytes.substr(cut));
   if (!is_link) return;
   world_.at(world_.now(), *this,
-            [this, connection, size = bytes.size()] { switchboard_.on_written(connection, size); });
+            [this, connection, size = bytes.size()] { router_.on_written(connection, size); });
 }
 
 void Node::hang_up(ConnectionId connection) {
@@ -183,7 +184,7 @@ void Node::kill(Address worker) {
 
 void Node::on_exit(const ProcessGone& gone) {
   world_.at(world_.now() + world_.up_to(1ms), *this,
-            [this, gone] { seats_.at(Slot::Node)->send(node_at(id()), WorkerExited{gone}); });
+            [this, gone] { environments_.at(Slot::Node)->send(node_at(id()), WorkerExited{gone}); });
 }
 
 void Node::allow_serving(Time time) {

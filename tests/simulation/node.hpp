@@ -6,8 +6,8 @@
 #include <set>
 #include <vector>
 
+#include "node/message_router.hpp"
 #include "node/node.hpp"
-#include "node/switchboard.hpp"
 #include "simulation/head.hpp"
 #include "simulation/scheduler.hpp"
 #include "system/posix.hpp"
@@ -17,8 +17,8 @@ namespace troupe::detail::simulation {
 class Process;
 class World;
 
-/// One life of a node's process: the real switchboard and system actors, on simulated wires and mailboxes.
-class Node final : public Party, public Exchange, public Launcher, public NodeLife {
+/// One life of a node's process: the real router and system actors, on simulated wires and mailboxes.
+class Node final : public Party, public RouterHost, public Launcher, public NodeHost {
  public:
   /// An endpoint is a node's place in the world's list.
   Node(World& world, NodeInfo info, const std::string& endpoint, const std::string& head_endpoint);
@@ -31,7 +31,7 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   void on_exit(const ProcessGone& gone);
   /// Its workers go with it.
   void die();
-  /// Hands a frame to the switchboard, as a system actor does.
+  /// Hands a frame to the router, as a system actor does.
   void post(const Frame& frame);
 
   /// These two are for node 1. The latest process of the head may be dead.
@@ -67,13 +67,13 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   bool draining = false;
 
  private:
-  class Seat;
+  class ActorEnvironment;
   struct Socket {
     Wire* wire = nullptr;
     std::size_t side = 0;
   };
 
-  Seat& seat(Slot slot);
+  ActorEnvironment& environment(Slot slot);
   ConnectionId plug_in(Wire& wire, std::size_t side);
   void link(Wire& wire, std::size_t side, NodeId peer);
   void start_head();
@@ -83,11 +83,11 @@ class Node final : public Party, public Exchange, public Launcher, public NodeLi
   World& world_;
   Fd arena_file_ = shared_memory("troupe-store", arena_bytes);
   Mapping arena_{arena_file_, arena_bytes, Access::ReadWrite};
-  Switchboard switchboard_;
+  MessageRouter router_;
   Lane to_switchboard_;
   Lane from_head_keeper_;  ///< One thread hands over the links to the head's processes, so they keep their
                            ///< order.
-  std::map<Slot, std::unique_ptr<Seat>> seats_;
+  std::map<Slot, std::unique_ptr<ActorEnvironment>> environments_;
   std::map<ConnectionId, Socket> sockets_;
   std::vector<std::string> journal_;
   std::list<Head> heads_;

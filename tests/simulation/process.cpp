@@ -174,10 +174,10 @@ void Process::after_event() {
 }
 
 void Process::settle() {
-  logic().tidy();
+  logic().run_deferred();
   while (!to_self_.empty()) {
     handle_all(std::exchange(to_self_, {}));
-    logic().tidy();
+    logic().run_deferred();
   }
 }
 

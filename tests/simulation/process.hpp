@@ -63,9 +63,9 @@ class Process : public Party, public EventLoop, private Transport {
   /// Ends the process at this very point, as far as others can tell.
   void cut_off();
 
-  template <class Question, Takes<Question> To>
-  typename Question::Answer ask(To to, const Question& question) {
-    return detail::ask(*core, to, question);
+  template <class Request, Takes<Request> To>
+  typename Request::Response ask(To to, const Request& request) {
+    return detail::ask(*core, to, request);
   }
 
   bool wait(const std::function<bool()>& done, Time deadline) override;

@@ -17,8 +17,8 @@ namespace troupe::detail {
 namespace {
 
 constexpr std::uint64_t largest_bundle = std::uint64_t{2} << 30U;
-constexpr std::size_t most_bundle_files = 100'000;
-constexpr std::size_t upload_piece = std::size_t{1} << 20U;
+constexpr std::size_t max_bundle_files = 100'000;
+constexpr std::size_t upload_chunk_bytes = std::size_t{1} << 20U;
 
 /// Where the CUDA module may be: near the program, or on its run path.
 std::vector<std::filesystem::path> module_folders(const std::filesystem::path& beside_program) {
@@ -38,10 +38,10 @@ class BundleMaker {
   void add(const std::filesystem::path& source, const std::filesystem::path& place) {
     const std::uint64_t size = std::filesystem::file_size(source);
     bytes_ += size;
-    if (bytes_ > largest_bundle || bundle.files.size() >= most_bundle_files) {
+    if (bytes_ > largest_bundle || bundle.files.size() >= max_bundle_files) {
       throw LimitExceeded{
           fmt::format("the program and its working folder are past the limit of 2 GiB or {} files, at {}",
-                      most_bundle_files, source.string())};
+                      max_bundle_files, source.string())};
     }
     const bool runs = (std::filesystem::status(source).permissions() & std::filesystem::perms::owner_exec) !=
                       std::filesystem::perms::none;
@@ -89,18 +89,18 @@ Bundle upload_bundle(Core& core, const WorkerProgram& program) {
     throw IoError{fmt::format("cannot bundle {}: {}", error.path1().string(), error.code().message())};
   }
 
-  const auto depot = depot_at(head_node);
-  for (const BundleFile& missing : ask(core, depot, OfferFiles{.files = maker.bundle.files})) {
+  const auto bundle_store = bundle_store_at(head_node);
+  for (const BundleFile& missing : ask(core, bundle_store, OfferFiles{.files = maker.bundle.files})) {
     const Mapping content = missing.size == 0
                                 ? Mapping{}
                                 : Mapping{open_file(maker.sources.at(missing.hash), Access::ReadOnly),
                                           missing.size, Access::ReadOnly};
     std::uint64_t offset = 0;
     do {
-      const std::string_view piece =
-          std::string_view{content.data(), content.size()}.substr(offset, upload_piece);
-      ask(core, depot, PutFile{.file = missing, .offset = offset, .bytes = piece});
-      offset += piece.size();
+      const std::string_view chunk =
+          std::string_view{content.data(), content.size()}.substr(offset, upload_chunk_bytes);
+      ask(core, bundle_store, PutFile{.file = missing, .offset = offset, .bytes = chunk});
+      offset += chunk.size();
     } while (offset < missing.size);
   }
   return std::move(maker.bundle);

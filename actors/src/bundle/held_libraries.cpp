@@ -53,7 +53,7 @@ std::string HeldLibraries::lasting_description() const {
   return lines;
 }
 
-void HeldLibraries::stand_in(Spawn& spawn, const std::filesystem::path& folder) const {
+void HeldLibraries::link_replaced(Spawn& spawn, const std::filesystem::path& folder) const {
   bool any = false;
   for (const auto& [path, file] : libraries_) {
     // One that is still in place is loaded from there, so that it finds the files beside it.

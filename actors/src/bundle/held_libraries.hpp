@@ -35,7 +35,7 @@ class HeldLibraries {
   [[nodiscard]] const std::vector<Library>& all() const { return libraries_; }
 
   /// Has `spawn` load the held file of each library whose path now leads elsewhere, by a link in `folder`.
-  void stand_in(Spawn& spawn, const std::filesystem::path& folder) const;
+  void link_replaced(Spawn& spawn, const std::filesystem::path& folder) const;
 
  private:
   void hold(const std::filesystem::path& path, const std::string& source);

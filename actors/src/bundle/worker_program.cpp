@@ -13,8 +13,8 @@ namespace {
 
 constexpr int description_descriptor = 3;
 constexpr std::string_view description_mark = "Troupe worker\n";
-constexpr int describing_patience_ms = 30'000;
-constexpr std::size_t longest_complaint = 1000;
+constexpr int describing_timeout_ms = 30'000;
+constexpr std::size_t longest_error_text = 1000;
 
 /// `serve_if_worker` clears the role, so one that is still set means that this process should have become a
 /// worker.
@@ -55,21 +55,21 @@ std::shared_ptr<const WorkerProgram> WorkerProgram::separate(const std::string& 
   program->arguments = {program->path};
 
   const Fd nothing = open_file("/dev/null", Access::ReadWrite);
-  const Fd complaints = shared_memory("troupe-complaints", 0);
+  const Fd errors = shared_memory("troupe-complaints", 0);
   const Fd answer = shared_memory("troupe-description", 0);
   Spawn spawn{.executable = program->held_path(),
               .arguments = program->arguments,
               .environment = current_environment(),
               .descriptors = {{STDIN_FILENO, nothing.get()},
                               {STDOUT_FILENO, nothing.get()},
-                              {STDERR_FILENO, complaints.get()},
+                              {STDERR_FILENO, errors.get()},
                               {description_descriptor, answer.get()}}};
   spawn.set_variable(role_variable, describing_role);
   Child child{spawn};
-  const std::string ending = child.await_exit(describing_patience_ms) ? child.finish() : "ran for 30 s";
+  const std::string ending = child.await_exit(describing_timeout_ms) ? child.finish() : "ran for 30 s";
   const std::string description = text_written_to(answer);
   if (!description.starts_with(description_mark)) {
-    const std::string said = text_written_to(complaints).substr(0, longest_complaint);
+    const std::string said = text_written_to(errors).substr(0, longest_error_text);
     throw InvalidArgument{"`worker_executable`, " + executable + ", " + ending +
                           " without calling troupe::serve_if_worker" +
                           (said.empty() ? "" : ". It said: " + said)};

@@ -19,18 +19,18 @@
 namespace troupe::detail {
 namespace {
 
-constexpr int most_embedded_nodes = 256;
-constexpr std::size_t most_gpus_per_node = 256;
+constexpr int max_embedded_nodes = 256;
+constexpr std::size_t max_gpus_per_node = 256;
 constexpr std::uint64_t smallest_store = std::uint64_t{1} << 20U;
 /// The program starts twice in a row: as node 1, and then as the head.
-constexpr std::chrono::seconds node_join_patience{120};
-constexpr std::chrono::seconds node_exit_patience{5};
+constexpr std::chrono::seconds node_join_timeout{120};
+constexpr std::chrono::seconds node_exit_timeout{5};
 
 std::size_t node_count(const StartOptions& options) {
   const std::size_t described = options.node_options.size();
   const int count = options.nodes.value_or(static_cast<int>(std::max<std::size_t>(described, 1)));
-  if (count < 1 || count > most_embedded_nodes) {
-    throw InvalidArgument{fmt::format("`nodes` is {}; it must be from 1 to {}", count, most_embedded_nodes)};
+  if (count < 1 || count > max_embedded_nodes) {
+    throw InvalidArgument{fmt::format("`nodes` is {}; it must be from 1 to {}", count, max_embedded_nodes)};
   }
   if (described > 1 && std::cmp_not_equal(described, count)) {
     throw InvalidArgument{fmt::format(
@@ -69,7 +69,7 @@ EmbeddedCluster::EmbeddedCluster(const CodeTable& code, int error_output, const 
     throw InvalidArgument{
         "with `worker_threads` the head is a part of this process, so `head_grace` cannot be set"};
   NodeSettings settings = settings_for(node);
-  settings.membership.locality = options.locality.value_or(true);
+  settings.cluster.locality = options.locality.value_or(true);
   settings.folders.durable = durable_folder_in(options.state_folder);
   thread_node_ = std::make_unique<ThreadNode>(code, settings, folder_, make_spill_folder(node), error_output);
   has_head_ = true;
@@ -86,14 +86,14 @@ EmbeddedCluster::EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, i
   durable_folder_ = durable_folder_in(options.state_folder);
   std::vector<NodeOptions> nodes = options.node_options;
   nodes.resize(planned_nodes_, nodes.empty() ? NodeOptions{} : nodes.front());
-  GpuDeal deal{.among = 0};
+  GpuAssignment assignment{.stride = 0};
   for (const NodeOptions& node : nodes) {
-    if (node.gpus) deal.taken.insert(deal.taken.end(), node.gpus->begin(), node.gpus->end());
-    deal.among += node.gpus ? 0 : 1;
+    if (node.gpus) assignment.taken.insert(assignment.taken.end(), node.gpus->begin(), node.gpus->end());
+    assignment.stride += node.gpus ? 0 : 1;
   }
   for (const NodeOptions& node : nodes) {
-    add_node(node, node.gpus ? std::nullopt : std::optional{deal});
-    deal.first += node.gpus ? 0 : 1;
+    add_node(node, node.gpus ? std::nullopt : std::optional{assignment});
+    assignment.first += node.gpus ? 0 : 1;
   }
 }
 
@@ -103,18 +103,18 @@ void EmbeddedCluster::stop(Time deadline) {
   thread_node_.reset();
   // Shutting the socket down works even if a fork of this process holds a copy.
   for (const Node& node : nodes_) shutdown(node.lifeline.get(), SHUT_WR);
-  Time give_up = std::min(deadline, std::chrono::steady_clock::now() + node_exit_patience);
+  Time give_up = std::min(deadline, std::chrono::steady_clock::now() + node_exit_timeout);
   const auto milliseconds_left = [&] {
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(give_up - std::chrono::steady_clock::now());
     return static_cast<int>(std::max<std::int64_t>(left.count(), 0));
   };
   for (const Node& node : nodes_) {
-    std::array<char, 4096> signs_of_life{};
+    std::array<char, 4096> keepalives{};
     while (!node.child.await_exit(milliseconds_left()) &&
            // NOLINTNEXTLINE(*.BlockInCriticalSection): it does not block.
-           recv(node.lifeline.get(), signs_of_life.data(), signs_of_life.size(), MSG_DONTWAIT) > 0) {
-      give_up = std::min(deadline, std::chrono::steady_clock::now() + node_exit_patience);
+           recv(node.lifeline.get(), keepalives.data(), keepalives.size(), MSG_DONTWAIT) > 0) {
+      give_up = std::min(deadline, std::chrono::steady_clock::now() + node_exit_timeout);
     }
   }
   nodes_.clear();
@@ -158,9 +158,9 @@ NodeSettings EmbeddedCluster::settings_for(const NodeOptions& options) {
   }
 
   const std::vector<std::string> gpus = options.gpus.value_or(std::vector<std::string>{});
-  if (gpus.size() > most_gpus_per_node) {
+  if (gpus.size() > max_gpus_per_node) {
     throw InvalidArgument{
-        fmt::format("`gpus` has {} entries; the limit is {}", gpus.size(), most_gpus_per_node)};
+        fmt::format("`gpus` has {} entries; the limit is {}", gpus.size(), max_gpus_per_node)};
   }
   for (const std::string& uuid : gpus) {
     if (uuid.empty() || uuid.find(',') != std::string::npos) {
@@ -186,22 +186,22 @@ PrivateFolder& EmbeddedCluster::make_spill_folder(const NodeOptions& options) {
       options.spill_folder.empty() ? temporary_folder() : std::filesystem::path{options.spill_folder});
 }
 
-NodeId EmbeddedCluster::add_node(const NodeOptions& options, const std::optional<GpuDeal>& deal) {
+NodeId EmbeddedCluster::add_node(const NodeOptions& options, const std::optional<GpuAssignment>& assignment) {
   if (thread_node_) throw Unsupported{"with `worker_threads` there is one node, and no other can be added"};
   if (!own_cluster_)
-    throw Unsupported{"add_node is for an embedded cluster; nodes join a standing one as a Member"};
+    throw Unsupported{"add_node is for an embedded cluster; nodes join a standalone one as a Member"};
   const NodeId id{static_cast<std::uint32_t>(nodes_.size() + 1)};
   HeldListener peers = tcp_ ? HeldListener{.socket = listen_at("127.0.0.1:0")}
                             : folder_.listen("node" + troupe::to_string(id) + ".peers");
   const std::string endpoint = tcp_ ? endpoint_of(peers.socket) : path_for_others(peers.file);
   if (id == head_node) own_cluster_->head_endpoint = endpoint;
-  start_node(options, {id, *own_cluster_, std::move(peers.socket), endpoint}, deal);
+  start_node(options, {id, *own_cluster_, std::move(peers.socket), endpoint}, assignment);
   peer_sockets_.push_back(std::move(peers.file));
   return id;
 }
 
-void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
-                                 const std::optional<GpuDeal>& deal) {
+void EmbeddedCluster::start_node(const NodeOptions& options, NodeBootstrap bootstrap,
+                                 const std::optional<GpuAssignment>& assignment) {
   NodeSettings settings = settings_for(options);
   // The sockets listen from now on, so nobody has to wait for the node before connecting.
   const HeldListener private_listener = folder_.listen("node" + std::to_string(nodes_.size() + 1));
@@ -209,22 +209,22 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
   settings.folders.sockets = folder_.name();
   settings.folders.spill = spill.name();
   settings.folders.durable =
-      seat.state_folder.empty() ? durable_folder_ : durable_folder_in(seat.state_folder);
-  settings.info.id = seat.id;
-  settings.gpu_deal = deal;
-  settings.membership = std::move(seat.membership);
-  settings.endpoint = std::move(seat.endpoint);
-  has_head_ = has_head_ || seat.id == head_node;
-  if (!seat.state_folder.empty()) {
+      bootstrap.state_folder.empty() ? durable_folder_ : durable_folder_in(bootstrap.state_folder);
+  settings.info.id = bootstrap.id;
+  settings.gpu_assignment = assignment;
+  settings.cluster = std::move(bootstrap.cluster);
+  settings.endpoint = std::move(bootstrap.endpoint);
+  has_head_ = has_head_ || bootstrap.id == head_node;
+  if (!bootstrap.state_folder.empty()) {
     // A member's copies are apart from the head's files, which may be on the same machine and must stay.
-    const std::filesystem::path state = std::filesystem::absolute(seat.state_folder);
+    const std::filesystem::path state = std::filesystem::absolute(bootstrap.state_folder);
     settings.folders.state = state;
-    settings.folders.bundles = state / (seat.id == head_node ? "bundles" : "bundles/copies");
+    settings.folders.bundles = state / (bootstrap.id == head_node ? "bundles" : "bundles/copies");
     std::error_code reported_below;
     std::filesystem::create_directories(settings.folders.bundles, reported_below);
     settings.folders.bundle_scratch = scratch_folders_.emplace_back(settings.folders.bundles).name();
 
-    // A node and its starter remove each other's folders. If both were killed, the next start does.
+    // A node and its parent remove each other's folders. If both were killed, the next start does.
     const std::filesystem::path records = state / "temporary";
     PrivateFolder::remove_abandoned(records);
     folder_.record_in(records);
@@ -246,9 +246,9 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
                               {node_descriptor::private_socket_file, private_listener.file.get()},
                               {node_descriptor::socket_folder, folder_.descriptor()},
                               {node_descriptor::spill_folder, spill.descriptor()},
-                              {node_descriptor::peer_listener, seat.listener.get()}}};
+                              {node_descriptor::peer_listener, bootstrap.listener.get()}}};
   spawn.descriptors[STDERR_FILENO] = fcntl(error_output_, F_GETFD) < 0 ? nothing.get() : error_output_;
-  program_->libraries.stand_in(spawn, folder_.path() + "/libraries");
+  program_->libraries.link_replaced(spawn, folder_.path() + "/libraries");
   spawn.set_variable(role_variable, "node");
   nodes_.emplace_back(spawn, std::move(lifeline));
   spill.close();
@@ -256,7 +256,7 @@ void EmbeddedCluster::start_node(const NodeOptions& options, NodeSeat seat,
 
 void EmbeddedCluster::await_joining(std::size_t index) {
   Node& node = nth_node(index);
-  const bool spoke = await_readable(node.lifeline, std::chrono::steady_clock::now() + node_join_patience);
+  const bool spoke = await_readable(node.lifeline, std::chrono::steady_clock::now() + node_join_timeout);
   char joined = 0;
   if (spoke && recv(node.lifeline.get(), &joined, 1, MSG_DONTWAIT) == 1) return;
   const std::string ending = node.child.await_exit(spoke ? 1000 : 0) ? node.child.finish() : "took too long";

@@ -21,9 +21,9 @@ namespace troupe::detail {
 class ThreadNode;
 
 /// What a new node needs in order to take its place in a cluster.
-struct NodeSeat {
+struct NodeBootstrap {
   NodeId id{};
-  Membership membership;
+  ClusterConfig cluster;
   Fd listener;           ///< For other nodes.
   std::string endpoint;  ///< How they reach it.
   std::string state_folder;
@@ -36,7 +36,7 @@ Duration checked_head_grace(Duration grace);
 /// is destroyed or the process dies, however it dies. Starting one does not wait for it.
 class EmbeddedCluster {
  public:
-  /// With no node yet: for one node of a standing cluster.
+  /// With no node yet: for one node of a standalone cluster.
   explicit EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, int error_output = STDERR_FILENO);
   /// A whole cluster of this process's own.
   EmbeddedCluster(std::shared_ptr<const WorkerProgram> program, int error_output,
@@ -50,10 +50,11 @@ class EmbeddedCluster {
   /// Tells the nodes to end, and kills those that have not by `deadline`, or within 5 s.
   void stop(Time deadline = never);
 
-  /// Without `deal`, the node has only the GPUs that `options` lists.
-  void start_node(const NodeOptions& options, NodeSeat seat, const std::optional<GpuDeal>& deal);
+  /// Without `assignment`, the node has only the GPUs that `options` lists.
+  void start_node(const NodeOptions& options, NodeBootstrap bootstrap,
+                  const std::optional<GpuAssignment>& assignment);
   /// Throws Unsupported unless this is a whole cluster.
-  NodeId add_node(const NodeOptions& options, const std::optional<GpuDeal>& deal = std::nullopt);
+  NodeId add_node(const NodeOptions& options, const std::optional<GpuAssignment>& assignment = std::nullopt);
 
   /// The socket by which programs attach to the first node. The path leads through that node's descriptor, so
   /// no cleaner can remove it and no other user can take it.
@@ -83,7 +84,7 @@ class EmbeddedCluster {
   std::shared_ptr<const WorkerProgram> program_;
   int error_output_;
   std::size_t planned_nodes_ = 1;
-  std::optional<Membership> own_cluster_;
+  std::optional<ClusterConfig> own_cluster_;
   bool tcp_ = false;
   std::string durable_folder_;
   bool has_head_ = false;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t deaths_remembered = 10'000;
 /// A handle can overtake its actor's declaration, but not by this much.
-constexpr std::chrono::seconds declaration_patience{5};
+constexpr std::chrono::seconds declaration_timeout{5};
 
 }  // namespace
 
@@ -55,7 +55,7 @@ void ActorDirectory::on(Address from, DeclareActor message) {
                      .creator = from,
                      .state = {.incarnation = {actor}},
                      .extras = std::move(description.extras)};
-  if (job == jobs_.end()) end(actor, {ErrorCode::ActorDied, "lost its program"}, WorkerFate::Kill);
+  if (job == jobs_.end()) end(actor, {ErrorCode::ActorDied, "lost its program"}, WorkerDisposition::Kill);
 }
 
 void ActorDirectory::warn_of_other_build(Record& record, JobId job, const DescribeActor& description) {
@@ -101,7 +101,8 @@ void ActorDirectory::on(Address /*from*/, LaunchActor message) {
   Record* record = find(message.actor);
   if (record == nullptr) return;
   if (message.failure) {
-    lose(*record, {message.failure->code, "never started: " + message.failure->message}, WorkerFate::Kill);
+    lose(*record, {message.failure->code, "never started: " + message.failure->message},
+         WorkerDisposition::Kill);
     return;
   }
   record->arguments = std::move(message.arguments);
@@ -116,7 +117,7 @@ void ActorDirectory::on(Address from, const ActorHosted& message) {
   Record* record = find(message.incarnation);
   if (record == nullptr) return;
   std::optional<Failure> failure = message.failure;
-  if (!failure && record->extras.durable && !record->life.can_stop)
+  if (!failure && record->extras.durable && !record->current.can_stop)
     failure = {ErrorCode::Unsupported,
                "the worker's program is built with a release of Troupe that has no durable actors"};
   if (failure) {
@@ -124,7 +125,7 @@ void ActorDirectory::on(Address from, const ActorHosted& message) {
     on_failed_start(
         *record,
         {code, fmt::format("could not be constructed{}: {}", after_restarts(*record), failure->message)},
-        WorkerFate::Retire);
+        WorkerDisposition::Retire);
     on_time();
     return;
   }
@@ -168,7 +169,7 @@ void ActorDirectory::on(Address from, const FollowActor& message) {
   following_[from].insert(actor);
   tell_of_clean_stop(from, actor);
   if (const Record* record = find(actor); record == nullptr) {
-    clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_patience, actor)->first);
+    clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_timeout, actor)->first);
   } else if (record->state.worker) {
     transport_.send(from, record->state);
   }
@@ -177,16 +178,16 @@ void ActorDirectory::on(Address from, const FollowActor& message) {
 void ActorDirectory::on(Address from, const KillActor& message) {
   if (const Record* record = find(message.actor); record != nullptr && record->spec.detached)
     log(record->spec, message.actor, "was killed");
-  end(message.actor, {ErrorCode::ActorDied, "was killed"}, WorkerFate::Kill);
+  end(message.actor, {ErrorCode::ActorDied, "was killed"}, WorkerDisposition::Kill);
   transport_.answer(from, message, {});
 }
 
 void ActorDirectory::on(Address /*from*/, const ReleaseActor& message) {
-  end(message.actor, {ErrorCode::ActorDied, "ended with its last handle"}, WorkerFate::Retire);
+  end(message.actor, {ErrorCode::ActorDied, "ended with its last handle"}, WorkerDisposition::Retire);
 }
 
 /// `cause` completes the sentence "the actor ...".
-void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate, Ending ending) {
+void ActorDirectory::end(ObjectId actor, Failure cause, WorkerDisposition disposition, Ending ending) {
   auto entry = records_.extract(actor);
   Record record = entry ? std::move(entry.mapped()) : Record{.state = {.incarnation = {actor}}};
   const ActorSpec& spec = record.spec;
@@ -203,8 +204,8 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate, Ending 
   if (const auto job = jobs_.find(spec.job); job != jobs_.end() && spec.detached)
     --job->second.detached_actors;
   if (record.extras.durable) transport_.send(state_address, CloseState{{spec.name_space, spec.name}, actor});
-  leave_host(record, fate);
-  vacate(record.next_host, actor, WorkerFate::Retire);
+  leave_host(record, disposition);
+  vacate(record.next_host, actor, WorkerDisposition::Retire);
   end_upgrade(record, cause);
   record.state = {.incarnation = record.state.incarnation, .cause = std::move(cause), .dead = true};
   if (!spec.name.empty() || ending == Ending::Unasked) list_as_dead(record);
@@ -213,7 +214,7 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate, Ending 
   clean_stops_.erase(actor);
 }
 
-void ActorDirectory::lose(const Record& record, Failure cause, WorkerFate fate) {
+void ActorDirectory::lose(const Record& record, Failure cause, WorkerDisposition disposition) {
   const ObjectId actor = record.state.incarnation.actor;
   const std::string event = "is gone for good. It " + cause.message;
   if (record.spec.detached) {
@@ -221,7 +222,7 @@ void ActorDirectory::lose(const Record& record, Failure cause, WorkerFate fate) 
   } else {
     log_by_id(record.spec, actor, event);
   }
-  end(actor, std::move(cause), fate, Ending::Unasked);
+  end(actor, std::move(cause), disposition, Ending::Unasked);
 }
 
 /// A detached actor's program may be long gone, so the cluster's log takes its place.
@@ -255,7 +256,7 @@ void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
       if (record != nullptr && record->creator == gone.process &&
           (record->spec.name.empty() || !record->arguments)) {
         lose(*record, {ErrorCode::ActorDied, "ended with the process that created it: " + gone.report},
-             WorkerFate::Kill);
+             WorkerDisposition::Kill);
       }
     }
   }
@@ -278,13 +279,13 @@ void ActorDirectory::on_time() {
     force_stop(forced_stops_due_.extract(forced_stops_due_.begin()).mapped());
   while (!unknown_due_.empty() && clock_.reached(unknown_due_.begin()->first)) {
     const ObjectId actor = unknown_due_.extract(unknown_due_.begin()).mapped();
-    if (find(actor) == nullptr) end(actor, {ErrorCode::ActorDied, "ended long ago"}, WorkerFate::Kill);
+    if (find(actor) == nullptr) end(actor, {ErrorCode::ActorDied, "ended long ago"}, WorkerDisposition::Kill);
   }
 }
 
-void ActorDirectory::excuse_silence() {
+void ActorDirectory::restart_liveness_timers() {
   for (const auto& [time, actor] : std::exchange(unknown_due_, {}))
-    clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_patience, actor)->first);
+    clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_timeout, actor)->first);
 }
 
 void ActorDirectory::end_job(JobId job) {
@@ -293,7 +294,7 @@ void ActorDirectory::end_job(JobId job) {
     if (record.spec.job == job && !record.spec.detached) actors.push_back(actor);
   }
   for (const ObjectId actor : actors)
-    end(actor, {ErrorCode::ActorDied, "ended with its program"}, WorkerFate::Retire);
+    end(actor, {ErrorCode::ActorDied, "ended with its program"}, WorkerDisposition::Retire);
 }
 
 bool ActorDirectory::keeps(JobId job) {
@@ -301,7 +302,8 @@ bool ActorDirectory::keeps(JobId job) {
   if (found == jobs_.end()) return false;
   if (found->second.detached_actors > 0) return true;
   end_job(job);  // Its detached actors may have spawned others since.
-  for (const RequestId id : std::vector{found->second.shared_hosts}) remove_host(id, WorkerFate::Retire);
+  for (const RequestId id : std::vector{found->second.shared_hosts})
+    remove_host(id, WorkerDisposition::Retire);
   jobs_.erase(found);
   return false;
 }
@@ -309,7 +311,7 @@ bool ActorDirectory::keeps(JobId job) {
 void ActorDirectory::persist(Snapshot& snapshot) {
   snapshot(records_, names_, jobs_, hosts_, host_at_, followers_, following_, recent_deaths_, death_order_,
            restarts_due_, unknown_due_, moves_due_, forced_stops_due_, descriptions_, upgrades_, clean_stops_,
-           closed_nodes_, dead_actors_, is_ending_, most_shared_, last_named_, last_request_);
+           closed_nodes_, dead_actors_, is_ending_, max_shared_, last_named_, last_request_);
 }
 
 }  // namespace troupe::detail

@@ -14,7 +14,7 @@
 #include "head/actor_archive.hpp"
 #include "head/restart_backoff.hpp"
 #include "listings.hpp"
-#include "monitoring/questions.hpp"
+#include "monitoring/requests.hpp"
 #include "protocol/environment.hpp"
 
 namespace troupe::detail {
@@ -45,7 +45,7 @@ class ActorDirectory {
         listener_{std::move(listener)},
         grace_{grace} {}
 
-  /// Starts a detached actor from an earlier life of the head.
+  /// Starts a detached actor from an earlier run of the cluster.
   void restore(ArchivedActor actor, Time safe_from);
   /// Moves the actors that can move off that node. Its shared workers get no more, and end once they are
   /// empty.
@@ -61,18 +61,18 @@ class ActorDirectory {
     jobs_[job].warn_after = warn_after;
     jobs_[job].origin = std::move(origin);
   }
-  /// Ends the job's actors, but for detached ones.
+  /// Ends the job's actors, except for detached ones.
   void end_job(JobId job);
   /// Whether an ended job still has actors. Once it has none, it is forgotten.
   bool keeps(JobId job);
   /// Shared workers per job; they are started as needed.
-  void set_shared_workers(std::size_t most) { most_shared_ = most; }
+  void set_shared_workers(std::size_t most) { max_shared_ = most; }
 
   /// Actors of that process are not started again before `safe_from`.
   void on_death(const ProcessGone& gone, Time safe_from);
   void on_time();
   /// Call it after the head has been down. It restarts the timers for declarations that may only be delayed.
-  void excuse_silence();
+  void restart_liveness_timers();
 
   void on(Address from, DescribeActor message);
   void on(Address from, DeclareActor message);
@@ -102,13 +102,13 @@ class ActorDirectory {
  private:
   using Name = std::pair<std::string, std::string>;
 
-  /// What is known of an actor's present life.
-  struct Life {
+  /// What is known of an actor's present incarnation.
+  struct IncarnationState {
     bool can_stop = false;  ///< Its worker knows StopActor.
     bool has_work_at_stop = false;
     bool is_stopping = false;
     bool is_restart_asked = false;
-    bool was_hurried = false;  ///< It has been sent a second StopActor.
+    bool was_stopped_twice = false;  ///< It has been sent a second StopActor.
   };
 
   struct Record {
@@ -118,10 +118,10 @@ class ActorDirectory {
     ActorState state;
     RequestId host{};
     std::uint64_t memory_limit = 0;  ///< 0 for none.
-    bool was_constructed = false;    ///< In any of its lives.
+    bool was_constructed = false;    ///< In any of its incarnations.
     RestartBackoff backoff;
     ActorExtras extras;
-    Life life;
+    IncarnationState current;
     std::uint32_t free_restarts = 0;  ///< Moves and upgrades, which spend none of `spec.restarts`.
     RequestId next_host{};            ///< While it moves. It is among that host's actors already.
     JobId warned_of_build;
@@ -166,13 +166,13 @@ class ActorDirectory {
   };
 
   Record* find(ObjectId actor);
-  /// Null unless that is the actor's present life.
+  /// Null unless that is the actor's present incarnation.
   Record* find(Incarnation incarnation);
   void warn_of_other_build(Record& record, JobId job, const DescribeActor& description);
   void publish(const Record& record);
-  void end(ObjectId actor, Failure cause, WorkerFate fate, Ending ending = Ending::Asked);
+  void end(ObjectId actor, Failure cause, WorkerDisposition disposition, Ending ending = Ending::Asked);
   /// Like `end`, for an end that nobody asked for.
-  void lose(const Record& record, Failure cause, WorkerFate fate);
+  void lose(const Record& record, Failure cause, WorkerDisposition disposition);
   void log(const ActorSpec& spec, ObjectId actor, const std::string& event);
   void log_by_id(const ActorSpec& spec, ObjectId actor, const std::string& event);
 
@@ -181,11 +181,11 @@ class ActorDirectory {
   [[nodiscard]] bool must_pause(const ActorSpec& spec) const;
   RequestId host_for(const ActorSpec& spec);
   void construct(const Record& record, Address worker);
-  void leave_host(Record& record, WorkerFate fate);
-  void vacate(RequestId id, ObjectId actor, WorkerFate fate);
+  void leave_host(Record& record, WorkerDisposition disposition);
+  void vacate(RequestId id, ObjectId actor, WorkerDisposition disposition);
   /// Removes a host that has failed, and returns the actors that were to run in it.
   std::vector<ObjectId> abandon_host(RequestId id);
-  void remove_host(RequestId id, WorkerFate fate);
+  void remove_host(RequestId id, WorkerDisposition disposition);
 
   // In actor_restarts.cpp.
   static bool keeps_arguments(const Record& record) {
@@ -193,13 +193,13 @@ class ActorDirectory {
   }
   static std::string after_restarts(const Record& record);
   void on_crash(ObjectId actor, const std::string& report, bool out_of_memory, Time safe_from);
-  void on_failed_start(Record& record, const Failure& cause, WorkerFate fate);
+  void on_failed_start(Record& record, const Failure& cause, WorkerDisposition disposition);
   static std::uint32_t spent_restarts(const Record& record) {
     return record.state.incarnation.number - record.free_restarts;
   }
   [[nodiscard]] static bool has_restarts_left(const Record& record);
   Duration restart(Record& record, const std::string& cause, Time safe_from);
-  void begin_next_life(Record& record, const std::string& cause, Time due);
+  void begin_next_incarnation(Record& record, const std::string& cause, Time due);
   void on_restart_refused(Record& record, const Failure& why);
   void force_stop(Incarnation incarnation);
 
@@ -213,10 +213,11 @@ class ActorDirectory {
                                                            const UpgradeActor& request) const;
   static Failure cannot_stop();
   static void swap_builds(Record& record, Upgrade& upgrade);
-  /// For a life that has just begun to serve.
+  /// For an incarnation that has just begun to serve.
   void continue_upgrade(Record& record);
-  /// For a life that has failed: starts the other build. False if no upgrade is under way.
-  bool recover_in_upgrade(Record& record, const Failure& cause, WorkerFate fate, Time safe_from);
+  /// For an incarnation that has failed: starts the other build. False if no upgrade is under way.
+  bool recover_in_upgrade(Record& record, const Failure& cause, WorkerDisposition disposition,
+                          Time safe_from);
   void end_upgrade(const Record& record, const std::optional<Failure>& failure);
 
   // In actor_listing.cpp.
@@ -249,7 +250,7 @@ class ActorDirectory {
   std::set<NodeId> closed_nodes_;
   std::deque<ActorRecord> dead_actors_;
   bool is_ending_ = false;
-  std::size_t most_shared_ = 1;
+  std::size_t max_shared_ = 1;
   std::uint64_t last_named_ = 0;
   RequestId last_request_{};
 };

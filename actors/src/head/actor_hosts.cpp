@@ -10,7 +10,7 @@
 namespace troupe::detail {
 namespace {
 
-constexpr int most_host_starts = 3;
+constexpr int max_host_starts = 3;
 
 std::string name_of_host(const ActorSpec& spec) {
   if (is_job_supervisor(spec)) return std::string{job_prefix} + spec.name;
@@ -22,7 +22,7 @@ std::string name_of_host(const ActorSpec& spec) {
 void ActorDirectory::place(Record& record) {
   const ObjectId actor = record.state.incarnation.actor;
   if (const auto upgrade = upgrades_.find(actor); upgrade != upgrades_.end() && !upgrade->second.is_tried) {
-    vacate(std::exchange(record.next_host, {}), actor, WorkerFate::Retire);
+    vacate(std::exchange(record.next_host, {}), actor, WorkerDisposition::Retire);
     swap_builds(record, upgrade->second);
   }
   record.host = record.next_host != RequestId{} ? std::exchange(record.next_host, {}) : host_for(record.spec);
@@ -48,7 +48,7 @@ RequestId ActorDirectory::host_for(const ActorSpec& spec) {
       ++count;
       if (!emptiest || host.actors.size() < hosts_.at(*emptiest).actors.size()) emptiest = id;
     }
-    if (emptiest && (count >= most_shared_ || hosts_.at(*emptiest).actors.empty())) return *emptiest;
+    if (emptiest && (count >= max_shared_ || hosts_.at(*emptiest).actors.empty())) return *emptiest;
   }
   const RequestId id = next_id(last_request_);
   Host& host = hosts_[id];
@@ -113,16 +113,16 @@ void ActorDirectory::on(Address /*from*/, const LeaseGranted& message) {
 void ActorDirectory::on(Address /*from*/, const LeaseRefused& message) {
   const auto found = hosts_.find(message.request);
   if (found == hosts_.end()) return;
-  if (message.failure.code == ErrorCode::WorkerDied && ++found->second.failed_starts < most_host_starts) {
+  if (message.failure.code == ErrorCode::WorkerDied && ++found->second.failed_starts < max_host_starts) {
     transport_.send(placement_address, found->second.request);
     return;
   }
   const Failure cause{message.failure.code, "cannot be placed: " + message.failure.message};
   for (const ObjectId actor : abandon_host(message.request)) {
     if (cause.code == ErrorCode::Unschedulable && !upgrades_.contains(actor)) {
-      lose(records_.at(actor), cause, WorkerFate::Kill);
+      lose(records_.at(actor), cause, WorkerDisposition::Kill);
     } else {
-      on_failed_start(records_.at(actor), cause, WorkerFate::Kill);
+      on_failed_start(records_.at(actor), cause, WorkerDisposition::Kill);
     }
   }
   on_time();
@@ -135,23 +135,23 @@ void ActorDirectory::on(Address /*from*/, const StillWaiting& message) {
   }
 }
 
-void ActorDirectory::leave_host(Record& record, WorkerFate fate) {
-  vacate(std::exchange(record.host, {}), record.state.incarnation.actor, fate);
+void ActorDirectory::leave_host(Record& record, WorkerDisposition disposition) {
+  vacate(std::exchange(record.host, {}), record.state.incarnation.actor, disposition);
 }
 
-void ActorDirectory::vacate(RequestId id, ObjectId actor, WorkerFate fate) {
+void ActorDirectory::vacate(RequestId id, ObjectId actor, WorkerDisposition disposition) {
   const auto found = hosts_.find(id);
   if (found == hosts_.end()) return;
   Host& host = found->second;
   host.actors.erase(actor);
-  const bool gently = host.shared || fate != WorkerFate::Kill;
+  const bool gently = host.shared || disposition != WorkerDisposition::Kill;
   if (host.worker && gently) transport_.send(host.worker, DropActor{actor});
-  if (!host.shared || (host.closed && host.actors.empty())) remove_host(id, fate);
+  if (!host.shared || (host.closed && host.actors.empty())) remove_host(id, disposition);
 }
 
 std::vector<ObjectId> ActorDirectory::abandon_host(RequestId id) {
   const std::unordered_set<ObjectId> actors = std::move(hosts_.at(id).actors);
-  remove_host(id, WorkerFate::Kill);
+  remove_host(id, WorkerDisposition::Kill);
   std::vector<ObjectId> residents;
   for (const ObjectId actor : actors) {
     Record& record = records_.at(actor);
@@ -164,14 +164,14 @@ std::vector<ObjectId> ActorDirectory::abandon_host(RequestId id) {
   return residents;
 }
 
-void ActorDirectory::remove_host(RequestId id, WorkerFate fate) {
+void ActorDirectory::remove_host(RequestId id, WorkerDisposition disposition) {
   const auto entry = hosts_.extract(id);
   if (!entry) return;
   const Host& host = entry.mapped();
   if (const auto job = jobs_.find(host.job); job != jobs_.end()) std::erase(job->second.shared_hosts, id);
   host_at_.erase(host.worker);
   if (host.worker) {
-    transport_.send(placement_address, ReturnLease{host.lease, fate});
+    transport_.send(placement_address, ReturnLease{host.lease, disposition});
   } else {
     transport_.send(placement_address, WithdrawRequest{id});
   }

@@ -1,5 +1,5 @@
-// The part of the ActorDirectory that stops a life cleanly and starts the next: for a drain, an upgrade, or
-// the cluster's end.
+// The part of the ActorDirectory that stops an incarnation cleanly and starts the next: for a drain, an
+// upgrade, or the cluster's end.
 
 #include <fmt/core.h>
 
@@ -20,11 +20,11 @@ constexpr int waits_between_tries = 6;
 
 void ActorDirectory::on(Address /*from*/, const ActorSetUp& message) {
   if (Record* record = find(message.incarnation))
-    record->life = {.can_stop = true, .has_work_at_stop = message.has_work_at_stop};
+    record->current = {.can_stop = true, .has_work_at_stop = message.has_work_at_stop};
 }
 
 void ActorDirectory::stop(Record& record, bool cancels_calls) {
-  if (record.state.worker && !std::exchange(record.life.is_stopping, true))
+  if (record.state.worker && !std::exchange(record.current.is_stopping, true))
     transport_.send(record.state.worker, StopActor{record.state.incarnation, cancels_calls});
 }
 
@@ -33,7 +33,7 @@ void ActorDirectory::on(Address /*from*/, const ActorStopped& message) {
   if (record == nullptr) return;
   const ObjectId actor = message.incarnation.actor;
   if (is_ending_) {
-    record->life = {};
+    record->current = {};
     return;
   }
   clean_stops_[actor] = message;
@@ -41,15 +41,15 @@ void ActorDirectory::on(Address /*from*/, const ActorStopped& message) {
 
   std::string cause =
       "was moved from node " + troupe::to_string(record->state.worker.node) + ", which is draining";
-  if (record->life.is_restart_asked) cause = "was restarted on request";
+  if (record->current.is_restart_asked) cause = "was restarted on request";
   if (message.own_cause) cause = "was started again from its stored state: " + *message.own_cause;
   if (upgrades_.contains(actor)) cause = "was upgraded";
-  const bool is_news =
+  const bool is_new_cause =
       !message.own_cause || !record->state.cause || !record->state.cause->message.ends_with(cause);
-  if (is_news && !upgrades_.contains(actor)) log(record->spec, actor, cause);
-  leave_host(*record, WorkerFate::Retire);
+  if (is_new_cause && !upgrades_.contains(actor)) log(record->spec, actor, cause);
+  leave_host(*record, WorkerDisposition::Retire);
   ++record->free_restarts;
-  begin_next_life(*record, cause, clock_.now() + (message.own_cause ? rollback_pause : Duration{}));
+  begin_next_incarnation(*record, cause, clock_.now() + (message.own_cause ? rollback_pause : Duration{}));
   on_time();
 }
 
@@ -65,11 +65,11 @@ void ActorDirectory::tell_of_clean_stop(Address follower, ObjectId actor) {
 void ActorDirectory::on(Address /*from*/, const StopRefused& message) {
   Record* record = find(message.incarnation);
   if (record == nullptr) return;
-  record->life.is_stopping = false;
-  if (is_ending_) record->life.has_work_at_stop = false;
+  record->current.is_stopping = false;
+  if (is_ending_) record->current.has_work_at_stop = false;
   if (upgrades_.contains(message.incarnation.actor)) {
     end_upgrade(*record, Failure{message.why.code, "the old build goes on, because " + message.why.message});
-  } else if (record->life.is_restart_asked) {
+  } else if (record->current.is_restart_asked) {
     on_restart_refused(*record, message.why);
   } else if (!is_ending_) {
     log(record->spec, message.incarnation.actor, "cannot move yet: " + message.why.message);
@@ -87,7 +87,7 @@ void ActorDirectory::close_node(NodeId node) {
     if (host.worker.node != node) continue;
     host.closed = true;
     residents.insert(residents.end(), host.actors.begin(), host.actors.end());
-    if (host.actors.empty()) remove_host(id, WorkerFate::Retire);
+    if (host.actors.empty()) remove_host(id, WorkerDisposition::Retire);
   }
   for (const ObjectId actor : residents) move_if_draining(records_.at(actor));
 }
@@ -95,14 +95,14 @@ void ActorDirectory::close_node(NodeId node) {
 /// The actor serves on until its next worker is ready, however long that takes.
 void ActorDirectory::move_if_draining(Record& record) {
   const ActorSpec& spec = record.spec;
-  const bool can_move = record.life.can_stop && (record.extras.durable || spec.restarts > 0) &&
+  const bool can_move = record.current.can_stop && (record.extras.durable || spec.restarts > 0) &&
                         !spec.demand.node && !spec.demand.group;
   if (!can_move || !closed_nodes_.contains(record.state.worker.node) || record.next_host != RequestId{} ||
-      record.life.is_stopping)
+      record.current.is_stopping)
     return;
-  ActorSpec patient = spec;
-  patient.demand.wait_for_nodes = true;
-  record.next_host = host_for(patient);
+  ActorSpec new_spec = spec;
+  new_spec.demand.wait_for_nodes = true;
+  record.next_host = host_for(new_spec);
   Host& host = hosts_.at(record.next_host);
   host.actors.insert(record.state.incarnation.actor);
   if (host.worker) stop(record);
@@ -110,7 +110,7 @@ void ActorDirectory::move_if_draining(Record& record) {
 
 void ActorDirectory::postpone_move(Record& record) {
   const ObjectId actor = record.state.incarnation.actor;
-  vacate(std::exchange(record.next_host, {}), actor, WorkerFate::Retire);
+  vacate(std::exchange(record.next_host, {}), actor, WorkerDisposition::Retire);
   const Duration warn_after = std::min<Duration>(jobs_[record.spec.job].warn_after, std::chrono::minutes{1});
   clock_.wake_at(moves_due_.emplace(clock_.now() + (waits_between_tries * warn_after), actor)->first);
 }
@@ -145,7 +145,7 @@ void ActorDirectory::on(Address from, UpgradeActor message) {
                               message.memory_limit};
   const auto host = hosts_.find(record->host);
   if (host != hosts_.end() && !host->second.worker) {
-    leave_host(*record, WorkerFate::Retire);
+    leave_host(*record, WorkerDisposition::Retire);
     place(*record);
   } else {
     stop(*record);  // One that is starting is stopped once it serves, or is replaced when it fails.
@@ -167,7 +167,7 @@ std::optional<Failure> ActorDirectory::obstacle_to_upgrade(const Record& record,
   if (upgrades_.contains(record.state.incarnation.actor))
     return Failure{ErrorCode::AlreadyExists, "another upgrade is under way"};
   if (!jobs_.contains(request.spec.job)) return Failure{ErrorCode::Disconnected, "this program has ended"};
-  if (record.state.worker && !record.life.can_stop) return cannot_stop();
+  if (record.state.worker && !record.current.can_stop) return cannot_stop();
   return std::nullopt;
 }
 
@@ -191,18 +191,18 @@ void ActorDirectory::continue_upgrade(Record& record) {
     record.free_restarts = record.state.incarnation.number;  // The new build has all its restarts.
     log(record.spec, record.state.incarnation.actor, "was upgraded");
     end_upgrade(record, std::nullopt);
-  } else if (record.life.can_stop) {
+  } else if (record.current.can_stop) {
     stop(record);
   } else {
     end_upgrade(record, cannot_stop());
   }
 }
 
-bool ActorDirectory::recover_in_upgrade(Record& record, const Failure& cause, WorkerFate fate,
+bool ActorDirectory::recover_in_upgrade(Record& record, const Failure& cause, WorkerDisposition disposition,
                                         Time safe_from) {
   const auto upgrade = upgrades_.find(record.state.incarnation.actor);
   if (upgrade == upgrades_.end()) return false;
-  leave_host(record, fate);
+  leave_host(record, disposition);
   std::string event = cause.message;
   if (upgrade->second.is_tried) {
     swap_builds(record, upgrade->second);
@@ -211,7 +211,7 @@ bool ActorDirectory::recover_in_upgrade(Record& record, const Failure& cause, Wo
   }
   log(record.spec, record.state.incarnation.actor, event);
   ++record.free_restarts;
-  begin_next_life(record, event, safe_from);
+  begin_next_incarnation(record, event, safe_from);
   return true;
 }
 
@@ -234,13 +234,13 @@ void ActorDirectory::end_upgrade(const Record& record, const std::optional<Failu
 void ActorDirectory::stop_all() {
   is_ending_ = true;
   for (auto& [actor, record] : records_) {
-    if (record.life.has_work_at_stop) stop(record, true);
+    if (record.current.has_work_at_stop) stop(record, true);
   }
 }
 
 bool ActorDirectory::is_stopping_all() const {
   return is_ending_ && std::ranges::any_of(records_, [](const auto& entry) {
-           return entry.second.life.has_work_at_stop && entry.second.life.is_stopping;
+           return entry.second.current.has_work_at_stop && entry.second.current.is_stopping;
          });
 }
 

@@ -38,22 +38,23 @@ void ActorDirectory::on_crash(ObjectId actor, const std::string& report, bool ou
   if (const auto found = followers_.find(actor); out_of_memory && found != followers_.end()) {
     for (const Address follower : found->second) transport_.send(follower, ActorOutOfMemory{actor});
   }
-  if (recover_in_upgrade(record, {ErrorCode::ActorDied, "crashed: " + report}, WorkerFate::Kill, safe_from))
+  if (recover_in_upgrade(record, {ErrorCode::ActorDied, "crashed: " + report}, WorkerDisposition::Kill,
+                         safe_from))
     return;
-  if (record.life.is_restart_asked) {
+  if (record.current.is_restart_asked) {
     const std::string event = "was restarted on request, by force";
     log(record.spec, actor, event);
     ++record.free_restarts;
-    begin_next_life(record, event, safe_from);
+    begin_next_incarnation(record, event, safe_from);
     return;
   }
-  if (record.life.is_stopping) ++record.free_restarts;  // It was to start again anyway.
-  if (!record.life.is_stopping && !has_restarts_left(record)) {
+  if (record.current.is_stopping) ++record.free_restarts;  // It was to start again anyway.
+  if (!record.current.is_stopping && !has_restarts_left(record)) {
     // This code goes to the calls that never reached the actor. They get OutOfMemory only if the constructor
     // ran out of memory, just as they would get an exception that it threw.
     const ErrorCode code =
         out_of_memory && !record.state.worker ? ErrorCode::OutOfMemory : ErrorCode::ActorDied;
-    lose(record, {code, fmt::format("died{}: {}", after_restarts(record), report)}, WorkerFate::Kill);
+    lose(record, {code, fmt::format("died{}: {}", after_restarts(record), report)}, WorkerDisposition::Kill);
     return;
   }
   const Duration pause = restart(record, "crashed and is being restarted: " + report, safe_from);
@@ -67,13 +68,13 @@ void ActorDirectory::on_crash(ObjectId actor, const std::string& report, bool ou
 }
 
 /// An actor that has never been constructed ends at once, since its arguments are the likely cause.
-void ActorDirectory::on_failed_start(Record& record, const Failure& cause, WorkerFate fate) {
-  if (recover_in_upgrade(record, cause, fate, clock_.now())) return;
+void ActorDirectory::on_failed_start(Record& record, const Failure& cause, WorkerDisposition disposition) {
+  if (recover_in_upgrade(record, cause, disposition, clock_.now())) return;
   if (!record.was_constructed || is_permanent(cause.code, *record.arguments) || !has_restarts_left(record)) {
-    lose(record, cause, fate);
+    lose(record, cause, disposition);
     return;
   }
-  leave_host(record, fate);
+  leave_host(record, disposition);
   const Duration pause = restart(record, cause.message, clock_.now());
   log(record.spec, record.state.incarnation.actor,
       fmt::format("restarts {}. It {}", when(pause), cause.message));
@@ -86,16 +87,16 @@ bool ActorDirectory::has_restarts_left(const Record& record) {
 /// `cause` completes the sentence "the actor ...". Returns the pause. The caller then calls `on_time`.
 Duration ActorDirectory::restart(Record& record, const std::string& cause, Time safe_from) {
   const Time due = std::max(safe_from, clock_.now() + record.backoff.on_failure());
-  begin_next_life(record, cause, due);
+  begin_next_incarnation(record, cause, due);
   return std::chrono::round<std::chrono::milliseconds>(due - clock_.now());
 }
 
-void ActorDirectory::begin_next_life(Record& record, const std::string& cause, Time due) {
+void ActorDirectory::begin_next_incarnation(Record& record, const std::string& cause, Time due) {
   const Incarnation last = record.state.incarnation;
   record.state = {
       .incarnation = {last.actor, last.number + 1},
       .cause = Failure{ErrorCode::ActorDied, fmt::format("the actor {} {}", record.spec.type, cause)}};
-  record.life = {};
+  record.current = {};
   publish(record);
   restarts_due_.emplace(due, last.actor);
 }
@@ -112,7 +113,7 @@ void ActorDirectory::on(Address from, const RestartActor& message) {
                 "it was spawned without `restarts`, `detached` or `durable`, so its arguments are not kept"};
   } else if (!record->state.worker || upgrades_.contains(message.actor)) {
     obstacle = {ErrorCode::InvalidArgument, "it is starting or being upgraded"};
-  } else if (record->spec.shared_worker && !record->life.can_stop) {
+  } else if (record->spec.shared_worker && !record->current.can_stop) {
     obstacle = cannot_stop();
   }
   if (obstacle) {
@@ -121,9 +122,9 @@ void ActorDirectory::on(Address from, const RestartActor& message) {
     return;
   }
   transport_.answer(from, message, true);
-  if (std::exchange(record->life.is_restart_asked, true)) return;
+  if (std::exchange(record->current.is_restart_asked, true)) return;
   stop(*record);
-  const Time due = clock_.now() + (record->life.can_stop ? time_to_stop_on_request : Duration{});
+  const Time due = clock_.now() + (record->current.can_stop ? time_to_stop_on_request : Duration{});
   // Ending a shared worker would cost other actors their state.
   if (!record->spec.shared_worker)
     clock_.wake_at(forced_stops_due_.emplace(due, record->state.incarnation)->first);
@@ -133,11 +134,11 @@ void ActorDirectory::on_restart_refused(Record& record, const Failure& why) {
   const Incarnation incarnation = record.state.incarnation;
   std::erase_if(forced_stops_due_, [&](const auto& due) { return due.second == incarnation; });
   if (why.code == ErrorCode::Timeout && !record.spec.shared_worker) {
-    record.life.was_hurried = true;
+    record.current.was_stopped_twice = true;
     force_stop(incarnation);
     return;
   }
-  record.life.is_restart_asked = record.life.was_hurried = false;
+  record.current.is_restart_asked = record.current.was_stopped_twice = false;
   log(record.spec, incarnation.actor, "was not restarted: " + why.message);
 }
 
@@ -145,13 +146,13 @@ void ActorDirectory::force_stop(Incarnation incarnation) {
   Record* record = find(incarnation);
   if (record == nullptr || !record->state.worker) return;
   // Only its worker knows whether the time has gone to its calls, or to saving its state.
-  if (record->life.has_work_at_stop && !std::exchange(record->life.was_hurried, true)) {
+  if (record->current.has_work_at_stop && !std::exchange(record->current.was_stopped_twice, true)) {
     transport_.send(record->state.worker, StopActor{incarnation});
     clock_.wake_at(forced_stops_due_.emplace(clock_.now() + time_for_work_at_stop, incarnation)->first);
     return;
   }
   transport_.send(node_at(record->state.worker.node),
-                  EndLease{hosts_.at(record->host).lease, WorkerFate::Kill});
+                  EndLease{hosts_.at(record->host).lease, WorkerDisposition::Kill});
 }
 
 }  // namespace troupe::detail

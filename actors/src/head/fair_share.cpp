@@ -10,7 +10,7 @@ namespace troupe::detail {
 namespace {
 
 /// A program's first request, and what counts against it.
-struct Contender {
+struct Candidate {
   JobId job;
   std::size_t index = 0;
   Sequence turn = 0;
@@ -44,34 +44,34 @@ Sequence FairShare::last_grant(JobId job) const {
 
 std::size_t FairShare::next(std::span<WaitingRequest* const> requests, const Ledger& ledger,
                             Sequence recent) const {
-  std::vector<Contender> contenders;
+  std::vector<Candidate> candidates;
   for (std::size_t i = 0; i < requests.size(); ++i) {
-    const auto found = std::ranges::find(contenders, requests[i]->asked.job, &Contender::job);
-    if (found == contenders.end()) {
-      contenders.push_back({.job = requests[i]->asked.job, .index = i});
+    const auto found = std::ranges::find(candidates, requests[i]->asked.job, &Candidate::job);
+    if (found == candidates.end()) {
+      candidates.push_back({.job = requests[i]->asked.job, .index = i});
     } else if (order_in_program(*requests[i]) < order_in_program(*requests[found->index])) {
       found->index = i;
     }
   }
-  if (contenders.size() == 1) return contenders.front().index;
+  if (candidates.size() == 1) return candidates.front().index;
 
-  for (Contender& contender : contenders)
-    contender.turn = requests[contender.index]->turn.value_or(last_grant(contender.job));
+  for (Candidate& candidate : candidates)
+    candidate.turn = requests[candidate.index]->turn.value_or(last_grant(candidate.job));
   for (const auto& [id, lease] : ledger.leases()) {
     const bool contested = lease.wanted_since != never || lease.granted > recent;
     if (!contested || !lease.for_tasks() || ledger.blocked().contains(id)) continue;
-    const auto holder = std::ranges::find(contenders, lease.asked.job, &Contender::job);
-    if (holder != contenders.end() && lease.granted <= holder->turn) holder->held += lease.asked.demand.need;
+    const auto holder = std::ranges::find(candidates, lease.asked.job, &Candidate::job);
+    if (holder != candidates.end() && lease.granted <= holder->turn) holder->held += lease.asked.demand.need;
   }
   Amounts total;
   for (const Site& node : ledger.sites({})) {
     if (node.alive) total += node.capacity;
   }
-  const auto rank = [&](const Contender& contender) {
-    return std::tuple{dominant_share(contender.held, total), contender.turn,
-                      order_in_program(*requests[contender.index])};
+  const auto rank = [&](const Candidate& candidate) {
+    return std::tuple{dominant_share(candidate.held, total), candidate.turn,
+                      order_in_program(*requests[candidate.index])};
   };
-  return std::ranges::min_element(contenders, {}, rank)->index;
+  return std::ranges::min_element(candidates, {}, rank)->index;
 }
 
 void FairShare::persist(Snapshot& snapshot) { snapshot(last_grants_); }

@@ -11,7 +11,7 @@ namespace {
 
 /// Allows for clocks that run at slightly different speeds.
 constexpr std::chrono::milliseconds restart_margin{250};
-constexpr double most_shared_workers = 64;
+constexpr double max_shared_workers = 64;
 
 /// Jobs of restored actors have no driver, and are named by slots that no process reaches.
 constexpr std::uint32_t first_restored_job = 1U << 31U;
@@ -22,8 +22,8 @@ constexpr std::chrono::milliseconds archive_retry_interval{250};
 
 template <class ItsInbox, class Message>
 void HeadActor::tell_nodes(TypedAddress<ItsInbox> (*actor_at)(NodeId), const Message& message) {
-  for (const auto& [node, member] : members_) {
-    if (!member.death) transport_.send(actor_at(node), message);
+  for (const auto& [node, record] : nodes_) {
+    if (!record.death) transport_.send(actor_at(node), message);
   }
 }
 
@@ -51,7 +51,7 @@ void HeadActor::restore_actors() {
         .started = {id, std::move(actor.program), {std::move(actor.settings), false, restored_warn_after}},
         .ended = true};
     actors_.add_job(id, restored_warn_after, origin_of(jobs_[id].started.program));
-    // ACTOR-1: its last life may be on a node that has not yet noticed the head's death.
+    // ACTOR-1: its last incarnation may be on a node that has not yet noticed the head's death.
     actors_.restore(std::move(actor), clock_.now() + serving_time + restart_margin);
   }
 }
@@ -124,8 +124,8 @@ void HeadActor::retry_archive() {
 }
 
 bool HeadActor::is_alive(NodeId node) const {
-  const auto found = members_.find(node);
-  return found != members_.end() && !found->second.death;
+  const auto found = nodes_.find(node);
+  return found != nodes_.end() && !found->second.death;
 }
 
 void HeadActor::on_frame(const Frame& frame) {
@@ -133,46 +133,45 @@ void HeadActor::on_frame(const Frame& frame) {
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) {
     end_job({gone.process});
     actors_.on_death(gone, gone.with_node
-                               ? members_.at(gone.process.node).last_heard + serving_time + restart_margin
+                               ? nodes_.at(gone.process.node).last_heard + serving_time + restart_margin
                                : clock_.now());
   }
-  tidy_jobs();
+  remove_ended_jobs();
 }
 
-void HeadActor::excuse_silence() {
-  for (auto& [node, member] : members_) {
-    if (member.death) continue;
-    member.last_heard = clock_.now();
-    for (auto& [other, since] : member.complaints) since = clock_.now();
+void HeadActor::restart_liveness_timers() {
+  for (auto& [node, record] : nodes_) {
+    if (record.death) continue;
+    record.last_heard = clock_.now();
+    for (auto& [other, since] : record.unreachable_reports) since = clock_.now();
   }
-  actors_.excuse_silence();
+  actors_.restart_liveness_timers();
 }
 
 /// All messages come through node 1. If that is silent too, then it or the head was stopped, as on a laptop
 /// that slept.
-void HeadActor::excuse_silence_if_cut_off() {
-  const auto own = members_.find(head_node);
-  if (own != members_.end() && clock_.now() - own->second.last_heard > serving_time) excuse_silence();
+void HeadActor::restart_timers_if_cut_off() {
+  const auto own = nodes_.find(head_node);
+  if (own != nodes_.end() && clock_.now() - own->second.last_heard > serving_time) restart_liveness_timers();
 }
 
 void HeadActor::on_time() {
-  excuse_silence_if_cut_off();
+  restart_timers_if_cut_off();
   actors_.on_time();
   if (next_archive_retry_ != never && clock_.reached(next_archive_retry_)) retry_archive();
   const Time now = clock_.now();
-  for (auto& [node, member] : members_) {
-    if (member.death || node == head_node) continue;
+  for (auto& [node, record] : nodes_) {
+    if (record.death || node == head_node) continue;
     // A visitor's report alone never makes a node dead. If the head still hears from that node, the fault is
     // the visitor's.
-    const auto mistaken = std::ranges::find_if(member.complaints, [&](const auto& complaint) {
-      return is_alive(complaint.first) &&
-             members_.at(complaint.first).last_heard > complaint.second + serving_time;
+    const auto mistaken = std::ranges::find_if(record.unreachable_reports, [&](const auto& report) {
+      return is_alive(report.first) && nodes_.at(report.first).last_heard > report.second + serving_time;
     });
-    if (mistaken != member.complaints.end()) {
+    if (mistaken != record.unreachable_reports.end()) {
       declare_dead(node, "it cannot reach node " + troupe::to_string(mistaken->first));
       continue;
     }
-    if (now - member.last_heard > longest_silence) {
+    if (now - record.last_heard > longest_silence) {
       declare_dead(node, "it sent no heartbeat for " + std::to_string(longest_silence.count()) + " s");
     }
     clock_.wake_at(now + heartbeat_interval);
@@ -181,7 +180,7 @@ void HeadActor::on_time() {
 
 /// Node 1 joins first, because only its silence tells the head that it has been cut off itself.
 void HeadActor::on(Address /*from*/, const JoinNode& message) {
-  if (message.info.id != head_node && !members_.contains(head_node)) {
+  if (message.info.id != head_node && !nodes_.contains(head_node)) {
     early_joins_.push_back(message);
     return;
   }
@@ -191,19 +190,19 @@ void HeadActor::on(Address /*from*/, const JoinNode& message) {
 
 void HeadActor::admit(const JoinNode& message) {
   const NodeId node = message.info.id;
-  if (members_.contains(node)) return;
-  transport_.send(switchboard_at(node), HeadGrace{grace_});
+  if (nodes_.contains(node)) return;
+  transport_.send(router_at(node), HeadGrace{grace_});
   transport_.send(node_at(node), HeadGrace{grace_});
-  for (const auto& [other, member] : members_) {
-    if (member.death) {
-      transport_.send(switchboard_at(node), *member.death);
+  for (const auto& [other, record] : nodes_) {
+    if (record.death) {
+      transport_.send(router_at(node), *record.death);
     } else {
-      transport_.send(switchboard_at(node), NodeReachable{other, member.endpoint});
+      transport_.send(router_at(node), NodeReachable{other, record.endpoint});
     }
   }
-  tell_nodes(switchboard_at, NodeReachable{node, message.endpoint});
-  members_[node] = {message.endpoint, message.info.capacity.cpus, clock_.now(), message.visitor,
-                    message.visitor};
+  tell_nodes(router_at, NodeReachable{node, message.endpoint});
+  nodes_[node] = {message.endpoint, message.info.capacity.cpus, clock_.now(), message.visitor,
+                  message.visitor};
   for (const auto& [id, job] : jobs_) {
     transport_.send(node_at(node), job.started);
     if (job.ended) transport_.send(node_at(node), JobEnded{id, true});
@@ -215,22 +214,22 @@ void HeadActor::admit(const JoinNode& message) {
 
 void HeadActor::count_cpus() {
   double cpus = 0;
-  for (const auto& [node, member] : members_) cpus += member.death ? 0 : member.cpus;
-  actors_.set_shared_workers(static_cast<std::size_t>(std::clamp(cpus, 1.0, most_shared_workers)));
+  for (const auto& [node, record] : nodes_) cpus += record.death ? 0 : record.cpus;
+  actors_.set_shared_workers(static_cast<std::size_t>(std::clamp(cpus, 1.0, max_shared_workers)));
 }
 
 void HeadActor::on(Address from, const Heartbeat& message) {
   if (!is_alive(from.node)) return;
-  excuse_silence_if_cut_off();
-  members_.at(from.node).last_heard = clock_.now();
+  restart_timers_if_cut_off();
+  nodes_.at(from.node).last_heard = clock_.now();
   transport_.send(node_at(from.node), message);
 }
 
 void HeadActor::on(Address from, const NodeUnreachable& message) {
   // Messages between the two may have been lost, and no sender is prepared for that while both live.
   if (!is_alive(from.node) || !is_alive(message.node) || message.node == head_node) return;
-  if (Member& reporter = members_.at(from.node); reporter.visitor) {
-    reporter.complaints.try_emplace(message.node, clock_.now());
+  if (NodeRecord& reporter = nodes_.at(from.node); reporter.visitor) {
+    reporter.unreachable_reports.try_emplace(message.node, clock_.now());
   } else {
     declare_dead(message.node, "its connection to node " + troupe::to_string(from.node) +
                                    " closed, and could not be made again");
@@ -245,20 +244,19 @@ void HeadActor::on(Address from, const DrainNode& message) {
     transport_.refuse(from, message.ticket,
                       {ErrorCode::InvalidArgument, name + " is the head's, and cannot be drained"});
   } else {
-    if (!std::exchange(members_.at(message.node).may_leave, true))
-      transport_.send(placement_address, message);
+    if (!std::exchange(nodes_.at(message.node).may_leave, true)) transport_.send(placement_address, message);
     actors_.close_node(message.node);
     transport_.answer(from, message, {});
   }
 }
 
 void HeadActor::declare_dead(NodeId node, std::string why) {
-  const NodeGone& death = members_.at(node).death.emplace(NodeGone{node, std::move(why)});
-  tell_nodes(switchboard_at, death);
+  const NodeGone& death = nodes_.at(node).death.emplace(NodeGone{node, std::move(why)});
+  tell_nodes(router_at, death);
   count_cpus();
   for (auto& [id, job] : jobs_) {
     job.uncleared.erase(node);
-    if (!job.ended && !members_.at(node).may_leave)
+    if (!job.ended && !nodes_.at(node).may_leave)
       transport_.send(id.driver, Log::warning("node " + troupe::to_string(node) + " was lost: " + death.why));
   }
 }
@@ -273,7 +271,7 @@ void HeadActor::on(Address from, StartJob message) {
 }
 
 void HeadActor::on(Address from, const EndJob& message) {
-  if (const auto found = jobs_.find({from}); found != jobs_.end()) found->second.farewell = message;
+  if (const auto found = jobs_.find({from}); found != jobs_.end()) found->second.end_request = message;
   end_job({from});
   if (last_job_ == JobId{from}) actors_.stop_all();
   retry_archive();  // It may be the program that runs the head, which then ends without notice.
@@ -285,8 +283,8 @@ void HeadActor::end_job(JobId id) {
   const auto found = jobs_.find(id);
   if (found == jobs_.end() || std::exchange(found->second.ended, true)) return;
   actors_.end_job(id);
-  for (const auto& [node, member] : members_) {
-    if (!member.death) found->second.uncleared.insert(node);
+  for (const auto& [node, record] : nodes_) {
+    if (!record.death) found->second.uncleared.insert(node);
   }
   tell_nodes(node_at, JobEnded{id, actors_.keeps(id)});
 }
@@ -296,12 +294,12 @@ void HeadActor::on(Address from, const JobCleared& message) {
     found->second.uncleared.erase(from.node);
 }
 
-void HeadActor::tidy_jobs() {
+void HeadActor::remove_ended_jobs() {
   for (auto next = jobs_.begin(); next != jobs_.end();) {
     auto& [id, job] = *next++;
     if (!job.ended || !job.uncleared.empty() || (last_job_ == id && actors_.is_stopping_all())) continue;
-    if (const auto farewell = std::exchange(job.farewell, std::nullopt))
-      transport_.answer(id.driver, *farewell, {});
+    if (const auto end_request = std::exchange(job.end_request, std::nullopt))
+      transport_.answer(id.driver, *end_request, {});
     if (actors_.keeps(id)) continue;
     tell_nodes(node_at, JobEnded{id, false});
     jobs_.erase(JobId{id});
@@ -309,7 +307,7 @@ void HeadActor::tidy_jobs() {
 }
 
 void HeadActor::persist(Snapshot& snapshot) {
-  snapshot(watcher_, actors_, unwritten_, next_archive_retry_, members_, early_joins_, jobs_, last_job_);
+  snapshot(watcher_, actors_, unwritten_, next_archive_retry_, nodes_, early_joins_, jobs_, last_job_);
 }
 
 }  // namespace troupe::detail

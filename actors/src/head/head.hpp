@@ -24,7 +24,7 @@ class HeadActor final : public Receiver {
   /// Starts the actors that an earlier cluster has left in the archive.
   void restore_actors();
   /// Call it after the head has been down. It restarts each node's heartbeat timer.
-  void excuse_silence();
+  void restart_liveness_timers();
 
   void on_frame(const Frame& frame) override;
   void on_time() override;
@@ -43,20 +43,20 @@ class HeadActor final : public Receiver {
   void persist(Snapshot& snapshot);
 
  private:
-  struct Member {
+  struct NodeRecord {
     std::string endpoint;
     double cpus = 0;
     Time last_heard;
     bool visitor = false;
     bool may_leave = false;  ///< It is a visitor or drained, so its loss is expected.
     std::optional<NodeGone> death;
-    std::map<NodeId, Time> complaints;  ///< The nodes that a visitor could not reach, and when.
+    std::map<NodeId, Time> unreachable_reports;  ///< The nodes that a visitor could not reach, and when.
   };
 
   struct Job {
     JobStarted started;
     bool ended = false;
-    std::optional<EndJob> farewell;  ///< To answer when no node is left in `uncleared`.
+    std::optional<EndJob> end_request;  ///< To answer when no node is left in `uncleared`.
     std::set<NodeId> uncleared;
   };
 
@@ -72,7 +72,7 @@ class HeadActor final : public Receiver {
   void declare_dead(NodeId node, std::string why);
   void admit(const JoinNode& message);
   void count_cpus();
-  void excuse_silence_if_cut_off();
+  void restart_timers_if_cut_off();
   void archive(const ActorSpec& spec, const std::vector<SentArgument>& arguments, std::uint64_t memory_limit,
                const ActorExtras& extras);
   void unarchive(const ActorSpec& spec);
@@ -80,7 +80,7 @@ class HeadActor final : public Receiver {
   void write_to_archive(const ArchiveChange& change);
   void retry_archive();
   void end_job(JobId id);
-  void tidy_jobs();
+  void remove_ended_jobs();
 
   Transport& transport_;
   Clock& clock_;
@@ -90,7 +90,7 @@ class HeadActor final : public Receiver {
   Duration grace_;
   std::vector<ArchiveChange> unwritten_;  ///< At most one for each name.
   Time next_archive_retry_ = never;
-  std::map<NodeId, Member> members_;
+  std::map<NodeId, NodeRecord> nodes_;
   std::vector<JoinNode> early_joins_;
   std::map<JobId, Job> jobs_;
   std::optional<JobId> last_job_;  ///< The cluster ends with it.

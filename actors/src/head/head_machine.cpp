@@ -8,7 +8,8 @@ namespace troupe::detail {
 
 HeadMachine::HeadMachine(ActorArchive* archive, Duration grace)
     : archive_{archive},
-      head_{head_seat_, head_seat_, archive != nullptr ? static_cast<ActorArchive*>(this) : nullptr, grace} {}
+      head_{head_environment_, head_environment_,
+            archive != nullptr ? static_cast<ActorArchive*>(this) : nullptr, grace} {}
 
 HeadOutput HeadMachine::start(Time time) {
   now_ = time;
@@ -19,12 +20,12 @@ HeadOutput HeadMachine::start(Time time) {
 
 void HeadMachine::load(std::string_view snapshot) {
   Snapshot loading{snapshot};
-  loading(head_seat_.alarm, placement_seat_.alarm, head_, placement_);
+  loading(head_environment_.alarm, placement_environment_.alarm, head_, placement_);
 }
 
 std::string HeadMachine::snapshot() {
   Snapshot saving;
-  saving(head_seat_.alarm, placement_seat_.alarm, head_, placement_);
+  saving(head_environment_.alarm, placement_environment_.alarm, head_, placement_);
   return std::string{saving.saved()};
 }
 
@@ -32,14 +33,14 @@ HeadOutput HeadMachine::step(HeadInput& input) {
   now_ = input.time;
   archive_results_ = std::move(input.archive_results);
   archive_writes_ = 0;
-  if (input.restarted) head_.excuse_silence();
+  if (input.restarted) head_.restart_liveness_timers();
   std::string_view rest = input.frames;
   while (const std::optional<Frame> frame = take_frame(rest)) {
     deliver(*frame);
     deliver_internal();
   }
-  wake_if_due(head_seat_, head_);
-  wake_if_due(placement_seat_, placement_);
+  wake_if_due(head_environment_, head_);
+  wake_if_due(placement_environment_, placement_);
   input.archive_results = std::exchange(archive_results_, {});
   return std::exchange(output_, {});
 }
@@ -60,14 +61,14 @@ void HeadMachine::deliver_internal() {
   }
 }
 
-void HeadMachine::wake_if_due(Seat& seat, Receiver& actor) {
-  if (now_ < seat.alarm) return;
-  seat.alarm = never;
+void HeadMachine::wake_if_due(ActorEnvironment& environment, Receiver& actor) {
+  if (now_ < environment.alarm) return;
+  environment.alarm = never;
   actor.on_time();
   deliver_internal();
 }
 
-void HeadMachine::Seat::transmit(const Frame& frame) {
+void HeadMachine::ActorEnvironment::transmit(const Frame& frame) {
   if (is_in_head(frame.to)) {
     append_frame(machine_.internal_, frame);
   } else if (is_any_of<Heartbeat>(frame)) {

@@ -41,14 +41,16 @@ class HeadMachine final : private ActorArchive {
 
   /// Handles the frames, and then the alarms that are due. Fills in `archive_results`.
   HeadOutput step(HeadInput& input);
-  [[nodiscard]] Time next_alarm() const { return std::min(head_seat_.alarm, placement_seat_.alarm); }
+  [[nodiscard]] Time next_alarm() const {
+    return std::min(head_environment_.alarm, placement_environment_.alarm);
+  }
   [[nodiscard]] const Ledger& ledger() const { return placement_.ledger(); }
 
  private:
   /// The transport and the clock of one of the two actors.
-  class Seat final : public Transport, public Clock {
+  class ActorEnvironment final : public Transport, public Clock {
    public:
-    Seat(Address self, HeadMachine& machine) : Transport{self}, machine_{machine} {}
+    ActorEnvironment(Address self, HeadMachine& machine) : Transport{self}, machine_{machine} {}
     [[nodiscard]] Time now() const override { return machine_.now_; }
     void wake_at(Time time) override { alarm = std::min(alarm, time); }
 
@@ -62,7 +64,7 @@ class HeadMachine final : private ActorArchive {
 
   void deliver(const Frame& frame);
   void deliver_internal();
-  void wake_if_due(Seat& seat, Receiver& actor);
+  void wake_if_due(ActorEnvironment& environment, Receiver& actor);
 
   void save(const ArchivedActor& actor) override;
   void erase(const std::string& name_space, const std::string& name) override;
@@ -71,10 +73,10 @@ class HeadMachine final : private ActorArchive {
 
   ActorArchive* archive_;
   Time now_;
-  Seat head_seat_{head_address, *this};
-  Seat placement_seat_{placement_address, *this};
+  ActorEnvironment head_environment_{head_address, *this};
+  ActorEnvironment placement_environment_{placement_address, *this};
   HeadActor head_;
-  PlacementActor placement_{placement_seat_, placement_seat_};
+  PlacementActor placement_{placement_environment_, placement_environment_};
 
   // Of the step under way.
   std::string internal_;  ///< Frames from one of the actors to the other.

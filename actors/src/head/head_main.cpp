@@ -43,7 +43,7 @@ int milliseconds_until(Time time) {
 
 /// Returns when node 1 hangs up.
 void serve_link(JournaledHead& head, const Fd& link) {
-  std::vector<char> piece(head_read_bytes);
+  std::vector<char> chunk(head_read_bytes);
   std::string output;
   std::string_view unsent;
   while (true) {
@@ -60,10 +60,10 @@ void serve_link(JournaledHead& head, const Fd& link) {
     if (!unsent.empty()) watched.events |= POLLOUT;
     poll(&watched, 1, milliseconds_until(head.next_alarm()));
 
-    const ssize_t count = recv(link.get(), piece.data(), piece.size(), MSG_DONTWAIT);
+    const ssize_t count = recv(link.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
     if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) return;
     const Time now = std::chrono::steady_clock::now();
-    if (count > 0) head.on_data({piece.data(), static_cast<std::size_t>(count)}, now);
+    if (count > 0) head.on_data({chunk.data(), static_cast<std::size_t>(count)}, now);
     if (now >= head.next_alarm()) head.on_time(now);
   }
 }
@@ -102,7 +102,7 @@ class LazyArchive final : public ActorArchive {
   } catch (const std::exception& error) {
     std::fprintf(stderr, "troupe: the head cannot go on: %s\n", error.what());
   }
-  _exit(head_cannot_go_on);  // The program's static destructors are none of the head's business.
+  _exit(head_fatal_status);  // The program's static destructors are none of the head's business.
 }
 
 /// Slurm and service managers send these to every process at once. The head ends with its node.

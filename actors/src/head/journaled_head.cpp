@@ -27,7 +27,7 @@ std::size_t hash_of(const HeadOutput& output) { return std::hash<std::string>{}(
 JournaledHead::JournaledHead(Journal& journal, const Options& options, Time now)
     : journal_{journal}, options_{options} {
   if (const std::vector<std::string> records = journal_.read(); records.empty()) {
-    link_.go_on_from({.unacknowledged = machine_.emplace(options.archive, options.grace).start(now).frames});
+    link_.resume_from({.unacknowledged = machine_.emplace(options.archive, options.grace).start(now).frames});
     take_snapshot();
   } else {
     replay(records);
@@ -48,7 +48,7 @@ void JournaledHead::replay(const std::vector<std::string>& records) {
     snapshot.link.received = step.received;
     step_bytes_ += records[i].size();
   }
-  link_.go_on_from(std::move(snapshot.link));
+  link_.resume_from(std::move(snapshot.link));
 }
 
 void JournaledHead::on_data(std::string_view bytes, Time now) {
@@ -70,7 +70,7 @@ void JournaledHead::run(HeadInput input) {
   std::string_view heartbeats = output.heartbeats;
   while (const std::optional<Frame> heartbeat = take_frame(heartbeats)) link_.send_heartbeat(*heartbeat);
   if (!output.frames.empty()) link_.send(std::move(output.frames));
-  if (step_bytes_ > std::max(options_.least_step_bytes, snapshot_bytes_)) take_snapshot();
+  if (step_bytes_ > std::max(options_.min_step_bytes, snapshot_bytes_)) take_snapshot();
 }
 
 void JournaledHead::take_snapshot() {

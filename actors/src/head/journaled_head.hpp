@@ -16,13 +16,13 @@ namespace troupe::detail {
 ///
 /// HEAD-2 (write-ahead): a step is in the journal before its output, or its input's acknowledgement, leaves.
 /// HEAD-3 (bounded): the journal starts over once its steps take more room than its snapshot, and at least
-/// `least_step_bytes`.
+/// `min_step_bytes`.
 class JournaledHead final : private LinkSockets {
  public:
   struct Options {
     ActorArchive* archive = nullptr;
     Duration grace{};
-    std::size_t least_step_bytes = std::size_t{1} << 20U;
+    std::size_t min_step_bytes = std::size_t{1} << 20U;
   };
 
   /// Begins a new cluster if the journal is empty. Each object stands for one connection to node 1. If this

@@ -8,7 +8,7 @@
 
 namespace troupe::detail {
 
-WaitingRequest LeaseScheduler::describe_request(Address from, RequestLease asked) {
+WaitingRequest LeaseScheduler::make_request(Address from, RequestLease asked) {
   watcher_.watch(from);
   const Time now = clock_.now();
   WaitingRequest request{.from = from,
@@ -29,16 +29,16 @@ WaitingRequest& LeaseScheduler::enqueue(WaitingRequest request) {
 
 WaitingRequest& LeaseScheduler::enqueue(const Group& group) {
   const ReserveGroup& asked = group.request;
-  WaitingRequest request = describe_request(asked.group.owner, {.job = asked.job,
-                                                                .what = describe(group),
-                                                                .demand = {.need = total_of(group)},
-                                                                .warn_after = asked.warn_after});
+  WaitingRequest request = make_request(asked.group.owner, {.job = asked.job,
+                                                            .what = describe(group),
+                                                            .demand = {.need = total_of(group)},
+                                                            .warn_after = asked.warn_after});
   request.reserves = asked.group;
   return enqueue(std::move(request));
 }
 
 void LeaseScheduler::request(Address from, RequestLease asked) {
-  WaitingRequest request = describe_request(from, std::move(asked));
+  WaitingRequest request = make_request(from, std::move(asked));
   // Most requests find room at once, and need no place in the queue.
   if (const Demand& demand = request.asked.demand;
       request.for_tasks() && !demand.group && !demand.data_node) {
@@ -61,7 +61,7 @@ void LeaseScheduler::admit(WaitingRequest& request) {
 }
 
 void LeaseScheduler::request_again(const Lease& lease) {
-  enqueue(describe_request(lease.holders.front().address, lease.asked));
+  enqueue(make_request(lease.holders.front().address, lease.asked));
 }
 
 void LeaseScheduler::request_again(const Group& group) {

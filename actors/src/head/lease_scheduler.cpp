@@ -16,7 +16,7 @@ constexpr std::size_t decisions_kept = 1000;
 constexpr Duration time_to_wake = 100ms;
 
 // A recalled lease shows only the rest of its task, so other tasks like it may take several times as long.
-constexpr int patience_factor = 4;
+constexpr int recall_timeout_factor = 4;
 
 }  // namespace
 
@@ -31,7 +31,8 @@ void LeaseScheduler::on_lease_back(const Lease& lease) {
   if (lease.wanted_since == never) return;
   const Duration took =
       now - (lease.asked.demand.cpus_only() ? lease.cpus_wanted_since() : lease.wanted_since);
-  for (auto& [key, line] : queue_.lines()) line.patience = std::max(line.patience, patience_factor * took);
+  for (auto& [key, line] : queue_.lines())
+    line.recall_timeout = std::max(line.recall_timeout, recall_timeout_factor * took);
 }
 
 void LeaseScheduler::schedule() {
@@ -74,7 +75,7 @@ WaitingRequest* LeaseScheduler::next_in(const WaitLine& line, std::size_t slot, 
   const std::optional<ObjectId>& group = key.where.group;
   std::vector<Site> sites = line.has_front
                                 ? room_now(ledger_, group, nullptr)
-                                : room_soon(ledger_, group, nullptr, clock_.now(), line.patience).sites;
+                                : room_soon(ledger_, group, nullptr, clock_.now(), line.recall_timeout).sites;
   if (line.has_front) set_aside(sites, group, key.from, claims_);
   const WaitLine::Fits has_room = [&](std::span<const Amounts> needs) { return fits(key, needs, sites); };
   WaitingRequest* found = line.first(slot, has_room);
@@ -163,7 +164,7 @@ bool LeaseScheduler::waits_for_data(WaitingRequest& request) {
   }
   if (clock_.reached(request.leaves_data)) return false;
   const std::vector<Site> sites =
-      room_soon(ledger_, demand.group, &request, clock_.now(), request.line->patience).sites;
+      room_soon(ledger_, demand.group, &request, clock_.now(), request.line->recall_timeout).sites;
   for (std::size_t i = 0; i < sites.size(); ++i) {
     if (sites[i].node == demand.data_node && allows(demand, sites[i], i) &&
         (has_lease_there || sites[i].fit(demand.need)))
@@ -184,7 +185,7 @@ bool LeaseScheduler::yields_to_children(WaitingRequest& request, const std::vect
     Lease& parent = *ledger_.find(id);
     recall(id, parent);
     if (parent.next_child_by > clock_.now()) clock_.wake_at(parent.next_child_by);
-    overdue = overdue || clock_.reached(after(parent.wanted_since, request.line->patience));
+    overdue = overdue || clock_.reached(after(parent.wanted_since, request.line->recall_timeout));
   }
   if (overdue) return true;
   request.claimed = plan;
@@ -196,7 +197,7 @@ bool LeaseScheduler::yields_to_children(WaitingRequest& request, const std::vect
 void LeaseScheduler::gather_room(WaitingRequest& request, const Demand& demand) {
   const WaitLine& line = *request.line;
   if (line.has_front) return;
-  Outlook soon = room_soon(ledger_, demand.group, &request, clock_.now(), line.patience);
+  Forecast soon = room_soon(ledger_, demand.group, &request, clock_.now(), line.recall_timeout);
   if (!plan_claim(request, demand, soon.sites)) return;
   move_to_front(request);
   recall_for(request, demand, soon.sites);

@@ -8,7 +8,7 @@
 #include "head/job_queue.hpp"
 #include "head/wait_warnings.hpp"
 #include "listings.hpp"
-#include "monitoring/questions.hpp"
+#include "monitoring/requests.hpp"
 
 namespace troupe::detail {
 
@@ -64,7 +64,7 @@ class LeaseScheduler {
 
   enum class Outcome : std::uint8_t { Served, Waits, LineWaits };
 
-  WaitingRequest describe_request(Address from, RequestLease asked);
+  WaitingRequest make_request(Address from, RequestLease asked);
   WaitingRequest& enqueue(WaitingRequest request);
   WaitingRequest& enqueue(const Group& group);
   /// Refuses the request, puts it in its line, or sets it aside until nodes or its group change. Returns true

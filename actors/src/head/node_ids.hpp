@@ -9,7 +9,7 @@
 
 namespace troupe::detail {
 
-/// Hands out the ids of nodes that join a standing cluster. Callable from any thread.
+/// Hands out the ids of nodes that join a standalone cluster. Callable from any thread.
 ///
 /// NODE-1 (never reused): an id is on disk before it is handed out, so every head on the same state folder
 /// hands out higher ones. The file is rewritten in place, which needs no room on the disk.

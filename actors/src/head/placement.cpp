@@ -37,13 +37,13 @@ void PlacementActor::recall_from_draining() {
   }
 }
 
-void PlacementActor::let_go(LeaseId id, Address holder, WorkerFate fate) {
+void PlacementActor::let_go(LeaseId id, Address holder, WorkerDisposition disposition) {
   Lease* lease = ledger_.find(id);
   if (lease == nullptr) return;
   const bool was_holder =
       std::erase_if(lease->holders, [&](const auto& held) { return held.address == holder; }) > 0;
   if (!was_holder || !lease->holders.empty()) return;
-  transport_.send(node_at(lease->node), EndLease{id, fate});
+  transport_.send(node_at(lease->node), EndLease{id, disposition});
   ledger_.set_blocked(id, false);
   scheduler_.on_lease_back(*lease);
   // A GPU is free only once the process that used it has gone, which LeaseEnded reports.
@@ -61,7 +61,7 @@ void PlacementActor::release(ObjectId group) {
 void PlacementActor::on_death(Address process) {
   scheduler_.on_death(process);
   for (auto next = ledger_.leases().begin(); next != ledger_.leases().end();) {
-    let_go((next++)->first, process, WorkerFate::Retire);  // It may still be running an orphan.
+    let_go((next++)->first, process, WorkerDisposition::Retire);  // It may still be running an orphan.
   }
   for (auto next = ledger_.groups().lower_bound({process, 0});
        next != ledger_.groups().end() && next->first.owner == process;) {
@@ -118,7 +118,7 @@ void PlacementActor::on(Address from, const ListPlacements& message) {
 }
 
 void PlacementActor::on(Address from, const ListWorkerLeases& message) {
-  ListWorkerLeases::Answer held;
+  ListWorkerLeases::Response held;
   for (const auto& [id, lease] : ledger_.leases()) {
     if (lease.worker) held[process_id(lease.worker)] = lease.asked.demand.need.to_resources();
   }
@@ -169,7 +169,7 @@ void PlacementActor::on(Address /*from*/, const WorkerAssigned& message) {
 }
 
 void PlacementActor::on(Address from, const ReturnLease& message) {
-  let_go(message.lease, from, message.fate);
+  let_go(message.lease, from, message.disposition);
 }
 
 void PlacementActor::on(Address /*from*/, const LeaseEnded& message) {

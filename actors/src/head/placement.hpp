@@ -48,7 +48,7 @@ class PlacementActor final : public Receiver {
   void schedule();
   void recall_from_draining();
   void evacuate_groups();
-  void let_go(LeaseId id, Address holder, WorkerFate fate);
+  void let_go(LeaseId id, Address holder, WorkerDisposition disposition);
   void release(ObjectId group);
   void on_death(Address process);
 

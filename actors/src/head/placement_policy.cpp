@@ -56,18 +56,18 @@ std::string why_none_allowed(const Demand& demand, std::span<const Site> sites) 
 }
 
 Infeasible explain(const Demand& demand, std::span<const Site> sites) {
-  std::string offers;
+  std::string shortages;
   int allowed = 0;
   for (std::size_t i = 0; i < sites.size(); ++i) {
     if (!allows(demand, sites[i], i) || ++allowed > 4) continue;
-    offers +=
+    shortages +=
         fmt::format("; {} lacks {} (it has {})",
                     demand.group ? fmt::format("bundle {}", i) : "node " + troupe::to_string(sites[i].node),
                     sites[i].capacity.lacks(demand.need).value_or("room"), to_string(sites[i].capacity));
   }
   if (allowed == 0) return {why_none_allowed(demand, sites)};
   return {fmt::format("it needs {}, which no {} has{}", to_string(demand.need),
-                      demand.group ? "bundle" : "node", offers)};
+                      demand.group ? "bundle" : "node", shortages)};
 }
 
 double load_of(const Site& site) {
@@ -118,7 +118,7 @@ class GroupPlanner {
   }
 
  private:
-  static constexpr int most_dead_ends = 10'000;
+  static constexpr int max_dead_ends = 10'000;
 
   std::vector<std::size_t> candidates() const {
     const bool any_used = std::ranges::any_of(uses_, [](auto uses) { return uses > 0; });
@@ -146,7 +146,7 @@ class GroupPlanner {
       if (search(placed + 1)) return true;
       --uses_[i];
       nodes_[i].give_back(bundle, *gpus);
-      if (placed > 0 && ++dead_ends_ > most_dead_ends) break;
+      if (placed > 0 && ++dead_ends_ > max_dead_ends) break;
     }
     return false;
   }

@@ -63,7 +63,7 @@ bool is_own(const Lease& lease, const WaitingRequest& request) {
 bool is_lendable(const Lease& lease, const WaitingRequest& request, const Demand& demand) {
   return !request.reserves && lease.takes_work && !lease.holders.empty() &&
          lease.asked.job == request.asked.job && lease.holder(request.from) == nullptr &&
-         can_stand_in(lease.asked.demand, lease.node, demand);
+         can_substitute(lease.asked.demand, lease.node, demand);
 }
 
 std::vector<Site> room_now(const Ledger& ledger, const std::optional<ObjectId>& group,
@@ -87,12 +87,12 @@ void set_aside(std::vector<Site>& sites, const std::optional<ObjectId>& group, A
   }
 }
 
-Outlook room_soon(const Ledger& ledger, const std::optional<ObjectId>& group, const WaitingRequest* request,
-                  Time now, Duration patience) {
-  Outlook outlook{.sites = ledger.sites(group)};
+Forecast room_soon(const Ledger& ledger, const std::optional<ObjectId>& group, const WaitingRequest* request,
+                   Time now, Duration recall_timeout) {
+  Forecast forecast{.sites = ledger.sites(group)};
   const auto counts_on = [&](Time waited_from) {
-    const Time overdue = after(std::min(waited_from, now), patience);
-    if (overdue > now) outlook.expires = std::min(outlook.expires, overdue);
+    const Time overdue = after(std::min(waited_from, now), recall_timeout);
+    if (overdue > now) forecast.expires = std::min(forecast.expires, overdue);
     return overdue > now;
   };
   for (const auto& [id, lease] : ledger.leases()) {
@@ -100,7 +100,7 @@ Outlook room_soon(const Ledger& ledger, const std::optional<ObjectId>& group, co
     if (held.group != group || (!lease.for_tasks() && !lease.holders.empty())) continue;
     const bool own = request != nullptr && is_own(lease, *request);
     const bool blocked = ledger.blocked().contains(id);
-    Site& site = outlook.sites[lease.site];
+    Site& site = forecast.sites[lease.site];
     bool frees_cpus = false;
     if (blocked) {
       frees_cpus = !own || !lease.takes_work;  // Otherwise the request's tasks can run in that worker.
@@ -110,9 +110,9 @@ Outlook room_soon(const Ledger& ledger, const std::optional<ObjectId>& group, co
     if (frees_cpus) site.available.cpus += held.need.cpus;
     if (own || held.cpus_only() || !counts_on(lease.wanted_since)) continue;
     site.give_back(without_cpus(held.need), lease.gpus);
-    if (blocked) outlook.blocked.push_back(id);
+    if (blocked) forecast.blocked.push_back(id);
   }
-  return outlook;
+  return forecast;
 }
 
 bool fits(const LineKey& key, std::span<const Amounts> needs, const std::vector<Site>& sites) {
@@ -154,21 +154,21 @@ std::vector<Claim> claims_at(const WaitingRequest& request, const std::vector<Ad
   return claims;
 }
 
-std::vector<Claim> claims_for(const Ledger& ledger, const WaitingRequest& request, Outlook outlook) {
-  std::erase_if(outlook.blocked, [&](LeaseId id) {
+std::vector<Claim> claims_for(const Ledger& ledger, const WaitingRequest& request, Forecast forecast) {
+  std::erase_if(forecast.blocked, [&](LeaseId id) {
     return std::ranges::count(request.claimed, ledger.leases().at(id).site, &RunOn::site) == 0;
   });
-  if (outlook.blocked.empty()) return claims_at(request, {});
-  for (const LeaseId id : outlook.blocked) {
+  if (forecast.blocked.empty()) return claims_at(request, {});
+  for (const LeaseId id : forecast.blocked) {
     const Lease& lease = ledger.leases().at(id);
-    outlook.sites[lease.site].take(without_cpus(lease.asked.demand.need), lease.gpus);
+    forecast.sites[lease.site].take(without_cpus(lease.asked.demand.need), lease.gpus);
   }
-  if (auto plan = plan_again(request, request.asked.demand, std::move(outlook.sites))) {
+  if (auto plan = plan_again(request, request.asked.demand, std::move(forecast.sites))) {
     std::vector<Claim> claims = claims_at(request, {});
     for (std::size_t i = 0; i < claims.size(); ++i) claims[i].gpus = std::move((*plan)[i].gpus);
     return claims;
   }
-  std::vector<Claim> claims = claims_at(request, workers_below(ledger, outlook.blocked));
+  std::vector<Claim> claims = claims_at(request, workers_below(ledger, forecast.blocked));
   for (Claim& claim : claims) claim.need.cpus = 0;
   return claims;
 }
@@ -196,7 +196,8 @@ std::vector<LeaseId> stranded_parents(const Ledger& ledger, const WaitQueue& que
   for (const LeaseId id : ledger.blocked()) {
     const Lease& parent = ledger.leases().at(id);
     const auto is_stranded = [&](const Demand* child) {
-      const bool runs_in_parent = parent.takes_work && can_stand_in(parent.asked.demand, parent.node, *child);
+      const bool runs_in_parent =
+          parent.takes_work && can_substitute(parent.asked.demand, parent.node, *child);
       return child->group == group && !runs_in_parent && fits_somewhere(*child, child->need, before) &&
              !fits_somewhere(*child, child->need, left);
     };

@@ -35,16 +35,16 @@ struct Claim {
 void set_aside(std::vector<Site>& sites, const std::optional<ObjectId>& group, Address from,
                std::span<const Claim> claims);
 
-struct Outlook {
+struct Forecast {
   std::vector<Site> sites;
   std::vector<LeaseId> blocked;  ///< The blocked leases whose GPUs, memory or custom resources it counts on.
   Time expires = never;          ///< When the first lease that it counts on will be overdue.
 };
 
 /// The sites as they will be when the running tasks have ended. It does not count on actors, on the leases of
-/// the request's own pool, or on a lease that was recalled `patience` ago. `request` may be null.
-[[nodiscard]] Outlook room_soon(const Ledger& ledger, const std::optional<ObjectId>& group,
-                                const WaitingRequest* request, Time now, Duration patience);
+/// the request's own pool, or on a lease that was recalled `recall_timeout` ago. `request` may be null.
+[[nodiscard]] Forecast room_soon(const Ledger& ledger, const std::optional<ObjectId>& group,
+                                 const WaitingRequest* request, Time now, Duration recall_timeout);
 
 /// Whether a request in a line with this key, and with these needs, would fit.
 [[nodiscard]] bool fits(const LineKey& key, std::span<const Amounts> needs, const std::vector<Site>& sites);
@@ -57,10 +57,10 @@ struct Outlook {
                                                            const Demand& demand,
                                                            const std::vector<Site>& sites);
 
-/// The claims for `request.claimed`, which fits `outlook`. If they count on blocked tasks, which may be
+/// The claims for `request.claimed`, which fits `forecast`. If they count on blocked tasks, which may be
 /// waiting for others, they leave the CPUs free, and exempt the calls that those tasks make.
 [[nodiscard]] std::vector<Claim> claims_for(const Ledger& ledger, const WaitingRequest& request,
-                                            Outlook outlook);
+                                            Forecast forecast);
 [[nodiscard]] std::vector<Claim> claims_at(const WaitingRequest& request, const std::vector<Address>& exempt);
 
 /// The workers of `leases`, and those that run calls made by them, at any depth.

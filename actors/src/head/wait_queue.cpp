@@ -32,7 +32,7 @@ void lower_to(Amounts& least, const Amounts& other) {
 
 struct SavedLine {
   LineKey key;
-  Duration patience{};
+  Duration recall_timeout{};
   bool has_front = false;
   std::vector<Sequence> arrivals;
 };
@@ -59,7 +59,7 @@ void WaitLine::add(WaitingRequest& request) {
 }
 
 void WaitLine::remove(WaitingRequest& request) {
-  if (first(0, [](auto /*needs*/) { return true; }) == &request) patience = least_patience;
+  if (first(0, [](auto /*needs*/) { return true; }) == &request) recall_timeout = min_recall_timeout;
   request.line = nullptr;
   slots_[request.slot] = nullptr;
   const std::size_t leaf = (least_.size() / 2) + request.slot;
@@ -184,12 +184,12 @@ void WaitQueue::persist(Snapshot& snapshot) {
   std::vector<SavedLine> lines;
   lines.reserve(lines_.size());
   for (const auto& [key, line] : lines_)
-    lines.push_back({key, line.patience, line.has_front, line.arrivals()});
+    lines.push_back({key, line.recall_timeout, line.has_front, line.arrivals()});
   snapshot(requests_, by_id_, by_group_, lines);
   if (!snapshot.is_loading()) return;
   for (const SavedLine& saved : lines) {
     WaitLine& line = lines_.try_emplace(saved.key, saved.key).first->second;
-    line.patience = saved.patience;
+    line.recall_timeout = saved.recall_timeout;
     line.has_front = saved.has_front;
     for (const Sequence arrival : saved.arrivals) line.add(requests_.at(arrival));
   }

@@ -60,7 +60,7 @@ class WaitLine {
   /// Must also hold for any smaller amounts.
   using Fits = std::function<bool(std::span<const Amounts>)>;
 
-  static constexpr Duration least_patience = std::chrono::seconds{5};
+  static constexpr Duration min_recall_timeout = std::chrono::seconds{5};
 
   explicit WaitLine(LineKey key) : key{std::move(key)} {}
 
@@ -75,7 +75,7 @@ class WaitLine {
 
   LineKey key;
   /// How long its requests count on a recalled lease to come back. It starts again when the oldest leaves.
-  Duration patience = least_patience;
+  Duration recall_timeout = min_recall_timeout;
   bool has_front = false;  ///< One of its requests has recalled leases, and waits for them.
 
  private:

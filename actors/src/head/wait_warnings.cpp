@@ -11,7 +11,7 @@ namespace troupe::detail {
 namespace {
 
 // A scan visits every waiting request.
-constexpr Duration least_time_between_scans = std::chrono::milliseconds{100};
+constexpr Duration min_time_between_scans = std::chrono::milliseconds{100};
 
 /// A pool makes several requests for the same tasks, which count once. Each actor or group counts.
 std::size_t count_distinct(std::vector<PoolId> pools) {
@@ -77,7 +77,7 @@ void WaitWarnings::send_due(WaitQueue& queue, const Ledger& ledger, std::span<co
   for (auto& [topic, summary] : topics_) {
     if (summary.subject != nullptr) send(summary, ledger, claims);
   }
-  next_scan_ = now + least_time_between_scans;
+  next_scan_ = now + min_time_between_scans;
   clock_.wake_at(std::max(next_due_, next_scan_));
 }
 

@@ -10,7 +10,7 @@ namespace {
 std::string id_or_nothing(ObjectId id) { return id ? to_string(id) : ""; }
 
 /// One call, as its caller and its worker report it.
-struct Sightings {
+struct CallViews {
   const OpenCall* at_caller = nullptr;
   const OpenCall* at_worker = nullptr;
   const ProcessUsage* process = nullptr;  ///< Its worker, or else its caller.
@@ -18,9 +18,9 @@ struct Sightings {
   [[nodiscard]] const OpenCall& best() const { return at_worker != nullptr ? *at_worker : *at_caller; }
 };
 
-using SightingsById = std::unordered_map<ObjectId, Sightings>;
+using CallViewsById = std::unordered_map<ObjectId, CallViews>;
 
-std::string obstacle_of(const OpenCall& call, const SightingsById& all) {
+std::string obstacle_of(const OpenCall& call, const CallViewsById& all) {
   std::string text = call.obstacle;
   for (const ObjectId awaited : call.awaited) {
     const auto found = all.find(awaited);
@@ -30,14 +30,14 @@ std::string obstacle_of(const OpenCall& call, const SightingsById& all) {
   return text;
 }
 
-CallInfo info_of(const Sightings& seen, const SightingsById& all) {
-  const OpenCall& call = seen.best();
-  CallInfo info{to_string(call.id), call.name, call.state, seen.process->origin, id_or_nothing(call.actor)};
-  info.age = seen.at_caller != nullptr ? std::max(seen.at_caller->age, call.age) : call.age;
+CallInfo info_of(const CallViews& views, const CallViewsById& all) {
+  const OpenCall& call = views.best();
+  CallInfo info{to_string(call.id), call.name, call.state, views.process->origin, id_or_nothing(call.actor)};
+  info.age = views.at_caller != nullptr ? std::max(views.at_caller->age, call.age) : call.age;
   info.waits_for = obstacle_of(call, all);
-  if (seen.at_worker == nullptr) return info;
-  info.node = seen.process->node;
-  info.pid = seen.process->pid;
+  if (views.at_worker == nullptr) return info;
+  info.node = views.process->node;
+  info.pid = views.process->pid;
   if (call.age > Duration::zero()) info.ran = call.age;
   return info;
 }
@@ -56,8 +56,8 @@ void CallHistory::add(Address process, const Activity& activity, Time now) {
     std::deque<Entry>& history = call.state == CallState::Failed ? failures_ : others_;
     history.push_back({std::move(info), now - call.ago});
   }
-  while (failures_.size() > most_failures) failures_.pop_front();
-  while (others_.size() > most_others) others_.pop_front();
+  while (failures_.size() > max_failures) failures_.pop_front();
+  while (others_.size() > max_others) others_.pop_front();
 }
 
 std::vector<CallInfo> CallHistory::list(Time now) const {
@@ -70,22 +70,22 @@ std::vector<CallInfo> CallHistory::list(Time now) const {
 }
 
 std::vector<CallInfo> merge_open_calls(std::span<const NodeReport> nodes) {
-  SightingsById all;
+  CallViewsById all;
   for (const NodeReport& node : nodes) {
     for (const ProcessReport& process : node.processes) {
       for (const OpenCall& call : process.state.calls) {
-        Sightings& seen = all[call.id];
+        CallViews& views = all[call.id];
         if (call.is_from_worker) {
-          seen.at_worker = &call;
+          views.at_worker = &call;
         } else {
-          seen.at_caller = &call;
+          views.at_caller = &call;
         }
-        if (call.is_from_worker || seen.process == nullptr) seen.process = &process.usage;
+        if (call.is_from_worker || views.process == nullptr) views.process = &process.usage;
       }
     }
   }
   std::vector<CallInfo> calls;
-  for (const auto& [id, seen] : all) calls.push_back(info_of(seen, all));
+  for (const auto& [id, views] : all) calls.push_back(info_of(views, all));
   std::ranges::sort(calls, std::greater{}, &CallInfo::age);
   return calls;
 }

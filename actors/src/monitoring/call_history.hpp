@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "monitoring/questions.hpp"
+#include "monitoring/requests.hpp"
 
 namespace troupe::detail {
 
@@ -12,8 +12,8 @@ namespace troupe::detail {
 /// them out.
 class CallHistory {
  public:
-  static constexpr std::size_t most_failures = 1000;
-  static constexpr std::size_t most_others = 10'000;
+  static constexpr std::size_t max_failures = 1000;
+  static constexpr std::size_t max_others = 10'000;
 
   void add(Address process, const Activity& activity, Time now);
   /// Newest first.

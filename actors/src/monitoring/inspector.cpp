@@ -14,9 +14,9 @@
 namespace troupe::detail {
 namespace {
 
-constexpr Duration store_patience = std::chrono::milliseconds{500};
-constexpr Duration process_patience = std::chrono::seconds{1};
-constexpr std::size_t most_processes_read = 16;
+constexpr Duration store_timeout = std::chrono::milliseconds{500};
+constexpr Duration process_timeout = std::chrono::seconds{1};
+constexpr std::size_t max_processes_read = 16;
 /// No further process is begun after it, so that the answer is in time.
 constexpr Duration time_to_read_stacks = std::chrono::seconds{4};
 
@@ -82,22 +82,22 @@ InspectorActor::InspectorActor(Transport& transport, Clock& clock, Launcher& lau
       clock_{clock},
       launcher_{launcher},
       watcher_{transport},
-      surveys_{transport, clock},
+      gather_{transport, clock},
       gpus_{std::move(gpus)},
       started_{clock.now()} {
   transport_.send(monitor_address, InspectorStarted{});
 }
 
 void InspectorActor::on_frame(const Frame& frame) {
-  dispatch(InspectorInbox{}, frame, *this, surveys_);
+  dispatch(InspectorInbox{}, frame, *this, gather_);
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) {
-    introduced_.erase(gone.process);
-    surveys_.on_gone(gone.process);
+    registered_.erase(gone.process);
+    gather_.on_gone(gone.process);
   }
 }
 
 void InspectorActor::on(Address from, ProcessStarted message) {
-  introduced_[from] = {std::move(message), clock_.now()};
+  registered_[from] = {std::move(message), clock_.now()};
   watcher_.watch(from);
 }
 
@@ -144,7 +144,7 @@ InspectorActor::Measured InspectorActor::measure() {
 }
 
 void InspectorActor::add_drivers(Measured& measured) {
-  for (const auto& [address, driver] : introduced_) {
+  for (const auto& [address, driver] : registered_) {
     if (!address.is_driver()) continue;
     const ProcessStarted& self = driver.self;
     ProcessReport process{
@@ -164,7 +164,7 @@ void InspectorActor::add_drivers(Measured& measured) {
 }
 
 void InspectorActor::on(Address from, const InspectNode& message) {
-  const auto finish = [this, from, message](const StoreStats& store, const Surveys::Replies& states) {
+  const auto finish = [this, from, message](const StoreStats& store, const ScatterGather::Replies& states) {
     Measured measured = measure();
     measured.report.usage.store = store;
     for (std::size_t i = 0; i < measured.addresses.size(); ++i) {
@@ -179,17 +179,17 @@ void InspectorActor::on(Address from, const InspectNode& message) {
     limit_calls(measured.report.processes);
     transport_.answer(from, message, measured.report);
   };
-  const auto ask_processes = [this, finish, depth = message.depth](const Surveys::Replies& stores) {
+  const auto ask_processes = [this, finish, depth = message.depth](const ScatterGather::Replies& stores) {
     const StoreStats store =
         stores.empty() ? StoreStats{} : wire::decode<StoreStats>(stores.begin()->second.answer);
     std::vector<Address> processes;
     if (depth != InspectionDepth::Usage) {
-      for (const auto& [address, process] : introduced_) processes.push_back(address);
+      for (const auto& [address, process] : registered_) processes.push_back(address);
     }
-    surveys_.ask(processes, InspectProcess{.with_calls = depth == InspectionDepth::Calls}, process_patience,
-                 std::bind_front(finish, store));
+    gather_.ask(processes, InspectProcess{.with_calls = depth == InspectionDepth::Calls}, process_timeout,
+                std::bind_front(finish, store));
   };
-  surveys_.ask(std::vector{store_at(transport_.self().node)}, AskStoreStats{}, store_patience, ask_processes);
+  gather_.ask(std::vector{store_at(transport_.self().node)}, AskStoreStats{}, store_timeout, ask_processes);
 }
 
 /// Empty unless `pid` is one of the node's own.
@@ -205,7 +205,7 @@ std::vector<int> InspectorActor::processes_under(int pid) {
     return pids;
   }
   const bool is_driver =
-      std::ranges::any_of(introduced_, [&](const auto& entry) { return entry.second.self.pid == pid; });
+      std::ranges::any_of(registered_, [&](const auto& entry) { return entry.second.self.pid == pid; });
   return is_driver ? std::vector{pid} : std::vector<int>{};
 }
 
@@ -225,26 +225,26 @@ void InspectorActor::on(Address from, const ReadStacks& message) {
   }
   std::vector<Address> processes;
   std::map<int, Address> address_of;
-  for (const auto& [address, process] : introduced_) {
+  for (const auto& [address, process] : registered_) {
     if (std::ranges::count(pids, process.self.pid) == 0) continue;
     processes.push_back(address);
     address_of[process.self.pid] = address;
   }
-  surveys_.ask(processes, ListFibers{}, process_patience, [=, this](const Surveys::Replies& replies) {
+  gather_.ask(processes, ListFibers{}, process_timeout, [=, this](const ScatterGather::Replies& replies) {
     const Time deadline = clock_.now() + time_to_read_stacks;
     std::vector<ProcessStacks> found;
     for (const int pid : pids) {
-      if (found.size() >= most_processes_read || clock_.now() > deadline) {
+      if (found.size() >= max_processes_read || clock_.now() > deadline) {
         found.push_back({.pid = pid,
-                         .problem = found.size() >= most_processes_read
-                                        ? fmt::format("only {} processes are read", most_processes_read)
+                         .problem = found.size() >= max_processes_read
+                                        ? fmt::format("only {} processes are read", max_processes_read)
                                         : "the others took too long"});
         continue;
       }
       const auto address = address_of.find(pid);
       const auto reply = address != address_of.end() ? replies.find(address->second) : replies.end();
-      const auto fibers = reply != replies.end() ? wire::decode<ListFibers::Answer>(reply->second.answer)
-                                                 : ListFibers::Answer{};
+      const auto fibers = reply != replies.end() ? wire::decode<ListFibers::Response>(reply->second.answer)
+                                                 : ListFibers::Response{};
       ProcessStacks& stacks = found.emplace_back(stack_reader(pid, fibers));
       if (address != address_of.end() && reply == replies.end() && stacks.problem.empty())
         stacks.problem = "it does not answer, so its waiting fibers are missing";

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "monitoring/process_meter.hpp"
-#include "monitoring/questions.hpp"
-#include "monitoring/surveys.hpp"
+#include "monitoring/requests.hpp"
+#include "monitoring/scatter_gather.hpp"
 #include "node/launcher.hpp"
 
 namespace troupe::detail {
@@ -20,7 +20,7 @@ class InspectorActor final : public Receiver {
   InspectorActor(Transport& transport, Clock& clock, Launcher& launcher, std::vector<std::string> gpus);
 
   void on_frame(const Frame& frame) override;
-  void on_time() override { surveys_.on_time(); }
+  void on_time() override { gather_.on_time(); }
 
   void on(Address from, ProcessStarted message);
   void on(Address from, const InspectNode& message);
@@ -28,7 +28,7 @@ class InspectorActor final : public Receiver {
   void on(Address from, const ReadNodeOutput& message);
 
  private:
-  struct Introduced {
+  struct Registered {
     ProcessStarted self;
     Time since;
   };
@@ -46,10 +46,10 @@ class InspectorActor final : public Receiver {
   Clock& clock_;
   Launcher& launcher_;
   Watcher watcher_;
-  Surveys surveys_;
+  ScatterGather gather_;
   std::vector<std::string> gpus_;
   Time started_;
-  std::map<Address, Introduced> introduced_;  ///< The processes that answer questions.
+  std::map<Address, Registered> registered_;  ///< The processes that answer requests.
   ProcessMeter meter_;
   gpu::UsageMeter gpu_meter_;
   std::optional<MachineLimits> machine_;

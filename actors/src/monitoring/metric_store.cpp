@@ -16,47 +16,47 @@ std::optional<std::string> MetricStore::add(Address process, const Activity& act
   if (!programs_.contains(title)) forget_programs(now - time_kept);
   if (program_of_.try_emplace(process, title).second) ++programs_[title].processes;
   std::optional<std::string> warning;
-  for (MetricSeries news : activity.metrics) {
-    news.labels[program_label] = title;
-    if (auto problem = add(process, std::move(news), now)) warning = std::move(problem);
+  for (MetricSeries delta : activity.metrics) {
+    delta.labels[program_label] = title;
+    if (auto problem = add(process, std::move(delta), now)) warning = std::move(problem);
   }
   return warning && !std::exchange(programs_[title].was_warned, true) ? warning : std::nullopt;
 }
 
-std::optional<std::string> MetricStore::add(Address process, MetricSeries news, Time now) {
-  const Key key{news.name, news.labels};
+std::optional<std::string> MetricStore::add(Address process, MetricSeries delta, Time now) {
+  const Key key{delta.name, delta.labels};
   std::optional<std::string> warning;
-  const auto namesake = entries_.lower_bound({news.name, {}});
-  if (namesake != entries_.end() && namesake->first.first == news.name &&
-      namesake->second.series.kind != news.kind) {
-    const auto is_namesake = [&](const auto& entry) { return entry.first.first == news.name; };
+  const auto namesake = entries_.lower_bound({delta.name, {}});
+  if (namesake != entries_.end() && namesake->first.first == delta.name &&
+      namesake->second.series.kind != delta.kind) {
+    const auto is_namesake = [&](const auto& entry) { return entry.first.first == delta.name; };
     for (auto next = namesake; next != entries_.end() && is_namesake(*next); ++next) {
       const std::string& program = next->first.second.at(program_label);
-      if (program != news.labels.at(program_label) && programs_.at(program).processes > 0)
-        return fmt::format("the metric '{}' is dropped: {} has one of that name and another kind", news.name,
+      if (program != delta.labels.at(program_label) && programs_.at(program).processes > 0)
+        return fmt::format("the metric '{}' is dropped: {} has one of that name and another kind", delta.name,
                            program);
     }
-    warning = fmt::format("the metric '{}' was of another kind so far, and starts afresh", news.name);
+    warning = fmt::format("the metric '{}' was of another kind so far, and starts afresh", delta.name);
     std::erase_if(entries_, is_namesake);
   } else if (const auto old = entries_.find(key);
-             old != entries_.end() && old->second.series.bounds != news.bounds) {
-    warning = fmt::format("the histogram '{}' had other bounds so far, and starts afresh", news.name);
+             old != entries_.end() && old->second.series.bounds != delta.bounds) {
+    warning = fmt::format("the histogram '{}' had other bounds so far, and starts afresh", delta.name);
     entries_.erase(old);
   }
-  if (!entries_.contains(key) && entries_.size() >= most_series) {
+  if (!entries_.contains(key) && entries_.size() >= max_series) {
     forget_programs(now);
-    if (entries_.size() >= most_series)
-      return fmt::format("the metric '{}' is dropped: the head keeps {} names and sets of labels", news.name,
-                         most_series);
+    if (entries_.size() >= max_series)
+      return fmt::format("the metric '{}' is dropped: the head keeps {} names and sets of labels", delta.name,
+                         max_series);
   }
-  const auto [found, is_new] = entries_.try_emplace(key, Entry{news});
+  const auto [found, is_new] = entries_.try_emplace(key, Entry{delta});
   Entry& entry = found->second;
-  if (news.kind == MetricKind::Gauge) {
-    entry.levels[process] = news.value;
+  if (delta.kind == MetricKind::Gauge) {
+    entry.levels[process] = delta.value;
   } else if (!is_new) {
-    entry.series.value += news.value;
-    for (std::size_t i = 0; i < std::min(news.counts.size(), entry.series.counts.size()); ++i)
-      entry.series.counts[i] += news.counts[i];
+    entry.series.value += delta.value;
+    for (std::size_t i = 0; i < std::min(delta.counts.size(), entry.series.counts.size()); ++i)
+      entry.series.counts[i] += delta.counts[i];
   }
   return warning;
 }

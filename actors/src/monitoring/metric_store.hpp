@@ -13,7 +13,7 @@ namespace troupe::detail {
 /// Sums the metrics that processes report, for each program.
 class MetricStore {
  public:
-  static constexpr std::size_t most_series = 5000;
+  static constexpr std::size_t max_series = 5000;
   /// After a program's last process has ended. It leaves time for a last scrape.
   static constexpr Duration time_kept = std::chrono::minutes{10};
 
@@ -34,7 +34,7 @@ class MetricStore {
   };
   using Key = std::pair<std::string, Labels>;
 
-  std::optional<std::string> add(Address process, MetricSeries news, Time now);
+  std::optional<std::string> add(Address process, MetricSeries delta, Time now);
   /// Those that ended before `time`.
   void forget_programs(Time time);
 

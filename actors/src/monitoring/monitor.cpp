@@ -8,8 +8,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration node_patience = 3s;
-constexpr Duration stack_patience = 14s;
+constexpr Duration node_timeout = 3s;
+constexpr Duration stack_timeout = 14s;
 constexpr Duration shortest_sample_interval = 2s;
 /// Measuring a process takes about 0.1 ms, so this keeps a node of many below 0.5% of a core.
 constexpr Duration sample_interval_per_process = 25ms;
@@ -45,7 +45,7 @@ Duration sample_interval_for(const Inspection& inspection) {
 }  // namespace
 
 MonitorActor::MonitorActor(Transport& transport, Clock& clock, Samples samples)
-    : transport_{transport}, clock_{clock}, watcher_{transport}, surveys_{transport, clock} {
+    : transport_{transport}, clock_{clock}, watcher_{transport}, gather_{transport, clock} {
   if (samples == Samples::Periodically) {
     next_sample_ = clock_.now() + shortest_sample_interval;
     clock_.wake_at(next_sample_);
@@ -53,12 +53,12 @@ MonitorActor::MonitorActor(Transport& transport, Clock& clock, Samples samples)
 }
 
 void MonitorActor::on_frame(const Frame& frame) {
-  dispatch(MonitorInbox{}, frame, *this, surveys_);
+  dispatch(MonitorInbox{}, frame, *this, gather_);
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) metrics_.on_death(gone.process, clock_.now());
 }
 
 void MonitorActor::on_time() {
-  surveys_.on_time();
+  gather_.on_time();
   if (next_sample_ == never || !clock_.reached(next_sample_)) return;
   next_sample_ = never;
   inspect(InspectionDepth::Usage, [this](const Inspection& found) {
@@ -79,13 +79,13 @@ void MonitorActor::on(Address from, const InspectorStarted& /*message*/) { nodes
 
 void MonitorActor::on(Address /*from*/, const NodeGone& message) {
   nodes_.erase(message.node);
-  surveys_.on_gone(inspector_at(message.node));
+  gather_.on_gone(inspector_at(message.node));
 }
 
 void MonitorActor::inspect(InspectionDepth depth, std::function<void(const Inspection&)> done) {
   std::vector<TypedAddress<InspectorInbox>> inspectors;
   std::ranges::transform(nodes_, std::back_inserter(inspectors), inspector_at);
-  const auto finish = [this, inspectors, done = std::move(done)](const Surveys::Replies& replies) {
+  const auto finish = [this, inspectors, done = std::move(done)](const ScatterGather::Replies& replies) {
     std::vector<NodeReport> reports;
     for (const auto& [inspector, reply] : replies) reports.push_back(wire::decode<NodeReport>(reply.answer));
     Inspection found = join_reports(std::move(reports));
@@ -95,7 +95,7 @@ void MonitorActor::inspect(InspectionDepth depth, std::function<void(const Inspe
     }
     done(found);
   };
-  surveys_.ask(inspectors, InspectNode{.depth = depth}, node_patience, finish);
+  gather_.ask(inspectors, InspectNode{.depth = depth}, node_timeout, finish);
 }
 
 void MonitorActor::on(Address from, const InspectCluster& message) {
@@ -123,26 +123,26 @@ void MonitorActor::on(Address from, const ReadMetrics& message) {
   transport_.answer(from, message, metrics_.list(clock_.now()));
 }
 
-template <class Question>
-void MonitorActor::pass_on(Address from, const Question& question, Duration patience) {
-  const std::string node = "node " + troupe::to_string(question.node);
-  if (!nodes_.contains(question.node)) {
-    transport_.refuse(from, question.ticket,
+template <class Request>
+void MonitorActor::pass_on(Address from, const Request& request, Duration timeout) {
+  const std::string node = "node " + troupe::to_string(request.node);
+  if (!nodes_.contains(request.node)) {
+    transport_.refuse(from, request.ticket,
                       {ErrorCode::NotFound, node + " is not alive, or runs an earlier release of Troupe"});
     return;
   }
-  const auto answer = [this, from, node, ticket = question.ticket](const Surveys::Replies& replies) {
+  const auto answer = [this, from, node, ticket = request.ticket](const ScatterGather::Replies& replies) {
     Reply reply = replies.empty()
                       ? Reply{.failure = Failure{ErrorCode::Timeout, node + " did not answer in time"}}
                       : replies.begin()->second;
     reply.ticket = ticket;
     transport_.send(from, reply);
   };
-  surveys_.ask(std::vector{inspector_at(question.node)}, question, patience, answer);
+  gather_.ask(std::vector{inspector_at(request.node)}, request, timeout, answer);
 }
 
-void MonitorActor::on(Address from, const ReadStacks& message) { pass_on(from, message, stack_patience); }
+void MonitorActor::on(Address from, const ReadStacks& message) { pass_on(from, message, stack_timeout); }
 
-void MonitorActor::on(Address from, const ReadNodeOutput& message) { pass_on(from, message, node_patience); }
+void MonitorActor::on(Address from, const ReadNodeOutput& message) { pass_on(from, message, node_timeout); }
 
 }  // namespace troupe::detail

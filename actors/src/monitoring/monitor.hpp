@@ -5,7 +5,7 @@
 
 #include "monitoring/call_history.hpp"
 #include "monitoring/metric_store.hpp"
-#include "monitoring/surveys.hpp"
+#include "monitoring/scatter_gather.hpp"
 #include "monitoring/usage_history.hpp"
 
 namespace troupe::detail {
@@ -32,13 +32,13 @@ class MonitorActor final : public Receiver {
 
  private:
   void inspect(InspectionDepth depth, std::function<void(const Inspection&)> done);
-  template <class Question>
-  void pass_on(Address from, const Question& question, Duration patience);
+  template <class Request>
+  void pass_on(Address from, const Request& request, Duration timeout);
 
   Transport& transport_;
   Clock& clock_;
   Watcher watcher_;
-  Surveys surveys_;
+  ScatterGather gather_;
   std::set<NodeId> nodes_;  ///< Those with an inspector.
   CallHistory calls_;
   MetricStore metrics_;

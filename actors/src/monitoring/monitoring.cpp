@@ -4,15 +4,15 @@
 
 #include "hosting/core_access.hpp"
 #include "listings.hpp"
-#include "monitoring/questions.hpp"
+#include "monitoring/requests.hpp"
 
 namespace troupe {
 namespace {
 
-template <class Question, class To>
-typename Question::Answer ask_if_monitored(const Context& context, To to, const Question& question) {
+template <class Request, class To>
+typename Request::Response ask_if_monitored(const Context& context, To to, const Request& request) {
   detail::require_monitor(context.core());
-  return detail::ask(context.core(), to, question);
+  return detail::ask(context.core(), to, request);
 }
 
 detail::ObjectId live_actor_with_id(const Context& context, std::string_view id) {

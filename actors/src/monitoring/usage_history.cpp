@@ -32,10 +32,10 @@ void UsageHistory::add(const Inspection& inspection, Time now) {
 /// A full series loses the point of its older half whose neighbours are closest. So it spans the subject's
 /// whole life, and shows the last minutes in full.
 void UsageHistory::append(std::vector<Point>& points, const UsageSample& sample, Time now) {
-  if (points.size() == most_samples) {
+  if (points.size() == max_samples) {
     const auto gap_around = [&](std::size_t i) { return points[i + 1].time - points[i - 1].time; };
     std::size_t densest = 1;
-    for (std::size_t i = 2; i < most_samples / 2; ++i)
+    for (std::size_t i = 2; i < max_samples / 2; ++i)
       densest = gap_around(i) < gap_around(densest) ? i : densest;
     points.erase(points.begin() + static_cast<std::ptrdiff_t>(densest));
   }
@@ -47,9 +47,9 @@ void UsageHistory::forget_oldest(Series& series, Time now) {
   for (const auto& [id, points] : series) {
     if (points.back().time != now) ended.emplace_back(points.back().time, &id);
   }
-  if (ended.size() <= most_ended) return;
+  if (ended.size() <= max_ended) return;
   std::ranges::sort(ended);
-  ended.resize(ended.size() - most_ended);
+  ended.resize(ended.size() - max_ended);
   for (const auto& [time, id] : ended) series.erase(std::string{*id});
 }
 

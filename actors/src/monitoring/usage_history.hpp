@@ -5,16 +5,16 @@
 #include <utility>
 #include <vector>
 
-#include "monitoring/questions.hpp"
+#include "monitoring/requests.hpp"
 
 namespace troupe::detail {
 
 /// The use of each node, job and process over time.
 class UsageHistory {
  public:
-  static constexpr std::size_t most_samples = 300;
+  static constexpr std::size_t max_samples = 300;
   /// Of subjects that have ended. Processes have an allowance of their own, since they are many.
-  static constexpr std::size_t most_ended = 1000;
+  static constexpr std::size_t max_ended = 1000;
 
   void add(const Inspection& inspection, Time now);
   [[nodiscard]] std::vector<UsageSample> of(UsageSubject subject, const std::string& id, Time now) const;

@@ -26,9 +26,9 @@ constexpr std::uint32_t longest_statement = 8192;
 constexpr std::chrono::seconds handshake_time{3};
 constexpr std::size_t record_header_bytes = 5;
 
-class Conversation {
+class HandshakeSession {
  public:
-  Conversation(const Fd& socket, const std::string& token) : socket_{socket}, token_{token} {}
+  HandshakeSession(const Fd& socket, const std::string& token) : socket_{socket}, token_{token} {}
 
   void open(std::uint32_t version, bool calling) {
     const std::string nonce = random_bytes(nonce_bytes);
@@ -46,13 +46,13 @@ class Conversation {
     nonces_ = calling ? nonce + other_nonce : other_nonce + nonce;
   }
 
-  void state(std::string_view role, const std::string& statement) {
+  void write_signed(std::string_view role, const std::string& statement) {
     write(wire::encode(statement) + proof(role, statement));
     statements_ += wire::encode(statement);
   }
 
   /// Returns nothing if the proof is wrong.
-  std::optional<std::string> hear(std::string_view role) {
+  std::optional<std::string> read_signed(std::string_view role) {
     const auto size = wire::decode<std::uint32_t>(read(sizeof(std::uint32_t)));
     if (size > longest_statement) throw Disconnected{"its handshake is past the size limit"};
     std::string statement = read(size);
@@ -63,7 +63,7 @@ class Conversation {
 
   /// Tells a caller that its proof was wrong. It sends no valid proof, which the caller could use to guess
   /// the token.
-  void rebuff() { write(wire::encode(std::string{}) + std::string(proof_bytes, '\0')); }
+  void reject_token() { write(wire::encode(std::string{}) + std::string(proof_bytes, '\0')); }
 
   /// The key depends on the whole handshake, so it is unique to this connection.
   [[nodiscard]] std::string tls_key() const { return proof("tls key", statements_); }
@@ -123,72 +123,72 @@ class Conversation {
 
 /// Sets `wants_tls` in the encoded capabilities of a side that speaks TLS, if `socket` may lead off this
 /// machine.
-void want_tls_if_remote(std::string& offered, const Fd& socket) {
-  Offers offers = Offers::parse(offered);
-  if (!offers.speaks_tls || is_local(socket)) return;
-  offers.wants_tls = true;
-  offered = offers.text();
+void want_tls_if_remote(std::string& encoded, const Fd& socket) {
+  Capabilities capabilities = Capabilities::parse(encoded);
+  if (!capabilities.speaks_tls || is_local(socket)) return;
+  capabilities.wants_tls = true;
+  encoded = capabilities.text();
 }
 
-bool is_encrypted(Purpose purpose, const Introduction& caller, const Reception& callee) {
-  return caller.purpose == purpose && agree_on_tls(Offers::parse(caller.socket), offers_in(callee));
+bool is_encrypted(Purpose purpose, const HandshakeRequest& caller, const HandshakeResponse& callee) {
+  return caller.purpose == purpose &&
+         agree_on_tls(Capabilities::parse(caller.socket), capabilities_in(callee));
 }
 
 }  // namespace
 
-Introduced introduce(const std::string& endpoint, const std::string& token, const Introduction& introduction,
-                     std::uint32_t version) {
-  Introduced introduced;
+ClientHandshake dial_and_handshake(const std::string& endpoint, const std::string& token,
+                                   const HandshakeRequest& request, std::uint32_t version) {
+  ClientHandshake handshake;
   try {
-    introduced.socket = connect_to(endpoint);
+    handshake.socket = connect_to(endpoint);
   } catch (const InvalidArgument&) {
     throw;
-  } catch (const NobodyListens& error) {
+  } catch (const ConnectionRefused& error) {
     throw NotListening{error.what()};
   } catch (const Error& error) {
     throw Disconnected{error.what()};
   }
   const std::string cannot_join = "cannot join the cluster at " + endpoint + ": ";
   try {
-    Conversation conversation{introduced.socket, token};
-    conversation.open(version, true);
-    Introduction said = introduction;
-    if (carries_frames(said.purpose)) want_tls_if_remote(said.socket, introduced.socket);
-    conversation.state("caller", wire::encode(said));
-    const std::optional<std::string> answer = conversation.hear("callee");
-    if (!answer) throw TurnedAway{"the token is wrong"};
-    introduced.reception = wire::decode<Reception>(*answer);
-    if (!introduced.reception.refusal.empty()) throw TurnedAway{introduced.reception.refusal};
-    if (is_encrypted(Purpose::Direct, said, introduced.reception))
-      introduced.direct_key = conversation.tls_key();
-    if (is_encrypted(Purpose::Link, said, introduced.reception))
-      introduced.tls = conversation.start_tls(TlsStream::Role::Client);
-  } catch (const TurnedAway& error) {
-    throw TurnedAway{cannot_join + error.what()};
+    HandshakeSession session{handshake.socket, token};
+    session.open(version, true);
+    HandshakeRequest said = request;
+    if (carries_frames(said.purpose)) want_tls_if_remote(said.socket, handshake.socket);
+    session.write_signed("caller", wire::encode(said));
+    const std::optional<std::string> answer = session.read_signed("callee");
+    if (!answer) throw ConnectionRejected{"the token is wrong"};
+    handshake.response = wire::decode<HandshakeResponse>(*answer);
+    if (!handshake.response.refusal.empty()) throw ConnectionRejected{handshake.response.refusal};
+    if (is_encrypted(Purpose::Direct, said, handshake.response)) handshake.direct_key = session.tls_key();
+    if (is_encrypted(Purpose::Link, said, handshake.response))
+      handshake.tls = session.start_tls(TlsStream::Role::Client);
+  } catch (const ConnectionRejected& error) {
+    throw ConnectionRejected{cannot_join + error.what()};
   } catch (const Error& error) {
     throw Disconnected{cannot_join + error.what()};
   }
-  return introduced;
+  return handshake;
 }
 
-Admitted receive_introduction(const Fd& socket, const std::string& token,
-                              const std::function<Reception(const Introduction&)>& decide) {
-  Conversation conversation{socket, token};
-  conversation.open(protocol_version, false);
-  const std::optional<std::string> statement = conversation.hear("caller");
+ServerHandshake accept_handshake(const Fd& socket, const std::string& token,
+                                 const std::function<HandshakeResponse(const HandshakeRequest&)>& decide) {
+  HandshakeSession session{socket, token};
+  session.open(protocol_version, false);
+  const std::optional<std::string> statement = session.read_signed("caller");
   if (!statement) {
-    conversation.rebuff();
+    session.reject_token();
     throw Disconnected{"the caller's token is wrong"};
   }
-  Admitted admitted{wire::decode<Introduction>(*statement)};
-  Reception reception = decide(admitted.caller);
-  if (carries_frames(admitted.caller.purpose) && !reception.sockets.empty())
-    want_tls_if_remote(reception.sockets.front(), socket);
-  conversation.state("callee", wire::encode(reception));
-  if (!reception.refusal.empty()) throw Disconnected{reception.refusal};
-  if (is_encrypted(Purpose::Direct, admitted.caller, reception)) admitted.direct_key = conversation.tls_key();
-  if (is_encrypted(Purpose::Link, admitted.caller, reception))
-    admitted.tls = conversation.start_tls(TlsStream::Role::Server);
+  ServerHandshake admitted{wire::decode<HandshakeRequest>(*statement)};
+  HandshakeResponse response = decide(admitted.caller);
+  if (carries_frames(admitted.caller.purpose) && !response.sockets.empty())
+    want_tls_if_remote(response.sockets.front(), socket);
+  session.write_signed("callee", wire::encode(response));
+  if (!response.refusal.empty()) throw Disconnected{response.refusal};
+  if (is_encrypted(Purpose::Direct, admitted.caller, response)) admitted.direct_key = session.tls_key();
+  if (is_encrypted(Purpose::Link, admitted.caller, response))
+    admitted.tls = session.start_tls(TlsStream::Role::Server);
   return admitted;
 }
 

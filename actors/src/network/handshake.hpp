@@ -16,11 +16,11 @@
 #include <string>
 #include <vector>
 
-#include "network/offers.hpp"
+#include "network/capabilities.hpp"
 #include "protocol/node_messages.hpp"
+#include "system/connection_errors.hpp"
 #include "system/posix.hpp"
 #include "system/tls_stream.hpp"
-#include "system/turned_away.hpp"
 
 namespace troupe::detail {
 
@@ -36,52 +36,53 @@ enum class Purpose : std::uint8_t {
 
 inline bool carries_frames(Purpose purpose) { return purpose == Purpose::Link || purpose == Purpose::Direct; }
 
-struct Introduction {
+struct HandshakeRequest {
   Purpose purpose = Purpose::Greet;
   NodeId node{};              ///< These three are for Link: the caller, whom it means to reach, and when.
   NodeId callee = head_node;  ///< In a Greet or a Join, the first release is known by leaving this 0.
   Epoch epoch{};
   std::string machine;  ///< For Direct: the encoded DirectId.
   /// Where programs on `machine` can attach: to `node` in a Greet, or to the new node in a Join. For Link:
-  /// what the caller offers, which the first release leaves empty and ignores.
+  /// the caller's capabilities, which the first release leaves empty and ignores.
   std::string socket;
 };
 
-struct Reception {
+struct HandshakeResponse {
   std::string refusal;  ///< Empty if the caller is let in.
   NodeId node{};
   Epoch epoch{};
   bool locality = true;
   int http_port = 0;
-  /// For a Greet that names a machine: those of the nodes on it. Otherwise one entry: what the callee offers.
+  /// For a Greet that names a machine: those of the nodes on it. Otherwise one entry: the callee's
+  /// capabilities.
   std::vector<std::string> sockets;
 };
 
-inline Offers offers_in(const Reception& reception) {
-  return reception.sockets.empty() ? Offers{} : Offers::parse(reception.sockets.front());
+inline Capabilities capabilities_in(const HandshakeResponse& response) {
+  return response.sockets.empty() ? Capabilities{} : Capabilities::parse(response.sockets.front());
 }
 
-struct Introduced {
+struct ClientHandshake {
   Fd socket;
-  Reception reception;
+  HandshakeResponse response;
   std::shared_ptr<TlsStream> tls;  ///< Established, for a link that is encrypted.
   std::string direct_key;  ///< For a direct connection that is encrypted. Its processes start TLS themselves.
 };
 
-struct Admitted {
-  Introduction caller;
-  std::shared_ptr<TlsStream> tls;  ///< These two: the same.
+struct ServerHandshake {
+  HandshakeRequest caller;
+  std::shared_ptr<TlsStream> tls;  ///< These two: as in ClientHandshake.
   std::string direct_key;
 };
 
-/// Connects and introduces the caller. Throws Disconnected with the reason.
-Introduced introduce(const std::string& endpoint, const std::string& token, const Introduction& introduction,
-                     std::uint32_t version = protocol_version);
+/// Connects, and runs the caller's side of the handshake. Throws Disconnected with the reason.
+ClientHandshake dial_and_handshake(const std::string& endpoint, const std::string& token,
+                                   const HandshakeRequest& request, std::uint32_t version = protocol_version);
 
-/// The other side. `decide` hears only from callers that have proved the token. Returns what the caller
-/// said if it was let in, and throws Disconnected if not.
-Admitted receive_introduction(const Fd& socket, const std::string& token,
-                              const std::function<Reception(const Introduction&)>& decide);
+/// Runs the callee's side. `decide` hears only from callers that have proved the token. Returns what the
+/// caller said if it was let in, and throws Disconnected if not.
+ServerHandshake accept_handshake(const Fd& socket, const std::string& token,
+                                 const std::function<HandshakeResponse(const HandshakeRequest&)>& decide);
 
 /// The same for two processes that share a user, their files, their processes and their network.
 std::string machine_identity();

@@ -18,19 +18,21 @@
 #include <vector>
 
 #include "node/link_stream.hpp"
-#include "node/switchboard.hpp"
+#include "node/message_router.hpp"
 #include "node/threaded_actor.hpp"
 
 namespace troupe::detail {
 
 /// A frame that owns its body.
-struct Letter {
+struct Envelope {
   Address from;
   Address to;
   Kind kind{};
   std::string body;
 
-  static Letter of(const Frame& frame) { return {frame.from, frame.to, frame.kind, std::string{frame.body}}; }
+  static Envelope of(const Frame& frame) {
+    return {frame.from, frame.to, frame.kind, std::string{frame.body}};
+  }
   [[nodiscard]] Frame frame() const { return {from, to, kind, body}; }
 };
 
@@ -59,7 +61,7 @@ struct PeerLink {
 }  // namespace troupe::detail
 
 // These never leave the process as CAF messages.
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Letter)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Envelope)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Alarm)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::Begin)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::HasLeft)
@@ -70,29 +72,29 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::detail::PeerLink)
 namespace troupe::detail {
 namespace {
 
-using SystemActor = caf::typed_actor<caf::reacts_to<Begin>, caf::reacts_to<Letter>, caf::reacts_to<Alarm>>;
+using SystemActor = caf::typed_actor<caf::reacts_to<Begin>, caf::reacts_to<Envelope>, caf::reacts_to<Alarm>>;
 
 /// Filled before the actors begin, and constant from then on but for `silenced`.
 struct Directory {
   NodeId node{};
   std::map<Slot, SystemActor> actors;
   std::map<Slot, std::unique_ptr<ThreadedActor>> with_rings;
-  caf::actor switchboard;
+  caf::actor router;
   std::atomic<bool> silenced = false;
 
   void deliver(const Frame& frame) const {
     if (const auto found = actors.find(frame.to.slot); found != actors.end()) {
-      caf::anon_send(found->second, Letter::of(frame));
+      caf::anon_send(found->second, Envelope::of(frame));
     } else if (const auto threaded = with_rings.find(frame.to.slot); threaded != with_rings.end()) {
       threaded->second->deliver(frame);
     }
   }
   void send(const Frame& frame) const {
-    if (!silenced) caf::anon_send(switchboard, Letter::of(frame));
+    if (!silenced) caf::anon_send(router, Envelope::of(frame));
   }
 };
 
-/// Everything passes through the switchboard's mailbox, so a message that is sent because of another
+/// Everything passes through the router's mailbox, so a message that is sent because of another
 /// cannot overtake it.
 class MailTransport final : public Transport {
  public:
@@ -122,7 +124,7 @@ class HostedSystemActor final : public SystemActor::base, private Clock {
 
   behavior_type make_behavior() override {
     return {[this](Begin) { or_die([&] { logic(); }); },
-            [this](const Letter& letter) { or_die([&] { logic().on_frame(letter.frame()); }); },
+            [this](const Envelope& envelope) { or_die([&] { logic().on_frame(envelope.frame()); }); },
             [this](Alarm alarm) {
               if (alarm.time != alarm_) return;  // An earlier one has replaced it.
               alarm_ = never;
@@ -150,26 +152,26 @@ class HostedSystemActor final : public SystemActor::base, private Clock {
   Time alarm_ = never;
 };
 
-class SwitchboardBroker final : public caf::io::broker, private Exchange {
+class RouterBroker final : public caf::io::broker, private RouterHost {
  public:
-  SwitchboardBroker(caf::actor_config& config, const Directory* directory, ActorHost::Options* options)
+  RouterBroker(caf::actor_config& config, const Directory* directory, ActorHost::Options* options)
       : caf::io::broker{config},
         directory_{*directory},
         options_{*options},
-        switchboard_{*this, options->node, options->head_endpoint, options->direct} {}
+        router_{*this, options->node, options->head_endpoint, options->direct} {}
 
   caf::behavior make_behavior() override {
     return {[this](const caf::io::new_data_msg& data) {
               on_data(id_of(data.handle), {data.buf.data(), data.buf.size()});
             },
-            [this](const Letter& letter) { or_die([&] { switchboard_.send(letter.frame()); }); },
+            [this](const Envelope& envelope) { or_die([&] { router_.send(envelope.frame()); }); },
             [this](const caf::io::new_connection_msg& accepted) {
-              switchboard_.on_accept(begin_reading(accepted.handle));
+              router_.on_accept(begin_reading(accepted.handle));
             },
             [this](const caf::io::connection_closed_msg& closed) {
-              if (paused_.erase(id_of(closed.handle)) > 0) read_last_words(id_of(closed.handle));
+              if (paused_.erase(id_of(closed.handle)) > 0) read_remaining_input(id_of(closed.handle));
               links_.erase(id_of(closed.handle));
-              switchboard_.on_closed(id_of(closed.handle));
+              router_.on_closed(id_of(closed.handle));
             },
             [this](const caf::io::data_transferred_msg& sent) {
               const auto link = links_.find(id_of(sent.handle));
@@ -185,7 +187,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
             },
             [this](const PeerLink& link) {
               if (link.socket >= 0) begin_link(link);
-              if (link.dialled) switchboard_.on_dial_ended(link.peer, *link.dialled);
+              if (link.dialled) router_.on_dial_ended(link.peer, *link.dialled);
             },
             [this](const HasLeft& left) { options_.on_left(left.why); },
             [this](Begin) { add_doorman(options_.private_listener.release()); }};
@@ -209,7 +211,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
     ack_writes(handle, true);
     configure_read(handle, caf::io::receive_policy::at_most(LinkStream::first_read_bytes));
     links_.try_emplace(id_of(handle), link.socket, link.terms.tls);
-    switchboard_.on_link(link.peer, id_of(handle), link.terms.resumes);
+    router_.on_link(link.peer, id_of(handle), link.terms.resumes);
   }
 
   void on_data(ConnectionId id, std::string_view bytes) {
@@ -222,10 +224,10 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
         std::fprintf(stderr, "troupe: %s; this node will make such a connection again each time\n",
                      error.what());
       hang_up(id);
-      switchboard_.on_closed(id);
+      router_.on_closed(id);
       return;
     }
-    switchboard_.on_data(id, bytes);
+    router_.on_data(id, bytes);
   }
 
   void write_link(ConnectionId id) {
@@ -233,7 +235,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
     if (link == links_.end()) return;
     const LinkStream::Written written = link->second.write();
     if (!written.overflow.empty()) write_through_caf(id, written.overflow);
-    if (written.frame_bytes > 0) switchboard_.on_written(id, written.frame_bytes);
+    if (written.frame_bytes > 0) router_.on_written(id, written.frame_bytes);
   }
 
   void write_through_caf(ConnectionId id, std::string_view bytes) {
@@ -242,12 +244,12 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
   }
 
   /// A failed write closes a connection with its input unread. A handle is its socket, which is still open.
-  void read_last_words(ConnectionId id) {
-    std::string piece(read_bytes, '\0');
+  void read_remaining_input(ConnectionId id) {
+    std::string chunk(read_bytes, '\0');
     while (true) {
-      const ssize_t count = recv(static_cast<int>(id), piece.data(), piece.size(), MSG_DONTWAIT);
+      const ssize_t count = recv(static_cast<int>(id), chunk.data(), chunk.size(), MSG_DONTWAIT);
       if (count <= 0) break;
-      switchboard_.on_data(id, {piece.data(), static_cast<std::size_t>(count)});
+      router_.on_data(id, {chunk.data(), static_cast<std::size_t>(count)});
     }
     paused_.erase(id);
   }
@@ -290,7 +292,7 @@ class SwitchboardBroker final : public caf::io::broker, private Exchange {
 
   const Directory& directory_;
   ActorHost::Options& options_;
-  Switchboard switchboard_;
+  MessageRouter router_;
   std::set<ConnectionId> paused_;
   bool reported_damage_ = false;
   std::unordered_map<ConnectionId, LinkStream> links_;
@@ -314,8 +316,8 @@ struct ActorHost::System {
   explicit System(Options given) : options{std::move(given)}, directory{.node = options.node} {
     actors.await_actors_before_shutdown(false);
     caf::actor_config broker_config{&actors.middleman().backend()};
-    directory.switchboard =
-        actors.spawn_class<SwitchboardBroker, caf::no_spawn_options>(broker_config, &directory, &options);
+    directory.router =
+        actors.spawn_class<RouterBroker, caf::no_spawn_options>(broker_config, &directory, &options);
   }
 
   Options options;
@@ -330,7 +332,7 @@ ActorHost::ActorHost(Options options) : system_{std::make_unique<System>(std::mo
 ActorHost::~ActorHost() {
   for (const auto& [slot, actor] : system_->directory.actors)
     caf::anon_send_exit(actor, caf::exit_reason::kill);
-  caf::anon_send_exit(system_->directory.switchboard, caf::exit_reason::kill);
+  caf::anon_send_exit(system_->directory.router, caf::exit_reason::kill);
 }
 
 void ActorHost::spawn(Slot slot, Factory make, Blocks blocks) {
@@ -351,20 +353,20 @@ void ActorHost::spawn_with_rings(Slot slot, const std::string& socket_folder, co
 Transport& ActorHost::outside_transport() { return system_->outside; }
 
 void ActorHost::adopt(NodeId peer, Fd socket, LinkTerms terms, std::optional<Dialled> dialled) {
-  caf::anon_send(system_->directory.switchboard, PeerLink{peer, socket.release(), std::move(terms), dialled});
+  caf::anon_send(system_->directory.router, PeerLink{peer, socket.release(), std::move(terms), dialled});
 }
 
 void ActorHost::silence() { system_->directory.silenced = true; }
 
 void ActorHost::leave(const std::string& why) {
-  const Address own = switchboard_at(system_->options.node);
-  caf::anon_send(system_->directory.switchboard,
-                 Letter{own, own, kind_of<LeaveCluster>, wire::encode(LeaveCluster{why})});
+  const Address own = router_at(system_->options.node);
+  caf::anon_send(system_->directory.router,
+                 Envelope{own, own, kind_of<LeaveCluster>, wire::encode(LeaveCluster{why})});
 }
 
 void ActorHost::start() {
   for (const auto& [slot, actor] : system_->directory.actors) caf::anon_send(actor, Begin{});
-  caf::anon_send(system_->directory.switchboard, Begin{});
+  caf::anon_send(system_->directory.router, Begin{});
 }
 
 }  // namespace troupe::detail

@@ -5,14 +5,14 @@
 #include <optional>
 #include <string>
 
-#include "node/direct_pairs.hpp"
+#include "node/direct_connections.hpp"
 #include "node/link.hpp"
 #include "protocol/environment.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
 
-/// Runs a node's system actors on CAF: each as a typed actor with a mailbox, and the switchboard as a
+/// Runs a node's system actors on CAF: each as a typed actor with a mailbox, and the router as a
 /// broker that owns every socket. This is the only part of Troupe that sees CAF.
 class ActorHost {
  public:
@@ -24,7 +24,7 @@ class ActorHost {
     std::function<void(NodeId peer, const std::string& endpoint)> dial;
     std::function<void(const std::string& why)> on_left;
     std::function<void(NodeId)> on_node_gone;
-    DirectPairs* direct = nullptr;
+    DirectConnections* direct = nullptr;
   };
   using Factory = std::function<std::unique_ptr<Receiver>(Transport&, Clock&)>;
   enum class Blocks : bool { Never, OnDisk };

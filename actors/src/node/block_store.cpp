@@ -160,12 +160,12 @@ void BlockStoreActor::on(Address /*from*/, const SealBlock& message) {
   }
 }
 
-void BlockStoreActor::pin(Entry& entry, Address reader, const PinBlock& question) {
+void BlockStoreActor::pin(Entry& entry, Address reader, const PinBlock& request) {
   ++entry.pins[reader];
   watcher_.watch(reader);
   if (entry.place.file.empty())
     recency_of(entry).splice(recency_of(entry).end(), recency_of(entry), entry.recency);
-  transport_.answer(reader, question, entry.place);
+  transport_.answer(reader, request, entry.place);
 }
 
 void BlockStoreActor::on(Address from, const PinBlock& message) {
@@ -343,15 +343,15 @@ void BlockStoreActor::on(Address from, const Chunk& message) {
   }
   const auto readers = std::move(entry->transfer->readers);
   entry->transfer.reset();
-  for (const auto& [reader, question] : readers) pin(*entry, reader, question);
+  for (const auto& [reader, request] : readers) pin(*entry, reader, request);
 }
 
 void BlockStoreActor::abandon_transfer(Entry& entry, const Failure& failure) {
   entry.freed = true;
   if (std::optional<Transfer> transfer = std::exchange(entry.transfer, std::nullopt)) {
     answer_early_reads(entry, *transfer);
-    for (const auto& [reader, question] : transfer->readers)
-      transport_.refuse(reader, question.ticket, failure);
+    for (const auto& [reader, request] : transfer->readers)
+      transport_.refuse(reader, request.ticket, failure);
   }
   free(entry);
 }

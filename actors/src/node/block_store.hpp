@@ -63,8 +63,8 @@ class BlockStoreActor final : public Receiver {
     std::uint64_t asked = 0;
     std::uint64_t received = 0;
     std::vector<std::pair<Address, PinBlock>> readers;
-    std::vector<std::pair<NodeId, std::uint64_t>>
-        early_reads;  ///< Other stores, and offsets that are not here yet.
+    /// Other stores, and offsets that are not here yet.
+    std::vector<std::pair<NodeId, std::uint64_t>> early_reads;
   };
 
   struct Entry {
@@ -94,7 +94,7 @@ class BlockStoreActor final : public Receiver {
   void free(Entry& entry);
   /// Removes or spills a block that waits for that, once it is not in use.
   void remove_if_done(Entry& entry);
-  void pin(Entry& entry, Address reader, const PinBlock& question);
+  void pin(Entry& entry, Address reader, const PinBlock& request);
   void ask_for_chunks(Entry& entry);
   void read_from(Entry& entry, NodeId source);
   void read_from_origin(Entry& entry);

@@ -9,8 +9,8 @@ namespace troupe::detail {
 namespace {
 
 /// An array that has just been dropped stays held until the kernels that use it have run.
-constexpr std::chrono::seconds patience_for_release{5};
-constexpr std::chrono::seconds patience_for_spill{60};
+constexpr std::chrono::seconds release_timeout{5};
+constexpr std::chrono::seconds spill_timeout{60};
 
 }  // namespace
 
@@ -51,27 +51,27 @@ void DeviceOwnerActor::on(Address from, const ReserveDeviceArray& message) {
 
 void DeviceOwnerActor::on(Address from, const MakeDeviceRoom& message) {
   requests_.push_back(
-      {.from = from, .ticket = message.ticket, .most_used = counts_.bytes - 1, .since = clock_.now()});
+      {.from = from, .ticket = message.ticket, .max_used = counts_.bytes - 1, .since = clock_.now()});
 }
 
 void DeviceOwnerActor::serve_requests() {
   for (; !requests_.empty(); requests_.pop_front()) {
     const RoomRequest& request = requests_.front();
-    if (counts_.bytes <= request.most_used) {
+    if (counts_.bytes <= request.max_used) {
       if (request.array) arrays_[request.array] = {request.bytes, {{request.from, 1}}, ++uses_};
       counts_.bytes += request.bytes;
       transport_.send(request.from, Reply{.ticket = request.ticket});
       continue;
     }
     if (!request.spill_failure) {
-      const Duration patience = spill_down_to(request.most_used) ? patience_for_spill : patience_for_release;
-      if (!clock_.reached(request.since + patience)) return;
+      const Duration timeout = spill_down_to(request.max_used) ? spill_timeout : release_timeout;
+      if (!clock_.reached(request.since + timeout)) return;
     }
     transport_.refuse(request.from, request.ticket, shortage(request));
   }
 }
 
-bool DeviceOwnerActor::spill_down_to(std::uint64_t most_used) {
+bool DeviceOwnerActor::spill_down_to(std::uint64_t max_used) {
   std::uint64_t leaving = 0;
   std::vector<std::pair<std::uint64_t, ObjectId>> unheld;
   for (const auto& [array, entry] : arrays_) {
@@ -81,7 +81,7 @@ bool DeviceOwnerActor::spill_down_to(std::uint64_t most_used) {
   }
   std::ranges::sort(unheld);
   for (const auto& [last_use, array] : unheld) {
-    if (counts_.bytes - leaving <= most_used) break;
+    if (counts_.bytes - leaving <= max_used) break;
     Entry& entry = arrays_.at(array);
     entry.state = Entry::State::Spilling;
     leaving += entry.bytes;

@@ -55,14 +55,14 @@ class DeviceOwnerActor final : public Receiver {
     Ticket ticket{};
     ObjectId array;  ///< Empty for MakeDeviceRoom.
     std::uint64_t bytes = 0;
-    std::uint64_t most_used = 0;  ///< It is met once no more than this is in use.
+    std::uint64_t max_used = 0;  ///< It is met once no more than this is in use.
     Time since;
     std::optional<Failure> spill_failure;
   };
 
   void serve_requests();
   /// Returns whether any array is on its way off the GPU.
-  bool spill_down_to(std::uint64_t most_used);
+  bool spill_down_to(std::uint64_t max_used);
   [[nodiscard]] Failure shortage(const RoomRequest& request) const;
   void remove_if_gone(ObjectId array);
   void on_death(Address process);

@@ -21,12 +21,12 @@ double in_seconds(Duration time) { return std::chrono::duration<double>{time}.co
 bool HeadLiveness::send_heartbeat_if_due() {
   if (!clock_.reached(next_heartbeat_)) return false;
   if (joined_) ++unanswered_heartbeats_;
-  const Duration patience = head_timeout();
-  if (unanswered_heartbeats_ > patience / heartbeat_interval) {
+  const Duration timeout = head_timeout();
+  if (unanswered_heartbeats_ > timeout / heartbeat_interval) {
     transport_.send(
-        switchboard_at(transport_.self().node),
-        LeaveCluster{fmt::format("the head was silent for {:g} s, so node {} gave it up",
-                                 in_seconds(patience), troupe::to_string(transport_.self().node))});
+        router_at(transport_.self().node),
+        LeaveCluster{fmt::format("the head was silent for {:g} s, so node {} gave it up", in_seconds(timeout),
+                                 troupe::to_string(transport_.self().node))});
   } else if (unanswered_heartbeats_ == heartbeats_before_warning + 1) {
     processes_.tell_drivers(silence_warning());
   }

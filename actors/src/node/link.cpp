@@ -9,8 +9,7 @@ namespace troupe::detail {
 template <class Message>
 void Link::write_message(ConnectionId id, const Message& message) {
   std::string bytes;
-  append_frame(bytes,
-               {switchboard_at(self_), switchboard_at(peer_), kind_of<Message>, wire::encode(message)});
+  append_frame(bytes, {router_at(self_), router_at(peer_), kind_of<Message>, wire::encode(message)});
   write(id, bytes);
 }
 
@@ -25,7 +24,7 @@ Link::Progress Link::progress() const {
   return progress;
 }
 
-void Link::go_on_from(Progress progress) {
+void Link::resume_from(Progress progress) {
   kept_from_ = sent_ = end_ = acknowledged_ = progress.acknowledged;
   received_ = progress.received;
   if (!progress.unacknowledged.empty()) send(std::move(progress.unacknowledged));
@@ -34,7 +33,7 @@ void Link::go_on_from(Progress progress) {
 void Link::send(std::string frames) {
   end_ += frames.size();
   batches_.push_back(std::move(frames));
-  most_batches_ = std::max(most_batches_, batches_.size());
+  max_batches_ = std::max(max_batches_, batches_.size());
   feed();
 }
 
@@ -47,8 +46,8 @@ void Link::send_heartbeat(const Frame& heartbeat) {
 void Link::feed() {
   if (!outgoing_) return;
   const Connection& connection = connections_.at(*outgoing_);
-  while (batches_sent_ < batches_.size() && connection.in_flight < most_in_flight &&
-         sent_ < acknowledged_ + most_unacknowledged) {
+  while (batches_sent_ < batches_.size() && connection.in_flight < max_in_flight &&
+         sent_ < acknowledged_ + max_unacknowledged) {
     const std::string& batch = batches_[batches_sent_++];
     sent_ += batch.size();
     if (!resumes()) acknowledged_ = sent_;
@@ -72,10 +71,10 @@ void Link::forget_acknowledged() {
       --batches_sent_;
     }
   }
-  if (most_batches_ > 1024 && batches_.size() < most_batches_ / 4) {
+  if (max_batches_ > 1024 && batches_.size() < max_batches_ / 4) {
     batches_ =
         std::deque<std::string>(std::move_iterator{batches_.begin()}, std::move_iterator{batches_.end()});
-    most_batches_ = batches_.size();
+    max_batches_ = batches_.size();
   }
 }
 
@@ -141,7 +140,7 @@ void Link::acknowledge() {
 }
 
 void Link::on_read_ended() {
-  if (received_ - received_at_last_ack_ >= most_unacknowledged_when_idle) acknowledge();
+  if (received_ - received_at_last_ack_ >= max_unacknowledged_when_idle) acknowledge();
 }
 
 bool Link::receive(ConnectionId id, const Frame& frame) {
@@ -167,7 +166,7 @@ bool Link::receive(ConnectionId id, const Frame& frame) {
   if (incoming->offset <= received_) return false;
   received_ = incoming->offset;
   // The first acknowledgement tells the sender that a new connection works.
-  const bool is_first = !std::exchange(found->second.has_brought_news, true);
+  const bool is_first = !std::exchange(found->second.has_delivered, true);
   if (is_first || received_ - received_at_last_ack_ >= bytes_per_ack) acknowledge();
   return true;
 }

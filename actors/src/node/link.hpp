@@ -53,16 +53,16 @@ inline void release_if_empty(std::string& buffer) {
 /// connection. The receiver drops what it has had. So connections may overlap, and neither side needs to know
 /// which the other uses.
 ///
-/// LINK-2 (heartbeats first): a heartbeat waits behind `most_in_flight` bytes and one batch at most.
+/// LINK-2 (heartbeats first): a heartbeat waits behind `max_in_flight` bytes and one batch at most.
 /// LINK-3 (exactly once): every other frame arrives once and in order, whichever connections break.
-/// LINK-4 (bounded): at most `most_unacknowledged` bytes and one batch are kept for sending again.
+/// LINK-4 (bounded): at most `max_unacknowledged` bytes and one batch are kept for sending again.
 /// LINK-5 (small when idle): each end of an idle link keeps under 64 KiB, with all its buffers and TLS.
 class Link {
  public:
-  static constexpr std::size_t most_in_flight = std::size_t{256} << 10U;
-  static constexpr std::size_t most_unacknowledged = std::size_t{16} << 20U;
+  static constexpr std::size_t max_in_flight = std::size_t{256} << 10U;
+  static constexpr std::size_t max_unacknowledged = std::size_t{16} << 20U;
   static constexpr std::size_t bytes_per_ack = std::size_t{32} << 10U;
-  static constexpr std::size_t most_unacknowledged_when_idle = std::size_t{8} << 10U;
+  static constexpr std::size_t max_unacknowledged_when_idle = std::size_t{8} << 10U;
 
   /// What another Link needs in order to take this one's place.
   struct Progress {
@@ -86,7 +86,7 @@ class Link {
   [[nodiscard]] std::uint64_t received() const { return received_; }
   [[nodiscard]] Progress progress() const;
   /// Comes before anything else.
-  void go_on_from(Progress progress);
+  void resume_from(Progress progress);
 
   void send(std::string frames);
   /// Overtakes the queue. Without a connection, only the latest is kept.
@@ -109,7 +109,7 @@ class Link {
   struct Connection {
     std::size_t in_flight = 0;
     std::optional<LinkStart> incoming;  ///< Its offset moves on with each frame.
-    bool has_brought_news = false;
+    bool has_delivered = false;
   };
 
   template <class Message>
@@ -133,7 +133,7 @@ class Link {
   // The batches hold the bytes from `kept_from_` to `end_`. Those up to `sent_` are on the outgoing
   // connection.
   std::deque<std::string> batches_;
-  std::size_t most_batches_ = 0;  ///< A deque's index stays as large as it ever was.
+  std::size_t max_batches_ = 0;  ///< A deque's index stays as large as it ever was.
   std::size_t batches_sent_ = 0;
   std::uint64_t kept_from_ = 0;
   std::uint64_t sent_ = 0;

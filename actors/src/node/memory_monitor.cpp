@@ -12,7 +12,7 @@ namespace {
 
 constexpr Duration shortest_pause = std::chrono::milliseconds{5};
 constexpr Duration longest_pause = std::chrono::milliseconds{100};
-constexpr std::size_t workers_per_glance = 200;
+constexpr std::size_t workers_per_busy_check = 200;
 constexpr double fastest_growth = 4e9;  ///< Bytes a second.
 constexpr int pause_per_cost_busy = 25;
 constexpr int pause_per_cost_idle = 500;
@@ -91,12 +91,12 @@ void MemoryMonitor::estimate(std::vector<WorkerMemory>& workers) {
   previous_ = workers;
 }
 
-Duration MemoryMonitor::glance_interval(std::size_t workers) {
-  return longest_pause * static_cast<int>(1 + (workers / workers_per_glance));
+Duration MemoryMonitor::busy_check_interval(std::size_t workers) {
+  return longest_pause * static_cast<int>(1 + (workers / workers_per_busy_check));
 }
 
 Duration MemoryMonitor::pause(bool busy) const {
-  if (!busy) return std::max(glance_interval(workers_), cost_ * pause_per_cost_idle);
+  if (!busy) return std::max(busy_check_interval(workers_), cost_ * pause_per_cost_idle);
   const std::chrono::duration<double> time_to_fill{static_cast<double>(headroom_) / fastest_growth};
   const Duration wanted =
       time_to_fill < longest_pause ? std::chrono::duration_cast<Duration>(time_to_fill) : longest_pause;

@@ -26,7 +26,7 @@ class MemoryMonitor {
   /// The time from the last check to the next. `busy` is whether any call is running.
   [[nodiscard]] Duration pause(bool busy) const;
   /// How soon to ask again whether any of this many workers has begun a call.
-  [[nodiscard]] static Duration glance_interval(std::size_t workers);
+  [[nodiscard]] static Duration busy_check_interval(std::size_t workers);
 
  private:
   void estimate(std::vector<WorkerMemory>& workers);

@@ -14,15 +14,15 @@ constexpr std::chrono::seconds time_to_exit{2};
 
 }  // namespace
 
-NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, NodeLife& life,
+NodeActor::NodeActor(Transport& transport, Clock& clock, Launcher& launcher, NodeHost& node_host,
                      const JoinNode& self, Welcome welcome)
     : transport_{transport},
       clock_{clock},
       launcher_{launcher},
-      life_{life},
+      host_{node_host},
       welcome_{std::move(welcome)},
       gpus_{self.info.gpus},
-      most_idle_{static_cast<std::size_t>(std::ceil(self.info.capacity.cpus))},
+      max_idle_{static_cast<std::size_t>(std::ceil(self.info.capacity.cpus))},
       processes_{transport},
       head_{transport, clock, launcher, processes_} {
   transport_.send(head_address, self);
@@ -51,20 +51,20 @@ void NodeActor::on_time() {
 
 void NodeActor::on(Address /*from*/, const NodeJoined& /*message*/) {
   head_.on_joined();
-  life_.on_joined();
+  host_.on_joined();
 }
 
 void NodeActor::on(Address /*from*/, const DrainNode& /*message*/) {
   draining_ = true;
-  most_idle_ = 0;
+  max_idle_ = 0;
   for (const Address worker : std::exchange(idle_, {})) retire(worker, *find(worker));
 }
 
 /// The store's answer to a draining node, which leaves when no process and no block of its own is left.
 void NodeActor::on(Address /*from*/, const Reply& message) {
   if (processes_.empty() && assignments_.empty() &&
-      !may_hold_originals(wire::decode<ListObjects::Answer>(message.answer)))
-    life_.on_drained();
+      !may_hold_originals(wire::decode<ListObjects::Response>(message.answer)))
+    host_.on_drained();
 }
 
 void NodeActor::on(Address from, const ListTasks& message) {
@@ -89,7 +89,7 @@ void NodeActor::on(Address /*from*/, const JobStarted& message) {
   job.settings = message.settings;
   job.from_bundle = !program.bundle.files.empty() && !is_local;
   launcher_.add_job(message.job, program, job.from_bundle);
-  transport_.send(depot_at(own_id()), message);
+  transport_.send(bundle_store_at(own_id()), message);
 }
 
 void NodeActor::on(Address /*from*/, const BundleReady& message) {
@@ -136,7 +136,7 @@ void NodeActor::clear_if_done(JobId id) {
   if (found->second.forget) {
     jobs_.erase(found);
     launcher_.remove_job(id);
-    transport_.send(depot_at(own_id()), JobEnded{id});
+    transport_.send(bundle_store_at(own_id()), JobEnded{id});
   }
 }
 
@@ -170,7 +170,8 @@ void NodeActor::find_worker_for(Assignment& assignment) {
     return;
   }
   if (job->second.from_bundle && job->second.bundle_folder.empty()) {
-    if (job->second.awaiting_bundle.empty()) transport_.send(depot_at(own_id()), PrepareBundle{asked.job});
+    if (job->second.awaiting_bundle.empty())
+      transport_.send(bundle_store_at(own_id()), PrepareBundle{asked.job});
     job->second.awaiting_bundle.push_back(asked.lease);
     return;
   }
@@ -188,7 +189,7 @@ void NodeActor::find_worker_for(Assignment& assignment) {
 
   const Address address = {own_id(), Slot{std::exchange(next_slot_, next_slot_ + 2)}};
   try {
-    life_.restore_socket_folder();
+    host_.restore_socket_folder();
     launcher_.launch({address, asked.job, asked.actor.empty() ? "worker" : asked.actor, assignment.gpus,
                       job->second.bundle_folder, !asked.actor.empty()});
   } catch (const Error& error) {
@@ -227,14 +228,14 @@ void NodeActor::on(Address /*from*/, const EndLease& message) {
   if (worker == nullptr || worker->gpus.empty()) end_assignment(message.lease);
   if (worker == nullptr) return;
 
-  if (message.fate == WorkerFate::Kill) {
+  if (message.disposition == WorkerDisposition::Kill) {
     launcher_.kill(address);
-  } else if (message.fate == WorkerFate::Retire || !worker->reusable || worker->exit) {
+  } else if (message.disposition == WorkerDisposition::Retire || !worker->reusable || worker->exit) {
     retire(address, *worker);
   } else {
     idle_.push_back(address);
     launcher_.set_unleased(address, true);
-    if (idle_.size() <= most_idle_) return;
+    if (idle_.size() <= max_idle_) return;
     const Address oldest = idle_.front();
     idle_.erase(idle_.begin());
     retire(oldest, *find(oldest));
@@ -267,7 +268,7 @@ void NodeActor::on(Address /*from*/, const ProcessConnected& message) {
   }
   processes_.add(message.process);
   try {
-    life_.restore_socket_folder();
+    host_.restore_socket_folder();
     transport_.send(message.process, welcome);
     if (message.process.is_driver()) head_.warn_if_head_is_silent(message.process);
   } catch (const Error& error) {
@@ -298,7 +299,7 @@ void NodeActor::on(Address /*from*/, const ProcessDisconnected& message) {
   std::erase(idle_, message.process);
   worker->kill_at = std::min(worker->kill_at, clock_.now() + time_to_exit);
   clock_.wake_at(worker->kill_at);
-  bury_if_gone(message.process);
+  remove_if_gone(message.process);
 }
 
 void NodeActor::on(Address /*from*/, const LimitWorkerMemory& message) {
@@ -319,11 +320,11 @@ void NodeActor::on(Address /*from*/, WorkerExited message) {
   const Address address = message.gone.process;
   std::erase(idle_, address);
   if (Worker* worker = find(address)) worker->exit = std::move(message.gone);
-  bury_if_gone(address);
+  remove_if_gone(address);
 }
 
-/// Waits for the connection to close too, so that the worker's last messages precede the news.
-void NodeActor::bury_if_gone(Address address) {
+/// Waits for the connection to close too, so that the worker's last messages precede the report.
+void NodeActor::remove_if_gone(Address address) {
   const Worker* found = find(address);
   if (found == nullptr || !found->exit || found->connected) return;
   const Worker worker = std::move(workers_.extract(address).mapped());

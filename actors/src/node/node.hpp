@@ -14,9 +14,9 @@
 namespace troupe::detail {
 
 /// What a node tells the process that hosts it.
-class NodeLife {
+class NodeHost {
  public:
-  virtual ~NodeLife() = default;
+  virtual ~NodeHost() = default;
   virtual void on_joined() = 0;
   /// After this the node should end.
   virtual void on_drained() = 0;
@@ -29,7 +29,7 @@ class NodeLife {
 class NodeActor final : public Receiver {
  public:
   /// `welcome` holds what every process of this node is told.
-  NodeActor(Transport& transport, Clock& clock, Launcher& launcher, NodeLife& life, const JoinNode& self,
+  NodeActor(Transport& transport, Clock& clock, Launcher& launcher, NodeHost& node_host, const JoinNode& self,
             Welcome welcome);
 
   void on_frame(const Frame& frame) override;
@@ -99,16 +99,16 @@ class NodeActor final : public Receiver {
   void find_worker_for(Assignment& assignment);
   void end_assignment(LeaseId lease, std::optional<Failure> failure = std::nullopt);
   void retire(Address address, Worker& worker);
-  void bury_if_gone(Address address);
+  void remove_if_gone(Address address);
   void clear_if_done(JobId id);
 
   Transport& transport_;
   Clock& clock_;
   Launcher& launcher_;
-  NodeLife& life_;
+  NodeHost& host_;
   Welcome welcome_;
   std::vector<std::string> gpus_;
-  std::size_t most_idle_;
+  std::size_t max_idle_;
   std::map<JobId, Job> jobs_;
   std::map<LeaseId, Assignment> assignments_;
   std::map<Address, Worker> workers_;

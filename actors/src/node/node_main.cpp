@@ -18,13 +18,13 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "bundle/depot.hpp"
+#include "bundle/bundle_store.hpp"
 #include "monitoring/inspector.hpp"
 #include "monitoring/monitor.hpp"
 #include "node/actor_host.hpp"
 #include "node/block_store.hpp"
 #include "node/device_owner.hpp"
-#include "node/head_keeper.hpp"
+#include "node/head_supervisor.hpp"
 #include "node/node.hpp"
 #include "node/process_launcher.hpp"
 #include "node/spill_files.hpp"
@@ -37,12 +37,12 @@ namespace {
 
 constexpr std::string_view head_was_stopped = "the head was stopped";
 
-void take_gpus(const GpuDeal& deal, NodeInfo& info) {
+void take_gpus(const GpuAssignment& assignment, NodeInfo& info) {
   gpu::Inventory inventory = gpu::discover();
   info.why_no_gpus = inventory.gpus.empty() ? inventory.why_empty : "The visible GPUs went to other nodes.";
   std::erase_if(inventory.gpus,
-                [&](const gpu::GpuInfo& gpu) { return std::ranges::count(deal.taken, gpu.uuid) > 0; });
-  for (std::size_t i = deal.first; i < inventory.gpus.size(); i += deal.among)
+                [&](const gpu::GpuInfo& gpu) { return std::ranges::count(assignment.taken, gpu.uuid) > 0; });
+  for (std::size_t i = assignment.first; i < inventory.gpus.size(); i += assignment.stride)
     info.gpus.push_back(inventory.gpus[i].uuid);
 }
 
@@ -52,7 +52,7 @@ NodeInfo describe_node(const NodeSettings& settings) {
   info.host = host_name();
   info.pid = getpid();
   info.why_no_gpus = "The node was started without GPUs.";
-  if (settings.gpu_deal) take_gpus(*settings.gpu_deal, info);
+  if (settings.gpu_assignment) take_gpus(*settings.gpu_assignment, info);
   if (!info.gpus.empty()) info.why_no_gpus.clear();
   info.capacity.gpus = static_cast<double>(info.gpus.size());
   return info;
@@ -66,8 +66,8 @@ void allow_many_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/// A node outlives a killed starter for a while. This lock, like those on the folders that it inherits, keeps
-/// the next starter from removing the folder.
+/// A node outlives a killed parent for a while. This lock, like those on the folders that it inherits, keeps
+/// the next parent from removing the folder.
 Fd lock_bundle_scratch(const NodeFolders& folders) {
   Fd folder{open(folders.bundle_scratch.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   if (folder) flock(folder.get(), LOCK_SH | LOCK_NB);
@@ -75,24 +75,24 @@ Fd lock_bundle_scratch(const NodeFolders& folders) {
 }
 
 /// How the node's actors reach its main thread and its parent.
-class ProcessLife final : public NodeLife {
+class ProcessNodeHost final : public NodeHost {
  public:
-  explicit ProcessLife(PrivateFolder& sockets) : sockets_{sockets} {}
+  explicit ProcessNodeHost(PrivateFolder& sockets) : sockets_{sockets} {}
 
   void restore_socket_folder() override { sockets_.restore(); }
   void on_joined() override { send(node_descriptor::lifeline, "", 1, MSG_NOSIGNAL); }
   void on_drained() override {
     send(node_descriptor::lifeline, &drained_mark, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
-    ending.ring();
+    ending.notify();
   }
-  void on_left(const std::string& why, const Membership& membership) const {
+  void on_left(const std::string& why, const ClusterConfig& cluster) const {
     // An embedded node's program has been told already.
-    if (membership.standing && !membership.visitor && why != head_was_stopped)
+    if (cluster.standalone && !cluster.visitor && why != head_was_stopped)
       std::fprintf(stderr, "troupe: %s\n", why.c_str());
-    ending.ring();
+    ending.notify();
   }
 
-  Bell ending;
+  EventFd ending;
 
  private:
   PrivateFolder& sockets_;
@@ -112,27 +112,27 @@ class NodeEnding {
     signals_ = Fd::checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "cannot watch for signals");
   }
 
-  /// Returns whether the node's starter ended it, rather than `life`.
-  bool await(const ProcessLife& life, ProcessLauncher& launcher) {
-    // A fork of the starter keeps the lifeline open past the starter's death.
-    const Fd starter{static_cast<int>(syscall(SYS_pidfd_open, getppid(), 0))};
+  /// Returns whether the node's parent ended it, rather than `node_host`.
+  bool await(const ProcessNodeHost& node_host, ProcessLauncher& launcher) {
+    // A fork of the parent keeps the lifeline open past the parent's death.
+    const Fd parent{static_cast<int>(syscall(SYS_pidfd_open, getppid(), 0))};
     std::array<pollfd, 4> events{{{.fd = node_descriptor::lifeline, .events = POLLIN},
-                                  {.fd = starter.get(), .events = POLLIN},
-                                  {.fd = life.ending.descriptor(), .events = POLLIN},
+                                  {.fd = parent.get(), .events = POLLIN},
+                                  {.fd = node_host.ending.descriptor(), .events = POLLIN},
                                   {.fd = signals_.get(), .events = POLLIN}}};
-    const auto by_starter = [&] { return events[0].revents != 0 || events[1].revents != 0; };
-    while (!by_starter() && events[2].revents == 0) {
+    const auto by_parent = [&] { return events[0].revents != 0 || events[1].revents != 0; };
+    while (!by_parent() && events[2].revents == 0) {
       poll(events.data(), events.size(), -1);
       take_signal(launcher);
     }
-    return by_starter();
+    return by_parent();
   }
 
-  /// A standing node's starter ends at once on a signal. If that went to all, programs get some time.
-  void linger(const ProcessLife& life, ProcessLauncher& launcher, bool is_head) {
+  /// A standalone node's parent ends at once on a signal. If that went to all, programs get some time.
+  void linger(const ProcessNodeHost& node_host, ProcessLauncher& launcher, bool is_head) {
     const Time start = std::chrono::steady_clock::now();
     std::array<pollfd, 2> events{
-        {{.fd = life.ending.descriptor(), .events = POLLIN}, {.fd = signals_.get(), .events = POLLIN}}};
+        {{.fd = node_host.ending.descriptor(), .events = POLLIN}, {.fd = signals_.get(), .events = POLLIN}}};
     while (events[0].revents == 0 && (is_head ? launcher.has_programs() : launcher.has_workers())) {
       const bool to_all = signalled_ && *signalled_ + longest_stay > start;
       if (std::chrono::steady_clock::now() > start + (to_all ? longest_stay : time_for_signal)) return;
@@ -164,14 +164,14 @@ void spawn_storage(ActorHost& host, const NodeSettings& settings, const Mapping&
       Slot::Store,
       [&](Transport& out, Clock& /*clock*/) {
         return std::make_unique<BlockStoreActor>(out, std::span{arena.data(), arena.size()}, &spill_files,
-                                                 settings.membership.visitor ? Relays::No : Relays::Yes);
+                                                 settings.cluster.visitor ? Relays::No : Relays::Yes);
       },
       ActorHost::Blocks::OnDisk);
   if (folders.bundles.empty()) return;
   host.spawn(
-      Slot::Depot,
+      Slot::BundleStore,
       [&](Transport& out, Clock& /*clock*/) {
-        return std::make_unique<DepotActor>(out, folders.bundles, folders.bundle_scratch);
+        return std::make_unique<BundleStoreActor>(out, folders.bundles, folders.bundle_scratch);
       },
       ActorHost::Blocks::OnDisk);
 }
@@ -204,7 +204,7 @@ void spawn_services(ActorHost& host, const NodeFolders& folders, const std::stri
 [[noreturn]] void serve_as_node(const Registry& code, const NodeSettings& settings) {
   NodeEnding ending;
   const NodeId id = settings.info.id;
-  const Membership& membership = settings.membership;
+  const ClusterConfig& cluster = settings.cluster;
   const NodeFolders& folders = settings.folders;
   PrivateFolder sockets{Fd{node_descriptor::socket_folder}, folders.sockets};
   PrivateFolder spill{Fd{node_descriptor::spill_folder}, folders.spill};
@@ -214,36 +214,36 @@ void spawn_services(ActorHost& host, const NodeFolders& folders, const std::stri
   const Fd private_socket_file{node_descriptor::private_socket_file};
   const std::string private_socket = path_for_others(private_socket_file);
   Fd peer_listener{node_descriptor::peer_listener};
-  std::optional<HeadKeeper> head;
+  std::optional<HeadSupervisor> head;
   if (id == head_node) {
-    head.emplace(WorkerProgram::own(code), HeadSettings{membership.head_grace, folders.state, private_socket},
-                 membership.standing ? std::exchange(peer_listener, {}) : Fd{}, sockets);
+    head.emplace(WorkerProgram::own(code), HeadSettings{cluster.head_grace, folders.state, private_socket},
+                 cluster.standalone ? std::exchange(peer_listener, {}) : Fd{}, sockets);
   }
-  const JoinNode self{describe_node(settings), settings.endpoint, membership.visitor};
+  const JoinNode self{describe_node(settings), settings.endpoint, cluster.visitor};
   const Fd arena_file = shared_memory("troupe-store", settings.store_bytes);
   const Mapping arena{arena_file, settings.store_bytes, Access::ReadWrite};
   Welcome welcome;
   welcome.folder = sockets.path();
   welcome.arena_path = path_for_others(arena_file);
   welcome.arena_bytes = arena.size();
-  welcome.locality = membership.locality;
-  welcome.needs_bundle = membership.standing;
+  welcome.locality = cluster.locality;
+  welcome.needs_bundle = cluster.standalone;
 
-  ProcessLife life{sockets};
-  Gate gate{id, membership, private_socket, folders.state};
+  ProcessNodeHost node_host{sockets};
+  PeerConnector connector{id, cluster, private_socket, folders.state};
   ProcessLauncher launcher{
-      sockets.path(), private_socket, membership.standing ? membership.token : "",
-      membership.standing ? settings.endpoint.substr(0, settings.endpoint.rfind(':')) : ""};
-  DirectPairs direct{sockets.path(), std::bind_front(&Gate::dial_direct, &gate)};
-  gate.set_direct_receiver(std::bind_front(&DirectPairs::hand_over, &direct));
-  ActorHost host{{id, membership.head_endpoint, std::move(private_listener),
-                  [&](NodeId peer, const std::string& endpoint) { gate.dial(peer, endpoint); },
-                  [&](const std::string& why) { life.on_left(why, membership); },
-                  [&](NodeId node) { gate.forget(node); }, &direct}};
+      sockets.path(), private_socket, cluster.standalone ? cluster.token : "",
+      cluster.standalone ? settings.endpoint.substr(0, settings.endpoint.rfind(':')) : ""};
+  DirectConnections direct{sockets.path(), std::bind_front(&PeerConnector::dial_direct, &connector)};
+  connector.set_direct_receiver(std::bind_front(&DirectConnections::hand_over, &direct));
+  ActorHost host{{id, cluster.head_endpoint, std::move(private_listener),
+                  [&](NodeId peer, const std::string& endpoint) { connector.dial(peer, endpoint); },
+                  [&](const std::string& why) { node_host.on_left(why, cluster); },
+                  [&](NodeId node) { connector.forget(node); }, &direct}};
   spawn_storage(host, settings, arena, spill_files);
   if (id == head_node) spawn_services(host, folders, sockets.path(), launcher);
   host.spawn(Slot::Node, [&](Transport& out, Clock& clock) {
-    return std::make_unique<NodeActor>(out, clock, launcher, life, self, welcome);
+    return std::make_unique<NodeActor>(out, clock, launcher, node_host, self, welcome);
   });
   host.spawn(
       Slot::Inspector,
@@ -257,31 +257,31 @@ void spawn_services(ActorHost& host, const NodeFolders& folders, const std::stri
     });
   }
   launcher.start(host.outside_transport(), settings.memory_limit);
-  gate.set_receiver(std::bind_front(&ActorHost::adopt, &host));
+  connector.set_receiver(std::bind_front(&ActorHost::adopt, &host));
   host.start();
-  if (peer_listener) gate.open(std::move(peer_listener));
+  if (peer_listener) connector.open(std::move(peer_listener));
   if (head) {
     head->start({[&](Fd link) { host.adopt(head_process, std::move(link), {Resumes::Yes}, std::nullopt); },
-                 [&](Fd caller) { gate.admit(std::move(caller)); },
+                 [&](Fd caller) { connector.admit(std::move(caller)); },
                  [&](const std::string& why) { host.leave(why); }});
   }
 
-  const bool by_starter = ending.await(life, launcher);
-  if (by_starter && membership.standing && !membership.visitor)
-    ending.linger(life, launcher, id == head_node);
+  const bool by_parent = ending.await(node_host, launcher);
+  if (by_parent && cluster.standalone && !cluster.visitor)
+    ending.linger(node_host, launcher, id == head_node);
   host.silence();  // Work that fails for what follows must not be told so: it goes to another node.
   head.reset();
-  if (by_starter && id == head_node && membership.standing) {
+  if (by_parent && id == head_node && cluster.standalone) {
     // Other nodes would otherwise wait for the head for their whole grace.
     host.leave(std::string{head_was_stopped});
-    pollfd left{.fd = life.ending.descriptor(), .events = POLLIN};
+    pollfd left{.fd = node_host.ending.descriptor(), .events = POLLIN};
     poll(&left, 1, 1000);
   }
   launcher.stop();
   spill_files.remove_folder();
   std::error_code ignored;
   std::filesystem::remove_all(folders.bundle_scratch, ignored);
-  if (by_starter) sockets.remove();
+  if (by_parent) sockets.remove();
   _exit(0);  // The program's static destructors are none of a node's business.
 }
 

@@ -8,14 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "network/gate.hpp"
+#include "network/peer_connector.hpp"
 
 namespace troupe::detail {
 
-/// Which of the visible GPUs a node takes when it is given no list: every `among`th from `first`.
-struct GpuDeal {
+/// Which of the visible GPUs a node takes when it is given no list: every `stride`th from `first`.
+struct GpuAssignment {
   std::uint32_t first = 0;
-  std::uint32_t among = 1;
+  std::uint32_t stride = 1;
   std::vector<std::string> taken;  ///< By nodes that were given a list.
 };
 
@@ -23,7 +23,7 @@ struct GpuDeal {
 struct NodeFolders {
   std::string sockets;  ///< Private to the user, and shared by an embedded cluster's nodes.
   std::string spill;
-  std::string state;  ///< This and the next two are for a standing node that takes work.
+  std::string state;  ///< This and the next two are for a standalone node that takes work.
   std::string bundles;
   std::string bundle_scratch;
   std::string durable;  ///< For node 1. Empty if the cluster stores no durable state.
@@ -31,12 +31,12 @@ struct NodeFolders {
 
 struct NodeSettings {
   NodeInfo info;
-  std::optional<GpuDeal> gpu_deal;
+  std::optional<GpuAssignment> gpu_assignment;
   std::uint64_t store_bytes = 0;
   std::optional<std::uint64_t> memory_limit;
   std::optional<std::uint64_t> gpu_store_bytes;
   NodeFolders folders;
-  Membership membership;
+  ClusterConfig cluster;
   std::string endpoint;
 };
 
@@ -53,7 +53,7 @@ inline constexpr int socket_folder = 8;
 inline constexpr int spill_folder = 9;
 }  // namespace node_descriptor
 
-/// What a node writes to its lifeline when it has been drained. Its exit status may never reach its starter.
+/// What a node writes to its lifeline when it has been drained. Its exit status may never reach its parent.
 inline constexpr char drained_mark = 'D';
 
 /// Turns this process into a node. Node 1 also starts the head, as another process of `code`'s program.

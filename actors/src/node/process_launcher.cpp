@@ -16,9 +16,9 @@
 namespace troupe::detail {
 namespace {
 
-/// Past this many unprinted pieces of output, a worker's pipes are left to fill.
-constexpr int most_untaken = 8;
-constexpr std::size_t least_output_remembered = std::size_t{64} << 10U;
+/// Past this many unprinted chunks of output, a worker's pipes are left to fill.
+constexpr int max_untaken = 8;
+constexpr std::size_t min_output_remembered = std::size_t{64} << 10U;
 
 void run_from_bundle(Spawn& spawn, const Bundle& bundle, const std::filesystem::path& folder) {
   spawn.executable = folder / bundle.files.at(0).path;
@@ -51,7 +51,7 @@ void ProcessLauncher::stop() {
     for (const auto& [address, worker] : workers_) worker.process->child().kill();
     workers_.clear();
   }
-  changed_.ring();
+  changed_.notify();
   if (watcher_.joinable()) watcher_.join();
   memory_watch_changed_.notify_one();
   if (memory_watcher_.joinable()) memory_watcher_.join();
@@ -110,7 +110,7 @@ void ProcessLauncher::launch(const Launch& launch) {
 
   Spawn spawn{path_for_others(executable), program.arguments, program.environment, program.folder};
   spawn.unset_variable(libraries_variable);
-  libraries.stand_in(spawn, library_folder(launch.job));
+  libraries.link_replaced(spawn, library_folder(launch.job));
   if (folder && access(spawn.folder.c_str(), X_OK) != 0) spawn.folder = path_for_others(folder);
   if (!launch.bundle_folder.empty()) run_from_bundle(spawn, program.bundle, launch.bundle_folder);
   if (!token_.empty()) spawn.set_variable(token_variable, token_);
@@ -133,7 +133,7 @@ void ProcessLauncher::launch(const Launch& launch) {
                         launch.hosts_actors ? launch.label : "",
                         launch.gpus};
   workers_[launch.worker] = {std::move(process), std::move(summary)};
-  changed_.ring();
+  changed_.notify();
   if (workers_.size() == 1) memory_watch_changed_.notify_one();
 }
 
@@ -159,7 +159,7 @@ void ProcessLauncher::set_unleased(Address worker, bool unleased) {
 void ProcessLauncher::output_taken(Address worker) {
   const std::lock_guard lock{mutex_};
   const auto found = workers_.find(worker);
-  if (found != workers_.end() && found->second.untaken-- == most_untaken) changed_.ring();
+  if (found != workers_.end() && found->second.untaken-- == max_untaken) changed_.notify();
 }
 
 std::vector<WorkerSummary> ProcessLauncher::workers() {
@@ -177,8 +177,8 @@ std::string ProcessLauncher::recent_output() {
 
 void ProcessLauncher::remember_output(std::string_view source, std::string_view text) {
   recent_output_.append("(").append(source).append(") ").append(text).append("\n");
-  if (recent_output_.size() > 2 * least_output_remembered)
-    recent_output_.erase(0, recent_output_.rfind('\n', recent_output_.size() - least_output_remembered) + 1);
+  if (recent_output_.size() > 2 * min_output_remembered)
+    recent_output_.erase(0, recent_output_.rfind('\n', recent_output_.size() - min_output_remembered) + 1);
 }
 
 void ProcessLauncher::allow_serving(Time time) {
@@ -190,31 +190,31 @@ void ProcessLauncher::allow_serving(Time time) {
 void ProcessLauncher::watch(Transport& to_node) {
   std::unique_lock lock{mutex_};
   while (!stopping_) {
-    // Three entries for each worker, then the bell.
+    // Three entries for each worker, then the eventfd.
     std::vector<Address> addresses;
     std::vector<pollfd> watched;
     for (const auto& [address, worker] : workers_) {
       addresses.push_back(address);
       watched.push_back({.fd = worker.process->child().exit_signal().get(), .events = POLLIN});
       for (const int output : worker.process->outputs()) {
-        watched.push_back({.fd = worker.untaken < most_untaken ? output : -1, .events = POLLIN});
+        watched.push_back({.fd = worker.untaken < max_untaken ? output : -1, .events = POLLIN});
       }
     }
     watched.push_back({.fd = changed_.descriptor(), .events = POLLIN});
     lock.unlock();
     poll(watched.data(), watched.size(), -1);
-    changed_.silence();
+    changed_.clear();
     lock.lock();
     for (std::size_t i = 0; i < addresses.size() && !stopping_; ++i) {
       const bool exited = watched[3 * i].revents != 0;
       if (exited || watched[(3 * i) + 1].revents != 0 || watched[(3 * i) + 2].revents != 0) {
-        tend(addresses[i], exited, to_node);
+        collect_output_and_exit(addresses[i], exited, to_node);
       }
     }
   }
 }
 
-void ProcessLauncher::tend(Address address, bool exited, Transport& to_node) {
+void ProcessLauncher::collect_output_and_exit(Address address, bool exited, Transport& to_node) {
   const auto node = node_at(address.node);
   Watched& worker = workers_.at(address);
   Log output{worker.process->read_output(), address};
@@ -246,8 +246,8 @@ void ProcessLauncher::watch_memory(std::optional<std::uint64_t> limit) {
         std::ranges::any_of(workers_, [](const auto& entry) { return entry.second.process->is_busy(); });
     const Time now = std::chrono::steady_clock::now();
     if (const Time due = checked + monitor.pause(busy); now < due) {
-      memory_watch_changed_.wait_until(lock,
-                                       std::min(due, now + MemoryMonitor::glance_interval(workers_.size())));
+      memory_watch_changed_.wait_until(
+          lock, std::min(due, now + MemoryMonitor::busy_check_interval(workers_.size())));
       continue;
     }
     std::vector<WorkerMemory> workers;

@@ -61,7 +61,7 @@ class ProcessLauncher final : public Launcher {
   /// Where links to the replaced libraries of a job go.
   [[nodiscard]] std::string library_folder(JobId job) const;
   void watch(Transport& to_node);
-  void tend(Address address, bool exited, Transport& to_node);
+  void collect_output_and_exit(Address address, bool exited, Transport& to_node);
   void remember_output(std::string_view source, std::string_view text);
   void watch_memory(std::optional<std::uint64_t> limit);
 
@@ -76,7 +76,7 @@ class ProcessLauncher final : public Launcher {
   std::string recent_output_;
   Time serve_until_;
   bool stopping_ = false;
-  Bell changed_;
+  EventFd changed_;
   std::thread watcher_;
   std::condition_variable memory_watch_changed_;
   std::thread memory_watcher_;

@@ -15,7 +15,7 @@ namespace troupe::detail {
 namespace {
 
 /// Less than this is not worth telling from the block store.
-constexpr std::uint64_t least_shared_memory = std::uint64_t{4} << 20U;
+constexpr std::uint64_t min_shared_memory = std::uint64_t{4} << 20U;
 
 std::string process_file(int pid, std::string_view name) {
   return read_kernel_file(fmt::format("/proc/{}/{}", pid, name));
@@ -29,7 +29,8 @@ std::vector<int> processes_of(int worker) {
   });
 }
 
-/// For a line of /proc/PID/maps: whether that is shared memory, but for the store and Troupe's small rings.
+/// For a line of /proc/PID/maps: whether that is shared memory, except for the store and Troupe's small
+/// rings.
 bool is_counted_shared_memory(std::string_view mapping) {
   const std::string_view path = mapping.substr(std::min(mapping.find_first_of("/["), mapping.size()));
   if (path.starts_with("/memfd:")) {
@@ -49,7 +50,7 @@ ResidentMemory resident_memory(int pid) {
   const std::string status = process_file(pid, "status");
   ResidentMemory memory{.anonymous = number_after(status, "RssAnon:").value_or(0)};
   const std::uint64_t shared = number_after(status, "RssShmem:").value_or(0);
-  if (shared < least_shared_memory) return memory;
+  if (shared < min_shared_memory) return memory;
   const std::string maps = process_file(pid, "maps");
   for (std::string_view rest = maps; !rest.empty() && memory.shared == 0;) {
     if (is_counted_shared_memory(take_until(rest, '\n'))) memory.shared = shared;

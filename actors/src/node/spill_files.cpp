@@ -57,7 +57,7 @@ std::string SpillFiles::make(std::uint64_t size, const char* content) {
     if (made >= 0 || errno != ENOENT || attempts_left == 1) file = Fd::checked(made, action);
   }
   fill_spill_file(file, path, size, content, action);
-  if (held_ == most_held_) return path;
+  if (held_ == max_held_) return path;
 
   const auto descriptor = static_cast<std::size_t>(file.get());
   numbers_.resize(std::max(numbers_.size(), descriptor + 1));

@@ -12,11 +12,11 @@ namespace troupe::detail {
 
 /// The files in which a store keeps the blocks that its memory has no room for.
 ///
-/// STORE-5 (nothing lost to a cleaner): up to `most_held` files are kept open and read through their
+/// STORE-5 (nothing lost to a cleaner): up to `max_held` files are kept open and read through their
 /// descriptors, so removing their names loses nothing. A folder that has gone is replaced for the next file.
 class SpillFiles {
  public:
-  SpillFiles(PrivateFolder& folder, std::size_t most_held) : folder_{folder}, most_held_{most_held} {}
+  SpillFiles(PrivateFolder& folder, std::size_t max_held) : folder_{folder}, max_held_{max_held} {}
   SpillFiles(const SpillFiles&) = delete;
   SpillFiles& operator=(const SpillFiles&) = delete;
   ~SpillFiles();
@@ -32,7 +32,7 @@ class SpillFiles {
 
  private:
   PrivateFolder& folder_;
-  std::size_t most_held_;
+  std::size_t max_held_;
   std::mutex making_;
   /// Indexed by descriptor: the file's number, or 0. For the store's thread alone.
   std::vector<std::uint64_t> numbers_;

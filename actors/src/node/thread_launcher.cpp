@@ -10,11 +10,11 @@
 namespace troupe::detail {
 
 ThreadLauncher::ThreadLauncher(CodeTable code, std::string folder, std::string node_endpoint,
-                               const Bell& bell)
+                               const EventFd& wakeup)
     : code_{std::move(code)},
       folder_{std::move(folder)},
       node_endpoint_{std::move(node_endpoint)},
-      bell_{bell} {}
+      wakeup_{wakeup} {}
 
 ThreadLauncher::~ThreadLauncher() {
   for (const auto& [address, worker] : workers_) worker.cut_off();
@@ -43,7 +43,7 @@ void ThreadLauncher::launch(const Launch& launch) {
   workers_.try_emplace(launch.worker, code_, node_endpoint_, launch.worker, [this](ProcessGone gone) {
     const std::lock_guard lock{mutex_};
     exits_.push_back(std::move(gone));
-    bell_.ring();
+    wakeup_.notify();
   });
 }
 

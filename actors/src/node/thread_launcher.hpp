@@ -17,8 +17,8 @@ namespace troupe::detail {
 /// Destroying it waits for every call that is still running.
 class ThreadLauncher final : public Launcher {
  public:
-  /// `bell` rings when there is something for `take_exits`.
-  ThreadLauncher(CodeTable code, std::string folder, std::string node_endpoint, const Bell& bell);
+  /// `wakeup` is notified when there is something for `take_exits`.
+  ThreadLauncher(CodeTable code, std::string folder, std::string node_endpoint, const EventFd& wakeup);
   ~ThreadLauncher() override;
 
   /// The workers that have stopped serving since the last call.
@@ -39,7 +39,7 @@ class ThreadLauncher final : public Launcher {
   CodeTable code_;
   std::string folder_;
   std::string node_endpoint_;
-  const Bell& bell_;
+  const EventFd& wakeup_;
   std::set<JobId> own_jobs_;
   std::mutex mutex_;
   std::vector<ProcessGone> exits_;  ///< Guarded by `mutex_`.

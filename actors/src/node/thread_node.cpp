@@ -22,7 +22,7 @@
 namespace troupe::detail {
 namespace {
 
-constexpr std::size_t thread_node_piece = std::size_t{64} << 10U;
+constexpr std::size_t thread_node_read_bytes = std::size_t{64} << 10U;
 
 JoinNode describe_thread_node(NodeInfo info) {
   info.id = head_node;
@@ -35,9 +35,9 @@ JoinNode describe_thread_node(NodeInfo info) {
 }  // namespace
 
 /// One system actor, with the transport and the clock that it is given.
-class ThreadNode::Seat final : public Transport, public Clock {
+class ThreadNode::ActorEnvironment final : public Transport, public Clock {
  public:
-  Seat(Slot slot, std::string& outbox) : Transport{{head_node, slot}}, outbox_{outbox} {}
+  ActorEnvironment(Slot slot, std::string& outbox) : Transport{{head_node, slot}}, outbox_{outbox} {}
 
   [[nodiscard]] Time now() const override { return std::chrono::steady_clock::now(); }
   void wake_at(Time time) override { alarm = std::min(alarm, time); }
@@ -59,7 +59,7 @@ ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, Priv
       socket_folder_{sockets},
       spill_files_{spill, spill_files_to_hold(true)},
       listener_{sockets.listen("node1")},
-      launcher_{code, sockets.path(), endpoint(), bell_},
+      launcher_{code, sockets.path(), endpoint(), wakeup_},
       state_store_{state_address, sockets.path(),
                    [folder = settings.folders.durable](Transport& out, Clock& clock) {
                      return std::make_unique<StateStoreActor>(out, clock,
@@ -68,50 +68,50 @@ ThreadNode::ThreadNode(const CodeTable& code, const NodeSettings& settings, Priv
                    [this](const Frame& frame) {
                      const std::lock_guard lock{from_state_store_mutex_};
                      append_frame(from_state_store_, frame);
-                     bell_.ring();
+                     wakeup_.notify();
                    }},
-      piece_(thread_node_piece),
-      switchboard_{*this, head_node, "", nullptr, HeadRuns::InNode} {
+      buffer_(thread_node_read_bytes),
+      router_{*this, head_node, "", nullptr, HeadRuns::InNode} {
   fcntl(listener_.socket.get(), F_SETFL, O_NONBLOCK);
   Welcome welcome;
   welcome.folder = sockets.path();
   welcome.arena_path = path_for_others(arena_file_);
   welcome.arena_bytes = arena_.size();
-  welcome.locality = settings.membership.locality;
+  welcome.locality = settings.cluster.locality;
 
-  Seat& head = seat(Slot::Head);
+  ActorEnvironment& head = environment(Slot::Head);
   head.logic = std::make_unique<HeadActor>(head, head, nullptr);
-  Seat& placement = seat(Slot::Placement);
+  ActorEnvironment& placement = environment(Slot::Placement);
   placement.logic = std::make_unique<PlacementActor>(placement, placement);
-  Seat& store = seat(Slot::Store);
+  ActorEnvironment& store = environment(Slot::Store);
   store.logic =
       std::make_unique<BlockStoreActor>(store, std::span{arena_.data(), arena_.size()}, &spill_files_);
-  Seat& topics = seat(Slot::Topics);
+  ActorEnvironment& topics = environment(Slot::Topics);
   topics.logic = std::make_unique<TopicBrokerActor>(topics);
-  Seat& logs = seat(Slot::ActorLogs);
+  ActorEnvironment& logs = environment(Slot::ActorLogs);
   logs.logic =
       std::make_unique<ActorLogsActor>(logs, "", [this](const std::string& line) { launcher_.log(line); });
-  Seat& monitor = seat(Slot::Monitor);
+  ActorEnvironment& monitor = environment(Slot::Monitor);
   monitor.logic = std::make_unique<MonitorActor>(monitor, monitor, MonitorActor::Samples::Never);
-  Seat& inspector = seat(Slot::Inspector);
+  ActorEnvironment& inspector = environment(Slot::Inspector);
   inspector.logic =
       std::make_unique<InspectorActor>(inspector, inspector, launcher_, std::vector<std::string>{});
-  Seat& node = seat(Slot::Node);
-  NodeLife& life = *this;
-  node.logic =
-      std::make_unique<NodeActor>(node, node, launcher_, life, describe_thread_node(settings.info), welcome);
+  ActorEnvironment& node = environment(Slot::Node);
+  NodeHost& node_host = *this;
+  node.logic = std::make_unique<NodeActor>(node, node, launcher_, node_host,
+                                           describe_thread_node(settings.info), welcome);
   work();
   thread_ = quiet_thread("troupe-node", [this] { run(); });
 }
 
 ThreadNode::~ThreadNode() {
   stopping_ = true;
-  bell_.ring();
+  wakeup_.notify();
   thread_.join();
 }
 
-ThreadNode::Seat& ThreadNode::seat(Slot slot) {
-  return *(seats_[slot] = std::make_unique<Seat>(slot, outbox_));
+ThreadNode::ActorEnvironment& ThreadNode::environment(Slot slot) {
+  return *(environments_[slot] = std::make_unique<ActorEnvironment>(slot, outbox_));
 }
 
 void ThreadNode::run() noexcept {
@@ -126,12 +126,12 @@ void ThreadNode::run() noexcept {
 
 Time ThreadNode::work() {
   for (ProcessGone& gone : launcher_.take_exits()) {
-    seats_.at(Slot::Node)->send(node_at(head_node), WorkerExited{std::move(gone)});
+    environments_.at(Slot::Node)->send(node_at(head_node), WorkerExited{std::move(gone)});
   }
-  for (const auto& [slot, seat] : seats_) {
-    if (seat->now() < seat->alarm) continue;
-    seat->alarm = never;
-    seat->logic->on_time();
+  for (const auto& [slot, environment] : environments_) {
+    if (environment->now() < environment->alarm) continue;
+    environment->alarm = never;
+    environment->logic->on_time();
   }
   {
     const std::lock_guard lock{from_state_store_mutex_};
@@ -140,15 +140,15 @@ Time ThreadNode::work() {
   while (!outbox_.empty()) {
     const std::string sent = std::exchange(outbox_, {});
     std::string_view rest = sent;
-    while (const std::optional<Frame> frame = take_frame(rest)) switchboard_.send(*frame);
+    while (const std::optional<Frame> frame = take_frame(rest)) router_.send(*frame);
   }
   Time next = never;
-  for (const auto& [slot, seat] : seats_) next = std::min(next, seat->alarm);
+  for (const auto& [slot, environment] : environments_) next = std::min(next, environment->alarm);
   return next;
 }
 
 void ThreadNode::await_sockets(Time until) {
-  std::vector<pollfd> watched{{.fd = bell_.descriptor(), .events = POLLIN},
+  std::vector<pollfd> watched{{.fd = wakeup_.descriptor(), .events = POLLIN},
                               {.fd = listener_.socket.get(), .events = POLLIN}};
   const std::size_t first_socket = watched.size();
   std::vector<ConnectionId> ids;
@@ -160,30 +160,30 @@ void ThreadNode::await_sockets(Time until) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - std::chrono::steady_clock::now());
   poll(watched.data(), watched.size(), static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, 1000)));
 
-  if (watched[0].revents != 0) bell_.silence();
+  if (watched[0].revents != 0) wakeup_.clear();
   if (watched[1].revents != 0) {
     if (Fd accepted{accept4(listener_.socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
       sockets_[next_id(last_connection_)].descriptor = std::move(accepted);
-      switchboard_.on_accept(last_connection_);
+      router_.on_accept(last_connection_);
     } else {
       std::this_thread::sleep_for(std::chrono::milliseconds{1});  // Out of descriptors, perhaps.
     }
   }
   for (std::size_t i = 0; i < ids.size(); ++i) {
-    if (watched[first_socket + i].revents != 0) tend(ids[i]);
+    if (watched[first_socket + i].revents != 0) serve_socket(ids[i]);
   }
 }
 
-void ThreadNode::tend(ConnectionId id) {
+void ThreadNode::serve_socket(ConnectionId id) {
   const auto found = sockets_.find(id);
   if (found == sockets_.end()) return;
   if (!found->second.unsent.empty()) write(id, {});
-  const ssize_t count = recv(found->second.descriptor.get(), piece_.data(), piece_.size(), 0);
+  const ssize_t count = recv(found->second.descriptor.get(), buffer_.data(), buffer_.size(), 0);
   if (count > 0) {
-    switchboard_.on_data(id, {piece_.data(), static_cast<std::size_t>(count)});
+    router_.on_data(id, {buffer_.data(), static_cast<std::size_t>(count)});
   } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
     sockets_.erase(found);
-    switchboard_.on_closed(id);
+    router_.on_closed(id);
   }
 }
 
@@ -197,7 +197,7 @@ void ThreadNode::write(ConnectionId connection, std::string_view bytes) {
 
 void ThreadNode::deliver(const Frame& frame) {
   if (frame.to == state_address) state_store_.deliver(frame);
-  if (const auto found = seats_.find(frame.to.slot); found != seats_.end())
+  if (const auto found = environments_.find(frame.to.slot); found != environments_.end())
     found->second->logic->on_frame(frame);
 }
 

@@ -8,10 +8,10 @@
 #include <thread>
 #include <vector>
 
+#include "node/message_router.hpp"
 #include "node/node.hpp"
 #include "node/node_main.hpp"
 #include "node/spill_files.hpp"
-#include "node/switchboard.hpp"
 #include "node/thread_launcher.hpp"
 #include "node/threaded_actor.hpp"
 
@@ -19,7 +19,7 @@ namespace troupe::detail {
 
 /// A whole cluster inside its driver's process: the head and its one node take turns on one thread, and
 /// workers are threads too. It uses no CAF, whose threads and settings would become the host's.
-class ThreadNode final : private Exchange, private NodeLife {
+class ThreadNode final : private RouterHost, private NodeHost {
  public:
   /// The node takes work once this returns. If it ever fails, it says why on `error_output`.
   /// The folders must outlive it.
@@ -33,18 +33,18 @@ class ThreadNode final : private Exchange, private NodeLife {
   [[nodiscard]] std::string endpoint() const { return path_for_others(listener_.file); }
 
  private:
-  class Seat;
+  class ActorEnvironment;
   struct Socket {
     Fd descriptor;
     std::string unsent;
   };
 
-  Seat& seat(Slot slot);
+  ActorEnvironment& environment(Slot slot);
   void run() noexcept;
   /// Does all that needs no socket, and returns the next alarm.
   Time work();
   void await_sockets(Time until);
-  void tend(ConnectionId id);
+  void serve_socket(ConnectionId id);
 
   [[nodiscard]] Time time() const override { return std::chrono::steady_clock::now(); }
   void dial(NodeId /*peer*/, const std::string& /*endpoint*/) override {}
@@ -60,7 +60,7 @@ class ThreadNode final : private Exchange, private NodeLife {
   int error_output_;
   Fd arena_file_;
   Mapping arena_;
-  Bell bell_;
+  EventFd wakeup_;
   PrivateFolder& socket_folder_;
   SpillFiles spill_files_;
   HeldListener listener_;
@@ -70,10 +70,10 @@ class ThreadNode final : private Exchange, private NodeLife {
   ThreadedActor state_store_;
   std::map<ConnectionId, Socket> sockets_;
   ConnectionId last_connection_{};
-  std::vector<char> piece_;
-  Switchboard switchboard_;
+  std::vector<char> buffer_;
+  MessageRouter router_;
   std::string outbox_;  ///< Frames that the actors have sent.
-  std::map<Slot, std::unique_ptr<Seat>> seats_;
+  std::map<Slot, std::unique_ptr<ActorEnvironment>> environments_;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };

@@ -11,14 +11,14 @@ ThreadedActor::~ThreadedActor() {
     const std::lock_guard lock{mutex_};
     stopping_ = true;
   }
-  bell_.ring();
+  wakeup_.notify();
   if (thread_.joinable()) thread_.join();
 }
 
 void ThreadedActor::deliver(const Frame& frame) {
   if (!thread_.joinable()) thread_ = quiet_thread("troupe-disk", [this] { run(); });
   const std::lock_guard lock{mutex_};
-  if (input_.empty()) bell_.ring();
+  if (input_.empty()) wakeup_.notify();
   append_frame(input_, frame);
 }
 

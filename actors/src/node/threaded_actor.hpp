@@ -18,19 +18,19 @@ namespace troupe::detail {
 class ThreadedActor final : private Transport, private Clock {
  public:
   using Factory = std::function<std::unique_ptr<Receiver>(Transport&, Clock&)>;
-  /// Passes a frame to the switchboard. It is called on the actor's thread.
+  /// Passes a frame to the router. It is called on the actor's thread.
   using Route = std::function<void(const Frame&)>;
 
   ThreadedActor(Address self, std::string socket_folder, const Factory& make, Route route)
       : Transport{self},
         route_{std::move(route)},
-        rings_{self, std::move(socket_folder), bell_},
+        rings_{self, std::move(socket_folder), wakeup_},
         logic_{make(*this, *this)} {}
   ThreadedActor(const ThreadedActor&) = delete;
   ThreadedActor& operator=(const ThreadedActor&) = delete;
   ~ThreadedActor() override;
 
-  /// For the switchboard's thread.
+  /// For the router's thread.
   void deliver(const Frame& frame);
 
  private:
@@ -40,7 +40,7 @@ class ThreadedActor final : private Transport, private Clock {
   void wake_at(Time time) override { alarm_ = std::min(alarm_, time); }
 
   Route route_;
-  Bell bell_;
+  EventFd wakeup_;
   WorkerRings rings_;
   Time alarm_ = never;
   std::unique_ptr<Receiver> logic_;

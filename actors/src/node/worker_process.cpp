@@ -103,12 +103,12 @@ std::vector<LogRecord> WorkerProcess::read_output() {
 
 bool WorkerProcess::read_from(Output& output, std::vector<LogRecord>& records) {
   if (!output.pipe) return false;
-  std::array<char, 65536> piece;  // NOLINT(*-member-init): read fills it.
+  std::array<char, 65536> chunk;  // NOLINT(*-member-init): read fills it.
   // NOLINTNEXTLINE(*.BlockInCriticalSection): the pipe does not block.
-  const ssize_t count = ::read(output.pipe.get(), piece.data(), piece.size());
+  const ssize_t count = ::read(output.pipe.get(), chunk.data(), chunk.size());
   if (count == 0) output.pipe = Fd{};
   if (count <= 0) return false;
-  for (const char letter : std::string_view{piece.data(), static_cast<std::size_t>(count)}) {
+  for (const char letter : std::string_view{chunk.data(), static_cast<std::size_t>(count)}) {
     if (letter != '\n') output.partial += letter;
     if (letter == '\n' || output.partial.size() >= longest_line) end_line(output, records);
   }

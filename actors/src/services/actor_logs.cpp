@@ -12,14 +12,14 @@
 #include <vector>
 
 #include "hosting/code_table.hpp"
-#include "monitoring/questions.hpp"
+#include "monitoring/requests.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
 namespace {
 
 constexpr off_t log_file_bytes = off_t{1} << 20U;
-constexpr std::size_t most_log_files = 1000;
+constexpr std::size_t max_log_files = 1000;
 constexpr std::size_t readable_name_length = 100;
 constexpr const char* by_id_folder = "by-id";
 
@@ -82,10 +82,10 @@ void ActorLogsActor::make_room_for_a_log(const std::filesystem::path& folder) co
     if (entry.path().extension() == ".log")
       logs.emplace_back(std::filesystem::file_time_type{}, entry.path());
   }
-  if (logs.size() < most_log_files) return;
+  if (logs.size() < max_log_files) return;
   for (auto& [time, file] : logs) time = last_write_time(file, ignored);
   std::ranges::sort(logs);
-  logs.resize(folder == folder_ ? 1 : most_log_files / 10);  // Logs by id come fast, so they go in batches.
+  logs.resize(folder == folder_ ? 1 : max_log_files / 10);  // Logs by id come fast, so they go in batches.
   for (const auto& [time, file] : logs) {
     unlink(file.c_str());
     unlink(older_file(file).c_str());
@@ -94,7 +94,7 @@ void ActorLogsActor::make_room_for_a_log(const std::filesystem::path& folder) co
 
 void ActorLogsActor::on(Address from, const ReadActorLog& message) {
   try {
-    if (folder_.empty()) throw Unsupported{"only a standing cluster keeps actors' logs"};
+    if (folder_.empty()) throw Unsupported{"only a standalone cluster keeps actors' logs"};
     const std::string file = file_of(message.log);
     const bool exists = access(file.c_str(), F_OK) == 0;
     if (!exists && message.log.name_space == logs_by_id)

@@ -8,7 +8,7 @@ namespace troupe::detail {
 namespace {
 
 constexpr std::size_t answer_page_bytes = std::size_t{1} << 20U;
-constexpr std::chrono::seconds backup_patience{30};
+constexpr std::chrono::seconds backup_timeout{30};
 
 Failure superseded() {
   return {ErrorCode::ActorDied, "the actor has ended, or has been started again elsewhere"};
@@ -31,12 +31,12 @@ StateDatabase& StateStoreActor::database() {
   return *database_;
 }
 
-template <class Question, class Work>
-void StateStoreActor::answer(Address to, const Question& question, Work work) {
+template <class Request, class Work>
+void StateStoreActor::answer(Address to, const Request& request, Work work) {
   try {
-    transport_.answer(to, question, work());
+    transport_.answer(to, request, work());
   } catch (const Error& error) {
-    transport_.refuse(to, question.ticket, Failure::of(error));
+    transport_.refuse(to, request.ticket, Failure::of(error));
   }
 }
 
@@ -87,9 +87,9 @@ void StateStoreActor::on(Address from, const CommitState& message) {
     if (message.is_last) transport_.send(from, StateCommitted{message.incarnation, superseded()});
     return;
   }
-  writer.pieces += message.piece;
+  writer.chunks += message.chunk;
   if (!message.is_last) return;
-  unwritten_.push_back({message.actor, wire::decode<StateChanges>(std::exchange(writer.pieces, {}))});
+  unwritten_.push_back({message.actor, wire::decode<StateChanges>(std::exchange(writer.chunks, {}))});
   clock_.wake_at(clock_.now());
 }
 
@@ -168,13 +168,13 @@ void StateStoreActor::on(Address from, const ReadBackup& message) {
     } else if (!backup_ || backup_->id != message.backup || message.offset >= backup_->size) {
       throw NotFound{"that backup has ended; begin another"};
     }
-    backup_->abandoned_at = clock_.now() + backup_patience;
+    backup_->abandoned_at = clock_.now() + backup_timeout;
     clock_.wake_at(backup_->abandoned_at);
     const std::uint64_t offset = message.backup == 0 ? 0 : message.offset;
     const std::uint64_t count = std::min<std::uint64_t>(answer_page_bytes, backup_->size - offset);
-    BackupPiece piece{backup_->id, backup_->size, database().read_frozen(offset, count)};
-    if (offset + count == piece.size) end_backup();
-    return piece;
+    BackupChunk chunk{backup_->id, backup_->size, database().read_frozen(offset, count)};
+    if (offset + count == chunk.size) end_backup();
+    return chunk;
   });
 }
 

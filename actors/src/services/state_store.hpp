@@ -20,10 +20,11 @@ namespace troupe::detail {
 /// Receipts stay in memory. A retry comes only from a process of this cluster, and the cluster ends with this
 /// store.
 ///
-/// It does not depend on the order of a worker's messages, except among the pieces of one commit, which are
+/// It does not depend on the order of a worker's messages, except among the chunks of one commit, which are
 /// sent together.
 ///
-/// DURABLE-3 (one writer): once a life of an actor has opened its state, no earlier life can change it.
+/// DURABLE-3 (one writer): once an incarnation of an actor has opened its state, no earlier incarnation can
+/// change it.
 class StateStoreActor final : public Receiver {
  public:
   /// `open` is called on first use, and again for as long as it throws.
@@ -47,14 +48,14 @@ class StateStoreActor final : public Receiver {
   void on(Address from, const ReadBackup& message);
 
  private:
-  /// The latest life that has had a name. The head numbers named actors in order, so later lives compare
-  /// greater.
+  /// The latest incarnation that has had a name. The head numbers named actors in order, so later
+  /// incarnations compare greater.
   struct Writer {
     Incarnation incarnation;
     Address worker;
     std::string type;
     bool has_ended = false;  ///< It may still store its last changes.
-    std::string pieces;
+    std::string chunks;
     std::map<ObjectId, Receipt> receipts;
   };
 
@@ -70,8 +71,8 @@ class StateStoreActor final : public Receiver {
   };
 
   StateDatabase& database();
-  template <class Question, class Work>
-  void answer(Address to, const Question& question, Work work);
+  template <class Request, class Work>
+  void answer(Address to, const Request& request, Work work);
   [[nodiscard]] bool is_in_use(const ActorName& actor) const;
   void flush();
   void store(std::span<Commit> commits);

@@ -5,7 +5,7 @@
 namespace troupe::detail {
 namespace {
 
-constexpr std::size_t most_topic_queue_bytes = std::size_t{64} << 20U;
+constexpr std::size_t max_topic_queue_bytes = std::size_t{64} << 20U;
 constexpr std::size_t topic_batch_bytes = std::size_t{256} << 10U;
 
 }  // namespace
@@ -13,8 +13,8 @@ constexpr std::size_t topic_batch_bytes = std::size_t{256} << 10U;
 void TopicBrokerActor::on_frame(const Frame& frame) {
   dispatch(TopicsInbox{}, frame, *this);
   for (const ProcessGone& gone : watcher_.deaths_in(frame)) {
-    for (auto next = members_.lower_bound({gone.process, 0});
-         next != members_.end() && next->first.owner == gone.process;)
+    for (auto next = participants_.lower_bound({gone.process, 0});
+         next != participants_.end() && next->first.owner == gone.process;)
       remove((next++)->first);
   }
 }
@@ -32,7 +32,7 @@ void TopicBrokerActor::on(Address from, const JoinTopic& message) {
   }
   ++topic.schemas[message.schema];
   if (message.capacity > 0) topic.subscribers.insert(message.member);
-  members_[message.member] = {message.topic, message.schema, message.capacity};
+  participants_[message.member] = {message.topic, message.schema, message.capacity};
   watcher_.watch(from);
   transport_.answer(from, message, {});
 }
@@ -40,7 +40,7 @@ void TopicBrokerActor::on(Address from, const JoinTopic& message) {
 void TopicBrokerActor::on(Address /*from*/, const LeaveTopic& message) { remove(message.member); }
 
 void TopicBrokerActor::remove(ObjectId member) {
-  const auto entry = members_.extract(member);
+  const auto entry = participants_.extract(member);
   if (!entry) return;
   Topic& topic = topics_.at(entry.mapped().topic);
   topic.subscribers.erase(member);
@@ -49,16 +49,16 @@ void TopicBrokerActor::remove(ObjectId member) {
 }
 
 void TopicBrokerActor::on(Address from, const Publish& message) {
-  const auto publisher = members_.find(message.member);
-  if (publisher == members_.end()) return;  // Its node has been given up.
+  const auto publisher = participants_.find(message.member);
+  if (publisher == participants_.end()) return;  // Its node has been given up.
   const std::set<ObjectId>& subscribers = topics_.at(publisher->second.topic).subscribers;
   const auto shared = std::make_shared<const std::string>(message.message);
   for (const ObjectId id : subscribers) {
-    Member& subscriber = members_.at(id);
+    Participant& subscriber = participants_.at(id);
     subscriber.queue.push_back(shared);
     subscriber.queued_bytes += shared->size();
     while (subscriber.queue.size() > subscriber.capacity ||
-           subscriber.queued_bytes > most_topic_queue_bytes) {  // TOPIC-1
+           subscriber.queued_bytes > max_topic_queue_bytes) {  // TOPIC-1
       subscriber.queued_bytes -= subscriber.queue.front()->size();
       subscriber.queue.pop_front();
       ++subscriber.dropped;
@@ -69,13 +69,13 @@ void TopicBrokerActor::on(Address from, const Publish& message) {
 }
 
 void TopicBrokerActor::on(Address /*from*/, const PullTopic& message) {
-  const auto found = members_.find(message.member);
-  if (found == members_.end()) return;
+  const auto found = participants_.find(message.member);
+  if (found == participants_.end()) return;
   found->second.batch = message.batch;
   deliver(found->second);
 }
 
-void TopicBrokerActor::deliver(Member& subscriber) {
+void TopicBrokerActor::deliver(Participant& subscriber) {
   if (!subscriber.batch || subscriber.queue.empty()) return;
   TopicBatch batch{.dropped = std::exchange(subscriber.dropped, 0)};
   for (std::size_t bytes = 0; bytes < topic_batch_bytes && !subscriber.queue.empty();

@@ -26,7 +26,7 @@ class TopicBrokerActor final : public Receiver {
   void on(Address from, const PullTopic& message);
 
  private:
-  struct Member {
+  struct Participant {
     std::string topic;
     std::string schema;
     std::uint64_t capacity = 0;
@@ -41,12 +41,12 @@ class TopicBrokerActor final : public Receiver {
     std::set<ObjectId> subscribers;
   };
 
-  void deliver(Member& subscriber);
+  void deliver(Participant& subscriber);
   void remove(ObjectId member);
 
   Transport& transport_;
   Watcher watcher_;
-  std::map<ObjectId, Member> members_;
+  std::map<ObjectId, Participant> participants_;
   std::map<std::string, Topic> topics_;
 };
 

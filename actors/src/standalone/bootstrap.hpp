@@ -12,10 +12,11 @@
 namespace troupe::detail {
 
 /// Opens the port for other nodes. `outward` is this machine's address as they see it.
-NodeSeat listen_for_nodes(const NetworkOptions& network, const std::string& outward);
+NodeBootstrap listen_for_nodes(const NetworkOptions& network, const std::string& outward);
 
-/// Like `introduce`, but it tries again for as long as a head's process takes to restart.
-Introduced call_head(const std::string& address, const std::string& token, const Introduction& introduction);
+/// Like `dial_and_handshake`, but it tries again for as long as a head's process takes to restart.
+ClientHandshake call_head(const std::string& address, const std::string& token,
+                          const HandshakeRequest& request);
 
 /// Gets an id from the head and starts the node.
 NodeId join_as_node(EmbeddedCluster& nodes, const MemberOptions& options, bool visitor);

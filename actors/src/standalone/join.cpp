@@ -9,9 +9,9 @@
 #include "bundle/bundle.hpp"
 #include "session.hpp"
 #include "standalone/bootstrap.hpp"
+#include "system/connection_errors.hpp"
 #include "system/socket.hpp"
 #include "system/token_text.hpp"
-#include "system/turned_away.hpp"
 
 namespace troupe {
 namespace detail {
@@ -47,7 +47,7 @@ void await_head_if_in_job(const std::string& address, const std::string& token) 
       call_head(address, token, {});
       return;
     } catch (const NotListening&) {  // NOLINT(*-empty-catch): it is restarting.
-    } catch (const TurnedAway&) {
+    } catch (const ConnectionRejected&) {
       throw;
     } catch (const Disconnected&) {  // NOLINT(*-empty-catch): it is frozen.
     }
@@ -55,12 +55,12 @@ void await_head_if_in_job(const std::string& address, const std::string& token) 
   }
 }
 
-Entrance enter_standing(const std::shared_ptr<const WorkerProgram>& program, const std::string& address,
-                        const std::string& token, int error_output) {
+AttachPoint find_or_start_node(const std::shared_ptr<const WorkerProgram>& program,
+                               const std::string& address, const std::string& token, int error_output) {
   for (const std::string& socket :
-       call_head(address, token, {.machine = machine_identity()}).reception.sockets) {
+       call_head(address, token, {.machine = machine_identity()}).response.sockets) {
     try {
-      if (!await_readable(knock_at(socket), std::chrono::steady_clock::now() + probe_timeout)) continue;
+      if (!await_readable(probe_node(socket), std::chrono::steady_clock::now() + probe_timeout)) continue;
     } catch (const Error&) {
       continue;  // That node has gone.
     }
@@ -79,26 +79,26 @@ Entrance enter_standing(const std::shared_ptr<const WorkerProgram>& program, con
 
 }  // namespace
 
-Runtime join_standing(const Registry& code, const StartOptions& options,
-                      const std::shared_ptr<const WorkerProgram>& program, const std::string& address) {
+Runtime join_standalone(const Registry& code, const StartOptions& options,
+                        const std::shared_ptr<const WorkerProgram>& program, const std::string& address) {
   // The token is read each time, because a head that starts afresh may have made a new one.
-  const auto enter = [program, address, token = options.token, again = false](int error_output) mutable {
+  const auto connect = [program, address, token = options.token, again = false](int error_output) mutable {
     const std::string secret = token ? *token : default_token();
     if (std::exchange(again, true)) {
       restore_parent_folder(temporary_folder());
     } else {
       await_head_if_in_job(address, secret);
     }
-    return enter_standing(program, address, secret, error_output);
+    return find_or_start_node(program, address, secret, error_output);
   };
-  return Runtime{std::make_unique<Session>(code, options, program, enter, Session::Rejoin::WhenLost)};
+  return Runtime{std::make_unique<Session>(code, options, program, connect, Session::Rejoin::WhenLost)};
 }
 
 }  // namespace detail
 
 HeadInfo greet_head(const std::string& address, const std::string& token) {
-  const detail::Reception head = detail::call_head(address, token, {}).reception;
-  return {head.http_port, detail::offers_in(head).http_certificate_sha256};
+  const detail::HandshakeResponse head = detail::call_head(address, token, {}).response;
+  return {head.http_port, detail::capabilities_in(head).http_certificate_sha256};
 }
 
 }  // namespace troupe

@@ -14,18 +14,18 @@
 namespace troupe {
 
 /// Watches the node's process, and starts another when it ends.
-class Member::Keeper {
+class Member::Supervisor {
  public:
-  Keeper(std::shared_ptr<const detail::WorkerProgram> program, MemberOptions options)
+  Supervisor(std::shared_ptr<const detail::WorkerProgram> program, MemberOptions options)
       : program_{std::move(program)}, options_{std::move(options)} {
     detail::make_state_folder(options_.state_folder);
     join();
-    thread_ = detail::quiet_thread("troupe-keeper", [this] { keep(); });
+    thread_ = detail::quiet_thread("troupe-restart", [this] { supervise(); });
   }
-  Keeper(const Keeper&) = delete;
-  Keeper& operator=(const Keeper&) = delete;
-  ~Keeper() {
-    stop_.ring();
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+  ~Supervisor() {
+    stop_.notify();
     thread_.join();
   }
 
@@ -50,7 +50,7 @@ class Member::Keeper {
     return events[0].revents == 0;
   }
 
-  void say(const std::string& text) const {
+  void log_line(const std::string& text) const {
     if (options_.log) {
       options_.log({.source = "troupe", .text = text});
     } else {
@@ -58,20 +58,20 @@ class Member::Keeper {
     }
   }
 
-  void keep() {
+  void supervise() {
     while (wait_for(nodes_->process(0).exit_signal().get(), -1)) {
       const std::string ending = nodes_->process(0).finish();
       const bool drained = nodes_->was_drained(0);
       nodes_.reset();
       if (drained) {
-        say("node " + to_string(node) + " has been drained, and has left");
+        log_line("node " + to_string(node) + " has been drained, and has left");
         has_left = true;
         return;
       }
-      say("node " + to_string(node) + " " + (ending == "exited with status 0" ? "lost the head" : ending) +
-          "; joining again");
+      log_line("node " + to_string(node) + " " +
+               (ending == "exited with status 0" ? "lost the head" : ending) + "; joining again");
       if (!rejoin()) return;
-      say("joined as node " + to_string(node));
+      log_line("joined as node " + to_string(node));
     }
   }
 
@@ -84,7 +84,8 @@ class Member::Keeper {
         return true;
       } catch (const Error& error) {
         nodes_.reset();
-        if (std::exchange(last_failure, error.what()) != error.what()) say(last_failure + "; still trying");
+        if (std::exchange(last_failure, error.what()) != error.what())
+          log_line(last_failure + "; still trying");
       }
     }
     return false;
@@ -93,19 +94,20 @@ class Member::Keeper {
   std::shared_ptr<const detail::WorkerProgram> program_;
   MemberOptions options_;
   std::optional<detail::EmbeddedCluster> nodes_;
-  detail::Bell stop_;
+  detail::EventFd stop_;
   std::thread thread_;
 };
 
 Member::Member(const Registry& code, const MemberOptions& options)
-    : keeper_{std::make_unique<Keeper>(detail::WorkerProgram::own(code), options)} {}
+    : supervisor_{std::make_unique<Supervisor>(detail::WorkerProgram::own(code), options)} {}
 
 Member::~Member() {
-  if (keeper_->process != getpid()) std::ignore = keeper_.release();  // A fork leaves the node to its parent.
+  if (supervisor_->process != getpid())
+    std::ignore = supervisor_.release();  // A fork leaves the node to its parent.
 }
 
-NodeId Member::node() const { return keeper_->node; }
+NodeId Member::node() const { return supervisor_->node; }
 
-bool Member::has_left() const { return keeper_->has_left; }
+bool Member::has_left() const { return supervisor_->has_left; }
 
 }  // namespace troupe

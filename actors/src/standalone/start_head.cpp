@@ -53,20 +53,20 @@ Runtime start_head(const Registry& code, const HeadOptions& options) {
   open_actor_archive(options.state_folder + "/actors.db")->load();
   const NodeIds checked{options.state_folder};
 
-  NodeSeat seat = listen_for_nodes(options.network, first_outward_address());
-  seat.id = head_node;
-  seat.membership.epoch = wire::decode<Epoch>(random_bytes(sizeof(Epoch)));
-  seat.membership.locality = options.locality;
-  seat.membership.http_port = options.http_port;
-  seat.membership.head_grace = checked_head_grace(options.head_grace);
-  seat.membership.http_certificate_sha256 = options.http_certificate_sha256;
-  seat.state_folder = options.state_folder;
-  const std::string address = seat.endpoint;
-  nodes->start_node(options.node, std::move(seat),
-                    options.node.gpus ? std::nullopt : std::optional{GpuDeal{}});
+  NodeBootstrap bootstrap = listen_for_nodes(options.network, first_outward_address());
+  bootstrap.id = head_node;
+  bootstrap.cluster.epoch = wire::decode<Epoch>(random_bytes(sizeof(Epoch)));
+  bootstrap.cluster.locality = options.locality;
+  bootstrap.cluster.http_port = options.http_port;
+  bootstrap.cluster.head_grace = checked_head_grace(options.head_grace);
+  bootstrap.cluster.http_certificate_sha256 = options.http_certificate_sha256;
+  bootstrap.state_folder = options.state_folder;
+  const std::string address = bootstrap.endpoint;
+  nodes->start_node(options.node, std::move(bootstrap),
+                    options.node.gpus ? std::nullopt : std::optional{GpuAssignment{}});
   const std::string endpoint = nodes->endpoint();
-  const auto enter = [&](int /*error_output*/) { return Entrance{endpoint, address, std::move(nodes)}; };
-  return Runtime{std::make_unique<Session>(code, StartOptions{.log = options.log}, program, enter,
+  const auto connect = [&](int /*error_output*/) { return AttachPoint{endpoint, address, std::move(nodes)}; };
+  return Runtime{std::make_unique<Session>(code, StartOptions{.log = options.log}, program, connect,
                                            Session::Rejoin::Never, options.head_grace)};
 }
 

@@ -68,7 +68,7 @@ troupe_program(cluster
   daemon.cpp
   durable_state_commands.cpp
   head_client.cpp
-  head_patience.cpp
+  head_retry_policy.cpp
   head_service.cpp
   http_endpoint.cpp
   job_command.cpp

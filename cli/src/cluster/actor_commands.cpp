@@ -50,7 +50,7 @@ int actor_kill(Arguments arguments) {
 }
 
 int actor_restart(Arguments arguments) {
-  constexpr std::chrono::seconds patience{90};
+  constexpr std::chrono::seconds timeout{90};
   OneActor call{"actor restart",
                 "Starts an actor again, and waits until it serves. Its running calls get 3 s to end.\n\n"
                 "Example:\n  troupe actor restart till --namespace shop\n"};
@@ -59,7 +59,7 @@ int actor_restart(Arguments arguments) {
   const Json before = Json::parse(head.get("/api/actors/find" + call.query()));
   const std::string by_id = "?name=" + before.at("id").get<std::string>();
   head.call("POST", "/api/actors/restart" + by_id);
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (true) {
     const Json actor = Json::parse(head.get("/api/actors/find" + by_id));
     if (actor.at("state") == "alive" && actor.at("restarts") > before.at("restarts")) {
@@ -72,7 +72,7 @@ int actor_restart(Arguments arguments) {
     if (std::chrono::steady_clock::now() > deadline) {
       throw Timeout{
           fmt::format("after {} s the actor has not come back; see `troupe actor logs` and `troupe status`",
-                      patience.count())};
+                      timeout.count())};
     }
     std::this_thread::sleep_for(std::chrono::milliseconds{100});
   }

@@ -25,7 +25,7 @@ struct OneActor {
   }
 
   Options parser;
-  HeadChoice head{parser};
+  HeadFlags head{parser};
   std::string name;
   std::optional<std::string> name_space;
 };

@@ -3,7 +3,7 @@
 #include "cluster_report.hpp"
 #include "cluster_routes.hpp"
 #include "dashboard_files.hpp"
-#include "head_patience.hpp"
+#include "head_retry_policy.hpp"
 #include "options.hpp"
 #include "refusal.hpp"
 #include "text.hpp"
@@ -19,10 +19,10 @@ namespace {
 
 constexpr std::uint64_t largest_job_request = 1 << 20;
 constexpr std::size_t longest_submit_key = 64;
-constexpr std::size_t output_piece_bytes = 1 << 20;
-constexpr std::chrono::seconds output_patience{1};
+constexpr std::size_t output_chunk_bytes = 1 << 20;
+constexpr std::chrono::seconds output_timeout{1};
 /// Leaves threads for other requests.
-constexpr int most_followers = http_threads - 32;
+constexpr int max_followers = http_threads - 32;
 
 HttpResponse page_response(std::string type, std::string_view content) {
   return {.type = std::move(type) + "; charset=utf-8",
@@ -31,9 +31,9 @@ HttpResponse page_response(std::string type, std::string_view content) {
               {"Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'; form-action 'none'"}}};
 }
 
-std::string readable_text(const LogPiece& piece) {
-  if (piece.skipped == 0) return piece.bytes;
-  return fmt::format("[troupe: {} earlier bytes are past the log's limit]\n{}", piece.skipped, piece.bytes);
+std::string readable_text(const LogChunk& chunk) {
+  if (chunk.skipped == 0) return chunk.bytes;
+  return fmt::format("[troupe: {} earlier bytes are past the log's limit]\n{}", chunk.skipped, chunk.bytes);
 }
 
 class Api {
@@ -119,9 +119,9 @@ class Api {
   }
 
   /// Reserves one of the threads that may wait for a job's output. Returns null if all are taken.
-  std::shared_ptr<void> take_seat() {
-    if (!seats_.try_acquire()) return nullptr;
-    return {this, [](Api* api) { api->seats_.release(); }};
+  std::shared_ptr<void> reserve_follower_thread() {
+    if (!follower_threads_.try_acquire()) return nullptr;
+    return {this, [](Api* api) { api->follower_threads_.release(); }};
   }
 
   /// Clients look at `ray_version` to see which fields they may send.
@@ -173,20 +173,20 @@ class Api {
   HttpResponse stop(const Call& call) { return json_response({{"stopped", jobs_.stop(call.name)}}); }
 
   HttpResponse logs(const Call& call) {
-    return json_response({{"logs", readable_text(jobs_.output(call.name, 0, SIZE_MAX).piece)}});
+    return json_response({{"logs", readable_text(jobs_.output(call.name, 0, SIZE_MAX).chunk)}});
   }
 
   HttpResponse tail(const Call& call) {
     std::ignore = jobs_.find(call.name);
-    const std::shared_ptr<void> seat = take_seat();
-    if (!seat)
-      throw RequestRefused{fmt::format("{} clients follow logs already, which is the limit", most_followers)};
-    return {.stream = [this, seat, id = call.name](const WebSocket& socket) {
+    const std::shared_ptr<void> reservation = reserve_follower_thread();
+    if (!reservation)
+      throw RequestRefused{fmt::format("{} clients follow logs already, which is the limit", max_followers)};
+    return {.stream = [this, reservation, id = call.name](const WebSocket& socket) {
       std::string unsent;
       for (JobOutput found; !found.ended;) {
-        found = jobs_.output(id, found.piece.next, output_piece_bytes / 16, output_patience);
+        found = jobs_.output(id, found.chunk.next, output_chunk_bytes / 16, output_timeout);
         if (!found.ended && jobs_.has_left()) throw Disconnected{"the head is restarting"};
-        unsent += readable_text(found.piece);
+        unsent += readable_text(found.chunk);
         std::string text = take_utf8(unsent);
         if (found.ended && !unsent.empty()) text += "\uFFFD";
         if (!text.empty() || !found.ended) socket.send(text);
@@ -200,12 +200,13 @@ class Api {
       const std::uint64_t size = jobs_.output_size(call.name);
       offset = std::max(offset, size - std::min(size, parse_count("`last`", *last)));
     }
-    const std::shared_ptr<void> seat = call.request.parameter("wait") == "1" ? take_seat() : nullptr;
+    const std::shared_ptr<void> reservation =
+        call.request.parameter("wait") == "1" ? reserve_follower_thread() : nullptr;
     const JobOutput found =
-        jobs_.output(call.name, offset, output_piece_bytes, output_patience * (seat ? 1 : 0));
+        jobs_.output(call.name, offset, output_chunk_bytes, output_timeout * (reservation ? 1 : 0));
     return {.type = "application/octet-stream",
-            .body = readable_text(found.piece),
-            .headers = {{"Troupe-Next-Offset", std::to_string(found.piece.next)},
+            .body = readable_text(found.chunk),
+            .headers = {{"Troupe-Next-Offset", std::to_string(found.chunk.next)},
                         {"Troupe-Ended", found.ended ? "1" : "0"}}};
   }
 
@@ -216,7 +217,7 @@ class Api {
   std::vector<Route> routes_;
   std::string token_hash_;
   std::chrono::seconds grace_;
-  std::counting_semaphore<> seats_{most_followers};
+  std::counting_semaphore<> follower_threads_{max_followers};
 };
 
 }  // namespace

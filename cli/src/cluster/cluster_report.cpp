@@ -65,10 +65,10 @@ void explain_pending(const Context& context, std::span<Job> jobs) {
 }
 
 Json plot_points(std::string_view metrics) {
-  constexpr std::size_t most_points = 500;
+  constexpr std::size_t max_points = 500;
   constexpr std::size_t longest_line = 4096;
   const std::vector<std::string_view> lines = split(metrics.substr(0, metrics.rfind('\n') + 1), '\n');
-  const std::size_t stride = lines.size() / most_points + 1;
+  const std::size_t stride = lines.size() / max_points + 1;
   Json points = Json::array();
   for (std::size_t i = 0; i < lines.size(); ++i) {
     if ((i % stride != 0 && i + 1 != lines.size()) || lines[i].size() > longest_line) continue;

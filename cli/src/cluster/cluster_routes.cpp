@@ -145,12 +145,12 @@ Json stacks(const Context& context, const RouteCall& call) {
 }
 
 HttpResponse backup(const Context& context, const RouteCall& call) {
-  detail::BackupPiece piece =
+  detail::BackupChunk chunk =
       detail::read_backup(context, parse_count("`backup`", call.request.parameter("backup").value_or("0")),
                           parse_count("`offset`", call.request.parameter("offset").value_or("0")));
-  HttpResponse response = bytes_response(std::move(piece.bytes));
-  response.headers = {{"Troupe-Backup", std::to_string(piece.backup)},
-                      {"Troupe-Backup-Size", std::to_string(piece.size)}};
+  HttpResponse response = bytes_response(std::move(chunk.bytes));
+  response.headers = {{"Troupe-Backup", std::to_string(chunk.backup)},
+                      {"Troupe-Backup-Size", std::to_string(chunk.size)}};
   return response;
 }
 

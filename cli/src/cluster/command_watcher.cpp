@@ -43,15 +43,15 @@ void CommandWatcher::stop() {
   lifeline_ = {};
 }
 
-CommandOutput CommandWatcher::read(std::uint64_t offset, std::chrono::milliseconds patience) {
+CommandOutput CommandWatcher::read(std::uint64_t offset, std::chrono::milliseconds timeout) {
   std::unique_lock lock{mutex_};
   spool_.drop_before(offset);
   pace_.note_read(spool_, std::chrono::steady_clock::now());
   changed_.notify_all();
-  changed_.wait_for(lock, patience, [&] { return exit_ || spool_.end() > offset; });
+  changed_.wait_for(lock, timeout, [&] { return exit_ || spool_.end() > offset; });
 
-  CommandOutput found{.piece = spool_.read(offset, job_piece_bytes)};
-  if (found.piece.next >= spool_.end()) found.exit = exit_;
+  CommandOutput found{.chunk = spool_.read(offset, job_chunk_bytes)};
+  if (found.chunk.next >= spool_.end()) found.exit = exit_;
   return found;
 }
 
@@ -60,7 +60,7 @@ std::size_t CommandWatcher::await_allowance(const std::stop_token& stop) {
   const auto allowance = [this] { return pace_.allowance(spool_, std::chrono::steady_clock::now()); };
   std::size_t most = 0;
   while (!changed_.wait_for(lock, stop, allowance_poll, [&] { return (most = allowance()) > 0; })) {
-    if (stop.stop_requested()) return job_piece_bytes;
+    if (stop.stop_requested()) return job_chunk_bytes;
   }
   return most;
 }

@@ -22,8 +22,8 @@ struct CommandExit {
 };
 
 struct CommandOutput {
-  LogPiece piece;
-  std::optional<CommandExit> exit;  ///< Set if nothing follows this piece.
+  LogChunk chunk;
+  std::optional<CommandExit> exit;  ///< Set if nothing follows this chunk.
 };
 
 /// Takes a shepherd's output and exit status on a thread of its own, and keeps them until they are read.
@@ -37,8 +37,8 @@ class CommandWatcher {
 
   /// Asks the command to end.
   void stop();
-  /// Forgets the output before `offset`, and waits up to `patience` for what follows it or for the end.
-  [[nodiscard]] CommandOutput read(std::uint64_t offset, std::chrono::milliseconds patience);
+  /// Forgets the output before `offset`, and waits up to `timeout` for what follows it or for the end.
+  [[nodiscard]] CommandOutput read(std::uint64_t offset, std::chrono::milliseconds timeout);
 
  private:
   void watch(const std::stop_token& stop);

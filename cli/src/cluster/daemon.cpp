@@ -30,9 +30,9 @@ sigset_t stop_signals() {
 /// A node starts before the daemon's log is open. Its standard error is this pipe, which leads there later.
 void copy_to_log(Descriptor pipe) {
   detail::quiet_thread("troupe-log", [pipe = std::move(pipe)] {
-    std::array<char, 4096> piece{};
-    for (ssize_t count = 0; (count = read(pipe.get(), piece.data(), piece.size())) > 0;)
-      std::ignore = write(STDERR_FILENO, piece.data(), count);
+    std::array<char, 4096> chunk{};
+    for (ssize_t count = 0; (count = read(pipe.get(), chunk.data(), chunk.size())) > 0;)
+      std::ignore = write(STDERR_FILENO, chunk.data(), count);
   }).detach();
 }
 

@@ -21,7 +21,7 @@ int state_list(Arguments arguments) {
   bool json = false;
   Options parser{"state list",
                  "Lists the stored state of durable actors.\n\nExample:\n  troupe state list --json\n"};
-  const HeadChoice head{parser};
+  const HeadFlags head{parser};
   parser.flag("--json", json, "Print a JSON list");
   if (!parser.parse(arguments)) return 0;
   const Json states = Json::parse(head.connect().get("/api/state"));
@@ -48,13 +48,13 @@ int state_backup(Arguments arguments) {
       "state backup",
       "Copies the state of all durable actors, as it is at one moment, to a file on this machine. The "
       "actors go on meanwhile.\n\nExample:\n  troupe state backup /mnt/backups/state.db\n"};
-  const HeadChoice choice{parser};
+  const HeadFlags choice{parser};
   parser.required("FILE", file, "It is replaced once the copy is whole");
   if (!parser.parse(arguments)) return 0;
   const HeadClient head = choice.connect();
   const std::uint64_t size = detail::write_backup(file, [&](std::uint64_t backup, std::uint64_t offset) {
     HttpReply reply = head.call("GET", fmt::format("/api/state/backup?backup={}&offset={}", backup, offset));
-    return detail::BackupPiece{parse_count("the backup's number", reply.headers["Troupe-Backup"]),
+    return detail::BackupChunk{parse_count("the backup's number", reply.headers["Troupe-Backup"]),
                                parse_count("the backup's size", reply.headers["Troupe-Backup-Size"]),
                                std::move(reply.body)};
   });
@@ -70,8 +70,8 @@ int state_restore(Arguments arguments) {
       "nothing.\n\nExample:\n  troupe state restore /mnt/backups/state.db\n"};
   parser.required("FILE", file, "From `troupe state backup`");
   if (!parser.parse(arguments)) return 0;
-  const Claim claim = Home{}.claim_for_head();
-  restore_state(file, claim.folder);
+  const FolderLock folder_lock = Home{}.lock_head_folder();
+  restore_state(file, folder_lock.folder);
   fmt::print(stderr, "The state is restored. Start the head, and then the programs that spawn the actors.\n");
   return 0;
 }

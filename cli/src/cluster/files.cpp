@@ -28,11 +28,11 @@ bool Descriptor::ready_within(int milliseconds) const {
 
 std::string Descriptor::read(std::size_t most) const {
   std::string bytes;
-  std::array<char, 16384> piece{};
+  std::array<char, 16384> chunk{};
   while (bytes.size() < most) {
-    const ssize_t count = ::read(number_, piece.data(), std::min(piece.size(), most - bytes.size()));
+    const ssize_t count = ::read(number_, chunk.data(), std::min(chunk.size(), most - bytes.size()));
     if (count > 0) {
-      bytes.append(piece.data(), static_cast<std::size_t>(count));
+      bytes.append(chunk.data(), static_cast<std::size_t>(count));
     } else if (count == 0 || errno == EAGAIN) {
       break;
     } else if (errno != EINTR) {

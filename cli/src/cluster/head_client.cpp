@@ -14,7 +14,7 @@
 namespace troupe::cli {
 namespace {
 
-constexpr int answer_patience_ms = 15'000;
+constexpr int answer_timeout_ms = 15'000;
 constexpr std::size_t longest_short_request = 1 << 16;
 
 ErrorCode error_code_for(int http_status) {
@@ -30,7 +30,7 @@ HttpReply call_in_clear(const HttpCall& call) {
 
   mg_write(connection.get(), call.head.data(), call.head.size());
   if (!call.body.empty()) mg_write(connection.get(), call.body.data(), call.body.size());
-  if (mg_get_response(connection.get(), buffer.data(), buffer.size(), answer_patience_ms) < 0) {
+  if (mg_get_response(connection.get(), buffer.data(), buffer.size(), answer_timeout_ms) < 0) {
     throw Disconnected{fmt::format("{} did not answer: {}", call.server, buffer.data())};
   }
 
@@ -48,9 +48,10 @@ HttpReply call_in_clear(const HttpCall& call) {
 
 }  // namespace
 
-HeadClient::HeadClient(const std::string& address, std::string token, std::shared_ptr<HeadPatience> patience,
+HeadClient::HeadClient(const std::string& address, std::string token,
+                       std::shared_ptr<HeadRetryPolicy> retry_policy,
                        const std::optional<std::string>& ca_file)
-    : patience_{std::move(patience)}, token_{std::move(token)} {
+    : retry_policy_{std::move(retry_policy)}, token_{std::move(token)} {
   const bool is_https = address.starts_with("https://");
   const bool is_url = is_https || address.starts_with("http://");
   std::string_view endpoint = address;
@@ -71,8 +72,8 @@ HeadClient::HeadClient(const std::string& address, std::string token, std::share
   port_ = parse_port("the head's address", parts[1]);
   if (!is_url) {
     HeadInfo head;
-    patience_->repeat(HeadPatience::Request::Greeting,
-                      [&] { head = greet_head(std::string{endpoint}, token_); });
+    retry_policy_->repeat(HeadRetryPolicy::Request::Greeting,
+                          [&] { head = greet_head(std::string{endpoint}, token_); });
     port_ = head.http_port;
     pin = head.http_certificate_sha256;
   }
@@ -81,11 +82,11 @@ HeadClient::HeadClient(const std::string& address, std::string token, std::share
 }
 
 HttpReply HeadClient::call(std::string_view method, const std::string& path, std::string_view body) const {
-  using Request = HeadPatience::Request;
+  using Request = HeadRetryPolicy::Request;
   HttpReply reply;
   int attempts = 0;
   try {
-    patience_->repeat(body.size() > longest_short_request ? Request::Upload : Request::Short, [&] {
+    retry_policy_->repeat(body.size() > longest_short_request ? Request::Upload : Request::Short, [&] {
       ++attempts;
       reply = call_once(method, path, body);
     });
@@ -94,7 +95,7 @@ HttpReply HeadClient::call(std::string_view method, const std::string& path, std
     return reply;  // An attempt whose answer was lost has deleted it.
   }
   const auto grace = reply.headers.find(head_grace_header);
-  patience_->learn_grace(
+  retry_policy_->learn_grace(
       std::chrono::seconds{grace == reply.headers.end() ? 0 : std::atoi(grace->second.c_str())});
   return reply;
 }
@@ -112,13 +113,13 @@ HttpReply HeadClient::call_once(std::string_view method, const std::string& path
       .body = body,
       .advice = ". Is it running? `troupe start --head` starts one"};
   HttpReply reply =
-      tls_ ? call_over_tls(call, *tls_, std::chrono::milliseconds{answer_patience_ms}) : call_in_clear(call);
+      tls_ ? call_over_tls(call, *tls_, std::chrono::milliseconds{answer_timeout_ms}) : call_in_clear(call);
   if (reply.status == 503 && reply.headers.contains("Retry-After")) throw Disconnected{printable(reply.body)};
   if (reply.status != 200) Error{error_code_for(reply.status), printable(reply.body)}.raise();
   return reply;
 }
 
-HeadChoice::HeadChoice(Options& parser) {
+HeadFlags::HeadFlags(Options& parser) {
   parser
       .optional("--address", address_,
                 "The head's HOST:PORT or http[s]://HOST:PORT; else TROUPE_ADDRESS, else the last one used by "
@@ -129,7 +130,7 @@ HeadChoice::HeadChoice(Options& parser) {
                 "PEM certificates to trust for https; else TROUPE_CA_FILE, else the system's");
 }
 
-HeadClient HeadChoice::connect(WhenStalled when_stalled) const {
+HeadClient HeadFlags::connect(WhenStalled when_stalled) const {
   const Home home;
   std::optional<std::string> address = address_ ? address_ : variable("TROUPE_ADDRESS");
   if (!address) address = home.remembered_head();
@@ -138,7 +139,7 @@ HeadClient HeadChoice::connect(WhenStalled when_stalled) const {
         "no head is known. Start one with `troupe start --head`, or give --address or TROUPE_ADDRESS"};
   }
   HeadClient client{*address, home.token(token_file_),
-                    std::make_shared<HeadPatience>(when_stalled, evidence_of_head(home, *address)),
+                    std::make_shared<HeadRetryPolicy>(when_stalled, evidence_of_head(home, *address)),
                     ca_file_ ? ca_file_ : variable("TROUPE_CA_FILE")};
   if (ca_file_ && !client.is_encrypted())
     throw InvalidArgument{"--ca-file is given, but " + *address + " is reached by http, without TLS"};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "head_patience.hpp"
+#include "head_retry_policy.hpp"
 #include "https_client.hpp"
 #include "options.hpp"
 
@@ -17,7 +17,7 @@ class HeadClient {
   /// `address` is the head's HOST:PORT, or http://HOST:PORT or https://HOST:PORT for its HTTP port. The last
   /// may end in #sha256=HEX, and then only that certificate is trusted. Otherwise those that `ca_file` has
   /// signed are, or without it those that the system trusts.
-  HeadClient(const std::string& address, std::string token, std::shared_ptr<HeadPatience> patience,
+  HeadClient(const std::string& address, std::string token, std::shared_ptr<HeadRetryPolicy> retry_policy,
              const std::optional<std::string>& ca_file = {});
 
   [[nodiscard]] bool is_encrypted() const { return tls_.has_value(); }
@@ -26,7 +26,7 @@ class HeadClient {
 
   /// Throws the head's message unless it answers 200: as NotFound for 404, and InvalidArgument for a request
   /// that it refuses. Throws IoError if its certificate is not trusted. Sends the request again for as long
-  /// as its patience lasts, and then throws Disconnected.
+  /// as its retry policy allows, and then throws Disconnected.
   HttpReply call(std::string_view method, const std::string& path, std::string_view body = {}) const;
   [[nodiscard]] std::string get(const std::string& path) const { return call("GET", path).body; }
 
@@ -34,7 +34,7 @@ class HeadClient {
   [[nodiscard]] HttpReply call_once(std::string_view method, const std::string& path,
                                     std::string_view body) const;
 
-  std::shared_ptr<HeadPatience> patience_;
+  std::shared_ptr<HeadRetryPolicy> retry_policy_;
   std::string host_;
   int port_ = 0;
   std::string token_;
@@ -42,12 +42,12 @@ class HeadClient {
 };
 
 /// The options by which a command finds its head.
-class HeadChoice {
+class HeadFlags {
  public:
-  explicit HeadChoice(Options& parser);
-  HeadChoice(const HeadChoice&) = delete;
-  HeadChoice& operator=(const HeadChoice&) = delete;
-  ~HeadChoice() = default;
+  explicit HeadFlags(Options& parser);
+  HeadFlags(const HeadFlags&) = delete;
+  HeadFlags& operator=(const HeadFlags&) = delete;
+  ~HeadFlags() = default;
 
   [[nodiscard]] HeadClient connect(WhenStalled when_stalled = WhenStalled::Fail) const;
 

@@ -1,7 +1,7 @@
 #include "head_service.hpp"
 
 #include "commands.hpp"
-#include "head_patience.hpp"
+#include "head_retry_policy.hpp"
 #include "job_manager.hpp"
 #include "processes.hpp"
 #include "text.hpp"
@@ -16,27 +16,27 @@ namespace troupe::cli {
 namespace {
 
 /// For a node whose head does not answer, and for shepherds beyond their grace.
-constexpr std::chrono::seconds last_patience{2};
+constexpr std::chrono::seconds last_resort_timeout{2};
 
-Runtime start_head_node(HeadOptions options, const Claim& claim, const HttpEndpoint& http,
+Runtime start_head_node(HeadOptions options, const FolderLock& folder_lock, const HttpEndpoint& http,
                         const ServiceListener& listener) {
-  options.state_folder = claim.folder;
+  options.state_folder = folder_lock.folder;
   options.http_port = http.port();
   options.http_certificate_sha256 = http.certificate_sha256();
   setenv(service_channel_variable, listener.name().c_str(), 1);
   return start_head(cluster_code(), options);
 }
 
-ServiceSettings completed(ServiceSettings settings, const HeadOptions& options, const Claim& claim,
+ServiceSettings completed(ServiceSettings settings, const HeadOptions& options, const FolderLock& folder_lock,
                           const HttpEndpoint& http, const Runtime& runtime) {
   settings.bind = options.network.bind;
   settings.http_port = http.port();
   settings.certificate = http.certificate();
   settings.token = options.network.token;
   settings.head_grace = std::chrono::ceil<std::chrono::milliseconds>(options.head_grace);
-  settings.jobs.folder = claim.folder;
+  settings.jobs.folder = folder_lock.folder;
   settings.jobs.address = runtime.address();
-  const std::vector<Job> earlier = JobTable{claim.folder / "jobs.db"}.load();
+  const std::vector<Job> earlier = JobTable{folder_lock.folder / "jobs.db"}.load();
   settings.jobs.last_earlier_job = earlier.empty() ? 0 : earlier.back().number;
   return settings;
 }
@@ -48,11 +48,11 @@ std::string local_host(const HeadOptions& options) {
 }  // namespace
 
 HeadService::HeadService(const Home& home, const HeadOptions& options, ServiceSettings settings)
-    : claim_{home.claim_for_head()},
+    : folder_lock_{home.lock_head_folder()},
       http_{options.network.bind, options.http_port, settings.certificate},
       local_url_{http_.pinned_url(local_host(options))},
-      runtime_{start_head_node(options, claim_, http_, listener_)},
-      settings_{completed(std::move(settings), options, claim_, http_, runtime_)},
+      runtime_{start_head_node(options, folder_lock_, http_, listener_)},
+      settings_{completed(std::move(settings), options, folder_lock_, http_, runtime_)},
       service_{listener_, settings_, [this] { return runtime_.connected(); }} {
   const std::string& address = settings_.jobs.address;
   const std::string local_address = local_host(options) + address.substr(address.rfind(':'));
@@ -66,12 +66,12 @@ HeadService::~HeadService() {
   // Ending the cluster ends the jobs' supervisors, and their shepherds then end the commands.
   try {
     adopt_orphans();
-    runtime_.shutdown_within(last_patience);
+    runtime_.shutdown_within(last_resort_timeout);
     record_jobs_as_stopped(settings_.jobs);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "cannot record the jobs as stopped: %s\n", error.what());
   }
-  await_children(settings_.jobs.limits.stop_grace + last_patience);
+  await_children(settings_.jobs.limits.stop_grace + last_resort_timeout);
 }
 
 std::string HeadService::url() const {

@@ -26,7 +26,7 @@ class HeadService {
   [[nodiscard]] const std::string& local_url() const { return local_url_; }
 
  private:
-  Claim claim_;
+  FolderLock folder_lock_;
   HttpEndpoint http_;
   std::string local_url_;
   ServiceListener listener_;

@@ -48,7 +48,7 @@ void make_private_folder(const Path& folder) {
 
 // A record lock ends with its process, no child inherits it, and it tells others the holder's pid. The file
 // names the holder's host, since machines may share a home.
-std::optional<Claim> try_claim(const Path& folder) {
+std::optional<FolderLock> try_lock_folder(const Path& folder) {
   make_private_folder(folder);
   Descriptor file{folder / "lock", O_RDWR | O_CREAT};
   struct flock whole{.l_type = F_WRLCK};
@@ -58,11 +58,11 @@ std::optional<Claim> try_claim(const Path& folder) {
   }
   if (ftruncate(file.get(), 0) != 0) throw_errno("cannot write to " + folder.string());
   file.write(detail::host_name(), (folder / "lock").string());
-  return Claim{folder, std::move(file)};
+  return FolderLock{folder, std::move(file)};
 }
 
 /// The pid of the process on this machine that has claimed the folder, or 0.
-int claimant_of(const Path& folder) {
+int lock_holder_of(const Path& folder) {
   if (!exists(folder / "lock")) return 0;
   const Descriptor file{folder / "lock", O_RDONLY};
   struct flock whole{.l_type = F_WRLCK};
@@ -107,27 +107,28 @@ void Home::remember(const std::string& head, const std::string& token) const {
 
 bool Home::has_head_state() const { return exists(folder_ / "head" / "jobs.db"); }
 
-Claim Home::claim_for_head() const {
+FolderLock Home::lock_head_folder() const {
   make_private_folder(folder_);
-  if (auto claim = try_claim(folder_ / "head")) return std::move(*claim);
-  const int pid = claimant_of(folder_ / "head");
+  if (auto folder_lock = try_lock_folder(folder_ / "head")) return std::move(*folder_lock);
+  const int pid = lock_holder_of(folder_ / "head");
   throw IoError{
       fmt::format("a head already runs on {} ({}). End it with `troupe stop`, or set another TROUPE_HOME",
                   folder_.string(), pid != 0 ? fmt::format("pid {}", pid) : "on another machine")};
 }
 
-Claim Home::claim_for_node() const {
+FolderLock Home::lock_node_folder() const {
   make_private_folder(folder_);
   for (int number = 1;; ++number) {
-    if (auto claim = try_claim(folder_ / "nodes" / std::to_string(number))) return std::move(*claim);
+    if (auto folder_lock = try_lock_folder(folder_ / "nodes" / std::to_string(number)))
+      return std::move(*folder_lock);
   }
 }
 
 std::vector<Daemon> Home::daemons() const {
-  std::vector<Daemon> found{{"head", claimant_of(folder_ / "head")}};
+  std::vector<Daemon> found{{"head", lock_holder_of(folder_ / "head")}};
   std::error_code no_nodes;
   for (const auto& entry : std::filesystem::directory_iterator{folder_ / "nodes", no_nodes}) {
-    found.push_back({"node", claimant_of(entry.path())});
+    found.push_back({"node", lock_holder_of(entry.path())});
   }
   std::erase_if(found, [](const Daemon& daemon) { return daemon.pid == 0; });
   return found;

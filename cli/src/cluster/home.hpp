@@ -9,7 +9,7 @@
 namespace troupe::cli {
 
 /// A lock that marks a folder as used by this process. It is released however the process ends.
-struct Claim {
+struct FolderLock {
   Path folder;
   Descriptor lock;
 };
@@ -42,9 +42,9 @@ class Home {
   [[nodiscard]] bool has_head_state() const;
 
   /// Throws IoError if a head runs on this folder.
-  [[nodiscard]] Claim claim_for_head() const;
+  [[nodiscard]] FolderLock lock_head_folder() const;
   /// The first node folder that no process uses.
-  [[nodiscard]] Claim claim_for_node() const;
+  [[nodiscard]] FolderLock lock_node_folder() const;
   /// The head comes first.
   [[nodiscard]] std::vector<Daemon> daemons() const;
 

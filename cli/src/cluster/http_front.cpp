@@ -149,15 +149,15 @@ void await_clients_close(const detail::Fd& client) {
 }  // namespace
 
 HttpFront::HttpFront(const std::optional<CertificateFiles>& certificate, const std::string& endpoint,
-                     int inner_port, std::size_t most_connections)
+                     int inner_port, std::size_t max_connections)
     : tls_{certificate ? std::optional{TlsContext::for_server(*certificate)} : std::nullopt},
       inner_endpoint_{fmt::format("127.0.0.1:{}", inner_port)},
-      most_connections_{most_connections},
+      max_connections_{max_connections},
       listener_{listen_for_clients(endpoint)},
       acceptor_{detail::quiet_thread("troupe-http", [this] { accept_clients(); })} {}
 
 HttpFront::~HttpFront() {
-  stop_.ring();
+  stop_.notify();
   acceptor_.join();
   std::unique_lock lock{mutex_};
   one_ended_.wait_for(lock, closing_time, [this] {
@@ -187,7 +187,7 @@ void HttpFront::accept_clients() {
 void HttpFront::start_serving(detail::Fd socket) {
   const std::lock_guard lock{mutex_};
   const auto cut = static_cast<std::size_t>(std::ranges::count(clients_, Client::Stage::Cut, &Client::stage));
-  if (clients_.size() - cut >= most_connections_) {
+  if (clients_.size() - cut >= max_connections_) {
     const auto idlest = std::ranges::find(clients_, Client::Stage::Idle, &Client::stage);
     if (idlest == clients_.end()) return;
     idlest->stage = Client::Stage::Cut;

@@ -22,7 +22,7 @@ class HttpFront {
   /// Listens at once, for https alone if it is given a certificate. Throws IoError if it cannot, and
   /// InvalidArgument if the files cannot be used. Each connection has a thread.
   HttpFront(const std::optional<CertificateFiles>& certificate, const std::string& endpoint, int inner_port,
-            std::size_t most_connections);
+            std::size_t max_connections);
   HttpFront(const HttpFront&) = delete;
   HttpFront& operator=(const HttpFront&) = delete;
   /// Gives the requests under way a second to end, and then cuts them.
@@ -47,9 +47,9 @@ class HttpFront {
 
   std::optional<TlsContext> tls_;
   std::string inner_endpoint_;
-  std::size_t most_connections_;
+  std::size_t max_connections_;
   detail::Fd listener_;
-  detail::Bell stop_;
+  detail::EventFd stop_;
   mutable std::mutex mutex_;
   std::condition_variable one_ended_;
   std::list<Client> clients_;

@@ -157,10 +157,10 @@ std::string HttpRequest::read_body(std::uint64_t most) const {
   check_size(declared);
   if (!header("Expect").empty()) mg_printf(connection_, "HTTP/1.1 100 Continue\r\n\r\n");
   std::string body;
-  std::array<char, 16384> piece{};
+  std::array<char, 16384> chunk{};
   int count = 0;
-  while ((count = mg_read(connection_, piece.data(), piece.size())) > 0) {
-    body.append(piece.data(), count);
+  while ((count = mg_read(connection_, chunk.data(), chunk.size())) > 0) {
+    body.append(chunk.data(), count);
     check_size(std::ssize(body));
   }
   if (count < 0 || std::ssize(body) < declared) throw InvalidData{"the request's body was cut short"};
@@ -227,11 +227,11 @@ class HttpServer::Listener {
 
   ~Listener() {
     // CivetWeb looks for a stop only when a connection comes, or every two seconds.
-    const std::jthread knocking{[this](const std::stop_token& stopped) {
+    const std::jthread prober{[this](const std::stop_token& stopped) {
       while (!stopped.stop_requested()) {
         std::this_thread::sleep_for(std::chrono::milliseconds{5});
-        const Descriptor knock{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
-        std::ignore = connect(knock.get(), socket_address(), sizeof address_);
+        const Descriptor probe{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+        std::ignore = connect(probe.get(), socket_address(), sizeof address_);
       }
     }};
     mg_stop(context_);

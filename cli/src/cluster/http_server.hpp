@@ -39,7 +39,7 @@ class HttpRequest {
   const HttpFront* front_;
 };
 
-/// Sends a body piece by piece.
+/// Sends a body in chunks.
 class ChunkWriter {
  public:
   explicit ChunkWriter(mg_connection* connection) : connection_{connection} {}

@@ -13,7 +13,7 @@ namespace troupe::cli {
 namespace {
 
 constexpr std::size_t longest_reply_line = 16384;
-constexpr std::size_t most_reply_headers = 100;
+constexpr std::size_t max_reply_headers = 100;
 
 [[noreturn]] void throw_not_http() { throw IoError{"its answer is not HTTP"}; }
 
@@ -34,7 +34,7 @@ std::optional<std::string> header_in(const HttpReply& reply, const char* wanted)
 /// The head always declares its body's length. A proxy before it may send chunks, or just close.
 class ReplyReader {
  public:
-  ReplyReader(TlsSocket& socket, std::chrono::milliseconds patience) : socket_{socket}, patience_{patience} {}
+  ReplyReader(TlsSocket& socket, std::chrono::milliseconds timeout) : socket_{socket}, timeout_{timeout} {}
 
   HttpReply read() {
     const std::string first = take_line();
@@ -42,7 +42,7 @@ class ReplyReader {
     HttpReply reply{.status = static_cast<int>(leading_number(first.substr(9, 3), 10))};
     for (std::string line = take_line(); !line.empty(); line = take_line()) {
       const std::size_t colon = line.find(':');
-      if (colon == std::string::npos || reply.headers.size() == most_reply_headers) throw_not_http();
+      if (colon == std::string::npos || reply.headers.size() == max_reply_headers) throw_not_http();
       reply.headers[line.substr(0, colon)] =
           line.substr(std::min(line.find_first_not_of(" \t", colon + 1), line.size()));
     }
@@ -66,7 +66,7 @@ class ReplyReader {
     for (auto plaintext = socket_.take_plaintext(); plaintext; plaintext = socket_.take_plaintext()) {
       unread_ += *plaintext;
       if (!plaintext->empty()) return true;
-      socket_.await_input(std::chrono::steady_clock::now() + patience_);
+      socket_.await_input(std::chrono::steady_clock::now() + timeout_);
     }
     return false;
   }
@@ -91,7 +91,7 @@ class ReplyReader {
   }
 
   TlsSocket& socket_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
   std::string unread_;
 };
 
@@ -103,17 +103,17 @@ detail::Fd connect_for(const HttpCall& call) try {
 
 }  // namespace
 
-HttpReply call_over_tls(const HttpCall& call, const TlsContext& context, std::chrono::milliseconds patience) {
+HttpReply call_over_tls(const HttpCall& call, const TlsContext& context, std::chrono::milliseconds timeout) {
   const detail::Fd socket = connect_for(call);
   try {
     TlsSocket tls{context, socket};
-    tls.connect(call.host, std::chrono::steady_clock::now() + patience);
+    tls.connect(call.host, std::chrono::steady_clock::now() + timeout);
     try {
       tls.write(call.head);
       tls.write(call.body);
     } catch (const Disconnected&) {  // NOLINT(*-empty-catch): it may have refused the body, and said why.
     }
-    return ReplyReader{tls, patience}.read();
+    return ReplyReader{tls, timeout}.read();
   } catch (const Disconnected& error) {
     throw Disconnected{fmt::format("{} did not answer: {}", call.server, error.what())};
   } catch (const IoError& error) {

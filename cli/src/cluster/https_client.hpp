@@ -26,9 +26,9 @@ struct HttpReply {
   int status = 0;
 };
 
-/// Throws Disconnected if the server cannot be reached, is silent for `patience` or breaks off. Throws
+/// Throws Disconnected if the server cannot be reached, is silent for `timeout` or breaks off. Throws
 /// IoError if it is not trusted, and then has sent it nothing.
 [[nodiscard]] HttpReply call_over_tls(const HttpCall& call, const TlsContext& context,
-                                      std::chrono::milliseconds patience);
+                                      std::chrono::milliseconds timeout);
 
 }  // namespace troupe::cli

@@ -15,10 +15,10 @@ namespace {
 constexpr std::string_view package_scheme = "gcs://";
 constexpr std::size_t longest_job_id = 200;
 constexpr std::size_t longest_job_text = 100'000;  // The kernel passes no argument or variable past 128 KiB.
-constexpr int most_job_retries = 1000;
+constexpr int max_job_retries = 1000;
 constexpr int highest_priority = 1'000'000;
 constexpr int deepest_request = 8;
-constexpr int most_request_objects = 100;  // After each, the parser looks through all that is beside it.
+constexpr int max_request_objects = 100;  // After each, the parser looks through all that is beside it.
 
 [[noreturn]] void refuse_field(std::string_view field, std::string_view rule) {
   throw InvalidArgument{fmt::format("`{}` {}", field, rule)};
@@ -127,7 +127,7 @@ void read_request_field(const std::string& field, const Json& value, JobRequest&
   } else if (field == "entrypoint_label_selector") {
     request.labels = map_field(field, value, label_field);
   } else if (field == "retries") {
-    if (!value.is_number_integer() || value < 0 || value > most_job_retries)
+    if (!value.is_number_integer() || value < 0 || value > max_job_retries)
       refuse_field(field, "must be a whole number from 0 to 1000");
     request.retries = value;
   } else if (field == "priority") {
@@ -159,8 +159,8 @@ JobRequest parse_job_request(std::string_view json) {
   const auto check_limits = [&objects](int depth, Json::parse_event_t event, Json& /*value*/) {
     if (depth > deepest_request)
       throw InvalidArgument{fmt::format("the request is nested more than {} deep", deepest_request)};
-    if (event == Json::parse_event_t::object_start && ++objects > most_request_objects)
-      throw InvalidArgument{fmt::format("the request holds more than {} JSON objects", most_request_objects)};
+    if (event == Json::parse_event_t::object_start && ++objects > max_request_objects)
+      throw InvalidArgument{fmt::format("the request holds more than {} JSON objects", max_request_objects)};
     return true;
   };
   const Json body = Json::parse(json, check_limits, false);

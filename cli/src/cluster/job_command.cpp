@@ -29,7 +29,7 @@ struct OneJob {
   }
 
   Options parser;
-  HeadChoice head{parser};
+  HeadFlags head{parser};
   std::string id;
 };
 
@@ -42,7 +42,7 @@ int job_submit(Arguments arguments) {
       "  troupe job submit --working-dir build -- ./simulate --days 30\n"
       "  troupe job submit --no-wait --gpus 1 --env SEED=7 -- sh -c 'nvidia-smi; echo $SEED'\n"};
   JobFlags job{parser};
-  const HeadChoice choice{parser};
+  const HeadFlags choice{parser};
   parser.flag("--no-wait", no_wait, "Print the job's id and return at once");
   if (!job.parse(arguments)) return 0;
 
@@ -60,7 +60,7 @@ int job_submit(Arguments arguments) {
 int job_list(Arguments arguments) {
   bool json = false;
   Options parser{"job list", "Lists the jobs, oldest first.\n\nExample:\n  troupe job list --json\n"};
-  const HeadChoice head{parser};
+  const HeadFlags head{parser};
   parser.flag("--json", json, "Print a JSON list");
   if (!parser.parse(arguments)) return 0;
 

@@ -83,8 +83,8 @@ std::size_t LogWriter::write(std::string_view bytes) {
       if (opened < 0) return give_up();
       file_ = Descriptor{opened};
     }
-    const std::string_view piece = bytes.substr(written, file_bytes_ - in_file);
-    const ssize_t count = ::write(file_.get(), piece.data(), piece.size());
+    const std::string_view chunk = bytes.substr(written, file_bytes_ - in_file);
+    const ssize_t count = ::write(file_.get(), chunk.data(), chunk.size());
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return give_up();
     at_.size += static_cast<std::size_t>(count);
@@ -93,20 +93,20 @@ std::size_t LogWriter::write(std::string_view bytes) {
   return written;
 }
 
-LogPiece read_log(const Path& folder, std::uint64_t offset, std::size_t most) {
-  LogPiece piece{.next = offset};
+LogChunk read_log(const Path& folder, std::uint64_t offset, std::size_t most) {
+  LogChunk chunk{.next = offset};
   for (const auto& [start, file] : open_log_files(folder)) {
-    if (start > piece.next) {
-      if (!piece.bytes.empty()) break;
-      piece.skipped += start - piece.next;
-      piece.next = start;
+    if (start > chunk.next) {
+      if (!chunk.bytes.empty()) break;
+      chunk.skipped += start - chunk.next;
+      chunk.next = start;
     }
-    if (lseek(file.get(), static_cast<off_t>(piece.next - start), SEEK_SET) < 0) break;
-    const std::string bytes = file.read(most - piece.bytes.size());
-    piece.bytes += bytes;
-    piece.next += bytes.size();
+    if (lseek(file.get(), static_cast<off_t>(chunk.next - start), SEEK_SET) < 0) break;
+    const std::string bytes = file.read(most - chunk.bytes.size());
+    chunk.bytes += bytes;
+    chunk.next += bytes.size();
   }
-  return piece;
+  return chunk;
 }
 
 std::uint64_t log_size(const Path& folder) {

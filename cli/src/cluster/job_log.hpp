@@ -50,14 +50,14 @@ class LogWriter {
   LogPosition at_;
 };
 
-struct LogPiece {
+struct LogChunk {
   std::string bytes;
   std::uint64_t skipped = 0;  ///< Bytes before these that were asked for and are no longer kept.
   std::uint64_t next = 0;     ///< The offset after these.
 };
 
 /// Up to `most` bytes from `offset` on. Safe beside a writer. A log that does not exist is empty.
-[[nodiscard]] LogPiece read_log(const Path& folder, std::uint64_t offset, std::size_t most);
+[[nodiscard]] LogChunk read_log(const Path& folder, std::uint64_t offset, std::size_t most);
 
 /// The offset of a log's end.
 [[nodiscard]] std::uint64_t log_size(const Path& folder);

@@ -13,9 +13,9 @@
 namespace troupe::cli {
 namespace {
 
-constexpr std::size_t most_unfinished_jobs = 1000;
+constexpr std::size_t max_unfinished_jobs = 1000;
 /// Whoever follows a job gets this long to read its end, before the limit on ended jobs may take it.
-constexpr std::int64_t least_time_kept_ms = 10'000;
+constexpr std::int64_t min_time_kept_ms = 10'000;
 
 }  // namespace
 
@@ -130,9 +130,9 @@ std::string JobManager::submit(JobRequest request, const std::string& key) {
         fmt::format("a job \"{}\" already exists; delete it or choose another id", request.id)};
   }
   runners_.remove_if([](const Runner& runner) { return runner.done.load(); });
-  if (runners_.size() >= most_unfinished_jobs) {
+  if (runners_.size() >= max_unfinished_jobs) {
     throw RequestRefused{
-        fmt::format("{} jobs are pending or running, which is the limit", most_unfinished_jobs)};
+        fmt::format("{} jobs are pending or running, which is the limit", max_unfinished_jobs)};
   }
 
   Job job{.request = std::move(request),
@@ -257,7 +257,7 @@ void JobManager::erase_past_limit() {
     }
   }
   while (ended.size() > settings_.limits.ended_jobs &&
-         ended.begin()->first < milliseconds_since_1970() - least_time_kept_ms) {
+         ended.begin()->first < milliseconds_since_1970() - min_time_kept_ms) {
     try {
       erase(ended.extract(ended.begin()).mapped());
     } catch (const std::exception&) {  // NOLINT(*-empty-catch): it has just been deleted, or is tried again.
@@ -266,8 +266,8 @@ void JobManager::erase_past_limit() {
 }
 
 JobOutput JobManager::output(const std::string& id, std::uint64_t offset, std::size_t most,
-                             std::chrono::milliseconds patience) const {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+                             std::chrono::milliseconds timeout) const {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   std::unique_lock lock{mutex_};
   const std::shared_ptr<Entry> entry = entry_of(id);
   while (true) {
@@ -276,12 +276,12 @@ JobOutput JobManager::output(const std::string& id, std::uint64_t offset, std::s
     const std::uint64_t writes = entry->writes;
     lock.unlock();
     JobOutput found{read_log(entry->folder / "output", offset, most)};
-    found.ended = ended && found.piece.bytes.size() < most;
-    if (ended || found.piece.next != offset) return found;
+    found.ended = ended && found.chunk.bytes.size() < most;
+    if (ended || found.chunk.next != offset) return found;
     if (leaving_) return found;
     lock.lock();
-    const auto has_news = [&] { return entry->writes != writes || entry->job.state.ended(); };
-    if (!entry->changed.wait_until(lock, deadline, has_news)) return found;
+    const auto has_update = [&] { return entry->writes != writes || entry->job.state.ended(); };
+    if (!entry->changed.wait_until(lock, deadline, has_update)) return found;
   }
 }
 

@@ -28,18 +28,19 @@ class JobSupervisor;
 struct JobBookmark;
 
 struct JobOutput {
-  LogPiece piece;
-  bool ended = false;  ///< The job has its final status, and nothing follows this piece.
+  LogChunk chunk;
+  bool ended = false;  ///< The job has its final status, and nothing follows this chunk.
 };
 
 /// Runs jobs and remembers them. Callable from any thread. An unknown id throws NotFound.
 ///
 /// JOB-2 (remembered): a job is on disk before `submit` returns, and a request to stop it before `stop` does.
-/// On a full disk, the daemon keeps the request instead, which lives as long as the cluster. JOB-3 (always
-/// ends): a job that has not ended has a thread here that will end it. JOB-4 (a full disk changes no
-/// outcome): a status that cannot be written is tried again until it is, and output that cannot be written is
-/// dropped. JOB-6 (started once): a command starts only after its job is RUNNING on disk, and such a job gets
-/// another supervisor only once a retry has been counted on disk.
+/// On a full disk, the daemon keeps the request instead, which lives as long as the cluster.
+/// JOB-3 (always ends): a job that has not ended has a thread here that will end it.
+/// JOB-4 (a full disk changes no outcome): a status that cannot be written is tried again until it is, and
+/// output that cannot be written is dropped.
+/// JOB-6 (started once): a command starts only after its job is RUNNING on disk, and such a job gets another
+/// supervisor only once a retry has been counted on disk.
 /// JOB-7 (adopted): wherever a manager is killed, the next goes on with each byte of output and the exit
 /// status, because a supervisor is ended only after its job's last status is on disk.
 class JobManager {
@@ -75,9 +76,9 @@ class JobManager {
   /// Erases the jobs that ended first, if there are more than the limit.
   void erase_past_limit();
 
-  /// Waits up to `patience` for output past `offset`, or for the job's end.
+  /// Waits up to `timeout` for output past `offset`, or for the job's end.
   [[nodiscard]] JobOutput output(const std::string& id, std::uint64_t offset, std::size_t most,
-                                 std::chrono::milliseconds patience = {}) const;
+                                 std::chrono::milliseconds timeout = {}) const;
   [[nodiscard]] std::uint64_t output_size(const std::string& id) const;
   /// What the job has appended to TROUPE_JOB_METRICS.
   [[nodiscard]] std::string metrics(const std::string& id) const;

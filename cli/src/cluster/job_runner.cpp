@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t longest_retry_cause = 1000;
 
-/// Whether a failed call tells of this process rather than of a job.
+/// Whether this process has lost its cluster. If so, a failed call is not the job's fault.
 bool has_lost_cluster(const Context& context) try {
   std::ignore = context.nodes();
   return false;
@@ -22,7 +22,7 @@ bool has_lost_cluster(const Context& context) try {
   return true;
 }
 
-/// A job's upload. It stays at hand although the store drops it.
+/// Keeps a job's upload readable, even if the package store evicts it.
 class HeldPackage {
  public:
   HeldPackage(PackageStore& store, const std::string& name, const Path& folder) {

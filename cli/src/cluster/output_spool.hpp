@@ -11,7 +11,7 @@
 namespace troupe::cli {
 
 /// The most output, and the most metrics, in one answer to the head.
-inline constexpr std::size_t job_piece_bytes = 1 << 16;
+inline constexpr std::size_t job_chunk_bytes = 1 << 16;
 
 /// The end of a stream, in memory, until its reader has stored it. Offsets count from the stream's start.
 class OutputSpool {
@@ -22,7 +22,7 @@ class OutputSpool {
   void append(std::string_view bytes);
   void drop_before(std::uint64_t offset);
   /// Up to `most` bytes from `offset` on, or from the oldest that it still has.
-  [[nodiscard]] LogPiece read(std::uint64_t offset, std::size_t most) const;
+  [[nodiscard]] LogChunk read(std::uint64_t offset, std::size_t most) const;
 
   [[nodiscard]] std::uint64_t end() const { return end_; }
   [[nodiscard]] std::uint64_t size() const { return end_ - start_; }
@@ -56,7 +56,7 @@ class SpoolPace {
 
  private:
   Time last_read_;
-  std::uint64_t allowed_end_ = job_piece_bytes;  ///< How far the spool may grow before the next read.
+  std::uint64_t allowed_end_ = job_chunk_bytes;  ///< How far the spool may grow before the next read.
 };
 
 }  // namespace troupe::cli

@@ -96,8 +96,8 @@ int start_program(const Program& program) {
   return pid;
 }
 
-std::string output_of(Program program, std::chrono::seconds patience) {
-  constexpr std::size_t longest_complaint = 500;
+std::string output_of(Program program, std::chrono::seconds timeout) {
+  constexpr std::size_t longest_error_text = 500;
   // Files, because whatever the program leaves running would keep a pipe open.
   const detail::Fd output = detail::shared_memory("troupe-output", 0);
   const detail::Fd errors = detail::shared_memory("troupe-errors", 0);
@@ -107,7 +107,7 @@ std::string output_of(Program program, std::chrono::seconds patience) {
   program.own_session = true;
   const int pid = start_program(program);
   const bool has_ended =
-      watch_process(pid).ready_within(static_cast<int>(patience / std::chrono::milliseconds{1}));
+      watch_process(pid).ready_within(static_cast<int>(timeout / std::chrono::milliseconds{1}));
   if (!has_ended) kill(-pid, SIGKILL);
   int status = 0;
   waitpid(pid, &status, 0);
@@ -116,9 +116,9 @@ std::string output_of(Program program, std::chrono::seconds patience) {
   said.erase(said.find_last_not_of(" \r\n.") + 1);
   throw IoError{fmt::format("{} {}{}{}", program.arguments.front(),
                             has_ended ? fmt::format("exited with status {}", exit_code_of(status))
-                                      : fmt::format("did not end within {} s", patience.count()),
+                                      : fmt::format("did not end within {} s", timeout.count()),
                             said.empty() ? "" : ": ",
-                            said.substr(said.size() - std::min(said.size(), longest_complaint)))};
+                            said.substr(said.size() - std::min(said.size(), longest_error_text)))};
 }
 
 Descriptor watch_process(int pid) { return Descriptor{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))}; }
@@ -131,8 +131,8 @@ void adopt_orphans() {
   if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("cannot become a subreaper");
 }
 
-void await_children(std::chrono::milliseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+void await_children(std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   std::map<int, int> statuses;
   while (reap_children(statuses) && std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(std::chrono::milliseconds{5});

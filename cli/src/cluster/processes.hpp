@@ -24,8 +24,8 @@ struct Program {
 [[nodiscard]] int start_program(const Program& program);
 
 /// Runs a program to its end, and returns its standard output. Throws IoError, with the end of its standard
-/// error, if it fails; and kills it if it takes longer than `patience`. What it leaves running is left alone.
-std::string output_of(Program program, std::chrono::seconds patience);
+/// error, if it fails; and kills it if it takes longer than `timeout`. What it leaves running is left alone.
+std::string output_of(Program program, std::chrono::seconds timeout);
 
 /// Becomes readable when the process ends. Its number is negative if there is no such process.
 [[nodiscard]] Descriptor watch_process(int pid);
@@ -36,8 +36,8 @@ std::string output_of(Program program, std::chrono::seconds patience);
 /// Makes this process the parent of its orphaned descendants, so that none can get away.
 void adopt_orphans();
 
-/// Waits until this process has no child left, or for `patience`.
-void await_children(std::chrono::milliseconds patience);
+/// Waits until this process has no child left, or for `timeout`.
+void await_children(std::chrono::milliseconds timeout);
 
 /// After `adopt_orphans`: sends SIGTERM to every descendant, SIGKILL to those left after `grace`, and returns
 /// once all are gone. Gives the wait status of each child.

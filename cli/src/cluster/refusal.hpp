@@ -4,8 +4,8 @@
 
 namespace troupe::cli {
 
-/// The head is stopping, or at a limit. Any other Disconnected passes by itself, so its answer tells the
-/// client to try again.
+/// The head is stopping, or at a limit. Unlike any other Disconnected, this is not transient, so the HTTP
+/// answer has no Retry-After.
 struct RequestRefused : Disconnected {
   using Disconnected::Disconnected;
 };

@@ -93,9 +93,8 @@ int run_shepherd(Arguments arguments) {
   const std::optional<FileVersions> after = files_under(folder);
   std::error_code ignored;
   remove_all(after && std::ranges::includes(before, *after) ? scratch : metrics_file_in(scratch), ignored);
-  const std::uint64_t most_kept = parse_count("the limit on kept folders", arguments[5]);
-  if (most_kept != UINT64_MAX && exists(scratch, ignored))
-    limit_kept_folders(scratch, arguments[4], most_kept);
+  const std::uint64_t max_kept = parse_count("the limit on kept folders", arguments[5]);
+  if (max_kept != UINT64_MAX && exists(scratch, ignored)) limit_kept_folders(scratch, arguments[4], max_kept);
   return exit_code_of(status.value_or(statuses[command]));
 }
 

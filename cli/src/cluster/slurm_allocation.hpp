@@ -12,7 +12,7 @@ namespace troupe::cli {
 /// `details` is the output of `scontrol show job --details`.
 [[nodiscard]] std::map<std::string, std::uint64_t> gpus_by_host_list(std::string_view details);
 
-/// The machines of this batch job, but for `except`, by the number of GPUs that the job has on them.
+/// The machines of this batch job, except for `except`, by the number of GPUs that the job has on them.
 [[nodiscard]] std::map<std::uint64_t, std::vector<std::string>> slurm_machines_by_gpus(
     const std::string& except);
 

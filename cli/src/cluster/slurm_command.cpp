@@ -19,8 +19,8 @@ namespace {
 
 /// Time for a job to save its work, within the 30 s that Slurm leaves by default between SIGTERM and SIGKILL.
 constexpr std::chrono::seconds slurm_stop_grace{25};
-constexpr std::chrono::seconds slurm_join_patience{120};
-constexpr int slurm_leave_patience_ms = 10'000;
+constexpr std::chrono::seconds slurm_join_timeout{120};
+constexpr int slurm_leave_timeout_ms = 10'000;
 
 /// sbatch sets these for the whole allocation. srun would take them as its own options, and then ignore
 /// --whole.
@@ -77,21 +77,21 @@ class NodeSteps {
       fmt::print(stderr, "Cannot drain the nodes: {}\n", error.what());
     }
     for (const auto& [pid, exited] : exits_) {
-      if (!exited.ready_within(slurm_leave_patience_ms)) kill(pid, SIGTERM);
+      if (!exited.ready_within(slurm_leave_timeout_ms)) kill(pid, SIGTERM);
       waitpid(pid, nullptr, 0);
     }
   }
 
   void await_nodes(std::size_t total) const {
-    const auto deadline = std::chrono::steady_clock::now() + slurm_join_patience;
+    const auto deadline = std::chrono::steady_clock::now() + slurm_join_timeout;
     while (true) {
       const std::size_t joined = std::ranges::count(head_.nodes(), true, &NodeInfo::alive);
       if (joined >= total) return;
       if (std::ranges::any_of(exits_, [](const auto& step) { return step.second.ready_within(50); }))
         throw IoError{fmt::format("srun ended with {} of {} nodes joined", joined, total)};
       if (std::chrono::steady_clock::now() > deadline) {
-        throw Timeout{fmt::format("only {} of {} nodes joined within {} s", joined, total,
-                                  slurm_join_patience.count())};
+        throw Timeout{
+            fmt::format("only {} of {} nodes joined within {} s", joined, total, slurm_join_timeout.count())};
       }
     }
   }
@@ -143,7 +143,7 @@ int run_slurm(Arguments arguments) {
 
   const HeadEvidence evidence{true, [&head] { return head.runtime().connected(); }};
   const HeadClient client{head.local_url(), network.token,
-                          std::make_shared<HeadPatience>(WhenStalled::Wait, evidence)};
+                          std::make_shared<HeadRetryPolicy>(WhenStalled::Wait, evidence)};
   const std::string id = submit_job(client, std::move(request), zip);
   // Slurm sends SIGTERM on scancel and at the time limit. The job then gets its grace, and its log is
   // followed.

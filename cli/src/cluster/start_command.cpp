@@ -185,7 +185,7 @@ void drain_before_stopping(const Member& member, const MemberOptions& options,
   const std::string node = to_string(member.node());
   try {
     const HeadClient head{options.head, options.network.token,
-                          std::make_shared<HeadPatience>(WhenStalled::Fail, HeadEvidence{})};
+                          std::make_shared<HeadRetryPolicy>(WhenStalled::Fail, HeadEvidence{})};
     head.call("POST", "/api/cluster/nodes/" + node + "/drain");
   } catch (const Error& error) {
     fmt::print(stderr, "Node {} stops without draining: {}\n", node, error.what());
@@ -238,8 +238,8 @@ void serve_node(const StartFlags& flags, const Ready& ready) {
                         .node = node_options_from(flags)};
   const auto drain_time = parse_grace("--drain-for", flags.drain_for.value_or("0"), longest_head_grace_s);
   prepare_daemon(home);
-  const Claim claim = home.claim_for_node();
-  options.state_folder = claim.folder;
+  const FolderLock folder_lock = home.lock_node_folder();
+  options.state_folder = folder_lock.folder;
   const Member member{cluster_code(), options};
   if (!home.has_head_state()) home.remember(options.head, options.network.token);
   const char* caveat = home.has_head_state() ? "This TROUPE_HOME is also a head's, so commands here go to "
@@ -247,7 +247,7 @@ void serve_node(const StartFlags& flags, const Ready& ready) {
                                              : "";
   ready(fmt::format("Joined {} as node {} (pid {}).\n{}", options.head, to_string(member.node()), getpid(),
                     caveat),
-        claim.folder / "log");
+        folder_lock.folder / "log");
   await_stop([&] { return member.has_left(); });
   if (drain_time.count() > 0 && !member.has_left()) drain_before_stopping(member, options, drain_time);
 }
@@ -297,7 +297,7 @@ int run_stop(Arguments arguments) {
       "stops its jobs first.\n\nExample:\n  troupe stop --timeout 120\n"};
   parser.optional("--timeout", timeout, "Seconds to wait for each before killing it, 30");
   if (!parser.parse(arguments)) return 0;
-  const double patience_s = std::min(parse_amount("--timeout", timeout.value_or("30")), 1e6);
+  const double timeout_s = std::min(parse_amount("--timeout", timeout.value_or("30")), 1e6);
 
   const Home home;
   const std::vector<Daemon> daemons = home.daemons();
@@ -307,7 +307,7 @@ int run_stop(Arguments arguments) {
     if (process.get() < 0) continue;
     if (kill(pid, SIGTERM) != 0) throw_errno(fmt::format("cannot stop the {} (pid {})", kind, pid));
     kill(pid, SIGCONT);
-    const bool ended = process.ready_within(static_cast<int>(patience_s * 1000));
+    const bool ended = process.ready_within(static_cast<int>(timeout_s * 1000));
     if (!ended && kill(pid, SIGKILL) == 0 && !process.ready_within(10'000)) {
       throw Timeout{fmt::format("the {} (pid {}) has not ended even on SIGKILL", kind, pid)};
     }

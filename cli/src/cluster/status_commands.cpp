@@ -49,7 +49,7 @@ int run_status(Arguments arguments) {
       "status",
       "Shows the nodes and their use, the jobs, why anything is pending, and what the autoscaler does.\n\n"
       "Examples:\n  troupe status\n  troupe status --address 10.0.0.5:7420 --json\n"};
-  const HeadChoice head{parser};
+  const HeadFlags head{parser};
   parser.flag("--json", json, "Print one JSON object");
   if (!parser.parse(arguments)) return 0;
 
@@ -78,7 +78,7 @@ int run_list(Arguments arguments) {
                  "Lists the nodes, workers, actors, calls or stored objects of all programs.\n\n"
                  "Examples:\n  troupe list actors --all\n  troupe list tasks --state failed --job nightly\n"
                  "  troupe list nodes --json\n"};
-  const HeadChoice head{parser};
+  const HeadFlags head{parser};
   parser.required("KIND", kind, "nodes, workers, actors, tasks or objects")
       .flag("--all", all, "Add the actors that have ended; or list every known call, also with --json")
       .optional("--job", filters["job"], "Only those of this job, or of the program with this name")
@@ -122,7 +122,7 @@ int run_drain(Arguments arguments) {
                  "leaves once its tasks "
                  "and other actors have ended.\n\n"
                  "Example:\n  troupe drain 3\n"};
-  const HeadChoice head{parser};
+  const HeadFlags head{parser};
   parser.required("NODE", node, "An id from `troupe list nodes`");
   if (!parser.parse(arguments)) return 0;
   const std::string path = fmt::format("/api/cluster/nodes/{}/drain", parse_count("NODE", node));

@@ -17,7 +17,7 @@
 namespace troupe::cli {
 namespace {
 
-constexpr std::chrono::milliseconds watch_patience{100};
+constexpr std::chrono::milliseconds watch_timeout{100};
 
 /// It is written before anybody reads, so it must fit in a pipe.
 std::string warning_of(const std::set<std::string>& unknown) {
@@ -108,13 +108,13 @@ JobProgress JobSupervisor::watch(const JobBookmark& bookmark, bool stop) {
   bookmark_ = bookmark;
   const auto metrics_from = static_cast<off_t>(bookmark.metrics.taken);
   const bool has_metrics = lseek(metrics_.get(), 0, SEEK_END) > metrics_from;
-  CommandOutput found = command_->read(bookmark.output.taken, watch_patience * (has_metrics ? 0 : 1));
+  CommandOutput found = command_->read(bookmark.output.taken, watch_timeout * (has_metrics ? 0 : 1));
   lseek(metrics_.get(), metrics_from, SEEK_SET);
 
-  JobProgress progress{.dropped = found.piece.skipped,
-                       .output = std::move(found.piece.bytes),
-                       .metrics = metrics_.read(job_piece_bytes)};
-  if (found.exit && progress.metrics.size() < job_piece_bytes) {
+  JobProgress progress{.dropped = found.chunk.skipped,
+                       .output = std::move(found.chunk.bytes),
+                       .metrics = metrics_.read(job_chunk_bytes)};
+  if (found.exit && progress.metrics.size() < job_chunk_bytes) {
     progress.ended = true;
     progress.stopped = found.exit->stopped;
     progress.timed_out = found.exit->timed_out;

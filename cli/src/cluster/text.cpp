@@ -46,13 +46,13 @@ std::optional<std::string> variable(const char* name) {
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> pieces;
+  std::vector<std::string_view> parts;
   for (std::size_t start = 0; start < text.size();) {
     const std::size_t end = std::min(text.find(separator, start), text.size());
-    if (end > start) pieces.push_back(text.substr(start, end - start));
+    if (end > start) parts.push_back(text.substr(start, end - start));
     start = end + 1;
   }
-  return pieces;
+  return parts;
 }
 
 std::string shell_words(std::span<const std::string> words) {

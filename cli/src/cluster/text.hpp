@@ -15,7 +15,7 @@ namespace troupe::cli {
 /// An environment variable that is set and not empty.
 [[nodiscard]] std::optional<std::string> variable(const char* name);
 
-/// The pieces between separators, without the empty ones.
+/// The parts between separators, without the empty ones.
 [[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
 
 /// A command line that a shell turns back into exactly these words.

@@ -23,9 +23,9 @@
 namespace troupe::cli {
 namespace {
 
-constexpr std::size_t tls_piece_bytes = std::size_t{64} << 10U;
+constexpr std::size_t tls_chunk_bytes = std::size_t{64} << 10U;
 constexpr std::size_t largest_pem_file = std::size_t{4} << 20U;
-constexpr int send_patience_ms = 10'000;
+constexpr int send_timeout_ms = 10'000;
 
 using Certificate = std::unique_ptr<X509, void (*)(X509*)>;
 
@@ -160,7 +160,7 @@ TlsSocket::TlsSocket(const TlsContext& context, const detail::Fd& socket)
 
 void TlsSocket::accept(Deadline deadline) {
   SSL_set_accept_state(ssl_.get());
-  shake_hands(deadline);
+  handshake(deadline);
 }
 
 void TlsSocket::connect(const std::string& host, Deadline deadline) {
@@ -174,7 +174,7 @@ void TlsSocket::connect(const std::string& host, Deadline deadline) {
   SSL_set_connect_state(ssl);
   const std::string& pin = context_.certificate_sha256();
   try {
-    shake_hands(deadline);
+    handshake(deadline);
   } catch (const IoError&) {
     const long verdict = SSL_get_verify_result(ssl);
     if (!pin.empty() || verdict == X509_V_OK) throw;
@@ -188,7 +188,7 @@ void TlsSocket::connect(const std::string& host, Deadline deadline) {
     throw IoError{"its certificate is not the expected one, whose SHA-256 is " + pin};
 }
 
-void TlsSocket::shake_hands(Deadline deadline) {
+void TlsSocket::handshake(Deadline deadline) {
   while (true) {
     ERR_clear_error();
     const int outcome = SSL_get_error(ssl_.get(), SSL_do_handshake(ssl_.get()));
@@ -229,9 +229,9 @@ std::optional<std::string> TlsSocket::take_plaintext() {
 }
 
 void TlsSocket::write(std::string_view plaintext) {
-  for (std::size_t done = 0; done < plaintext.size(); done += tls_piece_bytes) {
-    const std::string_view piece = plaintext.substr(done, tls_piece_bytes);
-    if (SSL_write(ssl_.get(), piece.data(), static_cast<int>(piece.size())) <= 0)
+  for (std::size_t done = 0; done < plaintext.size(); done += tls_chunk_bytes) {
+    const std::string_view chunk = plaintext.substr(done, tls_chunk_bytes);
+    if (SSL_write(ssl_.get(), chunk.data(), static_cast<int>(chunk.size())) <= 0)
       throw IoError{"the TLS connection failed: " + take_tls_reason()};
     flush();
   }
@@ -252,7 +252,7 @@ void TlsSocket::flush() {
 void send_all(const detail::Fd& socket, std::string_view bytes) {
   while (!bytes.empty()) {
     pollfd writable{.fd = socket.get(), .events = POLLOUT};
-    if (poll(&writable, 1, send_patience_ms) == 0) throw Disconnected{"it has stopped reading"};
+    if (poll(&writable, 1, send_timeout_ms) == 0) throw Disconnected{"it has stopped reading"};
     const ssize_t count = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (count < 0 && errno != EAGAIN && errno != EINTR) throw Disconnected{std::strerror(errno)};
     bytes.remove_prefix(std::max<ssize_t>(count, 0));
@@ -260,7 +260,7 @@ void send_all(const detail::Fd& socket, std::string_view bytes) {
 }
 
 std::string receive_some(const detail::Fd& socket) {
-  std::string bytes(tls_piece_bytes, '\0');
+  std::string bytes(tls_chunk_bytes, '\0');
   bytes.resize(std::max<ssize_t>(recv(socket.get(), bytes.data(), bytes.size(), MSG_DONTWAIT), 0));
   return bytes;
 }

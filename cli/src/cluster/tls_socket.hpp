@@ -72,7 +72,7 @@ class TlsSocket {
   void close();
 
  private:
-  void shake_hands(Deadline deadline);
+  void handshake(Deadline deadline);
   void flush();
 
   const TlsContext& context_;

@@ -19,7 +19,7 @@ namespace troupe::cli {
 namespace {
 
 using Archive = std::unique_ptr<archive, int (*)(archive*)>;
-constexpr std::size_t zip_piece_bytes = 1 << 18;
+constexpr std::size_t zip_chunk_bytes = 1 << 18;
 
 /// libarchive converts names to the thread's character set, and the default one has only ASCII.
 class Utf8Names {
@@ -60,7 +60,7 @@ class ZipBudget {
   std::uint64_t bytes_ = 0;
 };
 
-std::string complaint_of(const Archive& zip) {
+std::string error_text_of(const Archive& zip) {
   const char* text = archive_error_string(zip.get());
   return text != nullptr ? text : "it is damaged";
 }
@@ -100,20 +100,20 @@ class ZipReader {
 
   /// The entry's next bytes; none at its end.
   std::string_view read() {
-    piece_.resize(zip_piece_bytes);
-    const la_ssize_t count = archive_read_data(zip_.get(), piece_.data(), piece_.size());
+    buffer_.resize(zip_chunk_bytes);
+    const la_ssize_t count = archive_read_data(zip_.get(), buffer_.data(), buffer_.size());
     if (count < 0) refuse();
-    return {piece_.data(), static_cast<std::size_t>(count)};
+    return {buffer_.data(), static_cast<std::size_t>(count)};
   }
 
  private:
-  [[noreturn]] void refuse() const { throw InvalidData{"cannot read the archive: " + complaint_of(zip_)}; }
+  [[noreturn]] void refuse() const { throw InvalidData{"cannot read the archive: " + error_text_of(zip_)}; }
 
   Utf8Names names_;
   Archive zip_{archive_read_new(), archive_read_free};
   archive_entry* entry_ = nullptr;
   ZipBudget declared_;
-  std::string piece_;
+  std::string buffer_;
 };
 
 /// Paths relative to the folder, sorted. Checks the limits before any file is read.
@@ -166,7 +166,7 @@ std::string zip_folder(const Path& folder, std::span<const std::string> excluded
   std::string output;
   const Archive zip{archive_write_new(), archive_write_free};
   const auto check = [&](la_ssize_t status) {
-    if (status < 0) throw IoError{fmt::format("cannot zip {}: {}", folder.string(), complaint_of(zip))};
+    if (status < 0) throw IoError{fmt::format("cannot zip {}: {}", folder.string(), error_text_of(zip))};
     if (output.size() > largest_zip) {
       throw LimitExceeded{fmt::format("{} zips to more than {}; --exclude leaves files out", folder.string(),
                                       bytes_text(largest_zip))};
@@ -188,8 +188,8 @@ std::string zip_folder(const Path& folder, std::span<const std::string> excluded
     check(archive_write_header(zip.get(), entry.get()));
     if (!is_file) continue;
     const Descriptor file{folder / path, O_RDONLY};
-    for (std::string piece; !(piece = file.read(zip_piece_bytes)).empty();) {
-      check(archive_write_data(zip.get(), piece.data(), piece.size()));
+    for (std::string chunk; !(chunk = file.read(zip_chunk_bytes)).empty();) {
+      check(archive_write_data(zip.get(), chunk.data(), chunk.size()));
     }
   }
   check(archive_write_close(zip.get()));
@@ -217,9 +217,9 @@ void unzip(std::string_view zip, const Path& folder, ZipLimits limits) {
     create_directories(reader.is_folder() ? path : path.parent_path());
     if (reader.is_folder()) continue;
     const Descriptor file{path, O_WRONLY | O_CREAT | O_TRUNC, reader.is_runnable() ? 0755U : 0644U};
-    for (std::string_view piece; !(piece = reader.read()).empty();) {
-      written.add_bytes(piece.size());
-      file.write(piece, path.string());
+    for (std::string_view chunk; !(chunk = reader.read()).empty();) {
+      written.add_bytes(chunk.size());
+      file.write(chunk, path.string());
     }
   }
 }

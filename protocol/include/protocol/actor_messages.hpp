@@ -32,7 +32,7 @@ inline std::string namespace_hint(const ActorName& actor) {
 
 /// Answered at once by a head that knows the messages in this file, and those of topics and durable state.
 struct AskActorServices {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
 };
 
@@ -53,7 +53,7 @@ struct DescribeActor {
 };
 /// Answered once the new build serves. The answer is empty if no actor has the name.
 struct UpgradeActor {
-  using Answer = NamedActor;
+  using Response = NamedActor;
   Ticket ticket{};
   ActorSpec spec;
   ActorExtras extras;
@@ -63,7 +63,7 @@ struct UpgradeActor {
 /// From the program that runs the head, before its EndJob. That is then answered once all actors have
 /// stopped.
 struct ClusterEnding {};
-/// To a follower, before the ActorState that ends a life: that life has stopped cleanly.
+/// To a follower, before the ActorState that ends an incarnation: that incarnation has stopped cleanly.
 struct ActorMoving {
   Incarnation incarnation;
   bool has_seen_calls = false;  ///< From this follower. If so, an ActorLeft follows the last answer.
@@ -86,8 +86,8 @@ struct ActorSetUp {
   Incarnation incarnation;
   bool has_work_at_stop = false;  ///< A hook, or a last snapshot.
 };
-/// Asks an actor to finish its running calls and stop, so that its next life can begin. If those calls still
-/// run when a second StopActor comes, the actor answers StopRefused at once.
+/// Asks an actor to finish its running calls and stop, so that its next incarnation can begin. If those calls
+/// still run when a second StopActor comes, the actor answers StopRefused at once.
 struct StopActor {
   Incarnation incarnation;
   bool cancels_calls = false;
@@ -106,7 +106,7 @@ struct StopRefused {
 
 // Between a worker and a caller.
 
-/// The calls that this life has not answered have not started, and never will.
+/// The calls that this incarnation has not answered have not started, and never will.
 struct ActorLeft {
   Incarnation incarnation;
 };
@@ -133,14 +133,14 @@ struct NameWorkerLog {
   ActorName log;
 };
 struct AppendActorLog {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};  ///< None if no answer is wanted.
   ActorName log;
   Log lines;                  ///< Its `worker`, if there is one, gets a LogPrinted.
   bool is_only_copy = false;  ///< No program has been sent these lines.
 };
 struct ReadActorLog {
-  using Answer = std::string;
+  using Response = std::string;
   Ticket ticket{};
   ActorName log;
 };

@@ -13,12 +13,12 @@ namespace troupe::detail {
 
 /// A system actor or a process within a node.
 enum class Slot : std::uint32_t {
-  Switchboard = 0,
+  Router = 0,
   Head = 1,
   Placement = 2,
   Node = 3,
   Store = 4,
-  Depot = 5,
+  BundleStore = 5,
   State = 6,  ///< This and the next three are on node 1 alone.
   Topics = 7,
   ActorLogs = 8,
@@ -54,22 +54,22 @@ inline std::string process_id(Address process) {
 
 /// An id made of its owner's address and a serial number, so a process can create one without coordination.
 template <class Tag>
-struct Minted {
+struct OwnedId {
   Address owner;
   std::uint64_t serial = 0;
 
   explicit operator bool() const { return serial != 0; }
-  auto operator<=>(const Minted&) const = default;
+  auto operator<=>(const OwnedId&) const = default;
 };
 
 template <class Tag>
-std::string to_string(Minted<Tag> id) {
+std::string to_string(OwnedId<Tag> id) {
   return process_id(id.owner) + "." + std::to_string(id.serial);
 }
 
 /// Also names the call that makes the object, and the actor or placement group that it stands for.
-using ObjectId = Minted<struct ObjectTag>;
-using BlockId = Minted<struct BlockTag>;
+using ObjectId = OwnedId<struct ObjectTag>;
+using BlockId = OwnedId<struct BlockTag>;
 
 /// The serial number of an ObjectId. It is used where the owner is known from the context.
 enum class CallId : std::uint64_t {};
@@ -106,8 +106,8 @@ struct std::hash<troupe::detail::Address> {
 };
 
 template <class Tag>
-struct std::hash<troupe::detail::Minted<Tag>> {
-  std::size_t operator()(const troupe::detail::Minted<Tag>& id) const noexcept {
+struct std::hash<troupe::detail::OwnedId<Tag>> {
+  std::size_t operator()(const troupe::detail::OwnedId<Tag>& id) const noexcept {
     return (std::hash<troupe::detail::Address>{}(id.owner) * 0x9e3779b97f4a7c15U) + id.serial;
   }
 };

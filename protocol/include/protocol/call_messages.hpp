@@ -50,7 +50,7 @@ struct CodeId {
   std::uint64_t signature_hash = 0;
 };
 
-/// One life of an actor. Each restart has the next number.
+/// One incarnation of an actor. Each restart has the next number.
 struct Incarnation {
   ObjectId actor;
   std::uint32_t number = 0;
@@ -112,14 +112,14 @@ struct StreamItem {
   SentValue value;
 };
 /// Returns a task that has been queued in this worker for too long without starting. The caller sends no more
-/// on that lease until Hungry or CallDone.
+/// on that lease until WorkerIdle or CallDone.
 struct CallDeclined {
   CallId call{};
 };
 /// A caller sends no more once this many of its tasks wait in a worker.
-inline constexpr int most_waiting_tasks = 4096;
+inline constexpr int max_waiting_tasks = 4096;
 /// The worker has nothing to run, although `waiting` of this lease's calls are unfinished.
-struct Hungry {
+struct WorkerIdle {
   LeaseId lease{};
   std::uint32_t waiting = 0;
 };

@@ -41,7 +41,7 @@ struct Amounts {
 
 /// Tasks share a worker only with tasks of the same kind. A crash would cost a task without retries its only
 /// attempt, and a time limit is enforced by ending the whole worker.
-enum class Caution : std::uint8_t { None, AtMostOnce, TimeLimited };
+enum class TaskIsolation : std::uint8_t { None, AtMostOnce, TimeLimited };
 
 /// What a lease must offer. Calls with equal demands share leases.
 struct Demand {
@@ -55,7 +55,7 @@ struct Demand {
   bool wait_for_nodes = false;
   bool own_worker = false;  ///< A fresh process that serves this lease alone and ends with it.
   std::optional<int> max_calls;
-  Caution caution = Caution::None;
+  TaskIsolation isolation = TaskIsolation::None;
 
   /// A waiting task gives up its CPUs alone, so a lease on anything else serves one task at a time.
   [[nodiscard]] bool cpus_only() const { return need.gpus == 0 && need.memory == 0 && need.custom.empty(); }
@@ -64,6 +64,6 @@ struct Demand {
 };
 
 /// Whether a worker on `node`, leased for `held`, can serve `wanted` in its place.
-[[nodiscard]] bool can_stand_in(const Demand& held, NodeId node, const Demand& wanted);
+[[nodiscard]] bool can_substitute(const Demand& held, NodeId node, const Demand& wanted);
 
 }  // namespace troupe::detail

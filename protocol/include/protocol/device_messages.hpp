@@ -41,7 +41,7 @@ struct PreferGpu {
 
 /// To a node. The answer is the GPU's index there.
 struct FindGpu {
-  using Answer = std::uint32_t;
+  using Response = std::uint32_t;
   Ticket ticket{};
   std::string uuid;
 };
@@ -50,7 +50,7 @@ struct FindGpu {
 
 /// Answered once there is room, for which other arrays may spill. The sender then holds the array.
 struct ReserveDeviceArray {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
   ObjectId array;
   std::uint64_t bytes = 0;
@@ -58,12 +58,12 @@ struct ReserveDeviceArray {
 };
 /// From a producer whose allocation has failed. Answered once an array has spilled; fails if none can.
 struct MakeDeviceRoom {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
 };
 /// An array does not spill while it is held. The answer is false if it has left the GPU.
 struct HoldDeviceArray {
-  using Answer = bool;
+  using Response = bool;
   Ticket ticket{};
   ObjectId array;
 };
@@ -84,7 +84,7 @@ struct DeviceCounts {
   std::uint64_t spilled_bytes = 0;
 };
 struct AskDeviceStats {
-  using Answer = DeviceCounts;
+  using Response = DeviceCounts;
   Ticket ticket{};
 };
 

@@ -10,9 +10,9 @@
 namespace troupe::detail {
 
 /// Names one direct connection. The process that offers it makes the id.
-using DirectId = Minted<struct DirectTag>;
+using DirectId = OwnedId<struct DirectTag>;
 
-// Between the two processes. All but a mark go through the switchboards.
+// Between the two processes. All but a mark go through the routers.
 
 /// Answered by AcceptDirect or EndDirect. A process of the first release does not answer.
 struct OfferDirect {
@@ -32,7 +32,7 @@ struct EndDirect {
   DirectId id;
 };
 
-// From a process to its own switchboard.
+// From a process to its own router.
 
 /// The process listens at its `direct_endpoint`. The node of the one that made the offer dials.
 struct AwaitDirect {
@@ -44,9 +44,9 @@ struct CloseDirect {
   DirectId id;
 };
 
-/// A node sends this to its process twice: with the memory for the KeptFrames, and then with the socket.
-/// Its size is fixed.
-struct DirectNote {
+/// A node sends this to its process twice: with the memory for the RetransmitBuffer, and then with the
+/// socket. Its size is fixed.
+struct DirectHandoff {
   DirectId id;
   bool encrypted = false;
   std::string key = std::string(32, '\0');  ///< For this connection alone.

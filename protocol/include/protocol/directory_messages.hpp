@@ -32,13 +32,13 @@ struct NamedActor {
 };
 /// With a name, the head makes the id and answers.
 struct DeclareActor {
-  using Answer = NamedActor;
+  using Response = NamedActor;
   Ticket ticket{};
   ObjectId actor;
   ActorSpec spec;
 };
 struct FindActor {
-  using Answer = NamedActor;
+  using Response = NamedActor;
   Ticket ticket{};
   std::string name;
   std::string name_space;
@@ -50,7 +50,7 @@ struct LaunchActor {
   std::optional<Failure> failure;
 };
 struct KillActor {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
   ObjectId actor;
 };

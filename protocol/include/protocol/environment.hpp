@@ -49,9 +49,9 @@ class Transport {
   /// For a message whose type has been checked already.
   void send_encoded(Address to, Kind kind, std::string_view body) { transmit({self_, to, kind, body}); }
 
-  template <class Question>
-  void answer(Address to, const Question& question, const typename Question::Answer& answer) {
-    send(to, Reply{.ticket = question.ticket, .answer = wire::encode(answer)});
+  template <class Request>
+  void answer(Address to, const Request& request, const typename Request::Response& answer) {
+    send(to, Reply{.ticket = request.ticket, .answer = wire::encode(answer)});
   }
   void refuse(Address to, Ticket ticket, Failure failure) {
     send(to, Reply{.ticket = ticket, .failure = std::move(failure)});

@@ -35,7 +35,7 @@ struct Numbered {
 using Protocol = Numbered<
     Hello, Refused, Welcome, Reply, ProcessConnected, ProcessDisconnected, Watch, ProcessGone, NodeGone,
     JoinNode, NodeReachable, NodeUnreachable, Heartbeat, ListNodes, NodeJoined, DrainNode, ListActors,
-    ListTasks, ListObjects, ListAllocations, OfferFiles, PutFile, ReadFile, FilePiece, PrepareBundle,
+    ListTasks, ListObjects, ListAllocations, OfferFiles, PutFile, ReadFile, FileChunk, PrepareBundle,
     BundleReady, StartJob, EndJob, JobStarted, JobEnded, JobCleared, Log, LogPrinted, Span, RequestLease,
     WithdrawRequest, LeaseGranted, LeaseRefused, StillWaiting, LeaseWanted, ReturnLease, LeaseBlocked,
     LeaseLent, ListPlacements, AssignWorker, WorkerAssigned, EndLease, LeaseEnded, ClaimGpu, GpuGranted,
@@ -43,7 +43,7 @@ using Protocol = Numbered<
     ReleaseGroup, DeclareActor, FindActor, LaunchActor, KillActor, ReleaseActor, FollowActor, ActorState,
     HostActor, ActorHosted, DropActor, AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, ReadChunk,
     Chunk, AskStoreStats, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
-    StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, AdoptBlock,
+    StreamItem, CallDeclined, WorkerIdle, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, AdoptBlock,
     FreeUnadopted, SpillBlock, LinkStart, LinkAck, LinkEnded, OfferRelay, ReadFromRelay, RelayFailed,
     LimitWorkerMemory, LimitActorMemory, WorkerOutOfMemory, ActorOutOfMemory, OfferDirect, AcceptDirect,
     DirectMark, EndDirect, AwaitDirect, CloseDirect, HeadGrace, LeaveCluster, PauseWithoutHead, ActorProgress,

@@ -29,7 +29,7 @@ struct Inbox {
   static constexpr bool takes = (std::is_same_v<Message, Messages> || ...);
 };
 
-using SwitchboardInbox =
+using RouterInbox =
     Inbox<NodeReachable, NodeGone, LinkEnded, AwaitDirect, CloseDirect, HeadGrace, LeaveCluster>;
 
 using HeadInbox =
@@ -53,7 +53,7 @@ using StoreInbox =
     Inbox<AllocateBlock, SealBlock, PinBlock, UnpinBlock, FreeBlock, AdoptBlock, FreeUnadopted, SpillBlock,
           ReadChunk, Chunk, OfferRelay, ReadFromRelay, RelayFailed, NodeGone, AskStoreStats, ListObjects>;
 
-using DepotInbox = Inbox<OfferFiles, PutFile, ReadFile, FilePiece, JobStarted, JobEnded, PrepareBundle>;
+using BundleStoreInbox = Inbox<OfferFiles, PutFile, ReadFile, FileChunk, JobStarted, JobEnded, PrepareBundle>;
 
 using DeviceOwnerInbox = Inbox<ClaimGpu, ReturnGpu, ReserveDeviceArray, MakeDeviceRoom, HoldDeviceArray,
                                ReleaseDeviceArray, DeviceArrayFreed, DeviceSpillFailed, AskDeviceStats>;
@@ -71,15 +71,16 @@ using MonitorInbox = Inbox<Activity, InspectorStarted, InspectCluster, ReadUsage
 using InspectorInbox = Inbox<ProcessStarted, InspectNode, ReadStacks, ReadNodeOutput, Reply>;
 
 /// What may be sent to a plain Address. That is a driver or a worker, or else whoever has asked for the
-/// message by a question, a Watch or a request for a lease.
+/// message by a request with a ticket, a Watch or a RequestLease.
 using ProcessInbox =
     Inbox<Reply, Welcome, ProcessGone, NodeGone, Log, LogPrinted, Span, LeaseGranted, LeaseRefused,
           StillWaiting, LeaseWanted, LeaseLent, GroupReserved, ActorState, HostActor, DropActor, Retire,
           ExitNow, TakeLease, RunCall, CancelCall, StreamCredit, CallStarted, CallDone, CallMismatched,
-          StreamItem, CallDeclined, Hungry, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject, Refused,
-          WorkerOutOfMemory, ActorOutOfMemory, OfferDirect, AcceptDirect, EndDirect, PauseWithoutHead,
-          ActorMoving, SetUpActor, StopActor, ActorLeft, ActorConcurrency, DescribeCode, StateCommitted,
-          AskSettledCalls, SettledCalls, AskWaits, WaitsFound, SpillDeviceArray, InspectProcess, ListFibers>;
+          StreamItem, CallDeclined, WorkerIdle, Borrow, Borrowed, Release, Fetch, Fetched, CancelObject,
+          Refused, WorkerOutOfMemory, ActorOutOfMemory, OfferDirect, AcceptDirect, EndDirect,
+          PauseWithoutHead, ActorMoving, SetUpActor, StopActor, ActorLeft, ActorConcurrency, DescribeCode,
+          StateCommitted, AskSettledCalls, SettledCalls, AskWaits, WaitsFound, SpillDeviceArray,
+          InspectProcess, ListFibers>;
 
 template <class ItsInbox>
 struct TypedAddress : Address {};
@@ -100,10 +101,10 @@ inline constexpr TypedAddress<MonitorInbox> monitor_address{{head_node, Slot::Mo
 
 constexpr bool is_in_head(Address address) { return address == head_address || address == placement_address; }
 
-constexpr TypedAddress<SwitchboardInbox> switchboard_at(NodeId node) { return {{node, Slot::Switchboard}}; }
+constexpr TypedAddress<RouterInbox> router_at(NodeId node) { return {{node, Slot::Router}}; }
 constexpr TypedAddress<NodeInbox> node_at(NodeId node) { return {{node, Slot::Node}}; }
 constexpr TypedAddress<StoreInbox> store_at(NodeId node) { return {{node, Slot::Store}}; }
-constexpr TypedAddress<DepotInbox> depot_at(NodeId node) { return {{node, Slot::Depot}}; }
+constexpr TypedAddress<BundleStoreInbox> bundle_store_at(NodeId node) { return {{node, Slot::BundleStore}}; }
 constexpr TypedAddress<InspectorInbox> inspector_at(NodeId node) { return {{node, Slot::Inspector}}; }
 constexpr TypedAddress<DeviceOwnerInbox> device_owner_at(NodeId node, std::uint32_t gpu) {
   return {{node, Slot{static_cast<std::uint32_t>(Slot::FirstDeviceOwner) + gpu}}};

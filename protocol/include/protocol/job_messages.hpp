@@ -37,14 +37,14 @@ struct Program {
   Bundle bundle;
 };
 struct StartJob {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
   Program program;
   JobSettings settings;
 };
 /// Answered when the job's workers have ended and their output has been sent.
 struct EndJob {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
 };
 struct JobStarted {
@@ -81,15 +81,15 @@ struct Span {
   Time end;
 };
 
-// Bundles: between drivers, nodes and depots.
+// Bundles: between drivers, nodes and bundle stores.
 
 struct OfferFiles {
-  using Answer = std::vector<BundleFile>;  ///< Those that the depot lacks.
+  using Response = std::vector<BundleFile>;  ///< Those that the bundle store lacks.
   Ticket ticket{};
   std::vector<BundleFile> files;
 };
 struct PutFile {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
   BundleFile file;
   std::uint64_t offset = 0;
@@ -99,7 +99,7 @@ struct ReadFile {
   BundleFile file;
   std::uint64_t offset = 0;
 };
-struct FilePiece {
+struct FileChunk {
   BundleFile file;
   std::uint64_t offset = 0;
   std::string_view bytes;

@@ -47,10 +47,10 @@ struct StillWaiting {
 struct LeaseWanted {
   LeaseId lease{};
 };
-enum class WorkerFate : std::uint8_t { Reuse, Retire, Kill };
+enum class WorkerDisposition : std::uint8_t { Reuse, Retire, Kill };
 struct ReturnLease {
   LeaseId lease{};
-  WorkerFate fate = WorkerFate::Reuse;
+  WorkerDisposition disposition = WorkerDisposition::Reuse;
 };
 /// From a worker whose tasks all wait, or have stopped waiting.
 struct LeaseBlocked {
@@ -61,7 +61,7 @@ struct LeaseBlocked {
 /// To a blocked worker that has a new holder. It reports again.
 struct LeaseLent {};
 struct ListPlacements {
-  using Answer = std::vector<PlacementDecision>;
+  using Response = std::vector<PlacementDecision>;
   Ticket ticket{};
 };
 
@@ -85,7 +85,7 @@ struct WorkerAssigned {
 };
 struct EndLease {
   LeaseId lease{};
-  WorkerFate fate = WorkerFate::Reuse;
+  WorkerDisposition disposition = WorkerDisposition::Reuse;
 };
 struct LeaseEnded {
   LeaseId lease{};

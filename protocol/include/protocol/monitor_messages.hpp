@@ -16,7 +16,7 @@ namespace troupe::detail {
 
 /// Answered at once by a head that has a monitor.
 struct AskMonitoring {
-  using Answer = bool;
+  using Response = bool;
   Ticket ticket{};
 };
 
@@ -42,7 +42,7 @@ struct Activity {
 
 // Between a process and its node's inspector.
 
-/// From a process that answers the two questions below.
+/// From a process that answers the two requests below.
 struct ProcessStarted {
   Origin origin;
   int pid = 0;
@@ -73,12 +73,12 @@ struct ProcessState {
 };
 /// The process sends its Activity first.
 struct InspectProcess {
-  using Answer = ProcessState;
+  using Response = ProcessState;
   Ticket ticket{};
   bool with_calls = false;
 };
 struct ListFibers {
-  using Answer = std::vector<FiberSnapshot>;
+  using Response = std::vector<FiberSnapshot>;
   Ticket ticket{};
 };
 
@@ -89,7 +89,7 @@ struct InspectorStarted {};
 
 /// Answered once the actor has been told to stop.
 struct RestartActor {
-  using Answer = bool;
+  using Response = bool;
   Ticket ticket{};
   ObjectId actor;
 };

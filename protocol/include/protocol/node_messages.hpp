@@ -44,7 +44,7 @@ struct Welcome {
   std::vector<std::string> gpus;
   bool needs_bundle = false;  ///< Other nodes cannot see this machine's programs.
 };
-/// From the switchboard to its node.
+/// From the router to its node.
 struct ProcessConnected {
   Address process;
 };
@@ -114,29 +114,29 @@ struct Heartbeat {
   Time sent;
 };
 struct ListNodes {
-  using Answer = std::vector<NodeInfo>;
+  using Response = std::vector<NodeInfo>;
   Ticket ticket{};
 };
 /// To a node, once work can be placed on it.
 struct NodeJoined {};
-/// To a node that has joined, and to its switchboard: how long to wait for a silent head. A head of the first
+/// To a node that has joined, and to its router: how long to wait for a silent head. A head of the first
 /// release sends none.
 struct HeadGrace {
   Duration time{};
 };
-/// To a node's own switchboard, which tells its programs and the other nodes why, and ends the node.
+/// To a node's own router, which tells its programs and the other nodes why, and ends the node.
 struct LeaveCluster {
   std::string why;
 };
 /// Passed on from the head to the placement actor, and from there to the node.
 struct DrainNode {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
   NodeId node{};
 };
 
-// Between two switchboards that have agreed in the handshake to resume their link. Offsets count the bytes of
-// all the frames that one has sent the other, but for these three and heartbeats.
+// Between two routers that have agreed in the handshake to resume their link. Offsets count the bytes of
+// all the frames that one has sent the other, except for these three and heartbeats.
 
 /// The first frame of each connection. The frames after it are those from `offset` on.
 struct LinkStart {

@@ -1,7 +1,7 @@
 #pragma once
 
 // Requests and replies. A message that has a `ticket` is a request. It is answered by a Reply with the same
-// ticket, which holds the encoded `Answer` or a failure.
+// ticket, which holds the encoded `Response` or a failure.
 
 #include <optional>
 #include <string>
@@ -10,7 +10,7 @@
 
 namespace troupe::detail {
 
-/// The `Answer` of a request that returns no value.
+/// The `Response` of a request that returns no value.
 struct Nothing {};
 
 struct Reply {

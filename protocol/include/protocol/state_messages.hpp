@@ -2,7 +2,7 @@
 
 // Durable actors: between a worker, the state store on node 1, and callers.
 
-#include <troupe/runtime/detail/backup_piece.hpp>
+#include <troupe/runtime/detail/backup_chunk.hpp>
 
 #include <cstdint>
 #include <map>
@@ -40,12 +40,12 @@ struct StateChanges {
 
 /// Fails if the cluster cannot store state.
 struct CheckStateStore {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
 };
 /// Makes the sender the only writer of that state. The answer has each stored member's schema.
 struct OpenState {
-  using Answer = std::map<std::string, std::string>;
+  using Response = std::map<std::string, std::string>;
   Ticket ticket{};
   ActorName actor;
   std::string type;
@@ -53,23 +53,23 @@ struct OpenState {
 };
 /// These two give the next part, in order, and an empty one at the end.
 struct ReadEntries {
-  using Answer = StateEntries;
+  using Response = StateEntries;
   Ticket ticket{};
   ActorName actor;
   std::string member;
   std::string after;
 };
 struct ReadReceipts {
-  using Answer = std::map<ObjectId, Receipt>;
+  using Response = std::map<ObjectId, Receipt>;
   Ticket ticket{};
   ActorName actor;
   ObjectId after;
 };
-/// A piece of an encoded StateChanges. The last is answered by StateCommitted.
+/// A chunk of an encoded StateChanges. The last is answered by StateCommitted.
 struct CommitState {
   ActorName actor;
   Incarnation incarnation;
-  std::string_view piece;
+  std::string_view chunk;
   bool is_last = true;
 };
 struct StateCommitted {
@@ -104,18 +104,18 @@ struct StoredState {
   bool in_use = false;
 };
 struct ListStates {
-  using Answer = std::vector<StoredState>;
+  using Response = std::vector<StoredState>;
   Ticket ticket{};
   ActorName from;  ///< The first name of interest.
 };
 struct EraseState {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
   ActorName actor;
 };
-/// With a `backup` of 0 this begins one. It ends with its last piece, or when its reader falls silent.
+/// With a `backup` of 0 this begins one. It ends with its last chunk, or when its reader falls silent.
 struct ReadBackup {
-  using Answer = BackupPiece;
+  using Response = BackupChunk;
   Ticket ticket{};
   std::uint64_t backup = 0;
   std::uint64_t offset = 0;

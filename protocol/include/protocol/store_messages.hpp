@@ -18,7 +18,7 @@ struct BlockPlace {
 };
 /// The block stays where it is until SealBlock.
 struct AllocateBlock {
-  using Answer = BlockPlace;
+  using Response = BlockPlace;
   Ticket ticket{};
   BlockId block;
   std::uint64_t size = 0;
@@ -29,7 +29,7 @@ struct SealBlock {
 };
 /// Fails with ObjectLost if no copy is left.
 struct PinBlock {
-  using Answer = BlockPlace;
+  using Response = BlockPlace;
   Ticket ticket{};
   Block block;
 };
@@ -79,7 +79,7 @@ struct RelayFailed {
 };
 
 struct AskStoreStats {
-  using Answer = StoreStats;
+  using Response = StoreStats;
   Ticket ticket{};
 };
 

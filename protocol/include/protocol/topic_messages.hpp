@@ -12,7 +12,7 @@
 namespace troupe::detail {
 
 struct JoinTopic {
-  using Answer = Nothing;
+  using Response = Nothing;
   Ticket ticket{};
   ObjectId member;
   std::string topic;
@@ -23,7 +23,7 @@ struct LeaveTopic {
   ObjectId member;
 };
 struct Publish {
-  using Answer = std::uint64_t;  ///< The number of subscribers.
+  using Response = std::uint64_t;  ///< The number of subscribers.
   Ticket ticket{};
   ObjectId member;
   std::string_view message;

@@ -12,15 +12,15 @@
 
 namespace troupe::detail {
 
-/// Sends an encoded question, whose first field is a ticket for this to fill in. Returns the encoded answer.
-std::string ask_encoded(Core& core, Address to, Kind kind, std::string question);
+/// Sends an encoded request, whose first field is a ticket for this to fill in. Returns the encoded answer.
+std::string ask_encoded(Core& core, Address to, Kind kind, std::string request);
 
-/// Sends a question, and blocks the thread for its answer.
-template <class Question, Takes<Question> To>
-typename Question::Answer ask(Core& core, To to, const Question& question) {
-  static_assert(requires { Question{Ticket{}}; }, "the ticket must be the first field");
-  return wire::decode<typename Question::Answer>(
-      ask_encoded(core, to, kind_of<Question>, wire::encode(question)));
+/// Sends a request, and blocks the thread for its answer.
+template <class Request, Takes<Request> To>
+typename Request::Response ask(Core& core, To to, const Request& request) {
+  static_assert(requires { Request{Ticket{}}; }, "the ticket must be the first field");
+  return wire::decode<typename Request::Response>(
+      ask_encoded(core, to, kind_of<Request>, wire::encode(request)));
 }
 
 /// Whether the head has durable state, upgrades, topics and actors' logs. The first call waits for it.

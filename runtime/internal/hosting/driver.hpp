@@ -21,7 +21,7 @@ struct CallLimit {
 
 struct DriverOptions {
   /// The limit counts checks and not time, so a driver that was suspended does not blame its node.
-  static constexpr int most_silent_checks = 15;
+  static constexpr int max_silent_checks = 15;
 
   Program program;
   JobSettings settings;

@@ -16,7 +16,7 @@ std::uint64_t size_of(const Payload& value) { return value.block ? value.block->
 std::shared_ptr<const Recipe> recipe_for(const CallSpec& spec) {
   if (!spec.demand || spec.retries == 0) return nullptr;
   auto recipe = std::make_shared<Recipe>(Recipe{.spec = spec});
-  recipe->spec.venue = nullptr;  // A result does not keep its placement group reserved.
+  recipe->spec.target = nullptr;  // A result does not keep its placement group reserved.
   std::uint64_t own_bytes = 0;
   for (std::size_t i = 0; i < spec.inputs.size(); ++i) {
     const ObjectRef& future = spec.inputs[i].future;

@@ -16,7 +16,7 @@ struct CallSpec {
   const Code* code = nullptr;
   std::vector<Input> inputs;
   std::shared_ptr<const Demand> demand;  ///< Null for a method.
-  ObjectRef venue;                       ///< The actor of a method, or the placement group of a task.
+  ObjectRef target;                      ///< The actor of a method, or the placement group of a task.
   int retries = 0;
   bool locality = false;
   std::uint32_t stream_window = 0;
@@ -46,9 +46,9 @@ std::shared_ptr<const Recipe> recipe_for(const CallSpec& spec);
 struct Call;
 
 /// Sends calls to the workers that run them.
-class Route {
+class Submitter {
  public:
-  virtual ~Route() = default;
+  virtual ~Submitter() = default;
   /// The call's inputs are all there.
   virtual void on_ready(Call& call) = 0;
   /// The call is about to be forgotten, wherever it is.
@@ -59,7 +59,7 @@ class Route {
 struct Call {
   CallSpec spec;
   ObjectRef result;
-  Route* route = nullptr;
+  Submitter* submitter = nullptr;
   ObjectId parent;  ///< The call that made this one.
   Address worker;   ///< Set while a worker has it.
   LeaseId lease{};
@@ -73,7 +73,7 @@ struct Call {
 
   [[nodiscard]] CallId id() const { return CallId{result->id.serial}; }
   /// Empty for a task.
-  [[nodiscard]] ObjectId actor() const { return spec.demand || !spec.venue ? ObjectId{} : spec.venue->id; }
+  [[nodiscard]] ObjectId actor() const { return spec.demand || !spec.target ? ObjectId{} : spec.target->id; }
 };
 
 }  // namespace troupe::detail

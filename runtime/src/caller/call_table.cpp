@@ -14,25 +14,25 @@ constexpr std::size_t calls_timed_exactly = 32;
 
 }  // namespace
 
-void CallTable::add(CallSpec spec, const ObjectRef& result, Route& route, ObjectId parent) {
+void CallTable::add(CallSpec spec, const ObjectRef& result, Submitter& submitter, ObjectId parent) {
   std::vector<ObjectRef> awaited;
   const auto await = [&](const ObjectRef& object) {
     if (object && (!object->settled || object->failure)) awaited.push_back(object);
   };
   for (const Input& input : spec.inputs) await(input.future);
-  if (spec.demand) await(spec.venue);
+  if (spec.demand) await(spec.target);
   if (spec.code->callable.streams && !spec.pick) result->stream = std::make_unique<StreamBuffer>();
 
   const CallId id{result->id.serial};
   Call& call = calls_[id];
   call.spec = std::move(spec);
   call.result = result;
-  call.route = &route;
+  call.submitter = &submitter;
   call.parent = parent;
-  call.made = calls_.size() > calls_timed_exactly ? around_.clock.roughly_now() : around_.clock.now();
+  call.made = calls_.size() > calls_timed_exactly ? env_.clock.roughly_now() : env_.clock.now();
   if (awaited.empty()) {
     call.ready = true;
-    route.on_ready(call);
+    submitter.on_ready(call);
   } else {
     objects_.when_all(awaited, [this, id](const auto& failure) { on_inputs(id, failure); });
   }
@@ -57,11 +57,11 @@ void CallTable::on_inputs(CallId id, const std::shared_ptr<const Failure>& failu
     forget(*call);
   } else {
     call->ready = true;
-    call->route->on_ready(*call);
+    call->submitter->on_ready(*call);
   }
 }
 
-bool CallTable::rebuild(const ObjectRef& object, Route& route) {
+bool CallTable::rebuild(const ObjectRef& object, Submitter& submitter) {
   if (!object->recipe) return false;
   std::unordered_map<const Recipe*, ObjectRef> remade;  // Shared ancestors run once.
   std::vector<ObjectRef> to_run{object};
@@ -80,7 +80,7 @@ bool CallTable::rebuild(const ObjectRef& object, Route& route) {
       }
       input = again;
     }
-    add(std::move(spec), next, route);
+    add(std::move(spec), next, submitter);
   }
   return true;
 }
@@ -132,35 +132,35 @@ void CallTable::send(Call& call, Address worker, std::optional<Incarnation> acto
   }
   // Also with no limit, since the worker may have declined a task that had one.
   if (spec.demand && spec.demand->max_calls == 1)
-    around_.transport.send(node_at(worker.node), LimitWorkerMemory{worker, spec.memory_limit});
+    env_.transport.send(node_at(worker.node), LimitWorkerMemory{worker, spec.memory_limit});
   if (spec.code->has_details) describe_once(spec, worker);
   call.worker = worker;
   call.started = false;
-  around_.transport.send(worker, message);
+  env_.transport.send(worker, message);
 }
 
 void CallTable::describe_once(const CallSpec& spec, Address worker) {
   const Code& code = *spec.code;
-  if (worker == around_.self() || !described_[worker].insert(&code).second) return;
+  if (worker == env_.self() || !described_[worker].insert(&code).second) return;
   // All of a program's tasks run on one build, so one warning is enough for them.
   const bool may_warn = !spec.demand || described_tasks_.insert(&code).second;
-  around_.transport.send(worker,
-                         DescribeCode{code.id, code.schema, code.callable.signature, build_of(code.callable),
-                                      program_path(), may_warn ? around_.job.driver : Address{}});
+  env_.transport.send(worker,
+                      DescribeCode{code.id, code.schema, code.callable.signature, build_of(code.callable),
+                                   program_path(), may_warn ? env_.job.driver : Address{}});
 }
 
 void CallTable::note_failure(const Call& call, const Failure& failure) const {
-  if (around_.recorder != nullptr)
-    around_.recorder->note({*call.spec.code, call.result->id, call.actor(), &failure, around_.clock.now()});
+  if (env_.recorder != nullptr)
+    env_.recorder->note({*call.spec.code, call.result->id, call.actor(), &failure, env_.clock.now()});
 }
 
 void CallTable::forget(Call& call) {
-  if (around_.recorder != nullptr) {
+  if (env_.recorder != nullptr) {
     const Failure* failure = call.result->failure.get();
-    around_.recorder->count_result(*call.spec.code, state_after(failure), around_.clock.recent() - call.made);
+    env_.recorder->count_result(*call.spec.code, state_after(failure), env_.clock.recent() - call.made);
     if (failure != nullptr && !call.answered) note_failure(call, *failure);
   }
-  call.route->on_ended(call);
+  call.submitter->on_ended(call);
   calls_.erase(call.id());
 }
 
@@ -179,7 +179,7 @@ void CallTable::fail_all(const Failure& failure) {
 
 void CallTable::cancel(const ObjectRef& object, bool force) {
   if (!objects_.owns(object->id)) {
-    if (!object->settled) around_.transport.send(object->id.owner, CancelObject{object->id, force});
+    if (!object->settled) env_.transport.send(object->id.owner, CancelObject{object->id, force});
     return;
   }
   Call* call = find(CallId{object->id.serial});
@@ -187,7 +187,7 @@ void CallTable::cancel(const ObjectRef& object, bool force) {
   objects_.fail(object, {ErrorCode::Cancelled, name + " was cancelled"});
   if (call == nullptr) return;
   if (call->worker) {
-    around_.transport.send(call->worker, CancelCall{call->id(), force && call->spec.demand});
+    env_.transport.send(call->worker, CancelCall{call->id(), force && call->spec.demand});
   } else {
     forget(*call);
   }
@@ -210,7 +210,7 @@ ObjectRef CallTable::take_item(Object& stream) {
   const std::uint64_t limit = buffer.received - buffer.items.size() + call->spec.stream_window;
   if (2 * (limit - buffer.limit) >= call->spec.stream_window) {
     buffer.limit = limit;
-    around_.transport.send(call->worker, StreamCredit{call->id(), limit});
+    env_.transport.send(call->worker, StreamCredit{call->id(), limit});
   }
   return item;
 }

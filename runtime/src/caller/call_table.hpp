@@ -6,23 +6,23 @@
 #include <vector>
 
 #include "caller/call.hpp"
+#include "caller/caller_environment.hpp"
 #include "caller/object_table.hpp"
-#include "caller/surroundings.hpp"
 
 namespace troupe::detail {
 
 /// A process's unfinished calls: their inputs, results, streams, cancellation and lineage.
 class CallTable {
  public:
-  CallTable(Surroundings around, ObjectTable& objects) : around_{around}, objects_{objects} {}
+  CallTable(CallerEnvironment env, ObjectTable& objects) : env_{env}, objects_{objects} {}
 
-  /// The route hears `on_ready` once the inputs are there, perhaps before this returns.
-  void add(CallSpec spec, const ObjectRef& result, Route& route, ObjectId parent = {});
+  /// The submitter gets `on_ready` once the inputs are there, perhaps before this returns.
+  void add(CallSpec spec, const ObjectRef& result, Submitter& submitter, ObjectId parent = {});
   /// For a call that has come back from a worker. If an input has been lost since it was sent, returns true,
-  /// and the route hears `on_ready` again.
+  /// and the submitter gets `on_ready` again.
   bool awaits_inputs_again(Call& call);
   /// Runs the recipe of a lost object, and those of the inputs that have been freed since.
-  bool rebuild(const ObjectRef& object, Route& route);
+  bool rebuild(const ObjectRef& object, Submitter& submitter);
 
   [[nodiscard]] Call* find(CallId id);
   [[nodiscard]] bool empty() const { return calls_.empty(); }
@@ -59,7 +59,7 @@ class CallTable {
   Call* find_at(CallId id, Address worker);
   void describe_once(const CallSpec& spec, Address worker);
 
-  Surroundings around_;
+  CallerEnvironment env_;
   ObjectTable& objects_;
   std::unordered_map<CallId, Call> calls_;
   std::unordered_map<Address, std::unordered_set<const Code*>> described_;  ///< To each worker.

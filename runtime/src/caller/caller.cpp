@@ -2,12 +2,12 @@
 
 namespace troupe::detail {
 
-Caller::Caller(Surroundings around, ObjectHome& home)
-    : objects{around, home, [this](const ObjectRef& lost) { return calls.rebuild(lost, tasks); }},
-      calls{around, objects},
-      tasks{around, calls},
-      actors{around, objects, calls},
-      around_{around},
+Caller::Caller(CallerEnvironment env, ObjectHome& home)
+    : objects{env, home, [this](const ObjectRef& lost) { return calls.rebuild(lost, tasks); }},
+      calls{env, objects},
+      tasks{env, calls},
+      actors{env, objects, calls},
+      env_{env},
       home_{home} {}
 
 ObjectRef Caller::reserve(ReserveGroup request) {
@@ -15,9 +15,9 @@ ObjectRef Caller::reserve(ReserveGroup request) {
   group->role = Role::Group;
   pending_groups_[group->id] = group;
   request.group = group->id;
-  request.job = around_.job;
-  request.warn_after = around_.warn_after;
-  around_.transport.send(placement_address, request);
+  request.job = env_.job;
+  request.warn_after = env_.warn_after;
+  env_.transport.send(placement_address, request);
   return group;
 }
 
@@ -34,8 +34,8 @@ void Caller::on(Address /*from*/, const GroupReserved& message) {
 
 bool Caller::on_frame(const Frame& frame) {
   return dispatch<CallDone, StreamItem, CallStarted, CallMismatched, CancelObject>(frame, calls) ||
-         dispatch<CallDeclined, Hungry, LeaseGranted, LeaseRefused, LeaseWanted, StillWaiting>(frame,
-                                                                                               tasks) ||
+         dispatch<CallDeclined, WorkerIdle, LeaseGranted, LeaseRefused, LeaseWanted, StillWaiting>(frame,
+                                                                                                   tasks) ||
          dispatch<Borrow, Borrowed, Release, Fetch, Fetched>(frame, objects) ||
          dispatch<ActorState, ActorOutOfMemory, ActorMoving, ActorLeft, ActorConcurrency, AskSettledCalls>(
              frame, actors) ||
@@ -49,17 +49,17 @@ void Caller::on_death(const ProcessGone& gone) {
   objects.on_death(gone);
 }
 
-void Caller::on_end(const Remains& remains) {
-  objects.on_end(remains);
-  if (remains.role == Role::Actor) actors.on_last_handle(remains.id);
-  if (remains.role == Role::DeviceArray) home_.on_device_array_ended(remains.id);
-  if (remains.role == Role::Group) {
-    pending_groups_.erase(remains.id);
-    around_.transport.send(placement_address, ReleaseGroup{remains.id});
+void Caller::on_released(const ReleasedObject& released) {
+  objects.on_released(released);
+  if (released.role == Role::Actor) actors.on_last_handle(released.id);
+  if (released.role == Role::DeviceArray) home_.on_device_array_ended(released.id);
+  if (released.role == Role::Group) {
+    pending_groups_.erase(released.id);
+    env_.transport.send(placement_address, ReleaseGroup{released.id});
   }
 }
 
-void Caller::tidy() {
+void Caller::run_deferred() {
   if (failed_) {
     objects.run_listeners();
     return;
@@ -69,12 +69,12 @@ void Caller::tidy() {
     if (home_.has_notes()) {
       const ObjectHome::Notes notes = home_.take_notes();
       for (const BlockId block : notes.pins)
-        around_.transport.send(store_at(around_.self().node), UnpinBlock{block});
-      for (const Remains& remains : notes.objects) on_end(remains);
+        env_.transport.send(store_at(env_.self().node), UnpinBlock{block});
+      for (const ReleasedObject& released : notes.objects) on_released(released);
       for (const std::string& message : notes.unread_failures) home_.on_unread_failure(message);
     }
-    tasks.tidy();
-    actors.tidy();
+    tasks.run_deferred();
+    actors.run_deferred();
   } while (objects.has_due_listeners() || home_.has_notes());
 }
 

@@ -3,18 +3,18 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "caller/actor_router.hpp"
+#include "caller/actor_submitter.hpp"
 #include "caller/call_table.hpp"
+#include "caller/caller_environment.hpp"
 #include "caller/object_table.hpp"
-#include "caller/surroundings.hpp"
-#include "caller/task_router.hpp"
+#include "caller/task_submitter.hpp"
 
 namespace troupe::detail {
 
 /// The calling side of a driver or worker. It has no threads, locks or sockets of its own.
 class Caller {
  public:
-  Caller(Surroundings around, ObjectHome& home);
+  Caller(CallerEnvironment env, ObjectHome& home);
 
   /// Asks for a placement group, and returns the object that stands for it.
   ObjectRef reserve(ReserveGroup request);
@@ -24,7 +24,7 @@ class Caller {
   void on_time() { tasks.on_time(); }
   void on_death(const ProcessGone& gone);
   /// Runs the work that earlier changes have deferred, and sends the resulting messages.
-  void tidy();
+  void run_deferred();
   /// Settles every unfinished future.
   void fail_all(const Failure& failure);
 
@@ -32,15 +32,15 @@ class Caller {
 
   ObjectTable objects;
   CallTable calls;
-  TaskRouter tasks;
-  ActorRouter actors;
+  TaskSubmitter tasks;
+  ActorSubmitter actors;
   std::unordered_set<ObjectRef> promises;                ///< The futures of this process's live Promises.
   std::unordered_map<ObjectId, ObjectId> continuations;  ///< The future that each one's result waits for.
 
  private:
-  void on_end(const Remains& remains);
+  void on_released(const ReleasedObject& released);
 
-  Surroundings around_;
+  CallerEnvironment env_;
   ObjectHome& home_;
   std::unordered_map<ObjectId, std::weak_ptr<Object>> pending_groups_;
   bool failed_ = false;

@@ -31,8 +31,8 @@ const Failure& mark_read(const std::shared_ptr<const Failure>& failure) {
 }
 
 std::shared_ptr<const Failure> ObjectHome::expect_reader(Failure failure) {
-  const bool is_no_news = failure.code == ErrorCode::Cancelled || failure.code == ErrorCode::Disconnected;
-  return {new Failure{std::move(failure)}, UnreadCheck{weak_from_this(), is_no_news}};
+  const bool is_expected = failure.code == ErrorCode::Cancelled || failure.code == ErrorCode::Disconnected;
+  return {new Failure{std::move(failure)}, UnreadCheck{weak_from_this(), is_expected}};
 }
 
 Payload Payload::of(Encodable value) {
@@ -68,10 +68,10 @@ void ObjectHome::check_own(const ObjectRef& object) const {
   throw InvalidArgument{"a Future or Actor of one Runtime was passed to another"};
 }
 
-void ObjectHome::note_end(Remains remains) {
+void ObjectHome::note_end(ReleasedObject released) {
   const std::lock_guard lock{mutex_};
   if (stopped_) return;
-  notes_.objects.push_back(std::move(remains));
+  notes_.objects.push_back(std::move(released));
   has_notes_.store(true);
   on_note();
 }

@@ -55,7 +55,7 @@ struct StreamBuffer {
 enum class Role : std::uint8_t { Value, Actor, Group, DeviceArray };
 
 /// What must still be cleaned up after the last local reference to an object has gone.
-struct Remains {
+struct ReleasedObject {
   ObjectId id;
   Role role = Role::Value;
   bool listed = false;
@@ -68,7 +68,7 @@ struct Remains {
 class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
  public:
   struct Notes {
-    std::vector<Remains> objects;
+    std::vector<ReleasedObject> objects;
     std::vector<BlockId> pins;
     std::vector<std::string> unread_failures;
   };
@@ -78,7 +78,7 @@ class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
   /// The home of an object. Throws InvalidArgument for null.
   static ObjectHome& of(const ObjectRef& object);
 
-  void note_end(Remains remains);
+  void note_end(ReleasedObject released);
   void note_unpin(BlockId block);
   void note_unread(std::string failure);
   /// A failure to share among futures. If the last of them goes before `mark_read`, that is noted.

@@ -12,7 +12,7 @@ Failure freed_too_early() {
 }  // namespace
 
 ObjectRef ObjectTable::make() {
-  return std::make_shared<Object>(ObjectId{around_.self(), ++last_serial_}, home_.shared_from_this());
+  return std::make_shared<Object>(ObjectId{env_.self(), ++last_serial_}, home_.shared_from_this());
 }
 
 ObjectRef ObjectTable::make_listed() {
@@ -22,7 +22,7 @@ ObjectRef ObjectTable::make_listed() {
 }
 
 ObjectRef ObjectTable::make_device_array(std::uint32_t gpu, std::uint64_t bytes) {
-  const ObjectId id{around_.self(), DeviceArrayId::serial_for(gpu, bytes, ++last_device_array_)};
+  const ObjectId id{env_.self(), DeviceArrayId::serial_for(gpu, bytes, ++last_device_array_)};
   auto object = std::make_shared<Object>(id, home_.shared_from_this());
   object->role = Role::DeviceArray;
   add_to_list(object);
@@ -66,9 +66,9 @@ void ObjectTable::announce(const ObjectRef& object) {
 
 void ObjectTable::want(const ObjectRef& object) {
   if (object->settled || owns(object->id) || std::exchange(object->fetching, true)) return;
-  around_.watcher.watch(object->id.owner);
+  env_.watcher.watch(object->id.owner);
   const std::optional<Block>& lost = object->value.block;
-  around_.transport.send(object->id.owner, Fetch{object->id, lost ? std::optional{lost->id} : std::nullopt});
+  env_.transport.send(object->id.owner, Fetch{object->id, lost ? std::optional{lost->id} : std::nullopt});
 }
 
 void ObjectTable::when_settled(const ObjectRef& object, std::function<void()> listener) {
@@ -136,7 +136,7 @@ ObjectId ObjectTable::send(const ObjectRef& object, Address to) {
     Hold& hold = holds_[to][object->id];
     hold.object = object;
     ++hold.count;
-    around_.watcher.watch(to);
+    env_.watcher.watch(to);
   }
   return object->id;
 }
@@ -155,19 +155,19 @@ ObjectRef ObjectTable::receive(ObjectId id, Address from) {
   object->listed = true;
   listed_[id] = object;
   if (id.owner != from && id.owner.is_process()) {
-    around_.watcher.watch(id.owner);
-    around_.transport.send(id.owner, Borrow{id});
+    env_.watcher.watch(id.owner);
+    env_.transport.send(id.owner, Borrow{id});
     registering_[id] = {object, from};
   }
   return object;
 }
 
 void ObjectTable::release(ObjectId id, Address to) {
-  if (to.is_process() && id.owner.is_process()) around_.transport.send(to, Release{id});
+  if (to.is_process() && id.owner.is_process()) env_.transport.send(to, Release{id});
 }
 
 void ObjectTable::free(const Payload& value) {
-  if (value.block) around_.transport.send(store_at(value.block->node), FreeBlock{value.block->id});
+  if (value.block) env_.transport.send(store_at(value.block->node), FreeBlock{value.block->id});
 }
 
 SentValue ObjectTable::send(const Payload& value, Address to) {
@@ -194,7 +194,7 @@ Payload ObjectTable::receive(SentValue value, Address from) {
 }
 
 Payload ObjectTable::receive_result(SentValue value, Address from) {
-  if (value.block) around_.transport.send(store_at(value.block->node), AdoptBlock{value.block->id});
+  if (value.block) env_.transport.send(store_at(value.block->node), AdoptBlock{value.block->id});
   return receive(std::move(value), from);
 }
 
@@ -212,21 +212,21 @@ std::vector<Input> ObjectTable::receive(std::vector<SentArgument> arguments, Add
   return inputs;
 }
 
-void ObjectTable::on_end(const Remains& remains) {
-  if (remains.listed) {
+void ObjectTable::on_released(const ReleasedObject& released) {
+  if (released.listed) {
     // The id may have been received again since, and belong to a new record.
-    const auto found = listed_.find(remains.id);
+    const auto found = listed_.find(released.id);
     if (found != listed_.end() && found->second.expired()) listed_.erase(found);
   }
-  if (owns(remains.id)) {
-    free(remains.value);
+  if (owns(released.id)) {
+    free(released.value);
   } else {
-    release(remains.id, remains.id.owner);
+    release(released.id, released.id.owner);
   }
 }
 
 void ObjectTable::on_death(const ProcessGone& gone) {
-  if (!gone.with_node) around_.transport.send(store_at(gone.process.node), FreeUnadopted{gone.process});
+  if (!gone.with_node) env_.transport.send(store_at(gone.process.node), FreeUnadopted{gone.process});
   holds_.erase(gone.process);
   std::erase_if(registering_, [&](const auto& entry) {
     if (entry.first.owner == gone.process) release(entry.first, entry.second.sender);
@@ -251,7 +251,7 @@ void ObjectTable::fail_borrowed(const Failure& failure) {
 
 void ObjectTable::on(Address from, const Borrow& message) {
   if (const ObjectRef object = find(message.object)) send(object, from);
-  around_.transport.send(from, Borrowed{message.object});
+  env_.transport.send(from, Borrowed{message.object});
 }
 
 void ObjectTable::on(Address /*from*/, const Borrowed& message) {
@@ -269,7 +269,7 @@ void ObjectTable::on(Address from, const Release& message) {
 void ObjectTable::on(Address from, const Fetch& message) {
   const ObjectRef object = find(message.object);
   if (!object) {
-    around_.transport.send(from, Fetched{.object = message.object, .failure = freed_too_early()});
+    env_.transport.send(from, Fetched{.object = message.object, .failure = freed_too_early()});
     return;
   }
   if (message.lost) report_lost(object, *message.lost);
@@ -281,7 +281,7 @@ void ObjectTable::on(Address from, const Fetch& message) {
     } else {
       fetched.value = send(object->value, from);
     }
-    around_.transport.send(from, fetched);
+    env_.transport.send(from, fetched);
   });
 }
 

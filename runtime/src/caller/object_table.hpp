@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "caller/caller_environment.hpp"
 #include "caller/object.hpp"
-#include "caller/surroundings.hpp"
 
 namespace troupe::detail {
 
@@ -22,8 +22,8 @@ class ObjectTable {
   /// Starts making a lost object again, or returns false if it has no recipe.
   using Rebuild = std::function<bool(const ObjectRef&)>;
 
-  ObjectTable(Surroundings around, ObjectHome& home, Rebuild rebuild)
-      : around_{around}, home_{home}, rebuild_{std::move(rebuild)} {}
+  ObjectTable(CallerEnvironment env, ObjectHome& home, Rebuild rebuild)
+      : env_{env}, home_{home}, rebuild_{std::move(rebuild)} {}
 
   ObjectRef make();
   /// Makes an object that `find` can look up at once.
@@ -33,7 +33,7 @@ class ObjectTable {
   /// counted.
   ObjectRef adopt(ObjectId id) { return receive(id, head_address); }
   [[nodiscard]] ObjectRef find(ObjectId id) const;
-  [[nodiscard]] bool owns(ObjectId id) const { return id.owner == around_.self(); }
+  [[nodiscard]] bool owns(ObjectId id) const { return id.owner == env_.self(); }
 
   /// These two do nothing to an object that has settled.
   void settle(const ObjectRef& object, Payload value);
@@ -64,7 +64,7 @@ class ObjectTable {
 
   [[nodiscard]] bool has_due_listeners() const { return !due_.empty(); }
   void run_listeners();
-  void on_end(const Remains& remains);
+  void on_released(const ReleasedObject& released);
   void on_death(const ProcessGone& gone);
   void fail_borrowed(const Failure& failure);
 
@@ -91,7 +91,7 @@ class ObjectTable {
   void free(const Payload& value);
   void announce(const ObjectRef& object);
 
-  Surroundings around_;
+  CallerEnvironment env_;
   ObjectHome& home_;
   Rebuild rebuild_;
   std::uint64_t last_serial_ = 0;

@@ -26,8 +26,8 @@ constexpr std::chrono::milliseconds cancellation_check_interval{100};
 /// producer.
 class GpuBlock final : public DeviceBlock {
  public:
-  GpuBlock(ArrayKeeper& keeper, DeviceBlockAddress address, ArrayKeeper::Kept held, bool is_sent)
-      : keeper_{keeper}, address_{std::move(address)}, held_{std::move(held)}, is_sent_{is_sent} {}
+  GpuBlock(DeviceArrayServer& server, DeviceBlockAddress address, DeviceArrayServer::Entry held, bool is_sent)
+      : server_{server}, address_{std::move(address)}, held_{std::move(held)}, is_sent_{is_sent} {}
   GpuBlock(const GpuBlock&) = delete;
   GpuBlock& operator=(const GpuBlock&) = delete;
 
@@ -37,7 +37,7 @@ class GpuBlock final : public DeviceBlock {
       last_use = held_.backend->record();
     } catch (const Error&) {  // NOLINT(*-empty-catch): a lost GPU runs nothing more.
     }
-    keeper_.release_after(std::move(last_use), id(), std::move(held_));
+    server_.release_after(std::move(last_use), id(), std::move(held_));
   }
 
   [[nodiscard]] const void* data() const override { return held_.memory->data(); }
@@ -66,7 +66,7 @@ class GpuBlock final : public DeviceBlock {
 
   DeviceBlockAddress send() override {
     const std::lock_guard lock{mutex_};
-    if (!is_sent_) keeper_.set_written(id(), record_all_streams());
+    if (!is_sent_) server_.set_written(id(), record_all_streams());
     is_sent_ = true;
     return address_;
   }
@@ -78,9 +78,9 @@ class GpuBlock final : public DeviceBlock {
     return held_.backend->record();
   }
 
-  ArrayKeeper& keeper_;
+  DeviceArrayServer& server_;
   DeviceBlockAddress address_;
-  ArrayKeeper::Kept held_;
+  DeviceArrayServer::Entry held_;
   mutable std::mutex mutex_;
   std::multiset<CUstream_st*> other_streams_;
   std::atomic<bool> is_sent_;
@@ -111,7 +111,7 @@ DeviceArrays& arrays_of(Core& core) {
 /// Needs the lock.
 std::uint32_t index_of_gpu(Core& core, NodeId node, const std::string& uuid) {
   const std::optional<std::uint32_t> index =
-      core.questions.ask_if_known(node_at(node), FindGpu{.uuid = uuid}, kind_of<ListTasks>);
+      core.rpc.ask_if_known(node_at(node), FindGpu{.uuid = uuid}, kind_of<ListTasks>);
   if (!index)
     throw Unsupported{"device arrays need a later release of Troupe than node " + troupe::to_string(node) +
                       " runs"};
@@ -132,7 +132,7 @@ DeviceArrays::Gpu& DeviceArrays::gpu_at(std::size_t position, OpenDeviceBackend 
   Gpu gpu{open(uuids[position])};
   const EventLoop::Locked locked{core_.loop};
   gpu.index = index_of_gpu(core_, core_.welcome.self.node, uuids[position]);
-  if (!keeper_) keeper_.emplace(core_);
+  if (!server_) server_.emplace(core_);
   return gpus_[position] = std::move(gpu);
 }
 
@@ -158,26 +158,26 @@ std::shared_ptr<DeviceBlock> DeviceArrays::allocate(std::size_t position, std::u
   if (bytes > largest_device_array)
     throw LimitExceeded{fmt::format("a DeviceArray of {} bytes is past the limit of 4 GiB", bytes)};
   const Gpu& gpu = gpu_at(position, open);
-  ArrayKeeper::Kept kept{gpu.backend.get(), device_owner_at(core_.welcome.self.node, gpu.index), bytes};
+  DeviceArrayServer::Entry kept{gpu.backend.get(), device_owner_at(core_.welcome.self.node, gpu.index),
+                                bytes};
   ObjectRef object;
   {
     const EventLoop::Locked locked{core_.loop};
     object = core_.caller.objects.make_device_array(gpu.index, bytes);
-    core_.questions.ask(
-        kept.owner,
-        ReserveDeviceArray{{}, object->id, gpu.backend->footprint(bytes), gpu.backend->total_bytes()});
+    core_.rpc.ask(kept.owner, ReserveDeviceArray{
+                                  {}, object->id, gpu.backend->footprint(bytes), gpu.backend->total_bytes()});
   }
   try {
     kept.memory = allocate_memory(gpu, bytes);
   } catch (const Error&) {
-    keeper().keep(object->id, kept);  // So that the reservation ends with the object.
-    keeper().release_after(nullptr, object->id, kept);
+    server().keep(object->id, kept);  // So that the reservation ends with the object.
+    server().release_after(nullptr, object->id, kept);
     throw;
   }
-  keeper().keep(object->id, kept);
+  server().keep(object->id, kept);
   DeviceBlockAddress address{Future<Array<std::byte>>{std::move(object)}, core_.welcome.gpus[position],
                              bytes};
-  return std::make_shared<GpuBlock>(keeper(), std::move(address), std::move(kept), false);
+  return std::make_shared<GpuBlock>(server(), std::move(address), std::move(kept), false);
 }
 
 std::shared_ptr<DeviceBlock> DeviceArrays::upload(std::size_t position, std::span<const std::byte> bytes,
@@ -199,7 +199,7 @@ std::shared_ptr<DeviceBlock> DeviceArrays::receive(const DeviceBlockAddress& add
   Array<std::byte> bytes;
   try {
     const ObjectRef& object = address.on_host.object();
-    if (object->role == Role::DeviceArray) keeper().copy_to_host(object->id);  // Nobody asks its own process.
+    if (object->role == Role::DeviceArray) server().copy_to_host(object->id);  // Nobody asks its own process.
     bytes = address.on_host.get();
   } catch (const OwnerDied& error) {
     throw ObjectLost{std::string{"a device array was lost with its producer: "} + error.what()};
@@ -212,17 +212,18 @@ std::shared_ptr<DeviceBlock> DeviceArrays::receive(const DeviceBlockAddress& add
 
 std::shared_ptr<DeviceBlock> DeviceArrays::map(const DeviceBlockAddress& address, const Gpu& gpu) {
   const ObjectId array = address.on_host.object()->id;
-  ArrayKeeper::Kept held{gpu.backend.get(), device_owner_at(array.owner.node, gpu.index), address.bytes};
+  DeviceArrayServer::Entry held{gpu.backend.get(), device_owner_at(array.owner.node, gpu.index),
+                                address.bytes};
   if (!ask(core_, held.owner, HoldDeviceArray{.array = array})) return nullptr;
   try {
-    held.memory = array.owner == core_.welcome.self ? keeper().find(array).memory
+    held.memory = array.owner == core_.welcome.self ? server().find(array).memory
                                                     : map_from_producer(array, address.bytes, *gpu.backend);
   } catch (const Error&) {
-    keeper().release_after(nullptr, array, held);
+    server().release_after(nullptr, array, held);
     throw;
   }
-  if (held.memory) return std::make_shared<GpuBlock>(keeper(), address, std::move(held), true);
-  keeper().release_after(nullptr, array, held);
+  if (held.memory) return std::make_shared<GpuBlock>(server(), address, std::move(held), true);
+  server().release_after(nullptr, array, held);
   return nullptr;
 }
 
@@ -233,7 +234,7 @@ std::shared_ptr<DeviceMemory> DeviceArrays::map_from_producer(ObjectId array, st
     const Fd socket = connect_to(array_endpoint(core_.welcome.folder, array.owner));
     send(socket.get(), &array.serial, sizeof array.serial, MSG_NOSIGNAL);
     for (std::string note; !descriptor; descriptor = receive_descriptor(socket, note)) {
-      const Occupant* call = current_call(core_.fibers);
+      const FiberCall* call = current_call(core_.fibers);
       if (call != nullptr && call->cancelled()) throw Cancelled{"it was cancelled"};
       await_readable(socket, std::chrono::steady_clock::now() + cancellation_check_interval);
     }
@@ -272,7 +273,7 @@ DeviceStoreStats device_store_stats(const Context& context, const std::string& g
     detail::Core& core = context.core();
     const detail::EventLoop::Locked locked{core.loop};
     const auto owner = detail::device_owner_at(node.id, detail::index_of_gpu(core, node.id, gpu));
-    const detail::DeviceCounts counts = core.questions.ask(owner, detail::AskDeviceStats{});
+    const detail::DeviceCounts counts = core.rpc.ask(owner, detail::AskDeviceStats{});
     return {counts.bytes, counts.arrays, counts.spilled_bytes};
   }
   throw NotFound{"no live node has the GPU " + gpu};

@@ -7,18 +7,18 @@
 #include <mutex>
 #include <optional>
 
-#include "device/array_keeper.hpp"
+#include "device/array_server.hpp"
 
 namespace troupe::detail {
 
-/// Makes a process's device arrays, and brings in those of others. Called without the loop's lock, but for
-/// `keeper`.
+/// Makes a process's device arrays, and brings in those of others. Called without the loop's lock, except for
+/// `server`.
 class DeviceArrays {
  public:
   explicit DeviceArrays(Core& core) : core_{core} {}
 
   /// Only in a worker that has made or mapped an array.
-  ArrayKeeper& keeper() { return keeper_.value(); }
+  DeviceArrayServer& server() { return server_.value(); }
 
   std::shared_ptr<DeviceBlock> allocate(std::size_t position, std::uint64_t bytes, OpenDeviceBackend open);
   std::shared_ptr<DeviceBlock> upload(std::size_t position, std::span<const std::byte> bytes,
@@ -41,7 +41,7 @@ class DeviceArrays {
   Core& core_;
   std::mutex mutex_;  ///< Guards the opening of GPUs.
   std::map<std::size_t, Gpu> gpus_;
-  std::optional<ArrayKeeper> keeper_;
+  std::optional<DeviceArrayServer> server_;
 };
 
 }  // namespace troupe::detail

@@ -10,12 +10,12 @@
 #include "core.hpp"
 #include "driver/node_watch.hpp"
 #include "system/quiet_thread.hpp"
-#include "transport/pump.hpp"
+#include "transport/io_loop.hpp"
 
 namespace troupe::detail {
 namespace {
 
-constexpr std::chrono::seconds end_patience{5};
+constexpr std::chrono::seconds end_timeout{5};
 
 class AttachedDriver final : public Driver, private ProcessRole {
  public:
@@ -37,7 +37,7 @@ class AttachedDriver final : public Driver, private ProcessRole {
   void run_fibers();
 
   DriverOptions options_;
-  std::shared_ptr<Pump> pump_;
+  std::shared_ptr<IoLoop> io_loop_;
   std::shared_ptr<Core> core_;
   std::optional<NodeWatch> node_watch_;
   std::thread fiber_thread_;
@@ -49,11 +49,11 @@ class AttachedDriver final : public Driver, private ProcessRole {
 AttachedDriver::AttachedDriver(const CodeTable& code, const std::string& endpoint, DriverOptions options)
     : options_{std::move(options)} {
   options_.settings.timeline = options_.timeline != nullptr;
-  Admission admission = join_node(endpoint, {});
-  Welcome welcome = admission.welcome;
+  NodeConnection connection = join_node(endpoint, {});
+  Welcome welcome = connection.welcome;
   welcome.settings = options_.settings;
-  pump_ = std::make_shared<Pump>(std::move(admission));
-  core_ = std::make_shared<Core>(code, std::move(welcome), pump_, options_.limit);
+  io_loop_ = std::make_shared<IoLoop>(std::move(connection));
+  core_ = std::make_shared<Core>(code, std::move(welcome), io_loop_, options_.limit);
   if (options_.node_check_interval) {
     node_watch_.emplace(endpoint, *options_.node_check_interval);
     const EventLoop::Locked locked{core_->loop};
@@ -65,8 +65,8 @@ AttachedDriver::AttachedDriver(const CodeTable& code, const std::string& endpoin
     if (core_->welcome.needs_bundle) options_.program.bundle = options_.upload_bundle(*core_);
     const EventLoop::Locked locked{core_->loop};
     // If the head is silent, the node says so, and ends this wait when it gives the head up.
-    core_->questions.ask(head_address,
-                         StartJob{.program = std::move(options_.program), .settings = options_.settings});
+    core_->rpc.ask(head_address,
+                   StartJob{.program = std::move(options_.program), .settings = options_.settings});
   } catch (...) {
     close();
     throw;
@@ -75,7 +75,7 @@ AttachedDriver::AttachedDriver(const CodeTable& code, const std::string& endpoin
 
 void AttachedDriver::end_job(Time deadline) noexcept {
   const EventLoop::Locked locked{core_->loop};
-  deadline = std::min(deadline, core_->loop.now() + end_patience);
+  deadline = std::min(deadline, core_->loop.now() + end_timeout);
   core_->admission.refuse_calls();
   if (std::exchange(ending_, true)) {
     core_->loop.wait([this] { return core_->loop.disconnection().has_value(); }, deadline);
@@ -86,7 +86,7 @@ void AttachedDriver::end_job(Time deadline) noexcept {
     if (options_.runs_head && !core_->loop.disconnection())
       core_->transport.send(head_address, ClusterEnding{});
     try {
-      core_->questions.ask(head_address, EndJob{}, deadline);
+      core_->rpc.ask(head_address, EndJob{}, deadline);
     } catch (const Error&) {  // NOLINT(*-empty-catch): the head ends the job when the connection closes.
     }
   }
@@ -112,11 +112,11 @@ void AttachedDriver::on_disconnected() {
 void AttachedDriver::on_frame(const Frame& frame) { dispatch<Log, Span>(frame, *this); }
 
 void AttachedDriver::on_time() {
-  if (!node_watch_ || !node_watch_->finds_node_frozen(*pump_, pump_->transport())) return;
+  if (!node_watch_ || !node_watch_->finds_node_frozen(*io_loop_, io_loop_->transport())) return;
   core_->loop.hang_up();  // So that the job ends, should the node go on after all.
   throw Disconnected{fmt::format("node {}, to which this program is attached, has not answered for {:g} s",
                                  troupe::to_string(core_->transport.self().node),
-                                 std::chrono::duration<double>{node_watch_->patience()}.count())};
+                                 std::chrono::duration<double>{node_watch_->timeout()}.count())};
 }
 
 void AttachedDriver::on(Address from, Log message) {
@@ -144,7 +144,7 @@ void AttachedDriver::run_fibers() {
     core_->loop.flush();
     if (ran || core_->fibers.has_next()) continue;
     if (ended_ && core_->fibers.unfinished() == 0) return;
-    pump_->await(fiber_work_, never);
+    io_loop_->await(fiber_work_, never);
   }
 }
 

@@ -4,19 +4,19 @@
 
 namespace troupe::detail {
 
-bool NodeWatch::finds_node_frozen(Clock& clock, Links& links) {
+bool NodeWatch::finds_node_frozen(Clock& clock, ProcessTransport& transport) {
   if (!clock.reached(next_check_)) return false;
   next_check_ = clock.now() + interval_;
   clock.wake_at(next_check_);
-  if (links.has_heard_from_node()) silent_checks_ = 0;
-  if (knock_ && !await_readable(knock_, Time{})) {
-    links.send(store_at(links.self().node), AskStoreStats{});  // Any answer will do.
-    return ++silent_checks_ >= DriverOptions::most_silent_checks;
+  if (transport.has_heard_from_node()) silent_checks_ = 0;
+  if (probe_ && !await_readable(probe_, Time{})) {
+    transport.send(store_at(transport.self().node), AskStoreStats{});  // Any answer will do.
+    return ++silent_checks_ >= DriverOptions::max_silent_checks;
   }
   silent_checks_ = 0;
-  knock_ = Fd{};
+  probe_ = Fd{};
   try {
-    knock_ = knock_at(endpoint_);
+    probe_ = probe_node(endpoint_);
   } catch (const Error&) {  // NOLINT(*-empty-catch): a dead node is noticed elsewhere.
   }
   return false;

@@ -6,7 +6,7 @@
 #include "hosting/driver.hpp"
 #include "protocol/environment.hpp"
 #include "system/posix.hpp"
-#include "transport/links.hpp"
+#include "transport/process_transport.hpp"
 
 namespace troupe::detail {
 
@@ -18,14 +18,14 @@ class NodeWatch {
   NodeWatch(std::string endpoint, Duration interval) : endpoint_{std::move(endpoint)}, interval_{interval} {}
 
   /// Call it from each `on_time`.
-  bool finds_node_frozen(Clock& clock, Links& links);
-  [[nodiscard]] Duration patience() const { return DriverOptions::most_silent_checks * interval_; }
+  bool finds_node_frozen(Clock& clock, ProcessTransport& transport);
+  [[nodiscard]] Duration timeout() const { return DriverOptions::max_silent_checks * interval_; }
 
  private:
   std::string endpoint_;
   Duration interval_;
   Time next_check_;
-  Fd knock_;
+  Fd probe_;
   int silent_checks_ = 0;
 };
 

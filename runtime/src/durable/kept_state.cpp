@@ -16,7 +16,7 @@ constexpr std::size_t largest_entry = std::size_t{64} << 20U;
 
 class KeptState::Writer final : public EntryWriter {
  public:
-  Writer(Member& member, Calls calls) : member_{member}, calls_{calls} {}
+  Writer(MemberState& member, Calls calls) : member_{member}, calls_{calls} {}
 
   void put(Encodable key, Encodable value) override {
     std::string encoded = encode(value);
@@ -56,7 +56,7 @@ class KeptState::Writer final : public EntryWriter {
     return std::move(encoded.bytes);
   }
 
-  Member& member_;
+  MemberState& member_;
   Calls calls_;
 };
 
@@ -68,7 +68,7 @@ KeptState::KeptState(Core& core, const ActorTraits& traits, OpenState identity)
 void KeptState::restore(void* actor) {
   const std::map<std::string, std::string> stored = ask(core_, state_address, identity_);
   check_names(stored);
-  for (Member& member : members_) {
+  for (MemberState& member : members_) {
     if (const auto found = stored.find(member.code->name); found != stored.end())
       load(member, found->second, actor);
   }
@@ -95,7 +95,7 @@ void KeptState::check_names(const std::map<std::string, std::string>& stored) {
   }
 }
 
-void KeptState::load(Member& member, const std::string& stored_schema, void* actor) {
+void KeptState::load(MemberState& member, const std::string& stored_schema, void* actor) {
   const KeptMember& code = *member.code;
   const SchemaComparison comparison =
       compare_schemas(stored_schema, member.schema, {"the state", "this build"});
@@ -127,7 +127,7 @@ void KeptState::load(Member& member, const std::string& stored_schema, void* act
 
 ChangedMembers KeptState::take_changes(void* actor, Calls calls) {
   ChangedMembers changed;
-  for (Member& member : members_) {
+  for (MemberState& member : members_) {
     Writer writer{member, calls};
     member.code->save(actor, writer, member.is_stored ? Save::Changes : Save::Everything, calls);
     if (calls == Calls::HaveEnded) member.saved_in_call.clear();
@@ -143,7 +143,7 @@ ChangedMembers KeptState::take_changes(void* actor, Calls calls) {
 }
 
 void KeptState::save_everything_next() {
-  for (Member& member : members_) member.is_stored = false;
+  for (MemberState& member : members_) member.is_stored = false;
   has_saved_ = false;
 }
 

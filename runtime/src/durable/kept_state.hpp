@@ -16,8 +16,8 @@ class KeptState {
  public:
   KeptState(Core& core, const ActorTraits& traits, OpenState identity);
 
-  /// Takes the state over from any earlier life, and loads it into `actor`. Throws TypeMismatch if this build
-  /// would misread it.
+  /// Takes the state over from any earlier incarnation, and loads it into `actor`. Throws TypeMismatch if
+  /// this build would misread it.
   void restore(void* actor);
 
   /// What has changed since the last call. Throws LimitExceeded for an entry that is too large.
@@ -26,7 +26,7 @@ class KeptState {
   void save_everything_next();
 
  private:
-  struct Member {
+  struct MemberState {
     const KeptMember* code = nullptr;
     std::string schema;
     bool is_stored = false;    ///< Whole, and as this build writes it.
@@ -38,7 +38,7 @@ class KeptState {
   class Writer;  // NOLINT(*-virtual-class-destructor): it is final.
 
   void check_names(const std::map<std::string, std::string>& stored);
-  void load(Member& member, const std::string& stored_schema, void* actor);
+  void load(MemberState& member, const std::string& stored_schema, void* actor);
   [[nodiscard]] std::string title() const {
     return "the stored state of '" + to_string(identity_.actor) + "'";
   }
@@ -46,7 +46,7 @@ class KeptState {
   Core& core_;
   const ActorTraits& traits_;
   OpenState identity_;
-  std::vector<Member> members_;
+  std::vector<MemberState> members_;
   std::vector<std::string> to_discard_;
   bool has_saved_ = false;
 };

@@ -3,18 +3,18 @@
 namespace troupe::detail {
 namespace {
 
-constexpr std::size_t commit_piece_bytes = std::size_t{1} << 20U;
+constexpr std::size_t commit_chunk_bytes = std::size_t{1} << 20U;
 
 /// On a disk that is this fast, waking the worker would be a good part of a call's time.
 constexpr Duration longest_polled_commit = std::chrono::microseconds{500};
 
 // A caller is asked which answers it has got, once there are this many.
-constexpr std::size_t answers_per_question = 256;
-constexpr std::size_t answer_bytes_per_question = std::size_t{1} << 20U;
+constexpr std::size_t answers_per_settle_request = 256;
+constexpr std::size_t answer_bytes_per_settle_request = std::size_t{1} << 20U;
 
 /// A caller of an earlier release never answers AskSettledCalls. It has at most 4,096 unfinished calls, so
 /// older receipts can be dropped.
-constexpr std::size_t most_receipts_unasked = 16'384;
+constexpr std::size_t max_receipts_unasked = 16'384;
 
 ObjectId id_of_call(Address caller, CallId call) { return {caller, static_cast<std::uint64_t>(call)}; }
 
@@ -33,7 +33,7 @@ void merge_changes(MemberChanges& earlier, MemberChanges later) {
 
 void OutputGate::load_receipts() {
   ReadReceipts next{.actor = actor_};
-  for (std::map<ObjectId, Receipt> page; !(page = core_.questions.ask(state_address, next)).empty();) {
+  for (std::map<ObjectId, Receipt> page; !(page = core_.rpc.ask(state_address, next)).empty();) {
     next.after = page.rbegin()->first;
     inherited_.merge(page);
   }
@@ -68,9 +68,9 @@ void OutputGate::commit() {
   if (!is_idle() || pending_.members.empty()) return;
   const std::string encoded = wire::encode(std::exchange(pending_, {}));
   for (std::string_view rest = encoded; !rest.empty();) {
-    const std::string_view piece = rest.substr(0, commit_piece_bytes);
-    rest.remove_prefix(piece.size());
-    core_.transport.send(state_address, CommitState{actor_, incarnation_, piece, rest.empty()});
+    const std::string_view chunk = rest.substr(0, commit_chunk_bytes);
+    rest.remove_prefix(chunk.size());
+    core_.transport.send(state_address, CommitState{actor_, incarnation_, chunk, rest.empty()});
   }
   ++sent_;
   sent_at_ = core_.loop.now();
@@ -78,7 +78,7 @@ void OutputGate::commit() {
     core_.loop.expect_message_by(sent_at_ + (2 * last_commit_time_));
 }
 
-void OutputGate::release(Answer answer) {
+void OutputGate::release(CallOutcome answer) {
   if (failure_) answer.failure = failure_;
   if (is_idle()) {
     send(std::move(answer));
@@ -102,7 +102,7 @@ void OutputGate::on(const StateCommitted& message) {
   }
 }
 
-void OutputGate::send(Answer answer) {
+void OutputGate::send(CallOutcome answer) {
   answer.send(core_);
   note_answered(answer.caller, answer.call, answer.value.bytes.size());
 }
@@ -113,11 +113,12 @@ void OutputGate::note_answered(Address caller, CallId call, std::size_t bytes) {
   CallerReceipts& receipts = found->second;
   receipts.answered.push_back(call);
   receipts.answered_bytes += bytes;
-  if (receipts.answered.size() < answers_per_question && receipts.answered_bytes < answer_bytes_per_question)
+  if (receipts.answered.size() < answers_per_settle_request &&
+      receipts.answered_bytes < answer_bytes_per_settle_request)
     return;
   receipts.answered_bytes = 0;
   core_.transport.send(caller, AskSettledCalls{incarnation_.actor, std::exchange(receipts.answered, {})});
-  while (!receipts.has_replied && receipts.calls.size() > most_receipts_unasked)
+  while (!receipts.has_replied && receipts.calls.size() > max_receipts_unasked)
     drop_receipt(caller, receipts.calls.extract(receipts.calls.begin()).value());
 }
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "durable/kept_state.hpp"
-#include "worker/answer.hpp"
+#include "worker/call_outcome.hpp"
 
 namespace troupe::detail {
 
@@ -23,16 +23,16 @@ class OutputGate {
   OutputGate(Core& core, ActorName actor, Incarnation incarnation)
       : core_{core}, actor_{std::move(actor)}, incarnation_{incarnation} {}
 
-  /// Fetches the receipts of earlier lives.
+  /// Fetches the receipts of earlier incarnations.
   void load_receipts();
-  /// Answers a call that an earlier life has run. False for any other.
+  /// Answers a call that an earlier incarnation has run. False for any other.
   bool answer_from_receipt(Address caller, CallId call);
 
   /// A receipt without changes waits for the next commit. That is safe, because until then a retry of its
   /// call gives the same result.
   void add(ChangedMembers changes, ObjectId call = {}, std::optional<Receipt> receipt = std::nullopt);
   /// Sends the answer once all that has been added is stored.
-  void release(Answer answer);
+  void release(CallOutcome answer);
 
   /// Whether all that has been added is stored, or never will be.
   [[nodiscard]] bool is_idle() const { return stored_ == sent_; }
@@ -48,7 +48,7 @@ class OutputGate {
  private:
   struct HeldAnswer {
     std::uint64_t commit = 0;
-    Answer answer;
+    CallOutcome answer;
   };
 
   /// The receipts of one caller's calls.
@@ -60,7 +60,7 @@ class OutputGate {
   };
 
   void commit();
-  void send(Answer answer);
+  void send(CallOutcome answer);
   void note_answered(Address caller, CallId call, std::size_t bytes);
   void drop_receipt(Address caller, CallId call);
 

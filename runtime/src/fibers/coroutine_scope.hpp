@@ -17,7 +17,7 @@ class Latch;
 /// Needs the loop's lock.
 class CoroutineScope : public std::enable_shared_from_this<CoroutineScope> {
  public:
-  CoroutineScope(Fibers& fibers, Occupant& call) : fibers_{fibers}, call_{call} {}
+  CoroutineScope(Fibers& fibers, FiberCall& call) : fibers_{fibers}, call_{call} {}
 
   /// Returns a function that resumes the coroutine, unless `resume_all` has. It may outlive this.
   std::function<void()> add(std::coroutine_handle<> coroutine, ObjectId awaited);
@@ -40,7 +40,7 @@ class CoroutineScope : public std::enable_shared_from_this<CoroutineScope> {
   void resume(std::uint64_t id);
 
   Fibers& fibers_;
-  Occupant& call_;
+  FiberCall& call_;
   std::map<std::uint64_t, Suspended> suspended_;
   std::uint64_t last_id_ = 0;
   std::size_t unfinished_ = 0;

@@ -12,7 +12,7 @@ namespace troupe::detail {
 namespace {
 
 /// A stack is two mappings, and Linux allows a process 65,530 by default.
-constexpr std::size_t most_waiting_continuations = 30'000;
+constexpr std::size_t max_waiting_continuations = 30'000;
 
 constexpr std::ptrdiff_t largest_stack_copy = std::ptrdiff_t{256} << 10U;
 
@@ -37,7 +37,7 @@ struct Fiber final : Coroutine {
 
   std::size_t index;  ///< Among its owner's.
   std::function<void()> job;
-  Occupant* occupant = nullptr;
+  FiberCall* fiber_call = nullptr;
   bool suspended = false;
   const char* frame = nullptr;  ///< That of `suspend`, until it has returned.
 };
@@ -45,12 +45,12 @@ struct Fiber final : Coroutine {
 Fibers::Fibers(EventLoop& loop) : loop_{loop} {}
 Fibers::~Fibers() = default;
 
-void Fibers::start(std::function<void()> job, Occupant* occupant) {
+void Fibers::start(std::function<void()> job, FiberCall* fiber_call) {
   if (idle_.empty()) idle_.push_back(all_.emplace_back(std::make_unique<Fiber>(*this, all_.size())).get());
   Fiber& fiber = *idle_.back();
   idle_.pop_back();
   fiber.job = std::move(job);
-  fiber.occupant = occupant;
+  fiber.fiber_call = fiber_call;
   enter(fiber);
 }
 
@@ -62,9 +62,9 @@ bool Fibers::run_next() {
     return true;
   }
   if (posted_.empty()) return false;
-  auto [job, occupant] = std::move(posted_.front());
+  auto [job, fiber_call] = std::move(posted_.front());
   posted_.pop_front();
-  start(std::move(job), occupant);
+  start(std::move(job), fiber_call);
   return true;
 }
 
@@ -81,14 +81,14 @@ Fibers* Fibers::of_caller() {
   return entered_fibers != nullptr && entered_fibers->current() != nullptr ? entered_fibers : nullptr;
 }
 
-Occupant* Fibers::occupant() const {
+FiberCall* Fibers::fiber_call() const {
   const Fiber* fiber = current();
-  return fiber != nullptr ? fiber->occupant : nullptr;
+  return fiber != nullptr ? fiber->fiber_call : nullptr;
 }
 
 void Fibers::check_room_to_wait() const {
-  if (unfinished() <= most_waiting_continuations || occupant() != nullptr) return;
-  throw LimitExceeded{std::to_string(most_waiting_continuations) +
+  if (unfinished() <= max_waiting_continuations || fiber_call() != nullptr) return;
+  throw LimitExceeded{std::to_string(max_waiting_continuations) +
                       " continuations are waiting at once, which is the limit"};
 }
 
@@ -96,12 +96,12 @@ void Fibers::check_room_to_wait() const {
   Fiber& fiber = *current();
   fiber.suspended = true;
   if (deadline != never) deadlines_.emplace(deadline, fiber.index);
-  if (fiber.occupant != nullptr) fiber.occupant->on_suspend(on_time);
+  if (fiber.fiber_call != nullptr) fiber.fiber_call->on_suspend(on_time);
   fiber.frame = static_cast<const char*>(__builtin_frame_address(0));
   fiber.yield();
   fiber.frame = nullptr;
   if (deadline != never) deadlines_.erase({deadline, fiber.index});
-  if (fiber.occupant != nullptr) fiber.occupant->on_resume(on_time);
+  if (fiber.fiber_call != nullptr) fiber.fiber_call->on_resume(on_time);
 }
 
 void Fibers::wake(Fiber* fiber) {
@@ -112,9 +112,9 @@ void Fibers::wake_all() {
   for (const auto& fiber : all_) wake(fiber.get());
 }
 
-void Fibers::wake_all_of(const Occupant& occupant) {
+void Fibers::wake_all_of(const FiberCall& fiber_call) {
   for (const auto& fiber : all_) {
-    if (fiber->occupant == &occupant) wake(fiber.get());
+    if (fiber->fiber_call == &fiber_call) wake(fiber.get());
   }
 }
 
@@ -131,7 +131,7 @@ std::vector<FiberSnapshot> Fibers::snapshots(std::size_t most) const {
   for (const auto& fiber : all_) {
     if (fiber->frame == nullptr || snapshots.size() == most) continue;
     FiberSnapshot& snapshot = snapshots.emplace_back();
-    snapshot.title = fiber->occupant != nullptr ? fiber->occupant->title() : "a continuation";
+    snapshot.title = fiber->fiber_call != nullptr ? fiber->fiber_call->title() : "a continuation";
     // A frame begins with its caller's frame pointer and the return address. The caller's stack follows.
     constexpr std::ptrdiff_t word = sizeof(std::uint64_t);
     const std::string bytes =

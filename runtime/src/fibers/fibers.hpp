@@ -29,9 +29,9 @@ struct ObjectWait {
 
 /// The interface by which a wait reaches the call that its fiber runs. A call with coroutines has several
 /// fibers.
-class Occupant {
+class FiberCall {
  public:
-  virtual ~Occupant() = default;
+  virtual ~FiberCall() = default;
   [[nodiscard]] virtual ObjectId id() const = 0;
   /// Such as "Shard.put on actor 'kv'".
   [[nodiscard]] virtual std::string title() const = 0;
@@ -58,10 +58,10 @@ class Fibers {
   ~Fibers();
 
   /// Runs `job`, which must not throw, until it ends or suspends.
-  void start(std::function<void()> job, Occupant* occupant = nullptr);
+  void start(std::function<void()> job, FiberCall* fiber_call = nullptr);
   /// Queues `job` for `run_next`.
-  void post(std::function<void()> job, Occupant* occupant = nullptr) {
-    posted_.emplace_back(std::move(job), occupant);
+  void post(std::function<void()> job, FiberCall* fiber_call = nullptr) {
+    posted_.emplace_back(std::move(job), fiber_call);
   }
   /// Resumes a woken fiber, or else starts a posted job. False if there was neither.
   bool run_next();
@@ -70,7 +70,7 @@ class Fibers {
 
   /// The calling fiber, or null if the caller is not on one of these. Needs no serialising.
   [[nodiscard]] Fiber* current() const;
-  [[nodiscard]] Occupant* occupant() const;
+  [[nodiscard]] FiberCall* fiber_call() const;
   /// The owner of the calling fiber, or null if the caller is not on a fiber. Needs no serialising.
   static Fibers* of_caller();
   [[nodiscard]] EventLoop& loop() const { return loop_; }
@@ -83,7 +83,7 @@ class Fibers {
   /// Does nothing unless `fiber` is suspended. A Fiber* stays valid as long as this object.
   void wake(Fiber* fiber);
   void wake_all();
-  void wake_all_of(const Occupant& occupant);
+  void wake_all_of(const FiberCall& fiber_call);
   /// Returns the next deadline.
   Time wake_overdue(Time now);
 
@@ -97,7 +97,7 @@ class Fibers {
   std::vector<std::unique_ptr<Fiber>> all_;
   std::vector<Fiber*> idle_;
   std::deque<Fiber*> woken_;
-  std::deque<std::pair<std::function<void()>, Occupant*>> posted_;
+  std::deque<std::pair<std::function<void()>, FiberCall*>> posted_;
   std::set<std::pair<Time, std::size_t>> deadlines_;  ///< With each fiber's place in `all_`.
 };
 

@@ -18,14 +18,14 @@ namespace troupe::detail {
 void Latch::wait() {
   if (is_open_) return;
   is_awaited_ = true;
-  if (occupant_ != nullptr) occupant_->on_latch(true);
+  if (fiber_call_ != nullptr) fiber_call_->on_latch(true);
   while (!is_open_) fibers_.suspend(never, false);
 }
 
 void Latch::open() {
   is_open_ = true;
   if (!is_awaited_) return;
-  if (occupant_ != nullptr) occupant_->on_latch(false);
+  if (fiber_call_ != nullptr) fiber_call_->on_latch(false);
   fibers_.wake(fiber_);
 }
 
@@ -38,7 +38,7 @@ std::shared_ptr<Latch> latch_for_this_fiber() {
 
 const void* call_of_this_fiber() {
   const Fibers* fibers = Fibers::of_caller();
-  return fibers != nullptr ? fibers->occupant() : nullptr;
+  return fibers != nullptr ? fibers->fiber_call() : nullptr;
 }
 
 void wait_at_latch(Latch& latch) {
@@ -58,7 +58,7 @@ void run_on_helper_thread(const std::function<void()>& work) {
     return;
   }
   const Fibers& fibers = *Fibers::of_caller();
-  const ThreadOrigin origin{thread_origin.worker, &fibers, fibers.occupant()};
+  const ThreadOrigin origin{thread_origin.worker, &fibers, fibers.fiber_call()};
   std::exception_ptr error;
   std::thread helper;
   try {

@@ -8,7 +8,8 @@ namespace troupe::detail {
 /// the wait, so whoever opens it may use the fiber's stack until then. Needs the loop's lock.
 class Latch {
  public:
-  explicit Latch(Fibers& fibers) : fibers_{fibers}, fiber_{fibers.current()}, occupant_{fibers.occupant()} {}
+  explicit Latch(Fibers& fibers)
+      : fibers_{fibers}, fiber_{fibers.current()}, fiber_call_{fibers.fiber_call()} {}
 
   void wait();
   void open();
@@ -17,7 +18,7 @@ class Latch {
  private:
   Fibers& fibers_;
   Fiber* fiber_;
-  Occupant* occupant_;
+  FiberCall* fiber_call_;
   bool is_awaited_ = false;
   bool is_open_ = false;
 };

@@ -10,14 +10,14 @@ class WorkerThread;
 struct ThreadOrigin {
   const WorkerThread* worker = nullptr;   ///< With `worker_threads`: on such a thread, and on its helpers.
   const Fibers* helped_fibers = nullptr;  ///< These two: on a helper thread of `run_blocking`.
-  Occupant* helped_call = nullptr;
+  FiberCall* helped_call = nullptr;
 };
 
 inline thread_local ThreadOrigin thread_origin;
 
 /// The call whose code the caller runs, on one of `fibers` or on its helper thread. Null if there is none.
-inline Occupant* current_call(const Fibers& fibers) {
-  return thread_origin.helped_fibers == &fibers ? thread_origin.helped_call : fibers.occupant();
+inline FiberCall* current_call(const Fibers& fibers) {
+  return thread_origin.helped_fibers == &fibers ? thread_origin.helped_call : fibers.fiber_call();
 }
 
 }  // namespace troupe::detail

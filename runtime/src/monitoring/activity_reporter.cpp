@@ -10,7 +10,7 @@ namespace troupe::detail {
 namespace {
 
 constexpr std::chrono::seconds report_delay{1};
-constexpr std::size_t most_metrics = 1000;
+constexpr std::size_t max_metrics = 1000;
 
 bool wants_calls_recorded(const Settings& settings) {
   const auto found = settings.find(record_calls_setting);
@@ -34,7 +34,7 @@ ActivityReporter::ActivityReporter(EventLoop& loop, const Welcome& welcome)
       origin_{own_origin()},
       records_calls_{wants_calls_recorded(welcome.settings.settings)} {}
 
-void ActivityReporter::introduce() {
+void ActivityReporter::register_with_inspector() {
   loop_.transport().send(inspector_at(loop_.transport().self().node), ProcessStarted{origin_, getpid()});
 }
 
@@ -48,10 +48,10 @@ std::shared_ptr<MetricCell> ActivityReporter::cell_for(MetricSeries description)
   }
   std::pair key{description.name, description.labels};
   if (const auto found = cells_.find(key); found != cells_.end()) return found->second;
-  if (cells_.size() == most_metrics) {
+  if (cells_.size() == max_metrics) {
     throw LimitExceeded{
         fmt::format("cannot add the metric '{}': a process can have {} names and sets of labels",
-                    description.name, most_metrics)};
+                    description.name, max_metrics)};
   }
   auto cell = cells_[std::move(key)] = std::make_shared<MetricCell>(std::move(description));
   on_changed(cell);  // So that it shows as 0 until it is first used.

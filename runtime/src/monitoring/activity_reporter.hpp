@@ -23,7 +23,7 @@ class ActivityReporter {
   /// Null if the program does not record its calls.
   [[nodiscard]] CallRecorder* recorder() { return records_calls_ ? &recorder_ : nullptr; }
   /// Tells the node's inspector that this process can be asked.
-  void introduce();
+  void register_with_inspector();
 
   /// The cell that this process has for that name and those labels, or a new one.
   std::shared_ptr<MetricCell> cell_for(MetricSeries description);

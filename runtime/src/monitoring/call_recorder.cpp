@@ -27,7 +27,7 @@ void CallRecorder::Durations::add(Duration time) {
 }
 
 void CallRecorder::announce() {
-  if (!std::exchange(has_news_, true)) on_news_();
+  if (!std::exchange(has_updates_, true)) on_update_();
 }
 
 CallRecorder::Counts& CallRecorder::counts_of(const Code& code) {
@@ -94,7 +94,7 @@ void CallRecorder::report(Activity& activity, Time now) {
   }
   counts_.clear();
   last_code_ = nullptr;
-  has_news_ = false;
+  has_updates_ = false;
 }
 
 }  // namespace troupe::detail

@@ -32,8 +32,8 @@ class CallRecorder {
     std::optional<Duration> ran;
   };
 
-  /// `on_news` is called when there is first something to report.
-  explicit CallRecorder(std::function<void()> on_news) : on_news_{std::move(on_news)} {}
+  /// `on_update` is called when there is first something to report.
+  explicit CallRecorder(std::function<void()> on_update) : on_update_{std::move(on_update)} {}
 
   /// At the caller.
   void count_result(const Code& code, CallState state, Duration latency);
@@ -67,8 +67,8 @@ class CallRecorder {
   Counts& counts_of(const Code& code);
   void announce();
 
-  std::function<void()> on_news_;
-  bool has_news_ = false;
+  std::function<void()> on_update_;
+  bool has_updates_ = false;
   std::unordered_map<const Code*, Counts> counts_;
   const Code* last_code_ = nullptr;
   Counts* last_counts_ = nullptr;

@@ -12,8 +12,8 @@ namespace {
 
 constexpr std::size_t longest_metric_text = 200;
 constexpr std::size_t longest_metric_help = 1000;
-constexpr std::size_t most_metric_labels = 16;
-constexpr std::size_t most_metric_bounds = 100;
+constexpr std::size_t max_metric_labels = 16;
+constexpr std::size_t max_metric_bounds = 100;
 
 void check_metric_name(std::string_view what, const std::string& name) {
   constexpr std::string_view digits = "0123456789";
@@ -38,8 +38,8 @@ void check_metric_options(const MetricOptions& options) {
   }
   if (options.help.size() > longest_metric_help)
     refuse(fmt::format("has a help text past {} bytes", longest_metric_help));
-  if (options.labels.size() > most_metric_labels)
-    refuse(fmt::format("has more than {} labels", most_metric_labels));
+  if (options.labels.size() > max_metric_labels)
+    refuse(fmt::format("has more than {} labels", max_metric_labels));
   for (const auto& [name, value] : options.labels) {
     check_metric_name("a label's name", name);
     if (name == "program" || name == "le" || name.starts_with("__"))
@@ -52,10 +52,9 @@ void check_metric_options(const MetricOptions& options) {
 void check_metric_bounds(const std::string& name, const std::vector<double>& bounds) {
   const bool are_finite = std::ranges::all_of(bounds, [](double bound) { return std::isfinite(bound); });
   const bool rise = std::ranges::adjacent_find(bounds, std::greater_equal{}) == bounds.end();
-  if (bounds.empty() || bounds.size() > most_metric_bounds || !are_finite || !rise) {
-    throw InvalidArgument{
-        fmt::format("the histogram '{}' needs from 1 to {} finite bounds, each above the last", name,
-                    most_metric_bounds)};
+  if (bounds.empty() || bounds.size() > max_metric_bounds || !are_finite || !rise) {
+    throw InvalidArgument{fmt::format(
+        "the histogram '{}' needs from 1 to {} finite bounds, each above the last", name, max_metric_bounds)};
   }
 }
 
@@ -63,18 +62,18 @@ void check_metric_bounds(const std::string& name, const std::vector<double>& bou
 
 bool MetricCell::update(double value) {
   const std::lock_guard lock{mutex_};
-  news_.value = description_.kind == MetricKind::Gauge ? value : news_.value + value;
+  delta_.value = description_.kind == MetricKind::Gauge ? value : delta_.value + value;
   if (description_.kind == MetricKind::Histogram)
-    ++news_.counts[std::ranges::lower_bound(news_.bounds, value) - news_.bounds.begin()];
+    ++delta_.counts[std::ranges::lower_bound(delta_.bounds, value) - delta_.bounds.begin()];
   return !std::exchange(is_changed_, true);
 }
 
 MetricSeries MetricCell::take() {
   const std::lock_guard lock{mutex_};
   is_changed_ = false;
-  MetricSeries news = std::exchange(news_, description_);
-  if (news.kind == MetricKind::Gauge) news_.value = news.value;  // For a new head.
-  return news;
+  MetricSeries delta = std::exchange(delta_, description_);
+  if (delta.kind == MetricKind::Gauge) delta_.value = delta.value;  // For a new head.
+  return delta;
 }
 
 MetricHandle::MetricHandle(Context context, MetricKind kind, const MetricOptions& options,

@@ -13,7 +13,7 @@ void describe_wait(Caller& caller, const Call& call, OpenCall& open) {
   } else if (!call.ready) {
     open.state = CallState::Waiting;
     for (const Input& input : call.spec.inputs) {
-      if (input.future && !input.future->settled && open.awaited.size() < most_awaited_named)
+      if (input.future && !input.future->settled && open.awaited.size() < max_awaited_named)
         open.awaited.push_back(input.future->id);
     }
     if (open.awaited.empty()) open.obstacle = "its placement group";
@@ -29,7 +29,7 @@ void describe_wait(Caller& caller, const Call& call, OpenCall& open) {
 }  // namespace
 
 void list_open_calls(Caller& caller, Time now, ProcessState& state) {
-  const std::vector<const Call*> oldest = caller.calls.oldest(most_open_calls);
+  const std::vector<const Call*> oldest = caller.calls.oldest(max_open_calls);
   state.calls_left_out += caller.calls.size() - oldest.size();
   for (const Call* call : oldest) {
     if (call->result->settled) continue;  // It has been cancelled.

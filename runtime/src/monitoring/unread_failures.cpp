@@ -6,7 +6,7 @@ namespace troupe::detail {
 namespace {
 
 constexpr std::chrono::seconds unread_period{10};
-constexpr std::size_t most_unread_told = 3;
+constexpr std::size_t max_unread_told = 3;
 
 }  // namespace
 
@@ -15,7 +15,7 @@ void UnreadFailures::add(const std::string& message) {
     quiet_until_ = clock_.now() + unread_period;
     clock_.wake_at(quiet_until_);
   }
-  if (told_.size() < most_unread_told && told_.insert(message).second) {
+  if (told_.size() < max_unread_told && told_.insert(message).second) {
     reports_.send_at_once("nobody read this failure: " + message);
   } else {
     ++untold_;

@@ -25,7 +25,7 @@ class CallAdmission {
   bool drain(Time deadline);
 
   /// Wakes the threads that may go on now.
-  void tidy() {
+  void run_deferred() {
     if ((awaiting_room_ > 0 && has_room()) || (draining_ && is_drained())) loop_.changed();
   }
 

@@ -5,7 +5,7 @@ namespace {
 
 constexpr std::size_t report_overhead_bytes = 64;
 constexpr std::size_t bytes_per_receipt = std::size_t{64} << 10U;
-constexpr int most_missing_receipts = 4;
+constexpr int max_missing_receipts = 4;
 
 }  // namespace
 
@@ -44,7 +44,7 @@ bool DriverReports::is_receipt_due(std::size_t bytes) {
 }
 
 bool DriverReports::is_far_ahead() const {
-  return missing_receipts_ >= most_missing_receipts && !driver_gone_ && !loop_.disconnection();
+  return missing_receipts_ >= max_missing_receipts && !driver_gone_ && !loop_.disconnection();
 }
 
 void DriverReports::on(Address /*from*/, const LogPrinted& /*message*/) {

@@ -8,7 +8,7 @@ namespace troupe::detail {
 namespace {
 
 constexpr std::size_t largest_value = std::size_t{4} << 30U;
-constexpr std::size_t most_references = 1'000'000;
+constexpr std::size_t max_references = 1'000'000;
 /// A value up to this size is encoded in one pass, on the stack of whichever thread makes the call.
 constexpr std::size_t one_pass_bytes = 4096;
 
@@ -21,8 +21,8 @@ void encode_again(Encodable value, std::span<char> room) {
 /// One call maps a large block's pages several times faster than a fault for each. It is only a hint.
 void map_pages_for_writing([[maybe_unused]] std::span<char> room) {
 #ifdef MADV_POPULATE_WRITE
-  constexpr std::size_t least_bytes = 128 << 10;
-  if (room.size() >= least_bytes) madvise(room.data(), room.size(), MADV_POPULATE_WRITE);
+  constexpr std::size_t min_bytes = 128 << 10;
+  if (room.size() >= min_bytes) madvise(room.data(), room.size(), MADV_POPULATE_WRITE);
 #endif
 }
 
@@ -40,8 +40,8 @@ struct StoreClient::Pin {
   Mapping file;
 };
 
-StoreClient::StoreClient(EventLoop& loop, Questions& questions, ObjectHome& home, const Welcome& welcome)
-    : loop_{loop}, questions_{questions}, home_{home}, store_{store_at(welcome.self.node)} {
+StoreClient::StoreClient(EventLoop& loop, RpcClient& rpc, ObjectHome& home, const Welcome& welcome)
+    : loop_{loop}, rpc_{rpc}, home_{home}, store_{store_at(welcome.self.node)} {
   const Fd arena = open_file(welcome.arena_path, Access::ReadWrite);
   arena_ = std::make_shared<MappedArena>(MappedArena{{arena, welcome.arena_bytes, Access::ReadWrite},
                                                      {arena, welcome.arena_bytes, Access::ReadOnly}});
@@ -59,8 +59,8 @@ Payload StoreClient::encode(Encodable value, Address owner) {
   if (writer.size() > largest_value) {
     throw LimitExceeded{"a value of " + std::to_string(writer.size()) + " bytes is past the limit of 4 GiB"};
   }
-  if (payload.references.size() > most_references) {
-    throw LimitExceeded{"a value holds more than the limit of " + std::to_string(most_references) +
+  if (payload.references.size() > max_references) {
+    throw LimitExceeded{"a value holds more than the limit of " + std::to_string(max_references) +
                         " futures"};
   }
   for (const ObjectRef& object : payload.references) home_.check_own(object);
@@ -82,8 +82,7 @@ Block StoreClient::write_block(Encodable value, std::size_t size, Address owner)
   loop_.settle();  // Blocks that have just been dropped are freed first, and their pages reused.
   const std::shared_ptr<const MappedArena> arena = arena_;
   const Block block{{loop_.transport().self(), ++last_serial_}, store_.node, size};
-  const BlockPlace place =
-      questions_.ask(store_, AllocateBlock{.block = block.id, .size = size, .owner = owner});
+  const BlockPlace place = rpc_.ask(store_, AllocateBlock{.block = block.id, .size = size, .owner = owner});
   try {
     const EventLoop::Unlocked unlocked{loop_};
     Mapping file;
@@ -106,7 +105,7 @@ std::optional<View> StoreClient::pin(const Block& block, Time deadline) {
   std::shared_ptr<const MappedArena> arena = arena_;
   BlockPlace place;
   try {
-    place = questions_.ask(store_, PinBlock{.block = block}, block.node == store_.node ? never : deadline);
+    place = rpc_.ask(store_, PinBlock{.block = block}, block.node == store_.node ? never : deadline);
   } catch (const Timeout&) {
     loop_.transport().send(store_, UnpinBlock{block.id});
     throw Timeout{"a value was still on its way from node " + troupe::to_string(block.node) +

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "caller/object.hpp"
-#include "process/questions.hpp"
+#include "process/rpc_client.hpp"
 #include "system/posix.hpp"
 
 namespace troupe::detail {
@@ -17,7 +17,7 @@ inline constexpr std::size_t largest_inline_value = std::size_t{64} << 10U;
 /// A process's use of its node's block store. The arena stays mapped, so its pages stay warm.
 class StoreClient {
  public:
-  StoreClient(EventLoop& loop, Questions& questions, ObjectHome& home, const Welcome& welcome);
+  StoreClient(EventLoop& loop, RpcClient& rpc, ObjectHome& home, const Welcome& welcome);
 
   /// Encodes a value, into a block that lives as long as `owner` allows if it is large. Called without
   /// the lock. Throws LimitExceeded past 4 GiB, and DiskFull if there is no room anywhere.
@@ -40,7 +40,7 @@ class StoreClient {
   Block write_block(Encodable value, std::size_t size, Address owner);
 
   EventLoop& loop_;
-  Questions& questions_;
+  RpcClient& rpc_;
   ObjectHome& home_;
   TypedAddress<StoreInbox> store_;
   std::shared_ptr<const MappedArena> arena_;

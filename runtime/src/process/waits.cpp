@@ -14,7 +14,7 @@ bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<co
   for (bool first_time = true; !done(); first_time = false) {
     loop_.check_connected();
     if (fiber == nullptr) return false;
-    if (const Occupant* task = fibers_.occupant(); task != nullptr && task->cancelled()) {
+    if (const FiberCall* task = fibers_.fiber_call(); task != nullptr && task->cancelled()) {
       throw Cancelled{"it was cancelled"};
     }
     if (loop_.reached(deadline)) {
@@ -29,7 +29,7 @@ bool Waits::until(const std::function<bool()>& done, Time deadline, std::span<co
       auto& sleepers = object->sleepers;
       if (std::ranges::find(sleepers, fiber) == sleepers.end()) sleepers.push_back(fiber);
     }
-    Occupant* call = wakers.empty() ? nullptr : fibers_.occupant();
+    FiberCall* call = wakers.empty() ? nullptr : fibers_.fiber_call();
     const ObjectWait wait{wakers, wakers_needed, call != nullptr ? loop_.now() : Time{}};
     if (call != nullptr) call->object_waits.push_back(&wait);
     fibers_.suspend(deadline, deadline != never && !wakers.empty());

@@ -9,9 +9,9 @@
 namespace troupe::detail {
 namespace {
 
-constexpr std::size_t most_callees = 4096;
+constexpr std::size_t max_callees = 4096;
 /// The pause after a failure starts at a second, and doubles this often.
-constexpr int most_doublings = 6;
+constexpr int max_doublings = 6;
 
 }  // namespace
 
@@ -87,7 +87,7 @@ void DirectRoutes::flush() {
 }
 
 void DirectRoutes::count_call(Address worker) {
-  if (callees_.size() > most_callees) callees_.clear();
+  if (callees_.size() > max_callees) callees_.clear();
   Callee& callee = callees_[worker];
   if (callee.calls++ == 0) callee.counted_since = clock_.now();
   if (callee.calls < busy_calls) return;
@@ -97,21 +97,21 @@ void DirectRoutes::count_call(Address worker) {
   if (const Route* route = add_route(worker, {self_, ++last_serial_})) {
     post(worker, OfferDirect{route->id});
   } else {
-    put_off_offers(worker);
+    postpone_offers(worker);
   }
 }
 
-void DirectRoutes::put_off_offers(Address worker) {
+void DirectRoutes::postpone_offers(Address worker) {
   const auto found = callees_.find(worker);
   if (found == callees_.end()) return;
   Callee& callee = found->second;
   callee.next_offer = clock_.now() + std::chrono::seconds{1U << static_cast<unsigned>(callee.failures)};
-  callee.failures = std::min(callee.failures + 1, most_doublings);
+  callee.failures = std::min(callee.failures + 1, max_doublings);
 }
 
 /// Null if this process can have no more.
 DirectRoutes::Route* DirectRoutes::add_route(Address peer, DirectId id) {
-  if (routes_.size() >= most_routes) return nullptr;
+  if (routes_.size() >= max_routes) return nullptr;
   auto route = std::make_unique<Route>(id, self_, peer, to_node_);
   try {
     route->socket.emplace(self_, id, direct_endpoint(folder_, self_, peer), poller_, route.get());
@@ -133,7 +133,7 @@ void DirectRoutes::on(Address from, const OfferDirect& message) {
     return;
   }
   route->stage = Route::Stage::Agreed;
-  post(switchboard_at(self_.node), AwaitDirect{message.id, from});
+  post(router_at(self_.node), AwaitDirect{message.id, from});
   post(from, AcceptDirect{message.id});
 }
 
@@ -141,7 +141,7 @@ void DirectRoutes::on(Address from, const AcceptDirect& message) {
   Route* route = find(from);
   if (route == nullptr || route->id != message.id || route->stage != Route::Stage::Offered) return;
   route->stage = Route::Stage::Agreed;
-  post(switchboard_at(self_.node), AwaitDirect{message.id, from});
+  post(router_at(self_.node), AwaitDirect{message.id, from});
 }
 
 void DirectRoutes::on(Address from, const EndDirect& message) {
@@ -168,18 +168,18 @@ void DirectRoutes::end(Route& route) {
   if (route.stage == Route::Stage::Open && route.quiet_ticks > ticks_to_idle / 2) {
     callees_.erase(route.peer);
   } else {
-    put_off_offers(route.peer);
+    postpone_offers(route.peer);
   }
   route.stage = Route::Stage::Ended;
   route.stream.end();
   route.socket.reset();
   // In this order, because the peer would take the node's copy for new frames if it came after EndDirect.
-  post(switchboard_at(self_.node), CloseDirect{route.id});
+  post(router_at(self_.node), CloseDirect{route.id});
   post(route.peer, EndDirect{route.id});
 }
 
 void DirectRoutes::drop(const Route& route) {
-  if (route.stage != Route::Stage::Ended) post(switchboard_at(self_.node), CloseDirect{route.id});
+  if (route.stage != Route::Stage::Ended) post(router_at(self_.node), CloseDirect{route.id});
   routes_.erase(std::ranges::find(routes_, &route, &std::unique_ptr<Route>::get));
 }
 
@@ -202,12 +202,12 @@ bool DirectRoutes::notice(const void* tag) {
   return false;
 }
 
-bool DirectRoutes::receive(Receiver& receiver, std::span<char> piece) {
+bool DirectRoutes::receive(Receiver& receiver, std::span<char> chunk) {
   bool any = false;
   for (std::size_t i = 0; i < routes_.size(); ++i) {  // NOLINT(*-loop-convert): receivers add routes.
     Route& route = *routes_[i];
     if (!std::exchange(route.noticed, false) || route.stage == Route::Stage::Ended) continue;
-    read(route, piece);
+    read(route, chunk);
     std::string_view rest = route.received;
     while (const std::optional<Frame> frame = next_frame(route, rest)) {
       receiver.on_frame(*frame);
@@ -218,10 +218,10 @@ bool DirectRoutes::receive(Receiver& receiver, std::span<char> piece) {
   return any;
 }
 
-void DirectRoutes::read(Route& route, std::span<char> piece) {
+void DirectRoutes::read(Route& route, std::span<char> chunk) {
   try {
     if (route.stage == Route::Stage::Open) {
-      route.socket->receive(piece, route.received);
+      route.socket->receive(chunk, route.received);
       route.socket->flush(route.stream.to_socket());
     } else if (route.socket->take_from_node()) {
       route.stage = Route::Stage::Open;
@@ -233,10 +233,10 @@ void DirectRoutes::read(Route& route, std::span<char> piece) {
   }
 }
 
-/// The next new frame from the socket. Whatever is wrong with one, the switchboards will bring it again.
+/// The next new frame from the socket. Whatever is wrong with one, the routers will bring it again.
 std::optional<Frame> DirectRoutes::next_frame(Route& route, std::string_view& rest) {
   try {
-    while (const std::optional<Frame> frame = take_frame(rest, KeptFrames::capacity)) {
+    while (const std::optional<Frame> frame = take_frame(rest, RetransmitBuffer::capacity)) {
       if (frame->from != route.peer || frame->to != self_) throw InvalidData{"a frame is not this pair's"};
       if (route.stream.receive(DirectStream::Via::Socket, *frame)) return frame;
     }
@@ -248,13 +248,13 @@ std::optional<Frame> DirectRoutes::next_frame(Route& route, std::string_view& re
 
 void DirectRoutes::on_time() {
   if (next_tick_ == never || !clock_.reached(next_tick_)) return;
-  for (std::size_t i = routes_.size(); i-- > 0;) tend(*routes_[i]);
+  for (std::size_t i = routes_.size(); i-- > 0;) check_timeouts(*routes_[i]);
   const auto has_ended = [](const auto& route) { return route->stage == Route::Stage::Ended; };
   next_tick_ = std::ranges::all_of(routes_, has_ended) ? never : clock_.now() + tick;
   clock_.wake_at(next_tick_);
 }
 
-void DirectRoutes::tend(Route& route) {
+void DirectRoutes::check_timeouts(Route& route) {
   ++route.quiet_ticks;
   if (route.stage != Route::Stage::Open) {
     if (route.quiet_ticks < ticks_to_open) return;

@@ -17,10 +17,10 @@ namespace troupe::detail {
 /// and gets from it passes through here. The caller serialises access.
 ///
 /// DIRECT-5 (nothing after death): a connection is closed before ProcessGone or NodeGone is passed on.
-/// DIRECT-6 (few): a process has at most `most_routes`, and none that is idle.
+/// DIRECT-6 (few): a process has at most `max_routes`, and none that is idle.
 class DirectRoutes {
  public:
-  static constexpr std::size_t most_routes = 64;
+  static constexpr std::size_t max_routes = 64;
   static constexpr int busy_calls = 64;  ///< Within a second.
 
   /// Timeouts count ticks and not time, so they do not expire while this process is suspended.
@@ -48,7 +48,7 @@ class DirectRoutes {
   /// Takes a tag that the poller has reported, and returns whether it is one of these sockets'.
   bool notice(const void* tag);
   /// Passes on what has arrived at the sockets that were noticed, and returns whether there was any.
-  bool receive(Receiver& receiver, std::span<char> piece);
+  bool receive(Receiver& receiver, std::span<char> chunk);
   void on_time();
 
   void on(Address from, const OfferDirect& message);
@@ -73,12 +73,12 @@ class DirectRoutes {
   Route* find(Address peer);
   void count_call(Address worker);
   Route* add_route(Address peer, DirectId id);
-  void put_off_offers(Address worker);
+  void postpone_offers(Address worker);
   void end(Route& route);
   void drop(const Route& route);
-  void read(Route& route, std::span<char> piece);
+  void read(Route& route, std::span<char> chunk);
   std::optional<Frame> next_frame(Route& route, std::string_view& rest);
-  void tend(Route& route);
+  void check_timeouts(Route& route);
 
   Address self_;
   std::string folder_;

@@ -47,21 +47,21 @@ bool DirectSocket::take_from_node() {
     unlink(endpoint_.c_str());
     stage_ = Stage::AwaitingMemory;
   }
-  std::string bytes = wire::encode(DirectNote{});
+  std::string bytes = wire::encode(DirectHandoff{});
   while (Fd passed = receive_descriptor(socket_, bytes)) {
-    const auto note = wire::decode<DirectNote>(bytes);
+    const auto note = wire::decode<DirectHandoff>(bytes);
     if (note.id != id_) throw InvalidData{"the node has passed a connection that was given up"};
     if (stage_ == Stage::AwaitingSocket) {
       open(std::move(passed), note);
       return true;
     }
-    kept_ = Mapping{passed, sizeof(KeptFrames), Access::ReadWrite};
+    kept_ = Mapping{passed, sizeof(RetransmitBuffer), Access::ReadWrite};
     stage_ = Stage::AwaitingSocket;
   }
   return false;
 }
 
-void DirectSocket::open(Fd socket, const DirectNote& note) {
+void DirectSocket::open(Fd socket, const DirectHandoff& note) {
   watch(std::move(socket));
   stage_ = Stage::Open;
   if (!note.encrypted) return;
@@ -69,12 +69,12 @@ void DirectSocket::open(Fd socket, const DirectNote& note) {
   write(encrypted_);
 }
 
-void DirectSocket::receive(std::span<char> piece, std::string& into) {
+void DirectSocket::receive(std::span<char> chunk, std::string& into) {
   // NOLINTNEXTLINE(*.BlockInCriticalSection): it does not block.
-  const ssize_t count = recv(socket_.get(), piece.data(), piece.size(), MSG_DONTWAIT);
+  const ssize_t count = recv(socket_.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
   if (count <= 0) throw Disconnected{"a direct connection has closed"};
-  const std::string_view bytes{piece.data(), static_cast<std::size_t>(count)};
+  const std::string_view bytes{chunk.data(), static_cast<std::size_t>(count)};
   if (tls_) {
     tls_->receive(bytes, into, encrypted_);
   } else {

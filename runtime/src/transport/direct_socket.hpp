@@ -6,7 +6,7 @@
 #include <string>
 
 #include "protocol/direct_messages.hpp"
-#include "protocol/kept_frames.hpp"
+#include "protocol/retransmit_buffer.hpp"
 #include "system/posix.hpp"
 #include "system/tls_stream.hpp"
 
@@ -29,9 +29,9 @@ class DirectSocket {
 
   // The rest need it open.
 
-  [[nodiscard]] KeptFrames& kept() const { return *reinterpret_cast<KeptFrames*>(kept_.data()); }
-  /// Appends what has arrived. `piece` is room to work in.
-  void receive(std::span<char> piece, std::string& into);
+  [[nodiscard]] RetransmitBuffer& kept() const { return *reinterpret_cast<RetransmitBuffer*>(kept_.data()); }
+  /// Appends what has arrived. `chunk` is a scratch buffer.
+  void receive(std::span<char> chunk, std::string& into);
   /// Sends what it can, and takes that off `bytes`. A failure shows in the next `receive`.
   void flush(std::string& bytes);
 
@@ -40,7 +40,7 @@ class DirectSocket {
 
   void watch(Fd socket);
   void control(int operation, unsigned events) const;
-  void open(Fd socket, const DirectNote& note);
+  void open(Fd socket, const DirectHandoff& note);
   void write(std::string& bytes);
 
   DirectId id_;

@@ -11,8 +11,9 @@ void DirectStream::end() {
 }
 
 bool DirectStream::may_use_socket(std::size_t size) const {
-  return !fenced_ && acknowledged_ >= node_.sent && end_ + size - acknowledged_ <= KeptFrames::capacity &&
-         to_socket_.size() + size <= KeptFrames::capacity;
+  return !fenced_ && acknowledged_ >= node_.sent &&
+         end_ + size - acknowledged_ <= RetransmitBuffer::capacity &&
+         to_socket_.size() + size <= RetransmitBuffer::capacity;
 }
 
 void DirectStream::send(const Frame& frame) {
@@ -48,7 +49,7 @@ void DirectStream::copy_kept_to_node() {
 }
 
 void DirectStream::acknowledge() {
-  if (kept_ != nullptr && to_socket_.size() < KeptFrames::capacity) mark(Via::Socket, socket_.sent);
+  if (kept_ != nullptr && to_socket_.size() < RetransmitBuffer::capacity) mark(Via::Socket, socket_.sent);
 }
 
 /// Sends nothing if the peer knows all that the mark would say.
@@ -88,7 +89,7 @@ bool DirectStream::receive(Via via, const Frame& frame) {
   node_.owes_mark = socket_.owes_mark = true;
   if (frame_end <= received_) return false;
   received_ = frame_end;
-  if (received_ - received_at_last_mark_ >= KeptFrames::capacity / 4) acknowledge();
+  if (received_ - received_at_last_mark_ >= RetransmitBuffer::capacity / 4) acknowledge();
   return true;
 }
 

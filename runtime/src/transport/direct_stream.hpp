@@ -5,24 +5,25 @@
 #include <string>
 
 #include "protocol/frame.hpp"
-#include "protocol/kept_frames.hpp"
+#include "protocol/retransmit_buffer.hpp"
 
 namespace troupe::detail {
 
-/// The frames between this process and one on another node, over two routes: the switchboards, which lose
+/// The frames between this process and one on another node, over two routes: the routers, which lose
 /// nothing, and a socket of the pair's own, which may stop at any byte.
 ///
-/// A frame takes the socket only once all that took the switchboards is acknowledged. A frame that takes the
-/// switchboards follows a copy of all that is unacknowledged. So neither route ever runs ahead of what the
+/// A frame takes the socket only once all that took the routers is acknowledged. A frame that takes the
+/// routers follows a copy of all that is unacknowledged. So neither route ever runs ahead of what the
 /// receiver has, and the receiver only has to drop what it has had.
 ///
 /// DIRECT-1 (exactly once): frames arrive once and in order, wherever the socket stops, if `end` follows.
-/// DIRECT-2 (last words): what has gone to the socket is also in the KeptFrames until it is acknowledged. The
-/// node sends these before it tells of the process's death, and the socket brings nothing new after that.
+/// DIRECT-2 (last messages): what has gone to the socket is also in the RetransmitBuffer until it is
+/// acknowledged. The node sends these before it tells of the process's death, and the socket brings nothing
+/// new after that.
 /// DIRECT-3 (fences): a message to a system actor passes no frame of the pair's, and none passes it, on the
-/// way to the switchboard. So SealBlock precedes CallDone, and a program's last calls precede EndJob.
-/// DIRECT-4 (bounded): at most `KeptFrames::capacity` bytes are kept, and about as many wait for the socket.
-/// The rest take the switchboards, where LINK-1 holds.
+/// way to the router. So SealBlock precedes CallDone, and a program's last calls precede EndJob.
+/// DIRECT-4 (bounded): at most `RetransmitBuffer::capacity` bytes are kept, and about as many wait for the
+/// socket. The rest take the routers, where LINK-1 holds.
 class DirectStream {
  public:
   enum class Via : bool { Node, Socket };
@@ -32,7 +33,7 @@ class DirectStream {
       : self_{self}, peer_{peer}, to_node_{to_node} {}
 
   /// The socket is there. Before this and after `end`, frames go to the node and are not counted.
-  void open(KeptFrames& kept) { kept_ = &kept; }
+  void open(RetransmitBuffer& kept) { kept_ = &kept; }
   /// Gives the socket up. `receive` is still needed until the peer has done so too.
   void end();
 
@@ -71,7 +72,7 @@ class DirectStream {
   Address peer_;
   std::string& to_node_;
   std::string to_socket_;
-  KeptFrames* kept_ = nullptr;
+  RetransmitBuffer* kept_ = nullptr;
   Route node_;
   Route socket_;
 

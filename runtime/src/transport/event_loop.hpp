@@ -9,13 +9,13 @@
 namespace troupe::detail {
 
 /// The interface through which a driver's or worker's logic sees threads, links and time. The loop runs that
-/// logic under one lock. The real one is the Pump; the simulation has its own.
+/// logic under one lock. The real one is the IoLoop; the simulation has its own.
 class EventLoop : public Clock {
  public:
   class Logic : public Receiver {
    public:
     /// Runs the work that other changes have deferred. Runs before the lock is given up.
-    virtual void tidy() = 0;
+    virtual void run_deferred() = 0;
     /// Nothing will be received after this.
     virtual void on_broken(const Error& error) = 0;
   };
@@ -52,7 +52,7 @@ class EventLoop : public Clock {
   /// link; by then every wait must be done.
   virtual void start() = 0;
   virtual void close() = 0;
-  /// Makes sure that `tidy` runs soon. Callable from any thread, with or without the lock.
+  /// Makes sure that `run_deferred` runs soon. Callable from any thread, with or without the lock.
   virtual void nudge() = 0;
 
   // The rest need the lock.

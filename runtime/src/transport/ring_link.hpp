@@ -15,10 +15,10 @@
 namespace troupe::detail {
 
 /// Every ring is polled, so past this many, further neighbours are reached through the node.
-inline constexpr std::size_t most_ring_links = 128;
+inline constexpr std::size_t max_ring_links = 128;
 
 /// A pair of rings to a neighbour on the same node. The socket carries the rings' memory, then wake-ups, then
-/// the news that the neighbour has gone.
+/// the end of file that shows that the neighbour has gone.
 struct RingLink {
   static constexpr std::size_t bytes = 2 * sizeof(Ring);
 

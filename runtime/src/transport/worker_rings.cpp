@@ -10,12 +10,12 @@
 
 namespace troupe::detail {
 
-WorkerRings::WorkerRings(Address self, std::string folder, const Bell& bell)
+WorkerRings::WorkerRings(Address self, std::string folder, const EventFd& wakeup)
     : self_{self},
       folder_{std::move(folder)},
-      bell_{bell},
+      wakeup_{wakeup},
       poller_{Fd::checked(epoll_create1(EPOLL_CLOEXEC), "cannot make an epoll descriptor")} {
-  watch(bell.descriptor(), nullptr);
+  watch(wakeup.descriptor(), nullptr);
 }
 
 WorkerRings::~WorkerRings() = default;
@@ -28,7 +28,7 @@ void WorkerRings::watch(int descriptor, RingLink* link) {
 RingLink* WorkerRings::link_to(Address worker) {
   if (worker.node != self_.node || !worker.is_process() || worker.is_driver()) return nullptr;
   if (const auto found = links_.find(worker); found != links_.end()) return found->second.get();
-  if (links_.size() >= most_ring_links) return nullptr;
+  if (links_.size() >= max_ring_links) return nullptr;
   try {
     std::unique_ptr<RingLink> link = RingLink::dial(folder_, self_, worker, false);
     watch(link->socket.get(), link.get());
@@ -57,7 +57,7 @@ void WorkerRings::wait(Time deadline) {
   const int count = std::max(epoll_wait(poller_.get(), events.data(), events.size(), timeout), 0);
   for (const epoll_event& event : std::span{events.data(), static_cast<std::size_t>(count)}) {
     if (event.data.ptr == nullptr) {
-      bell_.silence();
+      wakeup_.clear();
     } else {
       static_cast<RingLink*>(event.data.ptr)->take_wakes();
     }

@@ -10,8 +10,8 @@
 namespace troupe {
 namespace {
 
-detail::Activation& call_of_actor(const detail::Core& core, std::string_view function) {
-  auto* call = static_cast<detail::Activation*>(detail::current_call(core.fibers));
+detail::Execution& call_of_actor(const detail::Core& core, std::string_view function) {
+  auto* call = static_cast<detail::Execution*>(detail::current_call(core.fibers));
   if (call == nullptr || call->actor == nullptr)
     throw InvalidArgument{fmt::format("{} is only for an actor's constructor, methods and hooks", function)};
   return *call;
@@ -43,7 +43,7 @@ std::optional<Restart> Context::last_restart() const {
 Timer Context::submit_timer(const detail::CodeKey& method, Duration time, Repeat repeat,
                             detail::Arguments arguments) const {
   detail::Core& core = this->core();
-  const detail::Activation& call = call_of_actor(core, "a timer");
+  const detail::Execution& call = call_of_actor(core, "a timer");
   const detail::HostedActor& actor = *call.actor;
   const auto code = actor.traits->methods.find(&method);
   if (code == actor.traits->methods.end()) {
@@ -58,8 +58,8 @@ Timer Context::submit_timer(const detail::CodeKey& method, Duration time, Repeat
 
   const detail::EventLoop::Locked locked{core.loop};
   entry.due = detail::deadline_of(core.loop, std::max(time, Duration::zero()));
-  const detail::TimerId id = call.place().timers->add(actor.incarnation.actor, std::move(entry));
-  return Timer{[core = core_, weak = std::weak_ptr{call.place().timers}, id] {
+  const detail::TimerId id = call.worker().timers->add(actor.incarnation.actor, std::move(entry));
+  return Timer{[core = core_, weak = std::weak_ptr{call.worker().timers}, id] {
     const detail::EventLoop::Locked cancelling{core->loop};
     if (const std::shared_ptr<detail::ActorTimers> timers = weak.lock()) timers->cancel(id);
   }};

@@ -13,7 +13,7 @@
 namespace troupe::detail {
 namespace {
 
-constexpr int most_frames = 32;
+constexpr int max_frames = 32;
 constexpr unsigned seconds_to_record = 20;
 
 /// Everything here is safe in a signal handler: libbacktrace allocates with mmap alone.
@@ -52,7 +52,7 @@ int append_stack_frame(void* /*data*/, std::uintptr_t pc, const char* file, int 
     crash_recorder.append({digits.data(), end});
   }
   crash_recorder.append("\n");
-  return ++crash_recorder.frames < most_frames ? 0 : 1;
+  return ++crash_recorder.frames < max_frames ? 0 : 1;
 }
 
 void on_fatal_signal(int number) {

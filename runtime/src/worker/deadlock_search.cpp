@@ -6,7 +6,7 @@
 namespace troupe::detail {
 namespace {
 
-constexpr std::size_t most_wait_targets = 100'000;
+constexpr std::size_t max_wait_targets = 100'000;
 /// Of a wait for all of many futures, the first few are followed.
 constexpr std::size_t widest_wait = 1024;
 constexpr Duration shortest_search_interval = std::chrono::milliseconds{10};
@@ -29,15 +29,15 @@ std::optional<WaitClause> clause_for(const ObjectWait& wait, Time now) {
 
 }  // namespace
 
-WaitTarget DeadlockSearch::target_for(const Activation& call) const {
+WaitTarget DeadlockSearch::target_for(const Execution& call) const {
   return {WaitTarget::Kind::Call, call.listed_id(), core_.transport.self()};
 }
 
-WaitReport DeadlockSearch::report_of(const Activation& call) const {
+WaitReport DeadlockSearch::report_of(const Execution& call) const {
   return {.subject = target_for(call), .call = call.title(), .driver = core_.welcome.job.driver};
 }
 
-std::vector<WaitClause> DeadlockSearch::clauses_of(const Activation& call) const {
+std::vector<WaitClause> DeadlockSearch::clauses_of(const Execution& call) const {
   std::vector<WaitClause> clauses;
   if (call.cancelled()) return clauses;
   const Time now = core_.loop.now();
@@ -59,7 +59,7 @@ void DeadlockSearch::report_waits(const std::vector<WaitTarget>& subjects, std::
     if (subject.kind == WaitTarget::Kind::Call) calls.insert(subject);
     if (subject.kind == WaitTarget::Kind::Turn) report_turn(subject, reports);
   }
-  for (const Activation& call : started_) {
+  for (const Execution& call : started_) {
     if (calls.erase(target_for(call)) == 0) continue;
     WaitReport& report = reports.emplace_back(report_of(call));
     report.clauses = clauses_of(call);
@@ -67,7 +67,7 @@ void DeadlockSearch::report_waits(const std::vector<WaitTarget>& subjects, std::
   }
   if (calls.empty()) return;
   for (const auto& [id, actor] : actors_.all()) {
-    for (const Activation& call : actor.mailbox) {
+    for (const Execution& call : actor.mailbox) {
       if (!calls.contains(target_for(call))) continue;
       reports.emplace_back(report_of(call)).clauses = {
           {.targets = {{WaitTarget::Kind::Turn, id, core_.transport.self()}}}};
@@ -79,7 +79,7 @@ void DeadlockSearch::report_turn(const WaitTarget& subject, std::vector<WaitRepo
   const auto found = actors_.all().find(subject.id);
   if (found == actors_.all().end()) return;
   WaitClause any_running_call;
-  for (const Activation& call : started_) {
+  for (const Execution& call : started_) {
     if (call.actor == &found->second) any_running_call.targets.push_back(target_for(call));
   }
   if (std::cmp_greater_equal(any_running_call.targets.size(), found->second.concurrency))
@@ -103,13 +103,13 @@ void DeadlockSearch::begin() {
   ++search_;
   began_ = core_.loop.now();
   const auto is_old = [&](const WaitClause& clause) { return clause.age >= interval() / 2; };
-  for (const Activation& call : started_) {
+  for (const Execution& call : started_) {
     const std::vector<WaitClause> clauses =
         call.actor != nullptr ? clauses_of(call) : std::vector<WaitClause>{};
     if (!clauses.empty()) arm();
     if (std::ranges::none_of(clauses, is_old)) continue;
     roots_.push_back(target_for(call));
-    if (call.purpose != Activation::Purpose::Start) continue;
+    if (call.purpose != Execution::Purpose::Start) continue;
     const WaitTarget turn{WaitTarget::Kind::Turn,
                           call.actor->incarnation.actor};  // Nobody else knows where it is.
     graph_[turn] = {.subject = turn, .clauses = {{.targets = {roots_.back()}}}};
@@ -122,7 +122,7 @@ void DeadlockSearch::begin() {
 void DeadlockSearch::ask(const std::vector<WaitTarget>& targets) {
   std::map<Address, std::vector<WaitTarget>> by_process;
   for (const WaitTarget& target : targets) {
-    if (target.process.is_process() && asked_.size() < most_wait_targets && asked_.insert(target).second)
+    if (target.process.is_process() && asked_.size() < max_wait_targets && asked_.insert(target).second)
       by_process[target.process].push_back(target);
   }
   for (auto& [process, subjects] : by_process)

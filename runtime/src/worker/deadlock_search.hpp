@@ -16,7 +16,7 @@ namespace troupe::detail {
 /// moment.
 class DeadlockSearch {
  public:
-  DeadlockSearch(Core& core, HostedActors& actors, const Activations& started)
+  DeadlockSearch(Core& core, HostedActors& actors, const Executions& started)
       : core_{core}, actors_{actors}, started_{started} {}
 
   /// An actor's call has begun to wait.
@@ -30,9 +30,9 @@ class DeadlockSearch {
  private:
   /// Short enough for two searches to end within `warn_after` of a cycle's closing.
   [[nodiscard]] Duration interval() const { return core_.welcome.settings.warn_after / 3; }
-  [[nodiscard]] WaitTarget target_for(const Activation& call) const;
-  [[nodiscard]] WaitReport report_of(const Activation& call) const;
-  [[nodiscard]] std::vector<WaitClause> clauses_of(const Activation& call) const;
+  [[nodiscard]] WaitTarget target_for(const Execution& call) const;
+  [[nodiscard]] WaitReport report_of(const Execution& call) const;
+  [[nodiscard]] std::vector<WaitClause> clauses_of(const Execution& call) const;
   void report_turn(const WaitTarget& subject, std::vector<WaitReport>& reports);
   void begin();
   void ask(const std::vector<WaitTarget>& targets);
@@ -41,7 +41,7 @@ class DeadlockSearch {
 
   Core& core_;
   HostedActors& actors_;
-  const Activations& started_;
+  const Executions& started_;
   Time next_search_ = never;
   std::set<WaitTarget> announced_;
 

@@ -31,7 +31,7 @@ void serve(Core& core, Executor& executor) {
 }
 
 Executor::Executor(const std::shared_ptr<Core>& core, StatusPage& page, WorkerHost& host)
-    : core_{*core}, place_{*core, Context{core}, page, [this] { deadlocks_.arm(); }}, host_{host} {}
+    : core_{*core}, worker_{*core, Context{core}, page, [this] { deadlocks_.arm(); }}, host_{host} {}
 
 bool Executor::step() {
   if (is_held_up_by_driver()) {
@@ -40,7 +40,7 @@ bool Executor::step() {
   }
   pause_if_overdue();
   if (run_one()) return true;
-  tend_idle();
+  handle_idle();
   return false;
 }
 
@@ -52,7 +52,7 @@ bool Executor::has_step() {
 
 /// REPORT-1
 bool Executor::is_held_up_by_driver() const {
-  const auto is_timed = [](const Activation& activation) { return activation.deadline != never; };
+  const auto is_timed = [](const Execution& execution) { return execution.deadline != never; };
   return core_.welcome.settings.timeline && core_.reports.is_far_ahead() &&
          lifecycle_ < Lifecycle::Stopping && std::ranges::none_of(started_, is_timed);
 }
@@ -78,7 +78,7 @@ void Executor::exit(int status) {
   // A thread cannot be ended from outside, so it is cut off, and its calls are asked to stop.
   core_.loop.hang_up();
   core_.disconnect("its worker has been ended");
-  for (Activation& activation : started_) activation.request_stop(false);
+  for (Execution& execution : started_) execution.request_stop(false);
 }
 
 /// No wait for a future suspends any more, so only a helper thread can hold this up.
@@ -100,7 +100,7 @@ bool Executor::may_serve_actors() const {
 
 Time Executor::serving_deadline() const {
   if (!pauses_without_head_) return never;
-  return Time{Duration{place_.page.serve_until.load(std::memory_order_relaxed)}};
+  return Time{Duration{worker_.page.serve_until.load(std::memory_order_relaxed)}};
 }
 
 void Executor::pause_if_overdue() {
@@ -113,7 +113,7 @@ bool Executor::is_needed() const {
 }
 
 bool Executor::may_start_task() const {
-  return started_tasks_ == 0 || (place_.timed_waits == 0 && lease_ && lease_->demand.cpus_only());
+  return started_tasks_ == 0 || (worker_.timed_waits == 0 && lease_ && lease_->demand.cpus_only());
 }
 
 bool Executor::may_run_child() {
@@ -141,51 +141,51 @@ bool Executor::run_one() {
   return true;
 }
 
-void Executor::start(Activations& list) {
-  const auto activation = list.begin();
-  started_.splice(started_.end(), list, activation);
+void Executor::start(Executions& list) {
+  const auto execution = list.begin();
+  started_.splice(started_.end(), list, execution);
   try {
-    core_.fibers.start([this, activation] { run(activation); }, &*activation);
+    core_.fibers.start([this, execution] { run(execution); }, &*execution);
   } catch (const Error& error) {
-    activation->abort({error.code(), activation->name() + " cannot start: " + error.what()}, false);
-    discard(started_, activation);
+    execution->abort({error.code(), execution->name() + " cannot start: " + error.what()}, false);
+    discard(started_, execution);
   }
 }
 
-void Executor::run(Activations::iterator activation) {
-  HostedActor* actor = activation->actor;
+void Executor::run(Executions::iterator execution) {
+  HostedActor* actor = execution->actor;
   if (actor == nullptr) {
     Instance none;
     ++started_tasks_;
-    activation->run(none);
+    execution->run(none);
     --started_tasks_;
-  } else if (activation->timer.actor && place_.timers->find(activation->timer) == nullptr) {
-    discard(started_, activation);  // Its timer has been cancelled.
+  } else if (execution->timer.actor && worker_.timers->find(execution->timer) == nullptr) {
+    discard(started_, execution);  // Its timer has been cancelled.
     return;
   } else {
-    activation->run(actor->instance);
+    execution->run(actor->instance);
   }
 
-  const bool device_lost = activation->failure() && activation->failure()->code == ErrorCode::DeviceLost &&
+  const bool device_lost = execution->failure() && execution->failure()->code == ErrorCode::DeviceLost &&
                            !core_.welcome.gpus.empty();
   if (actor != nullptr) {
-    actors_.finish(*activation, !device_lost);
-  } else if (activation->hand_back()) {
-    declined_.emplace(activation->caller(), activation->call().lease);
+    actors_.finish(*execution, !device_lost);
+  } else if (execution->hand_back()) {
+    declined_.emplace(execution->caller(), execution->call().lease);
   } else {
-    activation->answer();
+    execution->answer();
   }
   if (device_lost) {
-    fmt::print(stderr, "{} lost its GPU context, so this worker is being replaced\n", activation->name());
-    place_.page.running = activation->id();
+    fmt::print(stderr, "{} lost its GPU context, so this worker is being replaced\n", execution->name());
+    worker_.page.running = execution->id();
     exit(1);
   }
-  discard(started_, activation);
+  discard(started_, execution);
 }
 
-void Executor::discard(Activations& list, Activations::iterator activation) {
-  HostedActor* actor = activation->actor;
-  list.erase(activation);
+void Executor::discard(Executions& list, Executions::iterator execution) {
+  HostedActor* actor = execution->actor;
+  list.erase(execution);
   if (actor != nullptr && &list != &actor->mailbox) actors_.on_call_ended(*actor);
 }
 
@@ -202,7 +202,7 @@ bool Executor::must_ask_for_tasks() const { return !declined_.empty() && may_sta
 
 bool Executor::must_report_waiting() const { return started_tasks_ > 0 && !waiting_reported_; }
 
-void Executor::tend_idle() {
+void Executor::handle_idle() {
   if (may_exit()) exit(0);
   if (lifecycle_ == Lifecycle::Exited) return;
   if (must_linger()) {
@@ -211,7 +211,7 @@ void Executor::tend_idle() {
   }
   if (must_ask_for_tasks()) {
     for (const auto& [caller, lease] : std::exchange(declined_, {}))
-      core_.transport.send(caller, Hungry{lease});
+      core_.transport.send(caller, WorkerIdle{lease});
     waiting_reported_ = false;
   }
   if (!must_report_waiting()) return;
@@ -222,12 +222,12 @@ void Executor::tend_idle() {
 
 void Executor::report_waiting() {
   std::map<std::pair<Address, LeaseId>, std::uint32_t> waiting;
-  for (const Activation& activation : started_) {
-    if (may_start_task() && activation.call().lease != LeaseId{})
-      ++waiting[{activation.caller(), activation.call().lease}];
+  for (const Execution& execution : started_) {
+    if (may_start_task() && execution.call().lease != LeaseId{})
+      ++waiting[{execution.caller(), execution.call().lease}];
   }
   for (const auto& [holder, count] : waiting)
-    core_.transport.send(holder.first, Hungry{holder.second, count});
+    core_.transport.send(holder.first, WorkerIdle{holder.second, count});
   waiting_reported_ = true;
   report_waiting_at_ = never;
   report_blocked(true);
@@ -237,14 +237,14 @@ void Executor::report_blocked(bool blocked) {
   if (!lease_ || std::exchange(reported_blocked_, blocked) == blocked) return;
   const Demand& demand = lease_->demand;
   const bool takes_work = may_start_task() && !demand.spread && !demand.max_calls &&
-                          std::cmp_less(started_tasks_, most_waiting_tasks);
+                          std::cmp_less(started_tasks_, max_waiting_tasks);
   core_.transport.send(placement_address, LeaseBlocked{lease_->lease, blocked, takes_work});
   core_.loop.flush();
 }
 
 template <class Visit>
-void Executor::for_each_activation(Visit visit) {
-  const auto visit_all = [&](Activations& list) {
+void Executor::for_each_execution(Visit visit) {
+  const auto visit_all = [&](Executions& list) {
     for (auto next = list.begin(); next != list.end();) visit(list, next++);
   };
   visit_all(started_);
@@ -262,16 +262,16 @@ void Executor::on_frame(const Frame& frame) {
   core_.loop.changed();
 }
 
-void Executor::inspect(const InspectProcess& question, ProcessState& state) {
-  list_running_calls(started_, actors_, question, core_.loop.now(), state);
+void Executor::inspect(const InspectProcess& request, ProcessState& state) {
+  list_running_calls(started_, actors_, request, core_.loop.now(), state);
   state.is_needed = is_needed();
 }
 
 void Executor::on(Address /*from*/, TakeLease message) {
   if (!lease_ || lease_->lease < message.lease) {  // An earlier holder's message may come late.
     reported_blocked_ = false;
-    place_.holds_more_than_cpus = !message.demand.cpus_only();
-    place_.handed_back.clear();
+    worker_.holds_more_than_cpus = !message.demand.cpus_only();
+    worker_.handed_back.clear();
     lease_ = std::move(message);
   }
 }
@@ -290,39 +290,39 @@ void Executor::on(Address from, RunCall message) {
   if (message.actor) {
     actors_.accept(from, *code, std::move(message), std::move(inputs));
   } else if (message.lease == LeaseId{}) {
-    tasks_.emplace_front(place_, from, *code, std::move(message), std::move(inputs));
+    tasks_.emplace_front(worker_, from, *code, std::move(message), std::move(inputs));
   } else {
     const Time now = core_.loop.recent();
-    tasks_.emplace_back(place_, from, *code, std::move(message), std::move(inputs)).arrived = now;
+    tasks_.emplace_back(worker_, from, *code, std::move(message), std::move(inputs)).arrived = now;
     core_.loop.wake_at(now + longest_queueing);
   }
 }
 
 void Executor::on(Address from, const CancelCall& message) {
   const ObjectId id{from, static_cast<std::uint64_t>(message.call)};
-  for_each_activation([&](Activations& list, Activations::iterator activation) {
-    if (activation->id() != id) return;
+  for_each_execution([&](Executions& list, Executions::iterator execution) {
+    if (execution->id() != id) return;
     if (&list != &started_) {
-      activation->abort({ErrorCode::Cancelled, activation->name() + " was cancelled"}, false);
-      discard(list, activation);
+      execution->abort({ErrorCode::Cancelled, execution->name() + " was cancelled"}, false);
+      discard(list, execution);
       return;
     }
-    activation->request_stop(message.force);
+    execution->request_stop(message.force);
     if (message.force) {
-      activation->deadline = core_.loop.now();
-      core_.loop.wake_at(activation->deadline);
+      execution->deadline = core_.loop.now();
+      core_.loop.wake_at(execution->deadline);
     }
   });
 }
 
 void Executor::on(Address from, const StreamCredit& message) {
   const ObjectId id{from, static_cast<std::uint64_t>(message.call)};
-  if (const auto started = std::ranges::find(started_, id, &Activation::id); started != started_.end()) {
+  if (const auto started = std::ranges::find(started_, id, &Execution::id); started != started_.end()) {
     started->allow_items(message.limit);
     return;
   }
-  for_each_activation([&](Activations& /*list*/, Activations::iterator activation) {
-    if (activation->id() == id) activation->allow_items(message.limit);
+  for_each_execution([&](Executions& /*list*/, Executions::iterator execution) {
+    if (execution->id() == id) execution->allow_items(message.limit);
   });
 }
 
@@ -345,17 +345,17 @@ void Executor::on(Address /*from*/, const ExitNow& /*message*/) {
 
 void Executor::on_death(const ProcessGone& gone) {
   // An actor finishes what it was asked to do, unless that is a stream that nobody will read.
-  for_each_activation([&](Activations& list, Activations::iterator activation) {
-    if (activation->caller() != gone.process || (activation->actor != nullptr && !activation->call().stream))
+  for_each_execution([&](Executions& list, Executions::iterator execution) {
+    if (execution->caller() != gone.process || (execution->actor != nullptr && !execution->call().stream))
       return;
     if (&list == &started_) {
-      activation->request_stop(false);
-      if (activation->actor == nullptr) {
-        activation->deadline = core_.loop.now() + orphan_time;
-        core_.loop.wake_at(activation->deadline);
+      execution->request_stop(false);
+      if (execution->actor == nullptr) {
+        execution->deadline = core_.loop.now() + orphan_time;
+        core_.loop.wake_at(execution->deadline);
       }
     } else {
-      discard(list, activation);
+      discard(list, execution);
     }
   });
   actors_.on_death(gone.process);
@@ -383,21 +383,21 @@ void Executor::on_time() {
     task = tasks_.erase(task);
     core_.loop.changed();
   }
-  for (Activation& activation : started_) {
-    if (activation.deadline != never && core_.loop.reached(activation.deadline)) enforce_deadline(activation);
+  for (Execution& execution : started_) {
+    if (execution.deadline != never && core_.loop.reached(execution.deadline)) enforce_deadline(execution);
   }
 }
 
-void Executor::enforce_deadline(Activation& activation) {
-  const double seconds = std::chrono::duration<double>{activation.call().time_limit.value_or(0s)}.count();
-  const bool is_task = activation.actor == nullptr;
+void Executor::enforce_deadline(Execution& execution) {
+  const double seconds = std::chrono::duration<double>{execution.call().time_limit.value_or(0s)}.count();
+  const bool is_task = execution.actor == nullptr;
   // A call that was cancelled has been settled by its caller, which ignores this answer.
-  activation.abort(
-      {ErrorCode::Timeout, fmt::format("{} ran past its time limit of {:g} s", activation.name(), seconds)},
+  execution.abort(
+      {ErrorCode::Timeout, fmt::format("{} ran past its time limit of {:g} s", execution.name(), seconds)},
       is_task);
-  if (is_task && activation.is_running()) exit(1);
-  activation.deadline = is_task ? core_.loop.now() + time_to_unwind : never;
-  core_.loop.wake_at(activation.deadline);
+  if (is_task && execution.is_running()) exit(1);
+  execution.deadline = is_task ? core_.loop.now() + time_to_unwind : never;
+  core_.loop.wake_at(execution.deadline);
 }
 
 }  // namespace troupe::detail

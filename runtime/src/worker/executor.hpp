@@ -75,13 +75,13 @@ class Executor final : public ProcessRole {
   void report_waits(const std::vector<WaitTarget>& subjects, std::vector<WaitReport>& reports) override {
     deadlocks_.report_waits(subjects, reports);
   }
-  void inspect(const InspectProcess& question, ProcessState& state) override;
+  void inspect(const InspectProcess& request, ProcessState& state) override;
 
   void advance_to(Lifecycle stage) { lifecycle_ = std::max(lifecycle_, stage); }
   bool run_one();
-  void start(Activations& list);
-  void run(Activations::iterator activation);
-  void tend_idle();
+  void start(Executions& list);
+  void run(Executions::iterator execution);
+  void handle_idle();
   [[nodiscard]] bool may_exit() const;
   [[nodiscard]] bool must_linger() const;
   [[nodiscard]] bool must_ask_for_tasks() const;
@@ -97,20 +97,20 @@ class Executor final : public ProcessRole {
   [[nodiscard]] bool is_held_up_by_driver() const;
   void exit(int status);
 
-  void enforce_deadline(Activation& activation);
-  /// Calls `visit(list, position)` for every activation. It may erase that one.
+  void enforce_deadline(Execution& execution);
+  /// Calls `visit(list, position)` for every execution. It may erase that one.
   template <class Visit>
-  void for_each_activation(Visit visit);
-  void discard(Activations& list, Activations::iterator activation);
+  void for_each_execution(Visit visit);
+  void discard(Executions& list, Executions::iterator execution);
 
   Core& core_;
-  Workplace place_;
+  WorkerState worker_;
   WorkerHost& host_;
   Lifecycle lifecycle_ = Lifecycle::Starting;
-  Activations tasks_;
-  Activations methods_;
-  Activations started_;
-  HostedActors actors_{place_, methods_, started_};
+  Executions tasks_;
+  Executions methods_;
+  Executions started_;
+  HostedActors actors_{worker_, methods_, started_};
   CallerBuilds builds_{core_};
   DeadlockSearch deadlocks_{core_, actors_, started_};
   std::size_t started_tasks_ = 0;

@@ -8,7 +8,7 @@
 
 #include "durable/kept_state.hpp"
 #include "durable/output_gate.hpp"
-#include "worker/activation.hpp"
+#include "worker/execution.hpp"
 
 namespace troupe::detail {
 
@@ -18,18 +18,18 @@ struct Durability {
   OutputGate gate;
   bool takes_snapshots = false;  ///< Rather than store each call.
   bool has_unsaved_calls = true;
-  bool has_lost_snapshot =
-      false;  ///< Its changes were taken and not stored, so the next must have everything.
+  /// Its changes were taken and not stored, so the next must have everything.
+  bool has_lost_snapshot = false;
 };
 
-/// One life of an actor, in its worker.
+/// One incarnation of an actor, in its worker.
 struct HostedActor {
   enum class Stage : std::uint8_t {
     Starting,
     Serving,
     Draining,  ///< No call starts, and the running ones finish.
     Stopping,  ///< Its stop hook runs, and the last of its state is stored.
-    Leaving,   ///< Its destructor runs, and then its next life may begin.
+    Leaving,   ///< Its destructor runs, and then its next incarnation may begin.
   };
 
   Incarnation incarnation;
@@ -41,13 +41,13 @@ struct HostedActor {
 
   int concurrency = 1;
   int admitted = 0;  ///< Calls that have left the mailbox and not ended.
-  Activations mailbox;
+  Executions mailbox;
   std::set<Address> callers;  ///< Only kept if it may have to notify them.
 
   Stage stage = Stage::Starting;
   bool has_started = false;
   bool has_served = false;
-  bool dropped = false;  ///< It has no next life.
+  bool dropped = false;  ///< It has no next incarnation.
   /// Why its memory is ahead of its stored state. It then starts again from that state.
   std::optional<std::string> rollback_cause;
   std::string last_warning;

@@ -9,7 +9,7 @@
 namespace troupe::detail {
 namespace {
 
-using Purpose = Activation::Purpose;
+using Purpose = Execution::Purpose;
 
 /// Below this, a caller's usual limit leaves calls queued even when all that can run are running.
 constexpr int concurrency_to_announce = 2048;
@@ -83,7 +83,7 @@ void HostedActors::on(Address from, HostActor message) {
   actor.concurrency = message.concurrency;
   if (setup) set_up(actor, std::move(*setup));
   const RunCall construction{.call = CallId{message.incarnation.actor.serial}};
-  Activation& constructor = ready_.emplace_back(place_, from, *code, construction, std::move(inputs));
+  Execution& constructor = ready_.emplace_back(worker_, from, *code, construction, std::move(inputs));
   constructor.actor = &actor;
   constructor.purpose = Purpose::Start;
   ++actor.admitted;
@@ -101,7 +101,7 @@ void HostedActors::set_up(HostedActor& actor, SetUpActor setup) {
   core_.transport.send(head_address, ActorSetUp{actor.incarnation, actor.has_work_at_stop()});
 }
 
-void HostedActors::finish_start(HostedActor& actor, const Activation& constructor) {
+void HostedActors::finish_start(HostedActor& actor, const Execution& constructor) {
   report_progress(actor);
   core_.transport.send(head_address, ActorHosted{actor.incarnation, constructor.failure()});
   if (constructor.failure()) return;
@@ -109,8 +109,8 @@ void HostedActors::finish_start(HostedActor& actor, const Activation& constructo
   if (actor.stage == Stage::Starting) actor.stage = Stage::Serving;
   if (!actor.durable || !actor.durable->takes_snapshots) return;
   const std::optional<Duration> period = actor.setup->extras.snapshot_every;
-  place_.timers->add(actor.incarnation.actor,
-                     {&snapshot_code(), {}, period, deadline_of(core_.loop, period)});
+  worker_.timers->add(actor.incarnation.actor,
+                      {&snapshot_code(), {}, period, deadline_of(core_.loop, period)});
 }
 
 /// ACTOR-3. The message is flushed at once, because the next call may crash this worker.
@@ -128,7 +128,7 @@ void HostedActors::accept(Address from, const Code& method, RunCall&& call, std:
   if (actor == nullptr || actor->dropped || actor->stage == Stage::Leaving) return;
   if (actor->setup || actor->concurrency >= concurrency_to_announce) note_caller(*actor, from);
   if (actor->durable && actor->durable->gate.answer_from_receipt(from, call.call)) return;
-  actor->mailbox.emplace_back(place_, from, method, std::move(call), std::move(inputs)).actor = actor;
+  actor->mailbox.emplace_back(worker_, from, method, std::move(call), std::move(inputs)).actor = actor;
   advance(*actor);
 }
 
@@ -137,33 +137,33 @@ void HostedActors::note_caller(HostedActor& actor, Address caller) {
     core_.transport.send(caller, ActorConcurrency{actor.incarnation, actor.concurrency});
 }
 
-Activation& HostedActors::add_own_call(Activations& list, HostedActor& actor, const Code& code,
-                                       Purpose purpose, std::vector<Input> inputs) {
+Execution& HostedActors::add_own_call(Executions& list, HostedActor& actor, const Code& code, Purpose purpose,
+                                      std::vector<Input> inputs) {
   const RunCall call{.call = CallId{core_.caller.objects.make()->id.serial}};
-  Activation& activation = list.emplace_back(place_, core_.transport.self(), code, call, std::move(inputs));
-  activation.actor = &actor;
-  activation.purpose = purpose;
-  return activation;
+  Execution& execution = list.emplace_back(worker_, core_.transport.self(), code, call, std::move(inputs));
+  execution.actor = &actor;
+  execution.purpose = purpose;
+  return execution;
 }
 
 void HostedActors::fire(TimerId id) {
   HostedActor* actor = find(id.actor);
-  const ActorTimers::Entry* timer = place_.timers->find(id);
+  const ActorTimers::Entry* timer = worker_.timers->find(id);
   if (actor == nullptr || timer == nullptr) return;
   const bool is_snapshot = timer->method == &snapshot_code();
   if (is_snapshot && !actor->durable->has_unsaved_calls && actor->admitted == 0) {
-    place_.timers->on_call_ended(id);
+    worker_.timers->on_call_ended(id);
     return;
   }
   const Purpose purpose = is_snapshot ? Purpose::Snapshot : Purpose::Timer;
   add_own_call(actor->mailbox, *actor, *timer->method, purpose, timer->inputs).timer = id;
-  Activations& mailbox = actor->mailbox;
+  Executions& mailbox = actor->mailbox;
   if (is_snapshot) mailbox.splice(mailbox.begin(), mailbox, std::prev(mailbox.end()));
   advance(*actor);
   core_.loop.changed();
 }
 
-void HostedActors::finish(Activation& call, bool stores_state) {
+void HostedActors::finish(Execution& call, bool stores_state) {
   HostedActor& actor = *call.actor;
   if (call.purpose == Purpose::Start) {
     finish_start(actor, call);
@@ -173,17 +173,17 @@ void HostedActors::finish(Activation& call, bool stores_state) {
   if (is_service && stores_state && !std::exchange(actor.has_served, true)) report_progress(actor);
   if (call.purpose != Purpose::Call) {
     if (call.failure() && !call.cancelled()) warn(actor, call.failure()->without_exception().message);
-    place_.timers->on_call_ended(call.timer);
+    worker_.timers->on_call_ended(call.timer);
   }
   if (actor.durable && stores_state) store(actor, call);
   if (!actor.stores_each_call() || !stores_state) {
     call.answer();
-  } else if (std::optional<Answer> answer = call.take_answer()) {
+  } else if (std::optional<CallOutcome> answer = call.take_answer()) {
     actor.durable->gate.release(std::move(*answer));
   }
 }
 
-void HostedActors::store(HostedActor& actor, Activation& call) {
+void HostedActors::store(HostedActor& actor, Execution& call) {
   Durability& durable = *actor.durable;
   if (const std::optional<Failure>& failure = call.saving_failure()) {
     if (durable.takes_snapshots) {
@@ -216,7 +216,7 @@ void HostedActors::on(Address /*from*/, const StateCommitted& message) {
   } else if (failure) {
     roll_back(*actor, failure->message);
   }
-  for (Activation& call : started_) {
+  for (Execution& call : started_) {
     if (call.actor == actor && call.call().stream) call.wake_fibers();
   }
   advance(*actor);
@@ -285,7 +285,7 @@ void HostedActors::on(Address /*from*/, const DropActor& message) {
   stop_deadlines_.erase(message.actor);
   if (actor->admitted > 0 && (actor->stage != Stage::Stopping || core_.loop.disconnection())) {
     actor->admitted -=
-        static_cast<int>(ready_.remove_if([&](const Activation& call) { return call.actor == actor; }));
+        static_cast<int>(ready_.remove_if([&](const Execution& call) { return call.actor == actor; }));
     cancel_running_calls(*actor);
   }
   actor->stage = std::max(actor->stage, Stage::Draining);
@@ -297,7 +297,7 @@ void HostedActors::drop_all() {
 }
 
 void HostedActors::cancel_running_calls(const HostedActor& actor) {
-  for (Activation& call : started_) {
+  for (Execution& call : started_) {
     if (call.actor == &actor) call.request_stop(false);
   }
 }
@@ -308,9 +308,9 @@ void HostedActors::roll_back(HostedActor& actor, const std::string& cause) {
   if (actor.dropped) warn(actor, cause);
   actor.stage = std::max(actor.stage, Stage::Draining);
   set_deadline(actor, time_to_stop);
-  // Those that have not started go to the next life.
+  // Those that have not started go to the next incarnation.
   actor.admitted -=
-      static_cast<int>(ready_.remove_if([&](const Activation& call) { return call.actor == &actor; }));
+      static_cast<int>(ready_.remove_if([&](const Execution& call) { return call.actor == &actor; }));
   if (actor.durable->gate.failure()) cancel_running_calls(actor);
 }
 
@@ -326,7 +326,7 @@ void HostedActors::begin_stopping(HostedActor& actor) {
 
 void HostedActors::refuse_to_stop(HostedActor& actor, Failure why) {
   if (actor.stage == Stage::Stopping && actor.traits->on_start) {  // To undo the stop hook.
-    place_.timers->cancel_those_of_start_hook(actor.incarnation.actor);
+    worker_.timers->cancel_those_of_start_hook(actor.incarnation.actor);
     add_own_call(ready_, actor, *actor.traits->on_start, Purpose::Timer).is_start_hook = true;
     ++actor.admitted;
   }
@@ -353,7 +353,7 @@ void HostedActors::leave(HostedActor& actor) {
   });
   actor.stage = Stage::Leaving;
   actor.mailbox.clear();
-  place_.timers->cancel_all(actor.incarnation.actor);
+  worker_.timers->cancel_all(actor.incarnation.actor);
   if (actor.dropped) erase(actor);
 }
 
@@ -371,13 +371,13 @@ void HostedActors::set_deadline(const HostedActor& actor, Duration time) {
 }
 
 std::optional<std::string> HostedActors::on_time() {
-  while (const std::optional<TimerId> due = place_.timers->take_due()) fire(*due);
+  while (const std::optional<TimerId> due = worker_.timers->take_due()) fire(*due);
   for (auto next = stop_deadlines_.begin(); next != stop_deadlines_.end();) {
     const auto [id, deadline] = *next++;
     if (!core_.loop.reached(deadline)) continue;
     HostedActor& actor = actors_.at(id);
     if (actor.stage != Stage::Draining || actor.rollback_cause) return title_of(actor);
-    const auto running = std::ranges::find(started_, &actor, &Activation::actor);
+    const auto running = std::ranges::find(started_, &actor, &Execution::actor);
     const double seconds = std::chrono::duration<double>{core_.welcome.settings.warn_after}.count();
     refuse_to_stop(actor, {ErrorCode::Timeout,
                            fmt::format("{} was still running after {:g} s",

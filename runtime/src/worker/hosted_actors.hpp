@@ -10,13 +10,13 @@
 
 namespace troupe::detail {
 
-/// A worker's actors: their mailboxes, their timers, and the stages of their lives. The Executor runs the
+/// A worker's actors: their mailboxes, their timers, and their lifecycle. The Executor runs the
 /// calls that this admits. Needs the lock.
 class HostedActors {
  public:
   /// Admitted calls go to `ready`, from which the Executor moves them to `started`.
-  HostedActors(Workplace& place, Activations& ready, Activations& started)
-      : place_{place}, core_{place.core}, ready_{ready}, started_{started} {}
+  HostedActors(WorkerState& worker, Executions& ready, Executions& started)
+      : worker_{worker}, core_{worker.core}, ready_{ready}, started_{started} {}
 
   [[nodiscard]] bool empty() const { return actors_.empty(); }
   [[nodiscard]] bool any_has_work_at_stop() const;
@@ -24,7 +24,7 @@ class HostedActors {
 
   void accept(Address from, const Code& method, RunCall&& call, std::vector<Input>&& inputs);
   /// Reports or answers a call that has run. If `stores_state` is false, the worker is about to end.
-  void finish(Activation& call, bool stores_state);
+  void finish(Execution& call, bool stores_state);
   /// One of its admitted calls is gone.
   void on_call_ended(HostedActor& actor);
   void drop_all();
@@ -47,12 +47,12 @@ class HostedActors {
   HostedActor* find(Incarnation incarnation);
   void set_up(HostedActor& actor, SetUpActor setup);
   void note_caller(HostedActor& actor, Address caller);
-  void finish_start(HostedActor& actor, const Activation& constructor);
-  void store(HostedActor& actor, Activation& call);
+  void finish_start(HostedActor& actor, const Execution& constructor);
+  void store(HostedActor& actor, Execution& call);
   void report_progress(const HostedActor& actor);
   void warn(HostedActor& actor, std::string text);
-  Activation& add_own_call(Activations& list, HostedActor& actor, const Code& code,
-                           Activation::Purpose purpose, std::vector<Input> inputs = {});
+  Execution& add_own_call(Executions& list, HostedActor& actor, const Code& code, Execution::Purpose purpose,
+                          std::vector<Input> inputs = {});
   void fire(TimerId id);
 
   void advance(HostedActor& actor);
@@ -64,10 +64,10 @@ class HostedActors {
   void set_deadline(const HostedActor& actor, Duration time);
   void erase(const HostedActor& actor);
 
-  Workplace& place_;
+  WorkerState& worker_;
   Core& core_;
-  Activations& ready_;
-  Activations& started_;
+  Executions& ready_;
+  Executions& started_;
   std::unordered_map<ObjectId, HostedActor> actors_;
   std::optional<SetUpActor> next_setup_;
   std::map<ObjectId, Time> stop_deadlines_;

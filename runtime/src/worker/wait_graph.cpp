@@ -8,7 +8,7 @@
 namespace troupe::detail {
 namespace {
 
-constexpr std::size_t most_calls_named = 50;
+constexpr std::size_t max_calls_named = 50;
 
 std::optional<WaitTarget> first_obstacle(const WaitReport& report, const std::set<WaitTarget>& stuck) {
   const auto is_stuck = [&](const WaitTarget& target) { return stuck.contains(target); };
@@ -77,13 +77,13 @@ std::string describe_cycle(const std::vector<const WaitReport*>& cycle) {
     const WaitReport& report = *cycle[i % cycle.size()];
     is_queued = is_queued || report.subject.kind == WaitTarget::Kind::Turn;
     if (report.call.empty()) continue;
-    if (++named <= most_calls_named) {
+    if (++named <= max_calls_named) {
       text += fmt::format("{} {} {}", named > 2 ? ", which" : "",
                           is_queued ? "is queued behind" : "waits for", report.call);
     }
     is_queued = false;
   }
-  if (named > most_calls_named) text += fmt::format(", and so on through {} calls", named - 1);
+  if (named > max_calls_named) text += fmt::format(", and so on through {} calls", named - 1);
   return text +
          ". Return the future instead of waiting for it, or give one of these actors more `concurrency`";
 }

@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <sstream>
 
-#include "transport/pump.hpp"
+#include "transport/io_loop.hpp"
 #include "worker/crash_handler.hpp"
 #include "worker/executor.hpp"
 
@@ -88,9 +88,9 @@ void run_worker(const CodeTable& code, const std::string& role) {
     StatusPage& page = *reinterpret_cast<StatusPage*>(page_memory.data());
     record_crashes(page);
     outlive_signals_to_all(page);
-    Admission admission = join_node(endpoint, {NodeId{node}, Slot{slot}});
-    const Welcome welcome = admission.welcome;
-    const auto core = std::make_shared<Core>(code, welcome, std::make_shared<Pump>(std::move(admission)));
+    NodeConnection connection = join_node(endpoint, {NodeId{node}, Slot{slot}});
+    const Welcome welcome = connection.welcome;
+    const auto core = std::make_shared<Core>(code, welcome, std::make_shared<IoLoop>(std::move(connection)));
     ProcessHost host{page};
     Executor executor{core, page, host};
     serve(*core, executor);

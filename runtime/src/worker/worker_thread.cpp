@@ -8,7 +8,7 @@
 #include "fibers/thread_origin.hpp"
 #include "system/quiet_thread.hpp"
 #include "system/socket.hpp"
-#include "transport/pump.hpp"
+#include "transport/io_loop.hpp"
 #include "worker/executor.hpp"
 
 namespace troupe::detail {
@@ -63,9 +63,9 @@ std::optional<WorkerThread::RunningCall> WorkerThread::running_call() {
 void WorkerThread::run(const CodeTable& code) noexcept {
   thread_origin.worker = this;
   try {
-    Admission admission = join_node(endpoint_, std::move(handed_over_), self_);
-    const Welcome welcome = admission.welcome;
-    const auto core = std::make_shared<Core>(code, welcome, std::make_shared<Pump>(std::move(admission)));
+    NodeConnection connection = join_node(endpoint_, std::move(handed_over_), self_);
+    const Welcome welcome = connection.welcome;
+    const auto core = std::make_shared<Core>(code, welcome, std::make_shared<IoLoop>(std::move(connection)));
     {
       const std::lock_guard lock{mutex_};
       core_ = core;

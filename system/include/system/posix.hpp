@@ -62,12 +62,12 @@ class Mapping {
   std::size_t size_ = 0;
 };
 
-/// Wakes a thread that polls its descriptor. `ring` is callable from any thread.
-class Bell {
+/// Wakes a thread that polls its descriptor. `notify` is callable from any thread.
+class EventFd {
  public:
-  Bell();
-  void ring() const;
-  void silence() const;
+  EventFd();
+  void notify() const;
+  void clear() const;
   void close() { event_ = Fd{}; }
   [[nodiscard]] int descriptor() const { return event_.get(); }
 

@@ -13,7 +13,7 @@
 namespace troupe::detail {
 
 /// The other machine has answered, and said that no process listens at that endpoint.
-struct NobodyListens : IoError {
+struct ConnectionRefused : IoError {
   using IoError::IoError;
 };
 
@@ -25,7 +25,7 @@ Fd accept_or_pause(const Fd& listener);
 Fd connect_to(const std::string& endpoint);
 /// Connects to the node at `endpoint` and says nothing. A node that runs closes such a connection at once,
 /// which makes it readable; for one that is frozen, the kernel merely keeps it. Throws if nobody listens.
-Fd knock_at(const std::string& endpoint);
+Fd probe_node(const std::string& endpoint);
 /// The endpoint of the socket's own end.
 std::string endpoint_of(const Fd& socket);
 /// The other end's IPv4 address, or "this machine" for a Unix socket. Throws if the connection was reset.

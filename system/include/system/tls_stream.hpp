@@ -38,7 +38,7 @@ class TlsStream {
   /// plaintext is kept, and then `receive` sends it.
   void send(std::string_view plaintext, std::string& outgoing);
 
-  /// Takes any piece of what the other end has sent, and appends what it completes to `plaintext`. Throws
+  /// Takes any chunk of what the other end has sent, and appends what it completes to `plaintext`. Throws
   /// InvalidData if the other end has another key, has closed the stream, or if bytes were altered. From then
   /// on both calls throw.
   void receive(std::string_view incoming, std::string& plaintext, std::string& outgoing);

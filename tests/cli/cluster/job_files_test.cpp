@@ -120,7 +120,7 @@ TEST_CASE("a log keeps its last bytes, and a reader is told what it missed") {
     const std::string more = random_hex(random() % 70);
     writer.append(more);
     all += more;
-    const LogPiece kept = read_log(folder / "log", 0, SIZE_MAX);
+    const LogChunk kept = read_log(folder / "log", 0, SIZE_MAX);
     REQUIRE(kept.bytes == all.substr(kept.skipped));
     REQUIRE(kept.bytes.size() <= 100);
     REQUIRE(kept.bytes.size() >= std::min<std::size_t>(all.size(), 50));
@@ -167,9 +167,9 @@ TEST_CASE("a spool gives back its last bytes, and says how many it dropped", "[J
     REQUIRE(spool.room() == capacity - (all.size() - start));
 
     const std::size_t offset = all.size() - random() % std::min<std::size_t>(all.size() + 1, 200'000);
-    const LogPiece piece = spool.read(offset, 70'000);
-    REQUIRE(offset + piece.skipped == std::max(offset, start));
-    REQUIRE((piece.bytes == all.substr(offset + piece.skipped, 70'000)));
+    const LogChunk chunk = spool.read(offset, 70'000);
+    REQUIRE(offset + chunk.skipped == std::max(offset, start));
+    REQUIRE((chunk.bytes == all.substr(offset + chunk.skipped, 70'000)));
   }
 }
 
@@ -248,32 +248,32 @@ TEST_CASE("sizes take binary units") {
 TEST_CASE("a full spool holds its writer back until the reader is away", "[JOB-5]") {
   const SpoolPace::Time start;
   const SpoolPace pace{start};
-  OutputSpool spool{10 * job_piece_bytes};
+  OutputSpool spool{10 * job_chunk_bytes};
   const auto fill = [&](SpoolPace::Time now) {
-    for (int piece = 0; piece < 20; ++piece) spool.append(std::string(pace.allowance(spool, now), 'x'));
+    for (int chunk = 0; chunk < 20; ++chunk) spool.append(std::string(pace.allowance(spool, now), 'x'));
     return spool.end();
   };
-  CHECK(fill(start) == job_piece_bytes);
-  CHECK(fill(start + std::chrono::seconds{1}) == 10 * job_piece_bytes);
-  CHECK(fill(start + std::chrono::seconds{4}) == 10 * job_piece_bytes);
-  CHECK(fill(start + std::chrono::seconds{5}) == 30 * job_piece_bytes);
+  CHECK(fill(start) == job_chunk_bytes);
+  CHECK(fill(start + std::chrono::seconds{1}) == 10 * job_chunk_bytes);
+  CHECK(fill(start + std::chrono::seconds{4}) == 10 * job_chunk_bytes);
+  CHECK(fill(start + std::chrono::seconds{5}) == 30 * job_chunk_bytes);
 }
 
 TEST_CASE("a spool's backlog drains while its writer goes on", "[JOB-5]") {
   const SpoolPace::Time now;
   SpoolPace pace{now};
-  OutputSpool spool{10 * job_piece_bytes};
+  OutputSpool spool{10 * job_chunk_bytes};
   spool.append(std::string(spool.room(), 'x'));
   std::uint64_t offset = 0;
   for (int read = 0; read < 30; ++read) {
-    offset = spool.read(offset, job_piece_bytes).next;
+    offset = spool.read(offset, job_chunk_bytes).next;
     spool.drop_before(offset);
     pace.note_read(spool, now);
     const std::size_t allowed = pace.allowance(spool, now);
     CHECK(allowed > 0);
     spool.append(std::string(allowed, 'x'));
   }
-  CHECK(spool.size() <= 2 * job_piece_bytes);
+  CHECK(spool.size() <= 2 * job_chunk_bytes);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-// Standing clusters: a head that listens on the network, and nodes that join it from other machines.
+// Standalone clusters: a head that listens on the network, and nodes that join it from other machines.
 
 #include <troupe/actors/runtime.hpp>
 
@@ -65,7 +65,7 @@ struct MemberOptions {
   std::function<void(const LogRecord&)> log;
 };
 
-/// A node of a standing cluster, for as long as this object lives. It waits out a dead or frozen head for
+/// A node of a standalone cluster, for as long as this object lives. It waits out a dead or frozen head for
 /// that head's grace. If it does lose the cluster, it ends its workers, and joins again as a new node once a
 /// head can be reached. Callable from any thread.
 class Member {
@@ -82,8 +82,8 @@ class Member {
   [[nodiscard]] bool has_left() const;
 
  private:
-  class Keeper;
-  std::unique_ptr<Keeper> keeper_;
+  class Supervisor;
+  std::unique_ptr<Supervisor> supervisor_;
 };
 
 /// Makes a file from `back_up_state` the durable state in `state_folder`, which no cluster may be using.

@@ -110,7 +110,7 @@ void kill_actor(const Context& context, std::string_view id);
 /// Starts the actor's next life, without spending one of its restarts. Its running calls get 3 s to end, and
 /// then its worker is killed. Throws InvalidArgument if it is neither detached, durable nor has restarts.
 void restart_actor(const Context& context, std::string_view id);
-/// The same as `actor_log`, for an actor of a standing cluster that is not detached.
+/// The same as `actor_log`, for an actor of a standalone cluster that is not detached.
 [[nodiscard]] std::string actor_log_by_id(const Context& context, std::string_view id);
 
 struct UsageSample {
@@ -121,7 +121,7 @@ struct UsageSample {
 };
 
 enum class UsageSubject : std::uint8_t { Node, Job, Process };
-/// At most 300 samples, oldest first, and the older the further apart. Only a standing cluster takes them.
+/// At most 300 samples, oldest first, and the older the further apart. Only a standalone cluster takes them.
 [[nodiscard]] std::vector<UsageSample> usage_history(const Context& context, UsageSubject subject,
                                                      std::string_view id);
 

@@ -79,7 +79,7 @@ struct StartOptions {
   /// With 0 a dead head is not started again. Not for `worker_threads`, whose head is a part of this process.
   std::optional<Duration> head_grace;
 
-  /// Where an embedded cluster stores durable actors. It is made if it is missing. A standing cluster uses
+  /// Where an embedded cluster stores durable actors. It is made if it is missing. A standalone cluster uses
   /// its head's folder, so setting this while joining one is an error.
   std::string state_folder;
 };

@@ -22,9 +22,9 @@ constexpr Duration busy_list_interval = 5s;
 constexpr Duration quiet_list_interval = 60s;
 constexpr Duration removal_retry_interval = 30s;
 constexpr std::size_t decisions_remembered = 100;
-constexpr std::size_t most_removals_at_once = 64;
+constexpr std::size_t max_removals_at_once = 64;
 
-Fleet::Time present() { return std::chrono::steady_clock::now(); }
+Fleet::Time steady_now() { return std::chrono::steady_clock::now(); }
 
 std::unique_ptr<Provider> provider_for(const AutoscalerConfig& config, const ClusterAccess& cluster) try {
   if (config.provider == ProviderKind::Slurm) return slurm_provider(config, cluster);
@@ -45,7 +45,7 @@ void record_machines_left(const std::set<std::string>& ids) try {
 std::vector<std::string> start_options_for(const std::string& id, const NodeType& type,
                                            const std::string& address) {
   std::vector<std::string> options{"--address", address, "--block", "--cpus",
-                                   fmt::format("{}", type.offers.cpus)};
+                                   fmt::format("{}", type.capacity.cpus)};
   const auto add = [&](const char* option, std::string value) {
     options.insert(options.end(), {option, std::move(value)});
   };
@@ -53,12 +53,13 @@ std::vector<std::string> start_options_for(const std::string& id, const NodeType
     const auto is_it = [&](const std::string& given) { return given.substr(0, given.find('=')) == option; };
     if (std::ranges::none_of(type.start_options, is_it)) add(option, value);
   };
-  if (type.offers.memory > 0) add("--memory", std::to_string(type.offers.memory));
-  for (const auto& [name, amount] : type.offers.custom) add("--resource", fmt::format("{}={}", name, amount));
+  if (type.capacity.memory > 0) add("--memory", std::to_string(type.capacity.memory));
+  for (const auto& [name, amount] : type.capacity.custom)
+    add("--resource", fmt::format("{}={}", name, amount));
   Labels labels = labels_of(type);
   labels[detail::machine_label] = id;
   for (const auto& [name, value] : labels) add("--label", fmt::format("{}={}", name, value));
-  if (type.offers.gpus == 0) add_default("--gpus", "none");
+  if (type.capacity.gpus == 0) add_default("--gpus", "none");
   add_default("--bind", address.starts_with("127.") ? "127.0.0.1" : "0.0.0.0");
   add_default("--drain-for", "25");  // Slurm and Kubernetes both allow 30 s by default.
   options.insert(options.end(), type.start_options.begin(), type.start_options.end());
@@ -77,7 +78,7 @@ Autoscaler::Autoscaler(const Context& context, AutoscalerConfig config, std::str
       fleet_{cluster.name} {
   std::vector<detail::ExpectedNodes> expected;
   expected.reserve(config_.types.size());
-  for (const NodeType& type : config_.types) expected.push_back({type.offers, labels_of(type), type.max});
+  for (const NodeType& type : config_.types) expected.push_back({type.capacity, labels_of(type), type.max});
   detail::expect_nodes(context_, expected);
   record_machines_left({});
   thread_ = std::jthread{[this](const std::stop_token& stop) { run(stop); }};
@@ -103,17 +104,18 @@ void Autoscaler::list_if_due() {
   const auto is_changing = [](const MachineView& machine) {
     return machine.stage != MachineView::Stage::Serving;
   };
-  const bool is_busy = !list_failure_.empty() || std::ranges::any_of(fleet_.machines(present()), is_changing);
+  const bool is_busy =
+      !list_failure_.empty() || std::ranges::any_of(fleet_.machines(steady_now()), is_changing);
   if (listed_at_ == Time{} ||
-      present() - listed_at_ >= (is_busy ? busy_list_interval : quiet_list_interval)) {
+      steady_now() - listed_at_ >= (is_busy ? busy_list_interval : quiet_list_interval)) {
     try {
-      fleet_.on_listed(provider_->list(), present());
+      fleet_.on_listed(provider_->list(), steady_now());
       list_failure_.clear();
     } catch (const std::exception& error) {
       if (std::exchange(list_failure_, error.what()) != error.what())
         decide("Cannot list the machines: " + list_failure_);
     }
-    listed_at_ = present();
+    listed_at_ = steady_now();
   }
   if (!list_failure_.empty()) throw IoError{list_failure_};
 }
@@ -121,9 +123,9 @@ void Autoscaler::list_if_due() {
 void Autoscaler::scale(const std::stop_token& stop) {
   list_if_due();
   ScalingSnapshot snapshot{.demand = detail::list_demand(context_)};
-  for (const detail::NodeLoad* node : fleet_.on_nodes(snapshot.demand.nodes, present())) greet(node->info);
-  snapshot.machines = fleet_.machines(present());
-  snapshot.pauses = fleet_.pauses(present());
+  for (const detail::NodeLoad* node : fleet_.on_nodes(snapshot.demand.nodes, steady_now())) greet(node->info);
+  snapshot.machines = fleet_.machines(steady_now());
+  snapshot.pauses = fleet_.pauses(steady_now());
   std::vector<std::string> notes;
   for (MachineView& machine : snapshot.machines) {
     const bool may_go =
@@ -137,26 +139,27 @@ void Autoscaler::scale(const std::stop_token& stop) {
   const ScalingPlan plan = plan_scaling(config_, snapshot);
   for (const ScalingPlan::Drain& drain : plan.drains) {  // First, while the snapshot is fresh.
     drain_node(context_, drain.node);
-    fleet_.on_drained(drain.node, present());
+    fleet_.on_drained(drain.node, steady_now());
     decide(fmt::format("Drains node {}: {}.", to_string(drain.node), drain.why));
   }
   for (const ScalingPlan::Removal& removal : plan.removals) {
     if (!stop.stop_requested()) remove(removal);
   }
   for (const ScalingPlan::Start& one : plan.starts) {
-    if (!stop.stop_requested() && fleet_.pauses(present())[one.type] <= Duration::zero()) start(one);
+    if (!stop.stop_requested() && fleet_.pauses(steady_now())[one.type] <= Duration::zero()) start(one);
   }
   notes.insert(notes.begin(), plan.notes.begin(), plan.notes.end());
   const std::lock_guard lock{mutex_};
   notes_ = std::move(notes);
-  machines_ = fleet_.machines(present());
+  machines_ = fleet_.machines(steady_now());
 }
 
 void Autoscaler::greet(const NodeInfo& node) {
   const std::string& id = node.labels.at(detail::machine_label);
   const std::string joined = fmt::format("{} has joined as node {}", id, to_string(node.id));
   const auto type = std::ranges::find(config_.types, fleet_.type_of(id), &NodeType::name);
-  const auto promised = type != config_.types.end() ? detail::Amounts::from(type->offers) : detail::Amounts{};
+  const auto promised =
+      type != config_.types.end() ? detail::Amounts::from(type->capacity) : detail::Amounts{};
   if (const auto lacking = detail::Amounts::from(node.capacity).lacks(promised)) {
     decide(fmt::format("{}, but lacks the {} of its type. {}", joined, *lacking, back_off(type->name)));
     return;
@@ -165,7 +168,7 @@ void Autoscaler::greet(const NodeInfo& node) {
 }
 
 std::string Autoscaler::back_off(const std::string& type) {
-  const auto pause = std::chrono::ceil<std::chrono::seconds>(fleet_.on_failure(type, present()));
+  const auto pause = std::chrono::ceil<std::chrono::seconds>(fleet_.on_failure(type, steady_now()));
   return fmt::format("No {} is started for {} s.", type, pause.count());
 }
 
@@ -174,7 +177,7 @@ void Autoscaler::start(const ScalingPlan::Start& start) {
   const std::string id = fleet_.new_id(type);
   try {
     provider_->start(id, type, start_options_for(id, type, address_));
-    fleet_.on_started(id, present());
+    fleet_.on_started(id, steady_now());
     decide(fmt::format("Starts {}: {}.", id, start.why));
   } catch (const std::exception& error) {
     listed_at_ = {};  // It may exist all the same.
@@ -184,15 +187,15 @@ void Autoscaler::start(const ScalingPlan::Start& start) {
 
 void Autoscaler::remove(const ScalingPlan::Removal& removal) {
   const std::string& id = removal.machine;
-  if (present() < removal_retries_[id]) return;
+  if (steady_now() < removal_retries_[id]) return;
   try {
     provider_->remove(id);
-    fleet_.on_removed(id, present());
+    fleet_.on_removed(id, steady_now());
     listed_at_ = {};
   } catch (const std::exception& error) {
     decide(fmt::format("Cannot remove {}: {}.", id, error.what()));
     if (!fleet_.forget_if_unlisted(id)) {
-      removal_retries_[id] = present() + removal_retry_interval;
+      removal_retries_[id] = steady_now() + removal_retry_interval;
       return;
     }
   }
@@ -208,12 +211,12 @@ void Autoscaler::remove_all() {
   thread_ = {};
   std::set<std::string> left;
   const auto record = [&] {
-    for (const MachineView& machine : fleet_.machines(present())) left.insert(machine.id);
+    for (const MachineView& machine : fleet_.machines(steady_now())) left.insert(machine.id);
     record_machines_left(left);
   };
   record();
   try {
-    fleet_.on_listed(provider_->list(), present());
+    fleet_.on_listed(provider_->list(), steady_now());
     record();
   } catch (const std::exception& error) {
     decide(std::string{"Cannot list the machines: "} + error.what());
@@ -232,8 +235,8 @@ void Autoscaler::remove_all() {
     left.erase(id);
     record_machines_left(left);
   };
-  for (const MachineView& machine : fleet_.machines(present())) {
-    if (removals.size() == most_removals_at_once) finish_oldest();
+  for (const MachineView& machine : fleet_.machines(steady_now())) {
+    if (removals.size() == max_removals_at_once) finish_oldest();
     removals.emplace_back(machine.id,
                           std::async(std::launch::async, &Provider::remove, provider_.get(), machine.id));
   }
@@ -243,7 +246,7 @@ void Autoscaler::remove_all() {
 void Autoscaler::decide(std::string text) {
   log_("(autoscaler) " + text);
   const std::lock_guard lock{mutex_};
-  decisions_.emplace_front(present(), std::move(text));
+  decisions_.emplace_front(steady_now(), std::move(text));
   if (decisions_.size() > decisions_remembered) decisions_.pop_back();
 }
 
@@ -265,7 +268,8 @@ Json Autoscaler::report() const {
   }
   Json decisions = Json::array();
   for (const auto& [time, text] : decisions_)
-    decisions.push_back({{"age_s", std::chrono::duration<double>{present() - time}.count()}, {"text", text}});
+    decisions.push_back(
+        {{"age_s", std::chrono::duration<double>{steady_now() - time}.count()}, {"text", text}});
   return {
       {"provider", name_of(config_.provider)}, {"types", types}, {"notes", notes_}, {"decisions", decisions}};
 }

@@ -16,7 +16,7 @@
 namespace troupe::cli {
 namespace {
 
-constexpr std::chrono::seconds provider_patience{60};
+constexpr std::chrono::seconds provider_timeout{60};
 
 using Words = std::vector<std::string>;
 
@@ -59,7 +59,7 @@ class CommandProvider final : public Provider {
  private:
   std::string run(const Words& arguments) {
     return output_of({.arguments = joined(command_, arguments), .environment = environment_},
-                     provider_patience);
+                     provider_timeout);
   }
 
   Words command_;
@@ -95,14 +95,14 @@ class SlurmProvider final : public Provider {
                  "--job-name=" + id,
                  "--nodes=1",
                  "--ntasks=1",
-                 fmt::format("--cpus-per-task={}", std::max(std::ceil(type.offers.cpus), 1.0)),
+                 fmt::format("--cpus-per-task={}", std::max(std::ceil(type.capacity.cpus), 1.0)),
                  "--export=ALL",
                  "--no-requeue",
                  "--chdir=" + folder_.string(),
                  "--output=%x.log"};
-    if (type.offers.gpus > 0) sbatch.push_back(fmt::format("--gres=gpu:{}", type.offers.gpus));
-    if (type.offers.memory > 0)
-      sbatch.push_back(fmt::format("--mem={}M", ((type.offers.memory - 1) >> 20U) + 1));
+    if (type.capacity.gpus > 0) sbatch.push_back(fmt::format("--gres=gpu:{}", type.capacity.gpus));
+    if (type.capacity.memory > 0)
+      sbatch.push_back(fmt::format("--mem={}M", ((type.capacity.memory - 1) >> 20U) + 1));
     run(joined(joined(sbatch, type.sbatch_options),
                {"--wrap", script}));  // Of two equal options, the later counts.
   }
@@ -111,7 +111,7 @@ class SlurmProvider final : public Provider {
 
  private:
   std::string run(const Words& command) {
-    return output_of({.arguments = command, .environment = environment_}, provider_patience);
+    return output_of({.arguments = command, .environment = environment_}, provider_timeout);
   }
 
   Path folder_;

@@ -19,7 +19,7 @@ namespace {
 constexpr auto provider_names = std::to_array<std::string_view>({"slurm", "kubernetes", "command"});
 constexpr std::size_t largest_autoscaler_config = 32 << 10;
 constexpr std::size_t longest_type_name = 30;
-constexpr std::int64_t most_nodes_of_type = 10'000;
+constexpr std::int64_t max_nodes_of_type = 10'000;
 constexpr double longest_timeout_s = 1e7;
 
 /// A TOML table whose keys are each asked for once. Any that is left over is refused.
@@ -103,16 +103,16 @@ class Section {
   std::set<std::string> known_;
 };
 
-Resources offers_in(Section& keys, const std::string& type) {
+Resources capacity_in(Section& keys, const std::string& type) {
   keys.require("cpus");
-  Resources offers{.cpus = keys.number("cpus", 0, 1e6),
-                   .gpus = static_cast<double>(keys.count("gpus", 1000))};
+  Resources capacity{.cpus = keys.number("cpus", 0, 1e6),
+                     .gpus = static_cast<double>(keys.count("gpus", 1000))};
   if (keys.find("memory") != nullptr)
-    offers.memory = parse_size(fmt::format("`node_types.{}.memory`", type), keys.text("memory"));
+    capacity.memory = parse_size(fmt::format("`node_types.{}.memory`", type), keys.text("memory"));
   Section resources = keys.section("resources");
-  for (const std::string& name : resources.keys()) offers.custom[name] = resources.number(name, 0, 1e12);
-  std::ignore = detail::Amounts::from(offers);
-  return offers;
+  for (const std::string& name : resources.keys()) capacity.custom[name] = resources.number(name, 0, 1e12);
+  std::ignore = detail::Amounts::from(capacity);
+  return capacity;
 }
 
 void check_start_options(const Section& keys, const std::vector<std::string>& options) {
@@ -143,8 +143,8 @@ NodeType node_type_in(Section& types, const std::string& name, const AutoscalerC
         name, fmt::format("must have a name of up to {} small letters, digits and '-'", longest_type_name));
   Section keys = types.section(name);
   keys.require("max");
-  NodeType type{name, keys.count("min", most_nodes_of_type), keys.count("max", most_nodes_of_type),
-                offers_in(keys, name)};
+  NodeType type{name, keys.count("min", max_nodes_of_type), keys.count("max", max_nodes_of_type),
+                capacity_in(keys, name)};
   if (type.min > type.max) keys.refuse("min", "is above `max`");
   Section labels = keys.section("labels");
   for (const std::string& label : labels.keys()) type.labels[label] = labels.text(label);

@@ -16,7 +16,7 @@ struct NodeType {
   std::string name;
   std::uint32_t min = 0;
   std::uint32_t max = 0;
-  Resources offers;
+  Resources capacity;
   Labels labels;
   std::vector<std::string> start_options;  ///< Further ones for `troupe start`.
   std::vector<std::string> sbatch_options;

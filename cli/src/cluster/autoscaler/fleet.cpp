@@ -7,7 +7,7 @@ namespace troupe::cli {
 namespace {
 
 constexpr std::size_t random_id_bytes = 3;
-constexpr Duration time_to_prove = std::chrono::minutes{1};
+constexpr Duration stable_node_time = std::chrono::minutes{1};
 constexpr Duration first_start_pause = std::chrono::seconds{10};
 constexpr Duration longest_start_pause = std::chrono::minutes{10};
 
@@ -81,7 +81,7 @@ std::vector<const detail::NodeLoad*> Fleet::on_nodes(const std::vector<detail::N
     alive.insert(label->second);
     if (machine->view.stage == Stage::Starting) joined.push_back(&node);
     machine->enter(node.is_draining ? Stage::Draining : Stage::Serving, now);
-    if ((node.is_draining || now - machine->since >= time_to_prove) &&
+    if ((node.is_draining || now - machine->since >= stable_node_time) &&
         !std::exchange(machine->view.has_lasted, true))
       on_success(machine->view.type);
     const bool was_used = std::exchange(machine->last_lease, node.last_lease) != node.last_lease;

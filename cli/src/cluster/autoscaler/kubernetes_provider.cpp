@@ -13,7 +13,7 @@ namespace troupe::cli {
 namespace {
 
 constexpr const char* cluster_pod_label = "troupe-cluster";
-constexpr std::chrono::seconds kubernetes_patience{15};
+constexpr std::chrono::seconds kubernetes_timeout{15};
 
 Json pod_in(const Path& file) {
   Json pod = Json::parse(read_file(file), nullptr, false);
@@ -127,7 +127,7 @@ class KubernetesProvider final : public Provider {
             "Content-Length: {}\r\nConnection: close\r\n\r\n",
             method, path, host_, port_, word_in(credentials_ / "token"), body.size()),
         .body = body};
-    HttpReply reply = call_over_tls(request, tls_, kubernetes_patience);
+    HttpReply reply = call_over_tls(request, tls_, kubernetes_timeout);
     if (reply.status / 100 == 2) return std::move(reply.body);
     const Json status = Json::parse(reply.body, nullptr, false);
     Error{reply.status == 404 ? ErrorCode::NotFound : ErrorCode::Io,

@@ -16,7 +16,7 @@ using Stage = MachineView::Stage;
 
 constexpr Duration longest_rejoin = std::chrono::minutes{1};
 constexpr Duration longest_removal = std::chrono::minutes{1};
-constexpr std::size_t most_plan_notes = 20;
+constexpr std::size_t max_plan_notes = 20;
 
 std::int64_t whole_seconds(Duration time) { return time / std::chrono::seconds{1}; }
 
@@ -47,7 +47,7 @@ class Room {
     for (std::int64_t left = free_.gpus; left > 0; left -= Amounts::unit)
       gpus_.insert(std::min(left, Amounts::unit));
   }
-  explicit Room(const NodeType& type) : Room{type.offers, labels_of(type), {}} {}
+  explicit Room(const NodeType& type) : Room{type.capacity, labels_of(type), {}} {}
 
   /// Zero for one on its way.
   [[nodiscard]] NodeId node() const { return node_; }
@@ -116,7 +116,7 @@ class Planner {
       : config_{config}, snapshot_{snapshot} {
     for (const NodeType& type : config.types) smallest_first_.push_back(&type);
     std::ranges::sort(smallest_first_, {}, [](const NodeType* type) {
-      return std::tuple{type->offers.gpus, type->offers.cpus, type->offers.memory, type->name};
+      return std::tuple{type->capacity.gpus, type->capacity.cpus, type->capacity.memory, type->name};
     });
   }
 
@@ -126,7 +126,7 @@ class Planner {
     // Other work would take the CPUs of a machine that was started for its GPUs.
     for (const bool with_gpus : {true, false}) {
       for (const detail::WaitingDemand& request : snapshot_.demand.waiting) {
-        if (request.waited >= least_wait_to_grow && wants_gpus(request) == with_gpus) meet(request);
+        if (request.waited >= min_wait_to_grow && wants_gpus(request) == with_gpus) meet(request);
       }
     }
     drain_idle_nodes();
@@ -144,7 +144,7 @@ class Planner {
   };
 
   void note(const std::string& text) {
-    if (plan_.notes.size() < most_plan_notes && std::ranges::count(plan_.notes, text) == 0)
+    if (plan_.notes.size() < max_plan_notes && std::ranges::count(plan_.notes, text) == 0)
       plan_.notes.push_back(text);
   }
 
@@ -218,7 +218,7 @@ class Planner {
           }));
       const std::size_t most =
           std::min(type.max - std::min<std::size_t>(kept, type.max), request.bundles.size());
-      if (type.offers.gpus == 0) rooms.insert(rooms.end(), most, Room{type});
+      if (type.capacity.gpus == 0) rooms.insert(rooms.end(), most, Room{type});
     }
     std::set<std::size_t> used;
     for (const Amounts& need : needs_of(request)) {
@@ -236,7 +236,7 @@ class Planner {
     for (const NodeType* type : smallest_first_) {
       if (!Room{*type}.takes(need, request.labels)) continue;
       // GPUs are not rented for work that needs none, as long as other types could do it.
-      if (need.gpus == 0 && type->offers.gpus > 0 && !obstacles.empty() &&
+      if (need.gpus == 0 && type->capacity.gpus > 0 && !obstacles.empty() &&
           could_do_without_gpu_types(request))
         break;
       const std::optional<std::string> obstacle = obstacle_to(*type);

@@ -65,7 +65,7 @@ struct ScalingPlan {
 };
 
 /// A request must have waited this long. Most that wait less are about to get a worker.
-inline constexpr Duration least_wait_to_grow = std::chrono::seconds{1};
+inline constexpr Duration min_wait_to_grow = std::chrono::seconds{1};
 
 [[nodiscard]] ScalingPlan plan_scaling(const AutoscalerConfig& config, const ScalingSnapshot& snapshot);
 

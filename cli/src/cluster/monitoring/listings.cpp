@@ -183,7 +183,11 @@ Listing calls_listing(const Context& context, const ListFilter& filter) {
     for (CallInfo& call : std::exchange(calls, {})) {
       const bool has_started =
           call.state == CallState::Running || (call.state == CallState::Waiting && call.pid != 0);
-      (has_started ? calls : others).push_back(std::move(call));
+      if (has_started) {
+        calls.push_back(std::move(call));
+      } else {
+        others.push_back(std::move(call));
+      }
     }
     std::ranges::move(others, std::back_inserter(calls));
     if (has_state(filter, "queued") || has_state(filter, "waiting"))

@@ -40,7 +40,8 @@ std::string histogram_lines(const MetricSeries& series) {
   double count = 0;
   for (std::size_t i = 0; i < series.counts.size(); ++i) {
     labels["le"] = i < series.bounds.size() ? fmt::format("{}", series.bounds[i]) : "+Inf";
-    text += sample_line(series.name + "_bucket", labels, count += static_cast<double>(series.counts[i]));
+    count += static_cast<double>(series.counts[i]);
+    text += sample_line(series.name + "_bucket", labels, count);
   }
   return text + sample_line(series.name + "_sum", series.labels, series.value) +
          sample_line(series.name + "_count", series.labels, count);

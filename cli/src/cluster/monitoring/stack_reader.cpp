@@ -20,9 +20,9 @@
 namespace troupe::cli {
 namespace {
 
-constexpr std::size_t most_stack_frames = 100;
-constexpr std::size_t most_titles_named = 3;
-constexpr std::chrono::seconds unwinding_patience{10};
+constexpr std::size_t max_stack_frames = 100;
+constexpr std::size_t max_titles_named = 3;
+constexpr std::chrono::seconds unwinding_timeout{10};
 
 /// Unwinds snapshots with libdw, which takes each for a thread of the process.
 class Unwinder {
@@ -112,7 +112,7 @@ class Unwinder {
     bool was_interrupted = false;
     if (!dwfl_frame_pc(frame, &address, &was_interrupted)) return DWARF_CB_ABORT;
     addresses.push_back(was_interrupted ? address : address - 1);  // A return address is past its call.
-    return addresses.size() < most_stack_frames ? DWARF_CB_OK : DWARF_CB_ABORT;
+    return addresses.size() < max_stack_frames ? DWARF_CB_OK : DWARF_CB_ABORT;
   }
 
   std::filesystem::path executable_;
@@ -153,13 +153,13 @@ std::vector<Stack> unwind_all(int pid, const std::vector<ThreadSnapshot>& snapsh
     if (same == stacks.end()) {
       stacks.push_back({snapshot.title, std::move(frames)});
       counts.push_back(1);
-    } else if (++counts[same - stacks.begin()] <= most_titles_named) {
+    } else if (++counts[same - stacks.begin()] <= max_titles_named) {
       same->title += "; " + snapshot.title;
     }
   }
   for (std::size_t i = 0; i < stacks.size(); ++i) {
-    if (counts[i] > most_titles_named)
-      stacks[i].title += fmt::format("; and {} more", counts[i] - most_titles_named);
+    if (counts[i] > max_titles_named)
+      stacks[i].title += fmt::format("; and {} more", counts[i] - max_titles_named);
   }
   return stacks;
 }
@@ -170,7 +170,7 @@ std::vector<Stack> unwind_apart(int pid, const std::vector<ThreadSnapshot>& snap
   detail::write_all(input, detail::wire::encode(snapshots), "cannot keep the stacks");
   return detail::wire::decode<std::vector<Stack>>(output_of(
       {.arguments = {"/proc/self/exe", "unwind", std::to_string(pid), detail::path_for_others(input)}},
-      unwinding_patience));
+      unwinding_timeout));
 }
 
 }  // namespace

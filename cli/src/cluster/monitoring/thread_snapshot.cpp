@@ -24,7 +24,7 @@ namespace {
 constexpr std::size_t largest_stack_read = std::size_t{256} << 10U;
 /// A function may keep values this far below the stack pointer, and has saved registers there as it returns.
 constexpr std::uint64_t red_zone = 128;
-constexpr std::size_t most_threads_read = 256;
+constexpr std::size_t max_threads_read = 256;
 constexpr std::size_t longest_problem = 300;
 constexpr std::chrono::seconds time_to_stop_thread{1};
 constexpr std::chrono::seconds time_for_all_threads{3};
@@ -88,7 +88,7 @@ ThreadSnapshots snapshot_threads(int pid) {
     std::string name = detail::read_kernel_file(next->path() / "comm");
     if (name.ends_with('\n')) name.pop_back();
     if (std::ranges::count(own_threads, name) > 0) continue;
-    if (found.threads.size() == most_threads_read || std::chrono::steady_clock::now() > deadline) {
+    if (found.threads.size() == max_threads_read || std::chrono::steady_clock::now() > deadline) {
       found.problem +=
           fmt::format("{}only {} threads were read", found.problem.empty() ? "" : "; ", found.threads.size());
       break;

@@ -40,7 +40,7 @@ int run_top(Arguments arguments) {
       "top",
       "Shows what each node and worker really uses, beside what it holds. In a terminal it goes on\n"
       "until Ctrl-C.\n\nExamples:\n  troupe top\n  troupe top --json\n"};
-  const HeadChoice choice{parser};
+  const HeadFlags choice{parser};
   parser.flag("--once", once, "Print it once, as happens when the output is no terminal")
       .flag("--json", json, "Print one JSON object");
   if (!parser.parse(arguments)) return 0;

@@ -3,7 +3,7 @@
 // The stored state of durable actors. Each call waits for the head's node.
 
 #include <troupe/runtime/context.hpp>
-#include <troupe/runtime/detail/backup_piece.hpp>
+#include <troupe/runtime/detail/backup_chunk.hpp>
 
 #include <cstdint>
 #include <functional>
@@ -16,8 +16,8 @@ namespace troupe {
 namespace detail {
 
 /// A `backup` of 0 begins a new one.
-BackupPiece read_backup(const Context& context, std::uint64_t backup, std::uint64_t offset);
-using BackupReader = std::function<BackupPiece(std::uint64_t backup, std::uint64_t offset)>;
+BackupChunk read_backup(const Context& context, std::uint64_t backup, std::uint64_t offset);
+using BackupReader = std::function<BackupChunk(std::uint64_t backup, std::uint64_t offset)>;
 std::uint64_t write_backup(const std::string& file, const BackupReader& read);
 
 }  // namespace detail
