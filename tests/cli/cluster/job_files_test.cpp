@@ -176,7 +176,10 @@ TEST_CASE("a spool gives back its last bytes, and says how many it dropped", "[J
 TEST_CASE("a job table of the first release opens whole, and that release can still use it") {
   const ScratchFolder folder;
   const auto run = [&](const char* sql) {
-    detail::SqliteFile{folder / "jobs.db"}.execute("PRAGMA user_version = 2");
+    sqlite3* database = nullptr;
+    sqlite3_open((folder / "jobs.db").c_str(), &database);
+    CHECK(sqlite3_exec(database, sql, nullptr, nullptr, nullptr) == SQLITE_OK);
+    sqlite3_close(database);
   };
   run(R"(
     PRAGMA journal_mode = WAL;
