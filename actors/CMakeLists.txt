@@ -1,6 +1,6 @@
 troupe_library(actors
   src/bundle/bundle.cpp
-  src/bundle/depot.cpp
+  src/bundle/bundle_store.cpp
   src/bundle/held_libraries.cpp
   src/bundle/worker_program.cpp
   src/cluster_state.cpp
@@ -8,6 +8,7 @@ troupe_library(actors
   src/embedded/machine_share.cpp
   src/head/actor_archive.cpp
   src/head/actor_directory.cpp
+  src/head/actor_hosts.cpp
   src/head/actor_listing.cpp
   src/head/actor_moves.cpp
   src/head/actor_restarts.cpp
@@ -19,6 +20,8 @@ troupe_library(actors
   src/head/job_queue.cpp
   src/head/journal.cpp
   src/head/journaled_head.cpp
+  src/head/lease_admission.cpp
+  src/head/lease_listing.cpp
   src/head/lease_scheduler.cpp
   src/head/ledger.cpp
   src/head/node_ids.cpp
@@ -34,28 +37,29 @@ troupe_library(actors
   src/monitoring/monitor.cpp
   src/monitoring/monitoring.cpp
   src/monitoring/process_meter.cpp
-  src/monitoring/surveys.cpp
+  src/monitoring/scatter_gather.cpp
   src/monitoring/usage_history.cpp
-  src/network/digest.cpp
-  src/network/gate.cpp
+  src/network/capabilities.cpp
   src/network/handshake.cpp
-  src/network/offers.cpp
-  src/network/old_peers.cpp
+  src/network/legacy_peers.cpp
+  src/network/peer_connector.cpp
   src/node/actor_host.cpp
   src/node/block_store.cpp
   src/node/device_owner.cpp
-  src/node/direct_pairs.cpp
-  src/node/head_keeper.cpp
+  src/node/direct_connections.cpp
+  src/node/head_liveness.cpp
+  src/node/head_supervisor.cpp
   src/node/link.cpp
   src/node/link_stream.cpp
   src/node/memory_monitor.cpp
   src/node/memory_policy.cpp
+  src/node/message_router.cpp
   src/node/node.cpp
   src/node/node_main.cpp
   src/node/process_launcher.cpp
   src/node/process_memory.cpp
+  src/node/process_registry.cpp
   src/node/spill_files.cpp
-  src/node/switchboard.cpp
   src/node/thread_launcher.cpp
   src/node/thread_node.cpp
   src/node/threaded_actor.cpp
@@ -69,12 +73,14 @@ troupe_library(actors
   src/services/topic_broker.cpp
   src/session.cpp
   src/spawn.cpp
-  src/sqlite.cpp
-  src/standing.cpp)
+  src/standalone/bootstrap.cpp
+  src/standalone/join.cpp
+  src/standalone/member.cpp
+  src/standalone/start_head.cpp)
 target_include_directories(troupe_actors PRIVATE src)
 target_link_libraries(troupe_actors
   PUBLIC Troupe::runtime
-  PRIVATE troupe_hosting Troupe::gpu TroupeDependency::caf fmt::fmt OpenSSL::Crypto SQLite::SQLite3)
+  PRIVATE troupe_hosting Troupe::gpu TroupeDependency::caf fmt::fmt SQLite::SQLite3)
 
 # System calls set the pace of this code. -O1 compiles in 0.75 of -O2's time.
 target_compile_options(troupe_actors PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)

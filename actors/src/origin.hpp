@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "protocol/control_messages.hpp"
+#include "protocol/job_messages.hpp"
 
 namespace troupe::detail {
 
@@ -21,11 +21,6 @@ namespace troupe::detail {
     if (variable.starts_with(job_variable)) origin.job = variable.substr(job_variable.size());
   }
   return origin;
-}
-
-/// What listings call a process.
-[[nodiscard]] inline std::string process_id(Address process) {
-  return troupe::to_string(process.node) + "." + std::to_string(static_cast<std::uint32_t>(process.slot));
 }
 
 }  // namespace troupe::detail

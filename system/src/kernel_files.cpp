@@ -14,12 +14,12 @@ namespace troupe::detail {
 std::string read_kernel_file(const std::string& path) {
   const Fd file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   std::string text;
-  std::array<char, 4096> piece;  // NOLINT(*-member-init): read fills it.
+  std::array<char, 4096> chunk;  // NOLINT(*-member-init): read fills it.
   while (file) {
-    const ssize_t count = ::read(file.get(), piece.data(), piece.size());
+    const ssize_t count = ::read(file.get(), chunk.data(), chunk.size());
     if (count < 0) return {};
     if (count == 0) break;
-    text.append(piece.data(), static_cast<std::size_t>(count));
+    text.append(chunk.data(), static_cast<std::size_t>(count));
   }
   return text;
 }
@@ -28,6 +28,11 @@ std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view taken = text.substr(0, text.find(separator));
   text.remove_prefix(std::min(taken.size() + 1, text.size()));
   return taken;
+}
+
+std::string_view nth_word(std::string_view line, int index) {
+  for (; index > 0; --index) take_until(line, ' ');
+  return take_until(line, ' ');
 }
 
 std::optional<std::uint64_t> leading_number(std::string_view text) {

@@ -10,15 +10,8 @@ namespace troupe::detail {
 namespace {
 
 constexpr std::size_t deaths_remembered = 10'000;
-constexpr int most_host_starts = 3;
-
 /// A handle can overtake its actor's declaration, but not by this much.
-constexpr std::chrono::seconds declaration_patience{5};
-
-std::string name_of_host(const ActorSpec& spec) {
-  if (is_job_supervisor(spec)) return std::string{job_prefix} + spec.name;
-  return spec.shared_worker ? "shared actors" : spec.type;
-}
+constexpr std::chrono::seconds declaration_timeout{5};
 
 }  // namespace
 
@@ -39,14 +32,19 @@ void ActorDirectory::on(Address from, DeclareActor message) {
   DescribeActor description = described ? std::move(described.mapped()) : DescribeActor{};
   ActorSpec& spec = message.spec;
   ObjectId actor = message.actor;
-  if (recent_deaths_.contains(actor)) return;  // Its handle got ahead, and was used to kill it.
+  if (recent_deaths_.contains(actor)) return;  // It was killed before this message arrived.
   if (!spec.name.empty()) {
     const auto [entry, is_new] = names_.try_emplace({spec.name_space, spec.name});
-    if (is_new) entry->second = actor = {transport_.self(), ++last_named_};
-    if (!is_new) warn_of_other_build(records_.at(entry->second), spec.job, description);
-    transport_.answer(from, message,
-                      {entry->second, is_new ? spec.type : records_.at(entry->second).spec.type, is_new});
-    if (!is_new) return;
+    if (!is_new) {
+      Record& existing = records_.at(entry->second);
+      warn_of_other_build(existing, spec.job, description);
+      transport_.answer(from, message,
+                        {.actor = entry->second, .type = existing.spec.type, .created = false});
+      return;
+    }
+    actor = {transport_.self(), ++last_named_};
+    entry->second = actor;
+    transport_.answer(from, message, {.actor = actor, .type = spec.type, .created = true});
   }
   watcher_.watch(from);
   following_[from].insert(actor);
@@ -57,7 +55,7 @@ void ActorDirectory::on(Address from, DeclareActor message) {
                      .creator = from,
                      .state = {.incarnation = {actor}},
                      .extras = std::move(description.extras)};
-  if (job == jobs_.end()) end(actor, {ErrorCode::ActorDied, "lost its program"}, WorkerFate::Kill);
+  if (job == jobs_.end()) end(actor, {ErrorCode::ActorDied, "lost its program"}, WorkerDisposition::Kill);
 }
 
 void ActorDirectory::warn_of_other_build(Record& record, JobId job, const DescribeActor& description) {
@@ -103,7 +101,8 @@ void ActorDirectory::on(Address /*from*/, LaunchActor message) {
   Record* record = find(message.actor);
   if (record == nullptr) return;
   if (message.failure) {
-    lose(*record, {message.failure->code, "never started: " + message.failure->message}, WorkerFate::Kill);
+    lose(*record, {message.failure->code, "never started: " + message.failure->message},
+         WorkerDisposition::Kill);
     return;
   }
   record->arguments = std::move(message.arguments);
@@ -114,123 +113,11 @@ void ActorDirectory::on(Address /*from*/, const LimitActorMemory& message) {
   if (Record* record = find(message.actor)) record->memory_limit = message.bytes;
 }
 
-void ActorDirectory::place(Record& record) {
-  const ObjectId actor = record.state.incarnation.actor;
-  if (const auto upgrade = upgrades_.find(actor); upgrade != upgrades_.end() && !upgrade->second.is_tried) {
-    vacate(std::exchange(record.next_host, {}), actor, WorkerFate::Retire);
-    swap_builds(record, upgrade->second);
-  }
-  record.host = record.next_host != RequestId{} ? std::exchange(record.next_host, {}) : host_for(record.spec);
-  Host& host = hosts_.at(record.host);
-  host.actors.insert(actor);
-  if (host.worker) construct(record, host.worker);
-}
-
-/// ACTOR-1: the head may restart it elsewhere, or give its name to a new actor.
-bool ActorDirectory::must_pause(const ActorSpec& spec) const {
-  if (grace_ == Duration::zero() || spec.restarts > 0) return true;
-  return !spec.name.empty() && !is_job_supervisor(spec);
-}
-
-RequestId ActorDirectory::host_for(const ActorSpec& spec) {
-  Job& job = jobs_[spec.job];
-  if (spec.shared_worker) {
-    std::optional<RequestId> emptiest;
-    std::size_t count = 0;
-    for (const RequestId id : job.shared_hosts) {
-      const Host& host = hosts_.at(id);
-      if (host.detached != spec.detached || host.pauses != must_pause(spec) || host.closed) continue;
-      ++count;
-      if (!emptiest || host.actors.size() < hosts_.at(*emptiest).actors.size()) emptiest = id;
-    }
-    if (emptiest && (count >= most_shared_ || hosts_.at(*emptiest).actors.empty())) return *emptiest;
-  }
-  const RequestId id = next_id(last_request_);
-  Host& host = hosts_[id];
-  host.job = spec.job;
-  host.shared = spec.shared_worker;
-  host.detached = spec.detached;
-  host.pauses = must_pause(spec);
-  if (spec.shared_worker) job.shared_hosts.push_back(id);
-  host.request = {.request = id,
-                  .job = spec.job,
-                  .what = name_of_host(spec),
-                  .demand = spec.demand,
-                  .warn_after = job.warn_after,
-                  .detached = spec.detached};
-  transport_.send(placement_address, host.request);
-  return id;
-}
-
-void ActorDirectory::construct(const Record& record, Address worker) {
-  if (record.memory_limit != 0)
-    transport_.send(node_at(worker.node), LimitWorkerMemory{worker, record.memory_limit});
-  const ActorSpec& spec = record.spec;
-  SetUpActor setup{record.state.incarnation, {spec.name_space, spec.name}, record.extras};
-  if (record.state.cause) setup.restart_cause = record.state.cause->message;
-  if (spec.detached && !is_job_supervisor(spec)) {
-    setup.log = spec.shared_worker ? ActorName{"troupe", "shared-workers"} : setup.name;
-    transport_.send(node_at(worker.node), NameWorkerLog{worker, *setup.log});
-  } else if (keeps_all_logs_ && !spec.detached && !spec.shared_worker) {
-    transport_.send(
-        node_at(worker.node),
-        NameWorkerLog{worker, {std::string{logs_by_id}, to_string(record.state.incarnation.actor)}});
-  }
-  if (!spec.name.empty() || spec.restarts > 0 || !record.extras.constructor_schema.empty())
-    transport_.send(worker, setup);
-  transport_.send(worker, HostActor{record.state.incarnation, record.spec.constructor, *record.arguments,
-                                    record.spec.concurrency});
-}
-
-void ActorDirectory::on(Address /*from*/, const LeaseGranted& message) {
-  const auto found = hosts_.find(message.request);
-  if (found == hosts_.end()) {
-    transport_.send(placement_address, ReturnLease{message.lease});
-    return;
-  }
-  Host& host = found->second;
-  host.lease = message.lease;
-  host.worker = message.worker;
-  host.closed = closed_nodes_.contains(host.worker.node);
-  host_at_[host.worker] = message.request;
-  watcher_.watch(host.worker);
-  transport_.send(host.worker, PauseWithoutHead{host.pauses});
-  for (const ObjectId actor : host.actors) {
-    Record& record = records_.at(actor);
-    record.host == message.request ? construct(record, host.worker) : stop(record);
-  }
-}
-
-void ActorDirectory::on(Address /*from*/, const LeaseRefused& message) {
-  const auto found = hosts_.find(message.request);
-  if (found == hosts_.end()) return;
-  if (message.failure.code == ErrorCode::WorkerDied && ++found->second.failed_starts < most_host_starts) {
-    transport_.send(placement_address, found->second.request);
-    return;
-  }
-  const Failure cause{message.failure.code, "cannot be placed: " + message.failure.message};
-  for (const ObjectId actor : abandon_host(message.request)) {
-    if (cause.code == ErrorCode::Unschedulable && !upgrades_.contains(actor)) {
-      lose(records_.at(actor), cause, WorkerFate::Kill);
-    } else {
-      on_failed_start(records_.at(actor), cause, WorkerFate::Kill);
-    }
-  }
-  on_time();
-}
-
-void ActorDirectory::on(Address /*from*/, const StillWaiting& message) {
-  const auto found = hosts_.find(message.request);
-  if (found != hosts_.end() && !std::exchange(found->second.warned, true)) {
-    transport_.send(found->second.job.driver, Log::warning(message.why));
-  }
-}
-
 void ActorDirectory::on(Address from, const ActorHosted& message) {
   Record* record = find(message.incarnation);
   if (record == nullptr) return;
   std::optional<Failure> failure = message.failure;
-  if (!failure && record->extras.durable && !record->life.can_stop)
+  if (!failure && record->extras.durable && !record->current.can_stop)
     failure = {ErrorCode::Unsupported,
                "the worker's program is built with a release of Troupe that has no durable actors"};
   if (failure) {
@@ -238,7 +125,7 @@ void ActorDirectory::on(Address from, const ActorHosted& message) {
     on_failed_start(
         *record,
         {code, fmt::format("could not be constructed{}: {}", after_restarts(*record), failure->message)},
-        WorkerFate::Retire);
+        WorkerDisposition::Retire);
     on_time();
     return;
   }
@@ -282,7 +169,7 @@ void ActorDirectory::on(Address from, const FollowActor& message) {
   following_[from].insert(actor);
   tell_of_clean_stop(from, actor);
   if (const Record* record = find(actor); record == nullptr) {
-    clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_patience, actor)->first);
+    clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_timeout, actor)->first);
   } else if (record->state.worker) {
     transport_.send(from, record->state);
   }
@@ -291,16 +178,16 @@ void ActorDirectory::on(Address from, const FollowActor& message) {
 void ActorDirectory::on(Address from, const KillActor& message) {
   if (const Record* record = find(message.actor); record != nullptr && record->spec.detached)
     log(record->spec, message.actor, "was killed");
-  end(message.actor, {ErrorCode::ActorDied, "was killed"}, WorkerFate::Kill);
+  end(message.actor, {ErrorCode::ActorDied, "was killed"}, WorkerDisposition::Kill);
   transport_.answer(from, message, {});
 }
 
 void ActorDirectory::on(Address /*from*/, const ReleaseActor& message) {
-  end(message.actor, {ErrorCode::ActorDied, "ended with its last handle"}, WorkerFate::Retire);
+  end(message.actor, {ErrorCode::ActorDied, "ended with its last handle"}, WorkerDisposition::Retire);
 }
 
 /// `cause` completes the sentence "the actor ...".
-void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate, Ending ending) {
+void ActorDirectory::end(ObjectId actor, Failure cause, WorkerDisposition disposition, Ending ending) {
   auto entry = records_.extract(actor);
   Record record = entry ? std::move(entry.mapped()) : Record{.state = {.incarnation = {actor}}};
   const ActorSpec& spec = record.spec;
@@ -317,8 +204,8 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate, Ending 
   if (const auto job = jobs_.find(spec.job); job != jobs_.end() && spec.detached)
     --job->second.detached_actors;
   if (record.extras.durable) transport_.send(state_address, CloseState{{spec.name_space, spec.name}, actor});
-  leave_host(record, fate);
-  vacate(record.next_host, actor, WorkerFate::Retire);
+  leave_host(record, disposition);
+  vacate(record.next_host, actor, WorkerDisposition::Retire);
   end_upgrade(record, cause);
   record.state = {.incarnation = record.state.incarnation, .cause = std::move(cause), .dead = true};
   if (!spec.name.empty() || ending == Ending::Unasked) list_as_dead(record);
@@ -327,11 +214,15 @@ void ActorDirectory::end(ObjectId actor, Failure cause, WorkerFate fate, Ending 
   clean_stops_.erase(actor);
 }
 
-void ActorDirectory::lose(const Record& record, Failure cause, WorkerFate fate) {
+void ActorDirectory::lose(const Record& record, Failure cause, WorkerDisposition disposition) {
   const ObjectId actor = record.state.incarnation.actor;
   const std::string event = "is gone for good. It " + cause.message;
-  record.spec.detached ? log(record.spec, actor, event) : log_by_id(record.spec, actor, event);
-  end(actor, std::move(cause), fate, Ending::Unasked);
+  if (record.spec.detached) {
+    log(record.spec, actor, event);
+  } else {
+    log_by_id(record.spec, actor, event);
+  }
+  end(actor, std::move(cause), disposition, Ending::Unasked);
 }
 
 /// A detached actor's program may be long gone, so the cluster's log takes its place.
@@ -355,49 +246,6 @@ void ActorDirectory::log_by_id(const ActorSpec& spec, ObjectId actor, const std:
                                  .lines = Log::warning(fmt::format("the actor {} {}", spec.type, event))});
 }
 
-void ActorDirectory::leave_host(Record& record, WorkerFate fate) {
-  vacate(std::exchange(record.host, {}), record.state.incarnation.actor, fate);
-}
-
-void ActorDirectory::vacate(RequestId id, ObjectId actor, WorkerFate fate) {
-  const auto found = hosts_.find(id);
-  if (found == hosts_.end()) return;
-  Host& host = found->second;
-  host.actors.erase(actor);
-  const bool gently = host.shared || fate != WorkerFate::Kill;
-  if (host.worker && gently) transport_.send(host.worker, DropActor{actor});
-  if (!host.shared || (host.closed && host.actors.empty())) remove_host(id, fate);
-}
-
-std::vector<ObjectId> ActorDirectory::abandon_host(RequestId id) {
-  const std::unordered_set<ObjectId> actors = std::move(hosts_.at(id).actors);
-  remove_host(id, WorkerFate::Kill);
-  std::vector<ObjectId> residents;
-  for (const ObjectId actor : actors) {
-    Record& record = records_.at(actor);
-    record.host == id ? residents.push_back(actor) : postpone_move(record);
-  }
-  return residents;
-}
-
-void ActorDirectory::remove_host(RequestId id, WorkerFate fate) {
-  const auto entry = hosts_.extract(id);
-  if (!entry) return;
-  const Host& host = entry.mapped();
-  if (const auto job = jobs_.find(host.job); job != jobs_.end()) std::erase(job->second.shared_hosts, id);
-  host_at_.erase(host.worker);
-  if (host.worker) {
-    transport_.send(placement_address, ReturnLease{host.lease, fate});
-  } else {
-    transport_.send(placement_address, WithdrawRequest{id});
-  }
-}
-
-void ActorDirectory::on(Address /*from*/, const WorkerOutOfMemory& message) {
-  if (const auto found = host_at_.find(message.worker); found != host_at_.end())
-    hosts_.at(found->second).out_of_memory = true;
-}
-
 void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
   descriptions_.erase(gone.process);
   if (const auto followed = following_.extract(gone.process)) {
@@ -408,7 +256,7 @@ void ActorDirectory::on_death(const ProcessGone& gone, Time safe_from) {
       if (record != nullptr && record->creator == gone.process &&
           (record->spec.name.empty() || !record->arguments)) {
         lose(*record, {ErrorCode::ActorDied, "ended with the process that created it: " + gone.report},
-             WorkerFate::Kill);
+             WorkerDisposition::Kill);
       }
     }
   }
@@ -431,13 +279,13 @@ void ActorDirectory::on_time() {
     force_stop(forced_stops_due_.extract(forced_stops_due_.begin()).mapped());
   while (!unknown_due_.empty() && clock_.reached(unknown_due_.begin()->first)) {
     const ObjectId actor = unknown_due_.extract(unknown_due_.begin()).mapped();
-    if (find(actor) == nullptr) end(actor, {ErrorCode::ActorDied, "ended long ago"}, WorkerFate::Kill);
+    if (find(actor) == nullptr) end(actor, {ErrorCode::ActorDied, "ended long ago"}, WorkerDisposition::Kill);
   }
 }
 
-void ActorDirectory::excuse_silence() {
+void ActorDirectory::restart_liveness_timers() {
   for (const auto& [time, actor] : std::exchange(unknown_due_, {}))
-    clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_patience, actor)->first);
+    clock_.wake_at(unknown_due_.emplace(clock_.now() + declaration_timeout, actor)->first);
 }
 
 void ActorDirectory::end_job(JobId job) {
@@ -446,7 +294,7 @@ void ActorDirectory::end_job(JobId job) {
     if (record.spec.job == job && !record.spec.detached) actors.push_back(actor);
   }
   for (const ObjectId actor : actors)
-    end(actor, {ErrorCode::ActorDied, "ended with its program"}, WorkerFate::Retire);
+    end(actor, {ErrorCode::ActorDied, "ended with its program"}, WorkerDisposition::Retire);
 }
 
 bool ActorDirectory::keeps(JobId job) {
@@ -454,7 +302,8 @@ bool ActorDirectory::keeps(JobId job) {
   if (found == jobs_.end()) return false;
   if (found->second.detached_actors > 0) return true;
   end_job(job);  // Its detached actors may have spawned others since.
-  for (const RequestId id : std::vector{found->second.shared_hosts}) remove_host(id, WorkerFate::Retire);
+  for (const RequestId id : std::vector{found->second.shared_hosts})
+    remove_host(id, WorkerDisposition::Retire);
   jobs_.erase(found);
   return false;
 }
@@ -462,7 +311,7 @@ bool ActorDirectory::keeps(JobId job) {
 void ActorDirectory::persist(Snapshot& snapshot) {
   snapshot(records_, names_, jobs_, hosts_, host_at_, followers_, following_, recent_deaths_, death_order_,
            restarts_due_, unknown_due_, moves_due_, forced_stops_due_, descriptions_, upgrades_, clean_stops_,
-           closed_nodes_, dead_actors_, is_ending_, most_shared_, last_named_, last_request_);
+           closed_nodes_, dead_actors_, is_ending_, max_shared_, last_named_, last_request_);
 }
 
 }  // namespace troupe::detail

@@ -8,7 +8,7 @@
 #include "head/job_queue.hpp"
 #include "head/wait_warnings.hpp"
 #include "listings.hpp"
-#include "monitoring/questions.hpp"
+#include "monitoring/requests.hpp"
 
 namespace troupe::detail {
 
@@ -19,8 +19,8 @@ namespace troupe::detail {
 /// PLACE-3 (no starvation): a request that will fit when the running tasks end claims that room, and the
 /// requests after it in `FairShare`'s order cannot take it. Any other request holds nothing back.
 /// PLACE-4 (claims cannot deadlock): a claim never keeps out the children of a blocked task that it waits
-/// for, and it lapses while a lease that it counts on is overdue. PLACE-5 (linear cost): an event visits the
-/// lines, and the requests that it serves, but not the others.
+/// for, and it lapses while a lease that it counts on is overdue.
+/// PLACE-5 (linear cost): an event visits the lines, and the requests that it serves, but not the others.
 class LeaseScheduler {
  public:
   LeaseScheduler(Transport& transport, Clock& clock, Watcher& watcher, Ledger& ledger)
@@ -58,9 +58,13 @@ class LeaseScheduler {
   void persist(Snapshot& snapshot);
 
  private:
+  /// How long a task waits for its data's node. A block of 8 MiB takes about as long to cross a gigabit
+  /// network.
+  static constexpr Duration locality_wait = std::chrono::milliseconds{100};
+
   enum class Outcome : std::uint8_t { Served, Waits, LineWaits };
 
-  WaitingRequest describe_request(Address from, RequestLease asked);
+  WaitingRequest make_request(Address from, RequestLease asked);
   WaitingRequest& enqueue(WaitingRequest request);
   WaitingRequest& enqueue(const Group& group);
   /// Refuses the request, puts it in its line, or sets it aside until nodes or its group change. Returns true

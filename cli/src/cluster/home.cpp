@@ -2,6 +2,8 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "system/posix.hpp"
+#include "system/token_text.hpp"
 #include "text.hpp"
 
 #include <fcntl.h>
@@ -10,7 +12,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 namespace troupe::cli {
 namespace {
@@ -25,12 +26,9 @@ Path default_home() {
   throw InvalidArgument{"none of TROUPE_HOME, XDG_STATE_HOME and HOME is set; set TROUPE_HOME to a folder"};
 }
 
-/// Drops what editors add: a byte order mark, the zeros of UTF-16, and white space around it.
-std::string cleaned_token(std::string text, const std::string& source) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) std::erase(text.erase(0, 2), '\0');
-  text.erase(0, text.find_first_not_of(" \t\r\n"));
-  text.erase(text.find_last_not_of(" \t\r\n") + 1);
+/// Returns the trimmed token, or throws InvalidArgument, naming its `source`.
+std::string cleaned_token(const std::string& given, const std::string& source) {
+  std::string text = detail::trimmed_token(given);
   const bool visible = std::ranges::all_of(text, [](char letter) { return letter > ' ' && letter <= '~'; });
   if (text.empty() || text.size() > longest_token || !visible) {
     throw InvalidArgument{
@@ -44,19 +42,13 @@ std::string token_in(const Path& file) {
   return cleaned_token(Descriptor{file, O_RDONLY}.read(4 * longest_token), file);
 }
 
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 void make_private_folder(const Path& folder) {
   if (create_directories(folder)) permissions(folder, std::filesystem::perms::owner_all);
 }
 
 // A record lock ends with its process, no child inherits it, and it tells others the holder's pid. The file
 // names the holder's host, since machines may share a home.
-std::optional<Claim> try_claim(const Path& folder) {
+std::optional<FolderLock> try_lock_folder(const Path& folder) {
   make_private_folder(folder);
   Descriptor file{folder / "lock", O_RDWR | O_CREAT};
   struct flock whole{.l_type = F_WRLCK};
@@ -65,17 +57,17 @@ std::optional<Claim> try_claim(const Path& folder) {
     throw_errno("cannot lock " + folder.string());
   }
   if (ftruncate(file.get(), 0) != 0) throw_errno("cannot write to " + folder.string());
-  file.write(host_name(), (folder / "lock").string());
-  return Claim{folder, std::move(file)};
+  file.write(detail::host_name(), (folder / "lock").string());
+  return FolderLock{folder, std::move(file)};
 }
 
 /// The pid of the process on this machine that has claimed the folder, or 0.
-int claimant_of(const Path& folder) {
+int lock_holder_of(const Path& folder) {
   if (!exists(folder / "lock")) return 0;
   const Descriptor file{folder / "lock", O_RDONLY};
   struct flock whole{.l_type = F_WRLCK};
   const bool held = fcntl(file.get(), F_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
-  return held && file.read() == host_name() ? std::max(whole.l_pid, 0) : 0;
+  return held && file.read() == detail::host_name() ? std::max(whole.l_pid, 0) : 0;
 }
 
 }  // namespace
@@ -115,27 +107,28 @@ void Home::remember(const std::string& head, const std::string& token) const {
 
 bool Home::has_head_state() const { return exists(folder_ / "head" / "jobs.db"); }
 
-Claim Home::claim_for_head() const {
+FolderLock Home::lock_head_folder() const {
   make_private_folder(folder_);
-  if (auto claim = try_claim(folder_ / "head")) return std::move(*claim);
-  const int pid = claimant_of(folder_ / "head");
+  if (auto folder_lock = try_lock_folder(folder_ / "head")) return std::move(*folder_lock);
+  const int pid = lock_holder_of(folder_ / "head");
   throw IoError{
       fmt::format("a head already runs on {} ({}). End it with `troupe stop`, or set another TROUPE_HOME",
                   folder_.string(), pid != 0 ? fmt::format("pid {}", pid) : "on another machine")};
 }
 
-Claim Home::claim_for_node() const {
+FolderLock Home::lock_node_folder() const {
   make_private_folder(folder_);
   for (int number = 1;; ++number) {
-    if (auto claim = try_claim(folder_ / "nodes" / std::to_string(number))) return std::move(*claim);
+    if (auto folder_lock = try_lock_folder(folder_ / "nodes" / std::to_string(number)))
+      return std::move(*folder_lock);
   }
 }
 
 std::vector<Daemon> Home::daemons() const {
-  std::vector<Daemon> found{{"head", claimant_of(folder_ / "head")}};
+  std::vector<Daemon> found{{"head", lock_holder_of(folder_ / "head")}};
   std::error_code no_nodes;
   for (const auto& entry : std::filesystem::directory_iterator{folder_ / "nodes", no_nodes}) {
-    found.push_back({"node", claimant_of(entry.path())});
+    found.push_back({"node", lock_holder_of(entry.path())});
   }
   std::erase_if(found, [](const Daemon& daemon) { return daemon.pid == 0; });
   return found;

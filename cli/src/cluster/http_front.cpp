@@ -3,6 +3,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include "system/quiet_thread.hpp"
+#include "system/socket.hpp"
 
 #include <fmt/core.h>
 #include <netinet/in.h>
@@ -80,7 +81,13 @@ class ClientStream {
     return bytes;
   }
 
-  void write(std::string_view bytes) { tls_ ? tls_->write(bytes) : send_all(socket_, bytes); }
+  void write(std::string_view bytes) {
+    if (tls_) {
+      tls_->write(bytes);
+    } else {
+      send_all(socket_, bytes);
+    }
+  }
   void close() {
     if (tls_) tls_->close();
   }
@@ -142,15 +149,15 @@ void await_clients_close(const detail::Fd& client) {
 }  // namespace
 
 HttpFront::HttpFront(const std::optional<CertificateFiles>& certificate, const std::string& endpoint,
-                     int inner_port, std::size_t most_connections)
+                     int inner_port, std::size_t max_connections)
     : tls_{certificate ? std::optional{TlsContext::for_server(*certificate)} : std::nullopt},
       inner_endpoint_{fmt::format("127.0.0.1:{}", inner_port)},
-      most_connections_{most_connections},
+      max_connections_{max_connections},
       listener_{listen_for_clients(endpoint)},
       acceptor_{detail::quiet_thread("troupe-http", [this] { accept_clients(); })} {}
 
 HttpFront::~HttpFront() {
-  stop_.ring();
+  stop_.notify();
   acceptor_.join();
   std::unique_lock lock{mutex_};
   one_ended_.wait_for(lock, closing_time, [this] {
@@ -169,20 +176,18 @@ void HttpFront::accept_clients() {
   std::array<pollfd, 2> events{
       {{.fd = stop_.descriptor(), .events = POLLIN}, {.fd = listener_.get(), .events = POLLIN}}};
   while (poll(events.data(), events.size(), -1) < 0 || events[0].revents == 0) {
-    if (detail::Fd client{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
-      const int yes = 1;
-      setsockopt(client.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
-      start_serving(std::move(client));
-    } else {
-      std::this_thread::sleep_for(std::chrono::milliseconds{10});  // Out of descriptors, perhaps.
-    }
+    detail::Fd client = detail::accept_or_pause(listener_);
+    if (!client) continue;
+    const int yes = 1;
+    setsockopt(client.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+    start_serving(std::move(client));
   }
 }
 
 void HttpFront::start_serving(detail::Fd socket) {
   const std::lock_guard lock{mutex_};
   const auto cut = static_cast<std::size_t>(std::ranges::count(clients_, Client::Stage::Cut, &Client::stage));
-  if (clients_.size() - cut >= most_connections_) {
+  if (clients_.size() - cut >= max_connections_) {
     const auto idlest = std::ranges::find(clients_, Client::Stage::Idle, &Client::stage);
     if (idlest == clients_.end()) return;
     idlest->stage = Client::Stage::Cut;

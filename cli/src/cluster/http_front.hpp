@@ -11,8 +11,9 @@
 
 namespace troupe::cli {
 
-/// Takes the connections to the HTTP port, and passes each to the server on loopback. It also does the TLS,
-/// which Debian's CivetWeb cannot, since it looks for functions that OpenSSL 3 no longer has.
+/// A reverse proxy. It accepts the connections to the HTTP port, and passes each to the server on loopback.
+/// It also does the TLS, which Debian's CivetWeb cannot, since it looks for functions that OpenSSL 3 no
+/// longer has.
 ///
 /// HTTP-2 (idle is harmless): a connection gets one of the server's few threads only once it has sent a
 /// request's headers. Until then, it is the first to go when there are too many.
@@ -21,7 +22,7 @@ class HttpFront {
   /// Listens at once, for https alone if it is given a certificate. Throws IoError if it cannot, and
   /// InvalidArgument if the files cannot be used. Each connection has a thread.
   HttpFront(const std::optional<CertificateFiles>& certificate, const std::string& endpoint, int inner_port,
-            std::size_t most_connections);
+            std::size_t max_connections);
   HttpFront(const HttpFront&) = delete;
   HttpFront& operator=(const HttpFront&) = delete;
   /// Gives the requests under way a second to end, and then cuts them.
@@ -46,9 +47,9 @@ class HttpFront {
 
   std::optional<TlsContext> tls_;
   std::string inner_endpoint_;
-  std::size_t most_connections_;
+  std::size_t max_connections_;
   detail::Fd listener_;
-  detail::Bell stop_;
+  detail::EventFd stop_;
   mutable std::mutex mutex_;
   std::condition_variable one_ended_;
   std::list<Client> clients_;

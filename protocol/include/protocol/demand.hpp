@@ -39,8 +39,9 @@ struct Amounts {
 /// Such as "2 cpus, 0.5 gpus", or "nothing".
 [[nodiscard]] std::string to_string(const Amounts& amounts);
 
-/// What a task cannot afford to have happen to, or do to, the tasks that wait in its worker.
-enum class Caution : std::uint8_t { None, AtMostOnce, TimeLimited };
+/// Tasks share a worker only with tasks of the same kind. A crash would cost a task without retries its only
+/// attempt, and a time limit is enforced by ending the whole worker.
+enum class TaskIsolation : std::uint8_t { None, AtMostOnce, TimeLimited };
 
 /// What a lease must offer. Calls with equal demands share leases.
 struct Demand {
@@ -54,7 +55,7 @@ struct Demand {
   bool wait_for_nodes = false;
   bool own_worker = false;  ///< A fresh process that serves this lease alone and ends with it.
   std::optional<int> max_calls;
-  Caution caution = Caution::None;
+  TaskIsolation isolation = TaskIsolation::None;
 
   /// A waiting task gives up its CPUs alone, so a lease on anything else serves one task at a time.
   [[nodiscard]] bool cpus_only() const { return need.gpus == 0 && need.memory == 0 && need.custom.empty(); }
@@ -63,6 +64,6 @@ struct Demand {
 };
 
 /// Whether a worker on `node`, leased for `held`, can serve `wanted` in its place.
-[[nodiscard]] bool can_stand_in(const Demand& held, NodeId node, const Demand& wanted);
+[[nodiscard]] bool can_substitute(const Demand& held, NodeId node, const Demand& wanted);
 
 }  // namespace troupe::detail

@@ -20,8 +20,8 @@ struct CallLimit {
 };
 
 struct DriverOptions {
-  /// Counting checks, not time, forgives a machine that slept and a driver that was stopped itself.
-  static constexpr int most_silent_checks = 15;
+  /// The limit counts checks and not time, so a driver that was suspended does not blame its node.
+  static constexpr int max_silent_checks = 15;
 
   Program program;
   JobSettings settings;

@@ -54,8 +54,8 @@ struct StreamBuffer {
 /// What ends when the last reference to an object does.
 enum class Role : std::uint8_t { Value, Actor, Group, DeviceArray };
 
-/// What is left to do for an object whose last local reference has gone.
-struct Remains {
+/// What must still be cleaned up after the last local reference to an object has gone.
+struct ReleasedObject {
   ObjectId id;
   Role role = Role::Value;
   bool listed = false;
@@ -63,12 +63,12 @@ struct Remains {
   std::shared_ptr<const Recipe> recipe;
 };
 
-/// Where objects and pins report their end. That can happen on any thread, with or without the process's
-/// lock, so it is only noted here and acted on later.
+/// Collects the objects and pins that have been destroyed. A destructor can run on any thread, with or
+/// without the process's lock, so it only queues a note here. The event loop acts on the notes later.
 class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
  public:
   struct Notes {
-    std::vector<Remains> objects;
+    std::vector<ReleasedObject> objects;
     std::vector<BlockId> pins;
     std::vector<std::string> unread_failures;
   };
@@ -78,7 +78,7 @@ class ObjectHome : public std::enable_shared_from_this<ObjectHome> {
   /// The home of an object. Throws InvalidArgument for null.
   static ObjectHome& of(const ObjectRef& object);
 
-  void note_end(Remains remains);
+  void note_end(ReleasedObject released);
   void note_unpin(BlockId block);
   void note_unread(std::string failure);
   /// A failure to share among futures. If the last of them goes before `mark_read`, that is noted.

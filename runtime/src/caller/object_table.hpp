@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "caller/caller_environment.hpp"
 #include "caller/object.hpp"
-#include "caller/surroundings.hpp"
 
 namespace troupe::detail {
 
@@ -22,18 +22,18 @@ class ObjectTable {
   /// Starts making a lost object again, or returns false if it has no recipe.
   using Rebuild = std::function<bool(const ObjectRef&)>;
 
-  ObjectTable(Surroundings around, ObjectHome& home, Rebuild rebuild)
-      : around_{around}, home_{home}, rebuild_{std::move(rebuild)} {}
+  ObjectTable(CallerEnvironment env, ObjectHome& home, Rebuild rebuild)
+      : env_{env}, home_{home}, rebuild_{std::move(rebuild)} {}
 
   ObjectRef make();
-  /// One that can be found by its id from the start.
+  /// Makes an object that `find` can look up at once.
   ObjectRef make_listed();
   ObjectRef make_device_array(std::uint32_t gpu, std::uint64_t bytes);
   /// The object of an id that this process has been told by the head. Those that the head made are not
   /// counted.
   ObjectRef adopt(ObjectId id) { return receive(id, head_address); }
   [[nodiscard]] ObjectRef find(ObjectId id) const;
-  [[nodiscard]] bool owns(ObjectId id) const { return id.owner == around_.self(); }
+  [[nodiscard]] bool owns(ObjectId id) const { return id.owner == env_.self(); }
 
   /// These two do nothing to an object that has settled.
   void settle(const ObjectRef& object, Payload value);
@@ -50,7 +50,7 @@ class ObjectTable {
   /// Has an object whose block could not be read made again, or failed.
   void report_lost(const ObjectRef& object, BlockId block);
 
-  /// Whatever is sent must be received, whether or not it is still wanted.
+  /// A value that is sent must be passed to `receive`, even if it is not wanted, or its references leak.
   SentValue send(const Payload& value, Address to);
   std::vector<SentArgument> send(const std::vector<Input>& inputs, Address to);
   Payload receive(SentValue value, Address from);
@@ -58,13 +58,13 @@ class ObjectTable {
   Payload receive_result(SentValue value, Address from);
   std::vector<Input> receive(std::vector<SentArgument> arguments, Address from);
 
-  /// Whether another process relies on this one for an object.
+  /// Whether another process holds a reference that this one keeps alive.
   [[nodiscard]] bool lends() const { return !holds_.empty(); }
   [[nodiscard]] bool registering() const { return !registering_.empty(); }
 
   [[nodiscard]] bool has_due_listeners() const { return !due_.empty(); }
   void run_listeners();
-  void on_end(const Remains& remains);
+  void on_released(const ReleasedObject& released);
   void on_death(const ProcessGone& gone);
   void fail_borrowed(const Failure& failure);
 
@@ -84,13 +84,14 @@ class ObjectTable {
     Address sender;
   };
 
+  void add_to_list(const ObjectRef& object);
   ObjectId send(const ObjectRef& object, Address to);
   ObjectRef receive(ObjectId id, Address from);
   void release(ObjectId id, Address to);
   void free(const Payload& value);
   void announce(const ObjectRef& object);
 
-  Surroundings around_;
+  CallerEnvironment env_;
   ObjectHome& home_;
   Rebuild rebuild_;
   std::uint64_t last_serial_ = 0;

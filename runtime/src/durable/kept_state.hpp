@@ -16,8 +16,8 @@ class KeptState {
  public:
   KeptState(Core& core, const ActorTraits& traits, OpenState identity);
 
-  /// Takes the state over from any earlier life, and loads it into `actor`. Throws TypeMismatch if this build
-  /// would misread it.
+  /// Takes the state over from any earlier incarnation, and loads it into `actor`. Throws TypeMismatch if
+  /// this build would misread it.
   void restore(void* actor);
 
   /// What has changed since the last call. Throws LimitExceeded for an entry that is too large.
@@ -26,18 +26,19 @@ class KeptState {
   void save_everything_next();
 
  private:
-  struct Member {
+  struct MemberState {
     const KeptMember* code = nullptr;
     std::string schema;
     bool is_stored = false;    ///< Whole, and as this build writes it.
     std::string stored_value;  ///< Of a member without keys.
-    /// While calls go on, a map gives all that they have touched at each save. These need no second write.
+    /// While calls are still running, each save of a map reports every entry that they have touched. This
+    /// holds the entries that are saved already, so that they are not written again.
     std::map<std::string, std::optional<std::string>> saved_in_call;
   };
   class Writer;  // NOLINT(*-virtual-class-destructor): it is final.
 
   void check_names(const std::map<std::string, std::string>& stored);
-  void load(Member& member, const std::string& stored_schema, void* actor);
+  void load(MemberState& member, const std::string& stored_schema, void* actor);
   [[nodiscard]] std::string title() const {
     return "the stored state of '" + to_string(identity_.actor) + "'";
   }
@@ -45,7 +46,7 @@ class KeptState {
   Core& core_;
   const ActorTraits& traits_;
   OpenState identity_;
-  std::vector<Member> members_;
+  std::vector<MemberState> members_;
   std::vector<std::string> to_discard_;
   bool has_saved_ = false;
 };

@@ -27,12 +27,13 @@ void CallRecorder::Durations::add(Duration time) {
 }
 
 void CallRecorder::announce() {
-  if (!std::exchange(has_news_, true)) on_news_();
+  if (!std::exchange(has_updates_, true)) on_update_();
 }
 
 CallRecorder::Counts& CallRecorder::counts_of(const Code& code) {
   if (&code != last_code_) {
-    last_counts_ = &counts_[last_code_ = &code];
+    last_code_ = &code;
+    last_counts_ = &counts_[&code];
     announce();
   }
   return *last_counts_;
@@ -93,7 +94,7 @@ void CallRecorder::report(Activity& activity, Time now) {
   }
   counts_.clear();
   last_code_ = nullptr;
-  has_news_ = false;
+  has_updates_ = false;
 }
 
 }  // namespace troupe::detail

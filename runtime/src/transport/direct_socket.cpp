@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "protocol/wire.hpp"
+#include "system/socket.hpp"
 
 namespace troupe::detail {
 
@@ -46,21 +47,21 @@ bool DirectSocket::take_from_node() {
     unlink(endpoint_.c_str());
     stage_ = Stage::AwaitingMemory;
   }
-  std::string bytes = wire::encode(DirectNote{});
+  std::string bytes = wire::encode(DirectHandoff{});
   while (Fd passed = receive_descriptor(socket_, bytes)) {
-    const auto note = wire::decode<DirectNote>(bytes);
+    const auto note = wire::decode<DirectHandoff>(bytes);
     if (note.id != id_) throw InvalidData{"the node has passed a connection that was given up"};
     if (stage_ == Stage::AwaitingSocket) {
       open(std::move(passed), note);
       return true;
     }
-    kept_ = Mapping{passed, sizeof(KeptFrames), Access::ReadWrite};
+    kept_ = Mapping{passed, sizeof(RetransmitBuffer), Access::ReadWrite};
     stage_ = Stage::AwaitingSocket;
   }
   return false;
 }
 
-void DirectSocket::open(Fd socket, const DirectNote& note) {
+void DirectSocket::open(Fd socket, const DirectHandoff& note) {
   watch(std::move(socket));
   stage_ = Stage::Open;
   if (!note.encrypted) return;
@@ -68,12 +69,12 @@ void DirectSocket::open(Fd socket, const DirectNote& note) {
   write(encrypted_);
 }
 
-void DirectSocket::receive(std::span<char> piece, std::string& into) {
+void DirectSocket::receive(std::span<char> chunk, std::string& into) {
   // NOLINTNEXTLINE(*.BlockInCriticalSection): it does not block.
-  const ssize_t count = recv(socket_.get(), piece.data(), piece.size(), MSG_DONTWAIT);
+  const ssize_t count = recv(socket_.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
   if (count <= 0) throw Disconnected{"a direct connection has closed"};
-  const std::string_view bytes{piece.data(), static_cast<std::size_t>(count)};
+  const std::string_view bytes{chunk.data(), static_cast<std::size_t>(count)};
   if (tls_) {
     tls_->receive(bytes, into, encrypted_);
   } else {
@@ -98,8 +99,8 @@ void DirectSocket::write(std::string& bytes) {
   const ssize_t count = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   if (count < 0 && errno != EAGAIN && errno != EINTR) throw_errno("cannot write to a direct connection");
   if (count > 0) bytes.erase(0, static_cast<std::size_t>(count));
-  if (full_ == bytes.empty()) {
-    full_ = !full_;
+  if (const bool is_full = !bytes.empty(); is_full != full_) {
+    full_ = is_full;
     control(EPOLL_CTL_MOD, full_ ? EPOLLIN | EPOLLOUT : EPOLLIN);
   }
 }

@@ -11,8 +11,9 @@ void DirectStream::end() {
 }
 
 bool DirectStream::may_use_socket(std::size_t size) const {
-  return !fenced_ && acknowledged_ >= node_.sent && end_ + size - acknowledged_ <= KeptFrames::capacity &&
-         to_socket_.size() + size <= KeptFrames::capacity;
+  return !fenced_ && acknowledged_ >= node_.sent &&
+         end_ + size - acknowledged_ <= RetransmitBuffer::capacity &&
+         to_socket_.size() + size <= RetransmitBuffer::capacity;
 }
 
 void DirectStream::send(const Frame& frame) {
@@ -22,12 +23,14 @@ void DirectStream::send(const Frame& frame) {
     mark(Via::Socket, end_);
     append_frame(to_socket_, frame);
     kept_->keep(end_, std::string_view{to_socket_}.substr(to_socket_.size() - size));
-    socket_.sent = end_ += size;
+    end_ += size;
+    socket_.sent = end_;
   } else {
     copy_kept_to_node();
     mark(Via::Node, end_);
     append_frame(to_node_, frame);
-    node_.sent = end_ += size;
+    end_ += size;
+    node_.sent = end_;
     fenced_ = false;
   }
 }
@@ -46,7 +49,7 @@ void DirectStream::copy_kept_to_node() {
 }
 
 void DirectStream::acknowledge() {
-  if (kept_ != nullptr && to_socket_.size() < KeptFrames::capacity) mark(Via::Socket, socket_.sent);
+  if (kept_ != nullptr && to_socket_.size() < RetransmitBuffer::capacity) mark(Via::Socket, socket_.sent);
 }
 
 /// Sends nothing if the peer knows all that the mark would say.
@@ -80,12 +83,13 @@ bool DirectStream::receive(Via via, const Frame& frame) {
     if (via == Via::Socket) throw InvalidData{"a direct connection does not begin with a mark"};
     return true;
   }
-  const std::uint64_t frame_end = *route.incoming += size_of(frame);
+  *route.incoming += size_of(frame);
+  const std::uint64_t frame_end = *route.incoming;
   if (via == Via::Socket) read_from_socket_ = frame_end;
   node_.owes_mark = socket_.owes_mark = true;
   if (frame_end <= received_) return false;
   received_ = frame_end;
-  if (received_ - received_at_last_mark_ >= KeptFrames::capacity / 4) acknowledge();
+  if (received_ - received_at_last_mark_ >= RetransmitBuffer::capacity / 4) acknowledge();
   return true;
 }
 
