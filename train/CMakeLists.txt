@@ -141,6 +141,7 @@ target_link_libraries(troupe_trainer
 
 # All of training: the libraries above, RLHF, DPO and GRPO.
 troupe_library(train
+  src/post_training/built_in_rewards.cpp
   src/post_training/completion_log.cpp
   src/post_training/dpo.cpp
   src/post_training/dpo_config.cpp

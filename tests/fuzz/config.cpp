@@ -1,3 +1,6 @@
+// Instrument: train/src/config/*.cpp train/src/models/shape_rules.cpp train/src/hub/names.cpp
+// train/src/tensor_split.cpp
+
 #include <troupe/train/config.hpp>
 
 #include "config/config_rules.hpp"

@@ -1,3 +1,5 @@
+// Instrument: datasets/src/expressions/*.cpp
+
 #include <troupe/datasets/expression.hpp>
 
 #include "expressions/evaluation.hpp"

@@ -1,3 +1,5 @@
+// Instrument: datasets/src/formats/parquet_depth.cpp
+
 #include "formats/parquet_depth.hpp"
 #include "protocol/wire.hpp"
 #include "targets.hpp"

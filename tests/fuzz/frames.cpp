@@ -1,3 +1,6 @@
+// Instrument: protocol/src/*.cpp
+// Instrument: actors/src/node/{block_store,link,spill_files}.cpp
+
 #include <troupe/runtime/options.hpp>
 
 #include "listings.hpp"

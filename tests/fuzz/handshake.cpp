@@ -1,3 +1,6 @@
+// Instrument: actors/src/network/*.cpp
+// Instrument: system/src/{posix,tls_stream}.cpp
+
 // The first byte chooses the side under test, and whether the other side has the token. With the token, the
 // rest of the input is its statement; without, the rest is all that it sends. With the token and the bit
 // 4, it asks for an encrypted link, and the rest is what it sends in place of TLS. With the bit 8, the rest

@@ -1,3 +1,5 @@
+// Instrument: train/src/checkpoint/{checkpoint_files,manifest}.cpp train/src/files/{json,safetensors}.cpp
+
 #include "checkpoint/manifest.hpp"
 
 #include "checkpoint/checkpoint_files.hpp"

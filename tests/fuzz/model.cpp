@@ -1,3 +1,6 @@
+// Instrument: train/src/chat/*.cpp train/src/tokenizer/*.cpp train/src/files/json.cpp
+// Instrument: train/src/models/{*,*/*}.cpp train/src/files/{hugging_face,model_weights,safetensors}.cpp
+
 #include "chat/chat_model.hpp"
 #include "files/json.hpp"
 #include "support/scratch_folder.hpp"

@@ -1,3 +1,5 @@
+// Instrument: datasets/src/position.cpp
+
 #include <troupe/datasets/position.hpp>
 
 #include "targets.hpp"

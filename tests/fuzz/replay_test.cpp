@@ -8,17 +8,36 @@
 
 #include <catch2/catch.hpp>
 
+#include <map>
+
 namespace troupe::fuzz {
 
 TEST_CASE("each kept input is accepted or refused, as its name says") {
-  using Target = std::pair<std::string, void (*)(std::string_view)>;
-  const auto [name, target] =
-      GENERATE(Target{"chat", chat}, Target{"config", config}, Target{"expression", expression},
-               Target{"footer", footer}, Target{"frames", frames}, Target{"handshake", handshake},
-               Target{"manifest", manifest}, Target{"model", model}, Target{"position", position},
-               Target{"rows", rows}, Target{"safetensors", safetensors}, Target{"split", split},
-               Target{"tokenizer", tokenizer});
-  for (const std::filesystem::path file : datasets::list_files({FUZZ_INPUTS "/" + name})) {
+  const std::map<std::string, void (*)(std::string_view)> targets{{"cgroups", cgroups},
+                                                                  {"chat", chat},
+                                                                  {"cluster", cluster},
+                                                                  {"config", config},
+                                                                  {"expression", expression},
+                                                                  {"footer", footer},
+                                                                  {"frames", frames},
+                                                                  {"handshake", handshake},
+                                                                  {"https", https},
+                                                                  {"jinja", jinja},
+                                                                  {"manifest", manifest},
+                                                                  {"model", model},
+                                                                  {"names", names},
+                                                                  {"openai", openai},
+                                                                  {"position", position},
+                                                                  {"progress", progress},
+                                                                  {"rewards", rewards},
+                                                                  {"rows", rows},
+                                                                  {"safetensors", safetensors},
+                                                                  {"schema", schema},
+                                                                  {"split", split},
+                                                                  {"tokenizer", tokenizer},
+                                                                  {"tokens", tokens}};
+  for (const std::filesystem::path file : datasets::list_files({FUZZ_INPUTS})) {
+    const auto target = targets.at(file.parent_path().filename());
     CAPTURE(file);
     const std::string input = datasets::InputFile{file}.read_some(0, SIZE_MAX);
     if (file.filename().string().starts_with("accepted")) {

@@ -1,3 +1,5 @@
+// Instrument: datasets/src/{columns,files,take,text,types,widening}.cpp datasets/src/formats/*.cpp
+
 #include "columns.hpp"
 #include "formats/source.hpp"
 #include "support/scratch_folder.hpp"

@@ -1,3 +1,5 @@
+// Instrument: train/src/files/{json,safetensors}.cpp
+
 #include "files/safetensors.hpp"
 
 #include "support/scratch_folder.hpp"

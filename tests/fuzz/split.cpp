@@ -1,3 +1,5 @@
+// Instrument: train/src/tensor_split.cpp
+
 #include <troupe/train/tensor_split.hpp>
 
 #include "targets.hpp"

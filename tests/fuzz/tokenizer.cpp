@@ -1,3 +1,5 @@
+// Instrument: train/src/tokenizer/*.cpp train/src/files/json.cpp
+
 #include <troupe/train/tokenizer.hpp>
 
 #include "files/json.hpp"

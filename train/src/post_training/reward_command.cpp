@@ -133,6 +133,17 @@ double reward_in_line(const std::string& line, std::size_t number) {
 
 }  // namespace
 
+std::vector<double> parse_reward_output(const std::string& output) {
+  std::istringstream printed{output};
+  std::vector<double> rewards;
+  std::size_t number = 0;
+  for (std::string line; std::getline(printed, line);) {
+    ++number;
+    if (line.find_first_not_of(" \r") != std::string::npos) rewards.push_back(reward_in_line(line, number));
+  }
+  return rewards;
+}
+
 std::vector<double> run_reward_command(const Config& config, std::span<const RewardInput> inputs) {
   std::string lines;
   for (const RewardInput& input : inputs) {
@@ -142,14 +153,7 @@ std::vector<double> run_reward_command(const Config& config, std::span<const Rew
                          spelled(input.completion), input.finished, spelled(Json::parse(input.row)));
     lines += '\n';
   }
-  std::istringstream printed{RewardProcess{config, lines}.output(config.reward_timeout)};
-  std::vector<double> rewards;
-  std::size_t number = 0;
-  for (std::string line; std::getline(printed, line);) {
-    ++number;
-    if (line.find_first_not_of(" \r") != std::string::npos) rewards.push_back(reward_in_line(line, number));
-  }
-  return rewards;
+  return parse_reward_output(RewardProcess{config, lines}.output(config.reward_timeout));
 }
 
 }  // namespace troupe::train::grpo

@@ -9,4 +9,7 @@ namespace troupe::train::grpo {
 [[nodiscard]] std::vector<double> run_reward_command(const Config& config,
                                                      std::span<const RewardInput> inputs);
 
+/// The rewards in what the command has printed, one for each line that is not blank. Throws InvalidData.
+[[nodiscard]] std::vector<double> parse_reward_output(const std::string& output);
+
 }  // namespace troupe::train::grpo
