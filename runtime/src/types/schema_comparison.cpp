@@ -42,7 +42,9 @@ std::string outline_of(const SchemaType& type) {
   if (type.kind == TypeKind::Simple || type.kind == TypeKind::Opaque) return name;
   if (is_declared_by_program(type)) return without_scopes(name);
   if (name.ends_with(']')) return name.substr(name.find_last_not_of("[]0123456789") + 1);
-  if (name.starts_with("std::array<")) return name.substr(name.rfind(','));
+  if (const std::size_t comma = name.rfind(',');
+      name.starts_with("std::array<") && comma != std::string::npos)
+    return name.substr(comma);
   return std::string{last_identifier(name.ends_with('>') ? name.substr(0, name.find('<')) : name)};
 }
 
