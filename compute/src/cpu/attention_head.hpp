@@ -11,7 +11,7 @@
 
 namespace troupe::compute {
 
-/// A matrix in scratch memory, padded to whole product blocks.
+/// A matrix in scratch memory, padded to a multiple of `gemm_block`.
 struct Panel {
   float* data = nullptr;
   std::size_t rows = 0;
@@ -26,21 +26,21 @@ struct Panel {
 class Panels {
  public:
   Panels(std::size_t length, std::size_t width, float* memory)
-      : length_{round_up(length, product_block)}, width_{round_up(width, product_block)}, next_{memory} {}
+      : length_{round_up(length, gemm_block)}, width_{round_up(width, gemm_block)}, next_{memory} {}
 
   /// Enough for either pass.
   static std::size_t floats_needed(std::size_t longest, std::size_t width) {
-    const std::size_t length = round_up(longest, product_block) + spread;
-    return length * (8 * round_up(width, product_block) + 2 * product_block);
+    const std::size_t length = round_up(longest, gemm_block) + row_padding;
+    return length * (8 * round_up(width, gemm_block) + 2 * gemm_block);
   }
 
   Panel per_position() { return take(length_, width_, width_); }
-  Panel transposed() { return take(width_, length_, length_ + spread); }
-  Panel scores() { return take(product_block, length_, length_ + spread); }
+  Panel transposed() { return take(width_, length_, length_ + row_padding); }
+  Panel scores() { return take(gemm_block, length_, length_ + row_padding); }
 
  private:
   /// Rows a power of two apart would compete for the same cache sets.
-  static constexpr std::size_t spread = 16;
+  static constexpr std::size_t row_padding = 16;
 
   Panel take(std::size_t rows, std::size_t cols, std::size_t stride) {
     return {std::exchange(next_, next_ + rows * stride), rows, cols, stride};
@@ -81,7 +81,7 @@ class Head {
     const Panel values = load(input.values, 1, panels.per_position());
     const Panel output = panels.per_position();
     const Panel scores = panels.scores();
-    for (std::size_t first = 0; first < length_; first += product_block) {
+    for (std::size_t first = 0; first < length_; first += gemm_block) {
       const Block block = block_at(first);
       score(queries, keys_t, block, scores);
       for (std::size_t position = first; position < block.end; ++position) {
@@ -92,7 +92,7 @@ class Head {
         math_.scale(row, 1 / sum, row, block.keys);
         *statistics.row(position) = largest + std::log(sum);
       }
-      weigh(scores, values, block, output);
+      multiply_values(scores, values, block, output);
     }
     store(output, 1, result);
   }
@@ -111,7 +111,7 @@ class Head {
     const Panel d_scores = panels.scores();
     d_keys.clear();
     d_values.clear();
-    for (std::size_t first = 0; first < length_; first += product_block) {
+    for (std::size_t first = 0; first < length_; first += gemm_block) {
       const Block block = block_at(first);
       score(queries, keys_t, block, scores);
       score(d_output, values_t, block, d_scores);
@@ -122,9 +122,9 @@ class Head {
         math_.exponentials(row, *statistics.row(position), row, block.keys);
         math_.softmax_backward(row, math_.dot(row, d_row, block.keys), d_row, block.keys);
       }
-      weigh(d_scores, keys, block, d_queries);
-      spread_back(d_scores, queries, block, d_keys);
-      spread_back(scores, d_output, block, d_values);
+      multiply_values(d_scores, keys, block, d_queries);
+      accumulate_transposed(d_scores, queries, block, d_keys);
+      accumulate_transposed(scores, d_output, block, d_values);
     }
     store(d_queries, scale_, d_input.queries);
     store(d_keys, 1, d_input.keys);
@@ -145,8 +145,8 @@ class Head {
   }
 
   [[nodiscard]] Block block_at(std::size_t first) const {
-    const std::size_t first_key = first_seen_by(first) / product_block * product_block;
-    return {first, std::min(first + product_block, length_), first_key, first + product_block - first_key};
+    const std::size_t first_key = first_seen_by(first) / gemm_block * gemm_block;
+    return {first, std::min(first + gemm_block, length_), first_key, first + gemm_block - first_key};
   }
 
   void prefetch_after(HeadColumns columns, std::size_t position) const {
@@ -202,7 +202,8 @@ class Head {
   }
 
   /// The block's rows of `output` = scores * values.
-  void weigh(const Panel& scores, const Panel& values, const Block& block, const Panel& output) const {
+  void multiply_values(const Panel& scores, const Panel& values, const Block& block,
+                       const Panel& output) const {
     math_.multiply({.rows = tiled_rows(block),
                     .cols = values.cols,
                     .depth = block.end - block.first_key,
@@ -215,7 +216,8 @@ class Head {
   }
 
   /// totals += transpose(scores) * the block's rows of `values`.
-  void spread_back(const Panel& scores, const Panel& values, const Block& block, const Panel& totals) const {
+  void accumulate_transposed(const Panel& scores, const Panel& values, const Block& block,
+                             const Panel& totals) const {
     math_.multiply({.rows = block.keys,
                     .cols = values.cols,
                     .depth = block.end - block.first,

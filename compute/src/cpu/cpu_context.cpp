@@ -28,13 +28,13 @@ std::span<float> Scratch::take(std::size_t count) {
 }
 
 void CpuContext::convert(const Tensor& input, const Tensor& output) const {
-  in_parallel(input.size(), [&](Share share) {
+  parallel_for(input.size(), [&](Share share) {
     math->convert(input.slice(share.begin, share.size()), output.slice(share.begin, share.size()));
   });
 }
 
 void CpuContext::add_rows(const Tensor& input, const Tensor& total) const {
-  in_parallel(input.cols, [&](Share share) {
+  parallel_for(input.cols, [&](Share share) {
     StagedFloats staged;
     for (std::size_t first = share.begin; first < share.end; first += StagedFloats::most) {
       const std::size_t count = std::min(StagedFloats::most, share.end - first);

@@ -50,7 +50,7 @@ struct CpuContext {
   /// Calls `body`, which must not throw, once for each thread. The shares of [0, count) depend only on
   /// the number of threads, so sums come out the same on every run.
   template <class Body>
-  void in_parallel(std::size_t count, const Body& body) const {
+  void parallel_for(std::size_t count, const Body& body) const {
     if (threads == 1) {
       body(Share{0, 0, count});
       return;
@@ -63,9 +63,9 @@ struct CpuContext {
   /// Calls `body(thread, index)`, which must not throw, for each index below `count`. A thread takes the next
   /// index when it is free, so this suits items of uneven size whose results do not depend on each other.
   template <class Body>
-  void share_out(std::size_t count, const Body& body) const {
+  void parallel_for_dynamic(std::size_t count, const Body& body) const {
     std::atomic<std::size_t> next = 0;
-    in_parallel(threads, [&](Share share) {
+    parallel_for(threads, [&](Share share) {
       for (std::size_t index = next++; index < count; index = next++) body(share.thread, index);
     });
   }

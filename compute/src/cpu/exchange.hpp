@@ -12,10 +12,10 @@
 namespace troupe::compute {
 
 /// One rank's mapping of a group's memory. Ranks move in rounds: each fills its outbox and calls
-/// `meet`, and may then read every inbox until it calls `meet` again.
+/// `barrier`, and may then read every inbox until it calls `barrier` again.
 ///
 /// EXCHANGE-1 (no overwrite): rounds alternate between two boxes per rank. A rank refills a box only
-/// after a later meeting, at which every other rank had finished reading it.
+/// after a later barrier, at which every other rank had finished reading it.
 /// EXCHANGE-2 (absence is seen): a rank holds a lock on its byte of the file for as long as it is a
 /// member. The kernel drops the lock however the rank ends.
 class Exchange {
@@ -35,11 +35,11 @@ class Exchange {
   [[nodiscard]] const std::byte* inbox(std::size_t sender) const { return box(sender, round_); }
 
   /// Waits for every rank to fill its outbox. Throws PeerLost for one that has left or is late, and
-  /// InvalidArgument for one that came with another `purpose`.
-  void meet(std::uint64_t purpose);
+  /// InvalidArgument for one that came with another `tag`.
+  void barrier(std::uint64_t tag);
 
  private:
-  struct Seat;
+  struct RankHeader;
   struct OpenFile {
     explicit OpenFile(int number) : descriptor{number} {}
     OpenFile(const OpenFile&) = delete;
@@ -48,7 +48,7 @@ class Exchange {
     int descriptor;
   };
 
-  [[nodiscard]] Seat& seat(std::size_t rank) const;
+  [[nodiscard]] RankHeader& header_of(std::size_t rank) const;
   [[nodiscard]] std::byte* box(std::size_t rank, std::uint32_t round) const;
   [[nodiscard]] bool has_left(std::size_t rank) const;
   void wait_for(std::size_t rank, std::chrono::steady_clock::time_point start) const;

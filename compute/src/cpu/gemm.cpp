@@ -45,7 +45,7 @@ void multiply(CpuContext& cpu, const Gemm& gemm) {
   if (gemm.left.cols() == 0) {
     for (std::size_t row = 0; row < rows; ++row) {
       if (!gemm.accumulate) std::fill_n(row_of(gemm.output.whole, row) + gemm.output.first_col, cols, 0.0F);
-      if (gemm.finish) gemm.finish({row, 0, cols});
+      if (gemm.epilogue) gemm.epilogue({row, 0, cols});
     }
     return;
   }
@@ -56,7 +56,7 @@ void multiply(CpuContext& cpu, const Gemm& gemm) {
   }
   const GemmKernel& kernel = gemm_kernel();
   const std::span<float> scratch = cpu.scratch.take(kernel.scratch_floats * cpu.threads);
-  cpu.in_parallel(cpu.threads, [&](Share share) {
+  cpu.parallel_for(cpu.threads, [&](Share share) {
     if (const std::optional<GemmPart> part = part_for(gemm, share.thread, cpu.threads))
       kernel.multiply(gemm, *part, &scratch[kernel.scratch_floats * share.thread]);
   });

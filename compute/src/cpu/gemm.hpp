@@ -25,7 +25,7 @@ struct Gemm {
   float scale = 1;
   bool accumulate = false;
   /// Optional. Called once for each part of the output when it is complete, from any thread.
-  std::function<void(RowPart)> finish;
+  std::function<void(RowPart)> epilogue;
 };
 
 /// The result does not depend on the number of threads.

@@ -294,8 +294,8 @@ class PackedGemm {
         __builtin_prefetch(next_strip, 0, 2);
       multiply_edge_tile<Transposed>(tile, rows, std::min(tile_width, cols_ - col));
     }
-    if (!gemm_.finish || step_ + depth_ < gemm_.left.cols()) return;
-    for (std::size_t done = row; done < row + rows; ++done) gemm_.finish({done, col_, cols_});
+    if (!gemm_.epilogue || step_ + depth_ < gemm_.left.cols()) return;
+    for (std::size_t done = row; done < row + rows; ++done) gemm_.epilogue({done, col_, cols_});
   }
 
   static HWY_INLINE void prefetch_tile_row(const float* tile_row) {

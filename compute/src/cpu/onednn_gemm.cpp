@@ -58,7 +58,7 @@ bool has_bf16_instructions() {
 
 void multiply_with_onednn(CpuContext& cpu, const Gemm& gemm) {
   std::atomic<dnnl_status_t> failure = dnnl_success;
-  cpu.in_parallel(cpu.threads, [&](Share share) {
+  cpu.parallel_for(cpu.threads, [&](Share share) {
     const std::optional<GemmPart> part = part_for(gemm, share.thread, cpu.threads);
     if (!part) return;
     try {
@@ -67,8 +67,8 @@ void multiply_with_onednn(CpuContext& cpu, const Gemm& gemm) {
       failure = error.status;
       return;
     }
-    for (std::size_t row = part->first_row; row < part->end_row && gemm.finish; ++row)
-      gemm.finish({row, part->first_col, part->end_col - part->first_col});
+    for (std::size_t row = part->first_row; row < part->end_row && gemm.epilogue; ++row)
+      gemm.epilogue({row, part->first_col, part->end_col - part->first_col});
   });
   if (failure == dnnl_out_of_memory) throw OutOfMemory{"oneDNN has no memory for a matrix multiplication"};
   if (failure != dnnl_success)

@@ -142,11 +142,11 @@ constexpr std::array<TileKernel, tile_height> tile_kernels(std::index_sequence<I
 template <Arithmetic How>
 class InputBlock {
  public:
-  InputBlock(const PackedProduct& product, Share rows, float* scratch)
-      : product_{product},
+  InputBlock(const PackedLinear& linear, Share rows, float* scratch)
+      : linear_{linear},
         rows_{rows},
         tiles_{(rows.size() + tile_height - 1) / tile_height},
-        depth_{words_in_row(product.weight)},
+        depth_{words_in_row(linear.weight)},
         row_floats_{round_up(depth_, chunk_words) * inputs_per_word(How)},
         copy_{scratch} {
     for (std::size_t tile = 0; tile < tiles_; ++tile) {
@@ -171,14 +171,14 @@ class InputBlock {
   template <std::size_t Streams>
   void multiply_only_row(std::size_t panel, std::size_t apart) const {
     const std::size_t first_col = panel * packed_panel_rows;
-    multiply_row<How, Streams>(copy_, static_cast<const float*>(product_.weight.data) + first_col * depth_,
-                               depth_, apart, row_of(product_.output, rows_.begin) + first_col);
+    multiply_row<How, Streams>(copy_, static_cast<const float*>(linear_.weight.data) + first_col * depth_,
+                               depth_, apart, row_of(linear_.output, rows_.begin) + first_col);
   }
 
   void multiply_panel(std::size_t panel, bool more_follow) const {
     static constexpr auto kernels = tile_kernels<How>(std::make_index_sequence<tile_height>{});
     const std::size_t panel_floats = depth_ * packed_panel_rows;
-    const float* weights = static_cast<const float*>(product_.weight.data) + panel * panel_floats;
+    const float* weights = static_cast<const float*>(linear_.weight.data) + panel * panel_floats;
     const std::size_t calls = tiles_ * packed_panel_rows / tile_width;
     const std::size_t step = more_follow ? (packed_panel_rows * sizeof(float) + calls - 1) / calls : 0;
     const auto* next = reinterpret_cast<const char*>(more_follow ? weights + panel_floats : weights);
@@ -187,8 +187,8 @@ class InputBlock {
       const std::size_t col = call / tiles_ * tile_width;
       kernels[height_of(tile) - 1](
           {copy_ + first_of(tile) * row_floats_, weights + col, depth_,
-           row_of(product_.output, rows_.begin + first_of(tile)) + panel * packed_panel_rows + col,
-           product_.output.cols, next + (more_follow ? panel_floats * sizeof(float) * call / calls : 0),
+           row_of(linear_.output, rows_.begin + first_of(tile)) + panel * packed_panel_rows + col,
+           linear_.output.cols, next + (more_follow ? panel_floats * sizeof(float) * call / calls : 0),
            step});
     }
   }
@@ -200,7 +200,7 @@ class InputBlock {
     constexpr std::size_t chunk = chunk_words * inputs_per_word(How);
     const std::size_t count = depth_ * inputs_per_word(How);
     const std::size_t stride = height_of(tile) * chunk;
-    const void* from = product_.input.slice_rows(rows_.begin + first_of(tile) + row, 1).data;
+    const void* from = linear_.input.slice_rows(rows_.begin + first_of(tile) + row, 1).data;
     float* to = copy_ + first_of(tile) * row_floats_ + row * chunk;
     const auto copy_chunk = [from](std::size_t at, std::size_t size, float* target) HWY_ATTR {
       if constexpr (How == Arithmetic::WidenedBf16) {
@@ -214,7 +214,7 @@ class InputBlock {
     copy_chunk(at, count - at, to);
   }
 
-  const PackedProduct& product_;
+  const PackedLinear& linear_;
   Share rows_;
   std::size_t tiles_;
   std::size_t depth_;
@@ -224,29 +224,29 @@ class InputBlock {
 
 template <Arithmetic How>
 // NOLINTNEXTLINE(readability-non-const-parameter): the block writes to it.
-void multiply_panels_as(const PackedProduct& product, Share panels, float* scratch) {
-  const std::size_t height = product.input.rows;
+void multiply_panels_as(const PackedLinear& linear, Share panels, float* scratch) {
+  const std::size_t height = linear.input.rows;
   const std::size_t blocks = (height + block_height - 1) / block_height;
   for (std::size_t index = 0; index < blocks; ++index) {
     const Share rows{0, height * index / blocks, height * (index + 1) / blocks};
-    const InputBlock<How> block{product, rows, scratch};
+    const InputBlock<How> block{linear, rows, scratch};
     block.multiply(panels);
-    for (std::size_t row = rows.begin; row < rows.end && product.finish; ++row)
-      product.finish({row, panels.begin * packed_panel_rows, panels.size() * packed_panel_rows});
+    for (std::size_t row = rows.begin; row < rows.end && linear.epilogue; ++row)
+      linear.epilogue({row, panels.begin * packed_panel_rows, panels.size() * packed_panel_rows});
   }
 }
 
-void multiply_on_threads(CpuContext& cpu, const PackedProduct& product) {
-  auto multiply_panels = product.weight.type == DType::F32 ? multiply_panels_as<Arithmetic::F32>
-                                                           : multiply_panels_as<Arithmetic::WidenedBf16>;
+void multiply_on_threads(CpuContext& cpu, const PackedLinear& linear) {
+  auto multiply_panels = linear.weight.type == DType::F32 ? multiply_panels_as<Arithmetic::F32>
+                                                          : multiply_panels_as<Arithmetic::WidenedBf16>;
   if constexpr (is_avx512) {
-    if (product.weight.type == DType::BF16 && product.bf16_instructions)
+    if (linear.weight.type == DType::BF16 && linear.bf16_instructions)
       multiply_panels = multiply_panels_as<Arithmetic::NativeBf16>;
   }
-  const std::size_t per_thread = block_height * round_up(product.input.cols, 2 * chunk_words);
+  const std::size_t per_thread = block_height * round_up(linear.input.cols, 2 * chunk_words);
   const std::span<float> scratch = cpu.scratch.take(per_thread * cpu.threads);
-  cpu.in_parallel(product.weight.rows / packed_panel_rows, [&](Share panels) {
-    if (panels.size() != 0) multiply_panels(product, panels, &scratch[per_thread * panels.thread]);
+  cpu.parallel_for(linear.weight.rows / packed_panel_rows, [&](Share panels) {
+    if (panels.size() != 0) multiply_panels(linear, panels, &scratch[per_thread * panels.thread]);
   });
 }
 
@@ -259,8 +259,8 @@ namespace troupe::compute {
 
 HWY_EXPORT(multiply_on_threads);
 
-void multiply_packed(CpuContext& cpu, const PackedProduct& product) {
-  HWY_DYNAMIC_DISPATCH(multiply_on_threads)(cpu, product);
+void multiply_packed(CpuContext& cpu, const PackedLinear& linear) {
+  HWY_DYNAMIC_DISPATCH(multiply_on_threads)(cpu, linear);
 }
 
 }  // namespace troupe::compute

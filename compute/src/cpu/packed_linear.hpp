@@ -19,14 +19,14 @@ namespace troupe::compute {
 void unpack_row(const Tensor& packed, std::size_t index, const Tensor& row);
 
 /// output = input * transpose(weight)
-struct PackedProduct {
-  Tensor input;                         ///< Of the weight's type.
-  Tensor weight;                        ///< Packed.
-  Tensor output;                        ///< F32
-  std::function<void(RowPart)> finish;  ///< As in Gemm.
+struct PackedLinear {
+  Tensor input;                           ///< Of the weight's type.
+  Tensor weight;                          ///< Packed.
+  Tensor output;                          ///< F32
+  std::function<void(RowPart)> epilogue;  ///< As in Gemm.
   bool bf16_instructions = has_bf16_instructions();
 };
 
-void multiply_packed(CpuContext& cpu, const PackedProduct& product);
+void multiply_packed(CpuContext& cpu, const PackedLinear& linear);
 
 }  // namespace troupe::compute

@@ -23,7 +23,7 @@ class SharedMemoryCollective final : public Collective {
  protected:
   void queue_all_reduce(const Tensor& values) override {
     if (world().value == 1) return;
-    // Dividing the additions among the ranks takes a second meeting, which pays only for many values.
+    // Dividing the additions among the ranks takes a second barrier, which pays only for many values.
     const std::size_t direct = values.size() <= few_values ? values.size() : values.size() % world().value;
     if (direct < values.size()) {
       const Tensor divided = values.slice(direct, values.size() - direct);
@@ -33,7 +33,7 @@ class SharedMemoryCollective final : public Collective {
     if (direct == 0) return;
     const Tensor sums = values.slice(0, direct);
     std::memcpy(exchange_->outbox(), sums.data, sums.bytes());
-    meet(Operation::AllReduce, values);
+    barrier(Operation::AllReduce, values);
     std::memcpy(sums.data, exchange_->inbox(0), sums.bytes());
     for (std::size_t sender = 1; sender < world().value; ++sender)
       math_.accumulate(exchange_->inbox(sender), sums);
@@ -52,7 +52,7 @@ class SharedMemoryCollective final : public Collective {
         if (receiver != own)
           std::memcpy(exchange_->outbox() + receiver * piece_bytes, terms_for(receiver), sums.bytes());
       }
-      meet(Operation::ReduceScatter, whole);
+      barrier(Operation::ReduceScatter, whole);
       if (sums.data != terms_for(own)) std::memcpy(sums.data, terms_for(own), sums.bytes());
       for (std::size_t sender = 0; sender < world().value; ++sender) {
         if (sender != own) math_.accumulate(exchange_->inbox(sender) + own * piece_bytes, sums);
@@ -68,7 +68,7 @@ class SharedMemoryCollective final : public Collective {
     for (std::size_t first = 0; first < shard.bytes(); first += Exchange::box_bytes) {
       const std::size_t count = std::min(Exchange::box_bytes, shard.bytes() - first);
       std::memcpy(exchange_->outbox(), static_cast<const std::byte*>(shard.data) + first, count);
-      meet(Operation::AllGather, whole);
+      barrier(Operation::AllGather, whole);
       for (std::size_t sender = 0; sender < world().value; ++sender) {
         if (sender == rank().value) continue;
         std::memcpy(static_cast<std::byte*>(whole.data) + sender * shard.bytes() + first,
@@ -82,8 +82,8 @@ class SharedMemoryCollective final : public Collective {
 
   static constexpr std::size_t few_values = 1024;
 
-  void meet(Operation operation, const Tensor& whole) {
-    exchange_->meet(whole.bytes() << 8U | static_cast<std::uint8_t>(operation));
+  void barrier(Operation operation, const Tensor& whole) {
+    exchange_->barrier(whole.bytes() << 8U | static_cast<std::uint8_t>(operation));
   }
 
   std::unique_ptr<Exchange> exchange_;

@@ -37,23 +37,23 @@ void spin_then_sleep(const std::atomic<std::uint32_t>& value, const Ready& is_re
 
 ThreadPool::ThreadPool(std::size_t threads) : shares_{static_cast<std::uint32_t>(threads)} {
   try {
-    helpers_.reserve(threads - 1);
-    while (helpers_.size() + 1 < threads) helpers_.emplace_back([this] { help(); });
+    workers_.reserve(threads - 1);
+    while (workers_.size() + 1 < threads) workers_.emplace_back([this] { run_worker(); });
   } catch (const std::system_error& error) {
-    stop_helpers();
+    stop_workers();
     throw IoError{"cannot start " + std::to_string(threads) +
                   " threads for the CPU's kernels: " + error.what()};
   }
 }
 
-ThreadPool::~ThreadPool() { stop_helpers(); }
+ThreadPool::~ThreadPool() { stop_workers(); }
 
-void ThreadPool::stop_helpers() {
-  // Each helper takes one of these shares, and ends instead of running it.
+void ThreadPool::stop_workers() {
+  // Each worker takes one of these shares, and ends instead of running it.
   stopping_ = true;
   untaken_ = shares_;
   untaken_.notify_all();
-  for (std::thread& helper : helpers_) helper.join();
+  for (std::thread& worker : workers_) worker.join();
 }
 
 void ThreadPool::run_shares(Call call, const void* body) {
@@ -68,7 +68,7 @@ void ThreadPool::run_shares(Call call, const void* body) {
   spin_then_sleep(unfinished_, [](std::uint32_t count) { return count == 0; });
 }
 
-void ThreadPool::help() {
+void ThreadPool::run_worker() {
   while (!stopping_) {
     spin_then_sleep(untaken_, [](std::uint32_t count) { return count != 0; });
     take_shares();

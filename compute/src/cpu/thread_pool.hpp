@@ -8,7 +8,7 @@
 
 namespace troupe::compute {
 
-/// Runs the shares of a kernel on the calling thread and some helpers. For one caller at a time.
+/// Runs the shares of a kernel on the calling thread and some worker threads. For one caller at a time.
 ///
 /// OpenMP gives each thread its share in advance, and the others spin until it is done. On a busy machine
 /// they then hold the cores that the late thread needs, at each of a token's hundreds of kernels. Here a
@@ -32,9 +32,9 @@ class ThreadPool {
   using Call = void (*)(const void* body, std::size_t share);
 
   void run_shares(Call call, const void* body);
-  void help();
+  void run_worker();
   void take_shares();
-  void stop_helpers();
+  void stop_workers();
 
   std::uint32_t shares_;
   Call call_ = nullptr;
@@ -42,7 +42,7 @@ class ThreadPool {
   alignas(64) std::atomic<std::uint32_t> untaken_ = 0;
   alignas(64) std::atomic<std::uint32_t> unfinished_ = 0;
   std::atomic<bool> stopping_ = false;
-  std::vector<std::thread> helpers_;
+  std::vector<std::thread> workers_;
 };
 
 }  // namespace troupe::compute

@@ -1,7 +1,6 @@
 #include "cpu/vector_math.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -14,91 +13,12 @@
 
 #include <hwy/highway.h>
 
+#include "cpu/simd_rows_inl.hpp"
+#include "cpu/small_gemm_inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace troupe::compute::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-constexpr hn::ScalableTag<float> floats;
-constexpr std::size_t lanes = hn::MaxLanes(floats);
-using Vector = hn::Vec<hn::ScalableTag<float>>;
-
-HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
-HWY_INLINE float total(Vector values) { return hn::GetLane(hn::SumOfLanes(floats, values)); }
-
-constexpr hn::RebindToUnsigned<decltype(floats)> integers;
-using Bits = hn::Vec<hn::RebindToUnsigned<decltype(floats)>>;
-
-HWY_INLINE Bits splat_bits(std::uint32_t bits) { return hn::Set(integers, bits); }
-
-/// The bits of `values` as BFloat16, given what to add to the 16 bits that are cut off. A NaN stays a NaN.
-HWY_INLINE Bits narrow(Vector values, Bits rounding) {
-  const Bits bits = hn::BitCast(integers, values);
-  const auto is_nan = hn::RebindMask(integers, hn::IsNaN(values));
-  return hn::ShiftRight<16>(hn::IfThenElse(is_nan, hn::Or(bits, splat_bits(0x40'0000U)), bits + rounding));
-}
-
-/// To nearest, with ties to even.
-HWY_INLINE Bits narrow(Vector values) {
-  return narrow(values, splat_bits(0x7FFFU) +
-                            hn::And(hn::ShiftRight<16>(hn::BitCast(integers, values)), splat_bits(1)));
-}
-
-/// One vector's worth of a row.
-struct WholeVector {
-  std::size_t at;
-
-  [[nodiscard]] HWY_INLINE Vector load(const float* row, float /*filler*/ = 0) const {
-    return hn::LoadU(floats, row + at);
-  }
-  [[nodiscard]] HWY_INLINE Vector load(const BFloat16* row) const {
-    const hn::Rebind<std::uint16_t, decltype(floats)> halves;
-    const auto bits = hn::LoadU(halves, &row[at].bits);
-    return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(integers, bits)));
-  }
-  HWY_INLINE void store(Vector values, float* row) const { hn::StoreU(values, floats, row + at); }
-  HWY_INLINE void store(Bits narrowed, BFloat16* row) const {
-    const hn::Rebind<std::uint16_t, decltype(floats)> halves;
-    hn::StoreU(hn::DemoteTo(halves, hn::BitCast(hn::RebindToSigned<decltype(floats)>{}, narrowed)), halves,
-               &row[at].bits);
-  }
-};
-
-/// The end of a row, too short for a vector. Loads are filled up with `filler`.
-struct PartVector {
-  std::size_t at;
-  std::size_t count;
-
-  [[nodiscard]] HWY_INLINE Vector load(const float* row, float filler = 0) const {
-    std::array<float, lanes> copy{};
-    copy.fill(filler);
-    std::copy_n(row + at, count, copy.data());
-    return hn::LoadU(floats, copy.data());
-  }
-  [[nodiscard]] HWY_INLINE Vector load(const BFloat16* row) const {
-    std::array<BFloat16, lanes> copy{};
-    std::copy_n(row + at, count, copy.data());
-    return WholeVector{0}.load(copy.data());
-  }
-  HWY_INLINE void store(Vector values, float* row) const {
-    std::array<float, lanes> copy{};
-    hn::StoreU(values, floats, copy.data());
-    std::copy_n(copy.data(), count, row + at);
-  }
-  HWY_INLINE void store(Bits narrowed, BFloat16* row) const {
-    std::array<BFloat16, lanes> copy{};
-    WholeVector{0}.store(narrowed, copy.data());
-    std::copy_n(copy.data(), count, row + at);
-  }
-};
-
-template <class Body>
-HWY_INLINE void for_each_vector(std::size_t size, const Body& body) {
-  std::size_t at = 0;
-  for (; at + lanes <= size; at += lanes) body(WholeVector{at});
-  if (at < size) body(PartVector{at, size - at});
-}
 
 /// Beyond this, e^x is taken as 0 or cut off, which keeps slow subnormal numbers out of later products.
 constexpr float exponent_limit = 60;
@@ -135,7 +55,7 @@ void accumulate(const void* terms, const Tensor& total) {
   }
   auto* sums = static_cast<BFloat16*>(total.data);
   for_each_vector(total.size(), [=](auto part) HWY_ATTR {
-    part.store(narrow(part.load(sums) + part.load(static_cast<const BFloat16*>(terms))), sums);
+    part.store(to_bf16(part.load(sums) + part.load(static_cast<const BFloat16*>(terms))), sums);
   });
 }
 
@@ -146,7 +66,7 @@ void convert(const Tensor& input, const Tensor& output) {
     if (input.size() != 0) std::memmove(to, from, input.bytes());
   } else if (input.type == DType::F32) {
     for_each_vector(input.size(), [=](auto part) HWY_ATTR {
-      part.store(narrow(part.load(static_cast<const float*>(from))), static_cast<BFloat16*>(to));
+      part.store(to_bf16(part.load(static_cast<const float*>(from))), static_cast<BFloat16*>(to));
     });
   } else {
     for_each_vector(input.size(), [=](auto part) HWY_ATTR {
@@ -161,7 +81,7 @@ void round_stochastically(const float* input, std::span<BFloat16> output, Roundi
     Bits bits = hn::Iota(integers, 0) + splat_bits(noise.seed + noise.from(part.at).first);
     bits = hn::Xor(bits, hn::ShiftRight<16>(bits)) * splat_bits(0x85EB'CA6BU);
     bits = hn::Xor(bits, hn::ShiftRight<13>(bits)) * splat_bits(0xC2B2'AE35U);
-    part.store(narrow(part.load(input), hn::ShiftRight<16>(bits)), output.data());
+    part.store(to_bf16(part.load(input), hn::ShiftRight<16>(bits)), output.data());
   });
 }
 
@@ -317,111 +237,6 @@ void adamw(const AdamWRange& range) {
   });
 }
 
-/// Computes `Rows` rows and two vectors of columns, with every sum in a register.
-template <std::size_t Rows>
-HWY_INLINE void multiply_tile(const SmallProduct& product, std::size_t row, std::size_t col) {
-  const float* a = product.a + row * product.a_row_stride;
-  const float* b = product.b + col;
-  float* c = product.c + row * product.c_stride + col;
-  std::array<Vector, Rows> left;
-  std::array<Vector, Rows> right;
-#pragma GCC unroll 6
-  for (std::size_t i = 0; i < Rows; ++i) {
-    left[i] = product.accumulate ? hn::LoadU(floats, c + i * product.c_stride) : splat(0);
-    right[i] = product.accumulate ? hn::LoadU(floats, c + i * product.c_stride + lanes) : splat(0);
-  }
-#pragma GCC unroll 2
-  for (std::size_t k = 0; k < product.depth; ++k) {
-    const Vector b_left = hn::LoadU(floats, b + k * product.b_stride);
-    const Vector b_right = hn::LoadU(floats, b + k * product.b_stride + lanes);
-#pragma GCC unroll 6
-    for (std::size_t i = 0; i < Rows; ++i) {
-      const Vector factor = splat(a[i * product.a_row_stride + k * product.a_depth_stride]);
-      left[i] = hn::MulAdd(factor, b_left, left[i]);
-      right[i] = hn::MulAdd(factor, b_right, right[i]);
-    }
-  }
-#pragma GCC unroll 6
-  for (std::size_t i = 0; i < Rows; ++i) {
-    hn::StoreU(left[i], floats, c + i * product.c_stride);
-    hn::StoreU(right[i], floats, c + i * product.c_stride + lanes);
-  }
-}
-
-void multiply(const SmallProduct& arguments) {
-  static_assert(product_block % (2 * lanes) == 0);
-  const SmallProduct product = arguments;  // A copy that no store can alias.
-  for (std::size_t col = 0; col < product.cols; col += 2 * lanes) {
-    std::size_t row = 0;
-    for (; tile_rows(product.rows - row) == 4; row += 4) multiply_tile<4>(product, row, col);
-    for (; row < product.rows; row += 6) multiply_tile<6>(product, row, col);
-  }
-}
-
-/// The products of `Inputs` rows of the input with `Streams` rows of the matrix, `gap` rows apart.
-template <std::size_t Inputs, std::size_t Streams, class Element>
-HWY_INLINE void multiply_thin_tile(const ThinProduct& product, std::size_t row, std::size_t first,
-                                   std::size_t gap) {
-  const std::size_t depth = product.matrix.cols;
-  const float* input = product.input + row * depth;
-  const Element* matrix = static_cast<const Element*>(product.matrix.data) + first * depth;
-  std::array<Vector, Inputs * Streams> sums;
-  sums.fill(splat(0));
-  for_each_vector(depth, [&](auto part) HWY_ATTR {
-#pragma GCC unroll 4
-    for (std::size_t stream = 0; stream < Streams; ++stream) {
-      const Vector weights = part.load(matrix + stream * gap * depth);
-#pragma GCC unroll 3
-      for (std::size_t i = 0; i < Inputs; ++i) {
-        sums[i * Streams + stream] =
-            hn::MulAdd(part.load(input + i * depth), weights, sums[i * Streams + stream]);
-      }
-    }
-  });
-#pragma GCC unroll 12
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    product.output[(row + i / Streams) * product.output_stride + first + i % Streams * gap] = total(sums[i]);
-  }
-}
-
-template <std::size_t Streams, class Element>
-HWY_INLINE void multiply_thin_rows(const ThinProduct& product, std::size_t first, std::size_t gap) {
-  std::size_t row = 0;
-  for (; row + 3 <= product.rows; row += 3) multiply_thin_tile<3, Streams, Element>(product, row, first, gap);
-  for (; row < product.rows; ++row) multiply_thin_tile<1, Streams, Element>(product, row, first, gap);
-}
-
-/// Memory is the limit, so the matrix is read as four long runs, which the processor fetches ahead in.
-template <class Element>
-void multiply_thin_of(const ThinProduct product) {
-  const std::size_t quarter = product.matrix.rows / 4;
-  for (std::size_t first = 0; first < quarter; ++first)
-    multiply_thin_rows<4, Element>(product, first, quarter);
-  for (std::size_t first = 4 * quarter; first < product.matrix.rows; ++first) {
-    multiply_thin_rows<1, Element>(product, first, 0);
-  }
-}
-
-void multiply_thin(const ThinProduct& product) {
-  (product.matrix.type == DType::F32 ? multiply_thin_of<float> : multiply_thin_of<BFloat16>)(product);
-}
-
-template <class Element>
-void mix_rows_of(const Tensor& matrix, const float* weights, float* output) {
-  std::fill_n(output, matrix.cols, 0.0F);
-  for (std::size_t row = 0; row < matrix.rows; ++row) {
-    const Element* values = static_cast<const Element*>(matrix.data) + row * matrix.cols;
-    const Vector weight = splat(weights[row]);
-    for_each_vector(matrix.cols, [=](auto part) HWY_ATTR {
-      part.store(hn::MulAdd(weight, part.load(values), part.load(output)), output);
-    });
-  }
-}
-
-void mix_rows(const Tensor& matrix, const float* weights, float* output) {
-  (matrix.type == DType::F32 ? mix_rows_of<float> : mix_rows_of<BFloat16>)(matrix, weights, output);
-}
-
 const VectorMath* loops() {
   static const VectorMath table{.instruction_set = hwy::TargetName(HWY_TARGET),
                                 .add = add,
@@ -443,8 +258,8 @@ const VectorMath* loops() {
                                 .layer_norm_backward = layer_norm_backward,
                                 .adamw = adamw,
                                 .multiply = multiply,
-                                .multiply_thin = multiply_thin,
-                                .mix_rows = mix_rows};
+                                .multiply_skinny = multiply_skinny,
+                                .weighted_row_sum = weighted_row_sum};
   return &table;
 }
 

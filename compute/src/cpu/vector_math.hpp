@@ -8,16 +8,16 @@
 namespace troupe::compute {
 
 /// A multiple of two vectors, in every instruction set.
-inline constexpr std::size_t product_block = 32;
+inline constexpr std::size_t gemm_block = 32;
 
 /// The height of the next tile when an even number of rows, other than two, is left. Six rows fill the
 /// vector registers, and up to two tiles of four make up the rest.
 [[nodiscard]] constexpr std::size_t tile_rows(std::size_t rows_left) { return rows_left % 6 == 0 ? 6 : 4; }
 
 /// c = a * b, or c += a * b, for matrices that fit the cache. Strides count elements.
-struct SmallProduct {
+struct SmallGemm {
   std::size_t rows = 0;  ///< Even, and at least 4.
-  std::size_t cols = 0;  ///< A multiple of `product_block`.
+  std::size_t cols = 0;  ///< A multiple of `gemm_block`.
   std::size_t depth = 0;
   const float* a = nullptr;
   std::size_t a_row_stride = 0;
@@ -30,7 +30,7 @@ struct SmallProduct {
 };
 
 /// output = input * transpose(matrix) for a few rows of input, which reads the matrix just once.
-struct ThinProduct {
+struct SkinnyGemm {
   const float* input = nullptr;  ///< Rows as long as the matrix's.
   std::size_t rows = 0;
   Tensor matrix;  ///< F32 or BF16
@@ -81,7 +81,7 @@ struct VectorMath {
   /// Each is F32 or BF16.
   void (*convert)(const Tensor& input, const Tensor& output);
   void (*round_stochastically)(const float* input, std::span<BFloat16> output, RoundingNoise noise);
-  /// Turns elements i and half + i as a pair, for each i.
+  /// Rotates elements i and half + i as a pair, for each i.
   void (*rotate_pairs)(float* values, const float* cosines, const float* sines, std::size_t half);
   void (*scale)(const float* input, float factor, float* output, std::size_t size);
   float (*sum)(const float* input, std::size_t size);
@@ -104,10 +104,10 @@ struct VectorMath {
   void (*layer_norm)(const NormRow& row, const float* bias, float epsilon, float* output);
   void (*layer_norm_backward)(const NormRow& row, const NormRowGradients& gradients);
   void (*adamw)(const AdamWRange& range);
-  void (*multiply)(const SmallProduct& product);
-  void (*multiply_thin)(const ThinProduct& product);
+  void (*multiply)(const SmallGemm& gemm);
+  void (*multiply_skinny)(const SkinnyGemm& gemm);
   /// output = the sum of an F32 or BF16 matrix's rows, each times its weight
-  void (*mix_rows)(const Tensor& matrix, const float* weights, float* output);
+  void (*weighted_row_sum)(const Tensor& matrix, const float* weights, float* output);
 };
 
 /// The loops for the best instruction set that this processor has.

@@ -16,15 +16,15 @@ namespace {
 
 constexpr std::chrono::milliseconds longest_connect = std::chrono::minutes{1};
 
-/// Gloo matches a send with the receive of the same slot. No operation has the purpose 0.
-constexpr std::uint64_t purpose_slot = 0;
+/// Gloo matches a send with the receive of the same slot. No operation has the tag 0.
+constexpr std::uint64_t tag_slot = 0;
 
 /// One send and one receive, under way with one other rank.
-class Crossing {
+class SendRecv {
  public:
-  Crossing(gloo::transport::Context& pairs, int peer, std::uint64_t slot, const Mesh::Parcels& parcels)
-      : out_{pairs.createUnboundBuffer(parcels.out.data(), parcels.out.size())},
-        in_{pairs.createUnboundBuffer(parcels.in.data(), parcels.in.size())},
+  SendRecv(gloo::transport::Context& pairs, int peer, std::uint64_t slot, const Mesh::Buffers& buffers)
+      : out_{pairs.createUnboundBuffer(buffers.out.data(), buffers.out.size())},
+        in_{pairs.createUnboundBuffer(buffers.in.data(), buffers.in.size())},
         peer_{peer},
         slot_{slot} {}
 
@@ -50,23 +50,23 @@ class Crossing {
   std::uint64_t slot_;
 };
 
-/// A rank first hears what the other is about to do, because Gloo would wait for a size that never comes.
-struct PeerSwap {
-  PeerSwap(gloo::transport::Context& pairs, int other, std::uint64_t own_purpose,
-           const Mesh::Parcels& parcels)
+/// Two ranks compare tags before they wait for data. If their sizes differed, Gloo would wait for ever.
+struct PeerExchange {
+  PeerExchange(gloo::transport::Context& pairs, int other, std::uint64_t own_tag,
+               const Mesh::Buffers& buffers)
       : peer{other},
-        purposes{own_purpose, 0},
-        heralds{pairs,
-                peer,
-                purpose_slot,
-                {as_writable_bytes(std::span{purposes}.first(1)),
-                 as_writable_bytes(std::span{purposes}.last(1))}},
-        data{pairs, peer, own_purpose, parcels} {}
+        tags{own_tag, 0},
+        tag_exchange{
+            pairs,
+            peer,
+            tag_slot,
+            {as_writable_bytes(std::span{tags}.first(1)), as_writable_bytes(std::span{tags}.last(1))}},
+        data{pairs, peer, own_tag, buffers} {}
 
   int peer;
-  std::array<std::uint64_t, 2> purposes;
-  Crossing heralds;
-  Crossing data;
+  std::array<std::uint64_t, 2> tags;
+  SendRecv tag_exchange;
+  SendRecv data;
 };
 
 }  // namespace
@@ -112,46 +112,46 @@ void Mesh::connect(std::span<const std::string> introductions) {
     try {
       pairs_->getPair(static_cast<int>(peer))->connect({address.begin(), address.end()});
     } catch (const std::exception& error) {
-      hang_up();
+      close_connections();
       throw PeerLost{"rank " + std::to_string(peer) +
                      " cannot be reached; it has died, or a firewall is in the way: " + error.what()};
     }
   }
 }
 
-void Mesh::hang_up() noexcept {
+void Mesh::close_connections() noexcept {
   for (int peer = 0; peer < pairs_->size; ++peer) {
     if (peer != pairs_->rank) pairs_->getPair(peer)->close();
   }
 }
 
-void Mesh::swap(std::uint64_t purpose, const std::function<Parcels(std::size_t peer)>& parcels_for) {
+void Mesh::all_to_all(std::uint64_t tag, const std::function<Buffers(std::size_t peer)>& buffers_for) {
   const auto deadline = std::chrono::steady_clock::now() + timeout_;
-  std::deque<PeerSwap> swaps;
+  std::deque<PeerExchange> exchanges;
   int peer = 0;
   try {
     // Each rank begins with its next neighbour, so that they do not all send to the same one first.
     for (int distance = 1; distance < pairs_->size; ++distance) {
       peer = (pairs_->rank + distance) % pairs_->size;
-      const PeerSwap& swap =
-          swaps.emplace_back(*pairs_, peer, purpose, parcels_for(static_cast<std::size_t>(peer)));
-      swap.heralds.start();
-      swap.data.start();
+      const PeerExchange& exchange =
+          exchanges.emplace_back(*pairs_, peer, tag, buffers_for(static_cast<std::size_t>(peer)));
+      exchange.tag_exchange.start();
+      exchange.data.start();
     }
-    for (const PeerSwap& swap : swaps) {
-      peer = swap.peer;
-      swap.heralds.await(deadline);
-      if (swap.purposes[1] == purpose) continue;
-      hang_up();
+    for (const PeerExchange& exchange : exchanges) {
+      peer = exchange.peer;
+      exchange.tag_exchange.await(deadline);
+      if (exchange.tags[1] == tag) continue;
+      close_connections();
       throw InvalidArgument{"ranks " + std::to_string(rank_.value) + " and " + std::to_string(peer) +
                             " called different collective operations, or passed different sizes"};
     }
-    for (const PeerSwap& swap : swaps) {
-      peer = swap.peer;
-      swap.data.await(deadline);
+    for (const PeerExchange& exchange : exchanges) {
+      peer = exchange.peer;
+      exchange.data.await(deadline);
     }
   } catch (const gloo::Exception& error) {
-    hang_up();
+    close_connections();
     throw PeerLost{"rank " + std::to_string(peer) +
                    (std::chrono::steady_clock::now() >= deadline
                         ? " has not answered within " + std::to_string(timeout_.count()) + " ms"

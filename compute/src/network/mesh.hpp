@@ -21,7 +21,7 @@ namespace troupe::compute {
 class Mesh {
  public:
   /// What goes to one other rank, and where its answer belongs. Neither is empty.
-  struct Parcels {
+  struct Buffers {
     std::span<std::byte> out;
     std::span<std::byte> in;
   };
@@ -34,12 +34,12 @@ class Mesh {
   [[nodiscard]] const std::string& introduction() const { return introduction_; }
   void connect(std::span<const std::string> introductions);
 
-  /// Swaps parcels with every other rank. Throws PeerLost, or InvalidArgument if one has another `purpose`,
-  /// and then hangs up on all of them, so that they fail too.
-  void swap(std::uint64_t purpose, const std::function<Parcels(std::size_t peer)>& parcels_for);
+  /// Sends to and receives from every other rank. Throws PeerLost, or InvalidArgument if one has another
+  /// `tag`, and then closes every connection, so that the others fail too.
+  void all_to_all(std::uint64_t tag, const std::function<Buffers(std::size_t peer)>& buffers_for);
 
  private:
-  void hang_up() noexcept;
+  void close_connections() noexcept;
 
   std::string introduction_;
   Rank rank_;

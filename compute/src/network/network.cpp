@@ -30,30 +30,30 @@ class NetworkCollective final : public Collective {
   void finish(Ticket ticket) override { thread_.await(ticket); }
 
   Ticket run_next_behind() override {
-    behind_ = true;
+    next_is_async_ = true;
     return Ticket{static_cast<std::uint64_t>(thread_.last()) + 1};
   }
 
  protected:
   void queue_all_reduce(const Tensor& values) override {
-    run([this, values] { sum_everywhere(values); });
+    run([this, values] { run_all_reduce(values); });
   }
   void queue_reduce_scatter(const Tensor& whole, const Tensor& shard) override {
-    run([this, whole, shard] { sum_shard(whole, shard); });
+    run([this, whole, shard] { run_reduce_scatter(whole, shard); });
   }
   void queue_all_gather(const Tensor& shard, const Tensor& whole) override {
-    run([this, shard, whole] { gather_shards(shard, whole); });
+    run([this, shard, whole] { run_all_gather(shard, whole); });
   }
   [[nodiscard]] bool sums_bf16() const override { return true; }
 
  private:
-  enum class Purpose : std::uint8_t { AllReduce = 1, ReduceScatter, AllGather };
+  enum class Operation : std::uint8_t { AllReduce = 1, ReduceScatter, AllGather };
 
   static constexpr std::size_t inbox_floats = std::size_t{1} << 21U;
   static constexpr std::size_t few_floats = 1024;
 
-  static std::uint64_t tag(Purpose purpose, const Tensor& whole) {
-    return whole.bytes() << 8U | static_cast<std::uint8_t>(purpose);
+  static std::uint64_t tag(Operation operation, const Tensor& whole) {
+    return whole.bytes() << 8U | static_cast<std::uint8_t>(operation);
   }
   static std::span<std::byte> bytes_of(const Tensor& tensor) {
     return {static_cast<std::byte*>(tensor.data), tensor.bytes()};
@@ -64,24 +64,24 @@ class NetworkCollective final : public Collective {
 
   void run(std::function<void()> operation) {
     const Ticket ticket = thread_.queue(std::move(operation));
-    if (!std::exchange(behind_, false)) thread_.await(ticket);
+    if (!std::exchange(next_is_async_, false)) thread_.await(ticket);
   }
 
   void add_inbox(std::size_t sender, const Tensor& total) {
     math_.accumulate(&inbox_[sender * piece_], total);
   }
 
-  void sum_everywhere(const Tensor& values) {
+  void run_all_reduce(const Tensor& values) {
     const std::size_t direct = values.size() <= few_floats ? values.size() : values.size() % world().value;
     if (direct < values.size()) {
       const Tensor divided = values.slice(direct, values.size() - direct);
-      sum_shard(divided, shard_of(divided));
-      gather_shards(shard_of(divided), divided);
+      run_reduce_scatter(divided, shard_of(divided));
+      run_all_gather(shard_of(divided), divided);
     }
     for (std::size_t first = 0; first < direct; first += piece_) {
       const Tensor part = values.slice(first, std::min(piece_, direct - first));
-      mesh_->swap(tag(Purpose::AllReduce, values), [&](std::size_t peer) {
-        return Mesh::Parcels{bytes_of(part), bytes_of(inbox_of(peer, part))};
+      mesh_->all_to_all(tag(Operation::AllReduce, values), [&](std::size_t peer) {
+        return Mesh::Buffers{bytes_of(part), bytes_of(inbox_of(peer, part))};
       });
       std::memcpy(inbox_of(rank().value, part).data, part.data, part.bytes());
       std::memcpy(part.data, inbox_.data(), part.bytes());
@@ -89,13 +89,13 @@ class NetworkCollective final : public Collective {
     }
   }
 
-  void sum_shard(const Tensor& whole, const Tensor& shard) {
+  void run_reduce_scatter(const Tensor& whole, const Tensor& shard) {
     if (const void* own = shard_of(whole).data; own != shard.data)
       std::memcpy(shard.data, own, shard.bytes());
     for (std::size_t first = 0; first < shard.size(); first += piece_) {
       const std::size_t count = std::min(piece_, shard.size() - first);
-      mesh_->swap(tag(Purpose::ReduceScatter, whole), [&](std::size_t peer) {
-        return Mesh::Parcels{bytes_of(whole.slice(peer * shard.size() + first, count)),
+      mesh_->all_to_all(tag(Operation::ReduceScatter, whole), [&](std::size_t peer) {
+        return Mesh::Buffers{bytes_of(whole.slice(peer * shard.size() + first, count)),
                              bytes_of(inbox_of(peer, shard.slice(first, count)))};
       });
       for (std::size_t sender = 0; sender < world().value; ++sender) {
@@ -104,10 +104,10 @@ class NetworkCollective final : public Collective {
     }
   }
 
-  void gather_shards(const Tensor& shard, const Tensor& whole) {
+  void run_all_gather(const Tensor& shard, const Tensor& whole) {
     if (void* own = shard_of(whole).data; own != shard.data) std::memcpy(own, shard.data, shard.bytes());
-    mesh_->swap(tag(Purpose::AllGather, whole), [&](std::size_t peer) {
-      return Mesh::Parcels{bytes_of(shard), bytes_of(whole.slice(peer * shard.size(), shard.size()))};
+    mesh_->all_to_all(tag(Operation::AllGather, whole), [&](std::size_t peer) {
+      return Mesh::Buffers{bytes_of(shard), bytes_of(whole.slice(peer * shard.size(), shard.size()))};
     });
   }
 
@@ -115,7 +115,7 @@ class NetworkCollective final : public Collective {
   const VectorMath& math_ = vector_math();
   std::size_t piece_;  ///< The most floats that one rank's part of the inbox holds.
   std::vector<float> inbox_;
-  bool behind_ = false;
+  bool next_is_async_ = false;
   OperationThread thread_;  ///< Last, because its operations use the rest.
 };
 

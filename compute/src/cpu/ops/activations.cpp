@@ -6,7 +6,7 @@ namespace troupe::compute {
 namespace {
 
 void run_on_cpu(CpuContext& cpu, const SwiGlu& op) {
-  cpu.in_parallel(op.output.rows, [&](Share share) {
+  cpu.parallel_for(op.output.rows, [&](Share share) {
     for (std::size_t row = share.begin; row < share.end; ++row) {
       cpu.math->swiglu(row_of(op.input, row), row_of(op.output, row), op.output.cols);
     }
@@ -14,7 +14,7 @@ void run_on_cpu(CpuContext& cpu, const SwiGlu& op) {
 }
 
 void run_on_cpu(CpuContext& cpu, const SwiGluBackward& op) {
-  cpu.in_parallel(op.d_output.rows, [&](Share share) {
+  cpu.parallel_for(op.d_output.rows, [&](Share share) {
     for (std::size_t row = share.begin; row < share.end; ++row) {
       cpu.math->swiglu_backward(row_of(op.input, row), row_of(op.d_output, row), row_of(op.d_input, row),
                                 op.d_output.cols);
@@ -23,13 +23,13 @@ void run_on_cpu(CpuContext& cpu, const SwiGluBackward& op) {
 }
 
 void run_on_cpu(CpuContext& cpu, const Gelu& op) {
-  cpu.in_parallel(op.input.size(), [&](Share share) {
+  cpu.parallel_for(op.input.size(), [&](Share share) {
     cpu.math->gelu(row_of(op.input) + share.begin, row_of(op.output) + share.begin, share.size());
   });
 }
 
 void run_on_cpu(CpuContext& cpu, const GeluBackward& op) {
-  cpu.in_parallel(op.input.size(), [&](Share share) {
+  cpu.parallel_for(op.input.size(), [&](Share share) {
     cpu.math->gelu_backward(row_of(op.input) + share.begin, row_of(op.gradient) + share.begin, share.size());
   });
 }

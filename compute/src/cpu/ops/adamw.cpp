@@ -31,7 +31,7 @@ void run_on_cpu(CpuContext& cpu, const MixedAdamW& op) {
   const VectorMath& math = *cpu.math;
   const std::optional<AdamWRange> constants = constants_of(update);
   if (!constants) return;
-  cpu.in_parallel(update.weights.size(), [&](Share share) {
+  cpu.parallel_for(update.weights.size(), [&](Share share) {
     std::array<StagedFloats, 4> staged;
     AdamWRange range = *constants;
     for (std::size_t first = share.begin; first < share.end; first += range.size) {

@@ -25,23 +25,25 @@ class HeadMap {
     clear_padding(op_.statistics);
   }
 
-  /// Where heads share a key, each writes its gradients apart, and those are then summed in a fixed order.
+  /// Where heads share a key, each writes its gradients to a buffer of its own. Those are then summed in a
+  /// fixed order.
   void backward(CpuContext& cpu, const Tensor& d_output, const Tensor& d_qkv) const {
     const Heads& heads = op_.heads;
     const bool grouped = heads.keys != heads.queries;
-    const std::size_t apart_cols = grouped ? 2 * heads.query_cols() : 0;
-    const std::span<float> scratch = scratch_of(cpu, end_row() * apart_cols);
-    const Tensor apart{scratch.last(end_row() * apart_cols).data(), DType::F32, end_row(), apart_cols};
+    const std::size_t per_head_cols = grouped ? 2 * heads.query_cols() : 0;
+    const std::span<float> scratch = scratch_of(cpu, end_row() * per_head_cols);
+    const Tensor per_head{scratch.last(end_row() * per_head_cols).data(), DType::F32, end_row(),
+                          per_head_cols};
     for_each_head(cpu, scratch, [&](const Head& head, Place place, Panels panels) {
       HeadTensors d_input = inputs(d_qkv, place);
       if (grouped) {
-        d_input.keys = columns(apart, place, place.head);
-        d_input.values = columns(apart, place, heads.queries + place.head);
+        d_input.keys = columns(per_head, place, place.head);
+        d_input.values = columns(per_head, place, heads.queries + place.head);
       }
       head.backward(inputs(op_.qkv, place), statistics(place), columns(d_output, place, place.head), d_input,
                     panels);
     });
-    if (grouped) sum_groups(cpu, apart, d_qkv);
+    if (grouped) sum_groups(cpu, per_head, d_qkv);
     clear_padding(d_qkv);
   }
 
@@ -92,7 +94,7 @@ class HeadMap {
   void for_each_head(const CpuContext& cpu, std::span<float> scratch, const Body& body) const {
     const Heads& heads = op_.heads;
     const std::size_t per_thread = floats_per_thread();
-    cpu.share_out(sequences_ * heads.queries, [&](std::size_t thread, std::size_t index) {
+    cpu.parallel_for_dynamic(sequences_ * heads.queries, [&](std::size_t thread, std::size_t index) {
       const Place place{index / heads.queries, index % heads.queries};
       const std::size_t rows = length(place.sequence);
       body(Head{*cpu.math, rows, heads.width, op_.window}, place,
@@ -100,15 +102,15 @@ class HeadMap {
     });
   }
 
-  void sum_groups(const CpuContext& cpu, const Tensor& apart, const Tensor& d_qkv) const {
+  void sum_groups(const CpuContext& cpu, const Tensor& per_head, const Tensor& d_qkv) const {
     const Heads& heads = op_.heads;
-    cpu.in_parallel(apart.rows, [&](Share share) {
+    cpu.parallel_for(per_head.rows, [&](Share share) {
       for (std::size_t row = share.begin; row < share.end; ++row) {
         float* sums = row_of(d_qkv, row) + heads.query_cols();
         std::fill_n(sums, 2 * heads.key_cols(), 0.0F);
         for (std::size_t head = 0; head < 2 * heads.queries; ++head) {
           float* sum = sums + heads.key_of(head) * heads.width;
-          cpu.math->add(row_of(apart, row) + head * heads.width, sum, sum, heads.width);
+          cpu.math->add(row_of(per_head, row) + head * heads.width, sum, sum, heads.width);
         }
       }
     });

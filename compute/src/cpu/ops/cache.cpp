@@ -66,7 +66,7 @@ void attend_to_cache(CpuContext& cpu, const AttendToCache& op, const CacheIndex&
   const VectorMath& math = *cpu.math;
   const float scale = 1 / std::sqrt(static_cast<float>(heads.width));
   const std::span<float> memory = cpu.scratch.take(cache.capacity * cpu.threads);
-  cpu.in_parallel(rows * heads.queries, [&](Share share) {
+  cpu.parallel_for(rows * heads.queries, [&](Share share) {
     float* scores = memory.data() + cache.capacity * share.thread;
     for (std::size_t item = share.begin; item < share.end; ++item) {
       // Threads divide the heads before the rows, whose lengths differ.
@@ -80,13 +80,13 @@ void attend_to_cache(CpuContext& cpu, const AttendToCache& op, const CacheIndex&
       const std::size_t end = index.position(row) + 1;
       const std::size_t seen = op.window == 0 ? end : std::min(op.window, end);
       const std::size_t first = index.start(row, head / (heads.queries / cache.heads)) + end - seen;
-      math.multiply_thin({.input = row_of(op.rows.qkv, row) + head * heads.width,
-                          .rows = 1,
-                          .matrix = cache.keys.slice_rows(first, seen),
-                          .output = scores});
+      math.multiply_skinny({.input = row_of(op.rows.qkv, row) + head * heads.width,
+                            .rows = 1,
+                            .matrix = cache.keys.slice_rows(first, seen),
+                            .output = scores});
       math.scale(scores, scale, scores, seen);
       const float sum = math.exponentials(scores, math.maximum(scores, seen), scores, seen);
-      math.mix_rows(cache.values.slice_rows(first, seen), scores, output);
+      math.weighted_row_sum(cache.values.slice_rows(first, seen), scores, output);
       math.scale(output, 1 / sum, output, heads.width);
     }
   });

@@ -13,7 +13,7 @@ void run_on_cpu(CpuContext& cpu, const CrossEntropy& op) {
   const std::size_t cols = op.logits.cols;
   const bool backward = op.d_logits.present();
   const std::span<float> unwanted = cpu.scratch.take(backward ? 0 : cols * cpu.threads);
-  cpu.in_parallel(targets.size(), [&](Share share) {
+  cpu.parallel_for(targets.size(), [&](Share share) {
     for (std::size_t row = share.begin; row < share.end; ++row) {
       const float* logits = row_of(op.logits, row);
       float* gradient = backward ? row_of(op.d_logits, row) : &unwanted[cols * share.thread];

@@ -11,7 +11,7 @@ namespace {
 
 void run_on_cpu(CpuContext& cpu, const Zero& op) {
   if (op.target.size() == 0) return;
-  cpu.in_parallel(op.target.bytes(), [&](Share share) {
+  cpu.parallel_for(op.target.bytes(), [&](Share share) {
     std::memset(static_cast<std::byte*>(op.target.data) + share.begin, 0, share.size());
   });
 }
@@ -19,7 +19,7 @@ void run_on_cpu(CpuContext& cpu, const Zero& op) {
 void run_on_cpu(CpuContext& cpu, const Convert& op) { cpu.convert(op.input, op.output); }
 
 void run_on_cpu(CpuContext& cpu, const Accumulate& op) {
-  cpu.in_parallel(op.input.size(), [&](Share share) {
+  cpu.parallel_for(op.input.size(), [&](Share share) {
     StagedFloats terms;
     StagedFloats sums;
     for (std::size_t first = share.begin; first < share.end; first += StagedFloats::most) {

@@ -13,7 +13,7 @@ void run_on_cpu(CpuContext& cpu, const Embed& op) {
   const auto positions = indices_below(op.positions, op.position_table.rows);
   const std::size_t cols = op.output.cols;
   const std::span<float> scratch = cpu.scratch.take(cols * cpu.threads);
-  cpu.in_parallel(op.output.rows, [&](Share share) {
+  cpu.parallel_for(op.output.rows, [&](Share share) {
     const auto row_at = [&](const Tensor& table, bool packed, std::int32_t index) {
       if (!packed) return table.slice_rows(static_cast<std::size_t>(index), 1);
       const Tensor copy{scratch.data() + cols * share.thread, table.type, 1, cols};
@@ -37,7 +37,7 @@ void run_on_cpu(CpuContext& cpu, const Embed& op) {
 void run_on_cpu(CpuContext& cpu, const EmbedBackward& op) {
   const auto indices = indices_below(op.indices, op.d_table.rows);
   // Indices repeat, so threads divide the columns.
-  cpu.in_parallel(op.d_output.cols, [&](Share share) {
+  cpu.parallel_for(op.d_output.cols, [&](Share share) {
     for (std::size_t row = 0; row < indices.size(); ++row) {
       if (indices[row] < 0) continue;
       float* total = row_of(op.d_table, static_cast<std::size_t>(indices[row])) + share.begin;

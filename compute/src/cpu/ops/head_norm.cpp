@@ -21,7 +21,7 @@ NormRow head_as_row(const HeadNorm& op, std::size_t row, std::size_t head, float
 void run_on_cpu(CpuContext& cpu, const HeadNorm& op) {
   const Heads& heads = op.heads;
   const std::size_t first_value = heads.query_cols() + heads.key_cols();
-  cpu.in_parallel(op.input.rows, [&](Share share) {
+  cpu.parallel_for(op.input.rows, [&](Share share) {
     std::array<float, 2> statistics{};
     for (std::size_t row = share.begin; row < share.end; ++row) {
       for (std::size_t head = 0; head < heads.queries + heads.keys; ++head) {
@@ -40,7 +40,7 @@ void run_on_cpu(CpuContext& cpu, const HeadNormBackward& op) {
   // For each thread: the two weights' gradients, and room for that of a bias, which is not wanted.
   const std::span<float> parts = cpu.scratch.take(3 * width * cpu.threads);
   std::ranges::fill(parts, 0.0F);
-  cpu.in_parallel(op.gradient.rows, [&](Share share) {
+  cpu.parallel_for(op.gradient.rows, [&](Share share) {
     float* part = &parts[3 * width * share.thread];
     std::array<float, 2> statistics{};
     for (std::size_t row = share.begin; row < share.end; ++row) {

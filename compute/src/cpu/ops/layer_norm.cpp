@@ -8,7 +8,7 @@ namespace troupe::compute {
 namespace {
 
 void run_on_cpu(CpuContext& cpu, const LayerNorm& op) {
-  cpu.in_parallel(op.input.rows, [&](Share share) {
+  cpu.parallel_for(op.input.rows, [&](Share share) {
     for (std::size_t row = share.begin; row < share.end; ++row) {
       cpu.math->layer_norm(
           {row_of(op.input, row), row_of(op.weight), op.input.cols, row_of(op.statistics) + 2 * row, op.rms},
@@ -21,7 +21,7 @@ void run_on_cpu(CpuContext& cpu, const LayerNormBackward& op) {
   const std::size_t cols = op.input.cols;
   const std::span<float> parts = cpu.scratch.take(2 * cols * cpu.threads);
   std::ranges::fill(parts, 0.0F);
-  cpu.in_parallel(op.input.rows, [&](Share share) {
+  cpu.parallel_for(op.input.rows, [&](Share share) {
     float* part = &parts[2 * cols * share.thread];
     for (std::size_t row = share.begin; row < share.end; ++row) {
       cpu.math->layer_norm_backward(

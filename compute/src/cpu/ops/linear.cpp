@@ -8,12 +8,12 @@ namespace troupe::compute {
 namespace {
 
 /// A Linear with no more rows than this waits for memory rather than for arithmetic.
-constexpr std::size_t most_thin_rows = 12;
+constexpr std::size_t most_skinny_rows = 12;
 
-// Each `finish` below captures two references, which std::function holds without allocating.
+// Each `epilogue` below captures two references, which std::function holds without allocating.
 
 void run_on_cpu(CpuContext& cpu, const Linear& op) {
-  const auto finish = [&math = *cpu.math, &op](RowPart part) {
+  const auto epilogue = [&math = *cpu.math, &op](RowPart part) {
     const auto in = [&part](const Tensor& tensor) { return row_of(tensor, part.row) + part.first; };
     float* sums = in(op.pre_gelu.present() ? op.pre_gelu : op.output);
     if (op.bias.present()) math.add(sums, row_of(op.bias) + part.first, sums, part.count);
@@ -22,30 +22,30 @@ void run_on_cpu(CpuContext& cpu, const Linear& op) {
   };
   const Tensor& sums = op.pre_gelu.present() ? op.pre_gelu : op.output;
   if (op.packed_weight) {
-    multiply_packed(cpu, {op.input, op.weight, sums, finish});
+    multiply_packed(cpu, {op.input, op.weight, sums, epilogue});
     return;
   }
-  if (sums.rows > most_thin_rows) {
+  if (sums.rows > most_skinny_rows) {
     multiply(cpu, {.left = {op.input},
                    .right = MatrixView{op.weight}.transposed(),
                    .output = {sums},
-                   .finish = finish});
+                   .epilogue = epilogue});
     return;
   }
   if (sums.rows == 0) return;
-  cpu.in_parallel(sums.cols, [&](Share share) {
-    cpu.math->multiply_thin({.input = row_of(op.input),
-                             .rows = sums.rows,
-                             .matrix = op.weight.slice_rows(share.begin, share.size()),
-                             .output = row_of(sums) + share.begin,
-                             .output_stride = sums.cols});
-    for (std::size_t row = 0; row < sums.rows; ++row) finish({row, share.begin, share.size()});
+  cpu.parallel_for(sums.cols, [&](Share share) {
+    cpu.math->multiply_skinny({.input = row_of(op.input),
+                               .rows = sums.rows,
+                               .matrix = op.weight.slice_rows(share.begin, share.size()),
+                               .output = row_of(sums) + share.begin,
+                               .output_stride = sums.cols});
+    for (std::size_t row = 0; row < sums.rows; ++row) epilogue({row, share.begin, share.size()});
   });
 }
 
 Operands operands_of_linear(Linear& op) {
-  const bool thin = op.input.rows <= most_thin_rows && !op.packed_weight;
-  return {{&op.bias, &op.residual, thin ? &op.input : nullptr}, {&op.pre_gelu, &op.output}};
+  const bool skinny = op.input.rows <= most_skinny_rows && !op.packed_weight;
+  return {{&op.bias, &op.residual, skinny ? &op.input : nullptr}, {&op.pre_gelu, &op.output}};
 }
 
 void run_on_cpu(CpuContext& cpu, const LinearBackward& op) {
@@ -56,7 +56,7 @@ void run_on_cpu(CpuContext& cpu, const LinearBackward& op) {
 
   Gemm d_input{.left = d_output, .right = {op.weight}, .output = {op.d_input}};
   if (op.input_pre_gelu.present()) {
-    d_input.finish = [&math = *cpu.math, &op](RowPart part) {
+    d_input.epilogue = [&math = *cpu.math, &op](RowPart part) {
       math.gelu_backward(row_of(op.input_pre_gelu, part.row) + part.first,
                          row_of(op.d_input, part.row) + part.first, part.count);
     };

@@ -59,7 +59,7 @@ void pack_panel(const void* rows, std::size_t depth, void* panel) {
 }
 
 void run_on_cpu(CpuContext& cpu, const PackMatrix& op) {
-  cpu.in_parallel(op.matrix.rows / packed_panel_rows, [&](Share panels) {
+  cpu.parallel_for(op.matrix.rows / packed_panel_rows, [&](Share panels) {
     for (std::size_t panel = panels.begin; panel < panels.end; ++panel) {
       const std::size_t row = panel * packed_panel_rows;
       pack_panel(op.matrix.slice_rows(row, 1).data, words_in_row(op.matrix),

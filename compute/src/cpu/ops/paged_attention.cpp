@@ -58,7 +58,7 @@ void store_row_in_page(const PagedRows& rows, const PageIndex& index, std::size_
 void run_on_cpu(CpuContext& cpu, const StoreInPages& op) {
   const PageIndex index{op.rows};
   const auto store = op.rows.qkv.type == DType::F32 ? store_row_in_page<float> : store_row_in_page<BFloat16>;
-  cpu.in_parallel(op.rows.qkv.rows, [&](Share share) {
+  cpu.parallel_for(op.rows.qkv.rows, [&](Share share) {
     for (std::size_t row = share.begin; row < share.end; ++row) {
       if (!index.is_padding(row)) store(op.rows, index, row);
     }
@@ -72,7 +72,7 @@ void run_on_cpu(CpuContext& cpu, const AttendToPages& op) {
   const std::size_t group_size = heads.queries / heads.keys;
   const std::size_t per_thread = group_size * op.rows.page_table.cols * page_tokens;
   const std::span<float> scores = cpu.scratch.take(per_thread * cpu.threads);
-  cpu.share_out(rows * heads.keys, [&](std::size_t thread, std::size_t item) {
+  cpu.parallel_for_dynamic(rows * heads.keys, [&](std::size_t thread, std::size_t item) {
     // Neighbouring items have the same key head, so the rows of a prompt find its keys in the cache.
     const std::size_t row = item % rows;
     const std::size_t key_head = item / rows;

@@ -8,11 +8,11 @@
 namespace troupe::compute {
 namespace {
 
-/// Turns the heads of one row, forward or back.
-class Turn {
+/// Applies the rotary embedding, or its inverse, to the heads of one row.
+class RowRotation {
  public:
   /// `memory` holds a head's width of floats.
-  Turn(const RotateHeads& op, const VectorMath& math, std::size_t row, float* memory)
+  RowRotation(const RotateHeads& op, const VectorMath& math, std::size_t row, float* memory)
       : math_{math}, half_{op.heads.width / 2}, cosines_{memory}, sines_{memory + half_} {
     const auto position = static_cast<float>(op.positions.elements<const std::int32_t>()[row]);
     for (std::size_t i = 0; i < half_; ++i) {
@@ -34,11 +34,11 @@ class Turn {
 void run_on_cpu(CpuContext& cpu, const RotateHeads& op) {
   const std::size_t per_thread = round_up(op.heads.width, alignment);
   const std::span<float> memory = cpu.scratch.take(per_thread * cpu.threads);
-  cpu.in_parallel(op.qkv.rows, [&](Share share) {
+  cpu.parallel_for(op.qkv.rows, [&](Share share) {
     for (std::size_t row = share.begin; row < share.end; ++row) {
-      const Turn turn{op, *cpu.math, row, &memory[per_thread * share.thread]};
+      const RowRotation rotation{op, *cpu.math, row, &memory[per_thread * share.thread]};
       for (std::size_t head = 0; head < op.heads.queries + op.heads.keys; ++head)
-        turn.apply(row_of(op.qkv, row) + head * op.heads.width);
+        rotation.apply(row_of(op.qkv, row) + head * op.heads.width);
     }
   });
 }

@@ -19,7 +19,7 @@ class RowSampler {
         logits_{logits},
         weights_{scratch.first(logits.size())},
         tokens_{scratch.subspan(logits.size(), logits.size())},
-        peak_{math.maximum(logits.data(), logits.size())} {}
+        max_logit_{math.maximum(logits.data(), logits.size())} {}
 
   [[nodiscard]] SampleResult sample(const SampleSettings& settings) const {
     SampleResult result{};
@@ -27,21 +27,22 @@ class RowSampler {
       result.chosen.token = -1;
       return result;
     }
-    weigh(settings.reported_temperature);
+    compute_weights(settings.reported_temperature);
     const auto log_total = static_cast<float>(std::log(sum_of(weights_)));
     const auto scored = [&](std::size_t token) {
       return ScoredToken{static_cast<float>(token),
-                         (logits_[token] - peak_) / settings.reported_temperature - log_total};
+                         (logits_[token] - max_logit_) / settings.reported_temperature - log_total};
     };
     const auto wanted = std::min(static_cast<std::size_t>(settings.alternatives), most_alternatives);
     std::ranges::transform(likeliest(wanted, 0), std::begin(result.alternatives),
                            [&](float token) { return scored(static_cast<std::size_t>(token)); });
     if (settings.temperature == 0) {
-      result.chosen = scored(static_cast<std::size_t>(std::ranges::find(logits_, peak_) - logits_.begin()));
+      result.chosen =
+          scored(static_cast<std::size_t>(std::ranges::find(logits_, max_logit_) - logits_.begin()));
       return result;
     }
-    if (settings.temperature != settings.reported_temperature) weigh(settings.temperature);
-    if (settings.top_k != 0 || settings.top_p < 1) keep_likeliest(settings);
+    if (settings.temperature != settings.reported_temperature) compute_weights(settings.temperature);
+    if (settings.top_k != 0 || settings.top_p < 1) apply_top_k_and_top_p(settings);
     result.chosen = scored(token_at(settings.draw * sum_of(weights_)));
     return result;
   }
@@ -50,10 +51,10 @@ class RowSampler {
   /// Weights are summed in blocks, and the blocks in double precision.
   static constexpr std::size_t block = 256;
 
-  void weigh(float temperature) const {
+  void compute_weights(float temperature) const {
     const float inverse = 1 / temperature;
     math_.scale(logits_.data(), inverse, weights_.data(), weights_.size());
-    math_.exponentials(weights_.data(), peak_ * inverse, weights_.data(), weights_.size());
+    math_.exponentials(weights_.data(), max_logit_ * inverse, weights_.data(), weights_.size());
   }
 
   [[nodiscard]] double sum_of(std::span<const float> weights) const {
@@ -81,7 +82,7 @@ class RowSampler {
   }
 
   /// Zeroes the weights that top-k and top-p leave out.
-  void keep_likeliest(const SampleSettings& settings) const {
+  void apply_top_k_and_top_p(const SampleSettings& settings) const {
     const auto weight_of = [this](float token) { return weights_[static_cast<std::size_t>(token)]; };
     const auto size = static_cast<float>(weights_.size());
     double total = 0;
@@ -124,12 +125,12 @@ class RowSampler {
   std::span<const float> logits_;
   std::span<float> weights_;
   std::span<float> tokens_;
-  float peak_;
+  float max_logit_;
 };
 
 void run_on_cpu(CpuContext& cpu, const Sample& op) {
   const std::span<float> scratch = cpu.scratch.take(2 * op.classes * cpu.threads);
-  cpu.share_out(op.logits.rows, [&](std::size_t thread, std::size_t row) {
+  cpu.parallel_for_dynamic(op.logits.rows, [&](std::size_t thread, std::size_t row) {
     SampleSettings settings;
     std::memcpy(static_cast<void*>(&settings), row_of(op.settings, row), sizeof settings);
     const RowSampler sampler{

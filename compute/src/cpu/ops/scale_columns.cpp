@@ -6,7 +6,7 @@ namespace troupe::compute {
 namespace {
 
 void run_on_cpu(CpuContext& cpu, const ScaleColumns& op) {
-  cpu.in_parallel(op.values.rows, [&](Share share) {
+  cpu.parallel_for(op.values.rows, [&](Share share) {
     for (std::size_t row = share.begin; row < share.end; ++row) {
       const float* scales = row_of(op.scales, op.scales.rows == 1 ? 0 : row);
       float* values = row_of(op.values, row);

@@ -12,7 +12,7 @@ namespace {
 /// Takes an input of either type. The sum is taken in short pieces, and those are added as doubles.
 void run_on_cpu(CpuContext& cpu, const Sum& op) {
   const std::span<float> parts = cpu.scratch.take(cpu.threads);
-  cpu.in_parallel(op.input.size(), [&](Share share) {
+  cpu.parallel_for(op.input.size(), [&](Share share) {
     StagedFloats staged;
     double part = 0;
     for (std::size_t at = share.begin; at < share.end; at += StagedFloats::most) {
