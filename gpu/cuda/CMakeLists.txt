@@ -40,7 +40,7 @@ find_path(TROUPE_CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h HINTS "${PROJECT_SO
 
 add_library(troupe_cuda_host OBJECT
   array_backend.cpp context.cpp cublas.cpp cuda_ops.cpp device.cpp errors.cpp gemm.cpp handles.cpp
-  lone_collective.cpp module.cpp queue.cpp scratch.cpp shareable_memory.cpp
+  single_rank_collective.cpp module.cpp queue.cpp scratch.cpp shareable_memory.cpp
   attention/fused_plans.cpp attention/fused_shapes.cpp attention/paged_shapes.cpp attention/unfused.cpp
   nccl/device_groups.cpp nccl/peer_watch.cpp)
 
@@ -62,7 +62,7 @@ target_compile_definitions(troupe_cuda_host PRIVATE
   TROUPE_VERSION="${PROJECT_VERSION}" "TROUPE_CUDA_MACHINE_CODE=${machine_code}" "TROUPE_CUDA_PTX=${ptx}")
 if(TROUPE_NCCL_INCLUDE_DIR)
   target_include_directories(troupe_cuda_host SYSTEM PUBLIC "${TROUPE_NCCL_INCLUDE_DIR}")
-  target_sources(troupe_cuda_host PRIVATE nccl/collective.cpp nccl/communicator.cpp nccl/library.cpp nccl/members.cpp)
+  target_sources(troupe_cuda_host PRIVATE nccl/collective.cpp nccl/communicator.cpp nccl/library.cpp nccl/rank_info.cpp)
 else()
   message(NOTICE "NCCL's header was not found, so a run can use only one GPU")
   target_sources(troupe_cuda_host PRIVATE without_nccl.cpp)

@@ -17,9 +17,9 @@ namespace {
 
 constexpr std::size_t staging_bytes = std::size_t{4} << 20U;
 
-class StreamPoint final : public detail::DeviceEvent {
+class StreamEvent final : public detail::DeviceEvent {
  public:
-  StreamPoint(int ordinal, cudaStream_t stream) : ordinal_{ordinal}, event_{nullptr, cudaEventDestroy} {
+  StreamEvent(int ordinal, cudaStream_t stream) : ordinal_{ordinal}, event_{nullptr, cudaEventDestroy} {
     const CurrentGpu current{ordinal_};
     event_ = make_cuda_event();
     check_cuda(cudaEventRecord(event_.get(), stream), "cannot record an event");
@@ -79,10 +79,10 @@ class ArrayBackend final : public detail::DeviceBackend {
   }
 
   std::unique_ptr<detail::DeviceEvent> record() override {
-    return std::make_unique<StreamPoint>(ordinal_, stream());
+    return std::make_unique<StreamEvent>(ordinal_, stream());
   }
   void order(cudaStream_t earlier, cudaStream_t later) override {
-    StreamPoint{ordinal_, earlier}.precede(later);
+    StreamEvent{ordinal_, earlier}.precede(later);
   }
 
   void copy_on_device(void* to, const void* from, std::size_t bytes) override {
@@ -93,7 +93,7 @@ class ArrayBackend final : public detail::DeviceBackend {
   void upload(void* to, std::span<const std::byte> from) override {
     const CurrentGpu current{ordinal_};
     const std::lock_guard lock{staging_mutex_};
-    std::array<std::optional<StreamPoint>, 2> copied;
+    std::array<std::optional<StreamEvent>, 2> copied;
     for (std::size_t start = 0, turn = 0; start < from.size(); start += staging_bytes, turn = 1 - turn) {
       const std::size_t count = std::min(staging_bytes, from.size() - start);
       if (copied.at(turn)) copied.at(turn)->await();
@@ -101,15 +101,15 @@ class ArrayBackend final : public detail::DeviceBackend {
       queue_copy(static_cast<std::byte*>(to) + start, buffer(turn), count, staging().stream.get());
       copied.at(turn).emplace(ordinal_, staging().stream.get());
     }
-    StreamPoint{ordinal_, staging().stream.get()}.await();
+    StreamEvent{ordinal_, staging().stream.get()}.await();
   }
 
   void download(std::span<std::byte> to, const void* from, const detail::DeviceEvent& written) override {
-    static_cast<const StreamPoint&>(written)
+    static_cast<const StreamEvent&>(written)
         .await();  // Before the lock, so that other copies go on meanwhile.
     const CurrentGpu current{ordinal_};
     const std::lock_guard lock{staging_mutex_};
-    std::array<std::optional<StreamPoint>, 2> copied;
+    std::array<std::optional<StreamEvent>, 2> copied;
     const auto count_at = [&](std::size_t start) { return std::min(staging_bytes, to.size() - start); };
     const auto fetch = [&](std::size_t start, std::size_t turn) {
       if (start >= to.size()) return;

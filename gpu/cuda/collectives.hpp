@@ -25,8 +25,7 @@ void choose_nccl_settings(const Warn& warn);
                                                                    std::span<const std::string> introductions,
                                                                    std::chrono::milliseconds timeout);
 
-[[nodiscard]] std::unique_ptr<compute::Collective> make_lone_collective(compute::Device& device,
-                                                                        std::shared_ptr<DeviceGroups> groups,
-                                                                        std::chrono::milliseconds timeout);
+[[nodiscard]] std::unique_ptr<compute::Collective> make_single_rank_collective(
+    compute::Device& device, std::shared_ptr<DeviceGroups> groups, std::chrono::milliseconds timeout);
 
 }  // namespace troupe::gpu

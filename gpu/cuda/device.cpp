@@ -96,7 +96,7 @@ class GpuDevice final : public CudaDevice {
 
   std::unique_ptr<compute::Collective> alone(std::chrono::milliseconds timeout) override {
     watchdog_->start(timeout);
-    return make_lone_collective(*this, working_groups(), timeout);
+    return make_single_rank_collective(*this, working_groups(), timeout);
   }
 
  protected:
@@ -112,8 +112,8 @@ class GpuDevice final : public CudaDevice {
   using Scope = GpuContext::Scope;
 
   /// For work that a graph would leave out or get wrong. Replay catches the error, and does without a graph.
-  void refuse_in_graph(const char* deed) const {
-    if (queue_.is_capturing()) throw InternalError{fmt::format("it {}", deed)};
+  void refuse_in_graph(const char* action) const {
+    if (queue_.is_capturing()) throw InternalError{fmt::format("it {}", action)};
   }
 
   /// A new group does not inherit the failure of earlier ones.

@@ -94,13 +94,15 @@ class UnfusedPass {
   void run_stack(const HeadStack& stack) const {
     queue_.clear(scratch_.d_keys);
     queue_.clear(scratch_.d_values);
-    for (std::size_t member = 0; member < group_; ++member) {
+    for (std::size_t query_in_group = 0; query_in_group < group_; ++query_in_group) {
       for (std::size_t first = 0; first < batch_.length; first += query_tile) {
         const std::size_t end = std::min(first + query_tile, batch_.length);
         const std::size_t first_key =
             (first + 1 - std::min(first + 1, window_)) / key_alignment * key_alignment;
-        const Tile tile{
-            stack, stack.key_head * group_ + member, {first, end - first}, {first_key, end - first_key}};
+        const Tile tile{stack,
+                        stack.key_head * group_ + query_in_group,
+                        {first, end - first},
+                        {first_key, end - first_key}};
         if (tensors_.is_backward()) {
           backward(tile);
         } else {

@@ -20,10 +20,11 @@ ncclDataType_t nccl_type_of(const compute::Tensor& summed) {
 class NcclCollective final : public compute::Collective {
  public:
   NcclCollective(const GpuContext& context, std::shared_ptr<DeviceGroups> groups,
-                 const std::vector<Member>& members, compute::Rank rank, std::chrono::milliseconds timeout)
-      : Collective{rank, compute::WorldSize{members.size()}},
+                 const std::vector<RankInfo>& rank_infos, compute::Rank rank,
+                 std::chrono::milliseconds timeout)
+      : Collective{rank, compute::WorldSize{rank_infos.size()}},
         context_{context},
-        communicator_{context, std::move(groups), members, rank, timeout} {}
+        communicator_{context, std::move(groups), rank_infos, rank, timeout} {}
 
   void synchronize(compute::Event event) override { communicator_.await(context_.event(event)); }
 
@@ -83,27 +84,27 @@ std::string introduce_to_nccl(const GpuContext& context, compute::Rank rank) {
   if (const LibraryUse use = describe_nccl(); !use.loaded) {
     throw Unsupported{fmt::format("several GPUs need NCCL, and it does not load ({})", use.location)};
   }
-  Member member = this_process();
-  member.gpu_uuid = context.gpu().uuid;
-  member.nccl_version = nccl().version_code();
+  RankInfo info = this_process();
+  info.gpu_uuid = context.gpu().uuid;
+  info.nccl_version = nccl().version_code();
   if (rank.value == 0) {
     ncclUniqueId id{};
     check_nccl(nccl().new_id(&id), "make a group's id");
-    member.group_id.assign(id.internal, sizeof id.internal);
+    info.group_id.assign(id.internal, sizeof id.internal);
   }
-  return to_introduction(member);
+  return to_introduction(info);
 }
 
 std::unique_ptr<compute::Collective> join_nccl_group(const GpuContext& context,
                                                      std::shared_ptr<DeviceGroups> groups, compute::Rank rank,
                                                      std::span<const std::string> introductions,
                                                      std::chrono::milliseconds timeout) {
-  const std::vector<Member> members = read_introductions(introductions, ranks_per_gpu());
-  if (rank.value >= members.size() || members[rank.value].gpu_uuid != context.gpu().uuid) {
+  const std::vector<RankInfo> rank_infos = read_introductions(introductions, ranks_per_gpu());
+  if (rank.value >= rank_infos.size() || rank_infos[rank.value].gpu_uuid != context.gpu().uuid) {
     throw InvalidArgument{fmt::format("introduction {} of {} is not this device's; pass them in rank order",
-                                      rank.value, members.size())};
+                                      rank.value, rank_infos.size())};
   }
-  return std::make_unique<NcclCollective>(context, std::move(groups), members, rank, timeout);
+  return std::make_unique<NcclCollective>(context, std::move(groups), rank_infos, rank, timeout);
 }
 
 }  // namespace troupe::gpu

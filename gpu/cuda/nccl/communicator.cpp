@@ -23,7 +23,7 @@ constexpr auto grace_after_death = 1000ms;
 /// A clean shutdown needs every rank, and is not worth a long wait.
 constexpr std::chrono::milliseconds longest_shutdown = 5s;
 
-ncclUniqueId group_id_of(const Member& first) {
+ncclUniqueId group_id_of(const RankInfo& first) {
   ncclUniqueId id{};
   if (first.group_id.size() != sizeof id) {
     throw InvalidArgument{"the first introduction is not rank 0's; pass them in rank order"};
@@ -35,13 +35,13 @@ ncclUniqueId group_id_of(const Member& first) {
 }  // namespace
 
 Communicator::Communicator(const GpuContext& context, std::shared_ptr<DeviceGroups> groups,
-                           const std::vector<Member>& members, compute::Rank rank,
+                           const std::vector<RankInfo>& rank_infos, compute::Rank rank,
                            std::chrono::milliseconds timeout)
     : context_{context},
       groups_{std::move(groups)},
       stream_{context.stream(compute::Stream::Collective)},
       timeout_{timeout},
-      peers_{members, rank},
+      peers_{rank_infos, rank},
       watching_{*groups_, peers_},
       last_progress_{std::chrono::steady_clock::now()},
       failure_check_{context.watchdog(),
@@ -55,13 +55,13 @@ Communicator::Communicator(const GpuContext& context, std::shared_ptr<DeviceGrou
 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
-  const ncclUniqueId id = group_id_of(members.front());
+  const ncclUniqueId id = group_id_of(rank_infos.front());
   guard([&] {
-    check_result(nccl().init(&communicator_, static_cast<int>(members.size()), id,
+    check_result(nccl().init(&communicator_, static_cast<int>(rank_infos.size()), id,
                              static_cast<int>(rank.value), &config),
                  "start a group");
   });
-  watcher_ = std::jthread{[this](const std::stop_token& stop) { keep_watch(stop); }};
+  watcher_ = std::jthread{[this](const std::stop_token& stop) { run_watcher(stop); }};
   progress_follower_ = std::jthread{[this](const std::stop_token& stop) { follow_progress(stop); }};
 }
 
@@ -100,7 +100,7 @@ void Communicator::await(cudaEvent_t event) {
     }
     std::this_thread::sleep_for(poll_interval);
   }
-  groups_->throw_unless_sound();  // NCCL-2
+  groups_->throw_if_any_rank_failed();  // NCCL-2
 }
 
 /// Returns whether NCCL can take a call. Throws if the group has failed.
@@ -184,7 +184,7 @@ void Communicator::throw_if_failed() const {
   if (failed_) failure_->raise();
 }
 
-void Communicator::keep_watch(const std::stop_token& stop) {
+void Communicator::run_watcher(const std::stop_token& stop) {
   try {
     while (!stop.stop_requested()) {
       std::this_thread::sleep_for(watch_interval);

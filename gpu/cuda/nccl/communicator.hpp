@@ -38,7 +38,8 @@ class Communicator {
  public:
   /// Starts to connect, and returns.
   Communicator(const GpuContext& context, std::shared_ptr<DeviceGroups> groups,
-               const std::vector<Member>& members, compute::Rank rank, std::chrono::milliseconds timeout);
+               const std::vector<RankInfo>& rank_infos, compute::Rank rank,
+               std::chrono::milliseconds timeout);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
@@ -93,7 +94,7 @@ class Communicator {
   void fail(const Error& error);
 
   void throw_if_failed() const;
-  void keep_watch(const std::stop_token& stop);
+  void run_watcher(const std::stop_token& stop);
   void follow_progress(const std::stop_token& stop);
 
   const GpuContext& context_;

@@ -60,7 +60,7 @@ void DeviceGroups::throw_if_failed() const {
   if (failed_) failure_->raise();
 }
 
-void DeviceGroups::throw_unless_sound() {
+void DeviceGroups::throw_if_any_rank_failed() {
   throw_if_failed();
   if (!has_several_groups()) return;
   if (const auto death = first_death()) fail(PeerLost{death->ranks + " died"}).raise();

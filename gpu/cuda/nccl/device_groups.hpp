@@ -16,9 +16,8 @@ namespace troupe::gpu {
 /// What the groups of one device share. Callable from any thread; no call uses CUDA or NCCL.
 ///
 /// NCCL-4 (groups fail together): their operations are on one stream, so the abort of one gives the others
-/// wrong
-///   data, and a rank outside a group can hold up a rank inside it. So a death, progress or a failure in any
-///   group counts for all.
+///   wrong data. A rank outside a group can also hold up a rank inside it. So a death, progress or a failure
+///   in any group counts for all.
 class DeviceGroups {
  public:
   using Clock = std::chrono::steady_clock;
@@ -55,7 +54,7 @@ class DeviceGroups {
   /// For the end of a wait (NCCL-2). With several groups, any death is a failure here. Another rank may have
   /// aborted one group, and its stream may then have sent wrong data through the next before that was
   /// aborted.
-  void throw_unless_sound();
+  void throw_if_any_rank_failed();
 
  private:
   [[nodiscard]] bool can_watch_any();

@@ -11,13 +11,13 @@
 
 namespace troupe::gpu {
 
-PeerWatch::PeerWatch(std::vector<Member> members, compute::Rank own)
-    : members_{std::move(members)}, own_{own} {
-  const std::string& table = members_.at(own.value).process_table;
-  watched_.reserve(members_.size());
-  for (std::size_t rank = 0; rank < members_.size(); ++rank) {
-    if (rank == own.value || table.empty() || members_[rank].process_table != table) continue;
-    const auto pidfd = static_cast<int>(syscall(SYS_pidfd_open, members_[rank].process, 0));
+PeerWatch::PeerWatch(std::vector<RankInfo> rank_infos, compute::Rank own)
+    : rank_infos_{std::move(rank_infos)}, own_{own} {
+  const std::string& table = rank_infos_.at(own.value).process_table;
+  watched_.reserve(rank_infos_.size());
+  for (std::size_t rank = 0; rank < rank_infos_.size(); ++rank) {
+    if (rank == own.value || table.empty() || rank_infos_[rank].process_table != table) continue;
+    const auto pidfd = static_cast<int>(syscall(SYS_pidfd_open, rank_infos_[rank].process, 0));
     // After any other failure the rank is left to the timeout, as one on another machine is.
     if (pidfd >= 0 || errno == ESRCH) watched_.push_back({rank, pidfd});
   }
@@ -47,11 +47,11 @@ const std::optional<PeerWatch::Death>& PeerWatch::first_death() {
 }
 
 std::string PeerWatch::suspects() const {
-  return members_.size() == 2 ? describe(1 - own_.value) : "another rank";
+  return rank_infos_.size() == 2 ? describe(1 - own_.value) : "another rank";
 }
 
 std::string PeerWatch::describe(std::size_t rank) const {
-  return fmt::format("rank {} (process {} on {})", rank, members_[rank].process, members_[rank].host);
+  return fmt::format("rank {} (process {} on {})", rank, rank_infos_[rank].process, rank_infos_[rank].host);
 }
 
 }  // namespace troupe::gpu

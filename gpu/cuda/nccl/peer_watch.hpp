@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "members.hpp"
+#include "rank_info.hpp"
 
 namespace troupe::gpu {
 
@@ -15,7 +15,7 @@ namespace troupe::gpu {
 /// memory, it waits for a dead rank for ever.
 class PeerWatch {
  public:
-  PeerWatch(std::vector<Member> members, compute::Rank own);
+  PeerWatch(std::vector<RankInfo> rank_infos, compute::Rank own);
   PeerWatch(const PeerWatch&) = delete;
   PeerWatch& operator=(const PeerWatch&) = delete;
   ~PeerWatch();
@@ -46,7 +46,7 @@ class PeerWatch {
 
   [[nodiscard]] std::string describe(std::size_t rank) const;
 
-  std::vector<Member> members_;
+  std::vector<RankInfo> rank_infos_;
   compute::Rank own_;
   std::vector<Watched> watched_;
   std::optional<Death> first_death_;

@@ -5,10 +5,10 @@
 namespace troupe::gpu {
 namespace {
 
-class LoneCollective final : public compute::Collective {
+class SingleRankCollective final : public compute::Collective {
  public:
-  LoneCollective(compute::Device& device, std::shared_ptr<DeviceGroups> groups,
-                 std::chrono::milliseconds timeout)
+  SingleRankCollective(compute::Device& device, std::shared_ptr<DeviceGroups> groups,
+                       std::chrono::milliseconds timeout)
       : Collective{compute::Rank{0}, compute::WorldSize{1}},
         device_{device},
         groups_{std::move(groups)},
@@ -16,7 +16,7 @@ class LoneCollective final : public compute::Collective {
 
   void synchronize(compute::Event event) override {
     device_.synchronize(event, timeout_);
-    groups_->throw_unless_sound();  // NCCL-4
+    groups_->throw_if_any_rank_failed();  // NCCL-4
   }
 
  protected:
@@ -41,10 +41,10 @@ class LoneCollective final : public compute::Collective {
 
 }  // namespace
 
-std::unique_ptr<compute::Collective> make_lone_collective(compute::Device& device,
-                                                          std::shared_ptr<DeviceGroups> groups,
-                                                          std::chrono::milliseconds timeout) {
-  return std::make_unique<LoneCollective>(device, std::move(groups), timeout);
+std::unique_ptr<compute::Collective> make_single_rank_collective(compute::Device& device,
+                                                                 std::shared_ptr<DeviceGroups> groups,
+                                                                 std::chrono::milliseconds timeout) {
+  return std::make_unique<SingleRankCollective>(device, std::move(groups), timeout);
 }
 
 }  // namespace troupe::gpu

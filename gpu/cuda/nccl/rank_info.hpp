@@ -7,7 +7,7 @@
 namespace troupe::gpu {
 
 /// What a rank tells the others before a group is formed.
-struct Member {
+struct RankInfo {
   std::string gpu_uuid;
   int nccl_version = 0;
   std::string host;
@@ -17,12 +17,12 @@ struct Member {
 };
 
 /// Fills in the fields that describe the calling process.
-[[nodiscard]] Member this_process();
+[[nodiscard]] RankInfo this_process();
 
-[[nodiscard]] std::string to_introduction(const Member& member);
+[[nodiscard]] std::string to_introduction(const RankInfo& info);
 
 /// Throws InvalidArgument, naming the ranks, if they cannot form a group.
-[[nodiscard]] std::vector<Member> read_introductions(std::span<const std::string> introductions,
-                                                     std::size_t ranks_per_gpu);
+[[nodiscard]] std::vector<RankInfo> read_introductions(std::span<const std::string> introductions,
+                                                       std::size_t ranks_per_gpu);
 
 }  // namespace troupe::gpu
