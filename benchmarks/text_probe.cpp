@@ -5,9 +5,9 @@
 //   "tokens"  a list of lists of ids    -> "decoded", and "streamed", where the first id is decoded apart
 //   "rows"    {"messages", "tools"}...  -> "chats", in the question's "format" and with its "system_prompt"
 
-#include "chat/cells.hpp"
 #include "chat/chat_model.hpp"
 #include "chat/chat_text.hpp"
+#include "chat/message_parser.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -22,8 +22,8 @@ using nlohmann::json;
 
 /// A row's lists are JSON in strings, so that their keys stay in order.
 json encode_row(const train::ChatEncoder& encoder, const json& row) try {
-  const train::Conversation messages = train::messages_in(row.at("messages"));
-  const train::Tools tools = train::tools_in(row.value("tools", ""));
+  const train::Conversation messages = train::parse_messages(row.at("messages"));
+  const train::Tools tools = train::parse_tools(row.value("tools", ""));
   const train::EncodedChat chat = encoder.encode(messages, tools);
   return {{"text", train::write_chat(encoder.style(), messages, tools, false).text},
           {"ids", chat.tokens},

@@ -5,7 +5,7 @@ find_package(tomlplusplus REQUIRED)
 # Modules, the sharded optimizer, and how a model is divided among ranks. They run on any Device and Collective.
 troupe_library(train_nn
   src/nn/graph.cpp
-  src/nn/host_link.cpp
+  src/nn/host_transfers.cpp
   src/nn/memory_plan.cpp
   src/nn/model.cpp
   src/nn/modules.cpp
@@ -26,7 +26,7 @@ troupe_library(train_nn
   src/zero/adam_state.cpp
   src/zero/flat_layer.cpp
   src/zero/gradients.cpp
-  src/zero/host_exchange.cpp
+  src/zero/host_collective.cpp
   src/zero/layer_shards.cpp
   src/zero/optimizer.cpp
   src/zero/parameter_group.cpp
@@ -112,7 +112,7 @@ troupe_library(trainer
   src/gang/proportions.cpp
   src/gang/restarts.cpp
   src/gang/run_watcher.cpp
-  src/gang/shared_folder.cpp
+  src/gang/marker_file.cpp
   src/generation/device_actors.cpp
   src/language/corpus_steps.cpp
   src/language/evaluate.cpp
@@ -123,7 +123,7 @@ troupe_library(trainer
   src/pool/engine_pool.cpp
   src/pool/replica_set.cpp
   src/pool/router.cpp
-  src/trainer/checkpoint_keeper.cpp
+  src/trainer/checkpoint_manager.cpp
   src/trainer/job_metrics.cpp
   src/trainer/memory_check.cpp
   src/trainer/model_group.cpp

@@ -80,24 +80,24 @@ std::string DownloadBar::line_for(const train::DownloadProgress& progress, Time 
   const auto done = static_cast<double>(progress.done);
   const auto total = static_cast<double>(progress.total);
   const bool whole = progress.done >= progress.total;
-  std::string figures = whole ? fmt::format("  {}", download_size(total))
-                              : fmt::format("  {}/{}", download_size(done), download_size(total));
+  std::string stats = whole ? fmt::format("  {}", download_size(total))
+                            : fmt::format("  {}/{}", download_size(done), download_size(total));
   const double seconds = std::chrono::duration<double>{now - started_at_}.count();
   if (!whole && seconds > 0 && progress.done > started_with_) {
     const double speed = static_cast<double>(progress.done - started_with_) / seconds;
     const auto left = std::llround(std::min((total - done) / speed, 1e9));
-    figures += fmt::format("  {}/s  {}:{:02}:{:02} left", download_size(speed), left / 3600, left / 60 % 60,
-                           left % 60);
+    stats += fmt::format("  {}/s  {}:{:02}:{:02} left", download_size(speed), left / 3600, left / 60 % 60,
+                         left % 60);
   }
 
   // A line that wraps cannot be redrawn. The bar gives way first, then the start of the name.
   const std::size_t room = columns_ ? *columns_ - 1 : SIZE_MAX;
-  const std::size_t for_name = room - std::min(room, figures.size() + 3);
+  const std::size_t for_name = room - std::min(room, stats.size() + 3);
   const std::string name =
       progress.file.substr(progress.file.size() - std::min(progress.file.size(), for_name));
   const std::size_t width = std::min<std::size_t>(for_name - name.size(), 20);
   const auto filled = whole ? width : static_cast<std::size_t>(static_cast<double>(width) * done / total);
-  return fmt::format("[{}{}] {}{}", std::string(filled, '#'), std::string(width - filled, ' '), name, figures)
+  return fmt::format("[{}{}] {}{}", std::string(filled, '#'), std::string(width - filled, ' '), name, stats)
       .substr(0, room);
 }
 

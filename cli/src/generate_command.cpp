@@ -94,31 +94,31 @@ std::vector<std::int32_t> parse_tokens(std::string_view list) {
   return tokens;
 }
 
-train::GeneratorOptions loading_for(const GenerateCall& call) {
+train::GeneratorOptions generator_options_of(const GenerateCall& call) {
   const train::InferenceOptions engine = call.engine.engine();
   const std::size_t prompts = call.prompts.size() + call.tokens.size();
   const std::size_t usual = engine.device == train::DeviceChoice::Cuda ? 256 : 32;
-  train::GeneratorOptions loading{
+  train::GeneratorOptions generator_options{
       .device = engine.device,
       .precision = engine.precision,
       .split_mode = parse_choice<train::SplitMode>("--split-mode", call.split_mode, {"layer", "row"}),
       .most_prompts = engine.most_requests.value_or(std::min(prompts, usual)),
       .pass_tokens = engine.pass_tokens,
       .cache_tokens = engine.cache_tokens};
-  if (loading.most_prompts == 0 || loading.most_prompts > train::most_running_requests) {
-    throw InvalidArgument{fmt::format("--max-requests is {}; it must be from 1 to {}", loading.most_prompts,
-                                      train::most_running_requests)};
+  if (generator_options.most_prompts == 0 || generator_options.most_prompts > train::most_running_requests) {
+    throw InvalidArgument{fmt::format("--max-requests is {}; it must be from 1 to {}",
+                                      generator_options.most_prompts, train::most_running_requests)};
   }
   if (call.tensor_split)
-    loading.tensor_split = train::parse_tensor_split(*call.tensor_split, "--tensor-split");
-  return loading;
+    generator_options.tensor_split = train::parse_tensor_split(*call.tensor_split, "--tensor-split");
+  return generator_options;
 }
 
 /// One device of this machine needs no actors.
-bool needs_cluster(const train::GeneratorOptions& loading) {
+bool needs_cluster(const train::GeneratorOptions& generator_options) {
   const char* address = std::getenv("TROUPE_ADDRESS");
-  return (address != nullptr && *address != '\0') || !loading.tensor_split.empty() ||
-         (loading.device == train::DeviceChoice::Cuda && gpu::discover().gpus.size() > 1);
+  return (address != nullptr && *address != '\0') || !generator_options.tensor_split.empty() ||
+         (generator_options.device == train::DeviceChoice::Cuda && gpu::discover().gpus.size() > 1);
 }
 
 /// `requests` has one for each prompt, and gets their tokens.
@@ -144,15 +144,15 @@ void encode_prompts(const GenerateCall& call, const train::InferenceModel& model
 /// each shape make plans and graphs, so it also gives a median, which shows the steady speed.
 class DecodingTimer {
  public:
-  explicit DecodingTimer(std::size_t prompts) : latest_(prompts), unbegun_{prompts} {}
+  explicit DecodingTimer(std::size_t prompts) : latest_(prompts), awaiting_first_token_{prompts} {}
 
   void note(std::size_t prompt, const train::Completion& added) {
     last_ = Clock::now();
     const std::optional<Clock::time_point> previous = std::exchange(latest_[prompt], last_);
     if (!previous) {
-      --unbegun_;
+      --awaiting_first_token_;
       all_begun_ = last_;
-    } else if (unbegun_ == 0) {
+    } else if (awaiting_first_token_ == 0) {
       gaps_.insert(gaps_.end(), added.tokens.size(), last_ - *previous);
     }
   }
@@ -180,21 +180,21 @@ class DecodingTimer {
   }
 
   std::vector<std::optional<Clock::time_point>> latest_;  // When each prompt last got a token.
-  std::size_t unbegun_;
+  std::size_t awaiting_first_token_;
   std::vector<Clock::duration> gaps_;  // One for each token that is timed.
   Clock::time_point start_ = Clock::now();
   Clock::time_point all_begun_ = start_;
   Clock::time_point last_ = start_;
 };
 
-void print_json(const train::Generator& generator, const std::vector<train::Completion>& made) {
+void print_json(const train::Generator& generator, const std::vector<train::Completion>& completions) {
   nlohmann::json results = nlohmann::json::array();
-  for (const train::Completion& completion : made) {
+  for (const train::Completion& completion : completions) {
     results.push_back(
         {{"tokens", completion.token_ids()}, {"weight_bytes", generator.weight_bytes_by_entry()}});
     if (generator.tokenizer()) results.back()["text"] = completion.text;
   }
-  fmt::print("{}\n", (made.size() == 1 ? results.front() : results).dump());
+  fmt::print("{}\n", (completions.size() == 1 ? results.front() : results).dump());
 }
 
 /// Text is printed after its prompt, the first as it comes. An answer in a chat is printed alone.
@@ -204,19 +204,19 @@ void generate_with(train::Generator generator, const GenerateCall& call,
   const auto echo = [&](std::size_t prompt) { return call.chat ? "" : call.prompts[prompt]; };
   std::string unprinted = prints_text ? echo(0) : "";  // Held back until the prompts have been accepted.
   DecodingTimer timer{requests.size()};
-  const std::vector<train::Completion> made =
+  const std::vector<train::Completion> completions =
       generator.complete(requests, [&](std::size_t prompt, const train::Completion& added) {
         timer.note(prompt, added);
         if (prints_text && prompt == 0) print_now(std::exchange(unprinted, "") + added.text);
       });
   if (call.json) {
-    print_json(generator, made);
+    print_json(generator, completions);
   } else if (prints_text) {
     print_now("\n");
-    for (std::size_t prompt = 1; prompt < made.size(); ++prompt)
-      print_now("\n" + echo(prompt) + made[prompt].text + "\n");
+    for (std::size_t prompt = 1; prompt < completions.size(); ++prompt)
+      print_now("\n" + echo(prompt) + completions[prompt].text + "\n");
   } else {
-    for (const train::Completion& completion : made)
+    for (const train::Completion& completion : completions)
       fmt::print("{}\n", fmt::join(completion.token_ids(), ","));
   }
   if (call.timing) fmt::print(stderr, "{}\n", timer.summary());
@@ -245,14 +245,14 @@ int run_generate(Arguments arguments) {
     requests[index].seed += index;
     if (!call.tokens.empty()) requests[index].prompt = parse_tokens(call.tokens[index]);
   }
-  const train::GeneratorOptions loading = loading_for(call);
+  const train::GeneratorOptions generator_options = generator_options_of(call);
   const train::InferenceModel model = call.engine.find_model();
   encode_prompts(call, model, requests);
-  if (needs_cluster(loading)) {
+  if (needs_cluster(generator_options)) {
     const Runtime runtime = start(training_code());
-    generate_with({runtime, model, loading}, call, requests);
+    generate_with({runtime, model, generator_options}, call, requests);
   } else {
-    generate_with(train::Generator{model, loading}, call, requests);
+    generate_with(train::Generator{model, generator_options}, call, requests);
   }
   return 0;
 }

@@ -17,7 +17,7 @@
 namespace troupe::cli {
 namespace {
 
-[[noreturn]] void become(const char* name, Arguments arguments) {
+[[noreturn]] void exec_program(const char* name, Arguments arguments) {
   const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   std::string program = (folder / "../libexec" / name).lexically_normal();
   std::vector<char*> command_line{program.data()};
@@ -27,11 +27,11 @@ namespace {
   throw_errno("this installation is incomplete (in a checkout, run scripts/build): cannot run " + program);
 }
 
-int to_compute_program(Arguments arguments) { become("troupe-compute", arguments); }
-int to_rlhf_program(Arguments arguments) { become("troupe-rlhf", arguments); }
-int to_serve_program(Arguments arguments) { become("troupe-serve", arguments); }
-int to_data_program(Arguments arguments) { become("troupe-data", arguments); }
-int to_cluster_program(Arguments arguments) { become("troupe-cluster", arguments); }
+int to_compute_program(Arguments arguments) { exec_program("troupe-compute", arguments); }
+int to_rlhf_program(Arguments arguments) { exec_program("troupe-rlhf", arguments); }
+int to_serve_program(Arguments arguments) { exec_program("troupe-serve", arguments); }
+int to_data_program(Arguments arguments) { exec_program("troupe-data", arguments); }
+int to_cluster_program(Arguments arguments) { exec_program("troupe-cluster", arguments); }
 
 constexpr auto commands = std::to_array<Command>({
     {"train", "Train a model as a config file describes", to_compute_program},

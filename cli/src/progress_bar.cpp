@@ -16,10 +16,10 @@ bool ProgressLine::is_due_after(double seconds) {
   return unshown_seconds_ >= (columns_ ? 0.1 : 5);
 }
 
-std::string ProgressLine::draw(std::uint64_t done, std::uint64_t total, const std::string& figures,
+std::string ProgressLine::draw(std::uint64_t done, std::uint64_t total, const std::string& stats,
                                double seconds_left) {
   unshown_seconds_ = 0;
-  std::string text = fmt::format(" {:>{}}/{}  {}", done, std::to_string(total).size(), total, figures);
+  std::string text = fmt::format(" {:>{}}/{}  {}", done, std::to_string(total).size(), total, stats);
   if (std::isfinite(seconds_left)) {
     const auto left = std::llround(seconds_left);
     text += fmt::format("  {}:{:02}:{:02} left", left / 3600, left / 60 % 60, left % 60);
@@ -37,15 +37,15 @@ std::string ProgressLine::draw(std::uint64_t done, std::uint64_t total, const st
 std::string ProgressLine::interrupt() { return std::exchange(line_open_, false) ? "\n" : ""; }
 
 std::string ProgressBar::update(const StepReport& report) {
-  constexpr double fading = 0.98;
+  constexpr double decay = 0.98;
   const double seconds = report.time.count();
-  recent_steps_ = recent_steps_ * fading + 1;
-  recent_seconds_ = recent_seconds_ * fading + seconds;
-  recent_tokens_ = recent_tokens_ * fading + report.tokens_per_s * seconds;
+  recent_steps_ = recent_steps_ * decay + 1;
+  recent_seconds_ = recent_seconds_ * decay + seconds;
+  recent_tokens_ = recent_tokens_ * decay + report.tokens_per_s * seconds;
 
   if (!line_.is_due_after(seconds) && report.step != steps_) return "";
   return line_.draw(report.step, steps_,
-                    fmt::format("{} {:.4f}  {:.0f} tokens/s", report.figure_name, report.loss,
+                    fmt::format("{} {:.4f}  {:.0f} tokens/s", report.metric_name, report.loss,
                                 recent_tokens_ / recent_seconds_),
                     static_cast<double>(steps_ - report.step) * recent_seconds_ / recent_steps_);
 }

@@ -14,10 +14,10 @@ struct StepReport {
   double loss = 0;
   double tokens_per_s = 0;
   std::chrono::duration<double> time{};
-  const char* figure_name = "loss";  ///< If `loss` holds another figure.
+  const char* metric_name = "loss";  ///< If `loss` holds another metric.
 };
 
-/// A bar with some figures after it. On a terminal of `columns`, one line is redrawn. With none, a line is
+/// A bar with some statistics after it. On a terminal of `columns`, one line is redrawn. With none, a line is
 /// added every few seconds.
 class ProgressLine {
  public:
@@ -25,7 +25,7 @@ class ProgressLine {
 
   /// Says that `seconds` have passed. Returns whether it is time to draw, as it is at first.
   [[nodiscard]] bool is_due_after(double seconds);
-  [[nodiscard]] std::string draw(std::uint64_t done, std::uint64_t total, const std::string& figures,
+  [[nodiscard]] std::string draw(std::uint64_t done, std::uint64_t total, const std::string& stats,
                                  double seconds_left);
   /// What to print before any other message.
   [[nodiscard]] std::string interrupt();
@@ -48,7 +48,7 @@ class ProgressBar {
  private:
   std::uint64_t steps_;
   ProgressLine line_;
-  // Sums in which each step counts a little less than the next.
+  // Exponentially decayed sums.
   double recent_steps_ = 0;
   double recent_seconds_ = 0;
   double recent_tokens_ = 0;

@@ -27,19 +27,19 @@ void show_progress(const std::string& text) { std::fputs(text.c_str(), stderr); 
 }  // namespace
 
 int run_training(const Registry& code, const train::RunConfig& run, train::RunOptions options,
-                 const char* figure, const TrainingWork& work) {
+                 const char* metric, const TrainingWork& work) {
   ProgressBar bar{run.steps, terminal_columns()};
   options.on_start = [&](std::uint64_t steps) { bar = ProgressBar{steps, terminal_columns()}; };
   options.on_notice = [&](const std::string& sentence) {
     show_progress(fmt::format("{}{}\n", bar.interrupt(), sentence));
   };
   options.on_step = [&](const train::Metrics& metrics) {
-    show_progress(bar.update({static_cast<std::uint64_t>(metrics.at("step")), metrics.at(figure),
+    show_progress(bar.update({static_cast<std::uint64_t>(metrics.at("step")), metrics.at(metric),
                               metrics.at("tokens_per_s"), std::chrono::duration<double>{metrics.at("step_s")},
-                              figure}));
-    if (const auto found = metrics.find(std::string{"validation_"} + figure); found != metrics.end())
+                              metric}));
+    if (const auto found = metrics.find(std::string{"validation_"} + metric); found != metrics.end())
       options.on_notice(
-          fmt::format("Validation {} {:.4f} after step {:.0f}", figure, found->second, metrics.at("step")));
+          fmt::format("Validation {} {:.4f} after step {:.0f}", metric, found->second, metrics.at("step")));
   };
   std::atomic<bool> told = false;
   options.stop_requested = [&] {

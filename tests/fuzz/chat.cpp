@@ -2,7 +2,7 @@
 
 #include <troupe/runtime/error.hpp>
 
-#include "chat/cells.hpp"
+#include "chat/message_parser.hpp"
 #include "targets.hpp"
 
 #include <algorithm>
@@ -34,12 +34,13 @@ void chat(std::string_view input) {
   const std::string first{take_piece(input)};
   const std::string completion{take_piece(input)};
   train::Conversation conversation =
-      completion.empty() ? train::conversation_in(first) : train::prompt_in(first);
-  if (!completion.empty()) conversation.push_back(train::answer_in(completion, "completion", conversation));
-  const train::Tools tools = train::tools_in(std::string{take_piece(input)});
-  const train::Conversation history = train::history_in(std::string{take_piece(input)});
+      completion.empty() ? train::parse_conversation(first) : train::parse_prompt(first);
+  if (!completion.empty())
+    conversation.push_back(train::parse_answer(completion, "completion", conversation));
+  const train::Tools tools = train::parse_tools(std::string{take_piece(input)});
+  const train::Conversation history = train::parse_history(std::string{take_piece(input)});
   conversation.insert(conversation.begin(), history.begin(), history.end());
-  std::ignore = train::integers_in(std::string{input}, "input_ids");
+  std::ignore = train::parse_integers(std::string{input}, "input_ids");
 
   for (const auto format : {ChatMl, Llama3, Plain, Qwen25, Qwen3}) encode_in(format, conversation, tools);
   for (const auto format : {Llama2, Llama31, Mistral, MistralV03, MistralNemo}) {

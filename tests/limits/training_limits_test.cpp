@@ -5,8 +5,8 @@
 #include <troupe/train/rlhf.hpp>
 
 #include "cap.hpp"
-#include "chat/cells.hpp"
 #include "chat/chat_model.hpp"
+#include "chat/message_parser.hpp"
 #include "config/config_rules.hpp"
 #include "support/cluster.hpp"
 #include "support/scratch_folder.hpp"
@@ -81,11 +81,11 @@ TEST_CASE("a conversation is refused for its length or depth before it is built"
   const auto [list, limit] = GENERATE_REF(table<std::string, std::string>(
       {{"[" + repeated(message + ",", 100'000) + message + "]", "the limit is 100000"},
        {std::string(1 << 20U, '[') + std::string(1 << 20U, ']'), "64 deep"}}));
-  const train::Cell cell = list;
-  CHECK_THAT(refusal_of([&] { std::ignore = train::conversation_in(cell.value_or("")); }, 16),
+  const train::TextField cell = list;
+  CHECK_THAT(refusal_of([&] { std::ignore = train::parse_conversation(cell.value_or("")); }, 16),
              Contains(limit));
-  CHECK_THAT(refusal_of([&] { std::ignore = train::prompt_in(cell); }, 16), Contains(limit));
-  CHECK_THAT(refusal_of([&] { std::ignore = train::answer_in(cell, "chosen", {}); }, 16), Contains(limit));
+  CHECK_THAT(refusal_of([&] { std::ignore = train::parse_prompt(cell); }, 16), Contains(limit));
+  CHECK_THAT(refusal_of([&] { std::ignore = train::parse_answer(cell, "chosen", {}); }, 16), Contains(limit));
 }
 
 TEST_CASE("a long chat template is read once", "[limits]") {

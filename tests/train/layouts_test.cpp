@@ -99,28 +99,28 @@ TEST_CASE("a batch is dealt once, in step and within bounds", "[DEAL-1][DEAL-2][
   std::mt19937 random{5};
   constexpr std::size_t longest = 9;
   for (int round = 0; round < 500; ++round) {
-    Dealing dealing{.shares = std::vector<std::size_t>(1 + random() % 4),
-                    .micro_batch = random() % 4,
-                    .packed_tokens = random() % 2 * (longest + random() % 3)};
-    for (std::size_t& share : dealing.shares) share = random() % 5;
-    ++dealing.shares.front();
+    BatchPartition partition{.shares = std::vector<std::size_t>(1 + random() % 4),
+                             .micro_batch = random() % 4,
+                             .packed_tokens = random() % 2 * (longest + random() % 3)};
+    for (std::size_t& share : partition.shares) share = random() % 5;
+    ++partition.shares.front();
     std::vector<std::size_t> lengths(random() % 25);
     for (std::size_t& length : lengths) length = 1 + random() % longest;
 
-    CAPTURE(dealing.shares, dealing.micro_batch, dealing.packed_tokens, lengths);
+    CAPTURE(partition.shares, partition.micro_batch, partition.packed_tokens, lengths);
     std::vector<int> dealt(lengths.size());
     bool sound = true;
-    for (std::size_t rank = 0; rank < dealing.shares.size(); ++rank) {
-      const Passes passes = plan_passes(dealing, lengths, rank);
-      sound = sound && !passes.empty() && passes.size() == plan_passes(dealing, lengths, 0).size();
+    for (std::size_t rank = 0; rank < partition.shares.size(); ++rank) {
+      const Passes passes = plan_passes(partition, lengths, rank);
+      sound = sound && !passes.empty() && passes.size() == plan_passes(partition, lengths, 0).size();
       for (const std::vector<std::size_t>& pass : passes) {
         std::size_t tokens = 0;
         for (const std::size_t item : pass) {
           ++dealt[item];
           tokens += lengths[item];
         }
-        sound =
-            sound && pass.size() <= dealing.most_items(rank) && tokens <= dealing.most_tokens(rank, longest);
+        sound = sound && pass.size() <= partition.most_items(rank) &&
+                tokens <= partition.most_tokens(rank, longest);
       }
     }
     REQUIRE(sound);
@@ -130,7 +130,7 @@ TEST_CASE("a batch is dealt once, in step and within bounds", "[DEAL-1][DEAL-2][
 
 TEST_CASE("packing fills a pass with short sequences, and evens out the ranks") {
   const std::vector<std::size_t> lengths{8, 1, 1, 2, 2, 2};
-  const Dealing packed{.shares = {3, 3}, .micro_batch = 1, .packed_tokens = 8};
+  const BatchPartition packed{.shares = {3, 3}, .micro_batch = 1, .packed_tokens = 8};
   CHECK(plan_passes(packed, lengths, 0) == Passes{{0}});
   CHECK(plan_passes(packed, lengths, 1) == Passes{{3, 4, 5, 1, 2}});
   CHECK(plan_passes({.shares = {3, 3}, .micro_batch = 1}, lengths, 1) == Passes{{3}, {4}, {5}});

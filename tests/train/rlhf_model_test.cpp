@@ -114,7 +114,7 @@ TEST_CASE("answers depend on the seed, and not on how the policy is sharded", "[
       return rank.sample({{{1, 2, 3}, {4}, {5, 6}}, 8, {0, 1, 2, 3}, seed});
     });
   };
-  const Texts whole = answers(1, 1);
+  const TokenLists whole = answers(1, 1);
   CHECK(answers(1, 50) != whole);
   model.optimizer.zero_stage = GENERATE(1, 3);
   model.micro_batch = 1;

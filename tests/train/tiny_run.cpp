@@ -36,11 +36,11 @@ std::vector<train::StepResult> TinyRun::run(compute::Device& device, compute::Co
   train::Engine engine{engine_options(collective.world()), device, {collective, tensor_group}};
   engine.load(tiny_weights());
   const std::size_t ranks = collective.world().value;
-  train::Dealing dealing{.micro_batch = micro_batch};
+  train::BatchPartition partition{.micro_batch = micro_batch};
   for (std::size_t rank = 0; rank < ranks; ++rank)
-    dealing.shares.push_back(batch * (rank + 1) / ranks - batch * rank / ranks);
+    partition.shares.push_back(batch * (rank + 1) / ranks - batch * rank / ranks);
   const train::Passes plan =
-      plan_passes(dealing, std::vector(batch, sequence_length), collective.rank().value);
+      plan_passes(partition, std::vector(batch, sequence_length), collective.rank().value);
 
   const std::vector<std::int32_t> all = tokens();
   std::vector<train::StepResult> results;

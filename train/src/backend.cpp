@@ -23,10 +23,11 @@ std::string advertised_host() {
   return host != nullptr ? host : "";
 }
 
-/// A CPU rank's place in a group, until it has joined.
-class CpuSeat {
+/// Lets a CPU rank find its group: through shared memory on one node, or else over the network.
+class CpuRendezvous {
  public:
-  CpuSeat(compute::Rank rank, compute::WorldSize world, bool several_nodes, std::chrono::milliseconds timeout)
+  CpuRendezvous(compute::Rank rank, compute::WorldSize world, bool several_nodes,
+                std::chrono::milliseconds timeout)
       : rank_{rank}, timeout_{timeout} {
     if (const std::string host = advertised_host(); several_nodes && !host.empty()) {
       seat_.emplace(host, rank, world, timeout);
@@ -67,7 +68,7 @@ class CpuBackend final : public RankBackend {
   }
 
   std::unique_ptr<compute::Collective> join_subgroup(const Subgroup& subgroup) override {
-    CpuSeat seat{subgroup.rank, subgroup.world, subgroup.several_nodes, timeout_};
+    CpuRendezvous seat{subgroup.rank, subgroup.world, subgroup.several_nodes, timeout_};
     std::unique_ptr<compute::Collective> joined = seat.join(subgroup.exchange(seat.introduction()));
     subgroup.exchange("");  // Shared memory must stay until every rank has opened it.
     return joined;
@@ -76,7 +77,7 @@ class CpuBackend final : public RankBackend {
  private:
   std::chrono::milliseconds timeout_;
   std::unique_ptr<compute::Device> device_;
-  CpuSeat seat_;
+  CpuRendezvous seat_;
 };
 
 /// NCCL would otherwise take whichever interface it likes best.

@@ -2,9 +2,9 @@
 
 #include "backend.hpp"
 #include "config/config_rules.hpp"
+#include "gang/marker_file.hpp"
 #include "gang/rank_state.hpp"
 #include "gang/run_watcher.hpp"
-#include "gang/shared_folder.hpp"
 #include "registration.hpp"
 
 #include <fmt/core.h>
@@ -19,7 +19,7 @@ using detail::GangActor;
 
 /// Calls every rank. The first to fail is named at once, since the others may be waiting for it.
 template <class Call>
-auto ask_every_rank(std::size_t ranks, const Call& call) {
+auto call_every_rank(std::size_t ranks, const Call& call) {
   std::vector<std::invoke_result_t<Call, std::size_t>> answers(ranks);
   for (std::size_t rank = 0; rank < ranks; ++rank) answers[rank] = call(rank);
   for (const auto& answer : answers) troupe::detail::expect_no_reader(answer.object());
@@ -29,7 +29,9 @@ auto ask_every_rank(std::size_t ranks, const Call& call) {
       try {
         answer.get();
       } catch (const Error& error) {
-        blame(static_cast<std::size_t>(std::ranges::find(answers, answer) - answers.begin()), error).raise();
+        with_rank_prefix(static_cast<std::size_t>(std::ranges::find(answers, answer) - answers.begin()),
+                         error)
+            .raise();
       }
     }
     pending = std::move(waited.pending);
@@ -59,7 +61,7 @@ void check_gang_options(const GangOptions& options) {
 GangActor::Assignment assignment_for(const GangOptions& options) {
   GangActor::Assignment assignment{.whole = options.whole, .keep_checkpoints = options.keep_checkpoints};
   datasets::FeedOptions feeding{
-      .ranks = options.workers, .whole = options.whole, .patience = options.timeout};
+      .ranks = options.workers, .whole = options.whole, .poll_interval = options.timeout};
   if (!options.checkpoints.empty()) {
     const Checkpoints checkpoints{options.checkpoints, options.keep_checkpoints};
     assignment.checkpoints = checkpoints.folder();
@@ -83,9 +85,9 @@ GangActor::Assignment assignment_for(const GangOptions& options) {
 
 void require_shared(const std::string& folder, const std::vector<Actor<GangActor>>& ranks,
                     const std::vector<NodeId>& nodes) {
-  const FolderMark mark{folder};
-  const std::vector<bool> seen = ask_every_rank(ranks.size(), [&](std::size_t rank) {
-    return ranks[rank].call<&GangActor::sees>(mark.file().string());
+  const MarkerFile marker{folder};
+  const std::vector<bool> seen = call_every_rank(ranks.size(), [&](std::size_t rank) {
+    return ranks[rank].call<&GangActor::sees>(marker.file().string());
   });
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     if (seen[rank]) continue;
@@ -136,7 +138,7 @@ void Gang::spawn_ranks(const Context& context, const GangOptions& options, bool 
                                                .concurrency = 2}));
   }
   nodes_ =
-      ask_every_rank(ranks_.size(), [&](std::size_t rank) { return ranks_[rank].call<&GangActor::node>(); });
+      call_every_rank(ranks_.size(), [&](std::size_t rank) { return ranks_[rank].call<&GangActor::node>(); });
 }
 
 void Gang::connect_ranks(const Context& context, const GangOptions& options, DeviceChoice device,
@@ -145,7 +147,7 @@ void Gang::connect_ranks(const Context& context, const GangOptions& options, Dev
   std::map<NodeId, std::string> hosts;
   for (const NodeInfo& node : context.nodes()) hosts[node.id] = node.host;
   const bool several_nodes = std::set(nodes_.begin(), nodes_.end()).size() > 1;
-  const auto opened = ask_every_rank(world, [&](std::size_t rank) {
+  const auto opened = call_every_rank(world, [&](std::size_t rank) {
     const auto neighbours =
         std::ranges::count(nodes_, hosts[nodes_[rank]], [&](NodeId node) { return hosts[node]; });
     return ranks_[rank].call<&GangActor::open>(GangActor::Opening{static_cast<std::uint8_t>(device), rank,
@@ -158,7 +160,7 @@ void Gang::connect_ranks(const Context& context, const GangOptions& options, Dev
   std::ranges::transform(opened, introductions.begin(), [](const auto& answer) { return answer.second; });
   // Over the network these grow with the square of the ranks, so they are stored once.
   const auto stored = context.put(introductions);
-  ask_every_rank(
+  call_every_rank(
       world, [&](std::size_t rank) { return ranks_[rank].call<&GangActor::connect>(stored, assignment); });
 }
 

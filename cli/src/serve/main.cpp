@@ -106,7 +106,7 @@ void serve_until_stopped(const train::EnginePool& pool, ModelApi& api, HttpServe
   const auto deadline = std::chrono::steady_clock::now() + time_to_finish;
   while (api.open_requests() != 0 && std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(watch_interval);
-  api.cut_requests();
+  api.abort_requests();
   server.serve(nullptr);
 }
 

@@ -58,9 +58,9 @@ bool is_loopback_host(const std::string& host) {
 }
 
 /// One request for completions, from its acceptance to its last byte. Destroying it frees its pages.
-class ModelApi::Exchange {
+class ModelApi::CompletionCall {
  public:
-  Exchange(ModelApi& api, const HttpRequest& http, OpenAiRequest request)
+  CompletionCall(ModelApi& api, const HttpRequest& http, OpenAiRequest request)
       : api_{api},
         http_{http},
         request_{std::move(request)},
@@ -68,9 +68,9 @@ class ModelApi::Exchange {
         stream_{api.pool_.open_stream()} {
     ++api_.open_requests_;
   }
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
-  ~Exchange() { --api_.open_requests_; }
+  CompletionCall(const CompletionCall&) = delete;
+  CompletionCall& operator=(const CompletionCall&) = delete;
+  ~CompletionCall() { --api_.open_requests_; }
 
   /// Waits for the first token, so that a request that cannot run still gets a status of its own.
   void begin() {
@@ -96,8 +96,8 @@ class ModelApi::Exchange {
   [[nodiscard]] bool streams() const { return request_.streams; }
 
   [[nodiscard]] std::string whole_body() {
-    for (; !unanswered_.empty(); await_progress()) {
-      for (const train::RequestProgress& progress : unanswered_) response_.add(progress);
+    for (; !unsent_.empty(); await_progress()) {
+      for (const train::RequestProgress& progress : unsent_) response_.add(progress);
     }
     return response_.whole_body();
   }
@@ -105,10 +105,9 @@ class ModelApi::Exchange {
   /// Returns the status that the metrics count.
   int send_events(const ChunkWriter& writer) {
     try {
-      for (; !unanswered_.empty(); await_progress()) {
+      for (; !unsent_.empty(); await_progress()) {
         std::string events;
-        for (const train::RequestProgress& progress : unanswered_)
-          events += response_.add_as_events(progress);
+        for (const train::RequestProgress& progress : unsent_) events += response_.add_as_events(progress);
         if (!writer.send(events)) return client_left_status;
       }
       return writer.send(response_.last_events()) ? 200 : client_left_status;
@@ -120,14 +119,14 @@ class ModelApi::Exchange {
   }
 
  private:
-  /// Replaces `unanswered_`, which is then empty only if every choice has finished.
+  /// Replaces `unsent_`, which is then empty only if every choice has finished.
   void await_progress() {
-    for (unanswered_.clear(); unanswered_.empty() && stream_.unfinished() != 0;) {
+    for (unsent_.clear(); unsent_.empty() && stream_.unfinished() != 0;) {
       if (http_.client_has_left()) throw ApiError{client_left_status, "the client has closed its connection"};
-      if (api_.cutting_) throw ApiError{503, "the server is stopping"};
-      unanswered_ = stream_.next(std::chrono::milliseconds{100});
+      if (api_.aborting_) throw ApiError{503, "the server is stopping"};
+      unsent_ = stream_.next(std::chrono::milliseconds{100});
     }
-    for (const auto& [choice, added] : unanswered_) {
+    for (const auto& [choice, added] : unsent_) {
       if (added.finish == train::FinishReason::Failed)
         throw ApiError{added.request_at_fault ? 400 : 500, added.error};
     }
@@ -138,7 +137,7 @@ class ModelApi::Exchange {
   OpenAiRequest request_;
   OpenAiResponse response_;
   train::RequestStream stream_;
-  std::vector<train::RequestProgress> unanswered_;
+  std::vector<train::RequestProgress> unsent_;
 };
 
 ModelApi::ModelApi(ServedModel served, const train::EnginePool& pool, const std::string& key)
@@ -213,19 +212,19 @@ HttpResponse ModelApi::health() const {
 
 HttpResponse ModelApi::complete(Endpoint endpoint, const HttpRequest& request) try {
   if (stopping_) throw ApiError{503, "the server is stopping"};
-  const auto exchange = std::make_shared<Exchange>(
+  const auto call = std::make_shared<CompletionCall>(
       *this, request, parse_openai_request(endpoint, read_request_body(request), served_, random_number()));
-  exchange->begin();
-  if (exchange->streams()) {
-    return {.type = "text/event-stream", .chunks = [this, exchange](const ChunkWriter& writer) {
-              metrics_.count_answer(exchange->send_events(writer));
+  call->begin();
+  if (call->streams()) {
+    return {.type = "text/event-stream", .chunks = [this, call](const ChunkWriter& writer) {
+              metrics_.count_response(call->send_events(writer));
             }};
   }
-  HttpResponse response = json_response(exchange->whole_body());
-  metrics_.count_answer(response.status);
+  HttpResponse response = json_response(call->whole_body());
+  metrics_.count_response(response.status);
   return response;
 } catch (...) {
-  metrics_.count_answer(current_api_error().status);
+  metrics_.count_response(current_api_error().status);
   throw;
 }
 

@@ -22,11 +22,11 @@ class ModelApi {
   /// Refuses new requests from now on.
   void begin_stopping() { stopping_ = true; }
   /// Ends the open ones with an error.
-  void cut_requests() { cutting_ = true; }
+  void abort_requests() { aborting_ = true; }
   [[nodiscard]] std::size_t open_requests() const { return open_requests_; }
 
  private:
-  class Exchange;
+  class CompletionCall;
 
   [[nodiscard]] HttpResponse route(const HttpRequest& request);
   void require_access(const HttpRequest& request) const;
@@ -40,7 +40,7 @@ class ModelApi {
   ServeMetrics metrics_;
   std::atomic<std::size_t> open_requests_ = 0;
   std::atomic<bool> stopping_ = false;
-  std::atomic<bool> cutting_ = false;
+  std::atomic<bool> aborting_ = false;
 };
 
 /// Whether a host's name or address, without a port, always means this machine.

@@ -33,9 +33,9 @@ std::string metric_heading(std::string_view name, std::string_view type, std::st
 
 }  // namespace
 
-void ServeMetrics::count_answer(int status) {
+void ServeMetrics::count_response(int status) {
   const std::lock_guard lock{mutex_};
-  ++answers_[status];
+  ++responses_[status];
 }
 
 void ServeMetrics::note_first_token(std::chrono::duration<double> waited) {
@@ -59,7 +59,7 @@ std::string ServeMetrics::text(const train::PoolStatus& pool) const {
 
   const std::lock_guard lock{mutex_};
   text += metric_heading("requests_total", "counter", "Requests for completions, by their HTTP status");
-  for (const auto& [status, count] : answers_)
+  for (const auto& [status, count] : responses_)
     text += fmt::format("troupe_serve_requests_total{{status=\"{}\"}} {}\n", status, count);
   text += metric_heading("first_token_seconds", "histogram", "The time from a request to its first token");
   const auto bucket = [](const auto& bound, std::uint64_t count) {

@@ -1,4 +1,4 @@
-#include "chat/cells.hpp"
+#include "chat/message_parser.hpp"
 #include "train/text/chat_model.hpp"
 
 #include <catch2/catch.hpp>
@@ -51,12 +51,12 @@ TEST_CASE("a cell is text, or a list of messages") {
   const std::string question = R"({"role": "user", "content": "q"})";
   const std::string answer = R"({"role": "assistant", "content": "a"})";
   const Conversation prompt{{"user", "q"}};
-  CHECK(prompt_in("q") == prompt);
-  CHECK(prompt_in("[" + question + "]") == prompt);
-  CHECK(answer_in("[1, 2]", "chosen", prompt).content == "[1, 2]");
-  CHECK(answer_in("[" + answer + "]", "chosen", prompt).content == "a");
-  CHECK(answer_in("[" + question + "," + answer + "]", "chosen", prompt).content == "a");
-  CHECK_THROWS_WITH(answer_in("[" + answer + "," + answer + "]", "chosen", prompt),
+  CHECK(parse_prompt("q") == prompt);
+  CHECK(parse_prompt("[" + question + "]") == prompt);
+  CHECK(parse_answer("[1, 2]", "chosen", prompt).content == "[1, 2]");
+  CHECK(parse_answer("[" + answer + "]", "chosen", prompt).content == "a");
+  CHECK(parse_answer("[" + question + "," + answer + "]", "chosen", prompt).content == "a");
+  CHECK_THROWS_WITH(parse_answer("[" + answer + "," + answer + "]", "chosen", prompt),
                     Catch::Contains("must be one message"));
 }
 
@@ -72,13 +72,13 @@ std::string warnings_of(const ChatEncoder& encoder, const Conversation& conversa
 }
 
 Conversation weather_call() {
-  return conversation_in(R"([{"role": "user", "content": "q"},
+  return parse_conversation(R"([{"role": "user", "content": "q"},
       {"role": "assistant", "content": null, "tool_calls": [{"id": "abcdefghi", "type": "function",
           "function": {"name": "w", "arguments": "{\"z\":1.50,\"a\":[]}"}}]},
       {"role": "tool", "content": "sun", "tool_call_id": "abcdefghi"}, {"role": "assistant", "content": "a"}])");
 }
 
-Tools weather_tool() { return tools_in(R"([{"type":"function","function":{"name":"w"}}])"); }
+Tools weather_tool() { return parse_tools(R"([{"type":"function","function":{"name":"w"}}])"); }
 
 TEST_CASE("the [INST] formats put the system message in a question") {
   const Conversation talk{
@@ -250,21 +250,22 @@ TEST_CASE("of a list of templates, only the default is read or replaced") {
 
 TEST_CASE("messages are read in OpenAI's and in ShareGPT's spelling") {
   const Conversation talk{{"system", "s"}, {"user", "ab"}, {"assistant", "c"}};
-  CHECK(conversation_in(R"([{"from": "system", "value": "s"}, {"from": "human", "value": "ab", "weight": 0.0},
+  CHECK(parse_conversation(
+            R"([{"from": "system", "value": "s"}, {"from": "human", "value": "ab", "weight": 0.0},
                             {"from": "GPT ", "value": "c", "weight": 1.0}])") == talk);
-  CHECK(conversation_in(R"([{"role": "developer", "content": "s"},
+  CHECK(parse_conversation(R"([{"role": "developer", "content": "s"},
       {"role": "user", "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b", "image": null}]},
       {"role": "assistant", "content": "c", "tool_calls": null}])") == talk);
-  const Conversation call = conversation_in(
+  const Conversation call = parse_conversation(
       R"([{"from": "function_call", "value": "{\"name\": \"w\", \"arguments\": {}}"}, {"from": "observation", "value": "x"}])");
   CHECK(call == Conversation{{.role = "assistant", .tool_calls = {{"w", "{}"}}}, {"tool", "x"}});
-  CHECK_THROWS_WITH(conversation_in(R"([{"role": "user", "content": [{"type": "image_url"}]}])"),
+  CHECK_THROWS_WITH(parse_conversation(R"([{"role": "user", "content": [{"type": "image_url"}]}])"),
                     Contains(R"(a part of the type "image_url")"));
 }
 
 TEST_CASE("an answer of weight 0 has no loss, and any other key is named") {
   const Conversation talk =
-      conversation_in(R"([{"role": "assistant", "content": "a", "weight": 0, "name": "Al"},
+      parse_conversation(R"([{"role": "assistant", "content": "a", "weight": 0, "name": "Al"},
       {"role": "assistant", "content": [{"type": "text", "text": "b", "lang": "en"}], "refusal": null}])");
   const ChatEncoder plain = encoder_of(ChatFormat::Plain);
   CHECK(marked(plain, talk) == "Assistant: a\x04\nAssistant:« b\x04»");
@@ -276,7 +277,7 @@ TEST_CASE("an answer of weight 0 has no loss, and any other key is named") {
 TEST_CASE("an object with too many keys is refused before it is built") {
   std::string keys;
   for (int key = 0; key < 4097; ++key) keys += ", \"" + std::to_string(key) + "\": 0";
-  CHECK_THROWS_WITH(conversation_in(R"([{"role": "user")" + keys + "}]"), Contains("limit of 4096 keys"));
+  CHECK_THROWS_WITH(parse_conversation(R"([{"role": "user")" + keys + "}]"), Contains("limit of 4096 keys"));
 }
 
 }  // namespace

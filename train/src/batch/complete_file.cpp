@@ -75,8 +75,9 @@ class FileRun {
              open_.size() < most_open_parts) {
         const datasets::Batch batch = reader.next();
         more = batch != nullptr;
-        if (more) open_part(files.size(), batch, progress);
-        if (more) files.push_back(folder_.finished_part(files.size()));
+        if (!more) break;
+        open_part(files.size(), batch, progress);
+        files.push_back(folder_.finished_part(files.size()));
       }
       send();
       if (stream_.unfinished() != 0) receive(progress);
@@ -151,8 +152,12 @@ class FileRun {
   }
 
   void send() {
-    for (; !unsent_.empty() && stream_.unfinished() < most_in_flight_; unsent_.pop_front())
-      places_[stream_.submit({std::move(unsent_.front().second)})] = unsent_.front().first;
+    while (!unsent_.empty() && stream_.unfinished() < most_in_flight_) {
+      auto& [place, request] = unsent_.front();
+      const RequestId id = stream_.submit({std::move(request)});
+      places_[id] = place;
+      unsent_.pop_front();
+    }
   }
 
   void receive(FileProgress& progress) {
@@ -194,7 +199,7 @@ class FileRun {
   }
 
   void write_part(std::size_t number, const Part& part) const {
-    std::vector<Cell> texts(static_cast<std::size_t>(part.rows->num_rows()));
+    std::vector<TextField> texts(static_cast<std::size_t>(part.rows->num_rows()));
     for (const auto& [row, generated] : part.so_far) texts.at(row) = generated.text;
     const datasets::Batch rows = with_text_column(part.rows, options_.completion.column, texts);
     datasets::Dataset::from_table(context_, *arrow::Table::Make(rows->schema(), rows->columns()))

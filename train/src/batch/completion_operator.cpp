@@ -43,11 +43,11 @@ class Completer {
 
   datasets::Batch operator()(const datasets::Batch& rows) {
     require_prompt_columns(rows->schema(), plan_.column);
-    std::vector<Cell> texts(static_cast<std::size_t>(rows->num_rows()));
+    std::vector<TextField> texts(static_cast<std::size_t>(rows->num_rows()));
     std::map<RequestId, std::size_t> row_of = submit(rows);
     while (!engine_.batcher().idle()) {
       for (const auto& [id, added] : engine_.batcher().step()) {
-        Cell& text = texts[row_of.at(id)];
+        TextField& text = texts[row_of.at(id)];
         text = text.value_or("") + added.text;
         if (added.finish != FinishReason::Failed) continue;
         engine_.batcher().clear();
@@ -64,7 +64,8 @@ class Completer {
     // An operator is not told where its batch stands, and must give the same rows if it runs again.
     std::size_t seed = settings.seed;
     for (const char* column : {"prompt", "messages"}) {
-      for (const Cell& cell : text_cells(rows, column)) boost::hash_combine(seed, cell.value_or(""));
+      for (const TextField& field : column_text_or_nulls(rows, column))
+        boost::hash_combine(seed, field.value_or(""));
     }
     PromptRows prompts{model_, plan_.chat, rows};
     std::map<RequestId, std::size_t> row_of;

@@ -52,8 +52,8 @@ datasets::Dataset read_prompt_files(const Context& context, const std::vector<st
                                            : datasets::Dataset::read(context, paths, as_written).settle();
 }
 
-std::vector<Cell> text_cells(const datasets::Batch& rows, const std::string& column) {
-  return cells_of(*rows, {}, column);
+std::vector<TextField> column_text_or_nulls(const datasets::Batch& rows, const std::string& column) {
+  return column_text(*rows, {}, column);
 }
 
 void require_prompt_columns(const datasets::Schema& schema, const std::string& new_column) {
@@ -71,8 +71,8 @@ void require_prompt_columns(const datasets::Schema& schema, const std::string& n
 PromptRows::PromptRows(InferenceModel model, bool chat, const datasets::Batch& rows)
     : model_{std::move(model)},
       chat_{chat},
-      prompts_{text_cells(rows, "prompt")},
-      messages_{text_cells(rows, "messages")} {
+      prompts_{column_text_or_nulls(rows, "prompt")},
+      messages_{column_text_or_nulls(rows, "messages")} {
   if (has_column(*rows->schema(), "tools"))
     warnings_.insert(R"(The column "tools" is not shown to the model)");
 }
@@ -89,13 +89,13 @@ GenerationRequest PromptRows::unchecked_request(std::size_t row, GenerationReque
   };
   const auto answer = [&](const std::string& messages) {
     GenerationRequest request = model_.answer_messages(messages, settings, warn_of_key);
-    if (messages_in(messages).back().is_answer())
+    if (parse_messages(messages).back().is_answer())
       warnings_.insert(
           "Some conversations end with the assistant's message; the model sees it, and writes another");
     return request;
   };
-  const Cell& prompt = prompts_[row];
-  if (const Cell& messages = messages_[row]) {
+  const TextField& prompt = prompts_[row];
+  if (const TextField& messages = messages_[row]) {
     if (prompt) warnings_.insert(R"(Some rows have both "messages" and "prompt"; their "messages" are used)");
     return answer(*messages);
   }
@@ -111,9 +111,9 @@ GenerationRequest PromptRows::unchecked_request(std::size_t row, GenerationReque
 }
 
 datasets::Batch with_text_column(const datasets::Batch& rows, const std::string& name,
-                                 const std::vector<Cell>& cells) {
+                                 const std::vector<TextField>& fields) {
   arrow::StringBuilder builder;
-  for (const Cell& cell : cells) require_ok(cell ? builder.Append(*cell) : builder.AppendNull());
+  for (const TextField& field : fields) require_ok(field ? builder.Append(*field) : builder.AppendNull());
   datasets::Column column;
   require_ok(builder.Finish(&column));
   const arrow::Result<datasets::Batch> wider = rows->AddColumn(rows->num_columns(), name, column);

@@ -2,7 +2,7 @@
 
 #include <troupe/train/batch_inference.hpp>
 
-#include "chat/cells.hpp"
+#include "chat/message_parser.hpp"
 #include "data/column_names.hpp"
 
 #include <set>
@@ -20,9 +20,10 @@ void check_completion_options(const InferenceModel& model, const CompletionOptio
                                                   const ColumnNames& renamed = {},
                                                   const std::vector<std::string>& text_columns = {"prompt"});
 
-/// The cells of a column, whose name may be in any case, as text. They are all null if there is no such
+/// The fields of a column, whose name may be in any case, as text. They are all null if there is no such
 /// column.
-[[nodiscard]] std::vector<Cell> text_cells(const datasets::Batch& rows, const std::string& column);
+[[nodiscard]] std::vector<TextField> column_text_or_nulls(const datasets::Batch& rows,
+                                                          const std::string& column);
 
 /// Throws InvalidData unless the rows have a column of prompts, and none called `new_column`.
 void require_prompt_columns(const datasets::Schema& schema, const std::string& new_column);
@@ -43,12 +44,12 @@ class PromptRows {
 
   InferenceModel model_;
   bool chat_;
-  std::vector<Cell> prompts_;
-  std::vector<Cell> messages_;
+  std::vector<TextField> prompts_;
+  std::vector<TextField> messages_;
   std::set<std::string> warnings_;
 };
 
 [[nodiscard]] datasets::Batch with_text_column(const datasets::Batch& rows, const std::string& name,
-                                               const std::vector<Cell>& cells);
+                                               const std::vector<TextField>& fields);
 
 }  // namespace troupe::train

@@ -1,3 +1,3 @@
 target_sources(troupe_train_local PRIVATE
-  cells.cpp chat.cpp chat_model.cpp chat_style.cpp chat_text.cpp known_templates.cpp python_json.cpp
-  saved_template.cpp template_outline.cpp)
+  message_parser.cpp chat.cpp chat_model.cpp chat_style.cpp chat_text.cpp known_templates.cpp python_json.cpp
+  saved_template.cpp jinja_scanner.cpp)

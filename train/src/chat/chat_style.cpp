@@ -39,7 +39,7 @@ ChatStyle basic_style(ChatFormat format) {
   return style;
 }
 
-TurnSpelling spelling_of(ChatFormat format) {
+TurnMarkup turn_markup_of(ChatFormat format) {
   if (format == ChatFormat::Llama3 || format == ChatFormat::Llama31) {
     return {
         .before_role = "<|start_header_id|>", .after_role = "<|end_header_id|>\n\n", .trimmed_content = true};
@@ -54,17 +54,17 @@ TurnSpelling spelling_of(ChatFormat format) {
           .only_answers_end = true};
 }
 
-std::string TurnSpelling::header(std::string role) const {
+std::string TurnMarkup::header(std::string role) const {
   if (capital_role) role[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(role[0])));
   return fmt::format("{}{}{}", before_role, role, after_role);
 }
 
 std::string default_system_turn(const ChatStyle& style) {
   if (style.system_prompt.empty()) return "";
-  const TurnSpelling spelling = spelling_of(style.format);
-  return fmt::format("{}{}{}{}{}", spelling.header("system"), spelling.before_content,
-                     spelling.trimmed_content ? python_strip(style.system_prompt) : style.system_prompt,
-                     spelling.only_answers_end ? "" : style.end, spelling.after_turn);
+  const TurnMarkup markup = turn_markup_of(style.format);
+  return fmt::format("{}{}{}{}{}", markup.header("system"), markup.before_content,
+                     markup.trimmed_content ? python_strip(style.system_prompt) : style.system_prompt,
+                     markup.only_answers_end ? "" : style.end, markup.after_turn);
 }
 
 }  // namespace troupe::train

@@ -61,7 +61,7 @@ struct ChatStyle {
 
 /// How ChatML, Llama 3 and plain write a turn: before_role, the role, after_role, before_content, the
 /// content, the end token, and after_turn.
-struct TurnSpelling {
+struct TurnMarkup {
   std::string_view before_role;
   std::string_view after_role;
   std::string_view before_content;
@@ -73,7 +73,7 @@ struct TurnSpelling {
   [[nodiscard]] std::string header(std::string role) const;
 };
 
-[[nodiscard]] TurnSpelling spelling_of(ChatFormat format);
+[[nodiscard]] TurnMarkup turn_markup_of(ChatFormat format);
 
 /// The whole turn of a style's default system prompt, in ChatML, Llama 3 or plain. It is empty without one.
 [[nodiscard]] std::string default_system_turn(const ChatStyle& style);

@@ -73,13 +73,13 @@ class ChatWriter {
  public:
   ChatWriter(const ChatStyle& style, const Conversation& messages, const Tools& tools)
       : style_{style},
-        spelling_{spelling_of(style.format)},
+        turn_markup_{turn_markup_of(style.format)},
         messages_{messages},
         tools_{tools},
         first_turn_{!messages.empty() && messages[0].role == "system" ? 1U : 0U} {}
 
   ChatText write(bool add_prompt) && {
-    std::string prompt = spelling_.header("assistant");
+    std::string prompt = turn_markup_.header("assistant");
     switch (style_.format) {
       case ChatFormat::Qwen25:
       case ChatFormat::Qwen3:
@@ -169,20 +169,21 @@ class ChatWriter {
     }
   }
 
-  /// One turn of a format that has a TurnSpelling.
+  /// One turn of a format that has a TurnMarkup.
   void turn(const Message& message) {
-    markup(spelling_.header(message.role));
+    markup(turn_markup_.header(message.role));
     begin_answer();
-    markup(spelling_.before_content);
-    const std::string_view text = spelling_.trimmed_content ? python_strip(message.content) : message.content;
+    markup(turn_markup_.before_content);
+    const std::string_view text =
+        turn_markup_.trimmed_content ? python_strip(message.content) : message.content;
     content(text);
     tagged_tool_calls(message, !text.empty());
     if (message.is_answer()) {
       end_answer(message);
-    } else if (!spelling_.only_answers_end) {
+    } else if (!turn_markup_.only_answers_end) {
       markup(style_.end);
     }
-    markup(spelling_.after_turn);
+    markup(turn_markup_.after_turn);
   }
 
   /// ChatML, Llama 3 and plain.
@@ -220,7 +221,7 @@ class ChatWriter {
       if (first_turn_ != 0) turn(messages_[0]);
       return;
     }
-    markup(spelling_.header("system"));
+    markup(turn_markup_.header("system"));
     if (has_system()) content(system_text() + "\n\n");
     markup(style_.before_tools);
     for (const std::string& tool : tools_) content("\n" + python_json(OrderedJson::parse(tool)));
@@ -244,7 +245,7 @@ class ChatWriter {
   void qwen3_answer(const Message& message, bool to_last_question, bool is_last) {
     const ReasonedAnswer answer = split_reasoning(message);
     if (answer.loses_text) warn("leaves out an answer's text before <think>, and between two </think>");
-    markup(spelling_.header("assistant"));
+    markup(turn_markup_.header("assistant"));
     begin_answer();
     if (to_last_question && (is_last || !answer.reasoning.empty())) {
       markup("<think>\n");
@@ -263,7 +264,7 @@ class ChatWriter {
   }
 
   void write_llama31() {
-    markup(style_.start + spelling_.header("system"));
+    markup(style_.start + turn_markup_.header("system"));
     if (!tools_.empty()) markup("Environment: ipython\n");
     markup(style_.date_lines);
     content(python_strip(system_text()));
@@ -273,7 +274,7 @@ class ChatWriter {
     for (; index < messages_.size(); ++index) {
       const Message& message = messages_[index];
       if (message.role == "tool") {
-        markup(spelling_.header("ipython"));
+        markup(turn_markup_.header("ipython"));
         content(message.content_is_json ? message.content : python_json(message.content));
         markup(style_.end);
       } else if (!message.tool_calls.empty()) {
@@ -287,7 +288,7 @@ class ChatWriter {
   void llama31_question_with_tools(std::size_t index) {
     if (index >= messages_.size() || messages_[index].role != "user")
       refuse(index, "is not the user's", R"(lists "tools" there)");
-    markup(spelling_.header("user") + style_.before_tools);
+    markup(turn_markup_.header("user") + style_.before_tools);
     for (const std::string& tool : tools_) content(python_json(OrderedJson::parse(tool), 4) + "\n\n");
     content(python_strip(messages_[index].content));
     markup(style_.end);
@@ -298,7 +299,7 @@ class ChatWriter {
     if (message.tool_calls.size() > 1)
       refuse(index, R"(has several "tool_calls")", "allows one in a message");
     warn_of_text_beside_calls(message);
-    markup(spelling_.header("assistant"));
+    markup(turn_markup_.header("assistant"));
     begin_answer();
     const ToolCall& call = message.tool_calls[0];
     content(fmt::format(R"({{"name": "{}", "parameters": {}}})", call.name, call.arguments));
@@ -438,7 +439,7 @@ class ChatWriter {
   }
 
   const ChatStyle& style_;
-  TurnSpelling spelling_;
+  TurnMarkup turn_markup_;
   const Conversation& messages_;
   const Tools& tools_;
   std::size_t first_turn_;  ///< The index of the first message after any leading system message.

@@ -141,7 +141,7 @@ std::string filled_in(std::string_view jinja,
 
 /// ChatML, Llama 3 and plain.
 std::string turns_template(const ChatStyle& style) {
-  const TurnSpelling spelling = spelling_of(style.format);
+  const TurnMarkup spelling = turn_markup_of(style.format);
   const auto printed = [](const std::string& expression) { return "{{ " + expression + " }}"; };
   std::string text = printed(jinja_literal(style.start));
   text += printed(jinja_literal(default_system_turn(style)) + " if messages[0].role != 'system' else ''");

@@ -4,7 +4,7 @@
 #include "checkpoint/checkpoint_files.hpp"
 #include "checkpoint/retention.hpp"
 #include "files/paths.hpp"
-#include "zero/host_exchange.hpp"
+#include "zero/host_collective.hpp"
 
 #include <fmt/core.h>
 
@@ -53,7 +53,7 @@ std::vector<std::uint64_t> steps_from_newest(const Checkpoints& checkpoints) {
 }
 
 /// Every rank's seal. Having them shows that every shard is on disk.
-std::vector<ShardSeal> gather_seals(HostExchange& ranks, const ShardSeal& own) {
+std::vector<ShardSeal> gather_seals(HostCollective& ranks, const ShardSeal& own) {
   auto letters = std::bit_cast<SealText>(own);
   const std::vector<std::string> texts = ranks.gather({letters.data(), letters.size()});
   std::vector<ShardSeal> seals(texts.size());
@@ -141,7 +141,7 @@ void Checkpoints::save(ShardedOptimizer& optimizer, const RunRecord& record) con
   }
   require_own();
   const compute::Rank rank = optimizer.collective().rank();
-  HostExchange ranks{optimizer.device(), optimizer.collective()};
+  HostCollective ranks{optimizer.device(), optimizer.collective()};
   const Layout layout = saved_layout_of(optimizer);
   const CheckpointWriter writer{path_of(record.step), layout, optimizer.collective().world()};
   const StateSource state = finite_only(record.step, std::bind_front(&ShardedOptimizer::read, &optimizer));
@@ -150,19 +150,19 @@ void Checkpoints::save(ShardedOptimizer& optimizer, const RunRecord& record) con
     writer.write_manifest(record, seals);
     keep_newest_up_to(*this, UINT64_MAX, keep_);
   }
-  ranks.meet();
+  ranks.barrier();
 }
 
 std::optional<RunRecord> Checkpoints::restore(ShardedOptimizer& optimizer) const {
   const compute::Collective& group = optimizer.collective();
-  HostExchange ranks{optimizer.device(), optimizer.collective()};
+  HostCollective ranks{optimizer.device(), optimizer.collective()};
   const std::uint64_t step = std::stoull(ranks.gather(std::to_string(newest().value_or(0))).front());
   if (step == 0) return std::nullopt;
   RunRecord record = record_of(step);
   CheckpointReader reader{path_of(step)};
   reader.require_layout(saved_layout_of(optimizer));
   reader.verify(group.rank(), group.world());
-  ranks.meet();
+  ranks.barrier();
   for (const State state : saved_states) optimizer.load_trained(state, reader.source(state));
   return record;
 }

@@ -1,1 +1,1 @@
-target_sources(troupe_trainer PRIVATE corpus.cpp examples.cpp row_forms.cpp text_rows.cpp)
+target_sources(troupe_trainer PRIVATE corpus.cpp examples.cpp row_reader.cpp text_rows.cpp)

@@ -4,7 +4,7 @@
 #include <troupe/train/tokenizer.hpp>
 
 #include "chat/chat_model.hpp"
-#include "data/row_forms.hpp"
+#include "data/row_reader.hpp"
 #include "registration.hpp"
 #include "tokenizer/cached.hpp"
 

@@ -1,6 +1,6 @@
 #include "data/examples.hpp"
 
-#include "data/row_forms.hpp"
+#include "data/row_reader.hpp"
 #include "tokenizer/cached.hpp"
 
 #include <fmt/core.h>
@@ -143,7 +143,8 @@ std::span<const std::int32_t> ExampleReader::row(std::uint64_t index) {
       held_.clear();
       held_tokens_ = 0;
     }
-    held_tokens_ += held_.emplace(number, examples_.blocks.at(number).get()).first->second.tokens.size();
+    held_.emplace(number, examples_.blocks.at(number).get());
+    held_tokens_ += held_.at(number).tokens.size();
   }
   const ExampleBlock& block = held_.at(number);
   const std::size_t row = block.ends.size() - (*end - index);

@@ -45,7 +45,7 @@ struct ExampleCounts {
 
 /// Some tokenized conversations, end to end.
 struct ExampleBlock {
-  Array<std::int32_t> tokens;  ///< One outside the answers is stored as its complement, which is negative.
+  Array<std::int32_t> tokens;  ///< A token that has no loss is stored as ~token, which is negative.
   Array<std::uint64_t> ends;
   ExampleCounts counts;
 
@@ -85,8 +85,8 @@ struct ExampleOptions {
 
 void add_example_tasks(Registry& code);
 
-/// Reads rows in any form of row_forms.hpp, and tokenizes them as tasks. Throws an Error that names the first
-/// bad row.
+/// Reads rows in any format that RowReader knows, and tokenizes them as tasks. Throws an Error that names the
+/// first bad row.
 [[nodiscard]] Examples read_examples(const Context& context, const std::vector<std::string>& files,
                                      const ExampleOptions& options);
 

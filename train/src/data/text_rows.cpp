@@ -33,18 +33,19 @@ void require_renamed_columns(const TextRows& whole_file, const std::vector<std::
 }  // namespace
 
 // JSON Lines may spell a key one way in some rows, and another way in others.
-std::vector<Cell> cells_of(const arrow::RecordBatch& batch, const TextRows& rows, const std::string& column) {
-  std::vector<Cell> cells(static_cast<std::size_t>(batch.num_rows()));
+std::vector<TextField> column_text(const arrow::RecordBatch& batch, const TextRows& rows,
+                                   const std::string& column) {
+  std::vector<TextField> fields(static_cast<std::size_t>(batch.num_rows()));
   for (int index = 0; index < batch.num_columns(); ++index) {
     if (!rows.is_source_of(column, batch.column_name(index))) continue;
     const auto texts = std::static_pointer_cast<arrow::StringArray>(datasets::to_text(batch.column(index)));
-    auto cell = cells.begin();
+    auto field = fields.begin();
     for (const auto text : *texts) {
-      if (text && !*cell) cell->emplace(*text);
-      ++cell;
+      if (text && !*field) field->emplace(*text);
+      ++field;
     }
   }
-  return cells;
+  return fields;
 }
 
 bool TextRows::is_source_of(const std::string& column, const std::string& name) const {
@@ -92,7 +93,7 @@ void read_text_rows(const Context& context, const std::vector<std::string>& file
                     .renamed = renamed};
       for (int index = 0; index < batch->num_columns(); ++index)
         rows.names.push_back(batch->column_name(index));
-      for (const std::string& column : columns) rows.columns[column] = cells_of(*batch, rows, column);
+      for (const std::string& column : columns) rows.columns[column] = column_text(*batch, rows, column);
       names.insert(rows.names.begin(), rows.names.end());
       first += rows.count;
       visit(rows);

@@ -3,7 +3,7 @@
 #include <troupe/datasets/batch.hpp>
 #include <troupe/runtime/context.hpp>
 
-#include "chat/cells.hpp"
+#include "chat/message_parser.hpp"
 #include "data/column_names.hpp"
 
 #include <cstdint>
@@ -15,17 +15,17 @@
 
 namespace troupe::train {
 
-/// Consecutive rows of one file, with every cell as text. Lists and objects are spelled in JSON.
+/// Consecutive rows of one file, with every field as text. Lists and objects are spelled in JSON.
 struct TextRows {
   std::string file;
   std::uint64_t first = 0;  ///< How many of the file's rows come before these.
   std::uint64_t count = 0;
-  std::map<std::string, std::vector<Cell>> columns;
+  std::map<std::string, std::vector<TextField>> columns;
   std::vector<std::string> names;  ///< Of all the columns that these rows have, asked for or not.
   ColumnNames renamed;
 
   /// `column` is one of those that were asked for.
-  [[nodiscard]] const Cell& at(const std::string& column, std::size_t row) const {
+  [[nodiscard]] const TextField& at(const std::string& column, std::size_t row) const {
     return columns.at(column)[row];
   }
   [[nodiscard]] bool has(const std::string& column) const;
@@ -40,9 +40,9 @@ struct TextRows {
   MSGPACK_DEFINE(file, first, count, columns, names, renamed)
 };
 
-/// The cells of `batch` that `rows` would take for `column`.
-[[nodiscard]] std::vector<Cell> cells_of(const arrow::RecordBatch& batch, const TextRows& rows,
-                                         const std::string& column);
+/// The fields of `batch` that `rows` would take for `column`.
+[[nodiscard]] std::vector<TextField> column_text(const arrow::RecordBatch& batch, const TextRows& rows,
+                                                 const std::string& column);
 
 /// Reads files of any dataset format, in order. `columns` are in lower case, and match names in any case.
 /// Throws InvalidData for a file without rows, or without a column that `renamed` names.

@@ -12,7 +12,7 @@ struct DistinctRows {
   std::vector<std::int32_t> firsts;  ///< For each distinct row, the first row of the batch that has it.
   std::vector<std::int32_t> of_row;  ///< For each row of the batch, its distinct row.
 
-  /// Keeps one of `values`, which has one for each row of the batch, for each distinct row.
+  /// Shrinks `values` from one entry for each row of the batch to one for each distinct row.
   void keep_firsts(std::vector<std::int32_t>& values) const;
 };
 

@@ -9,17 +9,17 @@ namespace {
 
 using Items = std::vector<std::size_t>;
 
-std::size_t full_batch(const Dealing& dealing) {
-  return std::reduce(dealing.shares.begin(), dealing.shares.end());
+std::size_t full_batch(const BatchPartition& partition) {
+  return std::reduce(partition.shares.begin(), partition.shares.end());
 }
 
 /// Each rank takes the next items, as many as its share.
-std::vector<Passes> deal_in_order(const Dealing& dealing, const Items& items) {
-  std::vector<Passes> ranks(dealing.shares.size());
+std::vector<Passes> assign_in_order(const BatchPartition& partition, const Items& items) {
+  std::vector<Passes> ranks(partition.shares.size());
   auto next = items.begin();
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    for (std::size_t taken = 0; taken < dealing.shares[rank] && next != items.end(); ++taken) {
-      if (taken % dealing.most_items(rank) == 0) ranks[rank].emplace_back();
+    for (std::size_t taken = 0; taken < partition.shares[rank] && next != items.end(); ++taken) {
+      if (taken % partition.most_items(rank) == 0) ranks[rank].emplace_back();
       ranks[rank].back().push_back(*next++);
     }
   }
@@ -28,12 +28,13 @@ std::vector<Passes> deal_in_order(const Dealing& dealing, const Items& items) {
 
 /// From the longest down, each item goes to the rank that it leaves least loaded, and into the first pass
 /// with room.
-std::vector<Passes> deal_by_tokens(const Dealing& dealing, Items items,
-                                   std::span<const std::size_t> lengths) {
+std::vector<Passes> assign_by_tokens(const BatchPartition& partition, Items items,
+                                     std::span<const std::size_t> lengths) {
   std::ranges::sort(
       items, [&](std::size_t a, std::size_t b) { return std::tie(lengths[b], a) < std::tie(lengths[a], b); });
-  const std::vector<std::size_t>& shares = dealing.shares;
-  const std::size_t room = dealing.micro_batch == 0 ? SIZE_MAX : dealing.micro_batch * dealing.packed_tokens;
+  const std::vector<std::size_t>& shares = partition.shares;
+  const std::size_t room =
+      partition.micro_batch == 0 ? SIZE_MAX : partition.micro_batch * partition.packed_tokens;
   std::vector<Passes> ranks(shares.size());
   std::vector<std::size_t> loads(shares.size());
   std::vector<Items> pass_loads(shares.size());
@@ -58,25 +59,25 @@ std::vector<Passes> deal_by_tokens(const Dealing& dealing, Items items,
 
 }  // namespace
 
-std::size_t Dealing::most_items(std::size_t rank) const {
+std::size_t BatchPartition::most_items(std::size_t rank) const {
   if (packed_tokens != 0) return full_batch(*this);
   const std::size_t share = std::max<std::size_t>(shares.at(rank), 1);
   return micro_batch == 0 ? share : std::min(micro_batch, share);
 }
 
-std::size_t Dealing::most_tokens(std::size_t rank, std::size_t longest) const {
+std::size_t BatchPartition::most_tokens(std::size_t rank, std::size_t longest) const {
   if (packed_tokens == 0) return most_items(rank) * longest;
   const std::size_t share = std::max<std::size_t>(shares.at(rank), 1) * longest;
   return micro_batch == 0 ? share : std::min(micro_batch * packed_tokens, share);
 }
 
-Passes plan_passes(const Dealing& dealing, std::span<const std::size_t> lengths, std::size_t rank) {
+Passes plan_passes(const BatchPartition& partition, std::span<const std::size_t> lengths, std::size_t rank) {
   Passes own;
-  for (std::size_t first = 0; first < lengths.size(); first += full_batch(dealing)) {
-    Items items(std::min(full_batch(dealing), lengths.size() - first));
+  for (std::size_t first = 0; first < lengths.size(); first += full_batch(partition)) {
+    Items items(std::min(full_batch(partition), lengths.size() - first));
     std::iota(items.begin(), items.end(), first);
-    std::vector<Passes> ranks =
-        dealing.packed_tokens == 0 ? deal_in_order(dealing, items) : deal_by_tokens(dealing, items, lengths);
+    std::vector<Passes> ranks = partition.packed_tokens == 0 ? assign_in_order(partition, items)
+                                                             : assign_by_tokens(partition, items, lengths);
     ranks.at(rank).resize(std::ranges::max(ranks, {}, &Passes::size).size());
     std::ranges::move(ranks[rank], std::back_inserter(own));
   }

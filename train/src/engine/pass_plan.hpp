@@ -6,9 +6,9 @@
 
 namespace troupe::train {
 
-/// How the items of a batch are dealt to the data ranks and their passes. An item is a sequence, or several
-/// that must stay together.
-struct Dealing {
+/// How the items of a batch are divided among the data ranks, and then into passes (micro-batches). An item
+/// is a sequence, or several that must stay together.
+struct BatchPartition {
   std::vector<std::size_t> shares;  ///< For each data rank, its items of a full batch.
   std::size_t micro_batch = 0;      ///< The most items in a pass; 0 for no limit.
   /// With packing, ranks and passes are filled by tokens: a pass holds `micro_batch` times this many, in any
@@ -29,7 +29,7 @@ using Passes = std::vector<std::vector<std::size_t>>;
 /// DEAL-1 (each once): every item is in exactly one pass of one rank.
 /// DEAL-2 (in step): all ranks make equally many passes, empty if need be, and at least one.
 /// DEAL-3 (within bounds): no pass is larger than `most_items` and `most_tokens` say.
-[[nodiscard]] Passes plan_passes(const Dealing& dealing, std::span<const std::size_t> lengths,
+[[nodiscard]] Passes plan_passes(const BatchPartition& partition, std::span<const std::size_t> lengths,
                                  std::size_t rank);
 
 }  // namespace troupe::train

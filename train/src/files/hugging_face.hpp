@@ -37,7 +37,8 @@ struct ModelFiles {
   [[nodiscard]] ModelSpec spec() const { return {shape, scores, adapter}; }
   [[nodiscard]] Layout layout() const { return model_layout(spec()); }
   void set_adapter(const AdapterSpec& given);
-  /// The same trunk as a classifier with one label, which transformers reads at a sequence's last token.
+  /// The same transformer as a classifier with one label, which transformers reads at a sequence's last
+  /// token.
   [[nodiscard]] ModelFiles with_score_head() const;
 
   /// The text of tokenizer.json, or nothing if there is none.

@@ -19,19 +19,19 @@ std::size_t end_of_literal(std::string_view text, std::size_t at) {
 
 }  // namespace
 
-JsonOutline outline_of(std::string_view text) {
-  JsonOutline outline;
+JsonNesting measure_nesting(std::string_view text) {
+  JsonNesting nesting;
   std::ptrdiff_t depth = 0;
-  for (std::size_t at = 0; at < text.size() && !outline.too_deep; at = end_of_literal(text, at) + 1) {
-    if (text[at] == '{' && depth == 1) ++outline.inner_objects;
-    if (text[at] == '[' || text[at] == '{') outline.too_deep = ++depth > deepest_json_nesting;
+  for (std::size_t at = 0; at < text.size() && !nesting.too_deep; at = end_of_literal(text, at) + 1) {
+    if (text[at] == '{' && depth == 1) ++nesting.inner_objects;
+    if (text[at] == '[' || text[at] == '{') nesting.too_deep = ++depth > deepest_json_nesting;
     if (text[at] == ']' || text[at] == '}') --depth;
   }
-  return outline;
+  return nesting;
 }
 
 Json JsonField::parse(std::string_view text, const std::string& file) {
-  if (outline_of(text).too_deep)
+  if (measure_nesting(text).too_deep)
     throw InvalidData{file + " is nested more than " + std::to_string(deepest_json_nesting) + " deep"};
   Json root;
   try {

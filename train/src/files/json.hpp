@@ -15,14 +15,14 @@ using Json = nlohmann::json;
 
 inline constexpr int deepest_json_nesting = 64;
 
-/// Copying, comparing and printing a Json recurse, and each level or object costs the parser far more than
-/// its bytes. So they are counted in the text, before any is built.
-struct JsonOutline {
+/// A JSON text's nesting, measured before it is parsed. Deep nesting would overflow the stack when a Json is
+/// copied, compared or printed. And each object takes far more memory than its text.
+struct JsonNesting {
   bool too_deep = false;
   std::size_t inner_objects = 0;  ///< Directly within the outermost value.
 };
 
-[[nodiscard]] JsonOutline outline_of(std::string_view text);
+[[nodiscard]] JsonNesting measure_nesting(std::string_view text);
 
 /// A value within a JSON file that someone else may have written. The Json must outlive it.
 /// What is missing or of another type throws InvalidData, naming file and key.

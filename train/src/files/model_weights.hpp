@@ -22,8 +22,8 @@ struct StoredTensor {
 
 using StoredTensors = std::map<std::string, StoredTensor>;
 
-/// Calls `visit(name, first element within it, values)` for each band that some elements of a parameter lie
-/// in. One without bands is its own.
+/// Calls `visit(name, first element within it, values)` for each band that `values` overlaps. A parameter
+/// without bands counts as one band.
 void for_each_band(const Parameter& parameter, std::size_t first, std::span<float> values,
                    const std::function<void(const std::string&, std::size_t, std::span<float>)>& visit);
 

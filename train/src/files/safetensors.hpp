@@ -20,7 +20,7 @@ struct NamedShape {
   bool operator==(const NamedShape&) const = default;
 };
 
-/// The product of the sides, or the largest size_t if that overflows.
+/// The product of the dimensions, or the largest size_t if that overflows.
 [[nodiscard]] std::size_t element_count(const std::vector<std::size_t>& shape);
 
 /// What a safetensors file of F32 or BF16 tensors begins with. Their elements follow, in the order given.

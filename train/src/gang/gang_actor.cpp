@@ -1,8 +1,8 @@
 #include <troupe/train/gang.hpp>
 
 #include "backend.hpp"
+#include "gang/marker_file.hpp"
 #include "gang/rank_state.hpp"
-#include "gang/shared_folder.hpp"
 #include "registration.hpp"
 
 namespace troupe::train {
@@ -19,7 +19,7 @@ GangActor::~GangActor() = default;
 
 NodeId GangActor::node() { return context_.node(); }
 
-bool GangActor::sees(const std::string& file) { return FolderMark::shows_up(context_, file); }
+bool GangActor::sees(const std::string& file) { return MarkerFile::is_visible(context_, file); }
 
 std::pair<std::string, std::string> GangActor::open(const Opening& opening) {
   connection_->backend = open_rank_backend({.device = static_cast<DeviceChoice>(opening.device),

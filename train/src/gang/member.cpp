@@ -46,27 +46,30 @@ std::vector<std::string> Member::gather(std::string_view bytes) const {
 
 compute::Collective& Member::split(std::size_t group, std::size_t position) const {
   if (state_->backend == nullptr) throw Unsupported{"only the ranks of a Gang can be split into groups"};
-  struct Claim {
+  struct SplitRequest {
     std::size_t group;
     std::size_t position;
     std::size_t rank;
     NodeId node;
   };
-  std::vector<Claim> members;
-  for (const auto& claim : state_->exchange.gather_all<Claim>(
-           std::array{Claim{group, position, rank().value, context_.node()}})) {
-    if (claim.front().group == group) members.push_back(claim.front());
+  std::vector<SplitRequest> members;
+  for (const auto& request : state_->exchange.gather_all<SplitRequest>(
+           std::array{SplitRequest{group, position, rank().value, context_.node()}})) {
+    if (request.front().group == group) members.push_back(request.front());
   }
-  std::ranges::sort(members, {}, [](const Claim& claim) { return std::pair{claim.position, claim.rank}; });
+  std::ranges::sort(members, {},
+                    [](const SplitRequest& request) { return std::pair{request.position, request.rank}; });
   const Subgroup subgroup{
-      .rank = {static_cast<std::size_t>(std::ranges::find(members, rank().value, &Claim::rank) -
+      .rank = {static_cast<std::size_t>(std::ranges::find(members, rank().value, &SplitRequest::rank) -
                                         members.begin())},
       .world = {members.size()},
-      .several_nodes = std::ranges::count(members, context_.node(), &Claim::node) != std::ssize(members),
+      .several_nodes =
+          std::ranges::count(members, context_.node(), &SplitRequest::node) != std::ssize(members),
       .exchange = [&](const std::string& own) {
         const std::vector<std::string> all = gather(own);
         std::vector<std::string> texts(members.size());
-        std::ranges::transform(members, texts.begin(), [&](const Claim& member) { return all[member.rank]; });
+        std::ranges::transform(members, texts.begin(),
+                               [&](const SplitRequest& member) { return all[member.rank]; });
         return texts;
       }};
   return *state_->subgroups.emplace_back(state_->backend->join_subgroup(subgroup));

@@ -4,7 +4,7 @@
 #include <troupe/train/gang.hpp>
 
 #include "backend.hpp"
-#include "zero/host_exchange.hpp"
+#include "zero/host_collective.hpp"
 
 #include <map>
 #include <optional>
@@ -48,7 +48,7 @@ struct RankState {
   void note_positions();
 
   GangActor::Assignment assignment;
-  HostExchange exchange;
+  HostCollective exchange;
   RankBackend* backend = nullptr;
   std::vector<std::unique_ptr<compute::Collective>> subgroups;
   std::map<std::string, datasets::Position> positions;   ///< Of each split dataset, for this rank.

@@ -14,7 +14,7 @@ std::ptrdiff_t dead_nodes(const Context& context) {
   return std::ranges::count(context.nodes(), false, &NodeInfo::alive);
 }
 
-bool tells_of_loss(ErrorCode code) {
+bool is_worker_loss(ErrorCode code) {
   return code == ErrorCode::ActorDied || code == ErrorCode::WorkerDied || code == ErrorCode::PeerLost ||
          code == ErrorCode::ObjectLost || code == ErrorCode::OwnerDied || code == ErrorCode::DeviceLost;
 }
@@ -33,7 +33,7 @@ void with_restarts(const Context& context, const GangOptions& gang, const Restar
     } catch (const Error& error) {
       // Work that was tied to a node has nowhere to go once that is dead.
       const bool stranded = error.code() == ErrorCode::Unschedulable && dead_nodes(context) > dead_before;
-      if (!tells_of_loss(error.code()) && !stranded) throw;
+      if (!is_worker_loss(error.code()) && !stranded) throw;
       if (restarts.max_restarts == 0 || (gang.stop_requested && gang.stop_requested())) throw;
       if (done == restarts.max_restarts) {
         Error{error.code(), fmt::format("max_restarts is {}, and no restart is left: {}", done, error.what())}

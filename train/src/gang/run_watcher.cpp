@@ -17,15 +17,15 @@ class RunWatcher {
   void watch(const std::function<void()>& meanwhile) {
     while (!running_.empty() && std::chrono::steady_clock::now() < give_up_) {
       meanwhile();
-      if (advance(*running_.begin(), patience)) continue;
+      if (advance(*running_.begin(), poll_interval)) continue;
       // That rank may be waiting for one that has failed.
       for (const std::size_t rank : std::set{running_}) advance(rank, {});
     }
-    if (symptom_) symptom_->raise();
+    if (peer_lost_) peer_lost_->raise();
   }
 
  private:
-  static constexpr std::chrono::milliseconds patience{50};
+  static constexpr std::chrono::milliseconds poll_interval{50};
   /// How long the other ranks get to say what went wrong, once one has lost touch with them.
   static constexpr std::chrono::seconds time_to_explain{3};
 
@@ -37,10 +37,10 @@ class RunWatcher {
     } catch (const Timeout&) {
       return false;
     } catch (const Error& error) {
-      const Error blamed = blame(rank, error);
+      const Error prefixed = with_rank_prefix(rank, error);
       // One failure makes every other rank fail with PeerLost, so any other error is nearer the cause.
-      if (error.code() != ErrorCode::PeerLost) blamed.raise();
-      if (!symptom_) symptom_ = blamed;
+      if (error.code() != ErrorCode::PeerLost) prefixed.raise();
+      if (!peer_lost_) peer_lost_ = prefixed;
       give_up_ = std::min(give_up_, std::chrono::steady_clock::now() + time_to_explain);
     }
     if (!report) running_.erase(rank);
@@ -51,7 +51,7 @@ class RunWatcher {
   std::vector<Stream<Metrics>>& runs_;
   const Gang::OnReport& on_report_;
   std::set<std::size_t> running_;
-  std::optional<Error> symptom_;
+  std::optional<Error> peer_lost_;
   std::chrono::steady_clock::time_point give_up_ = std::chrono::steady_clock::time_point::max();
 };
 
@@ -62,7 +62,7 @@ void watch_runs(std::vector<Stream<Metrics>>& runs, const Gang::OnReport& on_rep
   RunWatcher{runs, on_report}.watch(meanwhile);
 }
 
-Error blame(std::size_t rank, const Error& error) {
+Error with_rank_prefix(std::size_t rank, const Error& error) {
   return {error.code(), "rank " + std::to_string(rank) + ": " + error.what()};
 }
 

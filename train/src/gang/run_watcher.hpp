@@ -13,6 +13,6 @@ void watch_runs(std::vector<Stream<Metrics>>& runs, const Gang::OnReport& on_rep
                 const std::function<void()>& meanwhile);
 
 /// `error` with the rank's number in front.
-[[nodiscard]] Error blame(std::size_t rank, const Error& error);
+[[nodiscard]] Error with_rank_prefix(std::size_t rank, const Error& error);
 
 }  // namespace troupe::train

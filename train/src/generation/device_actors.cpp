@@ -18,7 +18,7 @@
 namespace troupe::train {
 namespace {
 
-struct LoadOrder {
+struct LoadRequest {
   EnginePlan plan;
   bool by_rows = false;
   std::vector<double> proportions;
@@ -35,18 +35,18 @@ struct LoadedPart {
 
 /// What stays with a rank.
 struct ModelPart {
-  ModelPart(const Member& member, const LoadOrder& order)
-      : shape{ModelFiles::parse_config(order.plan.texts, order.plan.source.folder).shape},
-        split{model_layout(shape), order.by_rows ? SplitMode::Row : SplitMode::Layer, order.proportions},
+  ModelPart(const Member& member, const LoadRequest& request)
+      : shape{ModelFiles::parse_config(request.plan.texts, request.plan.source.folder).shape},
+        split{model_layout(shape), request.by_rows ? SplitMode::Row : SplitMode::Layer, request.proportions},
         model{{.shape = shape, .packed = member.device().has_op<compute::PackMatrix>()},
               sharding_for(split, member.collective())},
         arena{member.device()},
-        parameters{model.model().layout(), order.plan.type(), arena},
+        parameters{model.model().layout(), request.plan.type(), arena},
         runner{model,
                parameters,
                member.device(),
-               {order.plan.type(), order.plan.bounds, order.plan.on_gpu, &member.collective()}} {
-    parameters.load(source_of_parts(model.model(), order.plan.source.weights()));
+               {request.plan.type(), request.plan.bounds, request.plan.on_gpu, &member.collective()}} {
+    parameters.load(source_of_parts(model.model(), request.plan.source.weights()));
   }
 
   ModelShape shape;
@@ -57,8 +57,8 @@ struct ModelPart {
   ModelRunner runner;
 };
 
-LoadedPart load_part(Member& member, const LoadOrder& order) {
-  const auto& part = member.keep<ModelPart>(member, order);
+LoadedPart load_part(Member& member, const LoadRequest& request) {
+  const auto& part = member.keep<ModelPart>(member, request);
   return {part.parameters.bytes(), part.runner.page_bytes()};
 }
 

@@ -13,7 +13,7 @@
 
 namespace troupe::train::hub {
 
-/// A failure that another try may not meet.
+/// A failure that a retry may fix.
 class TransientError : public IoError {
  public:
   explicit TransientError(const std::string& message, std::chrono::seconds wait = {})

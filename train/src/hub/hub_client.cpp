@@ -57,8 +57,8 @@ HubClient::HubClient(ModelName name, const HubSettings& settings, Listener liste
       origin_{origin_of(settings.endpoint).value()},
       http_{settings, listener} {}
 
-Listing HubClient::list(bool patient) {
-  return patient ? with_retries({*settings_, listener_}, [&] { return list_once(); }) : list_once();
+Listing HubClient::list(bool retry) {
+  return retry ? with_retries({*settings_, listener_}, [&] { return list_once(); }) : list_once();
 }
 
 RemoteFile HubClient::describe(const Listing& listing, const std::string& file) {

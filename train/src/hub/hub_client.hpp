@@ -26,7 +26,7 @@ struct RemoteFile {
   std::uint64_t size = 0;
 };
 
-/// Counts the failures of one piece of work, and paces its tries.
+/// Retries one piece of work, with exponential backoff.
 class Retries {
  public:
   Retries(const HubSettings& settings, Listener listener) : settings_{&settings}, listener_{listener} {}
@@ -48,8 +48,8 @@ class HubClient {
   /// `settings` must outlive it.
   HubClient(ModelName name, const HubSettings& settings, Listener listener);
 
-  /// Looks up the revision. Tries only once unless `patient`.
-  [[nodiscard]] Listing list(bool patient);
+  /// Looks up the revision. Tries only once unless `retry`.
+  [[nodiscard]] Listing list(bool retry);
 
   [[nodiscard]] RemoteFile describe(const Listing& listing, const std::string& file);
 

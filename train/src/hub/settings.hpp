@@ -6,7 +6,7 @@
 
 namespace troupe::train::hub {
 
-/// What huggingface_hub's environment variables say, and how patient Troupe is.
+/// What huggingface_hub's environment variables say, and Troupe's timeouts and retries.
 struct HubSettings {
   std::filesystem::path cache;  ///< Absolute.
   std::string endpoint;         ///< Without a closing slash.

@@ -44,7 +44,7 @@ RequestId Batcher::submit(GenerationRequest request) {
     TextStream& text = added.text.emplace(*rules_.tokenizer, request);
     for (const std::int32_t token : request.resumed) static_cast<void>(text.add(token));
   }
-  added.asked = std::move(request);
+  added.params = std::move(request);
   requests_.emplace(id, std::move(added));
   return id;
 }
@@ -102,16 +102,16 @@ std::pair<InferencePass, std::vector<ScheduledSequence*>> Batcher::next_pass() {
 }
 
 compute::SampleSettings Batcher::next_settings(Request& request) {
-  const GenerationRequest& asked = request.asked;
+  const GenerationRequest& params = request.params;
   // Within these bounds a logit divided by the temperature is a finite float.
   const auto temperature =
-      static_cast<float>(asked.temperature == 0 ? 0 : std::clamp(asked.temperature, 1e-20, 1e20));
+      static_cast<float>(params.temperature == 0 ? 0 : std::clamp(params.temperature, 1e-20, 1e20));
   return {.temperature = temperature,
-          .top_k = static_cast<float>(std::min<std::size_t>(asked.top_k, std::size_t{1} << 24U)),
-          .top_p = static_cast<float>(asked.top_p),
+          .top_k = static_cast<float>(std::min<std::size_t>(params.top_k, std::size_t{1} << 24U)),
+          .top_p = static_cast<float>(params.top_p),
           .draw = static_cast<float>(request.random() >> 40U) * 0x1p-24F,
-          .reported_temperature = asked.tempered_log_probabilities && temperature != 0 ? temperature : 1,
-          .alternatives = static_cast<float>(asked.alternatives)};
+          .reported_temperature = params.tempered_log_probabilities && temperature != 0 ? temperature : 1,
+          .alternatives = static_cast<float>(params.alternatives)};
 }
 
 Completion Batcher::add_token(Request& request, ScheduledSequence& sequence,
@@ -125,21 +125,21 @@ Completion Batcher::add_token(Request& request, ScheduledSequence& sequence,
     totals_.prompt_tokens += sequence.tokens.size();
     totals_.cached_tokens += sequence.reused;
   }
-  const GenerationRequest& asked = request.asked;
-  Completion added{.tokens = {generated_token(result, std::min(asked.alternatives, rules_.vocabulary))},
+  const GenerationRequest& params = request.params;
+  Completion added{.tokens = {generated_token(result, std::min(params.alternatives, rules_.vocabulary))},
                    .cached_tokens = *request.cached_tokens};
   const std::int32_t token = added.tokens.front().token;
   sequence.tokens.push_back(token);
   ++request.generated;
   ++totals_.generated_tokens;
 
-  const bool ends = !asked.ignore_end_tokens && (std::ranges::count(rules_.end_tokens, token) != 0 ||
-                                                 std::ranges::count(asked.stop_tokens, token) != 0);
-  const bool slides = asked.past_context && cache_tokens() >= rules_.context;
+  const bool ends = !params.ignore_end_tokens && (std::ranges::count(rules_.end_tokens, token) != 0 ||
+                                                  std::ranges::count(params.stop_tokens, token) != 0);
+  const bool slides = params.past_context && cache_tokens() >= rules_.context;
   const bool is_full = !slides && sequence.tokens.size() > std::min(rules_.context, cache_tokens());
   if (ends) {
     added.finish = FinishReason::EndToken;
-  } else if (request.generated == asked.max_tokens || (is_full && !asked.past_context)) {
+  } else if (request.generated == params.max_tokens || (is_full && !params.past_context)) {
     added.finish = FinishReason::Length;
   } else if (is_full) {
     return {.finish = FinishReason::Failed,
@@ -196,11 +196,11 @@ std::vector<RequestProgress> Batcher::step() try {
 
 std::vector<Completion> Batcher::complete(std::vector<GenerationRequest> requests,
                                           const OnProgress& on_progress,
-                                          const std::function<bool(bool)>& goes_on) try {
+                                          const std::function<bool(bool)>& should_continue) try {
   const RequestId first = last_id_ + 1;
   for (GenerationRequest& request : requests) submit(std::move(request));
   std::vector<Completion> completions(requests.size());
-  while (goes_on(!idle())) {
+  while (should_continue(!idle())) {
     for (const auto& [id, added] : step()) {
       added.throw_if_failed();
       completions[id - first].append(added);

@@ -13,7 +13,7 @@
 
 namespace troupe::train {
 
-/// Continuous batching: the heart of every engine. It keeps the requests, has the scheduler choose each pass,
+/// Continuous batching, which every engine uses. It keeps the requests, has the scheduler choose each pass,
 /// and turns the runner's results into their progress. Its methods are those of InferenceEngine.
 class Batcher {
  public:
@@ -35,17 +35,17 @@ class Batcher {
 
   using OnProgress = std::function<void(std::size_t index, const Completion& added)>;
   /// These two are for an idle batcher, and leave it idle even if they throw. This runs some requests to
-  /// their ends, and throws if one fails. It goes on for as long as `goes_on(!idle())` says.
+  /// their ends, and throws if one fails. It goes on for as long as `should_continue(!idle())` says.
   std::vector<Completion> complete(std::vector<GenerationRequest> requests,
                                    const OnProgress& on_progress = {},
-                                   const std::function<bool(bool)>& goes_on = std::identity{});
+                                   const std::function<bool(bool)>& should_continue = std::identity{});
   /// For each prompt, the logits of the token after it. The prompts have been checked.
   [[nodiscard]] std::vector<std::vector<float>> next_logits(
       const std::vector<std::vector<std::int32_t>>& prompts);
 
  private:
   struct Request {
-    GenerationRequest asked;
+    GenerationRequest params;
     std::mt19937_64 random;
     std::optional<TextStream> text;
     std::size_t generated = 0;

@@ -1,5 +1,5 @@
-#include "chat/cells.hpp"
 #include "chat/chat_model.hpp"
+#include "chat/message_parser.hpp"
 #include "files/adapter.hpp"
 #include "files/paths.hpp"
 #include "inference/engine_plan.hpp"
@@ -120,7 +120,7 @@ GenerationRequest InferenceModel::answer_messages(
     const std::function<void(const std::string&)>& on_unused_key) const {
   const std::optional<ChatEncoder>& chat = files_->chat;
   if (!chat) throw InvalidArgument{files_->why_no_chat};
-  const Conversation conversation = messages_in(messages);
+  const Conversation conversation = parse_messages(messages);
   if (conversation.empty()) throw InvalidData{R"("messages" is empty)"};
   for (const Message& message : conversation) {
     for (const std::string& key : message.unused_keys) {

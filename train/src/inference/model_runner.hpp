@@ -21,7 +21,7 @@ struct RunnerOptions {
   /// waiting.
   compute::Collective* collective = nullptr;
   /// If the model's adapter is several side by side: for no adapter and then for each of them, the scale of
-  /// each column of the narrow activations.
+  /// each column of the low-rank activations.
   std::vector<std::vector<float>> adapter_scales;
 };
 

@@ -12,32 +12,32 @@ PageAllocator::Content PageAllocator::content_of(Prefix before, std::span<const 
 
 Page PageAllocator::take() {
   Page page = 0;
-  if (!blank_.empty()) {
-    page = blank_.back();
-    blank_.pop_back();
+  if (!free_.empty()) {
+    page = free_.back();
+    free_.pop_back();
   } else if (entries_.size() < size_) {
     page = static_cast<Page>(entries_.size());
     entries_.emplace_back();
   } else {
-    page = unused_.extract(unused_.begin()).mapped();
+    page = evictable_.extract(evictable_.begin()).mapped();
     if (const std::optional<Content>& content = entry(page).content) index_.erase(*content);
   }
-  entry(page) = {.users = 1};
+  entry(page) = {.ref_count = 1};
   return page;
 }
 
 void PageAllocator::share(Page page) {
-  if (entry(page).users++ == 0) unused_.erase(entry(page).released_at);
+  if (entry(page).ref_count++ == 0) evictable_.erase(entry(page).released_at);
 }
 
 void PageAllocator::release(Page page) {
   Entry& released = entry(page);
-  if (--released.users != 0) return;
+  if (--released.ref_count != 0) return;
   if (released.content) {
     released.released_at = ++clock_;
-    unused_[clock_] = page;
+    evictable_[clock_] = page;
   } else {
-    blank_.push_back(page);
+    free_.push_back(page);
   }
 }
 

@@ -21,7 +21,7 @@ using Page = std::int32_t;
   return (tokens + page_tokens - 1) / page_tokens;
 }
 
-/// Names a whole number of pages' tokens, from the start of a sequence. No name is ever used twice.
+/// The id of a cached prefix, which is the first few full pages of a sequence. No id is ever used twice.
 enum class Prefix : std::uint64_t {};
 
 /// Who uses each page of the cache, and what the full ones hold. A page that nobody uses keeps its content
@@ -36,9 +36,9 @@ class PageAllocator {
   [[nodiscard]] std::size_t size() const { return size_; }
   /// How many pages nobody uses.
   [[nodiscard]] std::size_t available() const {
-    return size_ - entries_.size() + blank_.size() + unused_.size();
+    return size_ - entries_.size() + free_.size() + evictable_.size();
   }
-  [[nodiscard]] bool is_used(Page page) const { return entry(page).users != 0; }
+  [[nodiscard]] bool is_used(Page page) const { return entry(page).ref_count != 0; }
 
   /// Needs `available() > 0`.
   [[nodiscard]] Page take();
@@ -63,7 +63,7 @@ class PageAllocator {
     auto operator<=>(const Content&) const = default;
   };
   struct Entry {
-    std::size_t users = 0;
+    std::size_t ref_count = 0;
     std::optional<Content> content;  ///< If `index_` leads to this page.
     std::uint64_t released_at = 0;
   };
@@ -74,8 +74,8 @@ class PageAllocator {
 
   std::size_t size_;
   std::vector<Entry> entries_;  ///< Of the pages that have ever been taken. A CPU has not touched the rest.
-  std::vector<Page> blank_;     ///< Unused, and with no content.
-  std::map<std::uint64_t, Page> unused_;  ///< Those with content, by when they were released.
+  std::vector<Page> free_;      ///< Unused, and with no content.
+  std::map<std::uint64_t, Page> evictable_;  ///< Those with content, by when they were released.
   std::map<Content, Found> index_;
   std::uint64_t clock_ = std::uint64_t{1}
                          << 32U;  ///< It also names prefixes, so it starts past the adapters.

@@ -3,7 +3,7 @@
 #include <troupe/compute/ops/pack_matrix.hpp>
 #include <troupe/runtime/error.hpp>
 
-#include "nn/host_link.hpp"
+#include "nn/host_transfers.hpp"
 
 #include <algorithm>
 

@@ -40,14 +40,16 @@ StackedAdapters::StackedAdapters(const std::vector<std::string>& folders, const 
     static_cast<void>(open_adapter_weights(folder, parts_.back().model));
     spec.targets.insert(spec.targets.end(), own.targets.begin(), own.targets.end());
     spec.rank += own.rank;
-    scales.emplace_back(spec.rank - own.rank).resize(spec.rank, static_cast<float>(own.scale()));
+    std::vector<float>& row =
+        scales.emplace_back(spec.rank - own.rank, 0.0F);  // The earlier adapters' columns.
+    row.resize(spec.rank, static_cast<float>(own.scale()));
   }
   if (spec.rank > most_stacked_rank) {
     throw LimitExceeded{
         fmt::format("the adapters' ranks add up to {}; the limit is {}", spec.rank, most_stacked_rank)};
   }
   spec.alpha = static_cast<double>(spec.rank);
-  scales.emplace(scales.begin());
+  scales.emplace(scales.begin());  // For no adapter.
   for (std::vector<float>& row : scales) row.resize(spec.rank);
 }
 

@@ -11,10 +11,10 @@ namespace {
 
 struct CorpusReaders {
   CorpusReaders(const RankCorpus& corpus, const RankModel& model)
-      : train{corpus.train, corpus.order, model.plan().dealing(), model.data_rank()},
+      : train{corpus.train, corpus.order, model.plan().partition(), model.data_rank()},
         validation{corpus.validation,
                    {.length = corpus.order.length, .shuffle = false},
-                   model.plan().dealing(),
+                   model.plan().partition(),
                    model.data_rank()} {}
 
   PassReader train;

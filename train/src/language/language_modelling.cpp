@@ -79,7 +79,7 @@ class LanguageModelling final : public Algorithm {
     return {{"validation_loss", validate_on_corpus(*group_).at("loss")}};
   }
 
-  [[nodiscard]] Criterion criterion() const override {
+  [[nodiscard]] ValidationMetric validation_metric() const override {
     return {.data =
                 fmt::format("{} tokens, in sequences of {}", data_.validation.tokens(), data_.order.length)};
   }

@@ -5,11 +5,11 @@
 
 namespace troupe::train {
 
-PassReader::PassReader(const Samples& samples, const datasets::SequenceOptions& options, Dealing dealing,
-                       std::size_t rank)
+PassReader::PassReader(const Samples& samples, const datasets::SequenceOptions& options,
+                       BatchPartition partition, std::size_t rank)
     : are_examples_{samples.are_examples()},
       length_{options.length},
-      dealing_{std::move(dealing)},
+      partition_{std::move(partition)},
       rank_{rank},
       order_{samples.order(options)},
       text_{samples.text, options},
@@ -40,7 +40,7 @@ const RankBatch& PassReader::read(datasets::PositionRange batch) {
   }
   batch_.tokens = std::reduce(lengths.begin(), lengths.end());
 
-  const Passes passes = plan_passes(dealing_, lengths, rank_);
+  const Passes passes = plan_passes(partition_, lengths, rank_);
   batch_.passes.resize(passes.size());
   for (std::size_t pass = 0; pass < passes.size(); ++pass) {
     batch_.passes[pass].clear();

@@ -16,7 +16,7 @@ struct RankBatch {
 /// Reads one data rank's passes. A conversation is a sequence of its own.
 class PassReader {
  public:
-  PassReader(const Samples& samples, const datasets::SequenceOptions& options, Dealing dealing,
+  PassReader(const Samples& samples, const datasets::SequenceOptions& options, BatchPartition partition,
              std::size_t rank);
 
   [[nodiscard]] std::uint64_t sequences() const { return order_.size(); }
@@ -30,7 +30,7 @@ class PassReader {
 
   bool are_examples_;
   std::size_t length_;
-  Dealing dealing_;
+  BatchPartition partition_;
   std::size_t rank_;
   datasets::SequenceOrder order_;
   datasets::SequenceReader text_;

@@ -20,7 +20,7 @@ struct TokenInputs {
   std::function<nn::Value(nn::Value qkv, const compute::Heads& heads, std::size_t window)> attend;
 };
 
-/// A model from its tokens to its last hidden states. Layer 0 of its nn::Model holds the tables.
+/// A model from its tokens to its last hidden states. Layer 0 of its nn::Model holds the embeddings.
 struct Transformer {
   using Layer = std::function<nn::Value(nn::Value, const TokenInputs&)>;
 
@@ -64,7 +64,7 @@ void set_family(ModelShape& shape, const Family& family);
 /// A token table is padded to this, because it is then a faster output matrix.
 inline constexpr std::size_t vocabulary_multiple = 64;
 
-/// Of the new weights of a projection into the residual stream.
+/// The standard deviation that initializes a projection into the residual stream.
 [[nodiscard]] float residual_deviation(const ModelShape& shape);
 
 }  // namespace troupe::train

@@ -20,7 +20,7 @@ struct AdapterSpec {
   std::size_t rank = 0;
   double alpha = 0;
   bool rank_stabilized = false;
-  /// Each names the linear layers that are called that, or whose names end in a dot and that.
+  /// PEFT's `target_modules`. "q_proj" matches a layer called that, or whose name ends in ".q_proj".
   std::vector<std::string> targets;
   std::string base_model;  ///< A folder or a hub name.
   double dropout = 0;      ///< Troupe has none.

@@ -43,7 +43,11 @@ Weight Model::place(Parameter parameter, const Division& division, std::size_t l
   if (layer >= layout_.size()) throw InvalidArgument{"the model has no layer " + std::to_string(layer)};
   whole_layout_[layer].push_back(parameter);
   if (const auto& slices = slices_[layer].emplace_back(sharding().part_of(parameter, layer, division))) {
-    (slices->of_columns ? parameter.cols : parameter.rows) = slices->count();
+    if (slices->of_columns) {
+      parameter.cols = slices->count();
+    } else {
+      parameter.rows = slices->count();
+    }
     parameter.padding_rows = 0;
     parameter.bands.clear();
     parameter.divided = true;

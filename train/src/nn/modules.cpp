@@ -103,11 +103,11 @@ Value Linear::operator()(Value input, std::optional<Value> residual) const {
   const Sharding& sharding = sharding_of(input);
   const Value base = sharding.project(input, projection_, residual);
   if (!adapter_) return base;
-  Value narrow = sharding.project(input, adapter_->a, std::nullopt);
+  Value low_rank = sharding.project(input, adapter_->a, std::nullopt);
   if (const std::optional<Value>& scales = input.graph().adapter_scales())
-    narrow = scale_columns(narrow, *scales);
-  narrow = sharding.fan_out(narrow, projection_.division);
-  return add_low_rank(base, narrow, adapter_->b, adapter_->bands, adapter_->scale);
+    low_rank = scale_columns(low_rank, *scales);
+  low_rank = sharding.fan_out(low_rank, projection_.division);
+  return add_low_rank(base, low_rank, adapter_->b, adapter_->bands, adapter_->scale);
 }
 
 Value Linear::then_gelu_into(const Linear& next, Value input, std::optional<Value> residual) const {

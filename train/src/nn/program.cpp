@@ -2,7 +2,7 @@
 #include <troupe/runtime/error.hpp>
 #include <troupe/train/nn/program.hpp>
 
-#include "nn/host_link.hpp"
+#include "nn/host_transfers.hpp"
 #include "nn/step_frame.hpp"
 
 #include <algorithm>
@@ -12,9 +12,9 @@
 namespace troupe::train::nn {
 namespace {
 
-Derive derive_for(const ProgramOptions& options) {
-  if (!options.training) return Derive::Nothing;
-  return options.recompute ? Derive::GradientsWithRecomputation : Derive::Gradients;
+GradientMode gradient_mode_of(const ProgramOptions& options) {
+  if (!options.training) return GradientMode::Nothing;
+  return options.recompute ? GradientMode::GradientsWithRecomputation : GradientMode::Gradients;
 }
 
 bool exchanges(const Step& step) { return step.node != nullptr && step.node->exchanges; }
@@ -27,10 +27,10 @@ class Program::Runner {
       : graph_{output.graph()},
         output_{output},
         device_{device},
-        schedule_{make_schedule(graph_, output, derive_for(options))},
+        schedule_{make_schedule(graph_, output, gradient_mode_of(options))},
         workspace_{graph_, schedule_, device},
-        link_{device, options.collective,
-              std::max(workspace_.most_given_bytes(), options.training ? this->output().bytes() : 0)},
+        transfers_{device, options.collective,
+                   std::max(workspace_.most_given_bytes(), options.training ? this->output().bytes() : 0)},
         event_{device.make_event()},
         replays_{options.replay && device.has_op<compute::Replay>()} {}
   Runner(const Runner&) = delete;
@@ -39,7 +39,7 @@ class Program::Runner {
   /// Its memory must outlive the work that is queued.
   ~Runner() {
     try {
-      link_.wait_for_kernels();
+      transfers_.wait_for_kernels();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): nothing is left running to wait for.
     }
   }
@@ -49,35 +49,35 @@ class Program::Runner {
 
   /// With `backward_follows`, a loss that its backward step computes anyway is skipped.
   void forward(Parameters& parameters, bool backward_follows) {
-    can_go_back_ = false;
+    can_run_backward_ = false;
     workspace_.begin_pass();
-    link_.begin_upload();
+    transfers_.begin_upload();
     for (const Binding& given : schedule_.given) {
       const std::vector<float>& constant = graph_.values()[given.value].constant;
       const void* numbers =
           constant.empty() ? static_cast<const void*>(workspace_.fed(given.value).data()) : constant.data();
-      link_.send(numbers, workspace_.tensor(given.tensor));
+      transfers_.send(numbers, workspace_.tensor(given.tensor));
     }
-    link_.end_upload();
+    transfers_.end_upload();
     skips_loss_ = backward_follows;
     choose_recordings(parameters);
     run(schedule_.forward, parameters, Pass::Forward);
-    can_go_back_ = schedule_.output_gradient.has_value();
+    can_run_backward_ = schedule_.output_gradient.has_value();
     has_output_ = true;
   }
 
   void backward(Parameters& parameters, std::span<const float> d_output) {
-    if (!can_go_back_)
+    if (!can_run_backward_)
       throw InvalidArgument{
           "`backward` needs a program with `training`, and a `forward` of its own before it"};
     if (d_output.size() != output().size()) {
       throw InvalidArgument{"`backward` was given " + std::to_string(d_output.size()) +
                             " numbers for an output of " + to_string(output())};
     }
-    can_go_back_ = false;
-    link_.begin_upload();
-    link_.send(d_output.data(), workspace_.tensor(schedule_.output_gradient.value_or(0)));
-    link_.end_upload();
+    can_run_backward_ = false;
+    transfers_.begin_upload();
+    transfers_.send(d_output.data(), workspace_.tensor(schedule_.output_gradient.value_or(0)));
+    transfers_.end_upload();
     run(schedule_.backward, parameters, Pass::Backward);
   }
 
@@ -92,7 +92,7 @@ class Program::Runner {
     if (!has_output_) throw InvalidArgument{"the program has no output before its first pass"};
     if (output_.type() != compute::DType::F32)
       throw InvalidArgument{"only an F32 output can be read; nn::convert makes one"};
-    return link_.download(output());
+    return transfers_.download(output());
   }
 
  private:
@@ -165,11 +165,11 @@ class Program::Runner {
   compute::Device& device_;
   Schedule schedule_;
   Workspace workspace_;
-  HostLink link_;
+  HostTransfers transfers_;
   compute::Event event_;
   std::vector<float> scales_;
   bool skips_loss_ = false;
-  bool can_go_back_ = false;
+  bool can_run_backward_ = false;
   bool has_output_ = false;
 
   bool replays_;

@@ -43,13 +43,13 @@ class Scheduler {
     uses_[output.id()].leaves_segment = true;
   }
 
-  Schedule make(Derive derive) && {
+  Schedule make(GradientMode mode) && {
     for (const Segment& segment : segments_) {
       Stage& stage = schedule_.forward.emplace_back(Stage{segment.layer});
       for (const Node& node : nodes_of(segment)) add_forward(node, stage);
     }
     schedule_.output = tensor_of(output_);
-    if (derive != Derive::Nothing) add_backward_pass(derive == Derive::GradientsWithRecomputation);
+    if (mode != GradientMode::Nothing) add_backward_pass(mode == GradientMode::GradientsWithRecomputation);
     return std::move(schedule_);
   }
 
@@ -94,7 +94,7 @@ class Scheduler {
   }
 
   /// Whether the one node that reads a value may change it.
-  [[nodiscard]] bool is_expendable(Value value) const {
+  [[nodiscard]] bool can_overwrite(Value value) const {
     const ValueUse& use = uses_[value.id()];
     return use.readers == 1 && !use.leaves_segment && use.producer->memory != Node::Memory::View &&
            !lists(use.producer->saved, value);
@@ -108,7 +108,7 @@ class Scheduler {
     const Value output = node.outputs.front();
     if (node.memory == Node::Memory::Own) return new_tensor(output);
     const Value input = node.inputs.front();
-    if (node.memory == Node::Memory::View || is_expendable(input)) return tensor_of(input);
+    if (node.memory == Node::Memory::View || can_overwrite(input)) return tensor_of(input);
     const std::size_t copy = new_tensor(output);
     stage.steps.push_back(transfer(Step::Kind::Copy, output, tensor_of(input), copy));
     return copy;
@@ -208,8 +208,8 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const Graph& graph, Value output, Derive derive) {
-  return Scheduler{graph, output}.make(derive);
+Schedule make_schedule(const Graph& graph, Value output, GradientMode mode) {
+  return Scheduler{graph, output}.make(mode);
 }
 
 }  // namespace troupe::train::nn

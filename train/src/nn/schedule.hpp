@@ -47,7 +47,7 @@ struct Schedule {
   std::optional<std::size_t> output_gradient;
 };
 
-enum class Derive : std::uint8_t {
+enum class GradientMode : std::uint8_t {
   Nothing,
   Gradients,
   /// Only the values that pass between layers are kept. Each layer's others are computed again before its
@@ -56,6 +56,6 @@ enum class Derive : std::uint8_t {
 };
 
 /// It covers the nodes up to the one that gives `output`.
-[[nodiscard]] Schedule make_schedule(const Graph& graph, Value output, Derive derive);
+[[nodiscard]] Schedule make_schedule(const Graph& graph, Value output, GradientMode mode);
 
 }  // namespace troupe::train::nn

@@ -15,7 +15,7 @@ std::optional<nn::Slices> TensorParallel::part_of(const Parameter& parameter, st
   if (division.along == Along::Inputs || sections.empty())
     sections = {slices.of_columns ? parameter.cols : parameter.rows};
 
-  // Kernels are fastest on widths in whole 8s, so many small units are dealt out 8 at a time.
+  // Kernels are fastest on widths in whole 8s, so many small units are assigned 8 at a time.
   const std::size_t step = division.units % 8 == 0 && division.units >= 64 * world.value ? 8 : 1;
   const auto first_unit = [&](std::size_t of) { return division.units / step * of / world.value * step; };
   std::size_t start = 0;

@@ -5,7 +5,8 @@
 namespace troupe::train {
 
 /// Tensor parallelism as in Megatron-LM. Of a pair of linear layers, each rank has some outputs of the first
-/// and the same inputs of the second. So the ranks meet once in each direction, to sum their results.
+/// and the same inputs of the second. So the pair needs one all-reduce in the forward pass, and one in the
+/// backward pass.
 ///
 /// TENSOR-1 (whole is the same): what is not divided gets the same bits on every rank, gradients included.
 class TensorParallel final : public nn::Sharding {

@@ -35,11 +35,11 @@ void EngineActor::set_weights(const PublishedWeights& weights) {
   }
 }
 
-EngineReport EngineActor::advance(const EngineOrders& orders) {
+EngineReport EngineActor::advance(const RequestChanges& changes) {
   constexpr std::chrono::milliseconds longest_silence{5};
   Batcher& batcher = engine_->batcher();
   EngineReport report;
-  for (const auto& [id, request] : orders.added) {
+  for (const auto& [id, request] : changes.added) {
     try {
       pool_ids_[batcher.submit(request)] = id;
     } catch (const InvalidArgument& error) {
@@ -48,7 +48,7 @@ EngineReport EngineActor::advance(const EngineOrders& orders) {
     }
   }
   std::erase_if(pool_ids_, [&](const auto& ids) {
-    const bool cancelled = std::ranges::count(orders.cancelled, ids.second) != 0;
+    const bool cancelled = std::ranges::count(changes.cancelled, ids.second) != 0;
     if (cancelled) batcher.cancel(ids.first);
     return cancelled;
   });

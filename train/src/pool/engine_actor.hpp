@@ -9,7 +9,7 @@
 namespace troupe::train {
 
 /// What has happened to a replica's requests since its last call.
-struct EngineOrders {
+struct RequestChanges {
   std::map<RequestId, GenerationRequest> added;
   std::vector<RequestId> cancelled;
 
@@ -36,7 +36,7 @@ class EngineActor {
   /// It has no requests.
   void set_weights(const PublishedWeights& weights);
   /// Makes a pass if there is a request, and more if they take only moments.
-  EngineReport advance(const EngineOrders& orders);
+  EngineReport advance(const RequestChanges& changes);
 
  private:
   std::unique_ptr<detail::LocalEngine> engine_;

@@ -10,7 +10,7 @@ namespace troupe::train {
 namespace {
 
 /// A request that has been on this many dying replicas without getting a token may be what kills them.
-constexpr std::size_t most_losses = 10;
+constexpr std::size_t most_replica_failures = 10;
 /// The pool fails once every replica has failed to load this often in a row.
 constexpr std::size_t most_failed_loads = 8;
 constexpr std::chrono::milliseconds idle_check_interval{200};
@@ -55,7 +55,7 @@ detail::ReplicaSet::ReplicaSet(Context context, PoolPlan plan)
       replicas_(plan_.places.size()) {
   try {
     for (std::size_t index = 0; index < replicas_.size(); ++index)
-      replicas_[index].thread = std::thread{&ReplicaSet::keep_replica, this, index};
+      replicas_[index].thread = std::thread{&ReplicaSet::supervise_replica, this, index};
   } catch (...) {
     stop();
     throw;
@@ -69,7 +69,7 @@ void detail::ReplicaSet::stop() noexcept {
     Lock lock{mutex_};
     stopping_ = true;
     const Actor<EngineActor> actor = replica.actor;
-    replica.has_orders.notify_one();
+    replica.wakeup.notify_one();
     lock.unlock();
     end_actor(actor);  // Its thread may be waiting for a call.
   }
@@ -78,11 +78,11 @@ void detail::ReplicaSet::stop() noexcept {
   }
 }
 
-void detail::ReplicaSet::notify(const std::string& sentence, bool is_trouble) const {
+void detail::ReplicaSet::notify(const std::string& sentence, bool is_warning) const {
   try {
     if (plan_.options.on_notice) {
       plan_.options.on_notice(sentence);
-    } else if (is_trouble) {
+    } else if (is_warning) {
       context_.warn(sentence);
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the replica matters more than the news.
@@ -100,7 +100,7 @@ std::size_t detail::ReplicaSet::capacity() const {
 
 void detail::ReplicaSet::submit(const std::shared_ptr<RequestChannel>& channel, RequestId first_id,
                                 std::vector<GenerationRequest> requests) {
-  std::vector<Ticket> added;
+  std::vector<PendingRequest> added;
   added.reserve(requests.size());
   for (GenerationRequest& request : requests) {
     plan_.rules.check(request);
@@ -109,13 +109,13 @@ void detail::ReplicaSet::submit(const std::shared_ptr<RequestChannel>& channel, 
   }
   const Lock lock{mutex_};
   throw_if_failed();
-  if (added.size() > capacity() - tickets_.size()) {
+  if (added.size() > capacity() - unfinished_requests_.size()) {
     throw LimitExceeded{
         fmt::format("the queue is full: {} requests are unfinished, and {} more would pass {}",
-                    tickets_.size(), added.size(), capacity())};
+                    unfinished_requests_.size(), added.size(), capacity())};
   }
-  for (Ticket& ticket : added) {
-    tickets_.emplace(++last_id_, std::move(ticket));
+  for (PendingRequest& pending : added) {
+    unfinished_requests_.emplace(++last_id_, std::move(pending));
     queue_.insert(last_id_);
     channel->unfinished.insert(last_id_);
   }
@@ -126,18 +126,18 @@ void detail::ReplicaSet::dispatch() {
   std::vector<ReplicaView> views(replicas_.size());
   while (!queue_.empty()) {
     const RequestId id = *queue_.begin();
-    const Ticket& ticket = tickets_.at(id);
+    const PendingRequest& pending = unfinished_requests_.at(id);
     std::ranges::transform(replicas_, views.begin(), [&](const Replica& replica) {
       return ReplicaView{replica.status.ready && replica.requests.size() < plan_.engine.bounds.sequences,
-                         replica.requests.size(), replica.prefixes.count_known(ticket.prefixes)};
+                         replica.requests.size(), replica.prefixes.count_known(pending.prefixes)};
     });
-    const std::optional<std::size_t> chosen = choose_replica(views, ticket.prefixes.size(), locality_);
+    const std::optional<std::size_t> chosen = choose_replica(views, pending.prefixes.size(), locality_);
     if (!chosen) return;
     Replica& replica = replicas_[*chosen];
     replica.requests.insert(id);
-    replica.orders.added[id] = ticket.request;
-    replica.prefixes.remember(ticket.prefixes);
-    replica.has_orders.notify_one();
+    replica.changes.added[id] = pending.request;
+    replica.prefixes.remember(pending.prefixes);
+    replica.wakeup.notify_one();
     queue_.erase(id);
   }
 }
@@ -155,12 +155,12 @@ std::vector<RequestProgress> detail::ReplicaSet::next(RequestChannel& channel,
 void detail::ReplicaSet::cancel(RequestChannel& channel) {
   const Lock lock{mutex_};
   for (const RequestId id : std::exchange(channel.unfinished, {})) {
-    tickets_.erase(id);
+    unfinished_requests_.erase(id);
     queue_.erase(id);
     for (Replica& replica : replicas_) {
-      if (replica.requests.erase(id) == 0 || replica.orders.added.erase(id) != 0) continue;
-      replica.orders.cancelled.push_back(id);
-      replica.has_orders.notify_one();
+      if (replica.requests.erase(id) == 0 || replica.changes.added.erase(id) != 0) continue;
+      replica.changes.cancelled.push_back(id);
+      replica.wakeup.notify_one();
     }
   }
   dispatch();
@@ -170,49 +170,53 @@ PoolStatus detail::ReplicaSet::status() const {
   const Lock lock{mutex_};
   throw_if_failed();
   PoolStatus status{.queued = queue_.size(), .capacity = capacity()};
-  for (const Replica& replica : replicas_)
-    status.replicas.emplace_back(replica.status).requests = replica.requests.size();
+  status.replicas.reserve(replicas_.size());
+  for (const Replica& replica : replicas_) {
+    status.replicas.push_back(replica.status);
+    status.replicas.back().requests = replica.requests.size();
+  }
   return status;
 }
 
 void detail::ReplicaSet::set_weights(PublishedWeights weights) {
   const Lock lock{mutex_};
-  if (!tickets_.empty()) throw InternalError{"an engine was given new weights in the middle of a request"};
+  if (!unfinished_requests_.empty())
+    throw InternalError{"an engine was given new weights in the middle of a request"};
   weights_ = std::move(weights);
   ++weights_version_;
   for (Replica& replica : replicas_) {
     replica.prefixes = RecentPrefixes{replica.status.engine.pages};
-    replica.has_orders.notify_one();
+    replica.wakeup.notify_one();
   }
 }
 
 void detail::ReplicaSet::deliver(Replica& replica, RequestId id, const Completion& added) {
   if (!replica.requests.contains(id)) return;  // It has been cancelled meanwhile.
-  Ticket& ticket = tickets_.at(id);
-  RequestChannel& channel = *ticket.channel;
-  channel.unread[ticket.stream_id].append(added);
+  PendingRequest& pending = unfinished_requests_.at(id);
+  RequestChannel& channel = *pending.channel;
+  channel.unread[pending.stream_id].append(added);
   channel.progressed.notify_one();
-  for (const GeneratedToken& generated : added.tokens) ticket.request.resumed.push_back(generated.token);
-  ticket.losses = 0;
+  for (const GeneratedToken& generated : added.tokens) pending.request.resumed.push_back(generated.token);
+  pending.replica_failures = 0;
   if (!added.finish) return;
   channel.unfinished.erase(id);
   replica.requests.erase(id);
-  tickets_.erase(id);
+  unfinished_requests_.erase(id);
 }
 
-void detail::ReplicaSet::take_back_requests(Replica& replica, const Error& cause) {
+void detail::ReplicaSet::requeue_requests(Replica& replica, const Error& cause) {
   for (const RequestId id : std::set{replica.requests}) {
-    if (++tickets_.at(id).losses < most_losses) {
+    if (++unfinished_requests_.at(id).replica_failures < most_replica_failures) {
       queue_.insert(id);
       continue;
     }
     deliver(replica, id,
             {.finish = FinishReason::Failed,
              .error = fmt::format("{} replicas in a row were lost while they had this request; the last: {}",
-                                  most_losses, cause.what())});
+                                  most_replica_failures, cause.what())});
   }
   replica.requests.clear();
-  replica.orders = {};
+  replica.changes = {};
   replica.earlier = with_earlier_totals({}, replica.status.engine);
   replica.status = {.engine = replica.earlier, .replacements = replica.status.replacements + 1};
   dispatch();
@@ -220,14 +224,14 @@ void detail::ReplicaSet::take_back_requests(Replica& replica, const Error& cause
 
 void detail::ReplicaSet::note_failed_load(Replica& replica, const Error& cause) {
   ++replica.failed_loads;
-  // Before any replica has served, an error of the loading's own would only come again.
-  const bool hopeless = !has_served_ && cause.code() != ErrorCode::ActorDied;
+  // Before any replica has served, an error in loading the model would only repeat.
+  const bool is_permanent = !has_served_ && cause.code() != ErrorCode::ActorDied;
   const bool all_fail = std::ranges::all_of(
       replicas_, [](const Replica& each) { return each.failed_loads >= most_failed_loads; });
-  if (!failure_ && (hopeless || all_fail)) failure_ = cause;
+  if (!failure_ && (is_permanent || all_fail)) failure_ = cause;
 }
 
-void detail::ReplicaSet::keep_replica(std::size_t index) {
+void detail::ReplicaSet::supervise_replica(std::size_t index) {
   Replica& replica = replicas_[index];
   while (true) {
     std::optional<Error> cause;
@@ -246,10 +250,14 @@ void detail::ReplicaSet::keep_replica(std::size_t index) {
       // No new replica would fare better once the cluster, or the trainer that has the weights, is gone.
       const ErrorCode code = cause->code();
       const bool lost_a_block = code == ErrorCode::OwnerDied || code == ErrorCode::ObjectLost;
-      if (code == ErrorCode::Disconnected || (lost_a_block && replica.is_taking_weights)) failure_ = cause;
-      was_ready ? take_back_requests(replica, *cause) : note_failed_load(replica, *cause);
+      if (code == ErrorCode::Disconnected || (lost_a_block && replica.is_updating_weights)) failure_ = cause;
+      if (was_ready) {
+        requeue_requests(replica, *cause);
+      } else {
+        note_failed_load(replica, *cause);
+      }
     }
-    for (const auto& [id, ticket] : tickets_) ticket.channel->progressed.notify_one();
+    for (const auto& [id, pending] : unfinished_requests_) pending.channel->progressed.notify_one();
     const bool ends = !cause || stopping_ || failure_;
     lock.unlock();
     end_actor(lost);
@@ -259,7 +267,7 @@ void detail::ReplicaSet::keep_replica(std::size_t index) {
            true);
     lock.lock();
     const auto pause = std::chrono::milliseconds{50} * (1U << std::min<std::size_t>(replica.failed_loads, 7));
-    if (replica.has_orders.wait_for(lock, pause, [this] { return stopping_; })) return;
+    if (replica.wakeup.wait_for(lock, pause, [this] { return stopping_; })) return;
   }
 }
 
@@ -272,7 +280,7 @@ void detail::ReplicaSet::load(std::size_t index) {
   lock.unlock();
   const std::string device = actor.call<&EngineActor::load>(plan_.engine).get(plan_.options.timeout);
   const EngineStats stats =
-      actor.call<&EngineActor::advance>(EngineOrders{}).get(plan_.options.timeout).stats;
+      actor.call<&EngineActor::advance>(RequestChanges{}).get(plan_.options.timeout).stats;
 
   lock.lock();
   replica.status.ready = true;
@@ -280,7 +288,7 @@ void detail::ReplicaSet::load(std::size_t index) {
   replica.status.engine = with_earlier_totals(stats, replica.earlier);
   replica.prefixes = RecentPrefixes{stats.pages};
   replica.weights_version = 0;
-  replica.is_taking_weights = false;
+  replica.is_updating_weights = false;
   replica.failed_loads = 0;
   has_served_ = true;
   dispatch();
@@ -296,12 +304,12 @@ void detail::ReplicaSet::serve(Replica& replica) {
   lock.unlock();
   const Future<std::string> death = actor.death();
   const auto has_work = [&] {
-    return stopping_ || !replica.requests.empty() || !replica.orders.cancelled.empty() ||
+    return stopping_ || !replica.requests.empty() || !replica.changes.cancelled.empty() ||
            replica.weights_version != weights_version_;
   };
   while (true) {
     lock.lock();
-    const bool called = replica.has_orders.wait_for(lock, idle_check_interval, has_work);
+    const bool called = replica.wakeup.wait_for(lock, idle_check_interval, has_work);
     if (stopping_) return;
     if (!called) {
       lock.unlock();
@@ -309,13 +317,13 @@ void detail::ReplicaSet::serve(Replica& replica) {
     } else if (std::exchange(replica.weights_version, weights_version_) != weights_version_) {
       const PublishedWeights weights = weights_;
       lock.unlock();
-      replica.is_taking_weights = true;
+      replica.is_updating_weights = true;
       actor.call<&EngineActor::set_weights>(weights).get(plan_.options.timeout);
-      replica.is_taking_weights = false;
+      replica.is_updating_weights = false;
     } else {
-      const EngineOrders orders = std::exchange(replica.orders, {});
+      const RequestChanges changes = std::exchange(replica.changes, {});
       lock.unlock();
-      const EngineReport report = actor.call<&EngineActor::advance>(orders).get(plan_.options.timeout);
+      const EngineReport report = actor.call<&EngineActor::advance>(changes).get(plan_.options.timeout);
       const Lock delivering{mutex_};
       for (const auto& [id, added] : report.progress) deliver(replica, id, added);
       replica.status.engine = with_earlier_totals(report.stats, replica.earlier);

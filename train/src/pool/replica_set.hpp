@@ -28,7 +28,7 @@ void check_replica_count(std::size_t replicas);
 [[nodiscard]] std::vector<ActorOptions> spread_replicas(const Context& context, EnginePlan& plan,
                                                         std::size_t replicas);
 
-/// A RequestStream's end. The replica set's mutex guards it.
+/// Where a RequestStream's results arrive. The replica set's mutex guards it.
 struct detail::RequestChannel {
   std::map<RequestId, Completion> unread;  ///< By the stream's id.
   std::set<RequestId> unfinished;          ///< The pool's ids.
@@ -44,7 +44,7 @@ class detail::ReplicaSet {
   ReplicaSet& operator=(const ReplicaSet&) = delete;
   ~ReplicaSet();
 
-  /// These four are those of RequestStream and EnginePool.
+  /// These four implement the methods of the same names of RequestStream and EnginePool.
   void submit(const std::shared_ptr<RequestChannel>& channel, RequestId first_id,
               std::vector<GenerationRequest> requests);
   [[nodiscard]] std::vector<RequestProgress> next(RequestChannel& channel, std::chrono::milliseconds timeout);
@@ -57,39 +57,39 @@ class detail::ReplicaSet {
   void drop_weights() { set_weights({}); }
 
  private:
-  struct Ticket {
+  struct PendingRequest {
     GenerationRequest request;  ///< Its `resumed` has the tokens so far.
     PrefixHashes prefixes;
     std::shared_ptr<RequestChannel> channel;
     RequestId stream_id = 0;
-    std::size_t losses = 0;  ///< Of replicas that had it, since its last token.
+    std::size_t replica_failures = 0;  ///< Since its last token.
   };
   struct Replica {
     ReplicaStatus status;
     EngineStats earlier;  ///< The totals of its earlier actors.
     Actor<EngineActor> actor;
     std::set<RequestId> requests;
-    EngineOrders orders;
+    RequestChanges changes;
     RecentPrefixes prefixes;
     std::uint64_t weights_version = 0;
-    bool is_taking_weights = false;  ///< For its own thread alone.
-    std::size_t failed_loads = 0;    ///< In a row.
-    std::condition_variable has_orders;
+    bool is_updating_weights = false;  ///< For its own thread alone.
+    std::size_t failed_loads = 0;      ///< In a row.
+    std::condition_variable wakeup;
     std::thread thread;
   };
   using Lock = std::unique_lock<std::mutex>;
 
-  void keep_replica(std::size_t index);
+  void supervise_replica(std::size_t index);
   void load(std::size_t index);
   void serve(Replica& replica);
-  void notify(const std::string& sentence, bool is_trouble) const;
+  void notify(const std::string& sentence, bool is_warning) const;
   void stop() noexcept;
 
   // The mutex is held for these.
   [[nodiscard]] std::size_t capacity() const;
   void dispatch();
   void deliver(Replica& replica, RequestId id, const Completion& added);
-  void take_back_requests(Replica& replica, const Error& cause);
+  void requeue_requests(Replica& replica, const Error& cause);
   void note_failed_load(Replica& replica, const Error& cause);
   void throw_if_failed() const;
 
@@ -98,7 +98,7 @@ class detail::ReplicaSet {
   bool locality_;
   mutable std::mutex mutex_;
   std::deque<Replica> replicas_;
-  std::map<RequestId, Ticket> tickets_;
+  std::map<RequestId, PendingRequest> unfinished_requests_;
   std::set<RequestId> queue_;  ///< The oldest first.
   RequestId last_id_ = 0;
   PublishedWeights weights_;

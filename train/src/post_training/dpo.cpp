@@ -21,7 +21,7 @@ std::size_t common_prefix(std::span<const std::int32_t> one, std::span<const std
   return static_cast<std::size_t>(std::ranges::mismatch(one, other).in1 - one.begin());
 }
 
-/// Reads the rows of one key. It has two sequences for each that can teach something.
+/// Reads the rows of one key. It gives two sequences for each row whose answers differ.
 class PairReader {
  public:
   PairReader(const Policy& policy, const DataConfig& data)

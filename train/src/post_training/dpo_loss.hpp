@@ -10,7 +10,7 @@ MSGPACK_ADD_ENUM(troupe::train::dpo::Loss)
 namespace troupe::train::dpo {
 
 /// Pairs and their loss, which is the mean over the pairs. Ranks take the gradients from it, and the driver
-/// the figures. Its `outputs` are the policy's log-probabilities of each answer's tokens.
+/// the metrics. Its `outputs` are the policy's log-probabilities of each answer's tokens.
 struct PairBatch {
   std::vector<rlhf::Sequence> sequences;  ///< Each chosen answer, and then its rejected one.
   rlhf::TokenValues reference;

@@ -29,7 +29,7 @@ struct RewardModel {
 };
 
 /// All that is known before any worker starts.
-struct Task {
+struct GrpoSetup {
   const Context& context;
   const Config& config;
   const Policy& policy;
@@ -56,7 +56,7 @@ struct Task {
 };
 
 /// Completions, and what the rewards make of them.
-struct Scored {
+struct ScoredCompletions {
   std::vector<Sequence> sequences;
   std::vector<RewardInput> inputs;
   std::vector<double> rewards;
@@ -78,42 +78,42 @@ double largest_difference(const TokenValues& one, const TokenValues& other) {
 
 class Grpo final : public rlhf::RowAlgorithm {
  public:
-  Grpo(const Task& task, const std::vector<ModelPlan>& models)
-      : RowAlgorithm{task.policy.row_order(task.held_out.size()),
-                     {models, task.train.size()},
-                     task.policy.fingerprints("GRPO", fingerprint_of(task.train))},
-        task_{task},
-        config_{task.config},
-        engine_plan_{plan_engines(task.context, config_, models.front(), task.policy.start().files,
+  Grpo(const GrpoSetup& setup, const std::vector<ModelPlan>& models)
+      : RowAlgorithm{setup.policy.row_order(setup.held_out.size()),
+                     {models, setup.train.size()},
+                     setup.policy.fingerprints("GRPO", fingerprint_of(setup.train))},
+        setup_{setup},
+        config_{setup.config},
+        engine_plan_{plan_engines(setup.context, config_, models.front(), setup.policy.start().files,
                                   models.size() + 1)} {}
 
   [[nodiscard]] std::size_t count_gpu_users() const override {
     return count_models() + (config_.engine_gpus == EngineGpus::Shared ? 1 : 0);
   }
 
-  [[nodiscard]] Criterion criterion() const override {
-    return {"validation_reward", true, RowAlgorithm::criterion().data};
+  [[nodiscard]] ValidationMetric validation_metric() const override {
+    return {"validation_reward", true, RowAlgorithm::validation_metric().data};
   }
 
   void check_start(const std::optional<RunRecord>& saved, const std::string& path) override {
     RowAlgorithm::check_start(saved, path);
-    if (saved) task_.policy.start().require_same_as(*saved, path);
+    if (saved) setup_.policy.start().require_same_as(*saved, path);
   }
 
   void release_workers() override {
-    ahead_.reset();
+    prefetched_.reset();
     engines_.reset();
   }
 
   void start(std::span<const ModelGroup> groups, const RunRecord& done) override {
     RowAlgorithm::start(groups, done);
-    engines_ = std::make_unique<RolloutEngines>(task_.context, engine_plan_, model(0));
+    engines_ = std::make_unique<RolloutEngines>(setup_.context, engine_plan_, model(0));
     steps_ = done.step;
     updates_ = done.step == 0 ? 0 : std::stoull(done.notes.at(updates_note));
     if (done.notes.contains(first_reward_note)) first_reward_ = std::stod(done.notes.at(first_reward_note));
-    if (done.step != 0 || task_.held_out.empty()) return;
+    if (done.step != 0 || setup_.held_out.empty()) return;
     first_reward_ = validate().at("validation_reward");
-    task_.trainer.notify(fmt::format("Validation reward {:.4f} before training", *first_reward_));
+    setup_.trainer.notify(fmt::format("Validation reward {:.4f} before training", *first_reward_));
   }
 
   void describe(RunRecord& record) const override {
@@ -126,20 +126,21 @@ class Grpo final : public rlhf::RowAlgorithm {
   /// ago.
   Metrics step(const TrainingStep& step) override {
     const auto began = std::chrono::steady_clock::now();
-    const std::unique_ptr<Rollouts> rollouts = ahead_ ? std::move(ahead_) : begin_rollouts(step.position);
+    const std::unique_ptr<Rollouts> rollouts =
+        prefetched_ ? std::move(prefetched_) : begin_rollouts(step.position);
     const std::vector<Completion>& completions = rollouts->wait();
     const Seconds generating = std::chrono::steady_clock::now() - began;
     if (config_.max_staleness != 0 && !step.is_last)
-      ahead_ = begin_rollouts(step.position + config_.training.run.batch);
+      prefetched_ = begin_rollouts(step.position + config_.training.run.batch);
 
-    const Scored scored = score(prompts_at(step.position), completions);
+    const ScoredCompletions scored = score(prompts_at(step.position), completions);
     const std::vector<double> advantages =
         group_advantages(scored.rewards, config_.generations, config_.scale_rewards);
     if (config_.log_completions)
-      log_completions(task_.trainer.folder().path(), step.number, scored.inputs, completions, scored.rewards,
+      log_completions(setup_.trainer.folder().path(), step.number, scored.inputs, completions, scored.rewards,
                       advantages);
     const std::uint64_t staleness = steps_ - rollouts->policy_step();
-    Metrics metrics = learn(scored.sequences, completions, advantages, staleness, step.learning_rate);
+    Metrics metrics = update_policy(scored.sequences, completions, advantages, staleness, step.learning_rate);
     ++steps_;
 
     metrics.insert(scored.means.begin(), scored.means.end());
@@ -158,11 +159,11 @@ class Grpo final : public rlhf::RowAlgorithm {
 
   /// Each held-out prompt gets its likeliest completion.
   Metrics validate() override {
-    if (task_.held_out.empty()) return {};
-    if (ahead_) static_cast<void>(ahead_->wait());
+    if (setup_.held_out.empty()) return {};
+    if (prefetched_) static_cast<void>(prefetched_->wait());
     std::vector<const Prompt*> prompts;
     std::vector<GenerationRequest> requests;
-    for (const Prompt& prompt : task_.held_out) {
+    for (const Prompt& prompt : setup_.held_out) {
       prompts.push_back(&prompt);
       requests.emplace_back(request_for(prompt)).temperature = 0;
     }
@@ -177,22 +178,23 @@ class Grpo final : public rlhf::RowAlgorithm {
  private:
   void warn_if_stuck(std::span<const double> advantages, bool is_last) {
     constexpr std::uint64_t patience = 10;
-    const bool teaches = std::ranges::any_of(advantages, [](double advantage) { return advantage != 0; });
-    flat_steps_ = teaches ? 0 : flat_steps_ + 1;
-    const bool ends_a_short_flat_run = is_last && flat_steps_ == steps_ && steps_ < patience;
-    if (flat_steps_ != patience && !ends_a_short_flat_run) return;
-    task_.trainer.notify(
+    const bool has_advantage =
+        std::ranges::any_of(advantages, [](double advantage) { return advantage != 0; });
+    zero_advantage_steps_ = has_advantage ? 0 : zero_advantage_steps_ + 1;
+    const bool ends_a_short_stuck_run = is_last && zero_advantage_steps_ == steps_ && steps_ < patience;
+    if (zero_advantage_steps_ != patience && !ends_a_short_stuck_run) return;
+    setup_.trainer.notify(
         fmt::format("For {} steps, all the completions of each prompt have had the same reward, so nothing "
                     "was learned. Set "
                     "grpo.log_completions to see them",
-                    flat_steps_));
+                    zero_advantage_steps_));
   }
 
   /// One for each completion of the batch.
   [[nodiscard]] std::vector<const Prompt*> prompts_at(std::uint64_t position) const {
     std::vector<const Prompt*> prompts;
     for (const std::size_t item : items_at(position))
-      prompts.insert(prompts.end(), config_.generations, &task_.train[item]);
+      prompts.insert(prompts.end(), config_.generations, &setup_.train[item]);
     return prompts;
   }
 
@@ -203,7 +205,7 @@ class Grpo final : public rlhf::RowAlgorithm {
             .top_k = config_.top_k,
             .top_p = config_.top_p,
             .tempered_log_probabilities = true,
-            .trim_leading_space = task_.policy.has_space_before_answer()};
+            .trim_leading_space = setup_.policy.has_space_before_answer()};
   }
 
   /// What a completion draws depends on the seed and its position in the run alone.
@@ -215,9 +217,9 @@ class Grpo final : public rlhf::RowAlgorithm {
     return engines_->begin(std::move(requests), steps_);
   }
 
-  [[nodiscard]] Scored score(const std::vector<const Prompt*>& prompts,
-                             const std::vector<Completion>& completions) const {
-    Scored scored{.rewards = std::vector<double>(prompts.size())};
+  [[nodiscard]] ScoredCompletions score(const std::vector<const Prompt*>& prompts,
+                                        const std::vector<Completion>& completions) const {
+    ScoredCompletions scored{.rewards = std::vector<double>(prompts.size())};
     for (std::size_t index = 0; index < prompts.size(); ++index) {
       const Prompt& prompt = *prompts[index];
       const Completion& completion = completions[index];
@@ -225,8 +227,8 @@ class Grpo final : public rlhf::RowAlgorithm {
       scored.inputs.push_back(
           {prompt.text, completion.text, completion.finish == FinishReason::EndToken, prompt.row});
     }
-    std::map<std::string, std::vector<double>> parts = task_.rewards.score(scored.inputs);
-    if (task_.reward_model) parts["model"] = score_with_model(scored);
+    std::map<std::string, std::vector<double>> parts = setup_.rewards.score(scored.inputs);
+    if (setup_.reward_model) parts["model"] = score_with_model(scored);
     for (const auto& [name, part] : parts) {
       std::ranges::transform(scored.rewards, part, scored.rewards.begin(), std::plus{});
       if (parts.size() > 1) scored.means["reward_" + name] = average(part);
@@ -235,11 +237,12 @@ class Grpo final : public rlhf::RowAlgorithm {
     return scored;
   }
 
-  [[nodiscard]] std::vector<double> score_with_model(const Scored& scored) const {
+  [[nodiscard]] std::vector<double> score_with_model(const ScoredCompletions& scored) const {
     std::vector<Sequence> closed;
     closed.reserve(scored.sequences.size());
     for (const Sequence& sequence : scored.sequences)
-      closed.push_back(sequence.closed_with(task_.policy.end_token(), scored.inputs[closed.size()].finished));
+      closed.push_back(
+          sequence.closed_with(setup_.policy.end_token(), scored.inputs[closed.size()].finished));
     std::vector<double> scores;
     for (const std::vector<double>& output : rlhf::evaluate_sequences(groups().back(), closed)) {
       if (!std::isfinite(output[0]))
@@ -250,10 +253,10 @@ class Grpo final : public rlhf::RowAlgorithm {
     return scores;
   }
 
-  [[nodiscard]] Metrics learn(const std::vector<Sequence>& sequences,
-                              const std::vector<Completion>& completions,
-                              const std::vector<double>& advantages, std::uint64_t staleness,
-                              double learning_rate) {
+  [[nodiscard]] Metrics update_policy(const std::vector<Sequence>& sequences,
+                                      const std::vector<Completion>& completions,
+                                      const std::vector<double>& advantages, std::uint64_t staleness,
+                                      double learning_rate) {
     CompletionBatch batch{.beta = config_.beta,
                           .epsilon_low = config_.epsilon,
                           .epsilon_high = config_.epsilon_high.value_or(config_.epsilon)};
@@ -269,7 +272,7 @@ class Grpo final : public rlhf::RowAlgorithm {
     }
     if (staleness != 0) batch.old_outputs = sampled;
     if (config_.beta != 0)
-      batch.reference = reference_log_probabilities(task_.policy, groups(), batch.sequences);
+      batch.reference = reference_log_probabilities(setup_.policy, groups(), batch.sequences);
 
     Metrics means;
     const double share = 1 / static_cast<double>(config_.iterations);
@@ -283,14 +286,14 @@ class Grpo final : public rlhf::RowAlgorithm {
     return means;
   }
 
-  const Task& task_;
+  const GrpoSetup& setup_;
   const Config& config_;
   PoolPlan engine_plan_;
   std::unique_ptr<RolloutEngines> engines_;
-  std::unique_ptr<Rollouts> ahead_;  ///< The next step's, if they were begun during this one.
+  std::unique_ptr<Rollouts> prefetched_;  ///< The next step's, if they were begun during this one.
   std::uint64_t steps_ = 0;
-  std::uint64_t updates_ = 0;     ///< Of the optimizer.
-  std::uint64_t flat_steps_ = 0;  ///< The latest ones, in which every advantage was 0.
+  std::uint64_t updates_ = 0;               ///< Of the optimizer.
+  std::uint64_t zero_advantage_steps_ = 0;  ///< The latest ones, in which every advantage was 0.
   std::optional<double> first_reward_;
 };
 
@@ -320,17 +323,17 @@ std::filesystem::path run(const Context& context, const Config& config, const Ru
   Trainer trainer{context, training.optimizer, training.run, reporting};
   trainer.notify(policy.describe_format());
 
-  Task task{context, config, policy, rewards, trainer};
+  GrpoSetup setup{context, config, policy, rewards, trainer};
   std::size_t length = training.data.sequence_length.value_or(policy.start().files.shape.context);
   if (!config.reward_model.empty()) {
     // It reads an end token after a completion that was cut short.
-    task.reward_model = find_reward_model(config, policy, options.hub);
-    length = std::min(length, task.reward_model->files.shape.context - 1);
+    setup.reward_model = find_reward_model(config, policy, options.hub);
+    length = std::min(length, setup.reward_model->files.shape.context - 1);
   }
   PromptReader reader{config, policy, rewards, length};
-  task.train = reader.read(context, "data.train", training.data.train, trainer);
-  task.held_out = reader.read(context, "data.validation", training.data.validation, trainer);
-  Grpo algorithm{task, task.plan_models()};
+  setup.train = reader.read(context, "data.train", training.data.train, trainer);
+  setup.held_out = reader.read(context, "data.validation", training.data.validation, trainer);
+  Grpo algorithm{setup, setup.plan_models()};
   return trainer.run(algorithm);
 }
 

@@ -32,10 +32,11 @@ struct TokenLoss {
 
 TokenLoss loss_of_token(const CompletionBatch& batch, std::size_t row, std::size_t token, double output) {
   const double ratio = batch.old_outputs.empty() ? 1 : std::exp(output - batch.old_outputs[row][token]);
-  const double free = -batch.advantages[row] * ratio;
-  const double held =
+  const double unclipped = -batch.advantages[row] * ratio;
+  const double clipped =
       -batch.advantages[row] * std::clamp(ratio, 1 - batch.epsilon_low, 1 + batch.epsilon_high);
-  TokenLoss loss = held > free ? TokenLoss{.value = held, .clipped = true} : TokenLoss{free, free};
+  TokenLoss loss =
+      clipped > unclipped ? TokenLoss{.value = clipped, .clipped = true} : TokenLoss{unclipped, unclipped};
   if (batch.reference.empty()) return loss;
   // Schulman's estimate of the KL divergence, times the ratio so that its gradient is unbiased too.
   const double gap = batch.reference[row][token] - output;

@@ -15,7 +15,7 @@ namespace troupe::train::grpo {
 [[nodiscard]] std::vector<double> token_weights(std::span<const rlhf::Sequence> completions,
                                                 const Config& config);
 
-/// Completions and their loss. Ranks take the gradients from it, and the driver the figures. Its `outputs`
+/// Completions and their loss. Ranks take the gradients from it, and the driver the metrics. Its `outputs`
 /// are the policy's log-probabilities of each completion's tokens.
 struct CompletionBatch {
   std::vector<rlhf::Sequence> sequences;

@@ -15,7 +15,7 @@ namespace troupe::train::grpo {
 namespace {
 
 /// The built-in rewards read the key "answer", whatever the file calls that column.
-std::string with_answer(const std::string& row, const Cell& answer) {
+std::string with_answer(const std::string& row, const TextField& answer) {
   Json object = Json::parse(row);
   if (!object["answer"].is_structured()) object["answer"] = answer ? Json(*answer) : Json{};
   return object.dump();
@@ -23,10 +23,10 @@ std::string with_answer(const std::string& row, const Cell& answer) {
 
 }  // namespace
 
-void PromptReader::add_row(const Cell& messages, const Cell& prompt, std::string row) {
+void PromptReader::add_row(const TextField& messages, const TextField& prompt, std::string row) {
   if (prompt && messages)
     warnings_.insert(R"(some rows have both "prompt" and "messages"; their "prompt" is used)");
-  const Conversation conversation = prompt || !messages ? prompt_in(prompt) : messages_in(*messages);
+  const Conversation conversation = prompt || !messages ? parse_prompt(prompt) : parse_messages(*messages);
   if (!conversation.empty() && conversation.back().is_answer())
     throw InvalidData{"the prompt ends with the assistant's message, which is what the model is to write"};
   std::vector<std::int32_t> tokens = policy_.encode_prompt(conversation, warnings_);
@@ -47,9 +47,9 @@ void PromptReader::read_file(const Context& context, const std::string& file) {
                                      .with({.map_locality = data.locality});
   std::size_t number = 0;
   for (const datasets::Batch& batch : rows.batches()) {
-    const std::vector<Cell> messages = cells_of(*batch, naming, "messages");
-    const std::vector<Cell> prompts = cells_of(*batch, naming, "prompt");
-    const std::vector<Cell> answers = cells_of(*batch, naming, "answer");
+    const std::vector<TextField> messages = column_text(*batch, naming, "messages");
+    const std::vector<TextField> prompts = column_text(*batch, naming, "prompt");
+    const std::vector<TextField> answers = column_text(*batch, naming, "answer");
     std::istringstream lines{datasets::to_json_lines(batch)};
     std::string line;
     for (std::size_t row = 0; std::getline(lines, line); ++row) {

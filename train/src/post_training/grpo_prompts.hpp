@@ -1,6 +1,6 @@
 #pragma once
 
-#include "chat/cells.hpp"
+#include "chat/message_parser.hpp"
 #include "post_training/policy.hpp"
 #include "post_training/rewards.hpp"
 
@@ -19,13 +19,13 @@ class PromptReader {
   PromptReader(const Config& config, const Policy& policy, const TextRewards& rewards, std::size_t length)
       : config_{config}, policy_{policy}, rewards_{rewards}, length_{length} {}
 
-  /// A prompt that is cut is another prompt, so one that is too long is left out, with a notice.
+  /// Truncating a prompt would change what it asks, so one that is too long is left out, with a notice.
   [[nodiscard]] std::vector<Prompt> read(const Context& context, std::string_view key,
                                          const std::vector<std::string>& entries, const Trainer& trainer);
 
  private:
   void read_file(const Context& context, const std::string& file);
-  void add_row(const Cell& messages, const Cell& prompt, std::string row);
+  void add_row(const TextField& messages, const TextField& prompt, std::string row);
 
   const Config& config_;
   const Policy& policy_;

@@ -87,29 +87,29 @@ class RewardProcess {
     // It is left to be reaped later, so that its id still names the group.
     while (waitid(P_PID, static_cast<id_t>(pid_), &ending, WEXITED | WNOHANG | WNOWAIT) == 0 &&
            ending.si_pid == 0) {
-      require_modest_output();
+      require_output_within_limit();
       if (std::chrono::steady_clock::now() > deadline)
         throw Timeout{
-            fmt::format("it took longer than grpo.reward_timeout, {} s{}", timeout.count(), last_words())};
+            fmt::format("it took longer than grpo.reward_timeout, {} s{}", timeout.count(), stderr_tail())};
       std::this_thread::sleep_for(std::chrono::milliseconds{1});
     }
-    require_modest_output();
+    require_output_within_limit();
     if (ending.si_status != 0) {
       throw TaskFailed{fmt::format("it ended with {} {}{}",
                                    ending.si_code == CLD_EXITED ? "the status" : "the signal",
-                                   ending.si_status, last_words())};
+                                   ending.si_status, stderr_tail())};
     }
     std::fputs(errors_.last(most_printed_bytes).c_str(), stderr);
     return output_.last(most_printed_bytes);
   }
 
  private:
-  void require_modest_output() const {
+  void require_output_within_limit() const {
     if (output_.size() + errors_.size() > most_printed_bytes)
       throw LimitExceeded{fmt::format("it printed more than {} MiB", most_printed_bytes >> 20U)};
   }
 
-  [[nodiscard]] std::string last_words() const {
+  [[nodiscard]] std::string stderr_tail() const {
     std::string words = errors_.last(shown_error_bytes);
     while (words.ends_with('\n')) words.pop_back();
     return words.empty() ? "" : ". Its standard error ends:\n" + words;
@@ -122,7 +122,7 @@ class RewardProcess {
 };
 
 double reward_in_line(const std::string& line, std::size_t number) {
-  Json value = outline_of(line).too_deep ? Json{} : Json::parse(line, nullptr, false);
+  Json value = measure_nesting(line).too_deep ? Json{} : Json::parse(line, nullptr, false);
   if (value.is_object() && value.contains("reward")) value = Json(value["reward"]);
   if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
   if (value.is_number()) return value.get<double>();

@@ -20,7 +20,7 @@ MSGPACK_ADD_ENUM(troupe::train::rlhf::Objective)
 
 namespace troupe::train::rlhf {
 
-/// A batch and its loss. Ranks take the gradients from it, and the driver the figures.
+/// A batch and its loss. Ranks take the gradients from it, and the driver the metrics.
 struct LossBatch {
   Objective objective = Objective::Ranking;
   std::vector<Sequence> sequences;
@@ -40,7 +40,7 @@ struct LossBatch {
 /// The share of pairs whose first sequence has the higher score.
 [[nodiscard]] double ranking_accuracy(const TokenValues& scores);
 
-/// Answers, and what the four models make of them.
+/// Sampled answers, with the outputs of the policy, the reference, the critic and the reward model.
 struct Rollout {
   std::vector<Sequence> sequences;
   TokenValues log_probabilities;

@@ -22,8 +22,9 @@ std::vector<double> advantages(std::span<const double> rewards, std::span<const 
   double next_value = 0;
   double next_advantage = 0;
   for (std::size_t at = rewards.size(); at-- > 0;) {
-    const double surprise = rewards[at] + ppo.gamma * next_value - values[at];
-    next_advantage = result[at] = surprise + ppo.gamma * ppo.lambda * next_advantage;
+    const double td_error = rewards[at] + ppo.gamma * next_value - values[at];
+    result[at] = td_error + ppo.gamma * ppo.lambda * next_advantage;
+    next_advantage = result[at];
     next_value = values[at];
   }
   return result;
@@ -31,15 +32,16 @@ std::vector<double> advantages(std::span<const double> rewards, std::span<const 
 
 Loss policy_loss(double log_ratio, double advantage, const PpoConfig& ppo) {
   const double ratio = std::exp(log_ratio);
-  const double free = -advantage * ratio;
+  const double unclipped = -advantage * ratio;
   const double clipped = -advantage * std::clamp(ratio, 1 - ppo.policy_clip, 1 + ppo.policy_clip);
-  return clipped > free ? Loss{clipped, 0} : Loss{free, free};
+  return clipped > unclipped ? Loss{clipped, 0} : Loss{unclipped, unclipped};
 }
 
 Loss value_loss(double value, double old_value, double target, const PpoConfig& ppo) {
-  const double free = value - target;
+  const double unclipped = value - target;
   const double clipped = std::clamp(value, old_value - ppo.value_clip, old_value + ppo.value_clip) - target;
-  return std::abs(clipped) > std::abs(free) ? Loss{clipped * clipped / 2, 0} : Loss{free * free / 2, free};
+  return std::abs(clipped) > std::abs(unclipped) ? Loss{clipped * clipped / 2, 0}
+                                                 : Loss{unclipped * unclipped / 2, unclipped};
 }
 
 void whiten(std::vector<std::vector<double>>& sequences) {

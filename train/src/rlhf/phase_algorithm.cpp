@@ -15,7 +15,8 @@ RunOptions PhaseInputs::run_options(std::vector<std::string> headline) const {
     const auto step = static_cast<std::uint64_t>(metrics.at("step"));
     const bool validated = std::ranges::any_of(
         metrics, [](const auto& metric) { return metric.first.starts_with("validation_"); });
-    if (!validated && step * 10 / *last_step == (step - 1) * 10 / *last_step) return;
+    const bool ends_a_tenth = step * 10 / *last_step != (step - 1) * 10 / *last_step;
+    if (!validated && !ends_a_tenth) return;
     std::vector<std::string> figures;
     for (const std::string& name : headline) {
       if (metrics.contains(name)) figures.push_back(fmt::format("{} {:.4g}", name, metrics.at(name)));

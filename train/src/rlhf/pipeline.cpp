@@ -19,7 +19,7 @@ namespace troupe::train::rlhf {
 namespace {
 
 /// The phases whose models this one starts from.
-std::vector<Phase> makers_for(Phase phase, const Config& config) {
+std::vector<Phase> prerequisites_of(Phase phase, const Config& config) {
   if (phase == Phase::Ppo) return {Phase::Sft, Phase::Reward};
   if (phase == Phase::Reward && config.reward_from.empty()) return {Phase::Sft};
   return {};
@@ -48,12 +48,12 @@ std::vector<std::string> notices_of_tuned_model(const Config& config, const Opti
 }
 
 void require_inputs(Phase phase, const Config& config, const Options& options) {
-  for (const Phase maker : makers_for(phase, config)) {
-    const std::filesystem::path model = RunFolder{folder_of(config, maker)}.model();
-    if (options.phases.contains(maker) || path_exists(model / "config.json")) continue;
-    if (maker == Phase::Sft && starts_from_tuned_model(config, options)) continue;
+  for (const Phase prerequisite : prerequisites_of(phase, config)) {
+    const std::filesystem::path model = RunFolder{folder_of(config, prerequisite)}.model();
+    if (options.phases.contains(prerequisite) || path_exists(model / "config.json")) continue;
+    if (prerequisite == Phase::Sft && starts_from_tuned_model(config, options)) continue;
     throw NotFound{fmt::format("step {0} needs the model in {1}, which step {2} makes; run --step {2} first",
-                               index_of(phase) + 1, model.string(), index_of(maker) + 1)};
+                               index_of(phase) + 1, model.string(), index_of(prerequisite) + 1)};
   }
 }
 

@@ -26,8 +26,8 @@ struct Prompts {
 };
 
 /// How a sequence is divided between a prompt and its answer.
-struct Room {
-  Room(const Config& config, const ChatModel& policy, const ChatModel& scorer)
+struct TokenBudget {
+  TokenBudget(const Config& config, const ChatModel& policy, const ChatModel& scorer)
       : length{std::min(policy.sequence_length(config), scorer.sequence_length(config))},
         answer_tokens{
             config.ppo.max_answer_tokens.value_or(std::min(length / 2, most_default_answer_tokens))} {}
@@ -47,7 +47,7 @@ struct Room {
   std::size_t answer_tokens;
 };
 
-/// All that the groups are asked about.
+/// The inputs of a PPO run.
 struct PpoTask {
   const PhaseInputs& inputs;
   const ChatModel& policy;
@@ -56,19 +56,19 @@ struct PpoTask {
   Prompts held_out;
 };
 
-/// A prompt that is cut is another prompt, so one that is too long is left out.
+/// Truncating a prompt would change what it asks, so one that is too long is left out.
 Prompts encode_prompts(const PpoTask& task, std::string_view key, const Preferences& preferences,
-                       const Room& room) {
+                       const TokenBudget& budget) {
   Prompts prompts;
   for (const Preference& preference : preferences) {
     std::vector<std::int32_t> tokens = task.policy.encoder.encode_prompt(preference.prompt);
     require_in_vocabulary(tokens, task.policy.files.shape.vocabulary);
-    if (!room.fits(tokens.size())) continue;
+    if (!budget.fits(tokens.size())) continue;
     prompts.rows.push_back(Sequence::of_last_token(std::move(tokens)));
     prompts.texts.push_back(preference.prompt.back().content);
   }
   if (prompts.rows.size() == preferences.size()) return prompts;
-  const std::string fault = room.fault(key, preferences.size() - prompts.rows.size(), preferences.size());
+  const std::string fault = budget.fault(key, preferences.size() - prompts.rows.size(), preferences.size());
   if (prompts.rows.empty()) throw InvalidArgument{fault};
   task.inputs.notify(fault + ", so they are left out");
   return prompts;
@@ -82,8 +82,8 @@ class Ppo final : public PhaseAlgorithm {
         settings_{task.inputs.config.of(Phase::Ppo)},
         ppo_{task.inputs.config.ppo} {}
 
-  [[nodiscard]] Criterion criterion() const override {
-    return {"validation_reward", true, PhaseAlgorithm::criterion().data};
+  [[nodiscard]] ValidationMetric validation_metric() const override {
+    return {"validation_reward", true, PhaseAlgorithm::validation_metric().data};
   }
 
   void keep_validation() override {
@@ -103,7 +103,7 @@ class Ppo final : public PhaseAlgorithm {
 
   Metrics step(const TrainingStep& step) override {
     const std::vector<std::size_t> items = items_at(step.position);
-    Texts prompts(items.size());
+    TokenLists prompts(items.size());
     std::ranges::transform(items, prompts.begin(),
                            [&](std::size_t item) { return task_.train.rows[item].tokens; });
     Rollout rollout = sample(policy(), prompts, step.position);
@@ -135,7 +135,7 @@ class Ppo final : public PhaseAlgorithm {
 
   Metrics validate() override {
     if (task_.held_out.rows.empty()) return {};
-    Texts prompts(task_.held_out.rows.size());
+    TokenLists prompts(task_.held_out.rows.size());
     std::ranges::transform(task_.held_out.rows, prompts.begin(), &Sequence::tokens);
     constexpr std::uint64_t past_training = std::uint64_t{1} << 62U;
     const Rollout before = sample(reference(), prompts, past_training);
@@ -158,10 +158,11 @@ class Ppo final : public PhaseAlgorithm {
   }
 
   /// Answers and their scores. What a prompt draws depends on the seed and its position in the run alone.
-  [[nodiscard]] Rollout sample(const ModelGroup& writer, const Texts& prompts, std::uint64_t position) const {
+  [[nodiscard]] Rollout sample(const ModelGroup& model_group, const TokenLists& prompts,
+                               std::uint64_t position) const {
     const std::uint64_t seed = settings_.run.seed * 0x9E37'79B9'7F4A'7C15 + position;
-    const Texts answers =
-        sample_answers(writer, {prompts, task_.answer_tokens, task_.policy.files.end_tokens, seed});
+    const TokenLists answers =
+        sample_answers(model_group, {prompts, task_.answer_tokens, task_.policy.files.end_tokens, seed});
     Rollout rollout;
     std::vector<Sequence> closed;
     for (const std::vector<std::int32_t>& answer : answers) {
@@ -211,14 +212,14 @@ class Ppo final : public PhaseAlgorithm {
 };
 
 /// Policy, reference, critic and reward model.
-std::vector<ModelPlan> plan_four_models(const PpoTask& task, const ChatModel& scorer, const Room& room,
-                                        const Trainer& trainer) {
+std::vector<ModelPlan> plan_four_models(const PpoTask& task, const ChatModel& scorer,
+                                        const TokenBudget& budget, const Trainer& trainer) {
   const auto plan_of = [&](const ChatModel& model) {
     check_tensor_parallel(task.inputs.config.of(Phase::Ppo).run, model.files.shape);
     ModelPlan plan = trainer.plan_for(model.files, model.source);
     plan.longest =
         std::max(longest_of(task.train.rows), longest_of(task.held_out.rows)) + task.answer_tokens + 1;
-    plan.packed_length = task.inputs.config.data.packing ? room.length : 0;
+    plan.packed_length = task.inputs.config.data.packing ? budget.length : 0;
     return plan;
   };
   std::vector<ModelPlan> models{plan_of(task.policy), plan_of(task.policy), plan_of(scorer), plan_of(scorer)};
@@ -231,12 +232,12 @@ std::vector<ModelPlan> plan_four_models(const PpoTask& task, const ChatModel& sc
 
 void require_room_for_answers(const Config& config, const ChatModel& policy, const ChatModel& scorer,
                               std::string_view key, const Preferences& rows) {
-  const Room room{config, policy, scorer};
+  const TokenBudget budget{config, policy, scorer};
   const auto fits = [&](const Preference& row) {
-    return room.fits(policy.encoder.encode_prompt(row.prompt).size());
+    return budget.fits(policy.encoder.encode_prompt(row.prompt).size());
   };
   if (!rows.empty() && std::ranges::none_of(rows, fits))
-    throw InvalidArgument{room.fault(key, rows.size(), rows.size())};
+    throw InvalidArgument{budget.fault(key, rows.size(), rows.size())};
 }
 
 void optimize_policy(const PhaseInputs& inputs) {
@@ -245,10 +246,10 @@ void optimize_policy(const PhaseInputs& inputs) {
   if (!scorer.files.scores) throw InvalidData{scorer.source.folder + " is no reward model; step 2 makes one"};
   require_same_tokens(policy.files, scorer.files);
 
-  const Room room{inputs.config, policy, scorer};
-  PpoTask task{inputs, policy, room.answer_tokens};
-  task.train = encode_prompts(task, "data.train", inputs.rows, room);
-  task.held_out = encode_prompts(task, "data.validation", inputs.held_out, room);
+  const TokenBudget budget{inputs.config, policy, scorer};
+  PpoTask task{inputs, policy, budget.answer_tokens};
+  task.train = encode_prompts(task, "data.train", inputs.rows, budget);
+  task.held_out = encode_prompts(task, "data.validation", inputs.held_out, budget);
 
   const train::Config config = training_config(inputs.config, Phase::Ppo);
   const RunOptions options =
@@ -256,7 +257,7 @@ void optimize_policy(const PhaseInputs& inputs) {
                           "validation_reward", "validation_kl"});
   Trainer trainer{inputs.context, config.optimizer, config.run, options};
   Ppo algorithm{task,
-                plan_four_models(task, scorer, room, trainer),
+                plan_four_models(task, scorer, budget, trainer),
                 {{"step 1's model", policy.fingerprint()},
                  {"step 2's model", scorer.fingerprint()},
                  {"its part of the rows", fingerprint_of(task.train.rows)}}};

@@ -11,10 +11,10 @@ namespace troupe::train::rlhf {
 namespace {
 
 /// A row with no prompt has two whole conversations, which differ in their last messages alone.
-Conversation shared_prompt(const Cell& chosen, const Cell& rejected) {
+Conversation shared_prompt(const TextField& chosen, const TextField& rejected) {
   if (!chosen || !rejected || !is_list_of_messages(*chosen) || !is_list_of_messages(*rejected))
-    return prompt_in({});
-  std::array both{messages_in(*chosen, "chosen"), messages_in(*rejected, "rejected")};
+    return parse_prompt({});
+  std::array both{parse_messages(*chosen, "chosen"), parse_messages(*rejected, "rejected")};
   for (Conversation& conversation : both) conversation.pop_back();
   if (both[0].empty() || both[0] != both[1]) {
     throw InvalidData{
@@ -31,11 +31,11 @@ void for_each_preference(const Context& context, const std::vector<std::string>&
                          const std::function<void(const Preference&)>& visit) {
   const auto take = [&](const TextRows& rows) {
     rows.for_each([&](std::size_t row) {
-      const Cell& chosen = rows.at("chosen", row);
-      const Cell& rejected = rows.at("rejected", row);
-      const Cell& given = rows.at("prompt", row);
-      const Conversation prompt = given ? prompt_in(given) : shared_prompt(chosen, rejected);
-      visit({prompt, answer_in(chosen, "chosen", prompt), answer_in(rejected, "rejected", prompt)});
+      const TextField& chosen = rows.at("chosen", row);
+      const TextField& rejected = rows.at("rejected", row);
+      const TextField& given = rows.at("prompt", row);
+      const Conversation prompt = given ? parse_prompt(given) : shared_prompt(chosen, rejected);
+      visit({prompt, parse_answer(chosen, "chosen", prompt), parse_answer(rejected, "rejected", prompt)});
     });
   };
   read_text_rows(context, files, {"prompt", "chosen", "rejected"}, locality, take, renamed);

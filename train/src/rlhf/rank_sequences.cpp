@@ -21,8 +21,8 @@ TokenBatch batch_of(std::span<const Sequence> sequences, const std::vector<std::
 }
 
 /// Gives each of the chosen sequences its part of a pass's outputs.
-void deal_outputs(std::span<const float> outputs, std::span<const Sequence> sequences,
-                  const std::vector<std::size_t>& chosen, TokenValues& all) {
+void scatter_outputs(std::span<const float> outputs, std::span<const Sequence> sequences,
+                     const std::vector<std::size_t>& chosen, TokenValues& all) {
   for (const std::size_t index : chosen) {
     const std::span<const float> own = outputs.first(sequences[index].count);
     all[index].assign(own.begin(), own.end());
@@ -32,8 +32,8 @@ void deal_outputs(std::span<const float> outputs, std::span<const Sequence> sequ
 
 }  // namespace
 
-RankSequences::RankSequences(Engine& engine, Dealing dealing, std::size_t per_item)
-    : engine_{engine}, dealing_{std::move(dealing)}, per_item_{per_item} {}
+RankSequences::RankSequences(Engine& engine, BatchPartition partition, std::size_t per_item)
+    : engine_{engine}, partition_{std::move(partition)}, per_item_{per_item} {}
 
 RankSequences::Sampler::Sampler(Engine& engine, std::size_t sequences, std::vector<std::int32_t> end_tokens)
     : bounds{pass_bounds({.most_requests = std::min(sequences, most_running_requests)},
@@ -56,7 +56,7 @@ Passes RankSequences::passes_over(std::span<const Sequence> sequences) const {
   std::vector<std::size_t> lengths(sequences.size() / per_item_);
   for (std::size_t index = 0; index < sequences.size(); ++index)
     lengths[index / per_item_] += sequences[index].first + sequences[index].count;
-  Passes passes = plan_passes(dealing_, lengths, rank());
+  Passes passes = plan_passes(partition_, lengths, rank());
   for (std::vector<std::size_t>& pass : passes) {
     for (const std::size_t item : std::exchange(pass, {})) {
       for (std::size_t index = item * per_item_; index < (item + 1) * per_item_; ++index)
@@ -69,7 +69,7 @@ Passes RankSequences::passes_over(std::span<const Sequence> sequences) const {
 TokenValues RankSequences::evaluate(std::span<const Sequence> sequences, AdapterUse adapter) {
   TokenValues outputs(sequences.size());
   for (const std::vector<std::size_t>& pass : passes_over(sequences))
-    deal_outputs(engine_.outputs(batch_of(sequences, pass), adapter), sequences, pass, outputs);
+    scatter_outputs(engine_.outputs(batch_of(sequences, pass), adapter), sequences, pass, outputs);
   return outputs;
 }
 
@@ -81,7 +81,7 @@ UpdateResult RankSequences::update(std::span<const Sequence> sequences, const Gr
   UpdateResult result{TokenValues(sequences.size())};
   result.gradient_norm = engine_.train(
       tokens, step, [&](std::size_t pass, std::span<const float> outputs, std::span<float> gradients) {
-        deal_outputs(outputs, sequences, passes[pass], result.outputs);
+        scatter_outputs(outputs, sequences, passes[pass], result.outputs);
         auto next = gradients.begin();
         for (const std::size_t index : passes[pass]) {
           for (const double gradient : gradients_of(index, result.outputs))
@@ -91,8 +91,8 @@ UpdateResult RankSequences::update(std::span<const Sequence> sequences, const Gr
   return result;
 }
 
-Texts RankSequences::sample(const SamplingRequest& request) {
-  const Dealing in_order{dealing_.shares, dealing_.micro_batch};
+TokenLists RankSequences::sample(const SamplingRequest& request) {
+  const BatchPartition in_order{partition_.shares, partition_.micro_batch};
   if (!sampler_)
     sampler_ = std::make_unique<Sampler>(engine_, in_order.most_items(rank()), request.end_tokens);
   std::vector<std::size_t> own;
@@ -111,7 +111,7 @@ Texts RankSequences::sample(const SamplingRequest& request) {
   const auto goes_on = [&](bool busy) { return in_step ? sampler_->ranks.any(busy) : busy; };
   sampler_->batcher.clear();  // The weights may have changed.
   const std::vector<Completion> completions = sampler_->batcher.complete(std::move(requests), {}, goes_on);
-  Texts answers(request.prompts.size());
+  TokenLists answers(request.prompts.size());
   for (std::size_t index = 0; index < own.size(); ++index)
     answers[own[index]] = completions[index].token_ids();
   return answers;

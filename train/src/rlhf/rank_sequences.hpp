@@ -5,14 +5,14 @@
 #include "inference/batcher.hpp"
 #include "inference/model_runner.hpp"
 #include "rlhf/sequence.hpp"
-#include "zero/host_exchange.hpp"
+#include "zero/host_collective.hpp"
 
 namespace troupe::train::rlhf {
 
-using Texts = std::vector<std::vector<std::int32_t>>;
+using TokenLists = std::vector<std::vector<std::int32_t>>;
 
 struct SamplingRequest {
-  Texts prompts;
+  TokenLists prompts;
   std::size_t most_tokens = 0;
   std::vector<std::int32_t> end_tokens;
   std::uint64_t seed = 0;  ///< Prompt i draws from this plus i.
@@ -35,7 +35,7 @@ struct UpdateResult {
 class RankSequences {
  public:
   /// `engine` must outlive this. Each `per_item` sequences in a row share a pass.
-  RankSequences(Engine& engine, Dealing dealing, std::size_t per_item);
+  RankSequences(Engine& engine, BatchPartition partition, std::size_t per_item);
 
   /// Log-probabilities, or scores if the model scores.
   [[nodiscard]] TokenValues evaluate(std::span<const Sequence> sequences,
@@ -47,7 +47,7 @@ class RankSequences {
     return update(batch.sequences, std::bind_front(&Batch::gradients, &batch), step);
   }
   /// At a temperature of 1.
-  [[nodiscard]] Texts sample(const SamplingRequest& request);
+  [[nodiscard]] TokenLists sample(const SamplingRequest& request);
 
  private:
   using Gradients = std::function<std::vector<double>(std::size_t sequence, const TokenValues& outputs)>;
@@ -60,7 +60,7 @@ class RankSequences {
     std::size_t pages;
     ModelRunner runner;
     Batcher batcher;
-    HostExchange ranks;
+    HostCollective ranks;
   };
 
   UpdateResult update(std::span<const Sequence> sequences, const Gradients& gradients_of, const Step& step);
@@ -69,7 +69,7 @@ class RankSequences {
   [[nodiscard]] Passes passes_over(std::span<const Sequence> sequences) const;
 
   Engine& engine_;
-  Dealing dealing_;
+  BatchPartition partition_;
   std::size_t per_item_;
   std::unique_ptr<Sampler> sampler_;  ///< Made when it is first needed.
 };

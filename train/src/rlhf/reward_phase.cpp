@@ -14,7 +14,7 @@
 namespace troupe::train::rlhf {
 namespace {
 
-/// Two rows for each preference that can teach something, the chosen answer first.
+/// Two rows for each preference whose answers differ, the chosen answer first.
 std::vector<Sequence> encode_pairs(const PhaseInputs& inputs, std::string_view key,
                                    const Preferences& preferences, const ChatModel& model) {
   const std::size_t length = model.sequence_length(inputs.config);

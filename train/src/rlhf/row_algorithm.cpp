@@ -21,7 +21,7 @@ void RowAlgorithm::check_start(const std::optional<RunRecord>& saved, const std:
   for (const auto& [name, fingerprint] : fingerprints_) {
     if (saved->notes.contains(name) && saved->notes.at(name) == fingerprint) continue;
     throw InvalidArgument{
-        fmt::format("cannot resume: {} changed after {} was saved. {}", name, path, rows_.afresh)};
+        fmt::format("cannot resume: {} changed after {} was saved. {}", name, path, rows_.restart_advice)};
   }
 }
 

@@ -14,11 +14,11 @@ struct RowOrder {
   bool shuffle = true;
   std::uint64_t seed = 0;
   std::size_t batch = 0;
-  std::size_t held_out = 0;  ///< How many validation rows there are.
-  std::string afresh;        ///< A sentence on how to start again, for a run that cannot resume.
+  std::size_t held_out = 0;    ///< How many validation rows there are.
+  std::string restart_advice;  ///< A sentence on how to start again, for a run that cannot resume.
 };
 
-/// An algorithm on sequences that the driver holds, of which it takes shuffled items.
+/// An algorithm whose whole dataset is in the driver's memory. It samples each batch from there.
 class RowAlgorithm : public Algorithm {
  public:
   /// What a resumed run must share with its checkpoint, by the name that a message gives it.
@@ -33,7 +33,7 @@ class RowAlgorithm : public Algorithm {
   }
   [[nodiscard]] std::string describe_data() const override;
   void start(std::span<const ModelGroup> groups, const RunRecord& done) override;
-  [[nodiscard]] Criterion criterion() const override {
+  [[nodiscard]] ValidationMetric validation_metric() const override {
     return {.data = std::to_string(rows_.held_out) + " rows"};
   }
   void describe(RunRecord& record) const override;

@@ -29,8 +29,8 @@ struct Sequence {
     return {std::move(tokens), last, 1};
   }
 
-  /// An answer as a reward model reads it. That learned to score at the format's end token, so it takes the
-  /// place of any other, and follows an answer that was cut short.
+  /// The input for a reward model, which scores at the chat format's end token. That token replaces the
+  /// answer's own end token, or is appended to a truncated answer.
   [[nodiscard]] Sequence closed_with(std::optional<std::int32_t> end_token, bool has_ended) const {
     std::vector<std::int32_t> closed = tokens;
     if (end_token && has_ended) closed.pop_back();

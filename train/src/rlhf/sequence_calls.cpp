@@ -9,7 +9,7 @@ namespace {
 
 void prepare_on_rank(Member& member, const std::size_t& per_item) {
   auto& model = member.kept<RankModel>();
-  member.keep<RankSequences>(model.engine(), model.plan().dealing(), per_item);
+  member.keep<RankSequences>(model.engine(), model.plan().partition(), per_item);
 }
 
 /// The flag says whether to use the adapter.
@@ -18,7 +18,7 @@ TokenValues evaluate_on_rank(Member& member, const std::pair<std::vector<Sequenc
                                                request.second ? AdapterUse::On : AdapterUse::Off);
 }
 
-Texts sample_on_rank(Member& member, const SamplingRequest& request) {
+TokenLists sample_on_rank(Member& member, const SamplingRequest& request) {
   return member.kept<RankSequences>().sample(request);
 }
 
@@ -39,7 +39,7 @@ UpdateResult merge_updates(const std::vector<UpdateResult>& ranks) {
   return {merge_ranks(std::move(outputs)), ranks.front().gradient_norm};
 }
 
-Texts sample_answers(const ModelGroup& model, const SamplingRequest& request) {
+TokenLists sample_answers(const ModelGroup& model, const SamplingRequest& request) {
   return merge_ranks(model.gang().call<sample_on_rank>(request));
 }
 

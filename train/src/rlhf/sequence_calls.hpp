@@ -12,7 +12,7 @@ void prepare_for_sequences(const ModelGroup& model);
 
 [[nodiscard]] TokenValues evaluate_sequences(const ModelGroup& model, const std::vector<Sequence>& sequences,
                                              AdapterUse adapter = AdapterUse::On);
-[[nodiscard]] Texts sample_answers(const ModelGroup& model, const SamplingRequest& request);
+[[nodiscard]] TokenLists sample_answers(const ModelGroup& model, const SamplingRequest& request);
 
 template <class Batch>
 struct UpdateRequest {

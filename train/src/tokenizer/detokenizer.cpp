@@ -53,11 +53,11 @@ void strip_from_start(std::vector<std::string>& tokens, const std::string& chara
 }  // namespace
 
 Detokenizer::Detokenizer(const JsonField& field) {
-  Growth growth;
+  ExpansionLimit expansion_limit;
   for (const JsonField& stage : stages_of(field, "decoders")) {
     const std::string& type = stage["type"].text();
     if (type == "Replace") {
-      stages_.push_back({Kind::Replace, read_replaced_text(stage), growth.admit(stage["content"])});
+      stages_.push_back({Kind::Replace, read_replaced_text(stage), expansion_limit.admit(stage["content"])});
     } else if (type == "ByteFallback") {
       stages_.push_back({.kind = Kind::ByteFallback});
     } else if (type == "Fuse") {

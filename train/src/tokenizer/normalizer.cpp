@@ -7,15 +7,15 @@ namespace troupe::train {
 
 Normalizer::Normalizer(const JsonField& field) {
   if (field.has("normalizers") && field["normalizers"].items().empty()) return;
-  Growth growth;
+  ExpansionLimit expansion_limit;
   for (const JsonField& stage : stages_of(field, "normalizers")) {
     const std::string& type = stage["type"].text();
     if (type == "NFC") {
       stages_.push_back({.kind = Kind::Nfc});
     } else if (type == "Prepend") {
-      stages_.push_back({.kind = Kind::Prepend, .content = growth.admit(stage["prepend"])});
+      stages_.push_back({.kind = Kind::Prepend, .content = expansion_limit.admit(stage["prepend"])});
     } else if (type == "Replace") {
-      stages_.push_back({Kind::Replace, read_replaced_text(stage), growth.admit(stage["content"])});
+      stages_.push_back({Kind::Replace, read_replaced_text(stage), expansion_limit.admit(stage["content"])});
     } else {
       refuse_stage(stage, R"("NFC", "Prepend" and "Replace")");
     }

@@ -124,7 +124,7 @@ bool read_flag(const JsonField& object, const std::string& key, bool otherwise) 
   return object.has(key) ? object[key].flag() : otherwise;
 }
 
-std::string Growth::admit(const JsonField& inserted) {
+std::string ExpansionLimit::admit(const JsonField& inserted) {
   factor_ *= std::max<std::size_t>(inserted.text().size(), 1);
   if (factor_ > most_growth) inserted.refuse("shorter; the stages may lengthen a text at most 256 times");
   return inserted.text();

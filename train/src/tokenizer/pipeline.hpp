@@ -47,7 +47,7 @@ struct PreTokenizer {
 [[nodiscard]] std::int32_t read_token_id(const JsonField& field);
 
 /// Bounds how much the stages of a Sequence can lengthen a text, since each multiplies the one before.
-class Growth {
+class ExpansionLimit {
  public:
   /// Returns the text that a stage inserts, or refuses it.
   [[nodiscard]] std::string admit(const JsonField& inserted);

@@ -24,8 +24,8 @@ struct Workload {
 };
 
 /// The validation metric by which checkpoints are compared.
-struct Criterion {
-  std::string metric = "validation_loss";
+struct ValidationMetric {
+  std::string name = "validation_loss";
   bool higher_is_better = false;
   std::string data;  ///< Describes the validation data. Values from other data are not compared.
 };
@@ -57,7 +57,7 @@ class Algorithm {
   [[nodiscard]] virtual Metrics step(const TrainingStep& step) = 0;
   /// Nothing if there is no validation data.
   [[nodiscard]] virtual Metrics validate() = 0;
-  [[nodiscard]] virtual Criterion criterion() const = 0;
+  [[nodiscard]] virtual ValidationMetric validation_metric() const = 0;
   /// Says that the weights that were just validated will be the run's result, unless later ones replace them.
   virtual void keep_validation() {}
   /// Adds what a resumed run needs, or must have in common with this one.

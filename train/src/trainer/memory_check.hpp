@@ -12,7 +12,7 @@ namespace troupe::train {
 [[nodiscard]] double available_memory();
 
 /// The memory that some ranks of each model share.
-struct MemoryRoom {
+struct MemoryBudget {
   enum class Kind : std::uint8_t {
     Machine,  ///< Of CPU ranks.
     Gpu,
@@ -25,7 +25,7 @@ struct MemoryRoom {
 };
 
 /// Throws OutOfMemory, with the estimate and what would help, if the models would not fit there together.
-void require_memory(std::span<const ModelPlan> models, const MemoryRoom& room);
+void require_memory(std::span<const ModelPlan> models, const MemoryBudget& budget);
 
 /// The same for each machine of a cluster, over whose nodes the ranks are spread, and for this machine's
 /// GPUs.

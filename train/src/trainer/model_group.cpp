@@ -57,8 +57,8 @@ ModelGroup::ModelGroup(Gang& gang, ModelPlan plan, std::uint64_t step)
   gang_.run<load_on_rank>(load);
 }
 
-void ModelGroup::begin_save(std::uint64_t step, bool behind) const {
-  gang_.run<begin_save_on_rank>({step, behind});
+void ModelGroup::begin_save(std::uint64_t step, bool in_background) const {
+  gang_.run<begin_save_on_rank>({step, in_background});
 }
 
 bool ModelGroup::finish_save(RunRecord record, bool wait) const {

@@ -15,8 +15,9 @@ class ModelGroup {
   [[nodiscard]] Gang& gang() const { return gang_; }
   [[nodiscard]] const ModelPlan& plan() const { return plan_; }
 
-  /// Has the ranks start on their shards of a checkpoint. With `behind`, they write while later steps run.
-  void begin_save(std::uint64_t step, bool behind) const;
+  /// Has the ranks start on their shards of a checkpoint. With `in_background`, they write while later steps
+  /// run.
+  void begin_save(std::uint64_t step, bool in_background) const;
   /// Completes that checkpoint if every shard is on disk, and says whether it has. The record gets the
   /// model's texts.
   [[nodiscard]] bool finish_save(RunRecord record, bool wait) const;

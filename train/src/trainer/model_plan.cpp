@@ -16,14 +16,14 @@ constexpr std::size_t most_pass_tokens = std::size_t{1} << 30U;
 
 ModelSpec ModelPlan::spec() const { return ModelFiles::parse_config(texts, source.folder).spec(); }
 
-Dealing ModelPlan::dealing() const {
+BatchPartition ModelPlan::partition() const {
   return {batch_shares(run), run.micro_batch.value_or(0), sequences_per_item * packed_length};
 }
 
 EngineOptions ModelPlan::engine_options(std::size_t data_rank) const {
-  const Dealing deal = dealing();
-  const PassLimits limits{deal.most_tokens(data_rank, sequences_per_item * longest),
-                          sequences_per_item * deal.most_items(data_rank), longest};
+  const BatchPartition batch = partition();
+  const PassLimits limits{batch.most_tokens(data_rank, sequences_per_item * longest),
+                          sequences_per_item * batch.most_items(data_rank), longest};
   if (limits.tokens > most_pass_tokens) {
     throw LimitExceeded{fmt::format(
         "a worker would hold {} tokens at once, and the limit is {}; set a smaller run.micro_batch",

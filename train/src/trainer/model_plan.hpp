@@ -23,7 +23,7 @@ struct ModelPlan {
   OptimizerConfig optimizer;
   RunConfig run;  ///< Its `workers` counts the ranks, and its `tensor_split` is in sequences.
   bool on_gpu = false;
-  std::size_t sequences_per_item = 1;  ///< So many in a row are one item of a batch, and share a pass.
+  std::size_t sequences_per_item = 1;  ///< The sequences of an item share a pass.
   std::size_t longest = 0;             ///< Of the sequences, in tokens.
   std::size_t packed_length = 0;       ///< With packing, `data.sequence_length`.
   /// These two are as in EngineOptions.
@@ -34,7 +34,7 @@ struct ModelPlan {
   [[nodiscard]] bool is_trained() const { return !checkpoints.empty(); }
   [[nodiscard]] std::size_t data_ranks() const { return run.workers / run.tensor_parallel; }
   [[nodiscard]] ModelSpec spec() const;
-  [[nodiscard]] Dealing dealing() const;
+  [[nodiscard]] BatchPartition partition() const;
   /// Throws LimitExceeded if a pass would have too many tokens.
   [[nodiscard]] EngineOptions engine_options(std::size_t data_rank) const;
   /// Of the rank that needs most.

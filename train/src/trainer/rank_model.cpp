@@ -5,7 +5,7 @@
 #include "files/adapter.hpp"
 #include "parallel/parts.hpp"
 #include "trainer/memory_check.hpp"
-#include "zero/host_exchange.hpp"
+#include "zero/host_collective.hpp"
 
 #include <algorithm>
 
@@ -67,7 +67,7 @@ std::vector<float> RankModel::gather_whole(State state, nn::Weight weight) {
   std::vector<float> part = engine_.parameters().gather(state, model[weight].name);
   const std::optional<nn::Slices>& slices = model.slices(weight);
   if (!slices) return part;
-  HostExchange ranks{engine_.parameters().device(), *mesh_.tensor};
+  HostCollective ranks{engine_.parameters().device(), *mesh_.tensor};
   const auto ranges = ranks.gather_all<nn::Range>(slices->ranges);
   const auto parts = ranks.gather_all<float>(part);
   std::vector<float> whole(model.whole(weight).size());
@@ -103,12 +103,12 @@ RankModel::Snapshot RankModel::take_snapshot(const std::vector<Piece>& pieces) {
   return snapshot;
 }
 
-void RankModel::begin_save(std::uint64_t step, bool behind) {
+void RankModel::begin_save(std::uint64_t step, bool in_background) {
   const CheckpointWriter writer{Checkpoints{plan_.checkpoints}.path_of(step), saved_layout_, world_};
   // All the ranks may be on this machine.
   const auto all_bytes =
       static_cast<double>(count_parameters(saved_layout_) * saved_states.size() * sizeof(float));
-  if (mesh_.tensor == nullptr && (!behind || 2 * all_bytes > available_memory())) {
+  if (mesh_.tensor == nullptr && (!in_background || 2 * all_bytes > available_memory())) {
     std::promise<ShardSeal> written;
     written.set_value(writer.write_shard(
         rank_, step, finite_only(step, std::bind_front(&ShardedOptimizer::read, &engine_.parameters()))));

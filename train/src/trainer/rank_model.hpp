@@ -10,25 +10,25 @@
 
 namespace troupe::train {
 
-/// One rank's part of a model, which stays with the rank between calls. Where a method says "together", every
-/// rank of the gang calls it.
+/// One rank's part of a model, which stays with the rank between calls. Every rank of the gang must call a
+/// method that is marked "collective".
 class RankModel {
  public:
-  /// Together. `place` is this rank's in the mesh, in which each `tensor_parallel` in a row are a tensor
-  /// group. With a `step` other than 0, the state is that checkpoint's.
+  /// Collective. `place` is this rank's position in the mesh. Each `tensor_parallel` consecutive positions
+  /// form a tensor group. With a `step` other than 0, the state is that checkpoint's.
   RankModel(const Member& member, ModelPlan plan, std::size_t place, std::uint64_t step);
 
   [[nodiscard]] const ModelPlan& plan() const { return plan_; }
   [[nodiscard]] std::size_t data_rank() const { return mesh_.data.rank().value; }
   [[nodiscard]] Engine& engine() { return engine_; }
 
-  /// Together: starts to write this rank's shard of a checkpoint. With `behind`, it copies the state and
-  /// returns while a thread writes it, if the machine has room for the copy.
-  void begin_save(std::uint64_t step, bool behind);
+  /// Collective: starts to write this rank's shard of a checkpoint. With `in_background`, it copies the state
+  /// and returns while a thread writes it, if the machine has room for the copy.
+  void begin_save(std::uint64_t step, bool in_background);
   /// The shard's seal, once it is on disk. Throws what went wrong in writing it.
   [[nodiscard]] std::optional<ShardSeal> saved_shard(bool wait);
 
-  /// Together: all of one parameter, without its padding, on every rank.
+  /// Collective: all of one parameter, without its padding, on every rank.
   [[nodiscard]] std::vector<float> gather_whole(State state, nn::Weight weight);
 
  private:

@@ -11,7 +11,7 @@
 #include "files/paths.hpp"
 #include "files/scalar_log.hpp"
 #include "gang/proportions.hpp"
-#include "trainer/checkpoint_keeper.hpp"
+#include "trainer/checkpoint_manager.hpp"
 #include "trainer/memory_check.hpp"
 #include "trainer/rank_shares.hpp"
 #include "trainer/run_notices.hpp"
@@ -136,7 +136,8 @@ GangOptions Trainer::gang_options(std::size_t gpu_users) const {
   return gang;
 }
 
-/// One gang's turn. Each reads the data anew, since a lost node takes its blocks with it.
+/// Trains on one gang, until the run ends or the gang fails. Each attempt reads the data anew, since a lost
+/// node takes its blocks with it.
 void Trainer::attempt(Algorithm& algorithm, Gang& first, const GangOptions& options) {
   const std::optional<RunRecord> saved = last_saved();
   done_ = saved.value_or(RunRecord{});
@@ -169,19 +170,19 @@ void Trainer::attempt(Algorithm& algorithm, Gang& first, const GangOptions& opti
   for (const ModelPlan& model : work.models)
     groups.emplace_back(groups.empty() ? first : others.emplace_back(context_, options), model, done_.step);
   algorithm.start(groups, done_);
-  if (run_.keep_best && done_.step != 0 && !has_comparable_best(done_, algorithm.criterion())) {
+  if (run_.keep_best && done_.step != 0 && !has_comparable_best(done_, algorithm.validation_metric())) {
     notify(fmt::format(
         "run.keep_best starts from step {}, since no earlier checkpoint is known to be the best on this "
         "validation data",
         done_.step));
     forget_best(done_);
-    if (note_if_best(done_, algorithm.criterion(), algorithm.validate())) algorithm.keep_validation();
+    if (note_if_best(done_, algorithm.validation_metric(), algorithm.validate())) algorithm.keep_validation();
   }
   if (options_.on_start) options_.on_start(run_.steps);
   take_steps(algorithm, groups);
 }
 
-/// By KEEPER-1, the other models' checkpoints may be ahead of the first's, and are never behind.
+/// By SAVE-ORDER-1, the other models' checkpoints may be ahead of the first's, and are never behind.
 void Trainer::rewind(std::span<const ModelPlan> models) const {
   folder_.rewind_to(done_.step);
   for (const ModelPlan& model : models.subspan(1)) {
@@ -196,19 +197,19 @@ void Trainer::rewind(std::span<const ModelPlan> models) const {
 void Trainer::take_steps(Algorithm& algorithm, std::span<const ModelGroup> groups) {
   OutputFile metrics_file{folder_.metrics(), OutputFile::Mode::Append};
   ScalarLog scalars{folder_.tensorboard(), done_.step + 1};
-  CheckpointKeeper keeper{groups, run_, done_};
+  CheckpointManager manager{groups, run_, done_};
   const auto is_due = [&](std::optional<std::uint64_t> every) {
     return done_.step == run_.steps || done_.step % every.value_or(run_.steps) == 0;
   };
   for (bool stopping = false; !stopping && done_.step < run_.steps;) {
     Metrics metrics = take_step(algorithm);
-    require_finite(metrics, keeper);
-    keeper.note_sound();
+    require_finite(metrics, manager);
+    manager.mark_weights_healthy();
     bool best = false;
     if (is_due(run_.validate_every)) {
       metrics.merge(algorithm.validate());
-      require_finite(metrics, keeper);
-      best = run_.keep_best && note_if_best(done_, algorithm.criterion(), metrics);
+      require_finite(metrics, manager);
+      best = run_.keep_best && note_if_best(done_, algorithm.validation_metric(), metrics);
       if (best || !run_.keep_best) algorithm.keep_validation();
     }
     metrics_file.write(metrics_line(metrics));
@@ -220,12 +221,13 @@ void Trainer::take_steps(Algorithm& algorithm, std::span<const ModelGroup> group
     metrics_file.sync();  // A resumed run must find every line up to its checkpoint.
     scalars.share();
     algorithm.describe(done_);
-    // A save that is left behind counts only after a later step, so a quick one is worth waiting for.
-    const std::chrono::duration<double> patience{metrics.at("step_s") / 20};
-    keeper.save(done_, stopping || done_.step == run_.steps ? std::nullopt : std::optional{patience});
+    // A background save is completed only after a later step, so a quick one is worth waiting for.
+    const std::chrono::duration<double> max_wait{metrics.at("step_s") / 20};
+    const bool is_last_save = stopping || done_.step == run_.steps;
+    manager.save(done_, is_last_save ? std::nullopt : std::optional{max_wait});
   }
   if (done_.step == run_.steps) {
-    keeper.note_sound();
+    manager.mark_weights_healthy();
     return;
   }
   throw Cancelled{fmt::format("Stopped after step {} of {}, and saved {}; go on with --resume", done_.step,
@@ -249,20 +251,21 @@ Metrics Trainer::take_step(Algorithm& algorithm) {
   return metrics;
 }
 
-void Trainer::require_finite(const Metrics& metrics, CheckpointKeeper& keeper) const {
+void Trainer::require_finite(const Metrics& metrics, CheckpointManager& manager) const {
   const auto fault =
       std::ranges::find_if(metrics, [](const auto& metric) { return !std::isfinite(metric.second); });
   if (fault == metrics.end()) return;
-  keeper.finish();
+  manager.finish();
+  // If the loss is not finite either, the message names the loss.
   const auto& [name, value] = std::isfinite(metrics.at("loss")) ? *fault : *metrics.find("loss");
   std::string message = fmt::format(
       "training diverged at step {}: the {} is {}. Earlier checkpoints are kept; a lower "
       "optimizer.learning_rate may help",
       done_.step, name, value);
   const Checkpoints checkpoints = folder_.checkpoints();
-  if (done_.step == keeper.saved_step() + 1 && has_any_before(checkpoints, keeper.saved_step())) {
+  if (done_.step == manager.saved_step() + 1 && has_any_before(checkpoints, manager.saved_step())) {
     message += fmt::format(". It had the weights of {}; remove that to resume from an earlier one",
-                           checkpoints.path_of(keeper.saved_step()).string());
+                           checkpoints.path_of(manager.saved_step()).string());
   }
   throw InvalidData{message};
 }

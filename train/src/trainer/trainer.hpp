@@ -7,7 +7,7 @@
 
 namespace troupe::train {
 
-class CheckpointKeeper;
+class CheckpointManager;
 
 /// Runs an Algorithm. It owns what every kind of training needs: the workers and their restarts, resuming,
 /// the learning rate, metrics, validation, checkpoints, stopping, and the export of the model. It runs on the
@@ -38,7 +38,7 @@ class Trainer {
   void rewind(std::span<const ModelPlan> models) const;
   void take_steps(Algorithm& algorithm, std::span<const ModelGroup> groups);
   [[nodiscard]] Metrics take_step(Algorithm& algorithm);
-  void require_finite(const Metrics& metrics, CheckpointKeeper& keeper) const;
+  void require_finite(const Metrics& metrics, CheckpointManager& manager) const;
   void export_model() const;
 
   const Context& context_;

@@ -36,7 +36,7 @@ AdamState::AdamState(const LayerShards& shards, const AdamStateOptions& options,
     chunk = {take(arena, chunk_size_, compute::Memory::Device), device.make_event(), device.make_event(),
              device.make_event()};
   // No kernel can write to host memory, so its zeros are copied there.
-  const compute::Tensor& zeros = chunks_.front().room.first_moment;
+  const compute::Tensor& zeros = chunks_.front().buffers.first_moment;
   device.run(compute::Zero{zeros});
   for (const Tensors& layer : layers_) {
     for (std::size_t first = 0; first < layer.first_moment.size(); first += chunk_size_) {
@@ -52,7 +52,7 @@ AdamState::Tensors AdamState::take(Arena& arena, std::size_t size, compute::Memo
           arena.take(options_.moments, 1, size, memory), arena.take(options_.moments, 1, size, memory)};
 }
 
-void AdamState::await_return() const {
+void AdamState::await_offload() const {
   for (const Chunk& chunk : chunks_) shards_.device().wait(compute::Stream::Compute, chunk.returned);
 }
 
@@ -67,32 +67,32 @@ void AdamState::run_adamw(compute::AdamW step, const Tensors& state, compute::Ro
   }
 }
 
-// The copies to and from the host use two streams, so that both directions of the bus are busy. A chunk has
-// the same room in every update, so it never sets out before it is back from the last one. The first update
+// The copies to and from the host use two streams, so that both directions of the bus are busy. A chunk uses
+// the same device buffers in every update. So its upload waits for its previous download. The first update
 // comes after the weights were loaded, which waited for the zeros.
 void AdamState::run_adamw_from_host(const compute::AdamW& step, const Tensors& state,
                                     compute::RoundingNoise noise) {
-  constexpr auto outward = compute::Stream::Transfer;
-  constexpr auto homeward = compute::Stream::Collective;
+  constexpr auto to_device = compute::Stream::Transfer;
+  constexpr auto to_host = compute::Stream::Collective;
   compute::Device& device = shards_.device();
   const Chunk& chunk = chunks_[next_chunk_++ % chunks_.size()];
-  const Tensors visiting = chunk.room.slice(0, step.weights.size());
+  const Tensors on_device = chunk.buffers.slice(0, step.weights.size());
   const auto copy = [&](compute::Stream stream, const Tensors& from, const Tensors& to) {
     for (std::size_t index = 0; index < from.all().size(); ++index)
       device.copy(stream, from.all().at(index), to.all().at(index));
   };
 
-  device.wait(outward, chunk.returned);
-  copy(outward, state, visiting);
-  device.record(outward, chunk.arrived);
+  device.wait(to_device, chunk.returned);
+  copy(to_device, state, on_device);
+  device.record(to_device, chunk.arrived);
 
   device.wait(compute::Stream::Compute, chunk.arrived);
-  run_adamw(step, visiting, noise);
+  run_adamw(step, on_device, noise);
   device.record(compute::Stream::Compute, chunk.updated);
 
-  device.wait(homeward, chunk.updated);
-  copy(homeward, visiting, state);
-  device.record(homeward, chunk.returned);
+  device.wait(to_host, chunk.updated);
+  copy(to_host, on_device, state);
+  device.record(to_host, chunk.returned);
 }
 
 void AdamState::update(std::size_t layer, const compute::AdamW& step, compute::RoundingNoise noise) {

@@ -12,8 +12,8 @@ struct AdamStateOptions {
 
 /// AdamW's state for the part of each layer that this rank keeps.
 ///
-/// With `offload` it lies in host memory, and visits the device a chunk at a time: while one chunk is
-/// updated, the next is on its way there, and the last on its way back.
+/// With `offload` it lies in host memory, and is updated on the device one chunk at a time. While one chunk
+/// is updated, the next is being uploaded and the previous one downloaded.
 class AdamState {
  public:
   /// `master` is absent without `master_weights`.
@@ -30,8 +30,8 @@ class AdamState {
   AdamState(const LayerShards& shards, const AdamStateOptions& options, Arena& arena);
 
   [[nodiscard]] const Tensors& of(std::size_t layer) const { return layers_[layer]; }
-  /// Holds back later kernels and copies until the state is where `of` says.
-  void await_return() const;
+  /// Makes later kernels and copies wait until the offloaded state is back in host memory.
+  void await_offload() const;
 
   /// An update is `begin_update`, and then `update` for each layer in order. `step` has the kept weights and
   /// gradients of that layer, and none of the state.
@@ -40,7 +40,7 @@ class AdamState {
 
  private:
   struct Chunk {
-    Tensors room;
+    Tensors buffers;
     compute::Event arrived{};
     compute::Event updated{};
     compute::Event returned{};

@@ -11,8 +11,8 @@ ShardedGradients::ShardedGradients(const LayerShards& shards, GradientTypes type
   const auto room = in_slots_ ? shards.take_slots(arena, compute::DType::F32)
                               : std::array<compute::Tensor, LayerShards::slots>{};
   if (types.exchanged != compute::DType::F32 && shards.collective().world().value > 1) {
-    const auto narrow = shards.take_slots(arena, types.exchanged);
-    for (std::size_t index = 0; index < slots_.size(); ++index) slots_.at(index).narrow = narrow.at(index);
+    const auto bf16 = shards.take_slots(arena, types.exchanged);
+    for (std::size_t index = 0; index < slots_.size(); ++index) slots_.at(index).bf16 = bf16.at(index);
   }
   for (std::size_t index = 0; index < layers_.size(); ++index) {
     LayerGradients& layer = layers_[index];
@@ -58,33 +58,33 @@ void ShardedGradients::finish(std::size_t layer, bool last_pass) {
 }
 
 compute::Tensor ShardedGradients::exchanged(std::size_t layer) const {
-  const compute::Tensor& narrow = slots_.at(LayerShards::slot_of(layer)).narrow;
-  return narrow.present() ? narrow.slice(0, whole(layer).size()) : whole(layer);
+  const compute::Tensor& bf16 = slots_.at(LayerShards::slot_of(layer)).bf16;
+  return bf16.present() ? bf16.slice(0, whole(layer).size()) : whole(layer);
 }
 
 /// Does nothing if there is nothing new to sum.
 void ShardedGradients::reduce(std::size_t layer) {
   LayerGradients& gradients = layers_.at(layer);
   Slot& slot = slots_.at(LayerShards::slot_of(layer));
-  const bool has_news = in_slots_ ? slot.filling == layer : !gradients.closed;
-  if (!has_news || gradients.whole.size() == 0) return;
+  const bool has_new_gradients = in_slots_ ? slot.filling == layer : !gradients.closed;
+  if (!has_new_gradients || gradients.whole.size() == 0) return;
   slot.filling.reset();
   gradients.closed = !in_slots_;
 
   const compute::Tensor terms = exchanged(layer);
-  if (slot.narrow.present()) {
+  if (slot.bf16.present()) {
     drain(slot);
     shards_.device().run(compute::Convert{gradients.whole, terms});
   }
   compute::Collective& collective = shards_.collective();
-  shards_.exchange_after_kernels(gradients.reduced, [&] {
+  shards_.launch_collective(gradients.reduced, [&] {
     if (shards_.stage() == 0) {
       collective.all_reduce(terms);
     } else {
       collective.reduce_scatter(terms, collective.shard_of(terms));
     }
   });
-  if (in_slots_ || slot.narrow.present()) slot.reducing = layer;
+  if (in_slots_ || slot.bf16.present()) slot.reducing = layer;
 }
 
 void ShardedGradients::drain(Slot& slot) {
@@ -93,15 +93,16 @@ void ShardedGradients::drain(Slot& slot) {
   LayerGradients& gradients = layers_[layer];
   const compute::Tensor sum = shards_.kept_part(layer, exchanged(layer));
   compute::Device& device = shards_.device();
-  shards_.hold_kernels_until(gradients.reduced);
+  shards_.make_kernels_wait_for(gradients.reduced);
   if (!in_slots_) {
     device.run(compute::Convert{sum, gradients.kept});
   } else if (sum.type == compute::DType::F32 && gradients.kept.type == compute::DType::F32) {
     device.run(compute::Add{sum, gradients.kept});
   } else {
-    device.run(compute::Accumulate{
-        sum, gradients.kept,
-        noise_.for_number(layer).for_number(gradients.passes++).from(shards_.kept_offset(layer))});
+    const compute::RoundingNoise noise =
+        noise_.for_number(layer).for_number(gradients.passes).from(shards_.kept_offset(layer));
+    ++gradients.passes;
+    device.run(compute::Accumulate{sum, gradients.kept, noise});
   }
   slot.reducing.reset();
 }
@@ -112,7 +113,7 @@ void ShardedGradients::end_step() {
 }
 
 void ShardedGradients::await_sum(std::size_t layer) const {
-  shards_.hold_kernels_until(layers_[layer].reduced);
+  shards_.make_kernels_wait_for(layers_[layer].reduced);
 }
 
 void ShardedGradients::add_squared_norm(const compute::Tensor& total) const {

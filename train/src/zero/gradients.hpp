@@ -45,13 +45,13 @@ class ShardedGradients {
   struct LayerGradients {
     compute::Tensor whole;
     compute::Tensor kept;
-    ExchangeEnd reduced;
+    CollectiveHandle reduced;
     std::uint64_t passes = 0;  ///< That have been added to `kept` in this step.
     bool closed = false;
   };
 
   struct Slot {
-    compute::Tensor narrow;               ///< The gradients as they are exchanged, if that is in BF16.
+    compute::Tensor bf16;                 ///< The gradients as they are exchanged, if that is in BF16.
     std::optional<std::size_t> filling;   ///< The layer that kernels are adding to.
     std::optional<std::size_t> reducing;  ///< The layer whose sum is still to be taken from here.
   };

@@ -33,9 +33,9 @@ void LayerShards::require_free_slot(std::size_t layer) const {
   if (is_slot_held(layer)) throw InvalidArgument{"a model must hold one layer at a time, apart from layer 0"};
 }
 
-void LayerShards::hold_kernels_until(const ExchangeEnd& end) const {
-  device_.wait(Stream::Compute, end.event);
-  collective_.finish(end.ticket);
+void LayerShards::make_kernels_wait_for(const CollectiveHandle& handle) const {
+  device_.wait(Stream::Compute, handle.event);
+  collective_.finish(handle.ticket);
 }
 
 void LayerShards::wait_for_kernels() const {
@@ -44,20 +44,20 @@ void LayerShards::wait_for_kernels() const {
 }
 
 void LayerShards::upload(std::span<float> values, const Tensor& target) const {
-  std::vector<BFloat16> narrow(target.type == DType::BF16 ? values.size() : 0);
-  std::ranges::transform(values.first(narrow.size()), narrow.begin(),
+  std::vector<BFloat16> bf16(target.type == DType::BF16 ? values.size() : 0);
+  std::ranges::transform(values.first(bf16.size()), bf16.begin(),
                          [](float value) { return BFloat16::from(value); });
-  void* host = narrow.empty() ? static_cast<void*>(values.data()) : narrow.data();
+  void* host = bf16.empty() ? static_cast<void*>(values.data()) : bf16.data();
   device_.copy(Stream::Compute, {host, target.type, 1, values.size()}, target);
   wait_for_kernels();
 }
 
 void LayerShards::download(const Tensor& source, std::span<float> values) const {
-  std::vector<BFloat16> narrow(source.type == DType::BF16 ? values.size() : 0);
-  void* host = narrow.empty() ? static_cast<void*>(values.data()) : narrow.data();
+  std::vector<BFloat16> bf16(source.type == DType::BF16 ? values.size() : 0);
+  void* host = bf16.empty() ? static_cast<void*>(values.data()) : bf16.data();
   device_.copy(Stream::Compute, source, {host, source.type, 1, values.size()});
   wait_for_kernels();
-  std::ranges::transform(narrow, values.begin(), [](BFloat16 value) { return value.value(); });
+  std::ranges::transform(bf16, values.begin(), [](BFloat16 value) { return value.value(); });
 }
 
 }  // namespace troupe::train

@@ -10,16 +10,16 @@
 
 namespace troupe::train {
 
-/// Where the latest exchange of some kind ends, for a device with streams and for a CPU.
-struct ExchangeEnd {
+/// Waits for an asynchronous collective: by its event on a GPU, and by its ticket on a CPU.
+struct CollectiveHandle {
   compute::Event event{};
   compute::Ticket ticket{};
 };
 
 /// What the weights, the gradients and the optimizer's state of one layout have in common: how each layer is
-/// divided among the ranks, and the way to those ranks.
+/// divided among the ranks, and the collective that connects them.
 ///
-/// A layer that is kept as shards is whole only while it is in use, in one of three slots. Exchanges run on
+/// A layer that is kept as shards is whole only while it is in use, in one of three slots. Collectives run on
 /// their own stream, beside the next layer's kernels.
 class LayerShards {
  public:
@@ -57,14 +57,14 @@ class LayerShards {
   void release(std::size_t layer) noexcept { --holders_[slot_of(layer)]; }
 
   template <class Operation>
-  void exchange_after_kernels(ExchangeEnd& end, const Operation& operation) const {
+  void launch_collective(CollectiveHandle& handle, const Operation& operation) const {
     device_.record(compute::Stream::Compute, kernels_queued_);
     device_.wait(compute::Stream::Collective, kernels_queued_);
-    end.ticket = collective_.run_next_behind();
+    handle.ticket = collective_.run_next_behind();
     operation();
-    device_.record(compute::Stream::Collective, end.event);
+    device_.record(compute::Stream::Collective, handle.event);
   }
-  void hold_kernels_until(const ExchangeEnd& end) const;
+  void make_kernels_wait_for(const CollectiveHandle& handle) const;
 
   // Each blocks until the kernels so far, and the copy, are done. The tensor is F32 or BF16.
   void upload(std::span<float> values, const compute::Tensor& target) const;

@@ -2,7 +2,7 @@
 #include <troupe/train/optimizer.hpp>
 
 #include "zero/counting_device.hpp"
-#include "zero/host_exchange.hpp"
+#include "zero/host_collective.hpp"
 #include "zero/parameter_group.hpp"
 
 #include <algorithm>
@@ -199,7 +199,7 @@ std::vector<float> ShardedOptimizer::gather(State state, std::string_view name) 
 
   // Each rank sends what it has of one stretch at a time, so that the exchange needs little device memory.
   const std::size_t stretch = std::max<std::size_t>((std::size_t{16} << 20U) / collective().world().value, 1);
-  HostExchange ranks{device(), collective()};
+  HostCollective ranks{device(), collective()};
   for (std::size_t first = 0; first < values.size(); first += stretch) {
     const auto within = [&](std::size_t at) {
       return std::clamp(at, first, std::min(first + stretch, values.size()));

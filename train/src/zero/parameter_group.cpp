@@ -18,16 +18,15 @@ ParameterGroup::ParameterGroup(Layout layout, bool frozen, const OptimizerOption
       shards_{layout_, frozen && options.zero_stage < 3 ? 0 : options.zero_stage, arena.device(), collective},
       weights_{shards_, working_type(options.precision), arena} {
   if (frozen) return;
-  const bool narrow_weights = options.precision == Precision::Bf16;
-  const bool narrow_state = options.adamw.state == Precision::Bf16;
-  gradients_.emplace(
-      shards_,
-      GradientTypes{narrow_weights && narrow_state ? compute::DType::BF16 : compute::DType::F32,
-                    working_type(options.reduce_precision)},
-      arena);
+  const bool bf16_weights = options.precision == Precision::Bf16;
+  const bool bf16_state = options.adamw.state == Precision::Bf16;
+  gradients_.emplace(shards_,
+                     GradientTypes{bf16_weights && bf16_state ? compute::DType::BF16 : compute::DType::F32,
+                                   working_type(options.reduce_precision)},
+                     arena);
   state_.emplace(
       shards_,
-      AdamStateOptions{working_type(options.adamw.state), narrow_weights && !narrow_state, options.offload},
+      AdamStateOptions{working_type(options.adamw.state), bf16_weights && !bf16_state, options.offload},
       arena);
 }
 
@@ -40,11 +39,11 @@ compute::Tensor ParameterGroup::kept(State state, std::size_t layer) const {
 }
 
 void ParameterGroup::load(State state, const ParameterSource& source) {
-  if (state_) state_->await_return();
+  if (state_) state_->await_offload();
   for (std::size_t layer = 0; layer < layout_.size(); ++layer) {
     const compute::Tensor target = kept(state, layer);
     const compute::Tensor& working = weights_.kept(layer);
-    weights_.await_exchange(layer);
+    weights_.await_all_gather(layer);
     for (std::size_t first = 0; first < target.size(); first += load_chunk) {
       const std::size_t count = std::min(load_chunk, target.size() - first);
       std::vector<float> values =
@@ -72,7 +71,7 @@ void ParameterGroup::read(State state, std::size_t layer, std::size_t index, std
   if (!piece || first < piece->first || first + values.size() > piece->first + piece->count) {
     throw InvalidArgument{"this rank keeps no such part of " + layout_[layer][index].name};
   }
-  if (state_) state_->await_return();
+  if (state_) state_->await_offload();
   shards_.download(
       kept(state, layer)
           .slice(piece->offset - shards_.kept_offset(layer) + first - piece->first, values.size()),
@@ -99,7 +98,7 @@ void ParameterGroup::update(const compute::AdamW& step, compute::RoundingNoise n
     own.weights = weights_.kept(layer);
     own.gradients = gradients_->kept(layer);
     gradients_->await_sum(layer);
-    weights_.await_exchange(layer);
+    weights_.await_all_gather(layer);
     state_->update(layer, own, noise.for_number(layer));
     weights_.publish(layer);
   }

@@ -29,8 +29,8 @@ ShardedWeights::~ShardedWeights() {
 void ShardedWeights::gather(std::size_t layer) {
   LayerWeights& weights = layers_[layer];
   if (weights.whole.size() == 0) return;
-  shards_.exchange_after_kernels(weights.gathered,
-                                 [&] { shards_.collective().all_gather(weights.kept, weights.whole); });
+  shards_.launch_collective(weights.gathered,
+                            [&] { shards_.collective().all_gather(weights.kept, weights.whole); });
 }
 
 void ShardedWeights::publish(std::size_t layer) {
@@ -56,7 +56,7 @@ void ShardedWeights::acquire(std::size_t layer, Pass pass) {
     // Layer 0 is held at both ends of a pass, so it does not tell what comes next.
     if (layer != 0 && next < layers_.size() && !shards_.is_slot_held(next)) fetch(next);
   }
-  await_exchange(layer);
+  await_all_gather(layer);
 }
 
 }  // namespace troupe::train

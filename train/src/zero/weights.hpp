@@ -20,7 +20,7 @@ class ShardedWeights {
   [[nodiscard]] const compute::Tensor& whole(std::size_t layer) const { return layers_[layer].whole; }
   /// The part that this rank may change, once the exchanges that read it are over. Then call `publish`.
   [[nodiscard]] const compute::Tensor& kept(std::size_t layer) const { return layers_[layer].kept; }
-  void await_exchange(std::size_t layer) const { shards_.hold_kernels_until(layers_[layer].gathered); }
+  void await_all_gather(std::size_t layer) const { shards_.make_kernels_wait_for(layers_[layer].gathered); }
   void publish(std::size_t layer);
 
   /// At stage 3 it also starts on the layer that the pass will want next.
@@ -30,7 +30,7 @@ class ShardedWeights {
   struct LayerWeights {
     compute::Tensor whole;
     compute::Tensor kept;
-    ExchangeEnd gathered;
+    CollectiveHandle gathered;
   };
 
   void gather(std::size_t layer);

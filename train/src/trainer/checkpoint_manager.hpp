@@ -8,33 +8,34 @@ namespace troupe::train {
 
 /// The step of the best checkpoint up to this one, if its run kept one.
 [[nodiscard]] std::optional<std::uint64_t> best_step_of(const RunRecord& record);
-/// Whether it has one that was measured on the criterion's data.
-[[nodiscard]] bool has_comparable_best(const RunRecord& record, const Criterion& criterion);
+/// Whether the record's best step was measured on the same validation data.
+[[nodiscard]] bool has_comparable_best(const RunRecord& record, const ValidationMetric& validation_metric);
 /// Makes this record's step the best, if it is better than those before. Says whether it is.
-bool note_if_best(RunRecord& record, const Criterion& criterion, const Metrics& metrics);
+bool note_if_best(RunRecord& record, const ValidationMetric& validation_metric, const Metrics& metrics);
 void forget_best(RunRecord& record);
 
 /// Saves a run's models, one checkpoint at a time, and removes those that are no longer to be kept.
 ///
-/// Finite weights can still give a loss that is not. So a run that keeps one checkpoint holds the one before
-/// it as a spare, until a step from the newest has gone well or the run has taken its last.
+/// A checkpoint's weights can be finite and still give a NaN loss. So a run that keeps one checkpoint also
+/// keeps the one before it, until the next step has succeeded or the run has ended.
 ///
-/// KEEPER-1 (first model last): a checkpoint of the first model is completed after those of the others.
-class CheckpointKeeper {
+/// SAVE-ORDER-1 (first model last): a checkpoint of the first model is completed after those of the others.
+class CheckpointManager {
  public:
   /// `groups` must outlive this. `newest` is that of the newest complete checkpoint, or has the step 0.
-  CheckpointKeeper(std::span<const ModelGroup> groups, const RunConfig& run, RunRecord newest);
+  CheckpointManager(std::span<const ModelGroup> groups, const RunConfig& run, RunRecord newest);
 
   /// Of the newest complete checkpoint.
   [[nodiscard]] std::uint64_t saved_step() const { return newest_.step; }
 
-  /// Completes the last save first. With a `patience`, this one goes on during later steps if it takes
-  /// longer.
-  void save(const RunRecord& record, std::optional<std::chrono::duration<double>> patience);
+  /// Completes the previous save first. If this one takes longer than `max_wait`, it goes on in the
+  /// background.
+  void save(const RunRecord& record, std::optional<std::chrono::duration<double>> max_wait);
   /// Waits for a save that is under way.
   void finish();
-  /// Says that the newest checkpoint has sound weights. It also completes a save that is ready.
-  void note_sound();
+  /// Says that the newest checkpoint's weights have given a finite loss. It also completes a save that is
+  /// ready.
+  void mark_weights_healthy();
 
  private:
   void complete(bool wait);

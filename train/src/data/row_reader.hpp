@@ -20,7 +20,7 @@ enum class RowKind : std::uint8_t { Text, Conversations, TokenIds };
 /// The columns of these rows that no form has.
 [[nodiscard]] std::set<std::string> unknown_columns(const TextRows& rows);
 
-/// Reads one row, and keeps track of the cells that it has used. `rows` must have all the `example_columns`.
+/// Reads one row, and keeps track of the fields that it has used. `rows` must have all the `example_columns`.
 /// Each function throws InvalidData with the fault alone, for the caller to name the row.
 class RowReader {
  public:
@@ -32,11 +32,11 @@ class RowReader {
   [[nodiscard]] Conversation conversation();
   [[nodiscard]] Tools tools();
 
-  /// Adds the file's names for the cells that hold something and have not been read.
+  /// Adds the file's names for the fields that hold something and have not been read.
   void add_unread_columns(std::set<std::string>& names) const;
 
  private:
-  const Cell& take(const std::string& column);
+  const TextField& take(const std::string& column);
   [[nodiscard]] Conversation turns();
   [[nodiscard]] Conversation alpaca_turns();
   /// A list beside "input_ids", with an entry for each of its `length` tokens. It is empty if the row has

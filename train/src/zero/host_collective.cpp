@@ -1,4 +1,4 @@
-#include "zero/host_exchange.hpp"
+#include "zero/host_collective.hpp"
 
 #include <troupe/runtime/error.hpp>
 
@@ -7,10 +7,10 @@
 
 namespace troupe::train {
 
-HostExchange::HostExchange(compute::Device& device, compute::Collective& collective)
+HostCollective::HostCollective(compute::Device& device, compute::Collective& collective)
     : device_{device}, collective_{collective}, gathered_{device.make_event()} {}
 
-std::span<const std::int32_t> HostExchange::gather_words(std::span<const std::int32_t> own) {
+std::span<const std::int32_t> HostCollective::gather_words(std::span<const std::int32_t> own) {
   constexpr auto stream = compute::Stream::Collective;
   const std::size_t ranks = collective_.world().value;
   if (const std::size_t bytes = ranks * own.size_bytes(); bytes > on_host_.bytes()) {
@@ -28,9 +28,9 @@ std::span<const std::int32_t> HostExchange::gather_words(std::span<const std::in
   return staged.elements<const std::int32_t>();
 }
 
-bool HostExchange::any(bool own) { return std::ranges::max(gather_words(std::array{own ? 1 : 0})) != 0; }
+bool HostCollective::any(bool own) { return std::ranges::max(gather_words(std::array{own ? 1 : 0})) != 0; }
 
-std::vector<std::string> HostExchange::gather(std::string_view text) {
+std::vector<std::string> HostCollective::gather(std::string_view text) {
   if (text.size() > INT32_MAX) throw LimitExceeded{"a text that ranks exchange must be below 2 GiB"};
   std::vector<std::string> texts;
   texts.reserve(collective_.world().value);

@@ -8,15 +8,15 @@
 
 namespace troupe::train {
 
-/// In an outline, this stands for whatever a variable holds. It is a byte that UTF-8 never has.
+/// In scanned text, this stands for whatever a variable holds. It is a byte that UTF-8 never has.
 inline constexpr char any_value = '\xFF';
 
 /// The text that a Jinja chat template can write, found without running it. Conditions and loops are ignored.
 /// An expression is reduced to its strings, with "<s>" for `bos_token`, "</s>" for `eos_token`, and
 /// `any_value` for the rest. So `{{ ' ' + message['content'] + eos_token }}` is " ", `any_value`, "</s>".
-struct TemplateOutline {
-  /// Takes time in proportion to the length, and never fails: broken Jinja gives some outline too.
-  explicit TemplateOutline(std::string_view jinja);
+struct JinjaScan {
+  /// Takes time in proportion to the length, and never fails: broken Jinja gives some result too.
+  explicit JinjaScan(std::string_view jinja);
 
   /// Each `{{ }}`, and the text between tags, in order.
   std::vector<std::string> printed;
@@ -28,7 +28,7 @@ struct TemplateOutline {
   std::set<std::string, std::less<>> words;
 };
 
-/// Appends to an outline's text, where values that follow each other count as one.
-void append_to_outline(std::string& text, std::string_view more);
+/// Appends `more` to `text`, and merges an `any_value` at the end of one with that at the start of the other.
+void append_scanned_text(std::string& text, std::string_view more);
 
 }  // namespace troupe::train

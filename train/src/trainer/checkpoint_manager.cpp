@@ -1,4 +1,4 @@
-#include "trainer/checkpoint_keeper.hpp"
+#include "trainer/checkpoint_manager.hpp"
 
 #include "checkpoint/retention.hpp"
 
@@ -15,7 +15,7 @@ constexpr const char* best_value_note = "best_value";
 constexpr const char* best_data_note = "best_data";
 
 template <class Number>
-std::optional<Number> number_noted(const RunRecord& record, const std::string& name) {
+std::optional<Number> number_in_note(const RunRecord& record, const std::string& name) {
   const auto note = record.notes.find(name);
   if (note == record.notes.end()) return std::nullopt;
   const std::string& text = note->second;
@@ -30,21 +30,21 @@ std::optional<Number> number_noted(const RunRecord& record, const std::string& n
 }  // namespace
 
 std::optional<std::uint64_t> best_step_of(const RunRecord& record) {
-  return number_noted<std::uint64_t>(record, best_step_note);
+  return number_in_note<std::uint64_t>(record, best_step_note);
 }
 
-bool has_comparable_best(const RunRecord& record, const Criterion& criterion) {
-  return record.notes.contains(best_data_note) && record.notes.at(best_data_note) == criterion.data;
+bool has_comparable_best(const RunRecord& record, const ValidationMetric& validation_metric) {
+  return record.notes.contains(best_data_note) && record.notes.at(best_data_note) == validation_metric.data;
 }
 
-bool note_if_best(RunRecord& record, const Criterion& criterion, const Metrics& metrics) {
-  if (!metrics.contains(criterion.metric)) return false;
-  const double value = metrics.at(criterion.metric);
-  const std::optional<double> best = number_noted<double>(record, best_value_note);
-  if (best && (criterion.higher_is_better ? value <= *best : value >= *best)) return false;
+bool note_if_best(RunRecord& record, const ValidationMetric& validation_metric, const Metrics& metrics) {
+  if (!metrics.contains(validation_metric.name)) return false;
+  const double value = metrics.at(validation_metric.name);
+  const std::optional<double> best = number_in_note<double>(record, best_value_note);
+  if (best && (validation_metric.higher_is_better ? value <= *best : value >= *best)) return false;
   record.notes[best_step_note] = std::to_string(record.step);
   record.notes[best_value_note] = fmt::format("{}", value);
-  record.notes[best_data_note] = criterion.data;
+  record.notes[best_data_note] = validation_metric.data;
   return true;
 }
 
@@ -54,36 +54,37 @@ void forget_best(RunRecord& record) {
   record.notes.erase(best_data_note);
 }
 
-CheckpointKeeper::CheckpointKeeper(std::span<const ModelGroup> groups, const RunConfig& run, RunRecord newest)
+CheckpointManager::CheckpointManager(std::span<const ModelGroup> groups, const RunConfig& run,
+                                     RunRecord newest)
     : keep_{run.keep_checkpoints}, newest_{std::move(newest)} {
   for (const ModelGroup& group : groups) {
     if (group.plan().is_trained()) trained_.push_back(&group);
   }
 }
 
-void CheckpointKeeper::save(const RunRecord& record, std::optional<std::chrono::duration<double>> patience) {
+void CheckpointManager::save(const RunRecord& record, std::optional<std::chrono::duration<double>> max_wait) {
   finish();
   for (const ModelGroup* group : trained_) {
     const Checkpoints checkpoints{group->plan().checkpoints};
     checkpoints.require_own();
-    group->begin_save(record.step, patience.has_value());
+    group->begin_save(record.step, max_wait.has_value());
   }
   pending_ = record;
   unfinished_models_ = trained_.size();
-  if (!patience) {
+  if (!max_wait) {
     finish();
     return;
   }
-  const auto deadline = std::chrono::steady_clock::now() + *patience;
+  const auto deadline = std::chrono::steady_clock::now() + *max_wait;
   while (pending_ && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(*patience / 20);
+    std::this_thread::sleep_for(*max_wait / 20);
     complete(false);
   }
 }
 
-void CheckpointKeeper::finish() { complete(true); }
+void CheckpointManager::finish() { complete(true); }
 
-void CheckpointKeeper::complete(bool wait) {
+void CheckpointManager::complete(bool wait) {
   if (!pending_) return;
   for (; unfinished_models_ > 0; --unfinished_models_) {
     if (!trained_[unfinished_models_ - 1]->finish_save(*pending_, wait)) return;
@@ -93,12 +94,12 @@ void CheckpointKeeper::complete(bool wait) {
   remove_old(std::max<std::size_t>(keep_, 2));
 }
 
-void CheckpointKeeper::note_sound() {
+void CheckpointManager::mark_weights_healthy() {
   complete(false);
   if (std::exchange(has_spare_, false) && keep_ == 1) remove_old(1);
 }
 
-void CheckpointKeeper::remove_old(std::size_t keep) const {
+void CheckpointManager::remove_old(std::size_t keep) const {
   for (const ModelGroup* group : trained_)
     keep_newest_up_to(Checkpoints{group->plan().checkpoints}, newest_.step, keep, best_step_of(newest_));
 }

@@ -1,4 +1,4 @@
-#include "chat/cells.hpp"
+#include "chat/message_parser.hpp"
 
 #include "chat/python_json.hpp"
 #include "files/json.hpp"
@@ -58,12 +58,12 @@ OrderedJson json_or_discarded(const std::string& text, const std::string& column
   const std::size_t first = text.find_first_not_of(" \t\r\n");
   if (first == std::string::npos || openings.find(text[first]) == std::string_view::npos)
     return OrderedJson::value_t::discarded;
-  const JsonOutline outline = outline_of(text);
+  const JsonNesting nesting = measure_nesting(text);
   std::string fault;
-  if (outline.too_deep) {
+  if (nesting.too_deep) {
     fault = fmt::format("is nested more than {} deep", deepest_json_nesting);
-  } else if (outline.inner_objects > most_messages) {
-    fault = fmt::format("has {} messages; the limit is {}", outline.inner_objects, most_messages);
+  } else if (nesting.inner_objects > most_messages) {
+    fault = fmt::format("has {} messages; the limit is {}", nesting.inner_objects, most_messages);
   } else if (widest_object(text) > most_object_keys) {
     fault = fmt::format("has an object with more than the limit of {} keys", most_object_keys);
   } else {
@@ -264,15 +264,15 @@ Conversation messages_of(const OrderedJson& list, const std::string& column) {
   return conversation;
 }
 
-const std::string& required_text(const Cell& cell, const std::string& column) {
-  if (!cell || cell->empty()) throw InvalidData{fmt::format(R"("{}" is missing or empty)", column)};
-  return *cell;
+const std::string& required_text(const TextField& field, const std::string& column) {
+  if (!field || field->empty()) throw InvalidData{fmt::format(R"("{}" is missing or empty)", column)};
+  return *field;
 }
 
-/// The list in a cell that may be blank. Throws InvalidData, with the `example`, if it holds anything else.
-OrderedJson optional_list(const Cell& cell, const std::string& column, std::string_view example) {
-  if (!cell || python_strip(*cell).empty() || *cell == "null") return OrderedJson::array();
-  OrderedJson list = json_or_discarded(*cell, column);
+/// The list in a field that may be blank. Throws InvalidData, with the `example`, if it holds anything else.
+OrderedJson optional_list(const TextField& field, const std::string& column, std::string_view example) {
+  if (!field || python_strip(*field).empty() || *field == "null") return OrderedJson::array();
+  OrderedJson list = json_or_discarded(*field, column);
   if (!list.is_array())
     throw InvalidData{fmt::format(R"("{}" must be a list such as {}, in JSON)", column, example)};
   return list;
@@ -280,12 +280,12 @@ OrderedJson optional_list(const Cell& cell, const std::string& column, std::stri
 
 }  // namespace
 
-Conversation messages_in(const std::string& messages, const std::string& column) {
+Conversation parse_messages(const std::string& messages, const std::string& column) {
   return messages_of(optional_list(messages, column, R"([{"role": "user", "content": "Hello"}])"), column);
 }
 
-Conversation conversation_in(const std::string& messages, const std::string& column) {
-  Conversation conversation = messages_in(messages, column);
+Conversation parse_conversation(const std::string& messages, const std::string& column) {
+  Conversation conversation = parse_messages(messages, column);
   if (std::ranges::none_of(conversation, &Message::is_answer))
     throw InvalidData{
         fmt::format(R"("{}" has none from the assistant, so there is nothing to learn)", column)};
@@ -296,14 +296,14 @@ bool is_list_of_messages(const std::string& text) {
   return lists_messages(json_or_discarded(text, "prompt"));
 }
 
-Conversation prompt_in(const Cell& cell) {
-  const std::string& text = required_text(cell, "prompt");
+Conversation parse_prompt(const TextField& field) {
+  const std::string& text = required_text(field, "prompt");
   const OrderedJson list = json_or_discarded(text, "prompt");
   return lists_messages(list) ? messages_of(list, "prompt") : Conversation{{"user", text}};
 }
 
-Message answer_in(const Cell& cell, const std::string& column, const Conversation& prompt) {
-  const std::string& text = required_text(cell, column);
+Message parse_answer(const TextField& field, const std::string& column, const Conversation& prompt) {
+  const std::string& text = required_text(field, column);
   const OrderedJson list = json_or_discarded(text, column);
   if (!lists_messages(list)) return {"assistant", text};
   Conversation before = messages_of(list, column);
@@ -318,9 +318,9 @@ Message answer_in(const Cell& cell, const std::string& column, const Conversatio
   return answer;
 }
 
-Conversation history_in(const Cell& cell) {
+Conversation parse_history(const TextField& field) {
   Conversation conversation;
-  for (const OrderedJson& pair : optional_list(cell, "history", R"([["question", "answer"]])")) {
+  for (const OrderedJson& pair : optional_list(field, "history", R"([["question", "answer"]])")) {
     if (!pair.is_array() || pair.size() != 2 || !pair[0].is_string() || !pair[1].is_string())
       throw InvalidData{R"(each entry of "history" must be a list of two texts, a question and its answer)"};
     conversation.push_back({"user", pair[0].get<std::string>()});
@@ -329,10 +329,10 @@ Conversation history_in(const Cell& cell) {
   return conversation;
 }
 
-Tools tools_in(const Cell& cell) {
+Tools parse_tools(const TextField& field) {
   Tools tools;
   for (const OrderedJson& given :
-       optional_list(cell, "tools", R"([{"type": "function", "function": {...}}])")) {
+       optional_list(field, "tools", R"([{"type": "function", "function": {...}}])")) {
     const OrderedJson tool =
         given.is_string() ? json_or_discarded(given.get<std::string>(), "tools", "{") : given;
     if (!tool.is_object() || (tool.contains("function") && !tool["function"].is_object()))
@@ -343,7 +343,7 @@ Tools tools_in(const Cell& cell) {
   return tools;
 }
 
-std::vector<std::int32_t> integers_in(const std::string& list, const std::string& column) {
+std::vector<std::int32_t> parse_integers(const std::string& list, const std::string& column) {
   const OrderedJson items = optional_list(list, column, "[5, 17, 2]");
   std::vector<std::int32_t> integers;
   integers.reserve(items.size());

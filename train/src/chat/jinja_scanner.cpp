@@ -1,4 +1,4 @@
-#include "chat/template_outline.hpp"
+#include "chat/jinja_scanner.hpp"
 
 #include <troupe/datasets/text.hpp>
 
@@ -93,13 +93,13 @@ std::size_t closing_bracket(std::span<const JinjaToken> tokens, std::size_t open
   return tokens.size();
 }
 
-std::string outline_of_word(const std::string& word) {
+std::string text_of_word(const std::string& word) {
   if (word == "bos_token") return "<s>";
   if (word == "eos_token") return "</s>";
   return word == "raise_exception" ? "" : std::string{any_value};
 }
 
-std::string outline_of_expression(std::span<const JinjaToken> tokens) {
+std::string text_of_expression(std::span<const JinjaToken> tokens) {
   std::string text;
   bool in_condition = false;
   for (std::size_t at = 0; at < tokens.size(); ++at) {
@@ -111,30 +111,28 @@ std::string outline_of_expression(std::span<const JinjaToken> tokens) {
     } else if (token.is_word("if") || token.is_word("else")) {
       in_condition = token.is_word("if");
     } else if (!in_condition && !is_compared && token.kind != JinjaToken::Kind::Sign) {
-      append_to_outline(text,
-                        token.kind == JinjaToken::Kind::Word ? outline_of_word(token.text) : token.text);
+      append_scanned_text(text, token.kind == JinjaToken::Kind::Word ? text_of_word(token.text) : token.text);
     }
   }
   return text;
 }
 
-void add_tag_to(TemplateOutline& outline, std::span<const JinjaToken> tokens, bool is_printed) {
+void add_tag_to(JinjaScan& scan, std::span<const JinjaToken> tokens, bool is_printed) {
   for (std::size_t at = 0; at < tokens.size(); ++at) {
-    if (tokens[at].kind == JinjaToken::Kind::String) outline.literals.push_back(tokens[at].text);
-    if (tokens[at].kind == JinjaToken::Kind::Word) outline.words.insert(tokens[at].text);
+    if (tokens[at].kind == JinjaToken::Kind::String) scan.literals.push_back(tokens[at].text);
+    if (tokens[at].kind == JinjaToken::Kind::Word) scan.words.insert(tokens[at].text);
     if (tokens[at].is_word("strip") && at + 2 < tokens.size() && tokens[at + 2].is_sign_in(")"))
-      outline.words.insert("trim");
+      scan.words.insert("trim");
   }
   if (is_printed) {
-    outline.printed.push_back(outline_of_expression(tokens));
+    scan.printed.push_back(text_of_expression(tokens));
     return;
   }
   if (!tokens.empty() && tokens[0].is_sign_in("-+")) tokens = tokens.subspan(1);
   const auto equals =
       std::ranges::find_if(tokens, [](const JinjaToken& token) { return token.is_sign_in("="); });
   if (equals == tokens.end() || !tokens[0].is_word("set")) return;
-  outline.assigned.emplace_back(std::prev(equals)->text,
-                                outline_of_expression({std::next(equals), tokens.end()}));
+  scan.assigned.emplace_back(std::prev(equals)->text, text_of_expression({std::next(equals), tokens.end()}));
 }
 
 std::size_t find_jinja_tag(std::string_view text) {
@@ -154,12 +152,12 @@ std::string_view text_before_tag(std::string_view text, std::string_view tag) {
 
 }  // namespace
 
-void append_to_outline(std::string& text, std::string_view more) {
+void append_scanned_text(std::string& text, std::string_view more) {
   if (text.ends_with(any_value) && more.starts_with(any_value)) more.remove_prefix(1);
   text += more;
 }
 
-TemplateOutline::TemplateOutline(std::string_view jinja) {
+JinjaScan::JinjaScan(std::string_view jinja) {
   std::string_view rest = jinja;
   while (!rest.empty()) {
     const std::size_t tag = find_jinja_tag(rest);

@@ -13,10 +13,10 @@ namespace troupe::train {
 
 /// Passes small values in host memory among the ranks, whatever their device. Every rank makes the same
 /// calls, and each call waits for all of them.
-class HostExchange {
+class HostCollective {
  public:
   /// Both must outlive this.
-  HostExchange(compute::Device& device, compute::Collective& collective);
+  HostCollective(compute::Device& device, compute::Collective& collective);
 
   /// Every rank's text, in rank order.
   [[nodiscard]] std::vector<std::string> gather(std::string_view text);
@@ -31,7 +31,7 @@ class HostExchange {
   }
   /// Whether any rank says so.
   [[nodiscard]] bool any(bool own);
-  void meet() { static_cast<void>(any(false)); }
+  void barrier() { static_cast<void>(any(false)); }
 
  private:
   /// All ranks pass equally many words. The result is valid until the next call.

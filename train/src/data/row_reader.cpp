@@ -1,4 +1,4 @@
-#include "data/row_forms.hpp"
+#include "data/row_reader.hpp"
 
 #include <fmt/core.h>
 
@@ -28,7 +28,7 @@ std::string main_column_of(const TextRows& rows, std::size_t row) {
   return "";
 }
 
-bool is_blank_cell(const Cell& cell) { return !cell || cell->empty() || *cell == "[]"; }
+bool is_blank_field(const TextField& field) { return !field || field->empty() || *field == "[]"; }
 
 }  // namespace
 
@@ -55,7 +55,7 @@ std::set<std::string> unknown_columns(const TextRows& rows) {
 RowReader::RowReader(const TextRows& rows, std::size_t row)
     : rows_{rows}, row_{row}, main_column_{main_column_of(rows, row)} {}
 
-const Cell& RowReader::take(const std::string& column) {
+const TextField& RowReader::take(const std::string& column) {
   taken_.insert(column);
   return rows_.at(column, row_);
 }
@@ -63,11 +63,12 @@ const Cell& RowReader::take(const std::string& column) {
 Conversation RowReader::alpaca_turns() {
   std::string question = take("instruction").value_or("");
   const std::string input = take("input").value_or("");
-  question += question.empty() || input.empty() ? input : "\n\n" + input;
+  if (!question.empty() && !input.empty()) question += "\n\n";
+  question += input;
   if (question.empty()) throw InvalidData{R"("instruction" is missing or empty)"};
-  Conversation conversation = history_in(take("history"));
+  Conversation conversation = parse_history(take("history"));
   conversation.push_back({"user", question});
-  conversation.push_back(answer_in(take("output"), "output", conversation));
+  conversation.push_back(parse_answer(take("output"), "output", conversation));
   return conversation;
 }
 
@@ -79,16 +80,16 @@ Conversation RowReader::turns() {
   }
   if (main_column_ == "output" || main_column_ == "instruction") return alpaca_turns();
   if (main_column_ == "completion" || main_column_ == "prompt") {
-    Conversation conversation = prompt_in(take("prompt"));
-    conversation.push_back(answer_in(take("completion"), "completion", conversation));
+    Conversation conversation = parse_prompt(take("prompt"));
+    conversation.push_back(parse_answer(take("completion"), "completion", conversation));
     return conversation;
   }
   // Well-known datasets repeat the first message as "prompt", so only a second answer is in doubt.
   if (!rows_.renamed.contains(main_column_) && rows_.at("completion", row_))
     throw InvalidData{R"(it has both "messages" and "completion"; keep one, or name one in data.columns)"};
-  const Cell& messages = take(main_column_);
+  const TextField& messages = take(main_column_);
   if (!messages) throw InvalidData{fmt::format(R"("{}" is missing or empty)", main_column_)};
-  return conversation_in(*messages, main_column_);
+  return parse_conversation(*messages, main_column_);
 }
 
 Conversation RowReader::conversation() {
@@ -101,12 +102,12 @@ Conversation RowReader::conversation() {
   return conversation;
 }
 
-Tools RowReader::tools() { return tools_in(take("tools")); }
+Tools RowReader::tools() { return parse_tools(take("tools")); }
 
 std::vector<std::int32_t> RowReader::take_per_token(const std::string& column, std::size_t length) {
-  const Cell& cell = take(column);
-  if (!cell) return {};
-  std::vector<std::int32_t> values = integers_in(*cell, column);
+  const TextField& field = take(column);
+  if (!field) return {};
+  std::vector<std::int32_t> values = parse_integers(*field, column);
   if (values.size() != length) {
     throw InvalidData{
         fmt::format(R"("{}" has {} entries, but "input_ids" has {})", column, values.size(), length)};
@@ -127,7 +128,7 @@ std::vector<bool> RowReader::take_mask(const std::string& column, std::size_t le
 }
 
 EncodedChat RowReader::token_ids() {
-  const std::vector<std::int32_t> ids = integers_in(take("input_ids").value_or(""), "input_ids");
+  const std::vector<std::int32_t> ids = parse_integers(take("input_ids").value_or(""), "input_ids");
   if (ids.empty()) throw InvalidData{R"("input_ids" is missing or empty)"};
   const std::vector<std::int32_t> labels = take_per_token("labels", ids.size());
   const std::vector<bool> attended = take_mask("attention_mask", ids.size());
@@ -150,8 +151,8 @@ EncodedChat RowReader::token_ids() {
 }
 
 void RowReader::add_unread_columns(std::set<std::string>& names) const {
-  for (const auto& [column, cells] : rows_.columns) {
-    if (is_blank_cell(cells[row_]) || taken_.contains(column)) continue;
+  for (const auto& [column, fields] : rows_.columns) {
+    if (is_blank_field(fields[row_]) || taken_.contains(column)) continue;
     for (const std::string& name : rows_.names) {
       if (rows_.is_source_of(column, name)) names.insert(name);
     }

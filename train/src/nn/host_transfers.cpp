@@ -1,16 +1,16 @@
-#include "nn/host_link.hpp"
+#include "nn/host_transfers.hpp"
 
 #include <cstring>
 
 namespace troupe::train::nn {
 
-HostLink::HostLink(compute::Device& device, compute::Collective* collective, std::size_t most_bytes)
+HostTransfers::HostTransfers(compute::Device& device, compute::Collective* collective, std::size_t most_bytes)
     : device_{device}, collective_{collective}, done_{device.make_event()} {
   for (Staging& staging : uploads_)
     staging = {device.allocate(most_bytes, compute::Memory::Host), device.make_event()};
 }
 
-void HostLink::wait_for(compute::Event event) {
+void HostTransfers::wait_for(compute::Event event) {
   if (collective_ != nullptr) {
     collective_->synchronize(event);
   } else {
@@ -18,13 +18,13 @@ void HostLink::wait_for(compute::Event event) {
   }
 }
 
-void HostLink::begin_upload() {
+void HostTransfers::begin_upload() {
   current_ = (current_ + 1) % uploads_.size();
   used_bytes_ = 0;
   wait_for(uploads_.at(current_).sent);
 }
 
-void HostLink::send(const void* numbers, const compute::Tensor& target) {
+void HostTransfers::send(const void* numbers, const compute::Tensor& target) {
   if (target.size() == 0) return;
   const compute::Tensor staged =
       uploads_.at(current_).memory.tensor(target.type, target.rows, target.cols, used_bytes_);
@@ -33,9 +33,9 @@ void HostLink::send(const void* numbers, const compute::Tensor& target) {
   device_.copy(compute::Stream::Compute, staged, target);
 }
 
-void HostLink::end_upload() { device_.record(compute::Stream::Compute, uploads_.at(current_).sent); }
+void HostTransfers::end_upload() { device_.record(compute::Stream::Compute, uploads_.at(current_).sent); }
 
-std::span<const float> HostLink::download(const compute::Tensor& source) {
+std::span<const float> HostTransfers::download(const compute::Tensor& source) {
   if (download_.bytes() < source.bytes()) download_ = device_.allocate(source.bytes(), compute::Memory::Host);
   const compute::Tensor staged = download_.tensor(source.type, source.rows, source.cols);
   device_.copy(compute::Stream::Compute, source, staged);
@@ -43,7 +43,7 @@ std::span<const float> HostLink::download(const compute::Tensor& source) {
   return staged.elements<const float>();
 }
 
-void HostLink::wait_for_kernels() {
+void HostTransfers::wait_for_kernels() {
   device_.record(compute::Stream::Compute, done_);
   wait_for(done_);
 }

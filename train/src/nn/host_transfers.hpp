@@ -13,10 +13,10 @@ inline constexpr std::chrono::minutes device_timeout{10};
 
 /// Moves a program's inputs and outputs through pinned memory, in the order of its kernels. The host may run
 /// a few uploads ahead of the device, and then waits.
-class HostLink {
+class HostTransfers {
  public:
   /// No upload is larger than `most_bytes`. `collective` may be null.
-  HostLink(compute::Device& device, compute::Collective* collective, std::size_t most_bytes);
+  HostTransfers(compute::Device& device, compute::Collective* collective, std::size_t most_bytes);
 
   /// An upload is `begin_upload`, any number of `send`, and `end_upload`.
   void begin_upload();

@@ -1,4 +1,4 @@
-#include "gang/shared_folder.hpp"
+#include "gang/marker_file.hpp"
 
 #include "files/output_file.hpp"
 
@@ -9,7 +9,7 @@
 
 namespace troupe::train {
 
-FolderMark::FolderMark(const std::filesystem::path& folder)
+MarkerFile::MarkerFile(const std::filesystem::path& folder)
     : made_folder_{!in_object_store(folder) && access(folder.c_str(), F_OK) != 0} {
   std::random_device entropy;
   file_ = folder / fmt::format(".troupe-mark-{:08x}{:08x}", entropy(), entropy());
@@ -17,15 +17,15 @@ FolderMark::FolderMark(const std::filesystem::path& folder)
   OutputFile{file_}.share();
 }
 
-FolderMark::~FolderMark() {
+MarkerFile::~MarkerFile() {
   try {
     remove_path(file_);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a mark that stays does no harm.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a marker that stays does no harm.
   }
   if (made_folder_) rmdir(file_.parent_path().c_str());
 }
 
-bool FolderMark::shows_up(const Context& context, const std::filesystem::path& file) {
+bool MarkerFile::is_visible(const Context& context, const std::filesystem::path& file) {
   if (in_object_store(file)) {
     if (!path_exists(file)) return false;
     OutputFile{file}.share();  // Throws, with the reason, if this process may not write.
