@@ -108,11 +108,11 @@ troupe_library(trainer
   src/batch/prompt_rows.cpp
   src/gang.cpp
   src/gang/gang_actor.cpp
+  src/gang/marker_file.cpp
   src/gang/member.cpp
   src/gang/proportions.cpp
   src/gang/restarts.cpp
   src/gang/run_watcher.cpp
-  src/gang/marker_file.cpp
   src/generation/device_actors.cpp
   src/language/corpus_steps.cpp
   src/language/evaluate.cpp
@@ -121,7 +121,9 @@ troupe_library(trainer
   src/language/starting_model.cpp
   src/pool/engine_actor.cpp
   src/pool/engine_pool.cpp
+  src/pool/replica_placement.cpp
   src/pool/replica_set.cpp
+  src/pool/replica_supervisor.cpp
   src/pool/router.cpp
   src/trainer/checkpoint_manager.cpp
   src/trainer/job_metrics.cpp
@@ -150,6 +152,7 @@ troupe_library(train
   src/post_training/grpo_config.cpp
   src/post_training/grpo_loss.cpp
   src/post_training/grpo_prompts.cpp
+  src/post_training/grpo_scoring.cpp
   src/post_training/policy.cpp
   src/post_training/post_training_config.cpp
   src/post_training/reward_command.cpp

@@ -1,7 +1,7 @@
 #include "batch/prompt_rows.hpp"
 
 #include "data/text_rows.hpp"
-#include "pool/replica_set.hpp"
+#include "pool/replica_placement.hpp"
 
 #include <arrow/array/array_binary.h>
 #include <arrow/array/builder_binary.h>

@@ -1,6 +1,7 @@
 #include <troupe/train/engine_pool.hpp>
 
 #include "backend.hpp"
+#include "pool/replica_placement.hpp"
 #include "pool/replica_set.hpp"
 #include "registration.hpp"
 

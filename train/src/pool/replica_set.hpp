@@ -20,14 +20,6 @@ struct PoolPlan {
   EnginePoolOptions options;         ///< But for its `engine` and `replicas`.
 };
 
-/// Throws InvalidArgument.
-void check_replica_count(std::size_t replicas);
-
-/// Spreads `replicas` over the cluster, each with a whole GPU if the plan is for GPUs. It sets the plan's
-/// `engines_on_machine`.
-[[nodiscard]] std::vector<ActorOptions> spread_replicas(const Context& context, EnginePlan& plan,
-                                                        std::size_t replicas);
-
 /// Where a RequestStream's results arrive. The replica set's mutex guards it.
 struct detail::RequestChannel {
   std::map<RequestId, Completion> unread;  ///< By the stream's id.

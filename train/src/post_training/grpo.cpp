@@ -1,17 +1,17 @@
-#include "config/config_rules.hpp"
 #include "post_training/completion_log.hpp"
 #include "post_training/grpo_config.hpp"
 #include "post_training/grpo_loss.hpp"
 #include "post_training/grpo_prompts.hpp"
+#include "post_training/grpo_scoring.hpp"
 #include "post_training/rollout_engines.hpp"
 #include "registration.hpp"
-#include "rlhf/inputs.hpp"
 #include "rlhf/sequence_calls.hpp"
 #include "trainer/job_metrics.hpp"
 
 #include <fmt/core.h>
 
-#include <numeric>
+#include <algorithm>
+#include <cmath>
 
 namespace troupe::train::grpo {
 namespace {
@@ -22,11 +22,6 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr const char* updates_note = "updates";
 constexpr const char* first_reward_note = "validation_reward_before";
-
-struct RewardModel {
-  ModelSource source;
-  ModelFiles files;
-};
 
 /// All that is known before any worker starts.
 struct GrpoSetup {
@@ -54,18 +49,6 @@ struct GrpoSetup {
     return models;
   }
 };
-
-/// Completions, and what the rewards make of them.
-struct ScoredCompletions {
-  std::vector<Sequence> sequences;
-  std::vector<RewardInput> inputs;
-  std::vector<double> rewards;
-  Metrics means;  ///< Of the reward, and of each of its parts if it has several.
-};
-
-double average(std::span<const double> values) {
-  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-}
 
 double largest_difference(const TokenValues& one, const TokenValues& other) {
   double largest = 0;
@@ -165,12 +148,13 @@ class Grpo final : public rlhf::RowAlgorithm {
     std::vector<GenerationRequest> requests;
     for (const Prompt& prompt : setup_.held_out) {
       prompts.push_back(&prompt);
-      requests.emplace_back(request_for(prompt)).temperature = 0;
+      requests.push_back(request_for(prompt));
+      requests.back().temperature = 0;
     }
+    const std::unique_ptr<Rollouts> rollouts = engines_->begin(std::move(requests), steps_);
+    const ScoredCompletions scored = score(prompts, rollouts->wait());
     Metrics metrics;
-    for (const auto& [name, mean] :
-         score(prompts, engines_->begin(std::move(requests), steps_)->wait()).means)
-      metrics["validation_" + name] = mean;
+    for (const auto& [name, mean] : scored.means) metrics["validation_" + name] = mean;
     if (first_reward_) metrics[first_reward_note] = *first_reward_;
     return metrics;
   }
@@ -212,45 +196,18 @@ class Grpo final : public rlhf::RowAlgorithm {
   [[nodiscard]] std::unique_ptr<Rollouts> begin_rollouts(std::uint64_t position) {
     std::uint64_t seed = config_.training.run.seed * 0x9E37'79B9'7F4A'7C15 + position * config_.generations;
     std::vector<GenerationRequest> requests;
-    for (const Prompt* prompt : prompts_at(position))
-      requests.emplace_back(request_for(*prompt)).seed = seed++;
+    for (const Prompt* prompt : prompts_at(position)) {
+      requests.push_back(request_for(*prompt));
+      requests.back().seed = seed++;
+    }
     return engines_->begin(std::move(requests), steps_);
   }
 
   [[nodiscard]] ScoredCompletions score(const std::vector<const Prompt*>& prompts,
                                         const std::vector<Completion>& completions) const {
-    ScoredCompletions scored{.rewards = std::vector<double>(prompts.size())};
-    for (std::size_t index = 0; index < prompts.size(); ++index) {
-      const Prompt& prompt = *prompts[index];
-      const Completion& completion = completions[index];
-      scored.sequences.push_back(Sequence::of_answer(prompt.tokens, completion.token_ids()));
-      scored.inputs.push_back(
-          {prompt.text, completion.text, completion.finish == FinishReason::EndToken, prompt.row});
-    }
-    std::map<std::string, std::vector<double>> parts = setup_.rewards.score(scored.inputs);
-    if (setup_.reward_model) parts["model"] = score_with_model(scored);
-    for (const auto& [name, part] : parts) {
-      std::ranges::transform(scored.rewards, part, scored.rewards.begin(), std::plus{});
-      if (parts.size() > 1) scored.means["reward_" + name] = average(part);
-    }
-    scored.means["reward"] = average(scored.rewards);
-    return scored;
-  }
-
-  [[nodiscard]] std::vector<double> score_with_model(const ScoredCompletions& scored) const {
-    std::vector<Sequence> closed;
-    closed.reserve(scored.sequences.size());
-    for (const Sequence& sequence : scored.sequences)
-      closed.push_back(
-          sequence.closed_with(setup_.policy.end_token(), scored.inputs[closed.size()].finished));
-    std::vector<double> scores;
-    for (const std::vector<double>& output : rlhf::evaluate_sequences(groups().back(), closed)) {
-      if (!std::isfinite(output[0]))
-        throw InvalidData{
-            fmt::format("the reward model {} failed: it gave {}", config_.reward_model, output[0])};
-      scores.push_back(output[0]);
-    }
-    return scores;
+    const ModelGroup* reward_model = setup_.reward_model ? &groups().back() : nullptr;
+    return CompletionScorer{config_, setup_.rewards, reward_model, setup_.policy.end_token()}.score(
+        prompts, completions);
   }
 
   [[nodiscard]] Metrics update_policy(const std::vector<Sequence>& sequences,
@@ -296,19 +253,6 @@ class Grpo final : public rlhf::RowAlgorithm {
   std::uint64_t zero_advantage_steps_ = 0;  ///< The latest ones, in which every advantage was 0.
   std::optional<double> first_reward_;
 };
-
-RewardModel find_reward_model(const Config& config, const Policy& policy, const HubOptions& hub) {
-  const ModelSource source = ModelSource::locate(config.reward_model, hub);
-  RewardModel model{source, source.files()};
-  if (!model.files.scores) {
-    throw InvalidArgument{fmt::format(
-        "grpo.reward_model, {}, is no reward model; step 2 of troupe rlhf makes one", config.reward_model)};
-  }
-  rlhf::require_same_tokens(policy.start().files, model.files, "grpo.reward_model");
-  check_tensor_parallel(config.training.run, model.files.shape);
-  static_cast<void>(source.weights());  // So that a bad file is reported before any rank starts.
-  return model;
-}
 
 }  // namespace
 

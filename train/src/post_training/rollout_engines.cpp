@@ -1,6 +1,7 @@
 #include "post_training/rollout_engines.hpp"
 
 #include "backend.hpp"
+#include "pool/replica_placement.hpp"
 #include "trainer/rank_model.hpp"
 
 #include <fmt/core.h>
