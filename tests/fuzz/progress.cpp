@@ -13,10 +13,11 @@ namespace troupe::fuzz {
 namespace {
 
 void read_batch_journal(std::string_view lines) {
+  constexpr std::size_t row_count = 1024;
   testing::ScratchFolder scratch;
   const train::ProgressFolder folder{scratch.path(), train::Json::object(), /*resume=*/false};
   scratch.write("part-000000000.jsonl", lines);
-  auto expected = folder.read_journal(0);
+  auto expected = folder.read_journal(0, row_count);
 
   const train::RowProgress more{.tokens = {7}, .text = "x", .finished = true};
   folder.add_to_journal(0, {{0, more}});
@@ -25,7 +26,7 @@ void read_batch_journal(std::string_view lines) {
     return one.first == other.first && one.second.tokens == other.second.tokens &&
            one.second.text == other.second.text && one.second.finished == other.second.finished;
   };
-  insist(std::ranges::equal(folder.read_journal(0), expected, is_same_row),
+  insist(std::ranges::equal(folder.read_journal(0, row_count), expected, is_same_row),
          "a journal can be added to, however it ended");
 }
 

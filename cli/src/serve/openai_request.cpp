@@ -151,7 +151,7 @@ void read_streaming(RequestParameters& parameters, OpenAiRequest& request) {
 
 bool is_token_list(const RequestJson& list) {
   return list.is_array() && !list.empty() && std::ranges::all_of(list, [](const RequestJson& token) {
-           return token.is_number_unsigned() && token <= INT32_MAX;
+           return token.is_number_unsigned() && token.get<std::uint64_t>() <= INT32_MAX;
          });
 }
 

@@ -128,7 +128,7 @@ class FileRun {
       progress.skipped += static_cast<std::uint64_t>(texts->column(0)->null_count());
       return;
     }
-    Part& part = open_[number] = {rows, folder_.read_journal(number)};
+    Part& part = open_[number] = {rows, folder_.read_journal(number, count)};
     PromptRows prompts{model_, completion.chat, rows};
     for (std::size_t row = 0; row < count; ++row) {
       if (part.so_far[row].finished) {

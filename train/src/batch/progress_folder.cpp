@@ -72,7 +72,8 @@ std::filesystem::path ProgressFolder::journal(std::size_t part) const {
   return path_ / fmt::format("part-{:09}.jsonl", part);
 }
 
-std::map<std::size_t, RowProgress> ProgressFolder::read_journal(std::size_t part) const {
+std::map<std::size_t, RowProgress> ProgressFolder::read_journal(std::size_t part,
+                                                                std::size_t row_count) const {
   const std::filesystem::path file = journal(part);
   if (!exists(file)) return {};
   const std::string lines = whole_file(file);
@@ -84,7 +85,10 @@ std::map<std::size_t, RowProgress> ProgressFolder::read_journal(std::size_t part
     if (!Json::accept(text)) break;
     const Json parsed = JsonField::parse(text, file);
     const JsonField line{parsed, file};
+    if (line["row"].count() >= row_count) line["row"].refuse(fmt::format("below {}", row_count));
     const std::vector<std::size_t> tokens = line["tokens"].counts();
+    if (std::ranges::any_of(tokens, [](std::size_t token) { return token > INT32_MAX; }))
+      line["tokens"].refuse("a list of token ids");
     rows[line["row"].count()].append(
         {{tokens.begin(), tokens.end()}, line["text"].text(), line["finished"].flag()});
     begin = end + 1;

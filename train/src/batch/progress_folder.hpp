@@ -33,8 +33,10 @@ class ProgressFolder {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path finished_part(std::size_t part) const;
 
-  /// By the row's place in its part. It drops a last line that was cut short.
-  [[nodiscard]] std::map<std::size_t, RowProgress> read_journal(std::size_t part) const;
+  /// By the row's place in its part. It drops a last line that was cut short. Throws InvalidData for other
+  /// damage, such as a row that the part does not have.
+  [[nodiscard]] std::map<std::size_t, RowProgress> read_journal(std::size_t part,
+                                                                std::size_t row_count) const;
   /// Returns once the lines would survive a power cut.
   void add_to_journal(std::size_t part, const std::map<std::size_t, RowProgress>& added) const;
   void remove_journal(std::size_t part) const;
