@@ -25,6 +25,22 @@ TEST_CASE("each format spells its turns, and only answers and their end tokens h
         "System: t\nUser: c\nAssistant:");
 }
 
+TEST_CASE("a conversation that is written as JSON keeps its tool calls, reasoning and weights") {
+  const Conversation given = parse_messages(R"([
+    {"role": "user", "content": "Weather?"},
+    {"role": "assistant", "weight": 0, "tool_calls": [{"id": "a", "function": {"name": "look", "arguments": {"z": 1, "a": 2}}}]},
+    {"role": "tool", "tool_call_id": "a", "content": {"sky": "clear"}},
+    {"role": "assistant", "reasoning_content": "Clear.", "content": "Sunny."}])");
+  const Conversation again = parse_messages(messages_json(given));
+  REQUIRE(again == given);
+  CHECK_FALSE(again[1].has_loss);
+  CHECK(again[2].tool_call_id == "a");
+  CHECK(again[2].content_is_json);
+
+  // A resumed RLHF run compares these bytes with its train.jsonl.
+  CHECK(messages_json({{"user", "a"}}) == R"([{"content":"a","role":"user"}])");
+}
+
 TEST_CASE("a model's own ChatML template is kept, and its system prompt is used") {
   ChatModel model{special_tokens_of(ChatFormat::ChatMl)};
   const std::string own =

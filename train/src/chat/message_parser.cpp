@@ -278,6 +278,22 @@ OrderedJson optional_list(const TextField& field, const std::string& column, std
   return list;
 }
 
+OrderedJson json_of_message(const Message& message) {
+  OrderedJson object{{"content", message.content}, {"role", message.role}};
+  if (message.content_is_json) object["content"] = OrderedJson::parse(message.content);
+  if (message.reasoning) object["reasoning_content"] = *message.reasoning;
+  if (!message.tool_call_id.empty()) object["tool_call_id"] = message.tool_call_id;
+  if (!message.has_loss) object["weight"] = 0;
+  for (const ToolCall& call : message.tool_calls) {
+    OrderedJson& entry = object["tool_calls"].emplace_back();
+    if (!call.id.empty()) entry["id"] = call.id;
+    entry["name"] = call.name;
+    entry["arguments"] =
+        call.argument_text.empty() ? OrderedJson::parse(call.arguments) : OrderedJson(call.argument_text);
+  }
+  return object;
+}
+
 }  // namespace
 
 Conversation parse_messages(const std::string& messages, const std::string& column) {
@@ -290,6 +306,12 @@ Conversation parse_conversation(const std::string& messages, const std::string& 
     throw InvalidData{
         fmt::format(R"("{}" has none from the assistant, so there is nothing to learn)", column)};
   return conversation;
+}
+
+std::string messages_json(const Conversation& conversation) {
+  OrderedJson list = OrderedJson::array();
+  for (const Message& message : conversation) list.push_back(json_of_message(message));
+  return list.dump();
 }
 
 bool is_list_of_messages(const std::string& text) {

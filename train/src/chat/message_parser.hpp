@@ -24,6 +24,9 @@ using TextField = std::optional<std::string>;
 [[nodiscard]] Conversation parse_conversation(const std::string& messages,
                                               const std::string& column = "messages");
 
+/// The JSON list that `parse_messages` turns back into this conversation, without its unused keys.
+[[nodiscard]] std::string messages_json(const Conversation& conversation);
+
 /// Whether a field that may be text is a list of messages instead.
 [[nodiscard]] bool is_list_of_messages(const std::string& text);
 

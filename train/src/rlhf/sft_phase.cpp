@@ -1,7 +1,7 @@
 #include <troupe/datasets/files.hpp>
 #include <troupe/train/train.hpp>
 
-#include "files/json.hpp"
+#include "chat/message_parser.hpp"
 #include "files/output_file.hpp"
 #include "files/paths.hpp"
 #include "rlhf/phases.hpp"
@@ -15,12 +15,8 @@ namespace {
 
 std::string chosen_lines(const Preferences& rows) {
   std::string lines;
-  for (const Preference& row : rows) {
-    Json messages = Json::array();
-    for (const Message& message : row.answered(row.chosen))
-      messages.push_back({{"role", message.role}, {"content", message.content}});
-    lines += Json{{"messages", std::move(messages)}}.dump() + "\n";
-  }
+  for (const Preference& row : rows)
+    lines += R"({"messages":)" + messages_json(row.answered(row.chosen)) + "}\n";
   return lines;
 }
 
