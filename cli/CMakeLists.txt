@@ -47,7 +47,8 @@ add_library(troupe_read_flags STATIC src/read_flags.cpp)
 target_link_libraries(troupe_read_flags PUBLIC troupe_options Troupe::datasets)
 
 # What the commands that run models share.
-add_library(troupe_model_commands STATIC src/inference_options.cpp src/training_code.cpp src/training_run.cpp)
+add_library(troupe_model_commands STATIC
+  src/inference_options.cpp src/reader_advice.cpp src/training_code.cpp src/training_run.cpp)
 target_link_libraries(troupe_model_commands PUBLIC troupe_options troupe_progress Troupe::trainer)
 
 troupe_program(compute

@@ -3,6 +3,7 @@
 
 #include "download_bar.hpp"
 #include "options.hpp"
+#include "reader_advice.hpp"
 #include "training_commands.hpp"
 
 #include <fmt/core.h>
@@ -46,8 +47,13 @@ int run_eval(Arguments arguments) {
   options.on_notice = [](const std::string& sentence) { fmt::print(stderr, "{}\n", sentence); };
   options.hub = hub_options_for_command();
 
-  const Runtime runtime = start(training_code());
-  const train::Evaluation result = train::evaluate(runtime, model, options);
+  const Runtime runtime = start(training_code(), {.log = log_with_reader_advice});
+  train::Evaluation result;
+  try {
+    result = train::evaluate(runtime, model, options);
+  } catch (const Error& error) {
+    Error{error.code(), with_reader_advice(error.what())}.raise();
+  }
   if (json) {
     const nlohmann::ordered_json figures{{"loss", result.loss},
                                          {"perplexity", result.perplexity},

@@ -7,13 +7,14 @@
 #include "options.hpp"
 #include "post_training_commands.hpp"
 #include "progress_bar.hpp"
+#include "reader_advice.hpp"
 #include "stop_signals.hpp"
+#include "training_run.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 
 namespace troupe::cli {
 namespace {
@@ -30,11 +31,6 @@ std::set<rlhf::Phase> phases_named(const std::vector<std::string>& numbers) {
     phases.insert(static_cast<rlhf::Phase>(number[0] - '0'));
   }
   return phases;
-}
-
-StartOptions embedded_cluster(std::size_t workers) {
-  const char* address = std::getenv("TROUPE_ADDRESS");
-  return address != nullptr && *address != '\0' ? StartOptions{} : StartOptions{.nodes = workers > 1 ? 2 : 1};
 }
 
 std::string shell_word(const std::string& word) {
@@ -115,7 +111,7 @@ int run_rlhf(Arguments arguments) {
   options.stop_requested = stop_signalled;
   std::size_t workers = 1;
   for (const rlhf::Phase phase : options.phases) workers = std::max(workers, config.of(phase).run.workers);
-  Runtime runtime = start(rlhf_code(), embedded_cluster(workers));
+  Runtime runtime = start(rlhf_code(), cluster_for_training(workers));
   try {
     fmt::print("{}\n", rlhf::run(runtime, config, options).string());
   } catch (const rlhf::PhaseFailed& failure) {
@@ -131,6 +127,8 @@ int run_rlhf(Arguments arguments) {
     runtime.shutdown();
     end_if_stop_signalled();
     return exit_failure;
+  } catch (const Error& error) {
+    Error{error.code(), with_reader_advice(error.what())}.raise();
   }
   return 0;
 }

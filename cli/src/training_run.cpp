@@ -1,9 +1,8 @@
 #include "training_run.hpp"
 
-#include <troupe/actors/runtime.hpp>
-
 #include "command.hpp"
 #include "progress_bar.hpp"
+#include "reader_advice.hpp"
 #include "stop_signals.hpp"
 
 #include <fmt/core.h>
@@ -15,16 +14,17 @@
 namespace troupe::cli {
 namespace {
 
-StartOptions cluster_for(const train::RunConfig& run) {
-  const char* address = std::getenv("TROUPE_ADDRESS");
-  if (address != nullptr && *address != '\0') return {};
-  return {.nodes = run.workers > 1 ? 2 : 1};
-}
-
 /// Unlike fmt::print it does not throw, so a reader that has gone cannot keep the run from saving.
 void show_progress(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 }  // namespace
+
+StartOptions cluster_for_training(std::size_t workers) {
+  StartOptions options{.log = log_with_reader_advice};
+  const char* address = std::getenv("TROUPE_ADDRESS");
+  if (address == nullptr || *address == '\0') options.nodes = workers > 1 ? 2 : 1;
+  return options;
+}
 
 int run_training(const Registry& code, const train::RunConfig& run, train::RunOptions options,
                  const char* metric, const TrainingWork& work) {
@@ -47,7 +47,7 @@ int run_training(const Registry& code, const train::RunConfig& run, train::RunOp
     if (!told.exchange(true)) options.on_notice("Saving after this step, then stopping");
     return true;
   };
-  Runtime runtime = start(code, cluster_for(run));
+  Runtime runtime = start(code, cluster_for_training(run.workers));
   try {
     fmt::print("{}\n", work(runtime, options).string());
   } catch (const Cancelled& stopped) {
@@ -55,6 +55,9 @@ int run_training(const Registry& code, const train::RunConfig& run, train::RunOp
     runtime.shutdown();
     end_if_stop_signalled();
     return exit_failure;
+  } catch (const Error& error) {
+    fmt::print(stderr, "{}", bar.interrupt());
+    Error{error.code(), with_reader_advice(error.what())}.raise();
   } catch (...) {
     fmt::print(stderr, "{}", bar.interrupt());
     throw;

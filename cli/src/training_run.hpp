@@ -1,10 +1,14 @@
 #pragma once
 
+#include <troupe/actors/runtime.hpp>
 #include <troupe/train/train.hpp>
 
 #include <functional>
 
 namespace troupe::cli {
+
+/// Joins the cluster at TROUPE_ADDRESS if that is set, and otherwise embeds one for so many workers.
+[[nodiscard]] StartOptions cluster_for_training(std::size_t workers);
 
 using TrainingWork = std::function<std::filesystem::path(const Context&, const train::RunOptions&)>;
 

@@ -71,6 +71,20 @@ TEST_CASE_METHOD(Workspace, "the command trains a model that then continues its 
                        "\n");
 }
 
+TEST_CASE_METHOD(Workspace, "a message that recommends a flag of the readers says which command has it") {
+  folder.write("ragged.csv", "text,id\nabcdefghij,1\nklmnopqrst,2\nuvw,xyz,3\n");
+  const Outcome refused = troupe({"train", "run.toml", "--set", "data.train=ragged.csv"});
+  CHECK(refused.status == 1);
+  CHECK_THAT(refused.errors, Contains("This command has no --delimiter or --skip-bad-rows or --skip-lines") &&
+                                 Contains("troupe data convert"));
+
+  folder.write("latin.csv", "text,id\nabcdefghij caf\xE9,1\nklmnopqrst,2\n");
+  const Outcome warned =
+      troupe({"train", "run.toml", "--set", "data.train=latin.csv", "--set", "run.steps=1"});
+  CHECK(warned.status == 0);
+  CHECK_THAT(warned.errors, Contains("This command has no --encoding"));
+}
+
 TEST_CASE_METHOD(Workspace, "a wrong call exits 2, a failure 1, and each says why on standard error") {
   folder.write("empty.txt", "");
   const auto [arguments, status, message] = GENERATE(table<std::vector<std::string>, int, std::string>({
