@@ -6,6 +6,8 @@
 #include "support/scratch_folder.hpp"
 #include "targets.hpp"
 
+#include <nlohmann/json.hpp>
+
 namespace troupe::fuzz {
 namespace {
 

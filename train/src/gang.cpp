@@ -29,9 +29,8 @@ auto call_every_rank(std::size_t ranks, const Call& call) {
       try {
         answer.get();
       } catch (const Error& error) {
-        with_rank_prefix(static_cast<std::size_t>(std::ranges::find(answers, answer) - answers.begin()),
-                         error)
-            .raise();
+        const auto rank = static_cast<std::size_t>(std::ranges::find(answers, answer) - answers.begin());
+        with_rank_prefix(rank, error).raise();
       }
     }
     pending = std::move(waited.pending);
@@ -61,7 +60,7 @@ void check_gang_options(const GangOptions& options) {
 GangActor::Assignment assignment_for(const GangOptions& options) {
   GangActor::Assignment assignment{.whole = options.whole, .keep_checkpoints = options.keep_checkpoints};
   datasets::FeedOptions feeding{
-      .ranks = options.workers, .whole = options.whole, .poll_interval = options.timeout};
+      .ranks = options.workers, .whole = options.whole, .patience = options.timeout};
   if (!options.checkpoints.empty()) {
     const Checkpoints checkpoints{options.checkpoints, options.keep_checkpoints};
     assignment.checkpoints = checkpoints.folder();
