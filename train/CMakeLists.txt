@@ -4,7 +4,7 @@ find_package(tomlplusplus REQUIRED)
 # Modules, the sharded optimizer, and how a model is divided among ranks. They run on any Device and Collective.
 troupe_library(train_nn
   src/nn/graph.cpp
-  src/nn/host_link.cpp
+  src/nn/host_transfers.cpp
   src/nn/memory_plan.cpp
   src/nn/model.cpp
   src/nn/modules.cpp
@@ -25,7 +25,7 @@ troupe_library(train_nn
   src/zero/adam_state.cpp
   src/zero/flat_layer.cpp
   src/zero/gradients.cpp
-  src/zero/host_exchange.cpp
+  src/zero/host_collective.cpp
   src/zero/layer_shards.cpp
   src/zero/optimizer.cpp
   src/zero/parameter_group.cpp
@@ -106,11 +106,11 @@ troupe_library(trainer
   src/batch/prompt_rows.cpp
   src/gang.cpp
   src/gang/gang_actor.cpp
+  src/gang/marker_file.cpp
   src/gang/member.cpp
   src/gang/proportions.cpp
   src/gang/restarts.cpp
   src/gang/run_watcher.cpp
-  src/gang/shared_folder.cpp
   src/generation/device_actors.cpp
   src/language/corpus_steps.cpp
   src/language/evaluate.cpp
@@ -119,9 +119,11 @@ troupe_library(trainer
   src/language/starting_model.cpp
   src/pool/engine_actor.cpp
   src/pool/engine_pool.cpp
+  src/pool/replica_placement.cpp
   src/pool/replica_set.cpp
+  src/pool/replica_supervisor.cpp
   src/pool/router.cpp
-  src/trainer/checkpoint_keeper.cpp
+  src/trainer/checkpoint_manager.cpp
   src/trainer/job_metrics.cpp
   src/trainer/memory_check.cpp
   src/trainer/model_group.cpp
@@ -139,6 +141,7 @@ target_link_libraries(troupe_trainer
 
 # All of training: the libraries above, RLHF, DPO and GRPO.
 troupe_library(train
+  src/post_training/built_in_rewards.cpp
   src/post_training/completion_log.cpp
   src/post_training/dpo.cpp
   src/post_training/dpo_config.cpp
@@ -147,6 +150,7 @@ troupe_library(train
   src/post_training/grpo_config.cpp
   src/post_training/grpo_loss.cpp
   src/post_training/grpo_prompts.cpp
+  src/post_training/grpo_scoring.cpp
   src/post_training/policy.cpp
   src/post_training/post_training_config.cpp
   src/post_training/reward_command.cpp

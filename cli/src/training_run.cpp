@@ -1,9 +1,8 @@
 #include "training_run.hpp"
 
-#include <troupe/actors/runtime.hpp>
-
 #include "command.hpp"
 #include "progress_bar.hpp"
+#include "reader_advice.hpp"
 #include "stop_signals.hpp"
 
 #include <fmt/core.h>
@@ -15,31 +14,32 @@
 namespace troupe::cli {
 namespace {
 
-StartOptions cluster_for(const train::RunConfig& run) {
-  const char* address = std::getenv("TROUPE_ADDRESS");
-  if (address != nullptr && *address != '\0') return {};
-  return {.nodes = run.workers > 1 ? 2 : 1};
-}
-
 /// Unlike fmt::print it does not throw, so a reader that has gone cannot keep the run from saving.
 void show_progress(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 }  // namespace
 
+StartOptions cluster_for_training(std::size_t workers) {
+  StartOptions options{.log = log_with_reader_advice};
+  const char* address = std::getenv("TROUPE_ADDRESS");
+  if (address == nullptr || *address == '\0') options.nodes = workers > 1 ? 2 : 1;
+  return options;
+}
+
 int run_training(const Registry& code, const train::RunConfig& run, train::RunOptions options,
-                 const char* figure, const TrainingWork& work) {
+                 const char* metric, const TrainingWork& work) {
   ProgressBar bar{run.steps, terminal_columns()};
   options.on_start = [&](std::uint64_t steps) { bar = ProgressBar{steps, terminal_columns()}; };
   options.on_notice = [&](const std::string& sentence) {
     show_progress(fmt::format("{}{}\n", bar.interrupt(), sentence));
   };
   options.on_step = [&](const train::Metrics& metrics) {
-    show_progress(bar.update({static_cast<std::uint64_t>(metrics.at("step")), metrics.at(figure),
+    show_progress(bar.update({static_cast<std::uint64_t>(metrics.at("step")), metrics.at(metric),
                               metrics.at("tokens_per_s"), std::chrono::duration<double>{metrics.at("step_s")},
-                              figure}));
-    if (const auto found = metrics.find(std::string{"validation_"} + figure); found != metrics.end())
+                              metric}));
+    if (const auto found = metrics.find(std::string{"validation_"} + metric); found != metrics.end())
       options.on_notice(
-          fmt::format("Validation {} {:.4f} after step {:.0f}", figure, found->second, metrics.at("step")));
+          fmt::format("Validation {} {:.4f} after step {:.0f}", metric, found->second, metrics.at("step")));
   };
   std::atomic<bool> told = false;
   options.stop_requested = [&] {
@@ -47,7 +47,7 @@ int run_training(const Registry& code, const train::RunConfig& run, train::RunOp
     if (!told.exchange(true)) options.on_notice("Saving after this step, then stopping");
     return true;
   };
-  Runtime runtime = start(code, cluster_for(run));
+  Runtime runtime = start(code, cluster_for_training(run.workers));
   try {
     fmt::print("{}\n", work(runtime, options).string());
   } catch (const Cancelled& stopped) {
@@ -55,6 +55,9 @@ int run_training(const Registry& code, const train::RunConfig& run, train::RunOp
     runtime.shutdown();
     end_if_stop_signalled();
     return exit_failure;
+  } catch (const Error& error) {
+    fmt::print(stderr, "{}", bar.interrupt());
+    Error{error.code(), with_reader_advice(error.what())}.raise();
   } catch (...) {
     fmt::print(stderr, "{}", bar.interrupt());
     throw;
