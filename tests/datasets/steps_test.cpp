@@ -86,11 +86,49 @@ TEST_CASE_METHOD(DataFixture, "a filter leaves row groups and partitions unread"
         Numbers{999, 2999});
   CHECK(damaged.filter(parse_expression("half = 600")).select({"half"}).count() == 1);
 
-  folder.write("parts/year=2024/a.parquet", "PAR1 and no more");
   numbers.write(folder / "parts/year=2025/a.parquet");
+  create_directories(folder / "parts/year=2024");
+  rename(folder / "a.parquet", folder / "parts/year=2024/a.parquet");
   const Dataset years = Dataset::read(runtime, {folder / "parts"}, {.path_columns = true});
-  CHECK_THROWS_AS(years.count(), InvalidData);
-  CHECK(years.filter(parse_expression("year > 2024 and id < 10")).count() == 10);
+  CHECK_THROWS_AS(years.count(), Error);
+  CHECK(years.filter(parse_expression("year > 2024 and id > 9")).count() == 2990);
+}
+
+TEST_CASE_METHOD(DataFixture, "a partition that a manifest lists is skipped without being opened") {
+  Dataset::range(runtime, 3)
+      .with_column("k", parse_expression("id"))
+      .write(folder / "in", {.partition_by = {"k"}});
+  resize_file(*std::filesystem::directory_iterator{folder / "in/k=2"}, 10);
+  const auto ones = [&] {
+    return numbers_of(Dataset::read(runtime, {folder / "in"}).filter(parse_expression("k = 1")).batches());
+  };
+  CHECK(ones() == Numbers{1});
+  Dataset::read(runtime, {folder.write("row.csv", "id,k\n7,1\n")}).write(folder / "in/k=2/added.parquet");
+  CHECK(ones() == Numbers{1, 7});
+}
+
+TEST_CASE_METHOD(DataFixture, "skipping partitions changes no row, column or type") {
+  const std::string extension = GENERATE(".parquet", ".arrow", ".csv", ".jsonl");
+  const auto [excluded_rows, row_count] =
+      GENERATE(table<std::string, std::uint64_t>({{R"({"x":2,"k":"1"})", 2},
+                                                  {"{\"x\":2}\n{\"x\":3,\"k\":1}", 2},
+                                                  {R"({"extra":true,"x":2})", 1},
+                                                  {R"({"x":"two"})", 1},
+                                                  {"{\"x\":9007199254740993}", 1}}));
+  CAPTURE(extension, excluded_rows);
+  const auto save = [&](const std::string& partition, const std::string& rows) {
+    Dataset::read(runtime, {folder.write("rows.jsonl", rows)})
+        .write(folder / "in" / partition / ("a" + extension));
+  };
+  save("k=0", R"({"x":0})");
+  save("k=1", R"({"x":1.5})");
+  save("k=2", R"({"x":2})");
+  save("k=3", excluded_rows);
+  const Dataset all = Dataset::read(runtime, {folder / "in"}, {.path_columns = true});
+  const auto condition = parse_expression("k = '1'");
+  const Dataset expected = all.materialize().filter(condition);
+  CHECK(expected.count() == row_count);
+  CHECK(json_of(all.filter(condition).settle()) == json_of(expected));
 }
 
 TEST_CASE_METHOD(DataFixture, "a random split puts each row in one part, whatever the blocks and the epoch") {

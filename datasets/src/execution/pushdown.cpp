@@ -1,5 +1,7 @@
 #include "execution/pushdown.hpp"
 
+#include <troupe/runtime/error.hpp>
+
 #include "expressions/evaluation.hpp"
 #include "formats/source.hpp"
 #include "operators/column_steps.hpp"
@@ -66,32 +68,54 @@ std::vector<std::string> leading_filters(const Plan& read) {
   return filters;
 }
 
+/// Whether no row of the file can pass the filters, given the values that its folders name. `own` has the
+/// file's own columns, which count for more than a folder's name.
+bool is_ruled_out(const std::string& file, const Schema& own, const Plan& read) try {
+  const Batch row = path_row(file, read.read);
+  const auto comes_from_folder = [&](const std::string& name) {
+    return row->GetColumnByName(name) && !own->GetFieldByName(name);
+  };
+  return std::ranges::any_of(read.filters, [&](const std::string& filter) {
+    const std::vector<std::string> names = columns_of(filter).value_or(std::vector<std::string>{});
+    if (names.empty() || !std::ranges::all_of(names, comes_from_folder)) return false;
+    const Column passes = rows_where(row, filter);
+    return passes->type_id() == arrow::Type::BOOL &&
+           static_cast<const arrow::BooleanArray&>(*passes).true_count() == 0;
+  });
+} catch (const Error&) {  // The filter itself reports this, if any of the file's rows reaches it.
+  return false;
+}
+
+/// A file whose values must be widened may hold one that does not fit, and that makes its column text.
+bool needs_no_widening(const Schema& schema, const Schema& widest) {
+  return std::ranges::all_of(schema->fields(), [&](const Field& field) {
+    return field->type()->id() == arrow::Type::NA || field->type()->Equals(type_in(widest, field->name()));
+  });
+}
+
+/// Leaves the rows, the columns and their types as they would be with all the files. So it needs files that
+/// state their columns: in CSV and JSON, any row can add a column or change a type.
 void drop_excluded_partitions(Plan& read) {
   if ((!read.read.path_columns && read.read.partitions.empty()) || read.filters.empty()) return;
-  const auto is_excluded = [&](const std::string& file) {
-    const Batch row = path_row(file, read.read);
-    return std::ranges::any_of(read.filters, [&](const std::string& filter) {
-      const std::vector<std::string> names = columns_of(filter).value_or(std::vector<std::string>{});
-      if (names.empty() ||
-          !std::ranges::all_of(names, [&](const auto& name) { return !!row->GetColumnByName(name); }))
-        return false;
-      const Column passes = rows_where(row, filter);
-      return passes->type_id() == arrow::Type::BOOL &&
-             static_cast<const arrow::BooleanArray&>(*passes).true_count() == 0;
-    });
-  };
-  std::vector<std::string> kept = read.files;
-  std::erase_if(kept, is_excluded);
-  if (kept.empty()) kept = {read.files[0]};  // For its columns.
-  // A file's own column counts for more than its folder's name.
-  const Schema own = first_schema({kept[0]}, {.format = read.read.format,
-                                              .dialect = read.read.dialect,
-                                              .as_text = true,
-                                              .encoding = read.read.encoding});
-  const Batch row = path_row(kept[0], read.read);
-  if (own && std::ranges::any_of(row->schema()->fields(),
-                                 [&](const Field& field) { return !!own->GetFieldByName(field->name()); }))
+  const Schema no_columns = arrow::schema(arrow::FieldVector{});
+  if (std::ranges::none_of(read.files, [&](auto& file) { return is_ruled_out(file, no_columns, read); }))
     return;
+  const std::vector<StatedColumns> columns = stated_columns(read.files, read.read);
+  if (columns.empty()) return;
+  Schema widest;
+  for (const StatedColumns& of_file : columns) widest = widen(widest, of_file.as_read);
+
+  std::vector<std::string> kept;
+  for (std::size_t first = 0, end = 0; first < columns.size(); first = end) {
+    const Schema& schema = columns[first].as_read;
+    const std::size_t kept_before = kept.size();
+    for (; end < columns.size() && same_columns(columns[end].as_read, schema); ++end) {
+      if (!needs_no_widening(schema, widest) || !is_ruled_out(read.files[end], columns[end].own, read))
+        kept.push_back(read.files[end]);
+    }
+    // Of neighbours that have the same columns, one stays to give those to the result.
+    if (kept.size() == kept_before) kept.push_back(read.files[first]);
+  }
   read.files = std::move(kept);
 }
 

@@ -3,6 +3,7 @@
 #include <troupe/runtime/error.hpp>
 
 #include "formats/inputs.hpp"
+#include "formats/manifest.hpp"
 #include "formats/paths.hpp"
 #include "formats/source.hpp"
 #include "formats/type_names.hpp"
@@ -16,9 +17,10 @@
 namespace troupe::datasets {
 namespace {
 
-/// Of a file in a format that `has_schema`.
-Schema wanted_schema(const Reading& reading) {
+/// The wanted columns of a file in a format that `has_schema`.
+Schema own_schema(const Reading& reading) {
   const Part& file = reading.part;
+  const SteadyObjects steady{file.path};
   arrow::FieldVector fields =
       (file.format == Format::Parquet ? parquet_schema : arrow_schema)(file.path)->fields();
   std::erase_if(fields, [&](const auto& field) { return !reading.wants(field->name()); });
@@ -27,7 +29,23 @@ Schema wanted_schema(const Reading& reading) {
     if (schema->GetFieldIndex(field->name()) < 0)
       throw InvalidData{fmt::format("{} has two columns called \"{}\"", file.path, field->name())};
   }
-  return as_asked(empty_batch(schema), reading)->schema();
+  return schema;
+}
+
+Schema wanted_schema(const Reading& reading) {
+  return as_asked(empty_batch(own_schema(reading)), reading)->schema();
+}
+
+/// Gives each file that a manifest lists the folder of that manifest. One write gives all its files the same
+/// columns.
+std::map<std::string, std::string> folders_of_listed_files(const ReadOptions& options) {
+  std::map<std::string, std::string> folders;
+  for (const std::string& folder : std::views::keys(options.partitions)) {
+    if (kind_of_path(folder + manifest_name) != PathKind::File) continue;
+    const Manifest manifest = committed_manifest(folder, {manifest_name}).value_or(Manifest{});
+    for (const std::string& file : manifest.files) folders[folder + file] = folder;
+  }
+  return folders;
 }
 
 /// Of the first 64 KiB. A bad row there is left for the real reading to report or count.
@@ -131,6 +149,31 @@ Schema first_schema(const std::vector<std::string>& files, const ReadOptions& op
                     fmt::join(schema->field_names(), ", "))};
   }
   return schema;
+}
+
+std::vector<StatedColumns> stated_columns(const std::vector<std::string>& files, const ReadOptions& options) {
+  if (!std::ranges::all_of(files, [&](auto& path) { return has_schema(format_to_read(path, options)); }))
+    return {};
+  const std::map<std::string, std::string> folders = folders_of_listed_files(options);
+  std::map<std::string, Schema> known;  // By the manifest's folder, or else by the file.
+  std::vector<StatedColumns> columns;
+  columns.reserve(files.size());
+  for (const std::string& path : files) {
+    const Part file{path, format_to_read(path, options)};
+    const Reading reading{file, options};
+    const auto folder = folders.find(path);
+    Schema& own = known[folder == folders.end() ? path : folder->second];
+    if (!own) own = own_schema(reading);
+    StatedColumns stated{own, as_asked(empty_batch(own), reading)->schema()};
+    // Thousands of wide files then take the memory of one schema.
+    if (!columns.empty() && same_columns(columns.back().own, own) &&
+        same_columns(columns.back().as_read, stated.as_read)) {
+      stated = columns.back();
+      own = stated.own;
+    }
+    columns.push_back(std::move(stated));
+  }
+  return columns;
 }
 
 bool may_widen(const std::vector<std::string>& files, const ReadOptions& options) {

@@ -14,6 +14,15 @@ namespace troupe::datasets {
                                   TypeHistory& history);
 [[nodiscard]] Schema first_schema(const std::vector<std::string>& files, const ReadOptions& options);
 
+struct StatedColumns {
+  Schema own;      ///< As the file has them.
+  Schema as_read;  ///< With the columns and the types that the options ask for.
+};
+/// For each file, without reading rows. Empty unless all are Parquet or Arrow. Of the files that one manifest
+/// lists, only the first is opened.
+[[nodiscard]] std::vector<StatedColumns> stated_columns(const std::vector<std::string>& files,
+                                                        const ReadOptions& options);
+
 /// The columns that a file's folders give its rows, in a batch of one row.
 [[nodiscard]] Batch path_row(const std::string& file, const ReadOptions& options);
 
