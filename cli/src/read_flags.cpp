@@ -82,7 +82,8 @@ datasets::ReadOptions ReadFlags::read_options() const {
                                 .as_text = as_text_,
                                 .skip_bad_rows = skip_bad_rows_,
                                 .encoding = encoding_.value_or(""),
-                                .path_columns = path_columns_};
+                                .path_columns = path_columns_,
+                                .keep_json = true};
   for (const std::string& type : types_) {
     const std::size_t equals = type.rfind('=');
     if (equals == std::string::npos)

@@ -43,7 +43,8 @@ TEST_CASE_METHOD(DataFixture,
   CHECK(show("b.csv", "1|2\n", {.types = {{"y", "string"}}, .dialect = {.names = {"x", "y"}}}) ==
         "{\"x\":1,\"y\":\"2\"}\n");
   CHECK(show("d.csv", "a;b\n2,5;12.000\n") == "{\"a\":2.5,\"b\":12000}\n");
-  CHECK(show("c.jsonl", "{\"id\":123456789012345678901}") == "{\"id\":123456789012345678901}\n");
+  CHECK(show("c.jsonl", "{\"id\":123456789012345678901}", {.keep_json = true}) ==
+        "{\"id\":123456789012345678901}\n");
 }
 
 TEST_CASE_METHOD(DataFixture, "a JSON list of objects gives a row for each, whatever its lines") {

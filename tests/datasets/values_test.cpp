@@ -135,7 +135,8 @@ TEST_CASE_METHOD(ValuesFixture, "JSON values that fit no one type come back as t
 )";
   const ReadOptions options{.block_bytes = GENERATE(16U, 4096U)};
   folder.write("in.jsonl", rows);
-  CHECK_THAT(warnings_of("in.jsonl", options), Contains("kept as JSON"));
+  CHECK_THAT(warnings_of("in.jsonl", {.block_bytes = options.block_bytes, .keep_json = true}),
+             Contains("kept as JSON"));
   for (const char* middle : {"m.parquet", "m.arrow", "m.jsonl", "parts"}) {
     Dataset::read(runtime, {folder / "in.jsonl"}, options).write(folder / middle);
     const std::string back = folder / (std::string{middle} + ".back.jsonl");
@@ -144,6 +145,27 @@ TEST_CASE_METHOD(ValuesFixture, "JSON values that fit no one type come back as t
   }
   CHECK_THAT(warnings_of(folder.write("twice.jsonl", R"({"a":1,"a":2})")), Contains("\"a\" twice"));
   CHECK_THROWS_WITH(show("half.jsonl", R"({"a":"\udc00"})"), Contains("broken"));
+}
+
+TEST_CASE_METHOD(ValuesFixture,
+                 "a program gets plain strings for mixed JSON values, unless it asks for JSON") {
+  folder.write("in.jsonl", "{\"x\":1,\"o\":[{\"a\":1}]}\n{\"x\":\"all\",\"o\":[{\"a\":\"2\"},{}]}\n");
+  read("in.jsonl").write(folder / "in.parquet");
+  const ReadOptions options{.block_bytes = GENERATE(16U, 4096U)};
+  for (const char* name : {"in.jsonl", "in.parquet"}) {
+    CAPTURE(name);
+    const Dataset rows = read(name, options);
+    CHECK(rows.schema()->field(0)->type()->Equals(arrow::utf8()));
+    CHECK(json_of(rows) == R"({"x":"1","o":[{"a":"1"}]}
+{"x":"all","o":[{"a":"2"},{"a":null}]}
+)");
+    CHECK(rows.filter(parse_expression("x = 'all'")).count() == 1);
+    CHECK_THAT(warnings_of(name, options), Contains("\"x\"") && Contains("\"o\"") && Contains("as text"));
+  }
+  folder.write("numbers.jsonl",
+               "{\"x\":0.12345678901234567890123,\"o\":{\"k\":null}}\n{\"o\":{}}\n{\"o\":{\"k\":2}}\n");
+  CHECK(read("numbers.jsonl", options).schema()->ToString() == "x: double\no: struct<k: int64>");
+  CHECK_THAT(warnings_of("numbers.jsonl", options), Contains("rounds \"0.1234"));
 }
 
 TEST_CASE_METHOD(ValuesFixture,
@@ -200,6 +222,10 @@ TEST_CASE_METHOD(ValuesFixture,
   folder.write("in/b.jsonl", R"({"x":"2025-01-01T11:00:00+01:00"})");
   CHECK_THAT(warnings_of("in"), Contains("b.jsonl") && Contains("--type x=timestamptz"));
   CHECK(read("in", {.types = {{"x", "timestamptz"}}}).distinct().count() == 2);
+  folder.write("gaps.jsonl", "{\"x\":\"\"}\n{\"x\":\"2025-01-01\"}\n{\"x\":\"2025-01-01 00:00:00\"}\n");
+  CHECK_THAT(warnings_of("gaps.jsonl"), Contains("spelled in two ways"));
+  folder.write("log.jsonl", "{\"x\":\"2025-01-01 10:00 up\"}\n{\"x\":\"2025-01-01 11:00 down\"}\n");
+  CHECK(warnings_of("log.jsonl").empty());
   CHECK(show("c.jsonl", R"({"a":{"x":1},"b":[],"c":""})", {.dialect = {.nulls = {""}}}) ==
         "{\"a\":{\"x\":1},\"b\":[],\"c\":null}\n");
 }
@@ -232,7 +258,7 @@ TEST_CASE_METHOD(ValuesFixture, "a missing key stays missing among files that we
   const std::vector<std::string> rows{"{\"o\":{\"a\":1}}\n", "{\"o\":{\"a\":1,\"b\":2,\"c\":null}}\n"};
   for (const std::size_t i : {0, 1})
     read(folder.write("row.jsonl", rows[i])).write(folder / fmt::format("in/{}.parquet", i));
-  CHECK(json_of(read("in")) == rows[0] + rows[1]);
+  CHECK(json_of(read("in", {.keep_json = true})) == rows[0] + rows[1]);
 }
 
 TEST_CASE_METHOD(ValuesFixture, "a date is no instant, so it does not take another file's zone") {
@@ -272,7 +298,7 @@ TEST_CASE_METHOD(ValuesFixture, "any JSON rows survive Parquet and Arrow") {
           .write(place / "a.parquet");
     });
     Dataset::read(runtime, {place / "a.parquet"}).write(place / "b.arrow");
-    std::istringstream back{json_of(Dataset::read(runtime, {place / "b.arrow"}))};
+    std::istringstream back{json_of(Dataset::read(runtime, {place / "b.arrow"}, {.keep_json = true}))};
     for (const nlohmann::json& row : rows) {
       std::string line;
       std::getline(back, line);

@@ -79,11 +79,26 @@ Batch with_path_columns(Batch batch, const Reading& reading) {
   return batch;
 }
 
+/// For a Parquet or Arrow file that was converted from JSON.
+Batch with_json_as_text(const Batch& batch, const Reading& reading) {
+  arrow::FieldVector fields = batch->schema()->fields();
+  std::vector<Column> columns = batch->columns();
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    if (reading.options.types.contains(fields[i]->name())) continue;
+    if (holds_type(*fields[i]->type(), is_json)) reading.note({TypeNote::MixedJson, fields[i]->name()});
+    columns[i] = without_json(columns[i]);
+    if (columns[i] != batch->columns()[i]) fields[i] = fields[i]->WithType(columns[i]->type());
+  }
+  return arrow::RecordBatch::Make(arrow::schema(fields), batch->num_rows(), columns);
+}
+
 }  // namespace
 
 Batch as_asked(const Batch& read, const Reading& reading) {
   const ReadOptions& options = reading.options;
   Batch batch = with_path_columns(read, reading);
+  if (has_schema(reading.part.format) && !options.keep_json && !options.as_text)
+    batch = with_json_as_text(batch, reading);
   const bool has_null_words = !options.dialect.nulls.empty() && !is_table_text(reading.part.format) &&
                               reading.part.format != Format::JsonLines;
   if (options.types.empty() && !options.as_text && !has_null_words) return batch;

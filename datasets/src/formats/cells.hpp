@@ -16,6 +16,8 @@ using Cells = std::span<const std::string_view>;
 /// The largest size at which a double holds every whole number.
 inline constexpr std::int64_t largest_exact_double = std::int64_t{1} << 53U;
 
+[[nodiscard]] constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
 /// Whether it has only digits, points, commas and dashes.
 [[nodiscard]] inline bool looks_like_number(std::string_view cell) {
   return !cell.empty() && cell.find_first_not_of("0123456789.,-") == std::string_view::npos;

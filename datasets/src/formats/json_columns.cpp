@@ -55,17 +55,6 @@ Column spelled_in_json(const JsonValues& values, const Wanted& is_wanted, bool q
   return must(builder.Finish());
 }
 
-Column json_numbers(const JsonValues& values, const Type& floor, bool all_whole) {
-  const arrow::Type::type id = floor->id();
-  if (id != arrow::Type::NA && !arrow::is_numeric(id) && !arrow::is_decimal(id)) return nullptr;
-  const std::vector<std::string_view> cells = spellings_of(values);
-  if (arrow::is_decimal(id) || arrow::is_integer(id)) {
-    if (Column same = convert_cells(cells, floor, {.decimal = '.'})) return same;
-  }
-  if (all_whole && !arrow::is_floating(id)) return convert_cells(cells, arrow::int64(), {.decimal = '.'});
-  return exact_doubles(cells);
-}
-
 /// What the nulls of a field stand for, given its values in some objects and what they stood for before.
 std::pair<NullMeans, bool> meaning_of_nulls(const JsonValues& objects, const JsonValues& values,
                                             NullMeans before) {
@@ -128,10 +117,12 @@ Column JsonColumns::structs(const JsonValues& values, const Type& floor) {
   columns.reserve(fields.size());
   for (Field& field : fields) {
     const JsonValues& children = by_key.try_emplace(field->name(), values.size()).first->second;
-    const auto [meaning, spells_nulls] = meaning_of_nulls(values, children, null_means(*field));
+    const auto [meaning, spells_nulls] = options_.keep_json
+                                             ? meaning_of_nulls(values, children, null_means(*field))
+                                             : std::pair{NullMeans::Unknown, false};
     const auto is_there = [](const JsonValue* value) { return value != nullptr; };
     columns.push_back(spells_nulls ? as_json_column(spelled_in_json(children, is_there, true))
-                                   : typed_or_json(children, field->type()));
+                                   : inner_column(children, field->type()));
     field = struct_field(field->name(), columns.back()->type(), meaning);
   }
   return std::make_shared<arrow::StructArray>(arrow::struct_(fields), std::ssize(values), columns,
@@ -146,17 +137,33 @@ Column JsonColumns::lists(const JsonValues& values, const Type& floor) {
     if (list != nullptr) list->for_each_child([&](const JsonValue& item) { items.push_back(&item); });
     offsets.push_back(static_cast<std::int32_t>(items.size()));
   }
-  const Column column = typed_or_json(items, floor->num_fields() == 0 ? floor : floor->field(0)->type());
+  const Column column = inner_column(items, floor->num_fields() == 0 ? floor : floor->field(0)->type());
   return std::make_shared<arrow::ListArray>(arrow::list(column->type()), std::ssize(values),
                                             arrow::Buffer::FromVector(std::move(offsets)), column,
                                             json_validity(values));
+}
+
+Column JsonColumns::numbers(const JsonValues& values, const Type& floor, bool all_whole) {
+  const arrow::Type::type id = floor->id();
+  if (id != arrow::Type::NA && !arrow::is_numeric(id) && !arrow::is_decimal(id)) return nullptr;
+  const std::vector<std::string_view> cells = spellings_of(values);
+  if (arrow::is_decimal(id) || arrow::is_integer(id)) {
+    if (Column same = convert_cells(cells, floor, {.decimal = '.'})) return same;
+  }
+  if (all_whole && !arrow::is_floating(id)) return convert_cells(cells, arrow::int64(), {.decimal = '.'});
+  if (Column exact = exact_doubles(cells); exact || options_.keep_json) return exact;
+  Column rounded = convert_cells(cells, arrow::float64(), {.decimal = '.'});
+  const auto inexact =
+      std::ranges::find_if(cells, [](const auto& cell) { return !exact_doubles({&cell, 1}); });
+  if (rounded) loss = {.kind = TypeNote::Rounded, .cell = std::string{inexact->substr(0, 80)}};
+  return rounded;
 }
 
 /// JSON has no times, so a string is one only where another file shows that its column holds times.
 Column JsonColumns::strings(const JsonValues& values, const Type& floor) const {
   if (floor->id() == arrow::Type::NA || is_text_type(*floor)) return text_column(values);
   if (floor->id() != arrow::Type::TIMESTAMP && floor->id() != arrow::Type::DATE32) return nullptr;
-  const Column times = infer_cells(spellings_of(values), floor, dialect_);
+  const Column times = infer_cells(spellings_of(values), floor, options_.dialect);
   const bool all_fit = !is_text_type(*times->type()) &&
                        times->length() - times->null_count() == std::ranges::count_if(values, has_value);
   return all_fit ? times : text_column(values);
@@ -175,14 +182,16 @@ Column JsonColumns::typed(const JsonValues& values, const Type& floor) {
   if (has(JsonKind::Object)) return is_new || id == arrow::Type::STRUCT ? structs(values, floor) : nullptr;
   if (has(JsonKind::List)) return is_new || arrow::is_list(id) ? lists(values, floor) : nullptr;
   if (has(JsonKind::String)) return strings(values, floor);
-  if (!has(JsonKind::Bool)) return json_numbers(values, floor, !has(JsonKind::Real));
+  if (!has(JsonKind::Bool)) return numbers(values, floor, !has(JsonKind::Real));
   return is_new || id == arrow::Type::BOOL ? convert_cells(spellings_of(values), arrow::boolean(), {})
                                            : nullptr;
 }
 
-Column JsonColumns::typed_or_json(const JsonValues& values, const Type& floor) {
-  const Column column = typed(values, floor);
-  return column ? column : json_column(values);
+Column JsonColumns::inner_column(const JsonValues& values, const Type& floor) {
+  if (Column column = typed(values, floor)) return column;
+  if (options_.keep_json) return json_column(values);
+  loss = {TypeNote::MixedJson};
+  return text_column(values);
 }
 
 Column json_column(const JsonValues& values) {
@@ -208,6 +217,20 @@ Column unquoted_text(const Column& column) {
       throw InvalidData{"in a column of JSON values, " + *fault};
   }
   return text_column(documents.roots());
+}
+
+Column without_json(const Column& column) {
+  if (is_json(*column->type())) return unquoted_text(column);
+  if (column->type_id() != arrow::Type::STRUCT && !arrow::is_list_like(column->type_id())) return column;
+  const std::shared_ptr<arrow::ArrayData> data = column->data()->Copy();
+  arrow::FieldVector fields = column->type()->fields();
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    data->child_data[i] = without_json(arrow::MakeArray(data->child_data[i]))->data();
+    fields[i] = fields[i]->WithType(data->child_data[i]->type);
+    if (null_means(*fields[i]) != NullMeans::Unknown) fields[i] = fields[i]->RemoveMetadata();
+  }
+  data->type = with_fields(column->type(), fields);
+  return arrow::MakeArray(data);
 }
 
 }  // namespace troupe::datasets

@@ -4,6 +4,7 @@
 
 #include "formats/cells.hpp"
 #include "formats/json_values.hpp"
+#include "formats/type_notes.hpp"
 
 #include <exception>
 #include <span>
@@ -29,7 +30,7 @@ struct JsonMember {
 
 class JsonColumns {
  public:
-  explicit JsonColumns(const Dialect& dialect) : dialect_{dialect} {}
+  explicit JsonColumns(const ReadOptions& options) : options_{options} {}
 
   /// The values under each key of some objects, with the keys in the order of their first use.
   [[nodiscard]] std::vector<JsonMember> members(std::span<const JsonValue* const> objects);
@@ -38,14 +39,18 @@ class JsonColumns {
 
   /// A key that some object has twice. Its last value is the one that counts.
   std::optional<std::string> repeated_key;
+  /// What `typed` has had to do without `keep_json`: round a number, or make text of values within objects or
+  /// lists.
+  std::optional<TypeNote> loss;
 
  private:
-  Column typed_or_json(const JsonValues& values, const Type& floor);
+  Column inner_column(const JsonValues& values, const Type& floor);
+  Column numbers(const JsonValues& values, const Type& floor, bool all_whole);
   Column structs(const JsonValues& values, const Type& floor);
   Column lists(const JsonValues& values, const Type& floor);
   [[nodiscard]] Column strings(const JsonValues& values, const Type& floor) const;
 
-  const Dialect& dialect_;
+  const ReadOptions& options_;
 };
 
 /// The values as JSON, in a column of `json_type`.
@@ -57,5 +62,7 @@ class JsonColumns {
 [[nodiscard]] Column json_cells(Cells cells);
 /// As `to_text`, but the strings in a column of `json_type` lose their quotes.
 [[nodiscard]] Column unquoted_text(const Column& column);
+/// The column as a read without `keep_json` gives it: JSON at any depth is text, and a missing key is a null.
+[[nodiscard]] Column without_json(const Column& column);
 
 }  // namespace troupe::datasets

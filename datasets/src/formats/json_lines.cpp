@@ -27,24 +27,28 @@ void drop_null_words(JsonValues& values, const std::vector<std::string>& words) 
   }
 }
 
+/// An ISO 8601 date or time with zeros for its digits, but for those of its zone. Empty for any other text.
+std::string spelling_of_time(std::string_view text) {
+  constexpr std::size_t date_size = 10;
+  constexpr std::size_t longest = 40;
+  if (text.size() < date_size || text.size() > longest || text[4] != '-' || text[7] != '-') return {};
+  std::string spelling{text};
+  const std::size_t zone = std::min(text.find_first_of("+-", date_size), text.size());
+  std::replace_if(spelling.data(), spelling.data() + zone, is_digit, '0');
+  return spelling;
+}
+
 /// Times compare rightly as text only while all are spelled alike. So each spelling is noted, up to two.
 void note_spellings_of_times(const JsonMember& member, const Reading& reading) {
-  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
-  constexpr std::size_t zone_from = 16;  // Past the minutes.
   std::string first;
-  std::string spelling;
   for (const JsonValue* value : member.values) {
     if (value == nullptr || value->kind != JsonValue::Kind::String) continue;
     const std::string_view text = value->text;
-    if (text.size() < zone_from || text[4] != '-' || text[13] != ':' ||
-        (first.empty() && !looks_like_date(text)))
-      return;
-    spelling = text;
-    const auto zone = std::find_if(spelling.begin() + zone_from, spelling.end(),
-                                   [](char letter) { return letter == '+' || letter == '-'; });
-    std::replace_if(spelling.begin(), zone, is_digit, '0');
-    if (spelling == first) continue;
-    reading.note({TypeNote::TimeAsText, member.key, spelling.substr(0, 40), std::string{text.substr(0, 40)}});
+    const std::string spelling = spelling_of_time(text);
+    if (spelling.empty() || spelling == first) continue;
+    if (text.find_first_not_of("0123456789-+:. TZUC") != std::string_view::npos || !looks_like_date(text))
+      continue;
+    reading.note({TypeNote::TimeAsText, member.key, spelling, std::string{text}});
     if (!first.empty()) return;
     first = spelling;
   }
@@ -57,11 +61,19 @@ Column column_of_member(JsonColumns& columns, const JsonMember& member, const Re
   if (reading.options.as_text) return text_column(values);
   const Type floor = type_in(reading.floor, name);
   Column column = columns.typed(values, floor);
+  if (std::optional<TypeNote> loss = std::exchange(columns.loss, {})) {
+    loss->column = name;
+    reading.note(*loss);
+  }
   // Beside formats that have no JSON values, text is what all the files can share.
   if (!column && reading.part.layout.beside_other_formats && !is_json(*floor)) {
-    const Column alone = columns.typed(values, arrow::null());
+    const Column alone = JsonColumns{reading.options}.typed(values, arrow::null());
     reading.note(
         {alone ? TypeNote::OtherType : TypeNote::Mixed, name, alone ? alone->type()->ToString() : ""});
+    return text_column(values);
+  }
+  if (!column && !reading.options.keep_json) {
+    reading.note({TypeNote::MixedJson, name});
     return text_column(values);
   }
   if (!column) column = json_column(values);
@@ -72,7 +84,7 @@ Column column_of_member(JsonColumns& columns, const JsonMember& member, const Re
 }
 
 Batch json_batch(std::span<const JsonValue* const> rows, const Reading& reading) try {
-  JsonColumns builder{reading.options.dialect};
+  JsonColumns builder{reading.options};
   std::vector<std::string> names;
   std::vector<Column> columns;
   for (JsonMember& member : builder.members(rows)) {

@@ -13,8 +13,6 @@
 namespace troupe::datasets {
 namespace {
 
-constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
 bool is_whole(std::string_view digits) { return std::ranges::all_of(digits, is_digit); }
 
 /// Such as 007, +4912345678 or the gene 2310009E13.

@@ -21,7 +21,7 @@ std::optional<ColumnRange> range_in_group(const Reading& reading, const arrow::S
   const Field field = schema.GetFieldByName(name);
   const int leaf = group.schema()->ColumnIndex(name);
   const ReadOptions& options = reading.options;
-  if (!field || leaf < 0 || field->type()->num_fields() > 0 || options.as_text ||
+  if (!field || leaf < 0 || field->type()->num_fields() > 0 || is_json(*field->type()) || options.as_text ||
       options.types.contains(name) || !options.dialect.nulls.empty() ||
       !widen(type_in(reading.floor, name), field->type())->Equals(field->type()))
     return std::nullopt;

@@ -99,7 +99,7 @@ void TypeHistory::warn_of_two_types(const std::string& column, const std::string
                                     const std::string& file, const std::string& other_file) {
   const bool one_file = file == other_file;
   const auto was_told = [&](TypeNote::Kind kind) { return warned_.contains({column, kind}); };
-  if (was_told(TypeNote::KeptAsJson) ||
+  if (was_told(TypeNote::KeptAsJson) || was_told(TypeNote::MixedJson) ||
       (one_file && (was_told(TypeNote::Misfit) || was_told(TypeNote::Unfit) || was_told(TypeNote::Mixed))))
     return;
   warn_once(column, TypeNote::OtherType,
@@ -154,6 +154,12 @@ void TypeHistory::take_note(const TypeNote& note, const std::string& file) {
       warning =
           fmt::format("{} is read as text, because its values fit no one type; --null or {}TYPE settles it",
                       subject, option);
+      break;
+    case TypeNote::MixedJson:
+      warning = fmt::format(
+          "{} has values that fit no one type, so they are read as text; ReadOptions::keep_json keeps them "
+          "as JSON",
+          subject);
       break;
     case TypeNote::KeptAsJson:
       warning =

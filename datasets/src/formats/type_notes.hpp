@@ -24,6 +24,7 @@ struct TypeNote {
     TimeAsText,               ///< JSON strings hold times such as `cell`, in the spelling `type`.
     Mixed,
     KeptAsJson,
+    MixedJson,  ///< JSON values that fit no one type are text, since `keep_json` is not set.
   };
 
   Kind kind = OtherType;

@@ -93,6 +93,14 @@ std::uint64_t rows_if_complete(const Context& context, const std::string& destin
 }  // namespace
 
 std::uint64_t Dataset::write(const std::string& path, const WriteOptions& options) const {
+  if (plan_->kind == detail::Operator::Read && plan_->chain.steps.empty() && !plan_->read.keep_json) {
+    // Nothing looks at the values of a plain conversion, so they can all stay as they are.
+    detail::Plan read{.kind = detail::Operator::Read, .files = plan_->files, .read = plan_->read};
+    read.read.keep_json = true;
+    Dataset conversion = *this;
+    conversion.plan_ = std::make_shared<const detail::Plan>(std::move(read));
+    return conversion.write(path, options);
+  }
   if (path == standard_output) {
     const WriteOptions chosen = with_format(path, options);
     // What has been written cannot be taken back, so the types must be final from the first row.
@@ -132,7 +140,7 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
   if (is_file) {
     for (std::string& part : parts) part.insert(0, staging.parts_folder(progress.tag) + '/');
     Execution joining{context_,
-                      {.kind = detail::Operator::Read, .files = parts},
+                      {.kind = detail::Operator::Read, .files = parts, .read = {.keep_json = true}},
                       options_,
                       std::make_shared<detail::StatsBoard>()};
     write_file(joining, staging.draft(), chosen);

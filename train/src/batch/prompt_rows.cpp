@@ -37,8 +37,9 @@ datasets::Dataset read_prompt_files(const Context& context, const std::vector<st
                                     const datasets::ReadOptions& reading, const ColumnNames& renamed,
                                     const std::vector<std::string>& text_columns) {
   const TextRows naming{.renamed = renamed};
-  datasets::Dataset inferred = datasets::Dataset::read(context, paths, reading).settle();
   datasets::ReadOptions as_written = reading;
+  as_written.keep_json = true;
+  datasets::Dataset inferred = datasets::Dataset::read(context, paths, as_written).settle();
   for (const datasets::Schema schema = inferred.schema(); const auto& field : schema->fields()) {
     const arrow::Type::type type = field->type()->id();
     const bool was_parsed = !arrow::is_nested(type) && !arrow::is_base_binary_like(type);

@@ -93,9 +93,12 @@ struct ReadOptions {
   /// For a folder, the types of the columns that the folders below it give their rows. `read` adds those that
   /// it finds in manifests.
   std::map<std::string, std::map<std::string, std::string>> partitions;
+  /// Values that fit no one type, such as 1 and "all", get the type `arrow.json` and not string. A key that
+  /// an object lacks stays missing when it is written. A `write` straight after the read always does this.
+  bool keep_json = false;
 
   MSGPACK_DEFINE(format, columns, types, dialect, as_text, skip_bad_rows, keep_blank_lines, block_bytes,
-                 encoding, path_columns, token_type, partitions)
+                 encoding, path_columns, token_type, partitions, keep_json)
 };
 
 struct WriteOptions {
