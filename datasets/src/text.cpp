@@ -3,10 +3,15 @@
 
 #include "text_decoder.hpp"
 
+#include <arrow/util/utf8.h>
+#include <fmt/core.h>
+#include <iconv.h>
+
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <cerrno>
 #include <string_view>
+#include <utility>
 
 namespace troupe::datasets {
 namespace {
@@ -14,9 +19,11 @@ namespace {
 using namespace std::string_view_literals;
 
 // UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-constexpr std::array marked_encodings{Encoding{"\xEF\xBB\xBF"sv}, Encoding{"\xFF\xFE\0\0"sv, 4},
-                                      Encoding{"\0\0\xFE\xFF"sv, 4, true}, Encoding{"\xFF\xFE"sv, 2},
-                                      Encoding{"\xFE\xFF"sv, 2, true}};
+constexpr auto marked_encodings = std::to_array<Encoding>({{"\xEF\xBB\xBF"sv},
+                                                           {"\xFF\xFE\0\0"sv, "UTF-32LE"},
+                                                           {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+                                                           {"\xFF\xFE"sv, "UTF-16LE"},
+                                                           {"\xFE\xFF"sv, "UTF-16BE"}});
 
 constexpr auto other_formats = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"\x1F\x8B"sv, "is compressed with gzip; unpack it first"},
@@ -36,25 +43,18 @@ constexpr std::u16string_view windows_1252 = u"€\u0081‚ƒ„…†‡ˆ‰Š
 
 Encoding encoding_of_file(const InputFile& file) { return encoding_of(file.path(), file.read_some(0, 4096)); }
 
-/// How many of `bytes` are UTF-8. Runs of ASCII are taken eight at a time.
-std::size_t valid_utf8_length(std::string_view bytes) {
-  std::size_t valid = 0;
-  while (true) {
-    for (std::uint64_t word = 0; valid + sizeof word <= bytes.size(); valid += sizeof word) {
-      std::memcpy(&word, bytes.data() + valid, sizeof word);
-      if ((word & 0x8080'8080'8080'8080) != 0) break;
-    }
-    const std::size_t length = utf8_length(bytes.substr(valid));
-    if (length == 0) return valid;
-    valid += length;
-  }
+bool is_utf8(std::string_view bytes) {
+  arrow::util::InitializeUTF8();
+  return arrow::util::ValidateUTF8(bytes);
 }
 
-Text decode_bytes(std::string_view bytes) {
+/// iconv reads one encoding at a time, and refuses the five bytes that Windows-1252 leaves undefined.
+Text decode_mixed_bytes(std::string_view bytes) {
   Text text;
   text.content.reserve(bytes.size());
   while (true) {
-    const std::size_t valid = valid_utf8_length(bytes);
+    std::size_t valid = 0;
+    while (const std::size_t length = utf8_length(bytes.substr(valid))) valid += length;
     text.content += bytes.substr(0, valid);
     if (valid == bytes.size()) return text;
     const auto byte = static_cast<unsigned char>(bytes[valid]);
@@ -62,34 +62,6 @@ Text decode_bytes(std::string_view bytes) {
     ++text.legacy_bytes;
     bytes.remove_prefix(valid + 1);
   }
-}
-
-Text decode_units(const std::string& path, std::string_view bytes, std::uint64_t offset,
-                  const Encoding& encoding) {
-  const std::size_t width = encoding.unit_bytes;
-  const auto refuse_at = [&](std::size_t at) {
-    refuse_text(path,
-                "is not valid UTF-" + std::to_string(8 * width) + " at byte " + std::to_string(offset + at));
-  };
-  const auto unit_at = [&](std::size_t at) {
-    if (at + width > bytes.size()) refuse_at(at);
-    char32_t unit = 0;
-    for (std::size_t i = 0; i < width; ++i) {
-      unit = unit << 8U | static_cast<unsigned char>(bytes[at + (encoding.big_endian ? i : width - 1 - i)]);
-    }
-    return unit;
-  };
-  Text text;
-  for (std::size_t at = 0; at < bytes.size(); at += width) {
-    char32_t character = unit_at(at);
-    if (width == 2 && character >> 10U == 0xD800 >> 10U && unit_at(at + 2) >> 10U == 0xDC00 >> 10U) {
-      at += 2;
-      character = 0x10000 + ((character & 0x3FFU) << 10U) + (unit_at(at) & 0x3FFU);
-    }
-    if (character > 0x10FFFF || (character >= 0xD800 && character <= 0xDFFF)) refuse_at(at);
-    append_utf8(text.content, character);
-  }
-  return text;
 }
 
 void unify_line_ends(std::string& text) {
@@ -134,6 +106,34 @@ std::uint64_t next_cut(const InputFile& file, std::uint64_t offset) {
 
 }  // namespace
 
+Transcoder::Transcoder(const std::string& encoding) {
+  // A suffix such as //IGNORE would drop what cannot be read.
+  iconv_t state = iconv_open("UTF-8", encoding.find('/') == std::string::npos ? encoding.c_str() : "none");
+  if (reinterpret_cast<std::intptr_t>(state) == -1) {
+    throw InvalidArgument{"there is no encoding \"" + encoding +
+                          "\"; `iconv --list` names them, such as utf-8, windows-1251, latin2 and shift_jis"};
+  }
+  state_ = {state, iconv_close};
+}
+
+bool Transcoder::append(std::string_view bytes, bool is_last, std::string& text) {
+  pending_ += bytes;
+  char* input = pending_.data();
+  std::size_t left = pending_.size();
+  int error = E2BIG;
+  for (std::array<char, 16384> room{}; error == E2BIG;) {
+    char* output = room.data();
+    std::size_t spare = room.size();
+    // Without input, iconv gives up a last letter that it has kept back for its accents.
+    char** source = is_last && left == 0 ? nullptr : &input;
+    error = iconv(state_.get(), source, &left, &output, &spare) == SIZE_MAX ? errno : 0;
+    text.append(room.data(), output);
+  }
+  bytes_converted_ += pending_.size() - left;
+  pending_.erase(0, pending_.size() - left);
+  return error != EILSEQ && (!is_last || left == 0);
+}
+
 Encoding encoding_of(const std::string& path, std::string_view head) {
   head = head.substr(0, 4096);
   for (const auto& [signature, why] : other_formats) {
@@ -149,33 +149,23 @@ Encoding encoding_of(const std::string& path, std::string_view head) {
       const char low = head[big_endian ? at + 1 : at];
       if (head[big_endian ? at : at + 1] == 0 && low >= '\t' && low <= '~') ++letters;
     }
-    if (letters > head.size() / 4) return {{}, 2, big_endian};
+    if (letters > head.size() / 4) return {{}, big_endian ? "UTF-16BE" : "UTF-16LE"};
   }
   return {};
 }
 
-std::size_t decodable_length(std::string_view bytes, const Encoding& encoding) {
-  const std::size_t width = encoding.unit_bytes;
-  // The last character waits, since it may be cut short; so does a "\r", since "\n" may follow.
-  for (std::size_t end = bytes.size() / width * width; end > width;) {
-    end -= width;
-    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(bytes[at]); };
-    const bool continues = width == 1 ? byte(end) >> 6U == 2
-                                      : width == 2 && byte(end + (encoding.big_endian ? 0 : 1)) >> 2U == 0x37;
-    if (!continues && byte(encoding.big_endian ? end - 1 : end - width) != '\r') return end;
-  }
-  return 0;
+void refuse_wide_text(const std::string& path, const Encoding& encoding, const Transcoder& transcoder) {
+  refuse_text(path, fmt::format("is not valid {:.6} at byte {}", encoding.wide_name,
+                                encoding.mark.size() + transcoder.bytes_converted()));
 }
 
-bool is_decoded(std::string_view bytes, const Encoding& encoding, LineEnds line_ends) {
+bool is_decoded(std::string_view bytes, LineEnds line_ends) {
   const auto lacks = [&](char byte) { return bytes.find(byte) == std::string_view::npos; };
-  return encoding.unit_bytes == 1 && (line_ends == LineEnds::Keep || lacks('\r')) && lacks('\0') &&
-         valid_utf8_length(bytes) == bytes.size();
+  return (line_ends == LineEnds::Keep || lacks('\r')) && lacks('\0') && is_utf8(bytes);
 }
 
-Text decode_text(const std::string& path, std::string_view bytes, std::uint64_t offset,
-                 const Encoding& encoding, LineEnds line_ends) {
-  Text text = encoding.unit_bytes == 1 ? decode_bytes(bytes) : decode_units(path, bytes, offset, encoding);
+Text decode_text(const std::string& path, std::string_view bytes, LineEnds line_ends) {
+  Text text = is_utf8(bytes) ? Text{std::string{bytes}} : decode_mixed_bytes(bytes);
   if (text.content.find('\0') != std::string::npos) refuse_text(path, "is not text: it holds zero bytes");
   if (line_ends == LineEnds::Unify) unify_line_ends(text.content);
   return text;
@@ -210,7 +200,7 @@ void append_utf8(std::string& text, char32_t character) {
 }
 
 std::vector<ByteRange> split_text(const InputFile& file, std::uint64_t bytes) {
-  const bool divisible = encoding_of_file(file).unit_bytes == 1;
+  const bool divisible = !encoding_of_file(file).is_wide();
   if (!divisible && file.size() > longest_undivided_text) {
     throw LimitExceeded{file.path().string() +
                         " is past the limit of 4 GiB for UTF-16 or UTF-32; save it as UTF-8"};
@@ -228,7 +218,12 @@ Text read_text(const InputFile& file, ByteRange range) {
   const std::uint64_t begin = std::clamp<std::uint64_t>(encoding.mark.size(), range.begin, range.end);
   std::string bytes(range.end - begin, '\0');
   file.read(begin, std::as_writable_bytes(std::span{bytes}));
-  return decode_text(file.path(), bytes, begin, encoding);
+  if (encoding.is_wide()) {
+    Transcoder transcoder{std::string{encoding.wide_name}};
+    const std::string wide = std::exchange(bytes, {});
+    if (!transcoder.append(wide, true, bytes)) refuse_wide_text(file.path(), encoding, transcoder);
+  }
+  return decode_text(file.path(), bytes, LineEnds::Unify);
 }
 
 std::string read_text(const std::filesystem::path& path, std::uint64_t most_bytes) {

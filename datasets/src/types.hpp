@@ -47,6 +47,8 @@ enum class NullMeans : std::uint8_t {
 /// The type of a column in a schema that may be null or lack it.
 [[nodiscard]] Type type_in(const Schema& schema, const std::string& name);
 
+/// Arrow's own cast. Null if that would damage a value, or if the column is null.
+[[nodiscard]] Column cast_or_null(const Column& column, const Type& type);
 /// The column in a wider type. Values that the type would damage become text.
 [[nodiscard]] Column widen_column(const Column& column, const Type& type);
 /// The batch with its columns widened to `floor`, and those it lacks as nulls.

@@ -17,14 +17,10 @@
 namespace troupe::datasets {
 namespace {
 
-Column cast_unless_damaged(const Column& column, const Type& type) {
-  return column ? arrow::compute::Cast(*column, type).ValueOr(nullptr) : nullptr;
-}
-
 /// By way of their digits, which gives the nearest double. A decimal fits if that double is spelled the same.
 Column decimals_as_doubles(const Column& decimals) {
-  const Column doubles = cast_unless_damaged(to_text(decimals), arrow::float64());
-  const Column again = doubles ? cast_unless_damaged(to_text(doubles), decimals->type()) : nullptr;
+  const Column doubles = cast_or_null(to_text(decimals), arrow::float64());
+  const Column again = doubles ? cast_or_null(to_text(doubles), decimals->type()) : nullptr;
   return again && again->Equals(decimals) ? doubles : nullptr;
 }
 
@@ -60,7 +56,7 @@ Column widen_list(const Column& lists, const Type& type) {
   const Type wanted = with_fields(type, {type->field(0)->WithType(items->type())});
   const bool same_kind = lists->type_id() == type->id();
   data->type = same_kind ? wanted : with_fields(lists->type(), wanted->fields());
-  return same_kind ? arrow::MakeArray(data) : cast_unless_damaged(arrow::MakeArray(data), wanted);
+  return same_kind ? arrow::MakeArray(data) : cast_or_null(arrow::MakeArray(data), wanted);
 }
 
 /// Null if a value would be damaged.
@@ -75,12 +71,12 @@ Column convert_values(const Column& column, const Type& type) {
     return widen_struct(static_cast<const arrow::StructArray&>(*column), type);
   if (arrow::is_list_like(from) && arrow::is_list_like(type->id())) return widen_list(column, type);
   if (arrow::is_string(type->id()) && !is_text_type(*column->type()))
-    return cast_unless_damaged(to_text(column), type);
+    return cast_or_null(to_text(column), type);
   if (arrow::is_decimal(from) && arrow::is_floating(type->id())) return decimals_as_doubles(column);
   // Arrow wants room for any integer of the type, unless it is a decimal already.
   if (arrow::is_integer(from) && arrow::is_decimal(type->id()))
-    return cast_unless_damaged(cast_unless_damaged(column, arrow::decimal128(38, 0)), type);
-  return cast_unless_damaged(column, type);
+    return cast_or_null(cast_or_null(column, arrow::decimal128(38, 0)), type);
+  return cast_or_null(column, type);
 }
 
 Batch with_columns_of(const Batch& batch, const Schema& schema) {
@@ -104,6 +100,10 @@ Type with_wide_codes(const Type& type) {
 }
 
 }  // namespace
+
+Column cast_or_null(const Column& column, const Type& type) {
+  return column ? arrow::compute::Cast(*column, type).ValueOr(nullptr) : nullptr;
+}
 
 Column widen_column(const Column& column, const Type& type) {
   if (column->type_id() == arrow::Type::NA) return must(arrow::MakeArrayOfNull(type, column->length()));

@@ -25,6 +25,14 @@ struct HeadRecord {
   [[nodiscard]] bool has_number() const { return std::ranges::any_of(cells, looks_like_number); }
 };
 
+/// Where the quoted field that opens at `open` ends, or npos if it does not.
+std::size_t quoted_field_end(std::string_view text, std::size_t open, char quote) {
+  for (std::size_t at = open + 1; (at = text.find(quote, at)) != std::string_view::npos; at += 2) {
+    if (at + 1 == text.size() || text[at + 1] != quote) return at + 1;
+  }
+  return std::string_view::npos;
+}
+
 std::string unquoted_cell(std::string_view field, char quote) {
   if (field.size() < 2 || field.front() != quote || field.back() != quote) return std::string{field};
   field = trimmed(field.substr(1, field.size() - 2));

@@ -2,9 +2,9 @@
 
 #include "formats/cells.hpp"
 #include "formats/paths.hpp"
+#include "types.hpp"
 
 #include <arrow/array/builder_binary.h>
-#include <arrow/compute/cast.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -116,8 +116,7 @@ Column iso_dates(Cells cells, std::optional<DateOrder> order) {
 Column parsed_by_arrow(const Column& texts, const Type& type) {
   // Arrow goes on to the end after a failure, and spells out each one.
   constexpr std::int64_t first_few = 16;
-  if (!texts || !arrow::compute::Cast(*texts->Slice(0, first_few), type).ok()) return nullptr;
-  return arrow::compute::Cast(*texts, type).ValueOr(nullptr);
+  return texts && cast_or_null(texts->Slice(0, first_few), type) ? cast_or_null(texts, type) : nullptr;
 }
 
 }  // namespace

@@ -5,8 +5,8 @@
 #include "formats/manifest.hpp"
 #include "formats/part.hpp"
 #include "formats/paths.hpp"
-#include "formats/transcoder.hpp"
 #include "formats/type_names.hpp"
+#include "text_decoder.hpp"
 
 #include <arrow/util/uri.h>
 #include <fmt/core.h>
@@ -32,7 +32,7 @@ void check_read_options(const std::vector<std::string>& files, const ReadOptions
     throw InvalidArgument{"the delimiter cannot be a line end or the quote"};
   }
   for (const auto& [column, type] : options.types) (void)type_named(type);
-  if (!options.encoding.empty()) check_encoding(options.encoding);
+  if (!options.encoding.empty()) std::ignore = Transcoder{options.encoding};
 
   std::vector<Format> formats(files.size());
   std::ranges::transform(files, formats.begin(),

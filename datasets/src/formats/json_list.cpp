@@ -2,8 +2,9 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "formats/json_values.hpp"
+
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 namespace troupe::datasets {
 
@@ -19,47 +20,46 @@ bool holds_json_list(Part file) {
   // A whole list on the first of several lines is a bad row of JSON Lines.
   const std::size_t line_end = head.find('\n');
   return head.find_first_not_of(space, line_end) == std::string_view::npos ||
-         !nlohmann::json::accept(head.substr(0, line_end));
+         JsonDocuments{}.add(head.substr(0, line_end)).has_value();
 }
 
 bool JsonListText::next_object() {
-  const int_type separator = peek();
-  sbumpc();
-  if (separator == ']' || (objects_ == 0 && peek() == ']')) {
-    if (objects_ == 0) sbumpc();
-    if (peek() != traits_type::eof()) refuse("there is more text after the end of the JSON list");
+  const char separator = peek_past_space();
+  Take();
+  if (separator == ']' || (objects_ == 0 && peek_past_space() == ']')) {
+    if (objects_ == 0) Take();
+    if (peek_past_space() != '\0') refuse("there is more text after the end of the JSON list");
     return false;
   }
-  if (separator == traits_type::eof()) refuse("the JSON list has no closing ]");
+  if (separator == '\0') refuse("the JSON list has no closing ]");
   if (separator != (objects_ == 0 ? '[' : ','))
     refuse(fmt::format("a comma must follow row {} of the JSON list", objects_));
-  if (peek() == ']') refuse("JSON allows no comma after the last row of a list");
+  if (peek_past_space() == ']') refuse("JSON allows no comma after the last row of a list");
   ++objects_;
-  if (peek() != '{') refuse(fmt::format("row {} of the JSON list is no object", objects_));
+  if (peek_past_space() != '{') refuse(fmt::format("row {} of the JSON list is no object", objects_));
   object_begin_ = position();
   return true;
 }
 
 void JsonListText::refuse(const std::string& fault) const {
-  throw InvalidData{fmt::format("{}: {}", chunks_.place_of(gptr() - eback()), fault)};
+  throw InvalidData{fmt::format("{}: {}", chunks_.place_of(at_), fault)};
 }
 
-JsonListText::int_type JsonListText::underflow() {
+bool JsonListText::next_chunk() {
   if (position() - object_begin_ > longest_record) {
-    throw LimitExceeded{fmt::format("{}: a row is past the limit of {} MiB",
-                                    chunks_.place_of(gptr() - eback()), longest_record >> 20U)};
+    throw LimitExceeded{
+        fmt::format("{}: a row is past the limit of {} MiB", chunks_.place_of(at_), longest_record >> 20U)};
   }
   const std::optional<std::string_view> chunk = chunks_.next();
-  if (!chunk) return traits_type::eof();
-  earlier_chunks_ = position();
-  char* begin = const_cast<char*>(chunk->data());  // A streambuf that is only read never writes.
-  setg(begin, begin, begin + chunk->size());
-  return chunk->empty() ? traits_type::eof() : traits_type::to_int_type(*begin);
+  if (!chunk) return false;
+  earlier_chunks_ += std::exchange(at_, 0);
+  chunk_ = *chunk;
+  return !chunk_.empty();
 }
 
-JsonListText::int_type JsonListText::peek() {
-  while (sgetc() == ' ' || sgetc() == '\t' || sgetc() == '\n') sbumpc();
-  return sgetc();
+char JsonListText::peek_past_space() {
+  while (Peek() == ' ' || Peek() == '\t' || Peek() == '\n') Take();
+  return Peek();
 }
 
 }  // namespace troupe::datasets

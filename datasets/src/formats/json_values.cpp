@@ -1,5 +1,6 @@
 #include "formats/json_values.hpp"
 
+#include "formats/json_list.hpp"
 #include "formats/render.hpp"
 
 #include <fmt/core.h>
@@ -13,31 +14,6 @@ namespace troupe::datasets {
 namespace {
 
 constexpr std::size_t deepest_json = 48;
-
-/// What RapidJSON asks of a stream that it only reads.
-// NOLINTBEGIN(readability-identifier-naming, readability-convert-member-functions-to-static)
-struct BufferStream {
-  using Ch = char;
-
-  [[nodiscard]] char Peek() const {
-    const auto next = buffer.sgetc();
-    return next == std::streambuf::traits_type::eof() ? '\0' : static_cast<char>(next);
-  }
-  char Take() {
-    const char next = Peek();
-    buffer.sbumpc();
-    ++taken;
-    return next;
-  }
-  [[nodiscard]] std::size_t Tell() const { return taken; }
-  char* PutBegin() { return nullptr; }
-  void Put(char /*letter*/) {}
-  std::size_t PutEnd(char* /*begin*/) { return 0; }
-
-  std::streambuf& buffer;
-  std::size_t taken = 0;
-};
-// NOLINTEND(readability-identifier-naming, readability-convert-member-functions-to-static)
 
 /// RapidJSON lets the second half of a surrogate pair pass alone, which is no UTF-8.
 bool has_lone_surrogate(std::string_view text) {
@@ -150,9 +126,8 @@ std::optional<std::string> JsonDocuments::add(std::string_view text) {
   return parse<rapidjson::kParseInsituFlag>(stream);
 }
 
-std::optional<std::string> JsonDocuments::add(std::streambuf& stream) {
-  BufferStream source{stream};
-  return parse<rapidjson::kParseStopWhenDoneFlag>(source);
+std::optional<std::string> JsonDocuments::add(JsonListText& list) {
+  return parse<rapidjson::kParseStopWhenDoneFlag>(list);
 }
 
 std::optional<std::string> JsonDocuments::add_object(std::string_view text) {

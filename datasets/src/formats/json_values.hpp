@@ -5,12 +5,13 @@
 #include <cstdint>
 #include <memory_resource>
 #include <optional>
-#include <streambuf>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace troupe::datasets {
+
+class JsonListText;
 
 /// The values within a list or an object follow it in memory.
 struct JsonValue {
@@ -31,9 +32,9 @@ struct JsonValue {
 /// Parses values one after another, and owns them.
 class JsonDocuments {
  public:
-  /// Each adds one value, or else says what is wrong with the text. A stream may go on after the value.
+  /// Each adds one value, or else says what is wrong with the text. A list goes on after the value.
   std::optional<std::string> add(std::string_view text);
-  std::optional<std::string> add(std::streambuf& stream);
+  std::optional<std::string> add(JsonListText& list);
   /// The same, and anything but an object is wrong.
   std::optional<std::string> add_object(std::string_view text);
 

@@ -2,9 +2,9 @@
 
 #include "formats/cells.hpp"
 #include "formats/parse_cells.hpp"
+#include "types.hpp"
 
 #include <arrow/array/builder_primitive.h>
-#include <arrow/compute/cast.h>
 
 #include <algorithm>
 #include <array>
@@ -156,10 +156,6 @@ Column respelled_cells(Cells cells, std::optional<char> decimal) {
     return respell_number(trimmed(cell), mark).value_or(std::string{cell});
   });
   return text_cells(std::vector<std::string_view>{numbers.begin(), numbers.end()}, false);
-}
-
-Column cast_or_null(const Column& column, const Type& type) {
-  return column ? arrow::compute::Cast(*column, type).ValueOr(nullptr) : nullptr;
 }
 
 /// In `type` if they fit it, and otherwise in the widest decimal that has room for their fractions.

@@ -8,6 +8,7 @@
 #include <arrow/io/compressed.h>
 #include <arrow/io/memory.h>
 #include <arrow/util/compression.h>
+#include <arrow/util/string.h>
 
 #include <algorithm>
 #include <array>
@@ -74,6 +75,12 @@ std::shared_ptr<arrow::io::InputStream> open_unpacked(const std::string& path) {
   return must(arrow::io::CompressedInputStream::Make(codec_of(*packing), open_input(path)), path);
 }
 
+std::shared_ptr<arrow::io::RandomAccessFile> open_from(const std::string& path, std::uint64_t offset) {
+  auto file = open_input(path);
+  must(file->Seek(static_cast<std::int64_t>(offset)), path);
+  return file;
+}
+
 std::int64_t unpacked_size(const std::string& path, std::int64_t most_gibibytes) {
   const auto stream = open_unpacked(path);
   std::vector<char> piece(std::size_t{1} << 16U);
@@ -103,11 +110,7 @@ std::shared_ptr<arrow::io::OutputStream> packed_as_named(const std::shared_ptr<a
   return must(arrow::io::CompressedOutputStream::Make(codec_of(*packing), file), path);
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower{text};
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
+std::string lower_case(std::string_view text) { return arrow::internal::AsciiToLower(text); }
 
 std::string_view without_padding(std::string_view text) {
   constexpr std::string_view no_break = "\u00A0";

@@ -13,7 +13,10 @@ namespace troupe::datasets {
 [[nodiscard]] bool is_compressed(const std::string& path);
 /// The file's content, unpacked if it is compressed.
 [[nodiscard]] std::shared_ptr<arrow::io::InputStream> open_unpacked(const std::string& path);
-/// The size of that content, found without holding it. Throws LimitExceeded past so many GiB.
+/// The file as it lies, ready to be read from `offset` on.
+[[nodiscard]] std::shared_ptr<arrow::io::RandomAccessFile> open_from(const std::string& path,
+                                                                     std::uint64_t offset);
+/// The size of the unpacked content, found without holding it. Throws LimitExceeded past so many GiB.
 std::int64_t unpacked_size(const std::string& path, std::int64_t most_gibibytes);
 /// For a format that is read from its end. A file that is compressed as a whole is unpacked into memory.
 [[nodiscard]] std::shared_ptr<arrow::io::RandomAccessFile> open_seekable(const std::string& path);

@@ -5,8 +5,8 @@
 #include "columns.hpp"
 #include "formats/byte_finder.hpp"
 #include "formats/paths.hpp"
-#include "formats/transcoder.hpp"
 
+#include <arrow/io/transform.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -47,10 +47,17 @@ std::size_t whole_records_size(std::string_view text, const Layout& layout) {
 }
 
 std::shared_ptr<arrow::Buffer> bytes_at(const std::string& path, std::uint64_t offset, std::uint64_t most) {
-  const auto file = open_input(path);
+  const auto file = open_from(path, offset);
   const auto size = static_cast<std::uint64_t>(must(file->GetSize(), path));
-  must(file->Seek(static_cast<std::int64_t>(offset)), path);
   return must(file->Read(static_cast<std::int64_t>(std::min(most, size - std::min(size, offset)))), path);
+}
+
+/// Counts "\n", "\r\n" and "\r".
+std::uint64_t count_line_ends(std::string_view text) {
+  std::uint64_t lines = std::ranges::count(text, '\n');
+  for (std::size_t at = 0; (at = text.find('\r', at)) != nowhere;)
+    lines += text.substr(++at).starts_with('\n') ? 0 : 1;
+  return lines;
 }
 
 std::uint64_t lines_before(const std::string& path, std::uint64_t end) {
@@ -67,8 +74,19 @@ std::uint64_t lines_before(const std::string& path, std::uint64_t end) {
   return lines;
 }
 
+/// Unpacked, and turned into UTF-8 if the user has named its encoding.
 std::shared_ptr<arrow::io::InputStream> open_text(const Part& file) {
-  return file.encoding.empty() ? open_unpacked(file.path) : as_utf8(open_unpacked(file.path), file.encoding);
+  if (file.encoding.empty()) return open_unpacked(file.path);
+  using Bytes = std::shared_ptr<arrow::Buffer>;
+  auto convert = [transcoder = Transcoder{file.encoding}, name = file.encoding,
+                  line = std::int64_t{1}](const Bytes& bytes) mutable -> arrow::Result<Bytes> {
+    std::string text;
+    const bool is_valid = transcoder.append(std::string_view{*bytes}, bytes->size() == 0, text);
+    line += std::ranges::count(text, '\n');
+    if (!is_valid) return arrow::Status::Invalid("line ", line, " is not in the encoding ", name);
+    return arrow::Buffer::FromString(std::move(text));
+  };
+  return std::make_shared<arrow::io::TransformInputStream>(open_unpacked(file.path), std::move(convert));
 }
 
 [[noreturn]] void refuse_long_record(const std::string& place) {
@@ -78,20 +96,6 @@ std::shared_ptr<arrow::io::InputStream> open_text(const Part& file) {
 }
 
 }  // namespace
-
-std::uint64_t count_line_ends(std::string_view text) {
-  std::uint64_t lines = std::ranges::count(text, '\n');
-  for (std::size_t at = 0; (at = text.find('\r', at)) != nowhere;)
-    lines += text.substr(++at).starts_with('\n') ? 0 : 1;
-  return lines;
-}
-
-std::size_t quoted_field_end(std::string_view text, std::size_t open, char quote) {
-  for (std::size_t at = open + 1; (at = text.find(quote, at)) != nowhere; at += 2) {
-    if (at + 1 == text.size() || text[at + 1] != quote) return at + 1;
-  }
-  return nowhere;
-}
 
 std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64_t bytes) {
   // Without quotes any line end will do, so only the last stretch needs reading.
@@ -107,17 +111,16 @@ std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64
 }
 
 RecordChunks::RecordChunks(Part part, std::uint64_t chunk_bytes)
-    : part_{std::move(part)}, chunk_bytes_{chunk_bytes}, offset_{part_.begin} {
-  if (part_.begin == 0) {
-    encoding_ = encoding_of(part_.path, std::string_view{*must(open_text(part_)->Read(4096), part_.path)});
-    stream_ = open_text(part_);
-    offset_ = encoding_.mark.size();
-    must(stream_->Advance(std::ssize(encoding_.mark)), part_.path);
-  } else {
-    const auto file = open_input(part_.path);
-    must(file->Seek(static_cast<std::int64_t>(part_.begin)), part_.path);
-    stream_ = file;
+    : part_{std::move(part)}, chunk_bytes_{chunk_bytes}, bytes_left_{part_.end - part_.begin} {
+  if (part_.begin > 0) {
+    stream_ = open_from(part_.path, part_.begin);
+    return;
   }
+  encoding_ = encoding_of(part_.path, std::string_view{*must(open_text(part_)->Read(4096), part_.path)});
+  if (encoding_.is_wide()) transcoder_.emplace(std::string{encoding_.wide_name});
+  stream_ = open_text(part_);
+  must(stream_->Advance(std::ssize(encoding_.mark)), part_.path);
+  bytes_left_ -= encoding_.mark.size();
 }
 
 RecordChunks::RecordChunks(const Reading& reading, LineEnds line_ends)
@@ -126,47 +129,49 @@ RecordChunks::RecordChunks(const Reading& reading, LineEnds line_ends)
   warn_ = reading.warn;
 }
 
-std::string_view RecordChunks::text() const { return ready_ ? std::string_view{*ready_} : text_; }
+std::string_view RecordChunks::read_more() {
+  const bool has_end = part_.end != Part::to_the_end;
+  const std::uint64_t wanted = has_end ? bytes_left_ : std::max(chunk_bytes_, gathered_.size() / 2);
+  last_read_ = must(stream_->Read(static_cast<std::int64_t>(wanted)), part_.path);
+  const std::string_view bytes{*last_read_};
+  exhausted_ = has_end || bytes.size() < wanted;
+  if (!transcoder_) return exhausted_ && gathered_.empty() ? bytes : gathered_.append(bytes);
+  if (!transcoder_->append(bytes, exhausted_, gathered_))
+    refuse_wide_text(part_.path, encoding_, *transcoder_);
+  return gathered_;
+}
 
-void RecordChunks::fill() {
-  const std::uint64_t left = part_.end - offset_ - undecoded_.size();
-  const std::uint64_t wanted =
-      part_.end != Part::to_the_end ? left : std::max(chunk_bytes_, text_.size() / 2);
-  const auto read = must(stream_->Read(static_cast<std::int64_t>(wanted)), part_.path);
-  exhausted_ = wanted == left || std::cmp_less(read->size(), wanted);
-  std::string_view bytes{*read};
-  if (exhausted_ && undecoded_.empty() && text_.empty() && is_decoded(bytes, encoding_, line_ends_)) {
-    ready_ = read;
-    return;
-  }
-  if (!undecoded_.empty()) bytes = undecoded_.append(bytes);
-  const std::size_t length = exhausted_ ? bytes.size() : decodable_length(bytes, encoding_);
-  Text text = decode_text(part_.path, bytes.substr(0, length), offset_, encoding_, line_ends_);
-  undecoded_ = std::string{bytes.substr(length)};
-  offset_ += length;
-  if (text.legacy_bytes > 0 && warn_) {
-    std::exchange(warn_, nullptr)(
-        part_.path + " is not all UTF-8; the rest was read as Windows-1252, which --encoding settles");
-  }
-  text_ = text_.empty() ? std::move(text.content) : std::move(text_) + text.content;
+std::size_t RecordChunks::chunk_size(std::string_view bytes) const {
+  if (!part_.layout.json_list) return whole_records_size(bytes.substr(0, bytes.size() - 1), part_.layout);
+  const auto ends_character = [](char byte) {
+    return static_cast<unsigned char>(byte) < 0x80 && byte != '\r';
+  };
+  return bytes.rend() - std::find_if(bytes.rbegin(), bytes.rend(), ends_character);
 }
 
 std::optional<std::string_view> RecordChunks::next() {
-  if (finished_) return std::nullopt;
-  lines_passed_ += count_line_ends(std::string_view{text_}.substr(0, chunk_size_));
-  text_.erase(0, chunk_size_);
+  if (exhausted_) return std::nullopt;
+  lines_passed_ += count_line_ends(std::exchange(chunk_, {}));
+  gathered_.erase(0, taken_);
   do {
-    if (text_.size() > longest_record) refuse_long_record(place_of(0));
-    fill();
-    chunk_size_ =
-        exhausted_ || part_.layout.json_list ? text().size() : whole_records_size(text_, part_.layout);
-  } while (!exhausted_ && chunk_size_ == 0);
-  finished_ = exhausted_;
-  return text().substr(0, chunk_size_);
+    if (gathered_.size() > longest_record) refuse_long_record(place_of(0));
+    const std::string_view bytes = read_more();
+    taken_ = exhausted_ ? bytes.size() : chunk_size(bytes);
+    chunk_ = bytes.substr(0, taken_);
+  } while (!exhausted_ && taken_ == 0);
+  if (is_decoded(chunk_, line_ends_)) return chunk_;
+
+  decoded_ = decode_text(part_.path, chunk_, line_ends_);
+  chunk_ = decoded_.content;
+  if (decoded_.legacy_bytes > 0 && warn_) {
+    std::exchange(warn_, nullptr)(
+        part_.path + " is not all UTF-8; the rest was read as Windows-1252, which --encoding settles");
+  }
+  return chunk_;
 }
 
 std::string RecordChunks::place_of(std::size_t offset) const {
-  const std::uint64_t within = count_line_ends(text().substr(0, offset));
+  const std::uint64_t within = count_line_ends(chunk_.substr(0, offset));
   return fmt::format("{}, line {}", part_.path,
                      lines_before(part_.path, part_.begin) + lines_passed_ + within + 1);
 }

@@ -15,12 +15,6 @@ inline constexpr std::uint64_t longest_record = std::uint64_t{64} << 20U;
 
 inline constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
 
-/// Counts "\n", "\r\n" and "\r".
-[[nodiscard]] std::uint64_t count_line_ends(std::string_view text);
-
-/// Where the quoted field that opens at `open` ends, or npos if it does not.
-[[nodiscard]] std::size_t quoted_field_end(std::string_view text, std::size_t open, char quote);
-
 /// Where the part that starts at `begin` in a plain file should end: after a record, about `bytes` on.
 [[nodiscard]] std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64_t bytes);
 
@@ -39,23 +33,26 @@ class RecordChunks {
   [[nodiscard]] std::string place_of(std::size_t offset) const;
 
  private:
-  void fill();
-  [[nodiscard]] std::string_view text() const;
+  /// Reads on, and returns all the bytes that no chunk has had.
+  std::string_view read_more();
+  /// How many of those make a chunk, if the part has more.
+  [[nodiscard]] std::size_t chunk_size(std::string_view bytes) const;
 
   Part part_;
   std::uint64_t chunk_bytes_;
+  std::uint64_t bytes_left_;
   std::shared_ptr<arrow::io::InputStream> stream_;
   Encoding encoding_;
+  std::optional<Transcoder> transcoder_;  ///< For a wide encoding.
   LineEnds line_ends_ = LineEnds::Unify;
-  std::uint64_t offset_ = 0;  ///< In the file, of `undecoded_`.
-  std::string undecoded_;
-  std::string text_;
-  std::shared_ptr<arrow::Buffer> ready_;  ///< In place of `text_`, for a last chunk that needs no decoding.
-  std::size_t chunk_size_ = 0;
+  std::shared_ptr<arrow::Buffer> last_read_;
+  std::string gathered_;  ///< From several reads. The latest chunk has had the first `taken_` bytes.
+  std::size_t taken_ = 0;
+  Text decoded_;
+  std::string_view chunk_;  ///< In one of the three above.
   std::uint64_t lines_passed_ = 0;
   std::function<void(const std::string&)> warn_;
   bool exhausted_ = false;
-  bool finished_ = false;
 };
 
 /// Calls `visit(line, offset)` for each line of a chunk.

@@ -105,8 +105,7 @@ std::optional<Part> PartLister::next() {
       const auto parts_of = file.format == Format::Parquet ? parquet_parts : arrow_parts;
       std::ranges::copy(parts_of(file.path, options_.block_bytes), std::back_inserter(listed_));
     } else if (is_compressed(file.path) || !file.encoding.empty() || file.layout.json_list ||
-               (is_text(file.format) &&
-                encoding_of(file.path, first_bytes(file.path, 4096)).unit_bytes > 1)) {
+               (is_text(file.format) && encoding_of(file.path, first_bytes(file.path, 4096)).is_wide())) {
       return file;
     } else {
       rest_ = file;

@@ -107,15 +107,11 @@ void read_token_ids(const Reading& reading) {
     if (const auto doubt = doubt_about_width(part.path, layout))
       reading.warn(*doubt + "; it is read as uint16");
   }
-  std::shared_ptr<arrow::io::InputStream> stream = open_unpacked(part.path);
+  const std::shared_ptr<arrow::io::InputStream> stream =
+      part.begin > 0 ? open_from(part.path, part.begin) : open_unpacked(part.path);
   std::uint64_t offset = part.begin;
-  if (offset > 0) {
-    const auto file = open_input(part.path);
-    must(file->Seek(static_cast<std::int64_t>(offset)), part.path);
-    stream = file;
-  } else {
+  if (offset == 0)
     offset = must(stream->Read(static_cast<std::int64_t>(layout.preamble_bytes)), part.path)->size();
-  }
   const std::uint64_t batch_bytes = std::max<std::uint64_t>(reading.options.block_bytes / 4, 1) * 4;
   for (bool more = true; more;) {
     const auto wanted = static_cast<std::int64_t>(std::min(batch_bytes, part.end - offset));
