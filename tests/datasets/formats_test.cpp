@@ -7,6 +7,8 @@
 #include <arrow/table.h>
 #include <unistd.h>
 
+#include <random>
+
 namespace troupe::datasets {
 namespace {
 
@@ -47,6 +49,24 @@ TEST_CASE_METHOD(DataFixture,
         "{\"id\":123456789012345678901}\n");
 }
 
+TEST_CASE_METHOD(DataFixture, "a CSV file is cut between records, whatever its quotes look like") {
+  const std::vector<std::string> cells{"a",      "\"b\"",    "\"\"",           "5\" nail",
+                                       "\"\n\"", "\",\n,\"", "\"\"\"\n\"\"\"", "\"x\r\n1,\"\"y\"\"\n\""};
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random{seed};
+    std::string file = "id,note\n";
+    for (int id = 0; id < 200; ++id) file += fmt::format("{},{}\n", id, cells[random() % cells.size()]);
+    const std::string rows = show("a.csv", file);
+    CHECK(std::ranges::count(rows, '\n') == 200);
+    CHECK((show("a.csv", file, {.block_bytes = 50 + 13 * seed}) == rows));
+  }
+  std::string lines_in_one_cell;
+  for (int line = 0; line < 20'000; ++line) lines_in_one_cell += "1,2\n";
+  const std::string path = folder.write("b.csv", "id,note\n1,a\n2,\"" + lines_in_one_cell + "\"\n3,b\n");
+  CHECK(numbers_of(Dataset::read(runtime, {path}, {.block_bytes = 30'000}).batches()) == Numbers{1, 2, 3});
+}
+
 TEST_CASE_METHOD(DataFixture, "a JSON list of objects gives a row for each, whatever its lines") {
   const std::string rows = "{\"a\":\"é],{\",\"b\":[1]}\n{\"a\":\"x\",\"b\":[]}\n";
   const ReadOptions options{.block_bytes = GENERATE(16U, 4096U)};
@@ -72,6 +92,8 @@ TEST_CASE_METHOD(DataFixture, "addresses and codes that would read as numbers st
   CHECK(show("a.csv", "ip,gene,sum,big\n192.168.100.101,2310009E13,1.500.000.000,1.5E13\n") ==
         R"({"ip":"192.168.100.101","gene":"2310009E13","sum":1500000000,"big":1.5e+13})"
         "\n");
+  CHECK(show("a.csv", "gene,tiny\n1.5,1.5\n12E3,1e-999\n") ==
+        "{\"gene\":\"1.5\",\"tiny\":\"1.5\"}\n{\"gene\":\"12E3\",\"tiny\":\"1e-999\"}\n");
 }
 
 TEST_CASE_METHOD(DataFixture, "a type that is given is obeyed, in CSV and in JSON") {

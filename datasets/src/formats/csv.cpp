@@ -88,11 +88,12 @@ class CsvChunk {
     constexpr std::size_t enough_to_judge = 16 << 10;
     ++rows_;
     const std::size_t bytes = fields_.record_begin + fields_.record_text().size();
-    const bool reserves = bytes >= enough_to_judge && !std::exchange(reserved_, true);
-    for (WantedColumn& column : columns_) {
-      if (reserves) column.cells.reserve(chunk_bytes * rows_ / bytes * 11 / 10);
-      column.cells.push_back(fields_.cells[column.index]);
+    if (!reserved_ && bytes >= enough_to_judge) {
+      reserved_ = true;
+      for (WantedColumn& column : columns_) column.cells.reserve(chunk_bytes * rows_ / bytes * 11 / 10);
     }
+    const std::string_view* cells = fields_.cells.data();
+    for (WantedColumn& column : columns_) column.cells.push_back(cells[column.index]);
   }
 
   Column infer(Cells cells, const Type& floor) const {

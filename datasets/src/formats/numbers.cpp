@@ -5,6 +5,7 @@
 #include "types.hpp"
 
 #include <arrow/array/builder_primitive.h>
+#include <arrow/util/value_parsing.h>
 
 #include <algorithm>
 #include <array>
@@ -15,13 +16,17 @@ namespace {
 
 bool is_whole(std::string_view digits) { return std::ranges::all_of(digits, is_digit); }
 
+bool has_short_exponent(std::string_view text) {
+  return text.size() >= 4 && (text[text.size() - 2] == 'E' || text[text.size() - 3] == 'E');
+}
+
 /// Such as 007, +4912345678 or the gene 2310009E13.
 bool is_code(std::string_view text) {
   constexpr std::size_t shortest_telephone = 9;
   if (text.starts_with('+') && text.size() >= shortest_telephone && is_whole(text.substr(1))) return true;
   if (text.starts_with('+') || text.starts_with('-')) text.remove_prefix(1);
   if (text.size() > 1 && text[0] == '0' && is_digit(text[1])) return true;
-  if (text.size() < 4 || (text[text.size() - 2] != 'E' && text[text.size() - 3] != 'E')) return false;
+  if (!has_short_exponent(text)) return false;
   const std::size_t mark = text.find('E');
   return mark > 1 && is_whole(text.substr(0, mark)) && is_whole(text.substr(mark + 1));
 }
@@ -96,8 +101,9 @@ template <class Number>
     number = static_cast<Number>(value);
     return all_digits;
   } else {
-    const auto [end, error] = std::from_chars(cell.begin(), cell.end(), number, std::chars_format::fixed);
-    return is_digit(cell[0]) && error == std::errc{} && end == cell.end() && number < largest_exact_double;
+    // Arrow's parser is faster than from_chars, but it takes a number that is too small for 0.
+    return is_digit(cell[0]) && arrow::internal::StringToFloat(cell.data(), cell.size(), '.', &number) &&
+           number > 0 && number < largest_exact_double && !has_short_exponent(cell);
   }
 }
 

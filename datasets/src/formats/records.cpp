@@ -24,15 +24,16 @@ bool opens_field(std::string_view text, std::size_t at, const Layout& layout) {
          (layout.spaced && at > 1 && text[at - 1] == ' ' && text[at - 2] == layout.delimiter);
 }
 
-/// How many bytes there are up to the end of the last whole record. `text` starts a record.
-std::size_t whole_records_size(std::string_view text, const Layout& layout) {
+/// How many bytes there are up to the end of the last whole record. `text` starts a record, unless it starts
+/// `within_quotes`.
+std::size_t whole_records_size(std::string_view text, const Layout& layout, bool within_quotes = false) {
   // A "\r" that ends the text may be half of a line end.
   if (text.ends_with('\r')) text.remove_suffix(1);
-  if (layout.quote == '\0' || text.find(layout.quote) == nowhere) return text.find_last_of("\r\n") + 1;
+  if (layout.quote == '\0' || text.find(layout.quote) == nowhere)
+    return within_quotes ? 0 : text.find_last_of("\r\n") + 1;
   ByteFinder marks{text, {layout.quote, layout.quote, '\n', '\r'}};
   std::size_t whole = 0;
   std::size_t after_quote = nowhere;  // A quote straight after a closing one goes on with the field.
-  bool within_quotes = false;
   for (std::size_t at = marks.next(); at < text.size(); at = marks.next()) {
     if (text[at] != layout.quote) {
       if (!within_quotes) whole = at + 1;
@@ -50,6 +51,19 @@ std::shared_ptr<arrow::Buffer> bytes_at(const std::string& path, std::uint64_t o
   const auto file = open_from(path, offset);
   const auto size = static_cast<std::uint64_t>(must(file->GetSize(), path));
   return must(file->Read(static_cast<std::int64_t>(std::min(most, size - std::min(size, offset)))), path);
+}
+
+/// The end of the last whole record before `end`, if the last few KiB alone show it. A line end there is
+/// either within quotes or not. If both readings lead to the same place, it does not matter which is right.
+std::optional<std::uint64_t> evident_record_cut(const Part& file, std::uint64_t begin, std::uint64_t end) {
+  const std::uint64_t from = end - std::min<std::uint64_t>(end - begin, 16384);
+  const auto bytes = bytes_at(file.path, from, end - from);
+  const std::string_view tail{*bytes};
+  const std::size_t line_end = tail.find('\n');
+  if (tail.size() < end - from || line_end == nowhere) return std::nullopt;
+  const std::size_t whole = whole_records_size(tail.substr(line_end), file.layout);
+  if (whole != whole_records_size(tail.substr(line_end), file.layout, true)) return std::nullopt;
+  return from + line_end + whole;
 }
 
 /// Counts "\n", "\r\n" and "\r".
@@ -98,6 +112,9 @@ std::shared_ptr<arrow::io::InputStream> open_text(const Part& file) {
 }  // namespace
 
 std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64_t bytes) {
+  if (file.layout.quote != '\0') {
+    if (const auto cut = evident_record_cut(file, begin, begin + bytes)) return *cut;
+  }
   // Without quotes any line end will do, so only the last stretch needs reading.
   const std::uint64_t from =
       file.layout.quote == '\0' ? begin + bytes - std::min<std::uint64_t>(bytes, 4096) : begin;
