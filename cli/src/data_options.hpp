@@ -7,6 +7,8 @@
 #include "read_flags.hpp"
 #include "standard_input.hpp"
 
+#include <set>
+
 namespace troupe::cli {
 
 /// What every `troupe data` command takes: its files, how to read them, and what to do to their rows.
@@ -22,12 +24,14 @@ class DataOptions {
 
  private:
   [[nodiscard]] datasets::Dataset read();
+  void print_log(const LogRecord& record);
 
   ReadFlags reading_;
   DataSteps steps_;
   std::optional<std::string> memory_;
   bool stats_ = false;
   std::optional<StandardInput> input_;
+  std::set<std::string> warnings_;  ///< Those that have been printed.
   std::optional<Runtime> runtime_;
 };
 

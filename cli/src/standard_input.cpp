@@ -43,6 +43,13 @@ StandardInput::StandardInput() {
   std::filesystem::create_symlink(file, path());
 }
 
+std::string StandardInput::without_path(std::string message) const {
+  const std::string file = std::filesystem::absolute(path()).lexically_normal();
+  for (std::size_t at = 0; (at = message.find(file, at)) != std::string::npos;)
+    message.replace(at, file.size(), "standard input");
+  return message;
+}
+
 StandardInput::~StandardInput() {
   std::error_code ignored;
   remove_all(folder_, ignored);

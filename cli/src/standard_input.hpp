@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 namespace troupe::cli {
 
@@ -15,6 +16,8 @@ class StandardInput {
   ~StandardInput();
 
   [[nodiscard]] std::string path() const { return folder_ / "standard-input"; }
+  /// The message, with "standard input" in place of that path.
+  [[nodiscard]] std::string without_path(std::string message) const;
 
  private:
   std::filesystem::path folder_;

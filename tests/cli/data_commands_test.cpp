@@ -40,6 +40,13 @@ TEST_CASE("troupe data shows, counts, describes and converts files") {
   CHECK(data({"show", "old.csv", "--json", "--encoding", "latin2", "--null", "NA", "--skip-lines", "0"}) ==
         "{\"1\":\"ł\",\"2\":null}\n");
   CHECK(errors.empty());
+
+  folder.write("late/1.jsonl", "{\"a\":1}\n{\"a\":\"all\"}\n");
+  folder.write("late/2.jsonl", R"({"a":2,"b":3})");
+  CHECK(data({"convert", "late", "-", "--filter", "b is null", "--select", "a"}) ==
+        "{\"a\":1}\n{\"a\":\"all\"}\n");
+  CHECK(data({"count", "late", "--filter", "b = 3"}) == "1\n");
+  CHECK(std::ranges::count(errors, '\n') == 1);
 }
 
 TEST_CASE("troupe data filters, sorts and de-duplicates, from standard input to standard output") {
@@ -61,7 +68,8 @@ TEST_CASE("troupe data filters, sorts and de-duplicates, from standard input to 
   CHECK(data({"convert", "days", "-", "--filter", "day = 2"}) == "{\"user\":\"a\",\"ms\":30,\"day\":2}\n");
   folder.write("piped", data({"convert", "days", "-", "--to", "parquet"}));
   CHECK(data({"count", "piped"}) == "6\n");
-  CHECK_THAT(data({"count", "-"}, 2), Catch::Contains("standard-input") && Catch::Contains("--format"));
+  CHECK_THAT(data({"count", "-"}, 2),
+             Catch::StartsWith("troupe: standard input: ") && Catch::Contains("--format"));
   CHECK_THAT(data({"count", "days", "--filter", "ms >"}, 2), Catch::Contains("at character 5"));
 
   folder.write("late/1.jsonl", R"({"a":1})");

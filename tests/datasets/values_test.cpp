@@ -10,6 +10,7 @@
 #include <arrow/compute/cast.h>
 #include <arrow/io/file.h>
 #include <arrow/ipc/writer.h>
+#include <arrow/json/from_string.h>
 #include <arrow/table.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/writer.h>
@@ -107,6 +108,8 @@ TEST_CASE_METHOD(ValuesFixture, "a column that is text or rounded because of a f
   const auto warned = [&](const std::string& file) { return warnings_of(folder.write("a.csv", file)); };
   CHECK_THAT(warned("v\n1\nn/a\n"), Contains("\"v\"") && Contains("--null \"n/a\""));
   CHECK_THAT(warned("year,v\n2024,1\n2025,2\nTotal,3\n"), Contains("\"year\"") && Contains("\"Total\""));
+  CHECK_THAT(warned("v\n$1234.5\n7\n$2\n$3\n"), Contains("would not keep \"$1234.5\""));
+  CHECK(warned("v\n$1\n$2\n").empty());
   CHECK_THAT(warned("day\n03/04/2025\n"), Contains("--date-order"));
   CHECK_THAT(warned("v\n0.12345678901234567890123\n"), Contains("rounds \"0.1234"));
   CHECK_THAT(warned("v\n9007199254740993\n1.5\n"), Contains("would not keep \"9007199254740993\""));
@@ -241,6 +244,32 @@ TEST_CASE_METHOD(ValuesFixture, "times that Arrow would wrap round or misspell a
   CHECK(read("spark.parquet", {.types = {{"x", "timestamp"}}}).to_table()->Equals(*table));
   CHECK_THROWS_WITH(to_text(must(column_of({INT64_MAX})->View(type_named("timestamp")))),
                     Contains("cannot be spelled"));
+}
+
+TEST_CASE_METHOD(ValuesFixture, "unions, list views and runs are written as their values") {
+  const auto column = [](const Type& type, const char* json) {
+    return must(arrow::json::ArrayFromJSONString(type, json));
+  };
+  const arrow::FieldVector kinds{arrow::field("n", arrow::int64()), arrow::field("s", arrow::utf8())};
+  const Column runs = must(arrow::RunEndEncodedArray::Make(3, column(arrow::int32(), "[2,3]"),
+                                                           column(arrow::utf8(), R"(["a",null])")));
+  const Batch batch = batch_of({"dense", "sparse", "view", "runs"},
+                               {column(arrow::dense_union(kinds), R"([[0,9],[1,"x"],[0,1]])"),
+                                column(arrow::sparse_union(kinds), R"([[0,9],[0,null],[1,"y"]])"),
+                                column(arrow::list_view(arrow::int64()), "[[9],[1,2],null]"), runs},
+                               3);
+  const auto writer = must(arrow::ipc::MakeFileWriter(
+      must(arrow::io::FileOutputStream::Open(folder / "in.arrow")), batch->schema()));
+  must(writer->WriteRecordBatch(*batch));
+  must(writer->Close());
+  const std::string rows = R"({"dense":"x","sparse":null,"view":[1,2],"runs":"a"}
+{"dense":1,"sparse":"y","view":null,"runs":null}
+)";
+  CHECK(to_json_lines(batch->Slice(1)) == rows);
+  read("in.arrow").write(folder / "out.jsonl");
+  CHECK_THAT(read_text(folder / "out.jsonl", 1000), Catch::EndsWith(rows));
+  read("in.arrow").write(folder / "out.csv");
+  CHECK_THAT(read_text(folder / "out.csv", 1000), Catch::StartsWith("dense,sparse,view,runs\n9,9,[9],a\n"));
 }
 
 TEST_CASE_METHOD(ValuesFixture, "a table of many short columns goes through Parquet") {

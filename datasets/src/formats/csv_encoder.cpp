@@ -85,6 +85,7 @@ class CsvEncoder final : public Encoder {
 
  private:
   static bool is_structured(const arrow::DataType& type) {
+    if (type.id() == arrow::Type::RUN_END_ENCODED) return is_structured(*type.field(1)->type());
     return arrow::is_nested(type.id()) || is_json(type);
   }
 

@@ -23,10 +23,18 @@ namespace {
 /// Appends one row's value.
 using Speller = std::function<void(std::string&, std::int64_t row)>;
 
-/// The values behind a dictionary or an extension type.
+/// The values behind a dictionary, an extension type, runs or list views.
 Column plain_values(const Column& column) {
+  arrow::MemoryPool* pool = arrow::default_memory_pool();
   if (column->type_id() == arrow::Type::EXTENSION)
     return static_cast<const arrow::ExtensionArray&>(*column).storage();
+  if (column->type_id() == arrow::Type::RUN_END_ENCODED)
+    return plain_values(must(arrow::compute::RunEndDecode(column)).make_array());
+  if (column->type_id() == arrow::Type::LIST_VIEW)
+    return must(arrow::ListArray::FromListView(static_cast<const arrow::ListViewArray&>(*column), pool));
+  if (column->type_id() == arrow::Type::LARGE_LIST_VIEW)
+    return must(
+        arrow::LargeListArray::FromListView(static_cast<const arrow::LargeListViewArray&>(*column), pool));
   if (column->type_id() != arrow::Type::DICTIONARY) return column;
   const auto& coded = static_cast<const arrow::DictionaryArray&>(*column);
   return plain_values(must(arrow::compute::Take(*coded.dictionary(), *coded.indices())));
@@ -141,6 +149,17 @@ Speller list_speller(const Column& column, NonFinite non_finite) {
   };
 }
 
+Speller union_speller(const Column& column, NonFinite non_finite) {
+  const auto values = std::static_pointer_cast<arrow::UnionArray>(column);
+  std::vector<Speller> spellers(values->num_fields());
+  for (int i = 0; i < values->num_fields(); ++i) spellers[i] = json_speller(values->field(i), non_finite);
+  return [values, spellers](std::string& out, std::int64_t row) {
+    const bool is_dense = values->mode() == arrow::UnionMode::DENSE;
+    spellers[values->child_id(row)](
+        out, is_dense ? static_cast<const arrow::DenseUnionArray&>(*values).value_offset(row) : row);
+  };
+}
+
 Speller float_speller(const Column& column, NonFinite non_finite) {
   return [spell = text_speller(column), non_finite](std::string& out, std::int64_t row) {
     const std::size_t start = out.size();
@@ -166,6 +185,7 @@ Speller value_speller(const Column& column, NonFinite non_finite) {
     return list_speller<arrow::ListArray>(column, non_finite);
   if (id == arrow::Type::LARGE_LIST) return list_speller<arrow::LargeListArray>(column, non_finite);
   if (id == arrow::Type::FIXED_SIZE_LIST) return list_speller<arrow::FixedSizeListArray>(column, non_finite);
+  if (arrow::is_union(id)) return union_speller(column, non_finite);
   if (arrow::is_floating(id)) return float_speller(column, non_finite);
   if (id == arrow::Type::BOOL || arrow::is_integer(id) || arrow::is_decimal(id)) return text_speller(column);
   return [spell = text_speller(column), text = std::string{}](std::string& out, std::int64_t row) mutable {

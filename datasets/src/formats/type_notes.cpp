@@ -19,11 +19,21 @@ bool often_means_null(std::string_view cell) {
   return cell.size() <= 4 && std::ranges::count(words, lower_case(cell)) > 0;
 }
 
+/// Such as $12.50, 12,50 € or 5%.
+bool is_number_with_unit(std::string_view cell) {
+  return std::ranges::any_of(
+      std::array<std::string_view, 5>{"$", "€", "£", "¥", "%"}, [&](std::string_view unit) {
+        if (cell.starts_with(unit)) return reads_as_number(trimmed(cell.substr(unit.size())));
+        return cell.ends_with(unit) && reads_as_number(trimmed(cell.substr(0, cell.size() - unit.size())));
+      });
+}
+
 struct CellCensus {
   std::array<std::size_t, 4> counts{};  ///< By CellKind.
 
   void add(std::string_view cell) {
-    if (!cell.empty() && !often_means_null(cell)) ++counts.at(static_cast<std::size_t>(kind_of_cell(cell)));
+    if (cell.empty() || often_means_null(cell) || is_number_with_unit(cell)) return;
+    ++counts.at(static_cast<std::size_t>(kind_of_cell(cell)));
   }
   [[nodiscard]] CellKind commonest() const {
     return static_cast<CellKind>(std::ranges::max_element(counts) - counts.begin());
@@ -81,6 +91,8 @@ std::optional<TypeNote> note_on_text(Cells cells, const Dialect& dialect) {
       ++fitting;
       continue;
     }
+    if (kind == CellKind::Number && is_number_with_unit(cell))
+      return TypeNote{.kind = TypeNote::Unfit, .cell = std::string{cell.substr(0, 80)}};
     if (misfit.empty()) misfit = cell;
     if (!often_means_null(cell)) ++strangers;
   }
