@@ -10,9 +10,8 @@
 
 namespace troupe::datasets {
 
-/// A quote counts only at the start of a field, and within the quotes two stand for one. Lines may end in
-/// "\n",
-/// "\r\n" or "\r".
+/// A quote counts only at the start of a field, and within the quotes two stand for one. Lines may end in LF,
+/// CR LF or CR.
 class CsvFields {
  public:
   CsvFields(std::string_view text, const Layout& layout);

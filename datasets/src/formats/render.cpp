@@ -23,18 +23,12 @@ namespace {
 /// Appends one row's value.
 using Speller = std::function<void(std::string&, std::int64_t row)>;
 
-/// The values behind a dictionary, an extension type, runs or list views.
+/// The values behind a dictionary, an extension type or runs.
 Column plain_values(const Column& column) {
-  arrow::MemoryPool* pool = arrow::default_memory_pool();
   if (column->type_id() == arrow::Type::EXTENSION)
     return static_cast<const arrow::ExtensionArray&>(*column).storage();
   if (column->type_id() == arrow::Type::RUN_END_ENCODED)
     return plain_values(must(arrow::compute::RunEndDecode(column)).make_array());
-  if (column->type_id() == arrow::Type::LIST_VIEW)
-    return must(arrow::ListArray::FromListView(static_cast<const arrow::ListViewArray&>(*column), pool));
-  if (column->type_id() == arrow::Type::LARGE_LIST_VIEW)
-    return must(
-        arrow::LargeListArray::FromListView(static_cast<const arrow::LargeListViewArray&>(*column), pool));
   if (column->type_id() != arrow::Type::DICTIONARY) return column;
   const auto& coded = static_cast<const arrow::DictionaryArray&>(*column);
   return plain_values(must(arrow::compute::Take(*coded.dictionary(), *coded.indices())));
@@ -134,12 +128,15 @@ Speller object_speller(const arrow::FieldVector& fields, const std::vector<Colum
   };
 }
 
-/// Only the items that `column` covers are prepared, since it may be a small slice of a large block.
+/// Only the items that `column` covers are prepared, since it may be a small slice of a large block. The
+/// items of views may lie anywhere.
 template <class List>
 Speller list_speller(const Column& column, NonFinite non_finite) {
   const auto list = std::static_pointer_cast<List>(column);
-  const std::int64_t first = list->length() == 0 ? 0 : list->value_offset(0);
-  const std::int64_t end = list->length() == 0 ? 0 : list->value_offset(list->length());
+  const bool is_in_order = list->length() > 0 && !arrow::is_list_view(list->type_id());
+  const std::int64_t first = is_in_order ? list->value_offset(0) : 0;
+  std::int64_t end = list->length() == 0 ? 0 : list->values()->length();
+  if (is_in_order) end = list->value_offset(list->length());
   return [list, first, spell = json_speller(list->values()->Slice(first, end - first), non_finite)](
              std::string& out, std::int64_t row) {
     out += '[';
@@ -185,6 +182,8 @@ Speller value_speller(const Column& column, NonFinite non_finite) {
     return list_speller<arrow::ListArray>(column, non_finite);
   if (id == arrow::Type::LARGE_LIST) return list_speller<arrow::LargeListArray>(column, non_finite);
   if (id == arrow::Type::FIXED_SIZE_LIST) return list_speller<arrow::FixedSizeListArray>(column, non_finite);
+  if (id == arrow::Type::LIST_VIEW) return list_speller<arrow::ListViewArray>(column, non_finite);
+  if (id == arrow::Type::LARGE_LIST_VIEW) return list_speller<arrow::LargeListViewArray>(column, non_finite);
   if (arrow::is_union(id)) return union_speller(column, non_finite);
   if (arrow::is_floating(id)) return float_speller(column, non_finite);
   if (id == arrow::Type::BOOL || arrow::is_integer(id) || arrow::is_decimal(id)) return text_speller(column);
