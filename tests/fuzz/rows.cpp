@@ -44,6 +44,7 @@ void rows(std::string_view input) {
   try {
     insist(rows_in(file, {.as_text = true, .block_bytes = 32}) == whole, "the size of blocks changes no row");
     insist(rows_in(file, {}).size() == whole.size(), "inferring types loses no row");
+    insist(rows_in(file, {.keep_json = true}).size() == whole.size(), "keeping JSON loses no row");
   } catch (const Error& error) {
     throw std::logic_error{std::string{"what was accepted once is refused: "} + error.what()};
   }

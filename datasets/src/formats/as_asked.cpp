@@ -86,9 +86,12 @@ Batch with_json_as_text(const Batch& batch, const Reading& reading) {
   for (std::size_t i = 0; i < fields.size(); ++i) {
     if (reading.options.types.contains(fields[i]->name())) continue;
     if (holds_type(*fields[i]->type(), is_json)) reading.note({TypeNote::MixedJson, fields[i]->name()});
-    columns[i] = without_json(columns[i]);
-    if (columns[i] != batch->columns()[i]) fields[i] = fields[i]->WithType(columns[i]->type());
+    const Column plain = without_json(columns[i]);
+    if (plain == columns[i]) continue;
+    columns[i] = plain;
+    fields[i] = fields[i]->WithType(plain->type());
   }
+  if (fields == batch->schema()->fields()) return batch;
   return arrow::RecordBatch::Make(arrow::schema(fields), batch->num_rows(), columns);
 }
 

@@ -2,6 +2,7 @@
 
 #include <troupe/datasets/dataset.hpp>
 
+#include "formats/inputs.hpp"
 #include "formats/paths.hpp"
 #include "formats/type_names.hpp"
 #include "formats/writer.hpp"
@@ -9,6 +10,8 @@
 #include "types.hpp"
 
 #include <fmt/core.h>
+
+#include <algorithm>
 
 namespace troupe::datasets {
 namespace {
@@ -57,6 +60,21 @@ detail::Plan sorted_for_partitions(const detail::Plan& input, const std::vector<
           .keys = detail::ascending(columns)};
 }
 
+/// The plan with `keep_json`, if it is a read that lacks that, and no function or filter sees its values.
+std::optional<detail::Plan> keeping_json(detail::Plan plan) {
+  const auto sees_values = [](const detail::Step& step) { return !step.columns || !step.filter.empty(); };
+  const auto has_no_json = [&](const std::string& file) {
+    return is_table_text(format_to_read(file, plan.read));
+  };
+  if (plan.kind != detail::Operator::Read || plan.read.keep_json ||
+      std::ranges::any_of(plan.chain.steps, sees_values) || std::ranges::all_of(plan.files, has_no_json))
+    return std::nullopt;
+  plan.read.keep_json = true;
+  plan.floor.clear();
+  plan.settled = false;
+  return plan;
+}
+
 Manifest manifest_of(const WriteProgress& progress, std::vector<std::string> files,
                      const WriteOptions& options) {
   Manifest manifest{progress.rows, std::move(files), {}, progress.input, progress.plan};
@@ -93,12 +111,9 @@ std::uint64_t rows_if_complete(const Context& context, const std::string& destin
 }  // namespace
 
 std::uint64_t Dataset::write(const std::string& path, const WriteOptions& options) const {
-  if (plan_->kind == detail::Operator::Read && plan_->chain.steps.empty() && !plan_->read.keep_json) {
-    // Nothing looks at the values of a plain conversion, so they can all stay as they are.
-    detail::Plan read{.kind = detail::Operator::Read, .files = plan_->files, .read = plan_->read};
-    read.read.keep_json = true;
+  if (std::optional<detail::Plan> read = keeping_json(*plan_)) {
     Dataset conversion = *this;
-    conversion.plan_ = std::make_shared<const detail::Plan>(std::move(read));
+    conversion.plan_ = std::make_shared<const detail::Plan>(std::move(*read));
     return conversion.write(path, options);
   }
   if (path == standard_output) {
