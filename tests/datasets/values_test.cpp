@@ -10,6 +10,7 @@
 #include <arrow/compute/cast.h>
 #include <arrow/io/file.h>
 #include <arrow/ipc/writer.h>
+#include <arrow/json/from_string.h>
 #include <arrow/table.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/writer.h>
@@ -107,6 +108,8 @@ TEST_CASE_METHOD(ValuesFixture, "a column that is text or rounded because of a f
   const auto warned = [&](const std::string& file) { return warnings_of(folder.write("a.csv", file)); };
   CHECK_THAT(warned("v\n1\nn/a\n"), Contains("\"v\"") && Contains("--null \"n/a\""));
   CHECK_THAT(warned("year,v\n2024,1\n2025,2\nTotal,3\n"), Contains("\"year\"") && Contains("\"Total\""));
+  CHECK_THAT(warned("v\n$1234.5\n7\n$2\n$3\n"), Contains("would not keep \"$1234.5\""));
+  CHECK(warned("v\n$1\n$2\n").empty());
   CHECK_THAT(warned("day\n03/04/2025\n"), Contains("--date-order"));
   CHECK_THAT(warned("v\n0.12345678901234567890123\n"), Contains("rounds \"0.1234"));
   CHECK_THAT(warned("v\n9007199254740993\n1.5\n"), Contains("would not keep \"9007199254740993\""));
@@ -135,7 +138,8 @@ TEST_CASE_METHOD(ValuesFixture, "JSON values that fit no one type come back as t
 )";
   const ReadOptions options{.block_bytes = GENERATE(16U, 4096U)};
   folder.write("in.jsonl", rows);
-  CHECK_THAT(warnings_of("in.jsonl", options), Contains("kept as JSON"));
+  CHECK_THAT(warnings_of("in.jsonl", {.block_bytes = options.block_bytes, .keep_json = true}),
+             Contains("kept as JSON"));
   for (const char* middle : {"m.parquet", "m.arrow", "m.jsonl", "parts"}) {
     Dataset::read(runtime, {folder / "in.jsonl"}, options).write(folder / middle);
     const std::string back = folder / (std::string{middle} + ".back.jsonl");
@@ -144,6 +148,27 @@ TEST_CASE_METHOD(ValuesFixture, "JSON values that fit no one type come back as t
   }
   CHECK_THAT(warnings_of(folder.write("twice.jsonl", R"({"a":1,"a":2})")), Contains("\"a\" twice"));
   CHECK_THROWS_WITH(show("half.jsonl", R"({"a":"\udc00"})"), Contains("broken"));
+}
+
+TEST_CASE_METHOD(ValuesFixture,
+                 "a program gets plain strings for mixed JSON values, unless it asks for JSON") {
+  folder.write("in.jsonl", "{\"x\":1,\"o\":[{\"a\":1}]}\n{\"x\":\"all\",\"o\":[{\"a\":\"2\"},{}]}\n");
+  read("in.jsonl").write(folder / "in.parquet");
+  const ReadOptions options{.block_bytes = GENERATE(16U, 4096U)};
+  for (const char* name : {"in.jsonl", "in.parquet"}) {
+    CAPTURE(name);
+    const Dataset rows = read(name, options);
+    CHECK(rows.schema()->field(0)->type()->Equals(arrow::utf8()));
+    CHECK(json_of(rows) == R"({"x":"1","o":[{"a":"1"}]}
+{"x":"all","o":[{"a":"2"},{"a":null}]}
+)");
+    CHECK(rows.filter(parse_expression("x = 'all'")).count() == 1);
+    CHECK_THAT(warnings_of(name, options), Contains("\"x\"") && Contains("\"o\"") && Contains("as text"));
+  }
+  folder.write("numbers.jsonl",
+               "{\"x\":0.12345678901234567890123,\"o\":{\"k\":null}}\n{\"o\":{}}\n{\"o\":{\"k\":2}}\n");
+  CHECK(read("numbers.jsonl", options).schema()->ToString() == "x: double\no: struct<k: int64>");
+  CHECK_THAT(warnings_of("numbers.jsonl", options), Contains("rounds \"0.1234"));
 }
 
 TEST_CASE_METHOD(ValuesFixture,
@@ -200,6 +225,10 @@ TEST_CASE_METHOD(ValuesFixture,
   folder.write("in/b.jsonl", R"({"x":"2025-01-01T11:00:00+01:00"})");
   CHECK_THAT(warnings_of("in"), Contains("b.jsonl") && Contains("--type x=timestamptz"));
   CHECK(read("in", {.types = {{"x", "timestamptz"}}}).distinct().count() == 2);
+  folder.write("gaps.jsonl", "{\"x\":\"\"}\n{\"x\":\"2025-01-01\"}\n{\"x\":\"2025-01-01 00:00:00\"}\n");
+  CHECK_THAT(warnings_of("gaps.jsonl"), Contains("spelled in two ways"));
+  folder.write("log.jsonl", "{\"x\":\"2025-01-01 10:00 up\"}\n{\"x\":\"2025-01-01 11:00 down\"}\n");
+  CHECK(warnings_of("log.jsonl").empty());
   CHECK(show("c.jsonl", R"({"a":{"x":1},"b":[],"c":""})", {.dialect = {.nulls = {""}}}) ==
         "{\"a\":{\"x\":1},\"b\":[],\"c\":null}\n");
 }
@@ -217,6 +246,32 @@ TEST_CASE_METHOD(ValuesFixture, "times that Arrow would wrap round or misspell a
                     Contains("cannot be spelled"));
 }
 
+TEST_CASE_METHOD(ValuesFixture, "unions, list views and runs are written as their values") {
+  const auto column = [](const Type& type, const char* json) {
+    return must(arrow::json::ArrayFromJSONString(type, json));
+  };
+  const arrow::FieldVector kinds{arrow::field("n", arrow::int64()), arrow::field("s", arrow::utf8())};
+  const Column runs = must(arrow::RunEndEncodedArray::Make(3, column(arrow::int32(), "[2,3]"),
+                                                           column(arrow::utf8(), R"(["a",null])")));
+  const Batch batch = batch_of({"dense", "sparse", "view", "runs"},
+                               {column(arrow::dense_union(kinds), R"([[0,9],[1,"x"],[0,1]])"),
+                                column(arrow::sparse_union(kinds), R"([[0,9],[0,null],[1,"y"]])"),
+                                column(arrow::list_view(arrow::int64()), "[[9],[1,2],null]"), runs},
+                               3);
+  const auto writer = must(arrow::ipc::MakeFileWriter(
+      must(arrow::io::FileOutputStream::Open(folder / "in.arrow")), batch->schema()));
+  must(writer->WriteRecordBatch(*batch));
+  must(writer->Close());
+  const std::string rows = R"({"dense":"x","sparse":null,"view":[1,2],"runs":"a"}
+{"dense":1,"sparse":"y","view":null,"runs":null}
+)";
+  CHECK(to_json_lines(batch->Slice(1)) == rows);
+  read("in.arrow").write(folder / "out.jsonl");
+  CHECK_THAT(read_text(folder / "out.jsonl", 1000), Catch::EndsWith(rows));
+  read("in.arrow").write(folder / "out.csv");
+  CHECK_THAT(read_text(folder / "out.csv", 1000), Catch::StartsWith("dense,sparse,view,runs\n9,9,[9],a\n"));
+}
+
 TEST_CASE_METHOD(ValuesFixture, "a table of many short columns goes through Parquet") {
   std::string file;
   for (int row = 0; row < 4; ++row) {
@@ -232,7 +287,7 @@ TEST_CASE_METHOD(ValuesFixture, "a missing key stays missing among files that we
   const std::vector<std::string> rows{"{\"o\":{\"a\":1}}\n", "{\"o\":{\"a\":1,\"b\":2,\"c\":null}}\n"};
   for (const std::size_t i : {0, 1})
     read(folder.write("row.jsonl", rows[i])).write(folder / fmt::format("in/{}.parquet", i));
-  CHECK(json_of(read("in")) == rows[0] + rows[1]);
+  CHECK(json_of(read("in", {.keep_json = true})) == rows[0] + rows[1]);
 }
 
 TEST_CASE_METHOD(ValuesFixture, "a date is no instant, so it does not take another file's zone") {
@@ -272,7 +327,7 @@ TEST_CASE_METHOD(ValuesFixture, "any JSON rows survive Parquet and Arrow") {
           .write(place / "a.parquet");
     });
     Dataset::read(runtime, {place / "a.parquet"}).write(place / "b.arrow");
-    std::istringstream back{json_of(Dataset::read(runtime, {place / "b.arrow"}))};
+    std::istringstream back{json_of(Dataset::read(runtime, {place / "b.arrow"}, {.keep_json = true}))};
     for (const nlohmann::json& row : rows) {
       std::string line;
       std::getline(back, line);

@@ -2,9 +2,10 @@
 
 #include "formats/cells.hpp"
 #include "formats/parse_cells.hpp"
+#include "types.hpp"
 
 #include <arrow/array/builder_primitive.h>
-#include <arrow/compute/cast.h>
+#include <arrow/util/value_parsing.h>
 
 #include <algorithm>
 #include <array>
@@ -13,9 +14,11 @@
 namespace troupe::datasets {
 namespace {
 
-constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
 bool is_whole(std::string_view digits) { return std::ranges::all_of(digits, is_digit); }
+
+bool has_short_exponent(std::string_view text) {
+  return text.size() >= 4 && (text[text.size() - 2] == 'E' || text[text.size() - 3] == 'E');
+}
 
 /// Such as 007, +4912345678 or the gene 2310009E13.
 bool is_code(std::string_view text) {
@@ -23,7 +26,7 @@ bool is_code(std::string_view text) {
   if (text.starts_with('+') && text.size() >= shortest_telephone && is_whole(text.substr(1))) return true;
   if (text.starts_with('+') || text.starts_with('-')) text.remove_prefix(1);
   if (text.size() > 1 && text[0] == '0' && is_digit(text[1])) return true;
-  if (text.size() < 4 || (text[text.size() - 2] != 'E' && text[text.size() - 3] != 'E')) return false;
+  if (!has_short_exponent(text)) return false;
   const std::size_t mark = text.find('E');
   return mark > 1 && is_whole(text.substr(0, mark)) && is_whole(text.substr(mark + 1));
 }
@@ -98,8 +101,9 @@ template <class Number>
     number = static_cast<Number>(value);
     return all_digits;
   } else {
-    const auto [end, error] = std::from_chars(cell.begin(), cell.end(), number, std::chars_format::fixed);
-    return is_digit(cell[0]) && error == std::errc{} && end == cell.end() && number < largest_exact_double;
+    // Arrow's parser is faster than from_chars, but it takes a number that is too small for 0.
+    return is_digit(cell[0]) && arrow::internal::StringToFloat(cell.data(), cell.size(), '.', &number) &&
+           number > 0 && number < largest_exact_double && !has_short_exponent(cell);
   }
 }
 
@@ -158,10 +162,6 @@ Column respelled_cells(Cells cells, std::optional<char> decimal) {
     return respell_number(trimmed(cell), mark).value_or(std::string{cell});
   });
   return text_cells(std::vector<std::string_view>{numbers.begin(), numbers.end()}, false);
-}
-
-Column cast_or_null(const Column& column, const Type& type) {
-  return column ? arrow::compute::Cast(*column, type).ValueOr(nullptr) : nullptr;
 }
 
 /// In `type` if they fit it, and otherwise in the widest decimal that has room for their fractions.

@@ -19,11 +19,21 @@ bool often_means_null(std::string_view cell) {
   return cell.size() <= 4 && std::ranges::count(words, lower_case(cell)) > 0;
 }
 
+/// Such as $12.50, 12,50 € or 5%.
+bool is_number_with_unit(std::string_view cell) {
+  return std::ranges::any_of(
+      std::array<std::string_view, 5>{"$", "€", "£", "¥", "%"}, [&](std::string_view unit) {
+        if (cell.starts_with(unit)) return reads_as_number(trimmed(cell.substr(unit.size())));
+        return cell.ends_with(unit) && reads_as_number(trimmed(cell.substr(0, cell.size() - unit.size())));
+      });
+}
+
 struct CellCensus {
   std::array<std::size_t, 4> counts{};  ///< By CellKind.
 
   void add(std::string_view cell) {
-    if (!cell.empty() && !often_means_null(cell)) ++counts.at(static_cast<std::size_t>(kind_of_cell(cell)));
+    if (cell.empty() || often_means_null(cell) || is_number_with_unit(cell)) return;
+    ++counts.at(static_cast<std::size_t>(kind_of_cell(cell)));
   }
   [[nodiscard]] CellKind commonest() const {
     return static_cast<CellKind>(std::ranges::max_element(counts) - counts.begin());
@@ -81,6 +91,8 @@ std::optional<TypeNote> note_on_text(Cells cells, const Dialect& dialect) {
       ++fitting;
       continue;
     }
+    if (kind == CellKind::Number && is_number_with_unit(cell))
+      return TypeNote{.kind = TypeNote::Unfit, .cell = std::string{cell.substr(0, 80)}};
     if (misfit.empty()) misfit = cell;
     if (!often_means_null(cell)) ++strangers;
   }
@@ -99,7 +111,7 @@ void TypeHistory::warn_of_two_types(const std::string& column, const std::string
                                     const std::string& file, const std::string& other_file) {
   const bool one_file = file == other_file;
   const auto was_told = [&](TypeNote::Kind kind) { return warned_.contains({column, kind}); };
-  if (was_told(TypeNote::KeptAsJson) ||
+  if (was_told(TypeNote::KeptAsJson) || was_told(TypeNote::MixedJson) ||
       (one_file && (was_told(TypeNote::Misfit) || was_told(TypeNote::Unfit) || was_told(TypeNote::Mixed))))
     return;
   warn_once(column, TypeNote::OtherType,
@@ -154,6 +166,12 @@ void TypeHistory::take_note(const TypeNote& note, const std::string& file) {
       warning =
           fmt::format("{} is read as text, because its values fit no one type; --null or {}TYPE settles it",
                       subject, option);
+      break;
+    case TypeNote::MixedJson:
+      warning = fmt::format(
+          "{} has values that fit no one type, so they are read as text; ReadOptions::keep_json keeps them "
+          "as JSON",
+          subject);
       break;
     case TypeNote::KeptAsJson:
       warning =
