@@ -18,32 +18,32 @@ void check_batch_options(const BatchOptions& options) {
 }
 
 Rebatcher::Rebatcher(Context context, const BatchOptions& options, Position start,
-                     std::unique_ptr<Supply> supply)
+                     std::unique_ptr<SegmentSource> source)
     : context_{std::move(context)},
       options_{options},
       position_{std::move(start)},
-      supply_{std::move(supply)} {
+      source_{std::move(source)} {
   load_kernels();
 }
 
 bool Rebatcher::load_next() {
   current_ = nullptr;
-  while (!supplied_ && std::ssize(ahead_) <= options_.prefetch) {
-    std::optional<Segment> segment = supply_->next();
-    supplied_ = !segment;
-    if (!segment || segment->piece.rows() == 0) continue;
+  while (!exhausted_ && std::ssize(ahead_) <= options_.prefetch) {
+    std::optional<Segment> segment = source_->next();
+    exhausted_ = !segment;
+    if (!segment || segment->ref.rows() == 0) continue;
     if (!ahead_.empty() && segment->remote) {
       troupe::detail::expect_no_reader(
-          context_.call<fetch_task>(errand_on(context_.node()), segment->piece.parcel).object());
+          context_.call<fetch_task>(light_task_on(context_.node()), segment->ref.output).object());
     }
     ahead_.push_back(std::move(*segment));
   }
   if (ahead_.empty()) return false;
   const Segment& segment = ahead_.front();
   try {
-    current_ = segment.piece.load();
+    current_ = segment.ref.load();
   } catch (const ObjectLost&) {
-    current_ = load_all(supply_->rebuild(segment));
+    current_ = load_all(source_->rebuild(segment));
   }
   current_first_row_ = segment.first_row;
   current_joins_next_ = segment.joins_next;
@@ -66,7 +66,7 @@ Batch Rebatcher::next() {
   }
   position_.merge(taken);
   if (!parts.empty()) return concatenate(std::move(parts));
-  supply_.reset();
+  source_.reset();
   return nullptr;
 }
 

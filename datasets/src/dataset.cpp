@@ -80,7 +80,7 @@ Dataset::Dataset(Context context, Plan plan, const ExecutionOptions& options)
     : context_{std::move(context)},
       plan_{std::make_shared<const Plan>(std::move(plan))},
       options_{options},
-      board_{std::make_shared<detail::StatsBoard>()} {
+      shared_stats_{std::make_shared<detail::SharedStats>()} {
   detail::require_datasets_added(context_);
 }
 
@@ -109,9 +109,9 @@ Dataset Dataset::range(const Context& context, std::int64_t rows, std::int64_t b
 Dataset Dataset::from_table(const Context& context, const arrow::Table& table) {
   Plan plan{.kind = Operator::Blocks};
   const auto add = [&](const Batch& batch) {
-    const detail::Parcel parcel{.blocks = {detail::OutgoingBlock{batch}}};
-    plan.pieces.push_back(detail::Piece::whole(context.put(parcel), batch->num_rows(),
-                                               parcel.blocks[0].size(), pack_schema(batch->schema())));
+    const detail::TaskOutput output{.blocks = {detail::OutgoingBlock{batch}}};
+    plan.refs.push_back(detail::BlockRef::whole(context.put(output), batch->num_rows(),
+                                                output.blocks[0].size(), pack_schema(batch->schema())));
   };
   arrow::TableBatchReader batches{table};
   batches.set_chunksize(
@@ -119,7 +119,7 @@ Dataset Dataset::from_table(const Context& context, const arrow::Table& table) {
           (arrow::util::TotalBufferSize(table) / static_cast<std::int64_t>(default_block_bytes) + 1) +
       1);
   while (const Batch batch = must(batches.Next())) add(batch);
-  if (plan.pieces.empty()) add(empty_batch(table.schema()));
+  if (plan.refs.empty()) add(empty_batch(table.schema()));
   return {context, std::move(plan), {}};
 }
 
@@ -194,7 +194,7 @@ Dataset Dataset::drop(const std::vector<std::string>& columns) const {
 Dataset Dataset::select(const std::vector<std::string>& columns) const {
   require_distinct("select", columns);
   if (plan_->kind != Operator::Read || !plan_->chain.steps.empty() || !plan_->read.columns.empty() ||
-      !plan_->floor.empty()) {
+      !plan_->min_schema.empty()) {
     return planned(with_step<select_columns>(*plan_, fmt::format("select({})", fmt::join(columns, ", ")),
                                              StepColumns{.used = columns, .drops_others = true}, columns));
   }
@@ -300,6 +300,6 @@ std::string Dataset::explain() const {
                             setting(options_.split_locality));
 }
 
-Stats Dataset::stats() const { return board_->read(); }
+Stats Dataset::stats() const { return shared_stats_->read(); }
 
 }  // namespace troupe::datasets

@@ -7,7 +7,7 @@ namespace {
 
 Segment take_front(Segment& segment, std::int64_t rows) {
   Segment front = segment.slice(0, rows);
-  segment = segment.slice(rows, segment.piece.rows() - rows);
+  segment = segment.slice(rows, segment.ref.rows() - rows);
   return front;
 }
 
@@ -16,20 +16,20 @@ Segment take_front(Segment& segment, std::int64_t rows) {
 Deal deal(std::vector<Offer> offers, const std::vector<NodeId>& consumers, bool equal) {
   Deal dealt{.shares = std::vector<Share>(consumers.size())};
   std::int64_t rows = 0;
-  for (const Offer& offer : offers) rows += offer.segment.piece.rows();
+  for (const Offer& offer : offers) rows += offer.segment.ref.rows();
   std::int64_t extra = equal ? rows % std::ssize(consumers) : 0;
   for (auto offer = offers.rbegin(); extra > 0; ++offer) {
-    const std::int64_t kept = std::max<std::int64_t>(offer->segment.piece.rows() - extra, 0);
+    const std::int64_t kept = std::max<std::int64_t>(offer->segment.ref.rows() - extra, 0);
     Offer tail = *offer;
     offer->segment = take_front(tail.segment, kept);
-    extra -= tail.segment.piece.rows();
+    extra -= tail.segment.ref.rows();
     dealt.leftover.insert(dealt.leftover.begin(), std::move(tail));
   }
   std::vector<std::int64_t> room(consumers.size(), equal ? rows / std::ssize(consumers) : rows);
   for (const bool only_local : {true, false}) {
     for (std::size_t consumer = 0; consumer < consumers.size(); ++consumer) {
       for (Offer& offer : offers) {
-        const std::int64_t taken = std::min(room[consumer], offer.segment.piece.rows());
+        const std::int64_t taken = std::min(room[consumer], offer.segment.ref.rows());
         if (taken == 0 || (only_local && offer.node != consumers[consumer])) continue;
         dealt.shares[consumer].push_back(take_front(offer.segment, taken));
         room[consumer] = equal ? room[consumer] - taken : 0;

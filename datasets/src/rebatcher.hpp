@@ -9,17 +9,18 @@
 namespace troupe::datasets::detail {
 
 /// Where a reader's segments come from: its own run, or a split's.
-class Supply {
+class SegmentSource {
  public:
-  virtual ~Supply() = default;
+  virtual ~SegmentSource() = default;
   virtual std::optional<Segment> next() = 0;
-  virtual std::vector<Piece> rebuild(const Segment& lost) = 0;
+  virtual std::vector<BlockRef> rebuild(const Segment& lost) = 0;
 };
 
 /// Cuts and joins segments into batches, and keeps track of the rows that it has handed out.
 class Rebatcher {
  public:
-  Rebatcher(Context context, const BatchOptions& options, Position start, std::unique_ptr<Supply> supply);
+  Rebatcher(Context context, const BatchOptions& options, Position start,
+            std::unique_ptr<SegmentSource> source);
 
   Batch next();
   [[nodiscard]] const Position& position() const { return position_; }
@@ -30,8 +31,8 @@ class Rebatcher {
   Context context_;
   BatchOptions options_;
   Position position_;
-  std::unique_ptr<Supply> supply_;
-  bool supplied_ = false;
+  std::unique_ptr<SegmentSource> source_;
+  bool exhausted_ = false;
   std::deque<Segment> ahead_;
   Batch current_;
   std::uint64_t current_first_row_ = 0;

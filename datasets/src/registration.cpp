@@ -25,7 +25,7 @@ void add_to(Registry& code) {
       .add<detail::range_task>("troupe.datasets.range")
       .add<detail::map_task>("troupe.datasets.map")
       .add<detail::fetch_task>("troupe.datasets.fetch")
-      .add<detail::look_task>("troupe.datasets.look")
+      .add<detail::find_unseen_task>("troupe.datasets.look")
       .add<detail::sample_task>("troupe.datasets.sample")
       .add<detail::scatter_task>("troupe.datasets.scatter")
       .add<detail::gather_task>("troupe.datasets.gather")

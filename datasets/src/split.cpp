@@ -14,7 +14,7 @@ using detail::Splitter;
 
 constexpr std::size_t most_consumers = 100'000;
 
-class SplitSupply final : public detail::Supply {
+class SplitSupply final : public detail::SegmentSource {
  public:
   SplitSupply(Actor<Splitter> splitter, std::uint64_t pass, std::size_t consumer, int prefetch)
       : splitter_{std::move(splitter)},
@@ -45,7 +45,7 @@ class SplitSupply final : public detail::Supply {
     return share_.empty() ? std::nullopt : std::optional{std::move(share_[taken_++])};
   }
 
-  std::vector<detail::Piece> rebuild(const detail::Segment& lost) override {
+  std::vector<detail::BlockRef> rebuild(const detail::Segment& lost) override {
     return splitter_.call<&Splitter::rebuild>(pass_, lost).get();
   }
 

@@ -24,36 +24,36 @@ std::shared_ptr<arrow::Buffer> new_buffer(std::size_t bytes) {
 }
 
 template <class Value>
-Column placed_values(const std::vector<Column>& pieces, const Places& places) {
+Column placed_values(const std::vector<Column>& chunks, const Places& places) {
   const std::shared_ptr<arrow::Buffer> buffer = new_buffer(places.size() * sizeof(Value));
   auto* target = buffer->mutable_data_as<Value>();
   const std::uint32_t* place = places.data();
-  for (const Column& piece : pieces) {
-    const auto* values = piece->data()->GetValues<Value>(1);
-    for (const Value* end = values + piece->length(); values != end; ++values) {
+  for (const Column& chunk : chunks) {
+    const auto* values = chunk->data()->GetValues<Value>(1);
+    for (const Value* end = values + chunk->length(); values != end; ++values) {
       prepare_to_write_after(target + *place);
       target[*place++] = *values;
     }
   }
   return arrow::MakeArray(
-      arrow::ArrayData::Make(pieces[0]->type(), std::ssize(places), {nullptr, buffer}, 0));
+      arrow::ArrayData::Make(chunks[0]->type(), std::ssize(places), {nullptr, buffer}, 0));
 }
 
 /// Null if the strings are too long for one column.
-Column placed_strings(const std::vector<Column>& pieces, const Places& places) {
+Column placed_strings(const std::vector<Column>& chunks, const Places& places) {
   std::int64_t total = 0;
-  for (const Column& piece : pieces)
-    total += static_cast<const arrow::StringArray&>(*piece).total_values_length();
+  for (const Column& chunk : chunks)
+    total += static_cast<const arrow::StringArray&>(*chunk).total_values_length();
   if (total > INT32_MAX) return nullptr;
   const std::shared_ptr<arrow::Buffer> ends_buffer = new_buffer((places.size() + 1) * sizeof(std::int32_t));
   auto* ends = ends_buffer->mutable_data_as<std::int32_t>();
   const auto for_each_string = [&](const auto& visit) {
     const std::uint32_t* place = places.data();
-    for (const Column& piece : pieces) {
-      const auto& strings = static_cast<const arrow::StringArray&>(*piece);
+    for (const Column& chunk : chunks) {
+      const auto& strings = static_cast<const arrow::StringArray&>(*chunk);
       const std::int32_t* offset = strings.raw_value_offsets();
       const std::uint8_t* bytes = strings.raw_data();
-      for (const std::int32_t* end = offset + piece->length(); offset != end; ++offset)
+      for (const std::int32_t* end = offset + chunk->length(); offset != end; ++offset)
         visit(*place++, bytes + offset[0], offset[1] - offset[0]);
     }
   };
@@ -77,20 +77,20 @@ Column placed_strings(const std::vector<Column>& pieces, const Places& places) {
     }
   });
   return arrow::MakeArray(
-      arrow::ArrayData::Make(pieces[0]->type(), std::ssize(places), {nullptr, ends_buffer, text_buffer}, 0));
+      arrow::ArrayData::Make(chunks[0]->type(), std::ssize(places), {nullptr, ends_buffer, text_buffer}, 0));
 }
 
 /// Null for a column that has nulls, or a type of another kind.
-Column placed_plain_column(const std::vector<Column>& pieces, const Places& places) {
-  const Type& type = pieces[0]->type();
-  if (!std::ranges::all_of(pieces, [&](const Column& piece) {
-        return piece->null_count() == 0 && piece->type()->Equals(type);
+Column placed_plain_column(const std::vector<Column>& chunks, const Places& places) {
+  const Type& type = chunks[0]->type();
+  if (!std::ranges::all_of(chunks, [&](const Column& chunk) {
+        return chunk->null_count() == 0 && chunk->type()->Equals(type);
       }))
     return nullptr;
-  if (type->id() == arrow::Type::STRING) return placed_strings(pieces, places);
+  if (type->id() == arrow::Type::STRING) return placed_strings(chunks, places);
   if (!arrow::is_primitive(type->id())) return nullptr;
-  if (type->byte_width() == sizeof(std::uint64_t)) return placed_values<std::uint64_t>(pieces, places);
-  return type->byte_width() == sizeof(std::uint32_t) ? placed_values<std::uint32_t>(pieces, places) : nullptr;
+  if (type->byte_width() == sizeof(std::uint64_t)) return placed_values<std::uint64_t>(chunks, places);
+  return type->byte_width() == sizeof(std::uint32_t) ? placed_values<std::uint32_t>(chunks, places) : nullptr;
 }
 
 Column rows_of_places(const Places& places) {
@@ -113,15 +113,15 @@ std::vector<Batch> split_rows(const std::vector<Batch>& batches, std::vector<std
   std::vector<Column> columns(fields.size());
   Column order;
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    std::vector<Column> pieces(batches.size());
-    std::ranges::transform(batches, pieces.begin(),
+    std::vector<Column> chunks(batches.size());
+    std::ranges::transform(batches, chunks.begin(),
                            [&](const Batch& batch) { return batch->column(static_cast<int>(i)); });
-    columns[i] = placed_plain_column(pieces, places);
+    columns[i] = placed_plain_column(chunks, places);
     if (columns[i]) continue;
     if (!order) order = rows_of_places(places);
-    std::vector<Batch> alone(pieces.size());
-    std::ranges::transform(pieces, alone.begin(),
-                           [](const Column& piece) { return numbered_batch({piece}, piece->length()); });
+    std::vector<Batch> alone(chunks.size());
+    std::ranges::transform(chunks, alone.begin(),
+                           [](const Column& chunk) { return numbered_batch({chunk}, chunk->length()); });
     columns[i] = take(concatenate(std::move(alone)), order)->column(0);
     fields[i] = fields[i]->WithType(columns[i]->type());
   }

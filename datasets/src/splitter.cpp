@@ -54,12 +54,12 @@ class Splitter::Epoch {
       failure_ = Error{ErrorCode::PeerLost, fmt::format("consumer {} of the split {}", consumer, how)};
   }
 
-  std::vector<Piece> rebuild(const Segment& lost) {
+  std::vector<BlockRef> rebuild(const Segment& lost) {
     while (busy_) context_.sleep(std::chrono::milliseconds{1});
-    std::vector<Piece> pieces;
-    exclusively([&] { pieces = execution_->rebuild(lost); });
+    std::vector<BlockRef> refs;
+    exclusively([&] { refs = execution_->rebuild(lost); });
     if (failure_) failure_->raise();
-    return pieces;
+    return refs;
   }
 
   /// Frees the blocks and actors of an epoch that nobody reads any more.
@@ -73,7 +73,7 @@ class Splitter::Epoch {
     return epoch == number_ && !consumers[consumer].node;
   }
   [[nodiscard]] Stats stats() const {
-    Stats stats = board_->read();
+    Stats stats = shared_stats_->read();
     stats.dropped_rows = dropped_rows_;
     return stats;
   }
@@ -93,7 +93,7 @@ class Splitter::Epoch {
       const Consumer& other = consumers[i];
       std::uint64_t bytes = 0;
       for (const Share& share : other.waiting) {
-        for (const Segment& segment : share) bytes += segment.piece.bytes;
+        for (const Segment& segment : share) bytes += segment.ref.bytes;
       }
       const bool is_behind =
           other.waiting.size() > 1 && bytes > setup_.options.memory_budget / 4 / consumers.size();
@@ -117,7 +117,7 @@ class Splitter::Epoch {
 
   void deal_round() {
     if (!execution_) {
-      execution_.emplace(context_, setup_.plan, setup_.options, board_, number_).share_budget();
+      execution_.emplace(context_, setup_.plan, setup_.options, shared_stats_, number_).share_budget();
     }
     const Position consumed =
         setup_.resume && setup_.resume->epoch() == number_ ? *setup_.resume : Position{};
@@ -127,7 +127,7 @@ class Splitter::Epoch {
       pulled_all_ = !segment;
       if (!segment) break;
       for (const Segment& part : unconsumed(*segment, consumed)) {
-        offers_.push_back({part, prefers_local() ? part.piece.home : std::nullopt});
+        offers_.push_back({part, prefers_local() ? part.ref.home : std::nullopt});
       }
     }
     const auto round_end = offers_.begin() + static_cast<std::ptrdiff_t>(std::min(wanted, offers_.size()));
@@ -148,7 +148,7 @@ class Splitter::Epoch {
     }
     execution_->post_stats();
     if (!dealt_all_) return;
-    for (const Offer& offer : std::exchange(offers_, {})) dropped_rows_ += offer.segment.piece.rows();
+    for (const Offer& offer : std::exchange(offers_, {})) dropped_rows_ += offer.segment.ref.rows();
     if (dropped_rows_ > 0 && number_ == consumed.epoch()) {
       context_.warn(fmt::format("an equal split among {} consumers drops the last {} row(s) of the epoch",
                                 consumers.size(), dropped_rows_));
@@ -158,7 +158,7 @@ class Splitter::Epoch {
   Context& context_;
   const SplitSetup& setup_;
   std::uint64_t number_;
-  std::shared_ptr<StatsBoard> board_ = std::make_shared<StatsBoard>();
+  std::shared_ptr<SharedStats> shared_stats_ = std::make_shared<SharedStats>();
   std::optional<Execution> execution_;
   std::vector<Offer> offers_;
   std::optional<Error> failure_;
@@ -214,7 +214,7 @@ void Splitter::leave(std::uint64_t pass, std::size_t consumer, bool failed) {
   state->close();
 }
 
-std::vector<Piece> Splitter::rebuild(std::uint64_t pass, const Segment& lost) {
+std::vector<BlockRef> Splitter::rebuild(std::uint64_t pass, const Segment& lost) {
   const std::shared_ptr<Epoch> state = passes_.at(pass);
   return state->rebuild(lost);
 }

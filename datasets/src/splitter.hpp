@@ -32,7 +32,7 @@ class Splitter {
   /// that the consumer has died.
   void read(Yield<Share>& yield, std::uint64_t pass, std::size_t consumer);
   void leave(std::uint64_t pass, std::size_t consumer, bool failed);
-  std::vector<Piece> rebuild(std::uint64_t pass, const Segment& lost);
+  std::vector<BlockRef> rebuild(std::uint64_t pass, const Segment& lost);
   Stats stats();
 
  private:

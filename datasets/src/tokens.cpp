@@ -52,12 +52,12 @@ TokenCensus take_census(const Block& block, std::uint64_t vocabulary) {
           outsider == tokens.end() ? 0 : *outsider};
 }
 
-/// The part of a file that becomes one block.
+/// The fragment of a file that becomes one block.
 struct FilePart {
   std::string path;
   ByteRange range;
-  std::optional<Part> encoded;    ///< In place of the range, for a file that `needs_decoding`.
-  std::uint64_t token_bytes = 0;  ///< Of each id, in a token file.
+  std::optional<FileFragment> encoded;  ///< In place of the range, for a file that `needs_decoding`.
+  std::uint64_t token_bytes = 0;        ///< Of each id, in a token file.
   bool first = false;
   bool last = false;
 };
@@ -89,29 +89,30 @@ ReadOptions decoding_options(const std::string& path, const TokenOptions& option
 std::vector<FilePart> parts_of_file(const InputFile& file, const TokenOptions& options) {
   const std::string path = file.path();
   const Layout layout = holds_tokens(path) ? checked_token_layout(path, options.token_type) : Layout{};
-  std::vector<FilePart> parts;
+  std::vector<FilePart> fragments;
   if (needs_decoding(path)) {
-    PartLister lister{{path}, decoding_options(path, options)};
-    while (const std::optional<Part> part = lister.next()) parts.push_back({.path = path, .encoded = part});
+    FragmentLister lister{{path}, decoding_options(path, options)};
+    while (const std::optional<FileFragment> fragment = lister.next())
+      fragments.push_back({.path = path, .encoded = fragment});
   } else if (holds_tokens(path)) {
     const std::uint64_t step =
         std::max<std::uint64_t>(options.block_bytes / layout.token_bytes, 1) * layout.token_bytes;
     for (std::uint64_t begin = layout.preamble_bytes; begin < file.size(); begin += step)
-      parts.push_back({.path = path,
-                       .range = {begin, std::min(begin + step, file.size())},
-                       .token_bytes = layout.token_bytes});
+      fragments.push_back({.path = path,
+                           .range = {begin, std::min(begin + step, file.size())},
+                           .token_bytes = layout.token_bytes});
   } else {
-    std::ranges::transform(split_text(file, options.block_bytes), std::back_inserter(parts),
+    std::ranges::transform(split_text(file, options.block_bytes), std::back_inserter(fragments),
                            [&](ByteRange range) { return FilePart{path, range}; });
   }
-  if (parts.empty()) throw InvalidData{path + " is empty"};
-  parts.front().first = true;
-  parts.back().last = true;
-  return parts;
+  if (fragments.empty()) throw InvalidData{path + " is empty"};
+  fragments.front().first = true;
+  fragments.back().last = true;
+  return fragments;
 }
 
 std::vector<FilePart> plan_parts(const std::vector<std::string>& files, const TokenOptions& options) {
-  std::vector<FilePart> parts;
+  std::vector<FilePart> fragments;
   for (const std::string& name : files) {
     const std::string path = absolute_path(name);  // Workers may have another current folder.
     const SteadyObjects steady{path};
@@ -119,12 +120,12 @@ std::vector<FilePart> plan_parts(const std::vector<std::string>& files, const To
     if (file.size() == 0) throw InvalidData{path + " is empty"};
     if (!holds_tokens(path) && !options.tokenize)
       throw InvalidArgument{path + " is text, and no tokenizer was given"};
-    std::ranges::move(parts_of_file(file, options), std::back_inserter(parts));
+    std::ranges::move(parts_of_file(file, options), std::back_inserter(fragments));
   }
-  return parts;
+  return fragments;
 }
 
-/// Runs a bounded number of parts at a time, and takes their results in order.
+/// Runs a bounded number of fragments at a time, and takes their results in order.
 class TokenPipeline {
  public:
   TokenPipeline(const Context& context, const TokenOptions& options)
@@ -134,53 +135,53 @@ class TokenPipeline {
     }
   }
 
-  Tokens run(const std::vector<FilePart>& parts) {
-    for (const FilePart& part : parts) {
+  Tokens run(const std::vector<FilePart>& fragments) {
+    for (const FilePart& fragment : fragments) {
       if (in_flight_.size() >= most_in_flight_) collect_oldest();
-      launch(part);
+      launch(fragment);
     }
     while (!in_flight_.empty()) collect_oldest();
     return std::move(tokens_);
   }
 
  private:
-  void launch(const FilePart& part) {
+  void launch(const FilePart& fragment) {
     const CallOptions map{.spread = !locality_, .locality = locality_};
     CallOptions read{.spread = true, .locality = false};
     if (const std::vector<NodeId>& consumers = options_.consumers; locality_ && !consumers.empty()) {
       read = {.node = consumers[tokens_.blocks.size() % consumers.size()]};
     }
-    const Future<Block> block = read_block(part, read);
-    const bool continues = !part.first && options_.tokenize_continuation;
+    const Future<Block> block = read_block(fragment, read);
+    const bool continues = !fragment.first && options_.tokenize_continuation;
     const auto& tokenize = continues ? options_.tokenize_continuation : options_.tokenize;
-    tokens_.blocks.push_back(holds_tokens(part.path) ? block : tokenize(map, block));
-    in_flight_.emplace_back(&part,
+    tokens_.blocks.push_back(holds_tokens(fragment.path) ? block : tokenize(map, block));
+    in_flight_.emplace_back(&fragment,
                             context_.call<take_census>(map, tokens_.blocks.back(), options_.vocabulary));
   }
 
-  [[nodiscard]] Future<Block> read_block(const FilePart& part, const CallOptions& where) const {
-    const auto& [begin, end] = part.range;
-    if (part.encoded)
-      return context_.call<decode_part>(where, *part.encoded, decoding_options(part.path, options_));
-    if (part.token_bytes == 2)
-      return context_.call<read_token_range<std::uint16_t>>(where, part.path, begin, end);
-    if (part.token_bytes == 4)
-      return context_.call<read_token_range<std::uint32_t>>(where, part.path, begin, end);
-    return context_.call<read_text_range>(where, part.path, begin, end);
+  [[nodiscard]] Future<Block> read_block(const FilePart& fragment, const CallOptions& where) const {
+    const auto& [begin, end] = fragment.range;
+    if (fragment.encoded)
+      return context_.call<decode_part>(where, *fragment.encoded, decoding_options(fragment.path, options_));
+    if (fragment.token_bytes == 2)
+      return context_.call<read_token_range<std::uint16_t>>(where, fragment.path, begin, end);
+    if (fragment.token_bytes == 4)
+      return context_.call<read_token_range<std::uint32_t>>(where, fragment.path, begin, end);
+    return context_.call<read_text_range>(where, fragment.path, begin, end);
   }
 
   void collect_oldest() {
-    const FilePart& part = *in_flight_.front().first;
+    const FilePart& fragment = *in_flight_.front().first;
     const TokenCensus census = in_flight_.front().second.get();
     in_flight_.pop_front();
-    if (part.first) file_start_ = tokens_.size();
+    if (fragment.first) file_start_ = tokens_.size();
     if (census.valid != census.count) {
       throw InvalidData{fmt::format("{}: token {}, at position {}, is outside the model's vocabulary of {}",
-                                    part.path, static_cast<std::uint32_t>(census.outsider),
+                                    fragment.path, static_cast<std::uint32_t>(census.outsider),
                                     tokens_.size() - file_start_ + census.valid, options_.vocabulary)};
     }
     tokens_.ends.push_back(tokens_.size() + census.count);
-    if (part.last && tokens_.size() == file_start_) throw InvalidData{part.path + " is empty"};
+    if (fragment.last && tokens_.size() == file_start_) throw InvalidData{fragment.path + " is empty"};
   }
 
   const Context& context_;
@@ -216,13 +217,13 @@ Tokens read_tokens(const Context& context, const std::vector<std::string>& files
   if (options.locality.value_or(false) && !context.locality()) {
     throw InvalidArgument{"locality is asked for, but this cluster has it turned off"};
   }
-  const std::vector<FilePart> parts = plan_parts(files, options);
+  const std::vector<FilePart> fragments = plan_parts(files, options);
   std::vector<std::string> paths;
-  for (const FilePart& part : parts) {
-    if (part.last) paths.push_back(part.path);
+  for (const FilePart& fragment : fragments) {
+    if (fragment.last) paths.push_back(fragment.path);
   }
   detail::require_visible(context, paths);
-  return TokenPipeline{context, options}.run(parts);
+  return TokenPipeline{context, options}.run(fragments);
 }
 
 void add_token_tasks(Registry& code) {

@@ -51,8 +51,8 @@ enum class NullMeans : std::uint8_t {
 [[nodiscard]] Column cast_or_null(const Column& column, const Type& type);
 /// The column in a wider type. Values that the type would damage become text.
 [[nodiscard]] Column widen_column(const Column& column, const Type& type);
-/// The batch with its columns widened to `floor`, and those it lacks as nulls.
-[[nodiscard]] Batch widen_to(const Batch& batch, const Schema& floor);
+/// The batch with its columns widened to `min_schema`, and those it lacks as nulls.
+[[nodiscard]] Batch widen_to(const Batch& batch, const Schema& min_schema);
 /// The same for a schema that is final. Throws InvalidData, naming the column, if a value does not fit it.
 [[nodiscard]] Batch widen_exactly(const Batch& batch, const Schema& schema);
 /// The batch with `changed_type` applied to each column.

@@ -112,8 +112,8 @@ Column widen_column(const Column& column, const Type& type) {
   return converted ? converted : to_text(column);
 }
 
-Batch widen_to(const Batch& batch, const Schema& floor) {
-  return with_columns_of(batch, widen(floor, batch->schema()));
+Batch widen_to(const Batch& batch, const Schema& min_schema) {
+  return with_columns_of(batch, widen(min_schema, batch->schema()));
 }
 
 Batch widen_exactly(const Batch& batch, const Schema& schema) {

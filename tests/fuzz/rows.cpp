@@ -26,9 +26,9 @@ TextRows rows_in(const std::string& file, const datasets::ReadOptions& options) 
       }
     }
   };
-  datasets::PartLister parts{{file}, options};
-  while (const auto part = parts.next())
-    datasets::read_part({*part, options, nullptr, take_in, [](const std::string& /*warning*/) {}});
+  datasets::FragmentLister fragments{{file}, options};
+  while (const auto fragment = fragments.next())
+    datasets::read_fragment({*fragment, options, nullptr, take_in, [](const std::string& /*warning*/) {}});
   return rows;
 }
 

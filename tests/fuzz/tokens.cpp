@@ -13,9 +13,9 @@ std::int64_t count_tokens_in(const std::string& file, const datasets::ReadOption
     insist(batch->ValidateFull().ok(), "a batch is sound");
     count += batch->num_rows();
   };
-  datasets::PartLister parts{{file}, options};
-  while (const auto part = parts.next())
-    datasets::read_part({*part, options, nullptr, add, [](const std::string& /*warning*/) {}});
+  datasets::FragmentLister fragments{{file}, options};
+  while (const auto fragment = fragments.next())
+    datasets::read_fragment({*fragment, options, nullptr, add, [](const std::string& /*warning*/) {}});
   return count;
 }
 

@@ -24,9 +24,10 @@ std::string refusal_of_rows(const std::string& file, std::uint64_t mebibytes) {
   setenv("ARROW_DEFAULT_MEMORY_POOL", "system", 1);
   const auto read = [&] {
     const datasets::ReadOptions options;
-    datasets::PartLister parts{{file}, options};
-    while (const auto part = parts.next()) {
-      datasets::read_part({*part, options, nullptr, [](auto&&... /*batch*/) {}, [](auto&& /*warning*/) {}});
+    datasets::FragmentLister fragments{{file}, options};
+    while (const auto fragment = fragments.next()) {
+      datasets::read_fragment(
+          {*fragment, options, nullptr, [](auto&&... /*batch*/) {}, [](auto&& /*warning*/) {}});
     }
   };
   return refusal_of(read, mebibytes);
@@ -87,15 +88,15 @@ TEST_CASE("a row of data past a limit is refused", "[limits]") {
 TEST_CASE("rows whose keys differ too much for one block come in several", "[limits]") {
   ScratchFolder folder;
   const datasets::ReadOptions options{.columns = {"7"}};
-  datasets::PartLister parts{{folder.write("sparse.jsonl", rows_with_keys(70'000, 4096))}, options};
+  datasets::FragmentLister fragments{{folder.write("sparse.jsonl", rows_with_keys(70'000, 4096))}, options};
   std::int64_t rows = 0;
   std::int64_t sevens = 0;
   const auto count = [&](const datasets::Batch& batch, std::uint64_t /*skipped*/) {
     rows += batch->num_rows();
     for (const auto& column : batch->columns()) sevens += column->length() - column->null_count();
   };
-  while (const auto part = parts.next())
-    datasets::read_part({*part, options, nullptr, count, [](auto&& /*warning*/) {}});
+  while (const auto fragment = fragments.next())
+    datasets::read_fragment({*fragment, options, nullptr, count, [](auto&& /*warning*/) {}});
   CHECK(rows == 70'000);
   CHECK(sevens == 18);
 }
@@ -103,7 +104,7 @@ TEST_CASE("rows whose keys differ too much for one block come in several", "[lim
 TEST_CASE("a header within the limits is worked out in one pass", "[limits]") {
   ScratchFolder folder;
   const auto names_in = [&](const std::string& text) {
-    const datasets::Part file{folder.write("head.csv", text), datasets::Format::Csv};
+    const datasets::FileFragment file{folder.write("head.csv", text), datasets::Format::Csv};
     std::vector<std::string> names;
     REQUIRE(refusal_of([&] { names = csv_layout(file, {}).names; }, 128) == "it was accepted");
     return names;
@@ -116,8 +117,9 @@ TEST_CASE("a header within the limits is worked out in one pass", "[limits]") {
 
 TEST_CASE("a header that lies too far into its file is refused", "[limits]") {
   ScratchFolder folder;
-  const datasets::Part file{folder.write("far.csv", repeated(std::string(99, '#') + "\n", 50'000) + "a\n1\n"),
-                            datasets::Format::Csv};
+  const datasets::FileFragment file{
+      folder.write("far.csv", repeated(std::string(99, '#') + "\n", 50'000) + "a\n1\n"),
+      datasets::Format::Csv};
   CHECK_THAT(refusal_of([&] { std::ignore = csv_layout(file, {.skip_lines = 50'000}); }), Contains("4 MiB"));
 }
 
@@ -127,7 +129,7 @@ TEST_CASE("a file is refused for what it unpacks to, or cannot be divided into",
   CHECK_THAT(refusal_of_rows(folder.write("bomb.parquet.zst", bomb), 32), Contains("1 GiB"));
   CHECK_THAT(refusal_of_rows(folder.write("bomb.txt.zst", bomb), 512), Contains("64 MiB"));
   Runtime runtime = start_cluster();
-  const datasets::Part tokens{folder.write("bomb.bin.zst", bomb), datasets::Format::Tokens};
+  const datasets::FileFragment tokens{folder.write("bomb.bin.zst", bomb), datasets::Format::Tokens};
   CHECK_THAT(refusal_of([&] { std::ignore = datasets::decode_part(runtime, tokens, {}); }),
              Contains("4 GiB"));
 

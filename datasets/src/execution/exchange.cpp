@@ -7,27 +7,27 @@
 namespace troupe::datasets::detail {
 namespace {
 
-Partitions equal_partitions(const std::vector<Piece>& pieces, std::uint64_t count) {
+Partitions equal_partitions(const std::vector<BlockRef>& refs, std::uint64_t count) {
   std::uint64_t rows = 0;
-  for (const Piece& piece : pieces) rows += piece.rows();
+  for (const BlockRef& ref : refs) rows += ref.rows();
   Partitions partitions(count);
-  auto piece = pieces.begin();
+  auto ref = refs.begin();
   std::int64_t used = 0;
   for (std::uint64_t i = 0; i < count; ++i) {
     for (auto wanted = static_cast<std::int64_t>(rows / count + (i < rows % count ? 1 : 0)); wanted > 0;) {
-      for (; used == piece->rows(); used = 0) ++piece;
-      const std::int64_t taken = std::min(wanted, piece->rows() - used);
-      partitions[i].push_back(piece->slice(used, taken));
+      for (; used == ref->rows(); used = 0) ++ref;
+      const std::int64_t taken = std::min(wanted, ref->rows() - used);
+      partitions[i].push_back(ref->slice(used, taken));
       used += taken;
       wanted -= taken;
     }
-    if (partitions[i].empty()) partitions[i].push_back(pieces[0].slice(0, 0));
+    if (partitions[i].empty()) partitions[i].push_back(refs[0].slice(0, 0));
   }
   return partitions;
 }
 
 Partitions partitions_of(Execution& execution, Plan& plan, Exchange& exchange) {
-  std::vector<Piece> input = execution.collect(plan.inputs[0]);
+  std::vector<BlockRef> input = execution.collect(plan.inputs[0]);
   if (plan.kind == Operator::Repartition) return equal_partitions(input, plan.number);
   const std::uint64_t group_bytes = partition_bytes_for(total_bytes(input));
   exchange.in_one_block = plan.kind == Operator::Sort && plan.number > 0;
@@ -50,13 +50,13 @@ std::unique_ptr<Stage> open_exchange(Execution& execution, Plan& plan) {
   return std::make_unique<TaskWindow>(
       execution, execution.fresh_stats(plan), sizes,
       [&execution, exchange, partitions = std::move(partitions),
-       chain = plan.chain](int stream_window) mutable -> std::optional<Launched> {
+       chain = plan.chain](int stream_window) mutable -> std::optional<RunningTask> {
         if (chain.task >= partitions.size()) return std::nullopt;
         CallOptions options = execution.call_options(false);
         options.stream_window = stream_window;
-        std::vector<Piece> pieces = std::move(partitions[chain.task]);
-        Launched task{execution.context().call<gather_task>(options, chain, exchange, pieces),
-                      std::move(pieces)};
+        std::vector<BlockRef> refs = std::move(partitions[chain.task]);
+        RunningTask task{execution.context().call<gather_task>(options, chain, exchange, refs),
+                         std::move(refs)};
         ++chain.task;
         return task;
       });

@@ -14,9 +14,9 @@ namespace {
 
 /// Draws that are the same with every standard library, which its distributions are not. A saved Position
 /// relies on them.
-class Draws {
+class Random {
  public:
-  Draws(std::uint64_t seed, std::uint64_t stream) {
+  Random(std::uint64_t seed, std::uint64_t stream) {
     std::seed_seq words{seed, seed >> 32U, stream, stream >> 32U};
     engine_.seed(words);
   }
@@ -53,27 +53,27 @@ Batch with_row_numbers(const Batch& batch, std::int64_t first_row) {
                                column_of(row_numbers(first_row, batch->num_rows()))));
 }
 
-/// Shows `visit` the pieces' rows in order, with pieces joined up to `least_bytes`, and whether they are the
+/// Shows `visit` the rows in order, with blocks joined up to `least_bytes`, and whether they are the
 /// last.
-void for_each_run(const std::vector<Piece>& pieces, std::uint64_t least_bytes,
+void for_each_run(const std::vector<BlockRef>& refs, std::uint64_t least_bytes,
                   const std::function<void(const Batch&, bool)>& visit) {
   std::uint64_t bytes = 0;
-  for (auto first = pieces.begin(), end = first; end != pieces.end();) {
+  for (auto first = refs.begin(), end = first; end != refs.end();) {
     bytes += (end++)->bytes;
-    if (bytes < least_bytes && end != pieces.end()) continue;
-    visit(load_all({std::exchange(first, end), end}), end == pieces.end());
+    if (bytes < least_bytes && end != refs.end()) continue;
+    visit(load_all({std::exchange(first, end), end}), end == refs.end());
     bytes = 0;
   }
 }
 
 std::vector<std::uint32_t> partitions_of_rows(const Exchange& exchange, const Batch& run,
                                               std::int64_t first_row, const std::optional<Block>& bounds,
-                                              Draws& draws) {
+                                              Random& random) {
   if (bounds) return ranks_among(keys_of(exchange, run, first_row), bounds->batch(), exchange.keys);
   std::vector<std::uint32_t> partitions(run->num_rows());
   if (exchange.kind == Operator::Shuffle) {
     for (std::uint32_t& partition : partitions)
-      partition = static_cast<std::uint32_t>(draws.below(exchange.partitions));
+      partition = static_cast<std::uint32_t>(random.below(exchange.partitions));
     return partitions;
   }
   std::ranges::transform(hash_rows(hashed_keys_of(exchange, run)), partitions.begin(),
@@ -83,38 +83,38 @@ std::vector<std::uint32_t> partitions_of_rows(const Exchange& exchange, const Ba
   return partitions;
 }
 
-RowList shuffled_rows(std::int64_t count, Draws draws) {
+RowList shuffled_rows(std::int64_t count, Random random) {
   RowList rows = row_numbers(0, count);
-  for (std::size_t left = rows.size(); left > 1; --left) std::swap(rows[left - 1], rows[draws.below(left)]);
+  for (std::size_t left = rows.size(); left > 1; --left) std::swap(rows[left - 1], rows[random.below(left)]);
   return rows;
 }
 
 RowList order_of_rows(const Exchange& exchange, const Batch& batch, std::uint64_t partition) {
   if (exchange.kind == Operator::Shuffle)
-    return shuffled_rows(batch->num_rows(), Draws{exchange.seed, 2 * partition + 1});
+    return shuffled_rows(batch->num_rows(), Random{exchange.seed, 2 * partition + 1});
   if (exchange.kind == Operator::Distinct) return first_rows_of_keys(hashed_keys_of(exchange, batch));
   return sorted_rows(keys_of(exchange, batch, std::nullopt), exchange.keys);
 }
 
 }  // namespace
 
-void sample_task(Context& context, Yield<Parcel>& yield, const Exchange& exchange, const InputGroup& group,
-                 std::uint64_t stride) {
+void sample_task(Context& context, Yield<TaskOutput>& yield, const Exchange& exchange,
+                 const InputGroup& group, std::uint64_t stride) {
   const Chain nothing;
   Emitter emit{context, yield, nothing};
-  Draws draws{0, static_cast<std::uint64_t>(group.first_row)};
+  Random random{0, static_cast<std::uint64_t>(group.first_row)};
   std::vector<Batch> samples;
   std::int64_t first_row = group.first_row;
-  for (const Piece& piece : group.pieces) {
-    RowList rows(piece.rows() == 0 ? 0 : piece.bytes / stride + 1);
-    for (std::int64_t& row : rows) row = static_cast<std::int64_t>(draws.below(piece.rows()));
-    Batch sample = keys_of(exchange, take(piece.load(), column_of(rows)), std::nullopt);
+  for (const BlockRef& ref : group.refs) {
+    RowList rows(ref.rows() == 0 ? 0 : ref.bytes / stride + 1);
+    for (std::int64_t& row : rows) row = static_cast<std::int64_t>(random.below(ref.rows()));
+    Batch sample = keys_of(exchange, take(ref.load(), column_of(rows)), std::nullopt);
     for (std::int64_t& row : rows) row += first_row;
     if (exchange.kind == Operator::Sort)
       sample = must(
           sample->AddColumn(sample->num_columns(), std::to_string(sample->num_columns()), column_of(rows)));
     samples.push_back(sample);
-    first_row += piece.rows();
+    first_row += ref.rows();
   }
   emit(concatenate(std::move(samples)));
 }
@@ -128,18 +128,18 @@ Batch choose_bounds(const Exchange& exchange, const Batch& samples) {
   return take(samples, column_of(chosen));
 }
 
-void scatter_task(Context& context, Yield<Parcel>& yield, const Exchange& exchange, const InputGroup& group,
-                  const std::optional<Block>& bounds) {
+void scatter_task(Context& context, Yield<TaskOutput>& yield, const Exchange& exchange,
+                  const InputGroup& group, const std::optional<Block>& bounds) {
   const Chain nothing;
   Emitter emit{context, yield, nothing};
   constexpr std::uint64_t run_bytes = 1U << 20U;
-  Draws draws{exchange.seed, 2 * static_cast<std::uint64_t>(group.first_row)};
+  Random random{exchange.seed, 2 * static_cast<std::uint64_t>(group.first_row)};
   std::vector<Batch> runs;
   std::vector<std::uint32_t> partitions;
-  for_each_run(group.pieces, run_bytes, [&](const Batch& run, bool /*is_last*/) {
+  for_each_run(group.refs, run_bytes, [&](const Batch& run, bool /*is_last*/) {
     const std::int64_t first_row = group.first_row + std::ssize(partitions);
     runs.push_back(exchange.kind == Operator::Distinct ? with_row_numbers(run, first_row) : run);
-    const std::vector<std::uint32_t> own = partitions_of_rows(exchange, run, first_row, bounds, draws);
+    const std::vector<std::uint32_t> own = partitions_of_rows(exchange, run, first_row, bounds, random);
     partitions.insert(partitions.end(), own.begin(), own.end());
   });
   const std::int64_t rows = std::ssize(partitions);
@@ -153,10 +153,10 @@ void scatter_task(Context& context, Yield<Parcel>& yield, const Exchange& exchan
   if (exchange.stores_together) emit.store_together(parts);
 }
 
-void gather_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Exchange& exchange,
-                 const std::vector<Piece>& pieces) {
+void gather_task(Context& context, Yield<TaskOutput>& yield, const Chain& chain, const Exchange& exchange,
+                 const std::vector<BlockRef>& refs) {
   Emitter emit{context, yield, chain};
-  Batch batch = load_all(pieces);
+  Batch batch = load_all(refs);
   if (exchange.kind == Operator::Repartition) {
     emit(batch);
     return;
@@ -167,14 +167,14 @@ void gather_task(Context& context, Yield<Parcel>& yield, const Chain& chain, con
       exchange.kind == Operator::Group ? nullptr : column_of(order_of_rows(exchange, batch, chain.task));
   const std::int64_t count = order ? order->length() : batch->num_rows();
   std::uint64_t bytes = 0;
-  for (const Piece& piece : pieces) bytes += piece.bytes;
+  for (const BlockRef& ref : refs) bytes += ref.bytes;
   const auto blocks = static_cast<std::int64_t>(exchange.in_one_block ? 1 : bytes / default_block_bytes + 1);
   const std::int64_t rows = count / blocks + 1;
   for (std::int64_t first = 0; first == 0 || first < count; first += rows)
     emit(order ? take(batch, order->Slice(first, rows)) : batch->Slice(first, rows));
 }
 
-void join_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const JoinOptions& options,
+void join_task(Context& context, Yield<TaskOutput>& yield, const Chain& chain, const JoinOptions& options,
                const JoinJob& job) {
   Emitter emit{context, yield, chain};
   BatchJoin join{options, job.probe_side, load_all(job.probe), unpack_schema(job.build[0].schema),

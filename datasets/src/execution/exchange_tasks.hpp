@@ -1,7 +1,7 @@
 #pragma once
 
 // The tasks of operators that move rows between blocks. A scatter task cuts a group of input blocks into a
-// piece for each partition, and a gather task joins one partition's pieces.
+// block for each partition, and a gather task joins one partition's blocks.
 
 #include "execution/tasks.hpp"
 #include "operators/join.hpp"
@@ -28,33 +28,33 @@ struct Exchange {
 
 /// Some consecutive input blocks.
 struct InputGroup {
-  std::vector<Piece> pieces;
+  std::vector<BlockRef> refs;
   std::int64_t first_row = 0;
 
-  MSGPACK_DEFINE(pieces, first_row)
+  MSGPACK_DEFINE(refs, first_row)
 };
 
 /// The keys of one row in about every `stride` bytes.
-void sample_task(Context& context, Yield<Parcel>& yield, const Exchange& exchange, const InputGroup& group,
-                 std::uint64_t stride);
+void sample_task(Context& context, Yield<TaskOutput>& yield, const Exchange& exchange,
+                 const InputGroup& group, std::uint64_t stride);
 /// The keys that divide the samples into equal partitions.
 [[nodiscard]] Batch choose_bounds(const Exchange& exchange, const Batch& samples);
 /// Yields a block for each partition, in order. Only a sort and a group_by have `bounds`.
-void scatter_task(Context& context, Yield<Parcel>& yield, const Exchange& exchange, const InputGroup& group,
-                  const std::optional<Block>& bounds);
-void gather_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Exchange& exchange,
-                 const std::vector<Piece>& pieces);
+void scatter_task(Context& context, Yield<TaskOutput>& yield, const Exchange& exchange,
+                  const InputGroup& group, const std::optional<Block>& bounds);
+void gather_task(Context& context, Yield<TaskOutput>& yield, const Chain& chain, const Exchange& exchange,
+                 const std::vector<BlockRef>& refs);
 
 struct JoinJob {
   Side probe_side = Side::Left;
-  std::vector<Piece> probe;
-  std::vector<Piece> build;
+  std::vector<BlockRef> probe;
+  std::vector<BlockRef> build;
   std::uint64_t run_bytes = 0;  ///< About how much of the build side is held at a time.
 
   MSGPACK_DEFINE(probe_side, probe, build, run_bytes)
 };
 
-void join_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const JoinOptions& options,
+void join_task(Context& context, Yield<TaskOutput>& yield, const Chain& chain, const JoinOptions& options,
                const JoinJob& job);
 
 }  // namespace troupe::datasets::detail

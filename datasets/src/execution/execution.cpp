@@ -36,16 +36,16 @@ bool is_past_budget(std::uint64_t kept_bytes, const ExecutionOptions& options) {
 
 }  // namespace
 
-std::uint64_t bytes_to_move(const Piece& piece, NodeId node) {
-  return piece.home.value_or(node) == node ? 0 : piece.stored_bytes;
+std::uint64_t bytes_to_move(const BlockRef& ref, NodeId node) {
+  return ref.home.value_or(node) == node ? 0 : ref.stored_bytes;
 }
 
 Execution::Execution(Context context, Plan plan, const ExecutionOptions& options,
-                     std::shared_ptr<StatsBoard> board, std::uint64_t epoch)
+                     std::shared_ptr<SharedStats> shared_stats, std::uint64_t epoch)
     : context_{std::move(context)},
       plan_{pushed_down(std::move(plan))},
       options_{options},
-      board_{std::move(board)},
+      shared_stats_{std::move(shared_stats)},
       epoch_{epoch},
       stage_budget_{options.memory_budget / concurrent_stages(plan_)} {
   load_kernels();
@@ -105,50 +105,50 @@ void Execution::rewind() {
 
 std::optional<Segment> Execution::next() {
   while (true) {
-    std::optional<Piece> piece;
+    std::optional<BlockRef> ref;
     try {
       if (!root_) root_ = open(plan_);
-      piece = root_->next();
+      ref = root_->next();
     } catch (const ObjectLost&) {  // What an actor made has no lineage.
       if (++restarts_ > most_restarts) throw;
       restart();
       continue;
     }
     post_stats();
-    if (!piece) return std::nullopt;
-    const Segment segment{made_rows_, *piece};
+    if (!ref) return std::nullopt;
+    const Segment segment{made_rows_, *ref};
     made_rows_ = segment.end_row();
     if (segment.first_row < delivered_rows_ && made_rows_ <= delivered_rows_) continue;
     const auto seen =
         static_cast<std::int64_t>(std::exchange(delivered_rows_, made_rows_) - segment.first_row);
-    return segment.slice(seen, piece->rows() - seen);
+    return segment.slice(seen, ref->rows() - seen);
   }
 }
 
-std::vector<Piece> Execution::rebuild(const Segment& lost) {
+std::vector<BlockRef> Execution::rebuild(const Segment& lost) {
   const std::uint64_t delivered = std::exchange(delivered_rows_, lost.first_row);
   restart();
-  std::vector<Piece> pieces;
+  std::vector<BlockRef> refs;
   while (delivered_rows_ < lost.end_row()) {
     const std::optional<Segment> again = next();
     if (!again) throw ObjectLost{"a block was lost, and running the dataset again gave fewer rows"};
-    pieces.push_back(again->piece.slice(
+    refs.push_back(again->ref.slice(
         0, static_cast<std::int64_t>(std::min(again->end_row(), lost.end_row()) - again->first_row)));
   }
   delivered_rows_ = delivered;
   if (made_rows_ > delivered) restart();
-  return pieces;
+  return refs;
 }
 
-std::vector<Piece> Execution::collect(Plan& plan) {
-  std::vector<Piece> pieces;
+std::vector<BlockRef> Execution::collect(Plan& plan) {
+  std::vector<BlockRef> refs;
   const std::uint64_t outer_widenings = widenings_;
   for (std::uint64_t before = UINT64_MAX; before != widenings_;) {
     before = widenings_;
-    pieces.clear();
+    refs.clear();
     try {
       const std::unique_ptr<Stage> stage = open(plan);
-      while (std::optional<Piece> piece = stage->next()) keep(pieces.emplace_back(std::move(*piece)));
+      while (std::optional<BlockRef> ref = stage->next()) keep(refs.emplace_back(std::move(*ref)));
     } catch (const ObjectLost&) {
       if (++restarts_ > most_restarts) throw;
       before = UINT64_MAX;
@@ -156,22 +156,22 @@ std::vector<Piece> Execution::collect(Plan& plan) {
   }
   widenings_ = outer_widenings;  // No narrow block has been handed on.
   Schema schema;
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
-    if (i == 0 || pieces[i].schema != pieces[i - 1].schema)
-      schema = widen_blocks(schema, unpack_schema(pieces[i].schema));
+  for (std::size_t i = 0; i < refs.size(); ++i) {
+    if (i == 0 || refs[i].schema != refs[i - 1].schema)
+      schema = widen_blocks(schema, unpack_schema(refs[i].schema));
   }
   const std::string packed = pack_schema(schema);
-  for (Piece& piece : pieces) {
-    if (piece.schema != packed) piece.schema = piece.extent.widened = packed;
+  for (BlockRef& ref : refs) {
+    if (ref.schema != packed) ref.schema = ref.range.widened = packed;
   }
   post_stats();
-  return pieces;
+  return refs;
 }
 
-void Execution::keep(Piece& piece) {
-  kept_bytes_ += piece.stored_bytes;
-  piece.on_disk = is_past_budget(kept_bytes_, options_);
-  if (piece.on_disk) spill(piece.parcel);
+void Execution::keep(BlockRef& ref) {
+  kept_bytes_ += ref.stored_bytes;
+  ref.on_disk = is_past_budget(kept_bytes_, options_);
+  if (ref.on_disk) spill(ref.output);
 }
 
 bool Execution::has_room_on_one_node(std::uint64_t bytes) const {
@@ -185,11 +185,11 @@ bool Execution::has_room_on_one_node(std::uint64_t bytes) const {
 }
 
 void Execution::deliver(Segment& segment, NodeId node) {
-  const Piece& piece = segment.piece;
-  segment.remote = bytes_to_move(piece, node) > 0;
-  consumers_.rows += piece.rows();
-  consumers_.bytes += piece.bytes;
-  consumers_.moved_bytes += bytes_to_move(piece, node);
+  const BlockRef& ref = segment.ref;
+  segment.remote = bytes_to_move(ref, node) > 0;
+  consumers_.rows += ref.rows();
+  consumers_.bytes += ref.bytes;
+  consumers_.moved_bytes += bytes_to_move(ref, node);
   ++consumers_.blocks[node];
 }
 
@@ -206,7 +206,7 @@ void Execution::post_stats() {
   for (const auto& [key, stage] : stats_) stats.stages.push_back(stage);
   if (progress_) progress_->update(stats);
   if (!consumers_.blocks.empty()) stats.stages.push_back(consumers_);
-  board_->post(std::move(stats));
+  shared_stats_->post(std::move(stats));
 }
 
 }  // namespace troupe::datasets::detail

@@ -14,7 +14,7 @@
 namespace troupe::datasets::detail {
 
 /// Where a run posts its figures, for any thread to read.
-class StatsBoard {
+class SharedStats {
  public:
   void post(Stats stats) {
     const std::lock_guard lock{mutex_};
@@ -30,46 +30,46 @@ class StatsBoard {
   Stats stats_;
 };
 
-/// A running operator. It starts work only when asked for a piece, which is all the backpressure there is.
+/// A running operator. It starts work only when asked for a block, which is all the backpressure there is.
 class Stage {
  public:
   virtual ~Stage() = default;
-  /// Waits for the next piece in order. There is at least one, which may have no rows.
-  virtual std::optional<Piece> next() = 0;
+  /// Waits for the next block in order. There is at least one, which may have no rows.
+  virtual std::optional<BlockRef> next() = 0;
 };
 
-/// A piece, and where its rows come in the dataset's order.
+/// A block, and where its rows come in the dataset's order.
 struct Segment {
   std::uint64_t first_row = 0;
-  Piece piece;
+  BlockRef ref;
   bool remote = false;      ///< From its consumer.
   bool joins_next = false;  ///< Without a batch size, it is one batch with the segment after it.
 
-  [[nodiscard]] std::uint64_t end_row() const { return first_row + piece.rows(); }
+  [[nodiscard]] std::uint64_t end_row() const { return first_row + ref.rows(); }
   [[nodiscard]] Segment slice(std::int64_t offset, std::int64_t count) const {
-    return {first_row + offset, piece.slice(offset, count)};
+    return {first_row + offset, ref.slice(offset, count)};
   }
 
-  MSGPACK_DEFINE(first_row, piece, remote, joins_next)
+  MSGPACK_DEFINE(first_row, ref, remote, joins_next)
 };
 
 /// One run of a plan, driven by its caller's thread.
 class Execution {
  public:
   /// Throws NotFound, naming the node, if one cannot see the plan's files.
-  Execution(Context context, Plan plan, const ExecutionOptions& options, std::shared_ptr<StatsBoard> board,
-            std::uint64_t epoch = 0);
+  Execution(Context context, Plan plan, const ExecutionOptions& options,
+            std::shared_ptr<SharedStats> shared_stats, std::uint64_t epoch = 0);
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
   ~Execution() = default;
 
   std::optional<Segment> next();
   /// Makes a segment again, when lineage cannot: the plan runs from its start up to those rows.
-  std::vector<Piece> rebuild(const Segment& lost);
+  std::vector<BlockRef> rebuild(const Segment& lost);
   /// Starts from the first row again, with the types found so far.
   void rewind();
-  /// All of a plan's pieces in one schema. It reads again for as long as columns widen.
-  std::vector<Piece> collect(Plan& plan);
+  /// All of a plan's blocks in one schema. It reads again for as long as columns widen.
+  std::vector<BlockRef> collect(Plan& plan);
   /// Leaves half of the budget to the consumers, and to what waits for them. Comes before the first `next`.
   void share_budget() { stage_budget_ /= 2; }
   /// Notes that a consumer on `node` gets a segment.
@@ -79,8 +79,8 @@ class Execution {
   [[nodiscard]] std::unique_ptr<Stage> open(Plan& plan);
   /// The figures of one phase of a stage, set to zero. They live as long as this does.
   StageStats& fresh_stats(const Plan& plan, std::string_view phase = {});
-  /// Notes that a piece is to wait for all the others, and sends it to disk if it is past the budget.
-  void keep(Piece& piece);
+  /// Notes that a block is to wait for all the others, and sends it to disk if it is past the budget.
+  void keep(BlockRef& ref);
   /// Whether there is one node, and this many more bytes can be kept without any going to disk.
   [[nodiscard]] bool has_room_on_one_node(std::uint64_t bytes) const;
   void note_widening() { ++widenings_; }
@@ -109,7 +109,7 @@ class Execution {
   Context context_;
   Plan plan_;
   ExecutionOptions options_;
-  std::shared_ptr<StatsBoard> board_;
+  std::shared_ptr<SharedStats> shared_stats_;
   std::uint64_t epoch_;
   std::vector<NodeId> nodes_;
   std::size_t cpus_ = 0;
@@ -128,7 +128,7 @@ class Execution {
   int restarts_ = 0;
 };
 
-/// The bytes that must cross between nodes for a task on `node` to read a piece.
-[[nodiscard]] std::uint64_t bytes_to_move(const Piece& piece, NodeId node);
+/// The bytes that must cross between nodes for a task on `node` to read a block.
+[[nodiscard]] std::uint64_t bytes_to_move(const BlockRef& ref, NodeId node);
 
 }  // namespace troupe::datasets::detail

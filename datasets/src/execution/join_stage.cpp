@@ -14,8 +14,8 @@ constexpr std::uint64_t most_broadcast_bytes = std::uint64_t{32} << 20U;
 
 using NextJob = std::function<std::optional<JoinJob>()>;
 
-Schema checked_key_types(Execution& execution, const JoinOptions& options, const Piece& left,
-                         const Piece& right) {
+Schema checked_key_types(Execution& execution, const JoinOptions& options, const BlockRef& left,
+                         const BlockRef& right) {
   const Schema left_schema = unpack_schema(left.schema);
   const Schema right_schema = unpack_schema(right.schema);
   Schema common = common_key_types(options, left_schema, right_schema);
@@ -34,15 +34,15 @@ Schema checked_key_types(Execution& execution, const JoinOptions& options, const
 
 /// Each task builds a hash table of the small side, so it gets enough of the other to make that worthwhile.
 NextJob broadcast_jobs(Execution& execution, const Plan& plan, Side large_side,
-                       std::function<std::optional<Piece>()> next_large, std::vector<Piece> small) {
+                       std::function<std::optional<BlockRef>()> next_large, std::vector<BlockRef> small) {
   const std::uint64_t job_bytes = std::min(2 * total_bytes(small), most_broadcast_bytes);
   return [&execution, &plan, large_side, next_large = std::move(next_large), small = std::move(small),
           job_bytes] {
     std::optional job = JoinJob{large_side, {}, small, most_broadcast_bytes};
     for (std::uint64_t bytes = 0; bytes <= job_bytes; bytes += job->probe.back().bytes) {
-      std::optional<Piece> piece = next_large();
-      if (!piece) break;
-      job->probe.push_back(std::move(*piece));
+      std::optional<BlockRef> ref = next_large();
+      if (!ref) break;
+      job->probe.push_back(std::move(*ref));
     }
     if (job->probe.empty()) return std::optional<JoinJob>{};
     const bool is_left = large_side == Side::Left;
@@ -60,8 +60,8 @@ std::function<std::optional<Item>()> one_by_one(std::vector<Item> items) {
 }
 
 /// A partition that a hot key has made large gets several tasks, and each reads the other side in runs.
-NextJob partition_jobs(Execution& execution, const Plan& plan, std::vector<Piece> left,
-                       std::vector<Piece> right) {
+NextJob partition_jobs(Execution& execution, const Plan& plan, std::vector<BlockRef> left,
+                       std::vector<BlockRef> right) {
   const std::uint64_t bytes = total_bytes(left) + total_bytes(right);
   const std::uint64_t partition_bytes = partition_bytes_for(bytes);
   Exchange exchange{.kind = Operator::Join,
@@ -77,17 +77,17 @@ NextJob partition_jobs(Execution& execution, const Plan& plan, std::vector<Piece
   std::vector<JoinJob> jobs;
   for (std::size_t i = 0; i < lefts.size(); ++i) {
     for (InputGroup& group : group_inputs(lefts[i], run_bytes))
-      jobs.push_back({Side::Left, std::move(group.pieces), rights[i], run_bytes});
+      jobs.push_back({Side::Left, std::move(group.refs), rights[i], run_bytes});
     if (plan.join.kind != JoinKind::Full) continue;
     for (InputGroup& group : group_inputs(rights[i], run_bytes))
-      jobs.push_back({Side::Right, std::move(group.pieces), lefts[i], run_bytes});
+      jobs.push_back({Side::Right, std::move(group.refs), lefts[i], run_bytes});
   }
   return one_by_one(std::move(jobs));
 }
 
 /// With how much a task of them holds.
 std::pair<NextJob, std::uint64_t> jobs_of(Execution& execution, Plan& plan) {
-  std::vector<Piece> right = execution.collect(plan.inputs[1]);
+  std::vector<BlockRef> right = execution.collect(plan.inputs[1]);
   const std::uint64_t right_bytes = total_bytes(right);
   if (right_bytes <= most_broadcast_bytes && plan.join.kind != JoinKind::Full) {
     const std::shared_ptr<Stage> left = execution.open(plan.inputs[0]);
@@ -95,7 +95,7 @@ std::pair<NextJob, std::uint64_t> jobs_of(Execution& execution, Plan& plan) {
                 execution, plan, Side::Left, [left] { return left->next(); }, std::move(right)),
             4 * right_bytes + default_block_bytes};
   }
-  std::vector<Piece> left = execution.collect(plan.inputs[0]);
+  std::vector<BlockRef> left = execution.collect(plan.inputs[0]);
   const std::uint64_t left_bytes = total_bytes(left);
   if (left_bytes <= most_broadcast_bytes && plan.join.kind == JoinKind::Inner) {
     return {broadcast_jobs(execution, plan, Side::Right, one_by_one(std::move(right)), std::move(left)),
@@ -114,12 +114,12 @@ std::unique_ptr<Stage> open_join(Execution& execution, Plan& plan) {
   return std::make_unique<TaskWindow>(
       execution, execution.fresh_stats(plan), sizes,
       [&execution, &plan, next_job = std::move(next_job),
-       chain = plan.chain](int stream_window) mutable -> std::optional<Launched> {
+       chain = plan.chain](int stream_window) mutable -> std::optional<RunningTask> {
         const std::optional<JoinJob> job = next_job();
         if (!job) return std::nullopt;
         CallOptions options = execution.call_options(false);
         options.stream_window = stream_window;
-        Launched task{execution.context().call<join_task>(options, chain, plan.join, *job), job->probe};
+        RunningTask task{execution.context().call<join_task>(options, chain, plan.join, *job), job->probe};
         task.inputs.insert(task.inputs.end(), job->build.begin(), job->build.end());
         ++chain.task;
         return task;

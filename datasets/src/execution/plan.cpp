@@ -23,7 +23,7 @@ std::string operator_name(const Plan& plan) {
     case Operator::Range:
       return fmt::format("range({})", plan.number);
     case Operator::Blocks:
-      return fmt::format("blocks({})", plan.pieces.size());
+      return fmt::format("blocks({})", plan.refs.size());
     case Operator::Pool:
       return fmt::format("actors({})", plan.pool.actors);
     case Operator::Limit:
@@ -55,13 +55,14 @@ std::string operator_name(const Plan& plan) {
 
 }  // namespace
 
-Batch Extent::of(const Parcel& parcel) const {
-  return widen_exactly(parcel.blocks.at(block).batch()->Slice(offset, rows), unpack_schema(widened));
+Batch RowRange::of(const TaskOutput& output) const {
+  return widen_exactly(output.blocks.at(block).batch()->Slice(offset, rows), unpack_schema(widened));
 }
 
-Piece Piece::whole(Future<Parcel> parcel, std::int64_t rows, std::uint64_t bytes, std::string schema) {
-  const std::optional<Location> location = parcel.location();
-  return {std::move(parcel),
+BlockRef BlockRef::whole(Future<TaskOutput> output, std::int64_t rows, std::uint64_t bytes,
+                         std::string schema) {
+  const std::optional<Location> location = output.location();
+  return {std::move(output),
           {.rows = rows},
           bytes,
           std::move(schema),
@@ -69,16 +70,16 @@ Piece Piece::whole(Future<Parcel> parcel, std::int64_t rows, std::uint64_t bytes
           bytes};
 }
 
-Batch Piece::load() const {
-  Batch batch = extent.of(parcel.get());
-  if (on_disk) spill(parcel);
+Batch BlockRef::load() const {
+  Batch batch = range.of(output.get());
+  if (on_disk) spill(output);
   return batch;
 }
 
-Piece Piece::slice(std::int64_t offset, std::int64_t count) const {
-  Piece part = *this;
-  part.extent.offset += offset;
-  part.extent.rows = count;
+BlockRef BlockRef::slice(std::int64_t offset, std::int64_t count) const {
+  BlockRef part = *this;
+  part.range.offset += offset;
+  part.range.rows = count;
   if (rows() > 0) part.bytes = bytes * count / rows();
   return part;
 }
@@ -105,9 +106,9 @@ bool Plan::keeps_types_of_read() const {
          inputs[0].keeps_types_of_read();
 }
 
-Batch load_all(std::span<const Piece> pieces) {
-  std::vector<Batch> batches(pieces.size());
-  std::ranges::transform(pieces, batches.begin(), &Piece::load);
+Batch load_all(std::span<const BlockRef> refs) {
+  std::vector<Batch> batches(refs.size());
+  std::ranges::transform(refs, batches.begin(), &BlockRef::load);
   return concatenate(std::move(batches));
 }
 

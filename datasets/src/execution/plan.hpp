@@ -24,7 +24,7 @@ struct BlockSize {
 };
 
 /// What the executor needs to know of a block, without fetching it.
-struct Report {
+struct BlockMetadata {
   std::int64_t rows = 0;
   std::uint64_t bytes = 0;
   std::uint64_t skipped_rows = 0;
@@ -42,30 +42,30 @@ struct Report {
                  files, sizes)
 };
 
-/// Every task yields two of these for each block: one with the report, then one with the block.
-struct Parcel {
-  Report report;
+/// Every task yields two of these for each block: one with the metadata, then one with the block.
+struct TaskOutput {
+  BlockMetadata metadata;
   std::vector<OutgoingBlock> blocks;  ///< Only a scatter task stores more than one together.
 
-  MSGPACK_DEFINE(report, blocks)
+  MSGPACK_DEFINE(metadata, blocks)
 };
 
 /// Which rows of a block are meant, and in what schema.
-struct Extent {
+struct RowRange {
   std::int64_t offset = 0;
   std::int64_t rows = 0;
   std::string widened;    ///< Empty for the block's own.
   std::size_t block = 0;  ///< Among those that are stored together.
 
-  [[nodiscard]] Batch of(const Parcel& parcel) const;
+  [[nodiscard]] Batch of(const TaskOutput& output) const;
 
   MSGPACK_DEFINE(offset, rows, widened, block)
 };
 
 /// Some rows of a block that may lie on any node.
-struct Piece {
-  Future<Parcel> parcel;
-  Extent extent;
+struct BlockRef {
+  Future<TaskOutput> output;
+  RowRange range;
   std::uint64_t bytes = 0;
   std::string schema;
   std::optional<NodeId> home;      ///< Where the block was stored. A small one travels with its future.
@@ -75,18 +75,18 @@ struct Piece {
   bool on_disk = false;     ///< It is past the budget, so a node that reads it keeps no copy in memory.
 
   /// For a settled block, in the process that owns it.
-  [[nodiscard]] static Piece whole(Future<Parcel> parcel, std::int64_t rows, std::uint64_t bytes,
-                                   std::string schema);
+  [[nodiscard]] static BlockRef whole(Future<TaskOutput> output, std::int64_t rows, std::uint64_t bytes,
+                                      std::string schema);
 
-  [[nodiscard]] std::int64_t rows() const { return extent.rows; }
-  [[nodiscard]] Piece slice(std::int64_t offset, std::int64_t count) const;
+  [[nodiscard]] std::int64_t rows() const { return range.rows; }
+  [[nodiscard]] BlockRef slice(std::int64_t offset, std::int64_t count) const;
   [[nodiscard]] Batch load() const;
 
-  MSGPACK_DEFINE(parcel, extent, bytes, schema, home, stored_bytes, number, files, on_disk)
+  MSGPACK_DEFINE(output, range, bytes, schema, home, stored_bytes, number, files, on_disk)
 };
 
-/// As one batch. There is at least one piece.
-[[nodiscard]] Batch load_all(std::span<const Piece> pieces);
+/// As one batch. There is at least one block.
+[[nodiscard]] Batch load_all(std::span<const BlockRef> refs);
 
 /// What a built-in step does with columns.
 struct StepColumns {
@@ -163,13 +163,13 @@ struct Plan {
 
   std::vector<std::string> files;  ///< Read.
   ReadOptions read;                ///< Read.
-  std::string floor;               ///< Read: the widest schema seen so far.
-  bool settled = false;            ///< Read: `floor` is final, and the files' warnings have been given.
+  std::string min_schema;          ///< Read: the widest schema seen so far.
+  bool settled = false;            ///< Read: `min_schema` is final, and the files' warnings have been given.
   /// Range and Limit: rows. Repartition: blocks. Shuffle and Sample: the seed. Sort: the least bytes of a
   /// block.
   std::uint64_t number = 0;
   std::int64_t block_rows = 0;        ///< Range.
-  std::vector<Piece> pieces;          ///< Blocks.
+  std::vector<BlockRef> refs;         ///< Blocks.
   PoolOptions pool;                   ///< Pool.
   std::vector<SortKey> keys;          ///< Sort, Group and Distinct.
   std::vector<Aggregate> aggregates;  ///< Group.
@@ -186,7 +186,7 @@ struct Plan {
   /// Whether all its blocks have the same types once its read is settled.
   [[nodiscard]] bool keeps_types_of_read() const;
 
-  MSGPACK_DEFINE(kind, inputs, chain, files, read, floor, settled, number, block_rows, pieces, pool, keys,
+  MSGPACK_DEFINE(kind, inputs, chain, files, read, min_schema, settled, number, block_rows, refs, pool, keys,
                  aggregates, join, share, ignores_epoch, filters)
 };
 

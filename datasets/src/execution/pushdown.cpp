@@ -35,7 +35,8 @@ void push_down_columns(Plan& read) {
   std::vector<std::string> used = used_columns(read);
   if (used.empty() || !read.read.columns.empty()) return;
   // A name that the files lack is left for the step to report, with the columns that there are.
-  const Schema schema = read.floor.empty() ? first_schema(read.files, read.read) : unpack_schema(read.floor);
+  const Schema schema =
+      read.min_schema.empty() ? first_schema(read.files, read.read) : unpack_schema(read.min_schema);
   if (!schema ||
       !std::ranges::all_of(used, [&](const std::string& name) { return !!schema->GetFieldByName(name); }))
     return;
@@ -46,10 +47,10 @@ void push_down_columns(Plan& read) {
     }
   }
   read.read.columns = used;
-  if (read.floor.empty()) return;
+  if (read.min_schema.empty()) return;
   arrow::FieldVector fields = schema->fields();
   std::erase_if(fields, [&](const Field& field) { return !has_name(used, field->name()); });
-  read.floor = pack_schema(arrow::schema(fields));
+  read.min_schema = pack_schema(arrow::schema(fields));
 }
 
 /// The conditions that see the columns as they were read.

@@ -16,41 +16,42 @@ struct GroupTasks {
   std::uint64_t group_bytes;
 
   /// All the blocks that the tasks yield, in order.
-  std::vector<Piece> run(std::string_view phase,
-                         const std::function<Stream<Parcel>(const CallOptions&, const InputGroup&)>& start) {
+  std::vector<BlockRef> run(
+      std::string_view phase,
+      const std::function<Stream<TaskOutput>(const CallOptions&, const InputGroup&)>& start) {
     auto group = groups.begin();
     std::vector<BlockSize> sizes;
-    const auto note_sizes = [&](const Report& report) {
-      sizes = report.sizes;
-      return std::optional<Stream<Parcel>>{};
+    const auto note_sizes = [&](const BlockMetadata& metadata) {
+      sizes = metadata.sizes;
+      return std::optional<Stream<TaskOutput>>{};
     };
     TaskWindow tasks{execution,
                      execution.fresh_stats(plan, phase),
                      {execution.cpus() + 1, group_bytes / exchange.partitions, 3 * group_bytes},
-                     [&](int /*stream_window*/) -> std::optional<Launched> {
+                     [&](int /*stream_window*/) -> std::optional<RunningTask> {
                        if (group == groups.end()) return std::nullopt;
                        CallOptions options = execution.call_options(false);
                        options.stream_window = static_cast<int>(2 * exchange.partitions);
                        const InputGroup& input = *group++;
-                       return Launched{start(options, input), input.pieces, note_sizes};
+                       return RunningTask{start(options, input), input.refs, note_sizes};
                      }};
-    std::vector<Piece> pieces;
-    while (std::optional<Piece> piece = tasks.next()) {
-      execution.keep(*piece);
-      if (sizes.empty()) pieces.push_back(*piece);
+    std::vector<BlockRef> refs;
+    while (std::optional<BlockRef> ref = tasks.next()) {
+      execution.keep(*ref);
+      if (sizes.empty()) refs.push_back(*ref);
       for (std::size_t block = 0; block < sizes.size(); ++block) {
-        piece->extent = {.rows = sizes[block].rows, .block = block};
-        piece->bytes = sizes[block].bytes;
-        pieces.push_back(*piece);
+        ref->range = {.rows = sizes[block].rows, .block = block};
+        ref->bytes = sizes[block].bytes;
+        refs.push_back(*ref);
       }
     }
-    return pieces;
+    return refs;
   }
 
   Block find_bounds() {
     constexpr std::uint64_t samples_per_group = 128;
-    const std::vector<Piece> samples = run("sample", [&](const CallOptions& options,
-                                                         const InputGroup& group) {
+    const std::vector<BlockRef> samples = run("sample", [&](const CallOptions& options,
+                                                            const InputGroup& group) {
       return execution.context().call<sample_task>(options, exchange, group, group_bytes / samples_per_group);
     });
     return Block{*choose_bounds(exchange, load_all(samples))};
@@ -59,46 +60,46 @@ struct GroupTasks {
 
 }  // namespace
 
-std::uint64_t total_bytes(const std::vector<Piece>& pieces) {
+std::uint64_t total_bytes(const std::vector<BlockRef>& refs) {
   std::uint64_t bytes = 0;
-  for (const Piece& piece : pieces) bytes += piece.bytes;
+  for (const BlockRef& ref : refs) bytes += ref.bytes;
   return bytes;
 }
 
 std::uint64_t partition_bytes_for(std::uint64_t bytes) {
-  constexpr double piece_bytes = 256 << 10;
-  return static_cast<std::uint64_t>(std::sqrt(static_cast<double>(bytes) * piece_bytes)) + (1U << 20U);
+  constexpr double block_bytes = 256 << 10;
+  return static_cast<std::uint64_t>(std::sqrt(static_cast<double>(bytes) * block_bytes)) + (1U << 20U);
 }
 
-std::vector<InputGroup> group_inputs(std::vector<Piece> pieces, std::uint64_t group_bytes) {
+std::vector<InputGroup> group_inputs(std::vector<BlockRef> refs, std::uint64_t group_bytes) {
   std::vector<InputGroup> groups(1);
   std::uint64_t bytes = 0;
   std::int64_t rows = 0;
-  for (Piece& piece : pieces) {
+  for (BlockRef& ref : refs) {
     if (bytes >= group_bytes) {
       groups.push_back({.first_row = rows});
       bytes = 0;
     }
-    bytes += piece.bytes;
-    rows += piece.rows();
-    groups.back().pieces.push_back(std::move(piece));
+    bytes += ref.bytes;
+    rows += ref.rows();
+    groups.back().refs.push_back(std::move(ref));
   }
   return groups;
 }
 
-Partitions scatter(Execution& execution, const Plan& plan, Exchange exchange, std::vector<Piece> input,
+Partitions scatter(Execution& execution, const Plan& plan, Exchange exchange, std::vector<BlockRef> input,
                    std::uint64_t group_bytes, std::string_view phase) {
   if (exchange.partitions == 1) return {std::move(input)};
   exchange.stores_together = execution.has_room_on_one_node(total_bytes(input));
   GroupTasks tasks{execution, plan, exchange, group_inputs(std::move(input), group_bytes), group_bytes};
   const bool by_range = exchange.kind == Operator::Sort || exchange.kind == Operator::Group;
   const std::optional<Block> bounds = by_range ? std::optional{tasks.find_bounds()} : std::nullopt;
-  std::vector<Piece> pieces = tasks.run(phase, [&](const CallOptions& options, const InputGroup& group) {
+  std::vector<BlockRef> refs = tasks.run(phase, [&](const CallOptions& options, const InputGroup& group) {
     return execution.context().call<scatter_task>(options, exchange, group, bounds);
   });
   Partitions partitions(exchange.partitions);
-  for (std::size_t i = 0; i < pieces.size(); ++i)
-    partitions[i % partitions.size()].push_back(std::move(pieces[i]));
+  for (std::size_t i = 0; i < refs.size(); ++i)
+    partitions[i % partitions.size()].push_back(std::move(refs[i]));
   return partitions;
 }
 

@@ -4,8 +4,8 @@
 
 namespace troupe::datasets::detail {
 
-Allowance allowance_for(std::uint64_t budget, std::uint64_t block_bytes, std::uint64_t working_bytes,
-                        std::size_t most_tasks) {
+TaskQuota quota_for(std::uint64_t budget, std::uint64_t block_bytes, std::uint64_t working_bytes,
+                    std::size_t most_tasks) {
   constexpr std::uint64_t most_blocks_ahead = 4096;
   block_bytes = std::max<std::uint64_t>(block_bytes, 1);
   // A task that waits at its window holds a further block, and the batch that it came from.
@@ -17,47 +17,48 @@ Allowance allowance_for(std::uint64_t budget, std::uint64_t block_bytes, std::ui
 }
 
 void TaskWindow::fill() {
-  const Allowance allowed =
-      allowance_for(execution_.stage_budget(), sizes_.block_bytes, sizes_.working_bytes, sizes_.most_tasks);
+  const TaskQuota allowed =
+      quota_for(execution_.stage_budget(), sizes_.block_bytes, sizes_.working_bytes, sizes_.most_tasks);
   while (!all_launched_ && tasks_.size() < allowed.tasks) {
-    std::optional<Launched> task = launch_(allowed.stream_window);
+    std::optional<RunningTask> task = launch_(allowed.stream_window);
     all_launched_ = !task;
     if (task) tasks_.push_back(std::move(*task));
   }
 }
 
-std::optional<Piece> TaskWindow::next() {
+std::optional<BlockRef> TaskWindow::next() {
   for (fill(); !tasks_.empty(); fill()) {
-    Launched& task = tasks_.front();
-    const std::optional<Parcel> parcel = task.stream.next();
-    if (!parcel) {
+    RunningTask& task = tasks_.front();
+    const std::optional<TaskOutput> output = task.stream.next();
+    if (!output) {
       tasks_.pop_front();
-    } else if (auto again = task.review ? task.review(parcel->report) : std::nullopt) {
+    } else if (auto again = task.review ? task.review(output->metadata) : std::nullopt) {
       task.stream = std::move(*again);
       for (std::size_t item = 0; item < 2 * task.taken; ++item) task.stream.next_future();
     } else {
-      return accept(task, parcel->report);
+      return accept(task, output->metadata);
     }
   }
   return std::nullopt;
 }
 
-Piece TaskWindow::accept(Launched& task, const Report& report) {
-  Piece piece = Piece::whole(task.stream.next_future().value(), report.rows, report.bytes, report.schema);
-  piece.number = report.number;
-  piece.files = report.files;
+BlockRef TaskWindow::accept(RunningTask& task, const BlockMetadata& metadata) {
+  BlockRef ref =
+      BlockRef::whole(task.stream.next_future().value(), metadata.rows, metadata.bytes, metadata.schema);
+  ref.number = metadata.number;
+  ref.files = metadata.files;
   ++task.taken;
-  sizes_.block_bytes = std::max(sizes_.block_bytes, report.bytes);
-  for (const Piece& input : std::exchange(task.inputs, {}))
-    stats_.moved_bytes += bytes_to_move(input, report.node);
-  for (const std::string& warning : report.warnings) execution_.warn(warning);
-  stats_.seconds += report.seconds;
-  stats_.rows += report.rows;
-  stats_.bytes += report.bytes;
-  stats_.skipped_rows += report.skipped_rows;
-  ++stats_.blocks[report.node];
+  sizes_.block_bytes = std::max(sizes_.block_bytes, metadata.bytes);
+  for (const BlockRef& input : std::exchange(task.inputs, {}))
+    stats_.moved_bytes += bytes_to_move(input, metadata.node);
+  for (const std::string& warning : metadata.warnings) execution_.warn(warning);
+  stats_.seconds += metadata.seconds;
+  stats_.rows += metadata.rows;
+  stats_.bytes += metadata.bytes;
+  stats_.skipped_rows += metadata.skipped_rows;
+  ++stats_.blocks[metadata.node];
   execution_.post_stats();
-  return piece;
+  return ref;
 }
 
 }  // namespace troupe::datasets::detail

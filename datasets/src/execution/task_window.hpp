@@ -8,30 +8,31 @@
 namespace troupe::datasets::detail {
 
 /// A task that has been started.
-struct Launched {
-  Stream<Parcel> stream;
-  std::vector<Piece> inputs;
-  /// Shown each report. It may give a stream to take this one's place, whose earlier blocks are passed over.
-  std::function<std::optional<Stream<Parcel>>(const Report&)> review;
+struct RunningTask {
+  Stream<TaskOutput> stream;
+  std::vector<BlockRef> inputs;
+  /// Shown each block's metadata. It may give a stream to take this one's place, whose earlier blocks are
+  /// passed over.
+  std::function<std::optional<Stream<TaskOutput>>(const BlockMetadata&)> review;
   std::size_t taken = 0;
 };
 
 /// How much a stage may have under way.
-struct Allowance {
+struct TaskQuota {
   std::size_t tasks = 1;
   int stream_window = 2;
 };
 
 /// BUDGET-1 (bounded): a stage's tasks may together be as many blocks ahead as fit its budget, and a budget
 /// that fits none still admits one. `working_bytes` is what a task holds apart from its output.
-[[nodiscard]] Allowance allowance_for(std::uint64_t budget, std::uint64_t block_bytes,
-                                      std::uint64_t working_bytes, std::size_t most_tasks);
+[[nodiscard]] TaskQuota quota_for(std::uint64_t budget, std::uint64_t block_bytes,
+                                  std::uint64_t working_bytes, std::size_t most_tasks);
 
 /// Keeps as many tasks going as the budget allows, and gives their blocks in order.
 class TaskWindow final : public Stage {
  public:
   /// Starts the next task, with this stream window, if there is one.
-  using Launch = std::function<std::optional<Launched>(int stream_window)>;
+  using Launch = std::function<std::optional<RunningTask>(int stream_window)>;
 
   struct Sizes {
     std::size_t most_tasks = 1;
@@ -42,17 +43,17 @@ class TaskWindow final : public Stage {
   TaskWindow(Execution& execution, StageStats& stats, const Sizes& sizes, Launch launch)
       : execution_{execution}, stats_{stats}, sizes_{sizes}, launch_{std::move(launch)} {}
 
-  std::optional<Piece> next() override;
+  std::optional<BlockRef> next() override;
 
  private:
   void fill();
-  Piece accept(Launched& task, const Report& report);
+  BlockRef accept(RunningTask& task, const BlockMetadata& metadata);
 
   Execution& execution_;
   StageStats& stats_;
   Sizes sizes_;
   Launch launch_;
-  std::deque<Launched> tasks_;
+  std::deque<RunningTask> tasks_;
   bool all_launched_ = false;
 };
 

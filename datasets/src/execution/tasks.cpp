@@ -31,20 +31,20 @@ void keep_heap_between_tasks() {
   std::ignore = is_set;
 }
 
-void yield_blocks(const Context& context, Yield<Parcel>& yield, const std::vector<Batch>& batches,
-                  Report report, std::chrono::steady_clock::time_point since) {
-  Parcel parcel;
+void yield_blocks(const Context& context, Yield<TaskOutput>& yield, const std::vector<Batch>& batches,
+                  BlockMetadata metadata, std::chrono::steady_clock::time_point since) {
+  TaskOutput output;
   for (const Batch& batch : batches) {
-    const BlockSize size{batch->num_rows(), parcel.blocks.emplace_back(batch).size()};
-    report.rows += size.rows;
-    report.bytes += size.bytes;
-    if (batches.size() > 1) report.sizes.push_back(size);
+    const BlockSize size{batch->num_rows(), output.blocks.emplace_back(batch).size()};
+    metadata.rows += size.rows;
+    metadata.bytes += size.bytes;
+    if (batches.size() > 1) metadata.sizes.push_back(size);
   }
-  report.node = context.node();
-  if (report.schema.empty()) report.schema = pack_schema(batches[0]->schema());
-  report.seconds = std::chrono::duration<double>{std::chrono::steady_clock::now() - since}.count();
-  yield({.report = std::move(report)});
-  yield(parcel);
+  metadata.node = context.node();
+  if (metadata.schema.empty()) metadata.schema = pack_schema(batches[0]->schema());
+  metadata.seconds = std::chrono::duration<double>{std::chrono::steady_clock::now() - since}.count();
+  yield({.metadata = std::move(metadata)});
+  yield(output);
 }
 
 }  // namespace
@@ -92,7 +92,7 @@ Batch BoundSteps::operator()(Batch batch) const {
   return batch;
 }
 
-Emitter::Emitter(Context& context, Yield<Parcel>& yield, const Chain& chain)
+Emitter::Emitter(Context& context, Yield<TaskOutput>& yield, const Chain& chain)
     : context_{context}, yield_{yield}, chain_{chain}, steps_{context, chain.steps} {
   keep_heap_between_tasks();
 }
@@ -101,18 +101,18 @@ Emitter::~Emitter() {
   if (was_wide_) release_free_memory();
 }
 
-void Emitter::operator()(const Batch& input, Report report) {
+void Emitter::operator()(const Batch& input, BlockMetadata metadata) {
   was_wide_ = input->num_columns() > many_columns;
-  report.number = {chain_.task, blocks_++};
-  if (chain_.sink && report.number < chain_.sink->first) return;
+  metadata.number = {chain_.task, blocks_++};
+  if (chain_.sink && metadata.number < chain_.sink->first) return;
   Batch batch = steps_(input);
   if (chain_.sink) {
-    batch = widen_to(batch, unpack_schema(chain_.sink->floor));
-    report.files = write_block(context_, *chain_.sink, report.number, batch, report.warnings);
-    report.schema = pack_schema(batch->schema());
+    batch = widen_to(batch, unpack_schema(chain_.sink->min_schema));
+    metadata.files = write_block(context_, *chain_.sink, metadata.number, batch, metadata.warnings);
+    metadata.schema = pack_schema(batch->schema());
     batch = no_columns(batch);
   }
-  yield_blocks(context_, yield_, {batch}, std::move(report), since_);
+  yield_blocks(context_, yield_, {batch}, std::move(metadata), since_);
   since_ = std::chrono::steady_clock::now();
 }
 
@@ -120,48 +120,51 @@ void Emitter::store_together(const std::vector<Batch>& batches) {
   yield_blocks(context_, yield_, batches, {}, since_);
 }
 
-void read_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Part& part,
-               const ReadOptions& options, const std::string& floor, bool warns) {
+void read_task(Context& context, Yield<TaskOutput>& yield, const Chain& chain, const FileFragment& fragment,
+               const ReadOptions& options, const std::string& min_schema, bool warns) {
   Emitter emit{context, yield, chain};
   std::set<std::string> warnings;
   std::vector<TypeNote> notes;
-  read_part({part, options, unpack_schema(floor),
-             [&](const Batch& batch, std::uint64_t skipped) {
-               for (const std::string& name : options.columns) {
-                 if (batch->GetColumnByName(name)) continue;
-                 throw InvalidArgument{fmt::format(
-                     "{} has no column \"{}\"; `troupe data schema` lists its columns", part.path, name)};
-               }
-               emit(options.columns.empty() ? batch : select_columns(batch, options.columns),
-                    {.skipped_rows = skipped,
-                     .schema_read = pack_schema(batch->schema()),
-                     .warnings = std::exchange(warnings, {}),
-                     .notes = std::exchange(notes, {})});
-             },
-             [&](const std::string& warning) {
-               if (warns) warnings.insert(warning);
-             },
-             [&](const TypeNote& note) { notes.push_back(note); }});
+  read_fragment({fragment, options, unpack_schema(min_schema),
+                 [&](const Batch& batch, std::uint64_t skipped) {
+                   for (const std::string& name : options.columns) {
+                     if (batch->GetColumnByName(name)) continue;
+                     throw InvalidArgument{
+                         fmt::format("{} has no column \"{}\"; `troupe data schema` lists its columns",
+                                     fragment.path, name)};
+                   }
+                   emit(options.columns.empty() ? batch : select_columns(batch, options.columns),
+                        {.skipped_rows = skipped,
+                         .schema_read = pack_schema(batch->schema()),
+                         .warnings = std::exchange(warnings, {}),
+                         .notes = std::exchange(notes, {})});
+                 },
+                 [&](const std::string& warning) {
+                   if (warns) warnings.insert(warning);
+                 },
+                 [&](const TypeNote& note) { notes.push_back(note); }});
 }
 
-void range_task(Context& context, Yield<Parcel>& yield, const Chain& chain, std::int64_t first,
+void range_task(Context& context, Yield<TaskOutput>& yield, const Chain& chain, std::int64_t first,
                 std::int64_t rows) {
   Emitter emit{context, yield, chain};
   emit(batch_of({"id"}, {column_of(row_numbers(first, rows))}, rows));
 }
 
-void map_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Parcel& input,
-              const Extent& extent) {
-  Emitter{context, yield, chain}(extent.of(input));
+void map_task(Context& context, Yield<TaskOutput>& yield, const Chain& chain, const TaskOutput& input,
+              const RowRange& range) {
+  Emitter{context, yield, chain}(range.of(input));
 }
 
-void fetch_task(const Parcel& /*input*/) {}
+void fetch_task(const TaskOutput& /*input*/) {}
 
-std::optional<std::string> look_task(const std::vector<std::string>& paths) { return first_unseen(paths); }
+std::optional<std::string> find_unseen_task(const std::vector<std::string>& paths) {
+  return first_unseen(paths);
+}
 
-void Mapper::map(Yield<Parcel>& yield, const Parcel& input, const Extent& extent) {
+void Mapper::map(Yield<TaskOutput>& yield, const TaskOutput& input, const RowRange& range) {
   const auto since = std::chrono::steady_clock::now();
-  yield_blocks(context_, yield, {steps_(extent.of(input))}, {}, since);
+  yield_blocks(context_, yield, {steps_(range.of(input))}, {}, since);
 }
 
 void require_visible(const Context& context, const std::vector<std::string>& paths) {
@@ -169,7 +172,7 @@ void require_visible(const Context& context, const std::vector<std::string>& pat
   std::vector<std::pair<NodeInfo, Future<std::optional<std::string>>>> looks;
   for (const NodeInfo& node : context.nodes()) {
     if (!node.alive || node.capacity.cpus < 1) continue;
-    looks.emplace_back(node, context.call<look_task>(errand_on(node.id), paths));
+    looks.emplace_back(node, context.call<find_unseen_task>(light_task_on(node.id), paths));
   }
   for (const auto& [node, look] : looks) {
     if (const std::optional<std::string> unseen = look.get()) {

@@ -5,7 +5,7 @@
 #include <troupe/datasets/functions.hpp>
 
 #include "execution/plan.hpp"
-#include "formats/part.hpp"
+#include "formats/fragment.hpp"
 
 #include <chrono>
 
@@ -27,18 +27,18 @@ class BoundSteps {
 /// Runs a task's batches through its chain, and yields them.
 class Emitter {
  public:
-  Emitter(Context& context, Yield<Parcel>& yield, const Chain& chain);
+  Emitter(Context& context, Yield<TaskOutput>& yield, const Chain& chain);
   Emitter(const Emitter&) = delete;
   Emitter& operator=(const Emitter&) = delete;
   ~Emitter();
 
-  void operator()(const Batch& input, Report report = {});
+  void operator()(const Batch& input, BlockMetadata metadata = {});
   /// Yields batches of one schema as a single object of the store. They do not go through the chain.
   void store_together(const std::vector<Batch>& batches);
 
  private:
   Context& context_;
-  Yield<Parcel>& yield_;
+  Yield<TaskOutput>& yield_;
   const Chain& chain_;
   BoundSteps steps_;
   std::uint64_t blocks_ = 0;
@@ -46,26 +46,26 @@ class Emitter {
   std::chrono::steady_clock::time_point since_ = std::chrono::steady_clock::now();
 };
 
-void read_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Part& part,
-               const ReadOptions& options, const std::string& floor, bool warns);
-void range_task(Context& context, Yield<Parcel>& yield, const Chain& chain, std::int64_t first,
+void read_task(Context& context, Yield<TaskOutput>& yield, const Chain& chain, const FileFragment& fragment,
+               const ReadOptions& options, const std::string& min_schema, bool warns);
+void range_task(Context& context, Yield<TaskOutput>& yield, const Chain& chain, std::int64_t first,
                 std::int64_t rows);
-void map_task(Context& context, Yield<Parcel>& yield, const Chain& chain, const Parcel& input,
-              const Extent& extent);
+void map_task(Context& context, Yield<TaskOutput>& yield, const Chain& chain, const TaskOutput& input,
+              const RowRange& range);
 /// For a task that hardly computes, and must not wait for a CPU on a node whose CPUs are all held.
-[[nodiscard]] inline CallOptions errand_on(NodeId node) {
+[[nodiscard]] inline CallOptions light_task_on(NodeId node) {
   return {.cpus = 0, .memory = 1U << 20U, .node = node};
 }
 /// Does nothing, but its argument has come to its node by then.
-void fetch_task(const Parcel& input);
+void fetch_task(const TaskOutput& input);
 /// The first of the paths that this node cannot see.
-std::optional<std::string> look_task(const std::vector<std::string>& paths);
+std::optional<std::string> find_unseen_task(const std::vector<std::string>& paths);
 
 /// One actor of a pool.
 class Mapper {
  public:
   Mapper(Context& context, const std::vector<Step>& steps) : context_{context}, steps_{context, steps} {}
-  void map(Yield<Parcel>& yield, const Parcel& input, const Extent& extent);
+  void map(Yield<TaskOutput>& yield, const TaskOutput& input, const RowRange& range);
 
  private:
   Context& context_;

@@ -2,7 +2,7 @@
 
 #include <troupe/runtime/error.hpp>
 
-#include "formats/part.hpp"
+#include "formats/fragment.hpp"
 #include "formats/paths.hpp"
 #include "types.hpp"
 
@@ -64,19 +64,19 @@ class IpcInput {
 
 Schema arrow_schema(const std::string& path) { return IpcInput{path}.no_rows()->schema(); }
 
-std::vector<Part> arrow_parts(const std::string& path, std::uint64_t block_bytes) {
+std::vector<FileFragment> arrow_parts(const std::string& path, std::uint64_t block_bytes) {
   const std::uint64_t batches = is_compressed(path) ? 0 : IpcInput{path}.batches().value_or(0);
   if (batches == 0) return {{path, Format::Arrow}};
   const auto bytes = static_cast<std::uint64_t>(must(open_input(path)->GetSize(), path));
   const std::uint64_t step = block_bytes / (bytes / batches + 1) + 1;
-  std::vector<Part> parts;
+  std::vector<FileFragment> fragments;
   for (std::uint64_t first = 0; first < batches; first += step)
-    parts.push_back({path, Format::Arrow, first, first + step});
-  return parts;
+    fragments.push_back({path, Format::Arrow, first, first + step});
+  return fragments;
 }
 
 void read_arrow(const Reading& reading) {
-  IpcInput input{reading.part.path};
+  IpcInput input{reading.fragment.path};
   const auto block_bytes = static_cast<std::int64_t>(reading.options.block_bytes);
   std::vector<Batch> waiting;
   std::int64_t bytes = 0;
@@ -89,7 +89,7 @@ void read_arrow(const Reading& reading) {
     bytes = 0;
     emitted = true;
   };
-  for (std::uint64_t number = reading.part.begin; number < reading.part.end; ++number) {
+  for (std::uint64_t number = reading.fragment.begin; number < reading.fragment.end; ++number) {
     const Batch batch = input.read(number);
     if (!batch) break;
     waiting.push_back(reading.wanted_columns(batch));

@@ -52,7 +52,7 @@ Column without_null_words(const Column& column, const std::vector<std::string>& 
 /// The type that a manifest above the file gives a partition's column.
 std::optional<std::string> partition_type(const Reading& reading, const std::string& column) {
   for (const auto& [folder, types] : reading.options.partitions) {
-    if (reading.part.path.starts_with(folder) && types.contains(column)) return types.at(column);
+    if (reading.fragment.path.starts_with(folder) && types.contains(column)) return types.at(column);
   }
   return std::nullopt;
 }
@@ -60,7 +60,7 @@ std::optional<std::string> partition_type(const Reading& reading, const std::str
 Batch with_path_columns(Batch batch, const Reading& reading) {
   const ReadOptions& options = reading.options;
   if (!options.path_columns && options.partitions.empty()) return batch;
-  const auto values = path_values(reading.part.path);
+  const auto values = path_values(reading.fragment.path);
   for (auto own = values.begin(); own != values.end(); ++own) {
     const std::string& name = own->first;
     const std::optional<std::string> type = partition_type(reading, name);
@@ -71,7 +71,8 @@ Batch with_path_columns(Batch batch, const Reading& reading) {
     Column column = must(arrow::MakeArrayFromScalar(
         own->second ? arrow::StringScalar{*own->second} : arrow::StringScalar{}, 1));
     if (type && !options.as_text && !options.types.contains(name))
-      column = with_given_type(column, *type, {.decimal = '.'}, reading.part.path + ": the folder " + name);
+      column =
+          with_given_type(column, *type, {.decimal = '.'}, reading.fragment.path + ": the folder " + name);
     const Batch repeated =
         take(batch_of({name}, {column}, 1), column_of(std::vector<std::int64_t>(batch->num_rows())));
     batch = must(batch->AddColumn(batch->num_columns(), name, repeated->column(0)));
@@ -100,10 +101,10 @@ Batch with_json_as_text(const Batch& batch, const Reading& reading) {
 Batch as_asked(const Batch& read, const Reading& reading) {
   const ReadOptions& options = reading.options;
   Batch batch = with_path_columns(read, reading);
-  if (has_schema(reading.part.format) && !options.keep_json && !options.as_text)
+  if (has_schema(reading.fragment.format) && !options.keep_json && !options.as_text)
     batch = with_json_as_text(batch, reading);
-  const bool has_null_words = !options.dialect.nulls.empty() && !is_table_text(reading.part.format) &&
-                              reading.part.format != Format::JsonLines;
+  const bool has_null_words = !options.dialect.nulls.empty() && !is_table_text(reading.fragment.format) &&
+                              reading.fragment.format != Format::JsonLines;
   if (options.types.empty() && !options.as_text && !has_null_words) return batch;
   std::vector<Column> columns = batch->columns();
   for (int i = 0; i < batch->num_columns(); ++i) {
@@ -111,7 +112,7 @@ Batch as_asked(const Batch& read, const Reading& reading) {
     if (has_null_words) columns[i] = without_null_words(columns[i], options.dialect.nulls);
     if (const auto given = options.types.find(name); given != options.types.end()) {
       columns[i] = with_given_type(columns[i], given->second, options.dialect,
-                                   reading.part.path + ": the column " + name);
+                                   reading.fragment.path + ": the column " + name);
     } else if (options.as_text) {
       columns[i] = unquoted_text(columns[i]);
     }
@@ -120,7 +121,7 @@ Batch as_asked(const Batch& read, const Reading& reading) {
 }
 
 Batch path_row(const std::string& file, const ReadOptions& options) {
-  return as_asked(batch_of({}, {}, 1), {Part{file}, options});
+  return as_asked(batch_of({}, {}, 1), {FileFragment{file}, options});
 }
 
 }  // namespace troupe::datasets

@@ -148,14 +148,14 @@ Column typed_cells(Cells cells, const std::string& name, const Dialect& dialect,
                   name == "timestamp" ? ". A time with a zone is a timestamptz" : "")};
 }
 
-Column infer_cells(Cells cells, const Type& floor, const Dialect& dialect) {
-  if (Column column = convert_cells(cells, floor, dialect)) return column;
+Column infer_cells(Cells cells, const Type& min_schema, const Dialect& dialect) {
+  if (Column column = convert_cells(cells, min_schema, dialect)) return column;
   if (are_all_addresses(cells)) return text_cells(cells, false);
   for (const Type& type :
        {arrow::int64(), arrow::float64(), arrow::boolean(), arrow::date32(),
         arrow::timestamp(arrow::TimeUnit::MICRO), arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"),
         arrow::timestamp(arrow::TimeUnit::NANO), arrow::timestamp(arrow::TimeUnit::NANO, "UTC")}) {
-    if (is_text_type(*widen(floor, type))) continue;
+    if (is_text_type(*widen(min_schema, type))) continue;
     if (Column column = convert_cells(cells, type, dialect)) return column;
   }
   return text_cells(cells, false);

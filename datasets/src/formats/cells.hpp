@@ -35,8 +35,8 @@ enum class CellKind : std::uint8_t { Text, Number, Date, Truth };
 /// Coerces to the type called `name`, or throws InvalidData with `subject` and a cell that does not fit.
 [[nodiscard]] Column typed_cells(Cells cells, const std::string& name, const Dialect& dialect,
                                  std::string_view subject);
-/// The cells in the narrowest type, no narrower than `floor`, that holds them all.
-[[nodiscard]] Column infer_cells(Cells cells, const Type& floor, const Dialect& dialect);
+/// The cells in the narrowest type, no narrower than `min_schema`, that holds them all.
+[[nodiscard]] Column infer_cells(Cells cells, const Type& min_schema, const Dialect& dialect);
 /// The cells as they are. Empty ones are nulls unless `keep_empty`.
 [[nodiscard]] Column text_cells(Cells cells, bool keep_empty);
 

@@ -23,7 +23,7 @@ class CsvChunk {
  public:
   CsvChunk(const Reading& reading, const RecordChunks& chunks, std::string_view chunk, std::size_t start,
            std::span<const std::size_t> wanted)
-      : reading_{reading}, layout_{reading.part.layout}, fields_{chunk.substr(start), layout_} {
+      : reading_{reading}, layout_{reading.fragment.layout}, fields_{chunk.substr(start), layout_} {
     const std::size_t width = layout_.names.size();
     columns_.reserve(wanted.size());
     for (const std::size_t index : wanted) columns_.push_back({index, name_of_column(layout_, index)});
@@ -96,16 +96,16 @@ class CsvChunk {
     for (WantedColumn& column : columns_) column.cells.push_back(cells[column.index]);
   }
 
-  Column infer(Cells cells, const Type& floor) const {
+  Column infer(Cells cells, const Type& min_schema) const {
     const Dialect& given = reading_.options.dialect;
-    if (given.decimal || !layout_.decimal || floor->id() == arrow::Type::STRING)
-      return infer_cells(cells, floor, given);
-    const Column column = infer_cells(cells, floor, shown_dialect());
-    return column->type_id() == arrow::Type::STRING ? infer_cells(cells, floor, given) : column;
+    if (given.decimal || !layout_.decimal || min_schema->id() == arrow::Type::STRING)
+      return infer_cells(cells, min_schema, given);
+    const Column column = infer_cells(cells, min_schema, shown_dialect());
+    return column->type_id() == arrow::Type::STRING ? infer_cells(cells, min_schema, given) : column;
   }
 
   Column infer_with_notes(const std::string& name, Cells cells) const {
-    const Column column = infer(cells, type_in(reading_.floor, name));
+    const Column column = infer(cells, type_in(reading_.min_schema, name));
     std::optional<TypeNote> note;
     if (column->type_id() == arrow::Type::STRING) note = note_on_text(cells, reading_.options.dialect);
     if (column->type_id() == arrow::Type::DOUBLE) {
@@ -127,7 +127,8 @@ class CsvChunk {
                              : infer_with_notes(name, cells);
     }
     if (Column column = coerce_cells(cells, type_named(given->second), shown_dialect())) return column;
-    return typed_cells(cells, given->second, options.dialect, reading_.part.path + ": the column " + name);
+    return typed_cells(cells, given->second, options.dialect,
+                       reading_.fragment.path + ": the column " + name);
   }
 
   /// The given dialect, with the decimal mark that the first rows show if it has none.
@@ -152,8 +153,8 @@ void emit_chunk(const Reading& reading, const RecordChunks& chunks, std::string_
                 std::size_t start) {
   constexpr std::size_t most_at_once = 4096;
   std::vector<std::size_t> wanted;
-  for (std::size_t index = 0; index < reading.part.layout.names.size(); ++index) {
-    if (reading.wants(name_of_column(reading.part.layout, index))) wanted.push_back(index);
+  for (std::size_t index = 0; index < reading.fragment.layout.names.size(); ++index) {
+    if (reading.wants(name_of_column(reading.fragment.layout, index))) wanted.push_back(index);
   }
   std::vector<std::string> names;
   std::vector<Column> columns;
@@ -178,30 +179,30 @@ bool are_mostly_numbers(const std::vector<std::string>& names) {
 }  // namespace
 
 void read_csv(const Reading& reading) {
-  const Part& part = reading.part;
-  if (part.layout.names.empty()) {
+  const FileFragment& fragment = reading.fragment;
+  if (fragment.layout.names.empty()) {
     reading.emit(batch_of({}, {}, 0), 0);
     return;
   }
-  if (part.begin == 0 && part.layout.title_lines > 0) {
+  if (fragment.begin == 0 && fragment.layout.title_lines > 0) {
     reading.warn(fmt::format(
         "{}: took {} line(s) above the header for a title; --skip-lines settles where the header is",
-        part.path, part.layout.title_lines));
+        fragment.path, fragment.layout.title_lines));
   }
   const Dialect& dialect = reading.options.dialect;
-  if (part.begin == 0 && dialect.names.empty() && !dialect.skip_lines &&
-      are_mostly_numbers(part.layout.names)) {
+  if (fragment.begin == 0 && dialect.names.empty() && !dialect.skip_lines &&
+      are_mostly_numbers(fragment.layout.names)) {
     reading.warn(
-        part.path +
+        fragment.path +
         ": took a row of numbers for the header; --names reads it as a row, and --skip-lines confirms it");
   }
-  if (part.begin == 0 && part.layout.spaced) {
+  if (fragment.begin == 0 && fragment.layout.spaced) {
     reading.warn(
-        part.path +
+        fragment.path +
         ": skipped the space after each delimiter, since the header has them too; --keep-spaces keeps them");
   }
   RecordChunks chunks{reading, LineEnds::Keep};  // Those within quotes belong to the cell.
-  std::uint64_t preamble = part.begin == 0 ? part.layout.preamble_bytes : 0;
+  std::uint64_t preamble = fragment.begin == 0 ? fragment.layout.preamble_bytes : 0;
   while (const auto chunk = chunks.next()) {
     std::size_t start = 0;
     for (; preamble > 0 && start < chunk->size(); --preamble)

@@ -4,7 +4,7 @@
 // longer than all the rest of a read.
 
 #include "formats/byte_finder.hpp"
-#include "formats/part.hpp"
+#include "formats/fragment.hpp"
 
 #include <deque>
 

@@ -143,7 +143,7 @@ void make_distinct(std::vector<std::string>& names) {
 
 }  // namespace
 
-Layout csv_layout(const Part& file, const Dialect& dialect) {
+Layout csv_layout(const FileFragment& file, const Dialect& dialect) {
   RecordChunks chunks{file, 1U << 16U};
   std::string text;
   std::uint64_t lines = 0;

@@ -19,7 +19,7 @@ namespace {
 
 /// The wanted columns of a file in a format that `has_schema`.
 Schema own_schema(const Reading& reading) {
-  const Part& file = reading.part;
+  const FileFragment& file = reading.fragment;
   const SteadyObjects steady{file.path};
   arrow::FieldVector fields =
       (file.format == Format::Parquet ? parquet_schema : arrow_schema)(file.path)->fields();
@@ -49,19 +49,20 @@ std::map<std::string, std::string> folders_of_listed_files(const ReadOptions& op
 }
 
 /// Of the first 64 KiB. A bad row there is left for the real reading to report or count.
-Schema first_rows_schema(const Part& file, ReadOptions options, const Schema& floor, TypeHistory& history) {
+Schema first_rows_schema(const FileFragment& file, ReadOptions options, const Schema& min_schema,
+                         TypeHistory& history) {
   struct Enough : std::exception {};
   options.block_bytes = 1U << 16U;
   options.skip_bad_rows = true;
   Schema schema;
   try {
-    read_part({file, options, floor,
-               [&](const Batch& batch, std::uint64_t /*skipped*/) {
-                 schema = batch->schema();
-                 throw Enough{};
-               },
-               [](const std::string& /*warning*/) {},
-               [&](const TypeNote& note) { history.take_note(note, file.path); }});
+    read_fragment({file, options, min_schema,
+                   [&](const Batch& batch, std::uint64_t /*skipped*/) {
+                     schema = batch->schema();
+                     throw Enough{};
+                   },
+                   [](const std::string& /*warning*/) {},
+                   [&](const TypeNote& note) { history.take_note(note, file.path); }});
   } catch (const Enough&) {
     return schema;
   }
@@ -106,10 +107,10 @@ Schema witnessed_schema(const std::vector<std::string>& files, const ReadOptions
     const SteadyObjects steady{path};
     Schema own;
     if (has_schema(format)) {
-      own = wanted_schema({Part{path, format}, options});
+      own = wanted_schema({FileFragment{path, format}, options});
       schema = history.widen_by(schema, own, path);
     } else {
-      const Part file = whole_file(path, options, only_json);
+      const FileFragment file = whole_file(path, options, only_json);
       TypeHistory unheard;
       own = first_rows_schema(file, options, nullptr, schema ? unheard : history);
       schema =
@@ -159,7 +160,7 @@ std::vector<StatedColumns> stated_columns(const std::vector<std::string>& files,
   std::vector<StatedColumns> columns;
   columns.reserve(files.size());
   for (const std::string& path : files) {
-    const Part file{path, format_to_read(path, options)};
+    const FileFragment file{path, format_to_read(path, options)};
     const Reading reading{file, options};
     const auto folder = folders.find(path);
     Schema& own = known[folder == folders.end() ? path : folder->second];
@@ -179,10 +180,10 @@ std::vector<StatedColumns> stated_columns(const std::vector<std::string>& files,
 bool may_widen(const std::vector<std::string>& files, const ReadOptions& options) {
   Schema first;
   return std::ranges::any_of(files, [&](const std::string& path) {
-    const Part part{path, format_to_read(path, options)};
-    if (is_table_text(part.format) || part.format == Format::JsonLines) return true;
+    const FileFragment fragment{path, format_to_read(path, options)};
+    if (is_table_text(fragment.format) || fragment.format == Format::JsonLines) return true;
     const Schema own =
-        has_schema(part.format) ? wanted_schema({part, options}) : first_schema({path}, options);
+        has_schema(fragment.format) ? wanted_schema({fragment, options}) : first_schema({path}, options);
     if (!first) first = own;
     return !own->Equals(*first);
   });

@@ -2,8 +2,8 @@
 
 #include <troupe/runtime/error.hpp>
 
+#include "formats/fragment.hpp"
 #include "formats/manifest.hpp"
-#include "formats/part.hpp"
 #include "formats/paths.hpp"
 #include "formats/type_names.hpp"
 #include "text_decoder.hpp"

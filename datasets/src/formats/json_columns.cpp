@@ -101,13 +101,13 @@ std::vector<JsonMember> JsonColumns::members(std::span<const JsonValue* const> o
   return members;
 }
 
-Column JsonColumns::structs(const JsonValues& values, const Type& floor) {
+Column JsonColumns::structs(const JsonValues& values, const Type& min_schema) {
   std::vector<JsonMember> own = members(values);
   std::unordered_map<std::string, JsonValues> by_key;
-  arrow::FieldVector fields = floor->fields();
-  const bool had_objects = floor->id() == arrow::Type::STRUCT;
+  arrow::FieldVector fields = min_schema->fields();
+  const bool had_objects = min_schema->id() == arrow::Type::STRUCT;
   for (JsonMember& member : own) {
-    if (!had_objects || !static_cast<const arrow::StructType&>(*floor).GetFieldByName(member.key)) {
+    if (!had_objects || !static_cast<const arrow::StructType&>(*min_schema).GetFieldByName(member.key)) {
       fields.push_back(
           struct_field(member.key, arrow::null(), had_objects ? NullMeans::MissingKey : NullMeans::Unknown));
     }
@@ -129,7 +129,7 @@ Column JsonColumns::structs(const JsonValues& values, const Type& floor) {
                                               json_validity(values));
 }
 
-Column JsonColumns::lists(const JsonValues& values, const Type& floor) {
+Column JsonColumns::lists(const JsonValues& values, const Type& min_schema) {
   JsonValues items;
   std::vector<std::int32_t> offsets{0};
   offsets.reserve(values.size() + 1);
@@ -137,18 +137,19 @@ Column JsonColumns::lists(const JsonValues& values, const Type& floor) {
     if (list != nullptr) list->for_each_child([&](const JsonValue& item) { items.push_back(&item); });
     offsets.push_back(static_cast<std::int32_t>(items.size()));
   }
-  const Column column = inner_column(items, floor->num_fields() == 0 ? floor : floor->field(0)->type());
+  const Column column =
+      inner_column(items, min_schema->num_fields() == 0 ? min_schema : min_schema->field(0)->type());
   return std::make_shared<arrow::ListArray>(arrow::list(column->type()), std::ssize(values),
                                             arrow::Buffer::FromVector(std::move(offsets)), column,
                                             json_validity(values));
 }
 
-Column JsonColumns::numbers(const JsonValues& values, const Type& floor, bool all_whole) {
-  const arrow::Type::type id = floor->id();
+Column JsonColumns::numbers(const JsonValues& values, const Type& min_schema, bool all_whole) {
+  const arrow::Type::type id = min_schema->id();
   if (id != arrow::Type::NA && !arrow::is_numeric(id) && !arrow::is_decimal(id)) return nullptr;
   const std::vector<std::string_view> cells = spellings_of(values);
   if (arrow::is_decimal(id) || arrow::is_integer(id)) {
-    if (Column same = convert_cells(cells, floor, {.decimal = '.'})) return same;
+    if (Column same = convert_cells(cells, min_schema, {.decimal = '.'})) return same;
   }
   if (all_whole && !arrow::is_floating(id)) return convert_cells(cells, arrow::int64(), {.decimal = '.'});
   if (Column exact = exact_doubles(cells); exact || options_.keep_json) return exact;
@@ -160,35 +161,36 @@ Column JsonColumns::numbers(const JsonValues& values, const Type& floor, bool al
 }
 
 /// JSON has no times, so a string is one only where another file shows that its column holds times.
-Column JsonColumns::strings(const JsonValues& values, const Type& floor) const {
-  if (floor->id() == arrow::Type::NA || is_text_type(*floor)) return text_column(values);
-  if (floor->id() != arrow::Type::TIMESTAMP && floor->id() != arrow::Type::DATE32) return nullptr;
-  const Column times = infer_cells(spellings_of(values), floor, options_.dialect);
+Column JsonColumns::strings(const JsonValues& values, const Type& min_schema) const {
+  if (min_schema->id() == arrow::Type::NA || is_text_type(*min_schema)) return text_column(values);
+  if (min_schema->id() != arrow::Type::TIMESTAMP && min_schema->id() != arrow::Type::DATE32) return nullptr;
+  const Column times = infer_cells(spellings_of(values), min_schema, options_.dialect);
   const bool all_fit = !is_text_type(*times->type()) &&
                        times->length() - times->null_count() == std::ranges::count_if(values, has_value);
   return all_fit ? times : text_column(values);
 }
 
-Column JsonColumns::typed(const JsonValues& values, const Type& floor) {
+Column JsonColumns::typed(const JsonValues& values, const Type& min_schema) {
   std::bitset<7> kinds;
   for (const JsonValue* value : values) {
     if (has_value(value)) kinds[static_cast<std::size_t>(value->kind)] = true;
   }
   const auto has = [&](JsonKind kind) { return kinds.test(static_cast<std::size_t>(kind)); };
-  if (kinds.none()) return must(arrow::MakeArrayOfNull(floor, std::ssize(values)));
+  if (kinds.none()) return must(arrow::MakeArrayOfNull(min_schema, std::ssize(values)));
   if (kinds.count() > (has(JsonKind::Integer) && has(JsonKind::Real) ? 2 : 1)) return nullptr;
-  const arrow::Type::type id = floor->id();
+  const arrow::Type::type id = min_schema->id();
   const bool is_new = id == arrow::Type::NA;
-  if (has(JsonKind::Object)) return is_new || id == arrow::Type::STRUCT ? structs(values, floor) : nullptr;
-  if (has(JsonKind::List)) return is_new || arrow::is_list(id) ? lists(values, floor) : nullptr;
-  if (has(JsonKind::String)) return strings(values, floor);
-  if (!has(JsonKind::Bool)) return numbers(values, floor, !has(JsonKind::Real));
+  if (has(JsonKind::Object))
+    return is_new || id == arrow::Type::STRUCT ? structs(values, min_schema) : nullptr;
+  if (has(JsonKind::List)) return is_new || arrow::is_list(id) ? lists(values, min_schema) : nullptr;
+  if (has(JsonKind::String)) return strings(values, min_schema);
+  if (!has(JsonKind::Bool)) return numbers(values, min_schema, !has(JsonKind::Real));
   return is_new || id == arrow::Type::BOOL ? convert_cells(spellings_of(values), arrow::boolean(), {})
                                            : nullptr;
 }
 
-Column JsonColumns::inner_column(const JsonValues& values, const Type& floor) {
-  if (Column column = typed(values, floor)) return column;
+Column JsonColumns::inner_column(const JsonValues& values, const Type& min_schema) {
+  if (Column column = typed(values, min_schema)) return column;
   if (options_.keep_json) return json_column(values);
   loss = {TypeNote::MixedJson};
   return text_column(values);

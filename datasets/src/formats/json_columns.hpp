@@ -34,8 +34,9 @@ class JsonColumns {
 
   /// The values under each key of some objects, with the keys in the order of their first use.
   [[nodiscard]] std::vector<JsonMember> members(std::span<const JsonValue* const> objects);
-  /// In the narrowest type, no narrower than `floor`, that holds them all. Null if there is none but JSON.
-  [[nodiscard]] Column typed(const JsonValues& values, const Type& floor);
+  /// In the narrowest type, no narrower than `min_schema`, that holds them all. Null if there is none but
+  /// JSON.
+  [[nodiscard]] Column typed(const JsonValues& values, const Type& min_schema);
 
   /// A key that some object has twice. Its last value is the one that counts.
   std::optional<std::string> repeated_key;
@@ -44,11 +45,11 @@ class JsonColumns {
   std::optional<TypeNote> loss;
 
  private:
-  Column inner_column(const JsonValues& values, const Type& floor);
-  Column numbers(const JsonValues& values, const Type& floor, bool all_whole);
-  Column structs(const JsonValues& values, const Type& floor);
-  Column lists(const JsonValues& values, const Type& floor);
-  [[nodiscard]] Column strings(const JsonValues& values, const Type& floor) const;
+  Column inner_column(const JsonValues& values, const Type& min_schema);
+  Column numbers(const JsonValues& values, const Type& min_schema, bool all_whole);
+  Column structs(const JsonValues& values, const Type& min_schema);
+  Column lists(const JsonValues& values, const Type& min_schema);
+  [[nodiscard]] Column strings(const JsonValues& values, const Type& min_schema) const;
 
   const ReadOptions& options_;
 };

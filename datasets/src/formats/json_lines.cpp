@@ -59,14 +59,14 @@ Column column_of_member(JsonColumns& columns, const JsonMember& member, const Re
   if (const auto given = reading.options.types.find(name); given != reading.options.types.end())
     return given->second == "json" ? json_column(values) : text_column(values);
   if (reading.options.as_text) return text_column(values);
-  const Type floor = type_in(reading.floor, name);
-  Column column = columns.typed(values, floor);
+  const Type min_schema = type_in(reading.min_schema, name);
+  Column column = columns.typed(values, min_schema);
   if (std::optional<TypeNote> loss = std::exchange(columns.loss, {})) {
     loss->column = name;
     reading.note(*loss);
   }
   // Beside formats that have no JSON values, text is what all the files can share.
-  if (!column && reading.part.layout.beside_other_formats && !is_json(*floor)) {
+  if (!column && reading.fragment.layout.beside_other_formats && !is_json(*min_schema)) {
     const Column alone = JsonColumns{reading.options}.typed(values, arrow::null());
     reading.note(
         {alone ? TypeNote::OtherType : TypeNote::Mixed, name, alone ? alone->type()->ToString() : ""});
@@ -78,7 +78,7 @@ Column column_of_member(JsonColumns& columns, const JsonMember& member, const Re
   }
   if (!column) column = json_column(values);
   if (column->type_id() == arrow::Type::STRING) note_spellings_of_times(member, reading);
-  if (holds_type(*column->type(), is_json) && !reading.part.layout.beside_other_formats)
+  if (holds_type(*column->type(), is_json) && !reading.fragment.layout.beside_other_formats)
     reading.note({TypeNote::KeptAsJson, name});
   return column;
 }
@@ -95,11 +95,11 @@ Batch json_batch(std::span<const JsonValue* const> rows, const Reading& reading)
   }
   if (builder.repeated_key) {
     reading.warn(fmt::format("{}: an object has the key \"{:.80}\" twice, and only its last value is kept",
-                             reading.part.path, *builder.repeated_key));
+                             reading.fragment.path, *builder.repeated_key));
   }
   return batch_of(names, columns, std::ssize(rows));
 } catch (const LimitExceeded& error) {
-  throw LimitExceeded{reading.part.path + ": " + error.what()};
+  throw LimitExceeded{reading.fragment.path + ": " + error.what()};
 }
 
 /// As one batch, or as several if one would be too large.
@@ -109,7 +109,7 @@ void emit_json(std::span<const JsonValue* const> rows, std::uint64_t skipped, co
   if (rows.size() == 1) {
     throw LimitExceeded{
         fmt::format("{}: the objects of one row, times their different keys, are past the limit of {}",
-                    reading.part.path, most_json_cells)};
+                    reading.fragment.path, most_json_cells)};
   }
   const std::size_t share = std::max<std::size_t>(1, rows.size() * sparse_batch_cells / sparse.cells);
   for (std::size_t first = 0; first < rows.size(); first += share)
@@ -135,7 +135,7 @@ void read_json_list(const Reading& reading) {
 }  // namespace
 
 void read_json_lines(const Reading& reading) {
-  if (reading.part.layout.json_list) {
+  if (reading.fragment.layout.json_list) {
     read_json_list(reading);
     return;
   }

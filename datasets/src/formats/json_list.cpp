@@ -8,7 +8,7 @@
 
 namespace troupe::datasets {
 
-bool holds_json_list(Part file) {
+bool holds_json_list(FileFragment file) {
   constexpr std::string_view space = " \t\n";
   file.layout.json_list = true;  // So that the chunk need not hold a whole line.
   RecordChunks chunks{std::move(file), 1U << 16U};

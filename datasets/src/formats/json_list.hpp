@@ -8,7 +8,7 @@
 namespace troupe::datasets {
 
 /// Whether a JSON file is one list of objects, and not an object on each line.
-[[nodiscard]] bool holds_json_list(Part file);
+[[nodiscard]] bool holds_json_list(FileFragment file);
 
 /// The text of such a file, as a stream for RapidJSON that steps from one object of the list to the next. It
 /// holds one chunk at a time, however long the file's lines are.

@@ -64,7 +64,7 @@ std::optional<RangeIndex> named_range_index(const parquet::FileMetaData& file) t
 }
 
 /// Spark and Hive write times as INT96. Arrow turns those into nanoseconds, which wrap round before 1678 and
-/// after 2261, so a part that has such a time is read in microseconds.
+/// after 2261, so a fragment that has such a time is read in microseconds.
 bool needs_microseconds(parquet::ParquetFileReader& file, const std::vector<int>& groups,
                         const std::vector<int>& leaves, const std::string& path) try {
   constexpr std::int64_t most_days = INT64_MAX / parquet::kNanosecondsPerDay - 1;
@@ -131,15 +131,15 @@ class ParquetRows {
     if (rows == 0) return {empty_batch(schema)};
     if (schema->num_fields() == 0) return {batch_of({}, {}, rows)};
     file_.set_batch_size(rows);
-    std::vector<Batch> pieces;
-    for (std::int64_t left = rows; left > 0; left -= pieces.back()->num_rows()) {
-      const Batch piece =
+    std::vector<Batch> slices;
+    for (std::int64_t left = rows; left > 0; left -= slices.back()->num_rows()) {
+      const Batch slice =
           whole_ ? whole_->Slice(std::exchange(given_, given_ + left), left) : must(batches_->Next(), path_);
-      if (!piece || piece->num_rows() == 0 || piece->num_rows() > left)
+      if (!slice || slice->num_rows() == 0 || slice->num_rows() > left)
         throw InvalidData{path_ + " has other rows than its footer says"};
-      pieces.push_back(whole_ ? piece : piece->ReplaceSchemaMetadata(nullptr));
+      slices.push_back(whole_ ? slice : slice->ReplaceSchemaMetadata(nullptr));
     }
-    return pieces;
+    return slices;
   }
 
   Schema schema;
@@ -163,24 +163,24 @@ Schema parquet_schema(const std::string& path) {
   return schema->RemoveMetadata();
 }
 
-std::vector<Part> parquet_parts(const std::string& path, std::uint64_t block_bytes) {
+std::vector<FileFragment> parquet_parts(const std::string& path, std::uint64_t block_bytes) {
   const auto metadata = open_parquet(path)->parquet_reader()->metadata();
   const bool divisible = !is_compressed(path);
-  std::vector<Part> parts{{path, Format::Parquet, 0, 0}};
+  std::vector<FileFragment> fragments{{path, Format::Parquet, 0, 0}};
   std::uint64_t bytes = 0;
   for (int group = 0; group < metadata->num_row_groups(); ++group) {
     if (bytes >= block_bytes && divisible) {
-      parts.push_back({path, Format::Parquet, parts.back().end, parts.back().end});
+      fragments.push_back({path, Format::Parquet, fragments.back().end, fragments.back().end});
       bytes = 0;
     }
     bytes += bytes_when_read(*metadata->RowGroup(group));
-    ++parts.back().end;
+    ++fragments.back().end;
   }
-  return parts;
+  return fragments;
 }
 
 void read_parquet(const Reading& reading) {
-  const std::string& path = reading.part.path;
+  const std::string& path = reading.fragment.path;
   auto reader = open_parquet(path);
   const auto metadata = reader->parquet_reader()->metadata();
   std::vector<int> leaves;
@@ -196,15 +196,15 @@ void read_parquet(const Reading& reading) {
   do {
     std::int64_t rows = 0;
     selection.for_each_span_of_block(begin, [&](std::int64_t from, std::int64_t to) { rows += to - from; });
-    std::vector<Batch> pieces = source.next(rows);
+    std::vector<Batch> slices = source.next(rows);
     if (index && reading.wants(index->name)) {
       std::vector<std::int64_t> numbers;
       selection.for_each_span_of_block(begin, [&](std::int64_t from, std::int64_t to) {
         while (from < to) numbers.push_back(from++);
       });
-      pieces = {index->added_to(concatenate(std::move(pieces)), numbers)};
+      slices = {index->added_to(concatenate(std::move(slices)), numbers)};
     }
-    for (const Batch& piece : pieces) reading.emit(piece, 0);
+    for (const Batch& slice : slices) reading.emit(slice, 0);
     begin += selection.block_rows;
   } while (begin < selection.end);
 }

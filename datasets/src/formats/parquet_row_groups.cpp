@@ -23,7 +23,7 @@ std::optional<ColumnRange> range_in_group(const Reading& reading, const arrow::S
   const ReadOptions& options = reading.options;
   if (!field || leaf < 0 || field->type()->num_fields() > 0 || is_json(*field->type()) || options.as_text ||
       options.types.contains(name) || !options.dialect.nulls.empty() ||
-      !widen(type_in(reading.floor, name), field->type())->Equals(field->type()))
+      !widen(type_in(reading.min_schema, name), field->type())->Equals(field->type()))
     return std::nullopt;
   const auto statistics = group.ColumnChunk(leaf)->statistics();
   if (!statistics) return std::nullopt;
@@ -58,17 +58,17 @@ std::int64_t bytes_when_read(const parquet::RowGroupMetaData& group) {
 }
 
 RowSelection select_rows(const Reading& reading, parquet::arrow::FileReader& reader) {
-  const Part& part = reading.part;
+  const FileFragment& fragment = reading.fragment;
   const auto metadata = reader.parquet_reader()->metadata();
-  if (std::cmp_greater(part.end, metadata->num_row_groups()))
-    throw InvalidData{part.path + " changed while it was being read"};
+  if (std::cmp_greater(fragment.end, metadata->num_row_groups()))
+    throw InvalidData{fragment.path + " changed while it was being read"};
   Schema schema;
-  if (!part.filters.empty()) must(reader.GetSchema(&schema), part.path);
+  if (!fragment.filters.empty()) must(reader.GetSchema(&schema), fragment.path);
   RowSelection selection;
-  for (int number = 0; std::cmp_less(number, part.end); ++number) {
+  for (int number = 0; std::cmp_less(number, fragment.end); ++number) {
     const auto group = metadata->RowGroup(number);
     const std::int64_t begin = std::exchange(selection.end, selection.end + group->num_rows());
-    if (std::cmp_less(number, part.begin)) {
+    if (std::cmp_less(number, fragment.begin)) {
       selection.first = selection.end;
       continue;
     }
@@ -76,7 +76,8 @@ RowSelection select_rows(const Reading& reading, parquet::arrow::FileReader& rea
     const auto range_of = [&](const std::string& name) {
       return range_in_group(reading, *schema, *group, name);
     };
-    if (!std::ranges::all_of(part.filters, [&](const auto& filter) { return may_match(filter, range_of); }))
+    if (!std::ranges::all_of(fragment.filters,
+                             [&](const auto& filter) { return may_match(filter, range_of); }))
       continue;
     selection.groups.push_back(number);
     selection.spans.emplace_back(begin, selection.end);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/part.hpp"
+#include "formats/fragment.hpp"
 
 #include <parquet/arrow/reader.h>
 #include <parquet/metadata.h>
@@ -11,11 +11,11 @@ namespace troupe::datasets {
 
 [[nodiscard]] std::int64_t bytes_when_read(const parquet::RowGroupMetaData& group);
 
-/// Which rows of a part's row groups are read. Blocks end at the same rows whichever groups are skipped.
+/// Which rows of a fragment's row groups are read. Blocks end at the same rows whichever groups are skipped.
 struct RowSelection {
   std::vector<int> groups;
   std::vector<std::pair<std::int64_t, std::int64_t>> spans;  ///< Of those groups, among the file's rows.
-  std::int64_t first = 0;                                    ///< Of the part.
+  std::int64_t first = 0;                                    ///< Of the fragment.
   std::int64_t end = 0;
   std::int64_t block_rows = 1;
   std::int64_t bytes = 0;
@@ -29,7 +29,7 @@ struct RowSelection {
   }
 };
 
-/// Leaves out the row groups whose statistics rule out one of the part's filters.
+/// Leaves out the row groups whose statistics rule out one of the fragment's filters.
 [[nodiscard]] RowSelection select_rows(const Reading& reading, parquet::arrow::FileReader& reader);
 
 }  // namespace troupe::datasets

@@ -55,7 +55,8 @@ std::shared_ptr<arrow::Buffer> bytes_at(const std::string& path, std::uint64_t o
 
 /// The end of the last whole record before `end`, if the last few KiB alone show it. A line end there is
 /// either within quotes or not. If both readings lead to the same place, it does not matter which is right.
-std::optional<std::uint64_t> evident_record_cut(const Part& file, std::uint64_t begin, std::uint64_t end) {
+std::optional<std::uint64_t> evident_record_cut(const FileFragment& file, std::uint64_t begin,
+                                                std::uint64_t end) {
   const std::uint64_t from = end - std::min<std::uint64_t>(end - begin, 16384);
   const auto bytes = bytes_at(file.path, from, end - from);
   const std::string_view tail{*bytes};
@@ -89,7 +90,7 @@ std::uint64_t lines_before(const std::string& path, std::uint64_t end) {
 }
 
 /// Unpacked, and turned into UTF-8 if the user has named its encoding.
-std::shared_ptr<arrow::io::InputStream> open_text(const Part& file) {
+std::shared_ptr<arrow::io::InputStream> open_text(const FileFragment& file) {
   if (file.encoding.empty()) return open_unpacked(file.path);
   using Bytes = std::shared_ptr<arrow::Buffer>;
   auto convert = [transcoder = Transcoder{file.encoding}, name = file.encoding,
@@ -111,7 +112,7 @@ std::shared_ptr<arrow::io::InputStream> open_text(const Part& file) {
 
 }  // namespace
 
-std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64_t bytes) {
+std::uint64_t next_record_cut(const FileFragment& file, std::uint64_t begin, std::uint64_t bytes) {
   if (file.layout.quote != '\0') {
     if (const auto cut = evident_record_cut(file, begin, begin + bytes)) return *cut;
   }
@@ -120,46 +121,50 @@ std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64
       file.layout.quote == '\0' ? begin + bytes - std::min<std::uint64_t>(bytes, 4096) : begin;
   for (std::uint64_t size = begin + bytes - from; size <= 2 * std::max(bytes, longest_record); size *= 2) {
     const auto text = bytes_at(file.path, from, size);
-    if (std::cmp_less(text->size(), size)) return Part::to_the_end;
+    if (std::cmp_less(text->size(), size)) return FileFragment::to_the_end;
     if (const std::size_t whole = whole_records_size(std::string_view{*text}, file.layout))
       return from + whole;
   }
   refuse_long_record(fmt::format("{}, line {}", file.path, lines_before(file.path, from) + 1));
 }
 
-RecordChunks::RecordChunks(Part part, std::uint64_t chunk_bytes)
-    : part_{std::move(part)}, chunk_bytes_{chunk_bytes}, bytes_left_{part_.end - part_.begin} {
-  if (part_.begin > 0) {
-    stream_ = open_from(part_.path, part_.begin);
+RecordChunks::RecordChunks(FileFragment fragment, std::uint64_t chunk_bytes)
+    : fragment_{std::move(fragment)},
+      chunk_bytes_{chunk_bytes},
+      bytes_left_{fragment_.end - fragment_.begin} {
+  if (fragment_.begin > 0) {
+    stream_ = open_from(fragment_.path, fragment_.begin);
     return;
   }
-  encoding_ = encoding_of(part_.path, std::string_view{*must(open_text(part_)->Read(4096), part_.path)});
+  encoding_ =
+      encoding_of(fragment_.path, std::string_view{*must(open_text(fragment_)->Read(4096), fragment_.path)});
   if (encoding_.is_wide()) transcoder_.emplace(std::string{encoding_.wide_name});
-  stream_ = open_text(part_);
-  must(stream_->Advance(std::ssize(encoding_.mark)), part_.path);
+  stream_ = open_text(fragment_);
+  must(stream_->Advance(std::ssize(encoding_.mark)), fragment_.path);
   bytes_left_ -= encoding_.mark.size();
 }
 
 RecordChunks::RecordChunks(const Reading& reading, LineEnds line_ends)
-    : RecordChunks{reading.part, reading.options.block_bytes} {
+    : RecordChunks{reading.fragment, reading.options.block_bytes} {
   line_ends_ = line_ends;
   warn_ = reading.warn;
 }
 
 std::string_view RecordChunks::read_more() {
-  const bool has_end = part_.end != Part::to_the_end;
+  const bool has_end = fragment_.end != FileFragment::to_the_end;
   const std::uint64_t wanted = has_end ? bytes_left_ : std::max(chunk_bytes_, gathered_.size() / 2);
-  last_read_ = must(stream_->Read(static_cast<std::int64_t>(wanted)), part_.path);
+  last_read_ = must(stream_->Read(static_cast<std::int64_t>(wanted)), fragment_.path);
   const std::string_view bytes{*last_read_};
   exhausted_ = has_end || bytes.size() < wanted;
   if (!transcoder_) return exhausted_ && gathered_.empty() ? bytes : gathered_.append(bytes);
   if (!transcoder_->append(bytes, exhausted_, gathered_))
-    refuse_wide_text(part_.path, encoding_, *transcoder_);
+    refuse_wide_text(fragment_.path, encoding_, *transcoder_);
   return gathered_;
 }
 
 std::size_t RecordChunks::chunk_size(std::string_view bytes) const {
-  if (!part_.layout.json_list) return whole_records_size(bytes.substr(0, bytes.size() - 1), part_.layout);
+  if (!fragment_.layout.json_list)
+    return whole_records_size(bytes.substr(0, bytes.size() - 1), fragment_.layout);
   const auto ends_character = [](char byte) {
     return static_cast<unsigned char>(byte) < 0x80 && byte != '\r';
   };
@@ -178,19 +183,19 @@ std::optional<std::string_view> RecordChunks::next() {
   } while (!exhausted_ && taken_ == 0);
   if (is_decoded(chunk_, line_ends_)) return chunk_;
 
-  decoded_ = decode_text(part_.path, chunk_, line_ends_);
+  decoded_ = decode_text(fragment_.path, chunk_, line_ends_);
   chunk_ = decoded_.content;
   if (decoded_.legacy_bytes > 0 && warn_) {
     std::exchange(warn_, nullptr)(
-        part_.path + " is not all UTF-8; the rest was read as Windows-1252, which --encoding settles");
+        fragment_.path + " is not all UTF-8; the rest was read as Windows-1252, which --encoding settles");
   }
   return chunk_;
 }
 
 std::string RecordChunks::place_of(std::size_t offset) const {
   const std::uint64_t within = count_line_ends(chunk_.substr(0, offset));
-  return fmt::format("{}, line {}", part_.path,
-                     lines_before(part_.path, part_.begin) + lines_passed_ + within + 1);
+  return fmt::format("{}, line {}", fragment_.path,
+                     lines_before(fragment_.path, fragment_.begin) + lines_passed_ + within + 1);
 }
 
 }  // namespace troupe::datasets

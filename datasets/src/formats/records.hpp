@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/part.hpp"
+#include "formats/fragment.hpp"
 #include "text_decoder.hpp"
 
 #include <arrow/io/interfaces.h>
@@ -15,18 +15,19 @@ inline constexpr std::uint64_t longest_record = std::uint64_t{64} << 20U;
 
 inline constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
 
-/// Where the part that starts at `begin` in a plain file should end: after a record, about `bytes` on.
-[[nodiscard]] std::uint64_t next_record_cut(const Part& file, std::uint64_t begin, std::uint64_t bytes);
+/// Where the fragment that starts at `begin` in a plain file should end: after a record, about `bytes` on.
+[[nodiscard]] std::uint64_t next_record_cut(const FileFragment& file, std::uint64_t begin,
+                                            std::uint64_t bytes);
 
-/// A part's text in chunks of whole records, unpacked and decoded as text.hpp describes. The chunks of a JSON
-/// list may end anywhere.
+/// A fragment's text in chunks of whole records, unpacked and decoded as text.hpp describes. The chunks of a
+/// JSON list may end anywhere.
 class RecordChunks {
  public:
-  RecordChunks(Part part, std::uint64_t chunk_bytes);
+  RecordChunks(FileFragment fragment, std::uint64_t chunk_bytes);
   /// Warns, once, if any bytes are read as Windows-1252.
   explicit RecordChunks(const Reading& reading, LineEnds line_ends = LineEnds::Unify);
 
-  /// Nothing after the last; an empty part has one. A chunk is valid until the next call.
+  /// Nothing after the last; an empty fragment has one. A chunk is valid until the next call.
   std::optional<std::string_view> next();
 
   /// "FILE, line N", for a place in the latest chunk. Slow.
@@ -35,10 +36,10 @@ class RecordChunks {
  private:
   /// Reads on, and returns all the bytes that no chunk has had.
   std::string_view read_more();
-  /// How many of those make a chunk, if the part has more.
+  /// How many of those make a chunk, if the fragment has more.
   [[nodiscard]] std::size_t chunk_size(std::string_view bytes) const;
 
-  Part part_;
+  FileFragment fragment_;
   std::uint64_t chunk_bytes_;
   std::uint64_t bytes_left_;
   std::shared_ptr<arrow::io::InputStream> stream_;

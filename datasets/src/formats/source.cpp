@@ -33,14 +33,14 @@ bool are_all_json(const std::vector<std::string>& files, const ReadOptions& opti
       files, [&](const std::string& file) { return format_to_read(file, options) == Format::JsonLines; });
 }
 
-Part whole_file(const std::string& path, const ReadOptions& options, bool only_json) {
-  Part part{path, format_to_read(path, options)};
-  if (is_text(part.format)) part.encoding = options.encoding;
-  if (is_table_text(part.format)) part.layout = csv_layout(part, options.dialect);
-  if (part.format == Format::JsonLines)
-    part.layout = {.json_list = holds_json_list(part), .beside_other_formats = !only_json};
-  if (part.format == Format::Tokens) part.layout = token_layout(path, options.token_type);
-  return part;
+FileFragment whole_file(const std::string& path, const ReadOptions& options, bool only_json) {
+  FileFragment fragment{path, format_to_read(path, options)};
+  if (is_text(fragment.format)) fragment.encoding = options.encoding;
+  if (is_table_text(fragment.format)) fragment.layout = csv_layout(fragment, options.dialect);
+  if (fragment.format == Format::JsonLines)
+    fragment.layout = {.json_list = holds_json_list(fragment), .beside_other_formats = !only_json};
+  if (fragment.format == Format::Tokens) fragment.layout = token_layout(path, options.token_type);
+  return fragment;
 }
 
 bool Reading::wants(const std::string& column) const {
@@ -54,20 +54,20 @@ Batch Reading::wanted_columns(const Batch& batch) const {
   return select_columns(batch, names);
 }
 
-void read_part(const Reading& reading) {
-  const SteadyObjects steady{reading.part.path};
+void read_fragment(const Reading& reading) {
+  const SteadyObjects steady{reading.fragment.path};
   Reading widening = reading;
   widening.emit = [&](const Batch& batch, std::uint64_t skipped) {
     const Batch own = as_asked(batch, reading);
-    const Batch wide = widen_to(own, widening.floor);
+    const Batch wide = widen_to(own, widening.min_schema);
     for (const Field& field : own->schema()->fields()) {
       if (wide != own && falls_to_text(field->type(), type_in(wide->schema(), field->name())))
         reading.note({TypeNote::OtherType, field->name(), field->type()->ToString()});
     }
-    widening.floor = wide->schema();
+    widening.min_schema = wide->schema();
     reading.emit(wide, skipped);
   };
-  switch (reading.part.format) {
+  switch (reading.fragment.format) {
     case Format::Parquet:
       read_parquet(widening);
       break;
@@ -90,16 +90,16 @@ void read_part(const Reading& reading) {
   }
 }
 
-PartLister::PartLister(const std::vector<std::string>& files, ReadOptions options)
+FragmentLister::FragmentLister(const std::vector<std::string>& files, ReadOptions options)
     : files_{files.begin(), files.end()},
       options_{std::move(options)},
       only_json_{are_all_json(files, options_)} {}
 
-std::optional<Part> PartLister::next() {
+std::optional<FileFragment> FragmentLister::next() {
   const SteadyObjects steady{rest_ ? rest_->path : (files_.empty() ? "" : files_.front())};
   if (!rest_ && listed_.empty()) {
     if (files_.empty()) return std::nullopt;
-    Part file = whole_file(files_.front(), options_, only_json_);
+    FileFragment file = whole_file(files_.front(), options_, only_json_);
     files_.pop_front();
     if (has_schema(file.format)) {
       const auto parts_of = file.format == Format::Parquet ? parquet_parts : arrow_parts;
@@ -112,21 +112,22 @@ std::optional<Part> PartLister::next() {
     }
   }
   if (!rest_) {
-    Part part = std::move(listed_.front());
+    FileFragment fragment = std::move(listed_.front());
     listed_.pop_front();
-    return part;
+    return fragment;
   }
-  Part part = *rest_;
-  // Decoding never shrinks a preamble to less than a quarter, so this keeps it within the first part.
-  const std::uint64_t unit = part.layout.token_bytes;
+  FileFragment fragment = *rest_;
+  // Decoding never shrinks a preamble to less than a quarter, so this keeps it within the first fragment.
+  const std::uint64_t unit = fragment.layout.token_bytes;
   const std::uint64_t bytes =
-      options_.block_bytes / unit * unit + (part.begin == 0 ? 4 * part.layout.preamble_bytes : 0);
-  if (std::cmp_less(part.begin + bytes, must(open_input(part.path)->GetSize(), part.path))) {
-    part.end = part.format == Format::Tokens ? part.begin + bytes : next_record_cut(part, part.begin, bytes);
+      options_.block_bytes / unit * unit + (fragment.begin == 0 ? 4 * fragment.layout.preamble_bytes : 0);
+  if (std::cmp_less(fragment.begin + bytes, must(open_input(fragment.path)->GetSize(), fragment.path))) {
+    fragment.end = fragment.format == Format::Tokens ? fragment.begin + bytes
+                                                     : next_record_cut(fragment, fragment.begin, bytes);
   }
-  rest_->begin = part.end;
-  if (part.end == Part::to_the_end) rest_.reset();
-  return part;
+  rest_->begin = fragment.end;
+  if (fragment.end == FileFragment::to_the_end) rest_.reset();
+  return fragment;
 }
 
 }  // namespace troupe::datasets

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/part.hpp"
+#include "formats/fragment.hpp"
 
 #include <deque>
 #include <optional>
@@ -31,27 +31,27 @@ struct StatedColumns {
 
 [[nodiscard]] bool are_all_json(const std::vector<std::string>& files, const ReadOptions& options);
 /// With its layout. `only_json` says whether its read has no file of another format.
-[[nodiscard]] Part whole_file(const std::string& path, const ReadOptions& options, bool only_json);
+[[nodiscard]] FileFragment whole_file(const std::string& path, const ReadOptions& options, bool only_json);
 
 /// Gives a file's batch the further columns and the types that the options ask for.
 [[nodiscard]] Batch as_asked(const Batch& read, const Reading& reading);
 
-/// Reads a part in any format. No batch is narrower than the floor, or than the one before it.
-void read_part(const Reading& reading);
+/// Reads a fragment in any format. No batch is narrower than the minimum schema, or than the one before it.
+void read_fragment(const Reading& reading);
 
-/// Divides files into parts, in order, opening each only when its turn comes.
-class PartLister {
+/// Divides files into fragments, in order, opening each only when its turn comes.
+class FragmentLister {
  public:
-  PartLister(const std::vector<std::string>& files, ReadOptions options);
+  FragmentLister(const std::vector<std::string>& files, ReadOptions options);
 
-  std::optional<Part> next();
+  std::optional<FileFragment> next();
 
  private:
   std::deque<std::string> files_;
   ReadOptions options_;
   bool only_json_;
-  std::deque<Part> listed_;
-  std::optional<Part> rest_;  ///< Of a file that is being cut.
+  std::deque<FileFragment> listed_;
+  std::optional<FileFragment> rest_;  ///< Of a file that is being cut.
 };
 
 }  // namespace troupe::datasets

@@ -101,28 +101,28 @@ std::optional<std::string> doubt_about_width(const std::string& path, const Layo
 }
 
 void read_token_ids(const Reading& reading) {
-  const Part& part = reading.part;
-  const Layout& layout = part.layout;
-  if (part.begin == 0 && !reading.options.token_type) {
-    if (const auto doubt = doubt_about_width(part.path, layout))
+  const FileFragment& fragment = reading.fragment;
+  const Layout& layout = fragment.layout;
+  if (fragment.begin == 0 && !reading.options.token_type) {
+    if (const auto doubt = doubt_about_width(fragment.path, layout))
       reading.warn(*doubt + "; it is read as uint16");
   }
   const std::shared_ptr<arrow::io::InputStream> stream =
-      part.begin > 0 ? open_from(part.path, part.begin) : open_unpacked(part.path);
-  std::uint64_t offset = part.begin;
+      fragment.begin > 0 ? open_from(fragment.path, fragment.begin) : open_unpacked(fragment.path);
+  std::uint64_t offset = fragment.begin;
   if (offset == 0)
-    offset = must(stream->Read(static_cast<std::int64_t>(layout.preamble_bytes)), part.path)->size();
+    offset = must(stream->Read(static_cast<std::int64_t>(layout.preamble_bytes)), fragment.path)->size();
   const std::uint64_t batch_bytes = std::max<std::uint64_t>(reading.options.block_bytes / 4, 1) * 4;
   for (bool more = true; more;) {
-    const auto wanted = static_cast<std::int64_t>(std::min(batch_bytes, part.end - offset));
-    const auto bytes = must(stream->Read(wanted), part.path);
+    const auto wanted = static_cast<std::int64_t>(std::min(batch_bytes, fragment.end - offset));
+    const auto bytes = must(stream->Read(wanted), fragment.path);
     offset += bytes->size();
-    if (bytes->size() < wanted) require_whole_tokens(part.path, layout, offset);
+    if (bytes->size() < wanted) require_whole_tokens(fragment.path, layout, offset);
     const auto count = static_cast<std::int64_t>(bytes->size() / layout.token_bytes);
     const Column ids = layout.token_bytes == 2 ? Column{std::make_shared<arrow::UInt16Array>(count, bytes)}
                                                : Column{std::make_shared<arrow::UInt32Array>(count, bytes)};
     reading.emit(batch_of({"token"}, {ids}, count), 0);
-    more = offset < part.end && bytes->size() == wanted;
+    more = offset < fragment.end && bytes->size() == wanted;
   }
 }
 

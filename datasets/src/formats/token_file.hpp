@@ -2,7 +2,7 @@
 
 // Files of little-endian token ids, with llm.c's header or with none.
 
-#include "formats/part.hpp"
+#include "formats/fragment.hpp"
 
 #include <optional>
 #include <string>

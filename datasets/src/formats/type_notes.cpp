@@ -182,12 +182,12 @@ void TypeHistory::take_note(const TypeNote& note, const std::string& file) {
   warn_once(note.column, note.kind, warning);
 }
 
-Schema TypeHistory::widen_by(const Schema& floor, const Schema& seen, const std::string& file) {
-  const Schema wider = widen(floor, seen);
-  if (!seen || wider == floor) return wider;
+Schema TypeHistory::widen_by(const Schema& min_schema, const Schema& seen, const std::string& file) {
+  const Schema wider = widen(min_schema, seen);
+  if (!seen || wider == min_schema) return wider;
   for (const Field& field : seen->fields()) {
     const std::string& name = field->name();
-    const Type before = type_in(floor, name);
+    const Type before = type_in(min_schema, name);
     const Type after = type_in(wider, name);
     std::string& origin = origins_.try_emplace(name, file).first->second;
     if (is_json(*after) || arrow::is_binary(after->id()))

@@ -45,8 +45,8 @@ class TypeHistory {
   explicit TypeHistory(std::function<void(const std::string&)> warn = {}) : warn_{std::move(warn)} {}
 
   void take_note(const TypeNote& note, const std::string& file);
-  /// The floor, widened by what a file has shown.
-  [[nodiscard]] Schema widen_by(const Schema& floor, const Schema& seen, const std::string& file);
+  /// The minimum schema, widened by what a file has shown.
+  [[nodiscard]] Schema widen_by(const Schema& min_schema, const Schema& seen, const std::string& file);
 
  private:
   void warn_of_two_types(const std::string& column, const std::string& type, const std::string& file,

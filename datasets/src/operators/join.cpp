@@ -34,11 +34,11 @@ std::vector<std::uint32_t> bytes_of_rows(const Batch& batch) {
 }
 
 Batch take_or_null(const Batch& batch, std::span<const std::int64_t> rows) {
-  if (std::ranges::count(rows, no_partner) == 0) return take(batch, column_of({rows.begin(), rows.end()}));
+  if (std::ranges::count(rows, no_match) == 0) return take(batch, column_of({rows.begin(), rows.end()}));
   arrow::Int64Builder numbers;
   must(numbers.Reserve(std::ssize(rows)));
   for (const std::int64_t row : rows) {
-    if (row == no_partner) {
+    if (row == no_match) {
       numbers.UnsafeAppendNull();
     } else {
       numbers.UnsafeAppend(row);
@@ -84,8 +84,8 @@ BatchJoin::BatchJoin(const JoinOptions& options, Side probe_side, Batch probe, c
       matched_(probe_->num_rows()) {}
 
 void BatchJoin::add(const Batch& build, bool is_last) {
-  const PartnerIndex index{probe_keys_,
-                           equality_keys(build, keys_of_side(options_, other_side(probe_side_)), key_types_)};
+  const JoinHashTable index{
+      probe_keys_, equality_keys(build, keys_of_side(options_, other_side(probe_side_)), key_types_)};
   const JoinKind kind = options_.kind;
   if (kind == JoinKind::Inner ||
       (probe_side_ == Side::Left && (kind == JoinKind::Left || kind == JoinKind::Full))) {
@@ -97,7 +97,7 @@ void BatchJoin::add(const Batch& build, bool is_last) {
   if (is_last) emit_probe_rows(build);
 }
 
-void BatchJoin::add_pairs(const Batch& build, const PartnerIndex& index, bool keeps_unmatched) {
+void BatchJoin::add_pairs(const Batch& build, const JoinHashTable& index, bool keeps_unmatched) {
   for (std::int64_t end = 0; end < probe_->num_rows();) {
     const std::int64_t begin = end;
     Pairs pairs = index.next_pairs(end);
@@ -115,7 +115,7 @@ Pairs BatchJoin::with_unmatched(const Pairs& pairs, std::int64_t begin, std::int
   for (std::int64_t row = begin; row < end; ++row) {
     for (; next < pairs.probe.size() && pairs.probe[next] == row; ++next)
       all.build.push_back(pairs.build[next]);
-    if (!matched_[row]) all.build.push_back(no_partner);
+    if (!matched_[row]) all.build.push_back(no_match);
     while (all.probe.size() < all.build.size()) all.probe.push_back(row);
   }
   return all;
@@ -128,7 +128,7 @@ void BatchJoin::emit_pairs(const Batch& build, const Pairs& pairs) {
   for (std::size_t first = 0, end = 0; first < probe_rows.size(); first = end) {
     for (std::uint64_t bytes = 0; end < probe_rows.size() && bytes < default_block_bytes; ++end)
       bytes +=
-          probe_bytes[probe_rows[end]] + (build_rows[end] == no_partner ? 0 : build_bytes[build_rows[end]]);
+          probe_bytes[probe_rows[end]] + (build_rows[end] == no_match ? 0 : build_bytes[build_rows[end]]);
     const auto rows = std::span{probe_rows}.subspan(first, end - first);
     const bool once_each =
         rows.back() - rows.front() + 1 == std::ssize(rows) && std::ranges::adjacent_find(rows) == rows.end();

@@ -4,7 +4,7 @@
 
 #include <troupe/datasets/options.hpp>
 
-#include "operators/partners.hpp"
+#include "operators/join_hash_table.hpp"
 
 #include <functional>
 
@@ -19,7 +19,7 @@ enum class Side : bool { Left, Right };
 /// JOIN-1 (bounded): it holds the probe batch, one build batch and a bounded number of pairs, however many
 /// rows share a key.
 ///
-/// A full join probes with each side in turn. With the right side, it gives only the rows without a partner.
+/// A full join probes with each side in turn. With the right side, it gives only the rows without a match.
 class BatchJoin {
  public:
   using Emit = std::function<void(const Batch&)>;
@@ -31,7 +31,7 @@ class BatchJoin {
   void add(const Batch& build, bool is_last);
 
  private:
-  void add_pairs(const Batch& build, const PartnerIndex& index, bool keeps_unmatched);
+  void add_pairs(const Batch& build, const JoinHashTable& index, bool keeps_unmatched);
   [[nodiscard]] Pairs with_unmatched(const Pairs& pairs, std::int64_t begin, std::int64_t end) const;
   void emit_pairs(const Batch& build, const Pairs& pairs);
   void emit_probe_rows(const Batch& build);

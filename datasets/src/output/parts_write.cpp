@@ -44,7 +44,7 @@ class PartsWrite {
     while (!attempt(schema)) {
       progress_ = {progress_.input, progress_.plan, random_tag()};
       progress_.schema = pack_schema(schema);
-      note_floors();
+      note_min_schemas();
     }
     return progress_;
   }
@@ -58,25 +58,25 @@ class PartsWrite {
       execution_.warn("some finished parts of the earlier write are gone, so it starts afresh");
       return;
     }
-    if (!restore_floors(saved.floors)) return;
+    if (!restore_min_schemas(saved.floors)) return;
     progress_ = std::move(saved);
     execution_.warn(
         fmt::format("going on after the {} rows that an earlier run has written", progress_.rows));
   }
 
   /// False if the plan has been settled since, and knows of wider types than the parts were written with.
-  bool restore_floors(const std::vector<std::string>& floors) {
+  bool restore_min_schemas(const std::vector<std::string>& min_schemas) {
     std::vector<Plan*> reads;
     for_each_plan(execution_.plan(), [&](Plan& plan) {
       if (plan.kind == Operator::Read) reads.push_back(&plan);
     });
-    const auto still_holds = [](const Plan* read, const std::string& floor) {
-      const Schema saved = unpack_schema(floor);
-      return !saved || same_columns(widen(saved, unpack_schema(read->floor)), saved);
+    const auto still_holds = [](const Plan* read, const std::string& min_schema) {
+      const Schema saved = unpack_schema(min_schema);
+      return !saved || same_columns(widen(saved, unpack_schema(read->min_schema)), saved);
     };
-    if (!std::ranges::equal(reads, floors, still_holds)) return false;
+    if (!std::ranges::equal(reads, min_schemas, still_holds)) return false;
     for (std::size_t i = 0; i < reads.size(); ++i) {
-      if (!floors[i].empty()) reads[i]->floor = floors[i];
+      if (!min_schemas[i].empty()) reads[i]->min_schema = min_schemas[i];
     }
     return true;
   }
@@ -84,14 +84,14 @@ class PartsWrite {
   bool attempt(Schema& schema) {
     sink_.folder = staging_.parts_folder(progress_.tag);
     sink_.tag = progress_.tag;
-    sink_.floor = progress_.schema;
+    sink_.min_schema = progress_.schema;
     sink_.first = {progress_.next_task, progress_.next_block};
     start_at_task(execution_.plan(), progress_.next_task);
     save();
     staging_.keep_only(progress_.tag);
     try {
       const bool held =
-          run_in_one_schema(execution_, schema, [&](const Segment& segment) { note(segment.piece); });
+          run_in_one_schema(execution_, schema, [&](const Segment& segment) { note(segment.ref); });
       if (held && sink_.options.resume) save();
       return held;
     } catch (const Error& error) {
@@ -101,21 +101,21 @@ class PartsWrite {
     }
   }
 
-  void note(const Piece& piece) {
-    if (piece.number < BlockNumber{progress_.next_task, progress_.next_block}) return;
-    progress_.next_task = piece.number.task;
-    progress_.next_block = piece.number.block + 1;
-    progress_.rows += piece.rows();
-    progress_.files += piece.files;
-    progress_.schema = piece.schema;
-    note_floors();
+  void note(const BlockRef& ref) {
+    if (ref.number < BlockNumber{progress_.next_task, progress_.next_block}) return;
+    progress_.next_task = ref.number.task;
+    progress_.next_block = ref.number.block + 1;
+    progress_.rows += ref.rows();
+    progress_.files += ref.files;
+    progress_.schema = ref.schema;
+    note_min_schemas();
     if (Clock::now() >= next_save_) save();
   }
 
-  void note_floors() {
+  void note_min_schemas() {
     progress_.floors.clear();
     for_each_plan(execution_.plan(), [&](const Plan& plan) {
-      if (plan.kind == Operator::Read) progress_.floors.push_back(plan.floor);
+      if (plan.kind == Operator::Read) progress_.floors.push_back(plan.min_schema);
     });
   }
 
@@ -143,7 +143,7 @@ bool run_in_one_schema(Execution& execution, Schema& schema,
   const std::uint64_t widenings = execution.widenings();
   bool held = true;
   while (const std::optional<Segment> segment = execution.next()) {
-    const Schema own = unpack_schema(segment->piece.schema);
+    const Schema own = unpack_schema(segment->ref.schema);
     const Schema wider =
         widenings == execution.widenings() ? execution.widen_blocks(schema, own) : widen(schema, own);
     const bool was_written_narrow = execution.plan().chain.sink && !same_columns(wider, own);
@@ -162,10 +162,10 @@ WriteProgress new_progress(const Plan& plan, const WriteOptions& options) {
     for (const std::string& file : std::exchange(stage.files, {}))
       input += fmt::format("{}: {}\n", file, stamp_of_file(file));
     // Rows in memory are worth reading only for a write that is meant to be resumed.
-    for (const Piece& piece : std::exchange(stage.pieces, {}))
-      input += options.resume ? fingerprint_of(to_json_lines(piece.load())) : random_tag();
+    for (const BlockRef& ref : std::exchange(stage.refs, {}))
+      input += options.resume ? fingerprint_of(to_json_lines(ref.load())) : random_tag();
     stage.pool = {};
-    stage.floor.clear();
+    stage.min_schema.clear();
     stage.settled = false;
   });
   msgpack::sbuffer packed;

@@ -18,7 +18,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WriteProgress, input, plan, tag, next_task, n
 
 void save_progress(const std::string& path, WriteProgress progress) {
   progress.schema = arrow::util::base64_encode(progress.schema);
-  for (std::string& floor : progress.floors) floor = arrow::util::base64_encode(floor);
+  for (std::string& min_schema : progress.floors) min_schema = arrow::util::base64_encode(min_schema);
   write_versioned_json(path, progress_version, progress);
 }
 

@@ -19,7 +19,7 @@ struct WriteProgress {
   std::uint64_t rows = 0;
   std::uint64_t files = 0;
   std::string schema;               ///< Packed, as the next are.
-  std::vector<std::string> floors;  ///< Of the plan's reads.
+  std::vector<std::string> floors;  ///< The minimum schema of each of the plan's reads.
 };
 
 void save_progress(const std::string& path, WriteProgress progress);

@@ -24,11 +24,11 @@ struct BlockNumber {
 struct Sink {
   std::string folder;
   WriteOptions options;
-  std::string floor;
+  std::string min_schema;
   std::string tag;    ///< In an object store, it marks the names of this attempt's files.
   BlockNumber first;  ///< An earlier run has written the blocks before this one.
 
-  MSGPACK_DEFINE(folder, options, floor, tag, first)
+  MSGPACK_DEFINE(folder, options, min_schema, tag, first)
 };
 
 /// Returns how many files it wrote: one for each partition that the batch has rows of.

@@ -26,7 +26,7 @@ std::uint64_t write_file(Execution& execution, const std::string& path, const Wr
     std::uint64_t rows = 0;
     const bool held = run_in_one_schema(execution, schema, [&](const detail::Segment& segment) {
       if (!file) file.emplace(path, schema, options);
-      file->write(widen_exactly(segment.piece.load(), schema));
+      file->write(widen_exactly(segment.ref.load(), schema));
       rows = segment.end_row();
     });
     if (!held && path == standard_output) throw InvalidData{"the input changed while it was being written"};
@@ -70,7 +70,7 @@ std::optional<detail::Plan> keeping_json(detail::Plan plan) {
       std::ranges::any_of(plan.chain.steps, sees_values) || std::ranges::all_of(plan.files, has_no_json))
     return std::nullopt;
   plan.read.keep_json = true;
-  plan.floor.clear();
+  plan.min_schema.clear();
   plan.settled = false;
   return plan;
 }
@@ -120,8 +120,9 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
     const WriteOptions chosen = with_format(path, options);
     // What has been written cannot be taken back, so the types must be final from the first row.
     const Dataset settled = plan_->keeps_types_of_read() ? settle() : materialize();
-    Execution execution{context_, *settled.plan_, options_,
-                        settled.plan_->kind == detail::Operator::Blocks ? settled.board_ : board_};
+    Execution execution{
+        context_, *settled.plan_, options_,
+        settled.plan_->kind == detail::Operator::Blocks ? settled.shared_stats_ : shared_stats_};
     return write_file(execution, path, chosen);
   }
   const bool is_file = format_of(std::filesystem::path{path}.filename().string()).has_value();
@@ -137,7 +138,7 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
     context_.warn(
         "an earlier write to this path did not finish; this one starts afresh, since --resume is not given");
   if (is_file && !options.resume) {
-    Execution execution{context_, *plan_, options_, board_};
+    Execution execution{context_, *plan_, options_, shared_stats_};
     progress.rows = write_file(execution, staging.draft(), chosen);
     attach_receipt(staging.draft(), progress);
     staging.publish_draft();
@@ -149,7 +150,7 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
   // One file has no parts to go on from, so its rows are first written as Arrow files.
   plan.chain.sink = {staging.folder(),
                      is_file ? WriteOptions{.format = Format::Arrow, .resume = true} : chosen};
-  Execution execution{context_, std::move(plan), options_, board_};
+  Execution execution{context_, std::move(plan), options_, shared_stats_};
   progress = write_parts(execution, staging, std::move(progress));
   std::vector<std::string> parts = finished_parts(staging, progress);
   if (is_file) {
@@ -157,7 +158,7 @@ std::uint64_t Dataset::write(const std::string& path, const WriteOptions& option
     Execution joining{context_,
                       {.kind = detail::Operator::Read, .files = parts, .read = {.keep_json = true}},
                       options_,
-                      std::make_shared<detail::StatsBoard>()};
+                      std::make_shared<detail::SharedStats>()};
     write_file(joining, staging.draft(), chosen);
     attach_receipt(staging.draft(), progress);
     staging.publish_draft();

@@ -15,7 +15,7 @@ namespace troupe::datasets {
 
 namespace detail {
 struct Plan;
-class StatsBoard;
+class SharedStats;
 }  // namespace detail
 
 /// A recipe for rows. Operators return a new dataset and run nothing; the last group of methods runs it,
@@ -130,7 +130,7 @@ class Dataset {
   Context context_;
   std::shared_ptr<const detail::Plan> plan_;
   ExecutionOptions options_;
-  std::shared_ptr<detail::StatsBoard> board_;
+  std::shared_ptr<detail::SharedStats> shared_stats_;
 };
 
 }  // namespace troupe::datasets

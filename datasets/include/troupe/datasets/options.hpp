@@ -39,9 +39,9 @@ enum class Statistic : std::uint8_t {
 
 enum class JoinKind : std::uint8_t {
   Inner,  ///< Each pair of rows whose keys are equal.
-  Left,   ///< Those, and the left rows that have no partner.
+  Left,   ///< Those, and the left rows that have no match.
   Full,   ///< Those, and the right rows that have none.
-  Semi,   ///< The left rows that have a partner, once each.
+  Semi,   ///< The left rows that have a match, once each.
   Anti,   ///< The left rows that have none.
 };
 

@@ -8,7 +8,7 @@
 
 namespace troupe::datasets::detail {
 
-inline constexpr std::int64_t no_partner = -1;
+inline constexpr std::int64_t no_match = -1;
 
 /// Pairs of rows, in order.
 struct Pairs {
@@ -17,13 +17,13 @@ struct Pairs {
 };
 
 /// The build side's rows by the hashes of their keys.
-class PartnerIndex {
+class JoinHashTable {
  public:
-  PartnerIndex(Batch probe_keys, Batch build_keys);
+  JoinHashTable(Batch probe_keys, Batch build_keys);
 
   /// The pairs of the probe rows from `begin` on, which it moves past them. It stops at about two million.
   [[nodiscard]] Pairs next_pairs(std::int64_t& begin) const;
-  /// Sets `matched` for each probe row that has a partner.
+  /// Sets `matched` for each probe row that has a match.
   void mark_matched(std::vector<bool>& matched) const;
 
  private:

@@ -31,7 +31,7 @@ struct Layout {
 };
 
 /// What one task reads of a file: bytes [begin, end), or those row groups or record batches.
-struct Part {
+struct FileFragment {
   static constexpr std::uint64_t to_the_end = UINT64_MAX;
 
   std::string path;
@@ -39,17 +39,17 @@ struct Part {
   std::uint64_t begin = 0;
   std::uint64_t end = to_the_end;
   Layout layout;
-  std::string encoding;              ///< If the user has named one. The part is then the whole file.
+  std::string encoding;              ///< If the user has named one. The fragment is then the whole file.
   std::vector<std::string> filters;  ///< Packed expressions. Rows that fail one may be left unread.
 
   MSGPACK_DEFINE(path, format, begin, end, layout, encoding, filters)
 };
 
-/// One reading of a part, as each format's reader sees it.
+/// One reading of a fragment, as each format's reader sees it.
 struct Reading {
-  const Part& part;
+  const FileFragment& fragment;
   const ReadOptions& options;
-  Schema floor;  ///< No column comes out narrower than this has it.
+  Schema min_schema;  ///< No column comes out narrower than this has it.
   /// Takes each batch, and how many bad rows were skipped for it. There is at least one.
   std::function<void(const Batch&, std::uint64_t skipped)> emit;
   std::function<void(const std::string&)> warn;  ///< Comes before the batch that it is about.
@@ -65,16 +65,16 @@ void read_csv(const Reading& reading);
 void read_json_lines(const Reading& reading);
 void read_token_ids(const Reading& reading);
 
-/// The columns that reading a Parquet file gives, and its parts.
+/// The columns that reading a Parquet file gives, and its fragments.
 [[nodiscard]] Schema parquet_schema(const std::string& path);
-[[nodiscard]] std::vector<Part> parquet_parts(const std::string& path, std::uint64_t block_bytes);
+[[nodiscard]] std::vector<FileFragment> parquet_parts(const std::string& path, std::uint64_t block_bytes);
 
 /// The same for Arrow IPC.
 [[nodiscard]] Schema arrow_schema(const std::string& path);
-[[nodiscard]] std::vector<Part> arrow_parts(const std::string& path, std::uint64_t block_bytes);
+[[nodiscard]] std::vector<FileFragment> arrow_parts(const std::string& path, std::uint64_t block_bytes);
 inline constexpr std::string_view arrow_file_mark = "ARROW1";
 inline constexpr std::string_view arrow_stream_mark = "\xFF\xFF\xFF\xFF";
 
-[[nodiscard]] Layout csv_layout(const Part& file, const Dialect& dialect);
+[[nodiscard]] Layout csv_layout(const FileFragment& file, const Dialect& dialect);
 
 }  // namespace troupe::datasets

@@ -1,4 +1,4 @@
-#include "operators/partners.hpp"
+#include "operators/join_hash_table.hpp"
 
 #include "operators/acero.hpp"
 
@@ -29,7 +29,7 @@ inline bool has_null(const std::vector<Column>& columns, std::int64_t row) {
 
 }  // namespace
 
-PartnerIndex::PartnerIndex(Batch probe_keys, Batch build_keys)
+JoinHashTable::JoinHashTable(Batch probe_keys, Batch build_keys)
     : probe_keys_{std::move(probe_keys)},
       build_keys_{std::move(build_keys)},
       hashes_are_exact_{has_exact_hashes(*probe_keys_->schema())},
@@ -52,7 +52,7 @@ PartnerIndex::PartnerIndex(Batch probe_keys, Batch build_keys)
   }
 }
 
-inline std::span<const PartnerIndex::Entry> PartnerIndex::candidates(std::int64_t probe_row) const {
+inline std::span<const JoinHashTable::Entry> JoinHashTable::candidates(std::int64_t probe_row) const {
   constexpr std::size_t ahead = 8;
   if (probe_row + 2 * ahead < probe_hashes_.size()) {
     __builtin_prefetch(&bucket_starts_[probe_hashes_[probe_row + 2 * ahead] & mask_]);
@@ -63,7 +63,7 @@ inline std::span<const PartnerIndex::Entry> PartnerIndex::candidates(std::int64_
   return {entries_.data() + bucket_starts_[bucket], entries_.data() + bucket_starts_[bucket + 1]};
 }
 
-Pairs PartnerIndex::next_pairs(std::int64_t& begin) const {
+Pairs JoinHashTable::next_pairs(std::int64_t& begin) const {
   constexpr std::size_t most_pairs = 2U << 20U;
   const std::int64_t first = begin;
   Pairs pairs;
@@ -95,7 +95,7 @@ Pairs PartnerIndex::next_pairs(std::int64_t& begin) const {
   return pairs_from_acero(first, begin);
 }
 
-Pairs PartnerIndex::pairs_from_acero(std::int64_t begin, std::int64_t end) const {
+Pairs JoinHashTable::pairs_from_acero(std::int64_t begin, std::int64_t end) const {
   const RowPairs found = match_keys(probe_keys_->Slice(begin, end - begin), build_keys_, Matched::Pairs);
   const auto probe_rows = numbers_in(found.probe);
   const auto build_rows = numbers_in(found.build);
@@ -115,7 +115,7 @@ Pairs PartnerIndex::pairs_from_acero(std::int64_t begin, std::int64_t end) const
   return pairs;
 }
 
-void PartnerIndex::mark_matched(std::vector<bool>& matched) const {
+void JoinHashTable::mark_matched(std::vector<bool>& matched) const {
   if (!hashes_are_exact_) {
     const RowPairs found = match_keys(probe_keys_, build_keys_, Matched::ProbeRows);
     for (const std::int64_t row : numbers_in(found.probe)) matched[row] = true;
