@@ -1,9 +1,10 @@
 """Joins two tables of 2 GiB within a budget of 256 MiB, and checks the rows against DuckDB's.
 
-compare_join.py FOLDER     makes the tables in FOLDER if they are missing
+    compare_join.py FOLDER [--rounds N] [--save FILE]
 
-It runs `troupe-bench data-join` twice, the second time killing a node halfway. A tenth of the left rows share
-one key. Run it with a Python that has duckdb. It exits with 1 if rows differ, or if memory passes 1 GiB.
+It makes the tables in FOLDER if they are missing. A round runs `troupe-bench data-join` twice, the second
+time killing a node halfway. A tenth of the left rows share one key. Run it with a Python that has duckdb.
+It exits with 1 if rows differ, or if memory passes 1 GiB in any round.
 """
 
 import shutil
@@ -11,7 +12,7 @@ import sys
 from pathlib import Path
 
 import duckdb
-from compare_core import HERE, figures_of
+from rounds import TROUPE_BENCH, Figures, argument_parser, figures_of, take_rounds
 
 ROWS = 2**31 // 256
 MOST_MIB = 1024
@@ -32,24 +33,36 @@ def digest(rows: str, folders: list[Path]) -> object:
     return duckdb.execute(query, [f"{folder}/*.parquet" for folder in folders]).fetchall()
 
 
-def main(folder: Path) -> int:
-    left, right, joined = folder / "left", folder / "right", folder / "joined"
-    folder.mkdir(parents=True, exist_ok=True)
+def checked_join(folder: Path, expected: object, *fault: str) -> Figures:
+    joined = folder / "joined"
+    shutil.rmtree(joined, ignore_errors=True)
+    figures = figures_of(TROUPE_BENCH, "data-join", folder, *fault)
+    if digest("read_parquet($1)", [joined]) != expected:
+        sys.exit(f"the rows in {joined} differ from DuckDB's")
+    return figures
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("folder", type=Path)
+    args = parser.parse_args()
+    left, right = args.folder / "left", args.folder / "right"
+    args.folder.mkdir(parents=True, exist_ok=True)
     make_table(left, f"if(i % 10 = 0, 7, hash(i) % {ROWS * 5 // 4})", "left")
     make_table(right, f"i * 7919 % {ROWS}", "right")
     expected = digest("read_parquet($1) l left join read_parquet($2) r using (id)", [left, right])
-    failed = False
-    for fault in ([], ["kill"]):
-        shutil.rmtree(joined, ignore_errors=True)
-        figures = figures_of(HERE.parent / "build/release/bin/troupe-bench", "data-join", folder, *fault)
-        same = digest("read_parquet($1)", [joined]) == expected
-        print(
-            f"{'with a node killed' if fault else 'undisturbed':20}{figures['seconds']:6.1f} s"
-            f"{figures['peak_pss_mib']:7.0f} MiB   {'the same rows' if same else 'OTHER ROWS'}"
-        )
-        failed = failed or not same or figures["peak_pss_mib"] > MOST_MIB
-    return 1 if failed else 0
+
+    faults = {"troupe": [], "troupe_node_lost": ["kill"]}
+    results = take_rounds(
+        "join",
+        lambda: {name: checked_join(args.folder, expected, *fault) for name, fault in faults.items()},
+        args,
+    )
+    print("Every join gave DuckDB's rows.")
+    peak = max(figures["peak_pss_mib"] for one in results.rounds for figures in one.values())
+    if peak > MOST_MIB:
+        sys.exit(f"a join took {peak:.0f} MiB; the target is {MOST_MIB}")
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])) if len(sys.argv) == 2 and not sys.argv[1].startswith("-") else __doc__)
+    main()

@@ -1,16 +1,14 @@
-"""Troupe's decoding speed beside that of transformers and llama.cpp, as one JSON object.
+"""Troupe's decoding speed beside that of transformers and llama.cpp.
 
     generate_speed.py TROUPE MODEL [--precision fp32|bf16] [--llama-bench PATH] [--tokens N] [--rounds N]
+                      [--save FILE]
 
-MODEL is a copy of openai-community/gpt2. Run it with a Python that has torch, transformers and gguf.
-The contenders take turns. Each figure is the median over the rounds, in tokens per
-second, from the first new token of a greedy continuation to the last.
+MODEL is a folder with GPT-2 or a Llama. Run it with a Python that has torch, transformers and gguf. The
+contenders take turns. A rate counts from the first new token of a greedy continuation to the last.
 """
 
-import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,6 +18,7 @@ from pathlib import Path
 
 import torch
 from gguf_files import write_gguf
+from rounds import argument_parser, take_rounds
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
 PROMPT = "The history of the theatre begins"
@@ -63,13 +62,12 @@ def llama_cpp_rate(bench: str, file: Path, tokens: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("troupe", help="the troupe command")
     parser.add_argument("model")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--llama-bench", help="llama.cpp's benchmark program")
     parser.add_argument("--tokens", type=int, default=128)
-    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
     command = [args.troupe, "generate", args.model, "--prompt", PROMPT, "--temperature=0"]
@@ -90,12 +88,10 @@ def main() -> None:
             file = Path(folder) / "model.gguf"
             write_gguf(model, file)
             contenders["llama_cpp"] = lambda: llama_cpp_rate(args.llama_bench, file, args.tokens)
-        rounds = [{name: round(rate(), 1) for name, rate in contenders.items()} for _ in range(args.rounds)]
-    medians = {name: round(statistics.median(rates[name] for rates in rounds), 1) for name in contenders}
-    ratio = round(medians["troupe"] / medians["transformers"], 2)
-    print(
-        json.dumps({"precision": args.precision, **medians, "ratio_to_transformers": ratio, "runs": rounds})
-    )
+        results = take_rounds(
+            "generate", lambda: {name: {"tokens_per_s": rate()} for name, rate in contenders.items()}, args
+        )
+    results.report_ratio("tokens_per_s")
 
 
 if __name__ == "__main__":

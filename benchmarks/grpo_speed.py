@@ -1,7 +1,7 @@
-"""A GRPO step on the CPU beside TRL's GRPOTrainer, as one JSON object.
+"""A GRPO step on the CPU beside TRL's GRPOTrainer.
 
-    grpo_speed.py TROUPE MODEL [--rounds N] [--steps N] [--prompts N] [--completion-tokens N]
-                  [--no-checkpointing]
+    grpo_speed.py TROUPE MODEL [--steps N] [--prompts N] [--completion-tokens N] [--no-checkpointing]
+                  [--rounds N] [--save FILE]
 
 MODEL is a folder with a chat model, such as HuggingFaceTB/SmolLM2-135M-Instruct. Run it with a Python that
 has torch, transformers and trl. Both train every weight in fp32, with 8 completions for each prompt. A time
@@ -17,6 +17,7 @@ import tempfile
 from pathlib import Path
 
 from parity_runs import Steps
+from rounds import Figures, Round, argument_parser, take_rounds
 
 TARGET = 3
 TOPICS = ["the sea", "bread", "Saturn", "chess", "foxes", "rain", "bridges", "violins"]
@@ -55,11 +56,23 @@ def trl(args: argparse.Namespace, folder: Path) -> Steps:
     return [json.loads(line) for line in output_of([sys.executable, *map(str, paths), *sizes]).splitlines()]
 
 
+def means_after_first(steps: Steps) -> Figures:
+    return {key: statistics.fmean(step[key] for step in steps[1:]) for key in ("step_s", "completion_length")}
+
+
+def one_round(args: argparse.Namespace, rows: str) -> Round:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "rows.jsonl").write_text(rows)
+        ours, theirs = troupe(args, folder), trl(args, folder)
+    gap = max(step["sampling_gap"] for step in ours)
+    return {"troupe": {**means_after_first(ours), "sampling_gap": gap}, "trl": means_after_first(theirs)}
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("troupe", help="the troupe command")
     parser.add_argument("model", type=Path)
-    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--prompts", type=int, default=1, help="in a step; TRL's default is 1")
     parser.add_argument("--completion-tokens", type=int, default=128)
@@ -68,26 +81,9 @@ def main() -> None:
 
     questions = (f"Tell me about {TOPICS[row % len(TOPICS)]}." for row in range(args.steps * args.prompts))
     rows = "".join(json.dumps({"prompt": [{"role": "user", "content": text}]}) + "\n" for text in questions)
-    runs: dict[str, list[Steps]] = {"troupe": [], "trl": []}
-    for _ in range(args.rounds):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            (folder / "rows.jsonl").write_text(rows)
-            runs["troupe"].append(troupe(args, folder))
-            runs["trl"].append(trl(args, folder))
-
-    def means(key: str) -> dict[str, list[float]]:
-        return {
-            name: [round(statistics.fmean(step[key] for step in steps[1:]), 2) for steps in rounds]
-            for name, rounds in runs.items()
-        }
-
-    seconds = {name: statistics.median(times) for name, times in means("step_s").items()}
-    ratio = seconds["trl"] / seconds["troupe"]
-    gap = max(step["sampling_gap"] for steps in runs["troupe"] for step in steps)
-    report = {"step_s": means("step_s"), "completion_length": means("completion_length")}
-    print(json.dumps({**report, "ratio": round(ratio, 2), "sampling_gap": gap}))
-    sys.exit(0 if ratio >= TARGET else 1)
+    results = take_rounds("grpo", lambda: one_round(args, rows), args)
+    results.report_ratio("step_s", TARGET)
+    results.exit()
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
-"""How soon a head is ready and a trivial job is finished, on Troupe and on Ray, as one JSON object.
+"""How soon a head is ready and a trivial job is finished, on Troupe and on Ray in turn.
 
-    peers/isolated python job_latency.py TROUPE [--jobs N] [--without-ray]
+    job_latency.py TROUPE [--jobs N] [--without-ray] [--rounds N] [--save FILE]
 
-Run it with a Python that has ray[default]. Both heads get the same requests from the same client: submit
-`true`, then ask for its status every 5 ms until it is final. Figures are in seconds. All are medians but
-Ray's one start, and a first job is left out.
+Run it as root, with a Python that has ray[default]. Both heads get the same requests from the same client:
+submit `true`, then ask for its status every 5 ms until it is final. Figures are in seconds. Within a round,
+all are medians but Ray's one start, and a first job is left out.
 """
 
-import argparse
 import json
 import os
 import statistics
@@ -20,9 +19,12 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
+from rounds import HERE, ISOLATED, OWN_PROCESSES, Figures, Round, argument_parser, figures_of, take_rounds
+
 URL = "http://127.0.0.1:8265"
 TOKEN = "benchmark"
 HEAD_STARTS = 5
+HEAD_PATIENCE_S = 300
 AGENT_PATIENCE_S = 30
 
 
@@ -55,7 +57,7 @@ def median_after_first(work: Callable[[], object], count: int) -> float:
     return statistics.median(seconds_for(work) for _ in range(count))
 
 
-def measure_troupe(troupe: Path, jobs: int) -> dict[str, float]:
+def measure_troupe(troupe: Path, jobs: int) -> Figures:
     ready, figures = [], {}
     for attempt in range(HEAD_STARTS):
         with tempfile.TemporaryDirectory() as home:
@@ -84,13 +86,14 @@ def await_first_job() -> None:
             time.sleep(0.5)
 
 
-def measure_ray(jobs: int) -> dict[str, float]:
+def measure_ray(jobs: int) -> Figures:
     """Ray's head counts as ready when its jobs API first answers."""
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=TOKEN)
     start = time.perf_counter()
     command = [sys.executable, "-c", "import ray, time; ray.init(include_dashboard=True); time.sleep(1e6)"]
     with subprocess.Popen(command, stdout=sys.stderr) as head:
         try:
-            while head.poll() is None:
+            while head.poll() is None and time.perf_counter() - start < HEAD_PATIENCE_S:
                 try:
                     ask("/api/version")
                 except OSError:
@@ -104,21 +107,28 @@ def measure_ray(jobs: int) -> dict[str, float]:
     raise SystemExit("Ray's head did not start; it needs ray[default]")
 
 
+def measure_isolated_ray(jobs: int) -> Figures:
+    """The namespace ends Ray's processes, so that none slows the next round."""
+    program = f"import json, job_latency; print(json.dumps(job_latency.measure_ray({jobs})))"
+    return figures_of("env", f"--chdir={HERE}", ISOLATED, *OWN_PROCESSES, sys.executable, "-c", program)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argument_parser(__doc__)
     parser.add_argument("troupe", type=Path)
     parser.add_argument("--jobs", type=int, default=9)
     parser.add_argument("--without-ray", action="store_true")
     args = parser.parse_args()
     os.environ.pop("TROUPE_ADDRESS", None)
 
-    results = {"troupe": measure_troupe(args.troupe.resolve(), args.jobs)}
+    def one_round() -> Round:
+        ours = {"troupe": measure_troupe(args.troupe.resolve(), args.jobs)}
+        return ours if args.without_ray else {**ours, "ray": measure_isolated_ray(args.jobs)}
+
+    results = take_rounds("jobs", one_round, args)
     if not args.without_ray:
-        ray = results["ray"] = measure_ray(args.jobs)
-        results["times_sooner"] = {key: ray[key] / results["troupe"][key] for key in ray}
-    print(json.dumps(results, indent=2))
+        results.report_ratio("head_ready_s")
+        results.report_ratio("job_s")
 
 
 if __name__ == "__main__":

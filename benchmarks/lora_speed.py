@@ -1,6 +1,6 @@
-"""LoRA fine-tuning on the CPU beside TRL's SFTTrainer with PEFT, as one JSON object.
+"""LoRA fine-tuning on the CPU beside TRL's SFTTrainer with PEFT.
 
-    lora_speed.py TROUPE MODEL [--rounds N] [--steps N]
+    lora_speed.py TROUPE MODEL [--steps N] [--rounds N] [--save FILE]
 
 Run it with a Python that has torch, transformers, peft, trl and psutil. MODEL is a folder with a chat model,
 such as a copy of HuggingFaceTB/SmolLM2-135M-Instruct. All contenders train adapters of one size on the same
@@ -11,27 +11,20 @@ the peak of all of a contender's processes together. Exits 1 if a target is miss
 import argparse
 import contextlib
 import json
+import math
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from rounds import HERE, Figures, Round, advantage, argument_parser, take_rounds
 
-HERE = Path(__file__).parent
 BATCH = 8  # TRL's default, as is the length.
 LENGTH = 1024
 RANK = 8
-
-
-@dataclass
-class Result:
-    answer_tokens_per_s: float
-    peak_mib: float
 
 
 def write_conversations(file: Path, count: int) -> None:
@@ -62,13 +55,14 @@ def run_watched(command: list[str], log: Path) -> float:
     return peak / 2**20
 
 
-def measure(command: list[str], metrics: Path) -> Result:
+def measure(command: list[str], metrics: Path) -> Figures:
     peak = run_watched(command, metrics.parent.with_suffix(".log"))
     steps = [json.loads(line) for line in metrics.read_text().splitlines()][1:]
-    return Result(sum(step["answer_tokens"] for step in steps) / sum(step["step_s"] for step in steps), peak)
+    rate = sum(step["answer_tokens"] for step in steps) / sum(step["step_s"] for step in steps)
+    return {"answer_tokens_per_s": rate, "peak_mib": peak}
 
 
-def troupe(args: argparse.Namespace, folder: Path) -> Result:
+def troupe(args: argparse.Namespace, folder: Path) -> Figures:
     (folder / "run.toml").write_text(
         f"model.from = {json.dumps(str(args.model.absolute()))}\nlora.rank = {RANK}\n"
         f'data = {{ train = "rows.jsonl", sequence_length = {LENGTH}, packing = true }}\n'
@@ -77,39 +71,36 @@ def troupe(args: argparse.Namespace, folder: Path) -> Result:
     return measure([args.troupe, "train", str(folder / "run.toml")], folder / "troupe/metrics.jsonl")
 
 
-def trl(args: argparse.Namespace, folder: Path, name: str, *options: str) -> Result:
+def trl(args: argparse.Namespace, folder: Path, name: str, *options: str) -> Figures:
     command = [sys.executable, HERE / "peers/trl_lora.py", args.model, folder / "rows.jsonl", folder / name]
     return measure([*map(str, command), f"--rank={RANK}", *options], folder / name / "metrics.jsonl")
 
 
+def one_round(args: argparse.Namespace) -> Round:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_conversations(folder / "rows.jsonl", args.steps * BATCH)
+        return {
+            "troupe": troupe(args, folder),
+            "trl": trl(args, folder, "trl"),
+            "trl_packed": trl(args, folder, "trl_packed", "--packing"),
+        }
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("troupe", help="the troupe command")
     parser.add_argument("model", type=Path)
-    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=6)
     args = parser.parse_args()
 
-    runs: dict[str, list[Result]] = {"troupe": [], "trl": [], "trl_packed": []}
-    for _ in range(args.rounds):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            write_conversations(folder / "rows.jsonl", args.steps * BATCH)
-            runs["troupe"].append(troupe(args, folder))
-            runs["trl"].append(trl(args, folder, "trl"))
-            runs["trl_packed"].append(trl(args, folder, "trl_packed", "--packing"))
-    rates = {name: statistics.median(run.answer_tokens_per_s for run in runs[name]) for name in runs}
-    peaks = {name: statistics.median(run.peak_mib for run in runs[name]) for name in runs}
-    peers = ("trl", "trl_packed")
-    report = {
-        "answer_tokens_per_s": {name: round(rate, 1) for name, rate in rates.items()},
-        "peak_mib": {name: round(peak) for name, peak in peaks.items()},
-        "times_as_fast_as": {name: round(rates["troupe"] / rates[name], 2) for name in peers},
-        "memory_of": {name: round(peaks["troupe"] / peaks[name], 2) for name in peers},
-        "runs": {name: [round(run.answer_tokens_per_s, 1) for run in runs[name]] for name in runs},
-    }
-    print(json.dumps(report))
-    sys.exit(0 if rates["troupe"] >= 2 * rates["trl"] and peaks["troupe"] <= peaks["trl"] / 2 else 1)
+    results = take_rounds("lora", lambda: one_round(args), args)
+    for peer, least_speed, most_memory in (("trl", 2, 0.5), ("trl_packed", -math.inf, math.inf)):
+        speed = [advantage(one, "answer_tokens_per_s", peer) for one in results.rounds]
+        memory = [one["troupe"]["peak_mib"] / one[peer]["peak_mib"] for one in results.rounds]
+        results.report(f"answer_tokens_per_s: troupe against {peer}", speed, least=least_speed)
+        results.report(f"peak_mib: troupe as a share of {peer}", memory, most=most_memory)
+    results.exit()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""`troupe serve` beside llama.cpp's server, as one JSON object.
+"""`troupe serve` beside llama.cpp's server.
 
-    serve_speed.py TROUPE MODEL LLAMA_SERVER [--precision fp32|bf16] [--requests N] [--rounds N]
+    serve_speed.py TROUPE MODEL LLAMA_SERVER [--precision fp32|bf16] [--requests N] [--rounds N] [--save FILE]
 
 MODEL is a folder with HuggingFaceTB/SmolLM2-135M-Instruct. Run it with a Python that has torch, transformers,
 gguf and openai. Each round starts each server afresh, and sends it the same greedy requests all at once. No
@@ -8,8 +8,7 @@ two prompts share a start. A rate counts new tokens, from the first request to t
 with and without flash attention, and the faster counts. Exits 1 if the target is missed.
 """
 
-import argparse
-import json
+import math
 import os
 import random
 import statistics
@@ -24,6 +23,7 @@ from pathlib import Path
 import openai
 import torch
 from gguf_files import write_gguf
+from rounds import Figures, Round, argument_parser, take_rounds
 from servers import serving
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -36,13 +36,6 @@ NEW_TOKENS = (16, 192)
 class Request:
     prompt: list[int]
     new_tokens: int
-
-
-@dataclass
-class Round:
-    tokens_per_s: float
-    first_token_s: list[float]
-    texts: list[str]
 
 
 def mixed_requests(model: Path, count: int) -> list[Request]:
@@ -74,32 +67,39 @@ def ask(client: openai.OpenAI, model: str, request: Request) -> tuple[float, str
     return first, text
 
 
-def run_round(command: list[str], model: str, requests: list[Request]) -> Round:
+def measure(command: list[str], model: str, requests: list[Request]) -> tuple[Figures, list[str]]:
+    """Returns the figures, and the text of each answer."""
     with serving(command) as server, ThreadPoolExecutor(len(requests)) as threads:
         client = openai.OpenAI(base_url=server.url + "/v1", api_key="none", max_retries=0)
         ask(client, model, Request(list(range(100, 140)), 8))
         start = time.perf_counter()
         answers = list(threads.map(partial(ask, client, model), requests))
         rate = sum(request.new_tokens for request in requests) / (time.perf_counter() - start)
-    return Round(rate, [first - start for first, _ in answers], [text for _, text in answers])
-
-
-def summary(rounds: list[Round]) -> dict[str, object]:
-    return {
-        "tokens_per_s": [round(each.tokens_per_s, 1) for each in rounds],
-        "median_first_token_s": [round(statistics.median(each.first_token_s), 2) for each in rounds],
-        "last_first_token_s": [round(max(each.first_token_s), 2) for each in rounds],
+    waits = [first - start for first, _ in answers]
+    figures = {
+        "tokens_per_s": rate,
+        "median_first_token_s": statistics.median(waits),
+        "last_first_token_s": max(waits),
     }
+    return figures, [text for _, text in answers]
+
+
+def one_round(commands: dict[str, list[str]], model: str, requests: list[Request]) -> Round:
+    figures, texts = {}, {}
+    for name, command in commands.items():
+        figures[name], texts[name] = measure(command, model, requests)
+    pairs = zip(texts["troupe"], texts["llama_cpp"], strict=True)
+    figures["llama_cpp"]["texts_that_begin_alike"] = sum(ours[:40] == theirs[:40] for ours, theirs in pairs)
+    return figures
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("troupe", help="the troupe command")
     parser.add_argument("model", type=Path)
     parser.add_argument("llama_server")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--requests", type=int, default=32)
-    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
     requests = mixed_requests(args.model, args.requests)
@@ -115,24 +115,13 @@ def main() -> None:
             "llama_cpp": [*llama, "--flash-attn", "off"],
             "llama_cpp_flash": [*llama, "--flash-attn", "on"],
         }
-        rounds: dict[str, list[Round]] = {name: [] for name in commands}
-        for _ in range(args.rounds):
-            for name, command in commands.items():
-                rounds[name].append(run_round(command, args.model.name, requests))
+        results = take_rounds("serve", lambda: one_round(commands, args.model.name, requests), args)
 
-    rates = {name: statistics.median(each.tokens_per_s for each in rounds[name]) for name in rounds}
-    ratio = rates.pop("troupe") / max(rates.values())
-    pairs = zip(rounds["troupe"][0].texts, rounds["llama_cpp"][0].texts, strict=True)
-    report = {
-        "precision": args.precision,
-        "prompt_tokens": sum(len(request.prompt) for request in requests),
-        "new_tokens": sum(request.new_tokens for request in requests),
-        **{name: summary(rounds[name]) for name in rounds},
-        "texts_that_begin_alike": sum(ours[:40] == theirs[:40] for ours, theirs in pairs),
-        "ratio": round(ratio, 2),
-    }
-    print(json.dumps(report))
-    sys.exit(0 if ratio >= TARGET or args.requests < 32 else 1)
+    prompt_tokens = sum(len(request.prompt) for request in requests)
+    new_tokens = sum(request.new_tokens for request in requests)
+    print(f"The requests have {prompt_tokens} prompt tokens and {new_tokens} new ones.")
+    results.report_ratio("tokens_per_s", TARGET if args.requests >= 32 else -math.inf)
+    results.exit()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""Troupe's training speed and memory beside PyTorch's, as one JSON object. Exits 1 if a target is missed.
+"""Troupe's training speed and memory beside PyTorch's. Exits 1 if a target is missed.
 
-    train_speed.py TROUPE [--model mini|gpt2] [--modes single ddp fsdp] [--zero-stage N] [--rounds N]
+    train_speed.py TROUPE [--model mini|gpt2] [--modes single ddp fsdp] [--zero-stage N...] [--steps N]
+                   [--rounds N] [--save FILE]
 
-Run it with a Python that has torch, transformers and psutil. The contenders take turns, since a shared
-machine's speed drifts. Each figure is the median over the rounds of a run's median step, in tokens a second.
+Run it with a Python that has torch, transformers and psutil. The contenders take turns, and each ZeRO stage
+is one of them. A rate is that of a run's median step. Memory is the resident peak of the largest process.
 The limit is the rate at which matrix_limit.py would do a step's matrix arithmetic and nothing else.
 """
 
@@ -17,23 +18,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from rounds import HERE, Figures, Results, Round, argument_parser, figures_of, take_rounds
 
 # name: (layers, heads, width, context, vocabulary, sequences in a batch), as in peers/torch_train.py
 WORKLOADS = {"mini": (4, 4, 256, 256, 256, 16), "gpt2": (12, 12, 768, 1024, 50257, 4)}
 LENGTH = 256
 WARMUP_STEPS = 3
 WORKERS = 2
-HERE = Path(__file__).parent
-
-
-@dataclass
-class Result:
-    tokens_per_s: float
-    peak_mib: float = 0  # Resident, in the largest process.
 
 
 def flops_per_token(model: str) -> int:
@@ -42,9 +36,9 @@ def flops_per_token(model: str) -> int:
     return 6 * (layers * (12 * width + LENGTH) + vocabulary) * width
 
 
-def limit(args: argparse.Namespace) -> Result:
+def limit(args: argparse.Namespace) -> Figures:
     gigaflops = float(subprocess.check_output([sys.executable, HERE / "matrix_limit.py"]))
-    return Result(gigaflops * 1e9 / flops_per_token(args.model))
+    return {"limit_tokens_per_s": gigaflops * 1e9 / flops_per_token(args.model)}
 
 
 def peak_mib_of(command: list[str]) -> float:
@@ -63,7 +57,7 @@ def peak_mib_of(command: list[str]) -> float:
     return peak_kib / 1024
 
 
-def troupe(args: argparse.Namespace) -> Result:
+def troupe(args: argparse.Namespace, stage: int) -> Figures:
     layers, heads, width, context, vocabulary, batch = WORKLOADS[args.model]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -73,60 +67,61 @@ def troupe(args: argparse.Namespace) -> Result:
             f"model = {{ {layers=}, {heads=}, {width=}, {context=}, {vocabulary=} }}\n"
             f'data = {{ train = "tokens.bin", sequence_length = {LENGTH} }}\n'
             f'[run]\noutput = "out"\n{batch=}\nsteps = {WARMUP_STEPS + args.steps}\n'
-            f"workers = {WORKERS}\nzero_stage = {args.zero_stage}\n"
+            f"workers = {WORKERS}\nzero_stage = {stage}\n"
         )
         peak = peak_mib_of([args.troupe, "train", str(folder / "run.toml")])
         lines = (folder / "out/metrics.jsonl").read_text().splitlines()
-    return Result(statistics.median(json.loads(line)["tokens_per_s"] for line in lines[WARMUP_STEPS:]), peak)
+    rate = statistics.median(json.loads(line)["tokens_per_s"] for line in lines[WARMUP_STEPS:])
+    return {"tokens_per_s": rate, "worker_peak_mib": peak}
 
 
-def pytorch(args: argparse.Namespace, mode: str) -> Result:
+def pytorch(args: argparse.Namespace, mode: str) -> Figures:
     workers = 1 if mode == "single" else WORKERS
     options = [f"--model={args.model}", f"--mode={mode}", f"--workers={workers}", f"--steps={args.steps}"]
-    output = subprocess.check_output(
-        [sys.executable, str(HERE / "peers/torch_train.py"), *options], text=True
-    )
-    figures = json.loads(output.splitlines()[-1])
-    return Result(figures["tokens_per_s"], figures["peak_rss_mib_per_worker"])
+    figures = figures_of(sys.executable, HERE / "peers/torch_train.py", *options)
+    return {"tokens_per_s": figures["tokens_per_s"], "worker_peak_mib": figures["peak_rss_mib_per_worker"]}
+
+
+def one_round(args: argparse.Namespace) -> Round:
+    return {
+        "onednn": limit(args),
+        **{f"troupe_zero{stage}": troupe(args, stage) for stage in args.zero_stage},
+        **{f"pytorch_{mode}": pytorch(args, mode) for mode in args.modes},
+    }
+
+
+def report(results: Results, args: argparse.Namespace, stage: int) -> None:
+    """GPT-2 at stage 3 is held to FSDP. The rest are held to PyTorch's fastest mode and to the limit."""
+    ours = f"troupe_zero{stage}"
+    shares = [one[ours]["tokens_per_s"] / one["onednn"]["limit_tokens_per_s"] for one in results.rounds]
+    if stage == 3 and args.model == "gpt2" and "fsdp" in args.modes:
+        results.report_ratio("tokens_per_s", ours=ours)
+        results.report(f"tokens_per_s: {ours} as a share of the limit", shares)
+        speed, memory = (
+            [one[ours][key] / one["pytorch_fsdp"][key] for one in results.rounds]
+            for key in ("tokens_per_s", "worker_peak_mib")
+        )
+        results.report(f"tokens_per_s: {ours} against FSDP", speed, least=1.5)
+        results.report(f"worker_peak_mib: {ours} as a share of FSDP's", memory, most=0.6)
+    else:
+        results.report_ratio("tokens_per_s", 1.35, ours)
+        results.report(f"tokens_per_s: {ours} as a share of the limit", shares, least=0.85)
 
 
 def main() -> None:
     modes = ["single", "ddp", "fsdp"]
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("troupe", help="the troupe command")
     parser.add_argument("--model", choices=WORKLOADS, default="mini")
     parser.add_argument("--modes", nargs="+", choices=modes, default=modes)
-    parser.add_argument("--zero-stage", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--zero-stage", type=int, nargs="+", default=[1, 3])
     parser.add_argument("--steps", type=int, default=7)
     args = parser.parse_args()
 
-    runs: dict[str, list[Result]] = {name: [] for name in ["limit", "troupe", *args.modes]}
-    for _ in range(args.rounds):
-        runs["limit"].append(limit(args))
-        runs["troupe"].append(troupe(args))
-        for mode in args.modes:
-            runs[mode].append(pytorch(args, mode))
-    rates = {name: statistics.median(run.tokens_per_s for run in runs[name]) for name in runs}
-    peaks = {name: max(run.peak_mib for run in runs[name]) for name in runs if name != "limit"}
-
-    ratios = {"ratio_to_fastest": rates["troupe"] / max(rates[mode] for mode in args.modes)}
-    if args.zero_stage == 3 and args.model == "gpt2" and "fsdp" in runs:
-        ratios["ratio_to_fsdp"] = rates["troupe"] / rates["fsdp"]
-        ratios["memory_of_fsdp"] = peaks["troupe"] / peaks["fsdp"]
-        met = ratios["ratio_to_fsdp"] >= 1.5 and ratios["memory_of_fsdp"] <= 0.6
-    else:
-        met = ratios["ratio_to_fastest"] >= 1.35 and rates["troupe"] >= 0.85 * rates["limit"]
-    report = {
-        "model": args.model,
-        **{name: round(rate) for name, rate in rates.items()},
-        **{name: round(ratio, 2) for name, ratio in ratios.items()},
-        "share_of_limit": {name: round(rates[name] / rates["limit"], 2) for name in peaks},
-        "peak_mib_per_worker": {name: round(peak) for name, peak in peaks.items()},
-        "runs": {name: [round(run.tokens_per_s) for run in runs[name]] for name in runs},
-    }
-    print(json.dumps(report))
-    sys.exit(0 if met else 1)
+    results = take_rounds(f"train-{args.model}", lambda: one_round(args), args)
+    for stage in args.zero_stage:
+        report(results, args, stage)
+    results.exit()
 
 
 if __name__ == "__main__":
