@@ -50,21 +50,27 @@ GROUPS = {
     ],
 }
 PEER_NAMES = {
-    "ray": "Ray (Python)",
-    "ray_cpp": "Ray (C++)",
+    "ray": "Ray",
+    "ray_cpp": "Ray C++",
     "ray_data": "Ray Data",
     "duckdb": "DuckDB",
     "polars": "Polars",
     "pytorch_single": "PyTorch",
-    "pytorch_ddp": "PyTorch DDP",
-    "pytorch_fsdp": "PyTorch FSDP",
+    "pytorch_ddp": "PyTorch",
+    "pytorch_fsdp": "PyTorch",
     "trl": "TRL",
     "trl_packed": "TRL with packing",
     "llama_cpp": "llama.cpp",
     "llama_cpp_flash": "llama.cpp",
 }
 FASTER, SLOWER, INK, GRID = "#5b9bd5", "#ed9b40", "#24292f", "#e1e4e8"
-STYLE = {"font.size": 10, "text.color": INK, "svg.fonttype": "none", "svg.hashsalt": "troupe"}
+STYLE = {
+    "font.size": 10,
+    "font.sans-serif": ["DejaVu Sans"],
+    "text.color": INK,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "troupe",
+}
 
 
 @dataclass(frozen=True)
@@ -105,7 +111,7 @@ def draw(rows: list[str | Bar]) -> Figure:
     axes = figure.add_axes((0.26, 0.7 / height, 0.46, 1 - 0.85 / height))
     ratios = [ratio for row in rows if isinstance(row, Bar) for ratio in row.ratios]
     left, right = min(0.5, min(ratios) / 1.2), max(2, max(ratios) * 1.2)
-    ticks = [tick for tick in (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000) if left <= tick <= right]
+    ticks = [tick for tick in (0.1, 0.5, 1, 3, 10, 30, 100, 300, 1000) if left <= tick <= right]
     axes.set(xscale="log", xlim=(left, right), ylim=(len(rows) - 0.4, -0.5), yticks=[], axisbelow=True)
     axes.set_xticks(ticks, [f"{tick:,}×" for tick in ticks])
     axes.minorticks_off()
@@ -142,7 +148,7 @@ def main() -> None:
     if not rows:
         parser.error("these files hold none of the workloads that it draws")
     with matplotlib.rc_context(STYLE):
-        draw(rows).savefig(args.output, metadata={"Date": None})
+        draw(rows).savefig(args.output, metadata={"Creator": None, "Date": None})
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstddef>
 #include <cstdio>
 #include <stdexcept>
 #include <utility>
@@ -45,20 +46,21 @@ double rate(Work work, double units = 1) {
   return rates[2];
 }
 
+/// References are assigned, never move-constructed: Ray's move constructor releases the object for a moment.
 template <class Call>
-void pipelined(int count, Call call) {
-  std::vector<ray::ObjectRef<int>> results;
-  for (int i = 0; i < count; ++i) results.push_back(call());
+void pipelined(std::size_t count, Call call) {
+  std::vector<ray::ObjectRef<int>> results(count);
+  for (auto& result : results) result = call();
   ray::Get(results);
 }
 
 void chain(int length) {
-  std::vector<ray::ObjectRef<int>> values{ray::Task(increment).Remote(0)};
-  for (int i = 1; i < length; ++i) values.push_back(ray::Task(increment).Remote(values.back()));
-  if (*ray::Get(values.back()) != length) throw std::runtime_error{"wrong result: a chain of tasks"};
+  ray::ObjectRef<int> value = ray::Task(increment).Remote(0);
+  for (int i = 1; i < length; ++i) value = ray::Task(increment).Remote(value);
+  if (*ray::Get(value) != length) throw std::runtime_error{"wrong result: a chain of tasks"};
 }
 
-void create_actors(int count) {
+void create_actors(std::size_t count) {
   std::vector<ray::ActorHandle<Counter>> actors;
   pipelined(count, [&] {
     return actors.emplace_back(ray::Actor(Counter::make).Remote()).Task(&Counter::add).Remote(1);
