@@ -39,10 +39,11 @@ class PemFile {
  public:
   PemFile(std::string_view what, const std::string& path) : name_{fmt::format("{} {}", what, path)} {
     try {
-      text_ = Descriptor{path, O_RDONLY}.read(largest_pem_file);
+      text_ = Descriptor{path, O_RDONLY}.read(largest_pem_file + 1);
     } catch (const Error& error) {
       throw InvalidArgument{fmt::format("{} cannot be read: {}", name_, error.what())};
     }
+    if (text_.size() > largest_pem_file) refuse("is past the limit of 4 MiB");
     reader_.reset(BIO_new_mem_buf(text_.data(), static_cast<int>(text_.size())));
     ERR_clear_error();
   }
