@@ -38,9 +38,12 @@ class ReplyReader {
     const std::string first = take_line();
     if (!first.starts_with("HTTP/1.") || first.size() < 12) throw_not_http();
     HttpReply reply{.status = static_cast<int>(leading_number(first.substr(9, 3), 10))};
+    std::size_t headers = 0;  // Those that repeat a name count too.
     for (std::string line = take_line(); !line.empty(); line = take_line()) {
       const std::size_t colon = line.find(':');
-      if (colon == std::string::npos || reply.headers.size() == most_reply_headers) throw_not_http();
+      if (colon == std::string::npos) throw_not_http();
+      if (++headers > most_reply_headers)
+        throw IoError{fmt::format("its answer has more than {} headers", most_reply_headers)};
       reply.headers[line.substr(0, colon)] =
           line.substr(std::min(line.find_first_not_of(" \t", colon + 1), line.size()));
     }
@@ -79,8 +82,8 @@ class ReplyReader {
   }
 
   std::string take_line() {
-    while (unread_.find("\r\n") == std::string::npos) {
-      if (unread_.size() > longest_reply_line) throw_not_http();
+    while (unread_.find("\r\n") > longest_reply_line) {
+      if (unread_.size() >= longest_reply_line + 2) throw IoError{"its answer has a line past 16 KiB"};
       if (!read_more()) throw Disconnected{"it broke off"};
     }
     std::string line = take(unread_.find("\r\n"));

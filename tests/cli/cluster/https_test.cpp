@@ -188,6 +188,15 @@ TEST_CASE("the https client reads a proxy's answers, and notices one that is cut
   CHECK_THROWS_AS(body_of(ok + "\r\nab", false), Disconnected);
   CHECK_THROWS_AS(body_of(ok + "Content-Length: 3\r\n\r\nab"), Disconnected);
   CHECK_THROWS_WITH(body_of("220 mail\r\n"), Catch::Contains("not HTTP"));
+
+  std::string headers;
+  for (int count = 0; count < 100; ++count) headers += "Same-Name: a\r\n";
+  CHECK(body_of(ok + headers + "\r\nab") == "ab");
+  CHECK_THROWS_WITH(body_of(ok + headers + "Same-Name: a\r\n\r\n", false),
+                    Catch::Contains("more than 100 headers"));
+  const std::string longest = "Name: " + std::string(16384 - 6, 'x');
+  CHECK(body_of(ok + longest + "\r\n\r\nab") == "ab");
+  CHECK_THROWS_WITH(body_of(ok + longest + "x\r\n\r\n", false), Catch::Contains("16 KiB"));
 }
 
 }  // namespace
