@@ -49,12 +49,14 @@ ModelName ModelName::parse(std::string_view text) {
   ModelName name{.repository = std::string{text.substr(0, at)},
                  .revision = std::string{at == std::string_view::npos ? "main" : text.substr(at + 1)}};
   if (!is_repository(name.repository)) {
-    throw InvalidArgument{
-        fmt::format("{} is not a hub name, which has the form owner/name", printable(text))};
+    throw InvalidArgument{fmt::format(
+        "{} is not a hub name, which has the form owner/name, with up to 96 characters in each part",
+        printable(text))};
   }
   if (!is_revision(name.revision))
     throw InvalidArgument{
-        fmt::format("{} must have a branch, a tag or a commit after the @", printable(text))};
+        fmt::format("{} must have a branch, a tag or a commit after the @, with up to 200 bytes in each part",
+                    printable(text))};
   return name;
 }
 

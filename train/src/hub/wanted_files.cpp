@@ -28,7 +28,7 @@ std::vector<std::string> shards_in(const std::filesystem::path& index) {
   std::set<std::string> shards;
   for (const auto& [tensor, file] : tensors.members()) {
     if (!is_plain_file_name(file.text()) || !file.text().ends_with(".safetensors"))
-      file.refuse("the name of a safetensors file in the same folder");
+      file.refuse("the name of a safetensors file in the same folder, of up to 200 bytes");
     shards.insert(file.text());
   }
   if (shards.empty()) tensors.refuse("an object that lists the model's tensors");
