@@ -79,12 +79,10 @@ void add_counts(ExampleCounts& total, const ExampleCounts& more) {
 }  // namespace
 
 void RowWarnings::add(const std::string& sentence, const std::string& place) {
-  if (sentences.size() < most_row_warnings || sentences.contains(sentence)) {
-    sentences.emplace(sentence, place);
-  } else {
-    sentences.emplace(fmt::format("there are more warnings about rows than the {} shown", most_row_warnings),
-                      place);
-  }
+  static const std::string overflow =
+      fmt::format("there are more warnings about rows than the {} shown", most_row_warnings);
+  const bool has_room = sentences.size() - sentences.count(overflow) < most_row_warnings;
+  sentences.emplace(has_room || sentences.contains(sentence) ? sentence : overflow, place);
 }
 
 void RowWarnings::add(const RowWarnings& later) {
