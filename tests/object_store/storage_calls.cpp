@@ -6,6 +6,7 @@
 #include "storage/file_system.hpp"
 
 #include <arrow/buffer.h>
+#include <sys/mman.h>
 #include <catch2/catch.hpp>
 
 #include <cstdlib>
@@ -73,6 +74,20 @@ TEST_CASE("an upload that is not closed never appears", "[abort]") {
       CHECK(stream->Close().ok());
     }
   }
+  CHECK(kind_of_path(in_bucket("a")) == PathKind::Missing);
+}
+
+TEST_CASE("an object past 97 GiB is refused, and never appears", "[limits]") {
+  constexpr std::int64_t size = std::int64_t{98} << 30U;
+  void* zeros = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  REQUIRE(zeros != MAP_FAILED);
+  {
+    // The pages cannot be read, so no fault in the limit can fill the store.
+    const auto stream = create_file(in_bucket("a"));
+    CHECK_THAT(stream->Write(zeros, size).ToString(), Catch::Contains("97 GiB"));
+    CHECK_FALSE(stream->Close().ok());
+  }
+  munmap(zeros, size);
   CHECK(kind_of_path(in_bucket("a")) == PathKind::Missing);
 }
 

@@ -23,6 +23,10 @@ class Storage(StoreCase):
         self.assertEqual(denied.fired, 2)
         self.assertEqual(self.server.keys(self.bucket), [])
 
+    def test_an_object_past_the_limit_leaves_nothing(self) -> None:
+        self.run_cases("[limits]")
+        self.assertEqual(self.server.unfinished_uploads(self.bucket), [])
+
     def test_a_long_object_outlasts_faults(self) -> None:
         faults = [
             self.proxy.inject(Kind.THROTTLE, "^PUT .*partNumber=2", times=1),
