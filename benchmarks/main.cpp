@@ -51,7 +51,7 @@ int main(int argc, char** argv) {
                "  scale      balance, idle cost, a million queued tasks, 100,000 actors, memory growth\n"
                "  services   durable calls, a topic and groups; it writes in the working folder\n"
                "  restart    how soon a killed head serves again, with 60 nodes and 2,000 actors\n"
-               "  monitoring calls with and without their record, and an idle standing cluster\n"
+               "  monitoring calls with and without their record, and an idle standalone cluster\n"
                "  placement  leases from the placement actor, with 1,000 simulated nodes\n"
                "  data DIR   ingest, shuffle, sort, group and join, of files that it makes in DIR if they "
                "are missing\n"

@@ -46,7 +46,7 @@ double recorded_rate_over_unrecorded(const Registry& code, bool on_actor) {
   return ratios[pairs / 2];
 }
 
-/// Of a standing cluster, which samples its use all the time.
+/// Of a standalone cluster, which samples its use all the time.
 double idle_cpu_percent(const Registry& code, int actor_count) {
   const auto folder = std::filesystem::temp_directory_path() / ("troupe-bench-" + std::to_string(getpid()));
   double percent = 0;

@@ -5,7 +5,7 @@
 
 namespace troupe::datasets::detail {
 
-/// Travels as a Block does. But it is serialized straight into the block store, which saves a copy of every
+/// Travels as a Block does. But it is serialized straight into the object store, which saves a copy of every
 /// row.
 class OutgoingBlock {
  public:

@@ -132,7 +132,7 @@ TEST_CASE("the reason names the limit and the five largest users") {
     40.0 MiB task job6 (pid 6)
     30.0 MiB task job4 (pid 4)
     20.0 MiB task job5 (pid 5)
-    6600.0 MiB other processes, and the block store)");
+    6600.0 MiB other processes, and the object store)");
 }
 
 TEST_CASE("any mix of workers ends within the node's limit, with no actor lost in vain",

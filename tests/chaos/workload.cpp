@@ -37,7 +37,7 @@ void expect(bool holds, const std::string& what) {
   if (!holds) throw std::logic_error{what};
 }
 
-/// Large enough for the block store.
+/// Large enough for the object store.
 std::string page_of(int number) {
   take_a_while();
   return std::string(400'000 + static_cast<std::size_t>(number), static_cast<char>('a' + number % 26));

@@ -18,7 +18,7 @@ namespace troupe::detail::simulation {
 struct Value {
   std::uint64_t number = 0;
   std::vector<Future<Value>> inside;
-  std::string padding;  ///< Sends it to the block store.
+  std::string padding;  ///< Sends it to the object store.
   MSGPACK_DEFINE(number, inside, padding)
 
   static Value of(std::uint64_t number, bool large, std::vector<Future<Value>> inside = {});
@@ -45,7 +45,7 @@ namespace troupe::detail::simulation {
 struct Plan {
   std::uint64_t salt = 0;
   Duration::rep work = 0;
-  bool large = false;  ///< The result goes to the block store.
+  bool large = false;  ///< The result goes to the object store.
   Child child = Child::None;
   bool at_most_once = false;
   bool pauses = true;  ///< For an actor: it must stop while its node cannot hear the head.

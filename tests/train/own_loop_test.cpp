@@ -144,7 +144,7 @@ TEST_CASE_METHOD(OwnLoop, "a loop that is asked to stop saves, and goes on with 
   CHECK_THROWS_WITH((Gang{runtime, renamed}), Catch::Contains("partway through the dataset \"train\""));
 }
 
-TEST_CASE_METHOD(OwnLoop, "on a standing cluster a dead or frozen rank is noticed over the network",
+TEST_CASE_METHOD(OwnLoop, "on a standalone cluster a dead or frozen rank is noticed over the network",
                  "[NETWORK-2]") {
   const NetworkOptions network{.token = "secret"};
   const Runtime head =

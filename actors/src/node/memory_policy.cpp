@@ -116,7 +116,7 @@ class VictimSearch {
     if (chosen.empty()) chosen = relieve(actors(), 0.3, 0.6, bytes_of(actors()));
     if (chosen.empty()) return;
     const std::uint64_t others = bound.used - std::min(bytes_of(live_), bound.used);
-    stop(chosen, fmt::format("{} had {} of its {} in use{}\n    {} other processes, and the block store",
+    stop(chosen, fmt::format("{} had {} of its {} in use{}\n    {} other processes, and the object store",
                              bound.name, memory_text(bound.used), memory_text(bound.limit), largest_users(),
                              memory_text(others)));
   }

@@ -14,7 +14,7 @@
 namespace troupe::detail {
 namespace {
 
-/// Less than this is not worth telling from the block store.
+/// Less than this is not worth telling from the object store.
 constexpr std::uint64_t min_shared_memory = std::uint64_t{4} << 20U;
 
 std::string process_file(int pid, std::string_view name) {

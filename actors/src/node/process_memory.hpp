@@ -1,7 +1,7 @@
 #pragma once
 
 // How much memory the end of a worker would free: the private and shared memory of the worker and of the
-// processes that it has started. Mapped files and the node's block store do not count. A process that has
+// processes that it has started. Mapped files and the node's object store do not count. A process that has
 // gone holds nothing.
 
 #include <cstdint>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The block store's messages: from its node's processes, and between the stores of different nodes.
+// The object store's messages: from its node's processes, and between the stores of different nodes.
 
 #include <troupe/runtime/cluster_info.hpp>
 

@@ -13,7 +13,7 @@ struct DataPlace {
 };
 
 /// Finds the node that holds most of a task's argument bytes, and the GPU there that holds most. A tie goes
-/// to the lowest id. Returns nothing if no argument is in a block store.
+/// to the lowest id. Returns nothing if no argument is in an object store.
 std::optional<DataPlace> data_place_of(const CallSpec& spec);
 
 }  // namespace troupe::detail

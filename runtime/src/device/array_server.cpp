@@ -16,7 +16,7 @@ namespace {
 /// CUDA's own waits cannot watch a socket too.
 constexpr timespec event_poll_interval{.tv_sec = 0, .tv_nsec = 50'000};
 
-/// Packs as an Array of bytes, which are copied from the GPU straight into the block store.
+/// Packs as an Array of bytes, which are copied from the GPU straight into the object store.
 struct ArrayDownload {
   const DeviceArrayServer::Entry& array;
 

@@ -11,10 +11,10 @@
 
 namespace troupe::detail {
 
-/// Larger values go to the block store.
+/// Larger values go to the object store.
 inline constexpr std::size_t largest_inline_value = std::size_t{64} << 10U;
 
-/// A process's use of its node's block store. The arena stays mapped, so its pages stay warm.
+/// A process's use of its node's object store. The arena stays mapped, so its pages stay warm.
 class StoreClient {
  public:
   StoreClient(EventLoop& loop, RpcClient& rpc, ObjectHome& home, const Welcome& welcome);

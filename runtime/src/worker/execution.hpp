@@ -155,7 +155,7 @@ class Execution final : public Invocation, public FiberCall {
   bool has_children_ = false;
 };
 
-/// Activations move between these lists without being copied.
+/// Executions move between these lists without being copied.
 using Executions = std::list<Execution>;
 
 }  // namespace troupe::detail

@@ -62,7 +62,7 @@ struct HeadInfo {
 /// message says whether the head is unreachable, the token is wrong or the protocol versions differ.
 HeadInfo greet_head(const std::string& address, const std::string& token);
 
-/// How a `Member` joins a standing cluster, and what its node offers. Set `head` and `network.token`.
+/// How a `Member` joins a standalone cluster, and what its node offers. Set `head` and `network.token`.
 struct MemberOptions {
   std::string head;  ///< HOST:PORT.
   NetworkOptions network;
