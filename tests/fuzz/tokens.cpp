@@ -4,6 +4,8 @@
 #include "support/scratch_folder.hpp"
 #include "targets.hpp"
 
+#include <arrow/record_batch.h>
+
 namespace troupe::fuzz {
 namespace {
 
