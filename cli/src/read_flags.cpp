@@ -85,7 +85,8 @@ datasets::ReadOptions ReadFlags::read_options() const {
                                 .path_columns = path_columns_,
                                 .keep_json = true};
   for (const std::string& type : types_) {
-    const std::size_t equals = type.rfind('=');
+    // A column's name may have a "=", and so may a type, as in timestamp[ms, tz=UTC].
+    const std::size_t equals = type.rfind('=', type.ends_with(']') ? type.rfind('[') : std::string::npos);
     if (equals == std::string::npos)
       throw InvalidArgument{fmt::format("--type has \"{}\"; it must be COLUMN=TYPE", type)};
     options.types[type.substr(0, equals)] = type.substr(equals + 1);

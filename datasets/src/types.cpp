@@ -243,4 +243,10 @@ Type type_in(const Schema& schema, const std::string& name) {
   return field ? field->type() : arrow::null();
 }
 
+bool has_local_zone(const arrow::DataType& type) {
+  if (type.id() != arrow::Type::TIMESTAMP) return false;
+  const std::string& zone = static_cast<const arrow::TimestampType&>(type).timezone();
+  return !zone.empty() && zone != "UTC";
+}
+
 }  // namespace troupe::datasets

@@ -61,4 +61,7 @@ enum class NullMeans : std::uint8_t {
 /// One batch of at least one, in a schema that holds them all.
 [[nodiscard]] Batch concatenate(std::vector<Batch> batches);
 
+/// Whether it is a timestamp in a zone other than UTC.
+[[nodiscard]] bool has_local_zone(const arrow::DataType& type);
+
 }  // namespace troupe::datasets

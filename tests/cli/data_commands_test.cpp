@@ -18,6 +18,9 @@ TEST_CASE("troupe data shows, counts, describes and converts files") {
     errors = process.errors();
     return process.output();
   };
+  folder.write("times.csv", "a=b\n2025-01-01T00:00:00Z\n");
+  CHECK_THAT(data({"schema", "times.csv", "--type", "a=b=timestamp[ms, tz=+01:00]"}),
+             Catch::Contains("a=b  timestamp[ms, tz=+01:00]"));
   data({"count", "in.csv"}, 1);
   CHECK_THAT(errors, Catch::Contains("in.csv, line 3"));
   data({"convert", "in.csv", "out.parquet", "--skip-bad-rows"});

@@ -28,6 +28,8 @@ TEST_CASE_METHOD(DataFixture,
   CHECK(ids("day > '2025-01-31 12:00:00' or day is null") == Numbers{2, 3});
   CHECK(ids("-id * 2 + 7 / 2 = -0.5 and lower(city) != 'oslo'") == Numbers{2});
   CHECK(ids("\"my price\" < 10", {.types = {{"my price", "string"}}}) == Numbers{1, 3});
+  CHECK(ids("round(id + 0.5) = id + 1 and round(id / 8, 2) in (0.13, 0.38)") == Numbers{1, 3});
+  CHECK_THROWS_WITH(ids("round(id, id) = 1"), Contains("a number of digits"));
   CHECK_THROWS_WITH(ids("id > 'many'"), Contains("'many' cannot be compared with id, which is int64"));
   CHECK_THROWS_WITH(ids("town = 1"), Contains("no column \"town\"; the columns are: id, city"));
   CHECK_THROWS_WITH(ids("id >"), Contains("at character 5"));

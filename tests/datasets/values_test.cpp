@@ -58,6 +58,27 @@ TEST_CASE_METHOD(ValuesFixture, "instants in different zones and units share a t
 )");
 }
 
+TEST_CASE_METHOD(ValuesFixture, "an instant in a text does not take the zone of another file") {
+  save_parquet("in/a.parquet", "2025-03-01T23:30:00Z", "timestamp[us, tz=+09:00]");
+  folder.write(GENERATE("in/0.csv", "in/b.csv"), "x\n2025-03-01T23:30:00Z\n");
+  CHECK(read("in").schema()->ToString() == "x: timestamp[us, tz=UTC]");
+}
+
+TEST_CASE_METHOD(ValuesFixture, "a date is compared with a time in the zone of its column") {
+  save_parquet("a.parquet", "2025-03-01T23:30:00Z", "timestamp[us, tz=+01:00]");
+  const char* condition = GENERATE("date(x) = '2025-03-02'", "x >= '2025-03-02'", "x >= date(x)",
+                                   "'2025-03-02 00:30:00' = x", "x = '2025-03-01T23:30:00Z'");
+  CAPTURE(condition);
+  CHECK(read("a.parquet").filter(parse_expression(condition)).count() == 1);
+}
+
+TEST_CASE_METHOD(ValuesFixture, "a written column that is computed from mixed JSON values sees text") {
+  read(folder.write("in.jsonl", "{\"v\":1}\n{\"v\":\"all\"}\n"))
+      .with_column("v", parse_expression("upper(v)"))
+      .write(folder / "out.jsonl");
+  CHECK(json_of(read("out.jsonl")) == "{\"v\":\"1\"}\n{\"v\":\"ALL\"}\n");
+}
+
 TEST_CASE_METHOD(ValuesFixture, "decimals and other numbers share a type that keeps their values") {
   save_parquet("in/b.parquet", "12345678901234567890.50", "decimal(22,2)");
   folder.write("in/a.csv", "x\n1.5\n");

@@ -107,6 +107,25 @@ void fit_constant(Operand& other, Operand& constant) {
   }
 }
 
+/// Whether it is a date, or a text that spells a date or a time without a zone.
+bool lacks_zone(const Operand& operand) {
+  if (operand.constant() == nullptr) return operand.type->id() == arrow::Type::DATE32;
+  if (!is_text_type(*operand.type)) return false;
+  const std::string text = operand.constant()->ToString();
+  const std::string_view cell = text;
+  const Type spelled_type = infer_cells({&cell, 1}, arrow::null(), {})->type();
+  return spelled_type->id() == arrow::Type::DATE32 ||
+         (spelled_type->id() == arrow::Type::TIMESTAMP &&
+          static_cast<const arrow::TimestampType&>(*spelled_type).timezone().empty());
+}
+
+/// `date` and `hour` read a time in its column's zone, so a comparison with a date does too.
+void fit_zone(Operand& time, const Operand& other) {
+  if (!has_local_zone(*time.type) || !lacks_zone(other)) return;
+  time.expression = arrow::compute::call("local_timestamp", {time.expression});
+  time.type = arrow::timestamp(static_cast<const arrow::TimestampType&>(*time.type).unit());
+}
+
 bool is_arithmetic(std::string_view function) {
   constexpr std::array names{"add", "subtract", "multiply", "divide"};
   return std::ranges::count(names, function.substr(0, function.find("_checked"))) > 0;
@@ -144,6 +163,10 @@ Expression fitted_to(const Expression& expression, const arrow::Schema& schema) 
   if (arguments.size() == 2 && (compares || is_arithmetic(call->function_name))) {
     Operand first{arguments[0], schema};
     Operand second{arguments[1], schema};
+    if (compares) {
+      fit_zone(first, second);
+      fit_zone(second, first);
+    }
     if (compares && second.constant() != nullptr) {
       fit_constant(first, second);
     } else if (compares && first.constant() != nullptr) {

@@ -172,12 +172,28 @@ class ExpressionParser {
       expect(")");
       return cast_to(time, arrow::date32());
     }
+    if (function == "round") return rounded();
     const auto* registry = arrow::compute::GetFunctionRegistry();
     if (!registry->GetFunction(function).ok()) function.insert(0, "utf8_");  // Such as lower and length.
     if (!registry->GetFunction(function).ok()) refuse_with("there is no function " + name);
     if ((*registry->GetFunction(function))->kind() != arrow::compute::Function::SCALAR)
       refuse_with(name + " does not work on one row at a time");
     return call(function, list());
+  }
+
+  /// After "round(". A half goes away from zero, as in SQL. Arrow's default takes it to the even digit.
+  Expression rounded() {
+    const Expression value = alternatives();
+    std::int32_t digits = 0;
+    if (take(",")) {
+      rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size()));
+      const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), digits);
+      if (error != std::errc{} || digits < -18 || digits > 18) refuse("a number of digits from -18 to 18");
+      rest_.remove_prefix(end - rest_.begin());
+    }
+    expect(")");
+    return call("round", {value},
+                arrow::compute::RoundOptions{digits, arrow::compute::RoundMode::HALF_TOWARDS_INFINITY});
   }
 
   Expression number() {

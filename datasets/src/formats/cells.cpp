@@ -149,7 +149,12 @@ Column typed_cells(Cells cells, const std::string& name, const Dialect& dialect,
 }
 
 Column infer_cells(Cells cells, const Type& min_schema, const Dialect& dialect) {
-  if (Column column = convert_cells(cells, min_schema, dialect)) return column;
+  if (Column column = convert_cells(cells, min_schema, dialect)) {
+    // An instant in a text is in UTC. It must not take the zone of another file, which would change its date.
+    if (!has_local_zone(*min_schema) || column->null_count() == column->length()) return column;
+    return must(
+        column->View(arrow::timestamp(static_cast<const arrow::TimestampType&>(*min_schema).unit(), "UTC")));
+  }
   if (are_all_addresses(cells)) return text_cells(cells, false);
   for (const Type& type :
        {arrow::int64(), arrow::float64(), arrow::boolean(), arrow::date32(),

@@ -6,6 +6,7 @@
 #include "formats/paths.hpp"
 #include "formats/type_names.hpp"
 #include "formats/writer.hpp"
+#include "operators/column_steps.hpp"
 #include "output/parts_write.hpp"
 #include "types.hpp"
 
@@ -60,9 +61,12 @@ detail::Plan sorted_for_partitions(const detail::Plan& input, const std::vector<
           .keys = detail::ascending(columns)};
 }
 
-/// The plan with `keep_json`, if it is a read that lacks that, and no function or filter sees its values.
+/// The plan with `keep_json`, if it is a read that lacks that, and no function or expression sees its values.
 std::optional<detail::Plan> keeping_json(detail::Plan plan) {
-  const auto sees_values = [](const detail::Step& step) { return !step.columns || !step.filter.empty(); };
+  const auto sees_values = [](const detail::Step& step) {
+    return !step.columns || !step.filter.empty() ||
+           (step.function == detail::built_in_name<detail::set_column>() && !step.columns->used.empty());
+  };
   const auto has_no_json = [&](const std::string& file) {
     return is_table_text(format_to_read(file, plan.read));
   };
