@@ -183,8 +183,9 @@ bool Context::is_registered(const detail::CodeKey& key) const { return core().co
 
 const detail::Routine* detail::find_routine(const Context& context, const CodeKey& key) {
   const std::vector<Routine>& routines = context.core().code.routines;
-  const auto found = std::ranges::find(routines, &key, &Routine::key);
-  return found == routines.end() ? nullptr : &*found;
+  // What has been added twice goes by its later name.
+  const auto found = std::ranges::find(routines.rbegin(), routines.rend(), &key, &Routine::key);
+  return found == routines.rend() ? nullptr : &*found;
 }
 
 const detail::Routine* detail::find_routine(const Context& context, std::string_view name) {

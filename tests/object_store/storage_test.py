@@ -24,8 +24,9 @@ class Storage(StoreCase):
         self.assertEqual(self.server.keys(self.bucket), [])
 
     def test_an_object_past_the_limit_leaves_nothing(self) -> None:
+        earlier = self.server.unfinished_uploads(self.bucket)  # MinIO lists those of other buckets too.
         self.run_cases("[limits]")
-        self.assertEqual(self.server.unfinished_uploads(self.bucket), [])
+        self.assertEqual(self.server.unfinished_uploads(self.bucket), earlier)
 
     def test_a_long_object_outlasts_faults(self) -> None:
         faults = [

@@ -46,7 +46,8 @@ class Writing(StoreCase):
         self.proxy.clear()
         self.assertEqual(self.rows_in("by-k", "--filter", "k = 1"), ROWS[1::3])
         self.assertTrue(self.proxy.seen("^GET .*k(=|%3D)1/part"))
-        self.assertEqual(self.proxy.seen("^GET .*k(=|%3D)[02]/part"), [])
+        # The first file's footer gives the columns of all that the manifest lists.
+        self.assertEqual(self.proxy.seen("^GET .*k(=|%3D)2/part"), [])
 
     def kill_at(self, request: str, *command: str) -> None:
         stall = self.proxy.inject(Kind.STALL, request)

@@ -90,7 +90,11 @@ std::vector<InputGroup> group_inputs(std::vector<BlockRef> refs, std::uint64_t g
 Partitions scatter(Execution& execution, const Plan& plan, Exchange exchange, std::vector<BlockRef> input,
                    std::uint64_t group_bytes, std::string_view phase) {
   if (exchange.partitions == 1) return {std::move(input)};
-  exchange.stores_together = execution.has_room_on_one_node(total_bytes(input));
+  std::uint64_t bytes = total_bytes(input);
+  if (exchange.kind == Operator::Distinct) {  // It adds each row's number.
+    for (const BlockRef& ref : input) bytes += ref.rows() * sizeof(std::int64_t);
+  }
+  exchange.stores_together = execution.has_room_on_one_node(bytes);
   GroupTasks tasks{execution, plan, exchange, group_inputs(std::move(input), group_bytes), group_bytes};
   const bool by_range = exchange.kind == Operator::Sort || exchange.kind == Operator::Group;
   const std::optional<Block> bounds = by_range ? std::optional{tasks.find_bounds()} : std::nullopt;

@@ -48,7 +48,8 @@ BlockRef TaskWindow::accept(RunningTask& task, const BlockMetadata& metadata) {
   ref.number = metadata.number;
   ref.files = metadata.files;
   ++task.taken;
-  sizes_.block_bytes = std::max(sizes_.block_bytes, metadata.bytes);
+  sizes_.block_bytes =
+      std::max(sizes_.block_bytes, metadata.bytes / std::max<std::size_t>(metadata.sizes.size(), 1));
   for (const BlockRef& input : std::exchange(task.inputs, {}))
     stats_.moved_bytes += bytes_to_move(input, metadata.node);
   for (const std::string& warning : metadata.warnings) execution_.warn(warning);

@@ -168,7 +168,7 @@ std::size_t RecordChunks::chunk_size(std::string_view bytes) const {
   const auto ends_character = [](char byte) {
     return static_cast<unsigned char>(byte) < 0x80 && byte != '\r';
   };
-  return bytes.rend() - std::find_if(bytes.rbegin(), bytes.rend(), ends_character);
+  return bytes.rend() - std::ranges::find_if(bytes.rbegin(), bytes.rend(), ends_character);
 }
 
 std::optional<std::string_view> RecordChunks::next() {

@@ -79,8 +79,9 @@ Pairs JoinHashTable::next_pairs(std::int64_t& begin) const {
     // A branch on a match or on the bucket's size could not be foreseen. So each entry is written, and only a
     // match is counted.
     const std::uint64_t hash = probe_hashes_[row];
+    const Entry* first_entry = entries.data();  // Up to `usual_candidates` may lie past the bucket.
     const auto try_entry = [&, probe = pairs.probe.data(), build = pairs.build.data()](std::size_t i) {
-      const Entry entry = entries.data()[i];
+      const Entry entry = first_entry[i];
       probe[count] = row;
       build[count] = entry.row;
       count += static_cast<std::size_t>(entry.hash == hash) & static_cast<std::size_t>(i < entries.size());

@@ -85,7 +85,7 @@ class SnapshotFinder {
     if (!settings_->offline_by.empty())
       return fall_back(cached, NotFound{settings_->offline_by + " forbids asking the hub"});
     try {
-      listing_ = client_.list(/*patient=*/!cached || !cached->lacking.empty());
+      listing_ = client_.list(/*retry=*/!cached || !cached->lacking.empty());
     } catch (const Cancelled&) {
       throw;
     } catch (const Error& error) {
