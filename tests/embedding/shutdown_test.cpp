@@ -7,6 +7,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
 #include <future>
 
 #include "actors/harness.hpp"
@@ -14,6 +17,16 @@
 
 namespace troupe::testing::strain {
 namespace {
+
+/// After SIGSTOP, a process's threads go on until one of them has taken the signal.
+bool has_stopped(int pid) {
+  const std::filesystem::directory_iterator threads{"/proc/" + std::to_string(pid) + "/task"};
+  return std::ranges::all_of(threads, [](const std::filesystem::path& thread) {
+    std::string status;
+    std::getline(std::ifstream{thread / "stat"}, status);
+    return status.find(") T ") != std::string::npos;
+  });
+}
 
 struct Echo {
   int echo(int value) const { return value; }
@@ -118,6 +131,7 @@ TEST_CASE("a driver whose own node is frozen loses the cluster, and one whose no
   CHECK(context.nodes().size() == 1);
 
   kill(node, SIGSTOP);
+  REQUIRE(eventually([&] { return has_stopped(node); }));
   const Future<int> unfinished = context.call<add_one>(1);
   CHECK_THAT(message_of<Disconnected>([&] { unfinished.get(30s); }),
              Contains("node 1") && Contains("not answered"));
