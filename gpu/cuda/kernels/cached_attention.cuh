@@ -48,15 +48,15 @@ __global__ void __launch_bounds__(block_threads) store_in_cache_kernel(const Row
 template <int N>
 struct OnlineSoftmax {
   float peak = -FLT_MAX;
-  float sum = 0;    ///< Of exp(score - peak).
-  Pack<N> mixed{};  ///< The values, with those weights.
+  float sum = 0;       ///< Of exp(score - peak).
+  Pack<N> weighted{};  ///< The values, with those weights.
 
   __device__ void add(float score, const Pack<N>& value) {
     const float new_peak = fmaxf(peak, score);
-    const float kept = __expf(peak - new_peak);
+    const float rescale = __expf(peak - new_peak);
     const float weight = __expf(score - new_peak);
-    for (int i = 0; i < N; ++i) mixed[i] = mixed[i] * kept + value[i] * weight;
-    sum = sum * kept + weight;
+    for (int i = 0; i < N; ++i) weighted[i] = weighted[i] * rescale + value[i] * weight;
+    sum = sum * rescale + weight;
     peak = new_peak;
   }
 };
@@ -74,35 +74,35 @@ struct CacheQuery {
 };
 
 /// A team takes this many neighbouring positions at once, so that several loads are in flight.
-inline constexpr int positions_per_turn = 4;
+inline constexpr int positions_per_step = 4;
 
-/// The block's teams divide the positions. Each lane mixes the pack of the values that starts at `value_col`.
+/// The block's teams divide the positions. Each lane sums the pack of the values that starts at `value_col`.
 template <class T, int N, class Places>
 __device__ OnlineSoftmax<N> attend_as_team(const CacheQuery<T, Places>& head, unsigned team_size,
                                            unsigned value_col) {
   const float scale = 1 / sqrtf(static_cast<float>(head.width));
-  const unsigned per_warp = warp_size / team_size * positions_per_turn;
+  const unsigned per_warp = warp_size / team_size * positions_per_step;
   OnlineSoftmax<N> own;
-  // The lanes of a warp go round equally often, as its shuffles need.
+  // Every lane of a warp runs the same number of iterations, which the shuffles need.
   for (unsigned start = warp_in_block() * per_warp; start < head.seen; start += block_warps * per_warp) {
-    const unsigned first = start + lane() / team_size * positions_per_turn;
+    const unsigned first = start + lane() / team_size * positions_per_step;
     // A position past the end reads the last one again, and is then left out.
-    std::size_t offsets[positions_per_turn];
-    Pack<N> values[positions_per_turn] = {};
-    float dots[positions_per_turn] = {};
+    std::size_t offsets[positions_per_step];
+    Pack<N> values[positions_per_step] = {};
+    float dots[positions_per_step] = {};
 #pragma unroll
-    for (int k = 0; k < positions_per_turn; ++k) {
+    for (int k = 0; k < positions_per_step; ++k) {
       offsets[k] = head.places(head.first_seen + (first + k < head.seen ? first + k : head.seen - 1));
       if (value_col < head.width) values[k] = load<N>(head.values + offsets[k] + value_col);
     }
     for (unsigned col = lane() % team_size * N; col < head.width; col += team_size * N) {
       const Pack<N> query = load<N>(head.query + col);
 #pragma unroll
-      for (int k = 0; k < positions_per_turn; ++k)
+      for (int k = 0; k < positions_per_step; ++k)
         dots[k] += dot_of(query, load<N>(head.keys + offsets[k] + col));
     }
 #pragma unroll
-    for (int k = 0; k < positions_per_turn; ++k) {
+    for (int k = 0; k < positions_per_step; ++k) {
       const float score = sum_across_team(dots[k], team_size) * scale;
       if (first + k < head.seen) own.add(score, values[k]);
     }
@@ -145,12 +145,12 @@ __global__ void __launch_bounds__(block_threads)
   // Each team's peak, sum and tile.
   float* peaks = shared_floats();
   float* sums = peaks + block_threads;
-  float* mixed = sums + block_threads;
+  float* weighted = sums + block_threads;
   if (threadIdx.x % team_size == 0) {
     peaks[threadIdx.x / team_size] = own.peak;
     sums[threadIdx.x / team_size] = own.sum;
   }
-  for (int i = 0; i < N; ++i) mixed[threadIdx.x * N + i] = own.mixed[i];
+  for (int i = 0; i < N; ++i) weighted[threadIdx.x * N + i] = own.weighted[i];
   __syncthreads();
   if (!writes) return;
 
@@ -159,10 +159,10 @@ __global__ void __launch_bounds__(block_threads)
   for (unsigned team = 0; team < teams; ++team) peak = fmaxf(peak, peaks[team]);
   float sum = 0;
   float total = 0;
-  for (unsigned team = 0; team < teams && team * positions_per_turn < seen; ++team) {
+  for (unsigned team = 0; team < teams && team * positions_per_step < seen; ++team) {
     const float weight = __expf(peaks[team] - peak);
     sum += weight * sums[team];
-    total += weight * mixed[team * tile_cols + threadIdx.x];
+    total += weight * weighted[team * tile_cols + threadIdx.x];
   }
   store(result + threadIdx.x, Pack<1>{{total / sum}});
 }

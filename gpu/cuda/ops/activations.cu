@@ -9,38 +9,37 @@
 namespace troupe::gpu::kernels {
 namespace {
 
-__device__ inline float logistic(float x) { return __fdividef(1, 1 + __expf(-x)); }
+__device__ inline float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
 
 /// A thread takes one pack of gates, and the ups that go with it.
 template <class T, int N>
-__global__ void __launch_bounds__(block_threads) swiglu_kernel(const compute::SwiGlu kernel) {
-  const std::size_t cols = kernel.output.cols;
+__global__ void __launch_bounds__(block_threads) swiglu_kernel(const compute::SwiGlu op) {
+  const std::size_t cols = op.output.cols;
   const std::size_t at = thread_in_grid() * N;
-  if (at >= kernel.output.rows * cols) return;
-  const T* gates = data_of<T>(kernel.input) + at + at / cols * cols;
+  if (at >= op.output.rows * cols) return;
+  const T* gates = data_of<T>(op.input) + at + at / cols * cols;
   const Pack<N> gate = load<N>(gates);
   Pack<N> up = load<N>(gates + cols);
-  for (int i = 0; i < N; ++i) up[i] *= gate[i] * logistic(gate[i]);
-  store(data_of<T>(kernel.output) + at, up);
+  for (int i = 0; i < N; ++i) up[i] *= gate[i] * sigmoid(gate[i]);
+  store(data_of<T>(op.output) + at, up);
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(block_threads)
-    swiglu_backward_kernel(const compute::SwiGluBackward kernel) {
-  const std::size_t cols = kernel.d_output.cols;
+__global__ void __launch_bounds__(block_threads) swiglu_backward_kernel(const compute::SwiGluBackward op) {
+  const std::size_t cols = op.d_output.cols;
   const std::size_t at = thread_in_grid() * N;
-  if (at >= kernel.d_output.rows * cols) return;
+  if (at >= op.d_output.rows * cols) return;
   const std::size_t gates = at + at / cols * cols;
-  const Pack<N> gate = load<N>(data_of<T>(kernel.input) + gates);
-  Pack<N> d_gate = load<N>(data_of<T>(kernel.input) + gates + cols);
-  Pack<N> d_up = load<N>(data_of<T>(kernel.d_output) + at);
+  const Pack<N> gate = load<N>(data_of<T>(op.input) + gates);
+  Pack<N> d_gate = load<N>(data_of<T>(op.input) + gates + cols);
+  Pack<N> d_up = load<N>(data_of<T>(op.d_output) + at);
   for (int i = 0; i < N; ++i) {
-    const float open = logistic(gate[i]);
-    d_gate[i] *= d_up[i] * open * (1 + gate[i] * (1 - open));
-    d_up[i] *= gate[i] * open;
+    const float sigmoid_gate = sigmoid(gate[i]);
+    d_gate[i] *= d_up[i] * sigmoid_gate * (1 + gate[i] * (1 - sigmoid_gate));
+    d_up[i] *= gate[i] * sigmoid_gate;
   }
-  store(data_of<T>(kernel.d_input) + gates, d_gate);
-  store(data_of<T>(kernel.d_input) + gates + cols, d_up);
+  store(data_of<T>(op.d_input) + gates, d_gate);
+  store(data_of<T>(op.d_input) + gates + cols, d_up);
 }
 
 // GELU's tanh form is x * gate(x), where gate(x) = (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u)) and
@@ -82,15 +81,15 @@ struct GeluBackwardElements {
   }
 };
 
-void run(Queue& queue, const compute::SwiGlu& kernel) {
-  with_format(kernel.output, {kernel.input}, [&]<class T, int N>(Format<T, N>) {
-    launch(queue.stream(), thread_for_each(kernel.output.size() / N), swiglu_kernel<T, N>, kernel);
+void run(Queue& queue, const compute::SwiGlu& op) {
+  with_format(op.output, {op.input}, [&]<class T, int N>(Format<T, N>) {
+    launch(queue.stream(), thread_for_each(op.output.size() / N), swiglu_kernel<T, N>, op);
   });
 }
 
-void run(Queue& queue, const compute::SwiGluBackward& kernel) {
-  with_format(kernel.d_output, {kernel.input, kernel.d_input}, [&]<class T, int N>(Format<T, N>) {
-    launch(queue.stream(), thread_for_each(kernel.d_output.size() / N), swiglu_backward_kernel<T, N>, kernel);
+void run(Queue& queue, const compute::SwiGluBackward& op) {
+  with_format(op.d_output, {op.input, op.d_input}, [&]<class T, int N>(Format<T, N>) {
+    launch(queue.stream(), thread_for_each(op.d_output.size() / N), swiglu_backward_kernel<T, N>, op);
   });
 }
 

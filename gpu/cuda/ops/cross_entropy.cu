@@ -28,17 +28,16 @@ __device__ Pack<N> load_logits(const T* row, unsigned col, unsigned classes) {
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(most_loss_threads)
-    cross_entropy_kernel(const compute::CrossEntropy kernel) {
+__global__ void __launch_bounds__(most_loss_threads) cross_entropy_kernel(const compute::CrossEntropy op) {
   const std::size_t row = blockIdx.x;
-  const auto cols = static_cast<unsigned>(kernel.logits.cols);
-  const auto classes = static_cast<unsigned>(kernel.classes);
+  const auto cols = static_cast<unsigned>(op.logits.cols);
+  const auto classes = static_cast<unsigned>(op.classes);
   const unsigned stride = blockDim.x * N;
-  const T* logits = data_of<T>(kernel.logits) + row * cols;
-  T* d_logits = kernel.d_logits.data ? data_of<T>(kernel.d_logits) + row * cols : nullptr;
-  float* loss = data_of<float>(kernel.losses) + row;
+  const T* logits = data_of<T>(op.logits) + row * cols;
+  T* d_logits = op.d_logits.data ? data_of<T>(op.d_logits) + row * cols : nullptr;
+  float* loss = data_of<float>(op.losses) + row;
 
-  const std::int32_t target = data_of<std::int32_t>(kernel.targets)[row];
+  const std::int32_t target = data_of<std::int32_t>(op.targets)[row];
   if (target < 0) {
     if (threadIdx.x == 0) *loss = 0;
     for (unsigned col = threadIdx.x * N; d_logits && col < cols; col += stride)
@@ -63,8 +62,8 @@ __global__ void __launch_bounds__(most_loss_threads)
   if (threadIdx.x == 0) *loss = logf(sum) + (peak - target_logit);
   if (!d_logits) return;
 
-  const float* row_scales = data_of<float>(kernel.row_scales);
-  const float scale = kernel.gradient_scale * (row_scales ? row_scales[row] : 1);
+  const float* row_scales = data_of<float>(op.row_scales);
+  const float scale = op.gradient_scale * (row_scales ? row_scales[row] : 1);
   const float share = scale / sum;
   for (unsigned col = threadIdx.x * N; col < cols; col += stride) {
     Pack<N> x = load_logits<N>(logits, col, classes);
@@ -76,12 +75,12 @@ __global__ void __launch_bounds__(most_loss_threads)
   }
 }
 
-void run(Queue& queue, const compute::CrossEntropy& kernel) {
-  with_format(kernel.logits, {kernel.d_logits}, [&]<class T, int N>(Format<T, N>) {
+void run(Queue& queue, const compute::CrossEntropy& op) {
+  with_format(op.logits, {op.d_logits}, [&]<class T, int N>(Format<T, N>) {
     constexpr std::size_t packs_per_thread = 4;
-    const std::size_t warps = divide_up(kernel.logits.cols, warp_size * N * packs_per_thread);
+    const std::size_t warps = divide_up(op.logits.cols, warp_size * N * packs_per_thread);
     const auto threads = static_cast<unsigned>(std::min<std::size_t>(warps * warp_size, most_loss_threads));
-    launch(queue.stream(), {kernel.logits.rows, threads, 2 * warp_size}, cross_entropy_kernel<T, N>, kernel);
+    launch(queue.stream(), {op.logits.rows, threads, 2 * warp_size}, cross_entropy_kernel<T, N>, op);
   });
 }
 

@@ -21,12 +21,12 @@ struct ConvertElements {
 };
 
 template <class T>
-__global__ void __launch_bounds__(block_threads) copy_columns_kernel(const compute::CopyColumns kernel) {
-  const std::size_t row = thread_in_grid() / kernel.count;
-  const std::size_t col = thread_in_grid() % kernel.count;
-  if (row >= kernel.input.rows) return;
-  data_of<T>(kernel.output)[row * kernel.output.cols + kernel.first_output + col] =
-      data_of<T>(kernel.input)[row * kernel.input.cols + kernel.first_input + col];
+__global__ void __launch_bounds__(block_threads) copy_columns_kernel(const compute::CopyColumns op) {
+  const std::size_t row = thread_in_grid() / op.count;
+  const std::size_t col = thread_in_grid() % op.count;
+  if (row >= op.input.rows) return;
+  data_of<T>(op.output)[row * op.output.cols + op.first_output + col] =
+      data_of<T>(op.input)[row * op.input.cols + op.first_input + col];
 }
 
 template <class Input, class Total>
@@ -65,18 +65,18 @@ struct AddBias {
 
 void run(Queue& queue, const compute::Zero& op) { queue.clear(op.target); }
 
-void run(Queue& queue, const compute::Convert& kernel) {
-  with_type(kernel.input.type, [&]<class From>(From) {
-    with_type(kernel.output.type, [&]<class To>(To) {
-      for_each_element<4>(queue, {kernel.input, kernel.output},
-                          ConvertElements<From, To>{data_of<From>(kernel.input), data_of<To>(kernel.output)});
+void run(Queue& queue, const compute::Convert& op) {
+  with_type(op.input.type, [&]<class From>(From) {
+    with_type(op.output.type, [&]<class To>(To) {
+      for_each_element<4>(queue, {op.input, op.output},
+                          ConvertElements<From, To>{data_of<From>(op.input), data_of<To>(op.output)});
     });
   });
 }
 
-void run(Queue& queue, const compute::CopyColumns& kernel) {
-  with_type(kernel.input.type, [&]<class T>(T) {
-    launch(queue.stream(), thread_for_each(kernel.input.rows * kernel.count), copy_columns_kernel<T>, kernel);
+void run(Queue& queue, const compute::CopyColumns& op) {
+  with_type(op.input.type, [&]<class T>(T) {
+    launch(queue.stream(), thread_for_each(op.input.rows * op.count), copy_columns_kernel<T>, op);
   });
 }
 

@@ -11,18 +11,17 @@ namespace troupe::gpu::kernels {
 namespace {
 
 template <class T, int N>
-__global__ void __launch_bounds__(block_threads) embed_kernel(const compute::Embed kernel) {
+__global__ void __launch_bounds__(block_threads) embed_kernel(const compute::Embed op) {
   const std::size_t row = warp_in_grid();
-  if (row >= kernel.output.rows) return;
-  const std::size_t cols = kernel.output.cols;
-  const std::int32_t token = data_of<std::int32_t>(kernel.tokens)[row];
-  const std::int32_t position =
-      kernel.positions.data == nullptr ? -1 : data_of<std::int32_t>(kernel.positions)[row];
+  if (row >= op.output.rows) return;
+  const std::size_t cols = op.output.cols;
+  const std::int32_t token = data_of<std::int32_t>(op.tokens)[row];
+  const std::int32_t position = op.positions.data == nullptr ? -1 : data_of<std::int32_t>(op.positions)[row];
   for (std::size_t col = lane() * N; col < cols; col += warp_size * N) {
     Pack<N> sum{};
-    if (token >= 0) sum += load<N>(data_of<T>(kernel.token_table) + token * cols + col);
-    if (position >= 0) sum += load<N>(data_of<T>(kernel.position_table) + position * cols + col);
-    store(data_of<T>(kernel.output) + row * cols + col, sum);
+    if (token >= 0) sum += load<N>(data_of<T>(op.token_table) + token * cols + col);
+    if (position >= 0) sum += load<N>(data_of<T>(op.position_table) + position * cols + col);
+    store(data_of<T>(op.output) + row * cols + col, sum);
   }
 }
 
@@ -81,25 +80,25 @@ __global__ void __launch_bounds__(block_threads)
   store(target, sum);
 }
 
-void run(Queue& queue, const compute::Embed& kernel) {
-  with_format(kernel.output, {kernel.token_table, kernel.position_table}, [&]<class T, int N>(Format<T, N>) {
-    launch(queue.stream(), warp_for_each(kernel.output.rows), embed_kernel<T, N>, kernel);
+void run(Queue& queue, const compute::Embed& op) {
+  with_format(op.output, {op.token_table, op.position_table}, [&]<class T, int N>(Format<T, N>) {
+    launch(queue.stream(), warp_for_each(op.output.rows), embed_kernel<T, N>, op);
   });
 }
 
-void run(Queue& queue, const compute::EmbedBackward& kernel) {
-  if (kernel.d_output.size() == 0) return;
-  const std::size_t rows = kernel.d_output.rows;
+void run(Queue& queue, const compute::EmbedBackward& op) {
+  if (op.d_output.size() == 0) return;
+  const std::size_t rows = op.d_output.rows;
   auto* runs = static_cast<Run*>(queue.scratch().take(rows * (sizeof(Run) + sizeof(std::uint32_t))));
   auto* sorted = reinterpret_cast<std::uint32_t*>(runs + rows);
-  launch(queue.stream(), thread_for_each(rows), find_runs_kernel, data_of<std::int32_t>(kernel.indices), rows,
+  launch(queue.stream(), thread_for_each(rows), find_runs_kernel, data_of<std::int32_t>(op.indices), rows,
          sorted, runs);
 
-  with_format(kernel.d_output, {kernel.d_table}, [&]<class T, int N>(Format<T, N>) {
+  with_format(op.d_output, {op.d_table}, [&]<class T, int N>(Format<T, N>) {
     for (std::size_t first = 0; first < rows; first += slice_rows) {
       const std::size_t count = std::min(slice_rows, rows - first);
-      const compute::EmbedBackward slice{kernel.indices.slice(first, count),
-                                         kernel.d_output.slice_rows(first, count), kernel.d_table};
+      const compute::EmbedBackward slice{op.indices.slice(first, count), op.d_output.slice_rows(first, count),
+                                         op.d_table};
       launch(queue.stream(), thread_for_each(slice.d_output.size() / N), add_runs_kernel<T, N>, slice,
              sorted + first, runs + first);
     }

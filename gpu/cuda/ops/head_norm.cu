@@ -110,9 +110,9 @@ struct HeadNormTerms {
     const Pack<N> gain = load<N>(weight + col % width);
     Pack<N> result = load<N>(gradient + row * row_stride + col);
     for (int i = 0; i < N; ++i) {
-      const float normal = x[i] * scale;
-      sums[0][i] += result[i] * normal;
-      result[i] = scale * (result[i] * gain[i] - normal * projection);
+      const float normalized = x[i] * scale;
+      sums[0][i] += result[i] * normalized;
+      result[i] = scale * (result[i] * gain[i] - normalized * projection);
     }
     store(gradient + row * row_stride + col, result);
   }

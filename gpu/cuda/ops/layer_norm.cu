@@ -9,14 +9,14 @@ namespace troupe::gpu::kernels {
 namespace {
 
 template <class T, int N>
-__global__ void __launch_bounds__(block_threads) layer_norm_kernel(const compute::LayerNorm kernel) {
+__global__ void __launch_bounds__(block_threads) layer_norm_kernel(const compute::LayerNorm op) {
   const std::size_t row = warp_in_grid();
-  if (row >= kernel.input.rows) return;
-  const auto cols = static_cast<unsigned>(kernel.input.cols);
-  const T* input = data_of<T>(kernel.input) + row * cols;
+  if (row >= op.input.rows) return;
+  const auto cols = static_cast<unsigned>(op.input.cols);
+  const T* input = data_of<T>(op.input) + row * cols;
 
   float sum = 0;
-  for (unsigned col = lane() * N; !kernel.rms && col < cols; col += warp_size * N) {
+  for (unsigned col = lane() * N; !op.rms && col < cols; col += warp_size * N) {
     const Pack<N> x = load<N>(input + col);
     for (int i = 0; i < N; ++i) sum += x[i];
   }
@@ -27,59 +27,59 @@ __global__ void __launch_bounds__(block_threads) layer_norm_kernel(const compute
     const Pack<N> x = load<N>(input + col);
     for (int i = 0; i < N; ++i) squares += (x[i] - mean) * (x[i] - mean);
   }
-  const float scale = 1 / sqrtf(across_warp(squares, Plus{}) / static_cast<float>(cols) + kernel.epsilon);
+  const float scale = 1 / sqrtf(across_warp(squares, Plus{}) / static_cast<float>(cols) + op.epsilon);
 
   for (unsigned col = lane() * N; col < cols; col += warp_size * N) {
-    const Pack<N> weight = load<N>(data_of<T>(kernel.weight) + col);
-    const Pack<N> bias = kernel.rms ? Pack<N>{} : load<N>(data_of<T>(kernel.bias) + col);
+    const Pack<N> weight = load<N>(data_of<T>(op.weight) + col);
+    const Pack<N> bias = op.rms ? Pack<N>{} : load<N>(data_of<T>(op.bias) + col);
     Pack<N> x = load<N>(input + col);
     for (int i = 0; i < N; ++i) x[i] = (x[i] - mean) * scale * weight[i] + bias[i];
-    store(data_of<T>(kernel.output) + row * cols + col, x);
+    store(data_of<T>(op.output) + row * cols + col, x);
   }
-  if (lane() < 2) data_of<float>(kernel.statistics)[2 * row + lane()] = lane() == 0 ? mean : scale;
+  if (lane() < 2) data_of<float>(op.statistics)[2 * row + lane()] = lane() == 0 ? mean : scale;
 }
 
 template <class T, int N>
 __global__ void __launch_bounds__(block_threads)
-    layer_norm_backward_kernel(const compute::LayerNormBackward kernel) {
+    layer_norm_backward_kernel(const compute::LayerNormBackward op) {
   const std::size_t row = warp_in_grid();
-  if (row >= kernel.input.rows) return;
-  const auto cols = static_cast<unsigned>(kernel.input.cols);
+  if (row >= op.input.rows) return;
+  const auto cols = static_cast<unsigned>(op.input.cols);
   const std::size_t start = row * cols;
-  const float mean = data_of<float>(kernel.statistics)[2 * row];
-  const float scale = data_of<float>(kernel.statistics)[2 * row + 1];
+  const float mean = data_of<float>(op.statistics)[2 * row];
+  const float scale = data_of<float>(op.statistics)[2 * row + 1];
 
   // The normalised input, and the gradient with respect to it.
-  const auto read = [&](unsigned col, Pack<N>& normal, Pack<N>& d_normal) {
-    const Pack<N> weight = load<N>(data_of<T>(kernel.weight) + col);
-    normal = load<N>(data_of<T>(kernel.input) + start + col);
-    d_normal = load<N>(data_of<T>(kernel.d_output) + start + col);
+  const auto read = [&](unsigned col, Pack<N>& normalized, Pack<N>& d_normalized) {
+    const Pack<N> weight = load<N>(data_of<T>(op.weight) + col);
+    normalized = load<N>(data_of<T>(op.input) + start + col);
+    d_normalized = load<N>(data_of<T>(op.d_output) + start + col);
     for (int i = 0; i < N; ++i) {
-      normal[i] = (normal[i] - mean) * scale;
-      d_normal[i] *= weight[i];
+      normalized[i] = (normalized[i] - mean) * scale;
+      d_normalized[i] *= weight[i];
     }
   };
-  Pack<N> normal;
-  Pack<N> d_normal;
+  Pack<N> normalized;
+  Pack<N> d_normalized;
 
   float shift = 0;
   float projection = 0;
   for (unsigned col = lane() * N; col < cols; col += warp_size * N) {
-    read(col, normal, d_normal);
+    read(col, normalized, d_normalized);
     for (int i = 0; i < N; ++i) {
-      shift += d_normal[i];
-      projection += d_normal[i] * normal[i];
+      shift += d_normalized[i];
+      projection += d_normalized[i] * normalized[i];
     }
   }
-  shift = kernel.rms ? 0 : across_warp(shift, Plus{}) / static_cast<float>(cols);
+  shift = op.rms ? 0 : across_warp(shift, Plus{}) / static_cast<float>(cols);
   projection = across_warp(projection, Plus{}) / static_cast<float>(cols);
 
-  const T* d_residual = data_of<T>(kernel.d_residual);
+  const T* d_residual = data_of<T>(op.d_residual);
   for (unsigned col = lane() * N; col < cols; col += warp_size * N) {
     Pack<N> result = d_residual ? load<N>(d_residual + start + col) : Pack<N>{};
-    read(col, normal, d_normal);
-    for (int i = 0; i < N; ++i) result[i] += scale * (d_normal[i] - shift - projection * normal[i]);
-    store(data_of<T>(kernel.d_input) + start + col, result);
+    read(col, normalized, d_normalized);
+    for (int i = 0; i < N; ++i) result[i] += scale * (d_normalized[i] - shift - projection * normalized[i]);
+    store(data_of<T>(op.d_input) + start + col, result);
   }
 }
 
@@ -101,29 +101,28 @@ struct NormParameterTerms {
   }
 };
 
-void run(Queue& queue, const compute::LayerNorm& kernel) {
-  with_format(kernel.input, {kernel.weight, kernel.bias, kernel.output}, [&]<class T, int N>(Format<T, N>) {
-    launch(queue.stream(), warp_for_each(kernel.input.rows), layer_norm_kernel<T, N>, kernel);
+void run(Queue& queue, const compute::LayerNorm& op) {
+  with_format(op.input, {op.weight, op.bias, op.output}, [&]<class T, int N>(Format<T, N>) {
+    launch(queue.stream(), warp_for_each(op.input.rows), layer_norm_kernel<T, N>, op);
   });
 }
 
-void run(Queue& queue, const compute::LayerNormBackward& kernel) {
-  const Tensor& input = kernel.input;
-  with_format(input, {kernel.weight, kernel.d_output, kernel.d_residual, kernel.d_input},
-              [&]<class T, int N>(Format<T, N>) {
-                const T* x = data_of<T>(input);
-                const T* d_output = data_of<T>(kernel.d_output);
-                const float* statistics = data_of<float>(kernel.statistics);
-                auto* d_weight = data_of<float>(kernel.d_weight);
-                if (kernel.rms) {
-                  add_column_sums<N>(queue, NormParameterTerms<T, N, 1>{x, d_output, statistics}, input.rows,
-                                     input.cols, {d_weight});
-                } else {
-                  add_column_sums<N>(queue, NormParameterTerms<T, N, 2>{x, d_output, statistics}, input.rows,
-                                     input.cols, {d_weight, data_of<float>(kernel.d_bias)});
-                }
-                launch(queue.stream(), warp_for_each(input.rows), layer_norm_backward_kernel<T, N>, kernel);
-              });
+void run(Queue& queue, const compute::LayerNormBackward& op) {
+  const Tensor& input = op.input;
+  with_format(input, {op.weight, op.d_output, op.d_residual, op.d_input}, [&]<class T, int N>(Format<T, N>) {
+    const T* x = data_of<T>(input);
+    const T* d_output = data_of<T>(op.d_output);
+    const float* statistics = data_of<float>(op.statistics);
+    auto* d_weight = data_of<float>(op.d_weight);
+    if (op.rms) {
+      add_column_sums<N>(queue, NormParameterTerms<T, N, 1>{x, d_output, statistics}, input.rows, input.cols,
+                         {d_weight});
+    } else {
+      add_column_sums<N>(queue, NormParameterTerms<T, N, 2>{x, d_output, statistics}, input.rows, input.cols,
+                         {d_weight, data_of<float>(op.d_bias)});
+    }
+    launch(queue.stream(), warp_for_each(input.rows), layer_norm_backward_kernel<T, N>, op);
+  });
 }
 
 }  // namespace

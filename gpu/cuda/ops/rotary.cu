@@ -10,7 +10,7 @@
 namespace troupe::gpu::kernels {
 namespace {
 
-/// A thread turns the same pack of pairs in up to this many heads of a row, so it finds its angles once.
+/// A thread rotates the same pack of pairs in up to this many heads of a row, so it finds its angles once.
 constexpr std::size_t heads_per_thread = 8;
 
 /// A thread's heads are `head_stride` apart, so that neighbouring threads touch neighbouring memory.
@@ -39,9 +39,9 @@ __global__ void __launch_bounds__(block_threads)
     Pack<N> x = load<N>(first);
     Pack<N> y = load<N>(first + half);
     for (int i = 0; i < N; ++i) {
-      const float turned = x[i] * cosine[i] - y[i] * sine[i];
+      const float rotated = x[i] * cosine[i] - y[i] * sine[i];
       y[i] = y[i] * cosine[i] + x[i] * sine[i];
-      x[i] = turned;
+      x[i] = rotated;
     }
     store(first, x);
     store(first + half, y);
@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-/// Rotate and its backward op: repeats or sums the shared heads, and turns the result in place.
+/// Rotate and its backward op: repeats or sums the shared heads, and rotates the result in place.
 void regroup_and_rotate(Queue& queue, const compute::Rotation& rotation, const Tensor& grouped,
                         const Tensor& repeated, bool backward) {
   compute::Heads heads{rotation.shape.heads, rotation.kv_heads, rotation.shape.head_width};

@@ -70,9 +70,9 @@ class RowDraw {
   [[nodiscard]] __device__ bool is_finite() const { return log_total_ <= FLT_MAX; }
 
   /// Applies top-k and then top-p. The whole block must call it.
-  __device__ void truncate(bool by_count, bool by_weight) {
+  __device__ void truncate(bool has_top_k, bool has_top_p) {
 #pragma unroll 1
-    for (int stage = by_count ? 0 : 1; stage < (by_weight ? 2 : 1); ++stage) {
+    for (int stage = has_top_k ? 0 : 1; stage < (has_top_p ? 2 : 1); ++stage) {
       const TokenMeasure measure = stage == 0 ? TokenMeasure{{best_.logit, 0}} : kept_;
       const float target = stage == 0 ? floorf(settings_.top_k) : settings_.top_p * kept_total();
       kept_.last = token_by_rank(row_, measure, target, chunk_sums_);
@@ -88,7 +88,7 @@ class RowDraw {
     return scored({row_.logit_of(static_cast<unsigned>(id)), id});
   }
 
-  /// Gives the likeliest token, then the next, and so on. It spoils the summaries for any other use.
+  /// Gives the likeliest token, then the next, and so on. It overwrites the summaries, so call it last.
   [[nodiscard]] __device__ compute::ScoredToken take_likeliest() const {
     const RankedToken taken = best_of_summaries();
     const unsigned chunk = static_cast<unsigned>(taken.id) / logits_per_chunk;
@@ -142,12 +142,12 @@ class RowDraw {
 __global__ void __launch_bounds__(search_threads) draw_tokens_kernel(const SampleJob job) {
   const SampleSettings settings = data_of<SampleSettings>(job.op.settings)[blockIdx.x];
   const auto classes = static_cast<float>(job.op.classes);
-  const bool by_count = settings.temperature != 0 && settings.top_k >= 1 && settings.top_k < classes;
-  const bool by_weight = settings.temperature != 0 && settings.top_p < 1;
-  if (!by_count && !by_weight && warp_in_block() != 0) return;
+  const bool has_top_k = settings.temperature != 0 && settings.top_k >= 1 && settings.top_k < classes;
+  const bool has_top_p = settings.temperature != 0 && settings.top_p < 1;
+  if (!has_top_k && !has_top_p && warp_in_block() != 0) return;
 
   RowDraw row{job.logits_of(blockIdx.x), settings, job.chunk_sums + std::size_t{blockIdx.x} * job.chunks};
-  if (row.is_finite()) row.truncate(by_count, by_weight);
+  if (row.is_finite()) row.truncate(has_top_k, has_top_p);
   if (warp_in_block() != 0) return;
 
   static_assert(compute::most_alternatives <= warp_size, "each lane holds one alternative");
