@@ -249,5 +249,13 @@ TEST_CASE("a damaged checkpoint is refused, naming the damage", "[CHECKPOINT-1][
   }
 }
 
+TEST_CASE("a folder of checkpoints that cannot be listed is not taken for an empty one") {
+  const testing::ScratchFolder folder;
+  CHECK(!Checkpoints{folder / "absent"}.newest());
+  fs::create_symlink("loop", folder / "loop");  // Unlike a lack of permission, this stops root too.
+  CHECK_THROWS_WITH(Checkpoints{folder / "loop"}.newest(),
+                    Contains("cannot list the folder") && Contains("loop"));
+}
+
 }  // namespace
 }  // namespace troupe::train

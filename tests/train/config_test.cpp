@@ -111,6 +111,8 @@ TEST_CASE("a fault in the file is given with its line") {
   CHECK_THROWS_WITH(read_with("seed = \"one\"\n"), Contains("run.toml:11: run.seed is \"one\""));
   CHECK_THROWS_WITH(read_with("seed: 1\n"), Contains("run.toml:11: this is not valid TOML"));
   CHECK_THROWS_WITH(read_with(std::string(70'000, '#')), Contains("the limit for such a file"));
+  CHECK_THROWS_WITH(read_config(folder.write("run.toml", "'run.steps' = 5\n" + std::string{least_config})),
+                    Contains("run.toml:1: run.steps is also given at") && Contains("run.toml:11; keep one"));
   CHECK_THROWS_WITH(read_config(folder.write("empty.toml", "")), Contains("model.layers is missing"));
   CHECK_THROWS_WITH(read_config(folder / "gone.toml"), Contains("gone.toml"));
 }

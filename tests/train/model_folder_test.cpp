@@ -104,6 +104,28 @@ TEST_CASE("a tied head may be stored too, as long as it is the token table") {
   CHECK_THROWS_WITH(open_with_head(2), Contains("lm_head.weight differs from model.embed_tokens.weight"));
 }
 
+TEST_CASE("a tensor may be stored twice, as long as the copies agree") {
+  testing::ScratchFolder folder;
+  const Parameter table{"model.embed_tokens.weight", Parameter::Kind::Matrix, 1, 1};
+  const std::string second_name = GENERATE("model.embed_tokens.weight", "embed_tokens.weight");
+  const auto write = [&](const std::string& file, const std::string& name, float value) {
+    folder.write(file, safetensors_header({{name, {1, 1}}}, {}) +
+                           std::string{reinterpret_cast<const char*>(&value), sizeof value});
+  };
+  folder.write("model.safetensors.index.json",
+               R"({"weight_map": {"a": "a.safetensors", "b": "b.safetensors"}})");
+  write("a.safetensors", table.name, 3);
+  write("b.safetensors", second_name, 3);
+  std::array<float, 1> loaded{};
+  open_weights(folder.path(), {{table}})(table, 0, loaded);
+  CHECK(loaded[0] == 3);
+
+  write("b.safetensors", second_name, 4);
+  CHECK_THROWS_WITH(open_weights(folder.path(), {{table}}),
+                    Contains("two different copies of model.embed_tokens.weight") &&
+                        Contains("a.safetensors") && Contains("b.safetensors"));
+}
+
 TEST_CASE("each rotary scaling gives transformers' frequencies, in its old and its new spelling") {
   const auto [type, settings, expected] = GENERATE(table<std::string, std::string, std::vector<float>>({
       {"default", "", {1, 0.3162278F, 0.1F, 0.03162278F}},
@@ -189,6 +211,16 @@ TEST_CASE("a PEFT feature that Troupe lacks is refused by name") {
   const std::string name = member.substr(1, member.find('"', 1) - 1);
   CHECK_THROWS_WITH(parse_adapter(R"({"peft_type": "LORA", "r": 8, )" + member + "}", "adapter_config.json"),
                     Contains(name));
+}
+
+TEST_CASE("an adapter's alpha is refused if it would make the weights infinite") {
+  const auto alpha_of = [](const std::string& alpha) {
+    return parse_adapter(R"({"lora_alpha": )" + alpha + "}", "adapter_config.json").alpha;
+  };
+  CHECK(alpha_of("1e15") == 1e15);
+  CHECK(alpha_of("-2") == -2);
+  CHECK_THROWS_WITH(alpha_of("1e40"), Contains("lora_alpha is 1e+40; it must be from -1e15 to 1e15"));
+  CHECK_THROWS_AS(alpha_of("-1e40"), InvalidData);
 }
 
 TEST_CASE("older files, with short names and causal masks, load and are transposed") {

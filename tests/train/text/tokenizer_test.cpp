@@ -189,6 +189,8 @@ TEST_CASE("another kind of tokenizer is refused by name") {
                     Catch::Contains("at most 256 times"));
   CHECK_THROWS_WITH(Tokenizer(small_tokenizer(R"(["b a"])"), "small.json"),
                     Catch::Contains("model.merges[0] is \"b a\""));
+  CHECK_THROWS_WITH(Tokenizer(small_tokenizer(R"([["a", "a", "b"]])"), "small.json"),
+                    Catch::EndsWith("it must be a list of two tokens"));
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ namespace {
 Precision precision_of(const Setting& setting) { return setting.choice<Precision>({"fp32", "bf16"}); }
 
 void set_architecture(Config& config, const Setting& setting) {
-  const Family* family = find_family(setting.as<std::string>().value_or(setting.typed.value_or("")));
+  const Family* family = find_family(setting.text_or_empty());
   if (family == nullptr) setting.refuse(family_names());
   set_family(config.model.shape, *family);
 }
@@ -146,7 +146,7 @@ void require_one_model(const GivenKeys& settings, const ModelShape& shape) {
     for (const ConfigKey& key : config_keys) {
       const std::string name{key.name};
       if (name.starts_with("model.") && name != "model.from" && settings.has(name)) {
-        throw InvalidArgument{name + " cannot be given with model.from, whose config.json settles it"};
+        throw InvalidArgument{name + " cannot be given with model.from, whose config.json already sets it"};
       }
     }
     return;
@@ -164,7 +164,8 @@ void settle_lora(const GivenKeys& settings, Config& config) {
   if (settings.has_section("lora")) lora_of(config);
   for (const std::string key : {"lora.rank", "lora.alpha", "lora.targets"}) {
     if (settings.has(key) && settings.has("lora.from"))
-      throw InvalidArgument{key + " cannot be given with lora.from, whose adapter_config.json settles it"};
+      throw InvalidArgument{key +
+                            " cannot be given with lora.from, whose adapter_config.json already sets it"};
   }
 }
 

@@ -15,7 +15,7 @@ std::string_view without_spaces(std::string_view text) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
-/// Printing a value recurses.
+/// Printing a value is recursive, so one that is nested too deep would overflow the stack.
 bool is_nested_past(int levels, const toml::node& node) {
   if (node.is_value()) return false;
   const auto is_deep = [&](const toml::node& inner) { return is_nested_past(levels - 1, inner); };
@@ -52,8 +52,13 @@ GivenKeys::GivenKeys(const std::filesystem::path& file, std::span<const std::str
   }
   const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
   const auto add = [&](const std::string& key, const toml::node& node) {
-    settings_[key] = {key, fmt::format("{}:{}", file_, node.source().begin.line), folder, &node};
-    require_shallow(settings_[key]);
+    const Setting setting{key, fmt::format("{}:{}", file_, node.source().begin.line), folder, &node};
+    require_shallow(setting);
+    // To TOML, "run.steps" in quotes is not the `steps` of [run], so a valid file can have both.
+    if (const auto [earlier, added] = settings_.emplace(key, setting); !added) {
+      throw InvalidArgument{fmt::format("{}: {:.200} is also given at {}; keep one", setting.origin, key,
+                                        earlier->second.origin)};
+    }
   };
   for (const auto& [section, content] : tables_.front()) {
     const bool known = std::ranges::count(sections, section.str()) != 0;
@@ -86,15 +91,15 @@ void GivenKeys::replace(std::string_view assignment) {
   Setting setting{.key = std::string{without_spaces(assignment.substr(0, equals))},
                   .origin = "--set",
                   .folder = std::filesystem::current_path(),
-                  .typed = std::string{without_spaces(assignment.substr(equals + 1))}};
+                  .raw_text = std::string{without_spaces(assignment.substr(equals + 1))}};
   try {
-    const toml::table& table = tables_.emplace_back(toml::parse("value = " + *setting.typed));
+    const toml::table& table = tables_.emplace_back(toml::parse("value = " + *setting.raw_text));
     if (table.size() == 1) setting.node = table.get("value");
   } catch (const toml::parse_error&) {
     setting.node = nullptr;  // A bare string.
   }
   require_shallow(setting);
-  // A run has one length and one warm-up, however they are counted.
+  // Overriding `steps` drops `epochs`, and the other way round. The same goes for the two warm-up keys.
   const std::string section = setting.key.substr(0, setting.key.find('.'));
   for (const auto& [one, other] : {std::pair{".steps", ".epochs"}, {".warmup_steps", ".warmup_share"}}) {
     if (setting.key == section + one) settings_.erase(section + other);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The keys of a TOML file and of its overrides, whatever they mean.
+// The keys of a TOML file and of its overrides, read without regard to their meaning.
 
 #include <troupe/runtime/error.hpp>
 #include <troupe/train/hub.hpp>
@@ -26,15 +26,15 @@ namespace troupe::train {
 /// One key's value, from the file or from an override.
 struct Setting {
   std::string key;
-  std::string origin;                ///< "run.toml:7" or "--set"
-  std::filesystem::path folder;      ///< What its paths are relative to.
-  const toml::node* node = nullptr;  ///< Null for an override that is not TOML.
-  std::optional<std::string> typed;  ///< An override as it was typed.
+  std::string origin;                   ///< "run.toml:7" or "--set"
+  std::filesystem::path folder;         ///< What its paths are relative to.
+  const toml::node* node = nullptr;     ///< Null for an override that is not TOML.
+  std::optional<std::string> raw_text;  ///< An override's value, before it is parsed.
 
   [[noreturn]] void refuse(std::string_view wanted) const {
     std::ostringstream shown;
-    if (typed) {
-      shown << (typed->empty() ? "empty" : *typed);
+    if (raw_text) {
+      shown << (raw_text->empty() ? "empty" : *raw_text);
     } else if (node->is_table()) {
       shown << "a table";
     } else {
@@ -51,6 +51,11 @@ struct Setting {
     return node != nullptr ? node->value_exact<T>() : std::nullopt;
   }
   [[nodiscard]] const toml::array* list() const { return node != nullptr ? node->as_array() : nullptr; }
+
+  /// A TOML string, or else an override as it was written. It is empty for any other value.
+  [[nodiscard]] std::string text_or_empty() const {
+    return as<std::string>().value_or(raw_text.value_or(""));
+  }
 
   [[nodiscard]] std::uint64_t count() const {
     if (const auto whole = as<std::int64_t>(); whole && *whole >= 0)
@@ -72,12 +77,12 @@ struct Setting {
   }
 
   [[nodiscard]] std::string any_text() const {
-    if (!as<std::string>() && !typed) refuse("a string");
-    return as<std::string>().value_or(typed.value_or(""));
+    if (!as<std::string>() && !raw_text) refuse("a string");
+    return text_or_empty();
   }
 
   [[nodiscard]] std::string text() const {
-    std::string value = as<std::string>().value_or(typed.value_or(""));
+    std::string value = text_or_empty();
     if (value.empty()) refuse("a string that is not empty");
     return value;
   }
@@ -85,7 +90,7 @@ struct Setting {
   /// The enumerator at the position of the name that was given.
   template <class Enum>
   [[nodiscard]] Enum choice(std::initializer_list<std::string_view> names) const {
-    const auto* found = std::ranges::find(names, as<std::string>().value_or(typed.value_or("")));
+    const auto* found = std::ranges::find(names, text_or_empty());
     if (found == names.end()) refuse(fmt::format("\"{}\"", fmt::join(names, "\" or \"")));
     return static_cast<Enum>(found - names.begin());
   }
@@ -100,7 +105,7 @@ struct Setting {
     return folder / path;
   }
   [[nodiscard]] std::string path() const { return resolve(text()); }
-  /// A hub name as it is, or else a path.
+  /// A hub name as it is, or else a path. A local folder wins, beside the config or in the current folder.
   [[nodiscard]] std::string model() const {
     return is_hub_name(text(), folder) && is_hub_name(text()) ? text() : path();
   }
@@ -116,7 +121,7 @@ struct Setting {
   }
 };
 
-/// The keys that a file and its overrides give. An override replaces the file's value unread.
+/// The keys that a file and its overrides give. A value that is overridden is not checked.
 class GivenKeys {
  public:
   /// Each override is "section.key=value".

@@ -39,7 +39,7 @@ void check_lora(const LoraConfig& lora, const ModelConfig& model) {
   if (!lora.from.empty() && (lora.rank != unset.rank || lora.alpha || !lora.targets.empty())) {
     throw InvalidArgument{
         "lora.rank, lora.alpha and lora.targets cannot be given with lora.from, whose adapter_config.json "
-        "settles them"};
+        "already sets them"};
   }
   require_within("lora.rank", lora.rank, 1, most_lora_rank);
   const double alpha = lora.alpha.value_or(1);

@@ -34,7 +34,7 @@ void check_tensor_parallel(const RunConfig& run, const ModelShape& shape);
 [[nodiscard]] std::uint64_t steps_for_epochs(double epochs, std::uint64_t sequences, std::uint64_t batch,
                                              std::uint64_t taken = 0);
 
-/// `run.workers`, unless `run.tensor_split` settles it.
+/// The number of workers: from `run.tensor_split` if that is given, and otherwise `run.workers`.
 [[nodiscard]] std::size_t count_workers(const RunConfig& run);
 
 /// Throws InvalidArgument unless `run.workers` counts the split's entries, with or without its zeros.

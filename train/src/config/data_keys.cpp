@@ -16,8 +16,7 @@ void set_tokenizer(Config& config, const Setting& setting) {
 }
 
 void set_chat_format(Config& config, const Setting& setting) {
-  const auto* name =
-      std::ranges::find(chat_format_names, setting.as<std::string>().value_or(setting.typed.value_or("")));
+  const auto* name = std::ranges::find(chat_format_names, setting.text_or_empty());
   if (name == chat_format_names.end())
     setting.refuse(fmt::format(R"("{}")", fmt::join(chat_format_names, R"(" or ")")));
   config.data.chat_format = static_cast<ChatFormat>(name - chat_format_names.begin());
@@ -73,7 +72,7 @@ void check_data(const DataConfig& data) {
   const bool has_conversations = data.chat_format || !data.columns.empty();
   if (data.system_prompt && !has_conversations) {
     throw InvalidArgument{
-        R"(data.system_prompt needs data.chat_format, for which "auto" is the model's own)"};
+        R"(data.system_prompt needs data.chat_format; set that to "auto" for the model's own format)"};
   }
   if (has_conversations && data.text_column != DataConfig{}.text_column) {
     throw InvalidArgument{

@@ -27,7 +27,7 @@ std::string normalized_key(std::string_view key) {
 }
 
 /// How many letters must be added, dropped, changed or swapped with a neighbour to turn `a` into `b`.
-std::size_t typos_between(std::string_view a, std::string_view b) {
+std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector typos(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
   for (std::size_t i = 0; i <= a.size(); ++i) typos[i][0] = i;
   for (std::size_t j = 0; j <= b.size(); ++j) typos[0][j] = j;
@@ -45,7 +45,7 @@ std::size_t typos_between(std::string_view a, std::string_view b) {
 /// Two typos turn a short word into another word, so only a long name is allowed them.
 bool is_near_spelling(std::string_view typed, std::string_view name) {
   const std::size_t allowed = name.size() < 4 ? 0 : name.size() < 10 ? 1 : 2;
-  return typos_between(typed, name) <= allowed;
+  return edit_distance(typed, name) <= allowed;
 }
 
 std::string did_you_mean(const KeyList& keys) {
@@ -110,8 +110,8 @@ std::optional<std::string> nearest_spelling(std::string_view unknown, const KeyL
   for (const std::string& key : known) {
     const bool joined = typed == fmt::format("{}_{}", key_section(key), key_name(key));  // As in lora_alpha.
     if (!joined && !is_near_spelling(typed, key_name(key))) continue;
-    const std::pair<std::size_t, std::size_t> typos{joined ? 0 : typos_between(typed, key_name(key)),
-                                                    typos_between(key_section(unknown), key_section(key))};
+    const std::pair<std::size_t, std::size_t> typos{joined ? 0 : edit_distance(typed, key_name(key)),
+                                                    edit_distance(key_section(unknown), key_section(key))};
     if (typos >= fewest) continue;
     fewest = typos;
     best = key;
@@ -143,7 +143,7 @@ std::optional<std::string> suggestion_for(const std::string& unknown, const KeyL
   if (const KeyList keys = longer_keys(unknown, known); !keys.empty()) return did_you_mean(keys);
   if (nearest) return did_you_mean({*nearest});
   const auto misspelt = foreign_entries(
-      [&](std::string_view name) { return name.size() >= 8 && typos_between(key_name(unknown), name) == 1; });
+      [&](std::string_view name) { return name.size() >= 8 && edit_distance(key_name(unknown), name) == 1; });
   return first_advice(misspelt, unknown, known);
 }
 

@@ -13,12 +13,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 namespace troupe::train {
 namespace {
 
 constexpr std::uint64_t most_adapter_config_bytes = std::uint64_t{16} << 20U;
+constexpr double largest_adapter_alpha = 1e15;
 constexpr std::string_view a_suffix = ".lora_A.weight";
 constexpr std::string_view b_suffix = ".lora_B.weight";
 
@@ -48,11 +50,11 @@ void refuse_other_kinds(const JsonField& config) {
                           "use_bdlora", "kasa_config", "velora_config", "monteclora_config"}) {
     if (config.has(key) && !config[key].json().empty()) config.only_supports(key, nullptr);
   }
-  // The other ways to start an adapter also change the base model's weights.
-  const std::string start = "init_lora_weights";
-  if (!config.has(start) || !config[start].json().is_string()) return;
-  if (const std::string& way = config[start].text(); way != "gaussian" && way != "eva" && way != "orthogonal")
-    config.only_supports(start, true);
+  // Other initialization methods, such as PiSSA, also change the base model's weights.
+  const std::string init = "init_lora_weights";
+  if (!config.has(init) || !config[init].json().is_string()) return;
+  const std::string& method = config[init].text();
+  if (method != "gaussian" && method != "eva" && method != "orthogonal") config.only_supports(init, true);
 }
 
 std::string last_part_of(const std::string& module) { return module.substr(module.rfind('.') + 1); }
@@ -107,6 +109,7 @@ AdapterSpec parse_adapter(const std::string& text, const std::string& file) {
                       .dropout = config.number_or("lora_dropout", 0)};
   if (adapter.rank == 0 || adapter.rank > most_lora_rank)
     config["r"].refuse(fmt::format("from 1 to {}", most_lora_rank));
+  if (std::abs(adapter.alpha) > largest_adapter_alpha) config["lora_alpha"].refuse("from -1e15 to 1e15");
   if (const std::string revision = config.text_or("revision", "");
       !revision.empty() && !is_full_path(adapter.base_model))
     adapter.base_model += "@" + revision;
@@ -118,7 +121,8 @@ AdapterSpec parse_adapter(const std::string& text, const std::string& file) {
 
 std::string adapter_config_of(const AdapterSpec& adapter, const ModelShape& shape) {
   const std::size_t at = is_full_path(adapter.base_model) ? std::string::npos : adapter.base_model.find('@');
-  const auto whole_alpha = static_cast<std::int64_t>(std::min(adapter.alpha, 1e15));
+  const auto whole_alpha =
+      static_cast<std::int64_t>(std::clamp(adapter.alpha, -largest_adapter_alpha, largest_adapter_alpha));
   const Json config{{"peft_type", "LORA"},
                     {"task_type", "CAUSAL_LM"},
                     {"base_model_name_or_path", adapter.base_model.substr(0, at)},
@@ -172,9 +176,10 @@ AdapterSpec read_adapter(const std::filesystem::path& folder, const ModelShape& 
 
   const std::set<std::string> names = short_names(adapted);
   adapter.targets.assign(names.begin(), names.end());
-  if (std::ranges::count_if(modules, [&](const std::string& module) { return adapter.adapts(module); }) !=
-      std::ssize(adapted))
-    adapter.targets = adapted;
+  // A short name such as q_proj matches in every layer, so an adapter of only some layers needs full names.
+  const auto matched =
+      std::ranges::count_if(modules, [&](const std::string& module) { return adapter.adapts(module); });
+  if (matched != std::ssize(adapted)) adapter.targets = adapted;
   return adapter;
 }
 

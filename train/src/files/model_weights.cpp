@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::uint64_t most_index_bytes = std::uint64_t{128} << 20U;
 
-/// The tensors that a parameter is in a file.
+/// The tensors in which a file stores a parameter.
 std::vector<NamedShape> stored_shapes(const Parameter& parameter) {
   if (parameter.kind == Parameter::Kind::TransposedMatrix)
     return {{parameter.name, {parameter.cols, parameter.rows}}};
@@ -93,7 +93,18 @@ bool hold_the_same(const StoredTensor& one, const StoredTensor& other) {
   return true;
 }
 
-/// By the names that `layout` uses. A model that was saved without its head leaves out their first word.
+/// A tensor may be stored twice, in two files or with and without its prefix, but only if the copies agree.
+void add_tensor(StoredTensors& tensors, const std::string& name, const StoredTensor& tensor) {
+  const auto [entry, added] = tensors.emplace(name, tensor);
+  const StoredTensor& earlier = entry->second;
+  if (added || hold_the_same(earlier, tensor)) return;
+  throw InvalidData{fmt::format("the weights hold two different copies of {}: {} in {}, and {} in {}", name,
+                                earlier.name, earlier.file->path().string(), tensor.name,
+                                tensor.file->path().string())};
+}
+
+/// By the names that `layout` uses. A model that was saved without its head omits their prefix, such as
+/// "model.".
 StoredTensors stored_tensors(const std::filesystem::path& folder, const Layout& layout) {
   const Layer& tables = layout.front();
   const std::string prefix = tables.front().name.substr(0, tables.front().name.find('.') + 1);
@@ -104,7 +115,8 @@ StoredTensors stored_tensors(const std::filesystem::path& folder, const Layout& 
   for (const std::filesystem::path& path : weight_files(folder)) {
     const auto file = std::make_shared<const SafetensorsFile>(path);
     for (const auto& [name, entry] : file->entries()) {
-      if (!is_derived(name)) tensors[wanted.contains(prefix + name) ? prefix + name : name] = {file, name};
+      if (!is_derived(name))
+        add_tensor(tensors, wanted.contains(prefix + name) ? prefix + name : name, {file, name});
     }
   }
   // A tied head is the token table, which a file may hold under either name or both.
@@ -126,9 +138,8 @@ void read_parameter(const StoredTensors& tensors, const Parameter& parameter, st
     const auto& [file, name] = tensors.at(parameter.name);
     std::vector<float> whole(parameter.size());
     file->read(name, 0, whole);
-    std::ranges::copy(std::span<const float>{transposed(whole, parameter.cols, parameter.rows)}.subspan(
-                          first, values.size()),
-                      values.begin());
+    whole = transposed(whole, parameter.cols, parameter.rows);
+    std::ranges::copy(std::span{whole}.subspan(first, values.size()), values.begin());
     return;
   }
   for_each_band(parameter, first, values,
@@ -188,9 +199,13 @@ void write_weights(const std::filesystem::path& path, const Layout& layout, cons
       weights(parameter, 0, values);
       if (parameter.kind == Parameter::Kind::TransposedMatrix)
         values = transposed(values, parameter.rows, parameter.cols);
-      std::vector<compute::BFloat16> narrow(precision == Precision::Bf16 ? values.size() : 0);
-      std::ranges::transform(std::span{values}.first(narrow.size()), narrow.begin(), compute::BFloat16::from);
-      file.write(narrow.empty() ? std::as_bytes(std::span{values}) : std::as_bytes(std::span{narrow}));
+      if (precision == Precision::Bf16) {
+        std::vector<compute::BFloat16> rounded(values.size());
+        std::ranges::transform(values, rounded.begin(), compute::BFloat16::from);
+        file.write(std::as_bytes(std::span{rounded}));
+      } else {
+        file.write(std::as_bytes(std::span{values}));
+      }
     }
   }
   file.sync();

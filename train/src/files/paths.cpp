@@ -1,6 +1,9 @@
 #include "files/paths.hpp"
 
 #include <troupe/datasets/object_store.hpp>
+#include <troupe/runtime/error.hpp>
+
+#include <cerrno>
 
 namespace troupe::train {
 
@@ -41,9 +44,14 @@ std::vector<FolderEntry> entries_of_folder(const std::filesystem::path& folder) 
     for (const datasets::ObjectInfo& object : objects) entries.push_back({object.name, object.is_folder});
     return entries;
   }
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator{folder, absent})
-    entries.push_back({entry.path().filename(), entry.is_directory(absent)});
+  std::error_code error;
+  const std::filesystem::directory_iterator listing{folder, error};
+  if (error && error != std::errc::no_such_file_or_directory && error != std::errc::not_a_directory) {
+    errno = error.value();
+    throw_errno("cannot list the folder " + folder.string());
+  }
+  std::error_code ignored;  // A link that leads nowhere is no folder.
+  for (const auto& entry : listing) entries.push_back({entry.path().filename(), entry.is_directory(ignored)});
   return entries;
 }
 

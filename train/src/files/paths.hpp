@@ -27,7 +27,7 @@ struct FolderEntry {
   bool is_folder = false;
 };
 
-/// Empty if there is no such folder.
+/// Empty if there is no such folder. Throws an Error that names it if it cannot be read.
 [[nodiscard]] std::vector<FolderEntry> entries_of_folder(const std::filesystem::path& folder);
 
 /// Removes a file, or a folder with all that it holds. It does nothing if there is neither.

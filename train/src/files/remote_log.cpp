@@ -10,8 +10,9 @@ namespace troupe::train {
 namespace {
 
 constexpr std::chrono::seconds log_upload_interval{10};
-/// So that a long log, or a slow store, takes at most a twentieth of a run's time.
-constexpr int log_rest_per_upload = 20;
+/// The pause after an upload is at least this many times as long as the upload took. Uploads then take at
+/// most a twentieth of a run's time, even with a long log or a slow store.
+constexpr int log_pause_factor = 20;
 
 }  // namespace
 
@@ -32,7 +33,7 @@ void RemoteLog::append(std::string_view text) {
   upload_if_possible();
   const auto end = std::chrono::steady_clock::now();
   next_upload_ =
-      end + std::max<std::chrono::nanoseconds>(log_upload_interval, log_rest_per_upload * (end - start));
+      end + std::max<std::chrono::nanoseconds>(log_upload_interval, log_pause_factor * (end - start));
 }
 
 void RemoteLog::upload() {

@@ -10,7 +10,8 @@
 namespace troupe::train {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "safetensors files are read as they lie");
+static_assert(std::endian::native == std::endian::little,
+              "safetensors files are little-endian, and no bytes are swapped");
 
 constexpr std::uint64_t most_header_bytes = 100'000'000;  // The format's own limit.
 
@@ -93,9 +94,9 @@ void SafetensorsFile::read(const std::string& name, std::size_t first, std::span
   }
   std::vector<std::uint16_t> halves(values.size());
   file_.read(entry.offset + first * width, std::as_writable_bytes(std::span{halves}));
-  const bool brain = entry.type == "BF16";
-  std::ranges::transform(halves, values.begin(), [brain](std::uint16_t bits) {
-    return brain ? compute::BFloat16{bits}.value() : from_half(bits);
+  const bool is_bf16 = entry.type == "BF16";
+  std::ranges::transform(halves, values.begin(), [is_bf16](std::uint16_t bits) {
+    return is_bf16 ? compute::BFloat16{bits}.value() : from_half(bits);
   });
 }
 

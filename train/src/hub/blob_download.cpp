@@ -95,7 +95,7 @@ class Download {
   void request_rest() {
     bool begun = false;
     client_->get(*file_, size_, [&](const HttpResponse& response, std::string_view piece) {
-      if (!std::exchange(begun, true)) line_up_with(response);
+      if (!std::exchange(begun, true)) check_range_of(response);
       if (piece.size() > file_->size - size_) {
         restart();
         throw InvalidData{fmt::format("{} is longer than the {} bytes announced", file_->name, file_->size)};
@@ -110,7 +110,7 @@ class Download {
   }
 
   /// Makes sure that the response's first byte is the file's next.
-  void line_up_with(const HttpResponse& response) {
+  void check_range_of(const HttpResponse& response) {
     if (response.status == 206) {
       if (response.header("content-range").starts_with(fmt::format("bytes {}-", size_))) return;
       restart();

@@ -37,7 +37,7 @@ std::string part_of(const CurlUrl& url, CURLUPart part, unsigned flags = 0) {
   return CurlText{text, &curl_free}.get();
 }
 
-/// Where a redirect leads. Throws IoError if that is no place to go.
+/// Where a redirect leads. Throws IoError unless that is an HTTP or HTTPS URL, or if it drops HTTPS.
 std::string redirect_target(const std::string& from, const std::string& location) {
   const CurlUrl url{curl_url(), &curl_url_cleanup};
   const bool parsed = !location.empty() &&
@@ -96,14 +96,14 @@ class Transfer {
   static int tick(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
     auto& self = *static_cast<Transfer*>(context);
     try {
-      if (!self.failure_) self.check_patience();
+      if (!self.failure_) self.check_stop_and_timeout();
     } catch (...) {
       self.failure_ = std::current_exception();
     }
     return self.failure_ ? 1 : 0;
   }
 
-  void check_patience() const {
+  void check_stop_and_timeout() const {
     listener_.check_stop();
     if (Clock::now() - last_heard_ <= request_->longest_silence) return;
     throw TransientError{fmt::format("{} sent nothing for {:g} s", origin_,
@@ -112,7 +112,7 @@ class Transfer {
 
   void take_header(std::string_view line) {
     unused_bytes_ += line.size();
-    if (unused_bytes_ > most_unused_bytes) throw IoError{origin_ + " sends headers without end"};
+    if (unused_bytes_ > most_unused_bytes) throw IoError{origin_ + " sends more than 1 MiB of headers"};
     if (line.starts_with("HTTP/")) {
       response_.headers.clear();  // Those of an interim response.
     } else if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {

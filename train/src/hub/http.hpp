@@ -19,7 +19,7 @@ class TransientError : public IoError {
   explicit TransientError(const std::string& message, std::chrono::seconds wait = {})
       : IoError{message}, retry_after{wait} {}
 
-  std::chrono::seconds retry_after;  ///< How long the server asks to be left alone.
+  std::chrono::seconds retry_after;  ///< How long the server asks the client to wait.
 };
 
 struct HttpResponse {
@@ -46,7 +46,7 @@ struct HttpRequest {
 
 /// Sends one request at a time, and keeps its connections open between them.
 ///
-/// HUB-1 (the token stays home): the token is sent only to the scheme, host and port of the endpoint.
+/// HUB-1 (the token does not leak): the token is sent only to the scheme, host and port of the endpoint.
 class HttpClient {
  public:
   /// `settings` must outlive it.

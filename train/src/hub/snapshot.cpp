@@ -17,8 +17,8 @@ namespace {
 /// What the cache holds of a revision.
 struct CachedSnapshot {
   std::string commit;
-  std::string lacking;     ///< Something without which it cannot be used, if anything.
-  bool certain = false;    ///< It is known to have every wanted file that its commit has.
+  std::string missing;     ///< What it lacks to be usable. Empty if it is usable.
+  bool complete = false;   ///< It is known to have every wanted file that its commit has.
   bool tokenizer = false;  ///< It has the tokenizer, or is known to need none.
 };
 
@@ -29,23 +29,23 @@ std::optional<CachedSnapshot> inspect_cache(const ModelCache& cache, const std::
   const std::filesystem::path folder = cache.snapshot(*commit);
   const auto has = [&](const std::string& file) { return size_on_disk(folder / file).has_value(); };
   const auto may_exist = [&](const std::string& file) { return !cache.is_marked_absent(*commit, file); };
-  const auto is_settled = [&](const std::string& file) { return has(file) || !may_exist(file); };
+  const auto is_cached_or_absent = [&](const std::string& file) { return has(file) || !may_exist(file); };
 
   const std::vector<std::string> weights = choose_weights(has);
-  CachedSnapshot cached{.commit = *commit, .tokenizer = is_settled("tokenizer.json")};
+  CachedSnapshot cached{.commit = *commit, .tokenizer = is_cached_or_absent("tokenizer.json")};
   if (weights.empty()) {
-    cached.lacking = has("config.json") || has("adapter_config.json") ? "its weights" : "config.json";
+    cached.missing = has("config.json") || has("adapter_config.json") ? "its weights" : "config.json";
   } else if (weights.front() == weight_index) {
     try {
       const std::vector<std::string> shards = shards_in(folder / weight_index);
       if (const auto shard = std::ranges::find_if_not(shards, has); shard != shards.end())
-        cached.lacking = *shard;
+        cached.missing = *shard;
     } catch (const InvalidData&) {
-      cached.lacking = fmt::format("a valid {}", weight_index);  // The hub may have a newer commit.
+      cached.missing = fmt::format("a valid {}", weight_index);  // The hub may have a newer commit.
     }
   }
-  cached.certain = cached.lacking.empty() && std::ranges::all_of(text_files, is_settled) &&
-                   weights == choose_weights(may_exist);
+  cached.complete = cached.missing.empty() && std::ranges::all_of(text_files, is_cached_or_absent) &&
+                    weights == choose_weights(may_exist);
   return cached;
 }
 
@@ -58,15 +58,15 @@ std::vector<std::string> listed_weights(const ModelName& name, const Listing& li
     return file.first.ends_with(".gguf") || file.first.starts_with("pytorch_model") ||
            file.first == "adapter_model.bin";
   });
-  const std::string aside =
+  const std::string hint =
       other == listing.files.end() ? "" : fmt::format("; Troupe does not read {}", printable(other->first));
   if (!has("config.json") && !has("adapter_config.json")) {
     throw Unsupported{fmt::format(
-        "{} has neither config.json nor adapter_config.json, so it is not a model{}", name.text(), aside)};
+        "{} has neither config.json nor adapter_config.json, so it is not a model{}", name.text(), hint)};
   }
   throw Unsupported{fmt::format("{} has no {}{}", name.text(),
                                 has("config.json") ? "model.safetensors" : "adapter_model.safetensors",
-                                aside)};
+                                hint)};
 }
 
 class SnapshotFinder {
@@ -81,11 +81,11 @@ class SnapshotFinder {
 
   std::filesystem::path find() {
     const std::optional<CachedSnapshot> cached = inspect_cache(cache_, name_.revision);
-    if (cached && cached->certain && is_hash(name_.revision)) return cache_.snapshot(cached->commit);
+    if (cached && cached->complete && is_hash(name_.revision)) return cache_.snapshot(cached->commit);
     if (!settings_->offline_by.empty())
       return fall_back(cached, NotFound{settings_->offline_by + " forbids asking the hub"});
     try {
-      listing_ = client_.list(/*retry=*/!cached || !cached->lacking.empty());
+      listing_ = client_.list(/*retry=*/!cached || !cached->missing.empty());
     } catch (const Cancelled&) {
       throw;
     } catch (const Error& error) {
@@ -114,8 +114,8 @@ class SnapshotFinder {
     const std::string root = settings_->cache;
     if (!cached && dynamic_cast<const AccessError*>(&cause) != nullptr) refuse(cause);
     if (!cached) refuse(cause, fmt::format("; the cache {} has no copy", root));
-    if (!cached->lacking.empty())
-      refuse(cause, fmt::format("; the copy in the cache {} lacks {}", root, cached->lacking));
+    if (!cached->missing.empty())
+      refuse(cause, fmt::format("; the copy in the cache {} lacks {}", root, cached->missing));
     listener_.notice(fmt::format("Using the cached copy of {} (commit {:.7}{}), because {}", name_.text(),
                                  cached->commit, cached->tokenizer ? "" : ", without tokenizer.json",
                                  cause.what()));

@@ -11,20 +11,23 @@
 namespace troupe::train {
 namespace {
 
+/// A merge is "left right" in older files, and ["left", "right"] in newer ones.
+std::pair<std::string, std::string> read_merge_pair(const JsonField& merge) {
+  if (merge.json().is_string()) {
+    const std::string& text = merge.text();
+    const std::size_t space = text.find(' ');
+    if (space == std::string::npos) merge.refuse("two tokens with a space between them");
+    return {text.substr(0, space), text.substr(space + 1)};
+  }
+  const std::vector<JsonField> pair = merge.items();
+  if (pair.size() != 2) merge.refuse("a list of two tokens");
+  return {pair[0].text(), pair[1].text()};
+}
+
 Merges read_merges(const JsonField& list, const std::unordered_map<std::string, std::int32_t>& ids) {
   Merges merges;
-  // A merge is "left right" in older files, and ["left", "right"] in newer ones.
   for (const JsonField& merge : list.items()) {
-    std::string left;
-    std::string right;
-    if (merge.json().is_string()) {
-      if (merge.text().find(' ') == std::string::npos) merge.refuse("two tokens with a space between them");
-      left = merge.text().substr(0, merge.text().find(' '));
-      right = merge.text().substr(merge.text().find(' ') + 1);
-    } else if (const std::vector<JsonField> pair = merge.items(); pair.size() == 2) {
-      left = pair[0].text();
-      right = pair[1].text();
-    }
+    const auto [left, right] = read_merge_pair(merge);
     if (!ids.contains(left) || !ids.contains(right) || !ids.contains(left + right)) {
       merge.refuse("two tokens of the vocabulary that join into a third");
     }
@@ -46,7 +49,7 @@ std::array<std::string, 256> byte_spellings() {
 }
 
 BpeModel::BpeModel(const JsonField& model, bool byte_level)
-    : byte_level_{byte_level}, ignore_merges_{read_flag(model, "ignore_merges", false)} {
+    : byte_level_{byte_level}, ignore_merges_{model.flag_or("ignore_merges", false)} {
   Ids spellings;
   for (const auto& [spelling, field] : model["vocab"].members()) {
     const std::int32_t id = spellings[spelling] = read_token_id(field);
@@ -57,12 +60,12 @@ BpeModel::BpeModel(const JsonField& model, bool byte_level)
   if (byte_level) {
     read_byte_level_vocabulary(spellings);
   } else {
-    read_character_vocabulary(spellings, read_flag(model, "byte_fallback", false));
+    read_character_vocabulary(spellings, model.flag_or("byte_fallback", false));
   }
   has_every_byte_ = std::ranges::count(byte_tokens_, -1) == 0;
   if (model.has("unk_token") && spellings.contains(model["unk_token"].text())) {
     unknown_ = spellings.at(model["unk_token"].text());
-    fuse_unknown_ = read_flag(model, "fuse_unk", false);
+    fuse_unknown_ = model.flag_or("fuse_unk", false);
   }
 }
 
@@ -118,23 +121,23 @@ std::vector<std::int32_t> BpeModel::encode(std::string_view word) const {
   }
   std::vector<std::int32_t> tokens;
   tokens.reserve(word.size());
-  // As in the tokenizers library, an unknown token waits for the next character of the vocabulary, so bytes
-  // that stand for a later character overtake it.
-  bool unknown_waits = false;
+  // As in the tokenizers library, an unknown token is added only at the next character that is in the
+  // vocabulary. So the fallback bytes of a later character can come before it.
+  bool unknown_is_pending = false;
   while (!word.empty()) {
     const std::string_view symbol = first_symbol(word);
     word.remove_prefix(symbol.size());
     if (const std::optional<std::int32_t> token = own_token(symbol)) {
-      if (std::exchange(unknown_waits, false)) tokens.push_back(*unknown_);
+      if (std::exchange(unknown_is_pending, false)) tokens.push_back(*unknown_);
       tokens.push_back(*token);
     } else if (has_bytes_of(symbol)) {
       for (const unsigned char byte : symbol) tokens.push_back(byte_tokens_[byte]);
     } else if (unknown_) {
-      if (unknown_waits && !fuse_unknown_) tokens.push_back(*unknown_);
-      unknown_waits = true;
+      if (unknown_is_pending && !fuse_unknown_) tokens.push_back(*unknown_);
+      unknown_is_pending = true;
     }
   }
-  if (unknown_waits) tokens.push_back(*unknown_);
+  if (unknown_is_pending) tokens.push_back(*unknown_);
   if (!merges_.empty()) merges_.apply(tokens);
   return tokens;
 }

@@ -68,7 +68,7 @@ PreTokenizer read_pre_tokenizer(const JsonField& field) {
   }
   last.only_supports("type", "ByteLevel");
   last.only_supports("add_prefix_space", false);
-  if (read_flag(last, "use_regex", true)) splitter.add(gpt2_word_pattern);
+  if (last.flag_or("use_regex", true)) splitter.add(gpt2_word_pattern);
   return {.byte_level = true, .splitter = std::move(splitter)};
 }
 
@@ -95,9 +95,9 @@ std::vector<std::int32_t> read_post_processor(const JsonField& field) {
 }
 
 Metaspace read_metaspace(const JsonField& stage) {
-  Metaspace metaspace{.mark = read_character(stage["replacement"]), .split = read_flag(stage, "split", true)};
-  const std::string scheme = stage.has("prepend_scheme") ? stage["prepend_scheme"].text() : "always";
-  if (scheme == "never" || !read_flag(stage, "add_prefix_space", true)) {
+  Metaspace metaspace{.mark = read_character(stage["replacement"]), .split = stage.flag_or("split", true)};
+  const std::string scheme = stage.text_or("prepend_scheme", "always");
+  if (scheme == "never" || !stage.flag_or("add_prefix_space", true)) {
     metaspace.prepend = PrependScheme::Never;
   } else if (scheme == "first") {
     metaspace.prepend = PrependScheme::First;
@@ -118,10 +118,6 @@ std::string read_character(const JsonField& field) {
   const std::string& text = field.text();
   if (text.empty() || datasets::utf8_length(text) != text.size()) field.refuse("one character");
   return text;
-}
-
-bool read_flag(const JsonField& object, const std::string& key, bool otherwise) {
-  return object.has(key) ? object[key].flag() : otherwise;
 }
 
 std::string ExpansionLimit::admit(const JsonField& inserted) {

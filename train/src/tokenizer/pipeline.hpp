@@ -43,7 +43,6 @@ struct PreTokenizer {
 /// What a Replace stage looks for.
 [[nodiscard]] std::string read_replaced_text(const JsonField& stage);
 [[nodiscard]] std::string read_character(const JsonField& field);
-[[nodiscard]] bool read_flag(const JsonField& object, const std::string& key, bool otherwise);
 [[nodiscard]] std::int32_t read_token_id(const JsonField& field);
 
 /// Bounds how much the stages of a Sequence can lengthen a text, since each multiplies the one before.

@@ -116,7 +116,7 @@ void Tokenizer::Tables::read_added_tokens(const JsonField& list, const JsonField
   for (const JsonField& token : list.items()) {
     token.only_supports("single_word", false);
     const std::string& content = token["content"].text();
-    const bool is_normalized = read_flag(token, "normalized", false);
+    const bool is_normalized = token.flag_or("normalized", false);
     const std::string pattern = is_normalized ? normalizer.apply(content, false) : content;
     if (pattern.empty()) token["content"].refuse("some text");
     // The tokenizers library would give another id than the file's in each of these cases.
@@ -128,9 +128,9 @@ void Tokenizer::Tables::read_added_tokens(const JsonField& list, const JsonField
     const bool model_has_id = !listed && model.contents().contains(id) && model.contents().at(id) != content;
     if (model_has_id || added_contents.emplace(id, pattern).first->second != pattern)
       token["id"].refuse("an id that no other token has");
-    (is_normalized ? normalized : raw)
-        .push_back({pattern, id, read_flag(token, "special", true), read_flag(token, "lstrip", false),
-                    read_flag(token, "rstrip", false)});
+    std::vector<AddedToken>& group = is_normalized ? normalized : raw;
+    group.push_back({pattern, id, token.flag_or("special", true), token.flag_or("lstrip", false),
+                     token.flag_or("rstrip", false)});
   }
   raw_added = AddedTokens{std::move(raw)};
   normalized_added = AddedTokens{std::move(normalized)};
