@@ -18,11 +18,12 @@ void encode_again(Encodable value, std::span<char> room) {
   if (writer.size() != room.size()) throw InvalidArgument{"a value changed while it was being stored"};
 }
 
+constexpr std::size_t mapped_chunk_bytes = 128 << 10;
+
 /// One call maps a large block's pages several times faster than a fault for each. It is only a hint.
 void map_pages_for_writing([[maybe_unused]] std::span<char> room) {
 #ifdef MADV_POPULATE_WRITE
-  constexpr std::size_t min_bytes = 128 << 10;
-  if (room.size() >= min_bytes) madvise(room.data(), room.size(), MADV_POPULATE_WRITE);
+  if (room.size() >= mapped_chunk_bytes) madvise(room.data(), room.size(), MADV_POPULATE_WRITE);
 #endif
 }
 
@@ -45,6 +46,7 @@ StoreClient::StoreClient(EventLoop& loop, RpcClient& rpc, ObjectHome& home, cons
   const Fd arena = open_file(welcome.arena_path, Access::ReadWrite);
   arena_ = std::make_shared<MappedArena>(MappedArena{{arena, welcome.arena_bytes, Access::ReadWrite},
                                                      {arena, welcome.arena_bytes, Access::ReadOnly}});
+  written_chunks_.resize(welcome.arena_bytes / mapped_chunk_bytes + 1);
 }
 
 Payload StoreClient::encode(Encodable value, Address owner) {
@@ -83,13 +85,15 @@ Block StoreClient::write_block(Encodable value, std::size_t size, Address owner)
   const std::shared_ptr<const MappedArena> arena = arena_;
   const Block block{{loop_.transport().self(), ++last_serial_}, store_.node, size};
   const BlockPlace place = rpc_.ask(store_, AllocateBlock{.block = block.id, .size = size, .owner = owner});
+  // Asking for pages that are mapped already would add a quarter to the time of the copy.
+  const bool has_new_pages = !place.file.empty() || mark_written(place.offset, size);
   try {
     const EventLoop::Unlocked unlocked{loop_};
     Mapping file;
     if (!place.file.empty())
       file = Mapping{open_file(place.file, Access::ReadWrite), size, Access::ReadWrite};
     const std::span room{place.file.empty() ? arena->writable.data() + place.offset : file.data(), size};
-    map_pages_for_writing(room);
+    if (has_new_pages) map_pages_for_writing(room);
     encode_again(value, room);
   } catch (...) {
     loop_.transport().send(store_, SealBlock{block.id});
@@ -99,6 +103,17 @@ Block StoreClient::write_block(Encodable value, std::size_t size, Address owner)
   loop_.transport().send(store_, SealBlock{block.id});
   loop_.flush();
   return block;
+}
+
+bool StoreClient::mark_written(std::uint64_t offset, std::size_t size) {
+  const std::size_t first = offset / mapped_chunk_bytes;
+  const std::size_t end = (offset + size) / mapped_chunk_bytes;
+  bool is_new = false;
+  for (std::size_t chunk = first; chunk < end; ++chunk) {
+    if (!written_chunks_[chunk]) is_new = true;
+    written_chunks_[chunk] = true;
+  }
+  return is_new;
 }
 
 std::optional<View> StoreClient::pin(const Block& block, Time deadline) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "caller/object.hpp"
 #include "process/rpc_client.hpp"
@@ -38,12 +39,15 @@ class StoreClient {
   };
 
   Block write_block(Encodable value, std::size_t size, Address owner);
+  /// Returns whether this process had not yet written to some of that range of the arena.
+  bool mark_written(std::uint64_t offset, std::size_t size);
 
   EventLoop& loop_;
   RpcClient& rpc_;
   ObjectHome& home_;
   TypedAddress<StoreInbox> store_;
   std::shared_ptr<const MappedArena> arena_;
+  std::vector<bool> written_chunks_;
   std::uint64_t last_serial_ = 0;
 };
 
