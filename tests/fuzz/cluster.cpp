@@ -1,8 +1,9 @@
-// Instrument: cli/src/cluster/{autoscaler/config,job_variables,slurm_allocation,text}.cpp
+// Instrument: cli/src/cluster/{autoscaler/config,autoscaler/provider,job_variables,slurm_allocation,text}.cpp
 
 #include <troupe/runtime/error.hpp>
 
 #include "cluster/autoscaler/config.hpp"
+#include "cluster/autoscaler/provider.hpp"
 #include "cluster/job_variables.hpp"
 #include "cluster/slurm_allocation.hpp"
 #include "targets.hpp"
@@ -35,11 +36,15 @@ void read_job_variables(std::string_view lines) {
 
 }  // namespace
 
-/// A text, a zero byte, and its kind: "autoscaler", "variables", or "slurm" for `scontrol show job`.
+/// A text, a zero byte, and its kind: "autoscaler", "variables", "machines" for a provider's list, or "slurm"
+/// for `scontrol show job`.
 void cluster(std::string_view input) {
   const std::string_view text = take_piece(input);
   if (input == "variables") {
     read_job_variables(text);
+  } else if (input == "machines") {
+    for (const cli::ListedMachine& machine : cli::machines_in(text))
+      insist(machine.id.find_first_of(" \t\n") == std::string::npos, "a machine's id is one word");
   } else if (input == "slurm") {
     for (const auto& [hosts, gpus] : cli::gpus_by_host_list(text))
       insist(text.find("Nodes=" + hosts) != std::string_view::npos, "hosts are those that Slurm lists");

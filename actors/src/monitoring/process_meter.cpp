@@ -26,16 +26,20 @@ Duration cpu_time_of(int pid) {
 }
 
 Duration reaped_cpu_time_of(int pid) {
-  // Counted from the end of the name, which can hold anything.
-  constexpr int user_ticks = 14;
-  constexpr int system_ticks = 15;
-  const std::string stat = read_kernel_file(fmt::format("/proc/{}/stat", pid));
-  const std::string_view fields = std::string_view{stat}.substr(std::min(stat.rfind(')'), stat.size()));
   const Duration tick = Duration{std::chrono::seconds{1}} / sysconf(_SC_CLK_TCK);
-  return tick * static_cast<Duration::rep>(field_of(fields, user_ticks) + field_of(fields, system_ticks));
+  const std::uint64_t ticks = reaped_ticks_in(read_kernel_file(fmt::format("/proc/{}/stat", pid)));
+  return tick * static_cast<Duration::rep>(ticks);
 }
 
 }  // namespace
+
+std::uint64_t reaped_ticks_in(std::string_view stat) {
+  // Counted from the end of the name, which can hold anything.
+  constexpr int user_ticks = 14;
+  constexpr int system_ticks = 15;
+  const std::string_view fields = stat.substr(std::min(stat.rfind(')'), stat.size()));
+  return field_of(fields, user_ticks) + field_of(fields, system_ticks);
+}
 
 ProcessTotals ProcessTotals::of(std::span<const int> pids) {
   const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));

@@ -5,11 +5,15 @@
 #include <cstdint>
 #include <map>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "protocol/address.hpp"
 
 namespace troupe::detail {
+
+/// The clock ticks used by the children that a process has waited for, from the text of /proc/PID/stat.
+[[nodiscard]] std::uint64_t reaped_ticks_in(std::string_view stat);
 
 /// What /proc says of some processes together. One that has gone counts for nothing.
 struct ProcessTotals {

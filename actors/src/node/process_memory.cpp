@@ -62,11 +62,17 @@ ResidentMemory resident_memory(int pid) {
 std::optional<std::uint64_t> proportional_memory(int pid) {
   const std::string mappings = process_file(pid, "smaps");
   if (mappings.empty()) return std::nullopt;
+  return proportional_memory_in(mappings);
+}
+
+}  // namespace
+
+std::uint64_t proportional_memory_in(std::string_view smaps) {
   std::uint64_t bytes = 0;
   std::uint64_t share = 0;
   bool is_shared_memory = false;
   // Each mapping has a line as in `maps`, and then lines that start with a capital letter.
-  for (std::string_view rest = mappings; !rest.empty();) {
+  for (std::string_view rest = smaps; !rest.empty();) {
     const std::string_view line = take_until(rest, '\n');
     if (line.starts_with("Pss:")) {
       share = number_after(line, "Pss:").value_or(0);
@@ -78,8 +84,6 @@ std::optional<std::uint64_t> proportional_memory(int pid) {
   }
   return bytes;
 }
-
-}  // namespace
 
 std::vector<int> process_tree(int root, const std::function<bool(int parent, int child)>& includes) {
   std::vector<int> found{root};

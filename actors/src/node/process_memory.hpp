@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string_view>
 #include <vector>
 
 namespace troupe::detail {
@@ -19,5 +20,8 @@ namespace troupe::detail {
 
 /// Divides a shared page among its processes. If there may be any, that takes a few milliseconds a GiB.
 [[nodiscard]] std::uint64_t measure_memory(int worker);
+
+/// A process's share of the memory that counts, from the text of /proc/PID/smaps.
+[[nodiscard]] std::uint64_t proportional_memory_in(std::string_view smaps);
 
 }  // namespace troupe::detail

@@ -30,7 +30,11 @@ add_library(troupe_http STATIC http_server.cpp)
 target_link_libraries(troupe_http PUBLIC troupe_job_files PRIVATE TroupeDependency::civetweb)
 
 # The autoscaler's decisions, which need no cluster either.
-add_library(troupe_scaling STATIC autoscaler/config.cpp autoscaler/fleet.cpp autoscaler/plan.cpp)
+add_library(troupe_scaling STATIC
+  autoscaler/config.cpp
+  autoscaler/fleet.cpp
+  autoscaler/plan.cpp
+  autoscaler/provider.cpp)
 target_link_libraries(troupe_scaling
   PUBLIC troupe_job_files Troupe::troupe troupe_protocol PRIVATE tomlplusplus::tomlplusplus)
 

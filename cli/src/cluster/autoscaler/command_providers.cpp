@@ -33,18 +33,6 @@ Environment environment_with(const ClusterAccess& cluster) {
   return environment;
 }
 
-/// Each line has an id, and may go on with a detail.
-std::vector<ListedMachine> machines_in(std::string_view output) {
-  std::vector<ListedMachine> machines;
-  for (std::string_view line : split(output, '\n')) {
-    if (line.ends_with('\r')) line.remove_suffix(1);
-    const std::size_t end = std::min(line.find_first_of(" \t"), line.size());
-    machines.push_back(
-        {std::string{line.substr(0, end)}, false, std::string{line.substr(std::min(end + 1, line.size()))}});
-  }
-  return machines;
-}
-
 class CommandProvider final : public Provider {
  public:
   CommandProvider(Words command, const ClusterAccess& cluster)

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace troupe::cli {
@@ -13,6 +14,9 @@ struct ListedMachine {
   bool has_ended = false;
   std::string detail;  ///< Such as why it is not running yet.
 };
+
+/// Reads what a provider's command lists. Each line has an id, and may go on with a detail.
+[[nodiscard]] std::vector<ListedMachine> machines_in(std::string_view output);
 
 /// What a provider must know of the cluster that its machines join.
 struct ClusterAccess {
