@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "actors/harness.hpp"
+#include "support/freeze.hpp"
 
 namespace troupe::testing::actors {
 namespace {
@@ -230,7 +231,7 @@ TEST_CASE("the actor of a frozen node stops before it is started elsewhere", "[A
   REQUIRE(marked(ticks + std::to_string(old_pid)));
   runtime.add_node({.cpus = 1});
 
-  signal_node(runtime, NodeId{2}, SIGSTOP);
+  freeze(runtime.nodes().at(1).pid);
   CHECK(account.call<&Account::node>({.retries = 1}).get() == NodeId{3});
   const int old_ticks = marks(ticks + std::to_string(old_pid));
   const int new_pid = account.call<&Account::pid>().get();

@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "actors/harness.hpp"
+#include "support/freeze.hpp"
 
 namespace troupe::testing::head_restarts {
 namespace {
@@ -33,12 +34,6 @@ void kill_head(int node) {
   const int head = head_of(node);
   REQUIRE(kill(head, SIGKILL) == 0);
   REQUIRE(eventually([&] { return !is_running(head); }));
-}
-
-bool is_stopped(int pid) {
-  std::string status;
-  std::getline(std::ifstream{"/proc/" + std::to_string(pid) + "/stat"}, status);
-  return status.find(") T ") != std::string::npos;
 }
 
 /// A head and a member of two CPUs each, and a program that has joined by the head's port.
@@ -128,7 +123,7 @@ TEST_CASE("a head that stalls for longer than a node may be silent costs nothing
   std::vector frozen{head_of(cluster.first_node)};
   if (with_its_node) frozen.push_back(cluster.first_node);
   check_work_survives(cluster.head, [&] {
-    for (const int pid : frozen) kill(pid, SIGSTOP);
+    for (const int pid : frozen) freeze(pid);
     cluster.head.sleep(12s);  // The fault itself.
     for (const int pid : frozen) kill(pid, SIGCONT);
   });
@@ -144,10 +139,10 @@ TEST_CASE("without the head, calls go on, placement waits and says why, and name
   plain.call<&Tally::add>(1).get();
 
   const int head = head_of(cluster.first_node);
-  kill(head, SIGSTOP);
+  freeze(head);
   const Future<int> unplaced = program.call<add_one>(1);
   cluster.log.await("the head is silent");
-  REQUIRE(eventually([&] { return is_stopped(named_pid); }));
+  REQUIRE(eventually([&] { return has_stopped(named_pid); }));
   const Future<int> paused = named.call<&Tally::add>(5);
   CHECK(plain.call<&Tally::add>(1).get() == 2);
   CHECK_FALSE(unplaced.ready());
@@ -168,7 +163,7 @@ TEST_CASE("what ends while the head is away is dealt with once it is back") {
   doomed.call<&Tally::add>(1).get();
   const std::vector<NodeInfo> nodes = runtime.nodes();
 
-  kill(head_of(nodes[0].pid), SIGSTOP);
+  freeze(head_of(nodes[0].pid));
   kill(worker, SIGKILL);
   kill(nodes[2].pid, SIGKILL);
   REQUIRE(eventually([&] { return !is_running(worker) && !is_running(nodes[2].pid); }));
@@ -207,7 +202,7 @@ TEST_CASE("with no grace, the head's death ends the cluster") {
 
 TEST_CASE("once the grace is over, the error says that the head was silent") {
   const Runtime runtime = cluster_with({1}, {.head_grace = 12s});
-  kill(head_of(runtime.nodes().at(0).pid), SIGSTOP);
+  freeze(head_of(runtime.nodes().at(0).pid));
   CHECK_THAT(message_of<Disconnected>([&] { runtime.call<add_one>(1).get(); }),
              Contains("the head was silent for 12 s"));
 }

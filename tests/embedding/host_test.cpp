@@ -13,6 +13,7 @@
 #include <iostream>
 
 #include "embedding/programs.hpp"
+#include "support/freeze.hpp"
 
 namespace troupe::testing::host {
 namespace {
@@ -21,7 +22,7 @@ void chatter() { std::cout << "a line of output\n"; }
 
 /// Stops its driver, and then says much to it: warnings, or the spans of many calls.
 void flood(Context& context, int driver, bool warn, const std::string& done) {
-  kill(driver, SIGSTOP);
+  freeze(driver);
   for (int i = 0; i < 10'000; ++i) {
     if (warn) context.warn(std::string(100, 'x'));
     if (!warn) context.call<add_one>(i).get();
@@ -31,7 +32,7 @@ void flood(Context& context, int driver, bool warn, const std::string& done) {
 
 /// Stops its driver, and then makes many spans of its own.
 void fidget(Context& context, int driver, const std::string& done) {
-  kill(driver, SIGSTOP);
+  freeze(driver);
   for (int i = 0; i < 10'000; ++i) context.sleep(10us);
   mark(done);
 }
@@ -169,7 +170,7 @@ TEST_CASE("a host's timer signals do not put off a shutdown's deadline") {
     const itimerval often{.it_interval = {.tv_usec = 5000}, .it_value = {.tv_usec = 5000}};
     setitimer(ITIMER_REAL, &often, nullptr);
     const int node = runtime.nodes().at(0).pid;
-    kill(node, SIGSTOP);
+    freeze(node);
     runtime.shutdown_within(10ms);
     return is_running(node) ? "the node is left" : "ended";
   }};

@@ -2,6 +2,7 @@
 #include <future>
 
 #include "embedding/programs.hpp"
+#include "support/freeze.hpp"
 #include "system/socket.hpp"
 
 namespace troupe::testing::service {
@@ -62,7 +63,7 @@ TEST_CASE_METHOD(Service, "the example service answers the requests under way be
   CHECK(answer_to(address, "/score?text=aa") == "HTTP/1.1 200 OK 99\n");
   std::vector<int> models;
   REQUIRE(eventually([&] { return (models = named_below(service.pid(), "troupe-worker")).size() == 2; }));
-  for (const int model : models) kill(model, SIGSTOP);
+  for (const int model : models) freeze(model);
   const detail::Fd client = detail::connect_to(address);
   send_request(client, "/score?text=aaa");
   CHECK(eventually([&] { return answer_to(address, "/health") == "HTTP/1.1 200 OK 1 under way\n"; }));

@@ -8,25 +8,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
 #include <future>
 
 #include "actors/harness.hpp"
 #include "hosting/driver.hpp"
+#include "support/freeze.hpp"
 
 namespace troupe::testing::strain {
 namespace {
-
-/// After SIGSTOP, a process's threads go on until one of them has taken the signal.
-bool has_stopped(int pid) {
-  const std::filesystem::directory_iterator threads{"/proc/" + std::to_string(pid) + "/task"};
-  return std::ranges::all_of(threads, [](const std::filesystem::path& thread) {
-    std::string status;
-    std::getline(std::ifstream{thread / "stat"}, status);
-    return status.find(") T ") != std::string::npos;
-  });
-}
 
 struct Echo {
   int echo(int value) const { return value; }
@@ -104,7 +93,7 @@ TEST_CASE("a shutdown whose time is up ends what is left, even a frozen node") {
   const Future<int> stuck = runtime.call<hold>(folder / "gate");
   REQUIRE(marked(folder / "gate.entered"));
   const std::vector<int> cluster = descendants_of(getpid());
-  if (GENERATE(false, true)) signal_node(runtime, NodeId{1}, SIGSTOP);
+  if (GENERATE(false, true)) freeze(runtime.nodes().at(0).pid);
   auto drained = std::async(std::launch::async, [&] { return runtime.shutdown_within(50ms); });
   REQUIRE(drained.wait_for(9s) == std::future_status::ready);  // Without a deadline, a frozen node gets 10 s.
   CHECK_FALSE(drained.get());
@@ -130,8 +119,7 @@ TEST_CASE("a driver whose own node is frozen loses the cluster, and one whose no
   REQUIRE(prlimit(node, RLIMIT_NOFILE, &descriptors, nullptr) == 0);
   CHECK(context.nodes().size() == 1);
 
-  kill(node, SIGSTOP);
-  REQUIRE(eventually([&] { return has_stopped(node); }));
+  freeze(node);
   const Future<int> unfinished = context.call<add_one>(1);
   CHECK_THAT(message_of<Disconnected>([&] { unfinished.get(30s); }),
              Contains("node 1") && Contains("not answered"));

@@ -40,7 +40,7 @@ std::string take_census(Member& member, const Census& census) {
   for (std::uint64_t epoch = member.first_epoch("train"); epoch < census.epochs; ++epoch) {
     for (const datasets::Batch& batch : member.batches("train", epoch, {.batch_size = 2})) {
       if (++record.step == census.fatal_step && member.rank().value + 1 == member.world().value)
-        kill(getpid(), census.signal);
+        std::raise(census.signal);  // Unlike `kill`, it stops this very thread before it returns.
       optimizer.begin_step();
       {
         const HeldLayer layer{optimizer, 0, Pass::Backward};

@@ -2,6 +2,7 @@
 
 #include "cluster/job_log.hpp"
 #include "site.hpp"
+#include "support/freeze.hpp"
 #include "support/remove_busy.hpp"
 #include "support/small_disk.hpp"
 
@@ -64,7 +65,7 @@ TEST_CASE("a start removes the folders that a head made after a cleaning, if it 
   const int node = site.json({"list", "nodes"}).at(0).at("pid");
   testing::remove_busy_folder(site.folder / "tmp");
   CHECK(site.troupe({"job", "submit", "--", "true"}).status == 0);
-  kill(node, SIGSTOP);
+  testing::freeze(node);
   kill(daemon, SIGKILL);
   kill(node, SIGKILL);
   REQUIRE(eventually([&] { return has_ended(daemon) && has_ended(node); }));

@@ -3,6 +3,7 @@
 #include "cluster/job_log.hpp"
 #include "cluster/job_table.hpp"
 #include "site.hpp"
+#include "support/freeze.hpp"
 
 #include <fmt/core.h>
 #include <catch2/catch.hpp>
@@ -28,7 +29,7 @@ bool has_no_actors(const Site& site) {
 Descriptor take_http_port(const Site& site) {
   const int node = site.json({"list", "nodes"}).at(0).at("pid");
   const int head = site.head_process();
-  kill(node, SIGSTOP);
+  testing::freeze(node);
   kill(head, SIGKILL);
   Descriptor taken = listen_on_loopback(site.http_port);
   kill(node, SIGCONT);
@@ -72,7 +73,7 @@ TEST_CASE("jobs on every node write on and end while the head is away", "[JOB-5]
   const std::vector<int> shells{site.pids(ids["near"], 1).at(0), site.pids(ids["far"], 1).at(0)};
 
   const int head = site.head_process();
-  kill(head, SIGSTOP);
+  testing::freeze(head);
   site.folder.write("go", "");
   CHECK(eventually([&] { return std::ranges::all_of(shells, has_ended); }));
   kill(head, GENERATE(SIGCONT, SIGKILL));
@@ -96,7 +97,7 @@ TEST_CASE("past the bound of its spool a job loses its oldest output, and is not
       site.submit("echo $$;" + await_file(site.folder / "go") + "head -c 70M /dev/zero; echo last");
   const int shell = site.pids(id, 1).at(0);
   const int head = site.head_process();
-  kill(head, SIGSTOP);
+  testing::freeze(head);
   site.folder.write("go", "");
   CHECK(eventually([&] { return has_ended(shell); }));
   kill(head, SIGKILL);
@@ -156,7 +157,7 @@ TEST_CASE("a head finishes each step that the last one was killed in", "[JOB-6][
   const std::string id = site.submit(script, {"--resource", "licence=1"});
   REQUIRE(eventually([&] { return site.json({"status"})["pending"].size() == 1; }));
   const int head = site.head_process();
-  kill(head, SIGSTOP);
+  testing::freeze(head);
   // Each section leaves on disk what a kill at that point does.
   const auto restart_after = [&](const std::function<void(JobTable&)>& change) {
     {
@@ -225,7 +226,7 @@ TEST_CASE("what happens to a supervisor while the head is away decides its job",
   const int supervisor = supervisor_above(command);
 
   SECTION("a stop that had not reached it still happens") {
-    kill(supervisor, SIGSTOP);
+    testing::freeze(supervisor);
     CHECK(site.http("POST /api/jobs/" + id + "/stop").body == R"({"stopped":true})");
     site.kill_head_process();
     CHECK(site.job(id)["status"] == "RUNNING");
@@ -234,7 +235,7 @@ TEST_CASE("what happens to a supervisor while the head is away decides its job",
   }
   SECTION("if it dies, the job fails and is not run again") {
     const int head = site.head_process();
-    kill(head, SIGSTOP);
+    testing::freeze(head);
     kill(supervisor, SIGKILL);
     CHECK(eventually([&] { return has_ended(supervisor); }));
     kill(head, SIGKILL);
@@ -257,7 +258,7 @@ TEST_CASE("stop ends and records the jobs whatever state the head's process is i
   Ran stopped;
 
   SECTION("frozen") {
-    kill(head, SIGSTOP);
+    testing::freeze(head);
     stopped = site.troupe({"stop"});
   }
   SECTION("killed again and again") {

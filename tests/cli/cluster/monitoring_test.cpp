@@ -1,6 +1,7 @@
 // What an operator sees of a job that is in trouble, and can do about it.
 
 #include "site.hpp"
+#include "support/freeze.hpp"
 
 #include <fmt/core.h>
 #include <catch2/catch.hpp>
@@ -58,7 +59,7 @@ TEST_CASE("a busy loop shows in top and in the actor's stack, and a restart ends
   CHECK(await_call(site, "Solver.count", "queued")["waits_for"] == "its turn at actor 'solver'");
   for (const Json& call : site.json({"list", "tasks"})) CHECK(call["state"] == "running");
 
-  kill(solver["pid"], SIGSTOP);
+  testing::freeze(solver["pid"]);
   CHECK(await_call(site, "Solver.solve", "running")["pid"] == solver["pid"]);
   CHECK_THAT(site.troupe({"actor", "stack", "solver"}).output,
              Contains(", stopped") && Contains("iterate_until_converged"));

@@ -1,6 +1,7 @@
 // Commands whose head is away, or whose answer is lost.
 
 #include "site.hpp"
+#include "support/freeze.hpp"
 
 #include <fmt/core.h>
 #include <sys/socket.h>
@@ -71,7 +72,7 @@ TEST_CASE("job commands wait out a head that is frozen for 20 s, and say why") {
   REQUIRE(eventually([&] { return follower.output() == "0\n"; }));
 
   const int head = site.head_process();
-  kill(head, SIGSTOP);
+  testing::freeze(head);
   site.folder.write("go", "");
   const Background by_home{site, {"job", "submit", "--", "echo", "one"}};
   const Background by_address{site, {"job", "submit", "--address", site.address, "--", "echo", "two"}};
@@ -96,7 +97,7 @@ TEST_CASE("a follower waits for a head that restarts, and not for one whose daem
   const Background follower{site, {"job", "logs", id, "--follow"}};
   REQUIRE(eventually([&] { return follower.output() == "1\n"; }));
   const int node = site.json({"list", "nodes"}).at(0).at("pid");
-  kill(node, SIGSTOP);  // It starts the next head.
+  testing::freeze(node);  // It starts the next head.
   site.kill_head_process();
   CHECK(says(follower, "may be restarting"));
   kill(node, SIGCONT);
@@ -115,7 +116,7 @@ TEST_CASE("a command on a joined node waits for a head that restarts") {
   const Site far;
   far.join(site);
   const int node = site.json({"list", "nodes"}).at(0).at("pid");
-  kill(node, SIGSTOP);  // It starts the next head.
+  testing::freeze(node);  // It starts the next head.
   site.kill_head_process();
   const Background submit{far, {"job", "submit", "--", "echo", "ran"}};
   CHECK(says(submit, "Waiting for it"));
