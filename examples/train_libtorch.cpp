@@ -17,6 +17,7 @@
 
 #include "points.hpp"
 
+#include <charconv>
 #include <iostream>
 
 namespace {
@@ -96,7 +97,10 @@ int main(int argc, char** argv) try {
   train::add_gang_function<fit>(code, "fit");
   troupe::datasets::add_function<make_up_points>(code, "make_up_points");
   troupe::serve_if_worker(code, argc, argv);
-  if (argc != 3) {
+  const std::string_view count = argc == 3 ? argv[2] : "";
+  std::uint64_t epochs = 0;
+  const auto [end, fault] = std::from_chars(count.data(), count.data() + count.size(), epochs);
+  if (fault != std::errc{} || end != count.data() + count.size()) {
     std::cerr << "Usage: train_libtorch CHECKPOINTS EPOCHS\n";
     return 2;
   }
@@ -104,7 +108,7 @@ int main(int argc, char** argv) try {
   const Dataset points = Dataset::range(runtime, 19'200, 4800).map_batches<make_up_points>({}, 0.0);
   const train::GangOptions options{.workers = 3, .datasets = {{"train", points}}, .checkpoints = argv[1]};
   train::with_restarts(runtime, options, {.max_restarts = 3}, [&](train::Gang& gang) {
-    gang.run<fit>(std::stoull(argv[2]), [](const train::Metrics& metrics) {
+    gang.run<fit>(epochs, [](const train::Metrics& metrics) {
       std::cout << "Step " << metrics.at("step") << ": loss " << metrics.at("loss") << '\n';
     });
   });

@@ -187,6 +187,16 @@ TEST_CASE_METHOD(RunningProject, "a step that keeps one checkpoint has a spare w
   CHECK(steps_saved("2-reward") == std::set<std::string>{"step-2", "step-3"});
 }
 
+TEST_CASE_METHOD(RunningProject, "PPO names the checkpoint whose count of updates is damaged", "[rlhf]") {
+  run(runtime, config({"run.steps=1"}));
+  const std::string manifest = "out/3-ppo/checkpoints/step-1/manifest.json";
+  const std::string note = R"("updates": "2")";
+  std::string text = content_of(folder / manifest);
+  folder.write(manifest, text.replace(text.find(note), note.size(), R"("updates": "two")"));
+  CHECK_THROWS_WITH(run(runtime, config({"run.steps=2"}), {.phases = {Phase::Ppo}, .resume = true}),
+                    Contains("3-ppo/checkpoints/step-1 is damaged") && Contains("\"two\""));
+}
+
 TEST_CASE_METHOD(RunningProject,
                  "a run that is stopped within each step ends as an unbroken one, bit for bit", "[rlhf]") {
   const std::string stage = "run.zero_stage=3";

@@ -70,6 +70,30 @@ TEST_CASE_METHOD(GrpoProject, "a GRPO run resumes bit for bit", "[CHECKPOINT-1]"
   CHECK((saved("model/model.safetensors") + saved("completions/step-3.jsonl") == unbroken));
 }
 
+TEST_CASE_METHOD(GrpoProject, "a damaged note stops a resumed run, and the error names the checkpoint") {
+  stop_after = 1;
+  CHECK_THROWS_AS(train({}), Cancelled);
+  std::string manifest = saved("checkpoints/step-1/manifest.json");
+  const std::string updates = R"("updates": "1")";
+  manifest.replace(manifest.find(updates), updates.size(), R"("other": "1")");
+  // Each fault goes at the end of the notes, where it overrides a note of the same name.
+  const std::size_t end = manifest.find('}', manifest.find(R"("other")"));
+  const std::map<std::string, std::string> faults{
+      {R"("updates": "")", R"("updates" in its manifest.json is "", which is not a count)"},
+      {R"("updates": "-1")", R"(is "-1")"},
+      {R"("updates": "1x")", R"(is "1x")"},
+      {R"("updates": "99999999999999999999")", "not a count"},
+      {R"("other": "1")", R"("updates" in its manifest.json is missing)"},
+      {updates + R"(, "validation_reward_before": "high")", R"(is "high", which is not a number)"},
+      {updates + R"(, "best_step": "1.5")", R"("best_step")"},
+      {updates + R"(, "best_value": "low")", R"("best_value")"}};
+  for (const auto& [notes, fault] : faults) {
+    folder.write("out/checkpoints/step-1/manifest.json", std::string{manifest}.insert(end, ", " + notes));
+    CAPTURE(notes);
+    CHECK_THROWS_WITH(train({}, true), Contains("out/checkpoints/step-1 is damaged") && Contains(fault));
+  }
+}
+
 TEST_CASE_METHOD(GrpoProject, "generation that overlaps training is one step stale, and no more",
                  "[GRPO-1]") {
   train({"grpo.max_staleness=1", "run.steps=5", "run.validate_every=2"});

@@ -6,6 +6,7 @@
 #include "post_training/rollout_engines.hpp"
 #include "registration.hpp"
 #include "rlhf/sequence_calls.hpp"
+#include "trainer/checkpoint_notes.hpp"
 #include "trainer/job_metrics.hpp"
 
 #include <fmt/core.h>
@@ -20,7 +21,6 @@ using rlhf::Sequence;
 using rlhf::TokenValues;
 using Seconds = std::chrono::duration<double>;
 
-constexpr const char* updates_note = "updates";
 constexpr const char* first_reward_note = "validation_reward_before";
 
 /// All that is known before any worker starts.
@@ -80,7 +80,11 @@ class Grpo final : public rlhf::RowAlgorithm {
 
   void check_start(const std::optional<RunRecord>& saved, const std::string& path) override {
     RowAlgorithm::check_start(saved, path);
-    if (saved) setup_.policy.start().require_same_as(*saved, path);
+    if (!saved) return;
+    setup_.policy.start().require_same_as(*saved, path);
+    // Damaged notes are refused before any worker starts.
+    rlhf::updates_in(*saved, path);
+    number_in_note<double>(*saved, first_reward_note, path);
   }
 
   void release_workers() override {
@@ -92,8 +96,8 @@ class Grpo final : public rlhf::RowAlgorithm {
     RowAlgorithm::start(groups, done);
     engines_ = std::make_unique<RolloutEngines>(setup_.context, engine_plan_, model(0));
     steps_ = done.step;
-    updates_ = done.step == 0 ? 0 : std::stoull(done.notes.at(updates_note));
-    if (done.notes.contains(first_reward_note)) first_reward_ = std::stod(done.notes.at(first_reward_note));
+    updates_ = rlhf::updates_in(done);
+    if (const auto reward = number_in_note<double>(done, first_reward_note)) first_reward_ = reward;
     if (done.step != 0 || setup_.held_out.empty()) return;
     first_reward_ = validate().at("validation_reward");
     setup_.trainer.notify(fmt::format("Validation reward {:.4f} before training", *first_reward_));
@@ -101,7 +105,7 @@ class Grpo final : public rlhf::RowAlgorithm {
 
   void describe(RunRecord& record) const override {
     RowAlgorithm::describe(record);
-    record.notes[updates_note] = std::to_string(updates_);
+    record.notes[rlhf::updates_note] = std::to_string(updates_);
     if (first_reward_) record.notes[first_reward_note] = fmt::to_string(*first_reward_);
   }
 

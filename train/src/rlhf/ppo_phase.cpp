@@ -18,7 +18,6 @@ namespace {
 
 constexpr std::size_t most_default_answer_tokens = 256;
 constexpr int samples_version = 1;
-constexpr const char* updates_note = "updates";
 
 struct Prompts {
   std::vector<Sequence> rows;
@@ -91,9 +90,14 @@ class Ppo final : public PhaseAlgorithm {
       write_atomically(folder_of(task_.inputs.config, Phase::Ppo) / "samples.jsonl", samples_);
   }
 
+  void check_start(const std::optional<RunRecord>& saved, const std::string& path) override {
+    PhaseAlgorithm::check_start(saved, path);
+    if (saved) updates_in(*saved, path);  // A damaged note is refused before any worker starts.
+  }
+
   void start(std::span<const ModelGroup> groups, const RunRecord& done) override {
     PhaseAlgorithm::start(groups, done);
-    updates_ = done.step == 0 ? 0 : std::stoull(done.notes.at(updates_note));
+    updates_ = updates_in(done);
   }
 
   void describe(RunRecord& record) const override {

@@ -1,11 +1,19 @@
 #include "rlhf/row_algorithm.hpp"
 
 #include "rlhf/sequence_calls.hpp"
+#include "trainer/checkpoint_notes.hpp"
 #include "trainer/run_notices.hpp"
 
 #include <fmt/core.h>
 
 namespace troupe::train::rlhf {
+
+std::uint64_t updates_in(const RunRecord& record, const std::string& path) {
+  if (record.step == 0) return 0;
+  const std::optional<std::uint64_t> updates = number_in_note<std::uint64_t>(record, updates_note, path);
+  if (!updates) refuse_note(record, path, updates_note, "is missing");
+  return *updates;
+}
 
 RowAlgorithm::RowAlgorithm(RowOrder rows, Workload work, Fingerprints fingerprints)
     : rows_{std::move(rows)},

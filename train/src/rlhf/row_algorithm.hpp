@@ -18,6 +18,11 @@ struct RowOrder {
   std::string restart_advice;  ///< A sentence on how to start again, for a run that cannot resume.
 };
 
+/// The checkpoint's note of how many updates the optimizer has made, for steps that make several.
+inline constexpr const char* updates_note = "updates";
+/// 0 before the first step. Throws InvalidData, naming the checkpoint, if the note is missing or damaged.
+std::uint64_t updates_in(const RunRecord& record, const std::string& path = {});
+
 /// An algorithm whose whole dataset is in the driver's memory. It samples each batch from there.
 class RowAlgorithm : public Algorithm {
  public:

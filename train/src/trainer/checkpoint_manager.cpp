@@ -1,10 +1,10 @@
 #include "trainer/checkpoint_manager.hpp"
 
 #include "checkpoint/retention.hpp"
+#include "trainer/checkpoint_notes.hpp"
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <thread>
 
 namespace troupe::train {
@@ -14,20 +14,12 @@ constexpr const char* best_step_note = "best_step";
 constexpr const char* best_value_note = "best_value";
 constexpr const char* best_data_note = "best_data";
 
-template <class Number>
-std::optional<Number> number_in_note(const RunRecord& record, const std::string& name) {
-  const auto note = record.notes.find(name);
-  if (note == record.notes.end()) return std::nullopt;
-  const std::string& text = note->second;
-  Number number{};
-  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc{}) {
-    throw InvalidData{
-        fmt::format("the checkpoint of step {} has a note {} that is not a number", record.step, name)};
-  }
-  return number;
-}
-
 }  // namespace
+
+void check_notes_of_best(const RunRecord& record, const std::string& path) {
+  number_in_note<std::uint64_t>(record, best_step_note, path);
+  number_in_note<double>(record, best_value_note, path);
+}
 
 std::optional<std::uint64_t> best_step_of(const RunRecord& record) {
   return number_in_note<std::uint64_t>(record, best_step_note);

@@ -6,6 +6,8 @@
 
 namespace troupe::train {
 
+/// Throws InvalidData, naming the checkpoint at `path`, if its notes on the best step are damaged.
+void check_notes_of_best(const RunRecord& record, const std::string& path);
 /// The step of the best checkpoint up to this one, if its run kept one.
 [[nodiscard]] std::optional<std::uint64_t> best_step_of(const RunRecord& record);
 /// Whether the record's best step was measured on the same validation data.

@@ -90,6 +90,7 @@ std::optional<RunRecord> Trainer::last_saved() const {
   const std::optional<std::uint64_t> step = checkpoints.newest();
   if (!step) return std::nullopt;
   RunRecord record = checkpoints.record_of(*step);
+  check_notes_of_best(record, checkpoints.path_of(*step));
   // Only the newest checkpoint's best is kept, and the user may have removed that newest one.
   if (const auto best = best_step_of(record); best && !path_exists(checkpoints.path_of(*best)))
     forget_best(record);

@@ -3,6 +3,7 @@
 #include "cluster/monitoring/symbols.hpp"
 #include "cluster/monitoring/thread_snapshot.hpp"
 #include "cluster/processes.hpp"
+#include "options.hpp"
 #include "protocol/wire.hpp"
 #include "system/kernel_files.hpp"
 #include "system/posix.hpp"
@@ -177,8 +178,9 @@ std::vector<Stack> unwind_apart(int pid, const std::vector<ThreadSnapshot>& snap
 
 int run_unwind(Arguments arguments) {
   if (arguments.size() != 3) throw InvalidArgument{"`unwind` is only for a node to run"};
+  const auto pid = static_cast<int>(parse_count("the pid", arguments[1]));
   const auto snapshots = detail::wire::decode<std::vector<ThreadSnapshot>>(read_file(arguments[2]));
-  const std::string stacks = detail::wire::encode(unwind_all(std::stoi(arguments[1]), snapshots));
+  const std::string stacks = detail::wire::encode(unwind_all(pid, snapshots));
   return std::fwrite(stacks.data(), 1, stacks.size(), stdout) == stacks.size() ? 0 : 1;
 }
 
