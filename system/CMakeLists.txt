@@ -6,6 +6,7 @@ troupe_private_library(system
   src/kernel_files.cpp
   src/posix.cpp
   src/socket.cpp
+  src/spawn.cpp
   src/sqlite.cpp
   src/tls_stream.cpp
   src/token_text.cpp)

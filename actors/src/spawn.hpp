@@ -3,28 +3,13 @@
 #include <sys/types.h>
 
 #include <csignal>
-#include <map>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "system/posix.hpp"
+#include "system/spawn.hpp"
 
 namespace troupe::detail {
-
-struct Spawn {
-  std::string executable;  ///< Without a slash, it is looked for on PATH.
-  std::vector<std::string> arguments;
-  std::vector<std::string> environment;
-  std::string folder;              ///< Empty for the caller's.
-  std::map<int, int> descriptors;  ///< The child's number to the caller's. It gets no others past 2.
-
-  void set_variable(std::string_view name, std::string_view value);
-  void unset_variable(std::string_view name);
-  /// Puts `entry` first in a list such as PATH.
-  void prepend_path(std::string_view name, const std::string& entry);
-  [[nodiscard]] std::string variable(std::string_view name) const;
-};
 
 /// A child in a process group of its own, with default signal handling. Destroying this kills the group.
 class Child {

@@ -3,7 +3,6 @@
 #include <troupe/runtime/error.hpp>
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -13,24 +12,20 @@
 namespace troupe::cli {
 
 Descriptor::Descriptor(const Path& file, int flags, unsigned mode)
-    : number_{open(file.c_str(), flags | O_CLOEXEC, mode)} {
-  if (number_ < 0) throw_errno("cannot open " + file.string());
-}
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
+    : Fd{open(file.c_str(), flags | O_CLOEXEC, mode)} {
+  if (get() < 0) throw_errno("cannot open " + file.string());
 }
 
 bool Descriptor::ready_within(int milliseconds) const {
-  pollfd watched{.fd = number_, .events = POLLIN};
-  return poll(&watched, 1, milliseconds) > 0;
+  return detail::await_readable(*this,
+                                std::chrono::steady_clock::now() + std::chrono::milliseconds{milliseconds});
 }
 
 std::string Descriptor::read(std::size_t most) const {
   std::string bytes;
   std::array<char, 16384> chunk{};
   while (bytes.size() < most) {
-    const ssize_t count = ::read(number_, chunk.data(), std::min(chunk.size(), most - bytes.size()));
+    const ssize_t count = ::read(get(), chunk.data(), std::min(chunk.size(), most - bytes.size()));
     if (count > 0) {
       bytes.append(chunk.data(), static_cast<std::size_t>(count));
     } else if (count == 0 || errno == EAGAIN) {
@@ -43,11 +38,7 @@ std::string Descriptor::read(std::size_t most) const {
 }
 
 void Descriptor::write(std::string_view bytes, std::string_view what) const {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(number_, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) throw_errno("cannot write " + std::string{what});
-    if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
-  }
+  detail::write_all(*this, bytes, "cannot write " + std::string{what});
 }
 
 Pipe make_pipe() {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "system/crypto.hpp"
+#include "system/posix.hpp"
 
 namespace troupe::cli {
 
@@ -15,30 +16,19 @@ using detail::sha256_hex;
 
 using Path = std::filesystem::path;
 
-/// An open file, pipe or process.
-class Descriptor {
+/// An `Fd` for a file, pipe or process, with the calls that commands make most.
+class Descriptor : public detail::Fd {
  public:
-  Descriptor() = default;
-  explicit Descriptor(int number) : number_{number} {}
+  using Fd::Fd;
   /// Opens a file that child processes do not inherit. A new one is for its owner alone by default.
   Descriptor(const Path& file, int flags, unsigned mode = 0600);
-  Descriptor(Descriptor&& other) noexcept : number_{std::exchange(other.number_, -1)} {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
 
-  [[nodiscard]] int get() const { return number_; }
   /// Whether it can be read, or a process has ended, within this time.
   [[nodiscard]] bool ready_within(int milliseconds) const;
   /// Reads until the end, `most` bytes, or a pipe that does not block is empty.
   [[nodiscard]] std::string read(std::size_t most = SIZE_MAX) const;
   /// `what` names the destination in an error.
   void write(std::string_view bytes, std::string_view what) const;
-
- private:
-  int number_ = -1;
 };
 
 struct Pipe {

@@ -3,10 +3,10 @@
 #include <troupe/runtime/error.hpp>
 
 #include "system/posix.hpp"
+#include "system/spawn.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -18,12 +18,6 @@
 
 namespace troupe::cli {
 namespace {
-
-std::vector<char*> as_c_array(std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  for (std::size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
-  return pointers;
-}
 
 void signal_descendants(int signal) {
   std::multimap<int, int> children;
@@ -65,34 +59,16 @@ Environment own_environment() {
 }
 
 int start_program(const Program& program) {
-  std::vector<std::string> arguments = program.arguments;
-  std::vector<std::string> variables;
+  detail::Spawn spawn{.executable = program.arguments.front(),
+                      .arguments = program.arguments,
+                      .descriptors = program.descriptors,
+                      .own_session = program.own_session};
+  spawn.environment.reserve(program.environment.size());
   for (const auto& [name, value] : program.environment)
-    variables.emplace_back(name).append("=").append(value);
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  for (const auto& [theirs, ours] : program.descriptors)
-    posix_spawn_file_actions_adddup2(&files, ours, theirs);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  sigset_t none;
-  sigset_t all;
-  sigemptyset(&none);
-  sigfillset(&all);
-  posix_spawnattr_t setup;
-  posix_spawnattr_init(&setup);
-  posix_spawnattr_setsigmask(&setup, &none);
-  posix_spawnattr_setsigdefault(&setup, &all);
-  posix_spawnattr_setflags(&setup, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                                       (program.own_session ? POSIX_SPAWN_SETSID : 0));
-
-  int pid = 0;
-  const int failure = posix_spawnp(&pid, arguments.front().c_str(), &files, &setup,
-                                   as_c_array(arguments).data(), as_c_array(variables).data());
-  posix_spawn_file_actions_destroy(&files);
-  posix_spawnattr_destroy(&setup);
-  errno = failure;
-  if (failure != 0) throw_errno("cannot run " + arguments.front());
+    spawn.environment.emplace_back(name).append("=").append(value);
+  const std::string action = "cannot run " + spawn.executable;
+  const int pid = detail::start_process(spawn);
+  if (pid < 0) throw_errno(action);
   return pid;
 }
 
@@ -107,7 +83,7 @@ std::string output_of(Program program, std::chrono::seconds timeout) {
   program.own_session = true;
   const int pid = start_program(program);
   const bool has_ended =
-      watch_process(pid).ready_within(static_cast<int>(timeout / std::chrono::milliseconds{1}));
+      detail::await_readable(watch_process(pid), std::chrono::steady_clock::now() + timeout);
   if (!has_ended) kill(-pid, SIGKILL);
   int status = 0;
   waitpid(pid, &status, 0);

@@ -2,13 +2,17 @@
 #include "cluster/job_table.hpp"
 #include "cluster/output_spool.hpp"
 #include "cluster/package_store.hpp"
+#include "cluster/processes.hpp"
 #include "cluster/text.hpp"
 #include "cluster/zip.hpp"
 #include "support/scratch_folder.hpp"
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <fcntl.h>
 #include <sqlite3.h>
+#include <sys/wait.h>
+#include <unistd.h>
 #include <catch2/catch.hpp>
 
 #include <random>
@@ -277,6 +281,29 @@ TEST_CASE("a spool's backlog drains while its writer goes on", "[JOB-5]") {
     spool.append(std::string(allowed, 'x'));
   }
   CHECK(spool.size() <= 2 * job_chunk_bytes);
+}
+
+TEST_CASE("a descriptor does not take the place of a closed standard stream") {
+  const Descriptor input{dup(STDIN_FILENO)};
+  close(STDIN_FILENO);
+  const int number = Descriptor{"/dev/null", O_RDONLY}.get();
+  dup2(input.get(), STDIN_FILENO);
+  CHECK(number > STDERR_FILENO);
+}
+
+TEST_CASE("a program gets the descriptors that it is given, and a session only if it asks") {
+  const bool own_session = GENERATE(false, true);
+  Pipe pipe = make_pipe();
+  const int pid = start_program({.arguments = {"sh", "-c", "echo $WORD >&3"},
+                                 .environment = {{"WORD", "three"}},
+                                 .descriptors = {{3, pipe.writer.get()}},
+                                 .own_session = own_session});
+  CHECK(getsid(pid) == (own_session ? pid : getsid(0)));
+  pipe.writer = {};
+  CHECK(pipe.reader.read() == "three\n");
+  waitpid(pid, nullptr, 0);
+  CHECK_THROWS_WITH(start_program({.arguments = {"/no/such/program"}}),
+                    Catch::Contains("cannot run /no/such/program") && Catch::Contains("No such file"));
 }
 
 }  // namespace
