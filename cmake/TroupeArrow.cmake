@@ -1,7 +1,7 @@
 # Defines Arrow::arrow_shared, ArrowCompute::arrow_compute_shared, ArrowAcero::arrow_acero_shared and
 # Parquet::parquet_shared.
 #
-# An installed Arrow is used if there is one. Otherwise they come from the copy that scripts/deps
+# An installed Arrow is used if it has all four. Otherwise they come from the copy that scripts/deps
 # unpacks, which troupe_install_arrow() then installs with Troupe. This file is installed too, and
 # the package's config includes it. It sets TROUPE_ARROW_FOUND, and never fails by itself.
 
@@ -14,9 +14,28 @@ else()
   set(troupe_prefer_own_arrow FALSE)
 endif()
 
+# Sets <result> to whether every package is installed, and loads none of them. Loading an incomplete Arrow
+# would define Arrow::arrow_shared for good, and so hide the unpacked copy.
+function(troupe_are_installed result)
+  foreach(package IN LISTS ARGN)
+    # CMake lists the configs that it finds, but loads none, since none has this version. The search has a
+    # name of its own, because it would otherwise reset the user's <package>_DIR.
+    find_package(TroupeProbe${package} 0.0.0.1 EXACT CONFIG QUIET NAMES ${package}
+      HINTS ${${package}_DIR} ${${package}_ROOT} ENV ${package}_DIR ENV ${package}_ROOT)
+    unset(TroupeProbe${package}_DIR CACHE)
+    if(NOT TroupeProbe${package}_CONSIDERED_CONFIGS OR CMAKE_DISABLE_FIND_PACKAGE_${package})
+      set(${result} FALSE PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
+  set(${result} TRUE PARENT_SCOPE)
+endfunction()
+
 if(NOT TARGET Arrow::arrow_shared AND NOT (troupe_prefer_own_arrow AND EXISTS "${troupe_arrow_root}"))
-  find_package(ArrowCompute CONFIG QUIET GLOBAL)  # A package of its own from Arrow 21 on.
-  if(ArrowCompute_FOUND)
+  # ArrowCompute is a package of its own from Arrow 21 on.
+  troupe_are_installed(troupe_arrow_is_installed ArrowCompute ArrowAcero Parquet)
+  if(troupe_arrow_is_installed)
+    find_package(ArrowCompute CONFIG QUIET GLOBAL)
     find_package(Arrow CONFIG QUIET GLOBAL)
     find_package(ArrowAcero CONFIG QUIET GLOBAL)
     find_package(Parquet CONFIG QUIET GLOBAL)

@@ -1,4 +1,5 @@
 add_test(NAME completion COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/completion.sh" $<TARGET_FILE:troupe_launcher>)
+add_test(NAME package-arrow COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/arrow.sh")
 
 if(NOT TROUPE_SANITIZE)
   foreach(way IN ITEMS installed deb fetch)
