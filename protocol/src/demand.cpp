@@ -97,8 +97,10 @@ std::string to_string(const Amounts& amounts) {
   const auto add = [&](double amount, std::string_view name) {
     if (amount != 0) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", amount, name);
   };
-  add(from_units(amounts.cpus), "cpus");
-  add(from_units(amounts.gpus), "gpus");
+  const double cpus = from_units(amounts.cpus);
+  const double gpus = from_units(amounts.gpus);
+  add(cpus, cpus == 1 ? "cpu" : "cpus");
+  add(gpus, gpus == 1 ? "gpu" : "gpus");
   if (amounts.memory != 0) text += (text.empty() ? "" : ", ") + bytes_text(amounts.memory) + " of memory";
   for (const auto& [name, units] : amounts.custom) add(from_units(units), name);
   return text.empty() ? "nothing" : text;

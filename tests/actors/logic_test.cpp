@@ -77,7 +77,7 @@ TEST_CASE("a request that has waited 10 seconds says what it needs and who holds
   CHECK(bench.take<StillWaiting>().empty());
   bench.advance(placement, 1ms);
   CHECK(bench.take<StillWaiting>().at(0).why ==
-        "Latecomer has waited 10 s for 1 cpus. Held by actor Hog on node 1 (1 cpus).");
+        "Latecomer has waited 10 s for 1 cpu. Held by actor Hog on node 1 (1 cpu).");
 }
 
 /// Two nodes of one CPU. The second holds the data, and its CPU is leased.

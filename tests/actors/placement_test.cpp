@@ -246,7 +246,7 @@ TEST_CASE("actors that hold every GPU while waiting for a GPU task get the waiti
   const std::string freed = holders[1].call<&Holder::gpus>().get();
   const Future<std::string> stuck = holders[0].call<&Holder::run_gpu_task>();
   CHECK_THAT(log.await("visible_gpus has waited").text,
-             Contains("1 gpus") && Contains("Held by 2 x actor Holder on node 1"));
+             Contains("1 gpu") && !Contains("1 gpus") && Contains("Held by 2 x actor Holder on node 1"));
   holders[1].kill();
   CHECK(stuck.get() == freed);
 }

@@ -198,8 +198,8 @@ TEST_CASE("the warnings for many requests are summed up", "[WARN-1]") {
     }
     cluster.run_for(60s);
     CHECK(program.warnings ==
-          std::vector<std::string>{"work has waited 10 s for 1 cpus, 1 B of memory. Held by actor Actor on "
-                                   "node 1 (1 cpus). In all, 300 requests for work are waiting."});
+          std::vector<std::string>{"work has waited 10 s for 1 cpu, 1 B of memory. Held by actor Actor on "
+                                   "node 1 (1 cpu). In all, 300 requests for work are waiting."});
   }
   SECTION("that wait for nodes") {
     for (std::uint64_t i = 1; i <= 300; ++i) {

@@ -10,6 +10,7 @@
 #include "actors/harness.hpp"
 #include "embedded/machine_share.hpp"
 #include "network/handshake.hpp"
+#include "support/freeze.hpp"
 #include "system/socket.hpp"
 
 namespace troupe::testing::standalone {
@@ -213,7 +214,7 @@ TEST_CASE("calls that pile up behind a stopped node all arrive, in order, once i
   const auto counter = runtime.spawn<ByteCounter>({.node = NodeId{2}});
   counter.call<&ByteCounter::add>("").get();
   const int node = runtime.nodes()[1].pid;
-  REQUIRE(kill(node, SIGSTOP) == 0);
+  freeze(node);
   std::vector<Future<std::size_t>> totals(800);
   for (auto& total : totals) total = counter.call<&ByteCounter::add>(std::string(60'000, 'x'));
   wait(totals, 1, 500ms);
@@ -234,7 +235,7 @@ TEST_CASE("the listings show what runs, what is stored and why a request waits")
   const auto waiting = runtime.spawn<Greeter>({.cpus = 1}, "later");
   REQUIRE(eventually([&] { return list_allocations(runtime).pending.size() == 1; }));
 
-  CHECK(list_allocations(runtime).pending[0].why == "Held by task hold on node 1 (1 cpus).");
+  CHECK(list_allocations(runtime).pending[0].why == "Held by task hold on node 1 (1 cpu).");
   CHECK(list_allocations(runtime).leases.size() == 2);
   const std::vector<ActorInfo> actors = list_actors(runtime);
   REQUIRE(actors.size() == 2);

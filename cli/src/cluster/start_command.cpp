@@ -241,10 +241,16 @@ void serve_node(const StartFlags& flags, const Ready& ready) {
   const FolderLock folder_lock = home.lock_node_folder();
   options.state_folder = folder_lock.folder;
   const Member member{cluster_code(), options};
-  if (!home.has_head_state()) home.remember(options.head, options.network.token);
-  const char* caveat = home.has_head_state() ? "This TROUPE_HOME is also a head's, so commands here go to "
-                                               "that head unless given --address and --token-file.\n"
-                                             : "";
+  std::string caveat;
+  if (home.has_head_state()) {
+    caveat = fmt::format(
+        "A head was also started with this TROUPE_HOME, so commands such as `troupe status` go to that "
+        "head.\n"
+        "If {0} is a different head, give them `--address {0} --token-file FILE` to reach it.\n",
+        options.head);
+  } else {
+    home.remember(options.head, options.network.token);
+  }
   ready(fmt::format("Joined {} as node {} (pid {}).\n{}", options.head, to_string(member.node()), getpid(),
                     caveat),
         folder_lock.folder / "log");

@@ -60,9 +60,10 @@ void require_room_for_pool(const Plan& pool, std::vector<NodeInfo> nodes) {
   ++needed["cpus"];
   for (const auto& [name, amount] : needed) {
     if (amount <= total[name] + amount_slack) continue;
+    const bool is_singular = amount == 1 && (name == "cpus" || name == "gpus");
     throw Unschedulable{
         fmt::format("the plan's pools of actors and one task need {:g} {} at once, and the cluster has {:g}",
-                    amount, name, total[name])};
+                    amount, is_singular ? name.substr(0, 3) : name, total[name])};
   }
   if (fitting < pool.pool.actors) {
     throw Unschedulable{fmt::format("only {} of the pool's {} actors fit the cluster's nodes and GPUs",

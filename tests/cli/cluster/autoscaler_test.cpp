@@ -36,9 +36,9 @@ TEST_CASE("a burst grows the cluster to its maximum, through a restart of the he
   const std::string job = site.submit(fmt::format("{} burst {}", TROUBLE_PROGRAM, marks.string()));
   REQUIRE(eventually(
       [&] { return exists(marks / "node-2") && exists(marks / "node-3") && exists(marks / "node-4"); }));
-  CHECK(status_shows(site, ": work waits for 1 cpus."));
+  CHECK(status_shows(site, ": work waits for 1 cpu."));
   site.kill_head_process();
-  CHECK(status_shows(site, "work waits for 1 cpus, but small is at its maximum of 3."));
+  CHECK(status_shows(site, "work waits for 1 cpu, but small is at its maximum of 3."));
   CHECK(live_nodes(site) == 4);
 
   site.folder.write("marks/go", "");

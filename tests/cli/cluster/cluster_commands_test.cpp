@@ -1,4 +1,5 @@
 #include "site.hpp"
+#include "support/freeze.hpp"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -77,7 +78,7 @@ TEST_CASE("a start removes the folders of a head that was killed whole, and not 
   other.start_head();
   CHECK(left() == 2);
 
-  kill(node, SIGSTOP);
+  testing::freeze(node);
   kill(daemon, SIGKILL);
   CHECK(eventually([&] { return has_ended(daemon); }));
   CHECK(other.troupe({"stop"}).status == 0);
@@ -147,6 +148,14 @@ TEST_CASE("slurm runs its job through a restart of the head") {
   CHECK(ran.output == "before\nafter\n");
   CHECK_THAT(ran.errors, Catch::Contains("the head is back"));
   CHECK(is_empty(site.folder / "tmp"));
+}
+
+TEST_CASE("a node that shares its home with a head says which head commands go to") {
+  Site site;
+  site.start_head();
+  CHECK_THAT(site.troupe({"start", "--address", site.address, "--cpus", "1"}).output,
+             Catch::Contains("`troupe status` go to that head") &&
+                 Catch::Contains("give them `--address " + site.address + " --token-file FILE`"));
 }
 
 TEST_CASE("another machine's commands find the head by either port, with a token as editors save it") {

@@ -51,9 +51,8 @@ TEST_CASE("requests are packed onto the smallest types that suit them") {
   const ScalingPlan full =
       plan_scaling(three_types(), {.demand = {.waiting = std::vector(100, asking({.cpus = 1}))}});
   CHECK(starts_of(full) == TypeNames{"small", "small", "small", "big", "big"});
-  CHECK(
-      full.notes ==
-      TypeNames{"work waits for 1 cpus, but small is at its maximum of 3, and big is at its maximum of 2."});
+  CHECK(full.notes ==
+        TypeNames{"work waits for 1 cpu, but small is at its maximum of 3, and big is at its maximum of 2."});
 }
 
 TEST_CASE(
