@@ -81,8 +81,14 @@ ServedModel find_served_model(const ServeCall& call) {
   const std::string& given = model.name();
   const std::size_t revision = train::is_hub_name(given) ? given.find('@') : std::string::npos;
   const std::filesystem::path path = std::filesystem::absolute(given.substr(0, revision)).lexically_normal();
-  const std::string name = (path.has_filename() ? path : path.parent_path()).filename();
+  const std::filesystem::path folder = path.has_filename() ? path : path.parent_path();
+  const std::string name = folder.filename();
   if (call.adapters.contains(name)) throw InvalidArgument{"--adapter has the model's own name, " + name};
+  // Every training run calls its result `model`, so the run's name says more.
+  const std::string run = folder.parent_path().filename();
+  std::error_code unreadable;
+  const bool is_of_a_run = name == "model" && exists(folder.parent_path() / "metrics.jsonl", unreadable);
+  if (is_of_a_run && !run.empty() && !call.adapters.contains(run)) return {model, run, name};
   return {model, name};
 }
 

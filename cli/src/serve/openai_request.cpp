@@ -248,7 +248,7 @@ std::vector<std::string> ServedModel::names() const {
 }
 
 void ServedModel::require_name(const std::string& asked) const {
-  if (asked == model.name() || std::ranges::count(names(), asked) != 0) return;
+  if (asked == model.name() || asked == alias || std::ranges::count(names(), asked) != 0) return;
   throw ApiError{
       404, fmt::format("there is no model \"{:.100}\"; this server has {}", asked, fmt::join(names(), ", ")),
       "model", "model_not_found"};

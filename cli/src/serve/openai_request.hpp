@@ -43,6 +43,7 @@ struct OpenAiRequest {
 struct ServedModel {
   train::InferenceModel model;
   std::string name;
+  std::optional<std::string> alias;  ///< Accepted in requests, but not listed.
 
   [[nodiscard]] std::vector<std::string> names() const;
   /// Throws ApiError. The whole path or hub name that the model was given by is accepted too.

@@ -67,6 +67,22 @@ struct ServingSite : Site {
   std::string headers;
 };
 
+TEST_CASE_METHOD(ServingSite, "a run's model is listed by the run's name, and still answers to `model`") {
+  create_directories(folder / "bakery");
+  std::filesystem::rename(model, folder / "bakery/model");
+  model = folder / "bakery/model";
+  folder.write("bakery/metrics.jsonl", "");
+  serve({});
+  for (const char* name : {"bakery", "model"}) {
+    CHECK(complete(completions_route, {{"model", name}, {"prompt", "Hi"}, {"max_tokens", 1}})["model"] ==
+          name);
+    CHECK(ask(std::string{"GET /v1/models/"} + name).status == 200);
+  }
+  const Json listed = Json::parse(ask("GET /v1/models").body)["data"];
+  REQUIRE(listed.size() == 1);
+  CHECK(listed[0]["id"] == "bakery");
+}
+
 TEST_CASE_METHOD(ServingSite, "the server answers as generate does, whole and streamed, with each adapter") {
   const std::string adapter = testing::save_tiny_adapter(folder / "adapter", model, 2, "q_proj");
   serve({"--adapter", "tuned=" + adapter});
