@@ -130,7 +130,10 @@ TEST_CASE_METHOD(ValuesFixture, "a column that is text or rounded because of a f
   CHECK_THAT(warned("v\n1\nn/a\n"), Contains("\"v\"") && Contains("--null \"n/a\""));
   CHECK_THAT(warned("year,v\n2024,1\n2025,2\nTotal,3\n"), Contains("\"year\"") && Contains("\"Total\""));
   CHECK_THAT(warned("v\n$1234.5\n7\n$2\n$3\n"), Contains("would not keep \"$1234.5\""));
-  CHECK(warned("v\n$1\n$2\n").empty());
+  for (const std::string amount : {"$9.00", "9.00 €", "9%"})
+    CHECK_THAT(warned(fmt::format("v\n{0}\n{0}\n", amount)), Contains("would not keep \"" + amount + '"'));
+  CHECK(warnings_of("a.csv", {.types = {{"v", "string"}}}).empty());
+  CHECK(warned("v\nfree\n$2\nask us\n").empty());
   CHECK_THAT(warned("day\n03/04/2025\n"), Contains("--date-order"));
   CHECK_THAT(warned("v\n0.12345678901234567890123\n"), Contains("rounds \"0.1234"));
   CHECK_THAT(warned("v\n9007199254740993\n1.5\n"), Contains("would not keep \"9007199254740993\""));
@@ -169,6 +172,29 @@ TEST_CASE_METHOD(ValuesFixture, "JSON values that fit no one type come back as t
   }
   CHECK_THAT(warnings_of(folder.write("twice.jsonl", R"({"a":1,"a":2})")), Contains("\"a\" twice"));
   CHECK_THROWS_WITH(show("half.jsonl", R"({"a":"\udc00"})"), Contains("broken"));
+}
+
+TEST_CASE_METHOD(ValuesFixture, "a key that is null here and missing there is not called a mix of types") {
+  const std::string one = "{\"c\":{\"x\":1}}\n";
+  const std::string other = "{\"c\":{\"y\":null}}\n";
+  const ReadOptions options{.block_bytes = GENERATE(16U, 4096U), .keep_json = true};
+  const bool swapped = GENERATE(false, true);
+  CAPTURE(options.block_bytes, swapped);
+  const std::string first = swapped ? other : one;
+  const std::string second = swapped ? one : other;
+  folder.write("in.jsonl", first + second + first + second);
+  folder.write("apart/a.jsonl", first);
+  folder.write("apart/b.jsonl", second);
+  for (const char* name : {"in.jsonl", "apart"}) {
+    CAPTURE(name);
+    CHECK_THAT(warnings_of(name, options), Contains("null in some objects and missing from others") &&
+                                               !Contains("no one type") && !Contains("as text"));
+    CHECK(warnings_of(name, {.block_bytes = options.block_bytes}).empty());
+  }
+  read("in.jsonl").write(folder / "in.parquet");
+  CHECK_THAT(warnings_of("in.parquet"), Contains("of the type json") && !Contains("no one type"));
+  folder.write("mixed.jsonl", one + "{\"c\":{\"x\":\"all\"}}\n");
+  CHECK_THAT(warnings_of("mixed.jsonl", options), Contains("\"c\"") && !Contains("missing"));
 }
 
 TEST_CASE_METHOD(ValuesFixture,

@@ -86,7 +86,7 @@ Batch with_json_as_text(const Batch& batch, const Reading& reading) {
   std::vector<Column> columns = batch->columns();
   for (std::size_t i = 0; i < fields.size(); ++i) {
     if (reading.options.types.contains(fields[i]->name())) continue;
-    if (holds_type(*fields[i]->type(), is_json)) reading.note({TypeNote::MixedJson, fields[i]->name()});
+    if (holds_type(*fields[i]->type(), is_json)) reading.note({TypeNote::StoredJson, fields[i]->name()});
     const Column plain = without_json(columns[i]);
     if (plain == columns[i]) continue;
     columns[i] = plain;

@@ -120,6 +120,8 @@ Column JsonColumns::structs(const JsonValues& values, const Type& min_schema) {
     const auto [meaning, spells_nulls] = options_.keep_json
                                              ? meaning_of_nulls(values, children, null_means(*field))
                                              : std::pair{NullMeans::Unknown, false};
+    if (spells_nulls && !is_json(*field->type()) && json_cause == TypeNote::JsonAsBefore)
+      json_cause = TypeNote::NullOrMissing;
     const auto is_there = [](const JsonValue* value) { return value != nullptr; };
     columns.push_back(spells_nulls ? as_json_column(spelled_in_json(children, is_there, true))
                                    : inner_column(children, field->type()));
@@ -191,7 +193,10 @@ Column JsonColumns::typed(const JsonValues& values, const Type& min_schema) {
 
 Column JsonColumns::inner_column(const JsonValues& values, const Type& min_schema) {
   if (Column column = typed(values, min_schema)) return column;
-  if (options_.keep_json) return json_column(values);
+  if (options_.keep_json) {
+    if (!is_json(*min_schema)) json_cause = TypeNote::KeptAsJson;
+    return json_column(values);
+  }
   loss = {TypeNote::MixedJson};
   return text_column(values);
 }

@@ -43,6 +43,8 @@ class JsonColumns {
   /// What `typed` has had to do without `keep_json`: round a number, or make text of values within objects or
   /// lists.
   std::optional<TypeNote> loss;
+  /// Why `typed` has made JSON of values within objects or lists, with `keep_json`.
+  TypeNote::Kind json_cause = TypeNote::JsonAsBefore;
 
  private:
   Column inner_column(const JsonValues& values, const Type& min_schema);

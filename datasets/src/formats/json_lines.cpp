@@ -61,6 +61,7 @@ Column column_of_member(JsonColumns& columns, const JsonMember& member, const Re
   if (reading.options.as_text) return text_column(values);
   const Type min_schema = type_in(reading.min_schema, name);
   Column column = columns.typed(values, min_schema);
+  const TypeNote::Kind inner_cause = std::exchange(columns.json_cause, TypeNote::JsonAsBefore);
   if (std::optional<TypeNote> loss = std::exchange(columns.loss, {})) {
     loss->column = name;
     reading.note(*loss);
@@ -79,7 +80,7 @@ Column column_of_member(JsonColumns& columns, const JsonMember& member, const Re
   if (!column) column = json_column(values);
   if (column->type_id() == arrow::Type::STRING) note_spellings_of_times(member, reading);
   if (holds_type(*column->type(), is_json) && !reading.fragment.layout.beside_other_formats)
-    reading.note({TypeNote::KeptAsJson, name});
+    reading.note({is_json(*column->type()) ? TypeNote::KeptAsJson : inner_cause, name});
   return column;
 }
 

@@ -32,8 +32,8 @@ struct CellCensus {
   std::array<std::size_t, 4> counts{};  ///< By CellKind.
 
   void add(std::string_view cell) {
-    if (cell.empty() || often_means_null(cell) || is_number_with_unit(cell)) return;
-    ++counts.at(static_cast<std::size_t>(kind_of_cell(cell)));
+    if (cell.empty() || often_means_null(cell)) return;
+    ++counts.at(static_cast<std::size_t>(is_number_with_unit(cell) ? CellKind::Number : kind_of_cell(cell)));
   }
   [[nodiscard]] CellKind commonest() const {
     return static_cast<CellKind>(std::ranges::max_element(counts) - counts.begin());
@@ -69,6 +69,23 @@ std::optional<TypeNote> note_on_alike_cells(Cells cells, CellKind kind, const Di
   if (!dialect.date_order && reads_with({.date_order = DateOrder::DayFirst}))
     return TypeNote{.kind = TypeNote::Ambiguous, .type = "--date-order", .cell = example};
   return TypeNote{.kind = TypeNote::Mixed};
+}
+
+Type without_null_meanings(const Type& type) {
+  return changed_type(type, [](const Type& inner) {
+    if (inner->id() != arrow::Type::STRUCT) return inner;
+    arrow::FieldVector fields = inner->fields();
+    for (Field& field : fields) field = field->RemoveMetadata();
+    return with_fields(inner, fields);
+  });
+}
+
+/// Whether some type would hold both, if a null and a missing key were the same.
+bool fit_but_for_missing_keys(const Type& first, const Type& second) {
+  const Type one = without_null_meanings(first);
+  const Type other = without_null_meanings(second);
+  const Type both = widen(one, other);
+  return !falls_to_text(one, both) && !falls_to_text(other, both);
 }
 
 }  // namespace
@@ -107,11 +124,17 @@ void TypeHistory::warn_once(const std::string& column, TypeNote::Kind kind, cons
   if (warned_.emplace(column, kind).second && warn_) warn_(warning);
 }
 
+bool TypeHistory::has_warned_of_json(const std::string& column) const {
+  return std::ranges::any_of(
+      std::array{TypeNote::KeptAsJson, TypeNote::MixedJson, TypeNote::StoredJson, TypeNote::NullOrMissing},
+      [&](TypeNote::Kind kind) { return warned_.contains({column, kind}); });
+}
+
 void TypeHistory::warn_of_two_types(const std::string& column, const std::string& type,
                                     const std::string& file, const std::string& other_file) {
   const bool one_file = file == other_file;
   const auto was_told = [&](TypeNote::Kind kind) { return warned_.contains({column, kind}); };
-  if (was_told(TypeNote::KeptAsJson) || was_told(TypeNote::MixedJson) ||
+  if (has_warned_of_json(column) ||
       (one_file && (was_told(TypeNote::Misfit) || was_told(TypeNote::Unfit) || was_told(TypeNote::Mixed))))
     return;
   warn_once(column, TypeNote::OtherType,
@@ -173,6 +196,21 @@ void TypeHistory::take_note(const TypeNote& note, const std::string& file) {
           "as JSON",
           subject);
       break;
+    case TypeNote::StoredJson:
+      warning = fmt::format(
+          "{} has values of the type json, and they are read as text; ReadOptions::keep_json keeps them as "
+          "JSON",
+          subject);
+      break;
+    case TypeNote::NullOrMissing:
+      warning = fmt::format(
+          "{} has a key that is null in some objects and missing from others, so that key is kept as JSON; "
+          "{}json keeps the whole column as JSON",
+          subject, option);
+      break;
+    case TypeNote::JsonAsBefore:
+      if (!has_warned_of_json(note.column)) take_note({TypeNote::KeptAsJson, note.column}, file);
+      return;
     case TypeNote::KeptAsJson:
       warning =
           fmt::format("{} has values that fit no one type, so they are kept as JSON; {}json confirms that",
@@ -192,9 +230,13 @@ Schema TypeHistory::widen_by(const Schema& min_schema, const Schema& seen, const
     std::string& origin = origins_.try_emplace(name, file).first->second;
     if (is_json(*after) || arrow::is_binary(after->id()))
       outcomes_[name] = is_json(*after) ? "JSON" : "bytes";
-    if (falls_to_text(before, after)) {
+    const bool earlier_rows_fall = falls_to_text(before, after);
+    const bool new_rows_fall = falls_to_text(field->type(), after);
+    if ((earlier_rows_fall || new_rows_fall) && fit_but_for_missing_keys(before, field->type())) {
+      take_note({TypeNote::NullOrMissing, name}, file);
+    } else if (earlier_rows_fall) {
       warn_of_two_types(name, before->ToString(), origin, file);
-    } else if (falls_to_text(field->type(), after)) {
+    } else if (new_rows_fall) {
       warn_of_two_types(name, field->type()->ToString(), file, origin);
     }
     if (!before->Equals(after)) origin = file;

@@ -24,7 +24,10 @@ struct TypeNote {
     TimeAsText,               ///< JSON strings hold times such as `cell`, in the spelling `type`.
     Mixed,
     KeptAsJson,
-    MixedJson,  ///< JSON values that fit no one type are text, since `keep_json` is not set.
+    MixedJson,      ///< JSON values that fit no one type are text, since `keep_json` is not set.
+    StoredJson,     ///< So are the values that a file stores with the type `json`.
+    NullOrMissing,  ///< A key is JSON, since it is null in some objects and missing from others.
+    JsonAsBefore,   ///< Values are JSON, since earlier rows have made them so.
   };
 
   Kind kind = OtherType;
@@ -51,6 +54,7 @@ class TypeHistory {
  private:
   void warn_of_two_types(const std::string& column, const std::string& type, const std::string& file,
                          const std::string& other_file);
+  [[nodiscard]] bool has_warned_of_json(const std::string& column) const;
   void warn_once(const std::string& column, TypeNote::Kind kind, const std::string& warning);
 
   std::function<void(const std::string&)> warn_;
