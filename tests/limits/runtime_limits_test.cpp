@@ -2,6 +2,7 @@
 
 #include <troupe/actors/cluster.hpp>
 #include <troupe/actors/cluster_state.hpp>
+#include <troupe/actors/monitoring.hpp>
 #include <troupe/gpu/device_array.hpp>
 #include <troupe/runtime/actor_group.hpp>
 #include <troupe/runtime/metrics.hpp>
@@ -233,6 +234,49 @@ TEST_CASE_METHOD(LoggingCluster, "the log that was written longest ago makes roo
   print_last("newest", "three");
   CHECK(log_of("oldest").empty());
   CHECK_THAT(log_of("thousandth"), Contains("two"));
+}
+
+TEST_CASE_METHOD(LoggingCluster,
+                 "the 100 oldest logs of actors that are not detached make room for the 1,001st",
+                 "[limits]") {
+  namespace fs = std::filesystem;
+  const auto print_in_new_actor = [&](const std::string& line) {
+    const Actor<Printer> actor = runtime.spawn<Printer>({.name = line});
+    actor.call<&Printer::print>(line, 1).get();
+    const std::vector<ActorInfo> actors = list_actors(runtime);
+    const auto listed = std::ranges::find(actors, line, &ActorInfo::name);
+    REQUIRE(listed != actors.end());
+    REQUIRE(eventually([&] {
+      try {
+        return actor_log_by_id(runtime, listed->id).ends_with(line + "\n");
+      } catch (const NotFound&) {
+        return false;
+      }
+    }));
+  };
+  print_last("detached", "kept");
+  print_in_new_actor("one");
+  fs::path logs;
+  for (const auto& entry : fs::recursive_directory_iterator{folder / "head"}) {
+    if (entry.path().filename() == "by-id") logs = entry.path();
+  }
+  REQUIRE(!logs.empty());
+  const auto count_logs = [&] { return std::distance(fs::directory_iterator{logs}, {}); };
+  const auto earlier = [&](int age) { return logs / ("earlier" + std::to_string(age) + ".log"); };
+  // Copies stand for the logs of earlier actors, which would each need a process.
+  const fs::path first = *fs::directory_iterator{logs};
+  for (int age = 1; age <= 998; ++age) {
+    copy_file(first, earlier(age));
+    last_write_time(earlier(age), last_write_time(first) - std::chrono::minutes{age});
+  }
+
+  print_in_new_actor("two");
+  CHECK(count_logs() == 1000);
+  print_in_new_actor("three");
+  CHECK(count_logs() == 901);
+  CHECK(exists(earlier(898)));
+  CHECK(!exists(earlier(899)));
+  CHECK_THAT(log_of("detached"), Contains("kept"));
 }
 
 TEST_CASE("the report of a long deadlock names 50 calls, and counts them all", "[limits]") {
