@@ -101,7 +101,7 @@ class Results:
         met = least <= statistics.median(values) <= most
         self.missed |= not met
         target = "".join(f"target {number(bound)}" for bound in (least, most) if math.isfinite(bound))
-        print(f"{label:62}{spread(values):32} {target}{'' if met else ', missed'}".rstrip())
+        print(f"{label:61} {spread(values):32} {target}{'' if met else ', missed'}".rstrip())
 
     def report_ratio(self, key: str, least: float = -math.inf, ours: str = "troupe") -> None:
         peers = dict.fromkeys(best_peer(one, key, ours) for one in self.rounds)

@@ -237,8 +237,13 @@ void adamw(const AdamWRange& range) {
   });
 }
 
+/// Highway's own name for AVX-512 is AVX3.
+const char* instruction_set() {
+  return (HWY_TARGET & (HWY_AVX3 | HWY_AVX3_DL)) != 0 ? "AVX-512" : hwy::TargetName(HWY_TARGET);
+}
+
 const VectorMath* loops() {
-  static const VectorMath table{.instruction_set = hwy::TargetName(HWY_TARGET),
+  static const VectorMath table{.instruction_set = instruction_set(),
                                 .add = add,
                                 .accumulate = accumulate,
                                 .convert = convert,
