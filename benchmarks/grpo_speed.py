@@ -1,10 +1,10 @@
 """A GRPO step on the CPU beside TRL's GRPOTrainer.
 
     grpo_speed.py TROUPE MODEL [--steps N] [--prompts N] [--completion-tokens N] [--no-checkpointing]
-                  [--rounds N] [--save FILE]
+                  [--precision fp32|bf16] [--rounds N] [--save FILE]
 
 MODEL is a folder with a chat model, such as HuggingFaceTB/SmolLM2-135M-Instruct. Run it with a Python that
-has torch, transformers and trl. Both train every weight in fp32, with 8 completions for each prompt. A time
+has torch, transformers and trl. Both train every weight, with 8 completions for each prompt. A time
 is the mean of a round's steps after the first. Exits 1 if the target is missed.
 """
 
@@ -39,6 +39,7 @@ def troupe(args: argparse.Namespace, folder: Path) -> Steps:
         "run.epochs": 1,
         "run.batch": args.prompts,
         "run.output": "troupe",
+        "run.precision": args.precision,
         "grpo.max_completion_tokens": args.completion_tokens,
         "grpo.reward_command": [sys.executable, "-c", REWARD_PROGRAM],
     }
@@ -51,9 +52,10 @@ def troupe(args: argparse.Namespace, folder: Path) -> Steps:
 
 def trl(args: argparse.Namespace, folder: Path) -> Steps:
     paths = [Path(__file__).parent / "peers/trl_grpo.py", args.model, folder / "rows.jsonl", folder / "trl"]
-    sizes = [f"--prompts={args.prompts}", f"--completion-tokens={args.completion_tokens}"]
-    sizes += ["--no-checkpointing"] if args.no_checkpointing else []
-    return [json.loads(line) for line in output_of([sys.executable, *map(str, paths), *sizes]).splitlines()]
+    flags = [f"--prompts={args.prompts}", f"--completion-tokens={args.completion_tokens}"]
+    flags += ["--no-checkpointing"] if args.no_checkpointing else []
+    flags += ["--bf16"] if args.precision == "bf16" else []
+    return [json.loads(line) for line in output_of([sys.executable, *map(str, paths), *flags]).splitlines()]
 
 
 def means_after_first(steps: Steps) -> Figures:
@@ -73,6 +75,7 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("troupe", help="the troupe command")
     parser.add_argument("model", type=Path)
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--prompts", type=int, default=1, help="in a step; TRL's default is 1")
     parser.add_argument("--completion-tokens", type=int, default=128)

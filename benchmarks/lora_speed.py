@@ -1,6 +1,6 @@
 """LoRA fine-tuning on the CPU beside TRL's SFTTrainer with PEFT.
 
-    lora_speed.py TROUPE MODEL [--steps N] [--rounds N] [--save FILE]
+    lora_speed.py TROUPE MODEL [--precision fp32|bf16] [--steps N] [--rounds N] [--save FILE]
 
 Run it with a Python that has torch, transformers, peft, trl and psutil. MODEL is a folder with a chat model,
 such as a copy of HuggingFaceTB/SmolLM2-135M-Instruct. All contenders train adapters of one size on the same
@@ -66,13 +66,15 @@ def troupe(args: argparse.Namespace, folder: Path) -> Figures:
     (folder / "run.toml").write_text(
         f"model.from = {json.dumps(str(args.model.absolute()))}\nlora.rank = {RANK}\n"
         f'data = {{ train = "rows.jsonl", sequence_length = {LENGTH}, packing = true }}\n'
-        f'run = {{ epochs = 1, batch = {BATCH}, micro_batch = 1, output = "troupe" }}\n'
+        f'[run]\nepochs = 1\nbatch = {BATCH}\nmicro_batch = 1\noutput = "troupe"\n'
+        f'precision = "{args.precision}"\n'
     )
     return measure([args.troupe, "train", str(folder / "run.toml")], folder / "troupe/metrics.jsonl")
 
 
 def trl(args: argparse.Namespace, folder: Path, name: str, *options: str) -> Figures:
     command = [sys.executable, HERE / "peers/trl_lora.py", args.model, folder / "rows.jsonl", folder / name]
+    command += ["--bf16"] if args.precision == "bf16" else []
     return measure([*map(str, command), f"--rank={RANK}", *options], folder / name / "metrics.jsonl")
 
 
@@ -91,6 +93,7 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("troupe", help="the troupe command")
     parser.add_argument("model", type=Path)
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--steps", type=int, default=6)
     args = parser.parse_args()
 

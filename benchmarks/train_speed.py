@@ -1,11 +1,12 @@
 """Troupe's training speed and memory beside PyTorch's. Exits 1 if a target is missed.
 
     train_speed.py TROUPE [--model mini|gpt2] [--modes single ddp fsdp] [--zero-stage N...] [--steps N]
-                   [--rounds N] [--save FILE]
+                   [--precision fp32|bf16] [--rounds N] [--save FILE]
 
 Run it with a Python that has torch, transformers and psutil. The contenders take turns, and each ZeRO stage
 is one of them. A rate is that of a run's median step. Memory is the resident peak of the largest process.
 The limit is the rate at which matrix_limit.py would do a step's matrix arithmetic and nothing else.
+The limit and the targets are those of fp32, so bf16 is held to neither.
 """
 
 import argparse
@@ -67,7 +68,7 @@ def troupe(args: argparse.Namespace, stage: int) -> Figures:
             f"model = {{ {layers=}, {heads=}, {width=}, {context=}, {vocabulary=} }}\n"
             f'data = {{ train = "tokens.bin", sequence_length = {LENGTH} }}\n'
             f'[run]\noutput = "out"\n{batch=}\nsteps = {WARMUP_STEPS + args.steps}\n'
-            f"workers = {WORKERS}\nzero_stage = {stage}\n"
+            f'workers = {WORKERS}\nzero_stage = {stage}\nprecision = "{args.precision}"\n'
         )
         peak = peak_mib_of([args.troupe, "train", str(folder / "run.toml")])
         lines = (folder / "out/metrics.jsonl").read_text().splitlines()
@@ -78,13 +79,14 @@ def troupe(args: argparse.Namespace, stage: int) -> Figures:
 def pytorch(args: argparse.Namespace, mode: str) -> Figures:
     workers = 1 if mode == "single" else WORKERS
     options = [f"--model={args.model}", f"--mode={mode}", f"--workers={workers}", f"--steps={args.steps}"]
+    options += ["--bf16"] if args.precision == "bf16" else []
     figures = figures_of(sys.executable, HERE / "peers/torch_train.py", *options)
     return {"tokens_per_s": figures["tokens_per_s"], "worker_peak_mib": figures["peak_rss_mib_per_worker"]}
 
 
 def one_round(args: argparse.Namespace) -> Round:
     return {
-        "onednn": limit(args),
+        **({"onednn": limit(args)} if args.precision == "fp32" else {}),
         **{f"troupe_zero{stage}": troupe(args, stage) for stage in args.zero_stage},
         **{f"pytorch_{mode}": pytorch(args, mode) for mode in args.modes},
     }
@@ -93,6 +95,9 @@ def one_round(args: argparse.Namespace) -> Round:
 def report(results: Results, args: argparse.Namespace, stage: int) -> None:
     """GPT-2 at stage 3 is held to FSDP. The rest are held to PyTorch's fastest mode and to the limit."""
     ours = f"troupe_zero{stage}"
+    if args.precision == "bf16":
+        results.report_ratio("tokens_per_s", ours=ours)
+        return
     shares = [one[ours]["tokens_per_s"] / one["onednn"]["limit_tokens_per_s"] for one in results.rounds]
     if stage == 3 and args.model == "gpt2" and "fsdp" in args.modes:
         results.report_ratio("tokens_per_s", ours=ours)
@@ -115,6 +120,7 @@ def main() -> None:
     parser.add_argument("--model", choices=WORKLOADS, default="mini")
     parser.add_argument("--modes", nargs="+", choices=modes, default=modes)
     parser.add_argument("--zero-stage", type=int, nargs="+", default=[1, 3])
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--steps", type=int, default=7)
     args = parser.parse_args()
 

@@ -1,8 +1,9 @@
 """Steps of TRL's GRPOTrainer. Prints a line of JSON for each, with its time and its completions' mean length.
 
-    trl_grpo.py MODEL ROWS.jsonl OUTPUT --prompts N --completion-tokens N [--no-checkpointing]
+    trl_grpo.py MODEL ROWS.jsonl OUTPUT --prompts N --completion-tokens N [--no-checkpointing] [--bf16]
 
-The settings are TRL's defaults, but the arithmetic is fp32. The reward counts the letter e.
+The settings are TRL's defaults, but the arithmetic is fp32 unless --bf16 is given.
+The reward counts the letter e.
 """
 
 import argparse
@@ -44,11 +45,12 @@ def main() -> None:
     parser.add_argument("--prompts", type=int, required=True, help="in a step")
     parser.add_argument("--completion-tokens", type=int, required=True)
     parser.add_argument("--no-checkpointing", action="store_true", help="keeps activations, which is faster")
+    parser.add_argument("--bf16", action="store_true")
     args = parser.parse_args()
     config = trl.GRPOConfig(
         args.output,
         use_cpu=True,
-        bf16=False,
+        bf16=args.bf16,
         model_init_kwargs={"dtype": "float32"},
         gradient_checkpointing=not args.no_checkpointing,
         per_device_train_batch_size=8 * args.prompts,
