@@ -7,6 +7,7 @@
 #include "formats/type_names.hpp"
 #include "types.hpp"
 
+#include <arrow/array/builder_base.h>
 #include <arrow/compute/cast.h>
 #include <arrow/io/file.h>
 #include <arrow/ipc/writer.h>

@@ -9,7 +9,7 @@
 #include "trainer/checkpoint_notes.hpp"
 #include "trainer/job_metrics.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
