@@ -54,9 +54,15 @@ std::string names_of_parts(const SchemaType& type) {
   return names;
 }
 
-const SchemaPart* part_named(const SchemaType& type, const std::string& name) {
-  const auto found = std::ranges::find(type.parts, name, &SchemaPart::name);
-  return found == type.parts.end() ? nullptr : &*found;
+/// The part of `other` that has the same name. If a name is repeated, its parts are matched in order.
+const SchemaPart* counterpart(const SchemaType& type, const SchemaPart& part, const SchemaType& other) {
+  auto earlier = std::ranges::count(type.parts.data(), &part, part.name, &SchemaPart::name);
+  for (const SchemaPart& candidate : other.parts) {
+    if (candidate.name != part.name) continue;
+    if (earlier == 0) return &candidate;
+    --earlier;
+  }
+  return nullptr;
 }
 
 class SchemaComparer {
@@ -119,7 +125,7 @@ class SchemaComparer {
     std::vector<const SchemaPart*> only_in_first;
     std::vector<const SchemaPart*> only_in_second;
     for (const SchemaPart& part : first.parts) {
-      const SchemaPart* other = part_named(second, part.name);
+      const SchemaPart* other = counterpart(first, part, second);
       if (other != nullptr) {
         pair_up(part.type, other->type);
       } else {
@@ -127,7 +133,7 @@ class SchemaComparer {
       }
     }
     for (const SchemaPart& part : second.parts) {
-      if (part_named(first, part.name) == nullptr) only_in_second.push_back(&part);
+      if (counterpart(second, part, first) == nullptr) only_in_second.push_back(&part);
     }
     // A renamed field would look like this.
     if (!only_in_first.empty() && !only_in_second.empty()) {
